@@ -1,0 +1,1 @@
+"""Measure what machine instructions cost, and check LLVM's scheduling models against it."""

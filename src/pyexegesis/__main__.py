@@ -1,0 +1,3 @@
+from pyexegesis.cli import main
+
+main()

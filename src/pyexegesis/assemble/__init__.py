@@ -1,0 +1,1 @@
+"""From a snippet to a program that can run."""

@@ -1,0 +1,59 @@
+"""The command line. Each command is a module with a `command`, imported only when it is used."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from pyexegesis.errors import PyexegesisError
+
+COMMANDS = {
+    "measure": "Measure latency, throughput or uops on this machine.",
+    "predict": "Show what a scheduling model says.",
+    "opcodes": "Find an opcode by name, mnemonic or assembly text.",
+    "validate": "Check a scheduling model against this machine.",
+    "analyze": "Judge saved results again, and cluster them.",
+    "compare": "Show what changed between two results, runs or models.",
+    "report": "Make HTML, JUnit or TableGen from saved results.",
+    "history": "List or prune the runs in a database.",
+    "stats": "Give static statistics of compiled code.",
+    "model": "Import, show or check a scheduling model.",
+    "counters": "Look up a CPU's performance counters.",
+    "target": "Normalise and compare target IDs.",
+    "doctor": "Say what this machine can measure, and how to get more.",
+    "fleet": "Validate on many machines at once.",
+    "compat": "Take llvm-exegesis's flags, and write its output.",
+}
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"pyexegesis.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PyexegesisError as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(error.exit_code)
+        except KeyboardInterrupt:
+            # click would exit 1, which here means "new findings".
+            click.echo("Interrupted.", err=True)
+            sys.exit(INTERRUPTED)
+
+
+@click.group("pyexegesis", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+def main() -> None:
+    """Measure what machine instructions cost, and check LLVM's scheduling models against it."""

@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from pyexegesis.isa import ARCHES
+from pyexegesis.report.formats import FORMATS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def output_options(*more_formats: str) -> Callable[[Command], Command]:
+    formats = click.Choice([*FORMATS, *more_formats], case_sensitive=False)
+    return together(
+        click.option("--format", "output_format", type=formats, default="table", show_default=True),
+        click.option("--output", "-o", metavar="FILE", help="Write the data here, not to standard output."),
+    )
+
+
+cpu_option = click.option(
+    "--cpu", metavar="ID", help="A target ID such as znver3:avx2-. [default: this host]"
+)
+arch_option = click.option(
+    "--arch",
+    type=click.Choice(ARCHES, case_sensitive=False),
+    help="Settle a CPU name that two targets share.",
+)
+model_option = click.option(
+    "--model", metavar="FILE", help="A file from `model import`, in place of LLVM 22's."
+)
+processor_options = together(cpu_option, arch_option, model_option)
+tables_option = click.option(
+    "--tables", metavar="FILE", help="Your own counter tables: TOML, .td or its JSON."
+)
+
+what_options = together(
+    click.option(
+        "--opcode", "opcodes", metavar="NAMES", multiple=True, help="LLVM opcodes: commas and globs."
+    ),
+    click.option("--opcodes-file", metavar="FILE", help="A file of opcode names or globs."),
+    click.option("--all", "all_opcodes", is_flag=True, help="Every opcode."),
+    click.option("--snippet", metavar="FILE", help="A file of assembly, or - for standard input."),
+    click.option("--asm", metavar="TEXT", help="Assembly text, AT&T or Intel."),
+)
+
+
+def warn(message: str) -> None:
+    click.echo(f"Warning: {message}", err=True)

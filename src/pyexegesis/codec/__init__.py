@@ -1,0 +1,1 @@
+"""Instructions to bytes and text, and bytes back to instructions."""

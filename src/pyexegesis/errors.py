@@ -1,0 +1,29 @@
+"""Errors that a user can act on. Any other exception is a bug."""
+
+from collections.abc import Iterable
+
+
+class PyexegesisError(Exception):
+    """The message names the cause and the remedy; the command line exits with `exit_code`."""
+
+    exit_code = 2
+
+
+class InputError(PyexegesisError):
+    """Bad usage or bad input."""
+
+
+class MeasurementError(PyexegesisError):
+    """This host cannot measure as asked."""
+
+    exit_code = 3
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
+    """The error for a mistyped name, with the nearest known ones."""
+    import difflib
+
+    spellings = {candidate.lower(): candidate for candidate in known}
+    nearest = [spellings[match] for match in difflib.get_close_matches(name.lower()[:80], spellings, n=5)]
+    advice = [f"did you mean {', '.join(nearest)}?" if nearest else "", remedy]
+    return InputError(" ".join([f"unknown {kind} {name[:80]!r};", *filter(None, advice)]).rstrip(";"))

@@ -1,0 +1,77 @@
+"""Reading users' files and writing ours, with errors that name the file."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from pyexegesis.errors import InputError
+
+StrPath = str | os.PathLike[str]
+MIB = 1 << 20
+
+
+def read_bytes(path: StrPath, limit: int) -> bytes:
+    """The whole file, or standard input for `-`. More than `limit` bytes is refused."""
+    try:
+        if path == "-":
+            data = sys.stdin.buffer.read(limit + 1)
+        else:
+            with open(path, "rb") as file:
+                data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit / MIB:g} MiB for this kind of file")
+    return data
+
+
+def decode_text(data: bytes, path: StrPath) -> str:
+    """UTF-8 text with every kind of line end as a newline."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: StrPath, limit: int) -> str:
+    return decode_text(read_bytes(path, limit), path)
+
+
+@contextmanager
+def output_path(path: StrPath) -> Iterator[str]:
+    """Where to write `path`, so that a run that fails leaves an existing file as it was.
+
+    What such a run had written stays beside the file, with the suffix `.partial`.
+    """
+    target = os.path.realpath(path)
+    replacing = os.path.isfile(target)
+    written = f"{target}.{os.getpid()}.partial" if replacing else os.fspath(path)
+    try:
+        if replacing:
+            os.close(os.open(target, os.O_WRONLY))
+            os.close(os.open(written, os.O_CREAT | os.O_EXCL, os.stat(target).st_mode & 0o777))
+        yield written
+        if replacing:
+            os.replace(written, target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        if replacing and os.path.exists(written) and not os.path.getsize(written):
+            os.unlink(written)
+
+
+@contextmanager
+def open_output(path: StrPath | None) -> Iterator[TextIO]:
+    """A text stream to `path`, or standard output for None and `-`."""
+    if path is None or path == "-":
+        yield sys.stdout
+        sys.stdout.flush()
+    else:
+        with output_path(path) as written, open(written, "w", encoding="utf-8", newline="") as stream:
+            yield stream

@@ -1,0 +1,1 @@
+"""From an opcode to the snippets that expose its cost."""

@@ -1,0 +1,68 @@
+"""The values that describe an instruction set, in LLVM's names and operand order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Arch = Literal["x86_64", "aarch64"]
+ARCHES: tuple[Arch, ...] = ("x86_64", "aarch64")
+
+OperandValue = str | int | None
+"""A register's name, an immediate, or None for an absent register."""
+
+
+class Register(NamedTuple):
+    name: str
+    text: str  # as the assembler spells it
+    bits: int
+    root: str  # the widest register that contains it: RAX for AH, ZMM3 for XMM3
+    units: frozenset[int]  # two registers overlap when they share a unit
+    parts: tuple[str, ...] = ()  # the members of a register pair or tuple
+
+
+class Operand(NamedTuple):
+    kind: Literal["register", "immediate", "pcrel"]
+    register_class: str | None = None
+    is_def: bool = False
+    tied_to: int | None = None  # on a source: the destination that must be the same register
+    early_clobber: bool = False  # on a destination: it may overlap no source
+    # Its part in an address. "pointer" is a bare address register, as in a string instruction.
+    role: Literal["base", "scale", "index", "displacement", "segment", "pointer"] | None = None
+    values: Sequence[int] = ()  # the immediates that encode, often a range
+    type_name: str = ""  # the target's own name for the kind, such as COND_CODE
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Opcode:
+    """One per name and table, so opcodes compare and hash by identity."""
+
+    name: str
+    mnemonic: str
+    operands: tuple[Operand, ...]
+    implicit_reads: tuple[str, ...]
+    implicit_writes: tuple[str, ...]
+    # Any of: pseudo, load, store, branch, conditional, indirect, call, return, move, side_effects,
+    # variadic, privileged, locked, prefix, not_64_bit, broadcast, merge_masked, zero_masked.
+    traits: frozenset[str]
+    features: tuple[tuple[str, ...], ...]  # required LLVM features, an AND of ORs
+    flags_read: frozenset[str]  # single flags, such as CF; a condition-code operand adds its own
+    flags_written: frozenset[str]
+    memory_bytes: int  # width of the access, 0 when none or unknown
+    encoding: str  # x86: legacy, vex, evex, xop or 3dnow
+    domain: str  # x86: int, single or double for vector code, else empty
+
+    def __repr__(self) -> str:
+        return f"<Opcode {self.name}>"
+
+
+class Instruction(NamedTuple):
+    opcode: Opcode
+    operands: tuple[OperandValue, ...] = ()  # tied operands are repeated
+
+    def __str__(self) -> str:
+        """The spelling in result files, which is also llvm-exegesis's: `ADD64ri8 RAX RAX i_0x-5`."""
+        words = [
+            value if isinstance(value, str) else "%noreg" if value is None else f"i_0x{value:x}"
+            for value in self.operands
+        ]
+        return " ".join([self.opcode.name, *words])

@@ -1,0 +1,1 @@
+"""From a program to cycles and event counts."""

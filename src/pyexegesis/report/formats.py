@@ -1,0 +1,83 @@
+"""Records as a table, JSON, JSON lines or CSV."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TextIO
+
+from pyexegesis.files import StrPath, open_output
+
+Record = Mapping[str, Any]
+Renderer = Callable[[Iterable[Record]], str]
+FORMATS = ("table", "json", "jsonl", "csv")
+
+_to_json = json.JSONEncoder(check_circular=False, default=dict).encode
+
+
+def table(rows: Iterable[Record]) -> str:
+    """Rows with the same keys as aligned text. Floats get two decimals, and None a dash."""
+    from tabulate import tabulate
+
+    rows = list(rows)
+    if not rows:
+        return ""
+    numeric = {key for row in rows for key, value in row.items() if type(value) in (int, float)}
+    return tabulate(
+        [[_table_cell(value) for value in row.values()] for row in rows],
+        headers=list(rows[0]),
+        disable_numparse=True,
+        colalign=["right" if key in numeric else "left" for key in rows[0]],
+    )
+
+
+def _table_cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    if value is None:
+        return "-"
+    text = str(value)
+    # Users' text must not reach a terminal as control sequences.
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def csv_cell(value: object) -> object:
+    """Nested values become JSON, and text that a spreadsheet would run as a formula is quoted."""
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return _to_json(value) if isinstance(value, Mapping | list | tuple) else value
+
+
+def write_records(
+    records: Iterable[Record], output_format: str, output: StrPath | None, render: Renderer = table
+) -> None:
+    """Write records as they come. `render` makes the text of the `table` format."""
+    with open_output(output) as stream:
+        if output_format == "table":
+            text = render(records)
+            stream.write(text and text + "\n")
+        else:
+            {"json": _write_json, "jsonl": _write_jsonl, "csv": _write_csv}[output_format](records, stream)
+
+
+def _write_jsonl(records: Iterable[Record], stream: TextIO) -> None:
+    for record in records:
+        stream.write(_to_json(record) + "\n")
+        stream.flush()
+
+
+def _write_json(records: Iterable[Record], stream: TextIO) -> None:
+    separator = "[\n"
+    for record in records:
+        stream.write(separator + _to_json(record))
+        separator = ",\n"
+    stream.write("[]\n" if separator == "[\n" else "\n]\n")
+
+
+def _write_csv(records: Iterable[Record], stream: TextIO) -> None:
+    import csv
+
+    writer = None
+    for record in records:
+        if writer is None:
+            writer = csv.DictWriter(stream, list(record), lineterminator="\n")
+            writer.writeheader()
+        writer.writerow({key: csv_cell(value) for key, value in record.items()})

@@ -1,0 +1,1 @@
+"""Measurements, their files and their history."""

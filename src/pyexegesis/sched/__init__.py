@@ -1,0 +1,1 @@
+"""Scheduling models and their arithmetic."""

@@ -1,0 +1,1 @@
+"""Static statistics of compiled code."""

@@ -1,0 +1,1 @@
+"""Scheduling models and counter tables from TableGen records."""

@@ -1,0 +1,1 @@
+"""Data generated from LLVM, its loaders, and the exporter that makes it."""

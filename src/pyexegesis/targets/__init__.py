@@ -1,0 +1,1 @@
+"""Facts about each instruction set and its processors."""
