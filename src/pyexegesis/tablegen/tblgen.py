@@ -1,0 +1,77 @@
+"""Running llvm-tblgen."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from pyexegesis.errors import InputError
+from pyexegesis.files import StrPath
+
+_SHOWN_LINES = 12
+
+
+def find_tblgen() -> str:
+    """The newest llvm-tblgen on PATH: distributions leave the bare name on their oldest LLVM."""
+    versions = {
+        str(program): int(suffix)
+        for directory in os.get_exec_path()
+        for program in Path(directory).glob("llvm-tblgen-*")
+        if (suffix := program.name.removeprefix("llvm-tblgen-")).isdecimal() and shutil.which(program)
+    }
+    if bare := shutil.which("llvm-tblgen"):
+        stated = re.search(rb"LLVM version (\d+)", _run([bare, "--version"]).stdout)
+        versions = {bare: int(stated[1]) if stated else 0, **versions}
+    if not versions:
+        raise InputError(
+            "reading a .td file needs llvm-tblgen, and there is none on PATH; install LLVM, "
+            "or give the output of `llvm-tblgen --dump-json` instead"
+        )
+    return max(versions, key=versions.__getitem__)
+
+
+def dump_json(
+    source: bytes, path: StrPath, include_paths: Iterable[StrPath], tblgen: StrPath | None
+) -> bytes:
+    """The records of `source`, which is the text of `path` without its byte order mark, as JSON."""
+    program = find_tblgen() if tblgen is None else shutil.which(tblgen)
+    if program is None:
+        raise InputError(f"{tblgen}: no such program; give the path of llvm-tblgen")
+    directories = [Path(directory) for directory in include_paths]
+    for directory in directories:
+        if not directory.is_dir():
+            raise InputError(f"include path {directory} is not a directory")
+    directories += _default_includes(Path(path).absolute(), Path(program).resolve())
+    with tempfile.TemporaryDirectory(prefix="pyexegesis-") as scratch:
+        # A copy under the same name keeps the locations right, and serves pipes too.
+        copy = Path(scratch, "stdin" if path == "-" else Path(path).name)
+        copy.write_bytes(source)
+        done = _run([program, "--dump-json", *(f"-I={directory}" for directory in directories), str(copy)])
+    if done.returncode:
+        raise InputError(_failure(done, path, program).replace(str(copy), os.fspath(path)))
+    return done.stdout
+
+
+def _default_includes(path: Path, program: Path) -> list[Path]:
+    """The file's directory, then the headers of the LLVM tree that holds it, then the program's own."""
+    trees = [*path.parents, program.parent.parent]
+    headers = [tree / "include" for tree in trees if os.path.isfile(tree / "include/llvm/Target/Target.td")]
+    return [path.parent, path.parent.parent, *headers]
+
+
+def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    except OSError as error:
+        raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def _failure(done: subprocess.CompletedProcess[bytes], path: StrPath, program: str) -> str:
+    lines = [line[:200] for line in done.stderr.decode(errors="replace").splitlines()[:_SHOWN_LINES]]
+    cause = "\n".join(lines) or f"it ended with status {done.returncode} and no message"
+    if "could not find include file" in cause.lower():
+        cause += "\nadd the directory that holds it with -I"
+    return f"{path}: {Path(program).name} cannot read it:\n{cause}"
