@@ -1,0 +1,79 @@
+"""Talking to a running exporter."""
+
+import json
+import subprocess
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Self
+
+from pyexegesis.errors import InputError
+from pyexegesis.files import StrPath
+from pyexegesis.tables.exporter.build import build_exporter, find_llvm
+
+TRIPLES = {"x86_64": "x86_64-unknown-linux-gnu", "aarch64": "aarch64-unknown-linux-gnu"}
+BUNDLED_LLVM_CONFIG = "llvm-config-22"
+
+
+class Exporter:
+    """One target of one LLVM. `arch` is one of ours or a triple; `parts` name the .cpp files to build in."""
+
+    def __init__(
+        self,
+        arch: str,
+        parts: Sequence[str],
+        llvm_config: StrPath = BUNDLED_LLVM_CONFIG,
+        archives: Sequence[str] = (),
+    ) -> None:
+        self.arch = arch
+        self.llvm = find_llvm(llvm_config)
+        self._process = subprocess.Popen(
+            [build_exporter(self.llvm, parts, archives), TRIPLES.get(arch, arch)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+        )
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._answers = self._process.stdin, self._process.stdout
+
+    def ask(self, requests: Iterable[str]) -> list[str]:
+        """One answer for each request. An answer that starts with `!` says why there is none."""
+        lines = list(requests)
+        # A second thread writes, or both pipes would fill and neither side could go on.
+        writer = threading.Thread(target=self._send, args=("\n".join([*lines, "\n"]),), daemon=True)
+        writer.start()
+        answers = [line[:-1] for line in islice(self._answers, len(lines))]
+        writer.join()
+        if len(answers) < len(lines):
+            raise InputError(
+                f"the exporter for {self.arch} in LLVM {self.llvm.version} exited with status"
+                f" {self._process.wait()}; was that LLVM built with this target?"
+            )
+        return answers
+
+    def dump(self, request: str) -> Any:
+        """The answer to one request, which must succeed, read as JSON."""
+        [answer] = self.ask([request])
+        if answer.startswith("!"):
+            raise InputError(f"LLVM {self.llvm.version} cannot answer {request!r}: {answer[1:]}")
+        return json.loads(answer or "null")
+
+    def _send(self, text: str) -> None:
+        with suppress(BrokenPipeError, ValueError):  # the reader reports an exporter that has gone
+            self._requests.write(text)
+            self._requests.flush()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._answers.close()
+        with suppress(BrokenPipeError):
+            self._requests.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
