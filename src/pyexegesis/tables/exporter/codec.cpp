@@ -1,0 +1,81 @@
+// Probes of LLVM's emitter, disassembler and printer.
+#include "exporter.h"
+
+#include "llvm/ADT/SmallString.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/MC/MCCodeEmitter.h"
+#include "llvm/MC/MCDisassembler/MCDisassembler.h"
+#include "llvm/MC/MCFixup.h"
+#include "llvm/MC/MCInstPrinter.h"
+
+using namespace llvm;
+
+namespace exporter {
+namespace {
+
+// AArch64 decodes and names only what its subtarget has. On x86 only the mode counts.
+const MCSubtargetInfo &everyFeature(const Machine &machine) {
+  static auto subtarget = machine.makeSubtarget("", machine.triple.isAArch64() ? "+all" : "");
+  return *subtarget;
+}
+
+// LLVM would read past the end of a short instruction.
+MCInst parseWhole(const Machine &machine, Words words) {
+  MCInst instruction = machine.parseInstruction(words);
+  if (instruction.getNumOperands() < machine.instructions->get(instruction.getOpcode()).getNumOperands())
+    refuse("too few operands");
+  return instruction;
+}
+
+// The x86 emitter leaves a branch displacement, which ends its instruction, to the object writer.
+void fillDisplacement(const Machine &machine, const MCInst &instruction, MutableArrayRef<char> field) {
+  for (auto [index, operand] : enumerate(machine.instructions->get(instruction.getOpcode()).operands())) {
+    if (operand.OperandType != MCOI::OPERAND_PCREL)
+      continue;
+    int64_t displacement = instruction.getOperand(index).getImm();
+    for (char &byte : field) {
+      byte = displacement;
+      displacement >>= 8;
+    }
+    return;
+  }
+  refuse("needs a relocation");
+}
+
+// encode INSTRUCTION -> its bytes in hexadecimal. LLVM's answer for a pseudo is undefined.
+Verb encode("encode", [](Machine &machine, Words words, raw_ostream &out) {
+  static MCCodeEmitter *emitter = machine.target->createMCCodeEmitter(*machine.instructions, *machine.context);
+  MCInst instruction = parseWhole(machine, words);
+  SmallString<32> bytes;
+  SmallVector<MCFixup, 2> fixups;
+  emitter->encodeInstruction(instruction, bytes, fixups, everyFeature(machine));
+  if (!fixups.empty())
+    fillDisplacement(machine, instruction, MutableArrayRef<char>(bytes).drop_front(fixups[0].getOffset()));
+  out << toHex(bytes, /*LowerCase=*/true);
+});
+
+// disassemble HEX -> SIZE INSTRUCTION. Operands that make the result unpredictable are accepted.
+Verb disassemble("disassemble", [](Machine &machine, Words words, raw_ostream &out) {
+  static MCDisassembler *decoder = machine.target->createMCDisassembler(everyFeature(machine), *machine.context);
+  std::string bytes;
+  if (words.size() != 1 || !tryGetFromHex(words[0], bytes))
+    refuse("expected bytes in hexadecimal");
+  MCInst instruction;
+  uint64_t size = 0;
+  if (decoder->getInstruction(instruction, size, arrayRefFromStringRef(bytes), 0, nulls()) == MCDisassembler::Fail)
+    refuse("invalid encoding");
+  out << size << ' ';
+  machine.printInstruction(instruction, out);
+});
+
+// print INSTRUCTION -> its assembly text. Aliases are off, since they leave operands out.
+Verb print("print", [](Machine &machine, Words words, raw_ostream &out) {
+  static MCInstPrinter *printer = machine.target->createMCInstPrinter(
+      machine.triple, 0, *machine.asmInfo, *machine.instructions, *machine.registers);
+  printer->applyTargetSpecificCLOption("no-aliases");
+  MCInst instruction = parseWhole(machine, words);
+  printer->printInst(&instruction, 0, "", everyFeature(machine), out);
+});
+
+} // namespace
+} // namespace exporter
