@@ -1,0 +1,28 @@
+"""What detection finds."""
+
+from typing import Literal, NamedTuple
+
+from pyexegesis.isa import Arch
+
+CoreType = Literal["performance", "efficiency"]
+
+
+class Host(NamedTuple):
+    arch: Arch
+    name: str | None  # LLVM's name for the CPU, None when it has none
+    signature: str  # vendor, family and model, or implementer and part
+    brand: str
+    core_type: CoreType | None  # None when all cores are alike
+    features: frozenset[str]  # LLVM features that user code can use here
+    lacks: frozenset[str]  # those that it cannot. The CPU reports nothing about any others
+
+    @property
+    def label(self) -> str:
+        """The CPU as a record's `host` names it."""
+        name = self.name or self.signature
+        return f"{name} ({self.core_type} core)" if self.core_type else name
+
+
+def entries(text: str) -> list[tuple[str, list[str]]]:
+    """The rows of a table written as `key:value,value key:value`."""
+    return [(key, values.split(",")) for key, values in (entry.split(":") for entry in text.split())]
