@@ -15,8 +15,8 @@ libc.syscall.restype = ctypes.c_long
 libc.getauxval.restype = ctypes.c_ulong
 
 SYSCALLS = {
-    "x86_64": {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298},
-    "aarch64": {"mmap": 222, "mprotect": 226, "perf_event_open": 241},
+    "x86_64": {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317},
+    "aarch64": {"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277},
 }
 
 # Cleans the data cache over [x0, x1), then invalidates the instruction cache, by CTR_EL0's line sizes.
