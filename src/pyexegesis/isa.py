@@ -20,6 +20,19 @@ class Register(NamedTuple):
     parts: tuple[str, ...] = ()  # the members of a register pair or tuple
 
 
+class Feature(NamedTuple):
+    name: str
+    implies: frozenset[str]  # directly or not
+    is_tuning: bool  # it guides the compiler, and says nothing of what a CPU can run
+    description: str
+
+
+class Cpu(NamedTuple):
+    name: str
+    features: frozenset[str]  # what it can run, with all that those features imply
+    tuning: frozenset[str]
+
+
 class Operand(NamedTuple):
     kind: Literal["register", "immediate", "pcrel"]
     register_class: str | None = None
@@ -30,6 +43,7 @@ class Operand(NamedTuple):
     role: Literal["base", "scale", "index", "displacement", "segment", "pointer"] | None = None
     values: Sequence[int] = ()  # the immediates that encode, often a range
     type_name: str = ""  # the target's own name for the kind, such as COND_CODE
+    overwritten: bool = False  # on a source: it is written too, though LLVM lists no destination for it
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,6 +64,11 @@ class Opcode:
     memory_bytes: int  # width of the access, 0 when none or unknown
     encoding: str  # x86: legacy, vex, evex, xop or 3dnow
     domain: str  # x86: int, single or double for vector code, else empty
+    element_type: str = ""  # x86: of the memory operand, when known: f16, bf16, f32, f64, f80 or int
+    # Registers that the instruction uses, though LLVM lists them neither as operands nor as implicit.
+    hidden_reads: tuple[str, ...] = ()
+    hidden_writes: tuple[str, ...] = ()
+    x87_pushes: int = 0  # how much deeper it leaves the x87 stack; negative for pops
 
     def __repr__(self) -> str:
         return f"<Opcode {self.name}>"

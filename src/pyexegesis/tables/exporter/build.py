@@ -74,7 +74,7 @@ def build_exporter(llvm: Llvm, parts: Sequence[str], archives: Sequence[str] = (
         *compiler,
         *objects,
         *(str(llvm.library_dir / archive) for archive in archives),
-        f"-Wl,-rpath,{llvm.library_dir}",
+        f"-Wl,--gc-sections,-rpath,{llvm.library_dir}",
         *llvm.flags("--ldflags", "--libs", "--system-libs"),
     ]
     times = sorted(

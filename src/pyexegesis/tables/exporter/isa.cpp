@@ -9,9 +9,21 @@ using namespace llvm;
 namespace exporter {
 namespace {
 
-std::unique_ptr<MCInstPrinter> makePrinter(const Machine &machine) {
+std::unique_ptr<MCInstPrinter> makePrinter(const Machine &machine, unsigned syntax = 0) {
   return std::unique_ptr<MCInstPrinter>(machine.target->createMCInstPrinter(
-      machine.triple, 0, *machine.asmInfo, *machine.instructions, *machine.registers));
+      machine.triple, syntax, *machine.asmInfo, *machine.instructions, *machine.registers));
+}
+
+// The opcode's text up to its first operand.
+const char *textStart(MCInstPrinter &printer, unsigned opcode) {
+  MCInst instruction;
+  instruction.setOpcode(opcode);
+#if LLVM_VERSION_MAJOR >= 20
+  const char *text = printer.getMnemonic(instruction).first;
+#else
+  const char *text = printer.getMnemonic(&instruction).first;
+#endif
+  return text ? text : "";
 }
 
 template <typename Range> json::Array registerNames(const Machine &machine, Range numbers) {
@@ -65,17 +77,11 @@ json::Array traits(const MCInstrDesc &desc) {
 
 Verb opcodes("opcodes", [](Machine &machine, Words, raw_ostream &out) {
   auto printer = makePrinter(machine);
+  auto intelPrinter = machine.triple.isX86() ? makePrinter(machine, 1) : nullptr;
   json::OStream stream(out);
   stream.arrayBegin();
   for (unsigned number = 0; number < machine.instructions->getNumOpcodes(); ++number) {
     const MCInstrDesc &desc = machine.instructions->get(number);
-    MCInst instruction;
-    instruction.setOpcode(number);
-#if LLVM_VERSION_MAJOR >= 20
-    const char *mnemonic = printer->getMnemonic(instruction).first;
-#else
-    const char *mnemonic = printer->getMnemonic(&instruction).first;
-#endif
     json::Array operands;
     for (auto [index, operand] : enumerate(desc.operands()))
       operands.push_back(json::Array{className(machine, operand), operand.OperandType,
@@ -83,7 +89,8 @@ Verb opcodes("opcodes", [](Machine &machine, Words, raw_ostream &out) {
                                      desc.getOperandConstraint(index, MCOI::EARLY_CLOBBER) >= 0});
     stream.value(json::Object{
         {"name", machine.instructions->getName(number)},
-        {"mnemonic", mnemonic ? mnemonic : ""},
+        {"text_start", textStart(*printer, number)},
+        {"intel_text_start", intelPrinter ? textStart(*intelPrinter, number) : ""},
         {"defs", desc.getNumDefs()},
         {"operands", std::move(operands)},
         {"implicit_reads", registerNames(machine, desc.implicit_uses())},
@@ -105,12 +112,10 @@ Verb registers("registers", [](Machine &machine, Words, raw_ostream &out) {
       units.push_back(static_cast<unsigned>(unit));
     std::string text;
     raw_string_ostream textStream(text);
-
     printer->printRegName(textStream, number);
     all.push_back(json::Object{
         {"name", info.getName(number)},
         {"text", text},
-        {"encoding", info.getEncodingValue(number)},
         {"units", std::move(units)},
         {"subregisters", registerNames(machine, info.subregs(number))},
     });

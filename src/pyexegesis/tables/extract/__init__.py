@@ -1,0 +1,1 @@
+"""Turning the exporter's answers into an instruction set's tables."""

@@ -1,0 +1,41 @@
+"""The steps that make a target's tables."""
+
+from pyexegesis.files import StrPath
+from pyexegesis.isa import Arch
+from pyexegesis.tables.exporter import Exporter
+from pyexegesis.tables.extract import aarch64, x86_descriptors
+from pyexegesis.tables.extract.aarch64_immediates import add_immediate_values
+from pyexegesis.tables.extract.availability import ARCHIVES
+from pyexegesis.tables.extract.description import Description, read_description
+from pyexegesis.tables.extract.store import to_entries
+from pyexegesis.tables.instruction_set import KIND, VERSION, InstructionSet
+from pyexegesis.tables.pack import pack
+
+
+def export_isa(exporter: Exporter) -> InstructionSet:
+    """What the descriptors of any target of any LLVM give, without probing. Needs the exporter's part `isa`."""
+    isa = _describe(exporter)
+    isa.mark_tuning_features()
+    return InstructionSet(to_entries(isa))
+
+
+def generate_tables(arch: Arch, llvm_config: StrPath) -> dict[str, bytes]:
+    """The bundled file of a target, by name."""
+    with Exporter(arch, ["isa", "codec", "availability"], llvm_config, ARCHIVES) as exporter:
+        isa = _describe(exporter)
+        if arch == "x86_64":
+            pass
+        else:
+            add_immediate_values(isa, exporter)
+            aarch64.add_probed_facts(isa, exporter)
+    isa.mark_tuning_features()
+    return {f"isa-{arch}": pack(KIND, VERSION, to_entries(isa))}
+
+
+def _describe(exporter: Exporter) -> Description:
+    isa = read_description(exporter)
+    if isa.arch.startswith("x86_64"):
+        x86_descriptors.add_descriptor_facts(isa)
+    elif isa.arch.startswith("aarch64"):
+        aarch64.add_descriptor_facts(isa)
+    return isa
