@@ -74,6 +74,7 @@ class SchedClass(NamedTuple):
     end_group: bool = False
     retire_out_of_order: bool = False
     origins: tuple[Origin, ...] = ()
+    declared: tuple[str, ...] = ()  # the resources that its writes name, where the source says
 
 
 class Invalid(NamedTuple):
@@ -166,6 +167,7 @@ class Cpu(NamedTuple):
     model: str | None  # a machine's name, or None for the default model
     features: tuple[str, ...] = ()  # with all that they imply
     location: str = ""
+    borrows_from: str | None = None  # the CPU that the model was written for, if that is another
 
 
 class Problem(NamedTuple):

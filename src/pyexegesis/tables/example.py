@@ -26,7 +26,7 @@ def example_instruction(
         if operand.tied_to is not None and operand.tied_to < len(values):
             values.append(values[operand.tied_to])
         elif operand.kind != "register":
-            values.append(_plain_immediate(operand))
+            values.append(_plain_immediate(opcode, operand))
         elif operand.role in _ABSENT_ROLES and _is_optional(opcode, operand):
             values.append(None)
         else:
@@ -43,8 +43,10 @@ def _is_optional(opcode: Opcode, operand: Operand) -> bool:
     return has_segment and not (operand.register_class or "").startswith("VR")
 
 
-def _plain_immediate(operand: Operand) -> int:
-    """A lone immediate is 1, since moving 0 is an idiom; a shift, extension or offset is 0, for none."""
-    is_modifier = operand.role == "displacement" or 0 in operand.values[:1] and len(operand.values) <= 256
-    preferred = (1, 0) if operand.role == "scale" or not is_modifier else (0, 1)
-    return next((value for value in preferred if value in operand.values), (operand.values or (0,))[0])
+def _plain_immediate(opcode: Opcode, operand: Operand) -> int:
+    """0 for an offset, shift or extension, which is none; else 2, as 0 and 1 often make an idiom."""
+    is_small_field = len(operand.values) <= 256 and 0 in operand.values[:1]
+    has_input = any(other.kind == "register" and not other.is_def for other in opcode.operands)
+    is_modifier = operand.role is not None or (is_small_field and has_input)
+    preferred = (0, 1) if is_modifier else (2, 0)
+    return next((value for value in preferred if value in operand.values), (operand.values or preferred)[0])

@@ -1,0 +1,1 @@
+"""Models from an LLVM build, through the exporter."""
