@@ -20,13 +20,17 @@ def table(rows: Iterable[Record]) -> str:
     rows = list(rows)
     if not rows:
         return ""
-    numeric = {key for row in rows for key, value in row.items() if type(value) in (int, float)}
+    numeric = {key for row in rows for key, value in row.items() if _is_number(value)}
     return tabulate(
         [[_table_cell(value) for value in row.values()] for row in rows],
         headers=list(rows[0]),
         disable_numparse=True,
         colalign=["right" if key in numeric else "left" for key in rows[0]],
     )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _table_cell(value: object) -> str:

@@ -1,0 +1,43 @@
+"""Code to be repeated, with the state that it starts from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pyexegesis.isa import Instruction
+
+
+class Line(NamedTuple):
+    code: bytes
+    text: str
+    instruction: Instruction | None = None  # None for bytes that are no instruction
+
+
+class Memory(NamedTuple):
+    address: int
+    content: bytes
+
+
+class Snippet(NamedTuple):
+    lines: tuple[Line, ...]  # one pass
+    # Set before each timed window. Any register that the target can set: a general one takes all
+    # its bits, and a vector one is loaded at the width named.
+    registers: Mapping[str, int]
+    counter: str | None  # a general register that the pass leaves alone; None counts in memory
+    memory: tuple[Memory, ...] = ()  # written before each run, to scratch or into `mappings`
+    keeps_flags: bool = False  # the next pass reads this one's flags, so the loop must not write them
+    rewound: tuple[str, ...] = ()  # pointers that walk, and are set back in each iteration
+    mappings: tuple[Memory, ...] = ()  # page-aligned memory to map, outside the reserved region
+    address: int | None = None  # where the program must start, page-aligned
+
+    @property
+    def asm(self) -> tuple[str, ...]:
+        return tuple([line.text for line in self.lines])
+
+    def line_at(self, offset: int) -> Line:
+        """The line that holds a byte of the repeated code."""
+        offset %= sum(len(line.code) for line in self.lines)
+        for line in self.lines:
+            offset -= len(line.code)
+            if offset < 0:
+                break
+        return line

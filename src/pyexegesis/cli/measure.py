@@ -1,0 +1,66 @@
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pyexegesis.cli.measuring import measuring_options, with_progress
+from pyexegesis.cli.options import output_options, warn, what_options
+from pyexegesis.errors import MeasurementError
+from pyexegesis.files import open_output
+from pyexegesis.report.formats import write_records
+
+if TYPE_CHECKING:
+    from pyexegesis.results.measurement import Measurement
+
+
+@click.command("measure")
+@click.option(
+    "--mode",
+    "modes",
+    metavar="MODE",
+    multiple=True,
+    required=True,
+    help="latency, inverse_throughput or uops; commas and `all` select several.",
+)
+@what_options
+@measuring_options
+@click.option("--dry-run", is_flag=True, help="Print the snippets, for any --cpu, and run nothing.")
+@output_options("yaml", "pyperf")
+def command(output_format: str, output: str | None, **options: Any) -> None:
+    """Measure latency, throughput or uops on this machine, beside the scheduling model's figure.
+
+    \b
+    pyexegesis measure --mode latency --opcode IMUL64rr
+    pyexegesis measure --mode all --opcode 'VFMADD231PS*r'
+    pyexegesis measure --mode latency --asm 'imul %rbx, %rax; add %rax, %rbx'
+    """
+    from pyexegesis.api.measure import measure
+
+    with closing(measure(**options, warn=warn, keep_code=output_format == "yaml")) as run:
+        _write(with_progress(run, run.total), output_format, output)
+    for record in run.unmeasured:
+        click.echo(f"Error: {record.opcode or 'the snippet'} ({record.mode}): {record.reason}", err=True)
+    if run.unmeasured:
+        sys.exit(MeasurementError.exit_code)
+
+
+def _write(measurements: "Iterable[Measurement]", output_format: str, output: str | None) -> None:
+    if output_format == "table":
+        from pyexegesis.report.measurements import measurements_table
+
+        with open_output(output) as stream:
+            stream.write(measurements_table(measurements) + "\n")
+    elif output_format == "yaml":
+        from pyexegesis.report.exegesis_yaml import write_yaml
+
+        with open_output(output) as stream:
+            write_yaml(measurements, stream)
+    elif output_format == "pyperf":
+        from pyexegesis.report.pyperf_json import write_pyperf
+
+        with open_output(output) as stream:
+            write_pyperf(measurements, stream)
+    else:
+        write_records((measurement.as_record() for measurement in measurements), output_format, output)

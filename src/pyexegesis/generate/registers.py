@@ -1,0 +1,54 @@
+"""Choosing registers that do not overlap, in an order that the seed fixes."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from pyexegesis.isa import Register
+
+Choices = tuple[str, ...]
+
+
+class Unbuildable(Exception):
+    """This snippet cannot be made on this processor. The generator turns it into a result."""
+
+
+class RegisterOrder:
+    def __init__(self, registers: Mapping[str, Register], seed: int) -> None:
+        self._registers = registers
+        self._seed = seed
+        self.by_root = lru_cache(maxsize=None)(self._by_root)
+        self.roots = lru_cache(maxsize=None)(self._roots)
+
+    def _roots(self, name: str) -> tuple[str, ...]:
+        """Several for a pair or tuple of registers."""
+        return tuple(self._registers[part].root for part in self._registers[name].parts or (name,))
+
+    def _by_root(self, choices: Choices) -> dict[str, str]:
+        """Each choice under its first root, in the seed's order."""
+        views = {self.roots(name)[0]: name for name in choices}
+        ranked = sorted(views, key=lambda root: zlib.crc32(root.encode()) * (2 * self._seed + 1) % 65521)
+        return {root: views[root] for root in ranked}
+
+
+class Allocation:
+    """The registers that one snippet has taken."""
+
+    def __init__(self, order: RegisterOrder, reserved: Iterable[str]) -> None:
+        self._order = order
+        self._taken = {root for name in reserved for root in order.roots(name)}
+
+    def take(self, choices: Choices) -> str:
+        return self.take_alike(choices)[0]
+
+    def take_alike(self, *kinds: Choices) -> tuple[str, ...]:
+        """One register as each kind names it, such as EAX and RAX."""
+        views = [self._order.by_root(choices) for choices in kinds]
+        for root in views[0]:
+            if root not in self._taken and all(root in view for view in views):
+                names = tuple(view[root] for view in views)
+                covered = {part for name in names for part in self._order.roots(name)}
+                if self._taken.isdisjoint(covered):
+                    self._taken |= covered
+                    return names
+        raise Unbuildable("too few registers are free")

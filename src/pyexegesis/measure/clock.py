@@ -1,0 +1,95 @@
+"""Cycles from a timer, calibrated beside every sample against a chain of one-cycle instructions."""
+
+from collections.abc import Sequence
+from operator import sub
+
+from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.generate.generator import Generator
+from pyexegesis.measure.meter import Failed, Samples
+from pyexegesis.measure.runner import Runner, Window
+from pyexegesis.measure.sharing import SharingWatch
+from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows
+from pyexegesis.results.measurement import Source
+from pyexegesis.targets.base import Probe
+
+_TIMER = Probe("clock")
+_UNIT_PASSES = 100
+_LEAST_WINDOW_CYCLES = 8000
+# A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
+_STEPS_IN_WINDOW = 200
+_MOST_DRIFT = 0.012
+_CHECK_TOLERANCE = 0.02
+_CHECK_TRIES = 200
+
+
+class ClockMeter:
+    source: Source = "clock"
+    events: Sequence[str] = ()
+
+    def __init__(self, runner: Runner, generator: Generator) -> None:
+        target = generator.target
+        self._runner = runner
+        self._unit = runner.keep(generator.repeat(target.one_cycle_chain), _UNIT_PASSES).entry
+        self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
+        self._cycles_per_tick, self._step_cycles = self._survey_timer()
+        self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
+        self._unit_iterations = int(self._window_cycles) // _UNIT_PASSES
+        self._doubt: str | None = None
+        self._doubt = self._check_unit(generator.repeat(target.check_chain))
+
+    def sample(
+        self, snippet: Snippet, passes: int, count: int, events: Sequence[str] = ()
+    ) -> Samples | Failed:
+        loop = self._runner.load(snippet, passes)
+        if isinstance(loop, Failed):
+            return loop
+        pilot = self._ticks(pilot_windows(loop))
+        if isinstance(pilot, Failed):
+            return pilot
+        scale = self._cycles_per_tick
+        short, long = iteration_counts(loop, [ticks * scale for ticks in pilot], self._window_cycles)
+        empty, unit, watch = (self._unit, 2), (self._unit, 2 + self._unit_iterations), self._watch.window
+        sample = [(loop.entry, short), (loop.entry, long), watch]
+        ticks = self._ticks([watch, empty, unit, watch, *sample * count, unit, empty])
+        if isinstance(ticks, Failed):
+            return ticks
+        # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
+        overhead = min(ticks[1], ticks[-1])
+        before, after = ticks[2] - overhead, ticks[-2] - overhead
+        if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
+            return Samples((), rejected="the core's clock rate kept changing")
+        scale = self._cycles_per_tick = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
+        extra_passes = (long - short) * passes
+        cycles = differences(ticks[4:-2:3], ticks[5:-2:3], scale / extra_passes)
+        quiet = self._watch.quiet([nops * scale for nops in ticks[3:-2:3]])
+        resolution = self._step_cycles / extra_passes
+        if self._doubt:
+            return Samples(cycles, resolution, doubt=self._doubt)
+        if all(quiet):
+            return Samples(cycles, resolution)
+        return Samples((), resolution, shared=cycles)
+
+    def _ticks(self, windows: Sequence[Window]) -> list[int] | Failed:
+        readings = self._runner.run(windows, _TIMER)
+        return readings if isinstance(readings, Failed) else list(map(sub, readings[1::2], readings[::2]))
+
+    def _survey_timer(self) -> tuple[float, float]:
+        """Cycles in a tick, and in the least step that the timer shows."""
+        lengths = range(1, 400)
+        ticks = self._ticks([(self._unit, 1 + length % 8) for length in lengths] + [(self._unit, 1000)] * 3)
+        assert not isinstance(ticks, Failed)
+        cycles_per_tick = 1000 * _UNIT_PASSES / max(min(ticks[-3:]), 1)
+        # Readings cluster at multiples of the step, give or take a tick.
+        seen = sorted({count for count in ticks[:-3] if ticks.count(count) > 2})
+        gaps = sorted(gap for gap in map(sub, seen[1:], seen) if gap > 1)
+        step = gaps[len(gaps) // 4] if len(gaps) > len(seen) // 3 else 1
+        return cycles_per_tick, min(step * cycles_per_tick, max(cycles_per_tick, 100))
+
+    def _check_unit(self, check: Snippet) -> str | None:
+        """A second chain must take a whole number of the unit's cycles. Under an emulator it does not."""
+        for _ in range(_CHECK_TRIES):
+            samples = self.sample(check, _UNIT_PASSES, 3)
+            for cycles in () if isinstance(samples, Failed) else (*samples.cycles, *samples.shared):
+                if cycles > 1.5 and abs(cycles / round(cycles) - 1) < _CHECK_TOLERANCE:
+                    return None
+        return f"the clock cannot be calibrated: `{check.asm[0]}` does not take a whole number of cycles"

@@ -1,0 +1,171 @@
+"""The latency of each path through an opcode."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from pyexegesis.generate.chains import Chain
+from pyexegesis.generate.copies import Cut
+from pyexegesis.generate.generator import Built, Generator
+from pyexegesis.generate.links import Link
+from pyexegesis.isa import Opcode
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.outcome import Outcome, rounded
+from pyexegesis.measure.sampling import Estimate, Sampler
+from pyexegesis.results.measurement import Path, headline
+from pyexegesis.targets.base import FLAGS, Unsupported, Usage
+
+# The loop's own instructions run beside the chain, so a short body will do.
+_BODY = 60
+# A loop that keeps the flags, or moves a pointer back, puts a few cycles on the chain.
+_LONG_BODY = 600
+_UNCHAINED_BODY = 120
+_LONGEST_DELAY_CYCLES = 400
+_ELIMINATED_BELOW = 0.7
+
+
+class Cost(NamedTuple):
+    cycles: float
+    exact: bool  # otherwise the least that it can be
+
+
+class Timed(NamedTuple):
+    built: Built
+    latency: Estimate
+    whole: float  # cycles a copy, with the helpers
+    exact: bool
+
+
+def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]] | Unsupported:
+    """The chains that can be built, and why others cannot."""
+    if usages[0].no_latency:
+        return Unsupported(usages[0].no_latency)
+    found = [chain for usage in usages for chain in generator.chains(usage)]
+    chains = [chain for chain in found if isinstance(chain, Chain)]
+    reasons = [chain.reason for chain in found if isinstance(chain, Unsupported)]
+    if not chains:
+        return Unsupported(
+            reasons[0] if reasons else "no latency: no input reaches an output that can be read"
+        )
+    return chains, list(dict.fromkeys(reasons))
+
+
+def _path(chain: Chain, built: Built, timed: Timed | None = None) -> Path:
+    latency = timed.latency if timed else None
+    return Path(
+        chain.source.source or "",
+        chain.output.destination or "",
+        rounded(max(latency.value, 0.0)) if latency else None,
+        "exact" if (timed.exact if timed else not chain.through_memory) else "upper",
+        uncertainty=rounded(latency.uncertainty) if latency else None,
+        status="planned" if not latency else "unstable" if latency.unstable else "ok",
+        case=chain.plan.usage.case,
+        instruction=str(built.instruction),
+        asm=built.snippet.asm,
+        helpers=built.helpers,
+        samples=tuple(map(rounded, latency.samples)) if latency else (),
+    )
+
+
+def plan_latency(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported:
+    found = chains_of(generator, usages)
+    if isinstance(found, Unsupported):
+        return found
+    chains, notes = found
+    built = [generator.build(chain.plan, opcode) for chain in chains]
+    return Outcome(built[0], paths=tuple(map(_path, chains, built)), notes=notes)
+
+
+class Latency:
+    def __init__(self, generator: Generator, sampler: Sampler) -> None:
+        self._generator = generator
+        self._sampler = sampler
+        self._cost = cache(self._measure_cost)
+
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed:
+        found = chains_of(self._generator, usages)
+        if isinstance(found, Unsupported):
+            return found
+        chains, notes = found
+        floors: dict[str | None, float] = {}
+        results: list[tuple[Path, Timed]] = []
+        for chain in chains:
+            usage = chain.plan.usage
+            timed: Timed | Failed | None = self._time(chain, opcode)
+            if isinstance(timed, Timed) and timed.exact:
+                if usage.case not in floors:
+                    floors[usage.case] = self._unchained(usage, opcode)
+                if timed.whole < 1.15 * floors[usage.case] + 0.1 or timed.latency.value < _ELIMINATED_BELOW:
+                    timed = self._lengthened(chain, opcode, timed)
+            if isinstance(timed, Failed):
+                return timed
+            if timed is None:
+                notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
+            else:
+                results.append((_path(chain, timed.built, timed), timed))
+        paths = tuple([path for path, _ in results])
+        longest = headline(paths)
+        if longest is None:
+            return Unsupported("no latency: " + "; ".join(notes))
+        timed = next(timed for path, timed in results if path is longest)
+        latency = timed.latency._replace(value=max(timed.latency.value, 0.0))
+        return Outcome(timed.built, latency, longest.bound, paths, notes)
+
+    def _time(self, chain: Chain, opcode: Opcode) -> Timed | Failed:
+        built = self._generator.build(chain.plan, opcode)
+        body = _LONG_BODY if chain.plan.keeps_flags or chain.plan.rewound else _BODY
+        estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
+        if isinstance(estimate, Failed):
+            return estimate
+        costs = [self._cost(link) for link in chain.links]
+        latency = estimate.per(chain.plan.copies, less=sum([cost.cycles for cost in costs]))
+        exact = not chain.through_memory and all([cost.exact for cost in costs])
+        return Timed(built, latency, estimate.value / chain.plan.copies, exact)
+
+    def _unchained(self, usage: Usage, opcode: Opcode) -> float:
+        """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
+        plan = self._generator.copies(usage, Cut.ALL, 1)
+        if isinstance(plan, Unsupported):
+            return math.inf
+        snippet = self._generator.build(plan, opcode).snippet
+        estimate = self._sampler.cycles(snippet, _UNCHAINED_BODY, latency_bound=True)
+        return math.inf if isinstance(estimate, Failed) else estimate.value
+
+    def _lengthened(self, chain: Chain, opcode: Opcode, timed: Timed) -> Timed | Failed | None:
+        """Time the chain again with delays that outlast the throughput. None if it is no chain."""
+        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
+        if isinstance(longer, Unsupported) or timed.whole > _LONGEST_DELAY_CYCLES:
+            return timed._replace(exact=False)
+        delay = next(self._cost(link) for link in longer.links if link.kind == "delay")
+        delays = math.ceil((timed.whole + 2) / max(delay.cycles, 1))
+        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
+        assert isinstance(longer, Chain)
+        second = self._time(longer, opcode)
+        if isinstance(second, Failed):
+            return second
+        if not second.exact or second.latency.unstable:
+            return timed._replace(exact=False)
+        # Only a register can be renamed in no time: flags that come so soon did not wait.
+        if second.latency.value < (0.5 if chain.output.file == FLAGS else -0.6):
+            return None
+        # Where both agree, the first is the better figure: no helper can have added a bypass delay.
+        shorter = second.latency.value < 0.9 * timed.latency.value - 0.1
+        return second if shorter or timed.latency.value < _ELIMINATED_BELOW > second.latency.value else timed
+
+    def _measure_cost(self, link: Link) -> Cost:
+        snippet = self._generator.timing_loop(link)
+        timings = [self._sampler.cycles(snippet, 2 * _BODY, latency_bound=True) for _ in range(3)]
+        values = sorted(timing.value for timing in timings if isinstance(timing, Estimate))
+        if not values:
+            return Cost(0.0, exact=False)
+        cycles = values[len(values) // 2]
+        if link.source != link.destination:
+            # Neither direction can be timed alone, but each takes at least a cycle.
+            return Cost(1.0, exact=round(cycles) == 2)
+        if link.kind == "transfer":
+            cycles /= 2
+        if cycles < _ELIMINATED_BELOW:
+            return Cost(0.0, exact=True)
+        whole = abs(cycles / round(cycles) - 1) < 0.05
+        return Cost(round(cycles), exact=True) if whole else Cost(math.floor(cycles), exact=False)

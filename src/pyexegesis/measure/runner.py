@@ -1,0 +1,171 @@
+"""Runs loops in this process, which must be a disposable child, and survives their faults."""
+
+import ctypes
+import signal
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from pyexegesis.assemble.program import Assembler
+from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.host.code import flush_instruction_cache
+from pyexegesis.measure import sandbox
+from pyexegesis.measure.meter import Failed
+from pyexegesis.targets import layout
+from pyexegesis.targets.base import Harness, Probe
+
+Window = tuple[int, int]
+"""A loop's entry, and how many iterations to run between two readings."""
+
+_LINE = 64
+# Writing over code that is still in the instruction caches clears the pipeline, so new loops take
+# fresh addresses in a ring larger than those caches and smaller than the second-level one.
+_RING_BYTES = 256 * layout.KIB
+_KEPT_BYTES = 64 * layout.KIB
+_SEGV_UNMAPPED_OR_FORBIDDEN = (1, 2)
+_FAULTS = {
+    signal.SIGILL: "illegal instruction",
+    signal.SIGFPE: "arithmetic fault (division by zero or overflow)",
+    signal.SIGSEGV: "segmentation fault",
+    signal.SIGBUS: "bus error (misaligned or invalid access)",
+    signal.SIGTRAP: "breakpoint trap",
+    signal.SIGSYS: "system call, which snippets may not make,",
+}
+
+
+class Loop(NamedTuple):
+    entry: int
+    top: int
+    end: int  # of the body
+    instructions: int  # in an iteration
+    snippet: Snippet
+
+
+class Runner:
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self._assembler = Assembler(harness)
+        self._memory = sandbox.map_layout()
+        self._words = self._memory[: layout.STATE.size].cast("Q")
+        self._constants_written = 0
+        self._next_driver = layout.DRIVERS.start
+        self._next_kept = layout.CODE.start
+        self._next_code = layout.CODE.start + _KEPT_BYTES
+        self._drivers: dict[Probe, ctypes._CFunctionType] = {}
+        self._foreign: dict[int, memoryview] = {}
+        self._latest: Loop | None = None
+        self._handler = self._add_driver_code(harness.fault_handler())
+        sandbox.catch_faults(self._handler, _FAULTS)
+        # Generated code makes no system call, so it may run where there are no filters, as in an emulator.
+        self.unconfined_because: str | None = None
+        try:
+            sandbox.forbid_system_calls(layout.CODE, harness.audit_arch)
+        except OSError as error:
+            self.unconfined_because = f"this kernel refuses a seccomp filter ({error.strerror})"
+
+    def load(self, snippet: Snippet, passes: int, keep: bool = False) -> Loop | Failed:
+        """Make a loop of `passes` passes. It lasts until the next is loaded, or for good with `keep`."""
+        setup, body, tail = self._assembler.assemble(snippet, passes)
+        code = setup + body + tail
+        constants = self._assembler.constants
+        if len(constants) > self._constants_written:
+            self._write(layout.CONSTANTS.start, constants)
+            self._constants_written = len(constants)
+        try:
+            for address, content in snippet.mappings:
+                self._map_foreign(address, len(content), executable=False)[: len(content)] = content
+            if snippet.address is not None:
+                entry = snippet.address
+                self._map_foreign(entry, layout.MIB + len(body), executable=True)[: len(code)] = code
+            else:
+                entry = self._place(len(setup), len(code), keep)
+                self._write(entry, code)
+        except OSError as error:
+            return Failed(str(error.strerror))
+        flush_instruction_cache(entry, len(code))
+        top = entry + len(setup)
+        loop = Loop(entry, top, top + len(body), len(snippet.lines) * passes, snippet)
+        if not keep:
+            self._latest = loop
+        return loop
+
+    def keep(self, snippet: Snippet, passes: int) -> Loop:
+        """A small loop of the meter's own, which stays loaded."""
+        loop = self.load(snippet, passes, keep=True)
+        assert not isinstance(loop, Failed), loop
+        return loop
+
+    def run(self, windows: Sequence[Window], probe: Probe) -> list[int] | Failed:
+        """For each window, the probe's words before it and then after it."""
+        driver = self._drivers.get(probe) or self._add_driver(probe)
+        if self._latest is not None:
+            for address, content in self._latest.snippet.memory:
+                self._write(address, content)
+        plan = layout.WINDOWS.start - layout.STATE.start
+        struct.pack_into(f"{2 * len(windows) + 1}Q", self._memory, plan, *chain.from_iterable(windows), 0)
+        if driver():
+            sandbox.catch_faults(self._handler, _FAULTS)
+            return self._fault()
+        first = (layout.READINGS.start - layout.STATE.start) // 8
+        return self._words[first : first + 2 * probe.words * len(windows)].tolist()
+
+    def read(self, address: int, size: int) -> bytes:
+        """What the last run left in the reserved memory."""
+        offset = address - layout.RESERVED.start
+        return bytes(self._memory[offset : offset + size])
+
+    def _write(self, address: int, content: bytes | bytearray) -> None:
+        offset = address - layout.RESERVED.start
+        self._memory[offset : offset + len(content)] = content
+
+    def _place(self, setup_size: int, size: int, keep: bool) -> int:
+        """An entry address that puts the top of the loop at the start of a cache line."""
+        ring = layout.CODE.start + _KEPT_BYTES
+        start = self._next_kept if keep else self._next_code if self._next_code < ring + _RING_BYTES else ring
+        entry = start + -(start + setup_size) % _LINE
+        if entry + size > (ring if keep else layout.CODE.end):
+            raise OSError(0, f"{size} bytes of code do not fit in the space for loops")
+        if keep:
+            self._next_kept = entry + size + _LINE
+        else:
+            self._next_code = entry + size + _LINE
+        return entry
+
+    def _map_foreign(self, address: int, size: int, executable: bool) -> memoryview:
+        if address not in self._foreign:
+            self._foreign[address] = sandbox.map_for_snippet(layout.Region(address, size), executable)
+            if executable:
+                sandbox.forbid_system_calls(layout.Region(address, size), self._harness.audit_arch)
+        return self._foreign[address]
+
+    def _add_driver(self, probe: Probe) -> "ctypes._CFunctionType":
+        address = self._add_driver_code(self._harness.driver(probe))
+        driver = self._drivers[probe] = ctypes.PYFUNCTYPE(ctypes.c_int)(address)
+        return driver
+
+    def _add_driver_code(self, code: bytes) -> int:
+        address = self._next_driver
+        self._write(address, code)
+        flush_instruction_cache(address, len(code))
+        self._next_driver += len(code) + -len(code) % _LINE
+        return address
+
+    def _fault(self) -> Failed:
+        number, code, address, pc = struct.unpack("4Q", self.read(layout.FAULT_SIGNAL, 32))
+        reason = _FAULTS[signal.Signals(number)]
+        if number == signal.SIGSEGV:
+            explained = code in _SEGV_UNMAPPED_OR_FORBIDDEN
+            reason += (
+                f" at address {address:#x}" if explained else " (privileged, misaligned or non-canonical)"
+            )
+        # A trap reports the instruction after it.
+        pc -= number == signal.SIGSYS or (number == signal.SIGTRAP and self._harness.traps_after)
+        loop = self._latest
+        if loop is not None and loop.top <= pc < loop.end:
+            reason += f" in `{loop.snippet.line_at(pc - loop.top).text}`"
+        elif loop is not None and loop.entry <= pc < loop.top:
+            reason += " while the registers were being set"
+        else:
+            reason += f" outside the snippet, at {pc:#x}"
+        return Failed(f"{reason} ({signal.Signals(number).name})", number)

@@ -1,0 +1,98 @@
+"""Sampling until a value settles."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.measure.meter import Failed, Meter, Samples
+
+_SAMPLES_IN_RUN = 3
+_MOST_SAMPLES = 36
+_MOST_REJECTED_RUNS = 300
+_AGREEMENT = 0.015
+# What is left is the instruction's own scatter, as in a random number generator or a fence.
+_WIDEST_STABLE_SPREAD = 0.10
+_LEAST_RELATIVE_UNCERTAINTY = 0.003
+# A neighbour's bursts last milliseconds. One that outlasts these is not waited for again.
+_PATIENCE_SECONDS = 2.0
+_LATENCY_PATIENCE_SECONDS = 0.1
+SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
+
+
+class Estimate(NamedTuple):
+    value: float
+    uncertainty: float
+    samples: Sequence[float]
+    unstable: str | None = None  # why it did not settle
+    validation: Mapping[str, float] = {}
+
+    def per(self, copies: int, less: float = 0.0) -> "Estimate":
+        """For one of the copies in a pass, less what helpers add to each."""
+        samples = [sample / copies - less for sample in self.samples]
+        return Estimate(self.value / copies - less, self.uncertainty / copies, samples, *self[3:])
+
+
+class Sampler:
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
+        self._shared_since: float | None = None
+
+    def cycles(self, snippet: Snippet, instructions: int, latency_bound: bool = False) -> Estimate | Failed:
+        """Cycles a pass, in a loop of about `instructions`.
+
+        A `latency_bound` loop is little disturbed by another thread on the core, so it waits less.
+        """
+        passes = max(1, round(instructions / len(snippet.lines)))
+        patience = _LATENCY_PATIENCE_SECONDS if latency_bound else _PATIENCE_SECONDS
+        samples: list[float] = []
+        unstable = None
+        rejected_runs = 0
+        while len(samples) < _MOST_SAMPLES:
+            run = self.meter.sample(snippet, passes, _SAMPLES_IN_RUN)
+            if isinstance(run, Failed):
+                return run
+            samples += run.cycles
+            unstable = run.doubt or unstable
+            if run.cycles:
+                self._shared_since = None
+            elif run.shared and self._out_of(patience):
+                samples += run.shared
+                unstable = unstable if latency_bound else SHARED_CORE
+            elif not run.shared and (rejected_runs := rejected_runs + 1) > _MOST_REJECTED_RUNS:
+                unstable = run.rejected or "every sample was rejected"
+                break
+            if agreeing := _lowest_cluster(samples, run.resolution):
+                return _estimate(agreeing, samples, run, unstable)
+        if not samples:
+            return Failed(unstable or "no samples")
+        middle = sorted(samples)[len(samples) // 4 : len(samples) - len(samples) // 4]
+        spread = (middle[-1] - middle[0]) / max(middle[-1], 1e-9)
+        if spread > _WIDEST_STABLE_SPREAD or middle[0] <= 0:
+            unstable = unstable or f"the middle half of {len(samples)} samples spans {spread:.0%}"
+        return _estimate(middle, samples, run, unstable)
+
+    def _out_of(self, patience: float) -> bool:
+        now = time.monotonic()
+        if self._shared_since is None:
+            self._shared_since = now
+        return now - self._shared_since > patience
+
+
+def _lowest_cluster(samples: Sequence[float], resolution: float) -> Sequence[float]:
+    """The least samples that agree, if they are at least three and a third of all. Noise only adds."""
+    ordered = sorted(samples)
+    needed = max(_SAMPLES_IN_RUN, (len(ordered) + 2) // 3)
+    for first in range(min(len(ordered) - needed, len(ordered) // 3) + 1):
+        low, high = ordered[first], ordered[first + needed - 1]
+        if low > 0 and high - low <= max(_AGREEMENT * low, 2.1 * resolution):
+            return ordered[first : first + needed]
+    return ()
+
+
+def _estimate(
+    agreeing: Sequence[float], samples: Sequence[float], run: Samples, unstable: str | None
+) -> Estimate:
+    value = agreeing[len(agreeing) // 2]
+    uncertainty = max((agreeing[-1] - agreeing[0]) / 2, run.resolution, value * _LEAST_RELATIVE_UNCERTAINTY)
+    return Estimate(value, uncertainty, samples, unstable, run.validation)

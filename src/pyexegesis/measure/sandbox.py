@@ -1,0 +1,107 @@
+"""The kernel's part in running snippets: fixed memory, fault handlers and a system call filter."""
+
+import ctypes
+import errno
+import mmap
+import os
+import resource
+import signal
+import struct
+from collections.abc import Iterable
+
+from pyexegesis.errors import MeasurementError
+from pyexegesis.host.code import libc, syscall
+from pyexegesis.targets import layout
+
+_MAP_NORESERVE = 0x4000
+_MAP_FIXED_NOREPLACE = 0x100000
+_READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
+_PR_SET_PDEATHSIG = 1
+_PR_SET_NO_NEW_PRIVS = 38
+# The handler never returns to the kernel, so the signal must not stay blocked. It is reset on entry,
+# so that a fault in the interpreter itself ends the process.
+_SA_SIGINFO, _SA_ONSTACK, _SA_NODEFER, _SA_RESETHAND = 0x4, 0x0800_0000, 0x4000_0000, 0x8000_0000
+
+_SECCOMP_SET_MODE_FILTER = 1
+# Without this, kernels before 5.16 turn off speculative store bypass, which slows loads.
+_SECCOMP_FILTER_FLAG_SPEC_ALLOW = 4
+_SECCOMP_ALLOW, _SECCOMP_TRAP = 0x7FFF_0000, 0x0003_0000
+_BPF_LOAD, _BPF_IF_EQUAL, _BPF_IF_ABOVE, _BPF_IF_AT_LEAST, _BPF_RETURN = 0x20, 0x15, 0x25, 0x35, 0x06
+_ARCH_FIELD, _PC_LOW_FIELD, _PC_HIGH_FIELD = 4, 8, 12
+
+
+def isolate(core: int, parent: int) -> None:
+    """Pin this child, and tie its life to its parent's."""
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(0)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Ctrl-C reaches the whole process group, and the parent does the cleaning up.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    os.sched_setaffinity(0, {core})
+
+
+def map_fixed(region: layout.Region, protection: int) -> memoryview:
+    map_memory = ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_long] * 6, use_errno=True)(("mmap", libc))
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE | _MAP_FIXED_NOREPLACE
+    if map_memory(region.start, region.size, protection, flags, -1, 0) != region.start:
+        number = ctypes.get_errno() or errno.EEXIST
+        cause = "the address is in use" if number == errno.EEXIST else os.strerror(number)
+        raise OSError(number, f"cannot map {region.size} bytes at {region.start:#x}: {cause}")
+    return memoryview((ctypes.c_char * region.size).from_address(region.start)).cast("B")
+
+
+def map_for_snippet(region: layout.Region, executable: bool) -> memoryview:
+    return map_fixed(region, _READ_WRITE | (mmap.PROT_EXEC if executable else 0))
+
+
+def map_layout() -> memoryview:
+    """All of layout.RESERVED. Only its named regions may be touched."""
+    data = (layout.STATE, layout.SIGNAL_STACK, layout.CONSTANTS, layout.STACK, layout.SCRATCH)
+    protections = dict.fromkeys(data, _READ_WRITE)
+    protections |= dict.fromkeys((layout.DRIVERS, layout.CODE), _READ_WRITE | mmap.PROT_EXEC)
+    try:
+        memory = map_fixed(layout.RESERVED, 0)
+        for region, protection in protections.items():
+            _check(libc.mprotect(ctypes.c_void_p(region.start), ctypes.c_size_t(region.size), protection))
+    except OSError as error:
+        raise MeasurementError(f"cannot set up memory for generated code: {error.strerror}") from error
+    return memory
+
+
+def catch_faults(handler: int, signals: Iterable[int]) -> None:
+    _check(libc.sigaltstack(struct.pack("PiN", layout.SIGNAL_STACK.start, 0, layout.SIGNAL_STACK.size), None))
+    action = struct.pack("P128xIP", handler, _SA_SIGINFO | _SA_ONSTACK | _SA_NODEFER | _SA_RESETHAND, 0)
+    for number in signals:
+        _check(libc.sigaction(int(number), action, None))
+
+
+def forbid_system_calls(code: layout.Region, audit_arch: int) -> None:
+    """Turn a system call from `code`, or by another convention such as `int 0x80`, into SIGSYS."""
+    for high in range(code.start >> 32, (code.end >> 32) + 1):
+        first, last = max(code.start - (high << 32), 0), min(code.end - (high << 32), 0xFFFF_FFFF)
+        program = [
+            (_BPF_LOAD, 0, 0, _ARCH_FIELD),
+            (_BPF_IF_EQUAL, 0, 5, audit_arch),
+            (_BPF_LOAD, 0, 0, _PC_HIGH_FIELD),
+            (_BPF_IF_EQUAL, 0, 4, high),
+            (_BPF_LOAD, 0, 0, _PC_LOW_FIELD),
+            (_BPF_IF_AT_LEAST, 0, 2, first),
+            (_BPF_IF_ABOVE, 1, 0, last),
+            (_BPF_RETURN, 0, 0, _SECCOMP_TRAP),
+            (_BPF_RETURN, 0, 0, _SECCOMP_ALLOW),
+        ]
+        steps = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+        header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(steps)))
+        _check(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+        syscall(
+            "seccomp", _SECCOMP_SET_MODE_FILTER, _SECCOMP_FILTER_FLAG_SPEC_ALLOW, ctypes.addressof(header)
+        )
+
+
+def _check(result: int) -> None:
+    if result:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))

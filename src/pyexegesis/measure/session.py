@@ -1,0 +1,182 @@
+"""One process's measuring: from a task to its record."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from pyexegesis import host
+from pyexegesis.errors import MeasurementError
+from pyexegesis.files import StrPath
+from pyexegesis.generate.generator import Generator
+from pyexegesis.isa import Opcode
+from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.latency import Latency, plan_latency
+from pyexegesis.measure.meter import Failed, Meter
+from pyexegesis.measure.outcome import Outcome, rounded
+from pyexegesis.measure.runner import Runner
+from pyexegesis.measure.sampling import Sampler
+from pyexegesis.measure.throughput import Throughput, plan_throughput
+from pyexegesis.results.measurement import Measurement, Mode, Status
+from pyexegesis.targets.base import Unsupported, Usage
+from pyexegesis.targets.processor import Processor, resolve
+
+if TYPE_CHECKING:
+    from pyexegesis.assemble.snippet import Snippet
+
+SourceChoice = Literal["auto", "counters", "clock"]
+DEFAULT_TIMEOUT = 10.0
+
+
+class Settings(NamedTuple):
+    source: SourceChoice = "auto"
+    tables: StrPath | None = None
+    seed: int = 0
+    timeout: float = DEFAULT_TIMEOUT  # seconds of processor time for one record
+    dry_run: bool = False
+    keep_code: bool = False  # put each record's bytes in its details
+    meter: Callable[[Generator], Meter] | None = None  # in place of the host's own
+
+
+class Task(Protocol):
+    """What to measure for one record."""
+
+    @property
+    def opcode(self) -> str | None: ...
+
+    @property
+    def mode(self) -> Mode: ...
+
+    def run(self, session: "Session") -> Measurement: ...
+
+
+class OpcodeTask(NamedTuple):
+    opcode: str
+    mode: Mode
+
+    def run(self, session: "Session") -> Measurement:
+        return session.measure_opcode(self)
+
+
+class Experiment(Protocol):
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed: ...
+
+
+class Session:
+    """Whatever runs code is made on first use, so that only a worker process ever has it."""
+
+    def __init__(self, processor: Processor, settings: Settings, core: int) -> None:
+        self.processor = processor
+        self.settings = settings
+        self.core = core
+        self.generator = Generator(processor, settings.seed)
+        self.host = processor if processor.is_host or settings.dry_run else resolve(core=core)
+        self._experiments: dict[Mode, Experiment] = {}
+        found = host.detect(core)
+        self._host_name = None if settings.dry_run else found.label
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self._host_generator.target.harness)
+
+    @cached_property
+    def _host_generator(self) -> Generator:
+        return self.generator if self.host is self.processor else Generator(self.host)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self._open_meter())
+
+    def _open_meter(self) -> Meter:
+        if self.settings.meter:
+            return self.settings.meter(self.generator)
+        if self.settings.source != "clock":
+            from pyexegesis.measure.perf import open_meter
+
+            try:
+                return open_meter(self.runner, self._host_generator, self.core, self.settings.tables)
+            except MeasurementError:
+                if self.settings.source == "counters":
+                    raise
+        return ClockMeter(self.runner, self._host_generator)
+
+    def record(self, task: Task, status: Status, reason: str | None = None) -> Measurement:
+        """A record with no value."""
+        processor = self.processor
+        return Measurement(
+            task.opcode,
+            task.mode,
+            processor.id,
+            self._host_name,
+            status,
+            reason,
+            seed=self.settings.seed,
+            arch=processor.arch,
+        )
+
+    def measure_opcode(self, task: OpcodeTask) -> Measurement:
+        opcode = self.generator.isa.opcode(task.opcode)
+        usages = self.generator.usages(opcode)
+        if isinstance(usages, Unsupported):
+            return self.record(task, "unsupported", usages.reason)
+        if (
+            self.host is not self.processor
+            and not self.settings.meter
+            and (missing := self.host.missing(opcode))
+        ):
+            return self.record(task, "unsupported", missing)
+        outcome: Outcome | Unsupported | Failed
+        if self.settings.dry_run:
+            outcome = (plan_latency if task.mode == "latency" else plan_throughput)(
+                self.generator, opcode, usages
+            )
+        else:
+            outcome = self._experiment(task.mode).measure(opcode, usages)
+        if isinstance(outcome, Unsupported):
+            return self.record(task, "unsupported", outcome.reason)
+        if isinstance(outcome, Failed):
+            return self.record(task, "failed", outcome.reason)._replace(source=self.sampler.meter.source)
+        return self._outcome_record(task, outcome)
+
+    def _experiment(self, mode: Mode) -> Experiment:
+        if mode not in self._experiments:
+            if mode == "latency":
+                self._experiments[mode] = Latency(self.generator, self.sampler)
+            elif mode == "inverse_throughput":
+                self._experiments[mode] = Throughput(self.generator, self.sampler)
+            else:
+                from pyexegesis.measure.uops import open_experiment
+
+                self._experiments[mode] = open_experiment(self)
+        return self._experiments[mode]
+
+    def _outcome_record(self, task: Task, outcome: Outcome) -> Measurement:
+        built, estimate = outcome.built, outcome.estimate
+        return Measurement(
+            task.opcode,
+            task.mode,
+            self.processor.id,
+            self._host_name,
+            "planned" if estimate is None else "unstable" if estimate.unstable else "ok",
+            estimate and estimate.unstable,
+            estimate and self.sampler.meter.source,
+            estimate and rounded(estimate.value),
+            estimate and rounded(estimate.uncertainty),
+            outcome.bound,
+            paths=outcome.paths,
+            ports=outcome.ports,
+            asm=built.snippet.asm,
+            seed=self.settings.seed,
+            helpers=built.helpers,
+            initial_values=built.plan.initial_values,
+            validation=estimate.validation if estimate else {},
+            arch=self.processor.arch,
+            instructions=(str(built.instruction),),
+            samples=tuple(map(rounded, estimate.samples)) if estimate else (),
+            notes=tuple(outcome.notes),
+            details={**outcome.details, **self.code_details(built.snippet)},
+        )
+
+    def code_details(self, snippet: "Snippet") -> dict[str, str]:
+        return (
+            {"code": b"".join([line.code for line in snippet.lines]).hex()} if self.settings.keep_code else {}
+        )

@@ -1,0 +1,87 @@
+"""Measurements as a table for people."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from pyexegesis.report.formats import table
+from pyexegesis.results.measurement import Measurement, Path
+
+# Past this many records, a latency's paths are left to the other formats.
+_MOST_RECORDS_WITH_PATHS = 60
+
+
+def measurements_table(measurements: Iterable[Measurement]) -> str:
+    records = list(measurements)
+    if any(record.status == "planned" for record in records):
+        return "\n\n".join("\n".join(_plan_lines(record)) for record in records)
+    with_paths = len(records) <= _MOST_RECORDS_WITH_PATHS
+    rows = [row for record in records for row in _rows(record, with_paths)]
+    if not any(row["note"] for row in rows):
+        rows = [{key: value for key, value in row.items() if key != "note"} for row in rows]
+    cpus = dict.fromkeys(
+        f"{record.cpu} (model: {record.model_id or 'none'})" for record in records if record.source
+    )
+    return "\n".join([*(f"cpu: {cpu}" for cpu in cpus), table(rows)])
+
+
+def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
+    yield _row(record.opcode or "(snippet)", record.mode, record, record.source, "; ".join(_notes(record)))
+    if with_paths and len(record.paths or ()) > 1:
+        for path in record.paths or ():
+            yield _row("", _path_name(path), path, "", "unstable" if path.status == "unstable" else "")
+
+
+def _row(name: str, mode: str, measured: Measurement | Path, source: str | None, note: str) -> dict[str, Any]:
+    sign = "<=" if measured.bound == "upper" else "~" if measured.status == "unstable" else ""
+    return {
+        "opcode": name,
+        "mode": mode,
+        "measured": None if measured.value is None else Qualified(sign, measured.value),
+        "uncertainty": None if measured.uncertainty is None else max(float(measured.uncertainty), 0.01),
+        "model": None if measured.model is None else float(measured.model),
+        "verdict": measured.verdict,
+        "source": source,
+        "note": note,
+    }
+
+
+class Qualified(float):
+    """A number with a sign before it, so that a bound never reads as exact."""
+
+    sign: str
+
+    def __new__(cls, sign: str, value: float) -> "Qualified":
+        number = super().__new__(cls, value)
+        number.sign = sign
+        return number
+
+    def __format__(self, specification: str) -> str:
+        return self.sign + super().__format__(specification)
+
+
+def _path_name(path: Path) -> str:
+    return f"{path.source} -> {path.destination}" + (f" ({path.case})" if path.case else "")
+
+
+def _notes(record: Measurement) -> Iterator[str]:
+    if record.reason:
+        yield f"{record.status}: {record.reason}"
+    if record.ports:
+        yield " + ".join(f"{uops:.3g}*{ports}" for ports, uops in record.ports.items() if uops >= 0.005)
+    if cases := record.details.get("cases"):
+        yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
+    if bottleneck := record.details.get("bottleneck"):
+        yield f"model's bottleneck: {bottleneck}"
+    yield from record.notes
+
+
+def _plan_lines(record: Measurement) -> Iterator[str]:
+    """As assembly, with all else in comments."""
+    comment = "#" if record.arch == "x86_64" else "//"
+    title = f"{comment} {record.opcode or 'snippet'} {record.mode}"
+    passes: Sequence[tuple[str, Sequence[str]]] = [
+        (f" {_path_name(path)}", path.asm) for path in record.paths or ()
+    ]
+    for name, lines in passes or [(f": {record.reason}" if record.reason else "", record.asm)]:
+        yield title + name
+        yield from (f"    {line}" for line in lines)

@@ -1,0 +1,154 @@
+"""The seam between the generic generator and runner and the facts of one instruction set."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from pyexegesis.isa import Instruction, Opcode, OperandValue
+
+GENERAL = "general"
+FLAGS = "flags"
+MEMORY = "memory"
+
+
+class Unsupported(NamedTuple):
+    reason: str
+
+
+class Slot(NamedTuple):
+    """A place that an instruction reads or writes: a register, a group of flags, or memory."""
+
+    file: str  # GENERAL, FLAGS, MEMORY or one of the target's register files
+    source: str | None  # its name as the start of a path; None when it is not an input
+    destination: str | None  # its name as the end of a path; None when it is not an output
+    choices: tuple[str, ...] = ()  # registers that may hold it; for FLAGS, one flag of the group
+    operands: tuple[int, ...] = ()  # where the chosen register goes; empty for an implicit one
+    value: int = 0
+    pinned: bool = False  # another value would fault or change the timing
+    merges: bool = False  # written only in part, so the old value is an input on some cores
+    addresses: bool = False  # part of the address of a memory access
+    optional: bool = False  # an index register, left out unless a path starts at it
+    walks: bool = False  # a pointer that each execution moves on
+
+
+class Usage(NamedTuple):
+    """How to run an opcode validly. It names no opcode, so those of one shape share their plans."""
+
+    slots: tuple[Slot, ...]
+    operands: tuple[OperandValue, ...]  # immediates; None where a slot's register goes
+    dialect: str = ""  # which helpers suit it, in the target's own terms
+    state: tuple[tuple[str, int], ...] = ()  # control registers that it needs set
+    memory: bytes = b""  # what it finds at layout.DATA
+    memory_bytes: int = 0
+    memory_carrier: str | None = None  # the file whose loads and stores can close a chain through memory
+    displacement: tuple[int, int] | None = None  # the operand that moves a copy's address, and the step
+    loads_pointer: bool = False  # the result is the memory word itself, so it can be the next address
+    case: Literal["fast", "slow"] | None = None  # the operand values, for a divider
+    only_source: str | None = None  # this usage exists for the paths from one input
+    # Gives the instruction among others that keep it valid, such as a call before a return.
+    escort: Callable[[Instruction], Sequence[Instruction]] | None = None
+    escort_is_skipped: bool = False  # it is only padding that a branch jumps over
+    no_latency: str | None = None  # why no chain can be formed
+
+
+class Helpers(Protocol):
+    """Instructions that join and cut dependencies. A register is named by its root, a flag by itself."""
+
+    @property
+    def crossings(self) -> Sequence[tuple[str, str]]:
+        """The pairs of files that `transfer` joins on this processor, a file with itself included."""
+
+    def registers(self, file: str) -> tuple[str, ...]:
+        """The root registers that these helpers can use; for FLAGS, one flag."""
+
+    def transfer(self, files: tuple[str, str], source: str, destination: str) -> Sequence[Instruction]:
+        """Makes `destination` wait for `source`: between files, by a cycle at least.
+
+        From FLAGS, the destination keeps its value and its own dependency.
+        """
+
+    def entangle(self, source: str, destination: str) -> Sequence[Instruction]:
+        """Makes one general register wait for another, and keeps its value."""
+
+    def restore(self, file: str, register: str, keeper: str) -> Sequence[Instruction]:
+        """Gives `register` the keeper's value, and keeps its dependency. Empty where nothing can."""
+
+    def delay(self, file: str, register: str) -> Sequence[Instruction]:
+        """Lengthens the chain through `register`, and keeps its value and the flags. May be empty."""
+
+    def reset(self, file: str, register: str, keeper: str) -> Sequence[Instruction]:
+        """Gives `register` the keeper's value, and cuts its dependency. FLAGS has a general keeper of zero."""
+
+    def load(self, file: str, register: str, base: str, size: int) -> Instruction: ...
+
+    def store(self, file: str, register: str, base: str, size: int) -> Instruction: ...
+
+    def settable(self, file: str, root: str) -> str:
+        """The part of a root register to give an initial value."""
+
+
+class Probe(NamedTuple):
+    """What the driver reads at each edge of a window."""
+
+    kind: Literal["clock", "rdpmc", "read"] = "clock"
+    words: int = 1  # 64-bit words in one reading
+    counters: tuple[int, ...] = ()  # rdpmc: a hardware counter's number for each word
+    descriptor: int = -1  # read: the perf event group
+
+
+class Harness(Protocol):
+    """The machine code round a snippet. It shares its state with the runner through `layout`."""
+
+    @property
+    def audit_arch(self) -> int:
+        """The kernel's name for this system call convention."""
+
+    @property
+    def traps_after(self) -> bool:
+        """Whether a breakpoint reports the address of the next instruction."""
+
+    def driver(self, probe: Probe) -> bytes:
+        """A C function that runs layout.WINDOWS into layout.READINGS. It returns nonzero after a fault."""
+
+    def fault_handler(self) -> bytes:
+        """A signal handler that notes the fault and leaves through the driver. It returns if none runs."""
+
+    def set_register(self, register: str, value: int, constant: Callable[[bytes], int]) -> tuple[int, bytes]:
+        """Its rank (lower ranks run first) and its code. `constant` gives the address of some bytes."""
+
+    def loop_start(self, counter: str | None) -> bytes: ...
+
+    def loop_end(
+        self, body_size: int, counter: str | None, keeps_flags: bool, rewound: tuple[tuple[str, int], ...]
+    ) -> bytes: ...
+
+
+class Target(Protocol):
+    """Facts about one instruction set, as far as one processor has it."""
+
+    @property
+    def harness(self) -> Harness: ...
+
+    @property
+    def counter(self) -> str:
+        """The general register that generated snippets leave to the loop."""
+
+    @property
+    def one_cycle_chain(self) -> Instruction:
+        """Register to register, one cycle on every core: the clock meter's unit."""
+
+    @property
+    def check_chain(self) -> Instruction:
+        """Another chain of a whole number of cycles, to check that unit against."""
+
+    @property
+    def nop(self) -> Instruction:
+        """Takes a dispatch slot and no execution unit."""
+
+    @property
+    def nop_width(self) -> int | None:
+        """The NOPs a cycle that this kind of core is known to reach. It only tells a shared core."""
+
+    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+        """The first is the usual one: for a divider, the slow case."""
+
+    def helpers(self, dialect: str) -> Helpers: ...

@@ -1,0 +1,102 @@
+"""The opcodes that their operands alone do not tell us how to run, each with the reason."""
+
+import re
+import struct
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from pyexegesis.targets import layout
+
+# Denormals are flushed, and every exception is masked and already flagged, so none causes an assist.
+MXCSR = 0x9FFF
+_X87_CONTROL = 0x37F
+_X87_ENVIRONMENT = struct.pack("<3I", _X87_CONTROL, 0, 0xFFFF).ljust(128, b"\0")
+_SAVED_STATE = struct.pack("<H22xI", _X87_CONTROL, MXCSR).ljust(4096, b"\0")
+_X87_SSE_AND_AVX = 7
+_OTHER_LINE = layout.DATA + 2048
+
+
+class Special(NamedTuple):
+    reason: str
+    refused: bool = False
+    # Fixed values, by implicit root register, or under "operands" for the explicit ones.
+    pins: Mapping[str, int] = {}
+    memory: bytes = b""
+    immediates: tuple[int, ...] = ()
+    unwritten: str = ""  # a register that LLVM lists as written, and is not
+    bare: bool = False  # needs no operand values, and has no latency
+
+
+def _refused(reason: str) -> Special:
+    return Special(reason, refused=True)
+
+
+# Patterns match whole opcode names, and the first that matches counts.
+_TABLE = {
+    r"\w+_PREFIX": _refused("a prefix, not an instruction"),
+    r"INT3?|INTO|TRAP|UD1\w+|UDB|ICEBP": _refused("always traps"),
+    r"SYS(CALL|ENTER)|VMM?CALL|VMFUNC|TDCALL|ENCLU|GETSEC": _refused("calls the kernel or the hypervisor"),
+    r"FAR\w+|LRETI?\d+|IRET\d+|LSS\d+rm": _refused("loads the code or stack segment"),
+    r"(CALL|JMP)16\w+|CALLpcrel16|(JMP|JCC|XBEGIN)_2|RETI?16": _refused(
+        "16-bit branches cut the instruction pointer short on some processors"
+    ),
+    r"EH_RETURN\d*": _refused("a pseudo-instruction for unwinding"),
+    r"JMPABS64i": _refused("jumps to an absolute address, so its copies cannot follow each other"),
+    r"S[GIL]DT\d+[rm]|SMSW\d+[rm]|STR(m|\d+r)": _refused("the kernel forbids or emulates it (UMIP)"),
+    r"RDPMC": _refused("faults unless the process has a counter open"),
+    r"U?MWAIT\w*|TPAUSE": _refused("waits for an event or a deadline"),
+    r"XBEGIN_4|XEND": _refused("valid only as part of a transaction"),
+    r"INCSSP\w|WRSS\w|RSTORSSP|SAVEPREVSSP": _refused("needs a shadow stack, which this process has not"),
+    r"CLUI|STUI|TESTUI|UIRET|SENDUIPI|U(RD|WR)MSR\w+|ENQCMD\w+|\w?LWP\w+": _refused(
+        "the kernel does not enable it for user code"
+    ),
+    r"XCRYPT\w+|XSHA\d+|XSTORE|MONTMUL": _refused("works on a control block, so it has no one cost"),
+    r"CWD|CDQ|CQO": Special("only the high half is written", unwritten="RAX"),
+    r"BT[CRS]?\d+mr|LOCK_BT\w+rm": Special("the bit offset moves the address", pins={"operands": 3}),
+    r"CPUID|XGETBV|RDPRU|(RD|WR)PKRUr": Special(
+        "the registers select what is read", pins={"RAX": 0, "RCX": 0, "RDX": 0}
+    ),
+    r"CLZERO\w+|MONITORX\w+": Special("RAX is an address", pins={"RAX": layout.DATA, "RCX": 0, "RDX": 0}),
+    r"UMONITOR\w+|MOVDIR64B\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}),
+    r"XLAT": Special("RBX is the table's address", pins={"RBX": layout.DATA}),
+    r"REP_\w+": Special("a short count, given afresh each time", pins={"RCX": 8}),
+    r"LEAVE64": Special(
+        "the saved frame pointer must be one again",
+        pins={"RBP": layout.DATA},
+        memory=struct.pack("<Q", layout.DATA),
+    ),
+    r"ENTER": Special("a small frame, with no nesting", immediates=(8, 0)),
+    r"RETI64": Special("the stack must stay level", immediates=(0,)),
+    r"WR[FG]SBASE\d*|MOV\d+s[rm]|L[FG]S\d+rm": Special(
+        "the null selector and base are always valid", pins={"operands": 0}, memory=bytes(16)
+    ),
+    r"V?LDMXCSR": Special("reserved bits fault", memory=struct.pack("<I", MXCSR) * 2),
+    r"FLDCW16m": Special("unmasked exceptions would trap", memory=struct.pack("<H", _X87_CONTROL) * 4),
+    r"FLDENVm|FRSTORm": Special("the image must be valid", memory=_X87_ENVIRONMENT, bare=True),
+    r"F?X(RSTOR|SAVE\w*)(64)?": Special(
+        "the image must be valid, and the mask fixes its size",
+        pins={"RAX": _X87_SSE_AND_AVX, "RDX": 0},
+        memory=_SAVED_STATE,
+    ),
+    r"LDTILECFG\w*": Special("the configuration must be valid", memory=bytes(64)),
+    r"FBLDm": Special("the digits must be decimal", memory=b"\x11" * 9 + bytes(7)),
+    r"F(IN|DE)CSTP|FFREEP?|FNINIT|FSAVEm|FSTENVm|VZERO\w+": Special(
+        "works on a whole register file", bare=True
+    ),
+    r"V(EXTRACT|INSERT)[FI]\w+": Special("the low lane needs no shuffle", immediates=(1,)),
+    r"V?DPP[SD]\w+": Special("every lane takes part", immediates=(-1,)),
+}
+_PATTERN = "|".join(f"(?P<entry{number}>{pattern})" for number, pattern in enumerate(_TABLE))
+_ENTRIES = {f"entry{number}": special for number, special in enumerate(_TABLE.values())}
+_ORDINARY = Special("")
+
+
+@cache
+def _compiled() -> re.Pattern[str]:
+    return re.compile(_PATTERN)
+
+
+def special(name: str) -> Special:
+    match = _compiled().fullmatch(name)
+    return _ENTRIES[match.lastgroup or ""] if match else _ORDINARY

@@ -1,0 +1,39 @@
+"""The x86-64 side of the Target seam."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from pyexegesis.isa import Opcode
+from pyexegesis.targets.base import Unsupported, Usage
+from pyexegesis.targets.processor import Processor
+from pyexegesis.targets.x86_64.assembly import op
+from pyexegesis.targets.x86_64.exceptions import special
+from pyexegesis.targets.x86_64.harness import Harness
+from pyexegesis.targets.x86_64.helpers import Dialect, Helpers
+from pyexegesis.targets.x86_64.usage import usages
+
+# The vendors' dispatch widths, for the cores that run two threads.
+_NOP_WIDTHS = {
+    4: "sandybridge ivybridge haswell broadwell skylake skylake-avx512 cascadelake cooperlake cannonlake",
+    5: "icelake-client icelake-server tigerlake rocketlake znver1 znver2",
+    6: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3 znver4",
+    8: "znver5",
+}
+
+
+class Target:
+    counter = "R15"
+
+    def __init__(self, processor: Processor) -> None:
+        self.harness = Harness(processor.features)
+        # Never an immediate: Golden Cove folds chains of those in the renamer.
+        self.one_cycle_chain = op("ADD64rr", "RAX", "RAX", "RBX")
+        self.check_chain = op("IMUL32rr", "EAX", "EAX", "EBX")
+        self.nop = op("NOOP")
+        widths = [width for width, names in _NOP_WIDTHS.items() if processor.name in names.split()]
+        self.nop_width = widths[0] if widths else None
+        self.helpers = cache(lambda dialect: Helpers(processor, Dialect.parse(dialect)))
+
+    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+        exception = special(opcode.name)
+        return Unsupported(exception.reason) if exception.refused else usages(opcode, exception)
