@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 
@@ -15,6 +15,8 @@ from pyexegesis.tablegen.tblgen import dump_json
 MAX_DUMP_BYTES = 3072 * MIB
 _DUMP_VERSION = 1
 _REMEDY = "write it again with `llvm-tblgen --dump-json`"
+_ALL_FIELDS = msgspec.json.Decoder(dict[str, Any])
+_DIGITS = re.compile(r"[0-9]+")
 _T = TypeVar("_T")
 
 
@@ -49,6 +51,11 @@ class Record:
     def label(self) -> str:
         """What to call it in a message: its name, or its class when it has none."""
         return str(self._fields["!superclasses"][-1]) if self.anonymous and self._classes else self.name
+
+    @property
+    def mention(self) -> str:
+        """For a message about another record."""
+        return f"{self.label} at {self.place}" if self.place else self.label
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place or self._owner.path}: {self.label}: {message}")
@@ -148,26 +155,33 @@ class Records:
         return name in self._raw and not name.startswith("!")
 
     def __getitem__(self, name: str) -> Record:
-        record = self._decoded.get(name)
-        if record is None:
-            try:
-                fields = msgspec.json.decode(self._raw[name], type=dict[str, Any])
-                record = self._decoded[name] = Record(name, fields, self)
-            except (KeyError, TypeError, ValueError, RecursionError) as error:
-                raise InputError(f"{self.path}: record {name} is missing or damaged; {_REMEDY}") from error
-        return record
+        return self._decoded.get(name) or self._decode(name, _ALL_FIELDS)
 
     def names(self, class_name: str) -> list[str]:
         """The names of the records derived from a class, in LLVM's order, with nothing decoded."""
         return sorted(self._members.get(class_name, ()), key=numeric_order)
 
-    def of_class(self, class_name: str) -> list[Record]:
-        return [self[name] for name in self.names(class_name)]
+    def of_class(self, class_name: str, keep: Iterable[str] = ()) -> list[Record]:
+        """`keep` names the only fields that will ever be read: an x86 instruction has hundreds."""
+        decoder = _decoder_of(keep) if keep else _ALL_FIELDS
+        return [self._decoded.get(name) or self._decode(name, decoder) for name in self.names(class_name)]
+
+    def _decode(self, name: str, decoder: "msgspec.json.Decoder[Any]") -> Record:
+        try:
+            record = self._decoded[name] = Record(name, decoder.decode(self._raw[name]), self)
+        except (LookupError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"{self.path}: record {name} is missing or damaged; {_REMEDY}") from error
+        return record
+
+
+def _decoder_of(fields: Iterable[str]) -> "msgspec.json.Decoder[Any]":
+    kept = dict.fromkeys(["!anonymous", "!locs", "!superclasses", *fields], Any)
+    return msgspec.json.Decoder(TypedDict("Kept", kept, total=False))  # type: ignore[operator]
 
 
 def numeric_order(name: str) -> str:
-    """A sort key under which digits compare as numbers, which is how LLVM orders records."""
-    return re.sub(r"\d+", lambda digits: digits[0].rjust(12, "0"), name)
+    """A sort key for LLVM's order of records, in which a longer run of digits is the greater."""
+    return _DIGITS.sub(lambda digits: f"{len(digits[0]):03}{digits[0]}", name)
 
 
 def load_records(

@@ -1,0 +1,161 @@
+"""SchedPredicates and MCInstPredicates, compiled to conditions on an instruction's operands."""
+
+import re
+from collections.abc import Collection, Iterable
+from itertools import groupby
+
+from pyexegesis.sched.predicates import (
+    AllOf,
+    AnyOf,
+    ImmediateIn,
+    IsRegister,
+    Not,
+    Opaque,
+    OpcodeIn,
+    OperandCount,
+    Predicate,
+    RegisterIn,
+    Same,
+)
+from pyexegesis.tablegen.cpp_names import CONSTANTS, DECODERS, PACKED_IMMEDIATES
+from pyexegesis.tablegen.records import Record
+
+_LOWEST, _HIGHEST = -(1 << 63), (1 << 63) - 1
+# Kinds of operand that exist only before an instruction is encoded.
+_SYMBOLIC_OPERAND = re.compile(
+    r"MI(\.|->)getOperand\(\d+\)\.is(Global|Symbol|FI|CPI|JTI|MBB|BlockAddress)\(\)"
+)
+
+
+class Compiler:
+    """Compiles for one CPU, and notes in `consulted` the features on which the results depend."""
+
+    def __init__(self, features: Collection[Record]) -> None:
+        self._features = features
+        self._compiled: dict[Record, Predicate] = {}
+        self.consulted: dict[Record, bool] = {}
+
+    def compile(self, record: Record) -> Predicate:
+        if record not in self._compiled:
+            self._compiled[record] = self._condition(record)
+        return self._compiled[record]
+
+    def _condition(self, record: Record) -> Predicate:
+        if record.is_a("MCTrue") or record.is_a("MCFalse"):
+            return record.is_a("MCTrue")
+        if record.is_a("MCSchedPredicate") or record.is_a("MCReturnStatement"):
+            return self.compile(record.record("Pred"))
+        if record.is_a("TIIPredicate"):
+            return self.compile(record.record("Body"))
+        if record.is_a("MCOpcodeSwitchStatement"):
+            return self._switch(record)
+        if record.is_a("CheckNot"):
+            return negation(self.compile(record.record("Pred")))
+        if record.is_a("CheckAll") or record.is_a("AllOfSchedPreds"):
+            return all_of(map(self.compile, record.records("Predicates")))
+        if record.is_a("CheckAny") or record.is_a("AnyOfSchedPreds"):
+            return any_of(map(self.compile, record.records("Predicates")))
+        if record.is_a("NotSchedPred"):
+            return negation(all_of(map(self.compile, record.records("Predicates"))))
+        if record.is_a("FeatureSchedPredicate"):
+            feature = record.record("Feature")
+            return self.consulted.setdefault(feature, feature in self._features)
+        if record.is_a("CheckOpcode"):
+            return _opcode_in(record.records("ValidOpcodes"))
+        if record.is_a("CheckNumOperands"):
+            return OperandCount(record.integer("NumOps"))
+        if record.is_a("CheckSameRegOperand"):
+            return Same(record.integer("FirstIndex"), record.integer("SecondIndex"))
+        if record.is_a("MCOperandPredicate"):
+            return _operand_check(record)
+        return _source_code(record)
+
+    def _switch(self, statement: Record) -> Predicate:
+        cases = statement.records("Cases")
+        arms = [
+            all_of([_opcode_in(case.records("Opcodes")), self.compile(case.record("CaseStmt"))])
+            for case in cases
+        ]
+        unlisted = Not(_opcode_in(opcode for case in cases for opcode in case.records("Opcodes")))
+        return any_of([*arms, all_of([unlisted, self.compile(statement.record("DefaultCase"))])])
+
+
+def all_of(terms: Iterable[Predicate]) -> Predicate:
+    return _combined(AllOf, terms, decisive=False)
+
+
+def any_of(terms: Iterable[Predicate]) -> Predicate:
+    return _combined(AnyOf, terms, decisive=True)
+
+
+def negation(term: Predicate) -> Predicate:
+    return not term if isinstance(term, bool) else Not(term)
+
+
+def _combined(kind: type[AllOf | AnyOf], terms: Iterable[Predicate], decisive: bool) -> Predicate:
+    kept = tuple(term for term in terms if term is not (not decisive))
+    if any(term is decisive for term in kept):
+        return decisive
+    return kind(kept) if len(kept) > 1 else kept[0] if kept else not decisive
+
+
+def _opcode_in(opcodes: Iterable[Record]) -> OpcodeIn:
+    return OpcodeIn(frozenset(opcode.name for opcode in opcodes))
+
+
+def _operand_check(check: Record) -> Predicate:
+    index = check.integer("OpIndex")
+    if check.is_a("CheckIsRegOperand"):
+        return IsRegister(index)
+    if check.is_a("CheckIsVRegOperand"):
+        return False
+    if check.is_a("CheckIsImmOperand"):
+        return ImmediateIn(index, ((_LOWEST, _HIGHEST),))
+    if check.is_a("CheckInvalidRegOperand"):
+        return RegisterIn(index, frozenset([None]))
+    decoder = check.text("FunctionMapper") if check.has("FunctionMapper") else ""
+    if check.is_a("CheckRegOperand") and not decoder:
+        return RegisterIn(index, frozenset([check.record("Reg").name]))
+    if check.is_a("CheckRegOperandSimple") and not decoder:
+        return Not(RegisterIn(index, frozenset([None])))
+    ranges = _accepted_values(check)
+    if ranges is None or (decoder and decoder not in DECODERS):
+        return _opaque(check, decoder or str(check.value("ImmVal") or check.label))
+    return ImmediateIn(index, _before_decoding(decoder, ranges) if decoder else ranges)
+
+
+def _accepted_values(check: Record) -> tuple[tuple[int, int], ...] | None:
+    if check.is_a("CheckImmOperandSimple"):
+        return (_LOWEST, -1), (1, _HIGHEST)
+    if check.is_a("CheckImmOperandLT"):
+        return ((_LOWEST, check.integer("ImmVal") - 1),)
+    if check.is_a("CheckImmOperandGT"):
+        return ((check.integer("ImmVal") + 1, _HIGHEST),)
+    value = check.value("ImmVal")
+    if isinstance(value, str):
+        value = (
+            int(value, 0)
+            if re.fullmatch(r"-?(0|[1-9]\d{0,18}|0x[0-9a-fA-F]+)", value)
+            else CONSTANTS.get(value)
+        )
+    return ((value, value),) if isinstance(value, int) else None
+
+
+def _before_decoding(decoder: str, ranges: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
+    def accepted(packed: int) -> bool:
+        return any(low <= DECODERS[decoder](packed) <= high for low, high in ranges)
+
+    runs = [list(run) for inside, run in groupby(PACKED_IMMEDIATES, accepted) if inside]
+    return tuple((run[0], run[-1]) for run in runs)
+
+
+def _source_code(record: Record) -> Predicate:
+    fields = ("Predicate", "CodeBlock", "MCInstFnName")
+    code = " ".join(next((record.text(name) for name in fields if record.has(name)), record.label).split())
+    if code == "false" or _SYMBOLIC_OPERAND.fullmatch(code):
+        return False
+    return code == "true" or _opaque(record, code)
+
+
+def _opaque(record: Record, code: str) -> Opaque:
+    return Opaque(f"{record.mention} depends on C++ code: {code[:120]}")

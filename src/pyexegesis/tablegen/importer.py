@@ -1,0 +1,161 @@
+"""A target's scheduling models from its TableGen records, with every fault that they have."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+
+from pyexegesis.errors import InputError
+from pyexegesis.files import StrPath
+from pyexegesis.isa import ARCHES, Arch
+from pyexegesis.sched.checks import overlapping_groups
+from pyexegesis.sched.types import Cpu, ModelData, Rule, TargetData
+from pyexegesis.tablegen.classes import NO_ITINERARY, Partition
+from pyexegesis.tablegen.conditions import Compiler
+from pyexegesis.tablegen.idioms import add_idioms
+from pyexegesis.tablegen.instructions import is_generic, read_instructions, read_opcode, read_register_classes
+from pyexegesis.tablegen.itineraries import read_itineraries
+from pyexegesis.tablegen.machine import read_machine
+from pyexegesis.tablegen.operands import WriteTable
+from pyexegesis.tablegen.problems import Problems
+from pyexegesis.tablegen.processors import ModelSource, Processor, read_processors
+from pyexegesis.tablegen.records import Record, Records, load_records
+from pyexegesis.tablegen.scope import Declarations, Scope
+from pyexegesis.tablegen.trees import TreeBuilder
+from pyexegesis.tables import load_isa
+
+_ARCH_OF_TARGET: dict[str, Arch] = {"X86": "x86_64", "AArch64": "aarch64"}
+
+
+def import_tablegen(
+    path: StrPath, include_dirs: Iterable[StrPath] = (), tblgen: StrPath | None = None
+) -> TargetData:
+    """Import a `.td` file or a JSON dump. A model's faults are listed in `problems`, not raised."""
+    return import_records(load_records(path, include_dirs, tblgen))
+
+
+def import_records(records: Records) -> TargetData:
+    try:
+        return _import(records)
+    except RecursionError as error:
+        raise InputError(
+            f"{records.path}: a set or predicate contains itself, or nests too deeply"
+        ) from error
+
+
+def _import(records: Records) -> TargetData:
+    problems = Problems()
+    instructions = read_instructions(records)
+    processors = read_processors(records, problems)
+    if not processors:
+        raise InputError(
+            f"{records.path} defines no Processor; give the target's top file (such as X86.td), "
+            "which includes the instructions, the models and a ProcessorModel for each"
+        )
+    target = _Target(records, instructions, processors.values(), problems)
+    cpus = {name: target.add_cpu(name, processor) for name, processor in processors.items()}
+    name = next(iter(records.names("Target")), "")
+    return TargetData(
+        target=name,
+        arch=_ARCH_OF_TARGET.get(name) or _arch_of(instructions.values()),
+        source=os.path.basename(records.path),
+        cpus=cpus,
+        models=target.models,
+        opcodes={name: read_opcode(record) for name, record in instructions.items()},
+        register_classes=read_register_classes(records),
+        problems=list(problems.found),
+    )
+
+
+def _arch_of(instructions: Iterable[Record]) -> Arch | None:
+    """A target of another name is still x86 or AArch64 if most of its opcodes are theirs."""
+    names = [each.name for each in instructions if not is_generic(each)]
+    return next(
+        (arch for arch in ARCHES if 2 * sum(name in load_isa(arch) for name in names) > len(names)), None
+    )
+
+
+class _Target:
+    """What the models of a target share."""
+
+    def __init__(
+        self,
+        records: Records,
+        instructions: Mapping[str, Record],
+        processors: Collection[Processor],
+        problems: Problems,
+    ) -> None:
+        self._instructions = instructions
+        self._problems = problems
+        used = [each.source.model for each in processors if each.source]
+        self._declarations = Declarations(records, used, problems)
+        instrws = [each for each in records.of_class("InstRW") if each.has("SchedModel")]
+        self._partition = Partition(instructions, instrws, problems)
+        self._writes = WriteTable(
+            records, (w for each in self._partition.classes for w in each.signature.writes)
+        )
+        self._built: dict[ModelSource, list[tuple[dict[Record, bool], str]]] = {}
+        self.models: list[ModelData] = []
+
+    def add_cpu(self, name: str, processor: Processor) -> Cpu:
+        model = processor.source and self._model_for(
+            name, processor.source, processor.features | processor.tuning
+        )
+        return Cpu(
+            model, tuple(sorted(each.text("Name") for each in processor.features)), processor.record.place
+        )
+
+    def _model_for(self, cpu: str, source: ModelSource, features: frozenset[Record]) -> str:
+        """CPUs share a model unless one of its variants tests a feature in which they differ."""
+        versions = self._built.setdefault(source, [])
+        for consulted, name in versions:
+            if all((feature in features) == present for feature, present in consulted.items()):
+                return name
+        name = f"{source.name}.{cpu}" if versions else source.name
+        compiler = Compiler(features)
+        machine, rules = self._build(source, compiler)
+        self.models.append(ModelData(machine._replace(name=name), rules))
+        versions.append((compiler.consulted, name))
+        return name
+
+    def _build(self, source: ModelSource, compiler: Compiler) -> ModelData:
+        scope = Scope(source.name, source.model, self._declarations, self._problems)
+        builder = TreeBuilder(scope, self._partition.classes, self._writes, compiler)
+        itineraries = read_itineraries(source.itineraries)
+        shared = {
+            each: Rule(builder.tree(each), itineraries.get(each.itinerary))
+            for each in self._partition.classes
+        }
+        rules = {name: shared[each] for name, each in self._partition.class_of.items()}
+        add_idioms(rules, scope, compiler)
+        machine = read_machine(scope, builder.resources)
+        machine = machine._replace(has_classes=builder.has_classes, has_itineraries=bool(itineraries))
+        self._problems.found |= dict.fromkeys(overlapping_groups(machine))
+        if machine.resources and not machine.has_classes:
+            scope.report(
+                "missing-writeres", scope.model, f"{scope.name} has resources but no WriteRes; add some"
+            )
+        if machine.complete:
+            self._report_gaps(scope, machine.has_itineraries)
+        return ModelData(machine, rules)
+
+    def _report_gaps(self, scope: Scope, has_itineraries: bool) -> None:
+        unsupported = set(scope.model.records("UnsupportedFeatures"))
+        for name, group in self._partition.class_of.items():
+            if group.signature.writes or scope.model in group.instrws:
+                continue
+            instruction = self._instructions[name]
+            in_itinerary = group.itinerary.name != NO_ITINERARY
+            # LLVM accepts `Sched<[]>` as a placeholder, until anything else gives the instruction a class.
+            placeholder = instruction.has("SchedRW") and not (
+                in_itinerary or group.instrws or group.signature.reads
+            )
+            if not (
+                placeholder
+                or (in_itinerary and has_itineraries)
+                or instruction.flag("hasNoSchedulingInfo")
+                or unsupported.intersection(instruction.records("Predicates"))
+            ):
+                message = (
+                    f"{scope.name} claims to be complete but says nothing of {name}; "
+                    "give it a SchedRW list or an InstRW, or set CompleteModel = 0"
+                )
+                scope.report("incomplete", instruction, message)
