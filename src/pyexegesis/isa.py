@@ -44,6 +44,8 @@ class Operand(NamedTuple):
     values: Sequence[int] = ()  # the immediates that encode, often a range
     type_name: str = ""  # the target's own name for the kind, such as COND_CODE
     overwritten: bool = False  # on a source: it is written too, though LLVM lists no destination for it
+    merges: bool = False  # on a destination: its old value is read, though LLVM ties no source to it
+    step_bytes: int = 1  # on a displacement: the bytes in a step of 1, or 0 if it counts whole vectors
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -56,7 +58,8 @@ class Opcode:
     implicit_reads: tuple[str, ...]
     implicit_writes: tuple[str, ...]
     # Any of: pseudo, load, store, branch, conditional, indirect, call, return, move, side_effects,
-    # variadic, privileged, locked, prefix, not_64_bit, broadcast, merge_masked, zero_masked.
+    # variadic, privileged, locked, prefix, not_64_bit, broadcast, merge_masked, zero_masked,
+    # pre_indexed, post_indexed.
     traits: frozenset[str]
     features: tuple[tuple[str, ...], ...]  # required LLVM features, an AND of ORs
     flags_read: frozenset[str]  # single flags, such as CF; a condition-code operand adds its own

@@ -27,6 +27,10 @@ def example_instruction(
             values.append(values[operand.tied_to])
         elif operand.kind != "register":
             values.append(_plain_immediate(opcode, operand))
+        elif operand.role == "pointer":
+            # A string instruction's source is the pointer that has a segment.
+            following = opcode.operands[len(values) + 1 :]
+            values.append("RSI" if following and following[0].role == "segment" else "RDI")
         elif operand.role in _ABSENT_ROLES and _is_optional(opcode, operand):
             values.append(None)
         else:
@@ -45,8 +49,8 @@ def _is_optional(opcode: Opcode, operand: Operand) -> bool:
 
 def _plain_immediate(opcode: Opcode, operand: Operand) -> int:
     """0 for an offset, shift or extension, which is none; else 2, as 0 and 1 often make an idiom."""
-    is_small_field = len(operand.values) <= 256 and 0 in operand.values[:1]
+    is_small_field = not operand.values[255:] or operand.type_name == "SHIFTED_REGISTER"
     has_input = any(other.kind == "register" and not other.is_def for other in opcode.operands)
-    is_modifier = operand.role is not None or (is_small_field and has_input)
+    is_modifier = operand.role is not None or (is_small_field and has_input and 0 in operand.values[:1])
     preferred = (0, 1) if is_modifier else (2, 0)
     return next((value for value in preferred if value in operand.values), (operand.values or preferred)[0])

@@ -102,6 +102,14 @@ Verb opcodes("opcodes", [](Machine &machine, Words, raw_ostream &out) {
   stream.arrayEnd();
 });
 
+// print-alias INSTRUCTION -> its text as a disassembly shows it, such as cmp for a subs whose result is dropped.
+Verb printAlias("print-alias", [](Machine &machine, Words words, raw_ostream &out) {
+  static auto printer = makePrinter(machine);
+  static auto subtarget = machine.makeSubtarget("", machine.triple.isAArch64() ? "+all" : "");
+  MCInst instruction = machine.parseInstruction(words);
+  printer->printInst(&instruction, 0, "", *subtarget, out);
+});
+
 Verb registers("registers", [](Machine &machine, Words, raw_ostream &out) {
   const MCRegisterInfo &info = *machine.registers;
   auto printer = makePrinter(machine);

@@ -39,7 +39,7 @@ def add_immediate_values(isa: Description, exporter: Exporter) -> None:
 
 def _fields(isa: Description, exporter: Exporter) -> list[_Field]:
     opcodes = [opcode for opcode in isa.real_opcodes() if immediate_indexes(opcode)]
-    examples = [example_instruction(opcode, isa.registers, isa.register_classes) for opcode in opcodes]
+    examples = [example_instruction(opcode, isa.register_classes, isa.registers) for opcode in opcodes]
     answers = round_trip(exporter, [_with_immediates(example, repeat(0)) for example in examples])
     fields = []
     for example, (name, immediates) in zip(examples, answers, strict=True):

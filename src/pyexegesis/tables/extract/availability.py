@@ -4,9 +4,9 @@ import random
 from collections.abc import Collection, Iterable, Sequence
 
 from pyexegesis.tables.exporter import Exporter
+from pyexegesis.tables.extract.description import Requirement
 
 ARCHIVES = ("libLLVMExegesisAArch64.a", "libLLVMExegesisX86.a")
-Requirement = tuple[tuple[str, ...], ...]
 _SAMPLES = 300
 
 

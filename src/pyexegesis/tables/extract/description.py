@@ -7,6 +7,7 @@ from typing import Any
 from pyexegesis.isa import Cpu, Feature, Opcode, Operand, Register
 from pyexegesis.tables.exporter import Exporter
 
+Requirement = tuple[tuple[str, ...], ...]  # features, as an AND of ORs
 # MCOI::OperandType. A target numbers its own types from FIRST_TARGET_TYPE.
 UNKNOWN_TYPE, REGISTER_TYPE, MEMORY_TYPE, PCREL_TYPE, FIRST_TARGET_TYPE = 0, 2, 3, 4, 13
 

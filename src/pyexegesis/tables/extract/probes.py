@@ -12,6 +12,10 @@ def encode(exporter: Exporter, instructions: Iterable[Instruction]) -> list[byte
     return [b"" if answer.startswith("!") else bytes.fromhex(answer) for answer in answers]
 
 
+def print_text(exporter: Exporter, instructions: Iterable[Instruction]) -> list[str]:
+    return exporter.ask(f"print {instruction}" for instruction in instructions)
+
+
 def round_trip(exporter: Exporter, instructions: Iterable[Instruction | str]) -> list[tuple[str, list[int]]]:
     """The opcode and immediates that each one's bytes disassemble to. The opcode is empty on a failure."""
     codes = exporter.ask(f"encode {instruction}" for instruction in instructions)

@@ -1,22 +1,28 @@
 """The steps that make a target's tables."""
 
+from typing import Any
+
 from pyexegesis.files import StrPath
 from pyexegesis.isa import Arch
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.extract import aarch64, x86_descriptors
-from pyexegesis.tables.extract.aarch64_immediates import add_immediate_values
 from pyexegesis.tables.extract.availability import ARCHIVES
 from pyexegesis.tables.extract.description import Description, read_description
 from pyexegesis.tables.extract.store import to_entries
+from pyexegesis.tables.extract.x86_features import add_own_features
 from pyexegesis.tables.instruction_set import KIND, VERSION, InstructionSet
 from pyexegesis.tables.pack import pack
 
 
 def export_isa(exporter: Exporter) -> InstructionSet:
     """What the descriptors of any target of any LLVM give, without probing. Needs the exporter's part `isa`."""
+    return InstructionSet(export_entries(exporter))
+
+
+def export_entries(exporter: Exporter) -> dict[str, Any]:
     isa = _describe(exporter)
     isa.mark_tuning_features()
-    return InstructionSet(to_entries(isa))
+    return to_entries(isa)
 
 
 def generate_tables(arch: Arch, llvm_config: StrPath) -> dict[str, bytes]:
@@ -24,9 +30,10 @@ def generate_tables(arch: Arch, llvm_config: StrPath) -> dict[str, bytes]:
     with Exporter(arch, ["isa", "codec", "availability"], llvm_config, ARCHIVES) as exporter:
         isa = _describe(exporter)
         if arch == "x86_64":
-            pass
+            from pyexegesis.tables.extract import x86  # only here is iced-x86 needed
+
+            x86.add_probed_facts(isa, exporter)
         else:
-            add_immediate_values(isa, exporter)
             aarch64.add_probed_facts(isa, exporter)
     isa.mark_tuning_features()
     return {f"isa-{arch}": pack(KIND, VERSION, to_entries(isa))}
@@ -36,6 +43,7 @@ def _describe(exporter: Exporter) -> Description:
     isa = read_description(exporter)
     if isa.arch.startswith("x86_64"):
         x86_descriptors.add_descriptor_facts(isa)
+        add_own_features(isa)
     elif isa.arch.startswith("aarch64"):
         aarch64.add_descriptor_facts(isa)
     return isa
