@@ -7,6 +7,7 @@
 #include "llvm/MC/MCDisassembler/MCDisassembler.h"
 #include "llvm/MC/MCFixup.h"
 #include "llvm/MC/MCInstPrinter.h"
+#include "llvm/Support/JSON.h"
 
 using namespace llvm;
 
@@ -68,13 +69,29 @@ Verb disassemble("disassemble", [](Machine &machine, Words words, raw_ostream &o
   machine.printInstruction(instruction, out);
 });
 
-// print INSTRUCTION -> its assembly text. Aliases are off, since they leave operands out.
+// AArch64's printer prefers aliases, which leave operands out, and only some of them can be turned off.
+// Its header is not installed, so this declares the one virtual function that prints without any.
+struct AArch64Printer : MCInstPrinter {
+  virtual void printInstruction(const MCInst *, uint64_t address, const MCSubtargetInfo &, raw_ostream &) = 0;
+};
+
+// print INSTRUCTION -> its assembly text.
 Verb print("print", [](Machine &machine, Words words, raw_ostream &out) {
   static MCInstPrinter *printer = machine.target->createMCInstPrinter(
       machine.triple, 0, *machine.asmInfo, *machine.instructions, *machine.registers);
-  printer->applyTargetSpecificCLOption("no-aliases");
   MCInst instruction = parseWhole(machine, words);
-  printer->printInst(&instruction, 0, "", everyFeature(machine), out);
+  if (machine.triple.isAArch64())
+    static_cast<AArch64Printer *>(printer)->printInstruction(&instruction, 0, everyFeature(machine), out);
+  else
+    printer->printInst(&instruction, 0, "", everyFeature(machine), out);
+});
+
+// register-numbers -> a JSON object with the number that encodes each register.
+Verb numbers("register-numbers", [](Machine &machine, Words, raw_ostream &out) {
+  json::Object all;
+  for (unsigned number = 1; number < machine.registers->getNumRegs(); ++number)
+    all[machine.registers->getName(number)] = machine.registers->getEncodingValue(number);
+  out << json::Value(std::move(all));
 });
 
 } // namespace

@@ -1,0 +1,104 @@
+"""Bytes to instructions, through the same fields that encode them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from pyexegesis import tables
+from pyexegesis.codec.fields import AddressField
+from pyexegesis.codec.framing import Window
+from pyexegesis.codec.memo import Memo
+from pyexegesis.codec.store import Store, bucket_key
+from pyexegesis.isa import Arch, Instruction, Opcode, OperandValue
+
+
+class Decoded(NamedTuple):
+    instruction: Instruction
+    size: int  # in bytes, prefixes included
+    # Those that neither the opcode nor its operands account for: lock, rep, repne, data16, addr32,
+    # notrack, or a segment such as cs.
+    prefixes: tuple[str, ...] = ()
+
+
+class _Reader(NamedTuple):
+    """How to take one opcode's operands out of a word."""
+
+    opcode: Opcode
+    size: int
+    fields: list[tuple[int, Mapping[int, OperandValue]]]  # for each operand outside the address
+    read_address: Callable[..., Any] | None
+    address_place: slice  # where the address goes among those operands
+    spare_prefixes: int
+
+
+class _Pattern(NamedTuple):
+    head_mask: int  # without the bits that follow an address, whose place depends on it
+    head_bits: int
+    mask: int
+    bits: int
+    name: str
+
+
+class Decoder:
+    def __init__(self, arch: Arch, store: Store) -> None:
+        self._arch, self._store, self._framing = arch, store, store.framing
+        self._candidates = Memo(self._select)
+        self._readers = Memo(self._reader)
+
+    def decode(self, data: Window, offset: int = 0) -> Decoded | None:
+        """The instruction at `offset` as LLVM's disassembler names it, or None if invalid or cut short."""
+        framing = self._framing
+        window = data[offset : offset + framing.max_bytes]
+        if not window:
+            return None
+        head, start = framing.read(window)
+        for head_mask, head_bits, mask, bits, name in self._candidates[head & framing.selector_mask]:
+            if head & head_mask != head_bits:
+                continue
+            opcode, size, fields, read_address, address_place, spare_prefixes = self._readers[name]
+            word, size = head, start + size
+            if read_address:
+                if (found := read_address(head, window, start)) is None:
+                    continue
+                address, word, address_size = found
+                size += address_size
+            if word & mask != bits or size > len(window):
+                continue
+            try:
+                operands = [values[word & field_mask] for field_mask, values in fields]
+            except KeyError:
+                continue
+            if read_address:
+                operands[address_place] = address
+            prefixes = framing.prefix_names(word & spare_prefixes, opcode) if word & spare_prefixes else ()
+            return Decoded(Instruction(opcode, tuple(operands)), size, prefixes)
+        return None
+
+    def _select(self, selector: int) -> list[_Pattern]:
+        framing = self._framing
+        return [
+            _Pattern(mask & framing.head_mask, bits & framing.head_mask, mask, bits, name)
+            for name, mask, bits in self._store.patterns.get(bucket_key(selector & framing.bucket_mask), ())
+            if not (selector ^ bits) & mask & framing.selector_mask
+        ]
+
+    def _reader(self, name: str) -> _Reader:
+        fixed, number, _, _ = self._store.opcodes[name]
+        layout = self._store.layouts[number]
+        fields, read_address, address_place, used = {}, None, slice(0), fixed
+        for place, field in layout.fields:
+            used |= field.mask
+            if isinstance(field, AddressField):
+                assert isinstance(place, slice)
+                read_address, address_place = field.read, slice(place.start, place.start)
+            else:
+                assert isinstance(place, int)
+                fields[place] = (field.mask, field.values)
+        fields |= {source: fields[destination] for source, destination in layout.ties}
+        return _Reader(
+            tables.load_isa(self._arch).opcode(name),
+            layout.size,
+            [fields[place] for place in sorted(fields)],
+            read_address,
+            address_place,
+            self._framing.prefix_mask & ~used,
+        )

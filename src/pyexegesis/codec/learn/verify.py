@@ -1,0 +1,86 @@
+"""Comparing a codec with LLVM on random instructions."""
+
+from collections.abc import Iterable, Iterator
+from random import Random
+from typing import NamedTuple
+
+from pyexegesis.codec.codec import Codec, EncodingError
+from pyexegesis.codec.learn.assembler import Assembler
+from pyexegesis.codec.learn.probing import Probing, disassemble, encode, print_text, run_probings
+from pyexegesis.codec.learn.target import LearningTarget
+from pyexegesis.isa import Instruction
+from pyexegesis.tables.exporter import Exporter
+
+
+class Answer(NamedTuple):
+    """What LLVM makes of an instruction."""
+
+    instruction: Instruction
+    code: bytes  # empty if the emitter refuses
+    disassembled: str  # empty if the disassembler refuses
+    text: str
+
+
+def random_answers(target: LearningTarget, exporter: Exporter, per_opcode: int, seed: int) -> list[Answer]:
+    random = Random(seed)
+    groups = (
+        [target.random_instruction(opcode, random) for _ in range(per_opcode)] for opcode in target.opcodes()
+    )
+    return [answer for answers in run_probings(exporter, map(ask_llvm, groups)) for answer in answers]
+
+
+def ask_llvm(instructions: list[Instruction]) -> Probing[list[Answer]]:
+    codes = yield from encode(instructions)
+    disassembled = yield from disassemble(codes)
+    texts = yield from print_text(instructions)
+    return list(map(Answer, instructions, codes, disassembled, texts))
+
+
+def encoding_mismatches(codec: Codec, target: LearningTarget, answers: Iterable[Answer]) -> Iterator[str]:
+    """The codec may refuse only operands that do not survive LLVM's own emitter and disassembler."""
+    for instruction, code, disassembled, _ in answers:
+        try:
+            ours = codec.encode(instruction)
+        except EncodingError as error:
+            survives = disassembled and disassembled.split()[1:] == str(instruction).split()[1:]
+            if survives and not target.is_illegal(code):
+                yield f"{error}; LLVM gives {code.hex()}"
+        else:
+            if ours != code:
+                yield f"{instruction} encodes as {ours.hex()}; LLVM gives {code.hex()}"
+
+
+def decoding_mismatches(codec: Codec, target: LearningTarget, answers: Iterable[Answer]) -> Iterator[str]:
+    """LLVM calls a lone prefix an instruction; the codec does not."""
+    for _, code, disassembled, _ in valid_answers(codec, answers):
+        if disassembled and "prefix" not in target.isa.opcode(disassembled.split()[0]).traits:
+            decoded = codec.decode(code)
+            if not decoded or (str(decoded.instruction), decoded.size) != (disassembled, len(code)):
+                yield f"{code.hex()} decodes as {decoded and decoded.instruction}; LLVM gives {disassembled}"
+
+
+def text_mismatches(codec: Codec, assembler: Assembler, answers: Iterable[Answer]) -> Iterator[str]:
+    """Text that is not LLVM's must assemble to the right bytes, or else fare just as LLVM's does."""
+    texts = ((answer, codec.text(answer.instruction)) for answer in valid_answers(codec, answers))
+    differing = [(answer, text) for answer, text in texts if text != answer.text]
+    ours = assembler.assemble([text for _, text in differing])
+    wrong = [
+        (answer, text, code)
+        for (answer, text), code in zip(differing, ours, strict=True)
+        if code != answer.code
+    ]
+    for (answer, text, code), theirs in zip(
+        wrong, assembler.assemble([item[0].text for item in wrong]), strict=True
+    ):
+        is_branch = any(operand.kind == "pcrel" for operand in answer.instruction.opcode.operands)
+        if code != theirs and not (is_branch and code):
+            yield f"{answer.instruction} prints as {text!r}; LLVM gives {answer.text!r}"
+
+
+def valid_answers(codec: Codec, answers: Iterable[Answer]) -> Iterator[Answer]:
+    for answer in answers:
+        try:
+            codec.encode(answer.instruction)
+        except EncodingError:
+            continue
+        yield answer
