@@ -86,17 +86,28 @@ class EncodingLearner:
             values = _bit_values(domain.values) if domain.is_number else domain.values
             self._sweeps[key] = yield from self._changes(plain, part, values)
         changes = self._sweeps[key]
-        if not domain.is_number:
-            return self._tables[domain, changes, plain.word & reduce(or_, filter(None, changes), 0)]
-        accepted = self._target.accepted(domain.values)
-        signed = domain.values[0] < 0 < domain.values[-1] and (yield from self._reads_signed(plain, part))
+        if domain.is_number:
+            return (yield from self._number(plain, part, changes))
+        if domain.kind == "register" and not any(changes):
+            # Any register will do, so only the disassembler can say which is meant.
+            meant = yield from self._read_back(plain, part, domain.values[0])
+            names = tuple(sorted(domain.values, key=lambda name: name != meant))
+            return ("table", names, (0,) * len(names))
+        return self._tables[domain, changes, plain.word & reduce(or_, filter(None, changes), 0)]
+
+    def _number(self, plain: _Plain, part: Part, changes: Changes) -> Probing[Stored]:
+        values = part.domain.values
+        accepted = self._target.accepted(values)
+        # The disassembler extends the sign of most immediates, but not that of a shift count, say.
+        signed = values[0] < 0 < values[-1] and (yield from self._read_back(plain, part, -1)) in ("i_0x-1", None)
         return ("number", _runs(plain.instruction, changes), accepted[0], accepted[-1], signed)
 
-    def _reads_signed(self, plain: _Plain, part: Part) -> Probing[bool]:
-        """The disassembler extends the sign of most immediates, but not of a shift count, say."""
-        [text] = yield from disassemble((yield from encode(varied(plain.instruction, part, [-1]))))
+    def _read_back(self, plain: _Plain, part: Part, value: Any) -> Probing[str | None]:
+        """The disassembler's spelling of a value, unless it names another opcode."""
+        [text] = yield from disassemble((yield from encode(varied(plain.instruction, part, [value]))))
         name, *operands = text.split() or [""]
-        return name != plain.instruction.opcode.name or operands[part.place] == "i_0x-1"
+        assert isinstance(part.place, int)
+        return operands[part.place] if name == plain.instruction.opcode.name else None
 
     def _table(self, domain: Domain, changes: Changes, plain_bits: int) -> Stored:
         target = self._target
@@ -108,7 +119,7 @@ class EncodingLearner:
             bits = change ^ plain_bits | target.mark(value)
             # The emitter cuts short the number of a register that the encoding cannot reach.
             owner = owners.setdefault(bits, value)
-            if not any(changes) or target.numbers.get(owner) == target.numbers.get(value):
+            if target.numbers.get(owner) == target.numbers.get(value):
                 table[value] = bits
         return ("table", tuple(table), tuple(table.values()))
 

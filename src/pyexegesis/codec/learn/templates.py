@@ -42,7 +42,7 @@ class TemplateLearner:
         )
 
     def learn(self, opcode: Opcode, code: bytes) -> Probing[Template]:
-        plain = self._target.plain_instruction(opcode)
+        plain = self._target.instruction(opcode, [_extremes(part)[0] for part in self._target.parts[opcode]])
         [text] = yield from print_text([plain])
         tokens = _tokens(text)
         parts = yield from self._independent_parts(plain, tokens)
@@ -80,7 +80,7 @@ class TemplateLearner:
         """Whether changing both gives something other than the two changes side by side."""
         if not first.domain.kind == second.domain.kind == "immediate" or isinstance(first.place, slice):
             return False
-        changes = [(part, part.domain.samples[-1]) for part in (first, second)]
+        changes = [(part, _extremes(part)[1]) for part in (first, second)]
         trials = [with_values(plain, chosen) for chosen in (changes[:1], changes[1:], changes)]
         *alone, together = yield from print_text(trials)
         edits = sorted(edit for text in alone for edit in _spans([tokens, _tokens(text)]).items())
@@ -97,7 +97,7 @@ class TemplateLearner:
             sought = _tokens(self._target.framing.address_text(domain.values[0]))
             starts = [start for start in range(len(tokens)) if tokens[start : start + len(sought)] == sought]
             return [_Slot(start, start + len(sought), part, ("address",)) for start in starts]
-        spans = yield from _probe_spans(plain, tokens, part, domain.samples[1:], with_plain=True)
+        spans = yield from _probe_spans(plain, tokens, part, domain.samples)
         if domain.is_number and len(spans) == 1:
             [(span, texts)] = spans.items()
             if number := _fit_number(domain.samples, texts):
@@ -106,7 +106,7 @@ class TemplateLearner:
         tables = self._tables.get(key)
         if tables is None:
             values = tuple(self._target.accepted(domain.values) if domain.is_number else domain.values)
-            sampled, spans = spans, (yield from _probe_spans(plain, tokens, part, values, with_plain=False))
+            sampled, spans = spans, (yield from _probe_spans(plain, tokens, part, values))
             tables = [("table", values, texts) for texts in spans.values()]
             if list(sampled) == list(spans):
                 self._tables[key] = tables
@@ -124,12 +124,22 @@ class TemplateLearner:
         return slot._replace(start=slot.start - (tokens[slot.start - 1] == "#"), spelling=spelling)
 
 
+def _extremes(part: Part) -> tuple[Any, Any]:
+    """The value to hold a part at while others vary, and one far from it.
+
+    The first choice of a modifier is avoided: beside SP, AArch64's printer leaves `uxtx` out.
+    """
+    domain = part.domain
+    first, last = domain.samples[0], domain.samples[-1]
+    return (last, first) if domain.kind == "immediate" and not domain.is_number else (first, last)
+
+
 def _probe_spans(
-    plain: Instruction, tokens: list[str], part: Part, values: Sequence[Any], with_plain: bool
+    plain: Instruction, tokens: list[str], part: Part, values: Sequence[Any]
 ) -> Probing[Spans]:
     texts = yield from print_text(varied(plain, part, values))
     spans = _spans([tokens, *map(_tokens, texts)])
-    return spans if with_plain else {span: texts[1:] for span, texts in spans.items()}
+    return {span: texts[1:] for span, texts in spans.items()}
 
 
 def _spans(texts: list[list[str]]) -> Spans:

@@ -51,12 +51,26 @@ def encoding_mismatches(codec: Codec, target: LearningTarget, answers: Iterable[
 
 
 def decoding_mismatches(codec: Codec, target: LearningTarget, answers: Iterable[Answer]) -> Iterator[str]:
-    """LLVM calls a lone prefix an instruction; the codec does not."""
-    for _, code, disassembled, _ in valid_answers(codec, answers):
-        if disassembled and "prefix" not in target.isa.opcode(disassembled.split()[0]).traits:
-            decoded = codec.decode(code)
-            if not decoded or (str(decoded.instruction), decoded.size) != (disassembled, len(code)):
-                yield f"{code.hex()} decodes as {decoded and decoded.instruction}; LLVM gives {disassembled}"
+    for answer in valid_answers(codec, answers):
+        if not decodes_alike(codec, target, answer.code, answer.disassembled):
+            yield f"{answer.code.hex()} decodes as {codec.decode(answer.code)}; LLVM gives {answer.disassembled}"
+
+
+def decodes_alike(codec: Codec, target: LearningTarget, code: bytes, disassembled: str) -> bool:
+    """Whether the codec agrees with what the disassembler made of `code`, if anything.
+
+    Two habits of LLVM are not copied: it calls a lone x86 prefix an instruction, and it names Q registers
+    for the D operands of AArch64's vector immediates.
+    """
+    if not disassembled:
+        return True
+    theirs = target.isa.opcode(disassembled.partition(" ")[0])
+    decoded = codec.decode(code)
+    if decoded is None or "prefix" in theirs.traits:
+        return "prefix" in theirs.traits
+    if theirs.operands and theirs.operands[0].register_class == "FPR64" and disassembled.split()[1][0] == "Q":
+        disassembled = disassembled.replace(" Q", " D")
+    return (str(decoded.instruction), decoded.size) == (disassembled, len(code))
 
 
 def text_mismatches(codec: Codec, assembler: Assembler, answers: Iterable[Answer]) -> Iterator[str]:
