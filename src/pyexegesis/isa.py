@@ -71,6 +71,7 @@ class Opcode:
     # Registers that the instruction uses, though LLVM lists them neither as operands nor as implicit.
     hidden_reads: tuple[str, ...] = ()
     hidden_writes: tuple[str, ...] = ()
+    flags_undefined: frozenset[str] = frozenset()  # those of flags_written that get no defined value
     x87_pushes: int = 0  # how much deeper it leaves the x87 stack; negative for pops
 
     def __repr__(self) -> str:

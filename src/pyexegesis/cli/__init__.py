@@ -54,6 +54,19 @@ class _Commands(click.Group):
             sys.exit(INTERRUPTED)
 
 
+def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        from pyexegesis.tables import load_isa
+
+        click.echo(f"pyexegesis {version('pyexegesis')}, tables from LLVM {load_isa('x86_64').llvm_version}")
+        ctx.exit()
+
+
 @click.group("pyexegesis", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--version", is_flag=True, expose_value=False, callback=_print_version, help="Show the version and exit."
+)
 def main() -> None:
     """Measure what machine instructions cost, and check LLVM's scheduling models against it."""

@@ -40,6 +40,21 @@ def _compress(value: object) -> bytes:
     return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 9)
 
 
+def _split(data: bytes) -> tuple[memoryview, memoryview]:
+    """The compressed index, and the entries."""
+    start = len(MAGIC) + _SIZE_BYTES
+    end = start + int.from_bytes(data[len(MAGIC) : start], "little")
+    return memoryview(data)[start:end], memoryview(data)[end:]
+
+
+def unpacked(data: bytes) -> dict[str, object]:
+    """A sound file's content without its compression, for comparing two files."""
+    compressed_index, body = _split(data)
+    index = json.loads(zlib.decompress(compressed_index))
+    entries = {name: zlib.decompress(body[start:end]) for name, (start, end) in index["entries"].items()}
+    return {**index, "entries": entries}
+
+
 class Pack(Mapping[str, Any]):
     """The entries of a file. Each look-up decodes afresh, so keep what you need again."""
 
@@ -47,10 +62,8 @@ class Pack(Mapping[str, Any]):
         self._origin = origin
         if not data.startswith(MAGIC):
             raise InputError(f"{origin}: not a pyexegesis {kind} file, or one from another release")
-        start = len(MAGIC) + _SIZE_BYTES
-        end = start + int.from_bytes(data[len(MAGIC) : start], "little")
-        self._body = memoryview(data)[end:]
-        match self._decode(data[start:end]):
+        index, self._body = _split(data)
+        match self._decode(index):
             case {"kind": found_kind, "version": found_version, "entries": dict(spans)}:
                 self._spans: dict[str, object] = spans
             case _:

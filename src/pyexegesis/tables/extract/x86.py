@@ -6,11 +6,12 @@ from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.extract.availability import Availability
-from pyexegesis.tables.extract.description import Description, mnemonic_of
-from pyexegesis.tables.extract.probes import encode, immediate_indexes, print_text, round_trip, with_operand
+from pyexegesis.tables.extract.description import Description
+from pyexegesis.tables.extract.probes import encode, immediate_indexes, round_trip, with_operand
 from pyexegesis.tables.extract.x86_descriptors import APX_MAP, TargetFlags
 from pyexegesis.tables.extract.x86_features import features_from_name
 from pyexegesis.tables.extract.x86_iced import with_iced_facts
+from pyexegesis.tables.extract.x86_spellings import add_spellings
 
 # Instructions use these without naming them, or treat them specially.
 _SPECIAL_ROOTS = frozenset(
@@ -39,7 +40,7 @@ def add_probed_facts(isa: Description, exporter: Exporter) -> None:
             isa.update(opcode, traits=opcode.traits | {"not_64_bit"}, features=_LEGACY_MODES)
     _add_iced_facts(isa, exporter)
     _add_unsigned_immediates(isa, exporter)
-    _add_printed_spellings(isa, exporter)
+    add_spellings(isa, exporter)
     unknown = {name for opcode in isa.opcodes.values() for names in opcode.features for name in names}
     if unknown := unknown - isa.features.keys():
         raise RuntimeError(f"features that are neither LLVM's nor ours: {sorted(unknown)}")
@@ -52,7 +53,13 @@ def _probes(isa: Description, opcodes: list[Opcode]) -> list[Instruction]:
         for name, members in isa.register_classes.items()
     }
     classes["GR8_NOREX"] = ["BL", "BH"]
-    return [example_instruction(opcode, classes, isa.registers) for opcode in opcodes]
+    probes = [example_instruction(opcode, classes, isa.registers) for opcode in opcodes]
+    return [_with_first_condition(probe) for probe in probes]
+
+
+def _with_first_condition(instruction: Instruction) -> Instruction:
+    types = [operand.type_name for operand in instruction.opcode.operands]
+    return with_operand(instruction, types.index("COND_CODE"), 0) if "COND_CODE" in types else instruction
 
 
 def _plain_immediates(opcode: Opcode) -> list[int]:
@@ -119,6 +126,7 @@ def _inherit(isa: Description, opcode: Opcode, twin: Opcode) -> Opcode:
         features=twin.features,
         flags_read=twin.flags_read,
         flags_written=frozenset() if "_NF" in opcode.name else twin.flags_written,
+        flags_undefined=frozenset() if "_NF" in opcode.name else twin.flags_undefined,
         memory_bytes=twin.memory_bytes,
         element_type=twin.element_type,
         hidden_reads=twin.hidden_reads,
@@ -145,26 +153,3 @@ def _add_unsigned_immediates(isa: Description, exporter: Exporter) -> None:
             if index in _plain_immediates(opcode) and value == 2 * operands[index].values[-1] + 1:
                 operands[index] = operands[index]._replace(values=range(value + 1))
         isa.update(opcode, operands=tuple(operands))
-
-
-def _add_printed_spellings(isa: Description, exporter: Exporter) -> None:
-    """A condition or a comparison's predicate becomes part of the mnemonic: jne, cmovnel, vcmpltps."""
-    opcodes = [
-        opcode
-        for opcode in isa.real_opcodes()
-        if re.match(r"(V?CMP[BPS]|VPC(MP|OM)U?[BWDQ])\w*[rm]b?i", opcode.name)
-        or "COND_CODE" in _type_names(opcode)
-    ]
-    for probe in _probes(isa, opcodes):
-        opcode = probe.opcode
-        last = immediate_indexes(opcode)[-1]
-        count = 16 if "COND_CODE" in _type_names(opcode) else 32
-        printed = print_text(exporter, (with_operand(probe, last, value) for value in range(count)))
-        mnemonics = {mnemonic_of(text) for text in printed}
-        if re.match("C(F?C?MOV|CMP|TEST)", opcode.name):
-            mnemonics |= {mnemonic[:-1] for mnemonic in mnemonics}  # Intel's syntax has no size suffix
-        isa.spellings[opcode.name] |= mnemonics
-
-
-def _type_names(opcode: Opcode) -> set[str]:
-    return {operand.type_name for operand in opcode.operands}

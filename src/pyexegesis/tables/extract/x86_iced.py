@@ -55,6 +55,7 @@ def with_iced_facts(
         features=requirement_of([_FEATURES[feature] for feature in decoded.cpuid_features()], mnemonic),
         flags_read=flags_read,
         flags_written=_flags(decoded.rflags_modified),
+        flags_undefined=_flags(decoded.rflags_undefined),
         memory_bytes=iced.MemorySizeExt.size(size),
         element_type=_element_type(size),
         x87_pushes=-decoded.fpu_stack_increment_info().increment,
