@@ -8,6 +8,8 @@ from pyexegesis.generate.registers import Unbuildable
 from pyexegesis.targets import layout
 from pyexegesis.targets.base import FLAGS, MEMORY, Slot, Usage
 
+_ADDRESSES = 8
+
 
 class Chain(NamedTuple):
     source: Slot
@@ -76,19 +78,26 @@ def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: i
 
 def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:
     placement = draft.place(slots)
-    draft.add_copy(placement)
-    delay_output = output.file not in (FLAGS, MEMORY)
-    links = _delay(draft, output, placement, delays if delay_output else 0)
-    links += close_chain(draft, output, source, placement)
-    links += _delay(draft, source, placement, 0 if delay_output else delays)
+    others = [slot for slot in slots if slot is not source and is_carried(slot)]
+    # After a store that cut the chain through memory, the core would guess the load's value without
+    # waiting for its address. So the copies take turns at several addresses instead.
+    takes_turns = any(slot.file == MEMORY and slot is not output for slot in others) and draft.usage.displacement
+    if takes_turns:
+        others = [slot for slot in others if slot.file != MEMORY]
     if source.file == FLAGS:
         # The helper that writes this flag writes them all, and cutting one would cut the chain.
-        cut = [slot for slot in slots if slot.file != FLAGS and is_carried(slot)]
-    else:
+        others = [slot for slot in others if slot.file != FLAGS]
+    elif source is not output or source.pinned:
         # Helpers may write flags, which would lead the chain in through a flag that is only read.
-        tainted = [slot for slot in slots if slot.file == FLAGS and slot.source and links]
-        cut = [slot for slot in slots if slot is not source and (is_carried(slot) or slot in tainted)]
-    draft.cut(cut, placement)
+        others += [slot for slot in slots if slot.file == FLAGS and slot.source]
+    delay_output = output.file not in (FLAGS, MEMORY)
+    links: list[Link] = []
+    for number in range(_ADDRESSES if takes_turns else 1):
+        draft.add_copy(placement, number)
+        links = _delay(draft, output, placement, delays if delay_output else 0)
+        links += close_chain(draft, output, source, placement)
+        links += _delay(draft, source, placement, 0 if delay_output else delays)
+        draft.cut(others, placement)
     if source.file == FLAGS and output.file != FLAGS:
         # The loop's own counting writes the flags, so a pass must end where a register holds the chain.
         draft.steps.append(draft.steps.pop(0))

@@ -50,7 +50,7 @@ class Draft:
         self.helpers = workshop.target.helpers(usage.dialect)
         self.steps: list[Line | Operands] = []
         self._values = dict(usage.state)
-        self._keepers: dict[tuple[str, int], str] = {}
+        self._spares: dict[tuple[str, str, int], str] = {}
         fixed = [
             slot.choices[0] for slot in usage.slots if is_fixed(slot) and slot.file not in (FLAGS, MEMORY)
         ]
@@ -78,18 +78,18 @@ class Draft:
             placement[slot] if slot.file in (FLAGS, MEMORY) else self.workshop.order.roots(placement[slot])[0]
         )
 
-    def spare(self, file: str, value: int = 0) -> str:
+    def spare(self, file: str, purpose: str, value: int = 0) -> str:
+        """A register for the helpers: the same one whenever the purpose and first value are."""
         if file == FLAGS:
             return self.helpers.registers(FLAGS)[0]
-        register = self.allocation.take(self.helpers.registers(file))
-        self.set(file, register, value)
-        return register
+        if (file, purpose, value) not in self._spares:
+            register = self._spares[file, purpose, value] = self.allocation.take(self.helpers.registers(file))
+            self.set(file, register, value)
+        return self._spares[file, purpose, value]
 
     def keeper(self, file: str, value: int) -> str:
         """A register that holds `value` throughout."""
-        if (file, value) not in self._keepers:
-            self._keepers[file, value] = self.spare(file, value)
-        return self._keepers[file, value]
+        return self.spare(file, "keeper", value)
 
     def add(self, instructions: Iterable[Instruction]) -> None:
         self.steps += map(self.workshop.line, instructions)

@@ -38,14 +38,14 @@ class _Linker:
         goal = draft.root(source, self._placement)
         if file == MEMORY:
             straight = source.file == carrier and not source.pinned
-            file, register = carrier, goal if straight else draft.spare(carrier)
+            file, register = carrier, goal if straight else draft.spare(carrier, "loaded")
             base = draft.keeper(GENERAL, layout.DATA)
             draft.add([self._helpers.load(file, register, base, draft.usage.memory_bytes)])
             if straight:
                 return []
         if source.file == MEMORY:
             if file != carrier or source.pinned:
-                goal = draft.spare(carrier, source.value)
+                goal = draft.spare(carrier, "stored", source.value)
                 self._move(file, register, source._replace(file=carrier), goal)
                 register = goal
             draft.store(register)
@@ -60,14 +60,14 @@ class _Linker:
         overwritten = bool(source.destination) and not source.walks
         *stops, last = self._route(file, source.file)
         for stop in stops:
-            file, register = stop, self._transfer(file, register, stop, draft.spare(stop))
+            file, register = stop, self._transfer(file, register, stop, draft.spare(stop, "on the way"))
         if file == FLAGS:
             if overwritten:
                 draft.add(self._helpers.reset(last, goal, draft.keeper(last, source.value)))
             self._transfer(file, register, last, goal)
         elif last == GENERAL and not overwritten:
             if file != GENERAL:
-                register = self._transfer(file, register, GENERAL, draft.spare(GENERAL))
+                register = self._transfer(file, register, GENERAL, draft.spare(GENERAL, "on the way"))
             draft.add(self._helpers.entangle(register, goal))
             self._note("entangle", GENERAL, GENERAL)
         else:
@@ -108,7 +108,7 @@ def timing_loop(workshop: Workshop, link: Link) -> Plan:
     helpers = draft.helpers
     # The trip starts from registers, because the loop's own counting writes the flags.
     files = (link.destination, link.source) if link.source == FLAGS else (link.source, link.destination)
-    first, second = (draft.spare(file) for file in files)
+    first, second = draft.spare(files[0], "first"), draft.spare(files[1], "second")
     if link.kind == "transfer":
         draft.add(helpers.transfer(files, first, second))
         draft.add(helpers.transfer((files[1], files[0]), second, first))

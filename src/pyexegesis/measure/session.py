@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from pyexegesis import host
+from pyexegesis.codec import EncodingError
 from pyexegesis.errors import MeasurementError
 from pyexegesis.files import StrPath
 from pyexegesis.generate.generator import Generator
@@ -54,7 +55,10 @@ class OpcodeTask(NamedTuple):
     mode: Mode
 
     def run(self, session: "Session") -> Measurement:
-        return session.measure_opcode(self)
+        try:
+            return session.measure_opcode(self)
+        except EncodingError as error:
+            return session.record(self, "failed", str(error))
 
 
 class Experiment(Protocol):

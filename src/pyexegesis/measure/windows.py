@@ -25,6 +25,6 @@ def iteration_counts(loop: Loop, pilot_cycles: Sequence[float], window_cycles: f
 
 
 def differences(shorts: Sequence[float], longs: Sequence[float], scale: float) -> list[float]:
-    """Set-up and reading cost the same in both windows. Noise only adds, so the least short one is used."""
-    overhead = min(shorts)
+    """Set-up and reading cost the same in both windows. The median short one stands for all."""
+    overhead = sorted(shorts)[(len(shorts) - 1) // 2]
     return [(long - overhead) * scale for long in longs]

@@ -6,7 +6,7 @@ from typing import Any
 from pyexegesis.report.formats import table
 from pyexegesis.results.measurement import Measurement, Path
 
-# Past this many records, a latency's paths are left to the other formats.
+# Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
 
 
@@ -18,10 +18,15 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
     rows = [row for record in records for row in _rows(record, with_paths)]
     if not any(row["note"] for row in rows):
         rows = [{key: value for key, value in row.items() if key != "note"} for row in rows]
+    notes = [
+        f"{record.opcode or 'snippet'} {record.mode}: {note}"
+        for record in (records if with_paths else ())
+        for note in record.notes
+    ]
     cpus = dict.fromkeys(
         f"{record.cpu} (model: {record.model_id or 'none'})" for record in records if record.source
     )
-    return "\n".join([*(f"cpu: {cpu}" for cpu in cpus), table(rows)])
+    return "\n".join([*(f"cpu: {cpu}" for cpu in cpus), table(rows), *notes])
 
 
 def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
@@ -72,7 +77,6 @@ def _notes(record: Measurement) -> Iterator[str]:
         yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
     if bottleneck := record.details.get("bottleneck"):
         yield f"model's bottleneck: {bottleneck}"
-    yield from record.notes
 
 
 def _plan_lines(record: Measurement) -> Iterator[str]:

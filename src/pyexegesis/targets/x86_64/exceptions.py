@@ -85,7 +85,7 @@ _TABLE = {
         "works on a whole register file", bare=True
     ),
     r"V(EXTRACT|INSERT)[FI]\w+": Special("the low lane needs no shuffle", immediates=(1,)),
-    r"V?DPP[SD]\w+": Special("every lane takes part", immediates=(-1,)),
+    r"V?DPP[SD]\w+": Special("every lane takes part", immediates=(0xFF,)),
 }
 _PATTERN = "|".join(f"(?P<entry{number}>{pattern})" for number, pattern in enumerate(_TABLE))
 _ENTRIES = {f"entry{number}": special for number, special in enumerate(_TABLE.values())}
