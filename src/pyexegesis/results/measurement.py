@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from pyexegesis.isa import Arch
+
 FORMAT_VERSION = 1
 
 Mode = Literal["latency", "inverse_throughput", "uops"]
@@ -11,6 +13,8 @@ Status = Literal["ok", "unstable", "unsupported", "failed", "planned"]
 Source = Literal["counters", "clock"]
 Bound = Literal["exact", "upper"]
 Verdict = Literal["agrees", "differs", "inconclusive"]
+UOP_COUNT_KEY = "NumMicroOps"  # the name of the count where it stands among ports
+FOREIGN = "llvm-exegesis"  # `details["origin"]` of a record that we did not measure
 
 
 class Path(NamedTuple):
@@ -62,7 +66,7 @@ class Measurement(NamedTuple):
     initial_values: Mapping[str, str] = {}
     validation: Mapping[str, float] = {}
     model_id: str | None = None
-    arch: str = "x86_64"
+    arch: Arch = "x86_64"
     # What the model is asked about, as `str(Instruction)`: one copy of an opcode, or all of a snippet.
     instructions: tuple[str, ...] = ()
     samples: tuple[float, ...] = ()

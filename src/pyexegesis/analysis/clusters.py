@@ -1,0 +1,95 @@
+"""Measurements of one CPU and mode, grouped by what they cost."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from math import dist, inf
+from typing import Literal, NamedTuple
+
+from pyexegesis.analysis.dbscan import Point, dbscan
+from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.results.measurement import UOP_COUNT_KEY, Measurement
+
+Algorithm = Literal["dbscan", "naive"]
+ALGORITHMS: tuple[Algorithm, ...] = ("dbscan", "naive")
+
+
+@dataclass(frozen=True, slots=True)
+class Clustering:
+    algorithm: Algorithm = "dbscan"
+    epsilon: float = 0.1
+    min_points: int = 3  # counting the point itself; DBSCAN only
+
+    def __post_init__(self) -> None:
+        if self.algorithm not in ALGORITHMS:
+            raise unknown_name("clustering", self.algorithm, ALGORITHMS, f"choose {' or '.join(ALGORITHMS)}")
+        if not 0 <= self.epsilon < inf:
+            raise InputError(f"the clustering epsilon must be a number from 0 up, not {self.epsilon}")
+
+
+class Cluster(NamedTuple):
+    members: list[int]  # indices of measurements
+    unstable: bool = False  # one opcode, whose measurements disagree with each other
+
+
+class Clusters(NamedTuple):
+    keys: tuple[str, ...]  # what each coordinate of a point is
+    points: dict[int, Point]  # by index, for the measurements that succeeded
+    clusters: list[Cluster]  # a cluster's number is its index; noise is in none
+
+
+def find_clusters(measurements: Sequence[Measurement], clustering: Clustering) -> Clusters:
+    usable = {
+        index: measurement
+        for index, measurement in enumerate(measurements)
+        if measurement.status == "ok" and (measurement.value is not None or measurement.ports)
+    }
+    ports = tuple({port: None for measurement in usable.values() for port in measurement.ports or ()})
+    keys: tuple[str, ...] = ports
+    if any(measurement.value is not None for measurement in usable.values()):
+        keys += (UOP_COUNT_KEY if measurements[0].mode == "uops" else measurements[0].mode,)
+    points = {
+        index: (*[(each.ports or {}).get(port, 0.0) for port in ports], each.value or 0.0)[: len(keys)]
+        for index, each in usable.items()
+    }
+    subjects = {
+        index: (each.opcode or each.instructions, str(each.details.get("config")))
+        for index, each in usable.items()
+    }
+    if clustering.algorithm == "naive":
+        clusters = _by_subject(points, subjects, clustering.epsilon)
+    else:
+        clusters = _by_density(points, subjects, clustering)
+    return Clusters(keys, points, clusters)
+
+
+def centre(points: Sequence[Point]) -> Point:
+    return tuple([sum(axis) / len(points) for axis in zip(*points, strict=True)])
+
+
+def _by_subject(points: dict[int, Point], subjects: Mapping[int, Hashable], epsilon: float) -> list[Cluster]:
+    groups = defaultdict(list)
+    for index, subject in subjects.items():
+        groups[subject].append(index)
+    clusters = []
+    for members in groups.values():
+        middle = centre([points[index] for index in members])
+        clusters.append(Cluster(members, any(dist(points[index], middle) > epsilon / 2 for index in members)))
+    return clusters
+
+
+def _by_density(
+    points: dict[int, Point], subjects: Mapping[int, Hashable], clustering: Clustering
+) -> list[Cluster]:
+    """An opcode that falls into several clusters moves to an unstable one of its own."""
+    found = dbscan(list(points.values()), clustering.epsilon, clustering.min_points)
+    labels = {index: label for index, label in zip(points, found, strict=True) if label is not None}
+    clusters = [Cluster([]) for _ in set(labels.values())]
+    first_label: dict[Hashable, int] = {}
+    unstable: dict[Hashable, Cluster] = {}
+    for index, label in labels.items():
+        if first_label.setdefault(subjects[index], label) != label:
+            unstable.setdefault(subjects[index], Cluster([], unstable=True))
+    for index, label in labels.items():
+        unstable.get(subjects[index], clusters[label]).members.append(index)
+    return [*clusters, *unstable.values()]

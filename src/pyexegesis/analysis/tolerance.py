@@ -1,0 +1,18 @@
+"""When a measured value contradicts a model's figure."""
+
+from pyexegesis.results.measurement import Bound, Verdict
+
+ABSOLUTE = 0.05
+RELATIVE = 0.10
+UNCERTAINTIES = 3
+_ROUNDING = 1e-9  # 1.1 - 1.0 is a little over 0.1 in binary
+
+
+def verdict_of(
+    value: float, model: float, uncertainty: float | None = None, bound: Bound | None = "exact"
+) -> Verdict:
+    """An upper bound refutes only a model that lies above it."""
+    distance = abs(value - model) - _ROUNDING
+    if distance <= ABSOLUTE or distance <= RELATIVE * model or distance <= UNCERTAINTIES * (uncertainty or 0):
+        return "agrees"
+    return "inconclusive" if bound == "upper" and model < value else "differs"

@@ -1,0 +1,89 @@
+"""Verdicts on llvm-exegesis's results. Its snippets keep their helpers and hidden chains in the value."""
+
+from collections.abc import Sequence
+
+from pyexegesis.analysis.tolerance import RELATIVE
+from pyexegesis.analysis.verdicts.cycles import judge_latency
+from pyexegesis.analysis.verdicts.opinion import Opinion, compared
+from pyexegesis.isa import Instruction
+from pyexegesis.results.measurement import Measurement
+from pyexegesis.sched.model import Model, Prediction
+from pyexegesis.sched.sequence import steady_state
+from pyexegesis.tables.instruction_set import InstructionSet
+
+
+def judge_chain(
+    measurement: Measurement,
+    instruction: Instruction,
+    prediction: Prediction,
+    model: Model,
+    isa: InstructionSet,
+) -> Opinion:
+    """A latency there is that of one chain, averaged over the instructions on it."""
+    if len(measurement.instructions) > 1:
+        return _judge_round_trip(measurement, model, isa)
+    latency: float = prediction.latency
+    entry = prediction.entry
+    if latency > 0 and (entry.advances or len({write.cycles for write in entry.writes}) > 1):
+        latency = steady_state(model, [instruction], isa.registers).chain_cycles or latency
+    opinion = judge_latency(measurement, latency, prediction, model)
+    if opinion.verdict == "differs" and not _feeds_itself(instruction, isa):
+        return opinion.doubted("the instruction reads nothing that it writes, so this is not a latency")
+    return opinion
+
+
+def _judge_round_trip(measurement: Measurement, model: Model, isa: InstructionSet) -> Opinion:
+    instructions = [isa.parse_instruction(text) for text in measurement.instructions]
+    steady = steady_state(model, instructions, isa.registers)
+    if steady.unmodelled:
+        return Opinion(None, "inconclusive", (f"no figures for {', '.join(steady.unmodelled)}",))
+    opinion = compared(measurement, steady.cycles / len(instructions))
+    partners = sorted({each.opcode.name for each in instructions} - {measurement.opcode})
+    own = model.predict(instructions[0])
+    round_trip = measurement._replace(value=(measurement.value or 0) * len(instructions), bound="upper")
+    if not partners or (
+        isinstance(own, Prediction) and compared(round_trip, own.latency).verdict == "differs"
+    ):
+        return opinion
+    return opinion.doubted(
+        f"the value is an average with {', '.join(partners)}, which may be the one at fault"
+    )
+
+
+def excuse_hidden_chain(
+    opinion: Opinion,
+    measurement: Measurement,
+    instruction: Instruction,
+    prediction: Prediction,
+    isa: InstructionSet,
+) -> Opinion:
+    """A throughput is only a bound where copies wait for each other, as on the carry flag of ADC."""
+    if (
+        opinion.model is None
+        or (measurement.value or 0) < opinion.model
+        or not _feeds_itself(instruction, isa)
+    ):
+        return opinion
+    opcode = instruction.opcode
+    one_chain = _overlap(opcode.implicit_reads, opcode.implicit_writes, isa)
+    chains = 1 if one_chain else len(set(measurement.instructions))
+    if chains > 1 and prediction.latency / chains < opinion.model * (1 - RELATIVE):
+        return opinion
+    reason = "the copies depend on each other, so latency limits this value"
+    return opinion.doubted(reason)._replace(bound="upper")
+
+
+def _feeds_itself(instruction: Instruction, isa: InstructionSet) -> bool:
+    opcode = instruction.opcode
+    if any(operand.tied_to is not None for operand in opcode.operands):
+        return True
+    reads, writes = list(opcode.implicit_reads), list(opcode.implicit_writes)
+    for operand, value in zip(opcode.operands, instruction.operands, strict=False):
+        if isinstance(value, str):
+            (writes if operand.is_def else reads).append(value)
+    return _overlap(reads, writes, isa)
+
+
+def _overlap(reads: Sequence[str], writes: Sequence[str], isa: InstructionSet) -> bool:
+    registers = isa.registers
+    return any(registers[read].root == registers[written].root for written in writes for read in reads)

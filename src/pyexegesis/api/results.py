@@ -1,0 +1,48 @@
+"""Saved results, ours or llvm-exegesis's."""
+
+import warnings
+from collections.abc import Callable, Iterable
+
+from pyexegesis.errors import InputError
+from pyexegesis.files import StrPath
+from pyexegesis.results.checking import checked
+from pyexegesis.results.measurement import Measurement
+from pyexegesis.results.reading import read_entries
+from pyexegesis.results.records import Damaged
+
+_MOST_WARNINGS = 50
+
+
+def read_results(
+    paths: Iterable[StrPath], warn: Callable[[str], None] = warnings.warn, keep_code: bool = False
+) -> list[Measurement]:
+    """The records of JSON, JSON lines, CSV or llvm-exegesis YAML files, with their saved verdicts.
+
+    A damaged record, or one with an unknown opcode, is left out with a warning.
+    """
+    return [measurement for path in paths for measurement in _read_file(path, warn, keep_code)]
+
+
+def _read_file(path: StrPath, warn: Callable[[str], None], keep_code: bool) -> list[Measurement]:
+    measurements = []
+    problems = []
+    holds_records = False
+    for line, entry in read_entries(path, keep_code):
+        if isinstance(entry, Damaged):
+            problems.append((line, entry.reason))
+            continue
+        holds_records = True
+        try:
+            measurements.append(checked(entry))
+        except ValueError as error:
+            problems.append((line, str(error)))
+    if problems and not holds_records:
+        line, reason = problems[0]
+        raise InputError(
+            f"{path}:{line}: {reason}; no record here is a result of `measure` or of llvm-exegesis"
+        )
+    for line, reason in problems[:_MOST_WARNINGS]:
+        warn(f"{path}:{line}: record skipped: {reason}")
+    if len(problems) > _MOST_WARNINGS:
+        warn(f"{path}: {len(problems) - _MOST_WARNINGS} more records skipped")
+    return measurements

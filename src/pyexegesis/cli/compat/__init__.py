@@ -1,0 +1,44 @@
+"""`pyexegesis compat` and `pyexegesis-compat`: llvm-exegesis's flags, output and exit codes."""
+
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+from pyexegesis.cli.compat.flags import LlvmCommand, llvm_flags, refuse_unsupported
+from pyexegesis.errors import PyexegesisError
+
+
+@click.command("compat", cls=LlvmCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@llvm_flags
+@click.version_option(package_name="pyexegesis", message="pyexegesis %(version)s, in place of llvm-exegesis")
+def command(**values: Any) -> None:
+    """Take llvm-exegesis's flags, with one dash or two, and write its output.
+
+    Exits 1 on any error. An opcode that is skipped, or a snippet that crashes, is no error.
+    """
+    flags = SimpleNamespace(**values)
+    try:
+        refuse_unsupported(flags)
+        if flags.mcpu == "help":
+            _list_cpus(flags.mtriple)
+        elif flags.mode == "analysis":
+            from pyexegesis.cli.compat.analysis import analyse
+
+            analyse(flags)
+        else:
+            from pyexegesis.cli.compat.benchmark import benchmark
+
+            benchmark(flags)
+    except PyexegesisError as error:
+        click.echo(f"llvm-exegesis error: {error}", err=True)
+        sys.exit(1)
+
+
+def _list_cpus(triple: str | None) -> None:
+    from pyexegesis import host
+    from pyexegesis.api.compat import arch_for
+    from pyexegesis.tables import load_isa
+
+    click.echo("\n".join(load_isa(arch_for(triple) or host.ARCH).cpus))

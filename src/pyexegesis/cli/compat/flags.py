@@ -1,0 +1,133 @@
+"""The flags of llvm-exegesis 14 to 22, in LLVM's syntax."""
+
+import shlex
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+from pyexegesis.cli.options import together
+from pyexegesis.errors import InputError
+from pyexegesis.files import MIB, read_text
+
+# They tune how llvm-exegesis arrives at a value. Our harness settles all that for each snippet.
+TUNING_FLAGS = ("repetition_mode", "loop_body_size", "benchmark_repeat_count", "min_instructions")
+_REFUSED = {
+    "x86_lbr_sample_period": "cycles come from a counter or the clock, never from last branch records",
+    "x86_disable_upper_sse_registers": "the registers of a generated snippet cannot be limited",
+}
+
+
+class LlvmCommand(click.Command):
+    """LLVM takes one dash or two, `--switch=false` and `@FILE`, and exits 1 on bad usage."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {
+            name[2:]: option for option in self.get_params(ctx) for name in option.opts if name[:2] == "--"
+        }
+        try:
+            return super().parse_args(ctx, _in_click_syntax(_expanded(args), options))
+        except click.UsageError as error:
+            error.exit_code = 1  # type: ignore[misc]
+            raise
+
+
+def _expanded(arguments: list[str]) -> list[str]:
+    expanded = []
+    for argument in arguments:
+        try:
+            expanded += shlex.split(read_text(argument[1:], MIB)) if argument.startswith("@") else [argument]
+        except (InputError, ValueError) as error:
+            raise click.UsageError(f"{argument}: {error}") from error
+    return expanded
+
+
+def _in_click_syntax(arguments: list[str], options: dict[str, click.Parameter]) -> list[str]:
+    converted = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.lstrip("-").partition("=")
+        option = options.get(name)
+        if not argument.startswith("-") or argument in ("-", "-h"):
+            converted.append(argument)
+        elif equals or option is None or getattr(option, "is_flag", False):
+            converted.append(f"--{name}{equals}{value}")
+        elif option.type is click.BOOL or name == "dump-object-to-disk":
+            converted.append(f"--{name}=true")
+        else:
+            following = next(remaining, None)
+            converted.append(f"--{name}" if following is None else f"--{name}={following}")
+    return converted
+
+
+def refuse_unsupported(flags: SimpleNamespace) -> None:
+    for name, reason in _REFUSED.items():
+        if getattr(flags, name):
+            raise InputError(f"{spelled(name)} is not supported: {reason}; leave it out")
+
+
+def spelled(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _flag(name: str, text: str, **settings: Any) -> Any:
+    return click.option(*name.split(), help=text, show_default=bool(settings.get("default")), **settings)
+
+
+def _switch(name: str, text: str) -> Any:
+    return _flag(name, text, type=click.BOOL, default=False, metavar="")
+
+
+def _choice(name: str, text: str, choices: str) -> Any:
+    """The first choice is the default."""
+    return _flag(name, text, type=click.Choice(choices.split()), default=choices.split()[0])
+
+
+_COUNT, _POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
+_NO_EFFECT = "Accepted; the harness chooses for itself."
+_REPETITION_MODES = ["duplicate", "loop", "min", "middle-half-duplicate", "middle-half-loop"]
+
+llvm_flags = together(
+    _choice("--mode", "What to do.", "analysis latency inverse_throughput uops"),
+    _flag("--opcode-name", "LLVM opcodes, between commas.", metavar="NAMES"),
+    _flag("--opcode-index", "An opcode's number in LLVM 22, or -1 for all.", type=int, default=0),
+    _flag("--snippets-file", "Assembly to measure; - is standard input.", metavar="FILE"),
+    _flag("--benchmarks-file", "The YAML to write, or to read in analysis.", metavar="FILE"),
+    _flag("--mcpu", "The CPU whose features and model to use; `help` lists them.", metavar="CPU"),
+    _flag("--mtriple", "An x86-64 or AArch64 triple.", metavar="TRIPLE"),
+    _flag("--mattr", "Features to turn on or off.", metavar="+A,-B", multiple=True),
+    _flag("--min-instructions --num-repetitions", "Written to the YAML. " + _NO_EFFECT, type=_POSITIVE),
+    _flag("--repetition-mode", _NO_EFFECT, type=click.Choice(_REPETITION_MODES)),
+    _flag("--loop-body-size", _NO_EFFECT, type=_COUNT),
+    _flag("--benchmark-repeat-count", _NO_EFFECT, type=_POSITIVE),
+    _choice("--result-aggregation-mode", "How samples become a value.", "min max mean min-variance"),
+    _flag("--max-configs-per-opcode", "An opcode always has one record.", type=_POSITIVE),
+    _choice(
+        "--benchmark-phase",
+        "Where to stop.",
+        "measure prepare-snippet prepare-and-assemble-snippet assemble-measured-code",
+    ),
+    _choice("--execution-mode", "Code always runs in a child process.", "inprocess subprocess"),
+    _flag("--benchmark-process-cpu", "The core to measure on.", type=click.IntRange(min=-1), default=-1),
+    _flag("--validation-counter", "Events to count besides, between commas.", metavar="KINDS", multiple=True),
+    _switch("--use-dummy-perf-counters", "Run the code, and write no values."),
+    _flag("--dump-object-to-disk", "Write the code as an ELF object.", metavar="[=FILE]"),
+    _switch("--measurements-print-progress", "Show progress on standard error."),
+    _switch("--ignore-invalid-sched-class", "Skip opcodes for which the model has no class."),
+    _switch("--x86-disable-upper-sse-registers", "Not supported."),
+    _flag("--x86-lbr-sample-period", "Not supported.", type=_COUNT, default=0),
+    _flag("--analysis-clusters-output-file", "The CSV to write.", metavar="FILE"),
+    _flag("--analysis-inconsistencies-output-file", "The HTML to write.", metavar="FILE"),
+    _choice("--analysis-clustering", "By distance, or one cluster per opcode.", "dbscan naive"),
+    _flag("--analysis-numpoints", "The neighbours that start a cluster.", type=_COUNT, default=3),
+    _flag("--analysis-clustering-epsilon", "The distance between neighbours.", default=0.1),
+    _flag(
+        "--analysis-inconsistency-epsilon",
+        "The distance from the model that is a mismatch.",
+        type=click.FloatRange(min=0),
+        default=0.1,
+    ),
+    _switch("--analysis-display-unstable-clusters", "Show only opcodes whose measurements disagree."),
+    _choice("--analysis-filter", "Which records to analyse.", "all reg-only mem-only"),
+    _switch("--analysis-override-benchmark-triple-and-cpu", "Use --mtriple and --mcpu, not the file's."),
+)

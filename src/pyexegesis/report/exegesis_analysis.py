@@ -1,0 +1,118 @@
+"""llvm-exegesis's clusters CSV and inconsistencies HTML."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from importlib.resources import files
+from typing import Any, TextIO
+
+from pyexegesis.analysis.clusters import Clusters
+from pyexegesis.analysis.inconsistencies import ClassCluster
+from pyexegesis.codec import load_codec
+from pyexegesis.isa import Arch
+from pyexegesis.report.formats import csv_cell
+from pyexegesis.results.measurement import Measurement
+from pyexegesis.sched.model import Prediction
+from pyexegesis.sched.types import Variant
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import Processor
+
+Listing = Callable[[Measurement], list[str]]
+_UNDECODABLE = "[error decoding asm snippet]"
+_MNEMONIC = re.compile(r"^(?:\{\w+\} )*\S+ ")
+
+
+class Lister:
+    """Disassembles each record's `assembled_snippet`, spaced as LLVM's printer does."""
+
+    def __init__(self, arch: Arch) -> None:
+        self._codec = load_codec(arch)
+        # A sweep has millions of instructions, mostly the same set-up code. No encoding is the
+        # start of another, so one that was seen before is known by its bytes alone.
+        self._texts: dict[bytes, str] = {}
+        self._sizes: dict[bytes, list[int]] = defaultdict(list)
+
+    def listing(self, measurement: Measurement) -> list[str]:
+        try:
+            code = bytes.fromhex(str(measurement.details.get("code", "")))
+        except ValueError:
+            return [_UNDECODABLE]
+        texts, lines, offset = self._texts, [], 0
+        while offset < len(code):
+            sizes = self._sizes[code[offset : offset + 2]]
+            for size in sizes:
+                if text := texts.get(code[offset : offset + size]):
+                    break
+            else:
+                decoded = self._codec.decode(code, offset)
+                if decoded is None:
+                    return [*lines, _UNDECODABLE]
+                size = decoded.size
+                text = _MNEMONIC.sub(lambda m: m[0].replace(" ", "\t"), self._codec.text(decoded.instruction))
+                text = texts[code[offset : offset + size]] = "\t".join([*decoded.prefixes, text])
+                if size not in sizes:
+                    sizes.append(size)
+            lines.append(text)
+            offset += size
+        return lines
+
+
+def write_clusters(
+    measurements: Sequence[Measurement], found: Clusters, listing: Listing, stream: TextIO
+) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(["cluster_id", "opcode_name", "config", "sched_class", *map(csv_cell, found.keys)])
+    for number, cluster in enumerate(found.clusters):
+        for index in cluster.members:
+            details = measurements[index].details
+            texts = (
+                "; ".join(listing(measurements[index])),
+                details.get("config"),
+                details.get("sched_class"),
+            )
+            writer.writerow(
+                [number, *map(csv_cell, texts), *[f"{value:.2f}" for value in found.points[index]]]
+            )
+        stream.write("\n\n")
+
+
+def write_inconsistencies(
+    classes: Mapping[str, list[ClassCluster]],
+    keys: Sequence[str],
+    processor: Processor,
+    listing: Listing,
+    stream: TextIO,
+    *,
+    triple: str,
+    epsilon: float,
+) -> None:
+    import jinja2
+
+    source = files(__package__).joinpath("exegesis_inconsistencies.html").read_text(encoding="utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    page = template.generate(
+        classes=classes,
+        keys=keys,
+        cpu=processor.name,
+        triple=triple,
+        epsilon=epsilon,
+        listing=listing,
+        describe=lambda measurement: _describe(measurement, processor),
+    )
+    stream.writelines(page)
+
+
+def _describe(measurement: Measurement, processor: Processor) -> dict[str, Any] | None:
+    model = processor.model
+    if model is None or not measurement.instructions:
+        return None
+    instruction = load_isa(processor.arch).parse_instruction(measurement.instructions[0])
+    prediction, rule = model.predict(instruction), model.rule(instruction.opcode.name)
+    if rule is None or not isinstance(prediction, Prediction):
+        return None
+    return {
+        "prediction": prediction,
+        "is_variant": isinstance(rule.tree, Variant),
+        "latencies": [write.cycles for write in prediction.entry.writes] or [prediction.latency],
+    }

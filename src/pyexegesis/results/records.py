@@ -1,0 +1,167 @@
+"""Our own result files read back: JSON, JSON lines and CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import astuple
+
+from pyexegesis.results.measurement import FORMAT_VERSION, Measurement, Path
+
+
+class Damaged(NamedTuple):
+    """What a reader yields in place of a record that it cannot use."""
+
+    reason: str
+
+
+Entry = tuple[int, Measurement | Damaged]
+"""A record, with the line on which it starts."""
+
+
+class NewerFormat(Exception):
+    """A record from a later version, whose keys may mean something else."""
+
+
+def _schema(values: Any, types: Mapping[str, Any], defaults: Mapping[str, Any], **options: Any) -> Any:
+    """The fields of a NamedTuple as a type that msgspec checks while it parses."""
+    defaults = {**values._field_defaults, **defaults}
+    fields = [
+        (name, kind, defaults[name]) if name in defaults else (name, kind)
+        for name, kind in {**values.__annotations__, **types}.items()
+    ]
+    return msgspec.defstruct(values.__name__, fields, kw_only=True, gc=False, **options)
+
+
+_Path = _schema(Path, {}, {}, rename={"source": "from", "destination": "to"})
+_Record = _schema(
+    Measurement,
+    {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int},  # type: ignore[valid-type]
+    # A record typed by hand needs only a mode, a CPU, an opcode and a value.
+    {"opcode": None, "host": None, "status": "ok", "arch": "", "format_version": FORMAT_VERSION},
+    forbid_unknown_fields=True,
+)
+_KEYS = frozenset(_Record.__struct_fields__)
+_PATHS = Measurement._fields.index("paths")
+_LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
+_NESTED = frozenset(
+    {"paths", "ports", "asm", "helpers", "initial_values", "validation"}
+    | {"instructions", "samples", "notes", "details"}
+)
+_decode_as_written = msgspec.json.Decoder(_Record).decode
+
+
+def measurement_from_record(record: Any) -> Measurement:
+    """The inverse of `Measurement.as_record`, for keys in any case. ValueError if it is damaged."""
+    if not isinstance(record, dict):
+        raise ValueError("a record must be an object")
+    record = _in_lower_case(record)
+    with suppress(TypeError, ValueError):
+        _check_version(int(record.get("format_version", FORMAT_VERSION)))
+    if isinstance(record.get("paths"), list | tuple):
+        record["paths"] = [_in_lower_case(p) if isinstance(p, dict) else p for p in record["paths"]]
+    known = {key: value for key, value in record.items() if key in _KEYS}
+    return _measurement(msgspec.convert(known, _Record, strict=False))
+
+
+def _in_lower_case(record: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.lower(): value for key, value in record.items()}
+    for key in _LOWER_CASE_VALUES.intersection(lowered):
+        if isinstance(lowered[key], str):
+            lowered[key] = lowered[key].lower()
+    return lowered
+
+
+def _check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormat(f"format version {version} is newer than {FORMAT_VERSION}; upgrade pyexegesis")
+
+
+def _measurement(record: Any) -> Measurement:
+    *values, version = astuple(record)
+    _check_version(version)
+    if record.paths is not None:
+        values[_PATHS] = tuple([Path._make(astuple(path)) for path in record.paths])
+    return Measurement._make(values)
+
+
+def _from_json(text: str | msgspec.Raw) -> Measurement | Damaged:
+    try:
+        with suppress(msgspec.ValidationError):
+            return _measurement(_decode_as_written(text))
+        return measurement_from_record(msgspec.json.decode(text))
+    except (ValueError, RecursionError) as error:
+        return Damaged(str(error))
+
+
+def read_json(text: str) -> Iterator[Entry]:
+    """An array or a stream of records. Each is parsed alone, so that damage to one costs no other."""
+    if spread := re.match(r"[\s\[]*?^([ \t]*)\{[ \t]*$", text[:4096], re.MULTILINE):
+        yield from _read_indented_json(text, spread[1])
+        return
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip()
+        if line.startswith("["):
+            try:
+                yield from ((number, _from_json(raw)) for raw in _array_items(line))
+                continue
+            except (ValueError, RecursionError):
+                line = line[1:]
+        if line := line.strip(",] \t"):
+            yield number, _from_json(line)
+
+
+def _array_items(text: str) -> list[msgspec.Raw]:
+    return msgspec.json.decode(text, type=list[msgspec.Raw])
+
+
+def _read_indented_json(text: str, indent: str) -> Iterator[Entry]:
+    """As a formatter leaves it: a record starts with a brace at the first one's indentation."""
+    if not indent:
+        # Nested objects are not indented either, so only a parser can tell where a record starts.
+        with suppress(ValueError, RecursionError):
+            yield from ((1, _from_json(raw)) for raw in _array_items(text))
+            return
+    before, *records = f"\n{text}".split(f"\n{indent}{{")
+    number = before.count("\n") + 1
+    for record in records:
+        yield number, _from_json("{" + record.rstrip(",[] \t\n"))
+        number += record.count("\n") + 1
+
+
+CSV_HEADER = re.compile(r'^(?=.*\bcpu\b)(?=.*\bopcode\b)(?=.*\bmode\b)[" ]*\w*[" ]*([,;\t|]).*', re.I | re.M)
+
+
+def read_csv(text: str, header: re.Match[str]) -> Iterator[Entry]:
+    """The rows below `header`, a match of CSV_HEADER, as we write them or a spreadsheet saves them."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    skipped = text.count("\n", 0, header.start())
+    rows = csv.reader(io.StringIO(text[header.start() :]), delimiter=header[1], skipinitialspace=True)
+    keys = [key.strip().lower() for key in next(rows)]
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        if any(cells) and [cell.lower() for cell in cells] != keys:
+            yield skipped + rows.line_num, _from_row(keys, cells, decimal_comma=header[1] != ",")
+
+
+def _from_row(keys: list[str], cells: list[str], decimal_comma: bool) -> Measurement | Damaged:
+    if len(cells) < len(keys) or any(cells[len(keys) :]):
+        return Damaged(f"{len(cells)} cells under a header of {len(keys)}")
+    record: dict[str, Any] = {}
+    try:
+        for key, cell in zip(keys, cells, strict=False):
+            if not cell:
+                continue
+            if key in _NESTED:
+                record[key] = msgspec.json.decode(cell)
+            elif key in ("value", "uncertainty", "model"):
+                record[key] = float(cell.replace(",", ".") if decimal_comma else cell)
+            else:
+                record[key] = re.sub(r"^'(?=[-=+@\t])", "", cell)
+        return measurement_from_record(record)
+    except (ValueError, RecursionError) as error:
+        return Damaged(str(error))

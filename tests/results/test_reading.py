@@ -1,0 +1,187 @@
+import csv
+import io
+import json
+import re
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from results.saved import ADD, foreign, sample_records
+
+from pyexegesis.api.analyze import analyze
+from pyexegesis.api.results import read_results
+from pyexegesis.errors import InputError
+from pyexegesis.report.formats import write_records
+
+RECORDS = sample_records()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, expected_warnings=0):
+        (tmp_path / "results").write_bytes(text.encode())
+        read.warnings = []
+        records = read_results([tmp_path / "results"], read.warnings.append)
+        assert len(read.warnings) == expected_warnings, read.warnings
+        return records
+
+    return read
+
+
+@pytest.fixture
+def written(tmp_path):
+    def written(output_format):
+        write_records((record.as_record() for record in RECORDS), output_format, tmp_path / "written")
+        return (tmp_path / "written").read_text()
+
+    return written
+
+
+RESAVED = {
+    "clean": lambda text: text,
+    "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "blank lines": lambda text: "\n \n" + text.replace("\n", "\n\n"),
+    "no last newline": str.rstrip,
+}
+
+
+@pytest.mark.parametrize("output_format", ["json", "jsonl", "csv"])
+@pytest.mark.parametrize("change", RESAVED)
+def test_our_formats_read_back_whole(read, written, output_format, change):
+    assert read(RESAVED[change](written(output_format))) == RECORDS
+
+
+@pytest.mark.parametrize("indent", [None, 0, 2, "\t"])
+def test_json_after_a_formatter(read, indent):
+    records = [record.as_record() for record in RECORDS]
+    assert read(json.dumps(records, indent=indent)) == RECORDS
+    assert read("\n".join(json.dumps(record, indent=indent or None) for record in records)) == RECORDS
+
+
+def test_csv_from_a_spreadsheet(read, written):
+    header, *rows = csv.reader(io.StringIO(written("csv")))
+    for row in rows:
+        row[header.index("value")] = row[header.index("value")].replace(".", ",")
+    saved = io.StringIO()
+    csv.writer(saved, delimiter=";").writerows([["Results"], map(str.upper, header), *rows, [""] * 25])
+    assert read(saved.getvalue()) == RECORDS
+
+
+def test_a_typed_record_needs_few_keys_in_any_case(read):
+    (record,) = read('{"Opcode": "div32r", "MODE": "Latency", "cpu": "skylake", "value": 27}')
+    assert (record.opcode, record.mode, record.status, record.arch) == ("DIV32r", "latency", "ok", "x86_64")
+    (record,) = read("opcode,mode,cpu,value\nADDXrs,latency,neoverse-v2,1")
+    assert record.arch == "aarch64"
+
+
+@pytest.mark.parametrize("output_format", ["json", "jsonl"])
+@pytest.mark.parametrize(
+    "old, new, cause",
+    [
+        ('"value": 1.02', '"value": "fast"', "value"),
+        ('"value": 1.02', '"value": 1e300', "no count"),
+        ('"value": 1.02', '"value": null', "no value"),
+        ('"value": 1.02', '"value" 1.02', "malformed"),
+        ("ADD64ri8", "ADD64zz", "ADD64zz"),
+        ("RAX i_0x-8", "RQX i_0x-8", "RQX"),
+        ("RAX i_0x-8", "RAX", "has 3 operands"),
+        ("RAX i_0x-8", "RAX RAX", "cannot be RAX"),
+    ],
+)
+def test_damage_costs_one_record(read, written, output_format, old, new, cause):
+    assert read(written(output_format).replace(old, new), 1) == [RECORDS[0], *RECORDS[2:]]
+    assert f"results:{2 + (output_format == 'json')}: " in read.warnings[0]
+    assert cause in read.warnings[0]
+
+
+@pytest.mark.parametrize("output_format", ["json", "jsonl", "csv"])
+def test_a_file_cut_short_keeps_its_whole_records(read, written, output_format):
+    assert read(written(output_format)[:-30], 1) == RECORDS[:-1]
+
+
+def test_a_newer_format_is_refused(read, written):
+    for text in ('"format_version": 2', '"format_version": 2, "value": {"mean": 1}'):
+        with pytest.raises(InputError, match="version 2 is newer"):
+            read(written("jsonl").replace('"format_version": 1', text))
+
+
+@pytest.mark.parametrize(
+    "text", ["", "hello\n", '{"name": "main"}', "---\nname: x\n", "a,b\n1,2\n", "[" * 10**5]
+)
+def test_other_files_are_refused(read, text):
+    with pytest.raises(InputError, match="results"):
+        read(text)
+
+
+def test_every_version_of_llvm_exegesis(reference):
+    records = {path.stem: read_results([path], pytest.fail)[0] for path in (reference / "yaml").iterdir()}
+    assert records["v14-latency-ADD64rr-mocked"].value == 1.0012
+    assert records["v19-inverse_throughput-ADD64rr-mocked"][:3] == (
+        "ADD64rr",
+        "inverse_throughput",
+        "haswell",
+    )
+    uops = records["v22-uops-ADD64rr-mocked"]
+    assert (uops.value, uops.ports["HWPort5"], len(uops.ports)) == (1.0021, 0.2498, 8)
+    crash = records["v22-latency-error-DIV64r-crash"]
+    assert crash.status == "failed" and crash.reason.endswith("Floating point exception")
+
+
+def test_what_llvm_exegesis_cannot_read_back(reference):
+    (negative,) = read_results([reference / "yaml/v22-snippet-file-negative-immediate-mocked.yaml"])
+    assert (negative.opcode, negative.value) == (None, 2.0024)
+    assert negative.instructions[0] == "ADD64ri8 RAX RAX i_0x-5"
+    (spilled,) = read_results([reference / "yaml/v22-latency-validation-counters-mocked.yaml"])
+    assert spilled.validation == {"instructions-retired": 300570, "branch-prediction-misses": 60}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [*RESAVED.values(), str.lower, str.upper, lambda text: re.sub(": +", ": ", text).replace("'", '"')],
+)
+def test_yaml_saved_another_way(read, reference, change):
+    text = "".join(path.read_text() for path in sorted((reference / "yaml").iterdir()))
+
+    def essence(records):
+        return [
+            (r.opcode, r.mode, r.cpu.lower(), r.status, r.value, r.instructions[0], r.arch) for r in records
+        ]
+
+    assert essence(read(change(text))) == essence(read(text))
+
+
+def test_damage_costs_one_document(read):
+    good = foreign(ADD, latency=1)
+    damaged = [
+        foreign("VNEWrr RAX", latency=1),
+        good.replace("value: 1,", "value: one,"),
+        good[: good.index("error")][:-20] + "\n",
+        good.replace("x86_64-pc", "riscv64-pc"),
+        "---\nmode: " + "[" * 100_000 + "\n...\n",
+    ]
+    messages = "JMP_1: Unsupported opcode: isBranch\n"
+    assert len(read(messages + good + messages + "".join(damaged) + good, len(damaged))) == 2
+    assert "results:19: " in read.warnings[0] and "VNEWrr" in read.warnings[0]
+
+
+PIECES = st.sampled_from([*"{}[],:;'\"\n-#&*!\0", "null", "nan", "1e999", "-1", "---", "[]", "{}", "op9", ""])
+
+
+@pytest.mark.parametrize("output_format", ["json", "csv", "yaml"])
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=120)
+@given(edits=st.lists(st.tuples(st.integers(0, 10**6), PIECES), min_size=1, max_size=4))
+def test_no_edit_crashes_analysis(tmp_path, written, output_format, edits):
+    if output_format == "yaml":
+        text = foreign(ADD, latency=1) + foreign([ADD, ADD], "uops", SKLPort0=1, NumMicroOps=1)
+    else:
+        text = written(output_format)
+    tokens = re.findall(r"[\w.]+|\W", text)
+    for place, piece in edits:
+        tokens[place * 7919 % len(tokens)] = piece
+    (tmp_path / "edited").write_text("".join(tokens))
+    try:
+        results = analyze([tmp_path / "edited"], warn=lambda message: None)
+    except InputError as error:
+        assert "edited" in str(error)
+    else:
+        json.dumps([result.as_record() for result in results], allow_nan=False)
