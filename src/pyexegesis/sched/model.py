@@ -39,6 +39,7 @@ class NoPrediction(NamedTuple):
     reason: str
     sched_class: str | None = None
     opaque: bool = False  # the model has an answer, but only its C++ can choose it
+    invalid: bool = False  # the opcode has a class, and the model gives that no figures
 
 
 def resolve(tree: ClassTree, instruction: Instruction) -> SchedClass | NoPrediction:
@@ -55,7 +56,9 @@ def resolve(tree: ClassTree, instruction: Instruction) -> SchedClass | NoPredict
     if isinstance(tree, Opaque):
         return NoPrediction(f"the class cannot be told from the operands: {tree.reason}", name, opaque=True)
     if isinstance(tree, Invalid):
-        return NoPrediction(tree.reason or "the model has no figures for this opcode", tree.name)
+        return NoPrediction(
+            tree.reason or "the model has no figures for this opcode", tree.name, invalid=True
+        )
     return tree
 
 

@@ -83,39 +83,34 @@ class Prober:
                     waiting.append((dialogue, dialogue.send([next(answers) for _ in requests])))
 
     def _explore(self, space: Space) -> _Dialogue:
-        def probes(points: list[Point]) -> list[str]:
-            return [f"sched-probe {space.instruction(point)}" for point in points]
-
-        starts, visited = space.seeds(), set()
-        lists = [self._lists[variable.domain] for variable in space.variables]
-        while True:
+        starts, visited = space.seeds(), set[object]()
+        while starts:
             sweeps = [(point, moved) for point in starts for moved in _sweeps(space, point)]
-            texts = {point: str(space.instruction(point)) for point in starts}
-            operands = [
-                [i for number in moved for i in space.variables[number].operands] for _, moved in sweeps
-            ]
-            answers = yield [
-                f"sched-sweep {lists[moved[0]]} {','.join(map(str, indices))} {texts[point]}"
-                for (point, moved), indices in zip(sweeps, operands, strict=True)
-            ]
+            answers = yield [self._sweep_request(space, *sweep) for sweep in sweeps]
+            found: dict[object, Point] = {}
             for (point, moved), answer in zip(sweeps, answers, strict=True):
                 numbers = list(map(int, answer.split()))
-                # Where a register meets another operand's, equality may be the cause of the outcome.
-                others = [v for n, v in enumerate(point) if n not in moved and not isinstance(v, int)]
-                for number in moved:
-                    space.variables[number].learn(list(zip(numbers[::2], numbers[1::2], strict=True)), others)
+                runs = list(zip(numbers[::2], numbers[1::2], strict=True))
+                for outcome, witness in space.learn(point, moved, runs).items():
+                    found.setdefault((moved, outcome), witness)
             points = space.samples()
-            samples = list(zip(points, map(int, (yield probes(points))), strict=True))
-            if len({outcome for _, outcome in samples}) == 1:
-                break
-            found = {(_cells(space, point), outcome): point for point, outcome in reversed(samples)}
-            starts = [point for key, point in found.items() if key not in visited]
+            samples = list(zip(points, map(int, (yield _probes(space, points))), strict=True))
+            for point, outcome in samples if found else ():
+                found.setdefault((_cells(space, point), outcome), point)
+            starts = list(dict.fromkeys(point for key, point in found.items() if key not in visited))
             visited.update(found)
-            if not starts:
-                break
         points = [space.random_point() for _ in range(_CHECKS_PER_OPCODE)]
-        checks = list(zip(points, map(int, (yield probes(points))), strict=True))
+        checks = list(zip(points, map(int, (yield _probes(space, points))), strict=True))
         self._findings[space] = _Findings(samples, checks)
+
+    def _sweep_request(self, space: Space, point: Point, moved: tuple[int, ...]) -> str:
+        values = self._lists[space.variables[moved[0]].domain]
+        operands = ",".join(str(index) for number in moved for index in space.variables[number].operands)
+        return f"sched-sweep {values} {operands} {space.instruction(point)}"
+
+
+def _probes(space: Space, points: list[Point]) -> list[str]:
+    return [f"sched-probe {space.instruction(point)}" for point in points]
 
 
 def _cells(space: Space, point: Point) -> tuple[frozenset[OperandValue], ...]:

@@ -21,8 +21,9 @@ _EDGES = [
 ]
 IMMEDIATES = tuple(sorted({*range(-130, 0), *FIELD, *_EDGES, -(2**63), 2**63 - 1}))
 _IMMEDIATE_SET: frozenset[OperandValue] = frozenset(IMMEDIATES)
+_SMALLEST_FIRST = sorted(IMMEDIATES, key=abs)
 _as_set = cache(frozenset[OperandValue])
-_MOST_WIDE_BOUNDARIES = 4
+_MOST_BOUNDARIES, _MOST_WIDE_BOUNDARIES = 16, 4
 _MOST_SAMPLES = 2000
 
 
@@ -40,8 +41,6 @@ class Variable:
 
     def learn(self, runs: Sequence[tuple[int, int]], unreliable: Iterable[OperandValue]) -> None:
         """Split the cells by one sweep: the position and outcome at which each run starts."""
-        if len(runs) == 1:
-            return
         if not self.is_register and not self.is_periodic and _is_periodic([start for start, _ in runs[1:]]):
             self.is_periodic = True
             self.cells = [part for cell in self.cells if (part := cell.intersection(FIELD))]
@@ -55,7 +54,7 @@ class Variable:
         return next(number for number, cell in enumerate(self.cells) if value in cell)
 
     def members(self, cell: frozenset[OperandValue]) -> Iterator[OperandValue]:
-        return (value for value in self.domain if value in cell)
+        return filter(cell.__contains__, self.domain if self.is_register else _SMALLEST_FIRST)
 
     def predicate(self, cells: Iterable[int]) -> Predicate:
         values = frozenset().union(*(self.cells[number] for number in cells))
@@ -66,11 +65,10 @@ class Variable:
 
 
 def _is_periodic(starts: Sequence[int]) -> bool:
-    """Whether the outcome changes where the untried values leave the place of the change unknown."""
+    """Whether the outcome changes so often, or so placed, that it cannot be told for the untried values."""
     wide = [start for start in starts if abs(IMMEDIATES[start]) >= FIELD.stop]
-    return len(wide) > _MOST_WIDE_BOUNDARIES or any(
-        IMMEDIATES[start] - IMMEDIATES[start - 1] > 1 for start in starts
-    )
+    in_a_gap = any(IMMEDIATES[start] - IMMEDIATES[start - 1] > 1 for start in starts)
+    return in_a_gap or len(starts) > _MOST_BOUNDARIES or len(wide) > _MOST_WIDE_BOUNDARIES
 
 
 class Space:
@@ -99,6 +97,20 @@ class Space:
 
     def instruction(self, point: Point) -> Instruction:
         return Instruction(self.opcode, tuple([point[number] for number in self._variable_of]))
+
+    def learn(self, point: Point, moved: Sequence[int], runs: Sequence[tuple[int, int]]) -> dict[int, Point]:
+        """Take in a sweep of the variables `moved`. If their value mattered, a point for each outcome."""
+        if len(runs) == 1:
+            return {}
+        # Where a register meets another operand's, equality may be the cause of the outcome.
+        others = [value for n, value in enumerate(point) if n not in moved and not isinstance(value, int)]
+        for number in moved:
+            self.variables[number].learn(runs, others)
+        domain = self.variables[moved[0]].domain
+        return {
+            outcome: tuple(domain[start] if n in moved else value for n, value in enumerate(point))
+            for start, outcome in runs
+        }
 
     def seeds(self) -> list[Point]:
         """Distinct registers and equal ones, with the immediates that predicates mostly ask for."""
