@@ -67,6 +67,17 @@ def test_a_multiclass_is_placed_where_its_values_are_written(toy):
     assert (figures.kind, figures.location) == ("WriteRes", "toy.td:4")
 
 
+def test_an_idiom_that_two_models_spell_alike_is_placed_in_each(toy):
+    models = [
+        f"""def {name} : SchedMachineModel; def : ProcessorModel<"{name}", {name}, []>;
+        let SchedModel = {name} in def : IsZeroIdiomFunction<[
+            DepBreakingClass<[A], TruePred>]>;"""
+        for name in "MN"
+    ]
+    data = toy("\n".join(["def A : Op;", *models]))
+    assert [model.rules["A"].zero_idioms[0].location for model in data.models] == ["toy.td:5", "toy.td:7"]
+
+
 def test_cpus_part_company_only_over_a_feature_that_a_variant_tests(constructs):
     assert {name: cpu[:2] for name, cpu in constructs.cpus.items()} == {
         "big": ("BigModel", ("base",)),

@@ -10,12 +10,12 @@ from pyexegesis.tablegen.scope import Scope
 
 def add_idioms(rules: dict[str, Rule], scope: Scope, compiler: Compiler) -> None:
     """An opcode with an idiom gets a rule of its own, apart from the rest of its class."""
-    for function, opcode, members in _memberships(scope):
+    for function, opcode, members, place in _memberships(scope):
         if opcode.name not in rules:
             continue
         rule = rules[opcode.name]
         predicate = compiler.compile(members.record("Predicate"))
-        idiom = Idiom(predicate, tuple(members.integers("OperandIndices")), members.place)
+        idiom = Idiom(predicate, tuple(members.integers("OperandIndices")), place)
         if function == "isZeroIdiom":
             rules[opcode.name] = rule._replace(zero_idioms=(idiom,))
         elif function == "isDependencyBreaking":
@@ -24,8 +24,8 @@ def add_idioms(rules: dict[str, Rule], scope: Scope, compiler: Compiler) -> None
             rules[opcode.name] = rule._replace(optimizable_move=predicate)
 
 
-def _memberships(scope: Scope) -> Iterator[tuple[str, Record, Record]]:
-    """The function's name, an opcode, and the InstructionEquivalenceClass that lists it."""
+def _memberships(scope: Scope) -> Iterator[tuple[str, Record, Record, str]]:
+    """The function's name, an opcode, the InstructionEquivalenceClass that lists it, and where."""
     seen: dict[tuple[str, Record], Record] = {}
     for definition in scope.owned("STIPredicate"):
         function = definition.record("Declaration").text("Name")
@@ -35,5 +35,5 @@ def _memberships(scope: Scope) -> Iterator[tuple[str, Record, Record]]:
                     message = f"{opcode.name} is already listed for {function} ({earlier.mention}); keep one"
                     scope.report("duplicate-idiom", opcode, message, definition)
                 else:
-                    seen[function, opcode] = members
-                    yield function, opcode, members
+                    seen[function, opcode] = definition
+                    yield function, opcode, members, members.place_within(definition)

@@ -113,6 +113,8 @@ class _Target:
         compiler = Compiler(features)
         machine, rules = self._build(source, compiler)
         self.models.append(ModelData(machine._replace(name=name), rules))
+        for problem in [each for each in self._problems.found if each.model == source.name]:
+            self._problems.found[problem._replace(model=name)] = None
         versions.append((compiler.consulted, name))
         return name
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import filterfalse
+from typing import Literal, get_args
 
 from pyexegesis.isa import Opcode, Operand
 from pyexegesis.tablegen.records import Dag, Record, Records
@@ -36,7 +37,8 @@ _FIELDS = (
 )
 _TIE = re.compile(r"\$([\w.]+)\s*=\s*\$([\w.]+)")
 _EARLY_CLOBBER = re.compile(r"@earlyclobber\s+\$([\w.]+)")
-_X86_ADDRESS = ("base", "scale", "index", "displacement", "segment")
+_AddressPart = Literal["base", "scale", "index", "displacement", "segment"]
+_X86_ADDRESS: tuple[_AddressPart, ...] = get_args(_AddressPart)
 
 
 def read_instructions(records: Records) -> dict[str, Record]:

@@ -7,10 +7,10 @@ from pyexegesis.tablegen.records import Record
 def read_itineraries(table: Record) -> dict[Record, Itinerary]:
     """A ProcessorItineraries record's entries, by itinerary class."""
     bypass_bits = {bypass: 1 << position for position, bypass in enumerate(table.records("BP"))}
-    return {entry.record("TheClass"): _itinerary(entry, bypass_bits) for entry in table.records("IID")}
+    return {entry.record("TheClass"): _itinerary(entry, table, bypass_bits) for entry in table.records("IID")}
 
 
-def _itinerary(entry: Record, bypass_bits: dict[Record, int]) -> Itinerary:
+def _itinerary(entry: Record, table: Record, bypass_bits: dict[Record, int]) -> Itinerary:
     operand_cycles = entry.integers("OperandCycles")
     bypasses = [bypass_bits.get(bypass, 0) for bypass in entry.records("Bypasses")] + [0] * len(
         operand_cycles
@@ -21,7 +21,7 @@ def _itinerary(entry: Record, bypass_bits: dict[Record, int]) -> Itinerary:
         operand_cycles=tuple(operand_cycles),
         bypasses=tuple(bypasses[: len(operand_cycles)]),
         name=entry.record("TheClass").name,
-        location=entry.place,
+        location=entry.place_within(table),
     )
 
 

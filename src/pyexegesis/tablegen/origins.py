@@ -43,9 +43,7 @@ class Tracer:
         if predicate.anonymous and predicate.is_a("MCSchedPredicate"):
             predicate = predicate.record("Pred")
         detail = "otherwise" if predicate.name == "NoSchedPred" else f"if {predicate.mention}"
-        # Equal anonymous SchedVars are one record, whose place may be in another model.
-        place = choice.variant.place if choice.case.anonymous else choice.case.place
-        return Origin("SchedVar", choice.variant.label, place, detail)
+        return Origin("SchedVar", choice.variant.label, choice.case.place_within(choice.variant), detail)
 
     def _operand(self, operand: Record) -> Origin:
         if operand not in self._traced:

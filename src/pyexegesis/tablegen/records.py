@@ -57,6 +57,12 @@ class Record:
         """For a message about another record."""
         return f"{self.label} at {self.place}" if self.place else self.label
 
+    def place_within(self, owner: "Record") -> str:
+        """Equal anonymous values are one record, placed at the first, which may be another owner's."""
+        (file, _, line), (owner_file, _, owner_line) = self.place.rpartition(":"), owner.place.rpartition(":")
+        inside = file == owner_file and numeric_order(line) >= numeric_order(owner_line)
+        return self.place if inside or not self.anonymous else owner.place
+
     def error(self, message: str) -> InputError:
         return InputError(f"{self.place or self._owner.path}: {self.label}: {message}")
 

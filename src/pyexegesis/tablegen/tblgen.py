@@ -56,7 +56,7 @@ def dump_json(
 
 
 def _default_includes(path: Path, program: Path) -> list[Path]:
-    """The file's directory, then the headers of the LLVM tree that holds it, then the program's own."""
+    """What LLVM's own build passes for a target's file, then the headers installed with the program."""
     trees = [*path.parents, program.parent.parent]
     headers = [tree / "include" for tree in trees if os.path.isfile(tree / "include/llvm/Target/Target.td")]
     return [path.parent, path.parent.parent, *headers]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from pyexegesis.sched.predicates import Predicate
 from pyexegesis.sched.types import ClassTree, Invalid, Origin, SchedClass, Variant
@@ -23,6 +23,11 @@ class _Source(NamedTuple):
     selection: Selection
 
 
+# What decides a class's figures in one model: its InstRW, its itinerary class and its own list.
+_Key: TypeAlias = tuple[Record | None, Record, Signature]
+_OVERRIDDEN = Signature()
+
+
 class TreeBuilder:
     def __init__(
         self, scope: Scope, classes: Sequence[InstructionClass], writes: WriteTable, compiler: Compiler
@@ -35,9 +40,9 @@ class TreeBuilder:
             for record in scope.owned("InstRW", "ItinRW")
         }
         self._expanded: dict[Selection, list[Transition]] = {}
-        self._trees: dict[tuple[_Source, ...], ClassTree] = {}
+        self._trees: dict[_Key, Variant | SchedClass | Invalid] = {}
         self._totals: dict[Selection, SchedClass | Invalid] = {}
-        borrowed = self._borrowed(classes)
+        borrowed = self._borrowed(dict.fromkeys(map(self._key, classes)))
         declared = [
             *scope.owned("WriteRes", "SchedWriteRes"),
             *(b for b in borrowed if b.is_a("SchedWriteRes")),
@@ -52,22 +57,26 @@ class TreeBuilder:
     def tree(self, group: InstructionClass) -> ClassTree:
         if not self.has_classes:
             return Invalid(group.name, f"{self._scope.name} has no per-operand model")
-        try:
-            sources = self._sources(group)
-            if sources not in self._trees:
-                self._trees[sources] = self._from_sources(sources)
-        except Fault as fault:
-            self._scope.report_fault(fault)
-            return Invalid(group.name, fault.message)
+        key = self._key(group)
+        if key not in self._trees:
+            try:
+                self._trees[key] = self._from_sources(self._sources(key))
+            except Fault as fault:
+                self._scope.report_fault(fault)
+                self._trees[key] = Invalid("", fault.message)
         if self._scope.model in group.contested:
             return Invalid(group.name, f"several InstRWs of {self._scope.name} match it; see `model check`")
-        return self._trees[sources]._replace(name=group.name)  # type: ignore[call-arg]
+        return self._trees[key]._replace(name=group.name)
 
-    def _sources(self, group: InstructionClass) -> tuple[_Source, ...]:
-        """The InstRW or else the instruction's own list, and then the ItinRW if there is one."""
+    def _key(self, group: InstructionClass) -> _Key:
         instrw = group.instrws.get(self._scope.model)
-        own = _Source(instrw, self._selections[instrw] if instrw else Selection.of(group.signature))
-        itinrw = self._scope.itinrw(group.itinerary)
+        return instrw, group.itinerary, _OVERRIDDEN if instrw else group.signature
+
+    def _sources(self, key: _Key) -> tuple[_Source, ...]:
+        """The InstRW or else the instruction's own list, and then the ItinRW if there is one."""
+        instrw, itinerary, signature = key
+        own = _Source(instrw, self._selections[instrw] if instrw else Selection.of(signature))
+        itinrw = self._scope.itinrw(itinerary)
         return (own, _Source(itinrw, self._selections[itinrw])) if itinrw else (own,)
 
     def _transitions(self, selection: Selection) -> list[Transition]:
@@ -80,7 +89,7 @@ class TreeBuilder:
         candidates = [each for each in reversed(sources) if each.record or each.selection.writes]
         return [each for each in candidates if self._transitions(each.selection)]
 
-    def _from_sources(self, sources: Sequence[_Source]) -> ClassTree:
+    def _from_sources(self, sources: Sequence[_Source]) -> Variant | SchedClass | Invalid:
         if varying := self._variant_sources(sources):
             transitions = [each for source in varying for each in self._transitions(source.selection)]
             return Variant(
@@ -121,12 +130,12 @@ class TreeBuilder:
         total = self._totals[selection]
         return total._replace(origins=origins) if isinstance(total, SchedClass) else total
 
-    def _borrowed(self, classes: Iterable[InstructionClass]) -> list[Record]:
+    def _borrowed(self, keys: Iterable[_Key]) -> list[Record]:
         """What variants and ItinRWs select: it counts as this model's, whichever model declares it."""
         selections: dict[Selection, None] = {}
-        for group in classes:
+        for key in keys:
             with suppress(Fault):  # reported when the class's tree is built
-                sources = self._sources(group)
+                sources = self._sources(key)
                 selections |= dict.fromkeys(source.selection for source in sources[1:])
                 for source in self._variant_sources(sources):
                     selections |= dict.fromkeys(
