@@ -12,6 +12,7 @@ from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.files import StrPath
 from pyexegesis.measure.cores import claim_cores
+from pyexegesis.measure.perf import table_warnings
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, OpcodeTask, Session, Settings, SourceChoice, Task
 from pyexegesis.measure.workers import run_tasks
 from pyexegesis.results.measurement import MODES, Measurement, Mode
@@ -63,9 +64,19 @@ class Bench:
         with ExitStack() as claims:
             self.cores = claim_cores(claims, core, jobs, wait_for_core, warn)
             self.processor: Processor = resolve(cpu, arch, model, self.cores[0])
+            if settings.tables is not None or model is not None:
+                self._read_counter_tables(model)
             if not settings.dry_run and not settings.meter:
                 self._check_host(warn)
             self._claims = claims.pop_all()
+
+    def _read_counter_tables(self, model: StrPath | None) -> None:
+        """Once for all workers, and so that a fault in them is an error whichever meter is used."""
+        from pyexegesis.counters.lookup import Catalogue
+
+        catalogue = Catalogue(self.settings.tables, model)
+        catalogue.for_host(host.detect(self.cores[0]))
+        self.settings = self.settings._replace(catalogue=catalogue)
 
     def _check_host(self, warn: Warn) -> None:
         processor = self.processor
@@ -76,6 +87,9 @@ class Bench:
             )
         for warning in host_warnings(processor, self.cores[0]):
             warn(warning)
+        if self.settings.source != "clock":
+            for warning in table_warnings(self.cores[0], self.settings.catalogue):
+                warn(warning)
 
     def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Measurement, None, None]:
         """Judged records, in order, from fresh processes. Another `seed` takes other registers."""

@@ -46,15 +46,20 @@ def core_type(core: int) -> CoreType | None:
     return _core_types(sysfs.path("")).get(core)
 
 
-@functools.cache
-def _core_types(_root: str) -> dict[int, CoreType]:
-    """A hybrid CPU has a PMU for each kind of core. Intel names them; Arm ranks cores by capacity."""
-    pmus = {
+def core_pmus() -> dict[str, list[int]]:
+    """The PMUs that serve only some cores, with those cores. A hybrid CPU has one for each kind."""
+    return {
         name: cores
         for name in sysfs.entries(PMUS)
         if name.startswith(("cpu_", "armv", "apple_"))
         and (cores := sysfs.number_list(sysfs.read(f"{PMUS}/{name}/cpus")))
     }
+
+
+@functools.cache
+def _core_types(_root: str) -> dict[int, CoreType]:
+    """Intel names the kinds of core. Arm ranks them by capacity."""
+    pmus = core_pmus()
     if len(pmus) < 2:
         return {}
     capacity = {

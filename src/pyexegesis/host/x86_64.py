@@ -28,23 +28,27 @@ _AT_HWCAP2, _HWCAP2_FSGSBASE = 26, 2
 # (leaf, subleaf, register, state needed): each bit with the features that it reports.
 _FEATURE_BITS = {
     (1, 0, EDX, 0): "0:x87 8:cx8 15:cmov 23:mmx 24:fxsr 25:sse 26:sse2",
-    (1, 0, ECX, 0): "0:sse3 1:pclmul 9:ssse3 13:cx16 19:sse4.1 20:sse4.2,crc32 22:movbe 23:popcnt 25:aes "
-    "27:xsave 30:rdrnd",
+    (1, 0, ECX, 0): "0:sse3 1:pclmul 3:monitor 5:vmx 6:smx 9:ssse3 13:cx16 19:sse4.1 20:sse4.2,crc32 "
+    "22:movbe 23:popcnt 25:aes 27:xsave 30:rdrnd",
     (1, 0, ECX, _YMM): "12:fma 28:avx 29:f16c",
-    (7, 0, EBX, 0): "0:fsgsbase 2:sgx 3:bmi 8:bmi2 10:invpcid 11:rtm 18:rdseed 19:adx 23:clflushopt 24:clwb "
-    "29:sha",
+    (7, 0, EBX, 0): "0:fsgsbase 2:sgx 3:bmi 8:bmi2 10:invpcid 11:rtm 18:rdseed 19:adx 20:smap "
+    "23:clflushopt 24:clwb 29:sha",
     (7, 0, EBX, _YMM): "5:avx2",
-    (7, 0, EBX, _ZMM): "16:avx512f 17:avx512dq 21:avx512ifma 28:avx512cd 30:avx512bw 31:avx512vl",
-    (7, 0, ECX, 0): "4:pku 5:waitpkg 7:shstk 8:gfni 22:rdpid 25:cldemote 27:movdiri 28:movdir64b 29:enqcmd",
+    (7, 0, EBX, _ZMM): "16:avx512f 17:avx512dq 21:avx512ifma 26:avx512pf 27:avx512er 28:avx512cd "
+    "30:avx512bw 31:avx512vl",
+    (7, 0, ECX, 0): "0:prefetchwt1 4:pku 5:waitpkg 7:shstk 8:gfni 22:rdpid 25:cldemote 27:movdiri "
+    "28:movdir64b 29:enqcmd",
     (7, 0, ECX, _YMM): "9:vaes 10:vpclmulqdq",
     (7, 0, ECX, _ZMM): "1:avx512vbmi 6:avx512vbmi2 11:avx512vnni 12:avx512bitalg 14:avx512vpopcntdq",
     (7, 0, EDX, 0): "5:uintr 14:serialize 16:tsxldtrk 18:pconfig",
-    (7, 0, EDX, _ZMM): "8:avx512vp2intersect 23:avx512fp16",
+    (7, 0, EDX, _ZMM): "2:avx5124vnniw 3:avx5124fmaps 8:avx512vp2intersect 23:avx512fp16",
     (7, 0, EDX, _TILES): "22:amx-bf16 24:amx-tile 25:amx-int8",
-    (7, 1, EAX, 0): "3:raoint 7:cmpccxadd 22:hreset 31:movrs",
+    (7, 1, EAX, 0): "3:raoint 7:cmpccxadd 17:fred 18:lkgs 19:wrmsrns 22:hreset 27:msrlist 31:movrs",
     (7, 1, EAX, _YMM): "0:sha512 1:sm3 2:sm4 4:avxvnni 23:avxifma",
     (7, 1, EAX, _ZMM): "5:avx512bf16",
     (7, 1, EAX, _TILES): "21:amx-fp16",
+    (7, 1, EBX, 0): "1:tse",
+    (7, 1, ECX, 0): "5:msr-imm",
     (7, 1, EDX, 0): "14:prefetchi 15:usermsr",
     (7, 1, EDX, _YMM): "4:avxvnniint8 5:avxneconvert 10:avxvnniint16",
     (7, 1, EDX, _ZMM): "19:avx10.1,avx10.2",
@@ -54,11 +58,12 @@ _FEATURE_BITS = {
     (0x14, 0, EBX, 0): "4:ptwrite",
     (0x19, 0, EBX, 0): "0:kl 2:widekl",
     (0x1E, 1, EAX, _TILES): "4:amx-fp8 6:amx-tf32 7:amx-avx512 8:amx-movrs",
-    (EXTENDED + 1, 0, ECX, 0): "0:sahf 5:lzcnt 6:sse4a 8:prfchw 21:tbm 29:mwaitx",
+    (EXTENDED + 1, 0, ECX, 0): "0:sahf 2:svm 5:lzcnt 6:sse4a 8:prfchw 21:tbm 29:mwaitx",
     (EXTENDED + 1, 0, ECX, _YMM): "11:xop 16:fma4",
     (EXTENDED + 1, 0, ECX, _LWP): "15:lwp",
-    (EXTENDED + 1, 0, EDX, 0): "29:64bit",
-    (EXTENDED + 8, 0, EBX, 0): "0:clzero 4:rdpru 9:wbnoinvd",
+    (EXTENDED + 1, 0, EDX, 0): "27:rdtscp 29:64bit 30:3dnowa 31:3dnow",
+    (EXTENDED + 8, 0, EBX, 0): "0:clzero 3:invlpgb 4:rdpru 9:wbnoinvd",
+    (EXTENDED + 0x1F, 0, EAX, 0): "4:sev-snp 6:rmpquery",
 }
 
 # (vendor, family): each name with its model numbers in hexadecimal. The first match counts.

@@ -23,6 +23,7 @@ from pyexegesis.targets.processor import Processor, resolve
 
 if TYPE_CHECKING:
     from pyexegesis.assemble.snippet import Snippet
+    from pyexegesis.counters.lookup import Catalogue
 
 SourceChoice = Literal["auto", "counters", "clock"]
 DEFAULT_TIMEOUT = 10.0
@@ -36,6 +37,7 @@ class Settings(NamedTuple):
     dry_run: bool = False
     keep_code: bool = False  # put each record's bytes in its details
     meter: Callable[[Generator], Meter] | None = None  # in place of the host's own
+    catalogue: "Catalogue | None" = None  # `tables` and the model's counter tables, once they are read
 
 
 class Task(Protocol):
@@ -96,10 +98,13 @@ class Session:
         if self.settings.source != "clock":
             from pyexegesis.measure.perf import open_meter
 
+            insist = self.settings.source == "counters"
             try:
-                return open_meter(self.runner, self._host_generator, self.core, self.settings.tables)
+                return open_meter(
+                    self.runner, self._host_generator, self.core, self.settings.catalogue, insist
+                )
             except MeasurementError:
-                if self.settings.source == "counters":
+                if insist:
                     raise
         return ClockMeter(self.runner, self._host_generator)
 

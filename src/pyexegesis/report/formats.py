@@ -38,8 +38,11 @@ def _table_cell(value: object) -> str:
         return f"{value:.2f}"
     if value is None:
         return "-"
-    text = str(value)
-    # Users' text must not reach a terminal as control sequences.
+    return printable(str(value))
+
+
+def printable(text: str) -> str:
+    """Users' text must not reach a terminal as control sequences."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 

@@ -1,5 +1,7 @@
 """Processor names that LLVM 22's scheduling tables do not explain: aliases, and AMD's GPUs."""
 
+from collections.abc import Collection
+
 from pyexegesis.host.cpu import entries
 
 
@@ -40,3 +42,11 @@ _GPUS_BY_FEATURES = {
     ("sramecc", "xnack"): "gfx906 gfx908 gfx90a gfx942 gfx950 gfx9-4-generic",
 }
 GPU_FEATURES = {name: features for features, names in _GPUS_BY_FEATURES.items() for name in names.split()}
+
+
+def spelling(name: str, known: Collection[str]) -> str | None:
+    """The CPU among `known` that `name` means, in any letter case. An alias gives its canonical name."""
+    if name in known and name not in CPU_ALIASES:
+        return name
+    spellings = {candidate.lower(): candidate for candidate in known}
+    return spellings.get(CPU_ALIASES.get(name.lower(), "")) or spellings.get(name.lower())

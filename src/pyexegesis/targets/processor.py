@@ -11,7 +11,7 @@ from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES, Arch, Opcode
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.ids import TargetId, invalid, parse
-from pyexegesis.targets.names import CPU_ALIASES, GPU_ALIASES, GPU_FEATURES
+from pyexegesis.targets.names import GPU_ALIASES, GPU_FEATURES, spelling
 
 if TYPE_CHECKING:
     from pyexegesis.sched.model import Model
@@ -22,7 +22,19 @@ _SIGNATURE = re.compile(r"(?P<arm>arm-[0-9a-f]{2}-[0-9a-f]{3})|[a-z]{3,12}-\d{1,
 # Arm licenses these apart from the core, so LLVM leaves them out of many CPUs that can have them.
 _OPTIONAL = {
     "x86_64": (),
-    "aarch64": ("aes", "sha2", "sha3", "sm4", "crypto", "rand", "sve-aes", "sve-sha3", "sve-sm4"),
+    "aarch64": (
+        "aes",
+        "sha2",
+        "sha3",
+        "sm4",
+        "crypto",
+        "rand",
+        "sve-aes",
+        "sve-sha3",
+        "sve-sm4",
+        "f32mm",
+        "f64mm",
+    ),
 }
 
 
@@ -150,6 +162,10 @@ def host_warnings(processor: Processor, core: int | None = None) -> list[str]:
     return warnings
 
 
+def known_cpus(arch: str | None = None) -> list[str]:
+    return [cpu for each in ([arch] if arch else ARCHES) for cpu in load_isa(each).cpus]
+
+
 def _gpu_name(name: str) -> str | None:
     return name if name in GPU_FEATURES else GPU_ALIASES.get(name)
 
@@ -166,19 +182,11 @@ def _host_entry(found: host.Host, model: StrPath | None) -> _Entry:
         models = _load_models(found.arch, model)
         if models.arch not in (None, found.arch):
             raise InputError(f"{model} is for {models.arch}, and this host is {found.arch}; give a --cpu")
-        name = _spelling(name, models.cpus) or name
+        name = spelling(name, models.cpus) or name
     # The features come from the bundled tables even so: they know what the CPU does not report.
-    bundled = _spelling(name, load_isa(found.arch).cpus)
+    bundled = spelling(name, load_isa(found.arch).cpus)
     entry = _bundled_entry(bundled, found.arch) if bundled else _unlisted_entry(name, found.arch)
     return entry if model is None else entry._replace(name=name)
-
-
-def _spelling(name: str, known: Iterable[str]) -> str | None:
-    """The canonical name among `known`, whatever the letter case."""
-    spellings = {candidate.lower(): candidate for candidate in known}
-    if name not in CPU_ALIASES and name in known:
-        return name
-    return spellings.get(CPU_ALIASES.get(name.lower(), "")) or spellings.get(name.lower())
 
 
 def _find(name: str, arch: str | None, model: StrPath | None) -> _Entry:
@@ -188,14 +196,13 @@ def _find(name: str, arch: str | None, model: StrPath | None) -> _Entry:
     if model is not None:
         return _file_entry(name, arches[0], model)
     for each in arches:
-        if spelled := _spelling(name, load_isa(each).cpus):
+        if spelled := spelling(name, load_isa(each).cpus):
             return _bundled_entry(spelled, each)
     if signature := _SIGNATURE.fullmatch(name):
         return _unlisted_entry(name, "aarch64" if signature["arm"] else "x86_64")
-    known = [cpu for each in arches for cpu in load_isa(each).cpus]
     gpus = [] if arch else [*GPU_FEATURES, *GPU_ALIASES]
     kind = f"{arch} processor" if arch else "processor"
-    raise unknown_name(kind, name, known + gpus, "`pyexegesis counters --list` names every CPU")
+    raise unknown_name(kind, name, known_cpus(arch) + gpus, "`pyexegesis counters --list` names every CPU")
 
 
 def _bundled_entry(name: str, arch: Arch) -> _Entry:
@@ -208,12 +215,14 @@ def _bundled_entry(name: str, arch: Arch) -> _Entry:
 def _unlisted_entry(name: str, arch: Arch) -> _Entry:
     isa = load_isa(arch)
     baseline = isa.cpus["x86-64" if arch == "x86_64" else "generic"].features
-    return _Entry(name, arch, baseline, frozenset().union(*(cpu.features for cpu in isa.cpus.values())))
+    return _Entry(
+        name, arch, baseline, frozenset(known for known, each in isa.features.items() if not each.is_tuning)
+    )
 
 
 def _file_entry(name: str, arch: Arch, model: StrPath) -> _Entry:
     models = _load_models(arch, model)
-    spelled = _spelling(name, models.cpus)
+    spelled = spelling(name, models.cpus)
     if spelled is None:
         listed = ", ".join(sorted(models.cpus)[:8]) + (", ..." if len(models.cpus) > 8 else "")
         raise unknown_name("processor", name, models.cpus, f"{model} has {listed or 'none'}")

@@ -1,0 +1,33 @@
+"""Target IDs as text. Each function raises InputError for an ID that is not valid."""
+
+from collections.abc import Iterable
+
+from pyexegesis.files import StrPath
+from pyexegesis.targets import ids
+from pyexegesis.targets.processor import check_id
+
+
+def canonical(target: str, *, arch: str | None = None, model: StrPath | None = None) -> str:
+    """With the alias resolved and the features in alphabetical order."""
+    return str(check_id(target, arch, model))
+
+
+def incompatibility(
+    provided: str, requested: str, *, arch: str | None = None, model: StrPath | None = None
+) -> str | None:
+    """Why what was made for `provided` does not suit a machine that is `requested`; None if it does."""
+    return ids.incompatibility(check_id(provided, arch, model), check_id(requested, arch, model))
+
+
+def compatible(
+    provided: str, requested: str, *, arch: str | None = None, model: StrPath | None = None
+) -> bool:
+    return incompatibility(provided, requested, arch=arch, model=model) is None
+
+
+def conflicts(
+    targets: Iterable[str], *, arch: str | None = None, model: StrPath | None = None
+) -> list[tuple[str, str]]:
+    """Pairs of canonical IDs of one processor that do not name the same features."""
+    pairs = ids.conflicts(check_id(target, arch, model) for target in dict.fromkeys(targets))
+    return [(str(first), str(second)) for first, second in pairs]

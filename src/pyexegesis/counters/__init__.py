@@ -1,0 +1,1 @@
+"""Which perf events count cycles, uops and ports on each CPU."""

@@ -1,0 +1,74 @@
+"""Chooses a CPU's counters among a user's tables, a model's and the bundled ones, and encodes them."""
+
+from pyexegesis.counters.events import Encoding, builtin_encoding
+from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
+from pyexegesis.files import StrPath
+from pyexegesis.host.cpu import Host
+from pyexegesis.targets.names import spelling
+
+
+class Catalogue:
+    """`tables` outranks the tables in `model`, and both outrank the bundled ones."""
+
+    def __init__(self, tables: StrPath | None = None, model: StrPath | None = None) -> None:
+        self.model = model
+        self._users = None if tables is None else load_tables(tables)
+        self.custom = [self._users] if self._users else []
+        if model is not None:
+            from pyexegesis.sched.models import load_models
+
+            if emitted := load_models(None, model).counters:
+                self.custom.append(Tables(emitted, model))
+
+    def for_host(self, host: Host) -> CpuCounters:
+        # On Arm, each kind of core has a name of its own.
+        efficiency = host.core_type == "efficiency" and host.arch == "x86_64"
+        return self.for_cpu(host.name or host.signature, host.arch, efficiency, is_host=True)
+
+    def for_cpu(self, cpu: str, arch: str, efficiency: bool = False, is_host: bool = False) -> CpuCounters:
+        bundled = bundled_tables(arch).counters(cpu, efficiency)
+        assert bundled is not None, "the generator demands a default"
+        for tables in self.custom:
+            if tables.arch not in (None, arch):
+                continue
+            name = cpu if cpu in tables.cpus else spelling(cpu, tables.cpus) or cpu
+            found = tables.counters(name, efficiency)
+            # LLVM's own defaults have a cycle counter at best, so ours serve a model's other CPUs better.
+            if found and (not found.is_default or (tables is self._users and found.cycles)):
+                self._check_resources(found, tables)
+                return _encoded(found, bundled, is_host)
+        return bundled
+
+    def _check_resources(self, found: CpuCounters, tables: Tables) -> None:
+        resources = (tables.resources or {}).get(found.cpu)
+        if not found.issue or found.is_default or tables is not self._users:
+            return
+        # TableGen source speaks of its own models, which need not be the bundled ones.
+        if not resources and (self.model is not None or (tables.resources is None and tables.arch)):
+            from pyexegesis.sched.models import load_models
+
+            models = load_models(tables.arch, self.model)
+            if name := spelling(found.cpu, models.cpus):
+                resources = list(models.model(name).resources)
+        if resources:
+            found.check_resources(resources)
+
+
+def _encoded(found: CpuCounters, bundled: CpuCounters, is_host: bool) -> CpuCounters:
+    """An event that nothing can encode has no entry in `encodings`."""
+    known = {
+        event.lower(): encoding for each in (bundled, found) for event, encoding in each.encodings.items()
+    }
+
+    def encode(event: str) -> Encoding | None:
+        from pyexegesis.counters import libpfm
+
+        if found.pmu and "::" not in event:
+            return libpfm.encode(f"{found.pmu}::{event}")
+        # libpfm takes a bare name for an event of the host's PMU, which would be wrong for another CPU.
+        return libpfm.encode(event) if is_host or "::" in event else None
+
+    encodings = {
+        event: known.get(event.lower()) or builtin_encoding(event) or encode(event) for event in found.events
+    }
+    return found._replace(encodings={event: each for event, each in encodings.items() if each is not None})

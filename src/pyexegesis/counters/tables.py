@@ -1,0 +1,113 @@
+"""Emitted tables, bundled or a user's, and one CPU's counters out of them."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from pyexegesis.counters.emit import FORMAT_VERSION, Emitted, emit
+from pyexegesis.counters.events import Encoding, terms
+from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.files import StrPath
+
+TARGETS = {"x86_64": "X86", "aarch64": "AArch64"}
+
+
+class CpuCounters(NamedTuple):
+    cpu: str
+    table: str
+    is_default: bool  # no binding names this CPU
+    cycles: str | None
+    uops: str | None
+    issue: Mapping[str, str]
+    validation: Mapping[str, str]
+    encodings: Mapping[str, Encoding]  # by event: each term of `a + b` has its own
+    pmu: str
+    note: str
+    places: Mapping[str, str]  # where each issue counter was declared
+
+    @property
+    def roles(self) -> list[tuple[str, str, str]]:
+        """Each counter, after its part (cycles, uops, issue or validation) and its resource or kind."""
+        return [
+            *((role, "", counter) for role in ("cycles", "uops") if (counter := getattr(self, role))),
+            *(("issue", *entry) for entry in self.issue.items()),
+            *(("validation", *entry) for entry in self.validation.items()),
+        ]
+
+    @property
+    def events(self) -> list[str]:
+        return list(dict.fromkeys(event for *_, counter in self.roles for event in terms(counter)))
+
+    def check_resources(self, resources: Collection[str]) -> None:
+        for resource, place in self.places.items():
+            if resource not in resources:
+                cause = unknown_name("resource", resource, resources)
+                raise InputError(
+                    f"{place}: the model of {self.cpu} lacks an issue counter's resource: {cause}"
+                )
+
+
+class Tables:
+    def __init__(self, emitted: Emitted, origin: StrPath) -> None:
+        if emitted.get("format_version") != FORMAT_VERSION:
+            raise InputError(f"{origin}: its counter tables are from another release; make the file again")
+        self.emitted = emitted
+        self.origin = os.fspath(origin)
+        self.arch = next((arch for arch in TARGETS if emitted["target"].lower() in _spellings(arch)), None)
+        self.resources: Mapping[str, list[str]] | None = emitted["resources"]
+        self._bindings: dict[str, int] = dict(emitted["bindings"])
+        self._efficiency: dict[str, int] = dict(emitted["efficiency"])
+        self.cpus = [cpu for cpu in self._bindings if cpu]
+
+    def counters(self, cpu: str, efficiency: bool = False) -> CpuCounters | None:
+        """The CPU's own table, or else the default one if there is one."""
+        bindings = self._efficiency if efficiency else self._bindings
+        index = bindings.get(cpu, self._bindings.get(""))
+        if index is None:
+            return None
+        names: list[str] = self.emitted["names"]
+        table: dict[str, Any] = self.emitted["tables"][index]
+        offset, count = table["issue"]
+        issue = self.emitted["issue"][offset : offset + count]
+        return CpuCounters(
+            cpu,
+            table["name"],
+            cpu not in bindings,
+            None if table["cycles"] is None else names[table["cycles"]],
+            None if table["uops"] is None else names[table["uops"]],
+            {resource: names[counter] for counter, resource, _ in issue},
+            {kind: names[counter] for kind, counter in table["validation"]},
+            {event: Encoding.from_record(record) for event, record in table["encodings"].items()},
+            table["pmu"],
+            table["note"],
+            {resource: place for _, resource, place in issue},
+        )
+
+
+def _spellings(arch: str) -> tuple[str, ...]:
+    return arch, arch.replace("_", "-"), TARGETS[arch].lower()
+
+
+def bundled_path(arch: str) -> str:
+    return os.path.join(os.path.dirname(__file__), "data", f"{arch}.json")
+
+
+@functools.cache
+def bundled_tables(arch: str) -> Tables:
+    with open(bundled_path(arch), encoding="utf-8") as file:
+        return Tables(json.load(file), "the bundled tables")
+
+
+def load_tables(path: StrPath) -> Tables:
+    """TableGen if the name ends in .td or .json; otherwise TOML, in one file or a directory."""
+    if re.search(r"\.(td|json)$", os.fspath(path), re.IGNORECASE):
+        from pyexegesis.counters import from_tablegen
+        from pyexegesis.tablegen.records import load_records
+
+        return Tables(emit(from_tablegen.declared_in(load_records(path))), path)
+    from pyexegesis.counters import from_toml
+
+    return Tables(emit(from_toml.declared_in(os.fspath(path))), path)

@@ -1,0 +1,96 @@
+"""What on this host can disturb a measurement. It only looks: changing a setting is the user's choice."""
+
+from typing import Literal, NamedTuple
+
+from pyexegesis.host import sysfs, topology
+
+_CPUS = "devices/system/cpu"
+_BUSY_PERCENT = 25
+_LOAD_SECONDS = 0.1
+
+
+class Check(NamedTuple):
+    check: str
+    status: Literal["ok", "warning", "unavailable", "unknown"]
+    detail: str
+    remedy: str | None = None
+
+
+def disturbances(core: int) -> list[Check]:
+    import psutil
+    import pyperf
+
+    # Other programs' load is sampled first, while this one sleeps.
+    busy = dict(zip(_online_cores(), psutil.cpu_percent(_LOAD_SECONDS, percpu=True), strict=False))
+    with topology.pinned(core):
+        metadata = pyperf.Run([1.0], collect_metadata=True).get_metadata()
+    checks = [governor(core), turbo(core), sibling(core, busy), load(core, busy, psutil.getloadavg()[0])]
+    if quota := metadata.get("cpu_quota"):
+        remedy = "lift the cgroup's limit, or keep --jobs within it"
+        checks.append(Check("quota", "warning", f"this process may use only {quota}", remedy))
+    if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
+        checks.append(Check("power", "warning", "on battery, where the clock rate varies more", "plug it in"))
+    keys = ("platform", "cpu_freq", "cpu_config", "cpu_temp")
+    return [*checks, Check("system", "ok", "; ".join(str(metadata[key]) for key in keys if key in metadata))]
+
+
+def _online_cores() -> list[int]:
+    return sysfs.number_list(sysfs.read(f"{_CPUS}/online")) or topology.allowed_cores()
+
+
+def governor(core: int) -> Check:
+    name = sysfs.read(f"{_CPUS}/cpu{core}/cpufreq/scaling_governor")
+    if name is None:
+        return Check(
+            "governor", "unknown", "the kernel does not control the clock rate, as in a virtual machine"
+        )
+    if name == "performance":
+        return Check("governor", "ok", name)
+    return Check(
+        "governor",
+        "warning",
+        f"{name} changes the clock rate, so the clock meter rejects more samples",
+        "`sudo cpupower frequency-set -g performance`, or `sudo python -m pyperf system tune`",
+    )
+
+
+def turbo(core: int) -> Check:
+    # Each driver has a switch of its own, and the value that turns turbo off.
+    switches = {
+        f"{_CPUS}/intel_pstate/no_turbo": "1",
+        f"{_CPUS}/cpu{core}/cpufreq/boost": "0",
+        f"{_CPUS}/cpufreq/boost": "0",
+    }
+    for name, off in switches.items():
+        if (value := sysfs.read(name)) == off:
+            return Check("turbo", "ok", "off")
+        if value is not None:
+            detail = (
+                "on: the clock meter calibrates beside each sample, and rejects those where the rate moved"
+            )
+            return Check("turbo", "warning", detail, f"`echo {off} | sudo tee /sys/{name}`")
+    return Check("turbo", "unknown", "the kernel has no switch for it")
+
+
+def sibling(core: int, busy: dict[int, float]) -> Check:
+    threads = topology.siblings(core)
+    if not threads:
+        return Check("smt", "ok", f"the kernel shows no sibling of core {core}; a hypervisor may hide one")
+    percent = max(busy.get(thread, 0) for thread in threads)
+    return Check(
+        "smt",
+        "warning",
+        f"core {core} shares its units with SMT sibling {topology.spans(threads)}, now {percent:.0f}% busy; "
+        "a busy sibling can halve throughput",
+        f"keep it idle, or `echo off | sudo tee /sys/{_CPUS}/smt/control`",
+    )
+
+
+def load(core: int, busy: dict[int, float], average: float) -> Check:
+    detail = f"core {core} is {busy.get(core, 0):.0f}% busy, and the load average is {average:.2f}"
+    if busy.get(core, 0) < _BUSY_PERCENT:
+        return Check("load", "ok", detail)
+    idle = [each for each in topology.physical_cores(core) if busy.get(each, 100) < _BUSY_PERCENT]
+    return Check(
+        "load", "warning", detail, f"use --core {idle[0]}" if idle else "stop other work, or wait for it"
+    )

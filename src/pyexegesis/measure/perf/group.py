@@ -1,0 +1,102 @@
+"""Events that the PMU counts together, and their counts over the windows of a run."""
+
+from collections.abc import Sequence
+from operator import sub
+from typing import TYPE_CHECKING, NamedTuple
+
+from pyexegesis.counters.events import Encoding
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
+from pyexegesis.targets.base import Probe
+
+if TYPE_CHECKING:
+    from pyexegesis.measure.runner import Runner, Window
+
+NEVER_SCHEDULED = (
+    "the counters open but never run: other programs hold them all, or they belong to another kind of core"
+)
+MULTIPLEXED = "the counters were multiplexed with another program's, so the counts are only estimates"
+_TRIAL_WORK = 2000
+
+Counts = dict[str, list[int]]
+"""For each event, its count in each window."""
+
+
+class Rejected(NamedTuple):
+    reason: str
+
+
+class Group:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._descriptors: dict[str, int] = {}
+        self._leader = -1
+
+    @property
+    def events(self) -> list[str]:
+        return list(self._descriptors)
+
+    def add(self, event: str, encoding: Encoding) -> None:
+        """Raises OSError if the kernel lacks the event, or knows that there is no room for it."""
+        descriptor = self._descriptors[event] = self._kernel.open(encoding, self._leader)
+        if self._leader < 0:
+            self._leader = descriptor
+
+    def remove(self, event: str) -> None:
+        self._kernel.close(self._descriptors.pop(event))
+
+    def close(self) -> None:
+        for event in reversed(self.events):
+            self.remove(event)
+
+    def __enter__(self) -> None:
+        self._kernel.switch(self._leader, on=True)
+
+    def __exit__(self, *_: object) -> None:
+        self._kernel.switch(self._leader, on=False)
+
+    def read(self) -> tuple[int, ...]:
+        return self._kernel.read(self._leader, len(self._descriptors))
+
+    def trial(self) -> Counts | Rejected:
+        """Count a little Python.
+
+        The kernel accepts a group that would fit an empty PMU, though its watchdog may hold a counter.
+        """
+        with self:
+            before = self.read()
+            sum(number * 0.5 for number in range(_TRIAL_WORK))
+            return self._from_reads([*before, *self.read()])
+
+    def reads_directly(self) -> bool:
+        """Whether rdpmc is allowed. The group must be switched on."""
+        return all(map(self._kernel.placement, self._descriptors.values()))
+
+    def count(self, runner: "Runner", windows: "Sequence[Window]") -> Counts | Rejected | Failed:
+        """The group must be switched on."""
+        placements = list(map(self._kernel.placement, self._descriptors.values()))
+        placed = [each for each in placements if each is not None]
+        size = len(placements)
+        if len(placed) == size:
+            words = runner.run(windows, Probe("rdpmc", size, tuple([each.counter for each in placed])))
+            if isinstance(words, Failed):
+                return words
+            # If the kernel touched a counter meanwhile, only it knows the true count: ask it instead.
+            if placements == list(map(self._kernel.placement, self._descriptors.values())):
+                return {
+                    event: [change % (1 << each.bits) for change in changes]
+                    for event, each, changes in zip(self.events, placed, _changes(words, size), strict=True)
+                }
+        words = runner.run(windows, Probe("read", HEADER_WORDS + size, descriptor=self._leader))
+        return words if isinstance(words, Failed) else self._from_reads(words)
+
+    def _from_reads(self, words: Sequence[int]) -> Counts | Rejected:
+        _, enabled, running, *counts = _changes(words, HEADER_WORDS + len(self._descriptors))
+        if running != enabled:
+            return Rejected(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
+        return dict(zip(self._descriptors, counts, strict=True))
+
+
+def _changes(words: Sequence[int], size: int) -> list[list[int]]:
+    """For each of a reading's `size` words, how much it grew in each window."""
+    return [list(map(sub, words[size + at :: 2 * size], words[at :: 2 * size])) for at in range(size)]

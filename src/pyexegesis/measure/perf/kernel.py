@@ -1,0 +1,94 @@
+"""The system calls behind perf events, for the calling thread and user level only."""
+
+import contextlib
+import ctypes
+import fcntl
+import mmap
+import os
+import struct
+from typing import NamedTuple, Protocol
+
+from pyexegesis.counters.events import RAW, SOFTWARE, Encoding
+from pyexegesis.host import ARCH
+from pyexegesis.host.code import syscall
+from pyexegesis.measure.perf.pmu import Pmu, kernel_setting
+
+# perf_event_attr, in its first published size: type, size, config, read_format, flags and config1.
+_ATTR = struct.Struct("IIQ16xQQ8xQ")
+_DISABLED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 0, 1 << 5, 1 << 6
+_TIMES_AND_GROUP = 1 << 0 | 1 << 1 | 1 << 3
+_CLOSE_ON_EXEC = 1 << 3
+_ENABLE, _DISABLE = 0x2400, 0x2401
+_ARM_USER_ACCESS = 1 << 1  # in config1
+# perf_event_mmap_page: lock, index, capabilities and pmc_width.
+_PAGE = struct.Struct("8xII24xQH")
+_CAP_USER_RDPMC = 1 << 2
+
+HEADER_WORDS = 3
+"""A group's reading is the number of events, the time enabled, the time running, and then each count."""
+
+
+class Placement(NamedTuple):
+    """Where user code can read an event for itself."""
+
+    counter: int
+    bits: int
+    generation: int  # changes whenever the kernel moves or reloads the counter
+
+
+class Kernel(Protocol):
+    @property
+    def pmu(self) -> Pmu | None: ...
+
+    def open(self, encoding: Encoding, leader: int = -1) -> int:
+        """A descriptor, or OSError. A new leader is switched off."""
+
+    def close(self, descriptor: int) -> None: ...
+
+    def switch(self, leader: int, on: bool) -> None: ...
+
+    def read(self, leader: int, events: int) -> tuple[int, ...]: ...
+
+    def placement(self, descriptor: int) -> Placement | None:
+        """None where rdpmc is forbidden, and while the event is on no counter."""
+
+
+class LinuxKernel:
+    def __init__(self, pmu: Pmu | None) -> None:
+        self.pmu = pmu
+        self._pages: dict[int, mmap.mmap] = {}
+        self._asks_access = ARCH == "aarch64" and kernel_setting("perf_user_access") == 1
+
+    def open(self, encoding: Encoding, leader: int = -1) -> int:
+        access = _ARM_USER_ACCESS if self._asks_access and encoding.type == RAW else 0
+        kind, config, config1, _ = self.pmu.address(encoding) if self.pmu else encoding
+        flags = _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR | (_DISABLED if leader < 0 else 0)
+        fields = _ATTR.pack(kind, _ATTR.size, config, _TIMES_AND_GROUP, flags, config1 | access)
+        attr = ctypes.create_string_buffer(fields)
+        descriptor = syscall("perf_event_open", ctypes.addressof(attr), 0, -1, leader, _CLOSE_ON_EXEC)
+        if kind != SOFTWARE:
+            # Mapping the page is also what makes Linux allow rdpmc. Without it, read(2) still works.
+            with contextlib.suppress(OSError):
+                self._pages[descriptor] = mmap.mmap(descriptor, mmap.PAGESIZE, prot=mmap.PROT_READ)
+        return descriptor
+
+    def close(self, descriptor: int) -> None:
+        if page := self._pages.pop(descriptor, None):
+            page.close()
+        os.close(descriptor)
+
+    def switch(self, leader: int, on: bool) -> None:
+        fcntl.ioctl(leader, _ENABLE if on else _DISABLE, 0)
+
+    def read(self, leader: int, events: int) -> tuple[int, ...]:
+        words = HEADER_WORDS + events
+        return struct.unpack(f"{words}Q", os.read(leader, 8 * words))
+
+    def placement(self, descriptor: int) -> Placement | None:
+        page = self._pages.get(descriptor)
+        return None if page is None else placement_in(page[: _PAGE.size])
+
+
+def placement_in(page: bytes) -> Placement | None:
+    generation, index, capabilities, bits = _PAGE.unpack_from(page)
+    return Placement(index - 1, bits, generation) if index and capabilities & _CAP_USER_RDPMC else None
