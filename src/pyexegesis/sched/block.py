@@ -17,7 +17,7 @@ class Block(NamedTuple):
 
 
 def run_once(model: Model, instructions: Iterable[Instruction], registers: Mapping[str, Register]) -> Block:
-    """Instructions take issue slots and units in order. On an in-order core, one that waits delays the rest."""
+    """Issue slots and units are taken in order. On an in-order core, a wait delays all that follows."""
     width, is_in_order = model.issue_width, model.machine.uop_buffer_size <= 1
     busy_until: dict[str, int] = {}
     ready: dict[int, tuple[int, int]] = {}  # by register unit: the cycle, and the write's ID

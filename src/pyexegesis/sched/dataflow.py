@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """All of a step that the opcode and its class settle. An operand is its index, or an implicit register."""
+    """What the opcode and its class settle of a step. An operand is its index, or an implicit register."""
 
     prediction: Prediction
     reads: list[tuple[int | str, int]]

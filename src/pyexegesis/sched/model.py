@@ -72,7 +72,7 @@ class Model:
         self.rules = data.rules
         self.arch = arch
         self.name = self.machine.name
-        self.is_default = not (self.machine.has_classes or self.machine.has_itineraries)
+        self.is_default = self.machine.is_default
         self.issue_width = max(self.machine.issue_width, 1)
         self.resources = {resource.name: resource for resource in self.machine.resources}
         self._by_opcode: dict[Opcode, Prediction | NoPrediction] = {}

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.files import StrPath, read_bytes
-from pyexegesis.isa import Opcode, Operand
+from pyexegesis.isa import ARCHES, Opcode, Operand
 from pyexegesis.sched.model import Model
 from pyexegesis.sched.serial import Decoder
 from pyexegesis.sched.types import Cpu, Machine, ModelData, Problem
@@ -16,6 +16,7 @@ from pyexegesis.tables.pack import MAGIC, MAX_FILE_BYTES, Pack, Rows, bundled_pa
 KIND = "model"
 FORMAT_VERSION = 1
 _DIGEST_BYTES = 32
+_ANY_RELEASE = MAGIC.rpartition(b" ")[0]
 
 Value = TypeVar("Value")
 
@@ -124,7 +125,9 @@ def load_models(arch: str | None, file: StrPath | None = None) -> ModelSet:
 
 
 @lru_cache
-def _load_bundled(arch: str) -> ModelSet:
+def _load_bundled(arch: str | None) -> ModelSet:
+    if arch not in ARCHES:
+        raise unknown_name("architecture", str(arch), ARCHES)
     return ModelSet(Pack.open(bundled_path(f"sched-{arch}"), KIND, FORMAT_VERSION))
 
 
@@ -133,8 +136,10 @@ def _load_file(path: str, version_on_disk: object) -> ModelSet:
     import hashlib
 
     data = read_bytes(path, MAX_FILE_BYTES)
-    if not is_model_data(data):
-        raise InputError(f"{path}: not a model file; make one from it with `pyexegesis model import`")
+    if not data.startswith(_ANY_RELEASE):
+        raise InputError(
+            f"{path}: not a model file; `pyexegesis model import` makes one from TableGen or LLVM"
+        )
     entries = Pack(data, KIND, FORMAT_VERSION, path)
     # Entries are read on demand, so without this a damaged one might go unnoticed until mid-sweep.
     digest = hashlib.sha256(data[:-_DIGEST_BYTES]).digest()
@@ -143,6 +148,12 @@ def _load_file(path: str, version_on_disk: object) -> ModelSet:
     return ModelSet(entries, digest.hex()[:12])
 
 
-def is_model_data(start: bytes) -> bool:
-    """Whether a file that starts so is one of our packs, of whatever release."""
-    return start.startswith(MAGIC.rpartition(b" ")[0])
+def is_model_file(path: StrPath) -> bool:
+    """Whether the file starts as our packs do, of whatever release. A pipe is left unread."""
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            return file.read(len(_ANY_RELEASE)) == _ANY_RELEASE
+    except OSError:
+        return False

@@ -1,11 +1,11 @@
 """Writing a model file: a pack, then the SHA-256 of all before it. `models` reads it."""
 
 import hashlib
-import os
 import re
-from collections.abc import Mapping
 from difflib import SequenceMatcher
 from functools import partial
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 from pyexegesis.files import StrPath, output_path
@@ -23,7 +23,7 @@ def write_models(data: TargetData, path: StrPath) -> None:
 
 def pack_models(data: TargetData, bundled: bool = False) -> bytes:
     """Bundled models leave opcodes, registers and features to the instruction set's tables."""
-    cpus = _with_lenders(data.cpus)
+    cpus = _with_lenders(data)
     if bundled:
         cpus = {name: cpu._replace(features=()) for name, cpu in cpus.items()}
         data = data._replace(opcodes={}, register_classes={})
@@ -62,15 +62,17 @@ def pack_models(data: TargetData, bundled: bool = False) -> bytes:
     return content + hashlib.sha256(content).digest()
 
 
-def _with_lenders(cpus: Mapping[str, Cpu]) -> dict[str, Cpu]:
-    """A model belongs to the CPU whose name is most like its own. Others borrow it, unless they are aliases."""
+def _with_lenders(data: TargetData) -> dict[str, Cpu]:
+    """A model belongs to the CPU whose name is most like its own. Others, except aliases, borrow it."""
 
     def likeness(cpu: str, model: str) -> tuple[int, float]:
         ours, theirs = (re.sub("[^a-z0-9]", "", name.lower()) for name in (cpu, model.removesuffix("Model")))
-        return len(os.path.commonprefix([ours, theirs])), SequenceMatcher(None, ours, theirs).ratio()
+        same_start = list(takewhile(bool, map(eq, ours, theirs)))
+        return len(same_start), SequenceMatcher(None, ours, theirs).ratio()
 
-    marked = dict(cpus)
-    for model in {cpu.model for cpu in cpus.values() if cpu.model}:
+    cpus, marked = data.cpus, dict(data.cpus)
+    described = {each.machine.name for each in data.models if not each.machine.is_default}
+    for model in described.intersection(cpu.model for cpu in cpus.values()):
         users = sorted(name for name, cpu in cpus.items() if cpu.model == model)
         owner = max(users, key=partial(likeness, model=model))
         for name in users:

@@ -157,6 +157,11 @@ class Machine(NamedTuple):
     unsupported_features: tuple[str, ...] = ()
     location: str = ""
 
+    @property
+    def is_default(self) -> bool:
+        """It says nothing about any instruction."""
+        return not (self.has_classes or self.has_itineraries)
+
 
 class ModelData(NamedTuple):
     machine: Machine

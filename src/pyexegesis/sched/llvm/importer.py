@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES, Arch
+from pyexegesis.sched.checks import overlapping_groups
 from pyexegesis.sched.llvm.dump import ModelDump, set_bits
 from pyexegesis.sched.llvm.induction import Tree, conditions
 from pyexegesis.sched.llvm.names import model_names
@@ -68,6 +69,7 @@ def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
         models=list(models.values()),
         opcodes={name: isa.opcode(name) for name in class_of},
         register_classes=isa.register_classes,
+        problems=[problem for model in models.values() for problem in overlapping_groups(model.machine)],
     )
 
 

@@ -7,7 +7,7 @@ from pyexegesis.isa import Instruction
 from pyexegesis.sched.llvm.space import FIELD, Space
 from pyexegesis.sched.predicates import AllOf, AnyOf, ImmediateIn, Not, Predicate, Same, holds
 
-Tree: TypeAlias = int | None | tuple[tuple[Predicate, "Tree"], ...]
+Tree: TypeAlias = int | tuple[tuple[Predicate, "Tree"], ...] | None
 """An answer, None where probes cannot tell, or cases of which the first that holds decides."""
 Table = Mapping[tuple[int, ...], int]
 """The answer for each signature."""

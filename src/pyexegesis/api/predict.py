@@ -1,0 +1,124 @@
+"""What a scheduling model says, for any CPU that it lists, without running anything."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from pyexegesis.api.selection import check_one_kind, select_opcodes
+from pyexegesis.api.subjects import Catalogue, Modelled, modelled_cpus
+from pyexegesis.errors import InputError
+from pyexegesis.files import StrPath
+from pyexegesis.isa import Instruction
+from pyexegesis.sched.model import Model, NoPrediction, Prediction
+from pyexegesis.sched.types import Variant
+from pyexegesis.tables import load_isa
+
+MOST_INSTRUCTIONS = 200_000
+_FIGURES = Prediction._fields[:8]
+_UNMODELLED_PREFIX = re.compile(r"(?:^|[;:])[ \t]*(lock|rep[a-z]{0,2})\b", re.IGNORECASE | re.MULTILINE)
+
+
+def predict(
+    *,
+    opcodes: str | Iterable[str] = (),
+    opcodes_file: StrPath | None = None,
+    all_opcodes: bool = False,
+    snippet: StrPath | None = None,
+    asm: str | None = None,
+    cpu: str | Iterable[str] | None = None,
+    arch: str | None = None,
+    model: StrPath | None = None,
+    warn: Callable[[str], None] = lambda message: None,
+) -> list[dict[str, Any]]:
+    """A record for each instruction and CPU, with the CPUs of one instruction together.
+
+    Opcodes get distinct registers. For `snippet` and `asm`, `sequence` holds the steady state of the whole.
+    """
+    check_one_kind(
+        opcodes=opcodes, opcodes_file=opcodes_file, all_opcodes=all_opcodes, snippet=snippet, asm=asm
+    )
+    cpus = modelled_cpus(cpu, arch, model)
+    for each in cpus:
+        if each.model.is_default:
+            warn(f"{each.processor.name} has no scheduling model, so its figures are only LLVM's defaults")
+    if snippet is None and asm is None:
+        catalogue = Catalogue(cpus[0].processor, is_bundled=model is None)
+        names = select_opcodes(catalogue, opcodes, opcodes_file, all_opcodes).opcodes
+        instructions = [_instruction(catalogue, name, cpus) for name in names]
+        columns = [_records(each, instructions, [None] * len(names), None) for each in cpus]
+    else:
+        if cpus[0].processor.models.arch is None and arch is None:
+            raise InputError(
+                f"{model} is not for x86_64 or aarch64, so text cannot be assembled; use --opcode"
+            )
+        instructions, texts = _assembled(snippet, asm, cpus[0], warn)
+        columns = [_records(each, instructions, texts, _sequence(each, instructions)) for each in cpus]
+    return [record for row in zip(*columns, strict=True) for record in row]
+
+
+def _instruction(catalogue: Catalogue, name: str, cpus: Sequence[Modelled]) -> Instruction:
+    """Choosing operands is most of the work of a sweep, and only a variant looks at them."""
+    opcode = catalogue.opcode(name)
+    rules = (each.model.rule(name) for each in cpus)
+    has_variants = any(rule and isinstance(rule.tree, Variant) for rule in rules)
+    return catalogue.example(opcode) if has_variants else Instruction(opcode)
+
+
+def _assembled(
+    snippet: StrPath | None, asm: str | None, cpu: Modelled, warn: Callable[[str], None]
+) -> tuple[list[Instruction], list[str]]:
+    from pyexegesis.assemble.listing import instructions_of
+    from pyexegesis.assemble.source import Source
+    from pyexegesis.codec import load_codec
+
+    source = Source.of(snippet, asm)
+    instructions = instructions_of(source, cpu.processor.arch)
+    if not instructions:
+        raise source.error(None, "there is no instruction to look up")
+    if len(instructions) > MOST_INSTRUCTIONS:
+        raise source.error(None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`")
+    if prefix := _UNMODELLED_PREFIX.search(source.text):
+        warn(f"the figures leave out the cost of the {prefix[1].lower()} prefix, which a model does not see")
+    return instructions, list(map(load_codec(cpu.processor.arch).text, instructions))
+
+
+def _sequence(cpu: Modelled, instructions: Sequence[Instruction]) -> dict[str, Any]:
+    from pyexegesis.sched.sequence import steady_state
+
+    return steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)._asdict()
+
+
+def _records(
+    cpu: Modelled, instructions: Sequence[Instruction], texts: Sequence[str | None], sequence: object
+) -> list[dict[str, Any]]:
+    processor, model = cpu
+    identity = cpu.identity()
+    return [
+        {
+            "opcode": instruction.opcode.name,
+            "cpu": processor.id,
+            **_figures(model, model.predict(instruction)),
+            "unavailable": processor.missing(instruction.opcode),
+            "asm": text,
+            **identity,
+            "sequence": sequence,
+        }
+        for instruction, text in zip(instructions, texts, strict=True)
+    ]
+
+
+def _figures(model: Model, prediction: Prediction | NoPrediction) -> dict[str, Any]:
+    if isinstance(prediction, NoPrediction):
+        figures: dict[str, Any] = dict.fromkeys(_FIGURES) | {"sched_class": prediction.sched_class}
+        if prediction.invalid:
+            # LLVM's answers for an invalid class.
+            figures |= {"latency": 0, "rthroughput": 1 / model.issue_width, "forwarding_delay": 0}
+            figures |= {"bypass_delay": 0, "resources": {}, "pressure": {}}
+        status = "inconclusive" if prediction.opaque else "unmodelled"
+        return figures | {"status": status, "reason": prediction.reason}
+    figures = dict(zip(_FIGURES, prediction, strict=False))
+    figures |= {"resources": dict(prediction.resources), "pressure": dict(prediction.pressure)}
+    if model.is_default:
+        return figures | {"status": "default", "reason": "the CPU has no scheduling model"}
+    is_known = min(prediction.uops, prediction.latency) >= 0
+    return figures | {"status": "ok", "reason": None if is_known else "a negative figure means unknown"}

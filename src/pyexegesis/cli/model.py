@@ -1,0 +1,100 @@
+import sys
+from typing import Any
+
+import click
+
+from pyexegesis.api import model as api
+from pyexegesis.cli.options import arch_option, model_option, output_options, together, warn
+from pyexegesis.cli.predict import cpus_option
+from pyexegesis.report.formats import FORMATS, write_records
+from pyexegesis.report.predictions import chain_text, machine_text, problem_text
+
+tablegen_options = together(
+    click.argument("source", required=False),
+    click.option(
+        "--include", "-I", "include_dirs", metavar="DIR", multiple=True, help="For TableGen's includes."
+    ),
+    click.option("--tblgen", metavar="PROGRAM", help="Your llvm-tblgen. [default: the newest on PATH]"),
+)
+
+
+@click.group("model")
+def command() -> None:
+    """Import, show or check a scheduling model."""
+
+
+@command.command("import")
+@tablegen_options
+@click.option("--llvm-config", metavar="PROGRAM", help="Import from this LLVM build or install, 19 or later.")
+@click.option(
+    "--target",
+    "--arch",
+    "--triple",
+    metavar="NAME",
+    help="With --llvm-config: such as riscv64. [default: the host's]",
+)
+@click.option("--output", "-o", metavar="FILE", required=True, help="The model file to write.")
+@click.option(
+    "--format", "output_format", type=click.Choice(FORMATS), default="table", help="Of the summary."
+)
+def import_command(output_format: str, **options: Any) -> None:
+    """Write a file that other commands take as --model.
+
+    SOURCE is a target's top .td file, or the output of `llvm-tblgen --dump-json` for it.
+
+    \b
+      pyexegesis model import X86.td -I llvm/include -o mine.model
+      pyexegesis model import --llvm-config build/bin/llvm-config -o mine.model
+    """
+    summary = api.import_model(**options)
+    write_records([summary], output_format, None)
+    if summary["problems"]:
+        warn(f"the model has problems; `pyexegesis model check {summary['file']}` lists them")
+
+
+@command.command("show")
+@click.argument("names", metavar="[CPU]...", nargs=-1)
+@click.option("--opcode", "opcodes", metavar="NAMES", multiple=True, help="Explain these: commas and globs.")
+@click.option("--list", "listing", is_flag=True, help="List every CPU with its model.")
+@cpus_option
+@arch_option
+@model_option
+@output_options()
+def show_command(
+    names: tuple[str, ...],
+    opcodes: tuple[str, ...],
+    listing: bool,
+    cpu: tuple[str, ...],
+    arch: str | None,
+    model: str | None,
+    output_format: str,
+    output: str | None,
+) -> None:
+    """Show a CPU's widths, buffers, resources and register files, or how it models an opcode."""
+    if listing:
+        write_records(api.list_cpus(arch, model), output_format, output)
+    elif opcodes:
+        write_records(api.show_opcodes(opcodes, names + cpu, arch, model), output_format, output, chain_text)
+    else:
+        write_records(api.show_cpu(names + cpu, arch, model), output_format, output, machine_text)
+
+
+@command.command("check")
+@tablegen_options
+@model_option
+@click.option("--cpu", metavar="NAME", help="Only this CPU's model. [default: all]")
+@arch_option
+@output_options()
+def check_command(
+    source: str | None, model: str | None, output_format: str, output: str | None, **options: Any
+) -> None:
+    """Report the faults of a model, and exit 1 if it has any.
+
+    SOURCE is a .td file, its --dump-json output or a model file. [default: the bundled models]
+    """
+    if source is not None and model is not None:
+        raise click.UsageError("give SOURCE or --model, not both")
+    problems = api.check_model(source or model, **options, warn=warn)
+    write_records(problems, output_format, output, problem_text)
+    click.echo(f"{len(problems) or 'No'} problem{'s' * (len(problems) != 1)}.", err=True)
+    sys.exit(1 if problems else 0)

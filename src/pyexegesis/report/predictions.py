@@ -1,0 +1,143 @@
+"""Predictions and models as text."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pyexegesis.report.formats import Record, table
+
+_LONGEST_CLASS_NAME = 28
+_MOST_ROWS_WITH_PRESSURE = 10
+_DELAYS = {"forwarding_delay": "forwarding", "bypass_delay": "bypass"}
+
+
+def prediction_table(records: Iterable[Record]) -> str:
+    """One row an instruction, with several CPUs side by side, then each CPU's model and steady state."""
+    by_cpu: dict[str, list[Record]] = {}
+    for record in records:
+        by_cpu.setdefault(record["cpu"], []).append(record)
+    columns = list(by_cpu.values())
+    rows = _detailed_rows(columns[0]) if len(columns) == 1 else list(map(_compared_row, *columns))
+    used = {key for row in rows for key, value in row.items() if value != ""}
+    lines = [line for column in columns for line in _summary(column[0])]
+    return table([{key: row[key] for key in row if key in used} for row in rows]) + "\n\n" + _text(lines)
+
+
+def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
+    delays = {key: title for key, title in _DELAYS.items() if any(record[key] for record in records)}
+    with_pressure = len(records) <= _MOST_ROWS_WITH_PRESSURE and not records[0]["sequence"]
+    return [
+        {
+            "opcode": record["opcode"],
+            "asm": record["asm"] or "",
+            "class": _shortened(record["sched_class"] or ""),
+            **_figures(
+                record, {"uops": "uops", "latency": "latency", "rthroughput": "rthroughput", **delays}
+            ),
+            "resources": _cycles(record["resources"]),
+            "pressure": _cycles(record["pressure"]) if with_pressure else "",
+            "note": record["unavailable"] or record["reason"] or "",
+        }
+        for record in records
+    ]
+
+
+def _compared_row(*records: Record) -> dict[str, Any]:
+    row = {"opcode": records[0]["opcode"], "asm": records[0]["asm"] or ""}
+    notes = []
+    for record in records:
+        cpu = record["cpu"]
+        row |= _figures(record, {key: f"{cpu}\n{key}" for key in ("uops", "latency", "rthroughput")})
+        notes.append(record["unavailable"] or (record["reason"] and f"{cpu}: {record['reason']}"))
+    return row | {"note": "; ".join(filter(None, notes))}
+
+
+def _figures(record: Record, titles: Mapping[str, str]) -> dict[str, Any]:
+    is_known = record["uops"] is not None
+    return {title: record[key] if is_known else None for key, title in titles.items()}
+
+
+def _summary(record: Record) -> Iterator[str]:
+    yield model_line(record)
+    if steady := record["sequence"]:
+        yield f"  {steady['cycles']:.2f} cycles a pass; bottleneck: {steady['bottleneck']}"
+        yield (
+            f"  limits: dependencies {steady['chain_cycles']:.2f}, resources {steady['resource_cycles']:.2f},"
+            f" issue width {steady['issue_cycles']:.2f} ({steady['uops']} uops)"
+        )
+        yield f"  pressure: {_cycles(steady['pressure']) or 'none'}"
+        if steady["unmodelled"]:
+            yield f"  not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
+
+
+def model_line(record: Record) -> str:
+    line = f"{record['cpu']}: {record['sched_model']} of {record['model_id']}"
+    return line + (f", borrowed from {record['borrowed_from']}" if record["borrowed_from"] else "")
+
+
+def _cycles(cycles: Mapping[str, float] | None) -> str:
+    return " ".join([f"{name}={round(value, 2):g}" for name, value in (cycles or {}).items()])
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_CLASS_NAME else name[: _LONGEST_CLASS_NAME - 3] + "..."
+
+
+def machine_text(records: Iterable[Record]) -> str:
+    return "\n\n".join(part for record in records for part in _machine_parts(record) if part)
+
+
+def _machine_parts(record: Record) -> Iterator[str]:
+    yield _text([model_line(record)])
+    apart = ("cpu", "sched_model", "borrowed_from", "model_id", "resources", "register_files", "retire_unit")
+    figures = {key: value for key, value in record.items() if key not in apart}
+    figures |= {f"retire_unit.{key}": value for key, value in (record["retire_unit"] or {}).items()}
+    yield table({"property": key, "value": _cell(value)} for key, value in figures.items() if _cell(value))
+    for kind in ("resources", "register_files"):
+        keys = [key for key in next(iter(record[kind]), ()) if any(each[key] for each in record[kind])]
+        yield table(
+            {kind if key == "name" else key: _cell(each[key]) for key in keys} for each in record[kind]
+        )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, Mapping):
+        return (
+            f"{value['register_class']}={value['cost']}"
+            + " (moves eliminated)" * value["allows_move_elimination"]
+        )
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def chain_text(records: Iterable[Record]) -> str:
+    parts = []
+    for record in records:
+        chain = list(_chain_lines(record["chain"], 1)) or ["  no scheduling information"]
+        parts.append(_text([f"{record['instruction']} on {model_line(record)}", *chain]))
+    return "\n\n".join(parts)
+
+
+def _chain_lines(nodes: Iterable[Record], depth: int) -> Iterator[str]:
+    for node in nodes:
+        name = _shortened(node["name"]) if node["kind"] in ("class", "variant") else node["name"]
+        detail, place = (
+            node["detail"] and f": {node['detail']}",
+            node["location"] and f"  ({node['location']})",
+        )
+        yield "  " * depth + f"{node['kind']} {name}".strip() + detail + place
+        yield from _chain_lines(node["children"], depth + 1)
+
+
+def problem_text(records: Iterable[Record]) -> str:
+    """As a compiler writes errors, so that an editor can jump to them."""
+    return _text(
+        ": ".join(
+            filter(None, (record["location"], record["model"], f"{record['message']} [{record['kind']}]"))
+        )
+        for record in records
+    )
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join(line if line.isprintable() else ascii(line) for line in lines)
