@@ -17,6 +17,12 @@ class Memory(NamedTuple):
     content: bytes
 
 
+class Mapped(NamedTuple):
+    address: int
+    content: bytes
+    name: str  # mappings of one name share their pages
+
+
 class Snippet(NamedTuple):
     lines: tuple[Line, ...]  # one pass
     # Set before each timed window. Any register that the target can set: a general one takes all
@@ -26,7 +32,7 @@ class Snippet(NamedTuple):
     memory: tuple[Memory, ...] = ()  # written before each run, to scratch or into `mappings`
     keeps_flags: bool = False  # the next pass reads this one's flags, so the loop must not write them
     rewound: tuple[str, ...] = ()  # pointers that walk, and are set back in each iteration
-    mappings: tuple[Memory, ...] = ()  # page-aligned memory to map, outside the reserved region
+    mappings: tuple[Mapped, ...] = ()  # page-aligned memory to map, outside the reserved region
     address: int | None = None  # where the program must start, page-aligned
 
     @property

@@ -81,7 +81,9 @@ def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays:
     others = [slot for slot in slots if slot is not source and is_carried(slot)]
     # After a store that cut the chain through memory, the core would guess the load's value without
     # waiting for its address. So the copies take turns at several addresses instead.
-    takes_turns = any(slot.file == MEMORY and slot is not output for slot in others) and draft.usage.displacement
+    takes_turns = (
+        any(slot.file == MEMORY and slot is not output for slot in others) and draft.usage.displacement
+    )
     if takes_turns:
         others = [slot for slot in others if slot.file != MEMORY]
     if source.file == FLAGS:

@@ -1,5 +1,6 @@
 """Cycles from a timer, calibrated beside every sample against a chain of one-cycle instructions."""
 
+from collections import Counter
 from collections.abc import Sequence
 from operator import sub
 
@@ -8,15 +9,15 @@ from pyexegesis.generate.generator import Generator
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows
+from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
 from pyexegesis.results.measurement import Source
 from pyexegesis.targets.base import Probe
 
 _TIMER = Probe("clock")
 _UNIT_PASSES = 100
-_LEAST_WINDOW_CYCLES = 8000
+_LEAST_WINDOW_CYCLES = 10_000
 # A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
-_STEPS_IN_WINDOW = 200
+_STEPS_IN_WINDOW = 250
 _MOST_DRIFT = 0.012
 _CHECK_TOLERANCE = 0.02
 _CHECK_TRIES = 200
@@ -29,7 +30,7 @@ class ClockMeter:
     def __init__(self, runner: Runner, generator: Generator) -> None:
         target = generator.target
         self._runner = runner
-        self._unit = runner.keep(generator.repeat(target.one_cycle_chain), _UNIT_PASSES).entry
+        self._unit = runner.keep(generator.repeat(target.one_cycle_chain), _UNIT_PASSES)
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
         self._cycles_per_tick, self._step_cycles = self._survey_timer()
         self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
@@ -48,20 +49,19 @@ class ClockMeter:
             return pilot
         scale = self._cycles_per_tick
         short, long = iteration_counts(loop, [ticks * scale for ticks in pilot], self._window_cycles)
-        empty, unit, watch = (self._unit, 2), (self._unit, 2 + self._unit_iterations), self._watch.window
-        sample = [(loop.entry, short), (loop.entry, long), watch]
-        ticks = self._ticks([watch, empty, unit, watch, *sample * count, unit, empty])
+        watch = self._watch.window
+        unit = sample_windows(self._unit, 2, 2 + self._unit_iterations, 1)
+        ticks = self._ticks([*unit, watch, *sample_windows(loop, short, long, count), watch, *unit])
         if isinstance(ticks, Failed):
             return ticks
         # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
-        overhead = min(ticks[1], ticks[-1])
-        before, after = ticks[2] - overhead, ticks[-2] - overhead
+        before, after = ticks[2] - ticks[1], ticks[-1] - ticks[-2]
         if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
             return Samples((), rejected="the core's clock rate kept changing")
         scale = self._cycles_per_tick = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
         extra_passes = (long - short) * passes
-        cycles = differences(ticks[4:-2:3], ticks[5:-2:3], scale / extra_passes)
-        quiet = self._watch.quiet([nops * scale for nops in ticks[3:-2:3]])
+        cycles = differences(ticks[5:-4:2], ticks[6:-4:2], scale / extra_passes)
+        quiet = self._watch.quiet([ticks[3] * scale, ticks[-4] * scale])
         resolution = self._step_cycles / extra_passes
         if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)
@@ -75,15 +75,15 @@ class ClockMeter:
 
     def _survey_timer(self) -> tuple[float, float]:
         """Cycles in a tick, and in the least step that the timer shows."""
-        lengths = range(1, 400)
-        ticks = self._ticks([(self._unit, 1 + length % 8) for length in lengths] + [(self._unit, 1000)] * 3)
+        entry = self._unit.entry
+        ticks = self._ticks([(entry, iterations) for iterations in [*range(1, 9)] * 40 + [1000] * 3])
         assert not isinstance(ticks, Failed)
         cycles_per_tick = 1000 * _UNIT_PASSES / max(min(ticks[-3:]), 1)
-        # Readings cluster at multiples of the step, give or take a tick.
-        seen = sorted({count for count in ticks[:-3] if ticks.count(count) > 2})
-        gaps = sorted(gap for gap in map(sub, seen[1:], seen) if gap > 1)
-        step = gaps[len(gaps) // 4] if len(gaps) > len(seen) // 3 else 1
-        return cycles_per_tick, min(step * cycles_per_tick, max(cycles_per_tick, 100))
+        # A coarse timer gives only multiples of its step, give or take a tick.
+        common = sorted(reading for reading, times in Counter(ticks[:-3]).items() if times > 2)
+        gaps = [gap for gap in map(sub, common[1:], common) if gap > 1]
+        step = min(gaps) if len(gaps) > len(common) // 3 else 1
+        return cycles_per_tick, step * cycles_per_tick
 
     def _check_unit(self, check: Snippet) -> str | None:
         """A second chain must take a whole number of the unit's cycles. Under an emulator it does not."""

@@ -1,7 +1,7 @@
 """The latency of each path through an opcode."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -19,10 +19,12 @@ from pyexegesis.targets.base import FLAGS, Unsupported, Usage
 # The loop's own instructions run beside the chain, so a short body will do.
 _BODY = 60
 # A loop that keeps the flags, or moves a pointer back, puts a few cycles on the chain.
-_LONG_BODY = 600
+_LONGER_BODY = 540
+_OTHER_BODIES = (24, 200)
 _UNCHAINED_BODY = 120
 _LONGEST_DELAY_CYCLES = 400
 _ELIMINATED_BELOW = 0.7
+_RENAMED_BELOW = 0.15
 
 
 class Cost(NamedTuple):
@@ -35,6 +37,18 @@ class Timed(NamedTuple):
     latency: Estimate
     whole: float  # cycles a copy, with the helpers
     exact: bool
+
+
+def _is_fractional(timed: Timed) -> bool:
+    return abs(timed.latency.value - round(timed.latency.value)) > 0.02 * timed.whole + 0.03
+
+
+def _reported(timed: Timed) -> Timed:
+    """A result takes whole cycles. The rest of a fraction is contention, which a model need not show."""
+    latency = timed.latency
+    if timed.exact and _is_fractional(timed):
+        latency = latency._replace(uncertainty=abs(latency.value - round(latency.value)))
+    return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
 
 
 def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]] | Unsupported:
@@ -56,7 +70,7 @@ def _path(chain: Chain, built: Built, timed: Timed | None = None) -> Path:
     return Path(
         chain.source.source or "",
         chain.output.destination or "",
-        rounded(max(latency.value, 0.0)) if latency else None,
+        rounded(latency.value) if latency else None,
         "exact" if (timed.exact if timed else not chain.through_memory) else "upper",
         uncertainty=rounded(latency.uncertainty) if latency else None,
         status="planned" if not latency else "unstable" if latency.unstable else "ok",
@@ -82,39 +96,55 @@ class Latency:
         self._generator = generator
         self._sampler = sampler
         self._cost = cache(self._measure_cost)
+        self._unchained = cache(self._measure_unchained)
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed:
+    def measure(
+        self, opcode: Opcode, usages: Sequence[Usage], only: Collection[tuple[str, str]] | None = None
+    ) -> Outcome | Unsupported | Failed:
+        """`only` limits it to the paths with these ends."""
         found = chains_of(self._generator, usages)
         if isinstance(found, Unsupported):
             return found
         chains, notes = found
-        floors: dict[str | None, float] = {}
+        self._unchained.cache_clear()
         results: list[tuple[Path, Timed]] = []
         for chain in chains:
-            usage = chain.plan.usage
-            timed: Timed | Failed | None = self._time(chain, opcode)
-            if isinstance(timed, Timed) and timed.exact:
-                if usage.case not in floors:
-                    floors[usage.case] = self._unchained(usage, opcode)
-                if timed.whole < 1.15 * floors[usage.case] + 0.1 or timed.latency.value < _ELIMINATED_BELOW:
-                    timed = self._lengthened(chain, opcode, timed)
+            if only is not None and (chain.source.source, chain.output.destination) not in only:
+                continue
+            timed = self._latency(chain, opcode)
             if isinstance(timed, Failed):
                 return timed
             if timed is None:
                 notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
             else:
+                timed = _reported(timed)
                 results.append((_path(chain, timed.built, timed), timed))
         paths = tuple([path for path, _ in results])
         longest = headline(paths)
         if longest is None:
             return Unsupported("no latency: " + "; ".join(notes))
         timed = next(timed for path, timed in results if path is longest)
-        latency = timed.latency._replace(value=max(timed.latency.value, 0.0))
-        return Outcome(timed.built, latency, longest.bound, paths, notes)
+        return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
 
-    def _time(self, chain: Chain, opcode: Opcode) -> Timed | Failed:
+    def _latency(self, chain: Chain, opcode: Opcode) -> Timed | Failed | None:
+        """None if the output does not wait for the input."""
+        timed = self._time(chain, opcode)
+        if isinstance(timed, Failed) or not timed.exact:
+            return timed
+        if timed.latency.value >= _ELIMINATED_BELOW and _is_fractional(timed):
+            # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
+            others = [self._time(chain, opcode, body) for body in _OTHER_BODIES]
+            retimed = [timed, *(other for other in others if isinstance(other, Timed))]
+            timed = min(retimed, key=lambda each: (_is_fractional(each), each.latency.value))
+        throughput_bound = timed.whole < 1.15 * self._unchained(chain.plan.usage, opcode) + 0.1
+        if throughput_bound or timed.latency.value < _ELIMINATED_BELOW:
+            return self._lengthened(chain, opcode, timed)
+        return timed
+
+    def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed | Failed:
         built = self._generator.build(chain.plan, opcode)
-        body = _LONG_BODY if chain.plan.keeps_flags or chain.plan.rewound else _BODY
+        if chain.plan.keeps_flags or chain.plan.rewound:
+            body += _LONGER_BODY
         estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
         if isinstance(estimate, Failed):
             return estimate
@@ -123,7 +153,7 @@ class Latency:
         exact = not chain.through_memory and all([cost.exact for cost in costs])
         return Timed(built, latency, estimate.value / chain.plan.copies, exact)
 
-    def _unchained(self, usage: Usage, opcode: Opcode) -> float:
+    def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
         plan = self._generator.copies(usage, Cut.ALL, 1)
         if isinstance(plan, Unsupported):
@@ -149,9 +179,12 @@ class Latency:
         # Only a register can be renamed in no time: flags that come so soon did not wait.
         if second.latency.value < (0.5 if chain.output.file == FLAGS else -0.6):
             return None
-        # Where both agree, the first is the better figure: no helper can have added a bypass delay.
-        shorter = second.latency.value < 0.9 * timed.latency.value - 0.1
-        return second if shorter or timed.latency.value < _ELIMINATED_BELOW > second.latency.value else timed
+        if second.latency.value < _RENAMED_BELOW:
+            return second._replace(latency=second.latency._replace(value=0.0))
+        if second.latency.value < 0.9 * timed.latency.value - 0.1:
+            return second
+        # The first is the better figure, since no helper can have added a bypass delay to it.
+        return timed._replace(exact=timed.latency.value >= _ELIMINATED_BELOW)
 
     def _measure_cost(self, link: Link) -> Cost:
         snippet = self._generator.timing_loop(link)

@@ -12,6 +12,7 @@ from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.host.code import flush_instruction_cache
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.user_memory import UserMemory
 from pyexegesis.targets import layout
 from pyexegesis.targets.base import Harness, Probe
 
@@ -53,7 +54,6 @@ class Runner:
         self._next_kept = layout.CODE.start
         self._next_code = layout.CODE.start + _KEPT_BYTES
         self._drivers: dict[Probe, ctypes._CFunctionType] = {}
-        self._foreign: dict[int, memoryview] = {}
         self._latest: Loop | None = None
         self._handler = self._add_driver_code(harness.fault_handler())
         sandbox.catch_faults(self._handler, _FAULTS)
@@ -63,6 +63,7 @@ class Runner:
             sandbox.forbid_system_calls(layout.CODE, harness.audit_arch)
         except OSError as error:
             self.unconfined_because = f"this kernel refuses a seccomp filter ({error.strerror})"
+        self._user_memory = UserMemory(harness.audit_arch, is_confined=not self.unconfined_because)
 
     def load(self, snippet: Snippet, passes: int, keep: bool = False) -> Loop | Failed:
         """Make a loop of `passes` passes. It lasts until the next is loaded, or for good with `keep`."""
@@ -73,11 +74,11 @@ class Runner:
             self._write(layout.CONSTANTS.start, constants)
             self._constants_written = len(constants)
         try:
-            for address, content in snippet.mappings:
-                self._map_foreign(address, len(content), executable=False)[: len(content)] = content
+            if snippet.mappings:
+                self._user_memory.write_data(snippet.mappings)
             if snippet.address is not None:
                 entry = snippet.address
-                self._map_foreign(entry, layout.MIB + len(body), executable=True)[: len(code)] = code
+                self._user_memory.write_code(entry, code)
             else:
                 entry = self._place(len(setup), len(code), keep)
                 self._write(entry, code)
@@ -131,13 +132,6 @@ class Runner:
         else:
             self._next_code = entry + size + _LINE
         return entry
-
-    def _map_foreign(self, address: int, size: int, executable: bool) -> memoryview:
-        if address not in self._foreign:
-            self._foreign[address] = sandbox.map_for_snippet(layout.Region(address, size), executable)
-            if executable:
-                sandbox.forbid_system_calls(layout.Region(address, size), self._harness.audit_arch)
-        return self._foreign[address]
 
     def _add_driver(self, probe: Probe) -> "ctypes._CFunctionType":
         address = self._add_driver_code(self._harness.driver(probe))

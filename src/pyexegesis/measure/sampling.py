@@ -1,6 +1,7 @@
 """Sampling until a value settles."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -80,19 +81,20 @@ class Sampler:
 
 
 def _lowest_cluster(samples: Sequence[float], resolution: float) -> Sequence[float]:
-    """The least samples that agree, if they are at least three and a third of all. Noise only adds."""
+    """The least samples that agree, if they are at least three and a third of all. Noise mostly adds."""
     ordered = sorted(samples)
     needed = max(_SAMPLES_IN_RUN, (len(ordered) + 2) // 3)
     for first in range(min(len(ordered) - needed, len(ordered) // 3) + 1):
-        low, high = ordered[first], ordered[first + needed - 1]
-        if low > 0 and high - low <= max(_AGREEMENT * low, 2.1 * resolution):
-            return ordered[first : first + needed]
+        low = ordered[first]
+        end = bisect_right(ordered, low + max(_AGREEMENT * low, 2.1 * resolution))
+        if low > 0 and end - first >= needed:
+            return ordered[first:end]
     return ()
 
 
 def _estimate(
     agreeing: Sequence[float], samples: Sequence[float], run: Samples, unstable: str | None
 ) -> Estimate:
-    value = agreeing[len(agreeing) // 2]
+    value = sum(agreeing) / len(agreeing)
     uncertainty = max((agreeing[-1] - agreeing[0]) / 2, run.resolution, value * _LEAST_RELATIVE_UNCERTAINTY)
     return Estimate(value, uncertainty, samples, unstable, run.validation)

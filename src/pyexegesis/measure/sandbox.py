@@ -43,18 +43,19 @@ def isolate(core: int, parent: int) -> None:
     os.sched_setaffinity(0, {core})
 
 
-def map_fixed(region: layout.Region, protection: int) -> memoryview:
+def map_fixed(region: layout.Region, protection: int, file: int = -1) -> memoryview:
     map_memory = ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_long] * 6, use_errno=True)(("mmap", libc))
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE | _MAP_FIXED_NOREPLACE
-    if map_memory(region.start, region.size, protection, flags, -1, 0) != region.start:
+    backing = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS if file < 0 else mmap.MAP_SHARED
+    flags = backing | _MAP_NORESERVE | _MAP_FIXED_NOREPLACE
+    if map_memory(region.start, region.size, protection, flags, file, 0) != region.start:
         number = ctypes.get_errno() or errno.EEXIST
         cause = "the address is in use" if number == errno.EEXIST else os.strerror(number)
         raise OSError(number, f"cannot map {region.size} bytes at {region.start:#x}: {cause}")
+    return view(region)
+
+
+def view(region: layout.Region) -> memoryview:
     return memoryview((ctypes.c_char * region.size).from_address(region.start)).cast("B")
-
-
-def map_for_snippet(region: layout.Region, executable: bool) -> memoryview:
-    return map_fixed(region, _READ_WRITE | (mmap.PROT_EXEC if executable else 0))
 
 
 def map_layout() -> memoryview:

@@ -26,5 +26,5 @@ class SharingWatch:
 
     def quiet(self, cycles: Sequence[float]) -> list[bool]:
         """From the cycles of `window` on each side of some samples, which samples had the core alone."""
-        self._limit = min(self._limit, sorted(cycles)[len(cycles) // 2] * _SLOWDOWN)
+        self._limit = min(self._limit, max(cycles) * _SLOWDOWN)
         return [max(before, after) <= self._limit for before, after in pairwise(cycles)]

@@ -1,5 +1,6 @@
 """The inverse throughput of an opcode."""
 
+import math
 from collections.abc import Sequence
 
 from pyexegesis.assemble.snippet import Snippet
@@ -89,16 +90,20 @@ class Throughput:
         best = self._per_copy(built)
         if isinstance(best, Failed):
             return best
-        cut, chained = Cut.NEEDED, has_own_chains(usage) and self._chains_limit(built, best)
+        cut, chained = Cut.NEEDED, False
+        if has_own_chains(usage) and plan.copies > 1:
+            halved = self._with_half(built)
+            # If a pass takes as long with half of the copies, it takes one copy's latency.
+            chained = halved > 0.93 * best.value * plan.copies
+            # More chains can also be slower, as when they overflow the table that renames memory.
+            if halved < best.value * (plan.copies // 2) * (1 - 2 * _SAME):
+                fewer = self._generator.copies(usage, cut, plan.copies // 2)
+                built, best = self._better(opcode, fewer, best) or (built, best)
         # A chain that all copies share costs a cycle a copy at least, so a faster result has none.
         shared = best.value > 0.9 and cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
         for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
-            other_plan = self._generator.copies(usage, other_cut)
-            if isinstance(other_plan, Plan):
-                other_built = self._generator.build(other_plan, opcode)
-                other = self._per_copy(other_built)
-                if isinstance(other, Estimate) and other.value < best.value * (1 - 2 * _SAME):
-                    built, best, cut, chained = other_built, other, other_cut, False
+            if better := self._better(opcode, self._generator.copies(usage, other_cut), best):
+                (built, best), cut, chained = better, other_cut, False
         if chained:
             return Outcome(built, best, "upper", notes=["latency limits it: there are too few registers"])
         if usage.escort and built.helpers and not usage.escort_is_skipped:
@@ -111,12 +116,23 @@ class Throughput:
         estimate = best_cycles(self._sampler, built.snippet)
         return estimate if isinstance(estimate, Failed) else estimate.per(built.plan.copies)
 
-    def _chains_limit(self, built: Built, best: Estimate) -> bool:
-        """Whether a pass takes as long with half of the copies: then it takes one copy's latency."""
+    def _better(
+        self, opcode: Opcode, plan: Plan | Unsupported, best: Estimate
+    ) -> tuple[Built, Estimate] | None:
+        if isinstance(plan, Unsupported):
+            return None
+        built = self._generator.build(plan, opcode)
+        estimate = self._per_copy(built)
+        if isinstance(estimate, Failed) or estimate.value >= best.value * (1 - 2 * _SAME):
+            return None
+        return built, estimate
+
+    def _with_half(self, built: Built) -> float:
+        """Cycles for a pass of only the first half of the copies."""
         lines, copies = built.snippet.lines, built.plan.copies
-        half = built.snippet._replace(lines=lines[: len(lines) // copies * max(copies // 2, 1)])
+        half = built.snippet._replace(lines=lines[: len(lines) // copies * (copies // 2)])
         estimate = self._sampler.cycles(half, _BODIES[0])
-        return isinstance(estimate, Estimate) and estimate.value > 0.93 * best.value * copies
+        return math.nan if isinstance(estimate, Failed) else estimate.value
 
     def _helpers_show(self, opcode: Opcode, built: Built, cut: Cut, best: Estimate) -> bool:
         """Whether twice the helpers take longer. If they do not, the first set was free too."""

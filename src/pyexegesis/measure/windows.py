@@ -24,6 +24,15 @@ def iteration_counts(loop: Loop, pilot_cycles: Sequence[float], window_cycles: f
     return short, short + extra
 
 
+def sample_windows(loop: Loop, short: int, long: int, count: int) -> list[Window]:
+    """One window to discard, then `count` pairs of a short and a long one.
+
+    Whatever ran before has taken the loop's place in the uop cache and the branch predictor. If the
+    first short window paid for that, the difference would come out too small.
+    """
+    return [(loop.entry, short), *[(loop.entry, short), (loop.entry, long)] * count]
+
+
 def differences(shorts: Sequence[float], longs: Sequence[float], scale: float) -> list[float]:
     """Set-up and reading cost the same in both windows. The median short one stands for all."""
     overhead = sorted(shorts)[(len(shorts) - 1) // 2]

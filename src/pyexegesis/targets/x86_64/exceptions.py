@@ -46,6 +46,7 @@ _TABLE = {
     r"S[GIL]DT\d+[rm]|SMSW\d+[rm]|STR(m|\d+r)": _refused("the kernel forbids or emulates it (UMIP)"),
     r"RDPMC": _refused("faults unless the process has a counter open"),
     r"U?MWAIT\w*|TPAUSE": _refused("waits for an event or a deadline"),
+    r"MONITOR\d+rrr": _refused("privileged, unless firmware allows it"),
     r"XBEGIN_4|XEND": _refused("valid only as part of a transaction"),
     r"INCSSP\w|WRSS\w|RSTORSSP|SAVEPREVSSP": _refused("needs a shadow stack, which this process has not"),
     r"CLUI|STUI|TESTUI|UIRET|SENDUIPI|U(RD|WR)MSR\w+|ENQCMD\w+|\w?LWP\w+": _refused(
@@ -84,7 +85,9 @@ _TABLE = {
     r"F(IN|DE)CSTP|FFREEP?|FNINIT|FSAVEm|FSTENVm|VZERO\w+": Special(
         "works on a whole register file", bare=True
     ),
-    r"V(EXTRACT|INSERT)[FI]\w+": Special("the low lane needs no shuffle", immediates=(1,)),
+    r"V(EXTRACT|INSERT|SHUF|PERM2)[FI]\w+": Special(
+        "a lane that stays in place needs no shuffle", immediates=(1,)
+    ),
     r"V?DPP[SD]\w+": Special("every lane takes part", immediates=(0xFF,)),
 }
 _PATTERN = "|".join(f"(?P<entry{number}>{pattern})" for number, pattern in enumerate(_TABLE))

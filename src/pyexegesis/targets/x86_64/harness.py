@@ -34,6 +34,10 @@ def _jump_back(distance: int, condition: int | None = None) -> bytes:
     return code(op("JMP_4", -distance - 5) if condition is None else op("JCC_4", -distance - 6, condition))
 
 
+def _low_byte(register: str) -> str:
+    return f"{register}B" if register[1].isdigit() else f"{register[1:].rstrip('X')}L"
+
+
 class Harness:
     audit_arch = 0xC000_003E
     traps_after = True
@@ -124,10 +128,14 @@ class Harness:
         leave = code(op("JMP64m", *absolute(layout.RESUME)))
         tail = b""
         for register, value in rewound:
-            # Unlike a move, this leaves the chain through the pointer whole.
-            tail += code(
-                op("AND64ri32", register, register, value), op("OR64ri32", register, register, value)
-            )
+            # Unlike a move, both ways leave the chain through the pointer whole.
+            if keeps_flags:
+                keep = op("MOVZX64rr8", register, _low_byte(register))
+                tail += code(keep, op("LEA64r", register, *at(register, value & ~0xFF)))
+            else:
+                tail += code(
+                    op("AND64ri32", register, register, value), op("OR64ri32", register, register, value)
+                )
         if not keeps_flags:
             tail += code(
                 op("DEC64r", counter, counter) if counter else op("DEC64m", *absolute(layout.ITERATIONS))

@@ -290,8 +290,9 @@ class _Reader:
         if file == GENERAL:
             return self._pins.get(pin, values.general), pin in self._pins
         if file == MASK:
-            # Lanes that are masked off are not loaded, stored or divided.
-            return ALL_ONES, self._case is not None or (self._accesses and self._opcode.encoding == "evex")
+            # Lanes that are masked off are not gathered, stored or divided.
+            stores = "store" in self._opcode.traits and self._opcode.encoding == "evex"
+            return ALL_ONES, self._case is not None or self._gathers or stores
         if file == X87:
             return values.x87[pin != "ST0"], self._opcode.mnemonic in X87_DRIFTING
         return (values.last_vector if is_last else values.vector) % (1 << (64 if file == MMX else 512)), False
