@@ -14,6 +14,8 @@ _PAIR = re.compile(
     r"(ld|st)(t?n?p|psw|[al]?xp|iapp|ilp|app?|lp|gp)|(ldclr|ldset|swp|rcws?(clr|set|swp))pa?l?"
 )
 _NO_FIXED_WIDTH = re.compile(r"r?prf|(ld|st)z?2?gm?$|cpy|set")
+# LLVM leaves some accesses to its flag for side effects.
+_ACCESSES = {"load": ("ld", "swp", "cas"), "store": ("st", "swp", "cas", "gcsst")}
 _ELEMENT_BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8}
 
 
@@ -24,10 +26,7 @@ def add_memory_facts(isa: Description, exporter: Exporter, examples: list[Instru
             opcode = _add_address(isa, exporter, example, text)
         elif not ("load" in opcode.traits and any(operand.kind == "pcrel" for operand in opcode.operands)):
             continue
-        # LLVM leaves the exclusive and ordered accesses to its side-effect flag.
-        implied = {
-            trait for start, trait in (("ld", "load"), ("st", "store")) if opcode.mnemonic.startswith(start)
-        }
+        implied = {trait for trait, starts in _ACCESSES.items() if opcode.mnemonic.startswith(starts)}
         isa.update(opcode, traits=opcode.traits | implied, memory_bytes=_width(isa, example, opcode))
 
 

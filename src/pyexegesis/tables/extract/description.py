@@ -41,7 +41,14 @@ class Description:
         needed |= {name for opcode in self.opcodes.values() for names in opcode.features for name in names}
         needed |= {name for name, feature in self.features.items() if feature.implies & needed} - tuning
         needed |= {implied for name in needed for implied in self.features[name].implies}
+        # Some Arm extensions add only system registers, and no CPU has them yet.
+        needed |= {name for name, feature in self.features.items() if "Armv" in feature.description} - tuning
         self.features = {name: f._replace(is_tuning=name not in needed) for name, f in self.features.items()}
+        # A few CPUs list architectural features among their tuning flags.
+        self.cpus = {
+            name: Cpu(name, cpu.features | (cpu.tuning & needed), cpu.tuning - needed)
+            for name, cpu in self.cpus.items()
+        }
 
 
 def read_description(exporter: Exporter) -> Description:

@@ -15,7 +15,7 @@ from pyexegesis.tables.pack import pack
 
 
 def export_isa(exporter: Exporter) -> InstructionSet:
-    """What the descriptors of any target of any LLVM give, without probing. Needs the exporter's part `isa`."""
+    """What any target's descriptors give, without probing. The exporter needs its part `isa`."""
     return InstructionSet(export_entries(exporter))
 
 

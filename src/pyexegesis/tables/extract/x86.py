@@ -19,7 +19,7 @@ _SPECIAL_ROOTS = frozenset(
 )
 _INVALID_OPERANDS = frozenset(["CS", "RIP"])
 _LEGACY_MODES = (("16bit-mode", "32bit-mode"),)
-# LLVM's assembler takes these in 64-bit mode, which has no 16-bit addresses and, on Intel, no 16-bit branches.
+# LLVM's assembler takes these in 64-bit mode, which has no 16-bit addresses, nor such branches on Intel.
 _SIXTEEN_BIT = re.compile(r"MOV\d+(ao16|o16a)|JMP_2|JCC_2")
 # From an APX opcode's name to that of the older opcode that treats flags and memory alike.
 _TO_TWIN = {
@@ -30,6 +30,7 @@ _TO_TWIN = {
     r"^(CMOV.*)_REV": r"\1",
 }
 _SUFFIX_TYPES = {"bf16": "bf16", "ph": "f16", "sh": "f16", "ps": "f32", "ss": "f32", "pd": "f64", "sd": "f64"}
+_FEATURE_TRAITS = {"msr-imm": "privileged", "amx-movrs": "load"}
 _PAIR_BYTES = 16
 
 
@@ -113,7 +114,7 @@ def _add_facts_by_encoding(isa: Description, opcode: Opcode) -> None:
     isa.update(
         opcode,
         features=tuple(sorted({*opcode.features, *((feature,) for feature in features)})),
-        traits=opcode.traits | ({"privileged"} if "msr-imm" in features else set()),
+        traits=opcode.traits | {trait for feature, trait in _FEATURE_TRAITS.items() if feature in features},
     )
 
 

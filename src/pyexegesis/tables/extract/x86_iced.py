@@ -1,4 +1,4 @@
-"""What iced-x86 knows of LLVM's bytes for an opcode: features, single flags, memory and unlisted registers."""
+"""What iced-x86 knows of LLVM's bytes for an opcode: features, flags, memory and unlisted registers."""
 
 import re
 from collections.abc import Mapping

@@ -1,0 +1,84 @@
+import os
+
+import pytest
+
+from pyexegesis.errors import InputError
+from pyexegesis.isa import ARCHES
+from pyexegesis.tables import load_isa
+from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG, Exporter, build_exporter, find_llvm
+from pyexegesis.tables.extract.tables import export_isa, generate_tables
+from pyexegesis.tables.pack import bundled_path, unpacked
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_the_bundled_tables_are_what_llvm_gives(arch):
+    [(name, data)] = generate_tables(arch, BUNDLED_LLVM_CONFIG).items()
+    with open(bundled_path(name), "rb") as file:
+        bundled, fresh = unpacked(file.read())["entries"], unpacked(data)["entries"]
+    changed = [entry for entry in bundled | fresh if bundled.get(entry) != fresh.get(entry)]
+    assert not changed, "run scripts/generate_tables.py"
+
+
+def test_llvm_19_describes_an_opcode_alike():
+    with Exporter("x86_64", ["isa"], "llvm-config-19") as exporter:
+        isa = export_isa(exporter)
+    assert isa.llvm_version.startswith("19.")
+    assert isa.opcode("ADD64rm").operands == load_isa("x86_64").opcode("ADD64rm").operands
+    assert "zero_masked" in isa.opcode("VADDPSZrrkz").traits
+    assert "avx512f" in isa.cpus["znver4"].features
+
+
+def test_a_target_without_bundled_tables_is_described():
+    with Exporter("riscv64-unknown-linux-gnu", ["isa"]) as exporter:
+        isa = export_isa(exporter)
+    assert [(operand.register_class, operand.is_def) for operand in isa.opcode("ADD").operands] == [
+        ("GPR", True),
+        ("GPR", False),
+        ("GPR", False),
+    ]
+
+
+def test_failed_requests_leave_the_rest_of_a_large_batch_in_order():
+    requests = ["encode ADD64rr RAX RAX RBX", "encode NOPE", "nonsense", "encode ADD64rr RAX RAX i_0xZ"]
+    with Exporter("x86_64", ["codec"]) as exporter:
+        answers = exporter.ask(requests * 20_000)
+        assert exporter.ask([]) == []
+        with pytest.raises(InputError, match="unknown CPU"):
+            exporter.dump("cpu nope")
+    assert answers == ["4801d8", "!unknown name NOPE", "!unknown verb", "!bad immediate Z"] * 20_000
+
+
+def test_a_target_that_llvm_lacks_is_an_error():
+    with Exporter("nonesuch-unknown-linux", []) as exporter, pytest.raises(InputError, match="this target"):
+        exporter.ask(["version"])
+
+
+def test_a_second_build_reuses_the_first():
+    llvm = find_llvm(BUNDLED_LLVM_CONFIG)
+    made = os.stat(build_exporter(llvm, []))
+    assert os.stat(build_exporter(llvm, [])).st_mtime_ns == made.st_mtime_ns
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("echo 22.1.0; echo /nowhere/include; echo /nowhere/lib", "lacks LLVM's headers.*llvm-22-dev"),
+        ("echo 14.0.6; echo /usr/include; echo /usr/lib", "needs LLVM 19 or later"),
+        ("echo hello", "did not print a version"),
+        ("echo broken >&2; exit 1", "failed"),
+    ],
+)
+def test_an_unusable_llvm_is_explained(tmp_path, script, message):
+    config = tmp_path / "llvm-config"
+    config.write_text(f"#!/bin/sh\n{script}\n")
+    config.chmod(0o755)
+    with pytest.raises(InputError, match=message):
+        find_llvm(config)
+
+
+def test_a_missing_llvm_or_compiler_is_explained(monkeypatch):
+    with pytest.raises(InputError, match="no such program"):
+        find_llvm("llvm-config-0")
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(InputError, match=r"no C\+\+ compiler"):
+        build_exporter(find_llvm(BUNDLED_LLVM_CONFIG), [])
