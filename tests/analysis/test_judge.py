@@ -85,6 +85,12 @@ def test_memory_renaming_does_not_refute_a_load_latency(bound):
     assert outcome(measured(f"MOV64rm RAX {MEMORY}", "latency", 1.0, paths=paths)) == (5, "inconclusive")
 
 
+def test_the_x87_stack_takes_the_latency_of_the_instruction():
+    paths = (Path("ST0", "ST0", 7.0),)
+    assert outcome(measured("ADD_FST0r ST1", "latency", 7.0, paths=paths)) == (3, "differs")
+    assert outcome(measured(f"ADD_F32m {MEMORY}", "latency", 7.0, paths=paths)) == (10, "inconclusive")
+
+
 def test_only_a_dividers_slow_case_counts():
     paths = (Path("op0", "op0", 9.0, case="fast"), Path("op1", "op0", 14.0, case="slow"))
     record = judged(measured("DIVSDrr XMM0 XMM0 XMM1", "latency", 14.0, paths=paths))

@@ -45,12 +45,12 @@ def classes_in(page):
     def rows(part):
         found = re.findall(r'<tr class="(\w+)-cluster">(.*?)</tr>', part, re.S)
         return sorted(
-            (kind, sorted(re.findall(r'">(\w+)</span> <span', row)), re.findall(r"\[[\d.;]+\]", row))
+            (kind, sorted(re.findall(r'">([^<>]+)</span> <span', row)), re.findall(r"\[[\d.;]+\]", row))
             for kind, row in found
         )
 
     parts = page.split('<div class="inconsistency">')[1:]
-    return {re.search(r'sched-class-name">(\w+)', part)[1]: rows(part) for part in parts}
+    return {re.search(r'(?:sched-class-name">|<p>\[)([^<]+)', part)[1]: rows(part) for part in parts}
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def _read_file(path: StrPath, warn: Callable[[str], None], keep_code: bool) -> l
         holds_records = True
         try:
             measurements.append(checked(entry))
-        except ValueError as error:
+        except (ValueError, InputError) as error:
             problems.append((line, str(error)))
     if problems and not holds_records:
         line, reason = problems[0]

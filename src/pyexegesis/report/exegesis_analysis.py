@@ -3,12 +3,12 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any, TextIO
 
 from pyexegesis.analysis.clusters import Clusters
-from pyexegesis.analysis.inconsistencies import ClassCluster
+from pyexegesis.analysis.inconsistencies import inconsistent_classes
 from pyexegesis.codec import load_codec
 from pyexegesis.isa import Arch
 from pyexegesis.report.formats import csv_cell
@@ -78,29 +78,42 @@ def write_clusters(
 
 
 def write_inconsistencies(
-    classes: Mapping[str, list[ClassCluster]],
-    keys: Sequence[str],
+    measurements: Sequence[Measurement],
+    found: Clusters,
     processor: Processor,
     listing: Listing,
     stream: TextIO,
     *,
     triple: str,
     epsilon: float,
+    unstable: bool,
 ) -> None:
     import jinja2
 
     source = files(__package__).joinpath("exegesis_inconsistencies.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    clustered = {index for cluster in found.clusters for index in cluster.members}
     page = template.generate(
-        classes=classes,
-        keys=keys,
+        classes=inconsistent_classes(measurements, found, epsilon, unstable),
+        noise=[
+            (measurements[index], point) for index, point in found.points.items() if index not in clustered
+        ],
+        keys=found.keys,
         cpu=processor.name,
         triple=triple,
         epsilon=epsilon,
         listing=listing,
+        label=_label,
         describe=lambda measurement: _describe(measurement, processor),
     )
     stream.writelines(page)
+
+
+def _label(measurement: Measurement) -> str:
+    names = [text.partition(" ")[0] for text in measurement.instructions] or [measurement.opcode or "snippet"]
+    if measurement.mode == "latency":
+        return " \N{RIGHTWARDS ARROW} ".join(names)
+    return f"{names[0]} (x{len(names)})" if len(names) > 1 else names[0]
 
 
 def _describe(measurement: Measurement, processor: Processor) -> dict[str, Any] | None:

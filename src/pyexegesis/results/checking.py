@@ -2,26 +2,26 @@
 
 import re
 from collections import Counter
-from functools import cache
+from functools import cache, lru_cache
+from operator import eq
 
-from pyexegesis.errors import InputError
-from pyexegesis.isa import ARCHES, Arch
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.isa import ARCHES, Arch, Opcode
+from pyexegesis.results.measurement import Measurement, Path
 from pyexegesis.tables import InstructionSet, load_isa
 
 _LARGEST_VALUE = 1e12
-_has_unsigned_immediate = re.compile(r"i_0x\w{16}").search
+# One that is damaged, or a negative one as its 64 bits.
+_has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
 
 
 def checked(measurement: Measurement) -> Measurement:
-    """The record as `judge` needs it. ValueError says why it is of no use."""
+    """The record as `judge` needs it. ValueError or InputError says why it is of no use."""
     for value in (measurement.value, measurement.uncertainty, *(measurement.ports or {}).values()):
-        if value is not None and not -1 < value < _LARGEST_VALUE:
-            raise ValueError(f"{value} is no count of cycles or uops")
+        _check_number(value)
     if measurement.status == "ok" and measurement.value is None and not measurement.ports:
         raise ValueError("it has no value")
     isa = _isa_of(measurement)
-    opcode = measurement.opcode and _opcode_name(measurement.opcode, isa)
+    opcode = _opcode(measurement.opcode, isa).name if measurement.opcode else None
 
     instructions = measurement.instructions
     if opcode and measurement.mode != "latency" and _are_plain_copies(instructions, opcode):
@@ -32,19 +32,22 @@ def checked(measurement: Measurement) -> Measurement:
     if opcode and instructions and instructions[0].partition(" ")[0] != opcode:
         raise ValueError(f"its first instruction is not {opcode}")
 
-    paths = measurement.paths
-    if paths and any(
-        path.instruction and _spelled(path.instruction, isa) != path.instruction for path in paths
-    ):
-        paths = tuple(
-            [
-                path._replace(instruction=path.instruction and _spelled(path.instruction, isa))
-                for path in paths
-            ]
-        )
-    changes = {"arch": isa.arch, "opcode": opcode or None, "instructions": instructions, "paths": paths}
-    unchanged = all(getattr(measurement, key) == value for key, value in changes.items())
-    return measurement if unchanged else measurement._replace(**changes)  # type: ignore[arg-type]
+    paths = measurement.paths and tuple([_checked_path(path, isa) for path in measurement.paths])
+    saved = (measurement.arch, measurement.opcode, measurement.instructions, measurement.paths)
+    if saved == (isa.arch, opcode, instructions, paths):
+        return measurement
+    return measurement._replace(arch=isa.arch, opcode=opcode, instructions=instructions, paths=paths)
+
+
+def _check_number(value: float | None) -> None:
+    if value is not None and not -1 < value < _LARGEST_VALUE:
+        raise ValueError(f"{value} is no count of cycles or uops")
+
+
+def _checked_path(path: Path, isa: InstructionSet) -> Path:
+    _check_number(path.value)
+    spelled = path.instruction and _spelled(path.instruction, isa)
+    return path if spelled == path.instruction else path._replace(instruction=spelled)
 
 
 def _isa_of(measurement: Measurement) -> InstructionSet:
@@ -58,36 +61,45 @@ def _isa_of(measurement: Measurement) -> InstructionSet:
 
 def _are_plain_copies(instructions: tuple[str, ...], opcode: str) -> bool:
     text = "\n".join(("", *instructions))
-    return text.count(f"\n{opcode} ") == len(instructions) > 1 and not _has_unsigned_immediate(text)
+    return text.count(f"\n{opcode} ") == len(instructions) > 1 and not _has_unusual_immediate(text)
 
 
-def _opcode_name(name: str, isa: InstructionSet) -> str:
-    if name in isa:
-        return name
-    if spelled := _opcode_spellings(isa.arch).get(name.upper()):
-        return spelled
-    raise ValueError(f"LLVM {isa.llvm_version} has no {isa.arch} opcode {name[:80]!r}")
+def _opcode(name: str, isa: InstructionSet) -> Opcode:
+    try:
+        return isa.opcode(name)
+    except KeyError:
+        if spelled := _opcode_spellings(isa.arch).get(name.upper()):
+            return isa.opcode(spelled)
+        raise ValueError(f"LLVM {isa.llvm_version} has no {isa.arch} opcode {name[:80]!r}") from None
 
 
 def _spelled(text: str, isa: InstructionSet) -> str:
-    name, *words = text.split() or [""]
-    opcode = isa.opcode(_opcode_name(name, isa))
-    expected = len(opcode.operands)
-    if len(words) < expected or (len(words) > expected and "variadic" not in opcode.traits):
-        raise ValueError(f"{opcode.name} has {expected} operands, and the record gives {len(words)}")
+    name, *rest = text.split(None, 1) or [""]
+    opcode = _opcode(name, isa)
+    operands, are_registers = _operands("".join(rest), isa)
+    expected = [operand.kind == "register" for operand in opcode.operands]
+    given = are_registers[: len(expected)] if "variadic" in opcode.traits else are_registers
+    if given == expected:
+        spelled = opcode.name + operands
+        return str(isa.parse_instruction(spelled)) if _has_unusual_immediate(operands) else spelled
+    if len(given) != len(expected):
+        raise ValueError(f"{opcode.name} has {len(expected)} operands, and the record gives {len(given)}")
+    index = list(map(eq, given, expected)).index(False)
+    raise ValueError(f"operand {index} of {opcode.name} cannot be {operands.split()[index]}")
+
+
+@lru_cache(maxsize=1 << 14)
+def _operands(text: str, isa: InstructionSet) -> tuple[str, list[bool]]:
+    """Their spelling, each after a space, and which of them are registers."""
     spellings = _register_spellings(isa.arch)
-    for index, word in enumerate(words):
+    words, are_registers = [""], []
+    for word in text.split():
         register = spellings.get(word.upper())
         if register is None and not word.lower().startswith("i_0x"):
             raise ValueError(f"{word[:80]!r} is no {isa.arch} register or immediate")
-        if index < expected and (register is None) == (opcode.operands[index].kind == "register"):
-            raise ValueError(f"operand {index} of {opcode.name} cannot be {word[:80]}")
-        words[index] = register or word.lower()
-    spelled = " ".join([opcode.name, *words])
-    try:
-        return str(isa.parse_instruction(spelled)) if "i_0x" in spelled else spelled
-    except InputError as error:
-        raise ValueError(str(error)) from error
+        words.append(register or word.lower())
+        are_registers.append(register is not None)
+    return " ".join(words), are_registers
 
 
 @cache

@@ -59,7 +59,7 @@ def judge_paths(paths: tuple[Path, ...], default: Instruction, model: Model, isa
 def _judge_path(path: Path, instruction: Instruction, model: Model) -> Opinion:
     latency = model.path_latency(instruction, path.source, path.destination)
     if isinstance(latency, NoPrediction):
-        return no_opinion(latency)
+        return _judge_unlisted_path(path, instruction, model, latency)
     opinion = compared(path, float(latency))
     if opinion.verdict != "differs":
         return opinion
@@ -72,3 +72,16 @@ def _judge_path(path: Path, instruction: Instruction, model: Model) -> Opinion:
     if isinstance(prediction, NoPrediction):
         return no_opinion(prediction)
     return judge_latency(path, latency, prediction, model)
+
+
+def _judge_unlisted_path(
+    path: Path, instruction: Instruction, model: Model, refusal: NoPrediction
+) -> Opinion:
+    """LLVM does not list the x87 stack among operands, so there the latency of the whole stands in."""
+    prediction = model.predict(instruction)
+    if isinstance(prediction, NoPrediction) or "FPSW" not in instruction.opcode.implicit_writes:
+        return no_opinion(refusal)
+    opinion = judge_latency(path, prediction.latency, prediction, model)
+    if instruction.opcode.traits.isdisjoint(("load", "store")) or path.source.endswith((".base", ".index")):
+        return opinion
+    return opinion.doubted("its one latency includes the memory access, which is not on this path")

@@ -1,11 +1,11 @@
 """`--mode=analysis`."""
 
+import gc
 from types import SimpleNamespace
 
 import click
 
 from pyexegesis.analysis.clusters import Clustering
-from pyexegesis.analysis.inconsistencies import inconsistent_classes
 from pyexegesis.api.compat import analysis_of, target_id
 from pyexegesis.cli.options import warn
 from pyexegesis.errors import InputError
@@ -25,6 +25,7 @@ def analyse(flags: SimpleNamespace) -> None:
     clustering = Clustering(
         flags.analysis_clustering, flags.analysis_clustering_epsilon, flags.analysis_numpoints
     )
+    gc.disable()  # a sweep is a million small values without a cycle among them
     cpu = triple = None
     if flags.analysis_override_benchmark_triple_and_cpu:
         cpu, triple = target_id(flags.mcpu, flags.mattr) or "native", flags.mtriple
@@ -48,11 +49,16 @@ def analyse(flags: SimpleNamespace) -> None:
         figures = [each.details.get("port_model", {}) for each in measurements]
         if unknown := sorted({port for ports in figures for port, figure in ports.items() if figure is None}):
             warn(f"the model of {processor.name} has no resource {', '.join(unknown)}, so it is not compared")
-        epsilon = flags.analysis_inconsistency_epsilon
-        classes = inconsistent_classes(measurements, found, epsilon, flags.analysis_display_unstable_clusters)
         with open_output(page_file) as stream:
             write_inconsistencies(
-                classes, found.keys, processor, listing, stream, triple=analysis.triple, epsilon=epsilon
+                measurements,
+                found,
+                processor,
+                listing,
+                stream,
+                triple=analysis.triple,
+                epsilon=flags.analysis_inconsistency_epsilon,
+                unstable=flags.analysis_display_unstable_clusters,
             )
     click.echo(f"Parsed {analysis.parsed} benchmark points")
 

@@ -1,0 +1,82 @@
+"""Time `analyze` beside llvm-exegesis-22's analysis, on whole throughput sweeps.
+
+The goals: no slower on its YAML, and twice as fast on our JSON lines.
+The sweeps take about a minute to make, and are kept in --directory for the next run.
+"""
+
+import argparse
+import os
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tabulate import tabulate
+
+OURS = [sys.executable, "-m", "pyexegesis"]
+MODE = "inverse_throughput"
+
+
+def make_their_sweep(path: Path) -> None:
+    """Its own snippets. It cannot measure without counters, so the values are made up."""
+    flags = [f"--mode={MODE}", "--opcode-index=-1", "--benchmark-phase=prepare-and-assemble-snippet"]
+    text = subprocess.run(["llvm-exegesis-22", *flags], capture_output=True, text=True, check=True).stdout
+    chance = random.Random(0)
+
+    def reading(_: re.Match[str]) -> str:
+        value = chance.choice([0.25, 0.33, 0.5, 0.5, 0.5, 1, 1, 2, 4, 8]) * chance.gauss(1, 0.01)
+        fields = f"key: {MODE}, value: {value:.4f}, per_snippet_value: {value:.4f}, validation_counters: {{}}"
+        return f"measurements:\n  - {{ {fields} }}\nerror:           ''"
+
+    documents = re.sub(r"measurements: +\[\]\nerror: .*", reading, text).split("...\n")
+    # It cannot read its own negative immediates.
+    path.write_text("...\n".join(document for document in documents if "i_0xffff" not in document))
+
+
+def cost(command: list[str]) -> tuple[float, float, float]:
+    """Seconds of wall and of processor time, and peak megabytes."""
+    start = time.perf_counter()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"failed: {' '.join(command)}")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--directory", type=Path, default=None)
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    directory = options.directory or Path(tempfile.mkdtemp(prefix="bench-analyze-"))
+    directory.mkdir(exist_ok=True)
+    theirs, ours = directory / "sweep.yaml", directory / "sweep.jsonl"
+    if not theirs.exists():
+        make_their_sweep(theirs)
+    if not ours.exists():
+        subprocess.run([*OURS, "measure", "--all", "--mode", MODE, "--format=jsonl", "-o", ours], check=True)
+
+    analysis = [
+        "--mode=analysis",
+        f"--benchmarks-file={theirs}",
+        "--analysis-clusters-output-file=-",
+        "--analysis-inconsistencies-output-file=-",
+    ]
+    commands = {"llvm-exegesis-22, YAML": ["llvm-exegesis-22", *analysis]}
+    for name, path in (("YAML", theirs), ("JSON lines", ours)):
+        for output in ("table", "jsonl"):
+            commands[f"analyze, {name} to {output}"] = [*OURS, "analyze", str(path), "--format", output]
+    commands["compat, YAML"] = [*OURS, "compat", *analysis]
+    costs = {name: min(cost(command) for _ in range(options.runs)) for name, command in commands.items()}
+    peer = costs["llvm-exegesis-22, YAML"][1]
+    rows = [(name, *figures, peer / figures[1]) for name, figures in costs.items()]
+    print(tabulate(rows, ["", "wall s", "CPU s", "MB", "speed-up (CPU)"], floatfmt=".2f"))
+    for path, marker in ((theirs, "\n...\n"), (ours, "\n")):
+        print(f"{path}: {path.read_text().count(marker)} records, {path.stat().st_size / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
