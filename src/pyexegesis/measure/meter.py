@@ -12,6 +12,7 @@ UOPS = "uops"
 class Failed(NamedTuple):
     reason: str
     signal: int = 0
+    pc: int | None = None  # of the instruction that faulted; kept out of `reason`, as it varies between runs
 
 
 class Samples(NamedTuple):

@@ -154,12 +154,15 @@ class Runner:
                 f" at address {address:#x}" if explained else " (privileged, misaligned or non-canonical)"
             )
         # A trap reports the instruction after it.
-        pc -= number == signal.SIGSYS or (number == signal.SIGTRAP and self._harness.traps_after)
-        loop = self._latest
+        is_after = number == signal.SIGSYS or (number == signal.SIGTRAP and self._harness.traps_after)
+        pc -= is_after
+        loop, start = self._latest, None
         if loop is not None and loop.top <= pc < loop.end:
-            reason += f" in `{loop.snippet.line_at(pc - loop.top).text}`"
+            line = loop.snippet.line_at(pc - loop.top)
+            reason += f" in `{line.text}`"
+            start = pc + 1 - len(line.code) if is_after else pc
         elif loop is not None and loop.entry <= pc < loop.top:
             reason += " while the registers were being set"
         else:
             reason += f" outside the snippet, at {pc:#x}"
-        return Failed(f"{reason} ({signal.Signals(number).name})", number)
+        return Failed(f"{reason} ({signal.Signals(number).name})", number, start)

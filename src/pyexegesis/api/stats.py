@@ -1,0 +1,104 @@
+"""Static statistics of compiled code."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from pyexegesis.errors import InputError
+from pyexegesis.files import MIB, StrPath, decode_text, read_bytes
+from pyexegesis.isa import Arch
+from pyexegesis.stats.changes import Record, changes, is_stats_file, read_stats
+
+if TYPE_CHECKING:
+    from pyexegesis.targets.processor import Processor
+
+__all__ = ["compare_stats", "is_stats_file", "stats"]
+
+MAX_FILE_BYTES = 512 * MIB
+MAX_CODE_BYTES = 16 * MIB
+_OTHER_FORMATS = {
+    b"!<arch>": "an archive; take its objects out with `ar x`",
+    b"BC\xc0\xde": "LLVM bitcode; compile without -flto and -emit-llvm",
+    b"; ModuleID": "LLVM IR; compile without -flto and -emit-llvm",
+    b"\xcf\xfa\xed\xfe": "a Mach-O file; compile for Linux",
+    b"MZ\x90": "a Windows executable; compile for Linux",
+    b"\x64\x86": "a COFF object; compile for Linux",
+}
+
+
+def stats(
+    path: StrPath,
+    *,
+    cpu: str | None = None,
+    arch: str | None = None,
+    model: StrPath | None = None,
+    verbose: bool = False,
+    warn: Callable[[str], None] = lambda message: None,
+) -> list[Record]:
+    """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
+    from pyexegesis.assemble.elf import MAGIC, read_elf
+    from pyexegesis.stats.compiler_text import arch_of, assemble_for_stats
+    from pyexegesis.stats.program import function_records
+
+    name = "<stdin>" if path == "-" else str(path)
+    data = read_bytes(path, MAX_FILE_BYTES)
+    for magic, description in _OTHER_FORMATS.items():
+        if data.startswith(magic):
+            raise InputError(f"{name}: not assembly text or an ELF file, but {description}")
+    is_elf = data.startswith(MAGIC)
+    if is_elf:
+        elf = read_elf(data, name)
+        processor = _processor(name, elf.arch, cpu, arch, model, warn)
+    else:
+        text = decode_text(data, name)
+        processor = _processor(name, arch_of(text), cpu, arch, model, warn)
+        elf = read_elf(assemble_for_stats(text, name, processor.arch), name)
+    size = sum(len(section.data) for section in elf.sections if section.is_code)
+    if size > MAX_CODE_BYTES:
+        limit = f"the limit of {MAX_CODE_BYTES // MIB} MiB"
+        raise InputError(f"{name}: {size} bytes of code pass {limit}; give its objects one at a time")
+    records = function_records(elf, processor, has_padding=is_elf, verbose=verbose)
+    if size and not records and elf.is_linked:
+        raise InputError(f"{name}: it has no symbols for its functions; give a file that is not stripped")
+    if not records:
+        warn(f"{name} holds no code; -flto leaves none unless -ffat-lto-objects is given too")
+    elif elf.is_linked and not any(section.name == ".symtab" for section in elf.sections):
+        warn(f"{name} is stripped, so only the functions that it exports are reported")
+    return records
+
+
+def compare_stats(
+    old: StrPath, new: StrPath, warn: Callable[[str], None] = lambda message: None
+) -> list[Record]:
+    """What changed from one saved output of `stats` to another; empty when nothing did."""
+    before, after = read_stats(old), read_stats(new)
+    for key in ("cpu", "model_id"):
+        if before and after and (first := before[0].get(key)) != (second := after[0].get(key)):
+            warn(f"the files differ in {key} ({first} and {second}), which alone can change their cycles")
+    return changes(before, after)
+
+
+def _processor(
+    name: str,
+    found: Arch | None,
+    cpu: str | None,
+    arch: str | None,
+    model: StrPath | None,
+    warn: Callable[[str], None],
+) -> "Processor":
+    from pyexegesis import host
+    from pyexegesis.targets.processor import resolve
+
+    wanted = arch or found
+    if cpu is None and wanted not in (None, host.ARCH):
+        cpu = "x86-64" if wanted == "x86_64" else "generic"
+        warn(f"{name} is {wanted} code, so cycles are for the CPU `{cpu}`; choose another with --cpu")
+    processor = resolve(cpu, arch or (found if cpu and cpu.lower().startswith("generic") else None), model)
+    if found not in (None, processor.arch):
+        raise InputError(
+            f"{name} is {found} code, but {processor.id} is {processor.arch}; give another --cpu"
+        )
+    if processor.model is None:
+        warn(f"no scheduling model lists {processor.id}, so there are no cycles; name a CPU with --cpu")
+    elif processor.model.is_default:
+        warn(f"{processor.id} has no scheduling model, so cycles are only LLVM's defaults; try another --cpu")
+    return processor

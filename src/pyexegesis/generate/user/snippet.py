@@ -1,0 +1,98 @@
+"""A user's text as a snippet, with exactly the bytes that it assembles to."""
+
+import re
+import resource
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from pyexegesis.assemble import listing
+from pyexegesis.assemble.operands import is_repeated
+from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.assemble.source import Source
+from pyexegesis.assemble.text import assemble_code
+from pyexegesis.codec import EncodingError, load_codec
+from pyexegesis.generate.user.annotations import Annotations
+from pyexegesis.generate.user.needs import find_needs
+from pyexegesis.generate.user.state import State
+from pyexegesis.isa import Arch, Instruction
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import Processor
+
+_PREFIX_BYTES = {"lock": b"\xf0", "rep": b"\xf3", "repne": b"\xf2"}
+_SHOWN_BYTES = 8
+
+
+class UserSnippet(NamedTuple):
+    snippet: Snippet
+    initial_values: Mapping[str, str]
+    notes: Sequence[str]
+    may_be_slow: bool  # one instruction of it can run many times in a pass
+
+
+def read_snippet(source: Source, processor: Processor) -> UserSnippet:
+    arch = processor.arch
+    annotations = Annotations(source, arch, resource.getpagesize())
+    code = assemble_code(annotations.code, arch)
+    if arch == "aarch64" and len(code) % 4:
+        raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
+    decoded = listing.disassemble(code, arch)
+    needs = find_needs(decoded, load_isa(arch).registers)
+    state = State(source, annotations, needs, processor)
+    line_of = cache(partial(_line, arch))
+    lines = tuple([line_of(line.code, line.instruction, line.prefixes) for line in decoded])
+    instructions = {(line.instruction, line.prefixes) for line in decoded if line.instruction}
+    repeats = any(is_repeated(*each) for each in instructions)
+
+    notes = list(state.notes)
+    notes += sorted(
+        {f"{each.opcode.name} {why}" for each, _ in instructions if (why := processor.missing(each.opcode))}
+    )
+    if repeats and "RCX" in needs.inputs and state.registers.get("RCX"):
+        notes.append("a rep prefix counts RCX down, so only the first pass repeats; set RCX in the snippet")
+    is_opaque = any(line.instruction is None for line in decoded)
+    if is_opaque:
+        notes.append("some bytes are no known instruction, so the registers that they read are not known")
+    snippet = Snippet(
+        lines,
+        state.registers,
+        None if is_opaque and not annotations.loop_register else state.counter,
+        tuple(state.memory),
+        needs.reads_flags or is_opaque,
+        tuple(state.rewound),
+        tuple(annotations.mappings),
+        annotations.address,
+    )
+    values = {name: hex(value) for name, value in state.registers.items()}
+    for address, content, *_ in (*snippet.mappings, *snippet.memory):
+        values[f"[{address:#x}]"] = hex(int.from_bytes(content[:_SHOWN_BYTES], "little"))
+    return UserSnippet(
+        snippet, values, notes, repeats or any("branch" in each.opcode.traits for each, _ in instructions)
+    )
+
+
+def _line(arch: Arch, code: bytes, instruction: Instruction | None, prefixes: tuple[str, ...]) -> Line:
+    """Its text assembles to the same bytes: where the usual spelling would not, it gives the bytes."""
+    raw = f".inst {int.from_bytes(code, 'little'):#010x}" if arch == "aarch64" else f".byte {_hex(code)}"
+    if instruction is None:
+        return Line(code, raw)
+    codec = load_codec(arch)
+    try:
+        text, usual = " ".join([*prefixes, codec.text(instruction)]), codec.encode(instruction)
+    except EncodingError:
+        return Line(code, raw, instruction)
+    if (
+        arch == "x86_64"
+        and instruction.opcode.operands[:1]
+        and instruction.opcode.operands[0].kind == "pcrel"
+    ):
+        text = re.sub(r"\S+$", f".{int(instruction.operands[0] or 0) + len(code):+}", text)
+    added = b"".join(_PREFIX_BYTES.get(prefix, b"?") for prefix in prefixes)
+    # A lock or rep prefix may come after an operand-size prefix.
+    if code == added + usual or (usual.startswith(b"\x66") and code == b"\x66" + added + usual[1:]):
+        return Line(code, text, instruction)
+    return Line(code, f"{raw} {'//' if arch == 'aarch64' else '#'} {text}", instruction)
+
+
+def _hex(code: bytes) -> str:
+    return ", ".join(f"{byte:#04x}" for byte in code)

@@ -1,0 +1,88 @@
+"""A user's own code, in cycles or uops a pass."""
+
+import signal
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from pyexegesis.assemble.source import Source
+from pyexegesis.files import StrPath
+from pyexegesis.generate.user.snippet import UserSnippet, read_snippet
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.outcome import rounded
+from pyexegesis.measure.sampling import Estimate
+from pyexegesis.measure.session import Session
+from pyexegesis.measure.throughput import best_cycles
+from pyexegesis.results.measurement import Measurement, Mode
+from pyexegesis.targets.processor import Processor
+
+# Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
+_LONG_PASS_CYCLES = 2000
+_LONG_PASS_LINES = 1000
+_SYSTEM_CALLS = ("SYSCALL", "SYSENTER", "INT", "SVC")
+
+
+class SnippetTask(NamedTuple):
+    user: UserSnippet
+    mode: Mode
+    opcode: None = None
+
+    def run(self, session: Session) -> Measurement:
+        snippet, text_of = self.user.snippet, cache(str)
+        record = session.record(self, "planned")._replace(
+            asm=snippet.asm,
+            initial_values=self.user.initial_values,
+            instructions=tuple([text_of(line.instruction) for line in snippet.lines if line.instruction]),
+            notes=tuple(self.user.notes),
+            details=session.code_details(snippet),
+        )
+        if session.settings.dry_run:
+            return record
+        record = record._replace(source=session.sampler.meter.source)
+        if self.mode == "uops":
+            return record._replace(status="unsupported", reason="a snippet's uops are not measured")
+        estimate = self._refusal(session) or self._cycles(session)
+        if isinstance(estimate, Failed):
+            return record._replace(status="failed", reason=self._explained(estimate, session))
+        return record._replace(
+            status="unstable" if estimate.unstable else "ok",
+            reason=estimate.unstable,
+            value=rounded(estimate.value),
+            uncertainty=rounded(estimate.uncertainty),
+            bound="exact",
+            validation=estimate.validation,
+            samples=tuple(map(rounded, estimate.samples)),
+        )
+
+    def _cycles(self, session: Session) -> Estimate | Failed:
+        snippet = self.user.snippet
+        is_long = len(snippet.lines) >= _LONG_PASS_LINES
+        if is_long or self.user.may_be_slow:
+            alone = session.sampler.cycles(snippet, len(snippet.lines))
+            if is_long or isinstance(alone, Failed) or alone.value > _LONG_PASS_CYCLES:
+                return alone
+        return best_cycles(session.sampler, snippet)
+
+    def _refusal(self, session: Session) -> Failed | None:
+        """Where the kernel cannot stop a system call, one that can be seen is not run."""
+        if not session.settings.meter and (cause := session.runner.unconfined_because):
+            for line in self.user.snippet.lines:
+                if line.instruction and line.instruction.opcode.name in _SYSTEM_CALLS:
+                    return Failed(f"system call, which snippets may not make, in `{line.text}`; {cause}")
+        return None
+
+    def _explained(self, failure: Failed, session: Session) -> str:
+        reason = failure.reason + (f", at {failure.pc:#x}" if failure.pc else "")
+        for line in dict.fromkeys(self.user.snippet.lines) if failure.signal == signal.SIGILL else ():
+            is_culprit = failure.pc is None or f"`{line.text}`" in reason
+            if is_culprit and line.instruction and (missing := session.host.missing(line.instruction.opcode)):
+                return f"{reason}; {line.instruction.opcode.name} {missing}"
+        return reason
+
+
+def snippet_tasks(
+    processor: Processor, modes: Iterable[Mode], snippet: StrPath | None, asm: str | None
+) -> list[SnippetTask]:
+    """Latency and inverse throughput are one experiment here: the code is timed as it was written."""
+    user = read_snippet(Source.of(snippet, asm), processor)
+    return [SnippetTask(user, mode) for mode in modes]

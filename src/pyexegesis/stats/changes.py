@@ -1,0 +1,155 @@
+"""What changed between two files of statistics."""
+
+import csv
+import io
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pyexegesis.errors import InputError
+from pyexegesis.files import MIB, StrPath, read_text
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1024 * MIB
+
+_REQUIRED = ("name", "binary_hash", "instructions", "blocks", "static_cycles")
+_TEXT = ("name", "binary_hash", "cpu", "model_id")
+_NOT_FIGURES = ("name", "aliases", "notes", "cpu", "model_id", "format_version")
+# Where an absent key is a count of zero.
+_TALLIES = ("memory_accesses.", "verbose.mnemonics.")
+
+Record = dict[str, Any]
+
+
+def is_stats_file(path: StrPath) -> bool:
+    """Whether it starts like the output of `stats`, in JSON, JSON lines or CSV."""
+    try:
+        with open(path, "rb") as file:
+            head = file.read(1 << 16).lower()
+    except OSError:
+        return False
+    return b"binary_hash" in head and b"blocks" in head and not head.startswith(b"sqlite")
+
+
+def read_stats(path: StrPath) -> list[Record]:
+    text = read_text(path, MAX_FILE_BYTES)
+    records = []
+    for line, record in _json_values(text, path) if text.lstrip()[:1] in "[{" else _csv_rows(text, path):
+        if not (isinstance(record, dict) and all(key in record for key in _REQUIRED)):
+            raise InputError(
+                f"{path}:{line}: not a record of `pyexegesis stats`; give its json, jsonl or csv"
+            )
+        blocks = record["blocks"]
+        has_blocks = isinstance(blocks, list) and all(
+            isinstance(block, dict) and isinstance(block.get("loop_depth"), int) for block in blocks
+        )
+        if not (has_blocks and isinstance(record["name"], str)):
+            raise InputError(f"{path}:{line}: its name or blocks are damaged; run `pyexegesis stats` again")
+        if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            raise InputError(f"{path}:{line}: written in a newer format; upgrade pyexegesis")
+        records.append(record)
+    return records
+
+
+def changes(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
+    """A record for each function that came or went, and for each figure that moved. Big moves come first."""
+    before, after = _by_name(old), _by_name(new)
+    groups = []
+    for key in before | after:
+        name = key[0]
+        if key in before and key in after:
+            figures = _figures(before[key]), _figures(after[key])
+            moved = [_change(name, "changed", *difference) for difference in _differences(*figures)]
+        elif key in before:
+            moved = [_change(name, "removed", "instructions", before[key]["instructions"], None)]
+        else:
+            moved = [_change(name, "added", "instructions", None, after[key]["instructions"])]
+        groups.append(moved)
+    groups.sort(
+        key=lambda moved: -sum(abs(row["delta"] or 0) for row in moved if "weighted_cycles" in row["field"])
+    )
+    return [row for moved in groups for row in moved]
+
+
+def _json_values(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
+    pieces = [text] if text.lstrip().startswith("[") else text.split("\n")
+    for line, piece in enumerate(pieces, 1):
+        try:
+            value = json.loads(piece) if piece.strip() else []
+        except (ValueError, RecursionError) as error:
+            line += getattr(error, "lineno", 1) - 1
+            raise InputError(f"{path}:{line}: damaged JSON; run `pyexegesis stats` again") from error
+        for record in value if isinstance(value, list) else [value]:
+            yield line, record
+
+
+def _csv_rows(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
+    # A title, or a spreadsheet's `sep=` line, may come before the header.
+    start = text.rfind("\n", 0, max(text.lower().find("binary_hash"), 0)) + 1
+    skipped = text.count("\n", 0, start)
+    separator = max(",;\t|", key=text[start:].partition("\n")[0].count)
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(io.StringIO(text[start:]), delimiter=separator)
+    try:
+        header = [key.strip().lower() for key in next(reader)]
+        for row in reader:
+            if any(cell.strip() for cell in row):
+                cells = zip(header, row, strict=True)
+                yield skipped + reader.line_num, {key: _cell(key, cell.strip()) for key, cell in cells if key}
+    except (csv.Error, ValueError, RecursionError) as error:
+        line = skipped + reader.line_num
+        raise InputError(f"{path}:{line}: damaged CSV; run `pyexegesis stats` again") from error
+
+
+def _cell(key: str, text: str) -> Any:
+    if key in _TEXT:
+        return text
+    return json.loads(text.lower() if text.isalpha() else text) if text else None
+
+
+def _by_name(records: Sequence[Record]) -> dict[tuple[str, int], Record]:
+    """Static functions can share a name; they are paired in order."""
+    seen: Counter[str] = Counter()
+    keyed = {}
+    for record in records:
+        keyed[record["name"], seen[record["name"]]] = record
+        seen[record["name"]] += 1
+    return keyed
+
+
+def _figures(record: Record) -> Record:
+    depth = max((block["loop_depth"] for block in record["blocks"]), default=0)
+    summary = {key: value for key, value in record.items() if key not in _NOT_FIGURES}
+    return dict(_flatten(summary | {"blocks": len(record["blocks"]), "max_loop_depth": depth}, ""))
+
+
+def _flatten(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _differences(old: Record, new: Record) -> Iterator[tuple[str, Any, Any]]:
+    # Only a record made without --verbose has that key itself.
+    lacks_verbose = "verbose" in old or "verbose" in new
+    for field in old | new:
+        if field.startswith(_TALLIES) or (field in old and field in new):
+            before, after = old.get(field, 0), new.get(field, 0)
+            if before != after and not (lacks_verbose and field.startswith("verbose")):
+                yield field, before, after
+
+
+def _change(name: str, change: str, field: str, old: Any, new: Any) -> Record:
+    is_number = all(type(value) in (int, float) and abs(value) < 1e300 for value in (old, new))
+    return {
+        "name": name,
+        "change": change,
+        "field": field,
+        "old": old,
+        "new": new,
+        "delta": new - old if is_number else None,
+        "percent": round(100 * (new - old) / old, 1) if is_number and old else None,
+    }

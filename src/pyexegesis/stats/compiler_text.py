@@ -1,0 +1,68 @@
+"""Compiler output, made fit to be assembled for its code alone. Every line keeps its number."""
+
+import re
+
+from pyexegesis.assemble.source import Source
+from pyexegesis.assemble.text import assemble_object
+from pyexegesis.errors import InputError
+from pyexegesis.isa import Arch
+
+# The assembler keeps no symbol for a label that starts with .L, and blocks are reported by label.
+_KEPT_LABEL = "_local_L"
+
+_SECTION = re.compile(
+    r'^[ \t]*\.(?:(?:push)?section[ \t]+"?(?P<name>[^\s,"]+)'
+    r"|(?P<short>text|data|bss|previous|popsection)\b).*",
+    re.MULTILINE,
+)
+_UNNEEDED_SECTIONS = (".debug_", ".zdebug_", ".gnu.lto_", ".gnu.debuglto_", ".llvm.lto", ".stab")
+_DATA_SECTIONS = (".data", ".bss", ".rodata", ".tbss", ".tdata", ".lbss", ".ldata")
+# GNU as and LLVM differ most in these, and none makes code.
+_UNNEEDED_DIRECTIVES = r"(?m)^[ \t]*\.(?:loc|loc_view|file|ident|stab[sdn]|addrsig\w*|symver)\b.*"
+_ALIGNMENT = r"(?m)^[ \t]*\.(?:p2align|balign|align)[ \t][^;\n]*"
+_LARGE_ARRAY = r"(?m)^[ \t]*\.(?:zero|skip|space)[ \t]+\d{4,}\b"
+_SIGNS: dict[Arch, str] = {
+    "x86_64": r"%[re]?(?:[abcd]x|[sd]i|[sb]p|ip)\b|%r\d|%[xyz]mm"
+    r"|\b[re](?:[abcd]x|[sd]i|[sb]p)\b|\.intel_syntax",
+    "aarch64": r"(?m)^[^#\"\n]*[a-z]\s+(?:[xw]\d\d?|sp|[vz]\d\d?\.\w+|[qds]\d\d?),|\.arch\s+armv[89]",
+}
+
+
+def arch_of(text: str) -> Arch | None:
+    """The target whose registers the text names most often."""
+    sample = text[: 1 << 16].lower()
+    counts = {arch: len(re.findall(signs, sample)) for arch, signs in _SIGNS.items()}
+    if not any(counts.values()):
+        return next((arch for arch, signs in _SIGNS.items() if re.search(signs, text)), None)
+    return max(counts, key=counts.__getitem__)
+
+
+def assemble_for_stats(text: str, name: str, arch: Arch) -> bytes:
+    try:
+        return assemble_object(Source(_prepare(text, arch), name), arch)
+    except InputError as error:
+        raise InputError(as_written(str(error))) from None
+
+
+def _prepare(text: str, arch: Arch) -> str:
+    """Without debug information, alignment padding or the bulk of large arrays."""
+    pieces = []
+    start, section = 0, ".text"
+    for directive in _SECTION.finditer(text):
+        pieces += [_trim(text[start : directive.start()], section), directive[0]]
+        start, section = directive.end(), directive["name"] or f".{directive['short']}"
+    text = "".join([*pieces, _trim(text[start:], section)])
+    text = re.sub(_UNNEEDED_DIRECTIVES, "", text)
+    text = re.sub(_ALIGNMENT, ".p2align 2" if arch == "aarch64" else "", text)
+    return re.sub(r"\.L(?<![\w.]\.L)", _KEPT_LABEL, text)
+
+
+def as_written(text: str) -> str:
+    """A label, or a message about one, in the file's own spelling."""
+    return text.replace(_KEPT_LABEL, ".L")
+
+
+def _trim(body: str, section: str) -> str:
+    if section.startswith(_UNNEEDED_SECTIONS):
+        return "\n" * body.count("\n")
+    return re.sub(_LARGE_ARRAY, ".zero 16", body) if section.startswith(_DATA_SECTIONS) else body

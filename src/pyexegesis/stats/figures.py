@@ -1,0 +1,229 @@
+"""The record of one function."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from pyexegesis.errors import InputError
+from pyexegesis.sched.block import run_once
+from pyexegesis.stats.changes import FORMAT_VERSION, Record
+from pyexegesis.stats.code import Code, Referent
+from pyexegesis.stats.effects import FILES, Flow, Machine
+from pyexegesis.stats.flow import Graph
+from pyexegesis.stats.frame import find_frame
+from pyexegesis.stats.live_ranges import live_range_figures
+from pyexegesis.stats.liveness import find_liveness
+from pyexegesis.stats.loops import find_loops
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import Processor
+
+ITERATIONS_PER_LOOP = 16
+MAX_LOOP_DEPTH = 200  # 16 to this power is still a finite float for a JSON reader
+
+
+class FunctionFigures:
+    """A function is analysed with its cold parts, and each part gets a record."""
+
+    def __init__(self, code: Code, graph: Graph, machine: Machine, processor: Processor) -> None:
+        self._code = code
+        self._graph = graph
+        self._machine = machine
+        self._processor = processor
+        self._loops = find_loops(graph.successors)
+        if max(self._loops.depths) > MAX_LOOP_DEPTH:
+            raise InputError(
+                f"{code.spans[0].name}: its loops nest deeper than the limit of {MAX_LOOP_DEPTH}"
+            )
+        self._liveness = find_liveness(code, graph, machine)
+        self._frame = find_frame(code, graph, machine, self._liveness.written_before)
+        self._weights = [
+            weight
+            for block, depth in zip(graph.blocks, self._loops.depths, strict=True)
+            for weight in [ITERATIONS_PER_LOOP**depth] * len(block)
+        ]
+
+    def records(
+        self, labels: Mapping[int, str], name_of: Callable[[Referent], str], verbose: bool
+    ) -> Iterator[tuple[int, Record]]:
+        """With the address of each."""
+        code = self._code
+        for span, (first, end) in zip(code.spans, pairwise([*code.firsts, len(code.lines)]), strict=True):
+            part = range(first, end)
+            numbers = [
+                number for number, block in enumerate(self._graph.blocks) if block and block[0] in part
+            ]
+            if not numbers:
+                continue
+            blocks, unmodelled = self._blocks(numbers, labels, span.name)
+            yield (
+                span.start,
+                {
+                    "name": span.name,
+                    "binary_hash": self._hash(part, name_of),
+                    "instructions": sum(code.lines[index].instruction is not None for index in part),
+                    "blocks": blocks,
+                    **_cycle_totals(blocks),
+                    **self._registers(part),
+                    **self._stack(part),
+                    "barriers": self._count("barrier", part),
+                    "has_calls": any(
+                        code.effects[n].flow is Flow.CALL or n in self._graph.tail_calls for n in part
+                    ),
+                    "memory_accesses": {
+                        "loads": _by_width(code.effects[index].load_bytes for index in part),
+                        "stores": _by_width(code.effects[index].store_bytes for index in part),
+                    },
+                    "verbose": self._verbose(part, numbers) if verbose else None,
+                    "aliases": list(span.aliases),
+                    "code_bytes": sum(len(code.lines[index].code) for index in part),
+                    "loops": len(set(self._loops.headers).intersection(self._with_joins(numbers))),
+                    "notes": self._notes(part, numbers, unmodelled),
+                    "cpu": self._processor.id,
+                    "model_id": self._processor.model_id,
+                    "format_version": FORMAT_VERSION,
+                },
+            )
+
+    def _with_joins(self, numbers: Sequence[int]) -> list[int]:
+        """The function's own part also holds the blocks that join its indirect jumps."""
+        joins = [number for number, block in enumerate(self._graph.blocks) if not block]
+        return [*numbers, *joins] if numbers[0] == 0 else list(numbers)
+
+    def _blocks(
+        self, numbers: Sequence[int], labels: Mapping[int, str], name: str
+    ) -> tuple[list[Record], int]:
+        model, registers = self._processor.model, load_isa(self._processor.arch).registers
+        blocks: list[Record] = []
+        unmodelled = 0
+        for number in numbers:
+            block = self._graph.blocks[number]
+            lines = self._code.lines[block.start : block.stop]
+            instructions = [line.instruction for line in lines if line.instruction]
+            timing = run_once(model, instructions, registers) if model else None
+            unmodelled += timing.unmodelled if timing else 0
+            blocks.append(
+                {
+                    "id": len(blocks),
+                    "label": labels.get(lines[0].address) if blocks else name,
+                    "loop_depth": self._loops.depths[number],
+                    "cycles": timing.cycles if timing else None,
+                    "stall_cycles": timing.stall_cycles if timing else None,
+                    "instructions": len(instructions),
+                    "offset": lines[0].address - self._code.lines[self._graph.blocks[numbers[0]][0]].address,
+                }
+            )
+        return blocks, unmodelled
+
+    def _hash(self, part: range, name_of: Callable[[Referent], str]) -> str:
+        """Branches count by what they reach, so that padding and other functions' sizes change nothing."""
+        code = self._code
+        pieces = [code.lines[index].code for index in part]
+        for index, referent in code.referents.items():
+            if index in part:
+                instruction, effect = code.lines[index].instruction, code.effects[index]
+                if instruction and effect.flow is not Flow.NEXT and not effect.load_bytes:
+                    target = code.target(index)
+                    # The last operand of an x86 JCC and the first ones of a CBZ or TBZ are its condition.
+                    pairs = zip(instruction.opcode.operands, instruction.operands, strict=False)
+                    condition = [value for operand, value in pairs if operand.kind != "pcrel"]
+                    goal = name_of(referent) if target is None else target
+                    pieces[index - part.start] = f"{instruction.opcode.mnemonic}{condition}{goal}".encode()
+                else:
+                    pieces[index - part.start] += name_of(referent).encode()
+        return hashlib.blake2b(b"".join(pieces), digest_size=8).hexdigest()
+
+    def _registers(self, part: range) -> Record:
+        used = 0
+        for index in part:
+            used |= self._code.effects[index].named
+        states = {
+            *self._liveness.before[part.start : part.stop],
+            *self._liveness.after[part.start : part.stop],
+        }
+        return {
+            "registers_used": {name: (used & file).bit_count() for name, file in FILES.items()},
+            "registers_total": self._machine.register_totals(self._processor.features),
+            "max_register_pressure": {
+                name: max((state & file).bit_count() for state in states) for name, file in FILES.items()
+            },
+        }
+
+    def _stack(self, part: range) -> Record:
+        frame = self._frame
+        spills, fills = ([index for index in each if index in part] for each in (frame.spills, frame.fills))
+        return {
+            "spills": len(spills),
+            "fills": len(fills),
+            "spill_fill_weighted": sum(self._weights[index] for index in spills + fills),
+            "flag_spills": self._count("flag_spill", part)
+            + sum(index in part for index in frame.mask_spills),
+            "flag_fills": self._count("flag_fill", part) + sum(index in part for index in frame.mask_fills),
+            "stack_bytes": frame.size,
+            "saved_registers": frame.saved_registers,
+        }
+
+    def _count(self, tag: str, part: range) -> int:
+        return sum([tag in effect.tags for effect in self._code.effects[part.start : part.stop]])
+
+    def _verbose(self, part: range, numbers: Sequence[int]) -> Record:
+        effects = self._code.effects
+        back_to_back = after_load = 0
+        for number in numbers:
+            previous = loaded = 0
+            for index in self._graph.blocks[number]:
+                effect = effects[index]
+                back_to_back += bool(effect.reads & previous)
+                after_load += bool(effect.reads & loaded)
+                # The front end tracks the stack pointer, and a call's results are not its own.
+                previous = 0 if effect.flow is Flow.CALL else effect.writes & ~self._machine.stack_pointer
+                loaded = loaded & ~(effect.reads | effect.writes) | (previous if effect.load_bytes else 0)
+        lines = self._code.lines[part.start : part.stop]
+        mnemonics = Counter(line.instruction.opcode.mnemonic for line in lines if line.instruction)
+        return {
+            "alu_instructions": self._count("alu", part),
+            "partial_register_writes": self._count("partial_write", part),
+            "byte_read_modify_writes": self._count("byte_update", part),
+            "back_to_back_dependencies": back_to_back,
+            "load_dependencies": after_load,
+            **live_range_figures(self._graph, self._liveness, numbers),
+            "mnemonics": dict(mnemonics.most_common()),
+        }
+
+    def _notes(self, part: range, numbers: Sequence[int], unmodelled: int) -> list[str]:
+        lines = self._code.lines[part.start : part.stop]
+        unknown = sum(len(line.code) for line in lines if line.instruction is None)
+        opcodes = {line.instruction.opcode for line in lines if line.instruction}
+        lacking = sorted(opcode.name for opcode in opcodes if self._processor.missing(opcode))
+        some_lacking = ", ".join(lacking[:5]) + ", ..." * (len(lacking) > 5)
+        notes = {
+            f"{unknown} bytes are no instruction": unknown,
+            f"{self._processor.id} cannot run {some_lacking}": lacking,
+            f"the model has no figures for {unmodelled} of its instructions": unmodelled,
+            "an indirect jump has no table that could be found, so it is taken to reach every block "
+            "that nothing else does": any(jump in part for jump in self._graph.guessed_jumps),
+            "a cycle with several entries is no natural loop, and adds no depth": set(numbers)
+            & set(self._loops.irreducible),
+            "the frame also grows at run time, beyond stack_bytes": self._frame.is_dynamic,
+        }
+        return [note for note, applies in notes.items() if applies]
+
+
+def _cycle_totals(blocks: Sequence[Record]) -> Record:
+    def total(key: str, iterations: int) -> float | None:
+        if blocks[0][key] is None:
+            return None
+        cycles: float = sum(block[key] * iterations ** block["loop_depth"] for block in blocks)
+        return cycles
+
+    return {
+        "static_cycles": total("cycles", 1),
+        "stall_cycles": total("stall_cycles", 1),
+        "loop_weighted_cycles": total("cycles", ITERATIONS_PER_LOOP),
+        "loop_weighted_stall_cycles": total("stall_cycles", ITERATIONS_PER_LOOP),
+    }
+
+
+def _by_width(widths: Iterable[int]) -> dict[str, int]:
+    counts = Counter(widths)
+    return {str(width) if width > 0 else "other": counts[width] for width in sorted(counts) if width}

@@ -1,0 +1,187 @@
+"""The stack frame: how deep it goes, and which of its slots are spills."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyexegesis.stats.code import Code
+from pyexegesis.stats.effects import MASKS, Assignment, Effect, Flow, Machine
+from pyexegesis.stats.flow import Graph
+
+_Value = tuple[int, int]
+"""An anchor and an offset from it. Aligning the stack pointer, or moving it by a variable, makes one."""
+
+_ZERO, _ENTRY, _CALLERS_FRAME = -1, -2, -3  # other anchors are the instruction that made them
+
+
+class Frame(NamedTuple):
+    size: int  # in bytes below the stack pointer at entry
+    is_dynamic: bool
+    saved_registers: int
+    # Instructions. One that updates a slot in place is both a spill and a fill.
+    spills: Sequence[int]
+    fills: Sequence[int]
+    mask_spills: Sequence[int]
+    mask_fills: Sequence[int]
+
+
+class _Transfer(NamedTuple):
+    instruction: int
+    slot: _Value
+    size: int
+    moved: tuple[int, ...]
+
+    def bytes_touched(self) -> set[_Value]:
+        anchor, offset = self.slot
+        return {(anchor, offset + byte) for byte in range(self.size)}
+
+    def placed(self) -> set[tuple[_Value, int]]:
+        """Each register that it moves, with its own slot."""
+        anchor, offset = self.slot
+        step = self.size // max(len(self.moved), 1)
+        return {((anchor, offset + n * step), register) for n, register in enumerate(self.moved)}
+
+
+def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Sequence[int]) -> Frame:
+    """A spill stores to a slot that is loaded again and whose address is not taken; a fill loads it."""
+    walk = _Walk(code, machine, written_before)
+    walk.visit(graph)
+    loads = [
+        each for each in walk.loads if each.slot not in walk.taken and each.placed().isdisjoint(walk.saves)
+    ]
+    stores = [each for each in walk.stores if each.slot not in walk.taken]
+    spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
+    return Frame(
+        walk.deepest,
+        walk.is_dynamic,
+        len({register for _, register in walk.saves if register & machine.callee_saved}),
+        [each.instruction for each in spills if not sum(each.moved) & MASKS],
+        [each.instruction for each in fills if not sum(each.moved) & MASKS],
+        [each.instruction for each in spills if sum(each.moved) & MASKS],
+        [each.instruction for each in fills if sum(each.moved) & MASKS],
+    )
+
+
+def _overlapping(transfers: Sequence[_Transfer], others: Sequence[_Transfer]) -> list[_Transfer]:
+    distinct = {(other.slot, other.size): other for other in others}
+    touched = set[_Value]().union(*[other.bytes_touched() for other in distinct.values()])
+    return [
+        each for each in transfers if each.slot in touched or not touched.isdisjoint(each.bytes_touched())
+    ]
+
+
+class _Walk:
+    """Follows stack addresses through registers. Compilers give a block one frame, whatever the path."""
+
+    def __init__(self, code: Code, machine: Machine, written_before: Sequence[int]) -> None:
+        self._effects = code.effects
+        self._is_compiled = code.spans[0].is_declared
+        self._machine = machine
+        self._written_before = written_before
+        self._anchor_depths = {_ENTRY: 0}
+        self.deepest = 0
+        self.is_dynamic = False
+        self.loads: list[_Transfer] = []
+        self.stores: list[_Transfer] = []
+        self.saves: set[tuple[_Value, int]] = set()
+        self.taken: set[_Value] = set()
+
+    def visit(self, graph: Graph) -> None:
+        stack = self._machine.stack_pointer
+        # A fragment may use a frame pointer that it does not set.
+        entry = {0: (_ZERO, 0), stack: (_ENTRY, 0), self._machine.frame_pointer: (_CALLERS_FRAME, 0)}
+        seen = {0}
+        waiting = [(0, entry)]
+        while waiting:
+            number, values = waiting.pop()
+            values, before = dict(values), values[stack]
+            for index in graph.blocks[number]:
+                self._step(index, self._effects[index], values)
+            if number in graph.successors[number] and values[stack] != before:
+                self._end_probe_loop(graph.blocks[number], values)
+            for successor in reversed(graph.successors[number]):
+                if successor not in seen:
+                    seen.add(successor)
+                    waiting.append((successor, values))
+
+    def _step(self, index: int, effect: Effect, values: dict[int, _Value]) -> None:
+        stack, frame = self._machine.stack_pointer, self._machine.frame_pointer
+        if effect.access and effect.access.base in values:
+            self._note_access(index, effect, values[effect.access.base])
+        assignment = effect.assignment
+        result = (
+            self._evaluate(index, assignment, values) if assignment and assignment.source in values else None
+        )
+        for register in [register for register in values if register & effect.writes & ~stack]:
+            del values[register]
+        if assignment and assignment.destination == stack and result and result[0] in self._anchor_depths:
+            self._move_stack(result, values)
+        elif effect.writes & stack and effect.flow is Flow.NEXT:
+            self.is_dynamic = True
+            self._move_stack(self._new_anchor(index, values[stack], 0), values)
+        elif assignment and result:
+            is_frame_setup = assignment.destination == frame and (result, frame) in self.saves
+            if assignment.source in (stack, frame) and not is_frame_setup:
+                self.taken.add(result)
+            # Without a frame, its register is a pointer like any other, and may walk.
+            if assignment.destination != frame or is_frame_setup or not self.saves:
+                values[assignment.destination] = result
+
+    def _evaluate(self, index: int, assignment: Assignment, values: dict[int, _Value]) -> _Value | None:
+        anchor, offset = values[assignment.source]
+        addend = values.get(assignment.addend)
+        if addend is None or addend[0] != _ZERO:
+            return None
+        result = anchor, offset + assignment.offset + assignment.sign * addend[1]
+        if assignment.alignment == 1:
+            return result
+        return (
+            self._new_anchor(index, result, assignment.alignment) if anchor in self._anchor_depths else None
+        )
+
+    def _new_anchor(self, index: int, near: _Value, slack: int) -> _Value:
+        self._anchor_depths[index] = self._depth(near) + slack
+        return index, 0
+
+    def _depth(self, value: _Value) -> int:
+        return self._anchor_depths[value[0]] - value[1] if value[0] in self._anchor_depths else 0
+
+    def _move_stack(self, value: _Value, values: dict[int, _Value]) -> None:
+        values[self._machine.stack_pointer] = value
+        self.deepest = max(self.deepest, self._depth(value))
+
+    def _end_probe_loop(self, block: range, values: dict[int, _Value]) -> None:
+        """A large frame is touched a page at a time, until the stack pointer equals another register."""
+        stack = self._machine.stack_pointer
+        for index in block:
+            limit = values.get(self._effects[index].reads & ~stack, (_ZERO, 0))
+            if self._effects[index].reads & stack and limit[0] in self._anchor_depths:
+                self._move_stack(limit, values)
+                return
+        self.is_dynamic = True
+
+    def _note_access(self, index: int, effect: Effect, base: _Value) -> None:
+        access = effect.access
+        assert access is not None
+        if base[0] == _ZERO:
+            return
+        slot = base[0], base[1] + access.offset
+        depth = self._depth(slot)
+        # A leaf function may use the red zone below the stack pointer. An index can make any offset valid.
+        if depth > self.deepest and not (
+            access.is_indexed and depth > self.deepest + self._machine.red_zone_bytes
+        ):
+            self.deepest = depth
+        if access.is_indexed or effect.tags & {"flag_spill", "flag_fill", "barrier"}:
+            return
+        if effect.load_bytes > 0:
+            self.loads.append(_Transfer(index, slot, effect.load_bytes, access.moved))
+        if effect.store_bytes > 0:
+            store = _Transfer(index, slot, effect.store_bytes, access.moved)
+            saved = ~self._written_before[index]
+            # Compilers push any other register that they have not set only to align the stack.
+            if not (access.is_push_or_pop and self._is_compiled):
+                saved &= self._machine.callee_saved
+            if access.moved and all(register & saved for register in access.moved):
+                self.saves |= store.placed()
+            else:
+                self.stores.append(store)

@@ -1,0 +1,59 @@
+"""An ELF file seen as memory: what is at an address once relocations are applied."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+
+from pyexegesis.assemble.elf import Elf, Relocation, Section
+
+# R_X86_64_PC32, PLT32 and PC64; R_AARCH64_PREL64 and PREL32.
+_RELATIVE_TO_PLACE = (2, 4, 24, 260, 261)
+
+
+class Image:
+    def __init__(self, elf: Elf) -> None:
+        self.elf = elf
+        self.relocations = {entry.address: entry for section in elf.sections for entry in section.relocations}
+        self._relocated = sorted(self.relocations)
+        self._loaded = sorted((each for each in elf.sections if each.data), key=lambda each: each.address)
+        self._starts = [section.address for section in self._loaded]
+
+    def section_at(self, address: int) -> Section | None:
+        index = bisect_right(self._starts, address) - 1
+        is_inside = index >= 0 and address < self._starts[index] + len(self._loaded[index].data)
+        return self._loaded[index] if is_inside else None
+
+    def read(self, address: int, size: int) -> bytes:
+        """Fewer bytes at the end of a section, and none outside."""
+        section = self.section_at(address)
+        return section.data[address - section.address : address - section.address + size] if section else b""
+
+    def word(self, address: int, size: int, signed: bool) -> int | None:
+        if relocation := self.relocations.get(address):
+            return self.referent(relocation, address) - (
+                address if relocation.type in _RELATIVE_TO_PLACE else 0
+            )
+        data = self.read(address, size)
+        return int.from_bytes(data, "little", signed=signed) if len(data) == size else None
+
+    def referent(self, relocation: Relocation, origin: int) -> int:
+        """The address that a relocation means. A relative x86 operand counts from `origin`."""
+        bias = origin - relocation.address if relocation.type in _RELATIVE_TO_PLACE else 0
+        return relocation.symbol.address + relocation.addend + bias
+
+    def relocations_in(self, start: int, end: int) -> Sequence[Relocation]:
+        addresses = self._relocated[bisect_left(self._relocated, start) : bisect_left(self._relocated, end)]
+        return [self.relocations[address] for address in addresses]
+
+    def next_object(self, address: int) -> int:
+        """Where the data that starts at `address` must end, since something else is known to start there."""
+        return self._object_starts[bisect_right(self._object_starts, address)]
+
+    @cached_property
+    def _object_starts(self) -> Sequence[int]:
+        starts = {symbol.address for symbol in self.elf.symbols if symbol.section is not None}
+        for section in self.elf.sections:
+            if section.is_code:
+                # An x86 displacement is four bytes, and last in an instruction that takes a table's address.
+                starts.update(self.referent(entry, entry.address + 4) for entry in section.relocations)
+        return [*sorted(starts), 1 << 80]

@@ -1,0 +1,110 @@
+"""Where an indirect jump can go: follow its register back to a table, and read the table."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from pyexegesis.stats.code import Code
+from pyexegesis.stats.effects import GPRS, Flow, Machine, each_register
+from pyexegesis.stats.image import Image
+
+Predecessors = Callable[[int], Iterable[int]]
+
+# GCC at -O0 takes seven instructions; more would reach into the computation of the index.
+_LONGEST_DISPATCH = 10
+_FARTHEST_GUARD = 8
+
+
+class JumpTables:
+    def __init__(self, code: Code, image: Image, machine: Machine, predecessors: Predecessors) -> None:
+        self._code = code
+        self._image = image
+        self._machine = machine
+        self._predecessors = predecessors
+
+    def targets(self, jump: int) -> tuple[int, ...]:
+        """Empty when no table leads into this function, as for a tail call through a pointer."""
+        steps, addresses = self._trace(jump)
+        in_code = [address for address in addresses if address in self._code.index_at]
+        entry = self._machine.table_entry(
+            [each for step in steps if (each := self._code.lines[step].instruction)]
+        )
+        for table in addresses:
+            if table in in_code:
+                continue
+            base = 0 if entry.size == 8 else in_code[0] if in_code else table
+            end = self._image.next_object(table)
+            if self._image.elf.is_linked and (last := self._last_case(jump)) is not None:
+                end = min(end, table + (last + 1) * entry.size)
+            found = []
+            for address in range(table, end, entry.size):
+                value = self._image.word(address, entry.size, entry.is_signed)
+                target = None if value is None else base + (value << entry.shift)
+                if target in self._code.index_at:
+                    found.append(self._code.index_at[target])
+                # A case that cannot happen points just past the code.
+                elif all(target != span.end for span in self._code.spans):
+                    break
+            # The entry itself is there only in a table of functions.
+            if any(found):
+                return tuple(sorted(set(found)))
+        return ()
+
+    def _trace(self, jump: int) -> tuple[list[int], list[int]]:
+        """The instructions that compute where it goes, nearest first, and the addresses that they name."""
+        steps: list[int] = []
+        addresses = []
+        waiting = deque([(jump, False)])
+        while waiting and len(steps) < _LONGEST_DISPATCH:
+            step, is_past_load = waiting.popleft()
+            effect = self._code.effects[step]
+            if step in steps or effect.flow is Flow.CALL:
+                continue
+            address = self._address(step)
+            # A second load fetches the index, unless it fetches a table's address from the GOT.
+            if effect.load_bytes and is_past_load:
+                continue
+            steps.append(step)
+            if address:
+                addresses.append(address)
+                continue
+            for register in each_register(effect.reads & GPRS & ~self._machine.stack_pointer):
+                if (writer := self._writer(step, register)) is not None:
+                    waiting.append((writer, is_past_load or bool(effect.load_bytes)))
+        return steps, addresses
+
+    def _address(self, step: int, is_page: bool = False) -> int | None:
+        referent = self._code.referents.get(step)
+        if referent is not None:
+            return referent if isinstance(referent, int) else None
+        # AArch64 builds an address from a page and an offset.
+        previous, assignment = None, self._code.effects[step].assignment
+        if assignment and assignment.source and self._image.elf.is_linked and not is_page:
+            writer = self._writer(step, assignment.source)
+            previous = None if writer is None else self._address(writer, is_page=True)
+        return self._machine.address_in(self._code.lines[step], previous)
+
+    def _writer(self, reader: int, register: int) -> int | None:
+        """The nearest instruction before `reader`, on any path, that writes the register."""
+        seen = {reader}
+        waiting = deque([reader])
+        while waiting:
+            for index in self._predecessors(waiting.popleft()):
+                if self._code.effects[index].writes & register:
+                    return index
+                if index not in seen:
+                    seen.add(index)
+                    waiting.append(index)
+        return None
+
+    def _last_case(self, jump: int) -> int | None:
+        """The bound in the range check before a jump. A linked file has no other sign of a table's end."""
+        index: int | None = jump
+        is_guarded = False
+        for _ in range(_FARTHEST_GUARD):
+            index = next(iter(self._predecessors(index)), None) if index is not None else None
+            if index is None or (instruction := self._code.lines[index].instruction) is None:
+                break
+            if is_guarded:
+                return self._machine.last_case(instruction)
+            is_guarded = self._code.effects[index].flow is Flow.BRANCH
+        return None

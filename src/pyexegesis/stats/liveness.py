@@ -1,0 +1,99 @@
+"""Which registers hold a value that will be read."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyexegesis.stats.code import Code
+from pyexegesis.stats.effects import GPRS, MASKS, VECTORS, Flow, Machine
+from pyexegesis.stats.flow import Graph
+
+_ALLOCATED = GPRS | VECTORS | MASKS
+
+
+class Liveness(NamedTuple):
+    """By instruction. The stack pointer is never live, nor a register that only holds the caller's value."""
+
+    before: Sequence[int]
+    after: Sequence[int]  # with what it writes, since even an unread result takes a register
+    writes: Sequence[int]
+    written_before: Sequence[int]  # by the function itself, on some path
+
+
+def find_liveness(code: Code, graph: Graph, machine: Machine) -> Liveness:
+    tracked = _ALLOCATED & ~machine.stack_pointer
+    writes = [effect.writes & tracked for effect in code.effects]
+    reads = _reads(code, graph, machine, writes)
+    nothing = [0] * len(writes)
+    written = _solve(graph.blocks, graph.predecessors, graph.successors, writes, nothing)
+    backwards = [block[::-1] for block in graph.blocks]
+    needed = _solve(backwards, graph.successors, graph.predecessors, reads, writes)
+    given = machine.set_on_entry if code.spans[0].is_declared else tracked
+    before, after = [], []
+    for index, effect in enumerate(code.effects):
+        defined = (written[index] | given) & tracked
+        before.append((needed[index] & ~writes[index] | reads[index]) & defined)
+        if effect.flow is Flow.CALL:
+            writes[index] &= needed[index]
+        after.append(needed[index] & defined | writes[index])
+    return Liveness(before, after, writes, written)
+
+
+def _reads(code: Code, graph: Graph, machine: Machine, writes: Sequence[int]) -> list[int]:
+    """Machine code does not say what a call takes or a function returns: it is what nothing else has read."""
+    may_read = [effect.may_read for effect in code.effects]
+    for index in graph.tail_calls:
+        may_read[index] = machine.set_on_entry
+    fresh = [0 if each.flow is Flow.CALL else bits for each, bits in zip(code.effects, writes, strict=True)]
+    used = [(each.reads | bits) & ~new for each, bits, new in zip(code.effects, may_read, fresh, strict=True)]
+    spent = _solve(graph.blocks, graph.predecessors, graph.successors, used, fresh, at_entry=_ALLOCATED)
+    reads = [effect.reads for effect in code.effects]
+    for index, candidates in enumerate(may_read):
+        if unread := candidates & ~spent[index]:
+            reads[index] |= unread
+            if candidates == machine.set_on_entry:
+                # Arguments fill their registers in order, so those before an unread one are arguments too.
+                for registers in machine.arguments:
+                    count = max(
+                        (n + 1 for n, register in enumerate(registers) if register & unread), default=0
+                    )
+                    reads[index] |= sum(registers[:count])
+    return reads
+
+
+def _solve(
+    blocks: Sequence[range],
+    sources: Sequence[Sequence[int]],
+    sinks: Sequence[Sequence[int]],
+    adds: Sequence[int],
+    removes: Sequence[int],
+    at_entry: int = 0,
+) -> list[int]:
+    """The registers that reach each instruction on some path. Each removes some, and then adds some."""
+    summaries = []
+    for block in blocks:
+        added = removed = 0
+        for index in block:
+            added = added & ~removes[index] | adds[index]
+            removed |= removes[index]
+        summaries.append((added, removed))
+    entering = [0 if each and number else at_entry for number, each in enumerate(sources)]
+    waiting = deque(range(len(blocks))[:: blocks[0].step])
+    is_waiting = [True] * len(blocks)
+    while waiting:
+        number = waiting.popleft()
+        is_waiting[number] = False
+        added, removed = summaries[number]
+        leaving = entering[number] & ~removed | added
+        for sink in sinks[number]:
+            if leaving & ~entering[sink]:
+                entering[sink] |= leaving
+                if not is_waiting[sink]:
+                    is_waiting[sink] = True
+                    waiting.append(sink)
+    reaching = [0] * len(adds)
+    for block, state in zip(blocks, entering, strict=True):
+        for index in block:
+            reaching[index] = state
+            state = state & ~removes[index] | adds[index]
+    return reaching
