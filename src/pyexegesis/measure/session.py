@@ -55,6 +55,7 @@ class Task(Protocol):
 class OpcodeTask(NamedTuple):
     opcode: str
     mode: Mode
+    paths: frozenset[tuple[str, str]] | None = None  # of a latency, only those with these ends
 
     def run(self, session: "Session") -> Measurement:
         try:
@@ -138,6 +139,8 @@ class Session:
             outcome = (plan_latency if task.mode == "latency" else plan_throughput)(
                 self.generator, opcode, usages
             )
+        elif task.paths and isinstance(latency := self._experiment(task.mode), Latency):
+            outcome = latency.measure(opcode, usages, task.paths)
         else:
             outcome = self._experiment(task.mode).measure(opcode, usages)
         if isinstance(outcome, Unsupported):
