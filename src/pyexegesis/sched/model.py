@@ -173,25 +173,21 @@ class Model:
             return prediction
         opcode, entry = instruction.opcode, prediction.entry
         try:
-            use_index = None if source == "memory" else _use_index(opcode, source)
-            def_index = len(entry.writes) if destination == "memory" else _def_index(opcode, destination)
+            use = None if source == "memory" else use_index(opcode, source)
+            write = len(entry.writes) if destination == "memory" else def_index(opcode, destination)
         except (ValueError, IndexError):
             return NoPrediction(f"{opcode.name} has no path from {source} to {destination}", entry.name)
-        cycles, write_id = arithmetic.write_of(entry, def_index)
+        cycles, write_id = arithmetic.write_of(entry, write)
         if cycles < 0:
             return NoPrediction("the model gives this latency as unknown", entry.name)
         if producer is not None:
             fed_by = self.predict(producer)
             write_id = arithmetic.write_of(fed_by.entry, 0).write_id if isinstance(fed_by, Prediction) else 0
-        return (
-            cycles
-            if use_index is None
-            else max(cycles - arithmetic.read_advance(entry, use_index, write_id), 0)
-        )
+        return cycles if use is None else max(cycles - arithmetic.read_advance(entry, use, write_id), 0)
 
 
 # LLVM numbers results and inputs apart: the explicit operands, immediates included, then the implicit ones.
-def _def_index(opcode: Opcode, end: str) -> int:
+def def_index(opcode: Opcode, end: str) -> int:
     name = end.partition(".")[0]
     if not name.startswith("op"):
         return def_count(opcode) + opcode.implicit_writes.index(name)
@@ -200,7 +196,7 @@ def _def_index(opcode: Opcode, end: str) -> int:
     return range(def_count(opcode)).index(index if tied_to is None else tied_to)
 
 
-def _use_index(opcode: Opcode, end: str) -> int:
+def use_index(opcode: Opcode, end: str) -> int:
     name, defs = end.partition(".")[0], def_count(opcode)
     if not name.startswith("op"):
         return len(opcode.operands) - defs + opcode.implicit_reads.index(name)
