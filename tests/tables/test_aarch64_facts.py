@@ -44,6 +44,7 @@ def test_a_bit_mask_of_all_ones_has_no_encoding():
     values = ISA.opcode("ANDXri").operands[2].values
     assert 0x103E in values
     assert 0x103F not in values
+    assert 0x7DE in ISA.opcode("ANDWri").operands[2].values
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from pyexegesis.api.opcodes import find_opcodes
 from pyexegesis.errors import InputError
 from pyexegesis.tables import load_isa
+from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG, find_llvm
 
 
 def names(pattern, cpu="znver3"):
@@ -76,6 +79,16 @@ def test_the_table_takes_unquoted_text(cli):
 def test_either_architecture_needs_no_cpu(arch, name):
     [record] = find_opcodes(name, arch=arch)
     assert record["supported"] is (True if record["cpu"] else None)
+
+
+def test_a_model_of_another_target_brings_its_opcodes(cli, tmp_path):
+    model = tmp_path / "toy.model"
+    source = Path(__file__).parents[1] / "tablegen" / "targets" / "constructs.td"
+    cli("model", "import", source, "-I", find_llvm(BUNDLED_LLVM_CONFIG).include_dir, "-o", model)
+    [record] = find_opcodes("addm", model=model)
+    assert (record["opcode"], record["asm"], record["supported"]) == ("ADDm", None, None)
+    with pytest.raises(InputError, match="cannot read"):
+        find_opcodes("add", arch="aarch64", model=tmp_path / "absent.model")
 
 
 def test_no_pattern_lists_every_opcode():

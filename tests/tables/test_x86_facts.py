@@ -52,6 +52,14 @@ def test_only_legacy_encodings_run_on_the_first_64_bit_cpus():
     assert not [opcode for opcode in REAL if opcode.encoding == "evex" and runs_on("znver3", opcode)]
 
 
+def test_every_evex_opcode_needs_avx512_or_apx():
+    for opcode in REAL:
+        if opcode.encoding == "evex" and "not_64_bit" not in opcode.traits:
+            needed = {name for [name] in opcode.features}
+            implied = needed.union(*(ISA.features[name].implies for name in needed))
+            assert implied & {"avx512f", "egpr"}, opcode
+
+
 @pytest.mark.parametrize(
     ("feature", "has", "lacks"),
     [

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from pyexegesis import host
 from pyexegesis.codec import load_codec
@@ -30,16 +30,22 @@ def find_opcodes(
 
     `supported` is None for another architecture than the host's, unless `cpu` names one of its CPUs.
     """
-    processor = None
-    if cpu is not None or arch in (None, host.ARCH):
-        processor = resolve(cpu, arch, model)
-        arch = processor.arch
-    assert arch is not None
     pattern = (pattern or "").strip()
-    if processor is not None and model is not None and processor.models.arch is None:
-        # The file describes a target that has no bundled tables, so it alone knows the opcodes.
-        opcodes = processor.models.opcodes
-        return (_record(opcodes[name], None, processor) for name in _search(pattern, opcodes, {}))
+    processor = None if cpu is None else resolve(cpu, arch, model)
+    if model is not None:
+        from pyexegesis.sched.models import load_models
+
+        models = load_models(arch, model)
+        if models.arch is None:
+            # The target has no bundled tables. The file has its opcodes, but not what they require.
+            return (
+                _record(models.opcodes[name], None, None) for name in _search(pattern, models.opcodes, {})
+            )
+        arch = cast(Arch, models.arch)
+    if processor is None and arch in (None, host.ARCH):
+        processor = resolve(None, arch, model)
+    arch = processor.arch if processor else arch
+    assert arch is not None
     isa, codec = load_isa(arch), load_codec(arch)
     if _is_assembly(pattern):
         found: Iterator[Instruction] = iter(_assembled(pattern, arch))

@@ -1,7 +1,7 @@
 """A target's opcodes, registers, CPUs and features, each decoded when it is first asked for."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import getitem
 from typing import Any
 
@@ -23,6 +23,8 @@ class InstructionSet:
         self.llvm_version: str = about["llvm_version"]
         self._rows = Rows(entries, "opcodes")
         self._opcodes: dict[str, Opcode] = {}
+        # A sweep's results repeat the same operands across opcodes.
+        self._parse_operands = lru_cache(1 << 14)(self._read_operands)
 
     def __repr__(self) -> str:
         return f"<InstructionSet {self.arch}, LLVM {self.llvm_version}>"
@@ -41,7 +43,8 @@ class InstructionSet:
         if opcode is None:
             mnemonic, operands, *choices = self._rows[name]
             operands = tuple(map(self._operands.__getitem__, operands))
-            made = Opcode(name, mnemonic, operands, *map(getitem, self._field_values, choices))
+            fields: Any = map(getitem, self._field_values, choices)
+            made = Opcode(name, mnemonic, operands, *fields)
             opcode = self._opcodes.setdefault(name, made)  # threads must agree: opcodes compare by identity
         return opcode
 
@@ -57,13 +60,16 @@ class InstructionSet:
 
     def parse_instruction(self, text: str) -> Instruction:
         """The inverse of `str(instruction)`. The operands are not checked against the opcode's."""
-        name, *words = text.split() or [""]
+        name, *rest = text.split(None, 1) or [""]
         try:
             opcode = self.opcode(name)
         except KeyError:
             raise unknown_name(f"{self.arch} opcode", name, self.opcode_names) from None
+        return Instruction(opcode, self._parse_operands(*rest) if rest else ())
+
+    def _read_operands(self, text: str) -> tuple[OperandValue, ...]:
         known = self._register_words
-        return Instruction(opcode, tuple([known[w] if w in known else self._immediate(w) for w in words]))
+        return tuple([known[word] if word in known else self._immediate(word) for word in text.split()])
 
     def _immediate(self, word: str) -> int:
         if not word.startswith("i_0x"):

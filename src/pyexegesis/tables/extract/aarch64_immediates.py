@@ -1,18 +1,22 @@
 """The values of AArch64's immediates: those that encode, and disassemble back to themselves."""
 
+import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
+from operator import contains
 
 from pyexegesis.isa import Instruction
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.extract.description import Description
-from pyexegesis.tables.extract.probes import immediate_indexes, round_trip, with_operand
+from pyexegesis.tables.extract.probes import disassemble, immediate_indexes, round_trip, with_operand
 
 _SEEDS = range(512)
-_LADDER = [value for bit in range(7, 27) for value in (-(1 << bit), 1 - (1 << bit), (1 << bit) - 1)]
-_LADDER += [-1, -8, -16, -32, -64, 64, 128, 256, 4096]
+_LADDER = [value for bit in range(3, 27) for value in (-(1 << bit), 1 - (1 << bit), (1 << bit) - 1, 1 << bit)]
+_RANDOM_WORDS = 400_000
+# Two operands share one field, so neither can vary alone. Both keep the value 0.
+_ONE_FIELD_TWICE = ("LDR_ZA", "STR_ZA")
 _MOST_ENUMERATED = 1 << 13  # wider fields are plain numbers; the bit masks of logical operations are not
 
 
@@ -35,6 +39,22 @@ def add_immediate_values(isa: Description, exporter: Exporter) -> None:
         operands = list(opcode.operands)
         operands[field.index] = operands[field.index]._replace(values=tuple(values) or span)
         isa.update(opcode, operands=tuple(operands))
+    _check_against_random_words(isa, exporter)
+
+
+def _check_against_random_words(isa: Description, exporter: Exporter) -> None:
+    """Whatever the disassembler makes of any word must be among the values learned."""
+    chance = random.Random(0)
+    words = [chance.randbytes(4).hex() for _ in range(_RANDOM_WORDS)]
+    refuted = set()
+    for name, immediates in disassemble(exporter, words):
+        if name and name not in _ONE_FIELD_TWICE:
+            opcode = isa.opcodes[name]
+            sets = [opcode.operands[index].values for index in immediate_indexes(opcode)]
+            if not all(map(contains, sets, immediates)):
+                refuted.add(name)
+    if refuted:
+        raise RuntimeError(f"the disassembler gives other immediates for {sorted(refuted)}")
 
 
 def _fields(isa: Description, exporter: Exporter) -> list[_Field]:

@@ -37,8 +37,8 @@ def _add_address(isa: Description, exporter: Exporter, example: Instruction, tex
         if isinstance(value, str) and not operands[index].is_def:
             for base, offset in addresses:
                 if isa.registers[value].text in (base, offset):
-                    role = "base" if isa.registers[value].text == base else "index"
-                    operands[index] = operands[index]._replace(role=role)
+                    is_base = isa.registers[value].text == base
+                    operands[index] = operands[index]._replace(role="base" if is_base else "index")
     candidates = [index for index in immediate_indexes(example.opcode) if 1 in operands[index].values]
     stepped = print_text(exporter, [with_operand(example, index, 1) for index in candidates])
     zeroed = print_text(exporter, [with_operand(example, index, 0) for index in candidates])

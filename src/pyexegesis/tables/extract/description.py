@@ -119,7 +119,8 @@ def _registers(dumped: list[dict[str, Any]], classes: dict[str, Any]) -> dict[st
     for each in sorted(classes.values(), key=lambda each: each["bits"]):
         bits |= dict.fromkeys(each["members"], each["bits"])
     texts = {register["name"]: register["text"] for register in dumped}
-    parts, roots = {}, {}
+    parts: dict[str, tuple[str, ...]] = {}
+    roots: dict[str, str] = {}
     for register in sorted(dumped, key=lambda register: len(register["subregisters"])):
         name, inner = register["name"], register["subregisters"]
         # TableGen names a tuple after its members.

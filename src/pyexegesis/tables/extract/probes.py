@@ -18,7 +18,10 @@ def print_text(exporter: Exporter, instructions: Iterable[Instruction]) -> list[
 
 def round_trip(exporter: Exporter, instructions: Iterable[Instruction | str]) -> list[tuple[str, list[int]]]:
     """The opcode and immediates that each one's bytes disassemble to. The opcode is empty on a failure."""
-    codes = exporter.ask(f"encode {instruction}" for instruction in instructions)
+    return disassemble(exporter, exporter.ask(f"encode {instruction}" for instruction in instructions))
+
+
+def disassemble(exporter: Exporter, codes: Iterable[str]) -> list[tuple[str, list[int]]]:
     results: list[tuple[str, list[int]]] = []
     for answer in exporter.ask(f"disassemble {code}" for code in codes):
         _, name, *words = ("", "") if answer.startswith("!") else answer.split()

@@ -119,7 +119,8 @@ def features_from_name(opcode_name: str) -> set[str]:
 def add_own_features(isa: Description) -> None:
     listings = {name: f"cpu={name} {' '.join(sorted(cpu.features))} " for name, cpu in isa.cpus.items()}
     for feature, (description, pattern) in OWN_FEATURES.items():
-        isa.features.setdefault(feature, Feature(feature, frozenset(), False, description))
+        implies = isa.features["avx512f"].implies | {"avx512f"} if "avx512" in feature else frozenset()
+        isa.features.setdefault(feature, Feature(feature, implies, False, description))
         for name, cpu in isa.cpus.items():
             if pattern and re.search(pattern, listings[name]):
                 isa.cpus[name] = cpu._replace(features=cpu.features | {feature})

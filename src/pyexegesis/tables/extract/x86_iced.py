@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from types import ModuleType
+from typing import Any
 
 import iced_x86 as iced
 
@@ -67,7 +68,7 @@ def _flags(bits: int) -> frozenset[str]:
     return frozenset(name for name, bit in _FLAGS.items() if bits & bit)
 
 
-def _element_type(size: int) -> str:
+def _element_type(size: Any) -> str:
     name = _SIZES[iced.MemorySizeExt.element_type(size)].rpartition("_")[2]
     return "int" if "INT" in name else _ELEMENT_TYPES.get(name, "")
 
