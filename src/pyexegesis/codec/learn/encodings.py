@@ -98,8 +98,10 @@ class EncodingLearner:
     def _number(self, plain: _Plain, part: Part, changes: Changes) -> Probing[Stored]:
         values = part.domain.values
         accepted = self._target.accepted(values)
-        # The disassembler extends the sign of most immediates, but not that of a shift count, say.
-        signed = values[0] < 0 < values[-1] and (yield from self._read_back(plain, part, -1)) in ("i_0x-1", None)
+        signed = values[0] < 0 < values[-1]
+        # The disassembler does not extend the sign of every number that can be negative.
+        if signed and (read := (yield from self._read_back(plain, part, -1))):
+            signed = read == "i_0x-1"
         return ("number", _runs(plain.instruction, changes), accepted[0], accepted[-1], signed)
 
     def _read_back(self, plain: _Plain, part: Part, value: Any) -> Probing[str | None]:

@@ -32,12 +32,14 @@ def learn_patterns(target: LearningTarget, opcode: Opcode, encoding: Encoding) -
     joint &= mask
     contexts = [bits for bits in subsets(joint) if target.is_possible(bits)]
     flips = _single_bits(single & mask)
-    words = [word & ~joint | bits for bits in contexts] + [word ^ bit for bit in flips]
-    texts = yield from disassemble(_emit(target, variant, len(code) - start) for variant in words)
-    same = [text.partition(" ")[0] == opcode.name for text in texts]
+    size = len(code) - start
+    in_context = yield from disassemble(_emit(target, word & ~joint | bits, size) for bits in contexts)
+    expected, *flipped = yield from disassemble(_emit(target, word ^ bit, size) for bit in [0, *flips])
     generality = -(mask & ~joint).bit_count()
-    mask &= ~sum(bit for bit, is_same in zip(flips, same[len(contexts) :], strict=True) if is_same)
-    wanted = frozenset(bits for bits, is_same in zip(contexts, same, strict=False) if is_same)
+    mask &= ~sum(bit for bit, text in zip(flips, flipped, strict=True) if text == expected)
+    wanted = frozenset(
+        bits for bits, text in zip(contexts, in_context, strict=True) if text.partition(" ")[0] == opcode.name
+    )
     return [
         Pattern(generality, opcode.name, mask & ~free, encoding.fixed & mask & ~joint | bits)
         for free, bits in _cover(joint, wanted, frozenset(contexts) - wanted)
@@ -55,7 +57,7 @@ def _recognised_example(target: LearningTarget, opcode: Opcode) -> Probing[bytes
 
 def _emit(target: LearningTarget, word: int, size: int) -> bytes:
     try:
-        return target.framing.emit(word, size)
+        return target.framing.emit(word | target.harmless_bits, size)
     except Unencodable:
         return b""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pyexegesis.codec.codec import Codec
 from pyexegesis.codec.learn import verify
+from pyexegesis.codec.learn.aarch64 import AArch64Target
 from pyexegesis.codec.learn.assembler import Assembler
 from pyexegesis.codec.learn.encodings import Encoding, EncodingLearner
 from pyexegesis.codec.learn.hints import add_hints
@@ -29,7 +30,7 @@ _SHARED_ROWS_PER_BLOCK = 32
 
 
 def learning_target(arch: Arch, exporter: Exporter) -> LearningTarget:
-    return (X86Target if arch == "x86_64" else LearningTarget)(load_isa(arch), exporter)
+    return (X86Target if arch == "x86_64" else AArch64Target)(load_isa(arch), exporter)
 
 
 def generate_tables(arch: Arch, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> dict[str, bytes]:
@@ -66,40 +67,40 @@ def _check(codec: Codec, target: LearningTarget, exporter: Exporter) -> None:
         raise LearningError("\n".join([heading, *mismatches[:_MISMATCHES_SHOWN]]))
 
 
+class _Numbering(dict[Stored, int]):
+    """Gives each distinct row the next number."""
+
+    def __missing__(self, row: Stored) -> int:
+        return self.setdefault(row, len(self))
+
+    def entries(self, name: str, rows_per_block: int) -> dict[str, Any]:
+        return split_rows(name, {row_key(number): row for row, number in self.items()}, rows_per_block)
+
+
 def _opcode_entries(
     encodings: Mapping[Opcode, Encoding], templates: Mapping[Opcode, Template]
 ) -> dict[str, Any]:
-    fields = _numbered(field for encoding in encodings.values() for field in encoding.fields.values())
-    spellings = _numbered(spelling for template in templates.values() for _, spelling in template.slots)
-    layouts: dict[Stored, int] = {}
-    slots: dict[Stored, int] = {}
+    layouts, slots, fields, spellings = (_Numbering() for _ in range(4))
     rows = {}
     for opcode, encoding in encodings.items():
-        ties = tuple(
-            (index, it.tied_to) for index, it in enumerate(opcode.operands) if it.tied_to is not None
-        )
-        placed = tuple((place, fields[field]) for place, field in encoding.fields.items())
-        layout = layouts.setdefault((encoding.size, len(opcode.operands), placed, ties), len(layouts))
+        ties = [
+            (index, operand.tied_to)
+            for index, operand in enumerate(opcode.operands)
+            if operand.tied_to is not None
+        ]
+        placed = [(place, fields[field]) for place, field in encoding.fields.items()]
+        layout = layouts[encoding.size, len(opcode.operands), tuple(placed), tuple(ties)]
         text, spelled = templates[opcode]
-        slot_list = slots.setdefault(tuple((place, spellings[it]) for place, it in spelled), len(slots))
+        slot_list = slots[tuple((place, spellings[spelling]) for place, spelling in spelled)]
         rows[opcode.name] = (encoding.fixed, layout, text, slot_list)
-    entries = split_rows("opcodes", rows)
-    for name, shared in {
-        "layouts": layouts,
-        "slots": slots,
-        "fields": fields,
-        "spellings": spellings,
-    }.items():
-        entries |= split_rows(
-            name, {row_key(number): row for row, number in shared.items()}, _SHARED_ROWS_PER_BLOCK
-        )
-    return entries
-
-
-def _numbered(maps: Iterable[Stored]) -> dict[Stored, int]:
-    """Short tables first, so that loading one of them never costs the decoding of a long one."""
-    by_length = sorted(dict.fromkeys(maps), key=lambda stored: len(stored[1]) if stored[0] == "table" else 0)
-    return {stored: number for number, stored in enumerate(by_length)}
+    return (
+        split_rows("opcodes", rows)
+        | layouts.entries("layouts", _SHARED_ROWS_PER_BLOCK)
+        | slots.entries("slots", _SHARED_ROWS_PER_BLOCK)
+        # One to a block, since a few are very long: AArch64 has 65,536 system registers.
+        | fields.entries("fields", 1)
+        | spellings.entries("spellings", 1)
+    )
 
 
 def _pattern_entries(target: LearningTarget, patterns: Iterable[list[Pattern]]) -> dict[str, Any]:

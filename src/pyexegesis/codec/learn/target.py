@@ -1,4 +1,4 @@
-"""What the learner is told about a target. This is all that AArch64 needs; x86 adds to it."""
+"""What the learner is told about a target. The defaults suit instructions of one width."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pyexegesis.codec.framing import framing_for
 from pyexegesis.codec.learn.operands import Domain, Part, with_values
-from pyexegesis.codec.learn.probing import Probing
+from pyexegesis.codec.learn.probing import Probing, print_text
 from pyexegesis.codec.memo import Memo
 from pyexegesis.isa import Instruction, Opcode, Operand
 from pyexegesis.tables import InstructionSet
@@ -30,9 +30,10 @@ class Leeway(NamedTuple):
 
 
 class LearningTarget:
-    assembler_options: Sequence[str] = ("-mattr=+all",)
+    assembler_options: Sequence[str] = ()
     shared_bits = 0  # may be set by an operand or by the opcode itself
-    separator = "brk #0"  # the assembler restricts what follows a MOVPRFX
+    harmless_bits = 0  # set in every probe of the disassembler
+    separator = "nop"  # between lines that are assembled together
 
     def __init__(self, isa: InstructionSet, exporter: Exporter) -> None:
         self.isa, self.framing = isa, framing_for(isa.arch)
@@ -114,6 +115,14 @@ class LearningTarget:
     def is_illegal(self, code: bytes) -> bool:
         """Whether LLVM emits and disassembles these bytes though no processor runs them."""
         return False
+
+    def corrected_text(self, instruction: Instruction, text: str) -> str:
+        """LLVM's text, mended where the assembler would reject it or read another instruction."""
+        return text
+
+    def print(self, instructions: Sequence[Instruction]) -> Probing[list[str]]:
+        texts = yield from print_text(instructions)
+        return list(map(self.corrected_text, instructions, texts))
 
     def branch_origin(self, code: bytes) -> int:
         """Where in the instruction its displacement counts from."""

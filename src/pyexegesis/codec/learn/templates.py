@@ -7,7 +7,7 @@ from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
-from pyexegesis.codec.learn.probing import LearningError, Probing, print_text
+from pyexegesis.codec.learn.probing import LearningError, Probing
 from pyexegesis.codec.learn.target import LearningTarget, Stored, Template
 from pyexegesis.codec.memo import Memo
 from pyexegesis.codec.spellings import Spelling, make_spelling
@@ -43,7 +43,7 @@ class TemplateLearner:
 
     def learn(self, opcode: Opcode, code: bytes) -> Probing[Template]:
         plain = self._target.instruction(opcode, [_extremes(part)[0] for part in self._target.parts[opcode]])
-        [text] = yield from print_text([plain])
+        [text] = yield from self._target.print([plain])
         tokens = _tokens(text)
         parts = yield from self._independent_parts(plain, tokens)
         slots: list[_Slot] = []
@@ -82,7 +82,7 @@ class TemplateLearner:
             return False
         changes = [(part, _extremes(part)[1]) for part in (first, second)]
         trials = [with_values(plain, chosen) for chosen in (changes[:1], changes[1:], changes)]
-        *alone, together = yield from print_text(trials)
+        *alone, together = yield from self._target.print(trials)
         edits = sorted(edit for text in alone for edit in _spans([tokens, _tokens(text)]).items())
         if any(before[0][1] > after[0][0] for before, after in pairwise(edits)):
             return True
@@ -97,7 +97,7 @@ class TemplateLearner:
             sought = _tokens(self._target.framing.address_text(domain.values[0]))
             starts = [start for start in range(len(tokens)) if tokens[start : start + len(sought)] == sought]
             return [_Slot(start, start + len(sought), part, ("address",)) for start in starts]
-        spans = yield from _probe_spans(plain, tokens, part, domain.samples)
+        spans = yield from self._probe_spans(plain, tokens, part, domain.samples)
         if domain.is_number and len(spans) == 1:
             [(span, texts)] = spans.items()
             if number := _fit_number(domain.samples, texts):
@@ -106,11 +106,17 @@ class TemplateLearner:
         tables = self._tables.get(key)
         if tables is None:
             values = tuple(self._target.accepted(domain.values) if domain.is_number else domain.values)
-            sampled, spans = spans, (yield from _probe_spans(plain, tokens, part, values))
+            sampled, spans = spans, (yield from self._probe_spans(plain, tokens, part, values))
             tables = [("table", values, texts) for texts in spans.values()]
             if list(sampled) == list(spans):
                 self._tables[key] = tables
         return [_Slot(*span, part, table) for span, table in zip(spans, tables, strict=True)]
+
+    def _probe_spans(
+        self, plain: Instruction, tokens: list[str], part: Part, values: Sequence[Any]
+    ) -> Probing[Spans]:
+        texts = yield from self._target.print(varied(plain, part, values))
+        return {span: shown[1:] for span, shown in _spans([tokens, *map(_tokens, texts)]).items()}
 
     def _as_branch_target(self, slot: _Slot, opcode: Opcode, tokens: list[str], code: bytes) -> _Slot:
         """A bare number would be an absolute address to the x86 assembler. A page offset stays a number."""
@@ -132,14 +138,6 @@ def _extremes(part: Part) -> tuple[Any, Any]:
     domain = part.domain
     first, last = domain.samples[0], domain.samples[-1]
     return (last, first) if domain.kind == "immediate" and not domain.is_number else (first, last)
-
-
-def _probe_spans(
-    plain: Instruction, tokens: list[str], part: Part, values: Sequence[Any]
-) -> Probing[Spans]:
-    texts = yield from print_text(varied(plain, part, values))
-    spans = _spans([tokens, *map(_tokens, texts)])
-    return {span: texts[1:] for span, texts in spans.items()}
 
 
 def _spans(texts: list[list[str]]) -> Spans:

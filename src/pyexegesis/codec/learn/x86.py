@@ -1,10 +1,11 @@
 """What the learner is told about x86."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
-from pyexegesis.codec.learn.operands import Domain, Part, varied
+from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
 from pyexegesis.codec.learn.probing import Probing, encode
 from pyexegesis.codec.learn.target import LearningTarget, Leeway, Stored, Template, random_value
 from pyexegesis.codec.memo import Memo
@@ -19,13 +20,16 @@ _DISPLACEMENT_SCALES = (0, 1, 1, 2, 4, 8, 16, 32, 64, 1 << 8, (1 << 23) - 1)
 _SEGMENT_FIELD = ("table", w.SEGMENTS, tuple(range(len(w.SEGMENTS))))
 # A string instruction reads through DS anyway, so LLVM emits no prefix for it.
 _STRING_SEGMENT_FIELD = ("table", (None, "DS", *w.SEGMENTS[1:]), (0, 0, *range(1, len(w.SEGMENTS))))
+# The assembler knows no named predicate for BF16, and takes vpcmpeq for another opcode.
+_NAMED_PREDICATE = re.compile(r"^(?:(vpcmp)eq([bwdq])|(vcmp)\w+(bf16))\b")
+_IS4_PADDING = 0xF << w.IMMEDIATE_SHIFT  # beside a register that is named in an immediate
 _NEVER_MATTERS = w.SEGMENT | w.LOCK | w.NOTRACK | w.STRING_ORDER | w.REX | w.NO_REX | w.R3 | w.X3 | w.R4
 
 
 class X86Target(LearningTarget):
-    assembler_options = ()
     shared_bits = w.ADDR32
-    separator = "nop"
+    # LLVM disassembles an F2 or F3 directly before an XCHG or a store as a lock elision prefix alone.
+    harmless_bits = w.REX
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -73,14 +77,15 @@ class X86Target(LearningTarget):
     def distinct_instruction(self, opcode: Opcode, skip: int = 1) -> Instruction:
         values = []
         for count, part in enumerate(self.parts[opcode], skip):
-            domain = part.domain
-            if domain.kind == "register" and not _role(opcode, part):
+            domain, role = part.domain, _role(opcode, part)
+            if domain.kind == "register" and role is None:
                 low = self._below[domain, 4]
                 values.append(low[count % len(low)])
+            elif domain.is_number:
+                # The assembler would shorten a small immediate. A near branch has a hint for that.
+                values.append(1 if role == "pcrel" else domain.samples[2])
             else:
-                values.append(domain.samples[2 if domain.is_number else 0])
-                if _role(opcode, part) is None and opcode.operands[part.place].kind == "pcrel":  # type: ignore[union-attr]
-                    values[-1] = 1
+                values.append(domain.samples[0])
         return self.instruction(opcode, values)
 
     def word(self, code: bytes) -> tuple[int, int]:
@@ -113,12 +118,13 @@ class X86Target(LearningTarget):
 
     def accepted(self, values: Sequence[int]) -> Sequence[int]:
         """An immediate's bits may be given as a signed or an unsigned number."""
-        return range(values[0], -2 * values[0]) if values[0] < 0 else values
+        count = values[-1] - values[0] + 1
+        return range(-count // 2, count)
 
     def leeway(self, word: int, size: int) -> Leeway:
         if space := word & w.SPACE:
             lengths = w.L0 | w.L1 if space == w.EVEX else w.L0
-            return Leeway(_NEVER_MATTERS | w.B3 | w.B4, w.ADDR32 | w.W | lengths, 0)
+            return Leeway(_NEVER_MATTERS | w.B3 | w.B4, w.ADDR32 | w.W | lengths, _IS4_PADDING)
         joint = w.DATA16 | w.REP | w.REPNE | w.ADDR32 | w.W | w.REX2
         return Leeway(_NEVER_MATTERS | w.X4, joint, w.B3 | w.B4 | w.MOD | w.REG | w.RM)
 
@@ -133,6 +139,14 @@ class X86Target(LearningTarget):
         word, start = self.word(code)
         return bool(word & w.REX2) and code[start] == 0x0F
 
+    def corrected_text(self, instruction: Instruction, text: str) -> str:
+        opcode, operands = instruction
+        if opcode.name.startswith(("VPCMP", "VCMPBF16")) and opcode.operands[-1].kind == "immediate":
+            return _NAMED_PREDICATE.sub(rf"\1\3\2\4 ${operands[-1]},", text)
+        if "8r1_" in opcode.name and opcode.name.endswith("_ND"):
+            return text.replace("b %", "b $1, %", 1)  # or the source would be read as a count
+        return text
+
     def branch_origin(self, code: bytes) -> int:
         return len(code)
 
@@ -141,7 +155,10 @@ class X86Target(LearningTarget):
         trials = [low]
         if found := _vex3_operand(opcode, fields):
             part = next(part for part in self.parts[opcode] if part.place == found[0])
-            trials += varied(low, part, found[1][:1])
+            [high] = varied(low, part, found[1][:1])
+            # Only some predicates of a comparison commute, and 0 is one of them.
+            zeros = [(part, 0) for part in self.parts[opcode] if part.domain.is_number]
+            trials += [high, with_values(high, zeros)]
         return trials
 
     def hinted(self, opcode: Opcode, template: Template, fields: Mapping[Any, Stored]) -> list[Template]:
@@ -161,7 +178,10 @@ class X86Target(LearningTarget):
 
 
 def _role(opcode: Opcode, part: Part) -> str | None:
-    return opcode.operands[part.place].role if isinstance(part.place, int) else "address"
+    if isinstance(part.place, slice):
+        return "address"
+    operand = opcode.operands[part.place]
+    return "pcrel" if operand.kind == "pcrel" else operand.role
 
 
 def _vex3_operand(opcode: Opcode, fields: Mapping[Any, Stored]) -> tuple[int, list[str]] | None:
