@@ -5,6 +5,10 @@ from pyexegesis.analysis.judge import judge
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import analyze
 from pyexegesis.results.measurement import Path
+from pyexegesis.sched import types
+from pyexegesis.sched.predicates import Opaque
+from pyexegesis.sched.storage import write_models
+from pyexegesis.tables import load_isa
 from pyexegesis.targets.processor import resolve
 
 MEMORY = "RDI i_0x1 %noreg i_0x0 %noreg"
@@ -200,3 +204,23 @@ def test_a_snippet_is_judged_by_its_steady_state():
 def test_what_the_steady_state_leaves_out_is_inconclusive(instructions, asm):
     record = judged(snippet(instructions, 50.0, asm=asm))
     assert record.verdict == "inconclusive" and record.notes
+
+
+def test_a_users_model_with_a_class_that_only_cpp_can_choose(cli, tmp_path):
+    slow = types.SchedClass("Slow", 1, (types.WriteLatency(7),))
+    rules = {
+        "IMUL64rr": types.Rule(slow),
+        "ADD64rr": types.Rule(types.Variant("V", ((Opaque("isFast()"), slow),))),
+    }
+    model = types.ModelData(types.Machine("Toy", has_classes=True), rules)
+    opcodes = {name: load_isa("x86_64").opcode(name) for name in rules}
+    path = tmp_path / "toy.model"
+    write_models(
+        types.TargetData("X86", "x86_64", "toy.td", {"toy": types.Cpu("Toy")}, [model], opcodes), path
+    )
+
+    text = foreign(IMUL, latency=3) + foreign(ADD, latency=1) + foreign("SUB64rr RAX RAX RCX", latency=1)
+    records = cli("analyze", "-", "--model", path, "--cpu", "toy", "--format", "jsonl", input=text).records
+    assert [(r["model"], r["verdict"]) for r in records] == [(7, "differs"), *[(None, "inconclusive")] * 2]
+    assert "isFast()" in records[1]["notes"][0] and "toy.td" in records[0]["model_id"]
+    assert "has toy" in cli("analyze", "-", "--model", path, input=text, expect=2).stderr

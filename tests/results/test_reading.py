@@ -99,6 +99,11 @@ def test_a_file_cut_short_keeps_its_whole_records(read, written, output_format):
     assert read(written(output_format)[:-30], 1) == RECORDS[:-1]
 
 
+def test_damage_to_an_array_on_one_line_costs_one_record(read):
+    text = json.dumps([record.as_record() for record in RECORDS])
+    assert read(text.replace('"value": 1.02', '"value": NaN'), 1) == [RECORDS[0], *RECORDS[2:]]
+
+
 def test_a_newer_format_is_refused(read, written):
     for text in ('"format_version": 2', '"format_version": 2, "value": {"mean": 1}'):
         with pytest.raises(InputError, match="version 2 is newer"):
@@ -131,6 +136,7 @@ def test_what_llvm_exegesis_cannot_read_back(reference):
     (negative,) = read_results([reference / "yaml/v22-snippet-file-negative-immediate-mocked.yaml"])
     assert (negative.opcode, negative.value) == (None, 2.0024)
     assert negative.instructions[0] == "ADD64ri8 RAX RAX i_0x-5"
+    assert negative.asm == ("addq $-5, %rax", "addq 8(%rdi), %rax")
     (spilled,) = read_results([reference / "yaml/v22-latency-validation-counters-mocked.yaml"])
     assert spilled.validation == {"instructions-retired": 300570, "branch-prediction-misses": 60}
 

@@ -80,8 +80,16 @@ def without_values(measurement: Measurement) -> Measurement:
     """What dummy counters give: the code ran, and nothing was counted."""
     if measurement.status not in ("ok", "unstable"):
         return measurement
-    nothing = dict.fromkeys(("value", "uncertainty", "bound", "source", "reason", "paths", "ports"))
-    return Measurement(**measurement._asdict() | nothing | {"status": "ok"})
+    return measurement._replace(
+        status="ok",
+        reason=None,
+        source=None,
+        value=None,
+        uncertainty=None,
+        bound=None,
+        paths=None,
+        ports=None,
+    )
 
 
 class Analysis(NamedTuple):

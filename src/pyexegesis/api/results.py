@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Callable, Iterable
 
+from pyexegesis.codec import load_codec
 from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath
 from pyexegesis.results.checking import checked
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.results.measurement import FOREIGN, Measurement
 from pyexegesis.results.reading import read_entries
 from pyexegesis.results.records import Damaged
+from pyexegesis.tables import load_isa
 
 _MOST_WARNINGS = 50
 
@@ -18,7 +20,8 @@ def read_results(
 ) -> list[Measurement]:
     """The records of JSON, JSON lines, CSV or llvm-exegesis YAML files, with their saved verdicts.
 
-    A damaged record, or one with an unknown opcode, is left out with a warning.
+    A damaged record, or one with an unknown opcode, is left out with a warning. With `keep_code`,
+    a YAML record has its bytes in `details["code"]`, in place of `asm`.
     """
     return [measurement for path in paths for measurement in _read_file(path, warn, keep_code)]
 
@@ -33,7 +36,7 @@ def _read_file(path: StrPath, warn: Callable[[str], None], keep_code: bool) -> l
             continue
         holds_records = True
         try:
-            measurements.append(checked(entry))
+            measurements.append(checked(entry) if keep_code else _with_text(checked(entry)))
         except (ValueError, InputError) as error:
             problems.append((line, str(error)))
     if problems and not holds_records:
@@ -46,3 +49,14 @@ def _read_file(path: StrPath, warn: Callable[[str], None], keep_code: bool) -> l
     if len(problems) > _MOST_WARNINGS:
         warn(f"{path}: {len(problems) - _MOST_WARNINGS} more records skipped")
     return measurements
+
+
+def _with_text(measurement: Measurement) -> Measurement:
+    """llvm-exegesis lists a whole pass, so its `asm` can be printed, if our codec encodes all of it."""
+    if measurement.asm or measurement.details.get("origin") != FOREIGN:
+        return measurement
+    parse, text = load_isa(measurement.arch).parse_instruction, load_codec(measurement.arch).text
+    try:
+        return measurement._replace(asm=tuple([text(parse(line)) for line in measurement.instructions]))
+    except InputError:
+        return measurement

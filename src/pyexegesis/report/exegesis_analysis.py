@@ -4,6 +4,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib.resources import files
 from typing import Any, TextIO
 
@@ -32,13 +33,18 @@ class Lister:
         # start of another, so one that was seen before is known by its bytes alone.
         self._texts: dict[bytes, str] = {}
         self._sizes: dict[bytes, list[int]] = defaultdict(list)
+        self._listing = cache(self._disassemble)  # the CSV and the page both show it
 
     def listing(self, measurement: Measurement) -> list[str]:
+        return self._listing(str(measurement.details.get("code", "")))
+
+    def _disassemble(self, hexadecimal: str) -> list[str]:
         try:
-            code = bytes.fromhex(str(measurement.details.get("code", "")))
+            code = bytes.fromhex(hexadecimal)
         except ValueError:
             return [_UNDECODABLE]
-        texts, lines, offset = self._texts, [], 0
+        lines: list[str] = []
+        texts, offset = self._texts, 0
         while offset < len(code):
             sizes = self._sizes[code[offset : offset + 2]]
             for size in sizes:

@@ -99,8 +99,10 @@ def _number(value: float) -> str:
 
 def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
     """What a later verdict depends on, so that a bound is never read back as an exact value."""
-    keys = ("status", "source", "bound", "uncertainty", "host", "seed", "validation")
+    keys = ("source", "bound", "uncertainty", "host", "seed", "validation")
     more = {key: value for key in keys if (value := getattr(measurement, key)) not in (None, {})}
+    if measurement.status == "unstable":
+        more["status"] = measurement.status
     if measurement.opcode is None:
         more["opcode"] = None
     if ":" in measurement.cpu:

@@ -175,8 +175,8 @@ def _measurement(document: Document, keep_code: bool) -> Measurement:
 
     values: dict[str, float] = {}
     validation: dict[str, float] = {}
-    for key, value, total, counts in document.readings:
-        values[key] = value if not is_snippet else value * len(instructions) if total is None else total
+    for key, each, total, counts in document.readings:
+        values[key] = each if not is_snippet else each * len(instructions) if total is None else total
         validation.update(counts)
     count_key = UOP_COUNT_KEY.lower() if mode == "uops" else mode
     value = next((values.pop(key) for key in values if key.lower() == count_key), None)

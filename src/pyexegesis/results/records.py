@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -69,10 +69,10 @@ def measurement_from_record(record: Any) -> Measurement:
 
 
 def _in_lower_case(record: dict[str, Any]) -> dict[str, Any]:
-    lowered = {key.lower(): value for key, value in record.items()}
+    lowered = {key.strip().lower(): value for key, value in record.items()}
     for key in _LOWER_CASE_VALUES.intersection(lowered):
         if isinstance(lowered[key], str):
-            lowered[key] = lowered[key].lower()
+            lowered[key] = lowered[key].strip().lower()
     return lowered
 
 
@@ -100,32 +100,30 @@ def _from_json(text: str | msgspec.Raw) -> Measurement | Damaged:
 
 def read_json(text: str) -> Iterator[Entry]:
     """An array or a stream of records. Each is parsed alone, so that damage to one costs no other."""
-    if spread := re.match(r"[\s\[]*?^([ \t]*)\{[ \t]*$", text[:4096], re.MULTILINE):
+    spread = re.match(r"[\s\[]*?^([ \t]*)\{[ \t]*$", text[:4096], re.MULTILINE)
+    if spread and (spread[1] or "[" not in spread[0]):
         yield from _read_indented_json(text, spread[1])
         return
+    if spread:
+        text = text.replace("\n", " ")  # an array without indentation
     for number, line in enumerate(text.split("\n"), 1):
         line = line.strip()
-        if line.startswith("["):
-            try:
-                yield from ((number, _from_json(raw)) for raw in _array_items(line))
-                continue
-            except (ValueError, RecursionError):
-                line = line[1:]
-        if line := line.strip(",] \t"):
-            yield number, _from_json(line)
+        for record in _array_items(line) if line.startswith("[") else [line]:
+            if isinstance(record, msgspec.Raw) or (record := record.strip(",[] \t")):
+                yield number, _from_json(record)
 
 
-def _array_items(text: str) -> list[msgspec.Raw]:
-    return msgspec.json.decode(text, type=list[msgspec.Raw])
+def _array_items(text: str) -> Sequence[str | msgspec.Raw]:
+    try:
+        return msgspec.json.decode(text, type=list[msgspec.Raw])
+    except (ValueError, RecursionError):
+        # In a damaged array, a record starts wherever the first one's first key opens an object.
+        opening = re.match(r'\[\s*(\{\s*"\w+")', text)
+        return re.split(f"(?={re.escape(opening[1])})", text) if opening else [text]
 
 
 def _read_indented_json(text: str, indent: str) -> Iterator[Entry]:
     """As a formatter leaves it: a record starts with a brace at the first one's indentation."""
-    if not indent:
-        # Nested objects are not indented either, so only a parser can tell where a record starts.
-        with suppress(ValueError, RecursionError):
-            yield from ((1, _from_json(raw)) for raw in _array_items(text))
-            return
     before, *records = f"\n{text}".split(f"\n{indent}{{")
     number = before.count("\n") + 1
     for record in records:

@@ -8,6 +8,7 @@ from pyexegesis.analysis.verdicts.opinion import Opinion, compared
 from pyexegesis.isa import Instruction
 from pyexegesis.results.measurement import Measurement, Verdict
 from pyexegesis.sched.model import Model, NoPrediction, Prediction
+from pyexegesis.sched.pressure import Demands
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.instruction_set import InstructionSet
 
@@ -24,7 +25,7 @@ def judge_uops(
 ) -> Opinion:
     uses_memory = not instruction.opcode.traits.isdisjoint(("load", "store"))
     count = judge_count(measurement, prediction.uops, uses_memory, model, isa)
-    return with_ports(count, measurement, prediction.pressure, prediction.resources, model)
+    return with_ports(count, measurement, prediction.pressure, prediction.demands, model)
 
 
 def judge_count(
@@ -54,7 +55,7 @@ def with_ports(
     count: Opinion,
     measurement: Measurement,
     pressure: Mapping[str, float],
-    declared: Mapping[str, float] | None,
+    demands: Demands | None,
     model: Model,
 ) -> Opinion:
     """The opinion on the count, which a port that differs overrules."""
@@ -69,11 +70,11 @@ def with_ports(
     notes = list(count.notes)
     for port, value in measurement.ports.items():
         units = names.get(port.lower())
-        if units is None or (confined and declared is None):
+        if units is None or (confined and demands is None):
             figures[port], verdicts[port] = None, "inconclusive"
             continue
-        if confined and declared is not None:
-            figure = float(sum(held for name, held in declared.items() if model.units_of(name) == units))
+        if confined and demands is not None:
+            figure = float(demands.get(units, 0))
         else:
             figure = float(sum([pressure.get(unit, 0.0) for unit in units]))
         steady = measurement.status == "ok"
