@@ -105,18 +105,30 @@ class Draft:
             operands[index] = int(operands[index] or 0) + number * step
         self.steps.append(tuple(operands))
 
-    def store(self, register: str) -> None:
+    def base(self, placement: Placement) -> str:
+        """A register that points at the instruction's memory.
+
+        It is the instruction's own where it has one. With another, a core forwards the store only
+        once it has learnt to guess the address, which it does in some runs and not in others.
+        """
+        for slot in placement:
+            if slot.addresses and slot.file == GENERAL and slot.value == layout.DATA:
+                return self.root(slot, placement)
+        return self.keeper(GENERAL, layout.DATA)
+
+    def store(self, register: str, placement: Placement) -> None:
         usage = self.usage
         assert usage.memory_carrier
-        base = self.keeper(GENERAL, layout.DATA)
-        self.add([self.helpers.store(usage.memory_carrier, register, base, usage.memory_bytes)])
+        self.add(
+            [self.helpers.store(usage.memory_carrier, register, self.base(placement), usage.memory_bytes)]
+        )
 
     def cut(self, slots: Sequence[Slot], placement: Placement) -> None:
         """Give the slots their first values again, with no dependency on what came before."""
         for slot in slots:
             if slot.file == MEMORY:
                 if self.usage.memory_carrier:
-                    self.store(self.keeper(self.usage.memory_carrier, slot.value))
+                    self.store(self.keeper(self.usage.memory_carrier, slot.value), placement)
             elif slot.file != FLAGS:
                 for root in self.workshop.order.roots(placement[slot]):
                     self.add(self.helpers.reset(slot.file, root, self.keeper(slot.file, slot.value)))

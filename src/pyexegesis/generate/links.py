@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 from pyexegesis.generate.draft import Draft, Placement, Plan, Workshop
 from pyexegesis.generate.registers import Unbuildable
-from pyexegesis.targets import layout
 from pyexegesis.targets.base import FLAGS, GENERAL, MEMORY, Slot, Usage
 
 
@@ -39,16 +38,16 @@ class _Linker:
         if file == MEMORY:
             straight = source.file == carrier and not source.pinned
             file, register = carrier, goal if straight else draft.spare(carrier, "loaded")
-            base = draft.keeper(GENERAL, layout.DATA)
+            base = draft.base(self._placement)
             draft.add([self._helpers.load(file, register, base, draft.usage.memory_bytes)])
             if straight:
                 return []
         if source.file == MEMORY:
             if file != carrier or source.pinned:
                 goal = draft.spare(carrier, "stored", source.value)
-                self._move(file, register, source._replace(file=carrier), goal)
+                self._move(file, register, source._replace(file=carrier, destination=None), goal)
                 register = goal
-            draft.store(register)
+            draft.store(register, self._placement)
         elif output is source and source.file != FLAGS:
             self._restore(source, goal)
         else:

@@ -60,7 +60,7 @@ class ClockMeter:
             return Samples((), rejected="the core's clock rate kept changing")
         scale = self._cycles_per_tick = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
         extra_passes = (long - short) * passes
-        cycles = differences(ticks[5:-4:2], ticks[6:-4:2], scale / extra_passes)
+        cycles = differences(ticks[5 : 5 + count], ticks[5 + count : -4], scale / extra_passes)
         quiet = self._watch.quiet([ticks[3] * scale, ticks[-4] * scale])
         resolution = self._step_cycles / extra_passes
         if self._doubt:

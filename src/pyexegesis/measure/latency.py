@@ -129,13 +129,16 @@ class Latency:
     def _latency(self, chain: Chain, opcode: Opcode) -> Timed | Failed | None:
         """None if the output does not wait for the input."""
         timed = self._time(chain, opcode)
-        if isinstance(timed, Failed) or not timed.exact:
+        if isinstance(timed, Failed):
             return timed
         if timed.latency.value >= _ELIMINATED_BELOW and _is_fractional(timed):
             # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
             others = [self._time(chain, opcode, body) for body in _OTHER_BODIES]
             retimed = [timed, *(other for other in others if isinstance(other, Timed))]
             timed = min(retimed, key=lambda each: (_is_fractional(each), each.latency.value))
+        if not timed.exact:
+            # With nothing left over, the helpers made a loop of their own.
+            return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
         throughput_bound = timed.whole < 1.15 * self._unchained(chain.plan.usage, opcode) + 0.1
         if throughput_bound or timed.latency.value < _ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)

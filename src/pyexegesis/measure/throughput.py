@@ -3,55 +3,17 @@
 import math
 from collections.abc import Sequence
 
-from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.generate.copies import Cut, cut_slots, has_own_chains
 from pyexegesis.generate.draft import Plan
 from pyexegesis.generate.generator import Built, Generator
 from pyexegesis.isa import Opcode
+from pyexegesis.measure.bodies import SAME, best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import Estimate, Sampler
 from pyexegesis.targets.base import Unsupported, Usage
 
-# In instructions. A short body shows the loop's branch, and a long one outgrows the uop cache.
-_BODIES = (160, 480, 960, 320, 64)
-_BODIES_WHEN_SLOW = (160, 48, 24, 96)
-_SLOW_CYCLES = 4
-_SAME = 0.02
-# Below this many cycles an instruction, the front end is near enough to its limit to show.
-_FRONT_END_CYCLES = 0.22
-
-
-def best_cycles(sampler: Sampler, snippet: Snippet) -> Estimate | Failed:
-    """Cycles a pass at the best body size that a second run confirms."""
-    found: list[tuple[Estimate, int]] = []
-    bodies: Sequence[int] = _BODIES
-    while len(found) < len(bodies):
-        body = bodies[len(found)]
-        estimate = sampler.cycles(snippet, body)
-        if isinstance(estimate, Failed):
-            return estimate
-        found.append((estimate, body))
-        per_instruction = estimate.value / len(snippet.lines)
-        if len(found) == 1 and per_instruction > _SLOW_CYCLES:
-            bodies = _BODIES_WHEN_SLOW
-        if len(found) == 2 and per_instruction > _FRONT_END_CYCLES and _same(found[0][0], estimate):
-            break
-    while True:
-        found.sort(key=lambda entry: (entry[0].unstable is not None, entry[0].value))
-        (best, body), (second, _) = found[:2]
-        if _same(best, second):
-            return best._replace(samples=[*best.samples, *second.samples])
-        again = sampler.cycles(snippet, body) if body else best
-        if isinstance(again, Failed):
-            return again
-        if again.value < best.value * (1 + _SAME):
-            return max(best, again, key=lambda estimate: estimate.value)
-        found[0] = (again, 0)
-
-
-def _same(one: Estimate, other: Estimate) -> bool:
-    return abs(one.value - other.value) <= _SAME * one.value
+_HALF_BODY = 160
 
 
 def plan_throughput(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported:
@@ -96,14 +58,15 @@ class Throughput:
             # If a pass takes as long with half of the copies, it takes one copy's latency.
             chained = halved > 0.93 * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
-            if halved < best.value * (plan.copies // 2) * (1 - 2 * _SAME):
+            if halved < best.value * (plan.copies // 2) * (1 - 2 * SAME):
                 fewer = self._generator.copies(usage, cut, plan.copies // 2)
                 built, best = self._better(opcode, fewer, best) or (built, best)
-        # A chain that all copies share costs a cycle a copy at least, so a faster result has none.
-        shared = best.value > 0.9 and cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
+        shared = cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
         for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
             if better := self._better(opcode, self._generator.copies(usage, other_cut), best):
                 (built, best), cut, chained = better, other_cut, False
+        if usage.leaves_core:
+            return Outcome(built, best, "upper", notes=["it bypasses the caches, so the memory system shows"])
         if chained:
             return Outcome(built, best, "upper", notes=["latency limits it: there are too few registers"])
         if usage.escort and built.helpers and not usage.escort_is_skipped:
@@ -113,7 +76,7 @@ class Throughput:
         return Outcome(built, best, "exact")
 
     def _per_copy(self, built: Built) -> Estimate | Failed:
-        estimate = best_cycles(self._sampler, built.snippet)
+        estimate = best_cycles(self._sampler, built.snippet, built.plan.copies)
         return estimate if isinstance(estimate, Failed) else estimate.per(built.plan.copies)
 
     def _better(
@@ -123,7 +86,7 @@ class Throughput:
             return None
         built = self._generator.build(plan, opcode)
         estimate = self._per_copy(built)
-        if isinstance(estimate, Failed) or estimate.value >= best.value * (1 - 2 * _SAME):
+        if isinstance(estimate, Failed) or estimate.value >= best.value * (1 - 2 * SAME):
             return None
         return built, estimate
 
@@ -131,7 +94,7 @@ class Throughput:
         """Cycles for a pass of only the first half of the copies."""
         lines, copies = built.snippet.lines, built.plan.copies
         half = built.snippet._replace(lines=lines[: len(lines) // copies * (copies // 2)])
-        estimate = self._sampler.cycles(half, _BODIES[0])
+        estimate = self._sampler.cycles(half, _HALF_BODY)
         return math.nan if isinstance(estimate, Failed) else estimate.value
 
     def _helpers_show(self, opcode: Opcode, built: Built, cut: Cut, best: Estimate) -> bool:
@@ -140,4 +103,4 @@ class Throughput:
         if isinstance(plan, Unsupported):
             return True
         doubled = self._per_copy(self._generator.build(plan, opcode))
-        return isinstance(doubled, Failed) or doubled.value > best.value * (1 + 2 * _SAME)
+        return isinstance(doubled, Failed) or doubled.value > best.value * (1 + 2 * SAME)

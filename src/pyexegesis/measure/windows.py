@@ -19,21 +19,21 @@ def iteration_counts(loop: Loop, pilot_cycles: Sequence[float], window_cycles: f
     _, once, thrice = pilot_cycles
     iteration = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
     extra = int(window_cycles / iteration) + 1
-    # The short window must reach the steady state too, with the queues full.
-    short = extra // 6 + 1
+    # Long enough to fill the queues, and so short that its own pace hardly matters.
+    short = extra // 40 + 1
     return short, short + extra
 
 
 def sample_windows(loop: Loop, short: int, long: int, count: int) -> list[Window]:
-    """One window to discard, then `count` pairs of a short and a long one.
+    """One window to discard, then `count` short ones and `count` long ones.
 
-    Whatever ran before has taken the loop's place in the uop cache and the branch predictor. If the
-    first short window paid for that, the difference would come out too small.
+    The first pays for the loop's place in the uop cache and the branch predictor. The rest do not
+    alternate, because some loops have a fast and a slow state that alternate too.
     """
-    return [(loop.entry, short), *[(loop.entry, short), (loop.entry, long)] * count]
+    return [(loop.entry, short)] * (1 + count) + [(loop.entry, long)] * count
 
 
 def differences(shorts: Sequence[float], longs: Sequence[float], scale: float) -> list[float]:
-    """Set-up and reading cost the same in both windows. The median short one stands for all."""
-    overhead = sorted(shorts)[(len(shorts) - 1) // 2]
+    """Set-up and reading cost the same in both windows. Noise only adds, so the least short one is used."""
+    overhead = min(shorts)
     return [(long - overhead) * scale for long in longs]

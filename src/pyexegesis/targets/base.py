@@ -47,6 +47,7 @@ class Usage(NamedTuple):
     # Gives the instruction among others that keep it valid, such as a call before a return.
     escort: Callable[[Instruction], Sequence[Instruction]] | None = None
     escort_is_skipped: bool = False  # it is only padding that a branch jumps over
+    leaves_core: bool = False  # its time is the memory system's, and only bounds the core's
     no_latency: str | None = None  # why no chain can be formed
 
 

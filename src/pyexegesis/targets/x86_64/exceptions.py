@@ -25,6 +25,7 @@ class Special(NamedTuple):
     memory: bytes = b""
     immediates: tuple[int, ...] = ()
     unwritten: str = ""  # a register that LLVM lists as written, and is not
+    uncached: bool = False  # goes past the caches to memory
     bare: bool = False  # needs no operand values, and has no latency
 
 
@@ -60,6 +61,9 @@ _TABLE = {
     ),
     r"CLZERO\w+|MONITORX\w+": Special("RAX is an address", pins={"RAX": layout.DATA, "RCX": 0, "RDX": 0}),
     r"UMONITOR\w+|MOVDIR64B\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}),
+    r"(V|MMX_)?MOVNT(?!DQA)\w+|MOVDIRI\d+|CLFLUSH\w*|CLWB": Special(
+        "a full line goes to memory", uncached=True
+    ),
     r"XLAT": Special("RBX is the table's address", pins={"RBX": layout.DATA}),
     r"REP_\w+": Special("a short count, given afresh each time", pins={"RCX": 8}),
     r"LEAVE64": Special(

@@ -42,6 +42,12 @@ def usages(opcode: Opcode, special: Special) -> list[Usage]:
         return _branch_usages(
             opcode, usage._replace(no_latency="no latency: a branch has no result to wait for")
         )
+    if special.uncached:
+        usage = usage._replace(
+            leaves_core=True, no_latency="no latency: the result goes past the caches to memory"
+        )
+        # At one address, a partial line stays in its write-combining buffer.
+        return [usage, usage._replace(displacement=None)]
     if _tests_condition(opcode):
         return [usage, _Reader(opcode, special, condition="CF").usage()._replace(only_source="EFLAGS.CF")]
     return [usage]

@@ -1,0 +1,79 @@
+"""The best loop body for a snippet's throughput.
+
+A short body shows the loop's branch, and a long one outgrows the uop cache. Some loops also fall
+into a faster or a slower pattern of port contention by chance. A bare minimum would keep flukes, so
+the result is the lowest value that a second run confirms.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.sampling import Estimate, Sampler
+
+SAME = 0.02
+# In instructions.
+_BODIES = (160, 480, 960, 320, 64)
+_BODIES_WHEN_SLOW = (160, 48, 24, 96)
+_SLOW_CYCLES = 4
+# Below this many cycles an instruction, the front end is near enough to its limit to show.
+_FRONT_END_CYCLES = 0.22
+_MOST_RUNS = 30
+_MOST_RUNS_WHEN_SLOW = 8
+_MOST_PORTS = 8
+
+
+def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate | Failed:
+    """Cycles for a pass, which holds `copies` of what is measured."""
+    bodies: tuple[int, ...] = _BODIES
+    most_runs = _MOST_RUNS
+    runs: list[Estimate] = []
+    pool: list[tuple[float, int]] = []
+    lowest: Sequence[float] = ()
+    while len(runs) < most_runs:
+        # Each round's bodies are a pass longer, so that they fall into other patterns.
+        rounds, turn = divmod(len(runs), len(bodies))
+        run = sampler.cycles(snippet, bodies[turn] + rounds * len(snippet.lines))
+        if isinstance(run, Failed):
+            return run
+        per_instruction = run.value / len(snippet.lines)
+        if not runs and per_instruction > _SLOW_CYCLES:
+            bodies, most_runs = _BODIES_WHEN_SLOW, _MOST_RUNS_WHEN_SLOW
+        pool = sorted([*pool, *[(sample, len(runs)) for sample in run.samples if sample > 0]])
+        runs.append(run)
+        if len(runs) < (2 if per_instruction > _FRONT_END_CYCLES else len(bodies)):
+            continue
+        lowest = _lowest_confirmed(pool)
+        unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
+        if unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or _fills_ports(lowest[1] / copies)):
+            break
+    if not lowest:
+        return _scattered(sorted(runs, key=lambda each: each.value))
+    value = sum(lowest) / len(lowest)
+    nearest = min(runs, key=lambda each: abs(each.value - value))
+    uncertainty = max(nearest.uncertainty, (lowest[-1] - lowest[0]) / 2)
+    return nearest._replace(value=value, uncertainty=uncertainty, samples=[sample for sample, _ in pool])
+
+
+def _lowest_confirmed(pool: Sequence[tuple[float, int]]) -> Sequence[float]:
+    """Of sorted samples and their runs: the least that agree, three or more from two runs or more."""
+    for first, (low, _) in enumerate(pool):
+        near = pool[first : bisect_right(pool, (low * (1 + SAME), len(pool)))]
+        if len(near) >= 3 and any(run != near[0][1] for _, run in near):
+            return [sample for sample, _ in near]
+    return ()
+
+
+def _fills_ports(cycles: float) -> bool:
+    """Whether it is what a few uops take on a few ports. Any other value has stalls in it, which may lift."""
+    one_uop = abs(cycles * min(round(1 / cycles) or 1, _MOST_PORTS) - 1) < SAME
+    return one_uop or any(
+        abs(cycles * ports - round(cycles * ports)) < SAME * cycles * ports for ports in (3, 4)
+    )
+
+
+def _scattered(runs: list[Estimate]) -> Estimate:
+    lowest, highest = runs[0].value, runs[-1].value
+    reason = f"no two of {len(runs)} runs agree: they span {lowest:.2f} to {highest:.2f} cycles a pass"
+    return runs[len(runs) // 2]._replace(uncertainty=(highest - lowest) / 2, unstable=reason)
