@@ -9,6 +9,7 @@ from pyexegesis.api.subjects import Catalogue, Modelled, modelled_cpus
 from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath
 from pyexegesis.isa import Instruction
+from pyexegesis.sched.arithmetic import default_throughput
 from pyexegesis.sched.model import Model, NoPrediction, Prediction
 from pyexegesis.sched.types import Variant
 from pyexegesis.tables import load_isa
@@ -73,8 +74,6 @@ def _assembled(
 
     source = Source.of(snippet, asm)
     instructions = instructions_of(source, cpu.processor.arch)
-    if not instructions:
-        raise source.error(None, "there is no instruction to look up")
     if len(instructions) > MOST_INSTRUCTIONS:
         raise source.error(None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`")
     if prefix := _UNMODELLED_PREFIX.search(source.text):
@@ -85,7 +84,9 @@ def _assembled(
 def _sequence(cpu: Modelled, instructions: Sequence[Instruction]) -> dict[str, Any]:
     from pyexegesis.sched.sequence import steady_state
 
-    return steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)._asdict()
+    steady = steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)
+    traits = {trait for instruction in instructions for trait in instruction.opcode.traits}
+    return steady._asdict() | {"may_depend_through_memory": traits >= {"load", "store"}}
 
 
 def _records(
@@ -112,7 +113,7 @@ def _figures(model: Model, prediction: Prediction | NoPrediction) -> dict[str, A
         figures: dict[str, Any] = dict.fromkeys(_FIGURES) | {"sched_class": prediction.sched_class}
         if prediction.invalid:
             # LLVM's answers for an invalid class.
-            figures |= {"latency": 0, "rthroughput": 1 / model.issue_width, "forwarding_delay": 0}
+            figures |= {"latency": 0, "rthroughput": default_throughput(model.machine), "forwarding_delay": 0}
             figures |= {"bypass_delay": 0, "resources": {}, "pressure": {}}
         status = "inconclusive" if prediction.opaque else "unmodelled"
         return figures | {"status": status, "reason": prediction.reason}

@@ -11,6 +11,8 @@ from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.targets.processor import Processor, resolve
 
+_MOST_CPUS_NAMED = 8
+
 
 class Modelled(NamedTuple):
     processor: Processor
@@ -35,16 +37,14 @@ def modelled_cpus(cpu: str | Iterable[str] | None, arch: str | None, file: StrPa
         processor = resolve(text, arch, file)
         if processor.model is None:
             known = sorted(processor.models.cpus)
-            raise InputError(
-                f"{file or processor.models.model_id} has no model for {processor.name}; name a CPU with --cpu"
-                + (
-                    f": {', '.join(known)}"
-                    if len(known) <= 8
-                    else " (see `model show --list`)"
-                )
-            )
+            choices = ", ".join(known) if len(known) <= _MOST_CPUS_NAMED else "see `model show --list`"
+            owner = file or processor.models.model_id
+            raise InputError(f"{owner} has no model for {processor.name}; name a CPU with --cpu ({choices})")
         chosen.setdefault(processor.id, Modelled(processor, processor.model))
-        arch = arch or (processor.arch if len(typed) > 1 else None)
+    if len({each.processor.arch for each in chosen.values()}) > 1:
+        raise InputError(
+            f"{', '.join(chosen)} are of different targets; ask about each apart, or give --arch"
+        )
     return list(chosen.values())
 
 

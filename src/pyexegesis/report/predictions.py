@@ -17,9 +17,23 @@ def prediction_table(records: Iterable[Record]) -> str:
         by_cpu.setdefault(record["cpu"], []).append(record)
     columns = list(by_cpu.values())
     rows = _detailed_rows(columns[0]) if len(columns) == 1 else list(map(_compared_row, *columns))
-    used = {key for row in rows for key, value in row.items() if value != ""}
-    lines = [line for column in columns for line in _summary(column[0])]
-    return table([{key: row[key] for key in row if key in used} for row in rows]) + "\n\n" + _text(lines)
+    summaries = [line for column in columns for line in _summary(column[0])]
+    return _text([*_opcode_table([record["opcode"] for record in columns[0]], rows), "", *summaries])
+
+
+def _opcode_table(opcodes: Sequence[str], rows: Sequence[Record]) -> list[str]:
+    """Without its empty columns. Layout is slow and most rows of a sweep repeat, so each is laid out once."""
+    keys = [tuple(row.values()) for row in rows]
+    distinct = dict(zip(keys, rows, strict=True))
+    used = [title for title in rows[0] if any(row[title] != "" for row in distinct.values())]
+    lines = table({title: row[title] for title in used} for row in distinct.values()).split("\n")
+    heading, line_of = lines[: -len(distinct)], dict(zip(distinct, lines[-len(distinct) :], strict=True))
+    width = max(map(len, ["opcode", *opcodes]))
+    names = ["opcode", *[""] * (len(heading) - 2), "-" * width, *opcodes]
+    return [
+        f"{name:{width}}  {line}"
+        for name, line in zip(names, heading + [line_of[key] for key in keys], strict=True)
+    ]
 
 
 def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -27,7 +41,6 @@ def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
     with_pressure = len(records) <= _MOST_ROWS_WITH_PRESSURE and not records[0]["sequence"]
     return [
         {
-            "opcode": record["opcode"],
             "asm": record["asm"] or "",
             "class": _shortened(record["sched_class"] or ""),
             **_figures(
@@ -42,7 +55,7 @@ def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
 
 
 def _compared_row(*records: Record) -> dict[str, Any]:
-    row = {"opcode": records[0]["opcode"], "asm": records[0]["asm"] or ""}
+    row: dict[str, Any] = {"asm": records[0]["asm"] or ""}
     notes = []
     for record in records:
         cpu = record["cpu"]
@@ -65,6 +78,8 @@ def _summary(record: Record) -> Iterator[str]:
             f" issue width {steady['issue_cycles']:.2f} ({steady['uops']} uops)"
         )
         yield f"  pressure: {_cycles(steady['pressure']) or 'none'}"
+        if steady["may_depend_through_memory"]:
+            yield "  a load that waits for a store would add to this: such dependencies are not modelled"
         if steady["unmodelled"]:
             yield f"  not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
 
@@ -101,10 +116,8 @@ def _machine_parts(record: Record) -> Iterator[str]:
 
 def _cell(value: object) -> str:
     if isinstance(value, Mapping):
-        return (
-            f"{value['register_class']}={value['cost']}"
-            + " (moves eliminated)" * value["allows_move_elimination"]
-        )
+        moves = " (moves eliminated)" if value["allows_move_elimination"] else ""
+        return f"{value['register_class']}={value['cost']}{moves}"
     if isinstance(value, list | tuple):
         return ", ".join(map(_cell, value))
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

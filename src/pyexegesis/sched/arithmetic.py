@@ -48,6 +48,12 @@ def default_latency(machine: Machine, loads: bool) -> int:
     return machine.load_latency if loads else 1
 
 
+def default_throughput(machine: Machine) -> float:
+    """Of an instruction that uses no resource. Itineraries ignore the machine's own width."""
+    by_itinerary = machine.has_itineraries and not machine.has_classes
+    return 1 / max((Machine() if by_itinerary else machine).issue_width, 1)
+
+
 def itinerary_latency(itinerary: Itinerary) -> int:
     """The last operand's cycle or, with no operand cycles, the end of the last stage."""
     start = end = 0

@@ -120,7 +120,8 @@ class Model:
         """LLVM's defaults, for an opcode that the model does not describe."""
         latency = arithmetic.default_latency(self.machine, "load" in opcode.traits)
         entry = SchedClass("default", 1, (WriteLatency(latency),))
-        return Prediction(entry.name, 1, latency, 1 / self.issue_width, 0, 0, {}, {}, entry, {})
+        throughput = arithmetic.default_throughput(self.machine)
+        return Prediction(entry.name, 1, latency, throughput, 0, 0, {}, {}, entry, {})
 
     def _from_class(self, entry: SchedClass) -> Prediction:
         if id(entry) not in self._by_class:

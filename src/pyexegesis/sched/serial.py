@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from pyexegesis.errors import InputError
 from pyexegesis.isa import Operand
 from pyexegesis.sched import predicates, types
 
@@ -20,6 +21,7 @@ _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}
 _SHARED = 0
 _SHARED_TYPES = (types.Origin, frozenset, predicates.AllOf, predicates.AnyOf)
 _LONGEST_INLINE_TEXT = 32
+_DEEPEST = 200  # well inside Python's limit on recursion
 BLOCK = 128
 
 
@@ -37,14 +39,19 @@ class Encoder:
         self._shared: dict[Any, int] = {}
         self._done: dict[int, tuple[object, Any]] = {}  # holding the value keeps its id unique
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: Any, depth: int = 0) -> Any:
         if isinstance(value, str):
             return value if len(value) <= _LONGEST_INLINE_TEXT else self._share(value)
         if value is None or isinstance(value, int):
             return value
         if id(value) not in self._done:
+            if depth > _DEEPEST:
+                raise InputError("the model's variants or predicates nest too deeply to store; flatten them")
             kind = type(value)
-            encoded = (_TAGS.get(kind, _TAGS[tuple]), *map(self.encode, _fields(value)))
+            encoded = (
+                _TAGS.get(kind, _TAGS[tuple]),
+                *[self.encode(field, depth + 1) for field in _fields(value)],
+            )
             self._done[id(value)] = value, self._share(encoded) if kind in _SHARED_TYPES else encoded
         return self._done[id(value)][1]
 

@@ -11,7 +11,7 @@ from typing import Any
 from pyexegesis.files import StrPath, output_path
 from pyexegesis.sched.models import FORMAT_VERSION, KIND
 from pyexegesis.sched.serial import Encoder, blocks
-from pyexegesis.sched.types import Cpu, TargetData
+from pyexegesis.sched.types import Cpu, Rule, TargetData
 from pyexegesis.tables.pack import pack, split_rows
 
 
@@ -38,7 +38,8 @@ def pack_models(data: TargetData, bundled: bool = False) -> bytes:
     }
     # Opcodes that every model treats alike form a group, and each model has one rule for each group.
     groups: dict[tuple[int, ...], int] = {}
-    group_of, rules_of = {}, []
+    group_of: dict[str, int] = {}
+    rules_of: list[list[Rule | None]] = []
     rule_numbers: dict[Any, int] = {}
     by_id: dict[int, int] = {}
     for name in sorted({name for model in data.models for name in model.rules}):

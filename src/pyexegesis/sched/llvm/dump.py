@@ -57,7 +57,7 @@ class ModelDump:
         return "".join(self._dumped["names"][number : number + 1]) or f"class{number}"
 
     def is_variant(self, number: int) -> bool:
-        return self._dumped["classes"][number : number + 1] == ["variant"]
+        return "variant" in self._dumped["classes"][number : number + 1]
 
     def entry(self, number: int) -> SchedClass | Invalid:
         if number not in self._entries:

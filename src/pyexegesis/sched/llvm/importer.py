@@ -1,6 +1,7 @@
 """Every model of one target of an LLVM build."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath
@@ -9,11 +10,13 @@ from pyexegesis.sched.checks import overlapping_groups
 from pyexegesis.sched.llvm.dump import ModelDump, set_bits
 from pyexegesis.sched.llvm.induction import Tree, conditions
 from pyexegesis.sched.llvm.names import model_names
-from pyexegesis.sched.llvm.probing import QUESTIONS, Learned, Prober
+from pyexegesis.sched.llvm.probing import Learned, Prober
+from pyexegesis.sched.llvm.renames import renamed_opcodes
 from pyexegesis.sched.llvm.space import Space
 from pyexegesis.sched.predicates import AnyOf, Opaque
 from pyexegesis.sched.storage import pack_models
 from pyexegesis.sched.types import ClassTree, Cpu, Idiom, ModelData, Rule, TargetData, Variant
+from pyexegesis.tables import InstructionSet, load_isa
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.extract.tables import export_isa
 
@@ -21,7 +24,7 @@ PARTS = ("isa", "sched")
 UNCONFIRMED = Opaque("probes of LLVM's predicate found no rule that fresh probes confirm")
 _UNPROBED = Opaque("the immediate is outside the range in which LLVM's predicate was probed")
 _CODE_GENERATOR_ONLY = Opaque("the predicate is C++ that only LLVM's code generator runs")
-_NO_IDIOMS = [-1, -1, 0]
+_NO_IDIOMS = (-1, -1, 0)
 
 
 def generate_tables(arch: Arch, llvm_config: StrPath) -> dict[str, bytes]:
@@ -35,57 +38,65 @@ def generate_tables(arch: Arch, llvm_config: StrPath) -> dict[str, bytes]:
 
 
 def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
+    arch = next((each for each in ARCHES if arch_or_triple.partition("-")[0] == each), None)
     with Exporter(arch_or_triple, PARTS, llvm_config) as exporter:
         isa = export_isa(exporter)
         overview = exporter.dump("sched-overview")
-        ids: dict[str, int] = overview["models"]
-        first_cpus = {number: cpu for cpu, number in reversed(ids.items())}
-        dumps = {number: ModelDump(exporter.dump(f"sched-model {cpu}")) for number, cpu in first_cpus.items()}
-        class_of = dict(zip(isa.opcode_names, overview["classes"], strict=True))
-        spaces = {name: Space(isa.opcode(name), isa.register_classes, isa.registers) for name in class_of}
-        variants = {n for n in set(class_of.values()) if any(dump.is_variant(n) for dump in dumps.values())}
-        idioms = _opcodes_with_idioms(exporter, list(first_cpus.values()), spaces)
-        probed = [space for name, space in spaces.items() if class_of[name] in variants or name in idioms]
-        families = _families(exporter, ids, probed)
-        learned = Prober(exporter, [family[0] for family in families], bool(idioms)).learn(probed)
-    names = model_names(
-        exporter.llvm.library_dir, overview["target"], overview["model_size"], overview["id_offset"]
-    )
+        names = model_names(exporter.llvm.library_dir, overview)
+        families = _read_families(exporter, isa, overview)
+    # Instructions are always decoded and generated under the bundled names.
+    renamed = renamed_opcodes(load_isa(arch), isa) if arch else {}
     models: dict[str, ModelData] = {}
-    cpus = {}
-    for position, family in enumerate(families):
-        number = ids[family[0]]
-        name = names.get(number, f"{family[0]}-model") if number else None
-        name = f"{name}-{family[0]}" if name in models else name
+    cpus: dict[str, Cpu] = {}
+    for family, dump, rules in families:
+        name = None
+        if number := overview["models"][family[0]]:
+            name = names.get(number, f"{family[0]}-model")
+            name = f"{name}-{family[0]}" if name in models else name
+            rules |= {ours: rules[theirs] for ours, theirs in renamed.items()}
+            models[name] = ModelData(dump.machine(name), rules)
         cpus |= {cpu: Cpu(name, tuple(sorted(isa.cpus[cpu].features))) for cpu in family}
-        if name is not None:
-            trees = {opcode: each[position] for opcode, each in learned.items()}
-            models[name] = ModelData(dumps[number].machine(name), _rules(dumps[number], class_of, trees))
     return TargetData(
         target=overview["target"],
-        arch=next((arch for arch in ARCHES if arch_or_triple.partition("-")[0] == arch), None),
+        arch=arch,
         source=f"llvm-{exporter.llvm.version}",
         cpus=cpus,
         models=list(models.values()),
-        opcodes={name: isa.opcode(name) for name in class_of},
+        opcodes={name: isa.opcode(name) for name in isa.opcode_names},
         register_classes=isa.register_classes,
         problems=[problem for model in models.values() for problem in overlapping_groups(model.machine)],
     )
 
 
+def _read_families(
+    exporter: Exporter, isa: InstructionSet, overview: Mapping[str, Any]
+) -> list[tuple[list[str], ModelDump, dict[str, Rule]]]:
+    """Each family of CPUs, with its model's tables and its rule for each opcode."""
+    ids: dict[str, int] = overview["models"]
+    one_cpu = {number: cpu for cpu, number in ids.items()}
+    dumps = {number: ModelDump(exporter.dump(f"sched-model {cpu}")) for number, cpu in one_cpu.items()}
+    class_of = dict(zip(isa.opcode_names, overview["classes"], strict=True))
+    spaces = {name: Space(isa.opcode(name), isa.register_classes, isa.registers) for name in class_of}
+    variants = {n for n in set(class_of.values()) if any(dump.is_variant(n) for dump in dumps.values())}
+    idioms = _opcodes_with_idioms(exporter, list(one_cpu.values()), spaces)
+    probed = [space for name, space in spaces.items() if class_of[name] in variants or name in idioms]
+    families = _families(exporter, ids, probed)
+    learned = Prober(exporter, [family[0] for family in families], bool(idioms)).learn(probed)
+    found = []
+    for position, family in enumerate(families):
+        dump = dumps[ids[family[0]]]
+        trees = {opcode: each[position] for opcode, each in learned.items()}
+        found.append((family, dump, _rules(dump, class_of, trees)))
+    return found
+
+
 def _opcodes_with_idioms(exporter: Exporter, cpus: Sequence[str], spaces: Mapping[str, Space]) -> set[str]:
     """An idiom shows with all registers equal, or with all distinct."""
-    instructions = [
-        space.instruction(seed) for space in spaces.values() if space.pairs for seed in space.seeds()[::2]
-    ]
+    candidates = [space for space in spaces.values() if space.pairs]
+    instructions = [space.instruction(seed) for space in candidates for seed in space.seeds()[::2]]
     answers = Prober(exporter, cpus, idioms=True).answers(instructions)
-    plain = {
-        id(row): all(
-            row[start : start + QUESTIONS][1:] == _NO_IDIOMS for start in range(0, len(row), QUESTIONS)
-        )
-        for row in {id(row): row for row in answers}.values()
-    }
-    return {each.opcode.name for each, row in zip(instructions, answers, strict=True) if not plain[id(row)]}
+    plain = {row for row in set(answers) if all(each[1:] == _NO_IDIOMS for each in row)}
+    return {each.opcode.name for each, row in zip(instructions, answers, strict=True) if row not in plain}
 
 
 def _families(exporter: Exporter, ids: Mapping[str, int], spaces: Sequence[Space]) -> list[list[str]]:
@@ -94,7 +105,7 @@ def _families(exporter: Exporter, ids: Mapping[str, int], spaces: Sequence[Space
     answers = Prober(exporter, list(ids), idioms=False).answers(instructions)
     families: dict[object, list[str]] = {}
     for position, (cpu, number) in enumerate(ids.items()):
-        families.setdefault((number, *(row[position * QUESTIONS] for row in answers)), []).append(cpu)
+        families.setdefault((number, *(row[position].sched_class for row in answers)), []).append(cpu)
     return list(families.values())
 
 

@@ -26,7 +26,9 @@ class Learned(NamedTuple):
     optimizable_move: Tree
 
 
-QUESTIONS = len(Learned._fields)
+def _by_cpu(answers: Sequence[Tree]) -> list[Learned]:
+    count = len(Learned._fields)
+    return [Learned(*answers[start : start + count]) for start in range(0, len(answers), count)]
 
 
 class _Findings(NamedTuple):
@@ -55,10 +57,10 @@ class Prober:
                 )
         return answers
 
-    def answers(self, instructions: Iterable[Instruction]) -> list[list[int]]:
-        """For each instruction, QUESTIONS answers from each CPU."""
+    def answers(self, instructions: Iterable[Instruction]) -> list[tuple[Learned, ...]]:
+        """For each instruction, each CPU's answers."""
         numbers = self._ask([f"sched-probe {instruction}" for instruction in instructions])
-        outcomes = self._exporter.dump("sched-outcomes")
+        outcomes = [tuple(_by_cpu(outcome)) for outcome in self._exporter.dump("sched-outcomes")]
         return [outcomes[int(number)] for number in numbers]
 
     def learn(self, spaces: Sequence[Space]) -> dict[str, list[Learned]]:
@@ -141,5 +143,4 @@ def _trees(space: Space, findings: _Findings, outcomes: list[list[int]]) -> list
 
     columns = list(zip(*(outcomes[outcome] for outcome in seen), strict=True))
     trees = {column: confirmed_tree(column) for column in set(columns)}
-    ordered = [trees[column] for column in columns]
-    return [Learned(*ordered[start : start + QUESTIONS]) for start in range(0, len(ordered), QUESTIONS)]
+    return _by_cpu([trees[column] for column in columns])
