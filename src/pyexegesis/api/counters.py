@@ -5,12 +5,13 @@ from typing import Any
 
 from pyexegesis import host
 from pyexegesis.counters.lookup import Catalogue
-from pyexegesis.counters.tables import CpuCounters, bundled_tables
+from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES
 from pyexegesis.targets.ids import parse
-from pyexegesis.targets.names import spelling
+from pyexegesis.targets.names import CPU_ALIASES, spelling
+from pyexegesis.targets.processor import known_cpus, resolve
 
 Record = dict[str, Any]
 
@@ -31,13 +32,11 @@ def list_counters(
     *, arch: str | None = None, tables: StrPath | None = None, model: StrPath | None = None
 ) -> Iterator[Record]:
     """Every CPU that the tables of `tables` or `model` bind; without those, every CPU that LLVM knows."""
-    from pyexegesis.tables import load_isa
-
     catalogue = Catalogue(tables, model)
     if catalogue.custom:
         cpus = {(each.arch or arch or host.ARCH, cpu) for each in catalogue.custom for cpu in each.cpus}
     else:
-        cpus = {(each, cpu) for each in ARCHES for cpu in load_isa(each).cpus}
+        cpus = {(each, cpu) for each in ARCHES for cpu in known_cpus(each)}
     for each, cpu in sorted(cpus, key=lambda entry: entry[::-1]):
         if arch in (None, each):
             yield _record(catalogue.for_cpu(cpu, each), each)
@@ -98,8 +97,6 @@ def _look_up(
             name = typed if typed in each.cpus else name
             return catalogue.for_cpu(name, each.arch or arch or host.ARCH), each.arch or arch or host.ARCH
 
-    from pyexegesis.targets.processor import known_cpus, resolve
-
     try:
         processor = resolve(cpu, arch, catalogue.model)
     except InputError as error:
@@ -107,8 +104,7 @@ def _look_up(
         if custom and typed == cpu:
             raise unknown_name("processor", typed, [*custom, *known_cpus(arch)]) from error
         raise
-    # An alias has a binding of its own, and keeps its name.
-    name = typed.lower() if typed.lower() in bundled_tables(processor.arch).cpus else processor.name
+    name = typed.lower() if typed.lower() in CPU_ALIASES else processor.name
     return catalogue.for_cpu(name, processor.arch), processor.arch
 
 
@@ -116,8 +112,8 @@ def _record(table: CpuCounters, arch: str) -> Record:
     notes = [table.note] if table.note else []
     if table.is_default:
         notes.insert(0, f"No table lists {table.cpu}, so it falls back on the default, generic events.")
-    if unknown := [event for event in table.events if event not in table.encodings]:
-        notes.append(f"No encoding is known for {', '.join(unknown)}.")
+    if table.unencoded:
+        notes.append(f"No encoding is known for {', '.join(table.unencoded)}.")
     return {
         "cpu": table.cpu,
         "cycles": table.cycles,
@@ -130,6 +126,7 @@ def _record(table: CpuCounters, arch: str) -> Record:
         },
         "arch": arch,
         "table": table.table,
+        "origin": table.origin,
         "fallback": table.is_default,
         "notes": notes,
     }

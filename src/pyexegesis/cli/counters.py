@@ -64,7 +64,10 @@ def _cpu_table(records: Iterable[Record]) -> str:
         }
         for name, counter in counters.items()
     ]
-    lines = [f"{record['cpu']} ({record['arch']}), table {record['table']}", *record["notes"]]
+    lines = [
+        f"{record['cpu']} ({record['arch']}), table {record['table']} ({record['origin']})",
+        *record["notes"],
+    ]
     title, *notes = map(printable, lines)
     return "\n\n".join([title, table(rows), *(["\n".join(notes)] if notes else [])])
 

@@ -12,8 +12,8 @@ class Catalogue:
 
     def __init__(self, tables: StrPath | None = None, model: StrPath | None = None) -> None:
         self.model = model
-        self._users = None if tables is None else load_tables(tables)
-        self.custom = [self._users] if self._users else []
+        self.users = None if tables is None else load_tables(tables)
+        self.custom = [self.users] if self.users else []
         if model is not None:
             from pyexegesis.sched.models import load_models
 
@@ -34,15 +34,20 @@ class Catalogue:
             name = cpu if cpu in tables.cpus else spelling(cpu, tables.cpus) or cpu
             found = tables.counters(name, efficiency)
             # LLVM's own defaults have a cycle counter at best, so ours serve a model's other CPUs better.
-            if found and (not found.is_default or (tables is self._users and found.cycles)):
-                self._check_resources(found, tables)
-                return _encoded(found, bundled, is_host)
+            if found and (not found.is_default or (tables is self.users and found.cycles)):
+                return _encoded(self._checked(found, tables), bundled, is_host)
         return bundled
 
-    def _check_resources(self, found: CpuCounters, tables: Tables) -> None:
+    def _checked(self, found: CpuCounters, tables: Tables) -> CpuCounters:
         resources = (tables.resources or {}).get(found.cpu)
-        if not found.issue or found.is_default or tables is not self._users:
-            return
+        if not found.issue or found.is_default:
+            return found
+        if tables is not self.users:
+            # LLVM's own targets name resources that their models lack, which must not make a model unusable.
+            lacking = [name for name in found.issue if name not in (resources or ())]
+            issue = {name: counter for name, counter in found.issue.items() if name not in lacking}
+            note = f"Left out, as the model lacks them: {', '.join(lacking)}." if lacking else found.note
+            return found._replace(issue=issue, note=note)
         # TableGen source speaks of its own models, which need not be the bundled ones.
         if not resources and (self.model is not None or (tables.resources is None and tables.arch)):
             from pyexegesis.sched.models import load_models
@@ -52,6 +57,7 @@ class Catalogue:
                 resources = list(models.model(name).resources)
         if resources:
             found.check_resources(resources)
+        return found
 
 
 def _encoded(found: CpuCounters, bundled: CpuCounters, is_host: bool) -> CpuCounters:

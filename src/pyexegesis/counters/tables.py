@@ -13,6 +13,7 @@ from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.files import StrPath
 
 TARGETS = {"x86_64": "X86", "aarch64": "AArch64"}
+BUNDLED = "bundled"
 
 
 class CpuCounters(NamedTuple):
@@ -27,6 +28,7 @@ class CpuCounters(NamedTuple):
     pmu: str
     note: str
     places: Mapping[str, str]  # where each issue counter was declared
+    origin: str = ""
 
     @property
     def roles(self) -> list[tuple[str, str, str]]:
@@ -40,6 +42,10 @@ class CpuCounters(NamedTuple):
     @property
     def events(self) -> list[str]:
         return list(dict.fromkeys(event for *_, counter in self.roles for event in terms(counter)))
+
+    @property
+    def unencoded(self) -> list[str]:
+        return [event for event in self.events if event not in self.encodings]
 
     def check_resources(self, resources: Collection[str]) -> None:
         for resource, place in self.places.items():
@@ -60,7 +66,7 @@ class Tables:
         self.resources: Mapping[str, list[str]] | None = emitted["resources"]
         self._bindings: dict[str, int] = dict(emitted["bindings"])
         self._efficiency: dict[str, int] = dict(emitted["efficiency"])
-        self.cpus = [cpu for cpu in self._bindings if cpu]
+        self.cpus = self._bindings.keys() - {""}
 
     def counters(self, cpu: str, efficiency: bool = False) -> CpuCounters | None:
         """The CPU's own table, or else the default one if there is one."""
@@ -84,6 +90,7 @@ class Tables:
             table["pmu"],
             table["note"],
             {resource: place for _, resource, place in issue},
+            self.origin,
         )
 
 
@@ -98,7 +105,7 @@ def bundled_path(arch: str) -> str:
 @functools.cache
 def bundled_tables(arch: str) -> Tables:
     with open(bundled_path(arch), encoding="utf-8") as file:
-        return Tables(json.load(file), "the bundled tables")
+        return Tables(json.load(file), BUNDLED)
 
 
 def load_tables(path: StrPath) -> Tables:

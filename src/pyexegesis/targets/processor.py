@@ -11,7 +11,7 @@ from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES, Arch, Opcode
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.ids import TargetId, invalid, parse
-from pyexegesis.targets.names import GPU_ALIASES, GPU_FEATURES, spelling
+from pyexegesis.targets.names import CPU_ALIASES, GPU_ALIASES, GPU_FEATURES, spelling
 
 if TYPE_CHECKING:
     from pyexegesis.sched.model import Model
@@ -163,7 +163,9 @@ def host_warnings(processor: Processor, core: int | None = None) -> list[str]:
 
 
 def known_cpus(arch: str | None = None) -> list[str]:
-    return [cpu for each in ([arch] if arch else ARCHES) for cpu in load_isa(each).cpus]
+    """With their aliases, some of which LLVM's tables leave out."""
+    cpus = {cpu for each in ([arch] if arch else ARCHES) for cpu in load_isa(each).cpus}
+    return sorted(cpus.union(alias for alias, cpu in CPU_ALIASES.items() if cpu in cpus))
 
 
 def _gpu_name(name: str) -> str | None:

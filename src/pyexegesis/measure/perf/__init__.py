@@ -21,18 +21,24 @@ def table_warnings(core: int, catalogue: "Catalogue | None") -> list[str]:
         return []
 
     from pyexegesis.counters.lookup import Catalogue
+    from pyexegesis.counters.tables import BUNDLED
 
     table = (catalogue or Catalogue()).for_host(host.detect(core))
+    warnings = []
+    if catalogue and catalogue.users and table.origin != catalogue.users.origin:
+        warnings.append(
+            f"{catalogue.users.origin} has no table for this host ({table.cpu}), so it is not used"
+        )
+    if table.is_default and table.origin == BUNDLED and find_pmu(core):
+        warnings.append(
+            f"no table lists {table.cpu}, so counters fall back on the generic event {table.cycles}"
+        )
+    if table.unencoded:
+        warnings.append(f"no encoding is known for {', '.join(table.unencoded)}, which cannot be counted")
     encodings = [table.encodings.get(event) for event in terms(table.cycles or "")]
     if any(encoding and encoding.type == SOFTWARE for encoding in encodings):
-        return [
-            f"the cycle counter {table.cycles} is a software event, so values are in its unit, not cycles"
-        ]
-    if table.is_default and find_pmu(core):
-        return [
-            f"no counter table lists {table.cpu}, so counters fall back on the generic event {table.cycles}"
-        ]
-    return []
+        warnings.append(f"{table.cycles} is a software event, so values are in its unit, not in cycles")
+    return warnings
 
 
 def open_meter(

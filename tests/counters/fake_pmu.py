@@ -1,0 +1,85 @@
+"""A PMU and a runner that count what a test tells them to, behind the perf meter's two seams."""
+
+import errno
+from itertools import count
+
+from pyexegesis.measure.perf.kernel import Placement
+from pyexegesis.measure.perf.pmu import Pmu
+from pyexegesis.measure.runner import Loop
+
+WINDOW_OVERHEAD = 57  # every event counts this much in each window, as reading the counters does
+BITS = 48
+
+
+class FakePmu:
+    """An event is its `config`. It counts `rates[config]` a pass, and `loop_rates[config]` an iteration."""
+
+    pmu = Pmu("cpu", 4)
+
+    def __init__(self, rates, loop_rates=(), counters=8, taken=0, rdpmc=False):
+        self.rates, self.loop_rates = dict(rates), dict(loop_rates)
+        self.counters, self.taken, self.rdpmc = counters, taken, rdpmc
+        self.running_share = 1.0
+        self.extra = lambda config, window: 0  # what disturbs one window of a run
+        self.reschedules = False
+        self.groups, self.configs, self.probes = {}, {}, []
+        self.active = None
+        self._descriptors, self._generation, self._clock = count(3), 0, 0
+
+    def open(self, encoding, leader=-1):
+        if encoding.config not in self.rates:
+            raise OSError(errno.ENOENT, "No such file or directory")
+        if len(self.groups.get(leader, ())) >= self.counters:
+            raise OSError(errno.EINVAL, "Invalid argument")
+        descriptor = next(self._descriptors)
+        self.configs[descriptor] = encoding.config
+        self.groups.setdefault(descriptor if leader < 0 else leader, []).append(descriptor)
+        return descriptor
+
+    def close(self, descriptor):
+        del self.configs[descriptor]
+        for members in self.groups.values():
+            if descriptor in members:
+                members.remove(descriptor)
+
+    def switch(self, leader, on):
+        assert self.active == (None if on else leader), "two groups at once would be multiplexed"
+        self.active = leader if on else None
+
+    def _share(self):
+        return self.running_share if len(self.groups[self.active]) <= self.counters - self.taken else 0
+
+    def read(self, leader, events):
+        self._clock += 1000
+        counts = [self._clock * bool(self.rates[self.configs[each]]) for each in self.groups[leader]]
+        return (events, self._clock, int(self._clock * self._share()), *counts)
+
+    def placement(self, descriptor):
+        return Placement(descriptor, BITS, self._generation) if self.rdpmc and self._share() else None
+
+    def load(self, snippet, passes):
+        self._passes = passes if snippet.lines else 0
+        return Loop(0x1000, 0x1000, 0x2000, len(snippet.lines) * passes, snippet)
+
+    def run(self, windows, probe):
+        self.probes.append(probe.kind)
+        configs = [self.configs[each] for each in self.groups[self.active]]
+        direct = probe.kind == "rdpmc"
+        words = []
+        for window, (_, iterations) in enumerate(windows):
+            counts = [
+                round(iterations * (self.rates[config] * self._passes + self.loop_rates.get(config, 0)))
+                + WINDOW_OVERHEAD
+                + self.extra(config, window)
+                for config in configs
+            ]
+            if direct:
+                # The counters wrap inside the window. One that was reloaded meanwhile shows nonsense.
+                ends = [7 if self.reschedules else (value - 100) % (1 << BITS) for value in counts]
+                words += [(1 << BITS) - 100] * len(counts) + ends
+            else:
+                words += [len(counts), 0, 0, *[0] * len(counts)]
+                words += [len(counts), 1000, int(1000 * self._share()), *counts]
+        self._generation += direct and self.reschedules
+        assert len(words) == 2 * probe.words * len(windows)
+        return words
