@@ -204,7 +204,10 @@ def assert_same_tables(data, theirs):
         machine, rules = models[cpu.model]
         assert_same_machine(machine, theirs, model)
         for name in theirs.class_of:
-            rule = rules[name]
+            rule = rules.get(name)
+            if rule is None:
+                assert theirs.class_of[name] == 0
+                continue
             assert (rule.itinerary and rule.itinerary[:4]) == theirs.itinerary(model, name), name
             varies = isinstance(rule.tree, Variant) or (model, theirs.class_of[name]) in theirs.transitions
             for operands in SAMPLES if varies else SAMPLES[:1]:

@@ -21,8 +21,9 @@ def test_a_dump_gives_the_same_models_as_its_source(tmp_path, dump, constructs):
     assert import_tablegen(tmp_path / "dump.txt").models == constructs.models
 
 
-def test_source_saved_on_windows_gives_the_same_models(tmp_path, constructs):
-    text = (TARGETS / "constructs.td").read_text().replace("\n", "\r\n")
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_other_line_ends_and_a_byte_order_mark_change_nothing(tmp_path, constructs, line_end):
+    text = (TARGETS / "constructs.td").read_text().replace("\n", line_end)
     (tmp_path / "constructs.td").write_bytes(text.encode("utf-8-sig"))
     assert imported(tmp_path / "constructs.td").models == constructs.models
 

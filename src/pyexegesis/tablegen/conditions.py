@@ -110,7 +110,7 @@ def _operand_check(check: Record) -> Predicate:
     if check.is_a("CheckIsVRegOperand"):
         return False
     if check.is_a("CheckIsImmOperand"):
-        return ImmediateIn(index, ((_LOWEST, _HIGHEST),))
+        return Not(IsRegister(index))
     if check.is_a("CheckInvalidRegOperand"):
         return RegisterIn(index, frozenset([None]))
     decoder = check.text("FunctionMapper") if check.has("FunctionMapper") else ""

@@ -32,7 +32,7 @@ def _memberships(scope: Scope) -> Iterator[tuple[str, Record, Record, str]]:
         for members in definition.records("Classes"):
             for opcode in members.records("Opcodes"):
                 if earlier := seen.get((function, opcode)):
-                    message = f"{opcode.name} is already listed for {function} ({earlier.mention}); keep one"
+                    message = f"{opcode.name} is also listed for {function} {earlier.whereabouts}; keep one"
                     scope.report("duplicate-idiom", opcode, message, definition)
                 else:
                     seen[function, opcode] = definition

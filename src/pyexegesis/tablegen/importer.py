@@ -59,9 +59,9 @@ def _import(records: Records) -> TargetData:
         source=os.path.basename(records.path),
         cpus=cpus,
         models=target.models,
-        opcodes={name: read_opcode(record) for name, record in instructions.items()},
+        opcodes={name: read_opcode(record) for name, record in target.instructions.items()},
         register_classes=read_register_classes(records),
-        problems=list(problems.found),
+        problems=problems.by_place(),
     )
 
 
@@ -83,12 +83,18 @@ class _Target:
         processors: Collection[Processor],
         problems: Problems,
     ) -> None:
-        self._instructions = instructions
         self._problems = problems
         used = [each.source.model for each in processors if each.source]
         self._declarations = Declarations(records, used, problems)
         instrws = [each for each in records.of_class("InstRW") if each.has("SchedModel")]
         self._partition = Partition(instructions, instrws, problems)
+        # Of the hundreds of generic opcodes, only those that a model describes are worth listing.
+        self.instructions = {
+            name: each
+            for name, each in instructions.items()
+            if not is_generic(each) or self._partition.class_of[name].instrws or each.has("SchedRW")
+        }
+        self._all_instructions = instructions
         self._writes = WriteTable(
             records, (w for each in self._partition.classes for w in each.signature.writes)
         )
@@ -126,7 +132,7 @@ class _Target:
             each: Rule(builder.tree(each), itineraries.get(each.itinerary))
             for each in self._partition.classes
         }
-        rules = {name: shared[each] for name, each in self._partition.class_of.items()}
+        rules = {name: shared[self._partition.class_of[name]] for name in self.instructions}
         add_idioms(rules, scope, compiler)
         machine = read_machine(scope, builder.resources)
         machine = machine._replace(has_classes=builder.has_classes, has_itineraries=bool(itineraries))
@@ -144,7 +150,7 @@ class _Target:
         for name, group in self._partition.class_of.items():
             if group.signature.writes or scope.model in group.instrws:
                 continue
-            instruction = self._instructions[name]
+            instruction = self._all_instructions[name]
             in_itinerary = group.itinerary.name != NO_ITINERARY
             # LLVM accepts `Sched<[]>` as a placeholder, until anything else gives the instruction a class.
             placeholder = instruction.has("SchedRW") and not (

@@ -78,5 +78,5 @@ def _queue(scope: Scope, kind: str, resources: ResourceTable) -> str | None:
 def _only(scope: Scope, kind: str, problem: str) -> Record | None:
     found = scope.owned(kind)
     for extra in found[1:]:
-        scope.report(problem, extra, f"{scope.name} already has a {kind} ({found[0].mention}); keep one")
+        scope.report(problem, extra, f"there is another {kind} {found[0].whereabouts}; keep one")
     return found[0] if found else None

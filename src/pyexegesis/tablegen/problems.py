@@ -1,7 +1,7 @@
 """The faults of a target. llvm-tblgen stops at the first; the import notes each and goes on."""
 
 from pyexegesis.sched.types import Problem
-from pyexegesis.tablegen.records import Record
+from pyexegesis.tablegen.records import Record, numeric_order
 
 
 class Fault(Exception):
@@ -13,7 +13,7 @@ class Fault(Exception):
 
 
 class Problems:
-    """Each problem once, in the order found."""
+    """Each problem once."""
 
     def __init__(self) -> None:
         self.found: dict[Problem, None] = {}
@@ -23,6 +23,9 @@ class Problems:
     ) -> None:
         """`at` is the record to edit, when that is not the subject."""
         self.found[Problem(kind, model, subject.label, message, (at or subject).place)] = None
+
+    def by_place(self) -> list[Problem]:
+        return sorted(self.found, key=lambda problem: numeric_order(problem.location))
 
     def add_fault(self, model: str, fault: Fault) -> None:
         self.add(fault.kind, model, fault.subject, fault.message, fault.at)

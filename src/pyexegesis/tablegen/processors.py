@@ -24,7 +24,9 @@ def read_processors(records: Records, problems: Problems) -> dict[str, Processor
     for record in sorted(records.of_class("Processor"), key=lambda record: record.text("Name")):
         name = record.text("Name")
         if name in processors:
-            message = f"there is already a processor {name} ({processors[name].record.mention}); rename one"
+            message = (
+                f"there is another processor named {name} {processors[name].record.whereabouts}; rename one"
+            )
             problems.add("duplicate-processor", None, record, message)
         else:
             features, tuning = (_implied(record.records(field)) for field in ("Features", "TuneFeatures"))

@@ -57,6 +57,11 @@ class Record:
         """For a message about another record."""
         return f"{self.label} at {self.place}" if self.place else self.label
 
+    @property
+    def whereabouts(self) -> str:
+        """For a message that has already said what the record is."""
+        return f"at {self.place}" if self.place else f"({self.name})"
+
     def place_within(self, owner: "Record") -> str:
         """Equal anonymous values are one record, placed at the first, which may be another owner's."""
         (file, _, line), (owner_file, _, owner_line) = self.place.rpartition(":"), owner.place.rpartition(":")

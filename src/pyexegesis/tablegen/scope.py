@@ -147,7 +147,7 @@ class Scope:
         first: dict[Record, Record] = {}
         for key, record in pairs:
             if first.setdefault(key, record) is not record:
-                message = f"{key.label} already has a {kind} in {self.name} ({first[key].mention}); keep one"
+                message = f"{key.label} has another {kind} {first[key].whereabouts}; keep one"
                 self._faults[first[key]] = Fault(problem, key, message, record)
                 self.report_fault(self._faults[first[key]])
         return first

@@ -48,7 +48,7 @@ def dump_json(
     with tempfile.TemporaryDirectory(prefix="pyexegesis-") as scratch:
         # A copy under the same name keeps the locations right, and serves pipes too.
         copy = Path(scratch, "stdin" if path == "-" else Path(path).name)
-        copy.write_bytes(source)
+        copy.write_bytes(re.sub(rb"\r\n?", b"\n", source))
         done = _run([program, "--dump-json", *(f"-I={directory}" for directory in directories), str(copy)])
     if done.returncode:
         raise InputError(_failure(done, path, program).replace(str(copy), os.fspath(path)))
