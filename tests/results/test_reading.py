@@ -84,7 +84,7 @@ def test_a_typed_record_needs_few_keys_in_any_case(read):
         ('"value": 1.02', '"value" 1.02', "malformed"),
         ("ADD64ri8", "ADD64zz", "ADD64zz"),
         ("RAX i_0x-8", "RQX i_0x-8", "RQX"),
-        ("RAX i_0x-8", "RAX", "has 3 operands"),
+        ("RAX RAX i_0x-8", "RAX", "has 3 operands"),
         ("RAX i_0x-8", "RAX RAX", "cannot be RAX"),
     ],
 )
@@ -154,6 +154,15 @@ def test_yaml_saved_another_way(read, reference, change):
         ]
 
     assert essence(read(change(text))) == essence(read(text))
+
+
+def test_operands_as_other_releases_and_targets_list_them(read):
+    shifted = foreign("ADDSWrs W0 W0 W1 %noreg", latency=1).replace("x86_64-pc", "aarch64")
+    records = read(foreign("BSR32rr EAX ECX", latency=3) + shifted)
+    assert [record.instructions for record in records] == [
+        ("BSR32rr EAX EAX ECX",),
+        ("ADDSWrs W0 W0 W1 i_0x0",),
+    ]
 
 
 def test_damage_costs_one_document(read):

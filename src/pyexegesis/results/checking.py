@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from functools import cache, lru_cache
-from operator import eq
 
 from pyexegesis.isa import ARCHES, Arch, Opcode
 from pyexegesis.results.measurement import Measurement, Path
@@ -79,13 +78,27 @@ def _spelled(text: str, isa: InstructionSet) -> str:
     operands, are_registers = _operands("".join(rest), isa)
     expected = [operand.kind == "register" for operand in opcode.operands]
     given = are_registers[: len(expected)] if "variadic" in opcode.traits else are_registers
-    if given == expected:
-        spelled = opcode.name + operands
-        return str(isa.parse_instruction(spelled)) if _has_unusual_immediate(operands) else spelled
-    if len(given) != len(expected):
-        raise ValueError(f"{opcode.name} has {len(expected)} operands, and the record gives {len(given)}")
-    index = list(map(eq, given, expected)).index(False)
-    raise ValueError(f"operand {index} of {opcode.name} cannot be {operands.split()[index]}")
+    spelled = opcode.name + operands if given == expected else _mended(opcode, operands.split())
+    return str(isa.parse_instruction(spelled)) if _has_unusual_immediate(operands) else spelled
+
+
+def _mended(opcode: Opcode, words: list[str]) -> str:
+    """An instruction whose operands llvm-exegesis lists otherwise than our tables do."""
+    # Later releases tie a source to some destinations, such as BSR's.
+    ties = [(index, each.tied_to) for index, each in enumerate(opcode.operands) if each.tied_to is not None]
+    if words and len(words) + len(ties) == len(opcode.operands):
+        for index, destination in ties:
+            words.insert(index, words[destination])
+    if len(words) != len(opcode.operands):
+        raise ValueError(
+            f"{opcode.name} has {len(opcode.operands)} operands, and the record gives {len(words)}"
+        )
+    for index, (word, operand) in enumerate(zip(words, opcode.operands, strict=True)):
+        if word == "%noreg" and operand.kind != "register":
+            words[index] = "i_0x0"  # its zero for an operand without a type, such as AArch64's shift
+        elif word.startswith("i_0x") == (operand.kind == "register"):
+            raise ValueError(f"operand {index} of {opcode.name} cannot be {word[:80]}")
+    return " ".join([opcode.name, *words])
 
 
 @lru_cache(maxsize=1 << 14)
