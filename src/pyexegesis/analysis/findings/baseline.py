@@ -1,0 +1,82 @@
+"""Tonight's values against the baseline's.
+
+A verdict alone would flip from night to night for a value on the edge of the tolerance. So a finding is
+new only when something moved: the model's figure, or the measured value by a whole tolerance.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from pyexegesis.analysis.findings.checks import Check, apart, error_of
+from pyexegesis.results.findings import Key, Moved, Remembered, Standing, State
+
+Baseline = Mapping[Key, Remembered]
+ALARMS: tuple[State, ...] = ("new", "worse")
+# In doublings. A finding that was known raises the alarm again only if hardware makes it this much worse.
+_MUCH_WORSE = 0.5
+_FIRST, _KNOWN = Standing("first"), Standing("known")
+
+
+def remember(check: Check) -> Remembered:
+    readings, is_finding = check.readings, check.verdict == "differs"
+    return Remembered(
+        check.value,
+        min(readings),
+        max(readings),
+        check.uncertainty,
+        check.model,
+        check.record.model_id,
+        is_finding,
+    )
+
+
+def what_moved(check: Check, old: Remembered) -> Moved | None:
+    """The hardware has moved when every reading is clear of every earlier one."""
+    uncertainty = max(check.uncertainty, old.uncertainty)
+    hardware = apart(old.high, min(check.readings), uncertainty) or apart(
+        max(check.readings), old.low, uncertainty
+    )
+    # Which of a model's limits a value is held against can depend on the value.
+    model = check.model != old.model and check.record.model_id != old.model_id
+    return "both" if hardware and model else "hardware" if hardware else "model" if model else None
+
+
+def standing_of(check: Check, old: Remembered | None) -> Standing | None:
+    """None for what is no finding and has not just ceased to be one."""
+    if check.verdict != "differs":
+        if old and old.is_finding and check.verdict == "agrees" and (moved := what_moved(check, old)):
+            return Standing("fixed", moved, old.value, old.model)
+        return None
+    if old is None:
+        return _FIRST
+    moved = what_moved(check, old)
+    if moved is None:
+        return _KNOWN
+    if moved == "model":
+        growth = error_of(check.value, check.model) - error_of(check.value, old.model)
+    else:
+        before = max(error_of(old.low, old.model), error_of(old.high, old.model))
+        growth = min([error_of(reading, check.model) for reading in check.readings]) - before
+    if not old.is_finding and growth > 0:
+        return Standing("new", moved, old.value, old.model)
+    is_worse = growth > (_MUCH_WORSE if moved == "hardware" else 0)
+    return Standing("worse" if is_worse else "known", moved, old.value, old.model)
+
+
+def baseline_updates(
+    checks: Iterable[Check], standings: Mapping[Key, Standing], baseline: Baseline, accept_all: bool
+) -> dict[Key, Remembered]:
+    """What is seen for the first time, and what a model's edit changed without raising an alarm.
+
+    The second makes a mended error new again if it returns. Measured values alone never replace a
+    baseline, or a slow drift would go unseen.
+    """
+    updates = {}
+    for check in checks:
+        old = baseline.get(check.key)
+        if old is None or accept_all:
+            updates[check.key] = remember(check)
+        elif check.model != old.model and check.record.model_id != old.model_id:
+            standing = standings.get(check.key, _KNOWN)
+            if standing.state not in ALARMS and (check.verdict != "inconclusive" or check.attempts == 1):
+                updates[check.key] = remember(check)
+    return updates

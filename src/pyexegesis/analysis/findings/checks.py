@@ -1,0 +1,159 @@
+"""Each measured value of a record beside the model's figure, once its repeats are counted in."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, TypedDict
+
+from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.results.findings import REPEATS, Key, subject_of
+from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict, headline
+
+PORT = "port:"
+_UNCONFIRMED = "a difference was not seen again in a fresh process"
+# Added to both sides of a ratio, so that 0 against 1 counts as a large error and not an infinite one.
+_SOFTENING = 0.25
+
+
+class Repeat(TypedDict):
+    seed: int | None
+    value: float | None  # None when it failed or did not settle
+    uncertainty: float
+    bound: Bound
+
+
+class Check(NamedTuple):
+    """One settled value. Its verdict is `differs` only if every reading differs on the same side."""
+
+    key: Key
+    value: float
+    uncertainty: float
+    bound: Bound
+    model: float | None
+    verdict: Verdict | None
+    readings: tuple[float, ...]  # one for each process that gave a value
+    attempts: int
+    record: Measurement
+    path: Path | None = None
+
+    @property
+    def error(self) -> float:
+        return error_of(self.value, self.model)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether its readings agree with each other."""
+        return len(self.readings) == 1 or not apart(min(self.readings), max(self.readings), self.uncertainty)
+
+
+def error_of(value: float, model: float | None) -> float:
+    """In doublings, so that a model twice too slow is as wrong as one twice too fast."""
+    return (
+        0.0 if model is None else abs(math.log2((max(value, 0) + _SOFTENING) / (max(model, 0) + _SOFTENING)))
+    )
+
+
+def apart(low: float, high: float, uncertainty: float) -> bool:
+    """Whether `high` is above `low` by more than the tolerance."""
+    return high > low and verdict_of(low, high, uncertainty) == "differs"
+
+
+def path_name(path: Path) -> str:
+    """A divider's slow case is the one that a model describes, so it has the plain name."""
+    return f"{path.source}->{path.destination}" + ("(fast)" if path.case == "fast" else "")
+
+
+def checks_of(record: Measurement) -> list[Check]:
+    """Values that did not settle have none."""
+    checks = list(_first_readings(record))
+    if repeats := record.details.get(REPEATS):
+        return [_repeated(check, more) if (more := repeats.get(check.key[3])) else check for check in checks]
+    return checks
+
+
+def _first_readings(record: Measurement) -> Iterator[Check]:
+    if record.status not in ("ok", "unstable"):
+        return
+    cpu, subject, mode = record.cpu, subject_of(record), record.mode
+    if record.paths:
+        named: dict[str, Path] = {}
+        for path in record.paths:
+            if path.status == "ok" and path.value is not None:
+                name = path_name(path)
+                named[name] = (headline((named[name], path)) or path) if name in named else path
+        for name, path in named.items():
+            value = path.value or 0.0
+            figures = value, path.uncertainty or 0.0, path.bound, path.model, path.verdict
+            yield Check((cpu, subject, mode, name), *figures, (value,), 1, record, path)
+        return
+    if record.status != "ok":
+        return
+    details, uncertainty, bound = record.details, record.uncertainty or 0.0, record.bound or "exact"
+    if record.value is not None:
+        figures = record.value, uncertainty, bound, record.model, details.get("count_verdict", record.verdict)
+        yield Check((cpu, subject, mode, ""), *figures, (record.value,), 1, record)
+    if record.ports:
+        models, verdicts = details.get("port_model", {}), details.get("port_verdicts", {})
+        bound = details.get("port_bound", "exact" if details.get("port_kind") == "confined" else bound)
+        for port, value in record.ports.items():
+            figures = value, uncertainty, bound, models.get(port), verdicts.get(port)
+            yield Check((cpu, subject, mode, PORT + port), *figures, (value,), 1, record)
+
+
+def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
+    readings = [(check.value, check.uncertainty, check.bound)]
+    readings += [
+        (value, each["uncertainty"], each["bound"])
+        for each in repeats
+        if (value := each["value"]) is not None
+    ]
+    model, verdict = check.model, check.verdict
+    values = tuple([reading[0] for reading in readings])
+    if model is not None and verdict in ("agrees", "differs"):
+        verdicts = {
+            verdict_of(value, model, uncertainty, bound) for value, uncertainty, bound in readings[1:]
+        }
+        straddles = min(values) < model < max(values)
+        holds = (
+            "differs" not in verdicts if verdict == "agrees" else verdicts == {"differs"} and not straddles
+        )
+        verdict = verdict if holds else "inconclusive"
+    # The median. Of two middle readings it is the lower, since noise adds time.
+    value, uncertainty, bound = sorted(readings)[(len(readings) - 1) // 2]
+    return Check(check.key, value, uncertainty, bound, model, verdict, values, 1 + len(repeats), *check[8:])
+
+
+def with_repeat(record: Measurement, again: Measurement, paths: Collection[str]) -> Measurement:
+    """The record, with what another process read on these paths."""
+    seen = {check.key[3]: check for check in _first_readings(again)}
+    repeats = dict(record.details.get(REPEATS, {}))
+    for name in paths:
+        repeat = Repeat(seed=again.seed, value=None, uncertainty=0.0, bound="exact")
+        if check := seen.get(name):
+            repeat = Repeat(
+                seed=again.seed, value=check.value, uncertainty=check.uncertainty, bound=check.bound
+            )
+        repeats[name] = [*repeats.get(name, ()), repeat]
+    return record._replace(details={**record.details, REPEATS: repeats})
+
+
+def with_final_verdicts(record: Measurement, checks: Sequence[Check]) -> Measurement:
+    """The record as it is published: a verdict that a repeat did not bear out becomes inconclusive."""
+    doubted = {check.key[3] for check in checks if check.attempts > 1 and check.verdict == "inconclusive"}
+    if not doubted:
+        return record
+    notes = tuple(dict.fromkeys([*record.notes, _UNCONFIRMED]))
+    if record.paths:
+        paths = tuple(
+            path._replace(verdict="inconclusive") if path_name(path) in doubted else path
+            for path in record.paths
+        )
+        return record._replace(paths=paths, verdict=(headline(paths) or record).verdict, notes=notes)
+    details = dict(record.details)
+    if "" in doubted and "count_verdict" in details:
+        details["count_verdict"] = "inconclusive"
+    if verdicts := details.get("port_verdicts"):
+        details["port_verdicts"] = {
+            port: "inconclusive" if PORT + port in doubted else verdict for port, verdict in verdicts.items()
+        }
+    differs = any(check.verdict == "differs" for check in checks)
+    return record._replace(verdict="differs" if differs else "inconclusive", notes=notes, details=details)

@@ -1,0 +1,74 @@
+"""Findings grouped by scheduling class, with the most important class first."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from pyexegesis.analysis.findings.checks import Check, apart
+from pyexegesis.analysis.findings.frequency import per_million
+from pyexegesis.results.findings import sched_class_of
+from pyexegesis.results.measurement import Mode
+
+# What an opcode weighs that no counted binary holds, in occurrences per million.
+_UNSEEN = 0.01
+
+
+class ClassFindings(NamedTuple):
+    cpu: str
+    sched_class: str
+    mode: Mode
+    # `wrong`: other figures for the whole class would do. `split`: its opcodes differ from each other.
+    kind: Literal["wrong", "split"]
+    findings: list[Check]  # the weightiest first
+    measured_opcodes: int
+    spread: tuple[float, float] | None  # for a split, two values of one path that no single figure fits
+    impact: float
+
+    @property
+    def opcodes(self) -> list[str]:
+        return list(dict.fromkeys(check.key[1] for check in self.findings))
+
+
+def impact_of(check: Check) -> float:
+    """The error, weighted by the square root of the opcode's frequency.
+
+    Frequencies span seven orders of magnitude and errors two, so the plain product would rank by
+    frequency alone.
+    """
+    return check.error * math.sqrt(per_million(check.record.arch).get(check.key[1], 0) + _UNSEEN)
+
+
+def group_by_class(checks: Iterable[Check]) -> list[ClassFindings]:
+    members: dict[tuple[str, str, Mode], list[Check]] = defaultdict(list)
+    for check in checks:
+        if check.verdict in ("agrees", "differs"):
+            members[check.key[0], sched_class_of(check.record), check.key[2]].append(check)
+    groups = []
+    for name, judged in members.items():
+        ranked = [(impact_of(check), check) for check in judged if check.verdict == "differs"]
+        if ranked:
+            ranked.sort(key=lambda pair: -pair[0])
+            # An opcode counts once, by its worst path.
+            impact = sum({check.key[1]: weight for weight, check in reversed(ranked)}.values())
+            spread = _disagreement(judged)
+            findings, opcodes = [check for _, check in ranked], len({check.key[1] for check in judged})
+            groups.append(
+                ClassFindings(*name, "split" if spread else "wrong", findings, opcodes, spread, impact)
+            )
+    return sorted(groups, key=lambda group: -group.impact)
+
+
+def _disagreement(checks: Sequence[Check]) -> tuple[float, float] | None:
+    """A bound shows only that its opcode is faster than another, never that it is slower."""
+    by_path: dict[str, list[Check]] = {check.key[3]: [] for check in checks if check.verdict == "differs"}
+    for check in checks:
+        if check.key[3] in by_path:
+            by_path[check.key[3]].append(check)
+    for peers in by_path.values():
+        fastest = min(peers, key=lambda check: max(check.readings))
+        exact = [check for check in peers if check.bound == "exact"]
+        slowest = max(exact, key=lambda check: min(check.readings), default=fastest)
+        if apart(max(fastest.readings), min(slowest.readings), max(fastest.uncertainty, slowest.uncertainty)):
+            return fastest.value, slowest.value
+    return None

@@ -1,0 +1,89 @@
+"""Which values must be measured again before they can be believed, and whether a host is fit to judge."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from pyexegesis.analysis.findings.baseline import ALARMS, Baseline, standing_of
+from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.results.findings import MACHINE, Key, sched_class_of
+from pyexegesis.results.measurement import Measurement
+
+_ATTEMPTS_TO_CONFIRM = 3
+# A few instructions have two speeds, and keep one for the life of a process.
+ATTEMPTS_TO_BLAME_HARDWARE = 8
+_MOST_DOUBTFUL_SHARE = 0.15
+_FEWEST_DOUBTFUL = 3
+
+
+def needs_repeat(check: Check, baseline: Baseline) -> bool:
+    old = baseline.get(check.key)
+    if check.attempts < ATTEMPTS_TO_BLAME_HARDWARE and old and (standing := standing_of(check, old)):
+        if standing.state in ALARMS and standing.moved != "model":
+            return True
+        if standing.state == "fixed" and check.attempts == 1:
+            return True
+    if check.attempts == 1:
+        return check.verdict == "differs"
+    if check.attempts >= _ATTEMPTS_TO_CONFIRM:
+        return False
+    return len(check.readings) == 1 or (check.verdict == "differs" and not check.is_steady)
+
+
+def odd_ones_out(checks: Iterable[Check], baseline: Baseline) -> set[Key]:
+    """Values on their way into the baseline that pass, though many of their class fail.
+
+    If noise made one pass, its true value would look like a change of hardware on the next night.
+    """
+    passing: list[tuple[tuple[str, ...], Key]] = []
+    balance: Counter[tuple[str, ...]] = Counter()
+    for check in checks:
+        if check.model is not None and check.key not in baseline:
+            cpu, _, mode, path = check.key
+            peers = (cpu, sched_class_of(check.record), mode, path)
+            if check.verdict == "differs":
+                balance[peers] += 1
+            elif check.verdict == "agrees" and check.attempts == 1:
+                balance[peers] -= 1
+                passing.append((peers, check.key))
+    return {key for peers, key in passing if balance[peers] >= 0}
+
+
+class Noise(NamedTuple):
+    """Of one machine's measured records, those that did not settle or did not repeat."""
+
+    machine: str
+    doubtful: int
+    measured: int
+    commonest_cause: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.machine or 'the host'} is too noisy to judge: {self.doubtful} of {self.measured} records "
+            f"did not settle or repeat ({self.commonest_cause})"
+        )
+
+
+def machine_of(record: Measurement) -> str:
+    """Empty where the run has only one."""
+    return str(record.details.get(MACHINE, ""))
+
+
+def noisy_machines(checked: Iterable[tuple[Measurement, Sequence[Check]]]) -> list[Noise]:
+    measured: Counter[str] = Counter()
+    causes: dict[str, Counter[str]] = {}
+    for record, checks in checked:
+        if record.status not in ("ok", "unstable"):
+            continue
+        machine = machine_of(record)
+        measured[machine] += 1
+        if record.status == "unstable":
+            causes.setdefault(machine, Counter())[record.reason or "unstable"] += 1
+        elif not all(check.is_steady for check in checks):
+            causes.setdefault(machine, Counter())["a second process read another value"] += 1
+    return [
+        Noise(machine, cause.total(), measured[machine], cause.most_common(1)[0][0])
+        for machine, cause in causes.items()
+        if cause.total() > _MOST_DOUBTFUL_SHARE * measured[machine]
+        and cause.total() >= min(_FEWEST_DOUBTFUL, measured[machine])
+    ]

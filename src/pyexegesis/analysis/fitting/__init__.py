@@ -1,0 +1,1 @@
+"""Figures for a model that fit what was measured, and depart as little as they can from its own."""

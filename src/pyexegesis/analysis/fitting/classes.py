@@ -1,0 +1,215 @@
+"""A whole scheduling class that fits all that was measured of one opcode."""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from pyexegesis.analysis.findings.checks import PORT, Check
+from pyexegesis.analysis.fitting import latencies, resources
+from pyexegesis.analysis.fitting.latencies import Latencies, fit_latencies
+from pyexegesis.analysis.fitting.resources import Band, ResourceFitter
+from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
+from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.sched import arithmetic
+from pyexegesis.sched.model import Model, Prediction, def_count, def_index, use_index
+from pyexegesis.sched.types import Resource, SchedClass
+from pyexegesis.tables.example import example_instruction
+from pyexegesis.tables.instruction_set import InstructionSet
+
+# A chain this fast shows only how quickly copies can be renamed.
+_NO_LATENCY_BELOW = 0.75
+
+
+class Figures(NamedTuple):
+    """What a list of SchedWriteRes and SchedReadAdvance declares."""
+
+    writes: tuple[int, ...]  # latencies, by def index
+    advances: tuple[int, ...]  # by use index
+    uops: int
+    cycles: tuple[tuple[str, int], ...]
+    flags: tuple[str, ...] = ()  # such as BeginGroup
+    new_resources: tuple[Resource, ...] = ()
+    remarks: tuple[str, ...] = ()  # what does not fit, or is lost
+
+
+class Fitter:
+    def __init__(self, model: Model, isa: InstructionSet) -> None:
+        self.model = model
+        self._isa = isa
+        self._resources = ResourceFitter(model)
+        self._spellings = {name.lower(): name for name in model.resources}
+        self._figures: dict[int, tuple[SchedClass, Figures]] = {}
+
+    def figures_of(self, entry: SchedClass) -> Figures:
+        """The class as it is."""
+        if id(entry) not in self._figures:
+            uses = range(max([advance.use_index + 1 for advance in entry.advances], default=0))
+            flags = {
+                "BeginGroup": entry.begin_group,
+                "EndGroup": entry.end_group,
+                "RetireOOO": entry.retire_out_of_order,
+            }
+            lost = {
+                "its ReadAdvances for particular writes": any(advance.write_id for advance in entry.advances),
+                "its AcquireAtCycles": any(use.acquire for use in entry.uses),
+            }
+            self._figures[id(entry)] = (
+                entry,
+                Figures(
+                    tuple(write.cycles for write in entry.writes) or (0,),
+                    _trimmed([arithmetic.read_advance(entry, use, 0) for use in uses]),
+                    entry.uops,
+                    self._resources.declared(entry),
+                    tuple(name for name, is_set in flags.items() if is_set),
+                    remarks=tuple(f"Carry over {what} by hand." for what, has in lost.items() if has),
+                ),
+            )
+        return self._figures[id(entry)][1]
+
+    def fit(self, opcode: Opcode, checks: Iterable[Check]) -> dict[int | None, Figures]:
+        """New figures for each class that was measured, by its id; under None where the model has none."""
+        by_class: dict[int | None, tuple[SchedClass, list[Check]]] = {}
+        for check in checks:
+            prediction = self.model.predict(self._instruction(opcode, check))
+            if isinstance(prediction, Prediction):
+                by_class.setdefault(id(prediction.entry), (prediction.entry, []))[1].append(check)
+            elif not prediction.opaque:
+                by_class.setdefault(None, (self.model.assume(opcode).entry, []))[1].append(check)
+        return {
+            number: self._fitted(opcode, self.figures_of(entry), own, is_blank=number is None)
+            for number, (entry, own) in by_class.items()
+            if number is None or any(check.verdict == "differs" for check in own)
+        }
+
+    def _instruction(self, opcode: Opcode, check: Check) -> Instruction:
+        text = (check.path and check.path.instruction) or "".join(check.record.instructions[:1])
+        isa = self._isa
+        return (
+            isa.parse_instruction(text)
+            if text
+            else example_instruction(opcode, isa.register_classes, isa.registers)
+        )
+
+    def _fitted(self, opcode: Opcode, figures: Figures, checks: Sequence[Check], is_blank: bool) -> Figures:
+        if is_blank:
+            checks = [check._replace(verdict="differs") for check in checks]
+        # What the model was not judged on may still bound it.
+        checks = [
+            check for check in checks if check.verdict in ("agrees", "differs") or check.bound == "upper"
+        ]
+        figures = _with_latencies(opcode, figures, [check for check in checks if check.key[2] == "latency"])
+        return self._with_resources(figures, [check for check in checks if check.key[2] != "latency"])
+
+    def _with_resources(self, figures: Figures, checks: Sequence[Check]) -> Figures:
+        if not any(check.verdict == "differs" for check in checks):
+            return figures
+        rate = next((check for check in checks if check.key[2] == "inverse_throughput"), None)
+        count = next(
+            (check for check in checks if check.key[2:] == ("uops", "") and check.verdict != "inconclusive"),
+            None,
+        )
+        ports = [
+            (self._spellings[name], check)
+            for check in checks
+            if check.key[3] and (name := check.key[3].removeprefix(PORT).lower()) in self._spellings
+        ]
+        width, uops, remarks = self.model.issue_width, figures.uops, list(figures.remarks)
+        if count and count.verdict == "differs":
+            uops = _whole(count)
+        elif rate and not count:
+            uops = min(uops, max(math.floor(rate.value * width * (1 + RELATIVE)), 1))
+        if rate and verdict_of(rate.value, uops / width, rate.uncertainty, "upper") == "differs":
+            remarks.append(f"This rate needs an IssueWidth above {width}.")
+        wanted = resources.Wanted(
+            rate and _band(rate),
+            tuple((name, _band(check)) for name, check in ports),
+            any(check.record.details.get("port_kind") == "confined" for _, check in ports),
+            uops,
+        )
+        usage = self._resources.fit(figures.cycles, wanted)
+        if not usage.fits_ports:
+            remarks.append("No use of the model's resources gives both the measured ports and this rate.")
+        elif (
+            not ports and dict(usage.cycles).keys() - dict(figures.cycles).keys() and not usage.new_resources
+        ):
+            remarks.append("No ports were measured, so the resources are chosen for the rate alone.")
+        return figures._replace(
+            uops=uops, cycles=usage.cycles, new_resources=usage.new_resources, remarks=tuple(remarks)
+        )
+
+
+def _with_latencies(opcode: Opcode, figures: Figures, checks: Sequence[Check]) -> Figures:
+    if not any(check.verdict == "differs" for check in checks):
+        return figures
+    if not any(check.path for check in checks):
+        # llvm-exegesis does not say which path it timed.
+        return figures._replace(writes=(_whole(checks[0]),))
+    defs = def_count(opcode) + len(opcode.implicit_writes)
+    uses = len(opcode.operands) - def_count(opcode) + len(opcode.implicit_reads)
+    start = Latencies(
+        (*figures.writes, *[max(figures.writes)] * (defs - len(figures.writes))),
+        (*figures.advances, *[0] * (uses - len(figures.advances))),
+    )
+    paths = {check.key[3]: wanted for check in checks if (wanted := _wanted_path(opcode, check, start))}
+    fit = fit_latencies(start, tuple(paths.values()))
+    writes = list(fit.writes)
+    # A result that was not measured follows the longest that was, if it did so before.
+    measured = {path.write for path in paths.values()}
+    for index in set(range(len(writes))) - measured if measured else ():
+        if start.writes[index] == max(start.writes):
+            writes[index] = max(writes[each] for each in measured)
+    while len(writes) > len(figures.writes) and writes[-1] == max(writes[:-1]):
+        writes.pop()
+    remarks = figures.remarks
+    if unfitted := [name for name, path in paths.items() if fit.of(path) not in path.fitting]:
+        remarks += (f"No whole latencies and read advances fit {', '.join(unfitted)} as well.",)
+    return figures._replace(writes=tuple(writes), advances=_trimmed(fit.advances), remarks=remarks)
+
+
+def _wanted_path(opcode: Opcode, check: Check, start: Latencies) -> latencies.Wanted | None:
+    path = check.path
+    if path is None or path.case == "fast" or "memory" in (path.source, path.destination):
+        return None
+    try:
+        ends = latencies.Wanted(
+            use_index(opcode, path.source), def_index(opcode, path.destination), 0, range(0)
+        )
+    except (ValueError, IndexError):
+        return None
+    present, best = start.of(ends), _whole(check)
+    if check.bound == "upper":
+        return ends._replace(
+            best=min(present, best),
+            fitting=range(max(best, 0 if check.verdict == "differs" else present) + 1),
+        )
+    fitting = _fitting_figures(round(check.value, 1)) | ({0} if best == 0 else set())
+    if check.verdict == "differs":
+        return ends._replace(best=best, fitting=fitting - {present} | ({best} & fitting))
+    return ends._replace(best=present, fitting=fitting | {present})
+
+
+@lru_cache(maxsize=1024)
+def _fitting_figures(value: float) -> frozenset[int]:
+    """The nearest whole figure if it agrees, and others only if they agree by a good margin."""
+    near = range(math.ceil(value * (1 - RELATIVE / 2)), math.floor(value * (1 + RELATIVE / 2)) + 1)
+    return frozenset(figure for figure in (*near, round(value)) if verdict_of(value, figure) == "agrees")
+
+
+def _whole(check: Check) -> int:
+    if check.key[2] == "latency" and check.value < _NO_LATENCY_BELOW:
+        return 0
+    return math.floor(check.value + (0.2 if check.bound == "upper" else 0.5))
+
+
+def _band(check: Check) -> Band:
+    """A figure that passed stays good enough."""
+    band = Band.around(check.value, check.bound == "upper")
+    if check.verdict == "agrees" and check.model is not None:
+        return band._replace(low=min(band.low, check.model - 1e-9), high=max(band.high, check.model + 1e-9))
+    return band
+
+
+def _trimmed(advances: Sequence[int]) -> tuple[int, ...]:
+    last = max([index for index, cycles in enumerate(advances) if cycles], default=-1)
+    return tuple(advances[: last + 1])

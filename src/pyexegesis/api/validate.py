@@ -1,0 +1,230 @@
+"""Checking a scheduling model against the hardware, night after night."""
+
+import gc
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, get_args
+
+from pyexegesis.analysis.findings.accepted import read_accepted
+from pyexegesis.analysis.findings.baseline import baseline_updates
+from pyexegesis.analysis.findings.review import FailOn, Review, standings_against, trusted
+from pyexegesis.api.measure import Bench, Warn, parse_modes, tasks_for
+from pyexegesis.api.saved import results_of_run
+from pyexegesis.api.validation.lab import Lab, LocalLab
+from pyexegesis.api.validation.rounds import Progress, Rounds
+from pyexegesis.errors import unknown_name
+from pyexegesis.files import StrPath
+from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
+from pyexegesis.report.results import Results
+from pyexegesis.results.findings import RecordKey
+from pyexegesis.results.history.database import Database
+from pyexegesis.results.history.journal import Journal, plan_digest
+from pyexegesis.results.history.runs import list_runs
+from pyexegesis.results.history.stored import load_baseline, load_records
+from pyexegesis.results.measurement import Measurement
+
+
+class Scope(NamedTuple):
+    """What to validate. Left empty, it is every opcode in every mode."""
+
+    modes: Sequence[str] = ()
+    opcodes: Sequence[str] = ()
+    opcodes_file: StrPath | None = None
+    all_opcodes: bool = False
+    snippet: StrPath | None = None
+    asm: str | None = None
+
+
+class Policy(NamedTuple):
+    """Where a run is kept, and what makes it fail."""
+
+    db: StrPath | None = None
+    resume: bool = False
+    update_baseline: bool = False
+    fail_on: FailOn = "new"
+    accepted: StrPath | None = None
+
+    @property
+    def failing(self) -> FailOn:
+        """What has just been made the baseline is not new."""
+        return "never" if self.update_baseline and self.fail_on == "new" else self.fail_on
+
+
+def validate(
+    modes: str | Iterable[str] = (),
+    *,
+    opcodes: str | Iterable[str] = (),
+    opcodes_file: StrPath | None = None,
+    all_opcodes: bool = False,
+    snippet: StrPath | None = None,
+    asm: str | None = None,
+    db: StrPath | None = None,
+    resume: bool = False,
+    update_baseline: bool = False,
+    fail_on: FailOn = "new",
+    accepted: StrPath | None = None,
+    cpu: str | None = None,
+    arch: str | None = None,
+    model: StrPath | None = None,
+    source: SourceChoice = "auto",
+    tables: StrPath | None = None,
+    core: int | None = None,
+    jobs: int = 1,
+    seed: int = 0,
+    timeout: float = DEFAULT_TIMEOUT,
+    warn: Warn = warnings.warn,
+    progress: Progress | None = None,
+) -> Results:
+    """Measure on this machine, confirm what differs, and set it against the baseline in `db`.
+
+    The options are the command's, and `.review.exit_code` of the result is its exit code.
+    """
+    scope = Scope(_listed(modes), _listed(opcodes), opcodes_file, all_opcodes, snippet, asm)
+    policy = Policy(db, resume, update_baseline, fail_on, accepted)
+    settings = Settings(source, tables, seed, timeout)
+    with Bench(
+        settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, wait_for_core=True, warn=warn
+    ) as bench:
+        return validate_in(LocalLab(bench), scope, policy, settings, model, warn, progress)
+
+
+def validate_in(
+    lab: Lab,
+    scope: Scope,
+    policy: Policy,
+    settings: Settings,
+    model: StrPath | None = None,
+    warn: Warn = warnings.warn,
+    progress: Progress | None = None,
+) -> Results:
+    """`settings` and `model` are those that the lab measures and judges with."""
+    if policy.fail_on not in get_args(FailOn):
+        raise unknown_name("--fail-on", policy.fail_on, get_args(FailOn))
+    accepted = read_accepted(policy.accepted)
+    for processor in lab.processors:
+        if processor.model and processor.model.is_default:
+            warn(
+                f"{processor.id} has no scheduling model to check; `report --tablegen --like CPU` drafts one"
+            )
+    with Database(policy.db, create=True) as database, _collector_paused():
+        if policy.resume and scope == Scope():
+            scope = _interrupted_scope(database)
+        tasks, literal = _plan(lab, scope)
+        with _open_journal(database, lab, scope, tasks, settings, model, policy, warn) as journal:
+            rounds = Rounds(lab, tasks, settings.seed, journal, load_records(database, journal.run), progress)
+            rounds.measure_all()
+            subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
+            baseline = load_baseline(database, subjects)
+            noise = rounds.confirm(baseline)
+
+            checked = rounds.checked
+            checks = trusted(checked, noise)
+            standings = standings_against(baseline, checks)
+            updates = baseline_updates(checks, standings, baseline, policy.update_baseline)
+            errors = [
+                *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),
+                *_unmeasured([record for record, _ in checked], literal, bool(scope.modes)),
+                *_unanswered(rounds.lost),
+            ]
+            review = Review(checked, standings, accepted, policy.failing, errors)
+            findings = [
+                (check.key, check.value, check.model, review.standings[check.key])
+                for check in checks
+                if check.key in standings
+            ]
+            journal.finish(findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
+        return results_of_run(database, journal.run, review)
+
+
+def _listed(words: str | Iterable[str]) -> tuple[str, ...]:
+    return (words,) if isinstance(words, str) else tuple(words)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A sweep keeps a million objects and makes no cycles, so scanning them would only cost seconds."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _interrupted_scope(database: Database) -> Scope:
+    """A bare --resume carries on with whatever the last run was doing."""
+    runs = list_runs(database)
+    if runs and runs[-1].state == "interrupted" and runs[-1].options["snippet"] != "-":
+        return Scope._make(runs[-1].options[name] for name in Scope._fields)
+    return Scope()
+
+
+def _plan(lab: Lab, scope: Scope) -> tuple[dict[RecordKey, Task], frozenset[str]]:
+    """The tasks, and the opcodes that were named one by one."""
+    modes = parse_modes(scope.modes or "all")
+    if not (scope.opcodes or scope.all_opcodes) and scope.opcodes_file is scope.snippet is scope.asm is None:
+        scope = scope._replace(all_opcodes=True)
+    tasks: dict[RecordKey, Task] = {}
+    literal: frozenset[str] = frozenset()
+    for processor in lab.processors:
+        own, named = tasks_for(processor, modes, *scope[1:])
+        tasks |= {(processor.id, task.opcode, task.mode): task for task in own}
+        literal |= named
+    return tasks, literal
+
+
+def _open_journal(
+    database: Database,
+    lab: Lab,
+    scope: Scope,
+    tasks: Mapping[RecordKey, Task],
+    settings: Settings,
+    model: StrPath | None,
+    policy: Policy,
+    warn: Warn,
+) -> Journal:
+    files = {
+        "opcodes_file": scope.opcodes_file,
+        "snippet": scope.snippet,
+        "model": model,
+        "tables": settings.tables,
+    }
+    options: dict[str, Any] = scope._asdict() | {"source": settings.source, "fail_on": policy.failing}
+    options |= {
+        name: path if path in (None, "-") else os.path.abspath(path or "") for name, path in files.items()
+    }
+    conditions = {"seed": str(settings.seed), "source": settings.source, "tables": options["tables"]}
+    if any(opcode is None for _, opcode, _ in tasks):
+        # A file's text may have changed since, and there is little to save.
+        conditions["snippet"] = os.urandom(8).hex()
+    plan = plan_digest({each.id: each.model_id for each in lab.processors}, conditions, tasks)
+    journal = Journal.resume(database, plan) if policy.resume else None
+    if journal is None:
+        if policy.resume and (runs := list_runs(database)) and runs[-1].state == "interrupted":
+            warn(
+                f"run {runs[-1].id} had other opcodes, modes, CPU, model, seed or source, so a new run starts"
+            )
+        journal = Journal.start(database, plan, len(tasks), settings.seed, options)
+    journal.add_machines(lab.machines)
+    return journal
+
+
+def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_named: bool) -> list[str]:
+    """A store has no latency, which is no error unless that mode was asked for."""
+    named = [record for record in records if record.opcode is None or record.opcode in literal]
+    measured = {(record.cpu, record.opcode) for record in named if record.status != "unsupported"}
+    return [
+        f"{record.opcode or 'the snippet'} ({record.mode}): {record.reason}"
+        for record in named
+        if record.status == "failed"
+        or (record.status == "unsupported" and (modes_named or (record.cpu, record.opcode) not in measured))
+    ]
+
+
+def _unanswered(lost: Iterable[RecordKey]) -> list[str]:
+    counts = Counter(cpu for cpu, _, _ in lost)
+    return [f"no machine measured {count} records for {cpu}; --resume will" for cpu, count in counts.items()]

@@ -1,0 +1,63 @@
+"""What `compare` found, for people."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from pyexegesis.report.formats import Record, table
+from pyexegesis.report.summary import shortened_table
+from pyexegesis.report.wording import figure
+
+_TITLES = {
+    "results": {
+        "new": "New findings",
+        "worse": "Findings that got worse",
+        "changed": "Changed, with no new finding",
+        "fixed": "Fixed",
+        "added": "Only in the new",
+        "removed": "Only in the old",
+    },
+    "models": {
+        "breaks": "Breaks",
+        "worsens": "Wrong before, and now further off",
+        "fixes": "Fixes",
+        "improves": "Nearer, but not yet shown right",
+        "neutral": "Within the tolerance before and after",
+        "unmeasured": "Unmeasured",
+    },
+}
+
+
+def comparison_text(kind: str, changes: Sequence[Record], most_rows: int) -> str:
+    if not changes:
+        return "No changes."
+    if kind not in _TITLES:
+        return shortened_table(changes[: most_rows or None], len(changes))
+    many_cpus = kind == "models" or len({change["cpu"] for change in changes}) > 1
+    sections = [_by_cpu(changes, list(_TITLES[kind]))] if many_cpus else []
+    for name, title in _TITLES[kind].items():
+        if own := [change for change in changes if change["change"] == name]:
+            rows = [_row(change, many_cpus) for change in own[: most_rows or None]]
+            sections.append(f"{title} ({len(own):,}):\n{shortened_table(rows, len(own))}")
+    return "\n\n".join(sections)
+
+
+def _by_cpu(changes: Sequence[Record], names: Sequence[str]) -> str:
+    counts = Counter((change["cpu"], change["change"]) for change in changes)
+    cpus = dict.fromkeys(cpu for cpu, _ in counts)
+    return table({"cpu": cpu} | {name: counts[cpu, name] for name in names} for cpu in cpus)
+
+
+def _row(change: Record, with_cpu: bool) -> dict[str, Any]:
+    row = {"cpu": change["cpu"] * with_cpu} | {name: change[name] for name in ("opcode", "mode", "path")}
+    sides = ("",) if "value" in change else ("old_", "new_")
+    values = ["<=" * (change[f"{side}bound"] == "upper") + figure(change[f"{side}value"]) for side in sides]
+    return row | {
+        "measured": _step(values),
+        "model": _step([figure(change["old_model"]), figure(change["new_model"])]),
+        "moved": change.get("moved") or "",
+    }
+
+
+def _step(figures: Sequence[str]) -> str:
+    return "" if set(figures) == {figure(None)} else " -> ".join(dict.fromkeys(figures))

@@ -1,0 +1,43 @@
+"""One self-contained page. Users' text enters it as JSON or escaped, never as markup."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import jinja2
+
+from pyexegesis.report.html.data import page_data
+from pyexegesis.report.results import Results
+from pyexegesis.report.summary import conclusion
+from pyexegesis.targets.processor import Processor
+
+_HERE = Path(__file__).parent
+_SCRIPTS = ("common.js", "details.js", "tables.js", "scatter.js", "charts.js", "main.js")
+
+
+def html_text(results: Results, processors: Mapping[str, Processor]) -> str:
+    """`processors` have the models that judged the results, by target ID."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["grouped"] = "{:,}".format
+    script = "\n".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)
+    data = json.dumps(page_data(results, processors), separators=(",", ":"), check_circular=False)
+    review = results.review
+    page = environment.get_template("page.html").render(
+        results=results,
+        review=review,
+        conclusion=conclusion(review),
+        models={record.cpu: record.model_id for record in review.records if record.model_id},
+        # Within a script element only `<` can begin markup, and in JSON it occurs only in strings.
+        data=data.replace("<", "\\u003c"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        style=(_HERE / "page.css").read_text("utf-8"),
+    )
+    return page.encode(errors="replace").decode()

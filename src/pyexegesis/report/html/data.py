@@ -1,0 +1,127 @@
+"""What the page's script shows. Most text repeats, so rows hold indices into one list of strings."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.findings.classes import impact_of
+from pyexegesis.analysis.findings.frequency import per_million
+from pyexegesis.report.results import Results
+from pyexegesis.report.tablegen.rules import new_resources_of
+from pyexegesis.report.tablegen.suggestions import suggest
+from pyexegesis.report.tablegen.syntax import in_model, resource_definition
+from pyexegesis.report.wording import command_options, diagnosis, movement_text
+from pyexegesis.results.findings import record_key, sched_class_of, subject_of
+from pyexegesis.results.measurement import Measurement
+from pyexegesis.sched.model import Prediction
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import Processor
+
+_MOST_SNIPPET_LINES = 400
+
+
+class _Strings(dict[str, int]):
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str, Any]:
+    """common.js names the fields of `records` and `rows`."""
+    review, strings = results.review, _Strings()
+    suggestions = _suggestions(results, processors)
+    records: list[list[Any]] = []
+    rows: list[list[Any]] = []
+    for record, checks in review.checked:
+        if record.status == "unsupported":
+            continue
+        subject = subject_of(record)
+        has_findings = any(check.verdict == "differs" for check in checks)
+        texts = (
+            *(record.cpu, subject, record.mode, sched_class_of(record), record.status),
+            "\n".join([record.reason, *record.notes] if record.reason else record.notes),
+            command_options(record, results.options),
+            suggestions.get((record.cpu, subject), "") if has_findings else "",
+            _pressure(record, processors) if record.mode != "latency" else "",
+        )
+        rows += [[len(records), *_row(check, results, strings)] for check in checks]
+        rows += (
+            []
+            if checks
+            else [[len(records), strings[""], _number(record.value), 0, record.model, strings[record.status]]]
+        )
+        trend = results.trends.get(record_key(record))
+        records.append(
+            [
+                *map(strings.__getitem__, texts),
+                per_million(record.arch).get(subject, 0),
+                int(record.opcode is None),
+                trend,
+            ]
+        )
+    classes = [
+        [
+            group.cpu,
+            group.sched_class,
+            group.mode,
+            len(group.opcodes),
+            group.measured_opcodes,
+            diagnosis(group),
+            round(group.impact, 2),
+        ]
+        for group in review.groups
+    ]
+    runs = [{"id": run.id, "started": run.started, "counts": run.counts} for run in results.history]
+    return {"strings": list(strings), "records": records, "rows": rows, "classes": classes, "runs": runs}
+
+
+def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
+    row = [
+        strings[check.key[3]],
+        _number(check.value),
+        int(check.bound == "upper"),
+        _number(check.model),
+        strings[check.verdict or ""],
+    ]
+    if (standing := results.review.standings.get(check.key)) is None:
+        return row
+    asm = (check.path or check.record).asm
+    lines = [*asm[:_MOST_SNIPPET_LINES], *["..."] * (len(asm) > _MOST_SNIPPET_LINES)]
+    return [
+        *row,
+        strings[standing.state],
+        round(impact_of(check), 2) if check.verdict == "differs" else 0,
+        strings[movement_text(check, standing)],
+        strings["\n".join(lines)],
+        [_number(reading) for reading in check.readings],
+    ]
+
+
+def _number(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return round(value, 3) if value is not None and math.isfinite(value) else None
+
+
+def _pressure(record: Measurement, processors: Mapping[str, Processor]) -> str:
+    """The model's cycles on each unit, as `unit=cycles` words."""
+    model = processors[record.cpu].model if record.cpu in processors else None
+    if model is None or not record.opcode or not record.instructions:
+        return ""
+    prediction = model.predict(load_isa(record.arch).parse_instruction(record.instructions[0]))
+    pressure = prediction.pressure if isinstance(prediction, Prediction) else {}
+    return " ".join([f"{unit}={cycles:.2f}" for unit, cycles in pressure.items()])
+
+
+def _suggestions(results: Results, processors: Mapping[str, Processor]) -> dict[Sequence[str], str]:
+    texts: dict[Sequence[str], str] = {}
+    for cpu, processor in processors.items():
+        for suggestion in suggest(results.review, processor):
+            assert processor.model
+            lines = [
+                *map(resource_definition, new_resources_of([suggestion.cases])),
+                *suggestion.lines(processor.model),
+            ]
+            text = "\n".join(in_model(processor.model.name, lines))
+            texts |= {(cpu, opcode): text for opcode in suggestion.opcodes}
+    return texts

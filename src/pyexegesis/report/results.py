@@ -1,0 +1,19 @@
+"""Reviewed results, with what is known of where they came from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pyexegesis.analysis.findings.review import Review
+from pyexegesis.results.findings import RecordKey
+from pyexegesis.results.history.runs import Run
+
+
+class Results(NamedTuple):
+    review: Review
+    name: str  # the files, or the run
+    options: Mapping[str, Any] = {}  # as the run was given them; `model` is the file that judged them
+    run: Run | None = None
+    history: Sequence[Run] = ()  # the latest finished runs on these CPUs, up to this one
+    trends: Mapping[
+        RecordKey, Sequence[float | None]
+    ] = {}  # in those runs, for records whose findings changed

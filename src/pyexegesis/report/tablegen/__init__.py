@@ -1,0 +1,1 @@
+"""TableGen that makes a model fit the measurements."""

@@ -1,0 +1,114 @@
+"""A whole model for a CPU that has none, from measurements and the nearest model."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.fitting.classes import Fitter
+from pyexegesis.report.tablegen import syntax
+from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
+from pyexegesis.sched.model import Model
+from pyexegesis.sched.types import Machine, ModelData, Resource
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import Processor
+
+_FASTEST_OPCODES = 3
+_WIDEST = 16
+
+
+def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Model) -> str:
+    """`checks` are of measurements on `cpu`, judged against `template`, which is the model of `like`."""
+    words = re.findall("[A-Za-z0-9]+", cpu.partition(":")[0])
+    prefix = "".join(word.capitalize() for word in words)
+    if f"{prefix}Model" in like.models.model_names or not prefix[:1].isalpha():
+        prefix = f"Draft{prefix}"
+    machine = template.machine._replace(name=f"{prefix}Model", issue_width=_issue_width(checks, template))
+    fitter, isa = (
+        Fitter(Model(ModelData(machine, template.rules), template.arch), load_isa(like.arch)),
+        load_isa(like.arch),
+    )
+    measured = checks_by_opcode(checks, like.id)
+    groups: dict[tuple[syntax.Cases, bool], list[str]] = {}
+    for opcode, rule in template.rules.items():
+        fitted = fitter.fit(isa.opcode(opcode), measured[opcode]) if opcode in measured else {}
+        groups.setdefault((cases_of(rule.tree, fitted, fitter), opcode in measured), []).append(opcode)
+
+    resources = [*machine.resources, *new_resources_of(cases for cases, _ in groups)]
+    names = _new_names([each.name for each in machine.resources], resources, prefix)
+    lines = [syntax.resource_definition(_renamed_resource(resource, names)) for resource in resources]
+    for (cases, is_measured), opcodes in sorted(
+        groups.items(), key=lambda item: (not item[0][0], not item[0][1])
+    ):
+        name = syntax.identifier(f"{prefix}Write_{opcodes[0]}")
+        if not cases:
+            lines += ["", f"// {template.name} has no figures for these."]
+            lines += [
+                syntax.definition(name, "SchedWriteRes<[]>", ["Unsupported = 1"]),
+                *syntax.instrw([name], opcodes),
+            ]
+            continue
+        notes = [
+            "Fits the measurements." if is_measured else f"Not measured: as in {template.name}.",
+            *remarks_of(cases),
+        ]
+        lines += ["", *(line for note in notes for line in syntax.comment(note))]
+        lines += syntax.mapping(name, _renamed_cases(cases, names), opcodes)
+    header = syntax.comment(
+        f"A draft model for {cpu}: {template.name} ({like.model_id}), fitted to {len(measured)} measured "
+        f"opcodes. Give {machine.name} to the CPU's ProcessorModel. Buffer sizes and penalties are copied, "
+        "not measured; register files, queues and dependency-breaking idioms are left to add."
+    )
+    return "\n".join([*header, *_machine_lines(machine), "", *syntax.in_model(machine.name, lines), ""])
+
+
+def _issue_width(checks: Iterable[Check], template: Model) -> int:
+    """The template's, unless several opcodes ran faster than it allows."""
+    rates = sorted(check.value for check in checks if check.key[2] == "inverse_throughput")[:_FASTEST_OPCODES]
+    seen = math.floor(1 / max(rates[-1], 1 / _WIDEST) + 0.3) if len(rates) == _FASTEST_OPCODES else 0
+    return max(template.issue_width, seen)
+
+
+def _machine_lines(machine: Machine) -> list[str]:
+    fields = {
+        "IssueWidth": machine.issue_width,
+        "MicroOpBufferSize": machine.uop_buffer_size,
+        "LoopMicroOpBufferSize": machine.loop_buffer_size,
+        "LoadLatency": machine.load_latency,
+        "HighLatency": machine.high_latency,
+        "MispredictPenalty": machine.mispredict_penalty,
+        "PostRAScheduler": int(machine.post_ra_scheduler),
+        "CompleteModel": 0,
+    }
+    return [
+        f"def {machine.name} : SchedMachineModel {{",
+        *(f"  let {name} = {value};" for name, value in fields.items()),
+        "}",
+    ]
+
+
+def _new_names(own: Sequence[str], resources: Iterable[Resource], prefix: str) -> dict[str, str]:
+    """Zn4ALU becomes Znver5ALU. The old prefix ends where a word does."""
+    starts = [{name[: word.start()] for word in re.finditer("[A-Z]", name)} for name in own]
+    shared = max(set.intersection(*starts) if starts else (), key=len, default="")
+    return {
+        each.name: each.name
+        if each.name.startswith(f"{prefix}Model")
+        else prefix + each.name.removeprefix(shared)
+        for each in resources
+    }
+
+
+def _renamed_resource(resource: Resource, names: Mapping[str, str]) -> Resource:
+    return resource._replace(
+        name=names[resource.name],
+        members=tuple(names[member] for member in resource.members),
+        super_resource=names.get(resource.super_resource or ""),
+    )
+
+
+def _renamed_cases(cases: syntax.Cases, names: Mapping[str, str]) -> syntax.Cases:
+    return tuple(
+        (predicate, figures._replace(cycles=tuple((names[name], held) for name, held in figures.cycles)))
+        for predicate, figures in cases
+    )

@@ -1,0 +1,57 @@
+"""An opcode's whole rule, with fitted figures in the cases that were measured."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.fitting.classes import Figures, Fitter
+from pyexegesis.report.tablegen.syntax import Cases, NotPortable, predicate_text
+from pyexegesis.sched.predicates import AllOf, Predicate
+from pyexegesis.sched.types import ClassTree, Resource, SchedClass, Variant
+
+_NOT_PORTABLE = (
+    "The original has variants that only its C++ can choose. Keep them, with this as their default."
+)
+
+
+def checks_by_opcode(checks: Iterable[Check], cpu: str) -> dict[str, list[Check]]:
+    by_opcode: dict[str, list[Check]] = {}
+    for check in checks:
+        if check.key[0] == cpu and check.record.opcode:
+            by_opcode.setdefault(check.record.opcode, []).append(check)
+    return by_opcode
+
+
+def cases_of(tree: ClassTree, fitted: Mapping[int | None, Figures], fitter: Fitter) -> Cases:
+    """Empty if there are no figures at all. An InstRW replaces every variant, so all are written again."""
+    leaves = list(_leaves(tree, ()))
+    figures = [
+        fitted.get(id(leaf)) or fitter.figures_of(leaf) if isinstance(leaf, SchedClass) else fitted.get(None)
+        for _, leaf in leaves
+    ]
+    known = [(terms, each) for (terms, _), each in zip(leaves, figures, strict=True) if each]
+    try:
+        cases = [(predicate_text(AllOf(terms)), each) for terms, each in known[:-1]]
+        if known and len(known) < len(leaves):
+            raise NotPortable
+    except NotPortable:
+        default = next(iter(fitted.values()), known[-1][1])
+        return ((None, default._replace(remarks=(*default.remarks, _NOT_PORTABLE))),)
+    return (*cases, *((None, each) for _, each in known[-1:]))
+
+
+def _leaves(
+    tree: ClassTree, terms: tuple[Predicate, ...]
+) -> Iterator[tuple[tuple[Predicate, ...], ClassTree]]:
+    if not isinstance(tree, Variant):
+        yield terms, tree
+        return
+    for predicate, case in tree.cases:
+        yield from _leaves(case, terms if predicate is True else (*terms, predicate))
+
+
+def remarks_of(cases: Cases) -> list[str]:
+    return list(dict.fromkeys(remark for _, figures in cases for remark in figures.remarks))
+
+
+def new_resources_of(many: Iterable[Cases]) -> list[Resource]:
+    return sorted({resource for cases in many for _, figures in cases for resource in figures.new_resources})

@@ -1,0 +1,66 @@
+"""How every report words a finding, and the command that measures it again."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.findings.classes import ClassFindings
+from pyexegesis.results.findings import Standing
+from pyexegesis.results.measurement import Measurement
+
+
+def figure(value: float | None) -> str:
+    return "none" if value is None else f"{value:.2f}"
+
+
+def measured_text(check: Check) -> str:
+    """A bound never reads as exact, nor readings that disagree as one value."""
+    sign = "<=" if check.bound == "upper" else ""
+    if check.is_steady:
+        return sign + figure(check.value)
+    return f"{sign}{figure(min(check.readings))}..{figure(max(check.readings))}"
+
+
+def finding_text(check: Check) -> str:
+    name = " ".join(filter(None, check.key[2:]))
+    return f"{name}: measured {measured_text(check)}, model {figure(check.model)}"
+
+
+def movement_text(check: Check, standing: Standing) -> str:
+    parts = []
+    if standing.moved in ("hardware", "both"):
+        parts.append(f"hardware moved: {figure(standing.old_value)} -> {figure(check.value)}")
+    if standing.moved in ("model", "both"):
+        parts.append(f"model moved: {figure(standing.old_model)} -> {figure(check.model)}")
+    return "; ".join(parts)
+
+
+def diagnosis(group: ClassFindings) -> str:
+    if group.spread:
+        return f"split the class: {figure(group.spread[0])} to {figure(group.spread[1])}"
+    return "wrong value"
+
+
+def command_options(record: Measurement, options: Mapping[str, Any]) -> str:
+    """Those of `measure` that a run's records share. `options` are the run's, where they are known."""
+    words = ["--cpu", record.cpu]
+    words += ["--arch", record.arch] if record.cpu.startswith("generic") else []
+    words += ["--seed", str(record.seed)] if record.seed else []
+    words += ["--source", options["source"]] if options.get("source", "auto") != "auto" else []
+    words += [
+        word for name in ("model", "tables") if options.get(name) for word in (f"--{name}", options[name])
+    ]
+    if record.opcode is None:
+        is_file = options.get("snippet") not in (None, "-")
+        words += (
+            ["--snippet", options["snippet"]]
+            if is_file
+            else ["--asm", options.get("asm") or "\n".join(record.asm)]
+        )
+    return shlex.join(words)
+
+
+def reproducing_command(record: Measurement, options: Mapping[str, Any]) -> str:
+    what = f" --opcode {shlex.quote(record.opcode)}" if record.opcode else ""
+    return f"pyexegesis measure --mode {record.mode}{what} {command_options(record, options)}"
