@@ -39,14 +39,18 @@ class Assembler:
             if not rejected:
                 raise LearningError(f"llvm-mc failed: {errors[-2000:]}")
             accepted = {number: line for number, line in accepted.items() if number not in rejected}
-        entries = ELFFile(io.BytesIO(done.stdout)).get_section_by_name(".text").data().split(_MARK)[1:]
+        section = ELFFile(io.BytesIO(done.stdout)).get_section_by_name(".text")
+        assert section is not None
+        entries = section.data().split(_MARK)[1:]
         codes = {number: entry[4 : 4 + entry[0]] for number, entry in zip(accepted, entries, strict=True)}
         return [codes.get(number) for number in range(len(lines))]
 
     def _run(self, lines: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
         mark = int.from_bytes(_MARK, "little")
         source = "".join(
-            f".quad {mark:#x}; .long .Le{number} - .Ls{number}\n.Ls{number}: {line}\n.Le{number}: {self._separator}\n"
+            f".quad {mark:#x}; .long .Lend{number} - .Lstart{number}\n"
+            f".Lstart{number}: {line}\n"
+            f".Lend{number}: {self._separator}\n"
             for number, line in enumerate(lines)
         )
         return subprocess.run(self._command, input=source.encode(), capture_output=True)

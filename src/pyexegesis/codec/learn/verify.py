@@ -51,9 +51,9 @@ def encoding_mismatches(codec: Codec, target: LearningTarget, answers: Iterable[
 
 
 def decoding_mismatches(codec: Codec, target: LearningTarget, answers: Iterable[Answer]) -> Iterator[str]:
-    for answer in valid_answers(codec, answers):
-        if not decodes_alike(codec, target, answer.code, answer.disassembled):
-            yield f"{answer.code.hex()} decodes as {codec.decode(answer.code)}; LLVM gives {answer.disassembled}"
+    for _, code, disassembled, _ in valid_answers(codec, answers):
+        if not decodes_alike(codec, target, code, disassembled):
+            yield f"{code.hex()} decodes as {codec.decode(code)}; LLVM gives {disassembled}"
 
 
 def decodes_alike(codec: Codec, target: LearningTarget, code: bytes, disassembled: str) -> bool:
