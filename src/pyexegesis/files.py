@@ -1,5 +1,6 @@
 """Reading users' files and writing ours, with errors that name the file."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ def decode_text(data: bytes, path: StrPath) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_text(path: StrPath, limit: int) -> str:
@@ -70,8 +71,17 @@ def output_path(path: StrPath) -> Iterator[str]:
 def open_output(path: StrPath | None) -> Iterator[TextIO]:
     """A text stream to `path`, or standard output for None and `-`."""
     if path is None or path == "-":
-        yield sys.stdout
-        sys.stdout.flush()
+        try:
+            yield sys.stdout
+            sys.stdout.flush()
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            # What is still buffered would fail again when the interpreter exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if error.errno == errno.EPIPE:
+                raise
+            raise InputError(f"cannot write standard output: {error.strerror}") from error
     else:
         with output_path(path) as written, open(written, "w", encoding="utf-8", newline="") as stream:
             yield stream

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Self, get_args
 
 from pyexegesis import host
@@ -94,10 +94,8 @@ class Bench:
     def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Measurement, None, None]:
         """Judged records, in order, from fresh processes. Another `seed` takes other registers."""
         settings = self.settings if seed is None else self.settings._replace(seed=seed)
-        sessions = [Session(self.processor, settings, core) for core in self.cores[: len(tasks)]]
-        with ExitStack() as running:
-            records = run_tasks(tasks, sessions) if tasks else (record for record in ())
-            running.callback(records.close)
+        sessions = [Session(self.processor, settings, core) for core in self.cores[: len(tasks) or 1]]
+        with closing(run_tasks(tasks, sessions)) as records:
             for record in records:
                 yield judge(record, self.processor)
 

@@ -13,6 +13,7 @@ _MOST_GLOBS = 2000
 _LONGEST_PATTERN = 200
 _SEPARATORS = re.compile(r"[\s,;\"']+")
 _COMMENT = re.compile(r"(#|//).*")
+_PLAIN_WORD = re.compile(r"\(?[A-Z]?[a-z]+[):.]?|[-\d:/.()]+")
 _HEADINGS = {"opcode", "opcodes", "name", "names", "instruction", "instructions"}
 _REMEDY = "`pyexegesis opcodes PATTERN` finds names"
 
@@ -71,7 +72,7 @@ def _from_file(matcher: "_Matcher", path: StrPath) -> Iterator[str]:
     seen: set[str] = set()
     for number, line in enumerate(read_text(path, _LARGEST_FILE).split("\n"), 1):
         words = _words(_COMMENT.sub("", line))
-        if not seen and len(words) == 1 and words[0].lower() in _HEADINGS:
+        if not seen and _is_heading(words, matcher):
             continue
         for word in words:
             if word not in seen:
@@ -80,6 +81,13 @@ def _from_file(matcher: "_Matcher", path: StrPath) -> Iterator[str]:
                     yield from matcher.match(word)
                 except InputError as error:
                     raise InputError(f"{path}:{number}: {error} (a comment starts with #)") from None
+
+
+def _is_heading(words: list[str], matcher: "_Matcher") -> bool:
+    """A column's name, or a title: several words, none of them an opcode or spelt like one."""
+    if len(words) == 1:
+        return words[0].lower() in _HEADINGS
+    return all(_PLAIN_WORD.fullmatch(word) and not matcher.spellings(word) for word in words)
 
 
 class _Matcher:
@@ -94,15 +102,18 @@ class _Matcher:
             return [word]
         if _is_glob(word) and len(word) <= _LONGEST_PATTERN:
             return self._match_glob(word)
-        if not self._by_lower_case:
-            for name in isa.opcode_names:
-                self._by_lower_case.setdefault(name.lower(), []).append(name)
-        names = self._by_lower_case.get(word.lower())
+        names = self.spellings(word)
         if not names:
             raise unknown_name("opcode", word, isa.opcode_names, _REMEDY)
         if len(names) > 1:
             raise InputError(f"{word!r} could be {' or '.join(names)}; give it in that letter case")
         return names
+
+    def spellings(self, word: str) -> list[str]:
+        if not self._by_lower_case:
+            for name in self._isa.opcode_names:
+                self._by_lower_case.setdefault(name.lower(), []).append(name)
+        return self._by_lower_case.get(word.lower(), [])
 
     def _match_glob(self, word: str) -> list[str]:
         self._globs += 1

@@ -1,6 +1,7 @@
 """The command line. Each command is a module with a `command`, imported only when it is used."""
 
 import importlib
+import io
 import sys
 from typing import Any
 
@@ -25,7 +26,8 @@ COMMANDS = {
     "fleet": "Validate on many machines at once.",
     "compat": "Take llvm-exegesis's flags, and write its output.",
 }
-INTERRUPTED = 130
+# As a shell reports SIGINT and SIGPIPE.
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 class _Commands(click.Group):
@@ -52,6 +54,8 @@ class _Commands(click.Group):
             # click would exit 1, which here means "new findings".
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            sys.exit(PIPE_CLOSED)
 
 
 def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -70,3 +74,5 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
 )
 def main() -> None:
     """Measure what machine instructions cost, and check LLVM's scheduling models against it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -26,6 +26,10 @@ class Built(NamedTuple):
     helpers: tuple[str, ...]
 
 
+def _as_bytes(line: Line) -> Line:
+    return line._replace(text=f".byte {', '.join(map(hex, line.code))} /* {line.text} */")
+
+
 class Generator:
     def __init__(self, processor: Processor, seed: int = 0) -> None:
         self.processor = processor
@@ -33,7 +37,9 @@ class Generator:
         self.target: Target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self.line = cache(self._line)
-        self.workshop = Workshop(self.target, RegisterOrder(self.isa.registers, seed), self.line)
+        self.workshop = Workshop(
+            self.target, RegisterOrder(self.isa.registers, seed), cache(self._helper_line)
+        )
         self.chains = cache(self._chains)
         self.chain = cache(self._chain)
         self.copies = cache(self._copies)
@@ -61,7 +67,8 @@ class Generator:
             if escort:
                 lines += map(self._line, escort(subject))
             else:
-                lines.append(self._line(subject))
+                line = self._line(subject)
+                lines.append(_as_bytes(line) if plan.usage.has_no_text else line)
         helpers = plan.helpers
         if escort:
             names = [line.instruction.opcode.name for line in lines if line.instruction]
@@ -82,6 +89,11 @@ class Generator:
 
     def _line(self, instruction: Instruction) -> Line:
         return Line(self._codec.encode(instruction), self._codec.text(instruction), instruction)
+
+    def _helper_line(self, instruction: Instruction) -> Line:
+        if missing := self.processor.missing(instruction.opcode):
+            raise Unbuildable(f"the helper {instruction.opcode.name} {missing}")
+        return self._line(instruction)
 
     def _chains(self, usage: Usage) -> tuple[Chain | Unsupported, ...]:
         return tuple(self._chain(usage, source, output) for source, output in chains.slot_pairs(usage))

@@ -20,7 +20,7 @@ from pyexegesis.targets.base import FLAGS, Unsupported, Usage
 _BODY = 60
 # A loop that keeps the flags, or moves a pointer back, puts a few cycles on the chain.
 _LONGER_BODY = 540
-_OTHER_BODIES = (24, 200)
+_OTHER_BODIES = (24, 200, 38, 94, 14)
 _UNCHAINED_BODY = 120
 _LONGEST_DELAY_CYCLES = 400
 _ELIMINATED_BELOW = 0.7
@@ -54,7 +54,7 @@ def _reported(timed: Timed) -> Timed:
 def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]] | Unsupported:
     """The chains that can be built, and why others cannot."""
     if usages[0].no_latency:
-        return Unsupported(usages[0].no_latency)
+        return Unsupported(f"no latency: {usages[0].no_latency}")
     found = [chain for usage in usages for chain in generator.chains(usage)]
     chains = [chain for chain in found if isinstance(chain, Chain)]
     reasons = [chain.reason for chain in found if isinstance(chain, Unsupported)]
@@ -131,11 +131,12 @@ class Latency:
         timed = self._time(chain, opcode)
         if isinstance(timed, Failed):
             return timed
-        if timed.latency.value >= _ELIMINATED_BELOW and _is_fractional(timed):
+        for body in _OTHER_BODIES:
+            if timed.latency.value < _ELIMINATED_BELOW or not _is_fractional(timed):
+                break
             # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
-            others = [self._time(chain, opcode, body) for body in _OTHER_BODIES]
-            retimed = [timed, *(other for other in others if isinstance(other, Timed))]
-            timed = min(retimed, key=lambda each: (_is_fractional(each), each.latency.value))
+            if isinstance(other := self._time(chain, opcode, body), Timed):
+                timed = min(timed, other, key=lambda each: (_is_fractional(each), each.latency.value))
         if not timed.exact:
             # With nothing left over, the helpers made a loop of their own.
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
@@ -153,7 +154,7 @@ class Latency:
             return estimate
         costs = [self._cost(link) for link in chain.links]
         latency = estimate.per(chain.plan.copies, less=sum([cost.cycles for cost in costs]))
-        exact = not chain.through_memory and all([cost.exact for cost in costs])
+        exact = not chain.through_memory and all(cost.exact for cost in costs)
         return Timed(built, latency, estimate.value / chain.plan.copies, exact)
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:

@@ -50,9 +50,10 @@ class Sampler:
         unstable = None
         rejected_runs = 0
         while len(samples) < _MOST_SAMPLES:
-            run = self.meter.sample(snippet, passes, _SAMPLES_IN_RUN)
-            if isinstance(run, Failed):
-                return run
+            taken = self.meter.sample(snippet, passes, _SAMPLES_IN_RUN)
+            if isinstance(taken, Failed):
+                return taken
+            run = taken
             samples += run.cycles
             unstable = run.doubt or unstable
             if run.cycles:

@@ -1,6 +1,6 @@
 """The seam between the generic generator and runner and the facts of one instruction set."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from pyexegesis.isa import Instruction, Opcode, OperandValue
@@ -48,6 +48,7 @@ class Usage(NamedTuple):
     escort: Callable[[Instruction], Sequence[Instruction]] | None = None
     escort_is_skipped: bool = False  # it is only padding that a branch jumps over
     leaves_core: bool = False  # its time is the memory system's, and only bounds the core's
+    has_no_text: bool = False  # no assembler takes it, so it is listed as bytes
     no_latency: str | None = None  # why no chain can be formed
 
 
@@ -77,7 +78,7 @@ class Helpers(Protocol):
         """Lengthens the chain through `register`, and keeps its value and the flags. May be empty."""
 
     def reset(self, file: str, register: str, keeper: str) -> Sequence[Instruction]:
-        """Gives `register` the keeper's value, and cuts its dependency. FLAGS has a general keeper of zero."""
+        """Gives `register` the keeper's value, and cuts its dependency. For FLAGS, the keeper is zero."""
 
     def load(self, file: str, register: str, base: str, size: int) -> Instruction: ...
 

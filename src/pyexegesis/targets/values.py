@@ -21,7 +21,7 @@ def float_bits(number: float, kind: str) -> int:
     exponent_bits, fraction_bits = FLOAT_FORMATS[kind]
     mantissa, exponent = frexp(number)
     fraction = int(mantissa * 2**64) if kind == "f80" else int((2 * mantissa - 1) * 2**fraction_bits)
-    return (exponent - 2 + 2 ** (exponent_bits - 1)) << fraction_bits | fraction
+    return (exponent - 2 + (1 << exponent_bits - 1)) << fraction_bits | fraction
 
 
 def just_below_one(kind: str, steps: int) -> float:

@@ -25,6 +25,9 @@ class Special(NamedTuple):
     memory: bytes = b""
     immediates: tuple[int, ...] = ()
     unwritten: str = ""  # a register that LLVM lists as written, and is not
+    unread: str = ""  # and one that it lists as read
+    reads_output: bool = False  # the old value of the first operand is an input
+    has_no_text: bool = False
     uncached: bool = False  # goes past the caches to memory
     bare: bool = False  # needs no operand values, and has no latency
 
@@ -60,6 +63,15 @@ _TABLE = {
         "the registers select what is read", pins={"RAX": 0, "RCX": 0, "RDX": 0}
     ),
     r"CLZERO\w+|MONITORX\w+": Special("RAX is an address", pins={"RAX": layout.DATA, "RCX": 0, "RDX": 0}),
+    r"MOVDIR64B32\w*": Special(
+        "the register is an address, and the text would need a 32-bit base",
+        pins={"operands": _OTHER_LINE},
+        has_no_text=True,
+    ),
+    r"BSWAP16r_BAD|MOV[SZ]X(16r[rm](16|32)|32r[rm]32)|VMINMAXS[DHS]r[rm]i": Special(
+        "the assembler has no spelling for it", has_no_text=True
+    ),
+    r"CMPXCHG\d+rr|L(AR|SL)\d+r[rm]": Special("the destination may keep its value", reads_output=True),
     r"UMONITOR\w+|MOVDIR64B\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}),
     r"(V|MMX_)?MOVNT(?!DQA)\w+|MOVDIRI\d+|CLFLUSH\w*|CLWB": Special(
         "a full line goes to memory", uncached=True
@@ -67,7 +79,8 @@ _TABLE = {
     r"XLAT": Special("RBX is the table's address", pins={"RBX": layout.DATA}),
     r"REP_\w+": Special("a short count, given afresh each time", pins={"RCX": 8}),
     r"LEAVE64": Special(
-        "the saved frame pointer must be one again",
+        "the saved frame pointer must be one again, and RSP is only written",
+        unread="RSP",
         pins={"RBP": layout.DATA},
         memory=struct.pack("<Q", layout.DATA),
     ),

@@ -45,7 +45,9 @@ class Dialect(NamedTuple):
 class Helpers:
     def __init__(self, processor: Processor, dialect: Dialect) -> None:
         self._processor = processor
-        self._dialect = dialect
+        # Without AVX512VL, an EVEX helper can only be 512 bits wide.
+        only_wide = dialect.encoding == "evex" and "avx512vl" not in processor.features
+        self._dialect = dialect._replace(bits=512) if only_wide else dialect
         pairs = [(GENERAL, FLAGS), (GENERAL, VECTOR), (GENERAL, MMX), (X87, FLAGS)]
         if "avx512f" in processor.features:
             pairs += [(GENERAL, MASK), (VECTOR, MASK)]
@@ -140,18 +142,17 @@ class Helpers:
         if file == GENERAL:
             name = {1: "MOVZX32rm8", 2: "MOVZX32rm16", 4: "MOV32rm", 8: "MOV64rm"}[size]
             return op(name, part(register, max(8 * size, 32)), *at(base))
-        name = {4: self._scalar("MOVDI2PDI"), 8: self._scalar("MOVQI2PQI")}.get(size)
-        return op(
-            (name or self._packed("MOVUPS", 8 * size)) + "rm", part(register, max(8 * size, 128)), *at(base)
-        )
+        name = self._vector_move(size, {4: "MOVDI2PDI", 8: "MOVQI2PQI"}) + "rm"
+        return op(name, part(register, max(8 * size, 128)), *at(base))
 
     def store(self, file: str, register: str, base: str, size: int) -> Instruction:
         if file == GENERAL:
             return op(f"MOV{8 * size}mr", *at(base), part(register, 8 * size))
-        name = {4: self._scalar("MOVPDI2DI"), 8: self._scalar("MOVPQI2QI")}.get(size)
-        return op(
-            (name or self._packed("MOVUPS", 8 * size)) + "mr", *at(base), part(register, max(8 * size, 128))
-        )
+        name = self._vector_move(size, {4: "MOVPDI2DI", 8: "MOVPQI2QI"}) + "mr"
+        return op(name, *at(base), part(register, max(8 * size, 128)))
+
+    def _vector_move(self, size: int, scalars: dict[int, str]) -> str:
+        return self._scalar(scalars[size]) if size in scalars else self._packed("MOVUPS", 8 * size)
 
     def _whole(self, register: str) -> str:
         return part(register, self._dialect.bits)

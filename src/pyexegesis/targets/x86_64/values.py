@@ -38,12 +38,8 @@ class Values(NamedTuple):
     pins: Mapping[str, int] = {}
 
 
-def is_divider(opcode: Opcode) -> bool:
-    return _is_divider(opcode.mnemonic)
-
-
 @cache
-def _is_divider(mnemonic: str) -> bool:
+def is_divider(mnemonic: str) -> bool:
     return bool(_DIVIDER.fullmatch(mnemonic))
 
 

@@ -1,0 +1,101 @@
+#!/usr/bin/env python3
+"""Latency and throughput sweeps beside llvm-exegesis on one core: accuracy, reach, speed, repeatability."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+from sweeps import PUBLISHED, TIMED_MODES, published, run_pinned, sweep, values
+
+
+def peer_sweep(peer, mode, core):
+    """The number of opcodes whose snippets it ran without an error, and the cost."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "sweep.yaml")
+        flags = ["--use-dummy-perf-counters", "--repetition-mode=loop", "--opcode-index=-1"]
+        cost = run_pinned([peer, f"--mode={mode}", *flags, f"--benchmarks-file={output}"], core)
+        errors = [line.split(":", 1)[1].strip() for line in output.open() if line.startswith("error:")]
+    return errors.count("''"), cost
+
+
+@contextmanager
+def busy(cores):
+    spinners = [
+        subprocess.Popen(["taskset", "-c", str(core), sys.executable, "-c", "while 1: pass"])
+        for core in cores
+    ]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def report_accuracy(records, expected):
+    if not expected:
+        print("  accuracy: no published values for this CPU")
+        return
+    measured = {opcode: records.get(opcode, {}).get("value") for opcode in expected}
+    misses = [
+        name for name, value in measured.items() if value is None or abs(value / expected[name] - 1) > 0.1
+    ]
+    print(f"  accuracy: {1 - len(misses) / len(expected):.2%} of {len(expected)} published values within 10%")
+    for name in misses:
+        print(f"    {name}: measured {measured[name]}, published {expected[name]}")
+
+
+def report_agreement(label, first, second):
+    both = first.keys() | second.keys()
+    close = sum(
+        key in first
+        and key in second
+        and abs(first[key] - second[key]) <= 0.05 * max(first[key], second[key])
+        for key in both
+    )
+    print(f"  {label}: {close / len(both):.2%} of {len(both)} values within 5%")
+
+
+def speed(count, cost):
+    return f"{count} values in {cost.seconds:.1f} s, {count / cost.seconds:.0f} a second, {cost.megabytes:.0f} MB"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
+    parser.add_argument("--mode", choices=TIMED_MODES, action="append")
+    parser.add_argument("--published", default=PUBLISHED, help="CSV of cpu,opcode,metric,value")
+    parser.add_argument("--peer", default="llvm-exegesis-22")
+    parser.add_argument("--quick", action="store_true", help="one sweep of ours, and no peer")
+    options = parser.parse_args()
+    for mode in options.mode or TIMED_MODES:
+        records, cost = sweep(mode, options.core)
+        first = values(records)
+        cpu = next(iter(records.values()))["cpu"]
+        statuses = Counter(record["status"] for record in records.values())
+        run = len(records) - statuses["unsupported"]
+        print(f"{mode} on {cpu}")
+        print(f"  reach: {run} opcodes, {statuses['failed']} failed, {statuses['unstable']} unstable")
+        rate = len(first) / cost.seconds
+        print(f"  ours: {speed(len(first), cost)}")
+        report_accuracy(records, published(options.published, cpu, mode))
+        if options.quick:
+            continue
+        count, peer = peer_sweep(options.peer, mode, options.core)
+        peer_rate = count / peer.seconds
+        print(f"  peer: {speed(count, peer)}")
+        print(
+            f"  against the peer: {rate / peer_rate:.1f} times the speed, {run / count:.2f} times the opcodes"
+        )
+        report_agreement("second sweep", first, values(sweep(mode, options.core)[0]))
+        with busy(os.sched_getaffinity(0) - {options.core}):
+            report_agreement("other cores busy", first, values(sweep(mode, options.core)[0]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""What the measuring benchmarks share: whole sweeps as a user runs them, and the published values."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+PUBLISHED = Path(__file__).resolve().parents[2] / "shared" / "reference" / "published.csv"
+PYEXEGESIS = [sys.executable, "-m", "pyexegesis"]
+TIMED_MODES = ("latency", "inverse_throughput")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak of the whole process tree, with shared pages counted once
+
+
+def run_pinned(command, core):
+    """Run a command and its children on one core, and watch them from another."""
+    others = os.sched_getaffinity(0) - {core}
+    start = time.perf_counter()
+    process = psutil.Popen(["taskset", "-c", str(core), *command], stderr=subprocess.DEVNULL)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, others or allowed)
+    peak = 0
+    while process.poll() is None:
+        try:
+            peak = max(peak, sum(each.memory_full_info().pss for each in (process, *process.children(True))))
+            process.wait(0.25)
+        except psutil.Error:
+            continue
+    seconds = time.perf_counter() - start
+    os.sched_setaffinity(0, allowed)
+    return Cost(seconds, peak / 1e6)
+
+
+def sweep(mode, core, *options):
+    """The records of `measure`, by opcode, and what making them cost."""
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "sweep.jsonl")
+        what = options or ["--all"]
+        cost = run_pinned(
+            [*PYEXEGESIS, "measure", "--mode", mode, *what, "--format=jsonl", "-o", output], core
+        )
+        with output.open() as lines:
+            return {record["opcode"]: record for record in map(json.loads, lines)}, cost
+
+
+def values(records):
+    """Every measured value of a sweep. In a latency sweep, each path is one."""
+    found = {}
+    for opcode, record in records.items():
+        for path in record["paths"] or ():
+            found[opcode, path["from"], path["to"], path["case"]] = path["value"]
+        if not record["paths"] and record["value"] is not None:
+            found[opcode,] = record["value"]
+    return found
+
+
+def published(path, cpu, metric):
+    with open(path, newline="") as file:
+        rows = csv.DictReader(file)
+        return {
+            row["opcode"]: float(row["value"]) for row in rows if (row["cpu"], row["metric"]) == (cpu, metric)
+        }

@@ -1,0 +1,89 @@
+"""Statistics, against meters that give scripted samples."""
+
+from itertools import cycle, islice
+
+import pytest
+
+from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.measure import sampling
+from pyexegesis.measure.bodies import best_cycles
+from pyexegesis.measure.meter import Failed, Samples
+from pyexegesis.measure.sampling import SHARED_CORE, Sampler
+
+SNIPPET = Snippet((Line(b"\x90", "nop"),), {}, None)
+
+
+class Scripted:
+    source, events = "clock", ()
+
+    def __init__(self, answer):
+        self.answer, self.runs = answer, 0
+
+    def sample(self, snippet, passes, count, events=()):
+        self.runs += 1
+        return self.answer(passes, count)
+
+
+def repeating(*values):
+    stream = cycle(values)
+    return Scripted(lambda _, count: Samples(list(islice(stream, count))))
+
+
+def test_samples_that_agree_end_the_sampling():
+    meter = repeating(3.0, 3.01, 2.99)
+    estimate = Sampler(meter).cycles(SNIPPET, 100)
+    assert (meter.runs, estimate.unstable, estimate.samples) == (1, None, [3.0, 3.01, 2.99])
+    assert estimate.value == pytest.approx(3.0)
+
+
+@pytest.mark.parametrize("outlier", [9.0, 2.0, -1.0])
+def test_an_outlier_is_kept_and_does_not_count(outlier):
+    estimate = Sampler(repeating(3.0, outlier, 3.0, 3.0, 3.0, 3.0)).cycles(SNIPPET, 100)
+    assert (estimate.value, estimate.unstable) == (3.0, None)
+    assert outlier in estimate.samples
+
+
+def test_scatter_is_unstable():
+    estimate = Sampler(repeating(*(1.07**power for power in range(36)))).cycles(SNIPPET, 100)
+    assert "spans" in estimate.unstable
+    assert estimate.uncertainty > 1
+
+
+def test_a_burst_on_the_sibling_thread_is_waited_out():
+    meter = Scripted(lambda *_: Samples((), shared=[2.0] * 3) if meter.runs < 500 else Samples([1.0] * 3))
+    estimate = Sampler(meter).cycles(SNIPPET, 100)
+    assert (estimate.value, estimate.unstable) == (1.0, None)
+
+
+def test_a_core_that_stays_shared_gives_latency_but_no_trusted_throughput(monkeypatch):
+    monkeypatch.setattr(sampling, "_PATIENCE_SECONDS", 0.01)
+    sampler = Sampler(Scripted(lambda *_: Samples((), shared=[2.0] * 3)))
+    assert sampler.cycles(SNIPPET, 100).unstable == SHARED_CORE
+    assert sampler.cycles(SNIPPET, 100, latency_bound=True).unstable is None
+
+
+def test_a_meter_that_rejects_everything_gives_no_value():
+    assert Sampler(Scripted(lambda *_: Samples((), rejected="drift"))).cycles(SNIPPET, 100) == Failed("drift")
+
+
+def test_a_clock_that_cannot_be_calibrated_is_never_trusted():
+    assert (
+        Sampler(Scripted(lambda *_: Samples([1.0] * 3, doubt="emulated"))).cycles(SNIPPET, 9).unstable
+        == "emulated"
+    )
+
+
+def test_the_loop_and_the_front_end_do_not_show():
+    def cycles(passes, count):
+        return Samples([(0.25 if passes > 1500 else 0.125) + 0.5 / passes] * count)
+
+    assert best_cycles(Sampler(Scripted(cycles)), SNIPPET).value == pytest.approx(0.125, rel=0.015)
+
+
+def test_a_fluke_that_no_second_run_confirms_is_dropped():
+    meter = Scripted(lambda _, count: Samples([0.4 if meter.runs == 2 else 0.5] * count))
+    assert best_cycles(Sampler(meter), SNIPPET).value == 0.5
+
+
+def test_a_rare_state_without_stalls_is_found():
+    assert best_cycles(Sampler(repeating(*[0.59] * 7, 0.5)), SNIPPET).value == 0.5

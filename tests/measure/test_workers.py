@@ -1,0 +1,140 @@
+"""A snippet may do anything to its process, and costs one record."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import psutil
+import pytest
+
+from pyexegesis.api.measure import Bench, measure
+from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.host import topology
+from pyexegesis.measure.cores import claim_cores
+from pyexegesis.measure.session import OpcodeTask, Settings
+
+pytestmark = pytest.mark.timing
+
+
+def ignore(_):
+    pass
+
+
+class Bytes(NamedTuple):
+    code: str
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        snippet = Snippet((Line(bytes.fromhex(self.code), "the line"),), {"RAX": 0, "RDX": 0}, "R15")
+        outcome = session.sampler.cycles(snippet, 8, latency_bound=True)
+        return session.record(self, "failed", getattr(outcome, "reason", "it ran"))
+
+
+class Killer(NamedTuple):
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Whereabouts(NamedTuple):
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        time.sleep(0.002)
+        return session.record(self, "unsupported")._replace(samples=(os.getpid(), *os.sched_getaffinity(0)))
+
+
+def run(tasks, jobs=1, **settings):
+    with Bench(Settings(**settings), jobs=jobs, warn=ignore) as bench:
+        return list(bench.run(tasks))
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("0f0b", "illegal instruction in `the line`"),
+        ("488b4010", "segmentation fault at address 0x10 in `the line`"),
+        ("48f7f0", "division by zero"),
+        ("f4", "privileged"),
+        ("cc", "breakpoint trap in `the line`"),
+        ("0f05", "system call"),
+        ("ebfe", "timed out after 0.3 s"),
+        ("4831e450", "segmentation fault"),  # with no stack left for the handler
+        ("ffe0", "outside the snippet"),
+        ("fd", "it ran"),  # leaves the direction flag set
+        ("9c810c24000004009d", "it ran"),  # leaves alignment checks on
+    ],
+)
+def test_the_cause_is_a_record_and_the_next_is_right(x86, code, cause):
+    damaged, after = run([Bytes(code), OpcodeTask("IMUL64rr", "latency")], timeout=0.3)
+    assert cause in damaged.reason
+    assert after.value == pytest.approx(3, rel=0.05)
+
+
+def test_a_dead_worker_costs_one_record_and_the_order_holds(add):
+    tasks = [OpcodeTask(add, "latency")] * 20
+    records = run([*tasks, Killer(), *tasks])
+    assert [record.status for record in records] == ["ok"] * 20 + ["failed"] + ["ok"] * 20
+    assert "died (Killed)" in records[20].reason
+
+
+def test_each_job_is_a_child_pinned_to_a_core_of_its_own():
+    places = {record.samples for record in run([Whereabouts()] * 64, jobs=0)}
+    assert all(len(place) == 2 and place[0] != os.getpid() for place in places)
+    assert len({core for _, core in places}) == len(places)
+
+
+def test_two_runs_take_different_cores():
+    if len(topology.physical_cores()) < 2:
+        pytest.skip("this host has one physical core")
+    with ExitStack() as claims:
+        first, second = (claim_cores(claims, None, 1, True, ignore) for _ in range(2))
+    assert first != second
+
+
+def test_a_dropped_run_leaves_no_child():
+    before = set(psutil.Process().children())
+    records = measure("latency", all_opcodes=True, warn=ignore)
+    next(records)
+    assert set(psutil.Process().children()) > before
+    del records
+    assert set(psutil.Process().children()) == before
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+def test_an_interrupted_command_leaves_no_child_and_the_old_output(tmp_path, number, code):
+    output = tmp_path / "results.jsonl"
+    output.write_text("last night's\n")
+    command = [
+        sys.executable,
+        "-m",
+        "pyexegesis",
+        "measure",
+        "--mode=all",
+        "--all",
+        "--format=jsonl",
+        "-o",
+        output,
+    ]
+    process = psutil.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while not (children := process.children()):
+        time.sleep(0.01)
+    process.send_signal(number)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == code
+    _, alive = psutil.wait_procs(children, timeout=3)
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    assert output.read_text() == "last night's\n"

@@ -1,0 +1,118 @@
+"""Values that hold on every x86-64 core of the last ten years."""
+
+import math
+import struct
+from collections import Counter
+from typing import NamedTuple
+
+import pytest
+
+from pyexegesis.api.measure import Bench, measure
+from pyexegesis.measure.session import Settings
+from pyexegesis.targets import layout
+from pyexegesis.targets.base import Probe
+from pyexegesis.targets.x86_64.assembly import absolute, op
+
+pytestmark = pytest.mark.timing
+
+
+@pytest.mark.parametrize(
+    ("opcode", "cycles"), [("ADD64rr", 1), ("IMUL64rr", 3), ("SUB32rr", 1), ("CMP64rr", 1)]
+)
+def test_c12_latencies(measured, opcode, cycles):
+    record = measured("latency", opcode)
+    assert record.value == pytest.approx(cycles, rel=0.04)
+    assert (record.bound, record.verdict in ("agrees", None)) == ("exact", True)
+    assert 0 < record.uncertainty < 0.1 * cycles
+    assert len(record.samples) >= 3
+
+
+def test_c13_a_shift_count_is_not_slowed_by_how_it_was_set(measured):
+    assert measured("latency", "SHLX64rr").value == pytest.approx(1, abs=0.1)
+
+
+def test_two_fused_multiply_adds_a_cycle(measured):
+    assert measured("inverse_throughput", "VFMADD231PSYr").value == pytest.approx(0.5, rel=0.04)
+
+
+def test_c8_stack_and_load(measured):
+    assert measured("inverse_throughput", "PUSH64r").value < 1.1
+    assert measured("inverse_throughput", "POP64r").value < 1.1
+    assert 3.8 < measured("latency", "MOV64rm").paths[0].value < 5.2
+
+
+def test_c9_a_move_is_eliminated_or_takes_a_cycle(measured):
+    record = measured("latency", "MOV64rr")
+    assert record.value < (0.5 if record.cpu.startswith("znver") else 1.05)
+
+
+@pytest.mark.parametrize("opcode", ["DIV32r", "IDIV64r", "DIVSDrr", "SQRTSDr"])
+def test_c10_dividers_have_a_fast_and_a_slow_case(measured, opcode):
+    record = measured("latency", opcode)
+    fast, slow = (max(path.value for path in record.paths if path.case == case) for case in ("fast", "slow"))
+    assert 5 < fast < 1.05 * slow
+    assert record.value == slow
+    assert any(int(value, 16) for name, value in record.initial_values.items() if name != "MXCSR")
+    throughput = measured("inverse_throughput", opcode)
+    assert throughput.value == throughput.details["cases"]["slow"] < 1.05 * slow
+
+
+class LastResults(NamedTuple):
+    """Runs each chain of an opcode for long, and notes the double that it ends with."""
+
+    opcode: str
+    mode: str = "latency"
+
+    def run(self, session):
+        generator, results = session.generator, []
+        opcode = generator.isa.opcode(self.opcode)
+        for chain in generator.chains(generator.usages(opcode)[0]):
+            built = generator.build(chain.plan, opcode)
+            keep = generator.line(op("MOVSDmr", *absolute(layout.DATA + 4096), built.instruction.operands[0]))
+            loop = session.runner.load(built.snippet._replace(lines=(*built.snippet.lines, keep)), 50)
+            session.runner.run([(loop.entry, 200)], Probe())
+            results += struct.unpack("d", session.runner.read(layout.DATA + 4096, 8))
+        return session.record(self, "unsupported")._replace(samples=tuple(results))
+
+
+@pytest.mark.parametrize("opcode", ["DIVSDrr", "DIVSDrm", "DIVPDrr", "SQRTSDr"])
+def test_c10_quotients_stay_normal_and_keep_a_long_fraction(x86, opcode):
+    with Bench(Settings(), warn=lambda _: None) as bench:
+        [record] = bench.run([LastResults(opcode)])
+    assert record.samples
+    assert all(0.25 < result < 4 and math.frexp(result)[0] != 0.5 for result in record.samples)
+
+
+def test_c11_add_with_carry_is_not_held_to_its_latency(measured):
+    record = measured("inverse_throughput", "ADC64rr")
+    assert record.value < 0.8 or record.cpu in ("sandybridge", "ivybridge", "haswell")
+    assert record.helpers == ("XOR32rr",) or record.value > 0.8
+
+
+def test_a_trip_between_register_files_is_only_a_bound(measured):
+    record = measured("latency", "MOVPQIto64rr")
+    assert (record.bound, record.helpers) == ("upper", ("MOV64toPQIrr",))
+    assert 1 <= record.value < 15
+
+
+def test_helpers_are_taken_off_an_address_chain(measured):
+    paths = {(path.source, path.destination): path for path in measured("latency", "ADD64rm").paths}
+    assert paths["op1", "op0"].value == pytest.approx(1, abs=0.05)
+    assert 4.8 < paths["op2.base", "op0"].value < 7.2
+    assert paths["memory", "op0"].bound == "upper"
+
+
+def test_every_opcode_has_a_record_and_none_faults(x86):
+    run = measure("inverse_throughput", all_opcodes=True, jobs=0, warn=lambda _: None)
+    records = list(run)
+    assert len(records) == run.total > 22000
+    assert [(record.opcode, record.reason) for record in records if record.status == "failed"] == []
+    assert all(record.reason for record in records if record.status != "ok")
+    assert all(record.value > 0.05 for record in records if record.status == "ok")
+    assert Counter(record.status for record in records)["unsupported"] < len(records) - 2000
+
+
+def test_no_chain_faults(x86):
+    records = list(measure("latency", all_opcodes=True, jobs=0, warn=lambda _: None))
+    assert [(record.opcode, record.reason) for record in records if record.status == "failed"] == []
+    assert sum(record.status == "ok" for record in records) > 2000
