@@ -20,6 +20,11 @@ _INTEL_SIGNS = rf"(?i)\[|(?<![\w.$\\]){_X86_REGISTER}|\b(?:push|ret|int|enter)[ 
 _IGNORED = r'(?m)^[ \t]*(?:# *\d+ +".*|\.(?:arch|cpu)[ \t][^;\n]*)'
 # The assembler leaves a branch to an exported label to the linker, and a snippet has none.
 _EXPORTS = r"(?im)^[ \t]*\.(?:globa?l|weak)[ \t][^;\n]*"
+# LLVM takes the rest of a file that is in capitals, but not these.
+_LOWER_CASE_ONLY = (
+    r"\.(?:(?:INTEL|ATT)_SYNTAX[ A-Z]*|REPT|IRPC?|END[RM]|MACRO|TEXT|DATA|SECTION|TYPE|SIZE|INST)\b(?!:)"
+    r"|[ \t]\d+[BF](?=[ \t]*(?:[\n;#/]|\Z))"
+)
 _REPEATS = r"(?i)\.(?:rept?[ \t]+(0x[\da-f]{1,30}|[1-9]\d{0,30})?|(irpc?)\b|(endr)\b)"
 
 
@@ -45,7 +50,8 @@ def assemble_code(source: Source, arch: Arch, *, allow_symbols: bool = False) ->
     """
     from llvmlite.binding import ObjectFileRef
 
-    image = assemble_object(source._replace(text=re.sub(_EXPORTS, "", source.text)), arch)
+    text = re.sub(_LOWER_CASE_ONLY, lambda match: match[0].lower(), re.sub(_EXPORTS, "", source.text))
+    image = assemble_object(source._replace(text=text), arch)
     # llvmlite is loaded already, and importing pyelftools would make a look-up a third slower.
     code, relocated = [], False
     for section in ObjectFileRef.from_data(image).sections():

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from pyexegesis.assemble.source import Source
 from pyexegesis.files import StrPath
 from pyexegesis.generate.user.snippet import UserSnippet, read_snippet
+from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
-from pyexegesis.measure.throughput import best_cycles
 from pyexegesis.results.measurement import Measurement, Mode
 from pyexegesis.targets.processor import Processor
 

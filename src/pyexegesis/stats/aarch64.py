@@ -67,6 +67,7 @@ def _facts(opcode: Opcode) -> _Facts:
         (opcode.operands[-1].step_bytes or width) if is_copy else 0,
         tags_of(
             barrier=_BARRIER.match(name),
+            relative=any(operand.kind == "pcrel" for operand in opcode.operands),
             alu=flow is Flow.NEXT
             and not (is_memory or _MOVES_DATA.match(name))
             and any(operand.is_def for operand in opcode.operands),

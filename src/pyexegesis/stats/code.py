@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from pyexegesis.assemble.listing import Line, disassemble
@@ -14,7 +15,6 @@ Referent = int | str
 """An address, or the name of a symbol that the file does not define."""
 
 ENDS_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.RETURN, Flow.TRAP)
-_DIRECT = (Flow.CALL, Flow.BRANCH, Flow.JUMP)
 _UNKNOWN = Effect()
 _LEAST_ALIGNMENT = 8
 
@@ -26,8 +26,12 @@ class Code(NamedTuple):
     firsts: Sequence[int]  # the first instruction of each span
     lines: Sequence[Line]
     effects: Sequence[Effect]
-    referents: dict[int, Referent]  # of branches, calls and operands with a relocation
+    referents: dict[int, Referent]  # of operands that are relative or have a relocation
     index_at: dict[int, int]  # by address; that of padding gives the instruction after it
+
+    @property
+    def is_only_nops(self) -> bool:
+        return all("nop" in effect.tags for effect in self.effects)
 
     def target(self, index: int) -> int | None:
         """The instruction that a direct branch goes to, if it stays in the function."""
@@ -59,21 +63,31 @@ class CodeReader:
         return kept
 
     def entries_among(self, gap: Span, labels: Sequence[int]) -> list[int]:
-        """The labels that start a function: called, or neither jumped to nor fallen into."""
+        """The labels that start a function: called, or with no flow into or across them."""
         if not labels:
             return []
         code = self._describe([gap], [self._decode(gap)])
-        reached = {flow: set[Referent]() for flow in Flow}
+        called = {referent for n, referent in code.referents.items() if code.effects[n].flow is Flow.CALL}
+        # Counts up where a branch's span begins, and down where it ends.
+        steps = [0] * (len(code.lines) + 1)
         for index, referent in code.referents.items():
-            reached[code.effects[index].flow].add(referent)
+            target = code.target(index)
+            if (
+                code.effects[index].flow in (Flow.BRANCH, Flow.JUMP)
+                and target is not None
+                and referent not in called
+            ):
+                steps[min(index, target) + 1] += 1
+                steps[max(index, target) + 1] -= 1
+        crossing = list(accumulate(steps))
         entries = []
         for label in labels:
-            before = code.index_at.get(label, 0) - 1
+            first = code.index_at.get(label, 0)
+            before = first - 1
             while before > 0 and "nop" in code.effects[before].tags:
                 before -= 1
-            is_jumped_to = label in reached[Flow.BRANCH] or label in reached[Flow.JUMP]
             is_isolated = before >= 0 and code.effects[before].flow in (Flow.RETURN, Flow.JUMP, Flow.TRAP)
-            if label in reached[Flow.CALL] or (is_isolated and not is_jumped_to):
+            if label in called or (is_isolated and not crossing[first]):
                 entries.append(label)
         return entries
 
@@ -109,8 +123,8 @@ class CodeReader:
             effect(line.instruction, line.prefixes) if line.instruction else _UNKNOWN for line in lines
         ]
         for index, each in enumerate(effects):
-            is_direct = each.flow in _DIRECT and not each.load_bytes and index not in referents
-            if is_direct and (address := self._machine.address_in(lines[index], None)) is not None:
+            is_resolved = "relative" in each.tags and index not in referents
+            if is_resolved and (address := self._machine.address_in(lines[index], None)) is not None:
                 referents[index] = address
         return Code(
             spans, firsts, lines, effects, referents, {line.address: n for n, line in enumerate(lines)}

@@ -21,6 +21,14 @@ _DATA_SECTIONS = (".data", ".bss", ".rodata", ".tbss", ".tdata", ".lbss", ".ldat
 _UNNEEDED_DIRECTIVES = r"(?m)^[ \t]*\.(?:loc|loc_view|file|ident|stab[sdn]|addrsig\w*|symver)\b.*"
 _ALIGNMENT = r"(?m)^[ \t]*\.(?:p2align|balign|align)[ \t][^;\n]*"
 _LARGE_ARRAY = r"(?m)^[ \t]*\.(?:zero|skip|space)[ \t]+\d{4,}\b"
+# What GNU as takes from GCC and LLVM does not, with LLVM's spelling.
+_GNU_SPELLINGS = {
+    r"movsx(?=[ \t]+r\w+, (?:DWORD PTR|e\w\w\b|r\d+d\b))": "movsxd",
+    r"\[(QWORD PTR .*)\](?=[ \t]*(?:#|\n))": r"\1",
+    r"OFFSET FLAT:": "OFFSET ",
+    r"\.section[ \t]+__patchable_function_entries.*": ".section .rodata",
+}
+_OTHER_TARGET = r"unknown directive|Not 64-bit mode"
 _SIGNS: dict[Arch, str] = {
     "x86_64": r"%[re]?(?:[abcd]x|[sd]i|[sb]p|ip)\b|%r\d|%[xyz]mm"
     r"|\b[re](?:[abcd]x|[sd]i|[sb]p)\b|\.intel_syntax",
@@ -41,7 +49,8 @@ def assemble_for_stats(text: str, name: str, arch: Arch) -> bytes:
     try:
         return assemble_object(Source(_prepare(text, arch), name), arch)
     except InputError as error:
-        raise InputError(as_written(str(error))) from None
+        hint = "\nstats reads x86-64 and AArch64 code for ELF targets, such as Linux"
+        raise InputError(as_written(str(error)) + hint * bool(re.search(_OTHER_TARGET, str(error)))) from None
 
 
 def _prepare(text: str, arch: Arch) -> str:
@@ -53,6 +62,8 @@ def _prepare(text: str, arch: Arch) -> str:
         start, section = directive.end(), directive["name"] or f".{directive['short']}"
     text = "".join([*pieces, _trim(text[start:], section)])
     text = re.sub(_UNNEEDED_DIRECTIVES, "", text)
+    for pattern, spelling in _GNU_SPELLINGS.items():
+        text = re.sub(pattern, spelling, text)
     text = re.sub(_ALIGNMENT, ".p2align 2" if arch == "aarch64" else "", text)
     return re.sub(r"\.L(?<![\w.]\.L)", _KEPT_LABEL, text)
 

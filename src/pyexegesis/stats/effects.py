@@ -59,7 +59,8 @@ class Effect(NamedTuple):
     store_bytes: int = 0
     access: Access | None = None
     assignment: Assignment | None = None
-    # Any of: nop, barrier, alu, partial_write, byte_update, flag_spill, flag_fill.
+    # Any of: nop, barrier, alu, partial_write, byte_update, flag_spill, flag_fill, and relative
+    # for one that names an address by its distance.
     tags: frozenset[str] = frozenset()
 
 

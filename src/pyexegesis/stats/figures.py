@@ -1,9 +1,10 @@
 """The record of one function."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 
 from pyexegesis.errors import InputError
 from pyexegesis.sched.block import run_once
@@ -12,6 +13,7 @@ from pyexegesis.stats.code import Code, Referent
 from pyexegesis.stats.effects import FILES, Flow, Machine
 from pyexegesis.stats.flow import Graph
 from pyexegesis.stats.frame import find_frame
+from pyexegesis.stats.hashing import code_hash
 from pyexegesis.stats.live_ranges import live_range_figures
 from pyexegesis.stats.liveness import find_liveness
 from pyexegesis.stats.loops import find_loops
@@ -60,7 +62,7 @@ class FunctionFigures:
                 span.start,
                 {
                     "name": span.name,
-                    "binary_hash": self._hash(part, name_of),
+                    "binary_hash": code_hash(code, part, name_of),
                     "instructions": sum(code.lines[index].instruction is not None for index in part),
                     "blocks": blocks,
                     **_cycle_totals(blocks),
@@ -115,32 +117,10 @@ class FunctionFigures:
             )
         return blocks, unmodelled
 
-    def _hash(self, part: range, name_of: Callable[[Referent], str]) -> str:
-        """Branches count by what they reach, so that padding and other functions' sizes change nothing."""
-        code = self._code
-        pieces = [code.lines[index].code for index in part]
-        for index, referent in code.referents.items():
-            if index in part:
-                instruction, effect = code.lines[index].instruction, code.effects[index]
-                if instruction and effect.flow is not Flow.NEXT and not effect.load_bytes:
-                    target = code.target(index)
-                    # The last operand of an x86 JCC and the first ones of a CBZ or TBZ are its condition.
-                    pairs = zip(instruction.opcode.operands, instruction.operands, strict=False)
-                    condition = [value for operand, value in pairs if operand.kind != "pcrel"]
-                    goal = name_of(referent) if target is None else target
-                    pieces[index - part.start] = f"{instruction.opcode.mnemonic}{condition}{goal}".encode()
-                else:
-                    pieces[index - part.start] += name_of(referent).encode()
-        return hashlib.blake2b(b"".join(pieces), digest_size=8).hexdigest()
-
     def _registers(self, part: range) -> Record:
-        used = 0
-        for index in part:
-            used |= self._code.effects[index].named
-        states = {
-            *self._liveness.before[part.start : part.stop],
-            *self._liveness.after[part.start : part.stop],
-        }
+        span = slice(part.start, part.stop)
+        states = {*self._liveness.before[span], *self._liveness.after[span]}
+        used = reduce(or_, states.union([effect.named for effect in self._code.effects[span]]))
         return {
             "registers_used": {name: (used & file).bit_count() for name, file in FILES.items()},
             "registers_total": self._machine.register_totals(self._processor.features),

@@ -1,17 +1,18 @@
 """Where an indirect jump can go: follow its register back to a table, and read the table."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from pyexegesis.stats.code import Code
-from pyexegesis.stats.effects import GPRS, Flow, Machine, each_register
+from pyexegesis.stats.effects import GPRS, Effect, Flow, Machine, each_register
 from pyexegesis.stats.image import Image
 
 Predecessors = Callable[[int], Iterable[int]]
 
 # GCC at -O0 takes seven instructions; more would reach into the computation of the index.
 _LONGEST_DISPATCH = 10
-_FARTHEST_GUARD = 8
+_NEARBY = 8  # instructions
 
 
 class JumpTables:
@@ -33,7 +34,7 @@ class JumpTables:
                 continue
             base = 0 if entry.size == 8 else in_code[0] if in_code else table
             end = self._image.next_object(table)
-            if self._image.elf.is_linked and (last := self._last_case(jump)) is not None:
+            if self._image.elf.is_linked and (last := self._last_case(steps)) is not None:
                 end = min(end, table + (last + 1) * entry.size)
             found = []
             for address in range(table, end, entry.size):
@@ -41,13 +42,17 @@ class JumpTables:
                 target = None if value is None else base + (value << entry.shift)
                 if target in self._code.index_at:
                     found.append(self._code.index_at[target])
-                # A case that cannot happen points just past the code.
-                elif all(target != span.end for span in self._code.spans):
+                elif not self._is_impossible_case(target, entry.size):
                     break
             # The entry itself is there only in a table of functions.
             if any(found):
                 return tuple(sorted(set(found)))
         return ()
+
+    def _is_impossible_case(self, target: int | None, entry_bytes: int) -> bool:
+        """Such a case has no code of its own, so it points past the function or at another's cold part."""
+        section = self._image.section_at(target) if target and entry_bytes == 8 else None
+        return bool(section and section.is_code) or any(target == span.end for span in self._code.spans)
 
     def _trace(self, jump: int) -> tuple[list[int], list[int]]:
         """The instructions that compute where it goes, nearest first, and the addresses that they name."""
@@ -59,10 +64,13 @@ class JumpTables:
             effect = self._code.effects[step]
             if step in steps or effect.flow is Flow.CALL:
                 continue
-            address = self._address(step)
-            # A second load fetches the index, unless it fetches a table's address from the GOT.
+            if (spilled := self._spilled_address(effect)) is not None:
+                addresses.append(spilled)
+                continue
+            # A second load fetches the index.
             if effect.load_bytes and is_past_load:
                 continue
+            address = self._address(step)
             steps.append(step)
             if address:
                 addresses.append(address)
@@ -71,6 +79,27 @@ class JumpTables:
                 if (writer := self._writer(step, register)) is not None:
                     waiting.append((writer, is_past_load or bool(effect.load_bytes)))
         return steps, addresses
+
+    def _spilled_address(self, reload: Effect) -> int | None:
+        if reload.load_bytes != 8 or reload.access is None or reload.access.is_indexed:
+            return None
+        return self._spilled_addresses.get((reload.access.base, reload.access.offset))
+
+    @cached_property
+    def _spilled_addresses(self) -> dict[tuple[int, int], int]:
+        """The stack slots that are given a data address just after it is made."""
+        slots = {}
+        for index, effect in enumerate(self._code.effects):
+            if effect.store_bytes == 8 and (access := effect.access) and access.moved:
+                nearby = reversed(range(max(index - _NEARBY, 0), index))
+                writer = next(
+                    (each for each in nearby if self._code.effects[each].writes & access.moved[0]), None
+                )
+                if writer is None or self._code.effects[writer].load_bytes:
+                    continue
+                if address := self._address(writer):
+                    slots[access.base, access.offset] = address
+        return slots
 
     def _address(self, step: int, is_page: bool = False) -> int | None:
         referent = self._code.referents.get(step)
@@ -96,15 +125,14 @@ class JumpTables:
                     waiting.append(index)
         return None
 
-    def _last_case(self, jump: int) -> int | None:
+    def _last_case(self, steps: Sequence[int]) -> int | None:
         """The bound in the range check before a jump. A linked file has no other sign of a table's end."""
-        index: int | None = jump
-        is_guarded = False
-        for _ in range(_FARTHEST_GUARD):
-            index = next(iter(self._predecessors(index)), None) if index is not None else None
-            if index is None or (instruction := self._code.lines[index].instruction) is None:
-                break
-            if is_guarded:
-                return self._machine.last_case(instruction)
-            is_guarded = self._code.effects[index].flow is Flow.BRANCH
+        effects, index = self._code.effects, steps[0]
+        for _ in range(_NEARBY):
+            index = next(iter(self._predecessors(index)), 0)
+            if index and effects[index].flow is Flow.BRANCH:
+                compare = self._code.lines[index - 1].instruction
+                checks_index = any(effects[index - 1].reads & effects[step].reads & GPRS for step in steps)
+                last = self._machine.last_case(compare) if compare and checks_index else None
+                return last if last and last > 0 else None
         return None

@@ -21,6 +21,9 @@ def function_records(elf: Elf, processor: Processor, *, has_padding: bool, verbo
     reader = CodeReader(image, machine, has_padding)
     spans = find_spans(elf, reader.entries_among)
     functions = [code for parts in with_cold_parts(spans) if (code := reader.read(parts)).lines]
+    if any(span.is_declared for span in spans):
+        # NOPs between functions are padding, or room for a patch.
+        functions = [code for code in functions if code.spans[0].is_declared or not code.is_only_nops]
     flow = FlowFinder(image, machine, functions)
     labels = labels_of(elf)
     # Constants are numbered through a file, so their labels say nothing about one function.

@@ -80,6 +80,7 @@ def _facts(opcode: Opcode) -> _Facts:
         tags_of(
             nop=name.startswith("NOOP") or name == "XCHG16ar",
             barrier=is_barrier,
+            relative=any(operand.kind == "pcrel" for operand in opcode.operands),
             alu=(is_alu and not _NO_ACCESS.match(name)) or re.match(r"LEA\d|C[BWDQ][WDQO]E?$", name),
             flag_spill=re.match(r"PUSHF\d|LAHF", name),
             flag_fill=re.match(r"POPF\d|SAHF", name),
@@ -109,7 +110,7 @@ class X86_64:
         named = reads | writes if "RSP" in operands else (reads | writes) & ~_RSP
         narrow = [name for name in written if self._registers[name].bits <= 16 and self._bits.of(name) & GPRS]
         may_read = self._bits.of_all(narrow)
-        tags = facts.tags
+        tags = facts.tags | {"relative"} if "RIP" in operands else facts.tags
         if may_read or prefixes or facts.store_bytes == 1:
             is_byte_update = facts.store_bytes == facts.load_bytes == 1 and facts.address is not None
             tags |= tags_of(partial_write=may_read, barrier="lock" in prefixes, byte_update=is_byte_update)

@@ -1,25 +1,21 @@
 """A user's text as a snippet, with exactly the bytes that it assembles to."""
 
-import re
 import resource
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
 from typing import NamedTuple
 
 from pyexegesis.assemble import listing
 from pyexegesis.assemble.operands import is_repeated
-from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.assemble.source import Source
 from pyexegesis.assemble.text import assemble_code
-from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.generate.user.annotations import Annotations
 from pyexegesis.generate.user.needs import find_needs
+from pyexegesis.generate.user.spelling import spelled_lines
 from pyexegesis.generate.user.state import State
-from pyexegesis.isa import Arch, Instruction
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.processor import Processor
 
-_PREFIX_BYTES = {"lock": b"\xf0", "rep": b"\xf3", "repne": b"\xf2"}
 _SHOWN_BYTES = 8
 
 
@@ -39,8 +35,7 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     decoded = listing.disassemble(code, arch)
     needs = find_needs(decoded, load_isa(arch).registers)
     state = State(source, annotations, needs, processor)
-    line_of = cache(partial(_line, arch))
-    lines = tuple([line_of(line.code, line.instruction, line.prefixes) for line in decoded])
+    lines = spelled_lines(decoded, arch)
     instructions = {(line.instruction, line.prefixes) for line in decoded if line.instruction}
     repeats = any(is_repeated(*each) for each in instructions)
 
@@ -69,30 +64,3 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     return UserSnippet(
         snippet, values, notes, repeats or any("branch" in each.opcode.traits for each, _ in instructions)
     )
-
-
-def _line(arch: Arch, code: bytes, instruction: Instruction | None, prefixes: tuple[str, ...]) -> Line:
-    """Its text assembles to the same bytes: where the usual spelling would not, it gives the bytes."""
-    raw = f".inst {int.from_bytes(code, 'little'):#010x}" if arch == "aarch64" else f".byte {_hex(code)}"
-    if instruction is None:
-        return Line(code, raw)
-    codec = load_codec(arch)
-    try:
-        text, usual = " ".join([*prefixes, codec.text(instruction)]), codec.encode(instruction)
-    except EncodingError:
-        return Line(code, raw, instruction)
-    if (
-        arch == "x86_64"
-        and instruction.opcode.operands[:1]
-        and instruction.opcode.operands[0].kind == "pcrel"
-    ):
-        text = re.sub(r"\S+$", f".{int(instruction.operands[0] or 0) + len(code):+}", text)
-    added = b"".join(_PREFIX_BYTES.get(prefix, b"?") for prefix in prefixes)
-    # A lock or rep prefix may come after an operand-size prefix.
-    if code == added + usual or (usual.startswith(b"\x66") and code == b"\x66" + added + usual[1:]):
-        return Line(code, text, instruction)
-    return Line(code, f"{raw} {'//' if arch == 'aarch64' else '#'} {text}", instruction)
-
-
-def _hex(code: bytes) -> str:
-    return ", ".join(f"{byte:#04x}" for byte in code)

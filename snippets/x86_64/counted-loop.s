@@ -1,0 +1,6 @@
+# Labels and branches run as written. A pass is the whole loop, so it must set its own counter.
+    movl $100, %ecx
+1:
+    imulq %rax, %rax
+    decl %ecx
+    jnz 1b

@@ -1,0 +1,74 @@
+"""Users' snippets on the real CPU. Each checks its own state, and traps if that is wrong."""
+
+import pytest
+
+from pyexegesis import host
+from pyexegesis.api.measure import measure
+
+pytestmark = [
+    pytest.mark.timing,
+    pytest.mark.skipif(host.ARCH != "x86_64", reason="needs an x86-64 host to run x86-64 code"),
+]
+PAGE = ("MEM-DEF page 4096 1234", "MEM-MAP page 0x200000")
+EVERY_REGISTER = "ax,bx,cx,dx,si,di,bp,sp,8,9,10,11,12,13,14,15"
+
+
+def annotated(code, annotations):
+    return "".join(f"# LLVM-EXEGESIS-{annotation}\n" for annotation in annotations) + code
+
+
+@pytest.mark.parametrize(
+    ("check", "annotations"),
+    [
+        ("cmp $16,%rax", ["DEFREG RAX 0x10"]),
+        ("cmp $0x123,%rsp", ["DEFREG RSP 123"]),
+        ("pushf; pop %rax; not %eax; test $0x400,%eax", ["DEFREG DF 1"]),
+        ("", ["DEFREG EFLAGS 40"]),
+        ("movq %xmm3,%rax; cmp $-14,%rax", ["DEFREG XMM3 f2"]),
+        ("stmxcsr (%rdi); cmpl $0x9fc0,(%rdi)", ["DEFREG MXCSR 9fc0"]),
+        ("cmpl $0x12341234,0x200ffc", PAGE),
+        ("incl 0x200000; mov 0x200000,%eax; cmp 0x300000,%eax", [*PAGE, "MEM-MAP page 0x300000"]),
+        ("lea (%rip),%rax; shr $16,%rax; cmp $0x1f,%rax", [*PAGE, "SNIPPET-ADDRESS 1f0000"]),
+        ("cmpq $0,0xffff8(%rdi)", ["LIVEIN RDI"]),
+        ("add $4096,%rdi; cmpq $0,(%rdi)", []),
+        ("push %rax; cmp %eax,%eax", []),
+        (f".irp r,{EVERY_REGISTER}\nmov $5,%r\\r\n.endr\ncmp $5,%r8", []),
+    ],
+)
+def test_the_snippet_finds_the_state_that_it_asked_for(check, annotations):
+    (record,) = measure("latency", asm=annotated(f"{check}\nje 1f; ud2; 1:", annotations))
+    assert record.status in ("ok", "unstable"), record.reason
+
+
+def test_nothing_is_left_behind():
+    text = annotated("imul %rax,%rbx", ["DEFREG DF 1", "DEFREG MXCSR 7f80"])
+    first, second = measure("latency,inverse_throughput", asm=text)
+    assert first.value == pytest.approx(second.value, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("code", "annotations", "words"),
+    [
+        (
+            "nop; mov 8(%rax),%rbx",
+            ["DEFREG RAX 1000"],
+            ["segmentation fault at address 0x1008", "movq 8(%rax), %rbx"],
+        ),
+        ("ud2", ["SNIPPET-ADDRESS 300000"], ["illegal instruction in `ud2`", "at 0x3000"]),
+        ("div %rcx", ["DEFREG RCX 0"], ["division by zero", "divq %rcx"]),
+        ("mov $39,%eax; syscall", [], ["system call", "`syscall`"]),
+        ("mov $39,%eax; syscall", ["SNIPPET-ADDRESS 300000"], ["system call"]),
+        ("1: jmp 1b", [], ["endless loop"]),
+    ],
+)
+def test_a_failure_exits_3_with_its_cause(cli, code, annotations, words):
+    text = annotated(code, annotations)
+    done = cli(
+        "measure", "--mode=latency", "--snippet=-", "--timeout=0.5", "--format=jsonl", input=text, expect=3
+    )
+    assert all(word in done.records[0]["reason"] for word in words), done.records[0]["reason"]
+
+
+def test_a_syntax_error_exits_2(cli):
+    done = cli("measure", "--mode=latency", "--snippet=-", input="nop\nadd %rax\n", expect=2)
+    assert "<stdin>:2:" in done.stderr and "add %rax" in done.stderr

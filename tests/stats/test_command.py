@@ -1,0 +1,101 @@
+"""The `stats` command, and comparing what it saves."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyexegesis.api.stats import compare_stats, is_stats_file
+from pyexegesis.errors import InputError
+
+OLD = "same: ret\nhot:\n.L1: imul %rax,%rax\njne .L1\nret\ngone: ret\n"
+NEW = "same: ret\nhot:\n.L1: imul %rax,%rax\nimul (%rdi),%rax\njne .L1\nret\nfresh: ret\n"
+KEYS = (
+    "name binary_hash instructions blocks static_cycles stall_cycles loop_weighted_cycles "
+    "loop_weighted_stall_cycles registers_used registers_total max_register_pressure spills fills "
+    "spill_fill_weighted flag_spills flag_fills stack_bytes barriers has_calls memory_accesses verbose"
+)
+
+
+@pytest.fixture(scope="module")
+def saved(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    for name, text, options in [("old.json", OLD, []), ("old.csv", OLD, ["-v"]), ("new.jsonl", NEW, [])]:
+        cli(
+            "stats",
+            "-",
+            "--cpu=skylake",
+            "--format",
+            name.split(".")[1],
+            "-o",
+            folder / name,
+            *options,
+            input=text,
+        )
+    return folder
+
+
+def test_records_have_the_documented_keys(cli):
+    record = cli("stats", "-", "--cpu=skylake", "--format=jsonl", input=OLD).records[0]
+    assert set(KEYS.split()) <= set(record) and record["verbose"] is None
+    assert {"id", "label", "loop_depth", "cycles", "stall_cycles"} <= set(record["blocks"][0])
+
+
+def test_the_table_shows_blocks_when_verbose(cli):
+    assert "loop_depth" in cli("stats", "-", "--cpu=skylake", "-v", input=OLD).stdout
+
+
+def test_the_target_is_told_from_the_text(cli):
+    for text, total in (("add x0, x0, x1\n", 31), ("add rax, rbx\n", 16)):
+        (record,) = cli("stats", "-", "--format=jsonl", input=text).records
+        assert record["registers_total"]["gpr"] in (total, 32)
+
+
+def test_line_ends_and_a_byte_order_mark_change_nothing(cli, tmp_path):
+    (tmp_path / "dos.s").write_bytes(b"\xef\xbb\xbf" + OLD.replace("\n", "\r\n\r\n").encode())
+    options = ("--cpu=skylake", "--format=jsonl")
+    assert (
+        cli("stats", tmp_path / "dos.s", *options).records == cli("stats", "-", *options, input=OLD).records
+    )
+
+
+def test_bad_input_exits_2(cli):
+    assert "<stdin>:2:" in cli("stats", "-", input="nop\nint main() {\n", expect=2).stderr
+
+
+def test_comparison_shows_what_a_change_did(saved):
+    rows = compare_stats(saved / "old.json", saved / "new.jsonl")
+    found = {(row["name"], row["field"]): row for row in rows}
+    assert rows[0]["name"] == "hot" and not any(row["name"] == "same" for row in rows)
+    assert found["hot", "instructions"] | {"percent": 33.3} == found["hot", "instructions"]
+    assert found["hot", "loop_weighted_cycles"]["delta"] == 16 * found["hot", "static_cycles"]["delta"] > 0
+    assert found["hot", "memory_accesses.loads.8"]["old"] == 0
+    assert (found["gone", "instructions"]["change"], found["fresh", "instructions"]["change"]) == (
+        "removed",
+        "added",
+    )
+
+
+def test_formats_and_verbosity_are_no_change(saved):
+    assert is_stats_file(saved / "old.csv") and is_stats_file(saved / "old.json")
+    assert compare_stats(saved / "old.csv", saved / "old.json") == []
+
+
+def test_other_files_are_not_statistics(tmp_path):
+    (tmp_path / "result.jsonl").write_text('{"opcode": "ADD64rr", "mode": "latency"}\n')
+    assert not is_stats_file(tmp_path / "result.jsonl") and not is_stats_file(tmp_path / "missing")
+    with pytest.raises(InputError, match=r"result\.jsonl:1: not a record"):
+        compare_stats(tmp_path / "result.jsonl", tmp_path / "result.jsonl")
+
+
+@given(
+    name=st.sampled_from(["old.json", "old.csv"]),
+    at=st.integers(0, 1500),
+    junk=st.text('{}[]",:\n0x', max_size=4),
+)
+def test_a_damaged_file_is_compared_or_refused_by_name(saved, name, at, junk):
+    text = (saved / name).read_text()
+    (saved / "damaged").write_text(text[:at] + junk + text[at + 3 :])
+    try:
+        assert all("field" in row for row in compare_stats(saved / "damaged", saved / "new.jsonl"))
+    except InputError as error:
+        assert "damaged:" in str(error)

@@ -1,0 +1,191 @@
+"""Statistics of real compiler output, against what the source and the compiler itself say."""
+
+import random
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from pyexegesis import host
+from pyexegesis.api.stats import stats
+from pyexegesis.errors import InputError
+
+SOURCES = Path(__file__).parent / "sources"
+CPUS = {"x86_64": "znver3", "aarch64": "neoverse-n1"}
+BUILDS = [
+    (compiler, arch, flags)
+    for compiler in ("gcc", "clang")
+    for arch in CPUS
+    for flags in ("-O0", "-O2 -g -fPIC", "-O3 -fno-pic -fstack-clash-protection", "-Os -ffunction-sections")
+] + [("gcc", "x86_64", "-O2 -masm=intel -fcf-protection"), ("clang", "x86_64", "-O2 -g -masm=intel")]
+every_build = pytest.mark.parametrize("build", BUILDS, ids=" ".join)
+
+
+@pytest.fixture(scope="module")
+def compile_to(tmp_path_factory):
+    @cache
+    def run(build, step="-S", source="kernels.c"):
+        compiler, arch, flags = build
+        gcc = f"{arch}-linux-gnu-{'gcc' if source.endswith('.c') else 'g++'}"
+        command = [gcc] if compiler == "gcc" else ["clang-22", f"--target={arch}-linux-gnu"]
+        command += ["-march=armv8.1-a"] * (arch == "aarch64")
+        output = tmp_path_factory.mktemp("built") / "code.out"
+        subprocess.run(
+            [*command, *flags.split(), *step.split(), "-fstack-usage", SOURCES / source, "-o", output],
+            check=True,
+        )
+        return output
+
+    return run
+
+
+@cache
+def functions(path, arch):
+    return {record["name"]: record for record in stats(path, cpu=CPUS[arch], verbose=True)}
+
+
+def depth(record):
+    return max(block["loop_depth"] for block in record["blocks"])
+
+
+def check_control_flow(found):
+    assert depth(found["three_deep"]) == 3
+    assert depth(found["loop_behind_a_table"]) in (2, 3)  # GCC copies the outer test, which makes a third
+    assert depth(found["threaded"]) >= 1
+    assert [depth(found[name]) for name in ("leaf", "two_tables", "checked", "through_pointer")] == [0] * 4
+    assert found["loop_behind_a_table"]["notes"] == found["two_tables"]["notes"] == []
+
+
+@every_build
+def test_loops_and_tables(compile_to, build):
+    check_control_flow(functions(compile_to(build), build[1]))
+
+
+@every_build
+def test_frames_spills_and_barriers(compile_to, build):
+    found = functions(compile_to(build), build[1])
+    crowded, leaf = found["crowded"], found["leaf"]
+    assert crowded["spills"] >= 4 and crowded["fills"] >= 4
+    assert crowded["spill_fill_weighted"] >= crowded["spills"] + 16 * 4
+    if "-O0" not in build[2]:
+        assert (leaf["spills"], leaf["stack_bytes"], leaf["max_register_pressure"]) == (
+            0,
+            0,
+            {"gpr": 2, "vector": 0},
+        )
+        assert min(crowded["max_register_pressure"]["gpr"], crowded["saved_registers"]) >= 6
+    assert 100000 <= found["large_frame"]["stack_bytes"] < 100100
+    assert not found["large_frame"]["notes"]
+    assert "grows at run time" in found["growing_frame"]["notes"][0]
+    assert (found["atomics"]["barriers"], leaf["barriers"]) == (2, 0)
+    assert found["through_pointer"]["has_calls"] and not leaf["has_calls"]
+
+
+@every_build
+def test_counts_match_the_text(compile_to, build):
+    path = compile_to(build)
+    written = re.findall(r"(?m)^\t(?!(?:rex64|data16|lock)\s*$)[a-z]", path.read_text())
+    assert sum(record["instructions"] for record in functions(path, build[1]).values()) == len(written)
+
+
+@pytest.mark.parametrize(
+    "build", [each for each in BUILDS if each[0] == "clang" and "-O0" not in each[2]], ids=" ".join
+)
+def test_agrees_with_clangs_comments(compile_to, build):
+    path = compile_to(build)
+    text, found = path.read_text(), functions(path, build[1])
+    ours = {
+        block["label"]: block["loop_depth"]
+        for name in found.keys() - {"threaded"}
+        for block in found[name]["blocks"]
+    }
+    compared = 0
+    for label, comment in re.findall(r"(?m)^(\.LBB\d+_\d+):(.*(?:\n\s+(?:#|//).*)*)", text):
+        if label in ours:
+            said = re.search(r"(?:Header: |Header=\S+ )Depth=(\d+)", comment)
+            assert ours[label] == (int(said[1]) if said else 0), label
+            compared += 1
+    assert compared > 30
+    if build[1] == "x86_64":  # on AArch64 it calls saved registers spills too
+        body = text[text.index("\ncrowded:") : text.index(".size\tcrowded")]
+        assert (found["crowded"]["spills"], found["crowded"]["fills"]) == (
+            body.count("Spill"),
+            body.count("Reload"),
+        )
+
+
+@pytest.mark.parametrize(
+    "build", [each for each in BUILDS if each[0] == "gcc" and "-O2" in each[2]], ids=" ".join
+)
+def test_stack_bytes_agree_with_gcc(compile_to, build):
+    path = compile_to(build)
+    found = functions(path, build[1])
+    usage = re.findall(r":(\w+)\t(\d+)\tstatic", path.with_suffix(".su").read_text())
+    return_address = 8 * (build[1] == "x86_64")
+    assert len(usage) > 8
+    assert {name: found[name]["stack_bytes"] for name, _ in usage} == {
+        name: int(size) - return_address for name, size in usage
+    }
+
+
+@pytest.mark.parametrize("build", [each for each in BUILDS if "-O2 -g -fPIC" in each[2]], ids=" ".join)
+def test_an_object_and_a_library_agree_with_the_text(compile_to, build):
+    text = functions(compile_to(build), build[1])
+    in_object = functions(compile_to(build, "-c"), build[1])
+    assert list(in_object) == list(text)
+    for key in ("instructions", "spills", "stack_bytes", "max_register_pressure", "loops"):
+        assert [each[key] for each in in_object.values()] == [each[key] for each in text.values()], key
+    assert in_object["three_deep"]["binary_hash"] == text["three_deep"]["binary_hash"]
+    check_control_flow(in_object)
+    check_control_flow(functions(compile_to(build, "-shared -nostdlib"), build[1]))
+
+
+@pytest.mark.parametrize(
+    "build", [each for each in BUILDS if each[2] in ("-O0", "-O2 -g -fPIC")], ids=" ".join
+)
+def test_a_catch_block_is_inside_its_loop(compile_to, build):
+    for step in ("-S", "-shared -nostdlib -fPIC"):
+        found = functions(compile_to(build, step, "exceptions.cpp"), build[1])
+        assert max(depth(record) for name, record in found.items() if name.startswith("retry")) == 2
+
+
+def test_debug_information_changes_nothing(compile_to):
+    plain, debug = (
+        functions(compile_to(("gcc", "x86_64", flags)), "x86_64") for flags in ("-O2 -fPIC", "-O2 -g -fPIC")
+    )
+    assert plain == debug
+
+
+def test_the_hash_follows_a_functions_code_and_not_its_place(compile_to):
+    together, apart, slower = (
+        functions(compile_to(("gcc", "x86_64", flags), "-c"), "x86_64")["three_deep"]["binary_hash"]
+        for flags in ("-O2 -g -fPIC", "-O2 -fPIC -ffunction-sections -falign-loops=32", "-O0")
+    )
+    assert together == apart != slower
+
+
+def test_what_holds_no_functions_says_why(compile_to):
+    warnings = []
+    assert stats(compile_to(("gcc", host.ARCH, "-O2 -flto"), "-c"), warn=warnings.append) == []
+    assert "-flto" in warnings[-1]
+    with pytest.raises(InputError, match="not stripped"):
+        stats(compile_to(("gcc", host.ARCH, "-O2 -fPIC -fvisibility=hidden"), "-shared -nostdlib -s"))
+    with pytest.raises(InputError, match="LLVM bitcode"):
+        stats(compile_to(("clang", host.ARCH, "-flto"), "-c"))
+
+
+def test_a_damaged_object_is_an_input_error(compile_to, tmp_path):
+    image = compile_to(("gcc", "x86_64", "-O0"), "-c").read_bytes()
+    chance, refused = random.Random(1), 0
+    for _ in range(60):
+        damaged = bytearray(image[: chance.choice([len(image)] * 9 + [chance.randrange(4, len(image))])])
+        for _ in range(chance.choice([3, 100])):
+            damaged[chance.randrange(4, len(damaged))] = chance.randrange(256)
+        (tmp_path / "damaged.o").write_bytes(damaged)
+        try:
+            stats(tmp_path / "damaged.o", cpu="znver3", verbose=True)
+        except InputError as error:
+            refused += "damaged.o" in str(error)
+    assert 0 < refused < 60
