@@ -62,7 +62,8 @@ def report_agreement(label, first, second):
 
 
 def speed(count, cost):
-    return f"{count} values in {cost.seconds:.1f} s, {count / cost.seconds:.0f} a second, {cost.megabytes:.0f} MB"
+    seconds, megabytes = cost
+    return f"{count} values in {seconds:.1f} s, {count / seconds:.0f} a second, {megabytes:.0f} MB"
 
 
 def main():

@@ -30,6 +30,8 @@ def effects(line):
     ]
     reads = {name for name, access in used if access in READS}
     writes = {name for name, access in used if access in WRITES}
+    if line.text.startswith("insertq"):
+        reads |= writes  # it keeps the other bits of its destination, which iced has as only written
     reads |= {group for group, bits in GROUPS.items() if instruction.rflags_read & bits}
     writes |= {group for group, bits in GROUPS.items() if instruction.rflags_modified & bits}
     return reads, writes

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Sets up what the tests need, on Debian or a derivative, and runs every check.
+# With arguments, it runs pytest with those instead.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+mapfile -t wanted < <(sed 's/#.*//' tests/debian-packages.txt | xargs -n1)
+missing=()
+for package in "${wanted[@]}"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+done
+if ((${#missing[@]})); then
+    echo "Installing: ${missing[*]}"
+    as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+[[ -x .venv/bin/python ]] || python3 -m venv .venv
+export PATH="$PWD/.venv/bin:$PATH"
+pip install -q -e '.[dev,fleet]'
+# The tests start the command a thousand times, and each start would compile it again.
+unset PYTHONDONTWRITEBYTECODE
+
+if (($#)); then
+    exec pytest "$@"
+fi
+ruff check
+ruff format --check
+lint-imports
+mypy
+pytest -q -n auto --dist loadfile -m 'not timing'
+pytest -q -m timing
