@@ -25,6 +25,7 @@ from pyexegesis.sched.llvm.importer import PARTS
 from pyexegesis.sched.llvm.space import Space
 from pyexegesis.sched.model import Model, NoPrediction, Prediction
 from pyexegesis.sched.models import load_models
+from pyexegesis.sched.predicates import with_prefixes
 from pyexegesis.sched.sequence import steady_state
 from pyexegesis.sched.types import Variant
 from pyexegesis.tables import load_isa
@@ -117,13 +118,26 @@ def run_mca(arch: Arch, cpu: str, texts: Sequence[str], fatal: set[str]) -> str:
     return run_mca(arch, cpu, texts[:half], fatal) + run_mca(arch, cpu, texts[half:], fatal)
 
 
-def rows_of(output: str) -> dict[tuple[str, str], tuple[object, ...]]:
-    rows = {}
+def rows_of(
+    output: str, texts: dict[tuple[str, str], Instruction], model: Model
+) -> Iterator[tuple[Instruction, tuple[object, ...]]]:
+    """Each row with the instruction that it is about. llvm-mca respells text, and drops x86's comments."""
+    in_order, by_opcode = list(texts.values()), {name: each for (name, _), each in texts.items()}
     for row in filter(None, map(MCA_ROW.fullmatch, output.splitlines())):
-        uops, latency, throughput, bypassed, uses, opcode, text = row.groups("")
-        text = " ".join(re.split(r"//|\s# ", text)[0].split())
-        rows[opcode, text] = int(uops), int(latency), float(throughput), int(bypassed), uses
-    return rows
+        uops, latency, throughput, bypassed, uses, opcode, printed = row.groups("")
+        text, _, number = printed.partition("// line ")
+        if not isinstance(model.rules[opcode].tree, Variant):
+            instruction = by_opcode.get(opcode)
+        elif number:
+            instruction = in_order[int(number.split()[0])]
+        else:
+            instruction = texts.get((opcode, " ".join(text.partition("# ")[0].split())))
+        if instruction and instruction.opcode.name == opcode:
+            prefixes = ("lock",) if text.startswith("lock") else ()
+            yield (
+                with_prefixes(instruction, prefixes),
+                (int(uops), int(latency), float(throughput), int(bypassed), uses),
+            )
 
 
 def as_mca_prints(prediction: Prediction | NoPrediction) -> tuple[object, ...] | None:
@@ -150,18 +164,18 @@ def as_mca_prints(prediction: Prediction | NoPrediction) -> tuple[object, ...] |
 def mismatches(arch: Arch, sample: int | None, seed: int, counts: Counter[str]) -> Iterator[str]:
     instructions = instructions_to_try(arch, sample, seed)
     texts = texts_of(arch, instructions)
+    lines = [f"{text} // line {number}" for number, (_, text) in enumerate(texts)]
     requests = [f"sched-figures {instruction}" for instruction in instructions]
     reached, fatal = set(), set[str]()
     with Exporter(arch, PARTS) as exporter:
         for cpu, model in cpus_of(arch).items():
             counts["models"] += 1
-            for key, theirs in rows_of(run_mca(arch, cpu, [text for _, text in texts], fatal)).items():
-                if key in texts:
-                    counts["against llvm-mca"] += 1
-                    reached.add(key[0])
-                    if (ours := as_mca_prints(model.predict(texts[key]))) != theirs:
-                        yield f"{cpu}: {key[1]} ({texts[key]}): {ours}, but llvm-mca has {theirs}"
-            answers = exporter.ask([f"sched-select classes {cpu}", *requests])[1:]
+            for instruction, theirs in rows_of(run_mca(arch, cpu, lines, fatal), texts, model):
+                counts["against llvm-mca"] += 1
+                reached.add(instruction.opcode.name)
+                if (ours := as_mca_prints(model.predict(instruction))) != theirs:
+                    yield f"{cpu}: {instruction}: {ours}, but llvm-mca has {theirs}"
+            answers = exporter.ask([f"sched-select classes 0 {cpu}", *requests])[1:]
             for instruction, answer in zip(instructions, answers, strict=True):
                 counts["against the exporter"] += 1
                 if not _agrees(model.predict(instruction), answer):

@@ -36,16 +36,19 @@ def import_model(
         raise InputError("give either a TableGen file (.td or its --dump-json output) or --llvm-config")
     if os.fspath(output) == "-" or not os.path.isdir(os.path.dirname(output) or "."):
         raise InputError(f"cannot write {output}: --output needs a file in a directory that exists")
+    target = target and _LLVM_TARGETS.get(target.lower(), target.lower())
     if source is not None:
         if os.path.exists(output) and os.path.exists(source) and os.path.samefile(source, output):
             raise InputError(f"--output would overwrite {source}; choose another file")
+        if target is not None and target not in ARCHES:
+            raise unknown_name("architecture", target, ARCHES, "TableGen of another target needs no --target")
         data = _from_tablegen(source, include_dirs, tblgen)
+        data = data._replace(arch=target or data.arch)
     else:
         from pyexegesis.sched.llvm.importer import import_llvm
 
         assert llvm_config is not None
-        target = (target or host.ARCH).lower()
-        data = import_llvm(_LLVM_TARGETS.get(target, target), llvm_config)
+        data = import_llvm(target or host.ARCH, llvm_config)
     write_models(data, output)
     return {
         "file": os.fspath(output),

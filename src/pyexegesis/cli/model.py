@@ -8,6 +8,7 @@ from pyexegesis.cli.options import arch_option, model_option, output_options, to
 from pyexegesis.cli.predict import cpus_option
 from pyexegesis.report.formats import FORMATS, write_records
 from pyexegesis.report.predictions import chain_text, machine_text, problem_text
+from pyexegesis.sched.models import is_model_file
 
 tablegen_options = together(
     click.argument("source", required=False),
@@ -31,7 +32,7 @@ def command() -> None:
     "--arch",
     "--triple",
     metavar="NAME",
-    help="With --llvm-config: such as riscv64. [default: the host's]",
+    help="Such as aarch64 or riscv64. [default: the host's]",
 )
 @click.option("--output", "-o", metavar="FILE", required=True, help="The model file to write.")
 @click.option(
@@ -53,7 +54,7 @@ def import_command(output_format: str, **options: Any) -> None:
 
 
 @command.command("show")
-@click.argument("names", metavar="[CPU]...", nargs=-1)
+@click.argument("names", metavar="[FILE] [CPU]...", nargs=-1)
 @click.option("--opcode", "opcodes", metavar="NAMES", multiple=True, help="Explain these: commas and globs.")
 @click.option("--list", "listing", is_flag=True, help="List every CPU with its model.")
 @cpus_option
@@ -71,6 +72,8 @@ def show_command(
     output: str | None,
 ) -> None:
     """Show a CPU's widths, buffers, resources and register files, or how it models an opcode."""
+    if model is None and names and is_model_file(names[0]):
+        model, names = names[0], names[1:]
     if listing:
         write_records(api.list_cpus(arch, model), output_format, output)
     elif opcodes:

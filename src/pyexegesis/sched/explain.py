@@ -8,6 +8,7 @@ from pyexegesis.sched.model import Model, resolve
 from pyexegesis.sched.predicates import (
     AllOf,
     AnyOf,
+    HasPrefix,
     ImmediateIn,
     IsRegister,
     Not,
@@ -122,6 +123,8 @@ def describe(predicate: Predicate) -> str:
             return f"there are {operands} operands"
         case OpcodeIn(names):
             return f"the opcode in {{{_listed(sorted(names))}}}"
+        case HasPrefix(prefix):
+            return f"there is a {prefix} prefix"
         case Not(term):
             return f"not ({describe(term)})"
         case AllOf(terms) | AnyOf(terms):

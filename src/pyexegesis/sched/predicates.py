@@ -1,8 +1,10 @@
 """Conditions on an instruction's operands, and the decision trees that choose a variant with them."""
 
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from pyexegesis.isa import Instruction
+from pyexegesis.isa import Instruction, Opcode
 
 
 class Same(NamedTuple):
@@ -36,6 +38,12 @@ class OpcodeIn(NamedTuple):
     names: frozenset[str]
 
 
+class HasPrefix(NamedTuple):
+    """An x86 prefix that is no part of the opcode: see `with_prefixes`."""
+
+    prefix: str
+
+
 class AllOf(NamedTuple):
     terms: tuple["Predicate", ...]
 
@@ -63,11 +71,22 @@ Predicate: TypeAlias = (
     | IsRegister
     | OperandCount
     | OpcodeIn
+    | HasPrefix
     | AllOf
     | AnyOf
     | Not
     | Opaque
 )
+
+
+def with_prefixes(instruction: Instruction, prefixes: tuple[str, ...]) -> Instruction:
+    """A decoded instruction with its prefixes, for a model alone: the opcode is a marked copy."""
+    return instruction._replace(opcode=_marked(instruction.opcode, prefixes)) if prefixes else instruction
+
+
+@cache
+def _marked(opcode: Opcode, prefixes: tuple[str, ...]) -> Opcode:
+    return replace(opcode, traits=opcode.traits.union(f"{prefix}_prefix" for prefix in prefixes))
 
 
 def holds(predicate: Predicate, instruction: Instruction) -> bool | Opaque:
@@ -88,6 +107,8 @@ def holds(predicate: Predicate, instruction: Instruction) -> bool | Opaque:
             return count == expected
         case OpcodeIn(names):
             return instruction.opcode.name in names
+        case HasPrefix(prefix):
+            return f"{prefix}_prefix" in instruction.opcode.traits
         case Not(term):
             inner = holds(term, instruction)
             return inner if isinstance(inner, Opaque) else not inner

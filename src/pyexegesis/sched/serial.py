@@ -15,7 +15,7 @@ _TYPES: tuple[Any, ...] = (
     *(types.RegisterCost, types.RegisterFile, types.RetireUnit, types.Machine, types.Cpu, types.Problem),
     *(predicates.Same, predicates.RegisterIn, predicates.ImmediateIn, predicates.IsRegister),
     *(predicates.OperandCount, predicates.OpcodeIn, predicates.AllOf, predicates.AnyOf, predicates.Not),
-    predicates.Opaque,
+    *(predicates.Opaque, predicates.HasPrefix),
 )
 _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}
 _SHARED = 0

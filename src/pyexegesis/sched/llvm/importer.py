@@ -13,7 +13,7 @@ from pyexegesis.sched.llvm.names import model_names
 from pyexegesis.sched.llvm.probing import Learned, Prober
 from pyexegesis.sched.llvm.renames import renamed_opcodes
 from pyexegesis.sched.llvm.space import Space
-from pyexegesis.sched.predicates import AnyOf, Opaque
+from pyexegesis.sched.predicates import AnyOf, HasPrefix, Opaque
 from pyexegesis.sched.storage import pack_models
 from pyexegesis.sched.types import ClassTree, Cpu, Idiom, ModelData, Rule, TargetData, Variant
 from pyexegesis.tables import InstructionSet, load_isa
@@ -24,6 +24,7 @@ PARTS = ("isa", "sched")
 UNCONFIRMED = Opaque("probes of LLVM's predicate found no rule that fresh probes confirm")
 _UNPROBED = Opaque("the immediate is outside the range in which LLVM's predicate was probed")
 _CODE_GENERATOR_ONLY = Opaque("the predicate is C++ that only LLVM's code generator runs")
+_X86_HAS_LOCK = 1 << 4  # X86::IP_HAS_LOCK, a flag of an MCInst
 _NO_IDIOMS = (-1, -1, 0)
 
 
@@ -81,13 +82,24 @@ def _read_families(
     idioms = _opcodes_with_idioms(exporter, list(one_cpu.values()), spaces)
     probed = [space for name, space in spaces.items() if class_of[name] in variants or name in idioms]
     families = _families(exporter, ids, probed)
-    learned = Prober(exporter, [family[0] for family in families], bool(idioms)).learn(probed)
+    cpus = [family[0] for family in families]
+    learned = Prober(exporter, cpus, bool(idioms)).learn(probed)
+    if overview["target"] == "X86":
+        stores = [space for space in probed if "store" in space.opcode.traits]
+        for name, locked in Prober(exporter, cpus, False, _X86_HAS_LOCK).learn(stores).items():
+            learned[name] = list(map(_with_lock_case, learned[name], locked))
     found = []
     for position, family in enumerate(families):
         dump = dumps[ids[family[0]]]
         trees = {opcode: each[position] for opcode, each in learned.items()}
         found.append((family, dump, _rules(dump, class_of, trees)))
     return found
+
+
+def _with_lock_case(plain: Learned, locked: Learned) -> Learned:
+    if plain.sched_class == locked.sched_class:
+        return plain
+    return plain._replace(sched_class=((HasPrefix("lock"), locked.sched_class), (True, plain.sched_class)))
 
 
 def _opcodes_with_idioms(exporter: Exporter, cpus: Sequence[str], spaces: Mapping[str, Space]) -> set[str]:

@@ -42,11 +42,11 @@ _Dialogue = Generator[list[str], list[str], None]
 class Prober:
     """Asks several CPUs at once. An outcome numbers the list of all their answers."""
 
-    def __init__(self, exporter: Exporter, cpus: Sequence[str], idioms: bool) -> None:
+    def __init__(self, exporter: Exporter, cpus: Sequence[str], idioms: bool, flags: int = 0) -> None:
         self._exporter = exporter
         self._lists: dict[tuple[OperandValue, ...], str] = {}
         self._findings: dict[Space, _Findings] = {}
-        self._ask([f"sched-select {'idioms' if idioms else 'classes'} {' '.join(cpus)}"])
+        self._ask([f"sched-select {'idioms' if idioms else 'classes'} {flags} {' '.join(cpus)}"])
 
     def _ask(self, requests: list[str]) -> list[str]:
         answers = self._exporter.ask(requests)

@@ -59,7 +59,8 @@ def build_exporter(llvm: Llvm, parts: Sequence[str], archives: Sequence[str] = (
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     if not compiler or shutil.which(compiler[0]) is None:
         raise InputError("no C++ compiler to build the LLVM exporter; install g++ or clang, or set CXX")
-    compile_command = [*compiler, *llvm.flags("--cxxflags"), "-O1", "-w", "-c"]
+    assertions = f"-DLIBRARY_ASSERTIONS_{''.join(llvm.flags('--assertion-mode'))}"
+    compile_command = [*compiler, *llvm.flags("--cxxflags"), assertions, "-O1", "-w", "-c"]
     headers = [*sorted(_SOURCES.glob("*.h")), *sorted((llvm.include_dir / "llvm/MC").glob("*.h"))]
     header_digest = _digest(llvm.version, *(header.read_text("utf-8") for header in headers))
 

@@ -1,4 +1,10 @@
 // Scheduling models: their tables, and probes of what LLVM decides in compiled code.
+
+// The size of a class depends on NDEBUG, so this must agree with the library. llvm-config's flags omit it.
+#if LIBRARY_ASSERTIONS_OFF && !defined(NDEBUG)
+#define NDEBUG
+#endif
+
 #include "exporter.h"
 
 #include "llvm/ADT/APInt.h"
@@ -18,7 +24,7 @@ namespace {
 StringRef className(const MCSchedModel &model, unsigned number) {
 #if defined(NDEBUG) && !defined(LLVM_ENABLE_DUMP)
   return "";
-#elif LLVM_VERSION_MAJOR >= 22
+#elif LLVM_VERSION_MAJOR >= 21
   return model.getSchedClassName(number);
 #else
   return model.getSchedClassDesc(number)->Name;
@@ -138,17 +144,19 @@ Verb model("sched-model", [](Machine &machine, Words words, raw_ostream &out) {
 
 std::vector<std::unique_ptr<MCSubtargetInfo>> selected;
 std::unique_ptr<MCInstrAnalysis> analysis;
+unsigned instructionFlags;
 std::vector<std::vector<MCOperand>> valueLists;
 // For each selected CPU: the class, the zero idiom's mask, the dependency breaker's (-1 for none), is a move.
 using Outcome = std::vector<int64_t>;
 std::map<Outcome, unsigned> outcomeNumbers;
 
-// sched-select classes|idioms CPU...: whom later probes ask, and whether about idioms too.
+// sched-select classes|idioms FLAGS CPU...: what later probes ask about, their MCInst flags, and whom they ask.
 Verb selectCpus("sched-select", [](Machine &machine, Words words, raw_ostream &) {
   analysis.reset(words[0] == "idioms" ? machine.target->createMCInstrAnalysis(machine.instructions.get()) : nullptr);
+  instructionFlags = std::stoi(words[1].str());
   selected.clear();
   outcomeNumbers.clear();
-  for (StringRef cpu : words.drop_front())
+  for (StringRef cpu : words.drop_front(2))
     selected.push_back(machine.makeSubtarget(cpu, ""));
 });
 
@@ -180,6 +188,7 @@ unsigned numberOf(const Outcome &outcome) {
 void parsePadded(const Machine &machine, Words words, MCInst &instruction) {
   MCInst parsed = machine.parseInstruction(words);
   instruction.setOpcode(parsed.getOpcode());
+  instruction.setFlags(instructionFlags);
   for (unsigned count = 0; count < 32; ++count)
     instruction.addOperand(MCOperand::createImm(0));
   instruction.clear();
