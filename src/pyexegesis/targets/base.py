@@ -124,6 +124,18 @@ class Harness(Protocol):
     ) -> bytes: ...
 
 
+class UopProbes(NamedTuple):
+    """Instructions to try beside one whose uops are wanted. Which of them serve is found by measuring."""
+
+    # Given a spare general register: those that may take a dispatch slot and no port, the best first.
+    fillers: Callable[[str], Sequence[Instruction]]
+    slow: Sequence[str]  # opcodes of one input and a long latency; the first that the processor has is used
+    fused: str  # an opcode that is dispatched as one uop and executed as two
+    # Given the bits in the widest register in use: opcodes that may keep one set of ports busy, the
+    # best first. They have no implicit register but the flags, and between them use every kind of port.
+    blockers: Callable[[int], Sequence[str]]
+
+
 class Target(Protocol):
     """Facts about one instruction set, as far as one processor has it."""
 
@@ -149,6 +161,9 @@ class Target(Protocol):
     @property
     def nop_width(self) -> int | None:
         """The NOPs a cycle that this kind of core is known to reach. It only tells a shared core."""
+
+    @property
+    def uop_probes(self) -> UopProbes: ...
 
     def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
         """The first is the usual one: for a divider, the slow case."""

@@ -10,6 +10,7 @@ from pyexegesis.targets.x86_64.assembly import op
 from pyexegesis.targets.x86_64.exceptions import special
 from pyexegesis.targets.x86_64.harness import Harness
 from pyexegesis.targets.x86_64.helpers import Dialect, Helpers
+from pyexegesis.targets.x86_64.uop_probes import uop_probes
 from pyexegesis.targets.x86_64.usage import usages
 
 # The vendors' dispatch widths, for the cores that run two threads.
@@ -30,6 +31,7 @@ class Target:
         self.one_cycle_chain = op("ADD64rr", "RAX", "RAX", "RBX")
         self.check_chain = op("IMUL32rr", "EAX", "EAX", "EBX")
         self.nop = op("NOOP")
+        self.uop_probes = uop_probes(processor.features)
         widths = [width for width, names in _NOP_WIDTHS.items() if processor.name in names.split()]
         self.nop_width = widths[0] if widths else None
         self.helpers = cache(lambda dialect: Helpers(processor, Dialect.parse(dialect)))

@@ -1,0 +1,39 @@
+"""The x86 instructions that are tried as fillers and as blockers."""
+
+from collections.abc import Sequence
+
+from pyexegesis.isa import Instruction
+from pyexegesis.targets.base import UopProbes
+from pyexegesis.targets.x86_64.assembly import at, op, part
+
+# Those that do not read their destination come first: they need only one register for it.
+_SCALAR = """
+    CMP64rr ADD64rr IMUL64rri8 RORX64ri SHL64ri ANDN64rr CMOV64rr BT64rr PDEP64rr POPCNT64rr LZCNT64rr
+    BSWAP32r MOV64rm MOV64mr
+"""
+# The first spelling is for processors with AVX, where legacy code beside wide code is slow.
+_NARROW = """
+    VPADDDrr VPANDrr VPADDSWrr VMULPSrr VADDPSrr VMAXPSrr VPMULLWrr VPSLLDri VPSHUFDri VUNPCKLPSrr
+    VPACKSSWBrr VPALIGNRrri VPSADBWrr VCVTDQ2PSrr VRCPPSr VPCMPGTQrr VPMOVMSKBrr VMOVPQIto64rr
+    VMOV64toPQIrr VMOVUPSrm VMOVUPSmr
+"""
+# Intel's server cores close one vector port while 512-bit uops are in flight, which changes every set.
+_WIDE = """
+    VPADDDZrr VPANDDZrr VPADDSWZrr VMULPSZrr VADDPSZrr VMAXPSZrr VPMULLWZrr VPSLLDZri VPSHUFDZri
+    VUNPCKLPSZrr VPACKSSWBZrr VPALIGNRZrri VPSADBWZrr VCVTDQ2PSZrr VPCMPDZrri VPMOVD2MZkr VMOVUPSZrm VMOVUPSZmr
+"""
+
+
+def uop_probes(features: frozenset[str]) -> UopProbes:
+    narrow = _NARROW.split() if "avx" in features else [name[1:] for name in _NARROW.split()]
+    return UopProbes(
+        _fillers,
+        ("VSQRTPDr", "SQRTPDr"),
+        "ADD64rm",
+        lambda bits: [*_SCALAR.split(), *(_WIDE.split() if bits == 512 else narrow)],
+    )
+
+
+def _fillers(spare: str) -> Sequence[Instruction]:
+    """One-byte NOPs are too dense for Intel's uop cache, Zen 5 is slow with others, and Zen 4 fuses all."""
+    return [op("NOOPL", *at("RAX", 8)), op("NOOP"), op("XOR32rr", *[part(spare, 32)] * 3)]
