@@ -20,6 +20,7 @@ _SLOW_CYCLES = 4
 # Below this many cycles an instruction, the front end is near enough to its limit to show.
 _FRONT_END_CYCLES = 0.22
 _MOST_RUNS = 30
+_MOST_RUNS_ALIKE = 15
 _MOST_RUNS_WHEN_SLOW = 8
 _MOST_PORTS = 8
 
@@ -47,6 +48,8 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
         if unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or _fills_ports(lowest[1] / copies)):
+            break
+        if len(runs) >= _MOST_RUNS_ALIKE and pool[len(pool) * 3 // 4][0] < pool[0][0] * (1 + 2 * SAME):
             break
     if not lowest:
         return _scattered(sorted(runs, key=lambda each: each.value))

@@ -18,6 +18,7 @@ _UNIT_PASSES = 100
 _LEAST_WINDOW_CYCLES = 10_000
 # A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
+_MOST_RESIZES = 10
 _MOST_DRIFT = 0.012
 _CHECK_TOLERANCE = 0.02
 _CHECK_TRIES = 200
@@ -47,20 +48,29 @@ class ClockMeter:
         pilot = self._ticks(pilot_windows(loop))
         if isinstance(pilot, Failed):
             return pilot
-        scale = self._cycles_per_tick
-        short, long = iteration_counts(loop, [ticks * scale for ticks in pilot], self._window_cycles)
+        short, long = iteration_counts(
+            loop, [ticks * self._cycles_per_tick for ticks in pilot], self._window_cycles
+        )
         watch = self._watch.window
         unit = sample_windows(self._unit, 2, 2 + self._unit_iterations, 1)
-        ticks = self._ticks([*unit, watch, *sample_windows(loop, short, long, count), watch, *unit])
-        if isinstance(ticks, Failed):
-            return ticks
+        for _ in range(_MOST_RESIZES):
+            ticks = self._ticks([*unit, watch, *sample_windows(loop, short, long, count), watch, *unit])
+            if isinstance(ticks, Failed):
+                return ticks
+            shorts, longs = ticks[5 : 5 + count], ticks[5 + count : -4]
+            # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
+            if (min(longs) - min(shorts)) * self._cycles_per_tick > self._window_cycles / 2:
+                break
+            long += 2 * (long - short)
+        else:
+            return Samples((), rejected="more iterations did not take longer")
         # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
         before, after = ticks[2] - ticks[1], ticks[-1] - ticks[-2]
         if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
             return Samples((), rejected="the core's clock rate kept changing")
         scale = self._cycles_per_tick = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
         extra_passes = (long - short) * passes
-        cycles = differences(ticks[5 : 5 + count], ticks[5 + count : -4], scale / extra_passes)
+        cycles = differences(shorts, longs, scale / extra_passes)
         quiet = self._watch.quiet([ticks[3] * scale, ticks[-4] * scale])
         resolution = self._step_cycles / extra_passes
         if self._doubt:
