@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `command`, imported only when it is used."""
 
+import gc
 import importlib
 import io
 import sys
@@ -74,5 +75,7 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
 )
 def main() -> None:
     """Measure what machine instructions cost, and check LLVM's scheduling models against it."""
+    # Sweeps and reports are millions of small values with no cycles among them.
+    gc.set_threshold(200_000, 50, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

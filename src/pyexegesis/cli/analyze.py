@@ -1,6 +1,5 @@
 """`pyexegesis analyze`."""
 
-import gc
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -41,7 +40,6 @@ def command(files: tuple[str, ...], output_format: str, output: str | None, **op
     """
     from pyexegesis.api.analyze import analyze
 
-    gc.disable()  # a sweep is a million small values without a cycle among them
     results = analyze(files, warn=warn, **options)
     write_records((result.as_record() for result in results), output_format, output, _render)
     verdicts = Counter(result.measurement.verdict or "not judged" for result in results)
