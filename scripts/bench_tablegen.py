@@ -1,6 +1,8 @@
 """Time `model import` on a generated target of the size of LLVM's X86.
 
 python scripts/bench_tablegen.py [--instructions 25000] [--models 20] [--keep DIRECTORY]
+
+Writing the JSON takes llvm-tblgen itself several GB; the imports are measured apart from that.
 """
 
 import argparse
@@ -20,7 +22,7 @@ FORMS = [
 ]
 WRITES = 400
 PORTS = 10
-# An x86 instruction record is about 10 kB of JSON, most of it encoding fields and selection patterns.
+# An x86 instruction record is several kB of JSON, most of it encoding fields.
 HEADER = f"""
 include "llvm/Target/Target.td"
 def BigInstrInfo : InstrInfo;
@@ -30,7 +32,6 @@ def GPR : RegisterClass<"Big", [i32], 32, (sequence "R%u", 0, 31)>;
 defm : RemapAllTargetPseudoPointerOperands<GPR>;
 def memory : Operand<iPTR> {{ let MIOperandInfo = (ops GPR, i8imm, GPR, i32imm, GPR); }}
 def ReadAfterLd : SchedRead;
-def Form : InstrItinClass;
 def SameSources : CheckSameRegOperand<1, 2>;
 class Op<dag inputs, list<SchedReadWrite> rw> : Instruction, Sched<rw> {{
   let Namespace = "Big";
@@ -38,8 +39,7 @@ class Op<dag inputs, list<SchedReadWrite> rw> : Instruction, Sched<rw> {{
   let InOperandList = inputs;
   let Constraints = "$a = $dst";
   let AsmString = NAME # "\\t{{$b, $dst|$dst, $b}}";
-  list<dag> Selects = [(set GPR:$dst, (add (mul GPR:$a, (load GPR:$b)), (xor GPR:$a, (shl GPR:$a, 1))))];
-  {" ".join(f"bits<8> Encoding{n} = {n}; InstrItinClass Format{n} = Form;" for n in range(55))}
+  {" ".join(f"bits<16> Encoding{n} = {n};" for n in range(110))}
 }}
 """
 

@@ -1,5 +1,6 @@
 import codecs
 import json
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from tablegen.oracle import TARGETS, generate, imported
 
 from pyexegesis.errors import InputError
 from pyexegesis.tablegen.importer import import_records, import_tablegen
+from pyexegesis.tablegen.json_dump import JsonDump
 from pyexegesis.tablegen.records import Records, load_records
 
 
@@ -26,6 +28,45 @@ def test_other_line_ends_and_a_byte_order_mark_change_nothing(tmp_path, construc
     text = (TARGETS / "constructs.td").read_text().replace("\n", line_end)
     (tmp_path / "constructs.td").write_bytes(text.encode("utf-8-sig"))
     assert imported(tmp_path / "constructs.td").models == constructs.models
+
+
+AWKWARD = r"""def op; def "2nd"; class Base; class Derived : Base;
+multiclass Inner { def _a : Derived; }
+multiclass Outer {
+  defm _b : Inner; }
+defm Nested : Outer;
+def Values {
+  string quoted = "say \"a\", then  |b| c";
+  string empty = "";
+  string unset = ?;
+  int negative = -3;
+  bits<3> mask = 6;
+  list<string> words = ["a, b", "[x]", "q\"q", ""];
+  list<list<int>> rows = [[1, 2], []];
+  dag tree = (op "(A|B)r[^,]$":$text, (op !cast<Base>("Nested_b_a")), [1]:$list, ?:$hole, 2nd);
+  code body = [{
+    int negative = 1;
+
+    return a[{0}.size()] | b;
+  }];
+}"""
+
+
+def plain(value):
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return getattr(value, "name", value)
+
+
+@pytest.mark.parametrize("version", [14, 19, 22])
+def test_the_listing_of_each_llvm_is_read_as_its_json_is(tmp_path, version):
+    (tmp_path / "a.td").write_text(AWKWARD)
+    command = [f"llvm-tblgen-{version}", "--dump-json", tmp_path / "a.td", "-o", tmp_path / "a.json"]
+    subprocess.run(command, check=True)
+    listed, dumped = load_records(tmp_path / "a.td", tblgen=command[0]), load_records(tmp_path / "a.json")
+    for field in ["quoted", "empty", "unset", "negative", "mask", "words", "rows", "tree", "body"]:
+        assert plain(listed["Values"].value(field)) == plain(dumped["Values"].value(field))
+    assert [(each.name, each.place) for each in listed.of_class("Base")] == [("Nested_b_a", "a.td:5")]
 
 
 def test_the_headers_of_the_enclosing_llvm_tree_come_before_the_installed_ones(tmp_path):
@@ -85,6 +126,6 @@ def test_a_damaged_record_is_an_input_error_or_is_harmless(target_records, data)
     damage = data.draw(st.sampled_from([None, -3, "text", [], [[]], {}, {"kind": "dag"}, other, [other]]))
     damaged = json.dumps({**records, name: {**records[name], field: damage}}).encode()
     try:
-        assert import_records(Records(damaged, "damaged.json")).cpus
+        assert import_records(Records(JsonDump(damaged, "damaged.json"), "damaged.json")).cpus
     except InputError as error:
         assert ".td:" in str(error) or "damaged.json" in str(error)

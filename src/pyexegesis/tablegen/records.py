@@ -4,18 +4,15 @@ import codecs
 import os
 import re
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypedDict, TypeVar
-
-import msgspec
+from typing import Any, NamedTuple, TypeVar
 
 from pyexegesis.errors import InputError
 from pyexegesis.files import MIB, StrPath, read_bytes
-from pyexegesis.tablegen.tblgen import dump_json
+from pyexegesis.tablegen.json_dump import REMEDY, JsonDump
+from pyexegesis.tablegen.listing import Listing
+from pyexegesis.tablegen.tblgen import list_records
 
 MAX_DUMP_BYTES = 3072 * MIB
-_DUMP_VERSION = 1
-_REMEDY = "write it again with `llvm-tblgen --dump-json`"
-_ALL_FIELDS = msgspec.json.Decoder(dict[str, Any])
 _DIGITS = re.compile(r"[0-9]+")
 _T = TypeVar("_T")
 
@@ -38,7 +35,7 @@ class Record:
         self.name = name
         self.anonymous = bool(fields.get("!anonymous"))
         # The last location is the outermost `defm`, where a multiclass's arguments are written.
-        # Dumps of LLVM 18 and older have none.
+        # Old LLVMs' JSON dumps have none.
         self.place = str(fields["!locs"][-1]) if fields.get("!locs") else ""
         self._classes = frozenset(fields["!superclasses"])
         self._fields = fields
@@ -138,56 +135,38 @@ class Record:
                     [name for _, name in value["args"]],
                 )
         except (KeyError, TypeError, ValueError) as error:
-            raise self.error(f"damaged value in the dump; {_REMEDY}") from error
+            raise self.error(f"damaged value in the dump; {REMEDY}") from error
         return None  # an expression that TableGen could not evaluate
 
 
 class Records:
     """All records of a target. Each is decoded when first used: most of a dump is selection patterns."""
 
-    def __init__(self, dump: bytes, path: StrPath) -> None:
+    def __init__(self, source: JsonDump | Listing, path: StrPath) -> None:
         self.path = os.fspath(path)
+        self._source = source
         self._decoded: dict[str, Record] = {}
-        try:
-            self._raw = msgspec.json.decode(dump, type=dict[str, msgspec.Raw])
-            version = msgspec.json.decode(self._raw["!tablegen_json_version"], type=int)
-            if version != _DUMP_VERSION:
-                raise InputError(
-                    f"{path}: TableGen JSON version {version}, where this pyexegesis reads "
-                    f"version {_DUMP_VERSION}; upgrade pyexegesis"
-                )
-            self._members = msgspec.json.decode(self._raw["!instanceof"], type=dict[str, list[str]])
-        except KeyError as error:
-            raise InputError(f"{path}: JSON, but not a TableGen dump (no {error}); {_REMEDY}") from error
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not a whole TableGen dump ({error}); {_REMEDY}") from error
 
     def __contains__(self, name: str) -> bool:
-        return name in self._raw and not name.startswith("!")
+        return name in self._source
 
     def __getitem__(self, name: str) -> Record:
-        return self._decoded.get(name) or self._decode(name, _ALL_FIELDS)
+        return self._decoded.get(name) or self._decode(name, ())
 
     def names(self, class_name: str) -> list[str]:
         """The names of the records derived from a class, in LLVM's order, with nothing decoded."""
-        return sorted(self._members.get(class_name, ()), key=numeric_order)
+        return sorted(self._source.members(class_name), key=numeric_order)
 
-    def of_class(self, class_name: str, keep: Iterable[str] = ()) -> list[Record]:
-        """`keep` names the only fields that will ever be read: an x86 instruction has hundreds."""
-        decoder = _decoder_of(keep) if keep else _ALL_FIELDS
-        return [self._decoded.get(name) or self._decode(name, decoder) for name in self.names(class_name)]
+    def of_class(self, class_name: str, keep: tuple[str, ...] = ()) -> list[Record]:
+        """`keep` names the only fields that will ever be read: an x86 instruction has over a hundred."""
+        return [self._decoded.get(name) or self._decode(name, keep) for name in self.names(class_name)]
 
-    def _decode(self, name: str, decoder: "msgspec.json.Decoder[Any]") -> Record:
+    def _decode(self, name: str, keep: tuple[str, ...]) -> Record:
         try:
-            record = self._decoded[name] = Record(name, decoder.decode(self._raw[name]), self)
+            record = self._decoded[name] = Record(name, self._source.fields(name, keep), self)
         except (LookupError, TypeError, ValueError, RecursionError) as error:
-            raise InputError(f"{self.path}: record {name} is missing or damaged; {_REMEDY}") from error
+            raise InputError(f"{self.path}: record {name} is missing or damaged; {REMEDY}") from error
         return record
-
-
-def _decoder_of(fields: Iterable[str]) -> "msgspec.json.Decoder[Any]":
-    kept = dict.fromkeys(["!anonymous", "!locs", "!superclasses", *fields], Any)
-    return msgspec.json.Decoder(TypedDict("Kept", kept, total=False))  # type: ignore[operator]
 
 
 def numeric_order(name: str) -> str:
@@ -203,5 +182,5 @@ def load_records(
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{path}:1: UTF-16 text; save the file as UTF-8")
     if re.match(rb"\s*[{\[]", data) or os.fspath(path).lower().endswith(".json"):
-        return Records(data, path)
-    return Records(dump_json(data, path, include_paths, tblgen), path)
+        return Records(JsonDump(data, path), path)
+    return Records(Listing(list_records(data, path, include_paths, tblgen), path), path)

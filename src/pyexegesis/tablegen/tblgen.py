@@ -33,10 +33,10 @@ def find_tblgen() -> str:
     return max(versions, key=versions.__getitem__)
 
 
-def dump_json(
+def list_records(
     source: bytes, path: StrPath, include_paths: Iterable[StrPath], tblgen: StrPath | None
 ) -> bytes:
-    """The records of `source`, which is the text of `path` without its byte order mark, as JSON."""
+    """The listing of `source`, which is the text of `path` without its byte order mark."""
     program = find_tblgen() if tblgen is None else shutil.which(tblgen)
     if program is None:
         raise InputError(f"{tblgen}: no such program; give the path of llvm-tblgen")
@@ -49,7 +49,14 @@ def dump_json(
         # A copy under the same name keeps the locations right, and serves pipes too.
         copy = Path(scratch, "stdin" if path == "-" else Path(path).name)
         copy.write_bytes(re.sub(rb"\r\n?", b"\n", source))
-        done = _run([program, "--dump-json", *(f"-I={directory}" for directory in directories), str(copy)])
+        done = _run(
+            [
+                program,
+                "--print-detailed-records",
+                *(f"-I={directory}" for directory in directories),
+                str(copy),
+            ]
+        )
     if done.returncode:
         raise InputError(_failure(done, path, program).replace(str(copy), os.fspath(path)))
     return done.stdout
