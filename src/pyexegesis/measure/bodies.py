@@ -54,7 +54,8 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
     if not lowest:
         return _scattered(sorted(runs, key=lambda each: each.value))
     value = sum(lowest) / len(lowest)
-    nearest = min(runs, key=lambda each: abs(each.value - value))
+    # A run that mixed two states did not settle, but says nothing against the state that others confirm.
+    nearest = min(runs, key=lambda each: abs(each.value / value - 1) + bool(each.unstable) * 10 * SAME)
     uncertainty = max(nearest.uncertainty, (lowest[-1] - lowest[0]) / 2)
     return nearest._replace(value=value, uncertainty=uncertainty, samples=[sample for sample, _ in pool])
 
