@@ -43,7 +43,7 @@ def what_moved(check: Check, old: Remembered) -> Moved | None:
 def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     """None for what is no finding and has not just ceased to be one."""
     if check.verdict != "differs":
-        if old and old.is_finding and check.verdict == "agrees" and (moved := what_moved(check, old)):
+        if old and old.is_finding and _passes(check) and (moved := what_moved(check, old)):
             return Standing("fixed", moved, old.value, old.model)
         return None
     if old is None:
@@ -60,6 +60,11 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
         return Standing("new", moved, old.value, old.model)
     is_worse = growth > (_MUCH_WORSE if moved == "hardware" else 0)
     return Standing("worse" if is_worse else "known", moved, old.value, old.model)
+
+
+def _passes(check: Check) -> bool:
+    is_within_bound = check.bound == "upper" and check.model is not None and check.model < min(check.readings)
+    return check.verdict == "agrees" or is_within_bound
 
 
 def baseline_updates(

@@ -49,6 +49,11 @@ class Usage(NamedTuple):
     fits_ports: bool = True
 
 
+def supers_of(name: str, model: Model) -> list[str]:
+    parent = model.resources[name].super_resource
+    return [parent, *supers_of(parent, model)] if parent else []
+
+
 class ResourceFitter:
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -144,7 +149,7 @@ class ResourceFitter:
         ratio = Fraction(max(band.value, 1 / _MOST_NEW_UNITS))
         widths = (ratio.limit_denominator(units) for units in range(1, _MOST_NEW_UNITS + 1))
         ratio = next(
-            (each for each in widths if each and abs(each / ratio - 1) < RELATIVE / 2),
+            (each for each in widths if each and abs(each / ratio - 1) < _MARGIN * RELATIVE),
             Fraction(1, _MOST_NEW_UNITS),
         )
         kept = dict(cycles)
@@ -178,7 +183,7 @@ class ResourceFitter:
         model = self._model
         demands: Counter[frozenset[str]] = Counter()
         for name, count in cycles.items():
-            for each in (name, *self._supers(name)):
+            for each in (name, *supers_of(name, model)):
                 demands[model.units_of(each)] += count
         if wanted.confined:
             return sum([band.miss(demands[model.units_of(port)]) for port, band in wanted.ports])
@@ -201,14 +206,10 @@ class ResourceFitter:
     def _units(self, name: str) -> int:
         return self._model.copies_of(name)
 
-    def _supers(self, name: str) -> Iterator[str]:
-        while name := self._model.resources[name].super_resource or "":
-            yield name
-
     def _held_with(self, name: str) -> tuple[str, ...]:
         """What TableGen takes a use of this resource to hold: itself, its supers, and groups round it."""
         units = self._model.units_of(name)
         groups = [
             each.name for each in self._model.resources.values() if each.members and units <= {*each.members}
         ]
-        return tuple(dict.fromkeys([name, *self._supers(name), *groups]))
+        return tuple(dict.fromkeys([name, *supers_of(name, self._model), *groups]))

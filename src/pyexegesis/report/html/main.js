@@ -1,12 +1,13 @@
 // The filters, which every view follows.
 
+const shortMode = (mode) => mode.replace("inverse_", "");
 const cpuColumns = (key) => (hasManyCpus ? [{ title: "CPU", width: "1.2fr", key }] : []);
 const values = new Table(byId("values"), [
   ...cpuColumns((row) => row.record.cpu),
   { title: "opcode", width: "2fr", key: (row) => row.record.opcode },
-  { title: "mode", width: "138px", key: (row) => row.record.mode },
-  { title: "path", width: "1.5fr", key: (row) => row.path },
-  { title: "class", width: "1.8fr", key: (row) => row.record.schedClass },
+  { title: "mode", width: "92px", key: (row) => shortMode(row.record.mode) },
+  { title: "path", width: "1.6fr", key: (row) => row.path },
+  { title: "class", width: "1.5fr", key: (row) => row.record.schedClass },
   { title: "measured", width: "96px", isNumber: true, key: (row) => row.value, show: measured },
   { title: "model", width: "70px", isNumber: true, key: (row) => row.model, show: (row) => figure(row.model) },
   { title: "verdict", width: "116px", key: verdictText, className: (row) => (isAlarm(row) || row.state === "fixed" ? row.state : row.verdict) },
@@ -16,7 +17,7 @@ const values = new Table(byId("values"), [
 const classes = new Table(byId("classes"), [
   ...cpuColumns((group) => group.cpu),
   { title: "class", width: "2fr", key: (group) => group.name },
-  { title: "mode", width: "138px", key: (group) => group.mode },
+  { title: "mode", width: "92px", key: (group) => shortMode(group.mode) },
   { title: "opcodes", width: "96px", isNumber: true, key: (group) => group.wrong, show: (group) => `${group.wrong} of ${group.measured}` },
   { title: "diagnosis", width: "2fr", key: (group) => group.diagnosis },
   { title: "impact", width: "76px", isNumber: true, key: (group) => group.impact, show: (group) => group.impact.toFixed(1) },

@@ -8,7 +8,8 @@ const LAYERS = ["inconclusive", "agrees", "differs", "new"];
 class Scatter {
   constructor(canvas, tip, onChoose) {
     Object.assign(this, { canvas, rows: [], dots: [] });
-    this.greatest = rows.reduce((most, row) => (row.model === null ? most : Math.max(most, row.value, row.model)), 4) * 1.3;
+    const greatest = (name) => 1.5 * rows.reduce((most, row) => (row.model === null ? most : Math.max(most, row[name])), 4);
+    this.greatest = { model: greatest("model"), value: greatest("value") };
     canvas.onmousemove = (event) => {
       const dot = this.dotAt(event);
       tip.hidden = !dot;
@@ -36,9 +37,9 @@ class Scatter {
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const share = (value) => Math.log(Math.max(value, LEAST) / LEAST * 1.3) / Math.log(this.greatest / LEAST * 1.3);
-    const x = (value) => MARGIN.left + share(value) * (width - MARGIN.left - MARGIN.right);
-    const y = (value) => height - MARGIN.bottom - share(value) * (height - MARGIN.top - MARGIN.bottom);
+    const share = (value, most) => Math.log((1.3 * Math.max(value, LEAST)) / LEAST) / Math.log((1.3 * most) / LEAST);
+    const x = (value) => MARGIN.left + share(value, this.greatest.model) * (width - MARGIN.left - MARGIN.right);
+    const y = (value) => height - MARGIN.bottom - share(value, this.greatest.value) * (height - MARGIN.top - MARGIN.bottom);
     const style = getComputedStyle(canvas);
     const colour = (name) => style.getPropertyValue(`--${name}`);
     this.drawAxes(pen, x, y, colour, width, height);
@@ -73,16 +74,19 @@ class Scatter {
     };
     const bottom = height - MARGIN.bottom;
     Object.assign(pen, { font: "11px system-ui, sans-serif", fillStyle: colour("quiet"), textBaseline: "middle" });
-    for (let tick = LEAST; tick < this.greatest; tick *= 4) {
-      const label = tick === LEAST ? "0" : tick < 1024 ? String(tick) : `${tick / 1024}k`;
-      stroke("line", x(tick), MARGIN.top, x(tick), bottom);
+    const label = (tick) => (tick === LEAST ? "0" : tick < 1024 ? String(tick) : `${tick / 1024}k`);
+    pen.textAlign = "right";
+    for (let tick = LEAST; tick < this.greatest.value; tick *= 4) {
       stroke("line", MARGIN.left, y(tick), width - MARGIN.right, y(tick));
-      pen.textAlign = "right";
-      pen.fillText(label, MARGIN.left - 4, y(tick));
-      pen.textAlign = "center";
-      pen.fillText(label, x(tick), bottom + 10);
+      pen.fillText(label(tick), MARGIN.left - 4, y(tick));
     }
-    stroke("quiet", x(LEAST), y(LEAST), x(this.greatest), y(this.greatest));
+    pen.textAlign = "center";
+    for (let tick = LEAST; tick < this.greatest.model; tick *= 4) {
+      stroke("line", x(tick), MARGIN.top, x(tick), bottom);
+      pen.fillText(label(tick), x(tick), bottom + 10);
+    }
+    const end = Math.min(this.greatest.model, this.greatest.value);
+    stroke("quiet", x(LEAST), y(LEAST), x(end), y(end));
     pen.fillText("model", (MARGIN.left + width) / 2, height - 7);
     pen.save();
     pen.rotate(-Math.PI / 2);

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.fitting.classes import Fitter
+from pyexegesis.analysis.fitting.resources import supers_of
 from pyexegesis.report.tablegen import syntax
 from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
 from pyexegesis.sched.model import Model
@@ -15,6 +16,15 @@ from pyexegesis.targets.processor import Processor
 
 _FASTEST_OPCODES = 3
 _WIDEST = 16
+_PLACEHOLDERS = """\
+// TableGen wants figures for each of the target's own writes and reads, though the InstRWs below leave
+// none in use. !instances needs LLVM 21 or later.
+foreach write = !instances<SchedWrite>() in
+  if !not(!or(!isa<SchedWriteRes>(write), !isa<SchedVariant>(write), !isa<WriteSequence>(write))) then
+    def : WriteRes<write, []> { let Unsupported = 1; }
+foreach read = !instances<SchedRead>() in
+  if !not(!or(!isa<SchedReadAdvance>(read), !isa<SchedVariant>(read))) then
+    def : ReadAdvance<read, 0>;"""
 
 
 def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Model) -> str:
@@ -34,9 +44,14 @@ def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Mod
         fitted = fitter.fit(isa.opcode(opcode), measured[opcode]) if opcode in measured else {}
         groups.setdefault((cases_of(rule.tree, fitted, fitter), opcode in measured), []).append(opcode)
 
-    resources = [*machine.resources, *new_resources_of(cases for cases, _ in groups)]
+    # TableGen wants a resource defined before those that name it.
+    own = sorted(
+        machine.resources, key=lambda each: (bool(each.members), len(supers_of(each.name, template)))
+    )
+    resources = [*own, *new_resources_of(cases for cases, _ in groups)]
     names = _new_names([each.name for each in machine.resources], resources, prefix)
     lines = [syntax.resource_definition(_renamed_resource(resource, names)) for resource in resources]
+    lines += ["", *_PLACEHOLDERS.split("\n")]
     for (cases, is_measured), opcodes in sorted(
         groups.items(), key=lambda item: (not item[0][0], not item[0][1])
     ):

@@ -1,0 +1,86 @@
+"""A lab whose hardware is a table, so that any night can be staged on any host."""
+
+from pathlib import Path as FilePath
+
+from tablegen.oracle import imported
+
+from pyexegesis.analysis.judge import judge
+from pyexegesis.api.validate import Policy, Scope, validate_in
+from pyexegesis.measure.session import Settings
+from pyexegesis.results.findings import MACHINE, Machine
+from pyexegesis.results.measurement import Measurement, Path, headline
+from pyexegesis.sched.storage import write_models
+from pyexegesis.targets.processor import resolve
+
+PLANTED = FilePath(__file__).with_name("planted.td").read_text()
+OPCODES = ("ADD64rr", "SUB64rr", "XOR64rr", "IMUL64rr", "IMUL32rr", "ADD64rm")
+
+
+def import_model(text, path):
+    path.with_suffix(".td").write_text(text)
+    data = imported(path.with_suffix(".td"))
+    assert not data.problems
+    write_models(data, path)
+    return path
+
+
+class ScriptedLab:
+    """`hardware` maps (opcode, mode), or (cpu, opcode, mode), to what is read there.
+
+    That is a number, `("upper", number)`, None for unstable, a dict of such by path or port (with the
+    uop count under ""), or a function of the seed that gives one of them.
+    """
+
+    def __init__(self, hardware, cpus=("znver3",), model=None, stop_after=None):
+        self.hardware = hardware
+        self.model = model
+        self.processors = [resolve(cpu, "x86_64", model) for cpu in cpus]
+        self.machines = [Machine(f"{each.id}-host", each.id, each.model_id, {}) for each in self.processors]
+        self.measured = []
+        self._stop_after = stop_after
+
+    def measure(self, work, seed):
+        for processor in self.processors:
+            for task in work.get(processor.id, ()):
+                if len(self.measured) == self._stop_after:
+                    raise KeyboardInterrupt
+                self.measured.append((task, seed))
+                yield judge(self._record(processor.id, task, seed), processor)
+
+    def _record(self, cpu, task, seed):
+        details = {MACHINE: f"{cpu}-host"}
+        record = Measurement(
+            task.opcode, task.mode, cpu, cpu, "ok", seed=seed, details=details, asm=("code",)
+        )
+        key = (cpu, *task[:2]) if (cpu, *task[:2]) in self.hardware else task[:2]
+        if key not in self.hardware:
+            return record._replace(status="unsupported", reason="not in the script")
+        script = self.hardware[key](seed) if callable(self.hardware[key]) else self.hardware[key]
+        if script is None:
+            return record._replace(status="unstable", reason="a busy neighbour", value=9.0, bound="exact")
+        if task.mode == "latency":
+            by_name = script if isinstance(script, dict) else {"op1->op0": script}
+            paths = tuple(Path(*name.split("->"), *_reading(each)) for name, each in by_name.items())
+            paths = tuple(path for path in paths if not task.paths or path[:2] in task.paths)
+            return record._replace(paths=paths, value=headline(paths).value, bound=headline(paths).bound)
+        ports = dict(script) if isinstance(script, dict) else {"": script}
+        value, bound = _reading(ports.pop(""))
+        return record._replace(value=value, bound=bound, ports=ports or None, samples=(value, value))
+
+    def night(self, db, scope=None, **policy):
+        opcodes = [f"{key[-2][:-1]}[{key[-2][-1]}]" for key in self.hardware]  # globs, as in a sweep
+        scope = scope or Scope(tuple(dict.fromkeys(key[-1] for key in self.hardware)), opcodes)
+        self.warnings = []
+        return validate_in(self, scope, Policy(db, **policy), Settings(), self.model, self.warnings.append)
+
+
+def _reading(script):
+    return (float(script[1]), "upper") if isinstance(script, tuple) else (float(script), "exact")
+
+
+def night(db, hardware, model=None, **policy):
+    return ScriptedLab(hardware, ["planted" if model else "znver3"], model).night(db, **policy)
+
+
+def states(results):
+    return {" ".join(filter(None, key[1:])): each.state for key, each in results.review.standings.items()}

@@ -1,0 +1,72 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from validate.scripted import night, states
+
+from pyexegesis.analysis.findings.accepted import read_accepted
+from pyexegesis.api.report import write_accepted
+from pyexegesis.errors import InputError
+
+ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
+KEY = ("znver3", "IMUL64rr", "latency", "op1->op0")
+
+
+def test_ci_passes_with_a_written_file_until_something_else_differs(tmp_path):
+    file = tmp_path / "accepted.txt"
+    write_accepted(night(tmp_path / "1.db", {IMUL: 5, RATE: 1.09, ADD: 1}), file)
+    assert file.read_text().splitlines()[2:] == [
+        "znver3 IMUL64rr inverse_throughput -  # measured 1.09, model 1.00, on the edge",
+        "znver3 IMUL64rr latency op1->op0  # measured 5.00, model 3.00",
+    ]
+    passed = night(tmp_path / "2.db", {IMUL: 5, RATE: 1.12, ADD: 1}, accepted=file, fail_on="any")
+    assert (passed.review.exit_code, set(states(passed).values())) == (0, {"accepted"})
+    assert night(tmp_path / "3.db", {IMUL: 5, ADD: 2}, accepted=file, fail_on="any").review.exit_code == 1
+
+
+def test_writing_again_keeps_comments_and_other_cpus_and_drops_what_is_mended(db, tmp_path):
+    file = tmp_path / "accepted.txt"
+    kept = ["# reviewed", "znver4 ADD64rr latency op1->op0  # not ours", "znver3 IMUL* inverse_throughput"]
+    file.write_text("\n".join([*kept, "znver3 ADD64rr latency op1->op0", ""]))
+    write_accepted(night(db, {ADD: 1, RATE: 2, IMUL: 5}), file)
+    assert file.read_text().splitlines() == [*kept, f"{' '.join(KEY)}  # measured 5.00, model 3.00"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_accepted"),
+    [
+        ("\ufeff\r\n  ZNVER3\timul64rr  Latency op1 -> op0 # why\r\n", True),
+        ('cpu;opcode;mode;path\n"znver3";"IMUL64rr";"latency";""\n;;;', True),
+        ("* IMUL?? * *\nznver* IMUL*rr latency *->op0", True),
+        ("znver3 IMUL64rr latency op2->op0\nznver3 IMUL64 latency\nznver3 IMUL64rr uops", False),
+        ("znver3 * latency -", False),
+    ],
+)
+def test_lines_as_people_type_them(tmp_path, text, is_accepted):
+    (tmp_path / "a").write_text(text)
+    assert (KEY in read_accepted(tmp_path / "a")) == is_accepted
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("IMUL64rr latency", "2 fields"),
+        ("znver3 IMUL64rr speed", "'speed' is none of"),
+        ("znver3 IMUL64rr latency op1", "no path"),
+        ("znver3 *a*a*a*a*a latency", "limit"),
+        ("# pyexegesis accepted findings, format 2", "newer format"),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, line, cause):
+    (tmp_path / "a").write_text(f"# fine\n{line}\n")
+    with pytest.raises(InputError, match=f"a:2: .*{cause}"):
+        read_accepted(tmp_path / "a")
+
+
+@given(st.lists(st.sampled_from([*KEY, *" \n#*?[](\\|,-\0", "->", "port:", " latency "])).map("".join))
+def test_any_text_is_read_or_refused(tmp_path_factory, text):
+    file = tmp_path_factory.getbasetemp() / "fuzzed.txt"
+    file.write_text(text)
+    with contextlib.suppress(InputError):
+        assert ("skylake", "NOOP", "uops", "") not in read_accepted(file) or "*" in text

@@ -1,0 +1,106 @@
+"""What becomes a finding. znver3's model gives ADD64rr and SUB64rr a latency of 1, and IMUL64rr 3."""
+
+import json
+
+import pytest
+from validate.scripted import ScriptedLab, night, states
+
+from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path, per_million
+from pyexegesis.api.validate import Scope
+from pyexegesis.isa import ARCHES
+from pyexegesis.tables import load_isa
+
+ADD, SUB, IMUL = (("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "latency"))
+QUIET = {(name, "latency"): 1 for name in ("AND64rr", "OR64rr", "XOR64rr", "AND32rr", "OR32rr", "XOR32rr")}
+
+
+@pytest.mark.parametrize(
+    ("reading", "is_finding"),
+    [
+        (3.3, False),
+        (3.4, True),
+        (2.6, True),
+        (("upper", 5), False),
+        (("upper", 3), False),
+        (("upper", 2), True),
+    ],
+)
+def test_a_bound_refutes_only_from_its_side(db, reading, is_finding):
+    assert bool(states(night(db, {IMUL: reading}))) == is_finding
+
+
+def test_only_the_paths_that_differ_are_measured_again_with_another_seed(db):
+    lab = ScriptedLab({IMUL: {"op1->op0": 3, "op2->op0": 5}, ADD: 1})
+    assert states(lab.night(db)) == {"IMUL64rr latency op2->op0": "first"}
+    assert [(task.opcode, task.paths, seed) for task, seed in lab.measured[2:]] == [
+        ("IMUL64rr", {("op2", "op0")}, 1)
+    ]
+
+
+@pytest.mark.parametrize("again", [3, 1, None], ids=["agrees", "differs the other way", "unstable"])
+def test_a_difference_that_does_not_repeat_is_inconclusive(db, again):
+    results = night(db, {IMUL: lambda seed: again if seed else 5, **QUIET}, fail_on="any")
+    record = next(results.review.as_records())
+    assert (results.review.exit_code, record["findings"]) == (0, [])
+    assert record["verdict"] == record["paths"][0]["verdict"] == "inconclusive"
+
+
+def test_a_third_reading_settles_two_that_disagree(db):
+    results = night(db, {IMUL: lambda seed: 5 if seed else 9, **QUIET})
+    (finding,) = next(results.review.as_records())["findings"]
+    assert (finding["value"], finding["readings"]) == (5, (9, 5, 5))
+
+
+def test_an_unstable_record_gets_a_second_try(db):
+    readings = iter([None, 3])
+    assert night(db, {IMUL: lambda seed: next(readings)}).review.records[0].verdict == "agrees"
+
+
+@pytest.mark.parametrize(
+    ("add", "sub", "kind"),
+    [
+        (2, 2, "wrong"),
+        (2, 1, "split"),
+        (2, 4, "split"),
+        (2, ("upper", 5), "wrong"),
+        (2, ("upper", 0.5), "split"),
+    ],
+)
+def test_a_wrong_class_is_told_from_one_that_must_be_split(db, models, add, sub, kind):
+    (group,) = night(db, {ADD: add, SUB: sub}, models["planted"]).review.groups
+    assert (group.sched_class, group.kind) == ("WriteALU", kind)
+
+
+def test_classes_rank_by_error_and_by_frequency(db):
+    def ranking(hardware):
+        return [group.opcodes[0] for group in night(db, hardware).review.groups]
+
+    assert ranking({("PDEP64rr", "latency"): 6, ADD: 2}) == ["ADD64rr", "PDEP64rr"]
+    assert ranking({ADD: 1.2, IMUL: 90}) == ["IMUL64rr", "ADD64rr"]
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_frequencies_name_real_opcodes_and_their_sources(arch):
+    data = json.loads(frequency_path(arch).read_text())
+    assert data["format_version"] == FORMAT_VERSION
+    assert sum(source["instructions"] for source in data["sources"]) > 1e6
+    assert all(name in load_isa(arch) for name in per_million(arch))
+
+
+def test_each_port_is_a_finding_of_its_own(db, models):
+    hardware = {("IMUL64rr", "uops"): {"": 3, "PlP0": 0, "PlP1": 1, "PlP2": 0}}
+    assert set(states(night(db, hardware, models["planted"]))) == {
+        "IMUL64rr uops port:PlP0",
+        "IMUL64rr uops port:PlP1",
+    }
+
+
+def test_an_opcode_named_literally_must_be_measured(db):
+    def errors(scope):
+        review = ScriptedLab({IMUL: 5}).night(db, scope, fail_on="any").review
+        return review.exit_code, review.errors
+
+    assert errors(Scope((), ["IMUL64rr"])) == (1, [])
+    assert errors(Scope(["latency", "uops"], ["IMUL64rr"])) == (3, ["IMUL64rr (uops): not in the script"])
+    assert errors(Scope((), ["ADD64rr"]))[0] == 3
+    assert errors(Scope((), ["ADD64r?"])) == (0, [])

@@ -1,0 +1,188 @@
+import base64
+import csv
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import pytest
+from validate.scripted import ScriptedLab, night
+
+from pyexegesis import host
+from pyexegesis.api.report import load_results, write_html, write_junit
+from pyexegesis.report.formats import write_records
+
+ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
+HOSTILE = "</script><img src=x onerror=document.title='owned'>&amp;]]>\x1b[2J\x00<!--"
+CHROMIUM = [
+    *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"),
+    *["--no-sandbox"] * (os.geteuid() == 0),
+]
+HELPERS = """
+const texts = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent);
+const opcodes = () => texts("#values .body .line > :first-child");
+const type = (id, value) => { byId(id).value = value; byId(id).dispatchEvent(new Event("input")); };
+const click = (selector, label) =>
+  [...document.querySelectorAll(selector)].find((each) => each.textContent.startsWith(label)).click();
+"""
+
+
+def in_browser(results, folder, script):
+    """What `script` returns in the page. It runs after the page's own, whose policy gains its hash."""
+    write_html(results, folder / "page.html")
+    script = (
+        f"{HELPERS}console.log('RESULT ' + btoa(encodeURIComponent(JSON.stringify((() => {{{script}}})()))));"
+    )
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = (folder / "page.html").read_text().replace("script-src ", f"script-src 'sha256-{digest}' ", 1)
+    (folder / "page.html").write_text(f"{page}<script>{script}</script>")
+    command = [
+        *CHROMIUM,
+        f"--user-data-dir={folder / 'profile'}",
+        "--dump-dom",
+        (folder / "page.html").as_uri(),
+    ]
+    log = subprocess.run(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, timeout=120
+    ).stderr
+    (message,) = re.findall(r"CONSOLE.*", log)
+    assert "RESULT" in message, message
+    return json.loads(unquote(base64.b64decode(re.search(r"RESULT ([\w+/=]+)", message)[1]).decode()))
+
+
+@pytest.fixture
+def second_night(db):
+    night(db, {IMUL: 3, ADD: 2, RATE: 1})
+    return night(db, {IMUL: 5, ADD: 2, RATE: 1, ("IMUL64rr", "uops"): {"": 1, "Zn3ALU1": 1}})
+
+
+@pytest.fixture
+def hostile_file(tmp_path):
+    common = {
+        "cpu": "znver3",
+        "mode": "latency",
+        "value": 9,
+        "model": 1,
+        "verdict": "differs",
+        "asm": [HOSTILE],
+    }
+    records = [
+        common | {"opcode": None, "notes": [HOSTILE], "details": {"sched_class": HOSTILE}, "host": "=1+1"},
+        common | {"opcode": "ADD64rr", "status": "failed", "reason": HOSTILE, "value": None},
+    ]
+    write_records(records, "jsonl", tmp_path / "<b>.jsonl")
+    return tmp_path / "<b>.jsonl"
+
+
+def test_the_summary_leads_with_what_is_new(cli, db, second_night):
+    text = cli("report", "--db", db).stdout
+    assert "findings: 1 new, 1 known" in text
+    assert re.search(r"IMUL64rr +latency +op1->op0 +5.00 +3.00 +new +hardware moved: 3.00 -> 5.00", text)
+    assert "pyexegesis measure --mode latency --opcode IMUL64rr --cpu znver3" in text
+
+
+def test_junit_fails_just_what_fails_the_run(second_night, tmp_path):
+    write_junit(second_night, tmp_path / "junit.xml")
+    root = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["6", "1", "0", "3"]
+    failure = root.find("testsuite[@name='znver3.latency']/testcase[@name='IMUL64rr']/failure")
+    assert "hardware moved" in failure.get("message") and "pyexegesis measure" in failure.text
+    assert root.find(".//testcase[@name='ADD64rr']/skipped").get("message").startswith("known finding")
+
+
+def test_junit_shows_a_noisy_host_as_an_error(db, tmp_path):
+    write_junit(night(db, {IMUL: None}), tmp_path / "junit.xml")
+    assert "too noisy" in ElementTree.parse(tmp_path / "junit.xml").find(".//error").get("message")
+
+
+def test_users_text_stays_text(cli, hostile_file, tmp_path):
+    assert "\x1b" not in cli("report", hostile_file, "--junit", tmp_path / "junit.xml").stdout
+    assert HOSTILE[:50] in ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
+    rows = csv.DictReader(cli("report", hostile_file, "--format=csv").stdout.splitlines())
+    assert next(rows)["host"] == "'=1+1"
+    script = "return [document.title, texts('img, b:not(.tiles b)'), texts('.snippet'), texts('.command')]"
+    title, injected, snippets, (command,) = in_browser(load_results([hostile_file]), tmp_path, script)
+    assert (title, injected, snippets) == ("pyexegesis: znver3", [], [HOSTILE])
+    assert shlex.split(command)[-2:] == ["--asm", HOSTILE]
+
+
+def test_the_page_can_be_searched_sorted_and_clicked(second_night, tmp_path):
+    script = """
+        const seen = { first: opcodes()[0], details: texts("#details")[0], dots: scatter.dots.length };
+        Object.assign(seen, { history: texts("#history")[0], ports: texts("#ports")[0] });
+        click("#values button", "measured");
+        seen.sorted = texts("#values .body .line > :nth-child(5)");
+        type("search", "add64 LATENCY");
+        seen.found = opcodes();
+        type("search", "");
+        click("#classes .body .line", "WriteIMul");
+        seen.ofClass = opcodes();
+        return seen;
+    """
+    seen = in_browser(second_night, tmp_path, script)
+    assert (seen["first"], seen["found"], seen["ofClass"], seen["dots"]) == (
+        "IMUL64rr",
+        ["ADD64rr"],
+        ["IMUL64rr"],
+        3,
+    )
+    assert seen["sorted"] == ["5.00", "2.00", "1.00", "1.00", "1.00"]
+    for part in (
+        "hardware moved: 3.00 -> 5.00",
+        "--opcode IMUL64rr --cpu znver3",
+        "let Latency = 5;",
+        "run 1",
+    ):
+        assert part in seen["details"]
+    assert "run 2" in seen["history"] and "Zn3ALU11.00 measured, 1.00 model" in seen["ports"]
+    assert not re.search(r"(src|href)=|https?://", (tmp_path / "page.html").read_text())
+
+
+def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
+    results = ScriptedLab({IMUL: 3}, ["znver3", "znver2"]).night(db)
+    record, (check,) = results.review.checked[0]
+    many = [check._replace(key=(*check.key[:3], f"path{number}")) for number in range(40_000)]
+    results.review.checked[0] = record, many
+    script = """
+        byId("values").scrollTop = 24 * 39970;
+        byId("values").dispatchEvent(new Event("scroll"));
+        return [texts("#count")[0], texts("#values .body .line")];
+    """
+    count, lines = in_browser(results, tmp_path, script)
+    assert count == "40,001 of 40,001 values"
+    assert len(lines) < 50 and any("path39970" in line for line in lines)
+
+
+def test_results_of_measure_or_llvm_exegesis_have_findings_too(cli, reference, tmp_path):
+    (tmp_path / "typed.csv").write_text(
+        "cpu,opcode,mode,value\nznver3,IMUL64rr,latency,5\nznver3,ADD64rr,latency,1\n"
+    )
+    records = cli("report", tmp_path / "typed.csv", "--format=jsonl").records
+    assert [[found["state"] for found in record["findings"]] for record in records] == [["found"], []]
+    assert "let Latency = 5;" in cli("report", tmp_path / "typed.csv", "--tablegen").stdout
+    files = sorted((reference / "yaml").glob("*.yaml"))
+    assert "<testcase" in cli("report", files[0], "--junit", "-", "--html", tmp_path / "page.html").stdout
+
+
+def test_a_bad_output_path_is_refused_before_measuring(cli, db, tmp_path):
+    assert (
+        "directory" in cli("validate", "--db", db, "--html", tmp_path / "no" / "page.html", expect=2).stderr
+    )
+    assert "two options" in cli("validate", "--db", db, "-o", db, expect=2).stderr
+    assert not db.exists()
+
+
+@pytest.mark.timing
+@pytest.mark.skipif(host.ARCH != "x86_64", reason="needs an x86-64 host to run x86-64 code")
+def test_a_snippet_is_validated_and_its_command_measures_it_again(cli, db, models, tmp_path):
+    options = "--mode=latency", "--asm", "imul %rbx, %rax # <b>", "--cpu=planted", "--db", db
+    cli("validate", *options, "--model", models["mended"])
+    text = cli("validate", *options, "--model", models["planted"], expect=1).stdout
+    assert "model moved: 4.00 -> 9.00" in text
+    command = shlex.split(re.search("again: pyexegesis (.*)", text)[1])
+    assert cli(*command, "--format=jsonl").records[0]["verdict"] == "differs"
