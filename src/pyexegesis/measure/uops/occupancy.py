@@ -1,0 +1,166 @@
+"""Uops from the entries that an instruction takes in the reorder buffer.
+
+A pass is a chain of slow instructions, some copies, and fillers. While the chain holds up retirement,
+the next pass's chain can start only if it too fits in the buffer, so a few fillers too many make the
+pass take far longer. Each uop of the copies moves that edge by one filler. Slots that the front end
+wastes do not move it, so this counts microcoded and slow instructions too.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from pyexegesis.assemble.snippet import Line
+from pyexegesis.generate.mixes import Mixer, Strand, joined
+from pyexegesis.measure.uops.gauge import Gauge
+
+# The longer chain gives slow instructions the time to finish in its shadow.
+_CHAIN_LINKS = (16, 28)
+# With more, a register file or the store queue could fill before the buffer does.
+_MOST_COPIES = 16
+_FEW_COPIES = 6
+_SCANNED_FILLERS = [round(32 * 1.15**step) for step in range(31)]
+_LEAST_JUMP = 1.2
+# Of the time of a pass whose chains do not overlap.
+_COPIES_SHARE = 0.35
+# How far an edge strays, in entries.
+_EDGE_ERROR = 1.5
+
+Timer = Callable[[int], float]
+"""The cycles of a pass, given its fillers."""
+
+
+class Occupancy(NamedTuple):
+    uops: float
+    uncertainty: float
+    copies: int
+
+
+class _Edge(NamedTuple):
+    """What was found with no copies in the pass."""
+
+    links: int
+    kind: int  # of filler
+    fillers: int  # the most that fit
+    drop: float  # cycles from a pass that does not fit down to the edge
+    full_cycles: float
+    fillers_per_uop: int = 1  # more where fillers share an entry
+
+    @property
+    def beyond(self) -> int:
+        """So many fillers that no link of the next chain fits."""
+        return self.fillers + 4 * self.links
+
+
+class ReorderBuffer:
+    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Strand) -> None:
+        self._gauge = gauge
+        self._mixer = mixer
+        self._plain = plain
+        self._edge = cache(self._find_edge)
+
+    def occupancy(self, subject: Strand, cycles: float, again: bool = False) -> Occupancy | None:
+        """For a subject whose unit takes `cycles` on its own. `again` uses another number of copies."""
+        edge, copies = None, 0
+        for links in _CHAIN_LINKS:
+            if copies < _FEW_COPIES and (longer := self._edge(links)):
+                edge, copies = longer, min(_MOST_COPIES, int(longer.full_cycles * _COPIES_SHARE / cycles))
+        if again:
+            copies = copies * 2 // 3
+        # A loop that rewinds a pointer or keeps the flags has uops of its own, which a difference removes.
+        snippet = subject.snippet
+        is_plain_loop = snippet.counter and not (snippet.rewound or snippet.keeps_flags)
+        while edge and copies:
+            few = 0 if is_plain_loop or copies < _FEW_COPIES else 1
+            shift = self._shift(edge, subject, copies)
+            own = 0 if is_plain_loop else self._shift(edge, subject, few)
+            if shift is not None and own is not None:
+                uops, error = (shift - own) / (copies - few), _EDGE_ERROR / (copies - few)
+                # An instruction that drains the buffer leaves an edge that is not its own.
+                return Occupancy(uops, error, copies) if uops > 0.5 else None
+            copies //= 3
+        return None
+
+    def has_moved(self) -> bool:
+        """Check the edge, and forget it if it is wrong. A sibling thread that wakes takes half the buffer."""
+        edge = self._edge(_CHAIN_LINKS[0]) or self._edge(_CHAIN_LINKS[1])
+        shift = edge and self._shift(edge, self._plain, _MOST_COPIES)
+        if edge is None or (shift and abs(shift - _MOST_COPIES) <= 2 * _EDGE_ERROR):
+            return False
+        self._edge.cache_clear()
+        return True
+
+    def _shift(self, edge: _Edge, subject: Strand, copies: int) -> float | None:
+        """The entries that the copies take. None if they leave no edge to find."""
+        timer = self._timer(edge.links, edge.kind, subject, copies)
+        if timer is None:
+            return None
+        # Most instructions have one uop or two, and for those a run on each side of the edge is enough.
+        for uops in (1, 2) if copies >= 2 * _FEW_COPIES else ():
+            lost, margin = uops * copies * edge.fillers_per_uop, copies * edge.fillers_per_uop // 5
+            limit = timer(edge.beyond - lost) - edge.drop
+            if timer(edge.fillers - lost - margin) < limit:
+                if timer(edge.fillers - lost + margin + 1) >= limit:
+                    return uops * copies
+                break
+        fitting = _fitting(timer, edge)
+        return None if fitting is None else (edge.fillers - fitting) / edge.fillers_per_uop
+
+    def _find_edge(self, links: int) -> _Edge | None:
+        """With a kind of filler that takes an entry each, if there is one."""
+        shared = None
+        for kind in range(len(self._mixer.fillers(self._plain.taken))):
+            timer = self._timer(links, kind, self._plain, 0)
+            edge = timer and _steepest_edge(timer, links, kind)
+            if edge and (timer := self._timer(links, kind, self._plain, _MOST_COPIES)):
+                ratio = (edge.fillers - (_fitting(timer, edge) or edge.fillers)) / _MOST_COPIES
+                if round(ratio) >= 1 and abs(ratio / round(ratio) - 1) < 2 * _EDGE_ERROR / _MOST_COPIES:
+                    if round(ratio) == 1:
+                        return edge
+                    shared = shared or edge._replace(fillers_per_uop=round(ratio))
+        return shared
+
+    def _timer(self, links: int, kind: int, subject: Strand, copies: int) -> Timer | None:
+        chain = self._mixer.slow_chain(subject.taken, links)
+        filler = chain and self._mixer.fillers(subject.taken | chain.taken)[kind]
+        if not chain or not filler:
+            return None
+        start: list[Line] = [*chain.snippet.lines, *subject.lines(copies)]
+        return cache(
+            lambda fillers: self._gauge.cycles(joined(start + [filler] * fillers, subject, chain), 1)
+        )
+
+
+def _steepest_edge(timer: Timer, links: int, kind: int) -> _Edge | None:
+    few, many = max(
+        zip(_SCANNED_FILLERS, _SCANNED_FILLERS[2:], strict=False),
+        key=lambda span: timer(span[1]) / timer(span[0]),
+    )
+    low, high = timer(few), timer(many)
+    if high < low * _LEAST_JUMP:
+        return None
+    drop = (high - low) / 2
+    edge = _Edge(links, kind, _last_below(timer, high - drop, few, many), drop, high)
+    fitting = _fitting(timer, edge)
+    return None if fitting is None else edge._replace(fillers=fitting)
+
+
+def _fitting(timer: Timer, edge: _Edge) -> int | None:
+    """The most fillers that fit. Past the edge they still add a little time, so a second search refines."""
+    fitting = edge.fillers
+    for _ in range(2):
+        beyond = edge.beyond - edge.fillers + fitting
+        limit = timer(beyond) - edge.drop
+        starts = (fitting - 2 * edge.links, fitting * 3 // 4, fitting // 2, fitting // 8)
+        low = next((start for start in starts if start >= 0 and timer(start) < limit), None)
+        if low is None:
+            return None
+        fitting = _last_below(timer, limit, low, beyond)
+    return fitting
+
+
+def _last_below(timer: Timer, limit: float, low: int, high: int) -> int:
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if timer(middle) < limit else (low, middle)
+    return low

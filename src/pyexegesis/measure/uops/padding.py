@@ -1,0 +1,113 @@
+"""Uops from the dispatch slots that an instruction takes among fillers.
+
+With enough fillers after each copy, dispatch is the bottleneck, and the copy costs 1/width cycles a
+uop. Slots that go to waste, as round microcode, count too, so a reading errs only upwards.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from pyexegesis.generate.mixes import Mixer, Strand, padded
+from pyexegesis.measure.uops.gauge import BODY, Gauge
+
+_CALIBRATION_RUNS = 3
+_SAME_RATE = 0.03
+# In slots, for instructions whose uops are known.
+_CALIBRATION_TOLERANCE = 0.3
+_LOOP_SHARE = 0.015
+_TRIAL_PADDINGS = range(8, 16)
+# The ports must have this much time in hand, or they show through.
+_HEADROOM = 1.25
+# Of the cycles; it is multiplied by the number of fillers.
+_RELATIVE_ERROR = 0.006
+_MOST_FILLERS = 80
+
+
+class Reading(NamedTuple):
+    uops: float
+    uncertainty: float
+    fillers: int
+
+
+class _Filler(NamedTuple):
+    kind: int  # its place among the target's
+    rate: float  # a cycle
+
+
+class Padding:
+    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Strand) -> None:
+        self._gauge = gauge
+        self._mixer = mixer
+        self._plain = plain
+        self._baselines: dict[tuple[int, int], float | None] = {}
+
+    @property
+    def width(self) -> float:
+        """Uops dispatched in a cycle."""
+        return (self._fillers or self._all_fillers)[0].rate
+
+    def readings(self, subject: Strand, cycles: float, expected: int) -> Iterator[Reading]:
+        """At one padding after another, for a subject whose unit takes `cycles` on its own.
+
+        The first paddings make whole dispatch groups if it has the `expected` uops, so they waste least.
+        """
+        lines = self._mixer.fillers(subject.taken)
+        usable = [
+            (filler, line)
+            for filler in self._fillers
+            if (line := lines[filler.kind]) and line.instruction
+            if not (subject.snippet.keeps_flags and line.instruction.opcode.flags_written)
+        ]
+        group = round(self.width)
+        least = max(group + 1 - expected, group - 2, int(_HEADROOM * self.width * cycles) + 1 - expected)
+        paddings = range(least, min(least + 4 * group, _MOST_FILLERS))
+        aligned = [fillers for fillers in paddings if (fillers + expected) % group == 0]
+        for fillers in dict.fromkeys([*aligned[:3], *paddings]):
+            for filler, line in usable:
+                if (baseline := self._baseline(filler, fillers)) is not None:
+                    each = self._gauge.cycles(padded(subject, line, fillers)) / len(subject.units)
+                    slots = each * filler.rate
+                    yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
+
+    @cached_property
+    def _all_fillers(self) -> list[_Filler]:
+        """The fastest first."""
+        fillers = []
+        for kind, line in enumerate(self._mixer.fillers(self._plain.taken)):
+            assert line
+            alone = self._plain.snippet._replace(lines=(line,))
+            # The loop's own branch takes one slot.
+            rate = (1 + 1 / BODY) / self._gauge.least_cycles(alone, _CALIBRATION_RUNS)
+            fillers.append(_Filler(kind, round(rate) if abs(round(rate) / rate - 1) < _SAME_RATE else rate))
+        return sorted(fillers, key=lambda filler: -filler.rate)
+
+    @cached_property
+    def _fillers(self) -> list[_Filler]:
+        """The fastest kinds that count known uops rightly. Slower ones are held back before dispatch."""
+        good: list[_Filler] = []
+        for filler in self._all_fillers:
+            if good and filler.rate < good[0].rate * (1 - _SAME_RATE):
+                break
+            working = [each for each in _TRIAL_PADDINGS if self._baseline(filler, each) is not None]
+            # Fillers that fuse in pairs can pass at odd paddings or at even ones, but not at both.
+            if len({fillers % 2 for fillers in working}) == 2:
+                good.append(filler)
+        return sorted(good)
+
+    def _baseline(self, filler: _Filler, fillers: int) -> float | None:
+        """The slots that one uop takes with these fillers. None unless one uop and two read as such."""
+        key = (filler.kind, fillers)
+        if key not in self._baselines:
+            plain, line = self._plain, self._mixer.fillers(self._plain.taken)[filler.kind]
+            assert line
+            doubled = plain._replace(units=[tuple(plain.lines(2))])
+            one, two = (
+                self._gauge.least_cycles(padded(strand, line, fillers), _CALIBRATION_RUNS)
+                * (filler.rate / len(strand.units))
+                for strand in (plain, doubled)
+            )
+            error = max(abs(one - fillers - 1) - fillers * _LOOP_SHARE, abs(two - one - 1))
+            is_linear = error < _CALIBRATION_TOLERANCE
+            self._baselines[key] = one if is_linear else None
+        return self._baselines[key]
