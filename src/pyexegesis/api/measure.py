@@ -74,7 +74,7 @@ class Bench:
         """Once for all workers, and so that a fault in them is an error whichever meter is used."""
         from pyexegesis.counters.lookup import Catalogue
 
-        catalogue = Catalogue(self.settings.tables, model)
+        catalogue = self.settings.catalogue or Catalogue(self.settings.tables, model)
         catalogue.for_host(host.detect(self.cores[0]))
         self.settings = self.settings._replace(catalogue=catalogue)
 

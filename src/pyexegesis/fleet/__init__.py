@@ -1,1 +1,10 @@
-"""One validation over many hosts."""
+"""One validation over many hosts, on Dask distributed. Nothing outside this package imports Dask."""
+
+from importlib.util import find_spec
+
+from pyexegesis.errors import InputError
+
+
+def require_extra() -> None:
+    if not all(map(find_spec, ("distributed", "dask_jobqueue", "cryptography"))):
+        raise InputError("`fleet` needs Dask, which is optional: pip install 'pyexegesis[fleet]'")

@@ -1,0 +1,178 @@
+"""A worker's bench: a process with one thread, on the worker's core, that forks to measure and judges.
+
+A fork from Dask's own process would inherit its sockets and whatever locks its threads held, and would
+be killed when the thread that forked it ended.
+"""
+
+import multiprocessing
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from pyexegesis import host
+from pyexegesis.api.measure import Bench
+from pyexegesis.api.validation.lab import this_machine
+from pyexegesis.errors import InputError
+from pyexegesis.isa import Arch
+from pyexegesis.measure import sandbox
+from pyexegesis.measure.session import Session, Settings, Task
+from pyexegesis.results.findings import MACHINE, Machine
+from pyexegesis.results.measurement import Measurement, Mode, Source
+from pyexegesis.targets.processor import host_id, resolve
+
+# Of runs on a shared scheduler, whose clients may have died, a worker remembers this many.
+_MOST_ORDERS = 32
+
+
+class Announcement(NamedTuple):
+    """What a worker tells the scheduler. Every release must be able to read the first two fields."""
+
+    version: str
+    name: str  # of the machine
+    target: str  # with every feature explicit
+    meter: Source
+    core: int
+    cores: Sequence[int]  # of all the workers that were started with it
+    boot: str  # tells one host from another of the same name
+
+
+class Order(NamedTuple):
+    """What a run measures with. It names no file, as a worker may share none with the client."""
+
+    key: str
+    settings: Settings
+    cpu: str | None  # None for the worker's own
+    arch: str | None
+    model: bytes | None
+
+
+class Readiness(NamedTuple):
+    """A worker's answer to an order."""
+
+    machine: Machine
+    arch: Arch
+    features: frozenset[str]
+    meter: Source
+    is_efficiency_core: bool
+    warnings: list[str]
+
+
+class _MeterTask(NamedTuple):
+    """Only a measuring process may open a meter."""
+
+    opcode: None = None
+    mode: Mode = "latency"
+
+    def run(self, session: Session) -> Measurement:
+        return session.record(self, "planned")._replace(source=session.sampler.meter.source)
+
+
+class _Station:
+    """The state of the bench's process."""
+
+    def __init__(self) -> None:
+        self.name = ""
+        self.core = 0
+        self.cores: Sequence[int] = ()
+        self.benches: dict[str, tuple[Bench, ExitStack]] = {}
+
+
+_station = _Station()
+_process: ProcessPoolExecutor
+
+
+def start(name: str, core: int, cores: Sequence[int]) -> Announcement:
+    """Call it from the main thread, before there is any other."""
+    global _process
+    _station.name, _station.core, _station.cores = name, core, cores
+    _process = ProcessPoolExecutor(
+        1, multiprocessing.get_context("fork"), sandbox.isolate, (core, os.getpid())
+    )
+    return _process.submit(_announce).result()
+
+
+def request(function: Callable[..., Any], *arguments: Any) -> bytes:
+    """As bytes, since Dask would search every record and task for futures at each hop."""
+    return pickle.dumps((function, arguments))
+
+
+def call(requested: bytes) -> bytes:
+    """The one task that Dask runs. It returns the pickled result of a `request`."""
+    try:
+        return _process.submit(_answer, requested).result()
+    except BrokenProcessPool:
+        # Dask gives a dead worker's tasks to others.
+        os._exit(1)
+
+
+def _answer(requested: bytes) -> bytes:
+    function, arguments = pickle.loads(requested)
+    return pickle.dumps(function(*arguments))
+
+
+@lru_cache
+def boot_id() -> str:
+    with open("/proc/sys/kernel/random/boot_id") as file:
+        return file.read().strip()
+
+
+def _announce() -> Announcement:
+    core = _station.core
+    with Bench(Settings(), core=core, warn=lambda _: None) as bench:
+        meter = _meter_of(bench)
+    return Announcement(
+        version("pyexegesis"), _station.name, host_id(core), meter, core, _station.cores, boot_id()
+    )
+
+
+def _meter_of(bench: Bench) -> Source:
+    [record] = bench.run([_MeterTask()])
+    return record.source or "clock"
+
+
+def prepare(order: Order) -> Readiness:
+    warnings: list[str] = []
+    with ExitStack() as stack:
+        model = None
+        if order.model is not None:
+            # A file that has no name is never left behind.
+            file = stack.enter_context(open(os.memfd_create("model"), "wb"))
+            file.write(order.model)
+            file.flush()
+            model = f"/proc/self/fd/{file.fileno()}"
+        if order.settings.catalogue:
+            order.settings.catalogue.model = model
+        try:
+            bench = Bench(
+                order.settings,
+                cpu=order.cpu,
+                arch=order.arch,
+                model=model,
+                core=_station.core,
+                warn=warnings.append,
+            )
+        except InputError as error:
+            raise InputError(str(error).replace(model, "the model") if model else str(error)) from None
+        stack.enter_context(bench)
+        meter = _meter_of(bench)
+        _station.benches[order.key] = bench, stack.pop_all()
+    if len(_station.benches) > _MOST_ORDERS:
+        _station.benches.pop(next(iter(_station.benches)))[1].close()
+    found, processor = host.detect(_station.core), bench.processor
+    machine = this_machine(processor, bench.cores)._replace(name=_station.name)
+    machine.metadata.update(meter=meter, cores_used=list(_station.cores))
+    # On Arm, each kind of core has a name of its own.
+    is_efficiency_core = found.core_type == "efficiency" and found.arch == "x86_64"
+    features = resolve(core=_station.core).features
+    return Readiness(machine, processor.arch, features, meter, is_efficiency_core, warnings)
+
+
+def measure(key: str, tasks: Sequence[Task], seed: int) -> list[Measurement]:
+    bench, _ = _station.benches[key] = _station.benches.pop(key)
+    machine = {MACHINE: _station.name}
+    return [record._replace(details={**record.details, **machine}) for record in bench.run(tasks, seed)]

@@ -1,0 +1,274 @@
+"""The ways to get workers, but for Slurm: on this host, over ssh, or from a user's own scheduler."""
+
+import math
+import re
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from pyexegesis.api.measure import Warn
+from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.files import MIB, read_text
+from pyexegesis.fleet.access import (
+    FROM_STDIN,
+    LOOPBACK,
+    Access,
+    Credentials,
+    is_loopback,
+    join_address,
+    own_address_towards,
+    split_place,
+)
+from pyexegesis.report.formats import printable
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_MOST_HOSTS = 1000
+_HOST = re.compile(r"[\w\[][\w.@:%\[\]-]*")
+# They follow the user's own options, which therefore outrank them.
+_SSH_OPTIONS = ("BatchMode=yes", "StrictHostKeyChecking=yes", "ConnectTimeout=20", "ServerAliveInterval=30")
+
+
+class Connection(Protocol):
+    @property
+    def client(self) -> "Client": ...
+
+    def expected(self) -> int | None:
+        """How many hosts have been started and have not ended. None if that is not ours to know."""
+
+
+class Cluster(Protocol):
+    @property
+    def wait(self) -> float:
+        """The seconds to wait for a worker, unless the user says."""
+
+    def connect(self, warn: Warn) -> AbstractContextManager[Connection]: ...
+
+
+class Local(NamedTuple):
+    workers: int  # 0 for one on every physical core
+    core: int | None = None
+
+    @property
+    def wait(self) -> float:
+        """Like `validate`, it waits for as long as another run holds the cores."""
+        return math.inf
+
+    def connect(self, warn: Warn) -> AbstractContextManager[Connection]:
+        command = worker_command(sys.executable, FROM_STDIN, self.workers, self.core)
+        return _started([("", command)], LOOPBACK, warn)
+
+
+class Ssh(NamedTuple):
+    hosts: Sequence[str]  # each may be a list with commas, or @FILE
+    jobs: int = 1
+    core: int | None = None
+    python: str | None = None
+    listen: str | None = None
+    command: str = "ssh"
+
+    @property
+    def wait(self) -> float:
+        return 60
+
+    def connect(self, warn: Warn) -> AbstractContextManager[Connection]:
+        hosts = read_hosts(self.hosts)
+        commands = []
+        for host in hosts:
+            worker = worker_command(self.python or sys.executable, FROM_STDIN, self.jobs, self.core)
+            remote = shell_line([*worker, "--name", host.rpartition("@")[2]])
+            commands.append((host, [*self._ssh(), "--", host, remote]))
+        return _started(commands, self.listen or self._own_address(hosts), warn)
+
+    def _ssh(self) -> list[str]:
+        try:
+            command = shlex.split(self.command) or ["ssh"]
+        except ValueError as error:
+            raise InputError(f"--ssh-command is not a command line: {error}") from error
+        return [*command, "-T", "-a", "-x", *(f"-o{option}" for option in _SSH_OPTIONS)]
+
+    def _own_address(self, hosts: Sequence[str]) -> str:
+        """The one that leads to the first other host, or loopback if there is none."""
+        for host in hosts:
+            with _running([*self._ssh(), "-G", "--", host]) as settings:
+                name = re.search(rb"^hostname (.+)$", settings.communicate()[0], re.MULTILINE)
+            with suppress(OSError, UnicodeError):
+                if name and not is_loopback(own := own_address_towards(name[1].decode())):
+                    return own
+        return LOOPBACK
+
+
+class Existing(NamedTuple):
+    """A scheduler that the user runs."""
+
+    access: Access
+
+    @property
+    def wait(self) -> float:
+        return 20
+
+    @contextmanager
+    def connect(self, warn: Warn) -> Iterator[Connection]:
+        from pyexegesis.fleet.nodes import quiet_dask
+
+        if not self.access.credentials:
+            warn(PLAIN_TCP)
+        with quiet_dask(), _client(self.access) as client:
+            yield Unmanaged(client)
+
+
+PLAIN_TCP = "with plain TCP, any user of this host can run code as the workers' user; prefer tls://"
+
+
+class Unmanaged(NamedTuple):
+    client: "Client"
+    hosts: int | None = None
+
+    def expected(self) -> int | None:
+        return self.hosts
+
+
+def read_hosts(lists: Sequence[str]) -> list[str]:
+    hosts: list[str] = []
+    for text in lists:
+        is_file = text.startswith("@")
+        for number, line in enumerate(read_text(text[1:], MIB).split("\n") if is_file else [text], 1):
+            for host in filter(None, re.split(r"[\s,;]+", line.partition("#")[0])):
+                if not _HOST.fullmatch(host):
+                    place = f"{text[1:]}:{number}" if is_file else "--ssh"
+                    raise InputError(f"{place}: {host[:80]!r} is not HOST or USER@HOST")
+                hosts.append(host)
+    hosts = list(dict.fromkeys(hosts))
+    if not 0 < len(hosts) <= _MOST_HOSTS:
+        raise InputError(f"--ssh names {len(hosts)} hosts; give from 1 to {_MOST_HOSTS}")
+    return hosts
+
+
+def worker_command(python: str, access: str, jobs: int, core: int | None) -> list[str]:
+    # -P keeps modules in the current directory, which others may own, from being imported.
+    command = [python, "-P", "-m", "pyexegesis", "fleet", "worker", access, "--jobs", str(jobs)]
+    return command if core is None else [*command, "--core", str(core)]
+
+
+def shell_line(command: Sequence[str]) -> str:
+    """The program may be in the remote user's home, as `~/...`."""
+    line = shlex.join([command[0].removeprefix("~/"), *command[1:]])
+    return f"exec ~/{line}" if command[0].startswith("~/") else f"exec {line}"
+
+
+@contextmanager
+def own_scheduler(listen: str) -> Iterator[tuple["Client", Access]]:
+    """One in this process, which admits only those who are given the Access."""
+    from distributed import SpecCluster
+
+    from pyexegesis.fleet.nodes import Scheduler, first_cause, quiet_dask
+
+    host, port = split_place(listen, "--listen")
+    if not host.strip("0.:"):
+        raise InputError(f"--listen needs the one address by which workers reach this host, not {host}")
+    credentials = Credentials.fresh()
+    security = credentials.security()
+    with quiet_dask():
+        try:
+            host = host if ":" in host else socket.gethostbyname(host)
+            options = {"host": join_address("tls", host, port), "security": security, "dashboard": False}
+            cluster = SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
+        except (OSError, RuntimeError, UnicodeError) as error:
+            raise InputError(f"cannot listen on {listen}: {first_cause(error)}; see --listen") from error
+        access = Access(cluster.scheduler_address, credentials)
+        with cluster, _client(access) as client:
+            yield client, access
+
+
+@contextmanager
+def _client(access: Access) -> Iterator["Client"]:
+    from distributed import Client
+
+    from pyexegesis.fleet.nodes import first_cause
+
+    try:
+        client = Client(
+            access.address, security=access.security(), set_as_default=False, direct_to_workers=False
+        )
+    except (OSError, RuntimeError, ImportError) as error:
+        raise MeasurementError(
+            f"cannot reach the scheduler at {access.address}, or it refuses these credentials: "
+            f"{first_cause(error)}"
+        ) from error
+    with client:
+        yield client
+
+
+def _running(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            command, bufsize=0, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options
+        )
+    except OSError as error:
+        raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+class _Host:
+    """A `fleet worker` that gets its access on standard input, and stops when that closes."""
+
+    def __init__(self, name: str, command: Sequence[str], warn: Warn) -> None:
+        # Ctrl-C is for the client, which then stops its hosts.
+        self.process = _running(command, stdin=subprocess.PIPE, start_new_session=True)
+        self.relay = threading.Thread(target=self._relay, args=(name, warn), daemon=True)
+        self._is_dismissed = False
+        self.relay.start()
+
+    def _relay(self, name: str, warn: Warn) -> None:
+        assert self.process.stdout
+        with self.process.stdout as lines:
+            for line in lines:
+                text = printable(line.decode(errors="replace").strip())
+                if text and not self._is_dismissed:
+                    warn(f"{name}: " * bool(name) + text.removeprefix("Warning: ").removeprefix("Error: "))
+
+    def invite(self, access: Access) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(access.as_line().encode())
+
+    def dismiss(self) -> None:
+        assert self.process.stdin
+        self._is_dismissed = True
+        self.process.stdin.close()
+
+    def stop(self) -> None:
+        self.dismiss()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        self.process.kill()
+        self.process.wait()
+
+
+class _Hosts(NamedTuple):
+    client: "Client"
+    hosts: Sequence[_Host]
+
+    def expected(self) -> int:
+        """A host counts until its last words are out."""
+        return sum(host.relay.is_alive() and host.process.poll() is None for host in self.hosts)
+
+
+@contextmanager
+def _started(commands: Sequence[tuple[str, Sequence[str]]], listen: str, warn: Warn) -> Iterator[Connection]:
+    with ExitStack() as stack:
+        # Before Dask is imported, so that they import it meanwhile.
+        hosts = []
+        for name, command in commands:
+            hosts.append(_Host(name, command, warn))
+            stack.callback(hosts[-1].stop)
+        client, access = stack.enter_context(own_scheduler(listen))
+        for host in hosts:
+            stack.callback(host.dismiss)
+            host.invite(access)
+        yield _Hosts(client, hosts)

@@ -1,0 +1,157 @@
+"""For each CPU type, the workers that are fit to share its sweep."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from pyexegesis.api.measure import Warn
+from pyexegesis.errors import InputError, PyexegesisError
+from pyexegesis.files import StrPath
+from pyexegesis.fleet import bench, twins
+from pyexegesis.fleet.bench import Announcement, Order, Readiness
+from pyexegesis.fleet.roster import Roster
+from pyexegesis.measure.session import Task
+from pyexegesis.results.findings import Machine
+from pyexegesis.results.measurement import Measurement
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.ids import TargetId, compatible, parse
+from pyexegesis.targets.processor import Processor, resolve
+
+Addresses = tuple[str, ...]
+
+
+class _Kind(NamedTuple):
+    """What must be equal, beyond the target ID, for two workers' records to stand for each other's."""
+
+    is_performance_core: bool
+    has_counters: bool
+
+    @classmethod
+    def of(cls, ready: Readiness) -> "_Kind":
+        return cls(not ready.is_efficiency_core, ready.meter == "counters")
+
+
+class Crew:
+    """With no `--cpu` in the order, its processor is what its first workers say that they are."""
+
+    def __init__(self, target: TargetId, order: Order, model: StrPath | None, warn: Warn) -> None:
+        self.order = order._replace(key=os.urandom(16).hex())
+        self.processor = resolve(order.cpu, order.arch, model) if order.cpu else None
+        self.machines: dict[str, Machine] = {}
+        self.refusals: list[PyexegesisError] = []
+        self._target, self._model, self._warn = target, model, warn
+        self._members: dict[str, Readiness] = {}
+        self._asked: set[str] = set()
+        self._kind: _Kind | None = None
+        self._samples: dict[str, twins.Readings] = {}
+
+    def accepts(self, worker: Announcement) -> bool:
+        own = parse(worker.target)
+        # A user's model may spell a CPU's name in another case.
+        return compatible(
+            self._target._replace(processor=self._target.processor.lower()),
+            own._replace(processor=own.processor.lower()),
+        )
+
+    def members(self, roster: Roster) -> Addresses:
+        return tuple(address for address in self._members if address in roster.workers)
+
+    def admit(self, roster: Roster) -> None:
+        """Look at the workers that have come since the last time."""
+        new = {address: roster.workers[address] for address in sorted(roster.workers.keys() - self._asked)}
+        self._asked.update(new)
+        calls = {
+            address: roster.submit([address], bench.prepare, self.order)
+            for address, worker in new.items()
+            if self.accepts(worker)
+        }
+        ready: dict[str, Readiness] = {}
+        for address, answer in roster.gather(calls).items():
+            if isinstance(answer, PyexegesisError):
+                self.refusals.append(answer)
+                self._warn(f"{new[address].name} is set aside: {answer}")
+            elif answer is not None:
+                ready[address] = answer
+        if not ready:
+            return
+        self._kind = self._kind or max(map(_Kind.of, ready.values()))
+        for address, answer in ready.items():
+            self._enlist(address, answer)
+        if self.processor is None:
+            first = next(iter(ready.values()))
+            features = frozenset().union(*(each.features for each in ready.values()))
+            self.processor = Processor(parse(first.machine.cpu), first.arch, features, self._model)
+        self._compare_twins(roster)
+
+    def _enlist(self, address: str, ready: Readiness) -> None:
+        assert self._kind
+        name, kind = ready.machine.name, _Kind.of(ready)
+        machine = self.machines.setdefault(name, ready.machine)
+        for warning in ready.warnings:
+            self._warn(f"{name}: {warning}")
+        if kind.is_performance_core != self._kind.is_performance_core:
+            self._warn(f"a worker of {name} is set aside: its kind of core is not the others'")
+        elif kind != self._kind:
+            self._set_aside(name, f"its meter is the {ready.meter}, unlike the others'; try --source clock")
+        elif "set_aside" not in machine.metadata:
+            self._members[address] = ready
+
+    def _set_aside(self, name: str, reason: str) -> None:
+        self.machines[name].metadata["set_aside"] = reason
+        self._members = {
+            address: each for address, each in self._members.items() if each.machine.name != name
+        }
+        self._warn(f"{name} is set aside: {reason}")
+
+    def _compare_twins(self, roster: Roster) -> None:
+        assert self.processor
+        by_name: dict[str, list[str]] = {}
+        for address in self.members(roster):
+            by_name.setdefault(self._members[address].machine.name, []).append(address)
+        if len(by_name.keys() | self._samples.keys()) < 2:
+            return
+        tasks, seed = twins.sample_tasks(self.processor.arch), self.order.settings.seed
+        calls = {
+            (name, run): roster.submit(by_name[name], bench.measure, self.order.key, tasks, seed + run)
+            for name in by_name.keys() - self._samples.keys()
+            for run in range(twins.SAMPLE_RUNS)
+        }
+        records: dict[str, list[Measurement]] = {}
+        for (name, _), answer in roster.gather(calls).items():
+            records.setdefault(name, []).extend(answer if isinstance(answer, list) else ())
+        self._samples |= {name: twins.readings_of(each) for name, each in records.items()}
+        for name, reason in sorted(twins.dissenters(self._samples).items()):
+            self._set_aside(name, reason)
+
+    def route(self, tasks: Iterable[Task]) -> dict[frozenset[str], list[Task]]:
+        """Tasks by the features that a worker needs for them.
+
+        A hypervisor may hide a feature from one twin, which would then call its opcodes unsupported.
+        """
+        kinds = {each.features for each in self._members.values()}
+        if len(kinds) < 2:
+            return {frozenset(): list(tasks)}
+        assert self.processor
+        isa, common = load_isa(self.processor.arch), frozenset.intersection(*kinds)
+        hosts = [
+            Processor(self._target, self.processor.arch, features)
+            for features in sorted(kinds, key=len, reverse=True)
+        ]
+        routed: dict[frozenset[str], list[Task]] = {}
+        for task in tasks:
+            able = (
+                [each for each in hosts if not each.missing(isa.opcode(task.opcode))] if task.opcode else []
+            )
+            features = [each.features for each in able or (hosts if task.opcode else hosts[:1])]
+            routed.setdefault(frozenset.intersection(*features) - common, []).append(task)
+        return routed
+
+    def having(self, features: frozenset[str], roster: Roster) -> Addresses:
+        return tuple(each for each in self.members(roster) if features <= self._members[each].features)
+
+
+def check_some_crew(crews: Sequence[Crew]) -> None:
+    """What every worker calls bad input is the user's to mend, and no fault of the lab."""
+    refusals = [refusal for crew in crews for refusal in crew.refusals]
+    if refusals and not any(crew.machines for crew in crews):
+        raise next((each for each in refusals if isinstance(each, InputError)), refusals[0])

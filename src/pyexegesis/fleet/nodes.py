@@ -1,0 +1,74 @@
+"""Dask's scheduler and worker, with no HTTP server and few timers."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dask.config
+import distributed
+from distributed.versions import VersionMismatchWarning
+
+CONNECT_SECONDS = 10
+_SETTINGS = {
+    # Left alone, these wake a worker some 160 times a second.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1h",
+    "distributed.admin.tick.limit": "2h",
+    "distributed.admin.tick.cycle": "1h",
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.system-monitor.disk": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.diagnostics.nvml": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.scheduler.work-stealing-interval": "100ms",
+    # A host that loses power closes no connection.
+    "distributed.scheduler.worker-ttl": "30s",
+    # No snippet can kill a worker, so a share that was on several dead ones was only unlucky.
+    "distributed.scheduler.allowed-failures": 20,
+    "distributed.comm.timeouts.connect": f"{CONNECT_SECONDS}s",
+}
+
+
+class _WithoutHttp:
+    """Even with no dashboard Dask serves plain HTTP, which has no login and cannot be turned off.
+
+    A scheduler's includes logs, task details and a proxy to its workers.
+    """
+
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+class Scheduler(_WithoutHttp, distributed.Scheduler):
+    pass
+
+
+class Worker(_WithoutHttp, distributed.Worker):
+    pass
+
+
+@contextmanager
+def quiet_dask() -> Iterator[None]:
+    """Dask logs each lost worker with tracebacks. What a user can act on is reported in our own words."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with dask.config.set(_SETTINGS), warnings.catch_warnings():
+            warnings.simplefilter("ignore", VersionMismatchWarning)
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def first_cause(error: BaseException) -> str:
+    """Dask wraps a refused connection or a bad certificate in a time-out."""
+    while error.__cause__:
+        error = error.__cause__
+    return str(error) or type(error).__name__

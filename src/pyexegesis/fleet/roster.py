@@ -1,0 +1,109 @@
+"""Which workers there are, and the calls to them."""
+
+import pickle
+from collections.abc import Callable, Collection, Hashable, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from importlib.metadata import version
+from typing import Any, NamedTuple, TypeVar
+
+from pyexegesis.api.measure import Warn
+from pyexegesis.errors import PyexegesisError
+from pyexegesis.fleet import bench
+from pyexegesis.fleet.bench import Announcement
+from pyexegesis.fleet.clusters import Connection
+from pyexegesis.fleet.worker import ANNOUNCEMENT
+
+Label = TypeVar("Label", bound=Hashable)
+POLL_SECONDS = 0.5
+_ANSWER_SECONDS = 30
+
+
+class SchedulerLost(Exception):
+    pass
+
+
+class Call(NamedTuple):
+    future: "Future[bytes]"
+    workers: Collection[str]  # the addresses that may take it
+
+
+class Roster:
+    def __init__(self, connection: Connection, warn: Warn) -> None:
+        self.workers: dict[str, Announcement] = {}  # by address; only those of this release
+        self._connection = connection
+        self._warn = warn
+        self._refused: dict[str, str] = {}  # the machine at each address
+
+    def refresh(self) -> None:
+        client = self._connection.client
+        try:
+            if client.status != "running":
+                raise SchedulerLost
+            present = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=_ANSWER_SECONDS)
+        except OSError as error:
+            raise SchedulerLost from error
+        for address in self.workers.keys() - present["workers"].keys():
+            lost = self.workers.pop(address)
+            self._warn(f"lost the worker on core {lost.core} of {lost.name}")
+        for address in present["workers"].keys() - self.workers.keys() - self._refused.keys():
+            self._enrol(address, present["workers"][address].get(ANNOUNCEMENT))
+
+    def _enrol(self, address: str, fields: list[Any] | None) -> None:
+        ours = version("pyexegesis")
+        if not fields:
+            self._refused[address] = address
+            self._warn(f"the worker at {address} is left alone: `pyexegesis fleet worker` did not start it")
+        elif fields[0] != ours:
+            self._refused[address] = fields[1]
+            self._warn(f"{fields[1]} is refused: it has pyexegesis {fields[0]}, and this is {ours}")
+        else:
+            self.workers[address] = Announcement(*fields)
+
+    @property
+    def awaited(self) -> int | None:
+        """The hosts that were started and have yet to come, if that is known."""
+        expected = self._connection.expected()
+        come = {(each.name, tuple(each.cores)) for each in self.workers.values()}
+        return None if expected is None else max(0, expected - len(come) - len(set(self._refused.values())))
+
+    def submit(self, workers: Collection[str], function: Callable[..., Any], *arguments: Any) -> Call:
+        """Dask chooses among `workers`, and chooses again if that one dies."""
+        client = self._connection.client
+        if client.status != "running":
+            raise SchedulerLost
+        executor = client.get_executor(workers=list(workers), pure=False)
+        return Call(executor.submit(bench.call, bench.request(function, *arguments)), workers)
+
+    def finished(self, calls: dict[Label, Call]) -> dict[Label, Any]:
+        """Wait a while, and take out the calls that have ended or cannot end.
+
+        Each gives its result, the PyexegesisError that it raised, or None if it has no worker left.
+        """
+        from distributed import KilledWorker
+
+        done = wait([call.future for call in calls.values()], POLL_SECONDS, FIRST_COMPLETED).done
+        results: dict[Label, Any] = {}
+        for label, (future, workers) in list(calls.items()):
+            if future in done and not future.cancelled():
+                try:
+                    results[label] = pickle.loads(future.result())
+                except PyexegesisError as error:
+                    results[label] = error
+                except KilledWorker:
+                    results[label] = None
+            elif future in done or self.workers.keys().isdisjoint(workers):
+                future.cancel()
+                results[label] = None
+            else:
+                continue
+            del calls[label]
+        return results
+
+    def gather(self, calls: Mapping[Label, Call]) -> dict[Label, Any]:
+        """All of them, as `finished` gives them."""
+        left, results = dict(calls), {}
+        while left:
+            if not (ended := self.finished(left)):
+                self.refresh()
+            results |= ended
+        return {label: results[label] for label in calls}

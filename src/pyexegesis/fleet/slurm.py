@@ -1,0 +1,88 @@
+"""Workers as Slurm jobs, through dask-jobqueue."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
+
+from dask_jobqueue.slurm import SLURMJob
+
+from pyexegesis.api.measure import Warn
+from pyexegesis.errors import InputError
+from pyexegesis.fleet.access import FROM_ENVIRONMENT, VARIABLE, Access, is_loopback
+from pyexegesis.fleet.clusters import Connection, Unmanaged, own_scheduler, shell_line, worker_command
+
+_MEGABYTES_A_CORE = 1024
+
+
+class Slurm(NamedTuple):
+    count: int = 1  # of each kind
+    kinds: Sequence[str] = ()  # each is the sbatch options of one kind of job
+    jobs: int = 1
+    core: int | None = None
+    python: str | None = None
+    listen: str | None = None
+
+    @property
+    def wait(self) -> float:
+        """Jobs sit in a queue."""
+        return 3600
+
+    @contextmanager
+    def connect(self, warn: Warn) -> Iterator[Connection]:
+        jobs = self._jobs()
+        with own_scheduler(self.listen or _own_address()) as (client, access), ExitStack() as stack:
+            for job in jobs:
+                job.access = access
+                try:
+                    client.sync(job.start)
+                except FileNotFoundError as error:
+                    raise InputError("--slurm needs sbatch; run it on a host that submits jobs") from error
+                except (RuntimeError, ValueError) as error:
+                    cause = str(error).rpartition("stderr:\n")[2].strip()
+                    raise InputError(f"sbatch did not take the job: {cause}") from error
+                stack.callback(_cancel, client, job)
+            yield Unmanaged(client, len(jobs))
+
+    def scripts(self) -> list[str]:
+        return list(dict.fromkeys(job.job_script() for job in self._jobs()))
+
+    def _jobs(self) -> list["_Job"]:
+        if not all(kind.isprintable() for kind in self.kinds):
+            raise InputError("--sbatch takes options on one line, such as '--constraint=zen4 --time=20'")
+        command = worker_command(self.python or sys.executable, FROM_ENVIRONMENT, self.jobs, self.core)
+        return [_Job(command, self.jobs, kind) for kind in self.kinds or [""] for _ in range(self.count)]
+
+
+class _Job(SLURMJob):  # type: ignore[misc]
+    """dask-jobqueue would write the key to a shared directory. In the environment, it needs none."""
+
+    access: Access
+
+    def __init__(self, command: Sequence[str], cores: int, options: str) -> None:
+        # To Slurm, no memory means all of it.
+        memory = f"{cores * _MEGABYTES_A_CORE}M"
+        super().__init__(cores=cores or 1, processes=1, memory="1GB", job_mem=memory, job_name="pyexegesis")
+        # Another job on the node would disturb the measurements.
+        self.job_header += "\n#SBATCH --exclusive" + f"\n#SBATCH {options}" * bool(options)
+        self._command_template = shell_line(command)
+
+    async def _submit_job(self, script_filename: str) -> Any:
+        environment = os.environ | {VARIABLE: self.access.as_line()}
+        return await self._call([self.submit_command, "--export=ALL", script_filename], env=environment)
+
+
+def _cancel(client: Any, job: _Job) -> None:
+    """If that fails, the job ends when it finds its scheduler gone."""
+    with suppress(OSError):
+        client.sync(job.close)
+
+
+def _own_address() -> str:
+    name = socket.gethostname()
+    with suppress(OSError):
+        if not is_loopback(address := socket.gethostbyname(name)):
+            return address
+    raise InputError(f"the name {name} gives no address that other nodes could reach; give one with --listen")

@@ -1,0 +1,96 @@
+"""`validate` on a cluster."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from pyexegesis.analysis.findings.accepted import read_accepted
+from pyexegesis.api.measure import Warn, parse_modes
+from pyexegesis.api.validate import Policy, Scope, validate_in
+from pyexegesis.api.validation.rounds import Progress
+from pyexegesis.counters.lookup import Catalogue
+from pyexegesis.errors import InputError
+from pyexegesis.files import StrPath, read_bytes
+from pyexegesis.fleet import require_extra
+from pyexegesis.fleet.bench import Order, boot_id
+from pyexegesis.fleet.clusters import Cluster
+from pyexegesis.fleet.lab import FleetLab
+from pyexegesis.fleet.placement import move_process, spare_cores
+from pyexegesis.measure.session import Settings
+from pyexegesis.report.results import Results
+from pyexegesis.tables.pack import MAX_FILE_BYTES
+from pyexegesis.targets.ids import TargetId, conflicts, parse
+from pyexegesis.targets.processor import resolve
+
+
+def validate_fleet(
+    cluster: Cluster,
+    scope: Scope = Scope(),  # noqa: B008
+    policy: Policy = Policy(),  # noqa: B008
+    settings: Settings = Settings(),  # noqa: B008
+    *,
+    cpus: Iterable[str] = (),
+    arch: str | None = None,
+    model: StrPath | None = None,
+    wait: float | None = None,
+    warn: Warn = warnings.warn,
+    progress: Progress | None = None,
+) -> Results:
+    """As `api.validate.validate`, for each of `cpus`, or else for each type of CPU that the workers have."""
+    require_extra()
+    # Workers may be an hour in coming, so what can be checked without them is checked now.
+    if wait is not None and not wait >= 0:
+        raise InputError(f"--wait is {wait}; give seconds, from 0")
+    parse_modes(scope.modes or "all")
+    read_accepted(policy.accepted)
+    targets = _targets(cpus, arch, model)
+    order = _order(settings, arch, model)
+    warn = _once(warn)
+    with cluster.connect(warn) as connection:
+        lab = FleetLab(connection, targets, order, model, cluster.wait if wait is None else wait, warn)
+        if len(lab.processors) > 1 and "-" in (scope.snippet, scope.opcodes_file):
+            raise InputError("standard input can be read for only one type of CPU; give a file")
+        with _off_measuring_cores(lab):
+            return validate_in(lab, scope, policy, settings, model, warn, progress)
+
+
+def _targets(cpus: Iterable[str], arch: str | None, model: StrPath | None) -> list[TargetId]:
+    words = [cpus] if isinstance(cpus, str) else cpus
+    texts = filter(None, (text.strip() for word in words for text in word.split(",")))
+    targets = [parse(each) for each in sorted({resolve(text, arch, model).id for text in texts})]
+    for one, other in conflicts(targets):
+        raise InputError(f"one machine could be both {one} and {other}; give a feature in both or in neither")
+    return targets
+
+
+def _order(settings: Settings, arch: str | None, model: StrPath | None) -> Order:
+    """Counter tables go parsed, since they may be a directory or include other files."""
+    if settings.tables is not None or model is not None:
+        settings = settings._replace(catalogue=Catalogue(settings.tables, model))
+    return Order("", settings, None, arch, None if model is None else read_bytes(model, MAX_FILE_BYTES))
+
+
+def _once(warn: Warn) -> Warn:
+    """Each of a host's workers has the same to say."""
+    said: set[str] = set()
+
+    def warn_once(message: str) -> None:
+        if message not in said:
+            said.add(message)
+            warn(message)
+
+    return warn_once
+
+
+@contextmanager
+def _off_measuring_cores(lab: FleetLab) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    measuring = {
+        core for each in lab.roster.workers.values() if each.boot == boot_id() for core in each.cores
+    }
+    move_process(spare_cores(measuring) or measuring & allowed or allowed)
+    try:
+        yield
+    finally:
+        move_process(allowed)

@@ -1,0 +1,117 @@
+"""A host's workers: for each physical core that it claims, a Dask worker and its bench."""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from multiprocessing.connection import wait
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+from pyexegesis.api.measure import Warn
+from pyexegesis.errors import MeasurementError, PyexegesisError
+from pyexegesis.fleet import bench
+from pyexegesis.fleet.access import Access, own_address_towards
+from pyexegesis.fleet.placement import move_process, spare_cores
+from pyexegesis.measure import sandbox
+from pyexegesis.measure.cores import claim_cores
+
+ANNOUNCEMENT = "pyexegesis"  # its key in the scheduler's facts of a worker
+_PATIENCE_SECONDS = 60
+
+
+def serve(
+    access: Callable[[], Access],
+    warn: Warn,
+    *,
+    name: str | None = None,
+    core: int | None = None,
+    jobs: int = 1,
+    lifeline: int | None = None,
+) -> int:
+    """Work until the scheduler goes or the descriptor `lifeline` closes, and return an exit code.
+
+    `access` is called late, so that a host can get ready while its scheduler does.
+    """
+    with ExitStack() as claims:
+        cores = claim_cores(claims, core, jobs, True, warn)
+        return serve_on(cores, access, name or os.uname().nodename, warn, lifeline)
+
+
+def serve_on(
+    cores: Sequence[int], access: Callable[[], Access], name: str, warn: Warn, lifeline: int | None = None
+) -> int:
+    """The caller must have only one thread, as this forks."""
+    # Dask imports NumPy if there is one, and that would start a thread for each core.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    from pyexegesis.fleet.nodes import quiet_dask
+
+    gc.freeze()
+    spare = spare_cores(cores)
+    with quiet_dask(), tempfile.TemporaryDirectory(prefix="pyexegesis-") as directory:
+        shared = access(), name, cores, directory, warn, os.getpid()
+        workers = [
+            multiprocessing.get_context("fork").Process(target=_work, args=(core, spare or {core}, *shared))
+            for core in cores
+        ]
+        try:
+            for worker in workers:
+                worker.start()
+            while alive := [worker.sentinel for worker in workers if worker.is_alive()]:
+                if lifeline in wait(alive if lifeline is None else [*alive, lifeline]):
+                    return 0
+            return MeasurementError.exit_code if any(worker.exitcode for worker in workers) else 0
+        finally:
+            for worker in filter(lambda each: each.is_alive(), workers):
+                worker.kill()
+                worker.join()
+
+
+def _work(
+    core: int,
+    own_cores: Collection[int],
+    access: Access,
+    name: str,
+    cores: Sequence[int],
+    directory: str,
+    warn: Warn,
+    parent: int,
+) -> NoReturn:
+    """Dask's threads, and the pool that holds the bench, would hold up an ordinary exit."""
+    sandbox.isolate(core, parent)
+    try:
+        announcement = bench.start(name, core, cores)
+        move_process(own_cores)
+        asyncio.run(_run_dask(access, announcement, directory))
+    except PyexegesisError as error:
+        warn(f"the worker for core {core} stops: {error}")
+        sys.stderr.flush()
+        os._exit(error.exit_code)
+    os._exit(0)
+
+
+async def _run_dask(access: Access, announcement: bench.Announcement, directory: str) -> None:
+    from pyexegesis.fleet.nodes import Worker, first_cause
+
+    place = urlsplit(access.address)
+    options: dict[str, Any] = {
+        "nthreads": 1,
+        "memory_limit": 0,
+        "data": {},
+        "local_directory": directory,
+        "death_timeout": _PATIENCE_SECONDS,
+        "startup_information": {ANNOUNCEMENT: lambda _: list(announcement)},
+    }
+    try:
+        # It listens only where its scheduler will look for it.
+        own = own_address_towards(place.hostname or "")
+        worker = await Worker(
+            access.address, security=access.security(), protocol=place.scheme, host=own, **options
+        )
+    except (OSError, RuntimeError) as error:
+        raise MeasurementError(f"cannot join {access.address}: {first_cause(error)}") from error
+    await worker.finished()
