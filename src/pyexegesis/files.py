@@ -1,10 +1,11 @@
 """Reading users' files and writing ours, with errors that name the file."""
 
 import errno
+import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TextIO
 
 from pyexegesis.errors import InputError
@@ -15,17 +16,18 @@ MIB = 1 << 20
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """The whole file, or standard input for `-`. More than `limit` bytes is refused."""
+    data = io.BytesIO()
     try:
-        if path == "-":
-            data = sys.stdin.buffer.read(limit + 1)
-        else:
-            with open(path, "rb") as file:
-                data = file.read(limit + 1)
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            too_large = path != "-" and os.fstat(file.fileno()).st_size > limit
+            # In pieces, since one read would reserve memory for the whole limit.
+            while not too_large and data.write(file.read(MIB)):
+                too_large = data.tell() > limit
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > limit:
+    if too_large:
         raise InputError(f"{path}: larger than the limit of {limit / MIB:g} MiB for this kind of file")
-    return data
+    return data.getvalue()
 
 
 def decode_text(data: bytes, path: StrPath) -> str:
