@@ -13,11 +13,12 @@ from pyexegesis.targets.x86_64.helpers import Dialect, Helpers
 from pyexegesis.targets.x86_64.uop_probes import uop_probes
 from pyexegesis.targets.x86_64.usage import usages
 
-# The vendors' dispatch widths, for the cores that run two threads.
+# For the cores that run two threads: below the dispatch width where the decoders are narrower, since
+# one-byte NOPs are too dense for some uop caches.
 _NOP_WIDTHS = {
-    4: "sandybridge ivybridge haswell broadwell skylake skylake-avx512 cascadelake cooperlake cannonlake",
-    5: "icelake-client icelake-server tigerlake rocketlake znver1 znver2",
-    6: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3 znver4",
+    4: "sandybridge ivybridge haswell broadwell skylake skylake-avx512 cascadelake cooperlake cannonlake "
+    "icelake-client icelake-server tigerlake rocketlake znver1 znver2",
+    5: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3 znver4",
     8: "znver5",
 }
 
