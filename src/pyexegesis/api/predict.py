@@ -1,6 +1,5 @@
 """What a scheduling model says, for any CPU that it lists, without running anything."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,15 +7,16 @@ from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.api.subjects import Catalogue, Modelled, modelled_cpus
 from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath
-from pyexegesis.isa import Instruction
+from pyexegesis.isa import Arch, Instruction
 from pyexegesis.sched.arithmetic import default_throughput
 from pyexegesis.sched.model import Model, NoPrediction, Prediction
+from pyexegesis.sched.predicates import HasPrefix, holds, with_prefixes
 from pyexegesis.sched.types import Variant
 from pyexegesis.tables import load_isa
 
 MOST_INSTRUCTIONS = 200_000
 _FIGURES = Prediction._fields[:8]
-_UNMODELLED_PREFIX = re.compile(r"(?:^|[;:])[ \t]*(lock|rep[a-z]{0,2})\b", re.IGNORECASE | re.MULTILINE)
+_COSTLY_PREFIXES = ("lock", "rep", "repne")
 
 
 def predict(
@@ -52,7 +52,10 @@ def predict(
             raise InputError(
                 f"{model} is not for x86_64 or aarch64, so text cannot be assembled; use --opcode"
             )
-        instructions, texts = _assembled(snippet, asm, cpus[0], warn)
+        instructions, texts = _assembled(snippet, asm, cpus[0].processor.arch)
+        for each in cpus:
+            for prefix in _ignored_prefixes(each.model, instructions, each.processor.arch):
+                warn(f"the figures for {each.processor.name} leave out the cost of the {prefix} prefix")
         columns = [_records(each, instructions, texts, _sequence(each, instructions)) for each in cpus]
     return [record for row in zip(*columns, strict=True) for record in row]
 
@@ -65,20 +68,42 @@ def _instruction(catalogue: Catalogue, name: str, cpus: Sequence[Modelled]) -> I
     return catalogue.example(opcode) if has_variants else Instruction(opcode)
 
 
-def _assembled(
-    snippet: StrPath | None, asm: str | None, cpu: Modelled, warn: Callable[[str], None]
-) -> tuple[list[Instruction], list[str]]:
-    from pyexegesis.assemble.listing import instructions_of
+def _assembled(snippet: StrPath | None, asm: str | None, arch: Arch) -> tuple[list[Instruction], list[str]]:
+    """The instructions, marked with their prefixes, and their text."""
+    from pyexegesis.assemble.listing import disassemble
     from pyexegesis.assemble.source import Source
+    from pyexegesis.assemble.text import assemble_code
     from pyexegesis.codec import load_codec
 
-    source = Source.of(snippet, asm)
-    instructions = instructions_of(source, cpu.processor.arch)
-    if len(instructions) > MOST_INSTRUCTIONS:
-        raise source.error(None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`")
-    if prefix := _UNMODELLED_PREFIX.search(source.text):
-        warn(f"the figures leave out the cost of the {prefix[1].lower()} prefix, which a model does not see")
-    return instructions, list(map(load_codec(cpu.processor.arch).text, instructions))
+    source, codec = Source.of(snippet, asm), load_codec(arch)
+    instructions: list[Instruction] = []
+    texts: list[str] = []
+    for address, _, instruction, prefixes in disassemble(
+        assemble_code(source, arch, allow_symbols=True), arch
+    ):
+        if instruction is None:
+            raise source.error(None, f"offset {address} holds data, for which a model has no figures")
+        if len(texts) == MOST_INSTRUCTIONS:
+            raise source.error(
+                None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`"
+            )
+        instructions.append(with_prefixes(instruction, prefixes))
+        texts.append(" ".join([*prefixes, codec.text(instruction)]))
+    return instructions, texts
+
+
+def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: Arch) -> list[str]:
+    """The costly prefixes that made no difference to a prediction."""
+    isa = load_isa(arch)
+    return [
+        prefix
+        for prefix in _COSTLY_PREFIXES
+        if any(
+            model.predict(each) == model.predict(each._replace(opcode=isa.opcode(each.opcode.name)))
+            for each in instructions
+            if holds(HasPrefix(prefix), each)
+        )
+    ]
 
 
 def _sequence(cpu: Modelled, instructions: Sequence[Instruction]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _STATIC_IN_LLVM = re.compile(r"_ZN4llvmL\d+(\w+)E")
 def model_names(library_dir: Path, overview: Mapping[str, Any]) -> dict[int, str]:
     """Names by processor ID; none from a build that has only shared libraries or bitcode."""
     target: str = overview["target"]
-    command = [
+    command: list[str | Path] = [
         "ar",
         "p",
         library_dir / f"libLLVM{_LIBRARIES.get(target, target)}Desc.a",

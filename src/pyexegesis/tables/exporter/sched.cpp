@@ -54,12 +54,14 @@ json::Value schedClass(const MCSubtargetInfo &subtarget, const MCSchedClassDesc 
     const MCWriteLatencyEntry &write = *subtarget.getWriteLatencyEntry(&entry, index);
     writes.push_back(json::Array{write.Cycles, write.WriteResourceID});
   }
-  for (const auto &use : make_range(subtarget.getWriteProcResBegin(&entry), subtarget.getWriteProcResEnd(&entry)))
+  for (const auto &use :
+       make_range(subtarget.getWriteProcResBegin(&entry), subtarget.getWriteProcResEnd(&entry)))
     uses.push_back(json::Array{use.ProcResourceIdx, use.ReleaseAtCycle, use.AcquireAtCycle});
   for (const MCReadAdvanceEntry &advance : subtarget.getReadAdvanceEntries(entry))
     advances.push_back(json::Array{advance.UseIdx, advance.WriteResourceID, advance.Cycles});
-  return json::Array{unsigned(entry.NumMicroOps), std::move(writes),    std::move(uses),      std::move(advances),
-                     bool(entry.BeginGroup),      bool(entry.EndGroup), bool(entry.RetireOOO)};
+  return json::Array{unsigned(entry.NumMicroOps), std::move(writes),      std::move(uses),
+                     std::move(advances),         bool(entry.BeginGroup), bool(entry.EndGroup),
+                     bool(entry.RetireOOO)};
 }
 
 json::Array itineraries(const InstrItineraryData &data) {
@@ -92,8 +94,8 @@ json::Value extraInfo(const Machine &machine, const MCSchedModel &model) {
       costs.push_back(
           json::Array{machine.registers->getRegClassName(&members), cost.Cost, cost.AllowMoveElimination});
     }
-    files.push_back(json::Array{file.Name, file.NumPhysRegs, std::move(costs), file.MaxMovesEliminatedPerCycle,
-                                file.AllowZeroMoveEliminationOnly});
+    files.push_back(json::Array{file.Name, file.NumPhysRegs, std::move(costs),
+                                file.MaxMovesEliminatedPerCycle, file.AllowZeroMoveEliminationOnly});
   }
   return json::Object{{"register_files", std::move(files)},
                       {"retire_unit", json::Array{info.ReorderBufferSize, info.MaxRetirePerCycle}},
@@ -150,9 +152,11 @@ std::vector<std::vector<MCOperand>> valueLists;
 using Outcome = std::vector<int64_t>;
 std::map<Outcome, unsigned> outcomeNumbers;
 
-// sched-select classes|idioms FLAGS CPU...: what later probes ask about, their MCInst flags, and whom they ask.
+// sched-select classes|idioms FLAGS CPU...: what later probes ask about, their MCInst flags, and whom they
+// ask.
 Verb selectCpus("sched-select", [](Machine &machine, Words words, raw_ostream &) {
-  analysis.reset(words[0] == "idioms" ? machine.target->createMCInstrAnalysis(machine.instructions.get()) : nullptr);
+  analysis.reset(words[0] == "idioms" ? machine.target->createMCInstrAnalysis(machine.instructions.get())
+                                      : nullptr);
   instructionFlags = std::stoi(words[1].str());
   selected.clear();
   outcomeNumbers.clear();
@@ -164,7 +168,8 @@ unsigned resolve(const Machine &machine, const MCSubtargetInfo &subtarget, const
   const MCSchedModel &model = subtarget.getSchedModel();
   unsigned number = machine.instructions->get(instruction.getOpcode()).getSchedClass();
   while (number && model.hasInstrSchedModel() && model.getSchedClassDesc(number)->isVariant())
-    number = subtarget.resolveVariantSchedClass(number, &instruction, machine.instructions.get(), model.ProcID);
+    number =
+        subtarget.resolveVariantSchedClass(number, &instruction, machine.instructions.get(), model.ProcID);
   return number;
 }
 
@@ -175,7 +180,8 @@ void findOutcome(const Machine &machine, const MCInst &instruction, Outcome &out
     APInt zero, broken;
     outcome.push_back(resolve(machine, *subtarget, instruction));
     outcome.push_back(analysis && analysis->isZeroIdiom(instruction, zero, id) ? zero.getZExtValue() : -1);
-    outcome.push_back(analysis && analysis->isDependencyBreaking(instruction, broken, id) ? broken.getZExtValue() : -1);
+    outcome.push_back(
+        analysis && analysis->isDependencyBreaking(instruction, broken, id) ? broken.getZExtValue() : -1);
     outcome.push_back(analysis && analysis->isOptimizableRegisterMove(instruction, id));
   }
 }
@@ -246,10 +252,12 @@ Verb figures("sched-figures", [](Machine &machine, Words words, raw_ostream &out
   MCInst instruction;
   parsePadded(machine, words, instruction);
   const MCSubtargetInfo &subtarget = *selected.at(0);
-  const MCSchedClassDesc &entry = *subtarget.getSchedModel().getSchedClassDesc(resolve(machine, subtarget, instruction));
+  const MCSchedClassDesc &entry =
+      *subtarget.getSchedModel().getSchedClassDesc(resolve(machine, subtarget, instruction));
   if (!entry.isValid())
     refuse("invalid class");
-  out << json::Value(json::Array{unsigned(entry.NumMicroOps), MCSchedModel::computeInstrLatency(subtarget, entry),
+  out << json::Value(json::Array{unsigned(entry.NumMicroOps),
+                                 MCSchedModel::computeInstrLatency(subtarget, entry),
                                  MCSchedModel::getReciprocalThroughput(subtarget, entry)});
 });
 
