@@ -55,7 +55,7 @@ def main() -> None:
     for number, (name, (cpu, compiler)) in enumerate(BUILDS.items()):
         path = directory / f"build{number}.s"
         if not path.exists():
-            command = [*compiler.split(), "-S", "-x", "c++", "-", "-o", str(path)]
+            command = [*compiler.split(), "-w", "-S", "-x", "c++", "-", "-o", str(path)]
             subprocess.run(command, input=PROGRAM, text=True, check=True)
         inputs[name] = path, cpu
     for name, shape in SHAPES.items():

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from pyexegesis.files import MIB, StrPath, read_text
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1024 * MIB
 
+_LARGEST_FIGURE = 1e300
 _REQUIRED = ("name", "binary_hash", "instructions", "blocks", "static_cycles")
 _TEXT = ("name", "binary_hash", "cpu", "model_id")
 _NOT_FIGURES = ("name", "aliases", "notes", "cpu", "model_id", "format_version")
@@ -35,19 +37,16 @@ def is_stats_file(path: StrPath) -> bool:
 def read_stats(path: StrPath) -> list[Record]:
     text = read_text(path, MAX_FILE_BYTES)
     records = []
-    for line, record in _json_values(text, path) if text.lstrip()[:1] in "[{" else _csv_rows(text, path):
+    is_json = text.lstrip()[:1] in "[{" or re.search(r'"binary_hash"\s*:', text)
+    for line, record in _json_values(text, path) if is_json else _csv_rows(text, path):
         if not (isinstance(record, dict) and all(key in record for key in _REQUIRED)):
             raise InputError(
                 f"{path}:{line}: not a record of `pyexegesis stats`; give its json, jsonl or csv"
             )
-        blocks = record["blocks"]
-        has_blocks = isinstance(blocks, list) and all(
-            isinstance(block, dict) and isinstance(block.get("loop_depth"), int) for block in blocks
-        )
-        if not (has_blocks and isinstance(record["name"], str)):
-            raise InputError(f"{path}:{line}: its name or blocks are damaged; run `pyexegesis stats` again")
         if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"{path}:{line}: written in a newer format; upgrade pyexegesis")
+            raise InputError(f"{path}:{line}: not in format {FORMAT_VERSION}; upgrade pyexegesis")
+        if damaged := next((key for key, value in record.items() if not _is_sound(key, value)), None):
+            raise InputError(f"{path}:{line}: its {damaged!r} is damaged; run `pyexegesis stats` again")
         records.append(record)
     return records
 
@@ -72,6 +71,22 @@ def changes(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
     return [row for moved in groups for row in moved]
 
 
+def _is_sound(key: str, value: Any) -> bool:
+    if key == "blocks":
+        return isinstance(value, list) and all(
+            isinstance(block, dict) and _is_count(block.get("loop_depth")) for block in value
+        )
+    if key in ("name", "binary_hash"):
+        return isinstance(value, str) and bool(value)
+    if key.endswith(("instructions", "cycles", "spills", "fills", "weighted", "bytes", "barriers", "loops")):
+        return _is_count(value) or (value is None and key.endswith("cycles"))
+    return True
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < _LARGEST_FIGURE and value == int(value)
+
+
 def _json_values(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
     pieces = [text] if text.lstrip().startswith("[") else text.split("\n")
     for line, piece in enumerate(pieces, 1):
@@ -93,6 +108,8 @@ def _csv_rows(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
     reader = csv.reader(io.StringIO(text[start:]), delimiter=separator)
     try:
         header = [key.strip().lower() for key in next(reader)]
+        if "binary_hash" not in header:
+            raise InputError(f"{path}: not the output of `pyexegesis stats`; give its json, jsonl or csv")
         for row in reader:
             if any(cell.strip() for cell in row):
                 cells = zip(header, row, strict=True)
@@ -143,7 +160,7 @@ def _differences(old: Record, new: Record) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _change(name: str, change: str, field: str, old: Any, new: Any) -> Record:
-    is_number = all(type(value) in (int, float) and abs(value) < 1e300 for value in (old, new))
+    is_number = all(type(value) in (int, float) and abs(value) < _LARGEST_FIGURE for value in (old, new))
     return {
         "name": name,
         "change": change,

@@ -8,6 +8,7 @@ from operator import or_
 
 from pyexegesis.errors import InputError
 from pyexegesis.sched.block import run_once
+from pyexegesis.sched.predicates import with_prefixes
 from pyexegesis.stats.changes import FORMAT_VERSION, Record
 from pyexegesis.stats.code import Code, Referent
 from pyexegesis.stats.effects import FILES, Flow, Machine
@@ -101,7 +102,9 @@ class FunctionFigures:
         for number in numbers:
             block = self._graph.blocks[number]
             lines = self._code.lines[block.start : block.stop]
-            instructions = [line.instruction for line in lines if line.instruction]
+            instructions = [
+                with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction
+            ]
             timing = run_once(model, instructions, registers) if model else None
             unmodelled += timing.unmodelled if timing else 0
             blocks.append(

@@ -92,9 +92,9 @@ class FlowFinder:
                 yield index - 1
             yield from sources.get(index, ())
 
-        tables = JumpTables(code, self._image, self._machine, predecessors)
         # An inner switch may take its table's address before the outer one, whose edges must be known first.
         while True:
+            tables = JumpTables(code, self._image, self._machine, predecessors)
             for jump in indirect:
                 if targets := tables.targets(jump):
                     jumps[jump] = targets

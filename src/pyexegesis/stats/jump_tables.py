@@ -1,6 +1,6 @@
 """Where an indirect jump can go: follow its register back to a table, and read the table."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
@@ -21,6 +21,8 @@ class JumpTables:
         self._image = image
         self._machine = machine
         self._predecessors = predecessors
+        # By register and instruction. Without it, each jump might search the whole function.
+        self._writers: defaultdict[int, dict[int, int | None]] = defaultdict(dict)
 
     def targets(self, jump: int) -> tuple[int, ...]:
         """Empty when no table leads into this function, as for a tail call through a pointer."""
@@ -114,15 +116,21 @@ class JumpTables:
 
     def _writer(self, reader: int, register: int) -> int | None:
         """The nearest instruction before `reader`, on any path, that writes the register."""
-        seen = {reader}
+        known = self._writers[register]
+        came_from = {reader: reader}
         waiting = deque([reader])
         while waiting:
-            for index in self._predecessors(waiting.popleft()):
-                if self._code.effects[index].writes & register:
-                    return index
-                if index not in seen:
-                    seen.add(index)
+            later = waiting.popleft()
+            for index in self._predecessors(later):
+                writer = index if self._code.effects[index].writes & register else known.get(index)
+                if writer is not None:
+                    while known.get(later) is None:
+                        known[later], later = writer, came_from[later]
+                    return writer
+                if index not in came_from and index not in known:
+                    came_from[index] = later
                     waiting.append(index)
+        known.update(dict.fromkeys(came_from))
         return None
 
     def _last_case(self, steps: Sequence[int]) -> int | None:

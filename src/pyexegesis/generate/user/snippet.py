@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.assemble import listing
 from pyexegesis.assemble.operands import is_repeated
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.assemble.snippet import Memory, Snippet
 from pyexegesis.assemble.source import Source
 from pyexegesis.assemble.text import assemble_code
 from pyexegesis.generate.user.annotations import Annotations
@@ -59,8 +59,8 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
         annotations.address,
     )
     values = {name: hex(value) for name, value in state.registers.items()}
-    for address, content, *_ in (*snippet.mappings, *snippet.memory):
-        values[f"[{address:#x}]"] = hex(int.from_bytes(content[:_SHOWN_BYTES], "little"))
+    for memory in [*(Memory(each.address, each.content) for each in snippet.mappings), *snippet.memory]:
+        values[f"[{memory.address:#x}]"] = hex(int.from_bytes(memory.content[:_SHOWN_BYTES], "little"))
     return UserSnippet(
         snippet, values, notes, repeats or any("branch" in each.opcode.traits for each, _ in instructions)
     )
