@@ -26,7 +26,9 @@ BEARS_OUT = 0.1
 SKELETON = """include "llvm/Target/Target.td"
 def Instructions : InstrInfo;
 def {target} : Target {{ let InstructionSet = Instructions; }}
-class Op : Instruction {{ let Namespace = "{target}"; let OutOperandList = (outs); let InOperandList = (ins); }}"""
+class Op : Instruction {{
+  let Namespace = "{target}"; let OutOperandList = (outs); let InOperandList = (ins);
+}}"""
 
 
 def report_findings(results, path):

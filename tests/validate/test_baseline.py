@@ -23,6 +23,13 @@ def test_a_first_finding_is_recorded_and_then_known(db):
     assert outcome(db, {IMUL: 5}, fail_on="any") == (1, "known")
 
 
+def test_a_known_finding_is_measured_again_only_if_it_moved(db):
+    night(db, {IMUL: 5, ADD: 3})
+    lab = ScriptedLab({IMUL: 5, ADD: 2})
+    lab.night(db)
+    assert [task.opcode for task, _ in lab.measured] == ["IMUL64rr", "ADD64rr", "ADD64rr"]
+
+
 def test_a_new_finding_fails_every_night_until_it_is_accepted(db):
     night(db, {IMUL: 3})
     assert [outcome(db, {IMUL: 4}) for _ in range(3)] == [(1, "new")] * 3

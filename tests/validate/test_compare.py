@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from validate.scripted import ScriptedLab, night
+from validate.scripted import PLANTED, ScriptedLab, import_model, night
 
 from pyexegesis.api.compare import compare
 from pyexegesis.errors import InputError
@@ -33,6 +33,7 @@ def outcome(*arguments, **options):
         (3, 4, (True, [("IMUL64rr", "new", "hardware")])),
         (4, 3, (True, [("IMUL64rr", "fixed", "hardware")])),
         (6, 5, (True, [("IMUL64rr", "changed", "hardware")])),
+        (("upper", 4), ("upper", 6), (False, [("IMUL64rr", "changed", "hardware")])),
         (4, 12, (True, [("IMUL64rr", "worse", "hardware")])),
     ],
 )
@@ -100,6 +101,13 @@ def test_a_patch_is_reviewed_on_every_cpu_that_it_touches(cli, saved, models):
     assert not compare(models["planted"], models["mended"], against=results).fails
     assert compare(models["planted"], models["worse"], against=results).changes[0]["change"] == "worsens"
     assert compare(models["planted"], models["planted"], against=results).changes == []
+
+
+def test_a_renamed_resource_is_no_change_but_another_predicate_is(models, tmp_path):
+    renamed = import_model(PLANTED.replace("PlLoad", "PlMemory"), tmp_path / "renamed.model")
+    assert compare(models["planted"], renamed).changes == []
+    edited = import_model(PLANTED.replace("Operand<1, 2>", "Operand<0, 2>"), tmp_path / "edited.model")
+    assert {each["opcode"] for each in compare(models["planted"], edited).changes} == {"XOR64rr"}
 
 
 def test_stats_files(cli, tmp_path):

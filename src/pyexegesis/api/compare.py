@@ -96,7 +96,9 @@ def _kind_of(source: StrPath) -> Kind:
 
 
 def _fails(change: Change, fail_on: FailOn, allowed: Accepted) -> bool:
-    """A model's edit that does no harm is no change in the results."""
+    """A model's edit that does no harm is no change in the results, and two bounds do not show one."""
     if fail_on == "never" or change.latest.key in allowed:
         return False
-    return change.kind in ("new", "worse") or (fail_on == "change" and change.moved in ("hardware", "both"))
+    is_exact = any(check and check.bound == "exact" for check in (change.old, change.new))
+    has_changed = is_exact and change.moved in ("hardware", "both")
+    return change.kind in ("new", "worse") or (fail_on == "change" and has_changed)

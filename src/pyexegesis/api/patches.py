@@ -61,10 +61,25 @@ def review_patch(
         settled |= {(name, *check.key[1:3]) for check in judged[1] if _is_settled(check)}
     for name in dict.fromkeys([*after.cpus, *before.cpus]):
         models = [each.model(name) if name in each.cpus else each.named(None) for each in (before, after)]
-        effects += [
-            each._replace(cpu=name) for each in unmeasured(*models) if (name, *each[1:3]) not in settled
-        ]
+        if touched := unmeasured(*models):
+            lacking = _lacking(
+                name, new if name in after.cpus else old, after, {each.opcode for each in touched}
+            )
+            effects += [
+                Touched(name, *each[1:])
+                for each in touched
+                if each.opcode not in lacking and (name, each.opcode, each.mode) not in settled
+            ]
     return sorted(effects, key=lambda each: EFFECTS.index(each.change))
+
+
+def _lacking(cpu: str, file: StrPath | None, models: ModelSet, opcodes: Iterable[str]) -> set[str]:
+    """Those of the opcodes that the CPU cannot run, so that its model's figures for them are never used."""
+    if models.arch not in ARCHES:
+        return set()
+    processor = resolve(cpu, models.arch, file)
+    isa = load_isa(processor.arch)
+    return {name for name in opcodes if name in isa and processor.missing(isa.opcode(name))}
 
 
 def _is_settled(check: Check) -> bool:

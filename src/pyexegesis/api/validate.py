@@ -135,6 +135,8 @@ def validate_in(
                 for check in checks
                 if check.key in standings
             ]
+            # Some may have joined since the start.
+            journal.add_machines(lab.machines)
             journal.finish(findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
         return results_of_run(database, journal.run, review)
 

@@ -44,8 +44,13 @@ def comparison_text(kind: str, changes: Sequence[Record], most_rows: int) -> str
 
 def _by_cpu(changes: Sequence[Record], names: Sequence[str]) -> str:
     counts = Counter((change["cpu"], change["change"]) for change in changes)
-    cpus = dict.fromkeys(cpu for cpu, _ in counts)
-    return table({"cpu": cpu} | {name: counts[cpu, name] for name in names} for cpu in cpus)
+    alike: dict[tuple[int, ...], list[str]] = {}
+    for cpu in dict.fromkeys(cpu for cpu, _ in counts):
+        alike.setdefault(tuple(counts[cpu, name] for name in names), []).append(cpu)
+    return table(
+        dict(zip(names, tally, strict=True)) | {"on each of": ", ".join(cpus)}
+        for tally, cpus in alike.items()
+    )
 
 
 def _row(change: Record, with_cpu: bool) -> dict[str, Any]:

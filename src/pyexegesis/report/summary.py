@@ -111,7 +111,11 @@ def conclusion(review: Review) -> str:
     failing = [standing.state for standing in review.standings.values() if review.fails(standing)]
     count = f"{len(failing):,} finding" + "s" * (len(failing) != 1)
     if not failing:
-        return "Not everything could be judged." if review.errors else "Nothing new to report."
+        if review.errors:
+            return "Not everything could be judged."
+        if any(counts["first"] for counts in review.counts.values()):
+            return "Nothing new: what is measured for the first time becomes the baseline."
+        return "Nothing new to report."
     if set(failing) <= {"new", "worse"}:
         return f"{count} new or worse. Mend the model, or accept with --update-baseline."
     return f"{count} not accepted. `report --tablegen` suggests changes, and --write-accepted accepts."

@@ -23,6 +23,8 @@ def needs_repeat(check: Check, baseline: Baseline) -> bool:
             return True
         if standing.state == "fixed" and check.attempts == 1:
             return True
+        if old.is_finding and standing.moved is None:
+            return False  # the baseline's own processes have confirmed this value
     if check.attempts == 1:
         return check.verdict == "differs"
     if check.attempts >= _ATTEMPTS_TO_CONFIRM:

@@ -32,7 +32,7 @@ class Touched(NamedTuple):
 
 def touched_modes(old: Model, new: Model) -> dict[str, tuple[Mode, ...]]:
     """For each opcode of which the models say different things, the modes that would show it."""
-    before, after = _Outlines(old), _Outlines(new)
+    before, after = _Outlines(old, new), _Outlines(new, old)
     touched = {}
     for opcode in dict.fromkeys([*new.rules, *old.rules]):
         ours, theirs = before.of(old.rule(opcode)), after.of(new.rule(opcode))
@@ -42,47 +42,46 @@ def touched_modes(old: Model, new: Model) -> dict[str, tuple[Mode, ...]]:
 
 
 class _Outlines:
-    """By mode, the figures of a rule's cases, without the names, which an edit elsewhere can change."""
+    """By mode, the figures of a rule's cases, without the names of classes, which other edits change."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, other: Model) -> None:
         self._model = model
+        # A unit that was only renamed is known by its size alone.
+        self._shared_units = frozenset(model.resources) & frozenset(other.resources)
         self._known: dict[int, tuple[Hashable, ...]] = {}
 
     def of(self, rule: Rule | None) -> tuple[Hashable, ...]:
         if id(rule) not in self._known:
-            cases = [self._figures(entry) for entry in _classes(rule.tree)] if rule else []
             if rule and rule.itinerary and not self._model.machine.has_classes:
-                cases = [(rule.itinerary[:4],) * len(MODES)]
-            self._known[id(rule)] = tuple(
-                frozenset(case[index] for case in cases) for index in range(len(MODES))
-            )
+                self._known[id(rule)] = (rule.itinerary[:4],) * len(MODES)
+            else:
+                self._known[id(rule)] = self._of_tree(rule.tree if rule else None)
         return self._known[id(rule)]
 
-    def _figures(self, entry: SchedClass) -> tuple[Hashable, ...]:
+    def _of_tree(self, tree: ClassTree | None) -> tuple[Hashable, ...]:
+        if isinstance(tree, SchedClass):
+            return self._of_class(tree)
+        if not isinstance(tree, Variant) or not tree.cases:
+            return (None,) * len(MODES)
+        predicates = tuple(predicate for predicate, _ in tree.cases)
+        by_mode = zip(*(self._of_tree(case) for _, case in tree.cases), strict=True)
+        return tuple(cases[0] if len(set(cases)) == 1 else (predicates, cases) for cases in by_mode)
+
+    def _of_class(self, entry: SchedClass) -> tuple[Hashable, ...]:
         model = self._model
         advances = frozenset(
             (each.use_index, bool(each.write_id), each.cycles) for each in entry.advances if each.cycles
         )
         rate = arithmetic.reciprocal_throughput(entry, model.resources, model.issue_width)
+        uses = frozenset(
+            (model.units_of(name) & self._shared_units, model.copies_of(name), held)
+            for name, held in declared_cycles(entry, model.resources).items()
+        )
         return (
             (tuple(write.cycles for write in entry.writes), advances),
             (rate, max(rate, entry.uops / model.issue_width)),
-            (
-                entry.uops,
-                frozenset(
-                    (model.units_of(name), held)
-                    for name, held in declared_cycles(entry, model.resources).items()
-                ),
-            ),
+            (entry.uops, uses),
         )
-
-
-def _classes(tree: ClassTree) -> Iterator[SchedClass]:
-    if isinstance(tree, Variant):
-        for _, case in tree.cases:
-            yield from _classes(case)
-    elif isinstance(tree, SchedClass):
-        yield tree
 
 
 def measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[Touched]:

@@ -11,6 +11,7 @@ from pyexegesis.analysis.fitting.latencies import Latencies, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter
 from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
 from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.results.measurement import Path
 from pyexegesis.sched import arithmetic
 from pyexegesis.sched.model import Model, Prediction, def_count, def_index, use_index
 from pyexegesis.sched.types import Resource, SchedClass
@@ -142,9 +143,13 @@ class Fitter:
 def _with_latencies(opcode: Opcode, figures: Figures, checks: Sequence[Check]) -> Figures:
     if not any(check.verdict == "differs" for check in checks):
         return figures
-    if not any(check.path for check in checks):
-        # llvm-exegesis does not say which path it timed.
-        return figures._replace(writes=(_whole(checks[0]),))
+    checks = [check for check in checks if not check.path or _is_modelled(check.path)]
+    # llvm-exegesis does not say which path it timed, and LLVM lists no operand for the x87 stack.
+    whole = [check for check in checks if not _ends(opcode, check) and check.verdict != "inconclusive"]
+    if any(check.verdict == "differs" for check in whole):
+        latency = _whole(max(whole, key=lambda check: (check.bound == "exact", check.value)))
+        unfitted = [c.key[3] for c in whole if verdict_of(c.value, latency, None, c.bound) == "differs"]
+        return _remarking(figures._replace(writes=(latency,)), unfitted)
     defs = def_count(opcode) + len(opcode.implicit_writes)
     uses = len(opcode.operands) - def_count(opcode) + len(opcode.implicit_reads)
     start = Latencies(
@@ -161,22 +166,34 @@ def _with_latencies(opcode: Opcode, figures: Figures, checks: Sequence[Check]) -
             writes[index] = max(writes[each] for each in measured)
     while len(writes) > len(figures.writes) and writes[-1] == max(writes[:-1]):
         writes.pop()
-    remarks = figures.remarks
-    if unfitted := [name for name, path in paths.items() if fit.of(path) not in path.fitting]:
-        remarks += (f"No whole latencies and read advances fit {', '.join(unfitted)} as well.",)
-    return figures._replace(writes=tuple(writes), advances=_trimmed(fit.advances), remarks=remarks)
+    unfitted = [name for name, path in paths.items() if fit.of(path) not in path.fitting]
+    return _remarking(figures._replace(writes=tuple(writes), advances=_trimmed(fit.advances)), unfitted)
 
 
-def _wanted_path(opcode: Opcode, check: Check, start: Latencies) -> latencies.Wanted | None:
-    path = check.path
-    if path is None or path.case == "fast" or "memory" in (path.source, path.destination):
-        return None
+def _remarking(figures: Figures, unfitted: Sequence[str]) -> Figures:
+    remark = f"No whole latencies and read advances fit {', '.join(unfitted) or 'the value'} as well."
+    return figures._replace(remarks=(*figures.remarks, remark)) if unfitted else figures
+
+
+def _is_modelled(path: Path) -> bool:
+    return path.case != "fast" and "memory" not in (path.source, path.destination)
+
+
+def _ends(opcode: Opcode, check: Check) -> tuple[int, int] | None:
+    """The use and def indices of its path."""
     try:
-        ends = latencies.Wanted(
-            use_index(opcode, path.source), def_index(opcode, path.destination), 0, range(0)
+        return check.path and (
+            use_index(opcode, check.path.source),
+            def_index(opcode, check.path.destination),
         )
     except (ValueError, IndexError):
         return None
+
+
+def _wanted_path(opcode: Opcode, check: Check, start: Latencies) -> latencies.Wanted | None:
+    if (indices := _ends(opcode, check)) is None:
+        return None
+    ends = latencies.Wanted(*indices, 0, range(0))
     present, best = start.of(ends), _whole(check)
     if check.bound == "upper":
         return ends._replace(

@@ -14,7 +14,7 @@ from pyexegesis.report.summary import conclusion
 from pyexegesis.targets.processor import Processor
 
 _HERE = Path(__file__).parent
-_SCRIPTS = ("common.js", "details.js", "tables.js", "scatter.js", "charts.js", "main.js")
+_SCRIPTS = ("common.js", "details.js", "tables.js", "scatter.js", "charts.js", "matrix.js", "main.js")
 
 
 def html_text(results: Results, processors: Mapping[str, Processor]) -> str:

@@ -65,9 +65,13 @@ rows.sort((a, b) => isAlarm(b) - isAlarm(a) || b.impact - a.impact);
 classes.show(data.classes.map(([cpu, name, mode, wrong, measured, diagnosis, impact]) => ({ cpu, name, mode, wrong, measured, diagnosis, impact })));
 for (const id of ["search", "mode", "show"]) byId(id).oninput = update;
 byId("clear").onclick = () => {
-  classes.chosen = null;
-  classes.draw();
+  for (const table of [classes, matrix]) {
+    table.chosen = null;
+    table.draw();
+  }
   narrowTo("", null);
 };
+byId("mode").addEventListener("input", () => showMatrix(byId("mode").value));
+showMatrix(byId("mode").value);
 showHistory();
 update();

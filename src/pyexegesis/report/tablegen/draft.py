@@ -18,7 +18,7 @@ _FASTEST_OPCODES = 3
 _WIDEST = 16
 _PLACEHOLDERS = """\
 // TableGen wants figures for each of the target's own writes and reads, though the InstRWs below leave
-// none in use. !instances needs LLVM 21 or later.
+// them only to opcodes that have none. !instances needs LLVM 21 or later.
 foreach write = !instances<SchedWrite>() in
   if !not(!or(!isa<SchedWriteRes>(write), !isa<SchedVariant>(write), !isa<WriteSequence>(write))) then
     def : WriteRes<write, []> { let Unsupported = 1; }
@@ -42,7 +42,8 @@ def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Mod
     groups: dict[tuple[syntax.Cases, bool], list[str]] = {}
     for opcode, rule in template.rules.items():
         fitted = fitter.fit(isa.opcode(opcode), measured[opcode]) if opcode in measured else {}
-        groups.setdefault((cases_of(rule.tree, fitted, fitter), opcode in measured), []).append(opcode)
+        if cases := cases_of(rule.tree, fitted, fitter):
+            groups.setdefault((cases, opcode in measured), []).append(opcode)
 
     # TableGen wants a resource defined before those that name it.
     own = sorted(
@@ -52,17 +53,8 @@ def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Mod
     names = _new_names([each.name for each in machine.resources], resources, prefix)
     lines = [syntax.resource_definition(_renamed_resource(resource, names)) for resource in resources]
     lines += ["", *_PLACEHOLDERS.split("\n")]
-    for (cases, is_measured), opcodes in sorted(
-        groups.items(), key=lambda item: (not item[0][0], not item[0][1])
-    ):
+    for (cases, is_measured), opcodes in sorted(groups.items(), key=lambda item: not item[0][1]):
         name = syntax.identifier(f"{prefix}Write_{opcodes[0]}")
-        if not cases:
-            lines += ["", f"// {template.name} has no figures for these."]
-            lines += [
-                syntax.definition(name, "SchedWriteRes<[]>", ["Unsupported = 1"]),
-                *syntax.instrw([name], opcodes),
-            ]
-            continue
         notes = [
             "Fits the measurements." if is_measured else f"Not measured: as in {template.name}.",
             *remarks_of(cases),

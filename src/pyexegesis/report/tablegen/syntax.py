@@ -71,10 +71,10 @@ def mapping(name: str, cases: Cases, opcodes: Sequence[str]) -> list[str]:
         ]
     reads = {cycles: f"{name}_Read{cycles}".replace("-", "Minus") for cycles in cases[-1][1].advances}
     lines += [definition(read, f"SchedReadAdvance<{cycles}>") for cycles, read in reads.items()]
-    return lines + instrw([*operands, *(reads[cycles] for cycles in cases[-1][1].advances)], opcodes)
+    return lines + _instrw([*operands, *(reads[cycles] for cycles in cases[-1][1].advances)], opcodes)
 
 
-def instrw(operands: Sequence[str], opcodes: Sequence[str]) -> list[str]:
+def _instrw(operands: Sequence[str], opcodes: Sequence[str]) -> list[str]:
     text = f"def : InstRW<[{', '.join(operands)}], (instrs {', '.join(opcodes)})>;"
     return (
         [text]
