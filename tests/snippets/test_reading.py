@@ -175,3 +175,8 @@ def test_aarch64():
     registers = snippet.registers
     assert is_pointer(registers["X0"]) and (registers["X2"], registers["X3"]) == (0, 7)
     assert registers["Q1"] == lanes(1.0, "f64", 128) and snippet.rewound == ("FP",)
+
+
+def test_aarch64_flags_and_cache_maintenance():
+    snippet = read("subs w2, w2, #1; cset w3, ne; dc zva, x5", cpu="neoverse-n1").snippet
+    assert is_pointer(snippet.registers["X5"]) and not snippet.keeps_flags

@@ -112,6 +112,8 @@ class _Step:
                     )
                 elif operand.role != "segment":
                     self._sources += [register.root] * (register in self.reads)
+        if opcode.name == "SYSxt":  # cache maintenance, such as `dc zva`
+            self._own_uses |= dict.fromkeys(self._sources, Use.POINTER)
         if self.is_integer_division:
             self._own_uses |= {"RDX": Use.ZERO} if "RDX" in self._own_uses else {}
             self._own_uses |= dict.fromkeys(self._sources, Use.DIVISOR)
@@ -153,11 +155,13 @@ def _reads_flags(steps: Sequence[_Step]) -> bool:
         if any(register.root in FLAG_REGISTERS for register in step.reads):
             # A condition code can name any flag.
             has_condition = any(operand.type_name == "COND_CODE" for operand in opcode.operands)
-            read = _CONDITION_FLAGS if has_condition else opcode.flags_read - {"DF"}
+            read = _CONDITION_FLAGS if has_condition else opcode.flags_read & _CONDITION_FLAGS
             if not written or not read <= written:
                 return True
-        if any(register.root in FLAG_REGISTERS for register in step.writes):
-            written |= {"any", *opcode.flags_written}
+        # Only x86 has instructions that write some flags and keep the rest.
+        for register in step.writes:
+            if register.root in FLAG_REGISTERS:
+                written |= opcode.flags_written if register.root == "EFLAGS" else _CONDITION_FLAGS
     return False
 
 

@@ -98,7 +98,7 @@ class State:
         taken = {*self._needs.touched, *self._names, *(each.register.root for each in annotations.live_in)}
         if annotations.loop_register is None:
             # R16 and above need APX, and the lower ones have fixed uses that an unknown instruction may have.
-            spare = [name for name in self._general if re.fullmatch(r"R1[2-5]|X2[0-8]", name)]
+            spare = [name for name in self._general if re.fullmatch(r"R1[2-5]|X\d+", name)]
             return next((name for name in (self._target.counter, *spare) if name not in taken), None)
         line, register = annotations.loop_register
         if register.root not in self._general or register.root == "SP":
