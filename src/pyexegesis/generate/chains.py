@@ -31,6 +31,8 @@ def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
                 continue
             if source is not output and (usage.escort or output.walks):
                 continue
+            if (source.source, output.destination) in usage.unrelated:
+                continue
             if MEMORY in (source.file, output.file) and not usage.memory_carrier:
                 continue
             # A later load need not wait for a store's address: the core guesses it.

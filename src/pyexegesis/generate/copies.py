@@ -7,8 +7,6 @@ from pyexegesis.generate.draft import Draft, Placement, Plan, Workshop, is_carri
 from pyexegesis.generate.registers import Unbuildable
 from pyexegesis.targets.base import MEMORY, Slot, Usage
 
-# Enough chains for a latency of four on four pipes. Where they are too few, measuring shows it.
-MOST_CHAINS = 16
 # An output that is not read can still be a false dependency, as in POPCNT on Skylake.
 _UNCHAINED_COPIES = 12
 
@@ -26,7 +24,11 @@ def cut_slots(usage: Usage, cut: Cut) -> list[Slot]:
     if cut is Cut.ALL:
         return carried
     shared = cut is Cut.SHARED
-    return [slot for slot in carried if slot.pinned or (shared and is_fixed(slot) and slot.file != MEMORY)]
+    return [
+        slot
+        for slot in carried
+        if (slot.pinned and not slot.steady) or (shared and is_fixed(slot) and slot.file != MEMORY)
+    ]
 
 
 def has_own_chains(usage: Usage) -> bool:
@@ -34,19 +36,22 @@ def has_own_chains(usage: Usage) -> bool:
     return any(is_carried(slot) and (slot.file == MEMORY or not is_fixed(slot)) for slot in usage.slots)
 
 
-def copies(workshop: Workshop, usage: Usage, cut: Cut, most: int = MOST_CHAINS, helper_sets: int = 1) -> Plan:
+def copies(workshop: Workshop, usage: Usage, cut: Cut, most: int | None = None, helper_sets: int = 1) -> Plan:
     """Each copy has outputs and memory of its own. `helper_sets` of 2 shows what the helpers cost."""
     draft = Draft(workshop, usage)
     slots = [slot for slot in usage.slots if not slot.optional]
-    own = [slot for slot in slots if slot.destination and not is_fixed(slot) and not slot.walks]
+    own = [
+        slot for slot in slots if (slot.destination or slot.step) and not is_fixed(slot) and not slot.walks
+    ]
     cutting = cut_slots(usage, cut)
     placements = [draft.place(slots)]
     # The first copy takes the helpers' registers too, before the rest use up what is free.
     _add_copy(draft, placements[0], 0, cutting, helper_sets)
+    most = min(most or usage.most_copies, usage.most_copies)
     wanted = 1 if not own and not usage.displacement else most if has_own_chains(usage) else _UNCHAINED_COPIES
     for number in range(1, min(wanted, most)):
         try:
-            placements.append(placements[0] | draft.place(own))
+            placements.append(placements[0] | draft.place(own, number))
         except Unbuildable:
             break
         _add_copy(draft, placements[-1], number, cutting, helper_sets)

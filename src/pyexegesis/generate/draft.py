@@ -56,7 +56,7 @@ class Draft:
         ]
         self.allocation = Allocation(workshop.order, [workshop.target.counter, *fixed])
 
-    def place(self, slots: Iterable[Slot]) -> Placement:
+    def place(self, slots: Iterable[Slot], number: int = 0) -> Placement:
         """A register for each slot, the choosiest first, with its value where that is read."""
         placement = {}
         for slot in sorted(slots, key=lambda slot: len(slot.choices)):
@@ -65,7 +65,7 @@ class Draft:
                 continue
             placement[slot] = slot.choices[0] if is_fixed(slot) else self.allocation.take(slot.choices)
             if slot.source or slot.merges:
-                self.set(slot.file, placement[slot], slot.value)
+                self.set(slot.file, placement[slot], slot.value + number * slot.step)
         return placement
 
     def set(self, file: str, register: str, value: int) -> None:
@@ -75,7 +75,9 @@ class Draft:
     def root(self, slot: Slot, placement: Placement) -> str:
         """The slot as helpers name it."""
         return (
-            placement[slot] if slot.file in (FLAGS, MEMORY) else self.workshop.order.roots(placement[slot])[0]
+            placement[slot]
+            if slot.file in (FLAGS, MEMORY)
+            else self.workshop.order.roots(placement[slot])[slot.part]
         )
 
     def spare(self, file: str, purpose: str, value: int = 0) -> str:

@@ -105,7 +105,7 @@ class Generator:
             return Unsupported(f"no chain from {source.source} to {output.destination}: {error}")
 
     def _copies(
-        self, usage: Usage, cut: copies.Cut, most: int = copies.MOST_CHAINS, helper_sets: int = 1
+        self, usage: Usage, cut: copies.Cut, most: int | None = None, helper_sets: int = 1
     ) -> Plan | Unsupported:
         try:
             return copies.copies(self.workshop, usage, cut, most, helper_sets)

@@ -30,7 +30,7 @@ class _Linker:
 
     def close(self, output: Slot, source: Slot) -> list[Link]:
         draft = self._draft
-        if output is source and not (source.pinned and not source.walks):
+        if output is source and (not source.pinned or source.walks or source.steady):
             return []
         carrier = draft.usage.memory_carrier or ""
         file, register = output.file, draft.root(output, self._placement)
@@ -56,7 +56,7 @@ class _Linker:
 
     def _move(self, file: str, register: str, source: Slot, goal: str) -> None:
         draft = self._draft
-        overwritten = bool(source.destination) and not source.walks
+        overwritten = bool(source.destination) and not (source.walks or source.steady)
         *stops, last = self._route(file, source.file)
         for stop in stops:
             file, register = stop, self._transfer(file, register, stop, draft.spare(stop, "on the way"))

@@ -33,6 +33,8 @@ class ClockMeter:
         self._runner = runner
         self._unit = runner.keep(generator.repeat(target.one_cycle_chain), _UNIT_PASSES)
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
+        # Against a coarse timer the watch would see a neighbour where none can be.
+        self._may_share_core = target.may_share_core
         self._cycles_per_tick, self._step_cycles = self._survey_timer()
         self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
         self._unit_iterations = int(self._window_cycles) // _UNIT_PASSES
@@ -75,7 +77,7 @@ class ClockMeter:
         resolution = self._step_cycles / extra_passes
         if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)
-        if all(quiet):
+        if all(quiet) or not self._may_share_core:
             return Samples(cycles, resolution)
         return Samples((), resolution, shared=cycles)
 

@@ -28,6 +28,9 @@ class Slot(NamedTuple):
     addresses: bool = False  # part of the address of a memory access
     optional: bool = False  # an index register, left out unless a path starts at it
     walks: bool = False  # a pointer that each execution moves on
+    steady: bool = False  # a pointer that is written back as it was
+    step: int = 0  # a pointer with no displacement: each copy has one of its own, this much further on
+    part: int = 0  # the register of a tuple that a chain goes through
 
 
 class Usage(NamedTuple):
@@ -50,6 +53,9 @@ class Usage(NamedTuple):
     leaves_core: bool = False  # its time is the memory system's, and only bounds the core's
     has_no_text: bool = False  # no assembler takes it, so it is listed as bytes
     no_latency: str | None = None  # why no chain can be formed
+    unrelated: frozenset[tuple[str, str]] = frozenset()  # inputs and outputs that no path joins
+    # Enough chains for a latency of four on four pipes. Where they are too few, measuring shows it.
+    most_copies: int = 16
 
 
 class Helpers(Protocol):
@@ -157,6 +163,10 @@ class Target(Protocol):
     @property
     def nop(self) -> Instruction:
         """Takes a dispatch slot and no execution unit."""
+
+    @property
+    def may_share_core(self) -> bool:
+        """Whether the core may run a second hardware thread, which a virtual machine can hide."""
 
     @property
     def nop_width(self) -> int | None:

@@ -69,8 +69,7 @@ def open_meter(
     planner = Planner(kernel, (catalogue or Catalogue()).for_host(host.detect(core)))
     if not insist:
         planner.refuse_slow_reads()
-    # A virtual x86 core may hide its sibling. Nearly every Arm core has one thread.
     target, watch = generator.target, None
-    if planner.counts_hardware and (host.ARCH == "x86_64" or host.topology.siblings(core)):
+    if planner.counts_hardware and (target.may_share_core or host.topology.siblings(core)):
         watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
     return PerfMeter(runner, planner, watch)

@@ -25,6 +25,7 @@ _NOP_WIDTHS = {
 
 class Target:
     counter = "R15"
+    may_share_core = True
 
     def __init__(self, processor: Processor) -> None:
         self.harness = Harness(processor.features)
