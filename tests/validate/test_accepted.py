@@ -51,7 +51,7 @@ def test_lines_as_people_type_them(tmp_path, text, is_accepted):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("IMUL64rr latency", "2 fields"),
+        ("IMUL64rr latency", "cannot read 'imul64rr latency'"),
         ("znver3 IMUL64rr speed", "'speed' is none of"),
         ("znver3 IMUL64rr latency op1", "no path"),
         ("znver3 *a*a*a*a*a latency", "limit"),

@@ -47,6 +47,11 @@ def test_a_models_edit_is_told_from_a_change_of_hardware(db, models):
     assert outcome(db, {IMUL: 3}, models["mended"]) == (0, None)
 
 
+def test_a_model_that_moves_past_a_bound_is_new(db, models):
+    nights = [outcome(db, {IMUL: ("upper", 7)}, models[name]) for name in ("mended", "planted")]
+    assert nights == [(0, None), (1, "new")]
+
+
 def test_an_error_that_was_mended_is_new_when_it_returns(db, models):
     nights = [
         outcome(db, {IMUL: 3}, models[name]) for name in ("planted", "worse", "mended", "mended", "planted")

@@ -42,6 +42,8 @@ class Accepted:
         self._matches = re.compile("|".join(patterns)).match if patterns else None
 
     def __contains__(self, key: Key) -> bool:
+        if not self._exact and not self._matches:
+            return False
         fields = _fields_of(key)
         return (
             fields in self._exact
@@ -112,7 +114,7 @@ def _lines(path: StrPath) -> Iterator[tuple[str, Fields]]:
 
 def _problem(fields: Fields, patterns: int) -> str | None:
     if len(fields) not in (3, 4):
-        return f"{len(fields)} fields"
+        return f"cannot read {' '.join(fields)[:60]!r}"
     if patterns > _MOST_PATTERNS or any(field.count("*") > _MOST_STARS for field in fields):
         return (
             f"past the limit of {_MOST_PATTERNS} lines with wildcards, or of {_MOST_STARS} stars in a field"

@@ -56,7 +56,9 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     else:
         before = max(error_of(old.low, old.model), error_of(old.high, old.model))
         growth = min([error_of(reading, check.model) for reading in check.readings]) - before
-    if not old.is_finding and growth > 0:
+    # A bound far above the model was no finding, so a smaller error on the other side is new.
+    changed_sides = (check.value > (check.model or 0)) != (old.value > (old.model or 0))
+    if not old.is_finding and (growth > 0 or changed_sides):
         return Standing("new", moved, old.value, old.model)
     is_worse = growth > (_MUCH_WORSE if moved == "hardware" else 0)
     return Standing("worse" if is_worse else "known", moved, old.value, old.model)

@@ -27,7 +27,7 @@ class Review:
         self,
         checked: Iterable[Checked],
         standings: Mapping[Key, Standing],
-        accepted: Accepted | None = None,
+        accepted: Accepted,
         fail_on: FailOn = "new",
         errors: Sequence[str] = (),
     ) -> None:
@@ -35,8 +35,8 @@ class Review:
         self.checked = [(with_final_verdicts(record, checks), checks) for record, checks in checked]
         self.checks = [check for _, checks in self.checked for check in checks]
         self.standings = dict(standings)
-        for key, standing in standings.items() if accepted else ():
-            if accepted and standing.state != "fixed" and key in accepted:
+        for key, standing in standings.items():
+            if standing.state != "fixed" and key in accepted:
                 self.standings[key] = standing._replace(state="accepted")
         self.fail_on = fail_on
         self.errors = errors

@@ -27,13 +27,11 @@ class Rounds:
         stored: Mapping[RecordKey, Measurement],
         progress: Progress | None,
     ) -> None:
-        self._lab, self._tasks, self._seed, self._journal, self._progress = (
-            lab,
-            tasks,
-            seed,
-            journal,
-            progress,
-        )
+        self._lab = lab
+        self._tasks = tasks
+        self._seed = seed
+        self._journal = journal
+        self._progress = progress
         self._checked: dict[RecordKey, Checked] = {
             key: (each, checks_of(each)) for key, each in stored.items()
         }
@@ -90,7 +88,9 @@ class Rounds:
         return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
 
     def _is_unsettled(self, key: RecordKey) -> bool:
-        return self._checked[key][0].status == "unstable"
+        """A user's snippet that fails will fail again, perhaps only after its whole time limit."""
+        record = self._checked[key][0]
+        return record.status == "unstable" or (record.status == "failed" and record.opcode is not None)
 
     def _keep(self, record: Measurement) -> None:
         self._checked[record_key(record)] = record, checks_of(record)

@@ -46,11 +46,9 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
             _pressure(record, processors) if record.mode != "latency" else "",
         )
         rows += [[len(records), *_row(check, results, strings)] for check in checks]
-        rows += (
-            []
-            if checks
-            else [[len(records), strings[""], _number(record.value), 0, record.model, strings[record.status]]]
-        )
+        if not checks:
+            figures = _number(record.value), 0, _number(record.model)
+            rows.append([len(records), strings[""], *figures, strings[record.status]])
         trend = results.trends.get(record_key(record))
         records.append(
             [

@@ -34,10 +34,8 @@ def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Mod
     if f"{prefix}Model" in like.models.model_names or not prefix[:1].isalpha():
         prefix = f"Draft{prefix}"
     machine = template.machine._replace(name=f"{prefix}Model", issue_width=_issue_width(checks, template))
-    fitter, isa = (
-        Fitter(Model(ModelData(machine, template.rules), template.arch), load_isa(like.arch)),
-        load_isa(like.arch),
-    )
+    isa = load_isa(like.arch)
+    fitter = Fitter(Model(ModelData(machine, template.rules), template.arch), isa)
     measured = checks_by_opcode(checks, like.id)
     groups: dict[tuple[syntax.Cases, bool], list[str]] = {}
     for opcode, rule in template.rules.items():
@@ -98,12 +96,7 @@ def _new_names(own: Sequence[str], resources: Iterable[Resource], prefix: str) -
     """Zn4ALU becomes Znver5ALU. The old prefix ends where a word does."""
     starts = [{name[: word.start()] for word in re.finditer("[A-Z]", name)} for name in own]
     shared = max(set.intersection(*starts) if starts else (), key=len, default="")
-    return {
-        each.name: each.name
-        if each.name.startswith(f"{prefix}Model")
-        else prefix + each.name.removeprefix(shared)
-        for each in resources
-    }
+    return {each.name: prefix + each.name.removeprefix(prefix).removeprefix(shared) for each in resources}
 
 
 def _renamed_resource(resource: Resource, names: Mapping[str, str]) -> Resource:
