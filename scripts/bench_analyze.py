@@ -5,15 +5,14 @@ The sweeps take about a minute to make, and are kept in --directory for the next
 """
 
 import argparse
-import os
 import random
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from sweeps import cost
 from tabulate import tabulate
 
 OURS = [sys.executable, "-m", "pyexegesis"]
@@ -34,16 +33,6 @@ def make_their_sweep(path: Path) -> None:
     documents = re.sub(r"measurements: +\[\]\nerror: .*", reading, text).split("...\n")
     # It cannot read its own negative immediates.
     path.write_text("...\n".join(document for document in documents if "i_0xffff" not in document))
-
-
-def cost(command: list[str]) -> tuple[float, float, float]:
-    """Seconds of wall and of processor time, and peak megabytes."""
-    start = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench_analyze import OURS, cost
+from sweeps import PYEXEGESIS, cost
 from tabulate import tabulate
 
 PROGRAM = """
@@ -66,7 +66,7 @@ def main() -> None:
     rows = []
     for name, (path, cpu) in inputs.items():
         lines = path.read_text().count("\n")
-        command = [*OURS, "stats", str(path), "--cpu", cpu, "--format=jsonl"]
+        command = [*PYEXEGESIS, "stats", str(path), "--cpu", cpu, "--format=jsonl"]
         (_, plain, megabytes), (_, verbose, _) = cost(command), cost([*command, "--verbose"])
         rows.append((name, lines, plain, plain * LINES / lines, verbose, megabytes))
     headers = ["input", "lines", "CPU s", "s per 100,000", "--verbose s", "MB"]

@@ -1,4 +1,4 @@
-"""What the measuring benchmarks share: whole sweeps as a user runs them, and the published values."""
+"""What the benchmarks share: timing commands as a user runs them, and the published values."""
 
 import csv
 import json
@@ -20,6 +20,30 @@ TIMED_MODES = ("latency", "inverse_throughput")
 class Cost(NamedTuple):
     seconds: float
     megabytes: float  # the peak of the whole process tree, with shared pages counted once
+
+
+class ProcessCost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # the peak of the largest process
+
+
+# A child inherits its parent's peak memory, so a small process starts the command and times it.
+_LAUNCHER = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def cost(command, folder=None, exits=(0,)):
+    done = subprocess.run([sys.executable, "-Sc", _LAUNCHER, *command], cwd=folder, stdout=subprocess.PIPE)
+    if done.returncode not in exits:
+        sys.exit(f"exit {done.returncode}: {' '.join(map(str, command))}")
+    return ProcessCost(*map(float, done.stdout.split()))
 
 
 def run_pinned(command, core):
@@ -46,11 +70,11 @@ def sweep(mode, core, *options):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "sweep.jsonl")
         what = options or ["--all"]
-        cost = run_pinned(
+        spent = run_pinned(
             [*PYEXEGESIS, "measure", "--mode", mode, *what, "--format=jsonl", "-o", output], core
         )
         with output.open() as lines:
-            return {record["opcode"]: record for record in map(json.loads, lines)}, cost
+            return {record["opcode"]: record for record in map(json.loads, lines)}, spent
 
 
 def values(records):
