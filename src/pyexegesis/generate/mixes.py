@@ -83,17 +83,19 @@ class Mixer:
         memory = tuple(Memory(address + shift, content) for address, content in snippet.memory)
         return self.strand(snippet._replace(registers=registers, memory=memory), plan.copies)
 
-    def _fillers(self, taken: frozenset[str]) -> Sequence[Line | None]:
+    def _fillers(self, taken: frozenset[str], keeps_flags: bool = False) -> Sequence[Line | None]:
         """One for each kind that the target has."""
         generator = self.generator
         usages = generator.target.usages(generator.target.one_cycle_chain.opcode)
         assert not isinstance(usages, Unsupported)
         general = generator.target.helpers(usages[0].dialect).registers(GENERAL)
         spare = next((name for name in general if name not in taken), None)
-        return [
-            generator.line(filler) if spare or not any(op.is_def for op in filler.opcode.operands) else None
-            for filler in self._probes.fillers(spare or general[0])
-        ]
+        lines: list[Line | None] = []
+        for filler in self._probes.fillers(spare or general[0]):
+            lacks_register = not spare and any(operand.is_def for operand in filler.opcode.operands)
+            is_harmful = lacks_register or (keeps_flags and filler.opcode.flags_written)
+            lines.append(None if is_harmful else generator.line(filler))
+        return lines
 
     def _slow_chain(self, taken: frozenset[str], links: int) -> Strand | None:
         """Slow instructions that each wait for the last, while the first waits for nothing."""
@@ -143,3 +145,14 @@ def interleaved(subject: Strand, other: Strand, others: int) -> Snippet:
     supply = cycle(other.snippet.lines)
     lines = chain.from_iterable((*unit, *islice(supply, others)) for unit in subject.units)
     return joined(lines, subject, other)
+
+
+def mixed(shares: Sequence[tuple[Strand, int]]) -> Snippet:
+    """So many lines of each strand, spread evenly."""
+    places = [
+        ((number + 0.5) / count, line)
+        for strand, count in shares
+        for number, line in enumerate(islice(cycle(strand.snippet.lines), count))
+    ]
+    places.sort(key=lambda place: place[0])
+    return joined([line for _, line in places], *[strand for strand, _ in shares])

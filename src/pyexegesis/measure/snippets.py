@@ -40,8 +40,23 @@ class SnippetTask(NamedTuple):
             return record
         record = record._replace(source=session.sampler.meter.source)
         if self.mode == "uops":
-            return record._replace(status="unsupported", reason="a snippet's uops are not measured")
-        estimate = self._refusal(session) or self._cycles(session)
+            return self._with_uops(record, session)
+        return self._with_value(record, self._refusal(session) or self._cycles(session), session)
+
+    def _with_uops(self, record: Measurement, session: Session) -> Measurement:
+        from pyexegesis.measure.uops import open_experiment
+
+        found = self._refusal(session) or open_experiment(session).measure_snippet(self.user.snippet)
+        if isinstance(found, Failed):
+            return self._with_value(record, found, session)
+        return self._with_value(record, found.estimate, session)._replace(
+            bound=found.bound,
+            ports=found.ports,
+            notes=(*record.notes, *found.notes),
+            details={**found.details, **record.details},
+        )
+
+    def _with_value(self, record: Measurement, estimate: Estimate | Failed, session: Session) -> Measurement:
         if isinstance(estimate, Failed):
             return record._replace(status="failed", reason=self._explained(estimate, session))
         return record._replace(

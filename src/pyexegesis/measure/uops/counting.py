@@ -11,12 +11,15 @@ from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
 from pyexegesis.measure.uops.padding import Padding, Reading
 
-PADDING, REORDER_BUFFER, COUNTER = "padding", "reorder buffer", "counter"
+PADDING, REORDER_BUFFER = "padding", "reorder buffer"
+_BOTH = (REORDER_BUFFER, PADDING)
 _NEAR = 0.3
 _MOST_PADDINGS = 10
 # So many slots over the buffer's count, twice, are the waste round microcode, which no padding removes.
 _WASTED_SLOTS = 4
 _TRIES = 3
+_OTHER_SHARES = (0.7, 0.85, 0.55)
+_SCATTER = 0.1
 
 
 class Count(NamedTuple):
@@ -26,6 +29,7 @@ class Count(NamedTuple):
     methods: Sequence[str]
     bounded: str | None = None  # why it is only an upper bound
     unstable: str | None = None
+    wasted: float = 0.0  # dispatch slots that it takes besides its uops
 
 
 class TimedCounter:
@@ -43,8 +47,10 @@ class TimedCounter:
         disturbances = self._gauge.disturbances
         for _ in range(_TRIES):
             count = self._count(subject, cycles)
-            is_confirmed = len(count.methods) > 1 and not count.bounded
-            if is_confirmed or not (self._buffer.has_moved() or count.unstable):
+            if len(count.methods) > 1 and not count.bounded:
+                break
+            # A conflict between the methods must repeat to be believed.
+            if not (self._buffer.has_moved() or count.unstable or len(count.methods) > 1):
                 break
         # The calibrations are made on demand, so any of them may be from the disturbed time.
         if self._gauge.disturbances != disturbances:
@@ -58,8 +64,7 @@ class TimedCounter:
         for reading in islice(self.padding.readings(subject, cycles, uops), _MOST_PADDINGS):
             readings.append(reading)
             if first and _is_whole(first) and _whole_reading(reading) == uops:
-                error = abs(first.uops - uops)
-                return Count(uops, error, [first.uops, reading.uops], [REORDER_BUFFER, PADDING])
+                return Count(uops, abs(first.uops - uops), [first.uops, reading.uops], _BOTH)
             if first and len(readings) > 1 and min(readings).uops > max(uops + _WASTED_SLOTS, 2 * uops):
                 break
         padded, values = self._consensus(readings), [reading.uops for reading in readings]
@@ -68,8 +73,27 @@ class TimedCounter:
         # Some cores put two uops in one entry, and on others another queue may fill before the buffer.
         if padded and padded != uops and padded <= 2 * uops:
             why = f"it takes {padded} dispatch slots, but {uops} entries in the reorder buffer"
-            return Count(padded, 0, values, [PADDING], why)
-        return _by_buffer_alone(first, self._buffer.occupancy(subject, cycles, again=True))
+            return Count(padded, 0, [first.uops, *values], _BOTH, why)
+        slots = min(values, default=cycles * self.padding.width)
+        return self._by_buffer_alone(subject, cycles, first)._replace(wasted=max(slots - uops, 0))
+
+    def _by_buffer_alone(self, subject: Strand, cycles: float, first: Occupancy) -> Count:
+        found = {first.copies: first}
+        for share in _OTHER_SHARES:
+            if other := self._buffer.occupancy(subject, cycles, share):
+                found.setdefault(other.copies, other)
+            values = [each.uops for each in found.values()]
+            whole = [round(each.uops) for each in found.values() if _is_whole(each)]
+            if len(whole) > 1 and len(set(whole)) == 1:
+                return Count(
+                    whole[0], min(abs(value - whole[0]) for value in values), values, [REORDER_BUFFER]
+                )
+        spread = max(values) - min(values)
+        why = "it is too slow or too irregular for a second experiment to confirm the count"
+        count = Count(round(max(values)), max(first.uncertainty, spread / 2), values, [REORDER_BUFFER], why)
+        if spread > max(2 * max(each.uncertainty for each in found.values()), _SCATTER * max(values), 1):
+            return count._replace(unstable=f"a copy took from {min(values):.1f} to {max(values):.1f} entries")
+        return count
 
     def _consensus(self, readings: Sequence[Reading]) -> int | None:
         """What most paddings read, if they end at three different places in a dispatch group."""
@@ -92,20 +116,6 @@ class TimedCounter:
         why = "the reorder buffer shows no edge, and the dispatch slots that it wastes are included"
         uops = max(1, min(round(least[-1]), slots) if least else slots)
         return Count(uops, 0, values or [slots], [PADDING], why)
-
-
-def _by_buffer_alone(first: Occupancy, second: Occupancy | None) -> Count:
-    uops, values = round(first.uops), [each.uops for each in (first, second) if each]
-    if second and _is_whole(first) and _is_whole(second) and round(second.uops) == uops:
-        return Count(uops, abs(first.uops - uops), values, [REORDER_BUFFER])
-    spread = max(values) - min(values)
-    count = Count(round(max(values)), max(first.uncertainty, spread / 2), values, [REORDER_BUFFER])
-    if second and spread > max(first.uncertainty + second.uncertainty, 0.1 * uops, 2 * _NEAR):
-        why = (
-            f"{first.copies} copies took {first.uops:.1f} entries each, and {second.copies} {second.uops:.1f}"
-        )
-        count = count._replace(unstable=why)
-    return count._replace(bounded="it is too slow or irregular for a second experiment to confirm the count")
 
 
 def _is_whole(occupancy: Occupancy) -> bool:

@@ -1,20 +1,55 @@
-"""The uops of an opcode or a snippet, by whatever the meter offers."""
+"""The uops and ports of an opcode or a snippet, by whatever the meter offers."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from statistics import median
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pyexegesis.assemble.snippet import Line, Snippet
 from pyexegesis.generate.copies import Cut
-from pyexegesis.generate.mixes import Mixer
+from pyexegesis.generate.generator import Built
+from pyexegesis.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.outcome import Outcome
-from pyexegesis.measure.sampling import Estimate
-from pyexegesis.measure.uops.counting import TimedCounter
+from pyexegesis.measure.meter import UOPS, Failed
+from pyexegesis.measure.outcome import Outcome, rounded
+from pyexegesis.measure.sampling import SHARED_CORE, Estimate
+from pyexegesis.measure.uops.blocking import Blocking, Pace
+from pyexegesis.measure.uops.counting import Count, TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge, Unmeasurable
+from pyexegesis.measure.uops.port_map import PortMaps
+from pyexegesis.measure.uops.port_usage import PortUsage, less, port_usage, read_sets
+from pyexegesis.results.measurement import Bound
 from pyexegesis.targets.base import Unsupported, Usage
 
 if TYPE_CHECKING:
     from pyexegesis.measure.session import Session
+
+# Few enough to leave registers for the blockers.
+_COPIES = 6
+# A loop's branch or a stray interrupt leaves this much in a count.
+_COUNTER_ERROR = 0.05
+_WIDEST_COUNTER_SPREAD = 0.1
+# Blockers follow a whole unit, so a longer one has drained from the scheduler before they come.
+_MOST_LINES_AMONG_BLOCKERS = 16
+_CONTROL_FLOW = frozenset({"branch", "call", "return"})
+
+
+class Finding(NamedTuple):
+    """For one copy of an opcode, or one pass of a snippet."""
+
+    estimate: Estimate
+    bound: Bound
+    ports: Mapping[str, float] | None
+    notes: Sequence[str]
+    details: Mapping[str, Any]
+
+
+class _Subject(NamedTuple):
+    strand: Strand
+    measured: Sequence[Opcode]  # in a unit, without the helpers
+    helpers: Strand | None = None  # those that can run alone, and so be subtracted
+    escorts: int = 0  # the other helpers that are sure to run
+    has_escort: bool = False
 
 
 def open_experiment(session: "Session") -> "Uops":
@@ -24,28 +59,162 @@ def open_experiment(session: "Session") -> "Uops":
 class Uops:
     def __init__(self, session: "Session") -> None:
         self._generator = generator = session.generator
-        self._mixer = Mixer(generator)
-        self._gauge = Gauge(session.sampler, generator.repeat(generator.target.nop))
-        plain = self._mixer.copies(generator.target.one_cycle_chain.opcode, frozenset(), 6)
+        self.mixer = mixer = Mixer(generator)
+        self.gauge = gauge = Gauge(session.sampler, generator.repeat(generator.target.nop))
+        plain = mixer.copies(generator.target.one_cycle_chain.opcode, frozenset(), _COPIES)
         assert plain
-        self._timed = TimedCounter(self._gauge, self._mixer, plain)
+        self.timed = TimedCounter(gauge, mixer, plain)
+        self.port_maps = PortMaps(session, gauge, mixer, self.timed)
+        self._blocking = Blocking(gauge, mixer)
+        self._events = list(gauge.meter.events)
 
     def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed:
-        plan = self._generator.copies(usages[0], Cut.NEEDED, 6)
+        # Of the ways to run a store that bypasses the caches, the last waits least for memory.
+        plan = self._generator.copies(usages[-1 if usages[0].leaves_core else 0], Cut.NEEDED, _COPIES)
         if isinstance(plan, Unsupported):
             return plan
         built = self._generator.build(plan, opcode)
-        subject = self._mixer.strand(built.snippet, plan.copies)
+        found = self._find(self._subject(built))
+        if isinstance(found, Failed):
+            return found
+        return Outcome(built, found.estimate, found.bound, None, found.notes, found.ports, found.details)
+
+    def measure_snippet(self, snippet: Snippet) -> Finding | Failed:
+        opcodes = [line.instruction.opcode for line in snippet.lines if line.instruction]
+        return self._find(_Subject(self.mixer.strand(snippet), opcodes))
+
+    def _subject(self, built: Built) -> _Subject:
+        plan = built.plan
+        strand = self.mixer.strand(built.snippet, plan.copies)
+        cutting = tuple(step for step in plan.steps if isinstance(step, Line))
+        helpers = self.mixer.strand(built.snippet._replace(lines=cutting), plan.copies) if cutting else None
+        subject = _Subject(strand, [built.instruction.opcode], helpers)
+        escorts = len(strand.units[0]) - len(cutting) // plan.copies - 1
+        if not escorts or plan.usage.escort_is_skipped:
+            return subject
+        is_straight = _CONTROL_FLOW.isdisjoint(built.instruction.opcode.traits)
+        return subject._replace(escorts=escorts * is_straight, has_escort=True)
+
+    def _find(self, subject: _Subject) -> Finding | Failed:
+        disturbances = self.gauge.disturbances
         try:
-            count = self._timed.count(subject, self._gauge.cycles(built.snippet) / plan.copies)
+            found = self._measure(subject)
         except Unmeasurable as error:
             return error.failure
-        estimate = Estimate(count.uops, count.uncertainty, count.readings, count.unstable)
-        bound = count.bounded or (built.helpers and "includes its helpers")
-        return Outcome(
-            built,
-            estimate,
-            "upper" if bound else "exact",
-            notes=[bound] if bound else [],
-            details={"uop_kind": "dispatched", "uop_methods": list(count.methods)},
+        is_disturbed = self.gauge.disturbances != disturbances and UOPS not in self._events
+        if unstable := self.gauge.doubt or (SHARED_CORE if is_disturbed else None):
+            return found._replace(estimate=found.estimate._replace(unstable=unstable))
+        return found
+
+    def _measure(self, subject: _Subject) -> Finding:
+        pace, count, counts, validation = self._totals(subject.strand)
+        helper_pace = None
+        if subject.helpers:
+            helper_pace, share, shares, _ = self._totals(subject.helpers)
+            counts = {name: max(value - shares[name], 0.0) for name, value in counts.items()}
+            count = _without(
+                count, share.uops if not share.bounded else len(subject.helpers.units[0]), share.bounded
+            )
+        if subject.has_escort:
+            count = _without(count, subject.escorts, "includes the helpers that keep it valid")
+        details: dict[str, Any] = {"uop_kind": self._kind, "uop_methods": list(count.methods)}
+        notes = [count.bounded] if count.bounded else []
+        usage = self._usage(subject, count, pace, helper_pace, notes)
+        ports: Mapping[str, float] | None = None
+        if usage:
+            ports = usage.uops
+            details |= {"port_kind": "confined", "port_sets": usage.uops, "confined_uops": usage.confined}
+        if counts:
+            ports = {name: rounded(value) for name, value in counts.items()}
+            details["port_kind"] = "counted"
+            details["port_bound"] = "upper" if subject.helpers or subject.has_escort else "exact"
+            if usage and usage.uops:
+                notes.append(
+                    "port sets: " + " + ".join(f"{uops}*{name}" for name, uops in usage.uops.items())
+                )
+        readings = list(count.readings)
+        estimate = Estimate(count.uops, count.uncertainty, readings, count.unstable, validation)
+        return Finding(estimate, "upper" if count.bounded else "exact", ports, notes, details)
+
+    def _totals(self, strand: Strand) -> tuple[Pace, Count, dict[str, float], Mapping[str, float]]:
+        """For a unit: its pace, its uops, what each issue counter saw, and the validation counters."""
+        units = len(strand.units)
+        cycles = self.gauge.cycles(strand.snippet) / units
+        counted = self.gauge.count(strand.snippet, self._events) if self._events else None
+        if counted and UOPS in self._events:
+            count = _from_counter([sample / units for sample in counted.samples[UOPS]])
+        else:
+            count = self.timed.count(strand, cycles)
+        counts = {name: counted(name) / units for name in self._events if counted and name != UOPS}
+        return Pace(cycles, count.uops + count.wasted), count, counts, counted.validation if counted else {}
+
+    def _usage(
+        self, subject: _Subject, count: Count, pace: Pace, helper_pace: Pace | None, notes: list[str]
+    ) -> PortUsage | None:
+        strand = subject.strand
+        if self.gauge.doubt:
+            return None
+        if subject.has_escort or len(strand.units[0]) > _MOST_LINES_AMONG_BLOCKERS:
+            why = (
+                "its helpers cannot run alone"
+                if subject.has_escort
+                else "it is too long to mix with blockers"
+            )
+            notes.append(f"no port sets: {why}")
+            return None
+        port_map = self.port_maps.for_width(strand.bits)
+        disturbances = self.gauge.disturbances
+        readings = read_sets(self._blocking, port_map, strand, pace)
+        if subject.helpers and helper_pace:
+            readings = less(readings, read_sets(self._blocking, port_map, subject.helpers, helper_pace))
+        # One dispatched uop may hold a load, and a store's address and data, besides its operation.
+        fused = sum(("load" in each.traits) + 2 * ("store" in each.traits) for each in subject.measured)
+        usage = port_usage(port_map, readings, round(count.uops) + fused)
+        if not any(readings.values()):
+            notes.append("no port sets: it is too slow to show among blockers, or leaves them no registers")
+            return None
+        if usage.untried:
+            notes.append(f"uops confined to these sets would not show: {', '.join(usage.untried)}")
+        if not port_map.is_confirmed or self.gauge.disturbances != disturbances:
+            notes.append("the port sets are in doubt: the core was too noisy to confirm them")
+            return usage._replace(confined={})
+        if usage.unclear:
+            notes.append(f"separate mixes did not confirm the uops on {', '.join(usage.unclear)}")
+        return usage
+
+    @cached_property
+    def _kind(self) -> str:
+        """Timing counts dispatch slots. A counter's kind shows in what it makes of a fused instruction."""
+        if UOPS not in self._events:
+            return "dispatched"
+        fused = self.mixer.copies(
+            self._generator.isa.opcode(self._generator.target.uop_probes.fused), frozenset(), _COPIES
         )
+        assert fused
+        return (
+            "executed"
+            if self.gauge.count(fused.snippet, [UOPS])(UOPS) > 1.5 * len(fused.units)
+            else "dispatched"
+        )
+
+
+def _from_counter(samples: Sequence[float]) -> Count:
+    value, ordered = median(samples), sorted(samples)
+    # An interrupt adds to one sample, so the highest is left out.
+    spread = ordered[max(len(ordered) - 2, 0)] - ordered[0]
+    if abs(value - round(value)) < _COUNTER_ERROR:
+        value = round(value)
+    count = Count(value, spread / 2, samples, ["counter"])
+    if spread > _WIDEST_COUNTER_SPREAD * max(value, 1):
+        return count._replace(unstable=f"the counter read from {ordered[0]:.2f} to {ordered[-1]:.2f} uops")
+    return count
+
+
+def _without(count: Count, uops: float, bounded: str | None) -> Count:
+    """Less its helpers' uops, which are only the least that they could be if that is `bounded`."""
+    left = max(count.uops - uops, min(count.uops, 1))
+    readings = [reading - uops for reading in count.readings]
+    # No instruction has fewer than one.
+    return count._replace(
+        uops=left, readings=readings, bounded=count.bounded or (bounded if left > 1 else None)
+    )

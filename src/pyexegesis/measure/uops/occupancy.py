@@ -59,14 +59,13 @@ class ReorderBuffer:
         self._plain = plain
         self._edge = cache(self._find_edge)
 
-    def occupancy(self, subject: Strand, cycles: float, again: bool = False) -> Occupancy | None:
-        """For a subject whose unit takes `cycles` on its own. `again` uses another number of copies."""
+    def occupancy(self, subject: Strand, cycles: float, share: float = 1.0) -> Occupancy | None:
+        """For a subject whose unit takes `cycles` on its own. It uses a `share` of the most copies."""
         edge, copies = None, 0
         for links in _CHAIN_LINKS:
             if copies < _FEW_COPIES and (longer := self._edge(links)):
                 edge, copies = longer, min(_MOST_COPIES, int(longer.full_cycles * _COPIES_SHARE / cycles))
-        if again:
-            copies = copies * 2 // 3
+        copies = int(copies * share)
         # A loop that rewinds a pointer or keeps the flags has uops of its own, which a difference removes.
         snippet = subject.snippet
         is_plain_loop = snippet.counter and not (snippet.rewound or snippet.keeps_flags)
@@ -122,7 +121,7 @@ class ReorderBuffer:
 
     def _timer(self, links: int, kind: int, subject: Strand, copies: int) -> Timer | None:
         chain = self._mixer.slow_chain(subject.taken, links)
-        filler = chain and self._mixer.fillers(subject.taken | chain.taken)[kind]
+        filler = chain and self._mixer.fillers(subject.taken | chain.taken, subject.snippet.keeps_flags)[kind]
         if not chain or not filler:
             return None
         start: list[Line] = [*chain.snippet.lines, *subject.lines(copies)]

@@ -45,20 +45,15 @@ class Padding:
     @property
     def width(self) -> float:
         """Uops dispatched in a cycle."""
-        return (self._fillers or self._all_fillers)[0].rate
+        return float((self._fillers or self._all_fillers[-1:])[0].rate)
 
     def readings(self, subject: Strand, cycles: float, expected: int) -> Iterator[Reading]:
         """At one padding after another, for a subject whose unit takes `cycles` on its own.
 
         The first paddings make whole dispatch groups if it has the `expected` uops, so they waste least.
         """
-        lines = self._mixer.fillers(subject.taken)
-        usable = [
-            (filler, line)
-            for filler in self._fillers
-            if (line := lines[filler.kind]) and line.instruction
-            if not (subject.snippet.keeps_flags and line.instruction.opcode.flags_written)
-        ]
+        lines = self._mixer.fillers(subject.taken, subject.snippet.keeps_flags)
+        usable = [(filler, line) for filler in self._fillers if (line := lines[filler.kind])]
         group = round(self.width)
         least = max(group + 1 - expected, group - 2, int(_HEADROOM * self.width * cycles) + 1 - expected)
         paddings = range(least, min(least + 4 * group, _MOST_FILLERS))

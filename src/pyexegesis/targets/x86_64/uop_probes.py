@@ -7,11 +7,8 @@ from pyexegesis.targets.base import UopProbes
 from pyexegesis.targets.x86_64.assembly import at, op, part
 
 # Those that do not read their destination come first: they need only one register for it.
-_SCALAR = """
-    CMP64rr ADD64rr IMUL64rri8 RORX64ri SHL64ri ANDN64rr CMOV64rr BT64rr PDEP64rr POPCNT64rr LZCNT64rr
-    BSWAP32r MOV64rm MOV64mr
-"""
-# The first spelling is for processors with AVX, where legacy code beside wide code is slow.
+_SCALAR = "ANDN64rr CMP64rr IMUL64rri8 RORX64ri SHL64ri BT64rr CMOV64rr POPCNT64rr MOV64rm MOV64mr"
+# Without AVX, each is used under its legacy name, which has no V.
 _NARROW = """
     VPADDDrr VPANDrr VPADDSWrr VMULPSrr VADDPSrr VMAXPSrr VPMULLWrr VPSLLDri VPSHUFDri VUNPCKLPSrr
     VPACKSSWBrr VPALIGNRrri VPSADBWrr VCVTDQ2PSrr VRCPPSr VPCMPGTQrr VPMOVMSKBrr VMOVPQIto64rr

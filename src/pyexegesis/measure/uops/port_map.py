@@ -1,0 +1,116 @@
+"""A host's named sets of ports, surveyed on first use and then kept."""
+
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from pyexegesis import host
+from pyexegesis.generate.mixes import Mixer
+from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.measure.uops.cache import SurveyCache
+from pyexegesis.measure.uops.counting import TimedCounter
+from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.uops.names import counters_name, set_names
+from pyexegesis.measure.uops.survey import Survey, Surveyor
+
+if TYPE_CHECKING:
+    from pyexegesis.measure.session import Session
+
+_MOST_SURVEYS = 6
+# After surveys that never agreed, so many records go by before the next try.
+_RECORDS_BETWEEN_TRIES = 500
+
+
+class PortMap(NamedTuple):
+    survey: Survey
+    names: Mapping[str, str]  # by blocker
+    companion_names: Mapping[str, str]
+    is_confirmed: bool  # two undisturbed surveys found the same
+
+
+class PortMaps:
+    def __init__(self, session: "Session", gauge: Gauge, mixer: Mixer, counter: TimedCounter) -> None:
+        self._session = session
+        self._gauge = gauge
+        self._mixer = mixer
+        self._counter = counter
+        self._maps: dict[tuple[str, ...], PortMap] = {}
+        self._unconfirmed_uses = 0
+        # A meter that is passed in stands for the chosen processor, and says nothing about this host.
+        self._is_real = session.settings.meter is None
+        self._host = session.host if self._is_real else session.processor
+        # Counters bear the names of the host's own model, which says what units each one sees.
+        model = self._host.model if gauge.meter.events else None
+        self._units = {
+            name: {unit: model.copies_of(unit) for unit in model.units_of(name)}
+            for name in gauge.meter.events
+            if model and name in model.resources
+        }
+
+    def for_width(self, bits: int) -> PortMap:
+        """For code whose widest register has so many bits."""
+        names = tuple(self._mixer.generator.target.uop_probes.blockers(bits))
+        known = self._maps.get(names)
+        if known and not known.is_confirmed:
+            self._unconfirmed_uses += 1
+            known = known if self._unconfirmed_uses % _RECORDS_BETWEEN_TRIES else None
+        if known is None:
+            opcodes = map(self._mixer.generator.isa.opcode, names)
+            processors = (self._session.processor, self._host)
+            candidates = [each for each in opcodes if not any(cpu.missing(each) for cpu in processors)]
+            known = self._maps[names] = self._named(*self._survey(candidates))
+        return known
+
+    def _survey(self, candidates: Sequence[Opcode]) -> tuple[Survey, bool]:
+        cache = self._cache(candidates) if self._is_real else None
+        if cache and (survey := cache.load()):
+            return survey, True
+        outlines = []
+        with _off_the_clock():
+            for _ in range(_MOST_SURVEYS):
+                disturbances = self._gauge.disturbances
+                survey = Surveyor(self._gauge, self._mixer, self._counter, self._units).survey(candidates)
+                if self._gauge.disturbances != disturbances:
+                    break
+                if survey.outline in outlines:
+                    if cache:
+                        cache.save(survey)
+                    return survey, True
+                outlines.append(survey.outline)
+        return survey, False
+
+    def _cache(self, candidates: Sequence[Opcode]) -> SurveyCache:
+        found = host.detect(self._session.core)
+        return SurveyCache(
+            {
+                "host": f"{found.label}, {found.signature}, {found.brand}",
+                "meter": " ".join([self._gauge.meter.source, *self._units]),
+                "candidates": " ".join(opcode.name for opcode in candidates),
+            }
+        )
+
+    def _named(self, survey: Survey, is_confirmed: bool) -> PortMap:
+        names = set_names(survey, self._session.processor.model, self._example)
+        companions = {}
+        for blocker in survey.blockers:
+            if blocker.counters and (model := self._host.model):
+                names[blocker.opcode] = counters_name(blocker.counters, model)
+                if blocker.companions:
+                    companions[blocker.opcode] = counters_name(blocker.companions, model)
+        return PortMap(survey, names, companions, is_confirmed)
+
+    def _example(self, name: str) -> Instruction:
+        copies = self._mixer.copies(self._mixer.generator.isa.opcode(name), frozenset(), 1)
+        assert copies and copies.snippet.lines[-1].instruction
+        return copies.snippet.lines[-1].instruction
+
+
+@contextmanager
+def _off_the_clock() -> Iterator[None]:
+    """A survey serves every record, so it is not charged to the time limit of the one that asked first."""
+    left, _ = signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, left)

@@ -1,0 +1,145 @@
+"""Finding a host's sets of ports, and a blocker for each, by measuring the target's candidates."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from pyexegesis.generate.mixes import Mixer, Strand, mixed
+from pyexegesis.isa import Opcode
+from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
+from pyexegesis.measure.uops.counting import TimedCounter
+from pyexegesis.measure.uops.gauge import Gauge
+
+_CANDIDATE_COPIES = 12
+_SUBJECT_COPIES = 4
+_RUNS = 4
+_MIXED_ROUNDS = 24
+# A rate that is no whole number of ports has some other limit in it.
+_WHOLE_RATE = (0.94, 1.03)
+_LEAST_COUNT = 0.05
+_ONE_UOP = (0.85, 1.15)
+
+Units = Mapping[str, Mapping[str, int]]
+"""For each counter, the units that it counts and how many there are of each."""
+
+
+class Overlap(NamedTuple):
+    first: str
+    second: str
+    ports: int  # that both can use
+
+
+class Survey(NamedTuple):
+    blockers: tuple[Blocker, ...]  # the smallest sets first
+    # Of sets of which neither is inside the other. Left out where dispatch hides the answer.
+    overlaps: tuple[Overlap, ...]
+
+    @property
+    def outline(self) -> object:
+        """What decides the sets that a record can name, and so must come out the same each time."""
+        return [blocker._replace(dispatch_rate=blocker.is_masked) for blocker in self.blockers]
+
+
+class Surveyor:
+    def __init__(self, gauge: Gauge, mixer: Mixer, counter: TimedCounter, units: Units) -> None:
+        self._gauge = gauge
+        self._mixer = mixer
+        self._counter = counter
+        self._units = units
+        self._blocking = Blocking(gauge, mixer)
+
+    def survey(self, candidates: Sequence[Opcode]) -> Survey:
+        blockers: list[Blocker] = []
+        for candidate in filter(None, map(self._as_blocker, candidates)):
+            for index, blocker in enumerate(blockers):
+                if blocker.size == candidate.size and self._occupies(candidate, blocker):
+                    blockers[index] = blocker._replace(members=(*blocker.members, candidate.opcode))
+                    break
+            else:
+                blockers.append(candidate)
+        blockers = [self._with_dispatch_rate(blocker, blockers) for blocker in blockers]
+        blockers.sort(key=lambda blocker: blocker.size)
+        for index, blocker in enumerate(blockers):
+            larger = [other for other in blockers if other.size > blocker.size]
+            inside = [other.opcode for other in larger if self._occupies(blocker, other)]
+            blockers[index] = blocker._replace(inside=tuple(inside))
+        apart = [
+            (first, second)
+            for first, second in combinations(blockers, 2)
+            if second.opcode not in first.inside
+        ]
+        return Survey(tuple(blockers), tuple(filter(None, [self._overlap(*pair) for pair in apart])))
+
+    def _as_blocker(self, opcode: Opcode) -> Blocker | None:
+        """The rate of an instruction of one uop is the number of its ports."""
+        copies = self._mixer.copies(opcode, frozenset(), _CANDIDATE_COPIES)
+        if copies is None:
+            return None
+        rate = len(copies.units) / self._gauge.least_cycles(copies.snippet, _RUNS)
+        size = round(rate)
+        if not size or not _WHOLE_RATE[0] <= rate / size <= _WHOLE_RATE[1]:
+            return None
+        if self._counter.count(copies, 1 / rate).uops != 1:
+            return None
+        blocker = Blocker(opcode.name, size, self._counter.padding.width, (opcode.name,))
+        return self._with_counters(blocker, copies) if self._units else blocker
+
+    def _with_dispatch_rate(self, blocker: Blocker, blockers: Sequence[Blocker]) -> Blocker:
+        """The front end may deliver fewer of its copies than of fillers, which matters for a large set."""
+        if blocker.is_masked or 2 * blocker.size <= blocker.dispatch_rate:
+            return blocker
+        best = max([self._joint_rate(blocker, other) or 0 for other in blockers])
+        return blocker._replace(dispatch_rate=min(blocker.dispatch_rate, round(best)))
+
+    def _with_counters(self, blocker: Blocker, copies: Strand) -> Blocker:
+        """The counters that between them see its uop, if they see no port beyond its own."""
+        counted = self._gauge.count(copies.snippet, list(self._units))
+        shares = {name: counted(name) / len(copies.units) for name in self._units}
+        busy = [name for name in self._units if shares[name] > _LEAST_COUNT]
+
+        def one_uop(names: Sequence[str], widths: range) -> tuple[str, ...]:
+            for length in range(1, len(names) + 1):
+                for group in combinations(names, length):
+                    units = [unit for name in group for unit in self._units[name].items()]
+                    total, width = sum(shares[name] for name in group), sum(count for _, count in units)
+                    if (
+                        len(set(units)) == len(units)
+                        and width in widths
+                        and _ONE_UOP[0] < total < _ONE_UOP[1]
+                    ):
+                        return group
+            return ()
+
+        own = one_uop(busy, range(blocker.size, blocker.size + 1))
+        seen = {unit for name in own for unit in self._units[name]}
+        others = [name for name in busy if own and seen.isdisjoint(self._units[name])]
+        return blocker._replace(counters=own, companions=one_uop(others, range(blocker.size + 3)))
+
+    def _occupies(self, candidate: Blocker, blocker: Blocker) -> bool:
+        if blocker.is_masked:
+            return candidate.size == blocker.size
+        subject = self._copies(candidate, frozenset(), _SUBJECT_COPIES, lane=0)
+        confined = subject and self._blocking.confined(subject, Pace(1 / candidate.size, 1), blocker)
+        return bool(confined and confined.uops)
+
+    def _overlap(self, first: Blocker, second: Blocker) -> Overlap | None:
+        rate = self._joint_rate(first, second)
+        if rate is None:
+            return None
+        # Collisions keep the rate a little under the number of ports.
+        ports = int(rate + 0.6)
+        shared = min(max(first.size + second.size - ports, 0), first.size)
+        is_hidden = shared and ports + 0.5 > min(first.dispatch_rate, second.dispatch_rate)
+        return None if is_hidden else Overlap(first.opcode, second.opcode, shared)
+
+    def _joint_rate(self, first: Blocker, second: Blocker) -> float | None:
+        """Mixed in the ratio of their sizes, they run at the rate of all the ports that either has."""
+        one = self._copies(first, frozenset(), _SUBJECT_COPIES, lane=0)
+        other = one and self._copies(second, one.taken, BLOCKER_COPIES)
+        if not one or not other:
+            return None
+        mix = mixed([(one, _MIXED_ROUNDS * first.size), (other, _MIXED_ROUNDS * second.size)])
+        return len(mix.lines) / self._gauge.least_cycles(mix, _RUNS)
+
+    def _copies(self, blocker: Blocker, taken: frozenset[str], most: int, lane: int = 1) -> Strand | None:
+        return self._mixer.copies(self._mixer.generator.isa.opcode(blocker.opcode), taken, most, lane)
