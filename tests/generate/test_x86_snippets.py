@@ -55,6 +55,12 @@ def test_c6_the_partner_of_a_compare_is_one_that_skylake_has(snippets, seed):
         assert not re.search(r"%r(1[6-9]|[23]\d)", " ".join(built.snippet.asm))
 
 
+def test_the_partner_that_writes_flags_takes_one_cycle_on_golden_cove(snippets):
+    """There the flags of TEST, AND, OR and XOR can take two, which would make every flag path a bound."""
+    helpers = {built.helpers for chain, built in snippets("sapphirerapids").chains("CMOV64rr")}
+    assert {name for names in helpers for name in names if name != "MOV64rr"} == {"CMP64ri8"}
+
+
 @given(seeds, st.sampled_from(["PXORrr", "SUB32rr", "VPSUBDZrr", "VPCMPGTBYrr", "KXORWkk"]))
 def test_c7_two_sources_are_never_one_register(snippets, seed, name):
     for built in everything(snippets("znver4", seed), name):

@@ -74,7 +74,8 @@ class Helpers:
                 # A plain move may vanish in the renamer, at times and not at others.
                 return [op("MOVSX64rr32", destination, part(source, 32))]
             case ("general", "flags"):
-                return [op("TEST64rr", source, source)]
+                # Not TEST: on Golden Cove, the flags of a logical instruction can come a cycle late.
+                return [op("CMP64ri8", source, 0)]
             case ("flags", "general"):
                 return [op("CMOV64rr", destination, destination, destination, CONDITION_ON[source])]
             case ("general", "vector"):
