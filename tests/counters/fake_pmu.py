@@ -7,7 +7,6 @@ from pyexegesis.measure.perf.kernel import Placement
 from pyexegesis.measure.perf.pmu import Pmu
 from pyexegesis.measure.runner import Loop
 
-WINDOW_OVERHEAD = 57  # every event counts this much in each window, as reading the counters does
 BITS = 48
 
 
@@ -20,10 +19,13 @@ class FakePmu:
         self.rates, self.loop_rates = dict(rates), dict(loop_rates)
         self.counters, self.taken, self.rdpmc = counters, taken, rdpmc
         self.running_share = 1.0
+        self.overhead = 57  # every event counts this much in each window, as reading the counters does
         self.extra = lambda config, window: 0  # what disturbs one window of a run
         self.reschedules = False
+        self.nop_slowdown = 1
         self.groups, self.configs, self.probes = {}, {}, []
         self.active = None
+        self._passes, self._kept = 0, {}
         self._descriptors, self._generation, self._clock = count(3), 0, 0
 
     def open(self, encoding, leader=-1):
@@ -61,16 +63,25 @@ class FakePmu:
         self._passes = passes if snippet.lines else 0
         return Loop(0x1000, 0x1000, 0x2000, len(snippet.lines) * passes, snippet)
 
+    def keep(self, snippet, passes):
+        """A loop of NOPs, four a cycle."""
+        entry = 0x3000 + len(self._kept)
+        self._kept[entry] = passes / 4
+        return Loop(entry, entry, entry, passes, snippet)
+
+    def _rate(self, entry, config):
+        if entry in self._kept:
+            return self._kept[entry] * self.nop_slowdown
+        return self.rates[config] * self._passes + self.loop_rates.get(config, 0)
+
     def run(self, windows, probe):
         self.probes.append(probe.kind)
         configs = [self.configs[each] for each in self.groups[self.active]]
         direct = probe.kind == "rdpmc"
         words = []
-        for window, (_, iterations) in enumerate(windows):
+        for window, (entry, iterations) in enumerate(windows):
             counts = [
-                round(iterations * (self.rates[config] * self._passes + self.loop_rates.get(config, 0)))
-                + WINDOW_OVERHEAD
-                + self.extra(config, window)
+                round(iterations * self._rate(entry, config)) + self.overhead + self.extra(config, window)
                 for config in configs
             ]
             if direct:

@@ -12,6 +12,7 @@ from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.perf.meter import PerfMeter
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.sampling import Sampler
+from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.tables import load_isa
 
 EVENTS = ["cycles", "uops", "p0", "p1", "p2", "p3", "instructions", "l1d", "itlb", "branch", "absent"]
@@ -37,11 +38,14 @@ TABLE = CpuCounters(
     "",
     {},
 )
-SECOND_LONG_WINDOW = 4
+SECOND_LONG_WINDOW = 5
 
 
 def snippet_of(opcode):
     return Snippet((Line(b"1234", opcode, Instruction(load_isa("x86_64").opcode(opcode))),), {}, "R15")
+
+
+NOP = snippet_of("NOOP")
 
 
 def machine(rates=(), **options):
@@ -50,7 +54,7 @@ def machine(rates=(), **options):
 
 
 def meter_on(pmu, table=TABLE):
-    return PerfMeter(pmu, Planner(pmu, table))
+    return PerfMeter(pmu, Planner(pmu, table), NOP)
 
 
 @pytest.mark.parametrize("rdpmc", [False, True])
@@ -159,20 +163,37 @@ def test_steady_misses_are_allowed_only_to_code_that_can_cause_them(opcode, rate
     assert cause in samples.rejected if cause else samples.rejected is None
 
 
-class Watch:
-    window = (0x3000, 24)
-
-    def __init__(self, alone):
-        self.alone = alone
-
-    def quiet(self, cycles):
-        assert len(cycles) == 4 and len(set(cycles)) == 1, "the watch's windows, on each side of 3 samples"
-        return [self.alone] * 3
-
-
+@pytest.mark.parametrize("overhead", [57, 6000])
 @pytest.mark.parametrize("alone", [True, False])
-def test_samples_beside_a_busy_sibling_are_set_apart(alone):
-    pmu = machine()
-    samples = PerfMeter(pmu, Planner(pmu, TABLE), Watch(alone)).sample(snippet_of("IMUL64rr"), 10, 3)
+def test_samples_beside_a_busy_sibling_are_set_apart(alone, overhead):
+    """The larger overhead is that of a hypervisor, which traps each rdpmc."""
+    pmu = machine(rdpmc=True)
+    pmu.overhead, pmu.nop_slowdown = overhead, 1 if alone else 2
+    meter = PerfMeter(pmu, Planner(pmu, TABLE), NOP, SharingWatch(pmu, NOP, 4))
+    samples = meter.sample(snippet_of("IMUL64rr"), 10, 3)
     assert (samples.cycles if alone else samples.shared) == pytest.approx([3] * 3)
     assert not (samples.shared if alone else samples.cycles)
+
+
+def test_the_scatter_of_trapped_readings_does_not_show():
+    pmu = machine(rdpmc=True)
+    pmu.overhead = 6000
+    pmu.extra = lambda config, window: window * 7 % 5 * {CODE["cycles"]: 200, CODE["l1d"]: 20}.get(config, 0)
+    assert meter_on(pmu).sample(snippet_of("IMUL64rr"), 10, 3).cycles == pytest.approx([3] * 3, rel=0.005)
+
+
+def test_windows_are_lengthened_after_a_disturbed_pilot():
+    pmu = machine(rdpmc=True)
+    meter = meter_on(pmu)
+    # The pilot's last window, and in a run one short window and one long one.
+    pmu.extra = lambda config, window: {2: 5000, 5: 20}.get(window, 0) * (config == CODE["cycles"])
+    assert meter.sample(snippet_of("IMUL64rr"), 10, 3).cycles == pytest.approx([3] * 3, rel=0.005)
+
+
+@pytest.mark.parametrize(
+    "rates", [{"cycles": 0.8}, {"cycles": 1, "instructions": 0}, {"cycles": 1, "l1d": 1}]
+)
+def test_counters_that_cannot_time_an_addition_are_refused(rates):
+    meter_on(machine({"cycles": 1})).refuse_miscounts(snippet_of("ADD64rr"))
+    with pytest.raises(MeasurementError, match="do not find one cycle"):
+        meter_on(machine(rates)).refuse_miscounts(snippet_of("ADD64rr"))

@@ -62,6 +62,11 @@ def test_a_core_that_stays_shared_gives_latency_but_no_trusted_throughput(monkey
     assert sampler.cycles(SNIPPET, 100, latency_bound=True).unstable is None
 
 
+def test_a_burst_of_rejected_runs_is_waited_out():
+    meter = Scripted(lambda *_: Samples((), rejected="drift") if meter.runs < 900 else Samples([1.0] * 3))
+    assert Sampler(meter).cycles(SNIPPET, 100).value == 1.0
+
+
 def test_a_meter_that_rejects_everything_gives_no_value():
     assert Sampler(Scripted(lambda *_: Samples((), rejected="drift"))).cycles(SNIPPET, 100) == Failed("drift")
 

@@ -20,6 +20,10 @@ _LEAST_WINDOW_CYCLES = 10_000
 _STEPS_IN_WINDOW = 250
 _MOST_RESIZES = 10
 _MOST_DRIFT = 0.012
+# While an Intel core raises its voltage for wide vectors, it dispatches in one cycle of four, for up to
+# half a millisecond. The unit's chain then slows fourfold, and a chain of longer latencies hardly at all.
+_THROTTLED_BELOW = 0.6
+_MOST_THROTTLED_RUNS = 40
 _CHECK_TOLERANCE = 0.02
 _CHECK_TRIES = 200
 
@@ -38,6 +42,7 @@ class ClockMeter:
         self._cycles_per_tick, self._step_cycles = self._survey_timer()
         self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
         self._unit_iterations = int(self._window_cycles) // _UNIT_PASSES
+        self._throttled_runs = 0
         self._doubt: str | None = None
         self._doubt = self._check_unit(generator.repeat(target.check_chain))
 
@@ -70,7 +75,11 @@ class ClockMeter:
         before, after = ticks[2] - ticks[1], ticks[-1] - ticks[-2]
         if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
             return Samples((), rejected="the core's clock rate kept changing")
-        scale = self._cycles_per_tick = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
+        scale = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
+        if scale < _THROTTLED_BELOW * self._cycles_per_tick and self._throttled_runs < _MOST_THROTTLED_RUNS:
+            self._throttled_runs += 1
+            return Samples((), rejected="the core kept throttling")
+        self._cycles_per_tick, self._throttled_runs = scale, 0
         extra_passes = (long - short) * passes
         cycles = differences(shorts, longs, scale / extra_passes)
         quiet = self._watch.quiet([ticks[3] * scale, ticks[-4] * scale])

@@ -25,6 +25,8 @@ _UNCHAINED_BODY = 120
 _LONGEST_DELAY_CYCLES = 400
 _ELIMINATED_BELOW = 0.7
 _RENAMED_BELOW = 0.15
+# Cycles a copy, above which an instruction is too large to be done in the renamer.
+_MICROCODED_ABOVE = 1.5
 
 
 class Cost(NamedTuple):
@@ -183,6 +185,10 @@ class Latency:
         # Only a register can be renamed in no time: flags that come so soon did not wait.
         if second.latency.value < (0.5 if chain.output.file == FLAGS else -0.6):
             return None
+        microcoded = self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE
+        if microcoded and second.latency.value < _ELIMINATED_BELOW:
+            # The delays may only have been about as long as its other work.
+            return timed._replace(exact=False)
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
         if second.latency.value < 0.9 * timed.latency.value - 0.1:

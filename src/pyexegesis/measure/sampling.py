@@ -10,7 +10,9 @@ from pyexegesis.measure.meter import Failed, Meter, Samples
 
 _SAMPLES_IN_RUN = 3
 _MOST_SAMPLES = 36
+# A meter is given up on only after both: a neighbour can unsettle the clock for hundreds of short runs.
 _MOST_REJECTED_RUNS = 300
+_REJECTED_SECONDS = 0.5
 _AGREEMENT = 0.015
 # What is left is the instruction's own scatter, as in a random number generator or a fence.
 _WIDEST_STABLE_SPREAD = 0.10
@@ -48,7 +50,7 @@ class Sampler:
         patience = _LATENCY_PATIENCE_SECONDS if latency_bound else _PATIENCE_SECONDS
         samples: list[float] = []
         unstable = None
-        rejected_runs = 0
+        rejected_runs, deadline = 0, time.monotonic() + _REJECTED_SECONDS
         while len(samples) < _MOST_SAMPLES:
             taken = self.meter.sample(snippet, passes, _SAMPLES_IN_RUN)
             if isinstance(taken, Failed):
@@ -61,9 +63,11 @@ class Sampler:
             elif run.shared and self._out_of(patience):
                 samples += run.shared
                 unstable = unstable if latency_bound else SHARED_CORE
-            elif not run.shared and (rejected_runs := rejected_runs + 1) > _MOST_REJECTED_RUNS:
-                unstable = run.rejected or "every sample was rejected"
-                break
+            elif not run.shared:
+                rejected_runs += 1
+                if rejected_runs > _MOST_REJECTED_RUNS and time.monotonic() > deadline:
+                    unstable = run.rejected or "every sample was rejected"
+                    break
             if agreeing := _lowest_cluster(samples, run.resolution):
                 return _estimate(agreeing, samples, run, unstable)
         if not samples:

@@ -50,7 +50,8 @@ def open_meter(
 ) -> "Meter":
     """For a process that is pinned to `core`. Raises MeasurementError where counters do not work.
 
-    Unless the caller `insist`s, counters that are very slow to read do not count as working.
+    Unless the caller `insist`s, counters do not count as working if they are very slow to read, or
+    cannot time a chain of one-cycle instructions.
     """
     pmu = find_pmu(core)
     kernel = LinuxKernel(pmu)
@@ -72,4 +73,7 @@ def open_meter(
     target, watch = generator.target, None
     if planner.counts_hardware and (target.may_share_core or host.topology.siblings(core)):
         watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
-    return PerfMeter(runner, planner, watch)
+    meter = PerfMeter(runner, planner, generator.repeat(target.nop), watch)
+    if planner.counts_hardware and not insist:
+        meter.refuse_miscounts(generator.repeat(target.one_cycle_chain))
+    return meter

@@ -7,18 +7,26 @@ from typing import NamedTuple
 
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.counters.events import terms
+from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import UOPS, Failed, Samples
 from pyexegesis.measure.perf.group import Counts, Group, Rejected
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
 from pyexegesis.measure.runner import Loop, Runner
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows
+from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
 from pyexegesis.results.measurement import Source
 
 # A system call at each edge of a window scatters its count more than rdpmc does.
 _DIRECT_WINDOW_CYCLES = 10_000
 _READ_WINDOW_CYCLES = 40_000
+# A hypervisor traps every reading, and some of that is counted: thousands of cycles, with their scatter.
+_WINDOW_OVER_OVERHEAD = 40
+_OVERHEAD_WINDOWS = 8
+_MOST_RESIZES = 10
+_CHECK_TRIES = 50
+_CHECK_PASSES = 100
+_CHECK_TOLERANCE = 0.05
 _EMPTY_LOOP_ITERATIONS = (200, 1200)
 _EMPTY_LOOP_SAMPLES = 3
 
@@ -34,15 +42,39 @@ class _Run(NamedTuple):
 class PerfMeter:
     source: Source = "counters"
 
-    def __init__(self, runner: Runner, planner: Planner, watch: SharingWatch | None = None) -> None:
+    def __init__(
+        self, runner: Runner, planner: Planner, nop: Snippet, watch: SharingWatch | None = None
+    ) -> None:
         self._runner = runner
         self._planner = planner
         self._watch = watch
         self._validation = planner.counters.validation
         # The first of these has the instruction count, and gives the cycles that are reported.
         self._validation_groups = planner.split(self._validation.values())
-        self._window_cycles = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
+        overhead = self._window_overhead(nop)
+        least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
+        self._window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
+        if watch:
+            watch.outlast(overhead)
         self._loop_costs: dict[object, dict[str, float]] = {}
+
+    def _window_overhead(self, nop: Snippet) -> float:
+        """The cycles of a window with next to nothing in it."""
+        windows = [(self._runner.keep(nop, 1).entry, 1)] * _OVERHEAD_WINDOWS
+        with (group := self._validation_groups[0]):
+            counts = group.count(self._runner, windows)
+        return min(self._cycles(counts)) if isinstance(counts, dict) else 0
+
+    def refuse_miscounts(self, one_cycle_chain: Snippet) -> None:
+        """A virtual PMU may count something else for an event, or spoil every sample with its traps."""
+        for _ in range(_CHECK_TRIES):
+            samples = self.sample(one_cycle_chain, _CHECK_PASSES, 3)
+            found = () if isinstance(samples, Failed) else (*samples.cycles, *samples.shared)
+            if sum(abs(cycles - 1) < _CHECK_TOLERANCE for cycles in found) > 1:
+                return
+        raise MeasurementError(
+            f"the counters do not find one cycle for `{one_cycle_chain.asm[0]}`; use --source clock"
+        )
 
     @cached_property
     def _event_counters(self) -> Mapping[str, str]:
@@ -85,34 +117,46 @@ class PerfMeter:
         if not isinstance(pilot, dict):
             return pilot
         short, long = iteration_counts(loop, self._cycles(pilot), self._window_cycles)
-        runs = []
-        for group in groups:
+        for _ in range(_MOST_RESIZES):
+            first = self._run(groups[0], loop, (short, long), count, passes)
+            if not isinstance(first, _Run):
+                return first
+            # A pilot that was disturbed, or that woke a sleeping vector unit, makes the windows too short.
+            if min(self._cycles(first.counts)) * (long - short) * passes > self._window_cycles / 2:
+                break
+            long += 2 * (long - short)
+        else:
+            return Rejected("more iterations did not take longer")
+        runs = [first]
+        for group in groups[1:]:
             run = self._run(group, loop, (short, long), count, passes)
             if not isinstance(run, _Run):
                 return run
+            runs.append(run)
+        for run in runs:
             for event in exact & run.counts.keys():
                 run.counts[event] = [value - loop_costs[event] / passes for value in run.counts[event]]
-            runs.append(run)
         return self._judged(runs, Validator(snippet, passes), (long - short) * passes, wanted)
 
     def _run(
         self, group: Group, loop: Loop, iterations: tuple[int, int], count: int, passes: int
     ) -> _Run | Rejected | Failed:
         short, long = iterations
-        sample = [(loop.entry, short), (loop.entry, long)]
-        # The first window only warms what switching the group on has disturbed.
-        watch = [self._watch.window] if self._watch and group is self._validation_groups[0] else []
+        windows = sample_windows(loop, short, long, count)
+        watch = self._watch if group is self._validation_groups[0] else None
+        if watch:
+            # The first only warms what switching the group on has disturbed.
+            windows = [watch.window, watch.window, *windows, watch.window]
         with group:
-            counts = group.count(self._runner, [*watch, sample[0], *watch, *(sample + watch) * count])
+            counts = group.count(self._runner, windows)
         if not isinstance(counts, dict):
             return counts
-        first, step, scale = 1 + 2 * len(watch), 2 + len(watch), 1 / ((long - short) * passes)
+        first, scale = 3 if watch else 1, 1 / ((long - short) * passes)
+        shorts, longs = slice(first, first + count), slice(first + count, first + 2 * count)
+        cycles = self._cycles(counts)
         return _Run(
-            {
-                event: differences(values[first::step], values[first + 1 :: step], scale)
-                for event, values in counts.items()
-            },
-            not (self._watch and watch) or all(self._watch.quiet(self._cycles(counts)[first - 1 :: step])),
+            {event: differences(values[shorts], values[longs], scale) for event, values in counts.items()},
+            not watch or all(watch.quiet([cycles[1], cycles[-1]])),
         )
 
     def _costs_of_loop(

@@ -1,0 +1,68 @@
+"""The clock meter on a simulated core, whose timer ticks once in a cycle at full speed."""
+
+import pytest
+
+from pyexegesis.generate.generator import Generator
+from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.runner import Loop
+from pyexegesis.measure.sampling import Sampler
+from pyexegesis.measure.sharing import SharingWatch
+from pyexegesis.targets.processor import resolve
+from pyexegesis.targets.x86_64.assembly import op
+
+CYCLES = {"NOOP": 0.25, "ADD64rr": 1, "IMUL32rr": 3, "VMULPSZrr": 4}
+THROTTLED = {"NOOP": 1, "ADD64rr": 4, "IMUL32rr": 4, "VMULPSZrr": 4}
+
+
+class Core:
+    def __init__(self):
+        self.loops, self.throttled_runs, self.ticks_per_cycle = [], 0, 1
+
+    def load(self, snippet, passes):
+        self.loops.append((snippet.lines[0].instruction.opcode.name, passes))
+        return Loop(len(self.loops) - 1, 0, 0, passes, snippet)
+
+    keep = load
+
+    def run(self, windows, probe):
+        self.throttled_runs -= 1
+        cycles = THROTTLED if self.throttled_runs >= 0 else CYCLES
+        readings = []
+        for entry, iterations in windows:
+            name, passes = self.loops[entry]
+            readings += [0, round((60 + cycles[name] * passes * iterations) * self.ticks_per_cycle)]
+        return readings
+
+
+@pytest.fixture(scope="module")
+def generator():
+    return Generator(resolve("skylake-avx512"))
+
+
+def multiply(meter, generator):
+    snippet = generator.repeat(op("VMULPSZrr", "ZMM0", "ZMM0", "ZMM1"))
+    return Sampler(meter).cycles(snippet, 60, latency_bound=True).value
+
+
+def test_a_throttled_core_is_waited_for(generator):
+    core = Core()
+    meter = ClockMeter(core, generator)
+    core.throttled_runs = 12
+    assert multiply(meter, generator) == pytest.approx(4, rel=0.01)
+
+
+def test_a_clock_rate_that_stays_low_is_accepted(generator):
+    core = Core()
+    meter = ClockMeter(core, generator)
+    core.ticks_per_cycle = 4
+    assert multiply(meter, generator) == pytest.approx(4, rel=0.01)
+
+
+def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):
+    watch = SharingWatch(Core(), generator.repeat(generator.target.nop), None)
+    for cycles in (3000, 3000, 1500, 3000, 3000, 3000):
+        assert watch.quiet([cycles, cycles]) == [True]
+    assert watch.quiet([3000, 6000]) == [False]
+    for _ in range(5):
+        watch.quiet([1500, 1500])
+    assert watch.quiet([3000, 3000]) == [False]
