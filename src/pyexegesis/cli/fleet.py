@@ -34,7 +34,7 @@ _tls_options = together(
 
 @click.group("fleet")
 def command() -> None:
-    """Validate on many machines at once. It needs `pip install 'pyexegesis[fleet]'`."""
+    """Validate on many machines at once. It needs the extra: `pip install '.[fleet]'`."""
 
 
 @command.command("validate")
@@ -81,15 +81,15 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
         click.echo("\n".join(cluster.scripts()), nl=False)
         return
     reports = Reports.take_from(options)
-    scope, policy, settings = (
-        kind(**{name: options[name] for name in kind._fields if name in options})
-        for kind in (Scope, Policy, Settings)
-    )
+
+    def values_for(fields: tuple[str, ...]) -> dict[str, Any]:
+        return {name: options[name] for name in fields if name in options}
+
     results = validate_fleet(
         cluster,
-        scope,
-        policy,
-        settings,
+        Scope(**values_for(Scope._fields)),
+        Policy(**values_for(Policy._fields)),
+        Settings(**values_for(Settings._fields)),
         cpus=options["cpu"],
         arch=options["arch"],
         model=options["model"],

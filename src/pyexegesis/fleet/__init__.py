@@ -7,4 +7,6 @@ from pyexegesis.errors import InputError
 
 def require_extra() -> None:
     if not all(map(find_spec, ("distributed", "dask_jobqueue", "cryptography"))):
-        raise InputError("`fleet` needs Dask, which is optional: pip install 'pyexegesis[fleet]'")
+        raise InputError(
+            "`fleet` needs Dask, which is optional: run `pip install '.[fleet]'` in pyexegesis's checkout"
+        )

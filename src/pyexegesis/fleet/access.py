@@ -87,6 +87,7 @@ class Credentials(NamedTuple):
 class Access(NamedTuple):
     address: str
     credentials: Credentials | None
+    ticket: str = ""  # by which the client knows, of the hosts that it started, which have come
 
     @classmethod
     def checked(cls, address: str, credentials: Credentials | None) -> Self:
@@ -118,8 +119,8 @@ class Access(NamedTuple):
     @classmethod
     def from_line(cls, line: str | bytes) -> Self:
         try:
-            address, credentials = json.loads(line)
-            return cls.checked(address, Credentials(*credentials))
+            address, credentials, ticket = json.loads(line)
+            return cls.checked(address, Credentials(*credentials))._replace(ticket=ticket)
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError("no scheduler's address and credentials came from `fleet validate`") from error
 

@@ -30,14 +30,15 @@ _MOST_ORDERS = 32
 
 
 class Announcement(NamedTuple):
-    """What a worker tells the scheduler. Every release must be able to read the first two fields."""
+    """What a worker tells the scheduler. Every release must be able to read the first three fields."""
 
     version: str
     name: str  # of the machine
+    ticket: str  # the same for the workers that were started together
     target: str  # with every feature explicit
     meter: Source
     core: int
-    cores: Sequence[int]  # of all the workers that were started with it
+    cores: Sequence[int]  # of all the workers with its ticket
     boot: str  # tells one host from another of the same name
 
 
@@ -72,26 +73,25 @@ class _MeterTask(NamedTuple):
         return session.record(self, "planned")._replace(source=session.sampler.meter.source)
 
 
-class _Station:
-    """The state of the bench's process."""
-
-    def __init__(self) -> None:
-        self.name = ""
-        self.core = 0
-        self.cores: Sequence[int] = ()
-        self.benches: dict[str, tuple[Bench, ExitStack]] = {}
+class Station(NamedTuple):
+    name: str
+    ticket: str
+    core: int
+    cores: Sequence[int]
 
 
-_station = _Station()
+# Dask calls plain functions, so what lasts from one call to the next is the module's.
+_station: Station
 _process: ProcessPoolExecutor
+_benches: dict[str, tuple[Bench, ExitStack]] = {}
 
 
-def start(name: str, core: int, cores: Sequence[int]) -> Announcement:
+def start(station: Station) -> Announcement:
     """Call it from the main thread, before there is any other."""
-    global _process
-    _station.name, _station.core, _station.cores = name, core, cores
+    global _station, _process
+    _station = station
     _process = ProcessPoolExecutor(
-        1, multiprocessing.get_context("fork"), sandbox.isolate, (core, os.getpid())
+        1, multiprocessing.get_context("fork"), sandbox.isolate, (station.core, os.getpid())
     )
     return _process.submit(_announce).result()
 
@@ -122,12 +122,10 @@ def boot_id() -> str:
 
 
 def _announce() -> Announcement:
-    core = _station.core
+    name, ticket, core, cores = _station
     with Bench(Settings(), core=core, warn=lambda _: None) as bench:
         meter = _meter_of(bench)
-    return Announcement(
-        version("pyexegesis"), _station.name, host_id(core), meter, core, _station.cores, boot_id()
-    )
+    return Announcement(version("pyexegesis"), name, ticket, host_id(core), meter, core, cores, boot_id())
 
 
 def _meter_of(bench: Bench) -> Source:
@@ -160,9 +158,9 @@ def prepare(order: Order) -> Readiness:
             raise InputError(str(error).replace(model, "the model") if model else str(error)) from None
         stack.enter_context(bench)
         meter = _meter_of(bench)
-        _station.benches[order.key] = bench, stack.pop_all()
-    if len(_station.benches) > _MOST_ORDERS:
-        _station.benches.pop(next(iter(_station.benches)))[1].close()
+        _benches[order.key] = bench, stack.pop_all()
+    if len(_benches) > _MOST_ORDERS:
+        _benches.pop(next(iter(_benches)))[1].close()
     found, processor = host.detect(_station.core), bench.processor
     machine = this_machine(processor, bench.cores)._replace(name=_station.name)
     machine.metadata.update(meter=meter, cores_used=list(_station.cores))
@@ -173,6 +171,6 @@ def prepare(order: Order) -> Readiness:
 
 
 def measure(key: str, tasks: Sequence[Task], seed: int) -> list[Measurement]:
-    bench, _ = _station.benches[key] = _station.benches.pop(key)
+    bench, _ = _benches[key] = _benches.pop(key)
     machine = {MACHINE: _station.name}
     return [record._replace(details={**record.details, **machine}) for record in bench.run(tasks, seed)]

@@ -1,5 +1,6 @@
 """The ways to get workers, but for Slurm: on this host, over ssh, or from a user's own scheduler."""
 
+import ipaddress
 import math
 import re
 import shlex
@@ -24,11 +25,13 @@ from pyexegesis.fleet.access import (
     own_address_towards,
     split_place,
 )
+from pyexegesis.host import topology
 from pyexegesis.report.formats import printable
 
 if TYPE_CHECKING:
     from distributed import Client
 
+PLAIN_TCP = "with plain TCP, any user of this host can run code as the workers' user; prefer tls://"
 _MOST_HOSTS = 1000
 _HOST = re.compile(r"[\w\[][\w.@:%\[\]-]*")
 # They follow the user's own options, which therefore outrank them.
@@ -39,8 +42,8 @@ class Connection(Protocol):
     @property
     def client(self) -> "Client": ...
 
-    def expected(self) -> int | None:
-        """How many hosts have been started and have not ended. None if that is not ours to know."""
+    def tickets(self) -> set[str] | None:
+        """Of the hosts that were started and have not ended. None where the user starts them."""
 
 
 class Cluster(Protocol):
@@ -61,6 +64,8 @@ class Local(NamedTuple):
         return math.inf
 
     def connect(self, warn: Warn) -> AbstractContextManager[Connection]:
+        if self.core is not None:
+            topology.check_core(self.core)
         command = worker_command(sys.executable, FROM_STDIN, self.workers, self.core)
         return _started([("", command)], LOOPBACK, warn)
 
@@ -120,18 +125,14 @@ class Existing(NamedTuple):
         if not self.access.credentials:
             warn(PLAIN_TCP)
         with quiet_dask(), _client(self.access) as client:
-            yield Unmanaged(client)
+            yield _Unmanaged(client)
 
 
-PLAIN_TCP = "with plain TCP, any user of this host can run code as the workers' user; prefer tls://"
-
-
-class Unmanaged(NamedTuple):
+class _Unmanaged(NamedTuple):
     client: "Client"
-    hosts: int | None = None
 
-    def expected(self) -> int | None:
-        return self.hosts
+    def tickets(self) -> None:
+        return None
 
 
 def read_hosts(lists: Sequence[str]) -> list[str]:
@@ -170,16 +171,16 @@ def own_scheduler(listen: str) -> Iterator[tuple["Client", Access]]:
     from pyexegesis.fleet.nodes import Scheduler, first_cause, quiet_dask
 
     host, port = split_place(listen, "--listen")
-    if not host.strip("0.:"):
-        raise InputError(f"--listen needs the one address by which workers reach this host, not {host}")
     credentials = Credentials.fresh()
     security = credentials.security()
     with quiet_dask():
         try:
             host = host if ":" in host else socket.gethostbyname(host)
+            if ipaddress.ip_address(host).is_unspecified:
+                raise ValueError("give the one address by which workers reach this host")
             options = {"host": join_address("tls", host, port), "security": security, "dashboard": False}
             cluster = SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
-        except (OSError, RuntimeError, UnicodeError) as error:
+        except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"cannot listen on {listen}: {first_cause(error)}; see --listen") from error
         access = Access(cluster.scheduler_address, credentials)
         with cluster, _client(access) as client:
@@ -254,9 +255,9 @@ class _Hosts(NamedTuple):
     client: "Client"
     hosts: Sequence[_Host]
 
-    def expected(self) -> int:
+    def tickets(self) -> set[str]:
         """A host counts until its last words are out."""
-        return sum(host.relay.is_alive() and host.process.poll() is None for host in self.hosts)
+        return {str(number) for number, host in enumerate(self.hosts) if host.relay.is_alive()}
 
 
 @contextmanager
@@ -268,7 +269,7 @@ def _started(commands: Sequence[tuple[str, Sequence[str]]], listen: str, warn: W
             hosts.append(_Host(name, command, warn))
             stack.callback(hosts[-1].stop)
         client, access = stack.enter_context(own_scheduler(listen))
-        for host in hosts:
+        for number, host in enumerate(hosts):
             stack.callback(host.dismiss)
-            host.invite(access)
+            host.invite(access._replace(ticket=str(number)))
         yield _Hosts(client, hosts)

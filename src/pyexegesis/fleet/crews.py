@@ -130,9 +130,9 @@ class Crew:
         """
         kinds = {each.features for each in self._members.values()}
         if len(kinds) < 2:
-            return {frozenset(): list(tasks)}
+            return {frozenset().union(*kinds): list(tasks)}
         assert self.processor
-        isa, common = load_isa(self.processor.arch), frozenset.intersection(*kinds)
+        isa = load_isa(self.processor.arch)
         hosts = [
             Processor(self._target, self.processor.arch, features)
             for features in sorted(kinds, key=len, reverse=True)
@@ -143,7 +143,7 @@ class Crew:
                 [each for each in hosts if not each.missing(isa.opcode(task.opcode))] if task.opcode else []
             )
             features = [each.features for each in able or (hosts if task.opcode else hosts[:1])]
-            routed.setdefault(frozenset.intersection(*features) - common, []).append(task)
+            routed.setdefault(frozenset.intersection(*features), []).append(task)
         return routed
 
     def having(self, features: frozenset[str], roster: Roster) -> Addresses:

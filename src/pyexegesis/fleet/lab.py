@@ -90,8 +90,8 @@ class FleetLab:
             if awaited == 0 or (workers and is_staffed and (awaited is None or self._crews)):
                 # A host's workers start together, but one may die on the way.
                 deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS)
-                come = Counter((each.name, tuple(each.cores)) for each in workers)
-                if not awaited and all(number >= len(cores) for (_, cores), number in come.items()):
+                come = Counter(each.ticket for each in workers)
+                if not awaited and all(come[each.ticket] == len(each.cores) for each in workers):
                     return
             if time.monotonic() >= deadline:
                 if awaited:
@@ -144,12 +144,11 @@ class FleetLab:
                         shares[number := next(numbers)] = backlog, tasks
                         key = backlog.crew.order.key
                         calls[number] = self.roster.submit(workers, bench.measure, key, tasks, seed)
-                if not workers and self._is_hopeless(backlog.crew):
-                    backlog.tasks.clear()
             yield from records
             records = []
-            if not calls and any(backlog.tasks for backlog in backlogs):
-                time.sleep(POLL_SECONDS)
+            if not calls:
+                backlogs = [each for each in backlogs if each.tasks and not self._is_hopeless(each.crew)]
+                time.sleep(POLL_SECONDS if backlogs else 0)
             for number, answer in self.roster.finished(calls).items():
                 backlog, tasks = shares.pop(number)
                 if isinstance(answer, PyexegesisError):

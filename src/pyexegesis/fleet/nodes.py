@@ -54,7 +54,10 @@ class Worker(_WithoutHttp, distributed.Worker):
 @contextmanager
 def quiet_dask() -> Iterator[None]:
     """Dask logs each lost worker with tracebacks. What a user can act on is reported in our own words."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio")]
+    names = list(logging.root.manager.loggerDict)
+    loggers = [
+        logging.getLogger(name) for name in names if name.startswith(("distributed", "tornado", "asyncio"))
+    ]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
         logger.setLevel(logging.CRITICAL + 1)

@@ -32,12 +32,13 @@ class Roster:
         self.workers: dict[str, Announcement] = {}  # by address; only those of this release
         self._connection = connection
         self._warn = warn
-        self._refused: dict[str, str] = {}  # the machine at each address
+        self._refused: set[str] = set()
+        self._tickets_seen: set[str] = set()
 
     def refresh(self) -> None:
         client = self._connection.client
         try:
-            if client.status != "running":
+            if client.status != "running" or not client.scheduler:
                 raise SchedulerLost
             present = client.sync(client.scheduler.identity, n_workers=-1, callback_timeout=_ANSWER_SECONDS)
         except OSError as error:
@@ -45,26 +46,28 @@ class Roster:
         for address in self.workers.keys() - present["workers"].keys():
             lost = self.workers.pop(address)
             self._warn(f"lost the worker on core {lost.core} of {lost.name}")
-        for address in present["workers"].keys() - self.workers.keys() - self._refused.keys():
+        for address in present["workers"].keys() - self.workers.keys() - self._refused:
             self._enrol(address, present["workers"][address].get(ANNOUNCEMENT))
 
     def _enrol(self, address: str, fields: list[Any] | None) -> None:
         ours = version("pyexegesis")
         if not fields:
-            self._refused[address] = address
+            self._refused.add(address)
             self._warn(f"the worker at {address} is left alone: `pyexegesis fleet worker` did not start it")
-        elif fields[0] != ours:
-            self._refused[address] = fields[1]
-            self._warn(f"{fields[1]} is refused: it has pyexegesis {fields[0]}, and this is {ours}")
-        else:
+            return
+        theirs, name, ticket = fields[:3]
+        self._tickets_seen.add(ticket)
+        if theirs == ours:
             self.workers[address] = Announcement(*fields)
+        else:
+            self._refused.add(address)
+            self._warn(f"{name} is refused: it has pyexegesis {theirs}, and this is {ours}")
 
     @property
     def awaited(self) -> int | None:
-        """The hosts that were started and have yet to come, if that is known."""
-        expected = self._connection.expected()
-        come = {(each.name, tuple(each.cores)) for each in self.workers.values()}
-        return None if expected is None else max(0, expected - len(come) - len(set(self._refused.values())))
+        """How many hosts were started and may yet come, if that is known."""
+        tickets = self._connection.tickets()
+        return None if tickets is None else len(tickets - self._tickets_seen)
 
     def submit(self, workers: Collection[str], function: Callable[..., Any], *arguments: Any) -> Call:
         """Dask chooses among `workers`, and chooses again if that one dies."""
@@ -101,7 +104,8 @@ class Roster:
 
     def gather(self, calls: Mapping[Label, Call]) -> dict[Label, Any]:
         """All of them, as `finished` gives them."""
-        left, results = dict(calls), {}
+        left = dict(calls)
+        results: dict[Label, Any] = {}
         while left:
             if not (ended := self.finished(left)):
                 self.refresh()

@@ -2,23 +2,27 @@
 
 import os
 import socket
+import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from dask_jobqueue.slurm import SLURMJob
+from distributed import Client
 
 from pyexegesis.api.measure import Warn
 from pyexegesis.errors import InputError
 from pyexegesis.fleet.access import FROM_ENVIRONMENT, VARIABLE, Access, is_loopback
-from pyexegesis.fleet.clusters import Connection, Unmanaged, own_scheduler, shell_line, worker_command
+from pyexegesis.fleet.clusters import Connection, own_scheduler, shell_line, worker_command
 
 _MEGABYTES_A_CORE = 1024
+_QUEUE_SECONDS = 15
 
 
 class Slurm(NamedTuple):
-    count: int = 1  # of each kind
+    copies: int = 1  # of each kind of job
     kinds: Sequence[str] = ()  # each is the sbatch options of one kind of job
     jobs: int = 1
     core: int | None = None
@@ -34,8 +38,8 @@ class Slurm(NamedTuple):
     def connect(self, warn: Warn) -> Iterator[Connection]:
         jobs = self._jobs()
         with own_scheduler(self.listen or _own_address()) as (client, access), ExitStack() as stack:
-            for job in jobs:
-                job.access = access
+            for number, job in enumerate(jobs):
+                job.access = access._replace(ticket=str(number))
                 try:
                     client.sync(job.start)
                 except FileNotFoundError as error:
@@ -44,7 +48,7 @@ class Slurm(NamedTuple):
                     cause = str(error).rpartition("stderr:\n")[2].strip()
                     raise InputError(f"sbatch did not take the job: {cause}") from error
                 stack.callback(_cancel, client, job)
-            yield Unmanaged(client, len(jobs))
+            yield _Queue(client, jobs)
 
     def scripts(self) -> list[str]:
         return list(dict.fromkeys(job.job_script() for job in self._jobs()))
@@ -53,13 +57,14 @@ class Slurm(NamedTuple):
         if not all(kind.isprintable() for kind in self.kinds):
             raise InputError("--sbatch takes options on one line, such as '--constraint=zen4 --time=20'")
         command = worker_command(self.python or sys.executable, FROM_ENVIRONMENT, self.jobs, self.core)
-        return [_Job(command, self.jobs, kind) for kind in self.kinds or [""] for _ in range(self.count)]
+        return [_Job(command, self.jobs, kind) for kind in self.kinds or [""] for _ in range(self.copies)]
 
 
-class _Job(SLURMJob):  # type: ignore[misc]
+class _Job(SLURMJob):
     """dask-jobqueue would write the key to a shared directory. In the environment, it needs none."""
 
     access: Access
+    job_header: Any
 
     def __init__(self, command: Sequence[str], cores: int, options: str) -> None:
         # To Slurm, no memory means all of it.
@@ -74,7 +79,24 @@ class _Job(SLURMJob):  # type: ignore[misc]
         return await self._call([self.submit_command, "--export=ALL", script_filename], env=environment)
 
 
-def _cancel(client: Any, job: _Job) -> None:
+class _Queue:
+    def __init__(self, client: Client, jobs: Sequence[_Job]) -> None:
+        self.client = client
+        self._tickets = {job.job_id: job.access.ticket for job in jobs}
+        self._due = 0.0
+
+    def tickets(self) -> set[str]:
+        """A job that fails before it has a worker must not be waited for. A busy squeue says nothing."""
+        if time.monotonic() > self._due:
+            command = ["squeue", "--noheader", "--all", "--format=%A", f"--user={os.getuid()}"]
+            with suppress(OSError, subprocess.SubprocessError):
+                listed = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=10)
+                self._tickets = {job: self._tickets[job] for job in self._tickets.keys() & listed.split()}
+            self._due = time.monotonic() + _QUEUE_SECONDS
+        return set(self._tickets.values())
+
+
+def _cancel(client: Client, job: _Job) -> None:
     """If that fails, the job ends when it finds its scheduler gone."""
     with suppress(OSError):
         client.sync(job.close)

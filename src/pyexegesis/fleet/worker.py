@@ -53,9 +53,20 @@ def serve_on(
     gc.freeze()
     spare = spare_cores(cores)
     with quiet_dask(), tempfile.TemporaryDirectory(prefix="pyexegesis-") as directory:
-        shared = access(), name, cores, directory, warn, os.getpid()
+        granted = access()
+        ticket = granted.ticket or os.urandom(8).hex()
         workers = [
-            multiprocessing.get_context("fork").Process(target=_work, args=(core, spare or {core}, *shared))
+            multiprocessing.get_context("fork").Process(
+                target=_work,
+                args=(
+                    bench.Station(name, ticket, core, cores),
+                    spare or {core},
+                    granted,
+                    directory,
+                    warn,
+                    os.getpid(),
+                ),
+            )
             for core in cores
         ]
         try:
@@ -72,23 +83,21 @@ def serve_on(
 
 
 def _work(
-    core: int,
+    station: bench.Station,
     own_cores: Collection[int],
     access: Access,
-    name: str,
-    cores: Sequence[int],
     directory: str,
     warn: Warn,
     parent: int,
 ) -> NoReturn:
     """Dask's threads, and the pool that holds the bench, would hold up an ordinary exit."""
-    sandbox.isolate(core, parent)
+    sandbox.isolate(station.core, parent)
     try:
-        announcement = bench.start(name, core, cores)
+        announcement = bench.start(station)
         move_process(own_cores)
         asyncio.run(_run_dask(access, announcement, directory))
     except PyexegesisError as error:
-        warn(f"the worker for core {core} stops: {error}")
+        warn(f"the worker for core {station.core} stops: {error}")
         sys.stderr.flush()
         os._exit(error.exit_code)
     os._exit(0)

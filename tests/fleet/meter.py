@@ -1,0 +1,20 @@
+"""A meter that runs no code."""
+
+import time
+
+from pyexegesis.measure.meter import Samples
+
+machine = {}  # in a worker, what it is to pretend
+
+
+class Meter:
+    """Every instruction takes the same time."""
+
+    events = ()
+
+    def __init__(self, generator):
+        self.source = machine.get("meter", "clock")
+
+    def sample(self, snippet, passes, count, events=()):
+        time.sleep(machine.get("seconds", 0))
+        return Samples([len(snippet.lines) * machine.get("cycles", 1.0)] * count)

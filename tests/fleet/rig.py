@@ -1,0 +1,158 @@
+"""A real scheduler and real workers on loopback, whose hardware is simulated.
+
+Run as a program, this is a machine with one worker. It claims no core, so any host can run several.
+"""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from fleet.meter import Meter, machine
+
+from pyexegesis import host
+from pyexegesis.api.validate import Policy, Scope
+from pyexegesis.fleet import bench
+from pyexegesis.fleet.access import Access
+from pyexegesis.fleet.clusters import Existing, own_scheduler
+from pyexegesis.fleet.validate import validate_fleet
+from pyexegesis.fleet.worker import ANNOUNCEMENT, serve_on
+from pyexegesis.host import topology
+from pyexegesis.host.cpu import Host
+from pyexegesis.measure.session import Settings
+from pyexegesis.results.findings import MACHINE
+from pyexegesis.tables import load_isa
+
+TESTS = Path(__file__).resolve().parents[1]
+SWEEP = Scope(["inverse_throughput"], ["VP[A-M]*rr"])
+FEW = Scope(["inverse_throughput"], ["ADD64rr", "IMUL64rr"])
+
+
+class Rig:
+    def __init__(self, client, access, folder):
+        self.client, self.access, self.folder = client, access, folder
+        self.machines = {}
+        self.warnings = []
+
+    def start(self, name, **pretence):
+        """`cpu`, `lacks`, `version`, `meter`, the `cycles` of an instruction, the `seconds` of a sample."""
+        process = self.machines[name] = psutil.Popen(
+            [sys.executable, "-c", "import fleet.rig; fleet.rig.main()", name, json.dumps(pretence)],
+            stdin=subprocess.PIPE,
+            cwd=self.folder,
+            env=os.environ | {"PYTHONPATH": str(TESTS), "TMPDIR": str(self.folder)},
+        )
+        process.stdin.write(self.access.as_line().encode())
+        process.stdin.flush()
+
+    def add(self, **machines):
+        for name, pretence in machines.items():
+            self.start(name, **pretence)
+        until(lambda: machines.keys() <= self.present())
+
+    def present(self):
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        return {each[ANNOUNCEMENT][1] for each in workers if ANNOUNCEMENT in each}
+
+    def kill(self, name, generation=1):
+        """Generation 1 is the Dask worker, and 2 is its bench."""
+        process = self.machines[name]
+        for _ in range(generation):
+            [process] = process.children()
+        process.send_signal(signal.SIGKILL)
+
+    def validate(self, scope=SWEEP, db="history.db", resume=False, settings=None, **options):
+        self.warnings.clear()
+        return validate_fleet(
+            Existing(self.access),
+            scope,
+            Policy(self.folder / db, resume),
+            settings or Settings(meter=Meter),
+            warn=self.warnings.append,
+            **{"wait": 0} | options,
+        )
+
+
+@contextmanager
+def running_rig(folder):
+    with own_scheduler("127.0.0.1") as (client, access):
+        rig = Rig(client, access, folder)
+        try:
+            yield rig
+        finally:
+            for process in rig.machines.values():
+                process.stdin.close()
+            for process in rig.machines.values():
+                process.wait(30)
+
+
+def after(count, action):
+    """A `progress` that does something once, when so many records have come."""
+    pending = [action]
+
+    def progress(records, total, label):
+        for number, record in enumerate(records, 1):
+            if number == count and pending:
+                pending.pop()()
+            yield record
+
+    return progress
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def machines_of(results):
+    return {record.details[MACHINE] for record in results.review.records}
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def start_command(*arguments, **options):
+    command = [sys.executable, "-m", "pyexegesis", "fleet", *map(str, arguments)]
+    return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def records_in(db):
+    """So far, in a history that a run may be writing."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
+        return connection.execute("SELECT count(*) FROM records").fetchone()[0]
+    return 0
+
+
+def sockets_of(processes, status=psutil.CONN_LISTEN):
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found |= {each.laddr for each in process.net_connections("inet") if each.status == status}
+    return found
+
+
+def main():
+    machine.update(json.loads(sys.argv[2]))
+    cpu, lacks = machine.get("cpu", "znver3"), frozenset(machine.get("lacks", ()))
+    features = load_isa("x86_64").cpus[cpu].features - lacks
+    pretended = Host("x86_64", cpu, "Simulated-0-0", "Simulated", None, features, lacks)
+    # There is no seam for CPUID, and no code is run.
+    host.ARCH, host.detect = "x86_64", lambda core=None: pretended
+    bench.Settings = lambda: Settings(meter=Meter)
+    if "version" in machine:
+        bench.version = lambda _: machine["version"]
+    cores = topology.allowed_cores()
+    core = cores[os.getpid() % len(cores)]
+    sys.exit(serve_on([core], lambda: Access.from_line(sys.stdin.buffer.readline()), sys.argv[1], print, 0))

@@ -1,0 +1,68 @@
+"""Workers, clients and schedulers that die in the middle of a run."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from fleet.rig import after, is_gone, machines_of, until
+
+from pyexegesis.results.history.database import Database
+from pyexegesis.results.history.stored import load_records
+
+SLOW = {"seconds": 0.0002}
+
+
+def assert_whole(results, db):
+    """One run, in which each record is stored once."""
+    assert results.review.exit_code == 0, results.review.errors
+    with closing(sqlite3.connect(db)) as connection:
+        [(planned, finished)] = connection.execute("SELECT planned, finished FROM runs")
+        [(rows, opcodes)] = connection.execute("SELECT count(*), count(DISTINCT opcode) FROM records")
+    assert finished and planned == rows == opcodes == len(results.review.records) > 300
+    assert {record.status for record in results.review.records} == {"ok", "unsupported"}
+
+
+def stored(db):
+    with Database(db) as database:
+        return load_records(database, 1)
+
+
+def test_the_shares_of_killed_workers_are_measured_elsewhere(rig):
+    rig.add(first=SLOW, second=SLOW, survivor=SLOW)
+    family = [child for name in ("first", "second") for child in rig.machines[name].children(recursive=True)]
+    results = rig.validate(progress=after(1, lambda: (rig.kill("first"), rig.kill("second", generation=2))))
+    assert_whole(results, rig.folder / "history.db")
+    assert "survivor" in machines_of(results)
+    assert any(each.startswith("lost the worker") for each in rig.warnings)
+    until(lambda: all(map(is_gone, family)))
+
+
+def test_losing_every_worker_exits_3_and_a_resumed_run_measures_only_the_rest(rig):
+    db = rig.folder / "history.db"
+    rig.add(first={})
+    results = rig.validate(progress=after(1, lambda: rig.kill("first")))
+    assert results.review.exit_code == 3
+    assert any("--resume" in error for error in results.review.errors)
+    before = stored(db).keys()
+
+    rig.add(second={})
+    assert_whole(rig.validate(resume=True), db)
+    assert before == {key for key, record in stored(db).items() if record.details["machine"] == "first"}
+
+
+def test_a_worker_that_comes_late_takes_over(rig):
+    rig.add(first={})
+    results = rig.validate(wait=60, progress=after(1, lambda: (rig.kill("first"), rig.start("late"))))
+    assert_whole(results, rig.folder / "history.db")
+    assert machines_of(results) == {each.name for each in results.run.machines} == {"first", "late"}
+
+
+def test_a_lost_client_is_resumed(rig):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    rig.add(only={})
+    with pytest.raises(KeyboardInterrupt):
+        rig.validate(progress=after(100, interrupt))
+    assert len(stored(rig.folder / "history.db")) == 99
+    assert_whole(rig.validate(resume=True), rig.folder / "history.db")

@@ -1,0 +1,165 @@
+"""Who gets which work."""
+
+import sqlite3
+
+import pytest
+from fleet.meter import Meter
+from fleet.rig import FEW, SWEEP, machines_of, running_rig
+from validate.scripted import PLANTED, import_model
+
+from pyexegesis.api.measure import Bench
+from pyexegesis.api.validate import Policy, Scope, validate_in
+from pyexegesis.api.validation.lab import LocalLab
+from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.fleet.twins import dissenters
+from pyexegesis.fleet.worker import ANNOUNCEMENT
+from pyexegesis.measure.session import Settings
+from pyexegesis.results.findings import MACHINE
+from pyexegesis.targets.ids import parse
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with running_rig(tmp_path_factory.mktemp("lab")) as rig:
+        rig.add(
+            zen1={},
+            zen2={},
+            hidden={"lacks": ["vaes"]},
+            intel={"cpu": "skylake", "cycles": 2.0},
+            old={"version": "0.0.1"},
+        )
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def sweep(lab):
+    return lab.validate(Scope(SWEEP.modes, [*SWEEP.opcodes, "VAES*Yrr"]), db="sweep.db"), list(lab.warnings)
+
+
+def test_a_worker_announces_every_feature_its_meter_and_its_version(lab):
+    workers = lab.client.scheduler_info(n_workers=-1)["workers"].values()
+    announced = {each[ANNOUNCEMENT][1]: each[ANNOUNCEMENT] for each in workers}
+    version, _, _, target, meter, *_ = announced["hidden"]
+    assert (parse(target).processor, meter) == ("znver3", "clock")
+    assert parse(target).features["avx2"] and not parse(target).features["vaes"]
+    assert version != announced["old"][0]
+
+
+def test_types_are_kept_apart_and_twins_share_a_sweep(sweep):
+    results, _ = sweep
+    seen = {}
+    for record in results.review.records:
+        seen.setdefault(record.cpu, []).append(record)
+    assert [each.opcode for each in seen["skylake"]] == [each.opcode for each in seen["znver3"]]
+    assert {each.details[MACHINE] for each in seen["skylake"]} == {"intel"}
+    assert len({each.details[MACHINE] for each in seen["znver3"]} & {"zen1", "zen2", "hidden"}) > 1
+    values = {cpu: {each.value for each in seen[cpu] if each.opcode == "VPADDDrr"} for cpu in seen}
+    assert values == {"skylake": {2.0}, "znver3": {1.0}}
+    assert {each.name for each in results.run.machines} == {"zen1", "zen2", "hidden", "intel"}
+    assert results.review.exit_code == 0
+
+
+def test_an_opcode_goes_to_the_twins_that_have_its_feature(lab):
+    results = lab.validate(Scope(SWEEP.modes, ["VAES*Yrr"]), db="vaes.db", cpus=["znver3"])
+    assert [record.status for record in results.review.records] == ["ok"] * 4
+    assert "hidden" not in machines_of(results)
+
+
+def test_another_version_is_refused(sweep):
+    results, warnings = sweep
+    assert "old" not in machines_of(results)
+    [warning] = warnings
+    assert warning.startswith("old is refused: it has pyexegesis 0.0.1")
+
+
+def test_a_target_id_chooses_the_workers(lab):
+    results = lab.validate(FEW, db="id.db", cpus=["znver3:vaes-"])
+    assert machines_of(results) == {"hidden"}
+    assert {record.cpu for record in results.review.records} == {"znver3:vaes-"}
+
+
+def test_ids_that_could_match_one_machine_are_refused(lab):
+    with pytest.raises(InputError, match="one machine could be both"):
+        lab.validate(FEW, cpus=["znver3,znver3:vaes-"])
+
+
+def test_a_type_with_no_worker_exits_3_and_the_others_are_measured(lab):
+    results = lab.validate(FEW, db="absent.db", cpus=["skylake", "haswell"])
+    assert results.review.exit_code == 3
+    assert "haswell" in results.review.errors[0]
+    assert any(each.startswith("no worker can measure for haswell") for each in lab.warnings)
+    assert [(record.cpu, record.status) for record in results.review.records] == [("skylake", "ok")] * 2
+
+
+def test_records_and_findings_are_those_of_one_machine(lab, tmp_path):
+    scope = Scope(["latency", "inverse_throughput"], ["IMUL*", "VPADDD*"])
+    fleet = lab.validate(scope, db="same.db", cpus=["znver3:vaes+"]).review
+    settings = Settings(meter=Meter)
+    with Bench(settings, cpu="znver3:vaes+") as bench:
+        alone = validate_in(LocalLab(bench), scope, Policy(tmp_path / "alone.db"), settings).review
+
+    def comparable(review):
+        return [
+            each | {"host": None, "details": each["details"] | {MACHINE: None}}
+            for each in review.as_records()
+        ]
+
+    assert fleet.standings and fleet.standings == alone.standings
+    assert comparable(fleet) == comparable(alone)
+
+
+def test_a_model_and_tables_reach_workers_that_cannot_open_them(lab, tmp_path, monkeypatch):
+    """Relative paths name nothing where the workers are."""
+    monkeypatch.chdir(tmp_path)
+    import_model(PLANTED + 'def : ProcessorModel<"skylake", PlantedModel, []>;\n', tmp_path / "mine.model")
+    tables = 'target = "X86"\n[counters.Mine]\ncycles = "task-clock"\ncpus = ["skylake"]\n{}\n'
+    (tmp_path / "mine.toml").write_text(tables.format(""))
+    options = {
+        "settings": Settings(tables="mine.toml", meter=Meter),
+        "model": "mine.model",
+        "cpus": "skylake",
+    }
+    [record] = lab.validate(Scope(["latency"], ["IMUL64rr"]), db="model.db", **options).review.records
+    assert record.model == 9
+    with sqlite3.connect(lab.folder / "model.db") as connection:
+        assert connection.execute("SELECT model_id FROM hosts").fetchall() == [(record.model_id,)]
+
+    # Only the worker, which knows its CPU, sets the tables against the model.
+    (tmp_path / "mine.toml").write_text(tables.format('issue = { NoSuchPort = "cpu-clock" }'))
+    with pytest.raises(InputError, match=r"mine.toml.*NoSuchPort"):
+        lab.validate(FEW, db="model.db", **options)
+
+
+def test_a_snippet_reaches_the_workers(lab, add):
+    if add != "ADD64rr":
+        pytest.skip("this host is not x86-64, and its assembler takes only its own code")
+    results = lab.validate(Scope(["latency"], asm="imul %rax, %rax"), db="snippet.db")
+    assert [(each.cpu, each.value) for each in results.review.records] == [("skylake", 2), ("znver3", 1)]
+
+
+def test_a_host_that_disagrees_with_its_twins_is_named_and_gets_no_work(rig):
+    rig.add(sound={}, slow={"cycles": 1.5})
+    results = rig.validate(FEW)
+    assert machines_of(results) == {"sound"}
+    [warning] = rig.warnings
+    assert warning.startswith("slow is set aside: it disagrees with the other znver3 machines")
+    assert [each.name for each in results.run.machines if "set_aside" in each.metadata] == ["slow"]
+
+
+def test_the_majority_decides_even_against_a_faster_host():
+    def readings(value, odd=100):
+        return {("cpu", f"OP{n}", "latency", ""): value if n < odd else 3.0 for n in range(100)}
+
+    assert dissenters({"a": readings(3.0), "b": readings(3.05), "c": readings(2.0)}).keys() == {"c"}
+    assert not dissenters({"a": readings(3.0), "b": readings(4.0, odd=2)})
+
+
+def test_meters_are_not_mixed(rig):
+    rig.add(counted={"meter": "counters"}, timed={})
+    assert machines_of(rig.validate(FEW)) == {"counted"}
+    assert "timed is set aside: its meter is the clock" in rig.warnings[0]
+
+
+def test_no_worker_at_all_is_an_error(rig):
+    with pytest.raises(MeasurementError, match="no worker came"):
+        rig.validate()
