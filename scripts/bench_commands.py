@@ -180,7 +180,7 @@ def main():
         for folder, size in zip(folders, (options.size, 10 * options.size), strict=True):
             write_inputs(folder, records, size)
         one = {"x86_64": "ADD64rr", "aarch64": "ADDXrs"}[planned.processor.arch]
-        return not all([look_ups(one), scaling(folders)])
+        return not all([scaling(folders), look_ups(one)])
 
 
 if __name__ == "__main__":

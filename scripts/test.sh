@@ -4,11 +4,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mapfile -t wanted < <(sed 's/#.*//' tests/debian-packages.txt | xargs -n1)
-missing=()
-for package in "${wanted[@]}"; do
-    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
-done
+# A package can be provided by another: g++ provides g++-x86-64-linux-gnu.
+present=$(dpkg-query -W -f='${db:Status-Status} ${Package}, ${Provides}\n' | sed -n 's/^installed //p' | tr ', ' '\n')
+mapfile -t missing < <(sed 's/#.*//' tests/debian-packages.txt | xargs -n1 | grep -vxFf <(grep . <<<"$present"))
 if ((${#missing[@]})); then
     echo "Installing: ${missing[*]}"
     as_root=(env DEBIAN_FRONTEND=noninteractive)

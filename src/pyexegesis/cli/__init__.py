@@ -39,6 +39,10 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"pyexegesis.cli.{cmd_name}").command
+        if ctx.resilient_parsing:
+            from pyexegesis.cli.completion import add_completions
+
+            add_completions(command)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
