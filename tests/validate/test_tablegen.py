@@ -58,6 +58,13 @@ def test_any_rate_can_be_fitted(db, models, tmp_path, opcode, rate):
     assert night(db, hardware, fixed, fail_on="any").review.exit_code == 0
 
 
+def test_a_rate_on_the_edge_survives_a_change_of_ports(db, models, tmp_path):
+    rate = {("IMUL64rr", "inverse_throughput"): lambda seed: 3.61 if seed else 3.59}
+    hardware = rate | {("IMUL64rr", "uops"): {"": 3, "PlP0": 0}}
+    _, fixed = applied(night(db, hardware, models["planted"]), tmp_path)
+    assert predicted(fixed, "IMUL64rr RAX RAX RCX").rthroughput == pytest.approx(3.6, rel=0.12)
+
+
 def test_what_a_model_cannot_express_is_said(db, models, tmp_path):
     hardware = {
         ("ADD64rr", "latency"): {"op1->EFLAGS.CF": 2, "op1->EFLAGS.SPAZO": 4},

@@ -84,6 +84,6 @@ def baseline_updates(
             updates[check.key] = remember(check)
         elif check.model != old.model and check.record.model_id != old.model_id:
             standing = standings.get(check.key, _KNOWN)
-            if standing.state not in ALARMS and (check.verdict != "inconclusive" or check.attempts == 1):
+            if standing.state not in ALARMS and not check.is_overruled:
                 updates[check.key] = remember(check)
     return updates

@@ -34,6 +34,7 @@ class Check(NamedTuple):
     attempts: int
     record: Measurement
     path: Path | None = None
+    is_overruled: bool = False  # a repeat did not bear out the first reading's verdict
 
     @property
     def error(self) -> float:
@@ -119,7 +120,8 @@ def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
         verdict = verdict if holds else "inconclusive"
     # The median. Of two middle readings it is the lower, since noise adds time.
     value, uncertainty, bound = sorted(readings)[(len(readings) - 1) // 2]
-    return Check(check.key, value, uncertainty, bound, model, verdict, values, 1 + len(repeats), *check[8:])
+    figures = value, uncertainty, bound, model, verdict, values, 1 + len(repeats)
+    return Check(check.key, *figures, check.record, check.path, verdict != check.verdict)
 
 
 def with_repeat(record: Measurement, again: Measurement, paths: Collection[str]) -> Measurement:
@@ -138,7 +140,7 @@ def with_repeat(record: Measurement, again: Measurement, paths: Collection[str])
 
 def with_final_verdicts(record: Measurement, checks: Sequence[Check]) -> Measurement:
     """The record as it is published: a verdict that a repeat did not bear out becomes inconclusive."""
-    doubted = {check.key[3] for check in checks if check.attempts > 1 and check.verdict == "inconclusive"}
+    doubted = {check.key[3] for check in checks if check.is_overruled}
     if not doubted:
         return record
     notes = tuple(dict.fromkeys([*record.notes, _UNCONFIRMED]))

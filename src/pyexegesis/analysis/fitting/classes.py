@@ -95,6 +95,8 @@ class Fitter:
     def _fitted(self, opcode: Opcode, figures: Figures, checks: Sequence[Check], is_blank: bool) -> Figures:
         if is_blank:
             checks = [check._replace(verdict="differs") for check in checks]
+        # A value that differed only once is on the edge: its figure may stay, but must not move away.
+        checks = [check._replace(verdict="agrees") if _is_borderline(check) else check for check in checks]
         # What the model was not judged on may still bound it.
         checks = [
             check for check in checks if check.verdict in ("agrees", "differs") or check.bound == "upper"
@@ -173,6 +175,10 @@ def _with_latencies(opcode: Opcode, figures: Figures, checks: Sequence[Check]) -
 def _remarking(figures: Figures, unfitted: Sequence[str]) -> Figures:
     remark = f"No whole latencies and read advances fit {', '.join(unfitted) or 'the value'} as well."
     return figures._replace(remarks=(*figures.remarks, remark)) if unfitted else figures
+
+
+def _is_borderline(check: Check) -> bool:
+    return check.attempts > 1 and check.verdict == "inconclusive" and check.bound == "exact"
 
 
 def _is_modelled(path: Path) -> bool:
