@@ -30,10 +30,16 @@ def stored(db):
 def test_the_shares_of_killed_workers_are_measured_elsewhere(rig):
     rig.add(first=SLOW, second=SLOW, survivor=SLOW)
     family = [child for name in ("first", "second") for child in rig.machines[name].children(recursive=True)]
-    results = rig.validate(progress=after(1, lambda: (rig.kill("first"), rig.kill("second", generation=2))))
+
+    def kill():
+        rig.kill("first")
+        rig.kill("second", generation=2)
+        until(lambda: "first" not in rig.present())
+
+    results = rig.validate(progress=after(1, kill))
     assert_whole(results, rig.folder / "history.db")
     assert "survivor" in machines_of(results)
-    assert any(each.startswith("lost the worker") for each in rig.warnings)
+    assert any(each.startswith("lost the worker") and "first" in each for each in rig.warnings)
     until(lambda: all(map(is_gone, family)))
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from pyexegesis import host
 from pyexegesis.api.measure import Bench
 from pyexegesis.api.validation.lab import this_machine
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, MeasurementError, PyexegesisError
 from pyexegesis.isa import Arch
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Settings, Task
@@ -102,7 +102,7 @@ def request(function: Callable[..., Any], *arguments: Any) -> bytes:
 
 
 def call(requested: bytes) -> bytes:
-    """The one task that Dask runs. It returns the pickled result of a `request`."""
+    """The one task that Dask runs. It returns the pickled result of a `request`, or its error."""
     try:
         return _process.submit(_answer, requested).result()
     except BrokenProcessPool:
@@ -112,7 +112,13 @@ def call(requested: bytes) -> bytes:
 
 def _answer(requested: bytes) -> bytes:
     function, arguments = pickle.loads(requested)
-    return pickle.dumps(function(*arguments))
+    try:
+        return pickle.dumps(function(*arguments))
+    except PyexegesisError as error:
+        return pickle.dumps(error)
+    except OSError as error:
+        # It would pass for a broken connection.
+        return pickle.dumps(MeasurementError(f"{_station.name} cannot measure: {error}"))
 
 
 @lru_cache

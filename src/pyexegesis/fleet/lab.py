@@ -4,7 +4,6 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import suppress
 from itertools import count
 
 from pyexegesis.api.measure import Warn
@@ -112,15 +111,15 @@ class FleetLab:
         calls: dict[int, Call] = {}
         try:
             if not self._is_lost:
+                self._poll()
                 yield from self._measure(work, seed, calls)
         except SchedulerLost:
             self._is_lost = True
             self._warn("lost the scheduler")
         finally:
             # A user's scheduler outlives this run.
-            with suppress(OSError):
-                for call in () if self._is_lost else calls.values():
-                    call.future.cancel()
+            for call in calls.values():
+                call.future.cancel()
 
     def _measure(self, work: Work, seed: int, calls: dict[int, Call]) -> Generator[Measurement, None, None]:
         backlogs = [
@@ -155,6 +154,7 @@ class FleetLab:
                     raise answer
                 if answer is None:
                     backlog.tasks.extend(tasks)
+                    self._polled = 0.0
                 else:
                     records += answer
 

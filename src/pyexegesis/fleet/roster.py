@@ -1,13 +1,13 @@
 """Which workers there are, and the calls to them."""
 
+import asyncio
 import pickle
 from collections.abc import Callable, Collection, Hashable, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from importlib.metadata import version
 from typing import Any, NamedTuple, TypeVar
 
 from pyexegesis.api.measure import Warn
-from pyexegesis.errors import PyexegesisError
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.bench import Announcement
 from pyexegesis.fleet.clusters import Connection
@@ -23,8 +23,21 @@ class SchedulerLost(Exception):
 
 
 class Call(NamedTuple):
-    future: "Future[bytes]"
+    future: "Future[bytes | None]"  # cancelling it withdraws the task
     workers: Collection[str]  # the addresses that may take it
+
+
+async def _outcome(task: Any) -> bytes | None:
+    """Fetched in Dask's own thread, so that nothing blocks on a worker that dies with its answer."""
+    from distributed import KilledWorker
+
+    try:
+        answer: bytes = await task
+    except (KilledWorker, CancelledError, OSError):
+        return None
+    finally:
+        task.release()
+    return answer
 
 
 class Roster:
@@ -74,32 +87,23 @@ class Roster:
         client = self._connection.client
         if client.status != "running":
             raise SchedulerLost
-        executor = client.get_executor(workers=list(workers), pure=False)
-        return Call(executor.submit(bench.call, bench.request(function, *arguments)), workers)
+        task = client.submit(
+            bench.call, bench.request(function, *arguments), workers=list(workers), pure=False
+        )
+        return Call(asyncio.run_coroutine_threadsafe(_outcome(task), client.loop.asyncio_loop), workers)
 
     def finished(self, calls: dict[Label, Call]) -> dict[Label, Any]:
         """Wait a while, and take out the calls that have ended or cannot end.
 
-        Each gives its result, the PyexegesisError that it raised, or None if it has no worker left.
+        Each gives its result, the PyexegesisError that it raised, or None if it was lost.
         """
-        from distributed import KilledWorker
-
         done = wait([call.future for call in calls.values()], POLL_SECONDS, FIRST_COMPLETED).done
         results: dict[Label, Any] = {}
         for label, (future, workers) in list(calls.items()):
-            if future in done and not future.cancelled():
-                try:
-                    results[label] = pickle.loads(future.result())
-                except PyexegesisError as error:
-                    results[label] = error
-                except KilledWorker:
-                    results[label] = None
-            elif future in done or self.workers.keys().isdisjoint(workers):
-                future.cancel()
-                results[label] = None
-            else:
-                continue
-            del calls[label]
+            if future in done or self.workers.keys().isdisjoint(workers):
+                del calls[label]
+                answer = None if future.cancel() else future.result()
+                results[label] = answer and pickle.loads(answer)
         return results
 
     def gather(self, calls: Mapping[Label, Call]) -> dict[Label, Any]:
