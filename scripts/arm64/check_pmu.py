@@ -1,0 +1,102 @@
+"""In a guest under `-icount shift=0`, where each instruction takes one cycle: the counts are exactly that.
+
+It runs as root in a disposable guest, whose kernel it tells to let user code read the counters.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pyexegesis
+from pyexegesis.generate.copies import Cut
+from pyexegesis.measure.outcome import rounded
+from pyexegesis.measure.perf.validation import INSTRUCTIONS
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.targets.processor import resolve
+
+_LOOP_INSTRUCTIONS = 2
+_PASSES = (1, 7, 40)
+_FEW_OPCODES = "ADDSXrs,LDRXui,FMLAv4f32,LDGM"
+_MORE_OPCODES = "SDIVXr,LDPXpost,STRQui,LDADDX,CCMPXr,FDIVDrr,UMOVvi32,TBLv16i8Two,CBZX"
+_SNIPPET = "add x0, x0, x1; mul x0, x0, x0; ldr x2, [x3], #8"
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        sys.exit(f"FAILED {what}: found {found}, expected {wanted}")
+    print(f"ok {what}: {found}")
+
+
+def allow_direct_reads(allowed: bool) -> None:
+    Path("/proc/sys/kernel/perf_user_access").write_text(str(int(allowed)))
+
+
+def check_meter() -> None:
+    """Whole counts for loops of known lengths, through read(2) and then through the counters' own registers."""
+    session = Session(resolve(), Settings("counters"), core=0)
+    generator, runner = session.generator, session.runner
+    opcode = generator.isa.opcode("LDPXpost")
+    snippet = generator.build(generator.copies(generator.usages(opcode)[0], Cut.ALL), opcode).snippet
+    run, kinds = runner.run, set()
+    runner.run = lambda windows, probe: kinds.add(probe.kind) or run(windows, probe)
+    for kind in ("read", "rdpmc"):
+        allow_direct_reads(kind == "rdpmc")
+        vars(session).pop("sampler", None)
+        kinds.clear()
+        for passes in _PASSES:
+            samples = session.sampler.meter.sample(snippet, passes, 3)
+            body = len(snippet.lines) * passes
+            cycles = [round(each * passes, 6) for each in samples.cycles]
+            expect(f"{kind}, cycles in a loop of {body}", cycles, [body + _LOOP_INSTRUCTIONS] * 3)
+            expect(f"{kind}, instructions in its body", samples.validation[INSTRUCTIONS] * passes, body)
+        expect("the way that it read the counters", kind in kinds, True)
+
+
+def measure(*arguments: str) -> list[dict]:
+    command = [sys.executable, "-m", "pyexegesis", "measure", "--format=jsonl", *arguments]
+    records = list(
+        map(json.loads, subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines())
+    )
+    expect("the command gave records", bool(records), True)
+    return records
+
+
+def check_command(opcodes: str) -> None:
+    for record in measure("--source=counters", "--mode=latency,inverse_throughput", "--opcode", opcodes):
+        name = f"{record['opcode']} {record['mode']}"
+        if name.startswith("LDGM") or name == "CBZX latency":
+            expect(name, record["status"], "unsupported")
+            continue
+        expect(name, (record["status"], record["source"], record["host"]), ("ok", "counters", resolve().name))
+        expect(f"{name}, instructions a pass", record["validation"][INSTRUCTIONS], len(record["asm"]))
+        if record["mode"] == "inverse_throughput":
+            # Each sample is a cycle a copy, and the loop's own cycles shared among a body of whole passes.
+            copies = len(record["asm"])
+            implied = {rounded(1 + _LOOP_INSTRUCTIONS / (copies * passes)) for passes in range(1, 2000)}
+            expect(f"{name}, samples that no loop implies", {*record["samples"]} - implied, set())
+
+
+def check_snippets() -> None:
+    [record] = measure("--source=counters", "--mode=inverse_throughput", "--asm", _SNIPPET)
+    expect("a snippet's instructions a pass", record["validation"][INSTRUCTIONS], 3)
+    [record] = measure("--source=counters", "--mode=inverse_throughput", "--asm", "mov x8, #172; svc #0")
+    expect("a system call in a snippet is stopped", "SIGSYS" in record["reason"], True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--short", action="store_true", help="few opcodes, and no user's snippet")
+    short = parser.parse_args().short
+    expect("the product is the installed one", Path(pyexegesis.__file__).parents[1], Path("/product"))
+    check_command(_FEW_OPCODES)
+    if not short:
+        allow_direct_reads(True)
+        check_command(_MORE_OPCODES)
+        check_snippets()
+    check_meter()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""On an AArch64 host, real or emulated: every generated program runs, and keeps its operands valid."""
+
+import argparse
+import math
+import struct
+import sys
+from collections.abc import Iterator
+
+from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.generate.chains import Chain
+from pyexegesis.generate.copies import Cut
+from pyexegesis.generate.draft import Plan
+from pyexegesis.generate.generator import Built, Generator
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.runner import Runner
+from pyexegesis.targets import layout
+from pyexegesis.targets.aarch64.assembly import op
+from pyexegesis.targets.aarch64.helpers import PREDICATE, VECTOR
+from pyexegesis.targets.aarch64.values import element_bits
+from pyexegesis.targets.base import FLAGS, GENERAL, MEMORY, Probe, Slot, Unsupported, Usage
+from pyexegesis.targets.processor import resolve
+
+# The generator leaves the frame pointer alone, so it can point at the place where operands are noted.
+_NOTES, _NOTE_BYTES = layout.STACK.start, 256
+_BYTES = {GENERAL: 8, VECTOR: 16, PREDICATE: 2}
+_ITERATIONS = 3
+# More than a window holds of the quickest division.
+_DIVISIONS = 6000
+_FLOATS = {16: ("e", 2.0**-14), 32: ("f", 2.0**-126), 64: ("d", 2.0**-1022)}
+
+
+def plans(generator: Generator, usage: Usage) -> Iterator[Plan]:
+    """All that an experiment may ask for."""
+    found: list[Plan | Unsupported] = [generator.copies(usage, cut) for cut in Cut]
+    found += [generator.copies(usage, Cut.ALL, 1), generator.copies(usage, Cut.SHARED, None, 2)]
+    for chain in () if usage.no_latency else generator.chains(usage):
+        if isinstance(chain, Chain):
+            longer = generator.chain(usage, chain.source, chain.output, 1)
+            found += [chain.plan, *([longer.plan] if isinstance(longer, Chain) else [])]
+    return iter({plan.steps: plan for plan in found if isinstance(plan, Plan)}.values())
+
+
+class Checker:
+    def __init__(self, generator: Generator) -> None:
+        self._generator = generator
+        self._runner = Runner(generator.target.harness)
+        self.programs = self.operands = 0
+
+    def fault_in(self, built: Built) -> str | None:
+        self.programs += 1
+        usage = built.plan.usage
+        divides = usage.case and built.instruction.opcode.mnemonic.startswith("f")
+        watched = [
+            slot
+            for slot in usage.slots
+            if slot.source
+            and slot.file not in (FLAGS, MEMORY)
+            and (slot.pinned or divides)
+            and not slot.walks
+        ]
+        if usage.escort or not watched:
+            return self._run(built.snippet, _ITERATIONS)
+        snippet, notes = self._noting(built, watched)
+        if fault := self._run(snippet, _DIVISIONS // (2 * built.plan.copies) if divides else _ITERATIONS):
+            return fault
+        for place, (slot, register) in enumerate(notes):
+            self.operands += 1
+            content = self._runner.read(_NOTES + place * _NOTE_BYTES, _BYTES[slot.file])
+            value = int.from_bytes(content, "little")
+            if slot.pinned:
+                valid = value - slot.value in range(0, usage.most_copies * slot.step + 1, slot.step or 1)
+            else:
+                letter, least = _FLOATS[element_bits(built.instruction.opcode)]
+                valid = least <= struct.unpack_from(letter, content)[0] < math.inf
+            if not valid:
+                return f"{slot.source} in {register} ends as {value:#x}, from {slot.value:#x}"
+        return None
+
+    def _noting(self, built: Built, watched: list[Slot]) -> tuple[Snippet, list[tuple[Slot, str]]]:
+        """The snippet with stores before each copy, which note what that copy is given."""
+        generator = self._generator
+        lines: list[Line] = []
+        notes: list[tuple[Slot, str]] = []
+        for step, line in zip(built.plan.steps, built.snippet.lines, strict=True):
+            for slot in () if isinstance(step, Line) else watched:
+                root = generator.isa.registers[step[slot.operands[0]]].root
+                name = {GENERAL: "STRXui", VECTOR: "STRQui", PREDICATE: "STR_PXI"}[slot.file]
+                store = op(name, root.replace("Z", "Q"), "FP", 0)
+                lines += map(generator.line, [store, op("ADDXri", "FP", "FP", _NOTE_BYTES, 0)])
+                notes.append((slot, root))
+            lines.append(line)
+        start = generator.line(op("MOVZXi", "FP", _NOTES >> 16, 16))
+        return built.snippet._replace(lines=(start, *lines)), notes
+
+    def _run(self, snippet: Snippet, iterations: int) -> str | None:
+        loop = self._runner.load(snippet, 2)
+        result = loop if isinstance(loop, Failed) else self._runner.run([(loop.entry, iterations)], Probe())
+        return result.reason if isinstance(result, Failed) else None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--short", action="store_true", help="all plans for one opcode of each shape, and one for the rest"
+    )
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth opcode")
+    options = parser.parse_args()
+    generator = Generator(resolve(), options.seed)
+    checker = Checker(generator)
+    seen: set[Usage] = set()
+    faults = opcodes = 0
+    for opcode in map(generator.isa.opcode, generator.isa.opcode_names[:: options.every]):
+        usages = generator.usages(opcode)
+        if isinstance(usages, Unsupported):
+            continue
+        opcodes += 1
+        for usage in usages:
+            is_known = options.short and usage in seen
+            seen.add(usage)
+            for plan in [generator.copies(usage, Cut.ALL, 1)] if is_known else plans(generator, usage):
+                built = generator.build(plan, opcode)
+                if fault := checker.fault_in(built):
+                    faults += 1
+                    print(f"{opcode.name}: {fault}: {'; '.join(built.snippet.asm[:6])}")
+    print(
+        f"{opcodes} opcodes, {checker.programs} programs, {checker.operands} operands checked, {faults} faults"
+    )
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
