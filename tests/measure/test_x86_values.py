@@ -8,9 +8,11 @@ from typing import NamedTuple
 import pytest
 
 from pyexegesis.api.measure import Bench, measure
+from pyexegesis.generate.chains import Chain
+from pyexegesis.generate.copies import Cut
 from pyexegesis.measure.session import Settings
 from pyexegesis.targets import layout
-from pyexegesis.targets.base import Probe
+from pyexegesis.targets.base import Probe, Unsupported
 from pyexegesis.targets.x86_64.assembly import absolute, op
 
 pytestmark = pytest.mark.timing
@@ -81,6 +83,42 @@ def test_c10_quotients_stay_normal_and_keep_a_long_fraction(x86, opcode):
         [record] = bench.run([LastResults(opcode)])
     assert record.samples
     assert all(0.25 < result < 4 and math.frexp(result)[0] != 0.5 for result in record.samples)
+
+
+class X87Exceptions(NamedTuple):
+    """Runs every x87 snippet, and notes those that raise an exception other than an inexact result."""
+
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        generator, ran, raised = session.generator, 0, []
+        keep = generator.line(op("FNSTSWm", *absolute(layout.DATA + 4096)))
+        for opcode in map(generator.isa.opcode, generator.isa.opcode_names):
+            usages = generator.usages(opcode) if opcode.mnemonic.startswith("f") else ()
+            for usage in () if isinstance(usages, Unsupported) else usages:
+                plans = [chain.plan for chain in generator.chains(usage) if isinstance(chain, Chain)]
+                for plan in [*plans, *[generator.copies(usage, cut) for cut in Cut]]:
+                    snippet = generator.build(plan, opcode).snippet
+                    loop = session.runner.load(snippet._replace(lines=(*snippet.lines, keep)), 1)
+                    session.runner.run([(loop.entry, 5000 // plan.copies)], Probe())
+                    ran += 1
+                    if session.runner.read(layout.DATA + 4096, 1)[0] & 0x5F:
+                        raised.append(snippet.asm[0])
+        return session.record(self, "unsupported")._replace(samples=(ran,), notes=tuple(raised))
+
+
+def test_c10_x87_values_stay_finite_and_normal(x86):
+    """An Intel core takes hundreds of cycles over a NaN, a denormal or an empty register."""
+    with Bench(Settings(), warn=lambda _: None) as bench:
+        [record] = bench.run([X87Exceptions()])
+    assert record.samples[0] > 400
+    assert record.notes == ()
+
+
+@pytest.mark.parametrize("opcode", ["REP_MOVSB_64", "VPSCATTERDDZmr", "VGATHERQPDZrm"])
+def test_no_path_through_microcode_is_said_to_take_no_time(measured, opcode):
+    assert all(path.value > 0.6 for path in measured("latency", opcode).paths if path.bound == "exact")
 
 
 def test_c11_add_with_carry_is_not_held_to_its_latency(measured):

@@ -62,18 +62,21 @@ _TABLE = {
     r"CPUID|XGETBV|RDPRU|(RD|WR)PKRUr": Special(
         "the registers select what is read", pins={"RAX": 0, "RCX": 0, "RDX": 0}
     ),
-    r"CLZERO\w+|MONITORX\w+": Special("RAX is an address", pins={"RAX": layout.DATA, "RCX": 0, "RDX": 0}),
+    r"CLZERO\w+": Special("RAX is the address of a line", pins={"RAX": layout.DATA}, uncached=True),
+    r"MONITORX\w+": Special("RAX is an address", pins={"RAX": layout.DATA, "RCX": 0, "RDX": 0}),
     r"MOVDIR64B32\w*": Special(
         "the register is an address, and the text would need a 32-bit base",
         pins={"operands": _OTHER_LINE},
         has_no_text=True,
+        uncached=True,
     ),
     r"BSWAP16r_BAD|MOV[SZ]X(16r[rm](16|32)|32r[rm]32)|VMINMAXS[DHS]r[rm]i": Special(
         "the assembler has no spelling for it", has_no_text=True
     ),
     r"CMPXCHG\d+rr|L(AR|SL)\d+r[rm]": Special("the destination may keep its value", reads_output=True),
-    r"UMONITOR\w+|MOVDIR64B\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}),
-    r"(V|MMX_)?MOVNT(?!DQA)\w+|MOVDIRI\d+|CLFLUSH\w*|CLWB": Special(
+    r"UMONITOR\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}),
+    r"MOVDIR64B\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}, uncached=True),
+    r"(V|MMX_)?MOVNT(?!DQA)\w+|MOVDIRI\d+|CLFLUSH\w*|CLWB|CLDEMOTE": Special(
         "a full line goes to memory", uncached=True
     ),
     r"XLAT": Special("RBX is the table's address", pins={"RBX": layout.DATA}),

@@ -21,7 +21,7 @@ from pyexegesis.targets.x86_64.helpers import (
     X87,
     X87_STACK,
 )
-from pyexegesis.targets.x86_64.values import X87_DRIFTING, values_for, x87_memory
+from pyexegesis.targets.x86_64.values import X87_DRIFTING, X87_REMAINDERS, values_for, x87_memory
 
 # Cores rename the carry apart from the other flags. The first of a group that is written gets tested.
 _FLAG_GROUPS = {"CF": ("CF",), "SPAZO": ("ZF", "OF", "SF", "PF", "AF")}
@@ -202,7 +202,8 @@ class Slots:
             stores = "store" in opcode.traits and opcode.encoding == "evex"
             return ALL_ONES, self._case is not None or self.gathers or stores
         if file == X87:
-            return values.x87[pin != "ST0"], opcode.mnemonic in X87_DRIFTING
+            is_modulus = pin == "ST1" and opcode.mnemonic in X87_REMAINDERS
+            return values.x87[pin != "ST0"], is_modulus or opcode.mnemonic in X87_DRIFTING
         value = values.last_vector if is_last else values.vector
         return value & ALL_ONES if file == MMX else value, False
 

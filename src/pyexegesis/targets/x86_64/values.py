@@ -28,6 +28,8 @@ _SMALL_IMMEDIATE = 2
 _X87_SLOW = (0.99993, 0.99997)
 # Their results leave the range that they take quickly.
 X87_DRIFTING = ("fptan", "fsincos", "fxtract")
+# A remainder that becomes the next divisor falls to zero, and the one after it is a NaN.
+X87_REMAINDERS = ("fprem", "fprem1")
 
 
 class Values(NamedTuple):
@@ -54,7 +56,7 @@ def values_for(mnemonic: str, bits: int, case: Case | None) -> Values:
     typed = _INPUT_TYPE.fullmatch(mnemonic)
     kind = _KINDS[(typed[1] or typed[2])[-1]] if typed else "f32"
     first = last = 0.0 if _ACCUMULATES.fullmatch(mnemonic) else 1.0
-    x87 = (first, 2.0 if mnemonic == "fyl2x" else first)
+    x87 = (first, 2.0 if mnemonic in ("fyl2x", *X87_REMAINDERS) else first)
     if case == "slow" and "sqrt" in mnemonic:
         first = last = just_below_one(kind, 1)
         x87 = (just_below_one("f80", 1),) * 2
