@@ -30,6 +30,12 @@ def test_replacing_a_file_keeps_its_links_and_permissions(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_a_closed_standard_output_is_an_error(monkeypatch):
+    monkeypatch.setattr("sys.stdout", None)
+    with pytest.raises(InputError, match="closed"), open_output(None):
+        pass
+
+
 def test_an_endless_file_is_refused_at_the_limit():
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_text("/dev/zero", 1 << 20)

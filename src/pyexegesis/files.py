@@ -73,6 +73,8 @@ def output_path(path: StrPath) -> Iterator[str]:
 def open_output(path: StrPath | None) -> Iterator[TextIO]:
     """A text stream to `path`, or standard output for None and `-`."""
     if path is None or path == "-":
+        if sys.stdout is None:
+            raise InputError("standard output is closed; give --output FILE")
         try:
             yield sys.stdout
             sys.stdout.flush()

@@ -1,5 +1,6 @@
 """A snippet may do anything to its process, and costs one record."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -11,8 +12,10 @@ from typing import NamedTuple
 import psutil
 import pytest
 
+from pyexegesis import host
 from pyexegesis.api.measure import Bench, measure
 from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.session import OpcodeTask, Settings
@@ -90,6 +93,59 @@ def test_each_job_is_a_child_pinned_to_a_core_of_its_own():
     places = {record.samples for record in run([Whereabouts()] * 64, jobs=0)}
     assert all(len(place) == 2 and place[0] != os.getpid() for place in places)
     assert len({core for _, core in places}) == len(places)
+
+
+# The command, under a seccomp filter that gives one system call an action.
+FILTERED = """
+import ctypes, struct, sys
+from pyexegesis.cli import main
+from pyexegesis.host.code import libc
+number, action = map(int, sys.argv[1:3])
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, action), (6, 0, 0, 0x7FFF0000)]
+program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+libc.prctl(38, 1, 0, 0, 0)
+assert libc.prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(program)), 0, 0) == 0
+main(sys.argv[3:])
+"""
+KILL, REFUSE = 0x8000_0000, 0x5_0000 | errno.EPERM
+PERF_EVENT_OPEN, SCHED_SETAFFINITY = {"x86_64": (298, 203), "aarch64": (241, 122)}[host.ARCH]
+
+
+@pytest.mark.parametrize(
+    ("call", "action", "source", "code", "said"),
+    [
+        (PERF_EVENT_OPEN, KILL, "auto", 0, "clock"),
+        (PERF_EVENT_OPEN, REFUSE, "auto", 0, "clock"),
+        (PERF_EVENT_OPEN, KILL, "counters", 3, "seccomp"),
+        (PERF_EVENT_OPEN, REFUSE, "counters", 3, "seccomp"),
+        (SCHED_SETAFFINITY, REFUSE, "auto", 3, "sched_setaffinity"),
+    ],
+)
+def test_a_seccomp_filter_is_worked_round_or_named(add, call, action, source, code, said):
+    options = ["measure", "--mode=latency", f"--opcode={add}", f"--source={source}"]
+    command = [sys.executable, "-c", FILTERED, str(call), str(action), *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    assert said in (done.stderr if code else done.stdout)
+
+
+def test_a_caller_may_ignore_its_childrens_ends(add):
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        killed, measured = run([Killer(), OpcodeTask(add, "latency")])
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+    assert "died" in killed.reason
+    assert measured.value > 0
+
+
+def test_no_process_to_spare_is_an_error_with_a_remedy(add, monkeypatch):
+    def fork():
+        raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN))
+
+    monkeypatch.setattr(os, "fork", fork)
+    with pytest.raises(MeasurementError, match="ulimit -u"):
+        run([OpcodeTask(add, "latency")])
 
 
 def test_two_runs_take_different_cores():

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.host import sysfs
 from pyexegesis.host.cpu import CoreType
 
@@ -111,7 +111,13 @@ def pinned(core: int) -> Iterator[None]:
     """Run the calling thread on one core for a while."""
     check_core(core)
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})
+    try:
+        os.sched_setaffinity(0, {core})
+    except PermissionError as error:
+        raise MeasurementError(
+            f"cannot move to core {core}: a seccomp filter or a security module forbids sched_setaffinity; "
+            "allow that call"
+        ) from error
     try:
         yield
     finally:

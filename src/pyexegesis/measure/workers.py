@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from typing import BinaryIO, NoReturn
 
-from pyexegesis.errors import PyexegesisError
+from pyexegesis.errors import MeasurementError, PyexegesisError
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Task
 from pyexegesis.results.measurement import Measurement
@@ -72,7 +72,12 @@ class _Worker:
 
     def start(self, batch: list[int]) -> None:
         if not self._pid:
-            self._fork()
+            try:
+                self._fork()
+            except OSError as error:
+                raise MeasurementError(
+                    f"cannot start a measuring process: {error.strerror}; see `ulimit -u` and `ulimit -n`"
+                ) from error
         self.batch = batch
         self._current[0] = batch[0]
         # If the child has been killed, reading its reply says so.
@@ -97,17 +102,23 @@ class _Worker:
         if code == -signal.SIGVTALRM:
             limit = self.session.settings.timeout
             return culprit, f"timed out after {limit:g} s: an endless loop, or raise --timeout", True
-        cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        if code == -signal.SIGSYS:
+            # Not a snippet's call, which is caught. A systemd unit's filter kills, where Docker's refuses.
+            if self.session.settings.source == "auto":
+                self.session.settings = self.session.settings._replace(source="clock")
+            return culprit, "a seccomp filter killed the measuring process; allow perf_event_open", False
+        cause = signal.strsignal(-code) if code < 0 else f"exit code {code or 'unknown'}"
         return culprit, f"the measuring process died ({cause})", False
 
     def stop(self) -> int:
         if not self._pid:
             return 0
         pid, self._pid = self._pid, 0
-        os.kill(pid, signal.SIGKILL)
-        self._requests.close()
-        self._replies.close()
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        # A caller that ignores SIGCHLD, as daemons do, has its children reaped for it.
+        with self._requests, self._replies, contextlib.suppress(ProcessLookupError, ChildProcessError):
+            os.kill(pid, signal.SIGKILL)
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return 0
 
     def _fork(self) -> None:
         (child_reads, parent_writes), (parent_reads, child_writes) = os.pipe(), os.pipe()
