@@ -21,6 +21,9 @@ ISA = load_isa("x86_64")
         b'Opcode\n"ADD64rr",\n,\n"IMUL64rr",\n',
         b"Nightly opcode list\n\nADD64rr\nIMUL64rr\n",
         b"# integers\nADD64rr  # the first\nIMUL64r[r]\t// the second\n",
+        b'Nightly list\nnote,Opcode\n"slow, see\nSUB64rr",ADD64rr\n\n# none,SUB64rr\n,IMUL64rr\n',
+        b"opcode;cycles\r\nADD64rr;1,0\r\nIMUL64rr;3,0\r\n",
+        b"Opcodes, nightly\nADD64rr, IMUL64rr\n",
     ],
 )
 def test_a_list_as_people_save_it(tmp_path, content):
@@ -34,6 +37,7 @@ def test_a_list_as_people_save_it(tmp_path, content):
         (b"ADD64rr\n\nIMUL64r_\n", "list:3: unknown opcode 'IMUL64r_'; did you mean IMUL64r"),
         (b"ADD64r\nIMUL64rr\n", "list:1: unknown opcode 'ADD64r'"),
         (b"ADD64r IMUL64rrr\nSUB64rr\n", "list:1: unknown opcode 'ADD64r'"),
+        (b"opcode,note\nADD64rr,a\nADD64r,b\n", "list:3: unknown opcode 'ADD64r'"),
         (b"# nothing\n", "names no opcode"),
         ("ADD64rr".encode("utf-16"), "list:1: not UTF-8"),
     ],

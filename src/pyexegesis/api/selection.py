@@ -1,5 +1,6 @@
 """Which opcodes a user means by names, globs and files of them."""
 
+import csv
 import fnmatch
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -70,10 +71,7 @@ def _is_glob(word: str) -> bool:
 
 def _from_file(matcher: "_Matcher", path: StrPath) -> Iterator[str]:
     seen: set[str] = set()
-    for number, line in enumerate(read_text(path, _LARGEST_FILE).split("\n"), 1):
-        words = _words(_COMMENT.sub("", line))
-        if not seen and _is_heading(words, matcher):
-            continue
+    for number, words in _rows(matcher, path):
         for word in words:
             if word not in seen:
                 seen.add(word)
@@ -81,6 +79,36 @@ def _from_file(matcher: "_Matcher", path: StrPath) -> Iterator[str]:
                     yield from matcher.match(word)
                 except InputError as error:
                     raise InputError(f"{path}:{number}: {error} (a comment starts with #)") from None
+
+
+def _rows(matcher: "_Matcher", path: StrPath) -> Iterator[tuple[int, list[str]]]:
+    """The words on each line after the title. Of a table, only those in its column of opcodes."""
+    lines = read_text(path, _LARGEST_FILE).split("\n")
+    in_title = True
+    for number, line in enumerate(lines, 1):
+        text = _COMMENT.sub("", line)
+        if in_title and (column := _opcode_column(text)):
+            index, delimiter = column
+            table = csv.reader(lines[number:], delimiter=delimiter)
+            try:
+                for cells in table:
+                    if len(cells) > index and not _COMMENT.match(cells[0].strip()):
+                        yield number + table.line_num, _words(_COMMENT.sub("", cells[index]))
+            except csv.Error as error:
+                raise InputError(f"{path}:{number + table.line_num}: not valid CSV: {error}") from error
+            return
+        words = _words(text)
+        if not (in_title := in_title and _is_heading(words, matcher)):
+            yield number, words
+
+
+def _opcode_column(header: str) -> tuple[int, str] | None:
+    """Its index and the delimiter, if the line is a table's header."""
+    for delimiter in ",;\t":
+        cells = [cell.strip(' "').lower() for cell in header.split(delimiter)]
+        if "opcode" in cells and sum(map(bool, cells)) > 1:
+            return cells.index("opcode"), delimiter
+    return None
 
 
 def _is_heading(words: list[str], matcher: "_Matcher") -> bool:
