@@ -15,6 +15,8 @@ from pyexegesis.targets.base import Probe
 
 _TIMER = Probe("clock")
 _UNIT_PASSES = 100
+# Windows of these lengths lie so close that only the timer's own steps leave gaps between their readings.
+_RULER_PASSES, _RULER_ITERATIONS = 13, range(1, 33)
 _LEAST_WINDOW_CYCLES = 10_000
 # A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
@@ -39,7 +41,8 @@ class ClockMeter:
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
         # Against a coarse timer the watch would see a neighbour where none can be.
         self._may_share_core = target.may_share_core
-        self._cycles_per_tick, self._step_cycles = self._survey_timer()
+        ruler = runner.keep(generator.repeat(target.one_cycle_chain), _RULER_PASSES)
+        self._cycles_per_tick, self._step_cycles = self._survey_timer(ruler.entry)
         self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
         self._unit_iterations = int(self._window_cycles) // _UNIT_PASSES
         self._throttled_runs = 0
@@ -94,10 +97,10 @@ class ClockMeter:
         readings = self._runner.run(windows, _TIMER)
         return readings if isinstance(readings, Failed) else list(map(sub, readings[1::2], readings[::2]))
 
-    def _survey_timer(self) -> tuple[float, float]:
+    def _survey_timer(self, ruler: int) -> tuple[float, float]:
         """Cycles in a tick, and in the least step that the timer shows."""
-        entry = self._unit.entry
-        ticks = self._ticks([(entry, iterations) for iterations in [*range(1, 9)] * 40 + [1000] * 3])
+        marks = [(ruler, iterations) for iterations in _RULER_ITERATIONS]
+        ticks = self._ticks(marks * 10 + [(self._unit.entry, 1000)] * 3)
         assert not isinstance(ticks, Failed)
         cycles_per_tick = 1000 * _UNIT_PASSES / max(min(ticks[-3:]), 1)
         # A coarse timer gives only multiples of its step, give or take a tick.
