@@ -50,7 +50,7 @@ def inconsistent_classes(
 def _error(measurement: Measurement, keys: Sequence[str]) -> Point:
     """How far each coordinate is from the model. What cannot refute the model counts as no distance."""
     ports, figures = measurement.ports or {}, measurement.details.get("port_model", {})
-    errors = [0.0 if figures.get(key) is None else ports[key] - figures[key] for key in keys]
+    errors = [0.0 if figures.get(key) is None else ports.get(key, 0.0) - figures[key] for key in keys]
     if measurement.value is not None and measurement.model is not None:
         error = measurement.value - measurement.model
         excused = measurement.paths and measurement.verdict == "inconclusive"

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
 from pyexegesis.isa import Instruction
-from pyexegesis.results.measurement import Measurement, Verdict
+from pyexegesis.results.measurement import Bound, Measurement, Verdict
 from pyexegesis.sched.model import Model, NoPrediction, Prediction
 from pyexegesis.sched.pressure import Demands
 from pyexegesis.tables.example import example_instruction
@@ -14,6 +14,8 @@ from pyexegesis.tables.instruction_set import InstructionSet
 
 # One uop when dispatched and two when executed, on every core: a model's count for it tells its kind.
 _FUSED_OPCODE = {"x86_64": "ADD64rm", "aarch64": "STRXui"}
+
+Figures = dict[str, float | None]
 
 
 def judge_uops(
@@ -59,39 +61,84 @@ def with_ports(
     model: Model,
 ) -> Opinion:
     """The opinion on the count, which a port that differs overrules."""
-    if not measurement.ports:
-        return count._replace(details={"count_verdict": count.verdict})
-    confined = measurement.details.get("port_kind") == "confined"
+    ports, details = measurement.ports or {}, measurement.details
+    are_sets = details.get("port_kind") == "confined"
+    sets = ports if are_sets else details.get("port_sets", {})
+    set_figures = _set_figures(sets, details.get("confined_uops"), demands, model)
     # Helpers that inflate a counted total inflate its ports too. Port sets come from other runs.
-    bound = measurement.details.get("port_bound", "exact" if confined else measurement.bound)
-    names = _units_by_name(model)
-    figures: dict[str, float | None] = {}
-    verdicts: dict[str, Verdict] = {}
-    notes = list(count.notes)
-    for port, value in measurement.ports.items():
-        units = names.get(port.lower())
-        if units is None or (confined and demands is None):
-            figures[port], verdicts[port] = None, "inconclusive"
-            continue
-        if confined and demands is not None:
-            figure = float(demands.get(units, 0))
-        else:
-            figure = float(sum([pressure.get(unit, 0.0) for unit in units]))
-        steady = measurement.status == "ok"
-        figures[port] = figure
-        verdicts[port] = (
-            verdict_of(value, figure, measurement.uncertainty, bound) if steady else "inconclusive"
-        )
-        if verdicts[port] == "differs":
-            notes.append(f"{port} has {figure:.2f}, and {value:.2f} was measured")
+    bound = "exact" if are_sets else details.get("port_bound", measurement.bound)
+    set_verdicts = _verdicts(measurement, sets, set_figures, "exact")
+    notes = [*count.notes, *_differences(sets, set_figures, set_verdicts, "the set " * (not are_sets))]
+    figures, verdicts = set_figures, set_verdicts
+    if not are_sets:
+        figures = {port: _pressure_on(port, pressure, model) for port in ports}
+        verdicts = _verdicts(measurement, ports, figures, bound)
+        # The model's spread is an ideal. Where the sets are right, the core has only chosen differently.
+        if {*set_verdicts.values()} == {"agrees"}:
+            uneven = [port for port in ports if verdicts[port] == "differs" and figures[port]]
+            verdicts |= {port: "inconclusive" for port in uneven if ports[port] > ABSOLUTE}
+        notes += _differences(ports, figures, verdicts, "")
+    if not verdicts:
+        return count._replace(details={"count_verdict": count.verdict})
 
     verdict = count.verdict
-    if "differs" in verdicts.values():
+    if "differs" in (*verdicts.values(), *set_verdicts.values()):
         verdict = "differs"
     elif verdict is None:
         verdict = "agrees" if "agrees" in verdicts.values() else "inconclusive"
-    details = {"count_verdict": count.verdict, "port_model": figures, "port_verdicts": verdicts}
-    return Opinion(count.model, verdict, tuple(notes), details)
+    found = {"count_verdict": count.verdict, "port_model": figures, "port_verdicts": verdicts}
+    return Opinion(count.model, verdict, tuple(notes), found)
+
+
+def _pressure_on(port: str, pressure: Mapping[str, float], model: Model) -> float | None:
+    units = _units_by_name(model).get(port.lower())
+    return None if units is None else float(sum([pressure.get(unit, 0.0) for unit in units]))
+
+
+def _set_figures(
+    sets: Mapping[str, float], confined: Mapping[str, float] | None, demands: Demands | None, model: Model
+) -> Figures:
+    """What the model has for each measured set, and for any other set that it fills and the host does not.
+
+    `confined` has the uops that stayed within each set that was clearly measured. The model may put some
+    on a subset that has no blocker or no name, so those totals are what is compared with it.
+    """
+    names = _units_by_name(model)
+    figures: Figures = dict.fromkeys(sets)
+    if demands is None:
+        return figures
+    if confined is None:
+        known = [port for port in sets if port.lower() in names]
+        return figures | {port: float(demands.get(names[port.lower()], 0)) for port in known}
+    excess: dict[frozenset[str], float] = {}
+    named = [(names[port.lower()], port) for port in confined if port.lower() in names]
+    for units, port in sorted(named, key=lambda pair: len(pair[0])):
+        within = sum([cycles for part, cycles in demands.items() if part <= units])
+        excess[units] = within - confined[port] - sum([more for part, more in excess.items() if part < units])
+        if port in sets or excess[units] > 0:
+            figures[port] = float(max(sets.get(port, 0) + excess[units], 0))
+    return figures
+
+
+def _verdicts(
+    measurement: Measurement, values: Mapping[str, float], figures: Figures, bound: Bound | None
+) -> dict[str, Verdict]:
+    return {
+        port: "inconclusive"
+        if figure is None or measurement.status != "ok"
+        else verdict_of(values.get(port, 0), figure, measurement.uncertainty, bound)
+        for port, figure in figures.items()
+    }
+
+
+def _differences(
+    values: Mapping[str, float], figures: Figures, verdicts: Mapping[str, Verdict], prefix: str
+) -> list[str]:
+    return [
+        f"{prefix}{port} has {figures[port]:.2f}, and {values.get(port, 0):.2f} was measured"
+        for port, verdict in verdicts.items()
+        if verdict == "differs"
+    ]
 
 
 @lru_cache(maxsize=64)

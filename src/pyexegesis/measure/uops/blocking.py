@@ -9,14 +9,17 @@ from math import ceil
 from typing import NamedTuple
 
 from pyexegesis.generate.mixes import Mixer, Strand, interleaved
-from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.uops.gauge import BODY, Gauge
 
 # A blocker that reads its own result needs several registers to keep its ports full.
 BLOCKER_COPIES = 8
 # The error of a reading grows with the number of blockers.
+_FEW_BLOCKERS = 12
 _MOST_BLOCKERS = 72
 _MOST_BLOCKERS_COUNTED = 240
 _FULL_RATE = 0.94
+_SETTLED_RATE = 0.995
+_MOST_RATE_RUNS = 12
 _MOST_READINGS = 5
 # In uops. A scheduler that picks ports early sends a few uops to a full one, so errors lean upwards.
 _BELOW, _ABOVE = 0.2, 0.3
@@ -29,8 +32,9 @@ class Blocker(NamedTuple):
     opcode: str
     size: int  # the ports in its set
     dispatch_rate: float  # instructions a cycle that the front end delivers among its copies
+    accesses_memory: bool
     members: tuple[str, ...] = ()  # the candidates that use the same set, itself first
-    inside: tuple[str, ...] = ()  # the blockers of the larger sets that it occupies
+    inside: tuple[str, ...] = ()  # the blockers of the larger sets that contain it
     counters: tuple[str, ...] = ()  # those that count exactly its set
     companions: tuple[str, ...] = ()  # those that count a second uop, such as a store's address
 
@@ -45,6 +49,7 @@ class Pace(NamedTuple):
 
     cycles: float
     slots: float
+    least_cycles: float  # with registers enough for all the copies that can overlap
 
 
 class Confined(NamedTuple):
@@ -56,20 +61,28 @@ class Blocking:
     def __init__(self, gauge: Gauge, mixer: Mixer) -> None:
         self._gauge = gauge
         self._mixer = mixer
-        self._rates: dict[tuple[str, int], float] = {}
+        self._rates: dict[tuple[str, int], list[float]] = {}
 
     def confined(self, subject: Strand, pace: Pace, blocker: Blocker) -> Confined | None:
         """None if the experiment cannot be made."""
         # With more of its uops on these ports, it could not run as fast as it does.
-        most = int(pace.cycles * blocker.size + _ROUNDING_UP)
+        most = int(pace.least_cycles * blocker.size + _ROUNDING_UP)
         if not most:
             return Confined(0, True)
+        disturbances = self._gauge.disturbances
+        confined = self._settle(subject, pace, blocker, most)
+        if self._gauge.disturbances != disturbances:
+            self._rates.clear()
+        return confined
+
+    def _settle(self, subject: Strand, pace: Pace, blocker: Blocker, most: int) -> Confined | None:
         readings: list[float] = []
         for reading in self._readings(subject, pace, blocker):
             readings.append(reading)
             uops = max(0, min(int(min(readings) + _ROUNDING_UP), most))
-            # Nothing hides a uop that is there, so one mix is enough to show that there is none.
-            if sum(-_BELOW < each - uops < _ABOVE for each in readings) > bool(uops):
+            # Nothing hides a uop that is there, so one short mix is enough to show that there is none.
+            needed = 1 if not uops and _blockers_needed(pace, blocker) <= _FEW_BLOCKERS else 2
+            if sum(-_BELOW < each - uops < _ABOVE for each in readings) >= needed:
                 return Confined(uops, True)
         return Confined(uops, False) if readings else None
 
@@ -94,14 +107,12 @@ class Blocking:
             yield busy / len(subject.units) - blockers
 
     def _rate(self, blocker: Blocker, copies: Strand) -> float:
-        """With the registers that are left for it. Only the full rate is kept, as any other may be noise."""
-        key = (blocker.opcode, len(copies.units))
-        if key not in self._rates:
-            rate = len(copies.units) / self._gauge.least_cycles(copies.snippet, 3)
-            if rate < _FULL_RATE * blocker.size:
-                return rate
-            self._rates[key] = min(rate, blocker.size)
-        return self._rates[key]
+        """With the registers that are left for it. One that noise has lowered would hide uops."""
+        rates = self._rates.setdefault((blocker.opcode, len(copies.units)), [])
+        while len(rates) < _MOST_RATE_RUNS and max(rates, default=0) < _SETTLED_RATE * blocker.size:
+            cycles = self._gauge.cycles(copies.snippet, BODY + len(rates) * len(copies.units))
+            rates.append(min(len(copies.units) / cycles, blocker.size))
+        return max(rates)
 
 
 def _blockers_needed(pace: Pace, blocker: Blocker) -> int:

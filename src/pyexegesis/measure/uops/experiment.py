@@ -6,7 +6,8 @@ from statistics import median
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyexegesis.assemble.snippet import Line, Snippet
-from pyexegesis.generate.copies import Cut
+from pyexegesis.generate.copies import Cut, has_own_chains
+from pyexegesis.generate.draft import Plan
 from pyexegesis.generate.generator import Built
 from pyexegesis.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
@@ -17,7 +18,7 @@ from pyexegesis.measure.uops.blocking import Blocking, Pace
 from pyexegesis.measure.uops.counting import Count, TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge, Unmeasurable
 from pyexegesis.measure.uops.port_map import PortMaps
-from pyexegesis.measure.uops.port_usage import PortUsage, less, port_usage, read_sets
+from pyexegesis.measure.uops.port_usage import Limits, PortUsage, less, port_usage, read_sets
 from pyexegesis.results.measurement import Bound
 from pyexegesis.targets.base import Unsupported, Usage
 
@@ -31,6 +32,8 @@ _COUNTER_ERROR = 0.05
 _WIDEST_COUNTER_SPREAD = 0.1
 # Blockers follow a whole unit, so a longer one has drained from the scheduler before they come.
 _MOST_LINES_AMONG_BLOCKERS = 16
+# An instruction with more comes from microcode, which may access memory any number of times.
+_MOST_DECODED_UOPS = 4
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 
 
@@ -50,6 +53,7 @@ class _Subject(NamedTuple):
     helpers: Strand | None = None  # those that can run alone, and so be subtracted
     escorts: int = 0  # the other helpers that are sure to run
     has_escort: bool = False
+    fullest: Built | None = None  # with as many copies as there are registers for, where each is a chain
 
 
 def open_experiment(session: "Session") -> "Uops":
@@ -88,11 +92,14 @@ class Uops:
         strand = self.mixer.strand(built.snippet, plan.copies)
         cutting = tuple(step for step in plan.steps if isinstance(step, Line))
         helpers = self.mixer.strand(built.snippet._replace(lines=cutting), plan.copies) if cutting else None
-        subject = _Subject(strand, [built.instruction.opcode], helpers)
+        opcode = built.instruction.opcode
+        most = self._generator.copies(plan.usage, Cut.NEEDED) if has_own_chains(plan.usage) else None
+        fullest = self._generator.build(most, opcode) if isinstance(most, Plan) else None
+        subject = _Subject(strand, [opcode], helpers, fullest=fullest)
         escorts = len(strand.units[0]) - len(cutting) // plan.copies - 1
         if not escorts or plan.usage.escort_is_skipped:
             return subject
-        is_straight = _CONTROL_FLOW.isdisjoint(built.instruction.opcode.traits)
+        is_straight = _CONTROL_FLOW.isdisjoint(opcode.traits)
         return subject._replace(escorts=escorts * is_straight, has_escort=True)
 
     def _find(self, subject: _Subject) -> Finding | Failed:
@@ -122,7 +129,7 @@ class Uops:
         usage = self._usage(subject, count, pace, helper_pace, notes)
         ports: Mapping[str, float] | None = None
         if usage:
-            ports = usage.uops
+            ports = usage.uops if usage.uops or not usage.untried else None
             details |= {"port_kind": "confined", "port_sets": usage.uops, "confined_uops": usage.confined}
         if counts:
             ports = {name: rounded(value) for name, value in counts.items()}
@@ -146,7 +153,12 @@ class Uops:
         else:
             count = self.timed.count(strand, cycles)
         counts = {name: counted(name) / units for name in self._events if counted and name != UOPS}
-        return Pace(cycles, count.uops + count.wasted), count, counts, counted.validation if counted else {}
+        return (
+            Pace(cycles, count.uops + count.wasted, cycles),
+            count,
+            counts,
+            counted.validation if counted else {},
+        )
 
     def _usage(
         self, subject: _Subject, count: Count, pace: Pace, helper_pace: Pace | None, notes: list[str]
@@ -164,12 +176,18 @@ class Uops:
             return None
         port_map = self.port_maps.for_width(strand.bits)
         disturbances = self.gauge.disturbances
+        if fullest := subject.fullest:
+            cycles = self.gauge.cycles(fullest.snippet) / fullest.plan.copies
+            pace = pace._replace(least_cycles=min(cycles, pace.cycles))
         readings = read_sets(self._blocking, port_map, strand, pace)
         if subject.helpers and helper_pace:
             readings = less(readings, read_sets(self._blocking, port_map, subject.helpers, helper_pace))
-        # One dispatched uop may hold a load, and a store's address and data, besides its operation.
-        fused = sum(("load" in each.traits) + 2 * ("store" in each.traits) for each in subject.measured)
-        usage = port_usage(port_map, readings, round(count.uops) + fused)
+        uops = round(count.uops)
+        accesses = sum(len(each.traits & {"load", "store"}) for each in subject.measured)
+        if uops > _MOST_DECODED_UOPS:
+            accesses += uops
+        needs_ports = not (accesses or count.bounded) and all(map(_computes, subject.measured))
+        usage = port_usage(port_map, readings, Limits(uops, accesses, pace.least_cycles, needs_ports))
         if not any(readings.values()):
             notes.append("no port sets: it is too slow to show among blockers, or leaves them no registers")
             return None
@@ -196,6 +214,13 @@ class Uops:
             if self.gauge.count(fused.snippet, [UOPS])(UOPS) > 1.5 * len(fused.units)
             else "dispatched"
         )
+
+
+def _computes(opcode: Opcode) -> bool:
+    """A move, or an instruction with no input or no result, may be finished when it is renamed."""
+    kinds = {operand.is_def for operand in opcode.operands if operand.kind == "register"}
+    has_result = True in kinds or bool(opcode.flags_written)
+    return has_result and False in kinds and "move" not in opcode.traits
 
 
 def _from_counter(samples: Sequence[float]) -> Count:

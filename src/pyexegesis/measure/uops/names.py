@@ -10,7 +10,7 @@ from pyexegesis.measure.uops.survey import Survey
 from pyexegesis.sched.model import Model, NoPrediction
 
 Fitting = Mapping[frozenset[str], str]
-"""The resources that a model gives an instruction and that are as large as its measured set, by their units."""
+"""By their units: the resources of an instruction in the model that are as large as its measured set."""
 
 
 class _Claim(NamedTuple):
@@ -70,6 +70,5 @@ def _contradict(one: _Claim, other: _Claim, survey: Survey) -> bool:
     small, large = sorted((one, other), key=lambda claim: claim.blocker.size)
     if large.blocker.is_masked or large.blocker.opcode in small.blocker.inside:
         return False
-    pair = {small.blocker.opcode, large.blocker.opcode}
-    are_apart = any({first, second} == pair and not ports for first, second, ports in survey.overlaps)
+    are_apart = survey.shared_ports(small.blocker, large.blocker) == 0
     return small.units <= large.units or (are_apart and not small.units.isdisjoint(large.units))

@@ -7,9 +7,23 @@ from typing import NamedTuple
 from pyexegesis.generate.mixes import Strand
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace
 from pyexegesis.measure.uops.port_map import PortMap
+from pyexegesis.measure.uops.survey import Survey
 
 Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
+Shares = Counter[tuple[Blocker, ...]]
+"""Uops by their set of ports: one blocker's, or what two have in common."""
+
+_FULL = 0.9
+
+
+class Limits(NamedTuple):
+    """What an instruction is known to have at most."""
+
+    uops: int
+    accesses: int  # to memory, which may be fused with those uops
+    cycles: float
+    needs_ports: bool = False  # each of its uops is sure to be executed, and none accesses memory
 
 
 class PortUsage(NamedTuple):
@@ -41,30 +55,66 @@ def less(readings: Readings, helpers: Readings) -> Readings:
     return {name: difference(whole, helpers[name]) for name, whole in readings.items()}
 
 
-def port_usage(port_map: PortMap, readings: Readings, most_sets: int) -> PortUsage:
-    """Work from small sets to large, and leave to each what the sets inside it do not explain.
-
-    A uop also delays its neighbours without using their ports, as when results of different latencies
-    meet on one bus. So no more sets are used than `most_sets`, the uops that could be executed.
-    """
-    names = port_map.names
-    own: dict[Blocker, int] = {}
+def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsage:
+    """Work from small sets to large, and leave to each what the sets inside it do not explain."""
+    names, blockers = port_map.names, port_map.survey.blockers
+    shares: Shares = Counter()
     confined: dict[str, float] = {}
     unclear = []
-    tried = [(blocker, each) for blocker in port_map.survey.blockers if (each := readings[blocker.opcode])]
-    # Of sets of one size, the clear readings go first.
+    tried = [(blocker, reading) for blocker in blockers if (reading := readings[blocker.opcode])]
     for blocker, reading in sorted(tried, key=lambda pair: (pair[0].size, not pair[1].is_clear)):
-        inner = [other for other in own if blocker.opcode in other.inside]
-        extra = reading.uops - sum(own[other] for other in inner)
-        is_kept = extra > 0 and len(own) < most_sets
-        if is_kept:
-            own[blocker] = extra
-            unclear += [names[blocker.opcode]] * (not reading.is_clear)
-        if reading.is_clear and (is_kept or not extra):
+        extra = reading.uops - _inside(shares, blocker)
+        if extra > 0:
+            _place(shares, blocker, extra, readings, limits, port_map.survey)
+        is_placed = _inside(shares, blocker) == reading.uops
+        if reading.is_clear and is_placed:
             confined[names[blocker.opcode]] = reading.uops
-    uops = Counter({names[blocker.opcode]: count for blocker, count in own.items()})
-    for blocker, count in own.items():
-        if companion := port_map.companion_names.get(blocker.opcode):
+        elif shares[blocker,]:
+            unclear.append(names[blocker.opcode])
+    # Time cannot show a set that is as wide as dispatch, but a uop that fits no smaller set must be there.
+    masked = [blocker for blocker in blockers if blocker.is_masked]
+    if limits.needs_ports and len(tried) + 1 == len(blockers) and masked and shares.total() < limits.uops:
+        shares[masked[0],] = limits.uops - shares.total()
+        unclear.append(names[masked[0].opcode])
+    uops: Counter[str] = Counter()
+    for sets, count in sorted((+shares).items(), key=lambda share: blockers.index(share[0][0])):
+        uops["&".join(names[blocker.opcode] for blocker in sets)] += count
+        if companion := port_map.companion_names.get(sets[0].opcode):
             uops[companion] += count
-    untried = tuple(names[name] for name, reading in readings.items() if reading is None)
+    untried = tuple(
+        names[blocker.opcode] for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
+    )
     return PortUsage(dict(uops), confined, untried, tuple(unclear))
+
+
+def _inside(shares: Shares, blocker: Blocker) -> int:
+    return sum(
+        count
+        for sets, count in shares.items()
+        if any(each is blocker or blocker.opcode in each.inside for each in sets)
+    )
+
+
+def _place(
+    shares: Shares, blocker: Blocker, extra: int, readings: Readings, limits: Limits, survey: Survey
+) -> None:
+    """A uop can delay its neighbours without taking their ports, as when two results meet on one bus.
+
+    So time may place no more uops than the instruction has, unless one of them holds its port for longer.
+    """
+    alike = [sets for sets in +shares if sets[0].accesses_memory == blocker.accesses_memory]
+    room = (limits.accesses if blocker.accesses_memory else limits.uops) - sum(shares[sets] for sets in alike)
+    reading = readings[blocker.opcode]
+    fills_set = extra >= _FULL * limits.cycles * blocker.size
+    is_held = fills_set or any(readings[outer] == reading for outer in blocker.inside)
+    if blocker.counters or room > 0:
+        shares[blocker,] = extra if blocker.counters or is_held else min(extra, room)
+        return
+    # A uop that two overlapping sets both confine runs on the ports that they share.
+    for sets in alike:
+        both = min(extra, shares[sets])
+        ports = survey.shared_ports(sets[0], blocker) if len(sets) == 1 else None
+        if ports and ports < sets[0].size and ports * limits.cycles >= _FULL * both:
+            shares[sets] -= both
+            shares[sets[0], blocker] = both
+            return

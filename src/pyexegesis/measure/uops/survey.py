@@ -34,6 +34,10 @@ class Survey(NamedTuple):
     # Of sets of which neither is inside the other. Left out where dispatch hides the answer.
     overlaps: tuple[Overlap, ...]
 
+    def shared_ports(self, one: Blocker, other: Blocker) -> int | None:
+        pair = {one.opcode, other.opcode}
+        return next((ports for first, second, ports in self.overlaps if {first, second} == pair), None)
+
     @property
     def outline(self) -> object:
         """What decides the sets that a record can name, and so must come out the same each time."""
@@ -49,8 +53,9 @@ class Surveyor:
         self._blocking = Blocking(gauge, mixer)
 
     def survey(self, candidates: Sequence[Opcode]) -> Survey:
+        usable = list(filter(None, map(self._as_blocker, candidates)))
         blockers: list[Blocker] = []
-        for candidate in filter(None, map(self._as_blocker, candidates)):
+        for candidate in usable:
             for index, blocker in enumerate(blockers):
                 if blocker.size == candidate.size and self._occupies(candidate, blocker):
                     blockers[index] = blocker._replace(members=(*blocker.members, candidate.opcode))
@@ -59,10 +64,7 @@ class Surveyor:
                 blockers.append(candidate)
         blockers = [self._with_dispatch_rate(blocker, blockers) for blocker in blockers]
         blockers.sort(key=lambda blocker: blocker.size)
-        for index, blocker in enumerate(blockers):
-            larger = [other for other in blockers if other.size > blocker.size]
-            inside = [other.opcode for other in larger if self._occupies(blocker, other)]
-            blockers[index] = blocker._replace(inside=tuple(inside))
+        blockers = [self._with_outer_sets(blocker, blockers, usable) for blocker in blockers]
         apart = [
             (first, second)
             for first, second in combinations(blockers, 2)
@@ -81,7 +83,8 @@ class Surveyor:
             return None
         if self._counter.count(copies, 1 / rate).uops != 1:
             return None
-        blocker = Blocker(opcode.name, size, self._counter.padding.width, (opcode.name,))
+        accesses_memory = not opcode.traits.isdisjoint(("load", "store"))
+        blocker = Blocker(opcode.name, size, self._counter.padding.width, accesses_memory, (opcode.name,))
         return self._with_counters(blocker, copies) if self._units else blocker
 
     def _with_dispatch_rate(self, blocker: Blocker, blockers: Sequence[Blocker]) -> Blocker:
@@ -90,6 +93,28 @@ class Surveyor:
             return blocker
         best = max([self._joint_rate(blocker, other) or 0 for other in blockers])
         return blocker._replace(dispatch_rate=min(blocker.dispatch_rate, round(best)))
+
+    def _with_outer_sets(
+        self, blocker: Blocker, blockers: Sequence[Blocker], candidates: Sequence[Blocker]
+    ) -> Blocker:
+        """A larger set contains this one if it confines all that this one does.
+
+        The blocker alone would not tell, as it may use a second port for its result or its data.
+        """
+        confined = [
+            candidate
+            for candidate in candidates
+            if candidate.opcode in blocker.members
+            or (
+                candidate.size <= blocker.size
+                and not blocker.is_masked
+                and self._occupies(candidate, blocker)
+            )
+        ]
+        larger = [other for other in blockers if other.size > blocker.size and not other.is_masked]
+        larger = [other for other in larger if other.accesses_memory == blocker.accesses_memory]
+        outer = [other for other in larger if all(self._occupies(each, other) for each in confined)]
+        return blocker._replace(inside=tuple(other.opcode for other in outer))
 
     def _with_counters(self, blocker: Blocker, copies: Strand) -> Blocker:
         """The counters that between them see its uop, if they see no port beyond its own."""
@@ -119,7 +144,9 @@ class Surveyor:
         if blocker.is_masked:
             return candidate.size == blocker.size
         subject = self._copies(candidate, frozenset(), _SUBJECT_COPIES, lane=0)
-        confined = subject and self._blocking.confined(subject, Pace(1 / candidate.size, 1), blocker)
+        confined = subject and self._blocking.confined(
+            subject, Pace(1 / candidate.size, 1, 1 / candidate.size), blocker
+        )
         return bool(confined and confined.uops)
 
     def _overlap(self, first: Blocker, second: Blocker) -> Overlap | None:
