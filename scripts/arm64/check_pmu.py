@@ -34,7 +34,7 @@ def allow_direct_reads(allowed: bool) -> None:
 
 
 def check_meter() -> None:
-    """Whole counts for loops of known lengths, through read(2) and then through the counters' own registers."""
+    """Whole counts for loops of known lengths, through read(2) and then from the counters' registers."""
     session = Session(resolve(), Settings("counters"), core=0)
     generator, runner = session.generator, session.runner
     opcode = generator.isa.opcode("LDPXpost")

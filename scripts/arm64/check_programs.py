@@ -71,7 +71,10 @@ class Checker:
                 valid = value - slot.value in range(0, usage.most_copies * slot.step + 1, slot.step or 1)
             else:
                 letter, least = _FLOATS[element_bits(built.instruction.opcode)]
-                valid = least <= struct.unpack_from(letter, content)[0] < math.inf
+                [number] = struct.unpack_from(letter, content)
+                is_power_of_two = math.frexp(number)[0] == 0.5
+                # A divider finishes early with a power of two.
+                valid = least <= number < math.inf and is_power_of_two == (usage.case == "fast")
             if not valid:
                 return f"{slot.source} in {register} ends as {value:#x}, from {slot.value:#x}"
         return None
@@ -124,7 +127,7 @@ def main() -> int:
                     faults += 1
                     print(f"{opcode.name}: {fault}: {'; '.join(built.snippet.asm[:6])}")
     print(
-        f"{opcodes} opcodes, {checker.programs} programs, {checker.operands} operands checked, {faults} faults"
+        f"{opcodes} opcodes, {checker.programs} programs, {checker.operands} operands read, {faults} faults"
     )
     return bool(faults)
 

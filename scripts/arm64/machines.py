@@ -36,11 +36,14 @@ def install_product(work: Path) -> Path:
 
 
 def user_mode_python(system: System, work: Path, cpu: str, product: Path) -> Path:
-    """A program that acts as arm64 Python. It is also that Python's `sys.executable`, so it can start another."""
+    """A program that acts as arm64 Python. As its own `sys.executable`, it can start another."""
     program = work / "python"
     environment = ["-E", f"PYTHONHOME={system.root / 'usr'}", "-E", f"PYTHONPATH={product}"]
-    emulator = ["qemu-aarch64", "-cpu", cpu, "-L", system.root, "-0", program, *environment]
-    command = shlex.join(map(str, [*emulator, system.root / "usr/bin/python3"]))
+    # The loader is named, since QEMU's -L would also hide the host's /usr/bin and its tools.
+    libraries = [system.root / prefix / "aarch64-linux-gnu" for prefix in ("lib", "usr/lib")]
+    loader = [system.root / "lib/ld-linux-aarch64.so.1", "--library-path", ":".join(map(str, libraries))]
+    python = ["--argv0", program, system.root / "usr/bin/python3"]
+    command = shlex.join(map(str, ["qemu-aarch64", "-cpu", cpu, *environment, *loader, *python]))
     program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     program.chmod(0o755)
     return program

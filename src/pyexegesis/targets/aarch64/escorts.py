@@ -45,5 +45,5 @@ def signed_base(load: Instruction) -> Sequence[Instruction]:
 
 def reserved(store: Instruction) -> Sequence[Instruction]:
     """Without a reservation the store fails at once, and does none of its work."""
-    name = store.opcode.name.replace("STL", "ST").replace("ST", "LD")
-    return [op(name, *store.operands[1:]), store]
+    width = store.opcode.name.partition("X")[2][:2]
+    return [op(f"LDX{width}", *store.operands[1:]), store]

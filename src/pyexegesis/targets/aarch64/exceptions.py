@@ -54,7 +54,7 @@ _TABLE = {
         escort=escorts.signed,
     ),
     r"LDRA[AB]\w+": Special("its base must be signed just before", escort=escorts.signed_base),
-    r"STL?T?X[RP]\w": Special("it needs an exclusive load just before", escort=escorts.reserved),
+    r"STL?T?X[RP]\wr?": Special("it needs an exclusive load just before", escort=escorts.reserved),
     r"CAS\w+": Special("registers and memory are equal, so the swap always happens", general=0),
     r"(LDAPR|LDIAPP)\wpost|(STLR|STILP)\wpre": Special("its step cannot be zero", walks=True),
     r"[CT]BZ\w": Special("the branch is not taken", general=ALL_ONES),

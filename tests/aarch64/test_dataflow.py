@@ -1,0 +1,145 @@
+"""The dependencies in generated snippets, read back from their bytes."""
+
+import csv
+import subprocess
+from functools import cache
+
+import pytest
+
+from pyexegesis.assemble.operands import read_and_written
+from pyexegesis.codec import load_codec
+from pyexegesis.generate.copies import Cut
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.base import MEMORY
+
+# They have every extension that a Neoverse core has, and the second has the newest ones.
+NEOVERSE, NEWEST = "grace", "fujitsu-monaka"
+REGISTERS = load_isa("aarch64").registers
+
+
+def roots(names):
+    parts = [part for name in names for part in REGISTERS[name].parts or (name,)]
+    # Only a first-faulting load uses FFR, and it cannot do without.
+    return {REGISTERS[part].root for part in parts} - {"XZR", "FPCR", "FFR", "VG"}
+
+
+@cache
+def effects(code):
+    instruction = load_codec("aarch64").decode(code).instruction
+    reads, writes = map(roots, read_and_written(instruction))
+    opcode = instruction.opcode
+    if opcode.memory_bytes or any(operand.role for operand in opcode.operands):
+        reads |= {"memory"} if "load" in opcode.traits else set()
+        writes |= {"memory"} if "store" in opcode.traits and not opcode.mnemonic.startswith("ldx") else set()
+    return reads, writes
+
+
+def place(end, instruction):
+    """What a path's end names in one copy."""
+    name = end.partition(".")[0]
+    return roots([instruction.operands[int(name[2:])]]) if name.startswith("op") else {name}
+
+
+def next_copies(built, outputs_of):
+    """For each copy in turn: the next copy, and those of its inputs that wait for `outputs_of` this one."""
+    lines = built.snippet.lines
+    is_copy = [type(step) is tuple for step in built.plan.steps]
+    for start in (index for index, copy in enumerate(is_copy) if copy):
+        waiting = outputs_of(lines[start])
+        for index in range(start + 1, start + len(lines) + 1):
+            line = lines[index % len(lines)]
+            reads, writes = effects(line.code)
+            if is_copy[index % len(lines)]:
+                yield line.instruction, reads & waiting
+                break
+            waiting = waiting | writes if reads & waiting else waiting - writes
+
+
+def forms_its_chain_and_no_other(chain, built):
+    source, output = chain.source.source, chain.output.destination
+    claimed = next_copies(built, lambda line: place(output, line.instruction))
+    everything = next_copies(built, lambda line: effects(line.code)[1])
+    for (copy, from_output), (_, from_any) in zip(claimed, everything, strict=True):
+        # Memory's chain through an atomic is left, and shows as a throughput that delays then outlast.
+        allowed = place(source, copy) | {"memory"}
+        allowed.update(*(place(slot.source, copy) for slot in chain.plan.usage.slots if slot.walks))
+        if not from_output & place(source, copy) or from_any - allowed:
+            return False
+    return True
+
+
+def test_published_opcodes_have_latency_snippets_that_form_their_chains(snippets, reference):
+    if not reference.exists():
+        pytest.skip("the published timings are not beside the checkout")
+    with (reference / "published.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["cpu"].startswith("neoverse")]
+    chains = {name: snippets(NEOVERSE).chains(name) for name in {row["opcode"] for row in rows}}
+    proved = {
+        name
+        for name, found in chains.items()
+        if found and all(forms_its_chain_and_no_other(*each) for each in found)
+    }
+    assert len(proved) >= 0.97 * len(chains) > 1000
+    assert {row["opcode"] for row in rows if row["metric"] == "latency"} <= proved
+
+
+@pytest.fixture(scope="module", params=[NEOVERSE, NEWEST])
+def shapes(request, snippets):
+    made = snippets(request.param, 3)
+    return made, [name for name in made.one_of_each_shape() if not made.usages(name)[0].escort]
+
+
+def test_each_chain_runs_from_its_output_to_its_input_and_to_no_other(shapes):
+    made, names = shapes
+    chains = [(name, chain, built) for name in names for chain, built in made.chains(name)]
+    wrong = [
+        (name, chain.source.source, chain.output.destination, built.snippet.asm[:5])
+        for name, chain, built in chains
+        if not forms_its_chain_and_no_other(chain, built)
+    ]
+    assert len(chains) > 1000
+    assert not wrong, f"{len(wrong)}: {wrong[:: len(wrong) // 8 + 1]}"
+
+
+def test_the_analysis_refuses_a_chain_that_is_broken_or_doubled(snippets):
+    made = snippets(NEOVERSE)
+    chain, built = next(each for each in made.chains("ADCSXr") if each[0].output.destination == "NZCV")
+    assert forms_its_chain_and_no_other(chain, built)
+    nop = made.generator.line(made.generator.target.nop)
+    for helper in (1, 2):
+        lines = [nop if at == helper else line for at, line in enumerate(built.snippet.lines)]
+        assert not forms_its_chain_and_no_other(
+            chain, built._replace(snippet=built.snippet._replace(lines=lines))
+        )
+
+
+def test_no_copy_waits_for_the_one_before(shapes):
+    made, names = shapes
+    wrong = []
+    for name in names:
+        for built in made.copies(name, Cut.ALL):
+            walking = [slot.source for slot in built.plan.usage.slots if slot.walks]
+            for copy, waiting in next_copies(built, lambda line: effects(line.code)[1]):
+                if waiting.difference({MEMORY}, *(place(end, copy) for end in walking)):
+                    wrong.append((name, waiting, built.snippet.asm[:4]))
+    assert not wrong, f"{len(wrong)}: {wrong[:: len(wrong) // 8 + 1]}"
+
+
+@pytest.mark.parametrize("cpu", [NEOVERSE, NEWEST])
+def test_llvm_assembles_the_text_to_the_bytes_that_run(snippets, cpu, tmp_path):
+    """It also refuses a use of registers that the architecture leaves unpredictable."""
+    made = snippets(cpu, 3)
+    built = [
+        each
+        for name in made.one_of_each_shape()
+        for each in (*made.copies(name), *(b for _, b in made.chains(name)))
+    ]
+    lines = list({line.code: line for each in built for line in each.snippet.lines}.values())
+    text = "\n".join(line.text for line in lines if not line.text.startswith("adrp"))
+    command = ["llvm-mc-22", "-triple=aarch64", "-mattr=+all", "-filetype=obj", "-o", tmp_path / "code.o"]
+    done = subprocess.run(command, input=text, text=True, capture_output=True)
+    assert not done.stderr
+    assert (
+        b"".join(line.code for line in lines if not line.text.startswith("adrp"))
+        in (tmp_path / "code.o").read_bytes()
+    )

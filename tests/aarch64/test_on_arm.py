@@ -1,0 +1,73 @@
+"""What needs an AArch64 host. On other hosts, test_emulated.py runs all but the timing tests under QEMU."""
+
+import pytest
+
+from pyexegesis import host
+from pyexegesis.api.measure import measure
+
+pytestmark = pytest.mark.skipif(host.ARCH != "aarch64", reason="needs an AArch64 host to run AArch64 code")
+EVERY_REGISTER = ",".join(map(str, range(31)))
+
+
+def run(text, *annotations):
+    lines = [f"// LLVM-EXEGESIS-{annotation}" for annotation in annotations]
+    [record] = measure("latency", asm="\n".join([*lines, text]), source="clock", warn=lambda _: None)
+    return record
+
+
+def needs(feature):
+    if feature not in host.detect().features:
+        pytest.skip(f"this host lacks {feature}")
+
+
+@pytest.mark.parametrize(
+    ("check", "annotations"),
+    [
+        ("cmp x16, #16", ["DEFREG X16 0x10", "DEFREG Q1 1"]),
+        ("mov x0, sp; cmp x0, #0x120", ["DEFREG SP 120"]),
+        ("", ["DEFREG NZCV 40000000"]),
+        ("mov x0, v3.d[1]; cmp x0, #7", ["DEFREG Q3 0x70000000000000000"]),
+        ("mrs x0, fpcr; lsr x0, x0, #24; cmp x0, #1", ["DEFREG FPCR 1000000"]),
+        ("ldr x0, [x1], #248; cmp x0, #0", []),
+        ("stp x0, x1, [sp, #-256]!; cmp x0, x0", []),
+        (f".irp n,{EVERY_REGISTER}\nadd x\\n, x\\n, #1\n.endr\ncmp x9, x17", []),
+        ("mov x0, #1; msr tpidr_el0, x0; cmp x0, #1", []),
+    ],
+)
+def test_a_snippet_finds_the_state_that_it_asked_for(check, annotations):
+    record = run(f"{check}\nb.eq 1f; udf #0; 1:", *annotations)
+    assert record.status in ("ok", "unstable"), record.reason
+
+
+def test_values_fill_sve_registers_of_any_length():
+    needs("sve")
+    check = "cmpne p0.d, p1/z, z2.d, #5; b.ne 1f; cntp x0, p1, p1.b; decb x0; cbz x0, 2f; 1: udf #0; 2:"
+    record = run(check, "DEFREG Z2 0x50000000000000005")
+    assert record.status in ("ok", "unstable"), record.reason
+
+
+def test_streaming_mode_does_not_outlast_a_snippet():
+    needs("sme")
+    assert run("smstart").status in ("ok", "unstable")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("mov x1, #0x1000; ldr x0, [x1, #8]", ["segmentation fault at address 0x1008", "ldr x0, [x1, #8]"]),
+        ("nop; udf #7", ["illegal instruction in `udf #7`"]),
+        ("nop; brk #1; nop", ["breakpoint trap in `brk #0x1`"]),
+    ],
+)
+def test_a_fault_names_its_instruction(text, words):
+    record = run(text)
+    assert record.status == "failed" and all(word in record.reason for word in words), record.reason
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize(
+    ("opcode", "least", "most"), [("EORXrs", 0.9, 1.1), ("LDRXui", 2.7, 5.5), ("FMULDrr", 2.7, 10)]
+)
+def test_latencies_are_those_of_some_arm_core(opcode, least, most):
+    [record] = measure("latency", opcodes=opcode, warn=lambda _: None)
+    assert record.bound == "exact" and least <= record.value <= most
