@@ -76,6 +76,13 @@ def test_c8_a_load_follows_a_pointer_to_itself(snippets):
     assert built.snippet.memory == ((layout.DATA, struct.pack("<Q", layout.DATA)),)
 
 
+@pytest.mark.parametrize(
+    ("name", "ends"), [("VPGATHERDDZrm", {"op0"}), ("VPGATHERDDYrm", {"op0"}), ("VPSCATTERDDZmr", set())]
+)
+def test_no_path_ends_at_the_mask_that_a_gather_clears(snippets, name, ends):
+    assert {chain.output.destination for chain, _ in snippets("znver4").chains(name)} == ends
+
+
 def test_c8_the_stack_is_wound_back(snippets):
     for name in ("PUSH64r", "POP64r"):
         [built] = snippets("skylake").copies(name)

@@ -116,7 +116,7 @@ def test_c10_x87_values_stay_finite_and_normal(x86):
     assert record.notes == ()
 
 
-@pytest.mark.parametrize("opcode", ["REP_MOVSB_64", "VPSCATTERDDZmr", "VGATHERQPDZrm"])
+@pytest.mark.parametrize("opcode", ["REP_MOVSB_64", "VGATHERQPDZrm"])
 def test_no_path_through_microcode_is_said_to_take_no_time(measured, opcode):
     assert all(path.value > 0.6 for path in measured("latency", opcode).paths if path.bound == "exact")
 

@@ -25,7 +25,7 @@ _UNCHAINED_BODY = 120
 _LONGEST_DELAY_CYCLES = 400
 _ELIMINATED_BELOW = 0.7
 _RENAMED_BELOW = 0.15
-# Cycles a copy, above which an instruction is too large to be done in the renamer.
+# Cycles a copy, above which an instruction may keep others from being dispatched.
 _MICROCODED_ABOVE = 1.5
 
 
@@ -175,9 +175,7 @@ class Latency:
             return timed._replace(exact=False)
         delay = next(self._cost(link) for link in longer.links if link.kind == "delay")
         delays = math.ceil((timed.whole + 2) / max(delay.cycles, 1))
-        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
-        assert isinstance(longer, Chain)
-        second = self._time(longer, opcode)
+        second = self._delayed(chain, opcode, delays)
         if isinstance(second, Failed):
             return second
         if not second.exact or second.latency.unstable:
@@ -185,16 +183,24 @@ class Latency:
         # Only a register can be renamed in no time: flags that come so soon did not wait.
         if second.latency.value < (0.5 if chain.output.file == FLAGS else -0.6):
             return None
-        microcoded = self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE
-        if microcoded and second.latency.value < _ELIMINATED_BELOW:
-            # The delays may only have been about as long as its other work.
-            return timed._replace(exact=False)
+        if self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE:
+            # Delays that only queue behind microcode add time too, but not all of theirs.
+            third = self._delayed(chain, opcode, 2 * delays)
+            if isinstance(third, Failed):
+                return third
+            if third.latency.value < second.latency.value - 0.2 * delays * delay.cycles:
+                return None
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
         if second.latency.value < 0.9 * timed.latency.value - 0.1:
             return second
         # The first is the better figure, since no helper can have added a bypass delay to it.
         return timed._replace(exact=timed.latency.value >= _ELIMINATED_BELOW)
+
+    def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed | Failed:
+        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
+        assert isinstance(longer, Chain)
+        return self._time(longer, opcode)
 
     def _measure_cost(self, link: Link) -> Cost:
         snippet = self._generator.timing_loop(link)

@@ -64,8 +64,9 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
     )
     # Copies use neighbouring addresses: in other lines, the same offset would be the same cache bank.
     spreads = slots.accesses and max(size, len(special.memory)) <= _LINE_BYTES
+    places = (*slots.explicit(), *slots.implicit(), *slots.flags(condition), *memory)
     return Usage(
-        (*slots.explicit(), *slots.implicit(), *slots.flags(condition), *memory),
+        places,
         operands,
         str(_dialect(opcode, slots)),
         _state(slots),
@@ -77,7 +78,14 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         case,
         escort=escorts.level_x87_stack if opcode.x87_pushes else None,
         has_no_text=special.has_no_text,
+        unrelated=_into_mask(places) if slots.gathers else frozenset(),
     )
+
+
+def _into_mask(slots: tuple[Slot, ...]) -> frozenset[tuple[str, str]]:
+    """A gather or scatter always leaves its mask as zero, so no path ends there."""
+    masks = [slot.destination for slot in slots if slot.pinned and slot.destination]
+    return frozenset((slot.source, mask) for slot in slots if slot.source for mask in masks)
 
 
 def _fixed_operands(opcode: Opcode, special: Special, condition: str) -> tuple[OperandValue, ...]:
