@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from fleet.rig import sockets_of, until
+from fleet.rig import running_rig, sockets_of, until
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,12 +68,15 @@ def test_every_socket_of_a_local_cluster_is_on_loopback_and_turns_strangers_away
             assert secret not in repr([process.cmdline(), process.environ()])
 
 
-def test_a_client_with_other_credentials_is_told_so():
-    with own_scheduler("127.0.0.1") as (_, access):
+def test_a_client_or_worker_with_other_credentials_is_told_so(tmp_path):
+    with running_rig(tmp_path) as rig:
+        access = rig.access
         stranger = Existing(access._replace(credentials=STRANGERS))
         with pytest.raises(MeasurementError, match="refuses these credentials"), stranger.connect(print):
             pass
-        assert access.credentials.key != STRANGERS.key
+        rig.access = stranger.access
+        rig.start("stranger")
+        assert rig.machines["stranger"].wait(30) == 3 and not rig.present()
 
 
 @pytest.mark.parametrize("listen", ["0.0.0.0", "[::]:1", "0", "a b:c"])

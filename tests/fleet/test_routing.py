@@ -11,6 +11,7 @@ from pyexegesis.api.measure import Bench
 from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.api.validation.lab import LocalLab
 from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.fleet.nodes import Worker
 from pyexegesis.fleet.twins import dissenters
 from pyexegesis.fleet.worker import ANNOUNCEMENT
 from pyexegesis.measure.session import Settings
@@ -160,6 +161,14 @@ def test_meters_are_not_mixed(rig):
     assert "timed is set aside: its meter is the clock" in rig.warnings[0]
 
 
-def test_no_worker_at_all_is_an_error(rig):
-    with pytest.raises(MeasurementError, match="no worker came"):
-        rig.validate()
+def test_a_worker_that_dask_started_is_left_alone(rig):
+    async def start():
+        return await Worker(rig.access.address, security=rig.access.security(), host="127.0.0.1", nthreads=1)
+
+    worker = rig.client.sync(start)
+    try:
+        with pytest.raises(MeasurementError, match="no worker came"):
+            rig.validate()
+        assert "is left alone" in rig.warnings[0] and not worker.state.executed_count
+    finally:
+        rig.client.sync(worker.close)

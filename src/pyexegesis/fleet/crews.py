@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pyexegesis.api.measure import Warn
-from pyexegesis.errors import InputError, PyexegesisError
+from pyexegesis.errors import PyexegesisError
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench, twins
 from pyexegesis.fleet.bench import Announcement, Order, Readiness
@@ -38,7 +38,7 @@ class Crew:
         self.order = order._replace(key=os.urandom(16).hex())
         self.processor = resolve(order.cpu, order.arch, model) if order.cpu else None
         self.machines: dict[str, Machine] = {}
-        self.refusals: list[PyexegesisError] = []
+        self.refusals: dict[str, PyexegesisError] = {}  # by machine
         self._target, self._model, self._warn = target, model, warn
         self._members: dict[str, Readiness] = {}
         self._asked: set[str] = set()
@@ -68,8 +68,7 @@ class Crew:
         ready: dict[str, Readiness] = {}
         for address, answer in roster.gather(calls).items():
             if isinstance(answer, PyexegesisError):
-                self.refusals.append(answer)
-                self._warn(f"{new[address].name} is set aside: {answer}")
+                self.refusals[new[address].name] = answer
             elif answer is not None:
                 ready[address] = answer
         if not ready:
@@ -150,8 +149,11 @@ class Crew:
         return tuple(each for each in self.members(roster) if features <= self._members[each].features)
 
 
-def check_some_crew(crews: Sequence[Crew]) -> None:
-    """What every worker calls bad input is the user's to mend, and no fault of the lab."""
-    refusals = [refusal for crew in crews for refusal in crew.refusals]
-    if refusals and not any(crew.machines for crew in crews):
-        raise next((each for each in refusals if isinstance(each, InputError)), refusals[0])
+def report_refusals(crews: Sequence[Crew], warn: Warn) -> None:
+    """What every worker refuses is the run's error, as it would be on one machine."""
+    for crew in crews:
+        while crew.refusals:
+            name, refusal = crew.refusals.popitem()
+            if not any(each.machines for each in crews):
+                raise refusal
+            warn(f"{name} is set aside: {refusal}")

@@ -13,7 +13,7 @@ from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.bench import Order
 from pyexegesis.fleet.clusters import Connection
-from pyexegesis.fleet.crews import Crew, check_some_crew
+from pyexegesis.fleet.crews import Crew, report_refusals
 from pyexegesis.fleet.roster import POLL_SECONDS, Call, Roster, SchedulerLost
 from pyexegesis.measure.session import Task
 from pyexegesis.results.findings import Machine
@@ -69,7 +69,6 @@ class FleetLab:
             self._poll()
         except SchedulerLost:
             raise MeasurementError("lost the scheduler before anything was measured") from None
-        check_some_crew(self._crews)
         self.processors = [crew.processor for crew in self._crews if crew.processor]
         self._crews = [crew for crew in self._crews if crew.processor]
         if not self.processors:
@@ -105,6 +104,7 @@ class FleetLab:
             crew.admit(self.roster)
             if crew.members(self.roster):
                 self._given_up.pop(crew, None)
+        report_refusals(self._crews, self._warn)
         self._polled = time.monotonic()
 
     def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:

@@ -12,7 +12,7 @@ from distributed.versions import VersionMismatchWarning
 
 CONNECT_SECONDS = 10
 _SETTINGS = {
-    # Left alone, these wake a worker some 160 times a second.
+    # Left alone, the profiler and the tick wake a worker every 10 and 20 ms.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1h",
     "distributed.admin.tick.limit": "2h",
@@ -72,6 +72,6 @@ def quiet_dask() -> Iterator[None]:
 
 def first_cause(error: BaseException) -> str:
     """Dask wraps a refused connection or a bad certificate in a time-out."""
-    while error.__cause__:
+    while isinstance(error.__cause__, Exception):
         error = error.__cause__
     return str(error) or type(error).__name__

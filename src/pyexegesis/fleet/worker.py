@@ -4,6 +4,7 @@ import asyncio
 import gc
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
@@ -72,6 +73,8 @@ def serve_on(
         try:
             for worker in workers:
                 worker.start()
+            # As Slurm and systemd stop it. The directory is still to be removed.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
             while alive := [worker.sentinel for worker in workers if worker.is_alive()]:
                 if lifeline in wait(alive if lifeline is None else [*alive, lifeline]):
                     return 0
@@ -104,9 +107,11 @@ def _work(
 
 
 async def _run_dask(access: Access, announcement: bench.Announcement, directory: str) -> None:
+    from distributed.comm import connect
+
     from pyexegesis.fleet.nodes import Worker, first_cause
 
-    place = urlsplit(access.address)
+    place, security = urlsplit(access.address), access.security()
     options: dict[str, Any] = {
         "nthreads": 1,
         "memory_limit": 0,
@@ -116,11 +121,12 @@ async def _run_dask(access: Access, announcement: bench.Announcement, directory:
         "startup_information": {ANNOUNCEMENT: lambda _: list(announcement)},
     }
     try:
+        # A Worker takes a bad certificate for a scheduler that is not up yet, and tries again in silence.
+        trial = await connect(access.address, _PATIENCE_SECONDS, **security.get_connection_args("worker"))
+        await trial.close()
         # It listens only where its scheduler will look for it.
         own = own_address_towards(place.hostname or "")
-        worker = await Worker(
-            access.address, security=access.security(), protocol=place.scheme, host=own, **options
-        )
+        worker = await Worker(access.address, security=security, protocol=place.scheme, host=own, **options)
     except (OSError, RuntimeError) as error:
         raise MeasurementError(f"cannot join {access.address}: {first_cause(error)}") from error
     await worker.finished()
