@@ -1,6 +1,6 @@
 """Verdicts on uop counts and on the use of ports."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
@@ -68,7 +68,10 @@ def with_ports(
     # Helpers that inflate a counted total inflate its ports too. Port sets come from other runs.
     bound = "exact" if are_sets else details.get("port_bound", measurement.bound)
     set_verdicts = _verdicts(measurement, sets, set_figures, "exact")
-    notes = [*count.notes, *_differences(sets, set_figures, set_verdicts, "the set " * (not are_sets))]
+    notes = [
+        *count.notes,
+        *_set_differences(sets, set_figures, set_verdicts, details.get("confined_uops", {})),
+    ]
     figures, verdicts = set_figures, set_verdicts
     if not are_sets:
         figures = {port: _pressure_on(port, pressure, model) for port in ports}
@@ -77,7 +80,8 @@ def with_ports(
         if {*set_verdicts.values()} == {"agrees"}:
             uneven = [port for port in ports if verdicts[port] == "differs" and figures[port]]
             verdicts |= {port: "inconclusive" for port in uneven if ports[port] > ABSOLUTE}
-        notes += _differences(ports, figures, verdicts, "")
+        differing = [port for port in ports if verdicts[port] == "differs"]
+        notes += [f"{port} has {figures[port]:.2f}, and {ports[port]:.2f} was measured" for port in differing]
     if not verdicts:
         return count._replace(details={"count_verdict": count.verdict})
 
@@ -131,16 +135,22 @@ def _verdicts(
     }
 
 
-def _differences(
-    values: Mapping[str, float], figures: Figures, verdicts: Mapping[str, Verdict], prefix: str
-) -> list[str]:
-    return [
-        f"{prefix}{port} has {figures[port]:.2f}, and {values.get(port, 0):.2f} was measured"
-        for port, verdict in verdicts.items()
-        if verdict == "differs"
-    ]
+def _set_differences(
+    sets: Mapping[str, float],
+    figures: Figures,
+    verdicts: Mapping[str, Verdict],
+    confined: Mapping[str, float],
+) -> Iterator[str]:
+    for port, verdict in verdicts.items():
+        if verdict == "differs":
+            own, figure = sets.get(port, 0), figures[port] or 0.0
+            inner = confined.get(port, own) - own
+            scope = " with the sets inside it" if inner else ""
+            yield f"the set {port}{scope} has {figure + inner:g}, and {own + inner:g} was measured"
 
 
 @lru_cache(maxsize=64)
 def _units_by_name(model: Model) -> dict[str, frozenset[str]]:
-    return {name.lower(): model.units_of(name) for name in model.resources}
+    """Old llvm-exegesis files give a resource's number, counted from 1."""
+    numbered = enumerate(model.resources, 1)
+    return {key: model.units_of(name) for number, name in numbered for key in (name.lower(), str(number))}

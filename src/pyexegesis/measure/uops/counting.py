@@ -18,6 +18,9 @@ _MOST_PADDINGS = 10
 # So many slots over the buffer's count, twice, are the waste round microcode, which no padding removes.
 _WASTED_SLOTS = 4
 _TRIES = 3
+# On some cores one of the methods never works, and it is then checked only now and then.
+_MOST_FAILED_CHECKS = 4
+_CHECKS_IN_PAUSE = 1000
 _OTHER_SHARES = (0.7, 0.85, 0.55)
 _SCATTER = 0.1
 
@@ -35,27 +38,44 @@ class Count(NamedTuple):
 class TimedCounter:
     def __init__(self, gauge: Gauge, mixer: Mixer, plain: Strand) -> None:
         self._gauge = gauge
-        self._tools = (gauge, mixer, plain)
+        self._mixer = mixer
+        self._plain = plain
+        self._failed_checks = 0
         self._calibrate()
 
     def _calibrate(self) -> None:
-        self.padding = Padding(*self._tools)
-        self._buffer = ReorderBuffer(*self._tools)
+        self.padding = Padding(self._gauge, self._mixer, self._plain)
+        self._buffer = ReorderBuffer(self._gauge, self._mixer, self._plain)
 
     def count(self, subject: Strand, cycles: float) -> Count:
         """For a subject whose unit takes `cycles` on its own."""
         disturbances = self._gauge.disturbances
         for _ in range(_TRIES):
             count = self._count(subject, cycles)
-            if len(count.methods) > 1 and not count.bounded:
-                break
-            # A conflict between the methods must repeat to be believed.
-            if not (self._buffer.has_moved() or count.unstable or len(count.methods) > 1):
+            # A conflict between the methods, or between readings, must repeat to be believed.
+            is_conflict = count.methods == _BOTH or count.unstable
+            if _is_confirmed(count) or not (self._recalibrated() or is_conflict):
                 break
         # The calibrations are made on demand, so any of them may be from the disturbed time.
         if self._gauge.disturbances != disturbances:
             self._calibrate()
         return count
+
+    def _recalibrated(self) -> bool:
+        """Start afresh if a plain instruction no longer has one uop by both methods.
+
+        A sibling thread that wakes takes half of the buffer, even if it dispatches next to nothing.
+        """
+        if self._failed_checks >= _MOST_FAILED_CHECKS:
+            self._failed_checks = (self._failed_checks + 1) % _CHECKS_IN_PAUSE
+            return False
+        check = self._count(self._plain, 1 / len(self._plain.units))
+        if _is_confirmed(check) and check.uops == 1:
+            self._failed_checks = 0
+            return False
+        self._failed_checks += 1
+        self._calibrate()
+        return True
 
     def _count(self, subject: Strand, cycles: float) -> Count:
         first = self._buffer.occupancy(subject, cycles)
@@ -116,6 +136,10 @@ class TimedCounter:
         why = "the reorder buffer shows no edge, and the dispatch slots that it wastes are included"
         uops = max(1, min(round(least[-1]), slots) if least else slots)
         return Count(uops, 0, values or [slots], [PADDING], why)
+
+
+def _is_confirmed(count: Count) -> bool:
+    return count.methods == _BOTH and not count.bounded
 
 
 def _is_whole(occupancy: Occupancy) -> bool:

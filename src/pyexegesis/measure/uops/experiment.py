@@ -191,13 +191,13 @@ class Uops:
         if not any(readings.values()):
             notes.append("no port sets: it is too slow to show among blockers, or leaves them no registers")
             return None
-        if usage.untried:
+        if usage.untried and not (needs_ports and sum(usage.uops.values()) >= uops):
             notes.append(f"uops confined to these sets would not show: {', '.join(usage.untried)}")
         if not port_map.is_confirmed or self.gauge.disturbances != disturbances:
             notes.append("the port sets are in doubt: the core was too noisy to confirm them")
             return usage._replace(confined={})
         if usage.unclear:
-            notes.append(f"separate mixes did not confirm the uops on {', '.join(usage.unclear)}")
+            notes.append(f"likely, but not confirmed: the uops on {', '.join(usage.unclear)}")
         return usage
 
     @cached_property
@@ -224,14 +224,14 @@ def _computes(opcode: Opcode) -> bool:
 
 
 def _from_counter(samples: Sequence[float]) -> Count:
-    value, ordered = median(samples), sorted(samples)
-    # An interrupt adds to one sample, so the highest is left out.
-    spread = ordered[max(len(ordered) - 2, 0)] - ordered[0]
+    # An interrupt only adds, so the upper half of the samples is left out.
+    value = median(samples)
+    spread = value - min(samples)
     if abs(value - round(value)) < _COUNTER_ERROR:
         value = round(value)
     count = Count(value, spread / 2, samples, ["counter"])
     if spread > _WIDEST_COUNTER_SPREAD * max(value, 1):
-        return count._replace(unstable=f"the counter read from {ordered[0]:.2f} to {ordered[-1]:.2f} uops")
+        return count._replace(unstable=f"the counter read from {min(samples):.2f} to {max(samples):.2f} uops")
     return count
 
 

@@ -23,6 +23,8 @@ _SCANNED_FILLERS = [round(32 * 1.15**step) for step in range(31)]
 _LEAST_JUMP = 1.2
 # Of the time of a pass whose chains do not overlap.
 _COPIES_SHARE = 0.35
+# Of the buffer. Copies that take more can make an edge of their own.
+_FULLEST = 0.65
 # How far an edge strays, in entries.
 _EDGE_ERROR = 1.5
 
@@ -45,6 +47,10 @@ class _Edge(NamedTuple):
     drop: float  # cycles from a pass that does not fit down to the edge
     full_cycles: float
     fillers_per_uop: int = 1  # more where fillers share an entry
+
+    @property
+    def entries(self) -> float:
+        return self.fillers / self.fillers_per_uop
 
     @property
     def beyond(self) -> int:
@@ -73,21 +79,12 @@ class ReorderBuffer:
             few = 0 if is_plain_loop or copies < _FEW_COPIES else 1
             shift = self._shift(edge, subject, copies)
             own = 0 if is_plain_loop else self._shift(edge, subject, few)
-            if shift is not None and own is not None:
+            if shift is not None and own is not None and (copies == 1 or shift < _FULLEST * edge.entries):
                 uops, error = (shift - own) / (copies - few), _EDGE_ERROR / (copies - few)
                 # An instruction that drains the buffer leaves an edge that is not its own.
                 return Occupancy(uops, error, copies) if uops > 0.5 else None
-            copies //= 3
+            copies //= 2
         return None
-
-    def has_moved(self) -> bool:
-        """Check the edge, and forget it if it is wrong. A sibling thread that wakes takes half the buffer."""
-        edge = self._edge(_CHAIN_LINKS[0]) or self._edge(_CHAIN_LINKS[1])
-        shift = edge and self._shift(edge, self._plain, _MOST_COPIES)
-        if edge is None or (shift and abs(shift - _MOST_COPIES) <= 2 * _EDGE_ERROR):
-            return False
-        self._edge.cache_clear()
-        return True
 
     def _shift(self, edge: _Edge, subject: Strand, copies: int) -> float | None:
         """The entries that the copies take. None if they leave no edge to find."""

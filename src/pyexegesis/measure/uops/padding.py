@@ -6,6 +6,7 @@ uop. Slots that go to waste, as round microcode, count too, so a reading errs on
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 from pyexegesis.generate.mixes import Mixer, Strand, padded
@@ -58,12 +59,11 @@ class Padding:
         least = max(group + 1 - expected, group - 2, int(_HEADROOM * self.width * cycles) + 1 - expected)
         paddings = range(least, min(least + 4 * group, _MOST_FILLERS))
         aligned = [fillers for fillers in paddings if (fillers + expected) % group == 0]
-        for fillers in dict.fromkeys([*aligned[:3], *paddings]):
-            for filler, line in usable:
-                if (baseline := self._baseline(filler, fillers)) is not None:
-                    each = self._gauge.cycles(padded(subject, line, fillers)) / len(subject.units)
-                    slots = each * filler.rate
-                    yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
+        # The kinds take turns, as each leaves an instruction in other places in the uop cache.
+        for fillers, (filler, line) in zip(dict.fromkeys([*aligned[:3], *paddings]), cycle(usable)):
+            if (baseline := self._baseline(filler, fillers)) is not None:
+                slots = self._gauge.cycles(padded(subject, line, fillers)) * filler.rate / len(subject.units)
+                yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
 
     @cached_property
     def _all_fillers(self) -> list[_Filler]:

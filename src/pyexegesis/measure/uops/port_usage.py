@@ -107,6 +107,9 @@ def _place(
     reading = readings[blocker.opcode]
     fills_set = extra >= _FULL * limits.cycles * blocker.size
     is_held = fills_set or any(readings[outer] == reading for outer in blocker.inside)
+    # Such delays come from ports that are shared, and cannot explain a set that shares none.
+    if reading and reading.is_clear and all(_are_apart(sets[0], blocker, survey) for sets in alike):
+        room = max(room, not blocker.accesses_memory)
     if blocker.counters or room > 0:
         shares[blocker,] = extra if blocker.counters or is_held else min(extra, room)
         return
@@ -118,3 +121,7 @@ def _place(
             shares[sets] -= both
             shares[sets[0], blocker] = both
             return
+
+
+def _are_apart(small: Blocker, large: Blocker, survey: Survey) -> bool:
+    return large.opcode not in small.inside and survey.shared_ports(small, large) == 0

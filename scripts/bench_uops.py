@@ -1,0 +1,223 @@
+"""Uop counts beside the published ones, port sets as predictors of mixes, and the time that both take."""
+
+import argparse
+import os
+import random
+import statistics
+import tempfile
+from collections import Counter
+from itertools import combinations
+from typing import NamedTuple
+
+from sweeps import PUBLISHED, PYEXEGESIS, cost, published, sweep
+
+from pyexegesis.generate.copies import Cut, has_own_chains
+from pyexegesis.generate.draft import is_carried, is_fixed
+from pyexegesis.generate.mixes import mixed
+from pyexegesis.host import topology
+from pyexegesis.measure.bodies import best_cycles
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.uops import open_experiment
+from pyexegesis.measure.uops.blocking import Blocker
+from pyexegesis.sched.model import Prediction
+from pyexegesis.targets.base import FLAGS, MEMORY
+from pyexegesis.targets.processor import resolve
+
+NEAREST = {"znver5": "znver4", "emeraldrapids": "sapphirerapids", "cooperlake": "cascadelake"}
+ROUNDS_IN_PASS = 24
+CHAINS = 6
+SHOWN = 10
+
+
+class Member(NamedTuple):
+    """An opcode that mixes may hold."""
+
+    opcode: object
+    bits: int
+    is_chained: bool
+    cycles: float
+    ports: dict
+
+
+def compare_counts(records, cpu, path):
+    rows = published(path, cpu, "uops")
+    rows = {name: uops for name, uops in rows.items() if records.get(name, {}).get("value") is not None}
+    if not rows:
+        print(f"no published counts for {cpu}")
+        return
+    wrong = [name for name, uops in rows.items() if abs(records[name]["value"] - uops) >= 0.5]
+    sure = [name for name in wrong if (records[name]["status"], records[name]["bound"]) == ("ok", "exact")]
+    print(f"of {len(rows)} published counts for {cpu}: {1 - len(wrong) / len(rows):.2%} agree,", end=" ")
+    print(f"{len(sure) / len(rows):.2%} differ and are marked exact")
+    for name in wrong[:SHOWN]:
+        record = records[name]
+        readings = ", ".join(f"{sample:.2f}" for sample in record["samples"])
+        methods = " and ".join(record["details"]["uop_methods"])
+        print(f"  {name}: published {rows[name]:g}, measured {record['value']:g} by {methods} ({readings})")
+
+
+def compare_sweeps(first, second):
+    both = [name for name in first if first[name]["value"] is not None and second[name]["value"] is not None]
+    exact = [name for name in both if first[name]["bound"] == second[name]["bound"] == "exact"]
+    counts = sum(first[name]["value"] == second[name]["value"] for name in exact)
+    ports = sum(port_sets(first[name]) == port_sets(second[name]) for name in both)
+    print(f"with another seed, {counts / len(exact):.2%} of exact counts repeat,", end=" ")
+    print(f"and {ports / len(both):.2%} of port sets")
+
+
+def port_sets(record):
+    return record["details"].get("port_sets")
+
+
+def mix_members(session, uops, records, throughputs):
+    """Pipelined opcodes of one uop whose copies can be independent, and that no survey has used."""
+    generator = session.generator
+    candidates = {name for bits in (128, 512) for name in generator.target.uop_probes.blockers(bits)}
+    for name, record in records.items():
+        rate = throughputs[name]
+        if (record["value"], record["bound"], rate["bound"]) != (1, "exact", "exact") or name in candidates:
+            continue
+        opcode = generator.isa.opcode(name)
+        usage = generator.usages(opcode)[0]
+        is_shared = any(
+            is_fixed(slot) and slot.file != MEMORY and (is_carried(slot) or slot.file != FLAGS)
+            for slot in usage.slots
+        )
+        if not (is_shared or record["helpers"] or usage.escort or rate["value"] > 1.05 or not usage.slots):
+            built = generator.build(generator.copies(usage, Cut.NEEDED, 1), opcode)
+            bits = uops.mixer.strand(built.snippet).bits
+            yield Member(opcode, bits, has_own_chains(usage), rate["value"], port_sets(record) or {})
+
+
+def strands_of(members, uops):
+    """Each with registers of its own. Those that read their own result go last, and share what is left."""
+    taken, strands = frozenset(), {}
+    for lane, member in enumerate(sorted(members, key=lambda member: member.is_chained)):
+        is_store = "store" in member.opcode.traits
+        strand = uops.mixer.copies(member.opcode, taken, CHAINS if member.is_chained or is_store else 1, lane)
+        if strand is None:
+            return None
+        taken |= strand.taken
+        strands[member.opcode] = strand
+    return [strands[member.opcode] for member in members]
+
+
+def from_port_sets(members, uops):
+    """The busiest of dispatch, each set, and each two sets that overlap."""
+    port_map = uops.port_maps.for_width(max(member.bits for member in members))
+    survey = port_map.survey
+    blockers = {port_map.names[blocker.opcode]: blocker for blocker in survey.blockers}
+    loads = Counter()
+    for member in members:
+        for name, count in member.ports.items():
+            loads[tuple(blockers[part] for part in name.split("&") if part in blockers)] += count
+
+    def within(*outer: Blocker):
+        names = {blocker.opcode for blocker in outer}
+        return sum(
+            n for sets, n in loads.items() if any(names & {each.opcode, *each.inside} for each in sets)
+        )
+
+    bounds = [len(members) / uops.timed.padding.width]
+    bounds += [within(blocker) / blocker.size for blocker in survey.blockers]
+    for first, second in combinations(survey.blockers, 2):
+        if shared := survey.shared_ports(first, second):
+            bounds.append(within(first, second) / (first.size + second.size - shared))
+    return max(bounds)
+
+
+def from_model(strands, model):
+    predictions = [model.predict(strand.snippet.lines[0].instruction) for strand in strands]
+    if not all(isinstance(prediction, Prediction) for prediction in predictions):
+        return None
+    pressure = model.spread(sum((Counter(prediction.demands) for prediction in predictions), Counter()))
+    busiest = max([cycles / model.copies_of(unit) for unit, cycles in pressure.items()], default=0)
+    return max(busiest, sum(prediction.uops for prediction in predictions) / model.issue_width)
+
+
+def compare_mixes(records, throughputs, core, wanted, seed):
+    session = Session(resolve(core=core), Settings(), core)
+    uops, model = open_experiment(session), session.processor.model
+    # The widest code has a survey of its own, so a mix keeps to the opcodes of one.
+    pools = {}
+    for member in mix_members(session, uops, records, throughputs):
+        pools.setdefault(uops.port_maps.for_width(member.bits).survey, []).append(member)
+    # Most opcodes are masked or broadcast forms of a few vector instructions. So that these do not crowd
+    # out the rest, a mnemonic is drawn first.
+    families = []
+    for pool in pools.values():
+        by_mnemonic = {}
+        for member in pool:
+            by_mnemonic.setdefault(member.opcode.mnemonic, []).append(member)
+        families.append(list(by_mnemonic.values()))
+    draw, ours, llvm, drawn = random.Random(seed), [], [], 0
+    while len(ours) < wanted:
+        (family,) = draw.choices(families, map(len, families))
+        members = [draw.choice(forms) for forms in draw.sample(family, draw.randint(2, 5))]
+        if changes_vector_state(members):
+            continue
+        drawn += 1
+        if (cycles := time_mix(members, strands := strands_of(members, uops), session)) is None:
+            continue
+        ours.append((abs(from_port_sets(members, uops) / cycles - 1), cycles, members))
+        if model and (predicted := from_model(strands, model)):
+            llvm.append(abs(predicted / cycles - 1))
+    print(f"{wanted} mixes of 2 to 5 out of {sum(map(len, pools.values()))} opcodes of one uop", end=" ")
+    print(f"({drawn - wanted} more were drawn, and had too few registers to be independent)")
+    for name, errors in (("port sets", [each[0] for each in ours]), ("LLVM's model", llvm)):
+        if errors:
+            near = sum(error < 0.1 for error in errors) / len(errors)
+            print(f"  {name}: mean error {statistics.fmean(errors):.1%}, and {near:.1%} within 10%")
+    for error, cycles, members in sorted(ours, key=lambda each: -each[0])[:SHOWN]:
+        print(f"  {error:4.0%} off at {cycles:.2f} cycles: {' '.join(each.opcode.name for each in members)}")
+
+
+def changes_vector_state(members):
+    """Beside wider code, x86's legacy vector code merges with its destination, or traps to microcode."""
+    has_legacy = any(member.opcode.encoding == "legacy" and member.bits == 128 for member in members)
+    return has_legacy and any(member.bits > 128 for member in members)
+
+
+def time_mix(members, strands, session):
+    """Cycles for one of each. None if a member has so few registers that its latency is the limit."""
+    if strands is None:
+        return None
+    snippet = mixed([(strand, ROUNDS_IN_PASS) for strand in strands])
+    cycles = best_cycles(session.sampler, snippet, ROUNDS_IN_PASS).value / ROUNDS_IN_PASS
+    for member, strand in zip(members, strands, strict=True):
+        if member.is_chained:
+            alone = best_cycles(session.sampler, strand.snippet, len(strand.units)).value / len(strand.units)
+            if alone > 1.05 * member.cycles and alone > 0.9 * cycles:
+                return None
+    return cycles
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--core", type=int, default=topology.default_core())
+    parser.add_argument("--published", default=PUBLISHED, help="a CSV of cpu,opcode,metric,value")
+    parser.add_argument("--mixes", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0, help="for drawing the mixes")
+    options = parser.parse_args()
+    core, cpu = options.core, resolve(core=options.core).name
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
+        opcode = Session(resolve(), Settings(), core).generator.target.one_cycle_chain.opcode.name
+        one = [*PYEXEGESIS, "measure", "--mode=uops", f"--opcode={opcode}", f"--core={core}"]
+        first, later = cost(one).seconds, min(cost(one).seconds for _ in range(5))
+        print(f"one opcode: {first:.2f} s with the survey, {later:.2f} s once it is cached")
+        records, spent = sweep("uops", core)
+        kinds = Counter(
+            (each["status"], each["bound"]) for each in records.values() if each["value"] is not None
+        )
+        print(f"all {kinds.total()} opcodes: {spent.seconds:.1f} s, {spent.megabytes:.0f} MB;", end=" ")
+        print(", ".join(f"{count} {status} {bound}" for (status, bound), count in kinds.most_common()))
+        compare_counts(records, NEAREST.get(cpu, cpu), options.published)
+        compare_sweeps(records, sweep("uops", core, "--all", "--seed=1")[0])
+        throughputs, _ = sweep("inverse_throughput", core)
+        with topology.pinned(core):
+            compare_mixes(records, throughputs, core, options.mixes, options.seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""A core of known make behind the Meter seam. It runs the instructions of the snippets that it is given.
+
+What each instruction costs is a scheduling model's figure, unless `Design.costs` says otherwise.
+"""
+
+import random
+from collections import Counter
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from pyexegesis.assemble.operands import read_and_written
+from pyexegesis.measure.meter import UOPS, Samples
+from pyexegesis.measure.session import OpcodeTask, Session, Settings
+from pyexegesis.sched.pressure import spread
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import resolve
+
+MOST_DECODED_UOPS = 4
+MICROCODE_SWITCH_CYCLES = 2
+
+
+class Cost(NamedTuple):
+    slots: int  # at dispatch, and entries in the reorder buffer
+    uops: tuple[frozenset[str], ...]  # the ports that each executed uop may use
+    latency: int = 1
+
+
+class Design(NamedTuple):
+    cpu: str = "skylake"
+    width: int = 4
+    buffer: int = 224
+    costs: tuple[tuple[str, Cost], ...] = ()
+    events: tuple[str, ...] = ()  # UOPS, and the model's names of resources
+    counts_executed: bool = False  # what the UOPS counter counts
+    nops_fuse: bool = False  # a NOP shares the slot and the entry of an unfused instruction before it
+    packs_pairs: bool = False  # an instruction of two uops takes one entry
+    noise: float = 0.002
+
+
+class SimulatedCore:
+    def __init__(self, design):
+        self.design = design
+        self.source = "counters" if design.events else "clock"
+        self.events = design.events
+        self.is_shared = False  # a sibling thread is busy, and the meter can tell
+        self.runs = 0
+        self._random = random.Random(1)
+
+    def sample(self, snippet, passes, count, events=()):
+        self.runs += 1
+        cycles, counts = _run(self.design, tuple([line.instruction for line in snippet.lines]))
+        cycles += 1 / (self.design.width * passes)  # the loop's branch
+        counted = {event: self._noisy(counts[event], count) for event in events}
+        if self.is_shared:
+            return Samples((), events=counted, shared=self._noisy(cycles * self._random.uniform(1, 2), count))
+        return Samples(self._noisy(cycles, count), events=counted)
+
+    def _noisy(self, value, count):
+        """A little scatter, and now and then an interrupt."""
+        noise, draw = self.design.noise, self._random
+        return [
+            value * draw.gauss(1, noise) * (1.2 if draw.random() < 10 * noise else 1) for _ in range(count)
+        ]
+
+
+class Machine:
+    """A measuring session on a simulated core, in this process."""
+
+    def __init__(self, design, seed=0):
+        self.core = SimulatedCore(design)
+        self.processor = resolve(design.cpu)
+        self.session = Session(self.processor, Settings(seed=seed, meter=lambda _: self.core), 0)
+
+    def measure(self, opcode):
+        return OpcodeTask(opcode, "uops").run(self.session)
+
+
+@cache
+def cost_of(design, instruction):
+    opcode, model = instruction.opcode, resolve(design.cpu).model
+    if cost := dict(design.costs).get(opcode.name):
+        return cost
+    reads, writes = read_and_written(instruction)
+    if opcode.mnemonic.startswith(("nop", "hint")) or (opcode.name.startswith("XOR") and not reads):
+        return Cost(1, (), 0)
+    prediction = model.predict(instruction)
+    uops = tuple(units for units, cycles in prediction.demands.items() for _ in range(cycles))
+    loads_and_computes = "load" in opcode.traits and prediction.uops > 1
+    # Intel's models count executed uops. A load fuses with its user, and a store's two with each other.
+    fused = (loads_and_computes + ("store" in opcode.traits)) * (
+        not design.cpu.startswith(("znver", "neoverse"))
+    )
+    is_operated_on = "load" in opcode.traits and not set(reads).isdisjoint(writes)
+    latency = prediction.latency - model.machine.load_latency * is_operated_on
+    return Cost(max(prediction.uops - fused, 1), uops, max(latency, 1))
+
+
+@cache
+def _step(design, instruction):
+    registers = load_isa(resolve(design.cpu).arch).registers
+    reads, writes = ([registers[name].root for name in names] for names in read_and_written(instruction))
+    cost = cost_of(design, instruction)
+    entries = 1 if design.packs_pairs and cost.slots == 2 else cost.slots
+    stall = MICROCODE_SWITCH_CYCLES * (cost.slots > MOST_DECODED_UOPS)
+    is_nop = not (cost.uops or writes)
+    return cost.slots / design.width + stall, entries, cost.latency, reads, writes, is_nop
+
+
+@lru_cache(maxsize=4096)
+def _run(design, instructions):
+    """The cycles of a pass, and each event's count."""
+    model, times = resolve(design.cpu).model, Counter(instructions)
+    demands, slots = Counter(), 0
+    for instruction, count in times.items():
+        cost = cost_of(design, instruction)
+        slots += cost.slots * count
+        for units in cost.uops:
+            demands[units] += count
+    pressure = spread(demands, {unit: model.copies_of(unit) for units in demands for unit in units})
+    counts = {UOPS: demands.total() if design.counts_executed else slots}
+    for event in set(design.events) - {UOPS}:
+        counts[event] = sum(pressure.get(unit, 0) for unit in model.units_of(event))
+    busiest = max([load / model.copies_of(unit) for unit, load in pressure.items()], default=0)
+    steps = {instruction: _step(design, instruction) for instruction in times}
+    return max(busiest, _window_cycles(design, [steps[each] for each in instructions])), counts
+
+
+def _window_cycles(design, steps):
+    """Dispatch in order while the buffer has room, execute when the inputs are ready, retire in order."""
+    if design.nops_fuse:
+        fused, is_open = [], False
+        for step in steps:
+            fused += [step] * (not (step[-1] and is_open))
+            is_open = not (step[-1] and is_open)
+        steps = fused
+    half = 2 * (design.buffer // len(steps) + 1)
+    freed, ready, now, retired, marks = [0.0] * design.buffer, {}, 0.0, 0.0, []
+    for _ in range(2 * half):
+        for slot_cycles, entries, latency, reads, writes, _ in steps:
+            now += slot_cycles
+            room = freed[entries - 1 - design.buffer]
+            done = now = now if now > room else room
+            if latency:
+                done = max([now, *[ready.get(register, 0) for register in reads]]) + latency
+            for register in writes:
+                ready[register] = done
+            retired += entries / (2 * design.width)
+            retired = retired if retired > done else done
+            freed += [retired] * entries
+        marks.append(retired)
+    return (marks[-1] - marks[half - 1]) / half
