@@ -1,7 +1,7 @@
 """The latency of each path through an opcode."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ _ELIMINATED_BELOW = 0.7
 _RENAMED_BELOW = 0.15
 # Cycles a copy, above which an instruction may keep others from being dispatched.
 _MICROCODED_ABOVE = 1.5
+_MICROCODE_BODIES = (20, 34)
+_WIDEST_STABLE_SPREAD = 0.2
 
 
 class Cost(NamedTuple):
@@ -49,7 +51,9 @@ def _reported(timed: Timed) -> Timed:
     """A result takes whole cycles. The rest of a fraction is contention, which a model need not show."""
     latency = timed.latency
     if timed.exact and _is_fractional(timed):
-        latency = latency._replace(uncertainty=abs(latency.value - round(latency.value)))
+        latency = latency._replace(
+            uncertainty=max(latency.uncertainty, abs(latency.value - round(latency.value)))
+        )
     return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
 
 
@@ -101,9 +105,9 @@ class Latency:
         self._unchained = cache(self._measure_unchained)
 
     def measure(
-        self, opcode: Opcode, usages: Sequence[Usage], only: Collection[tuple[str, str]] | None = None
+        self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float] | None = None
     ) -> Outcome | Unsupported | Failed:
-        """`only` limits it to the paths with these ends."""
+        """`only` limits it to the paths with these ends. A bound under a path's ceiling there will do."""
         found = chains_of(self._generator, usages)
         if isinstance(found, Unsupported):
             return found
@@ -113,7 +117,7 @@ class Latency:
         for chain in chains:
             if only is not None and (chain.source.source, chain.output.destination) not in only:
                 continue
-            timed = self._latency(chain, opcode)
+            timed = self._repeatable_latency(chain, opcode)
             if isinstance(timed, Failed):
                 return timed
             if timed is None:
@@ -128,16 +132,35 @@ class Latency:
         timed = next(timed for path, timed in results if path is longest)
         return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
 
-    def _latency(self, chain: Chain, opcode: Opcode) -> Timed | Failed | None:
+    def _repeatable_latency(self, chain: Chain, opcode: Opcode) -> Timed | Failed | None:
+        """Microcode can settle into another pace in another loop, so there one loop is not believed."""
+        first = self._latency(chain, opcode, _BODY)
+        if not isinstance(first, Timed) or not first.exact or chain.plan.usage.case:
+            return first
+        if self._unchained(chain.plan.usage, opcode) <= _MICROCODED_ABOVE:
+            return first
+        others = (self._latency(chain, opcode, body) for body in _MICROCODE_BODIES)
+        found = [first, *(other for other in others if isinstance(other, Timed))]
+        found.sort(key=lambda each: each.latency.value)
+        middle = found[(len(found) - 1) // 2]
+        latency, low, high = middle.latency, found[0].latency.value, found[-1].latency.value
+        latency = latency._replace(uncertainty=max(latency.uncertainty, (high - low) / 2))
+        if high - low > max(_WIDEST_STABLE_SPREAD * high, 0.5):
+            latency = latency._replace(
+                unstable=f"loops of different lengths give {low:.1f} to {high:.1f} cycles"
+            )
+        return middle._replace(latency=latency)
+
+    def _latency(self, chain: Chain, opcode: Opcode, body: int) -> Timed | Failed | None:
         """None if the output does not wait for the input."""
-        timed = self._time(chain, opcode)
+        timed = self._time(chain, opcode, body)
         if isinstance(timed, Failed):
             return timed
-        for body in _OTHER_BODIES:
+        for other_body in _OTHER_BODIES:
             if timed.latency.value < _ELIMINATED_BELOW or not _is_fractional(timed):
                 break
             # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
-            if isinstance(other := self._time(chain, opcode, body), Timed):
+            if isinstance(other := self._time(chain, opcode, other_body), Timed):
                 timed = min(timed, other, key=lambda each: (_is_fractional(each), each.latency.value))
         if not timed.exact:
             # With nothing left over, the helpers made a loop of their own.

@@ -87,6 +87,6 @@ def headline(paths: tuple[Path, ...]) -> Path | None:
     measured = [path for path in paths if path.value is not None]
     return max(
         measured,
-        key=lambda path: (path.status == "ok", path.bound == "exact", path.case != "fast", path.value),
+        key=lambda path: (path.bound == "exact", path.case != "fast", path.value),
         default=None,
     )
