@@ -46,6 +46,17 @@ def functions(path, arch):
     return {record["name"]: record for record in stats(path, cpu=CPUS[arch], verbose=True)}
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("flags", ["-O2 -fPIC", "-O1 -fno-pic"])
+def test_names_that_the_assembler_reserves(compile_to, compiler, flags):
+    att, intel = (
+        functions(compile_to((compiler, "x86_64", f"{flags} -masm={syntax}"), source="names.c"), "x86_64")
+        for syntax in ("att", "intel")
+    )
+    assert set(att) == {"shr", "cx", "gr\u00f6\u00dfe", "address"}
+    assert intel == att
+
+
 def depth(record):
     return max(block["loop_depth"] for block in record["blocks"])
 

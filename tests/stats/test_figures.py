@@ -113,6 +113,9 @@ def test_register_totals_follow_the_cpu(function):
         ("push %rbx; mov %rdi,%rbx; call g; pop %rbx; ret", X86, (0, 0, 0, 8)),
         ("push %rax; call g; pop %rcx; ret", X86, (0, 0, 0, 8)),
         ("sub $8,%rsp; movl $0,4(%rsp); lea 4(%rsp),%rdi; call g; mov 4(%rsp),%eax; ud2", X86, (0, 0, 0, 8)),
+        # The callee fills 24(%rsp), so 16(%rsp) lies within an object; the slot below it is a spill.
+        ("sub $40,%rsp; mov %rsi,(%rsp); mov %rdx,16(%rsp); lea 8(%rsp),%rdi; call g; mov 16(%rsp),%rax; "
+         "add 24(%rsp),%rax; add (%rsp),%rax; ud2", X86, (1, 1, 2, 40)),
         ("push %rbp; mov %rdi,%rbp; mov %rax,8(%rbp); mov 8(%rbp),%rax; pop %rbp; ret", X86, (0, 0, 0, 8)),
         ("stp x29,x30,[sp,-32]!; mov x29,sp; str x0,[x29,24]; bl g; ldr x0,[sp,24]; ldp x29,x30,[sp],32; ret",
          "neoverse-n1", (1, 1, 2, 32)),

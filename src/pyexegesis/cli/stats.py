@@ -1,4 +1,3 @@
-import gc
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,7 +17,6 @@ _LONGEST_NAME = 48
 @output_options()
 def command(file: str, output_format: str, output: str | None, **options: Any) -> None:
     """Give static statistics for each function in FILE: `gcc -S` or `clang -S` output, or an ELF file."""
-    gc.disable()  # millions of small values and no cycles: collecting would only cost time
     write_records(stats(file, warn=warn, **options), output_format, output, _render)
 
 

@@ -28,6 +28,18 @@ _GNU_SPELLINGS = {
     r"OFFSET FLAT:": "OFFSET ",
     r"\.section[ \t]+__patchable_function_entries.*": ".section .rodata",
 }
+# Compilers print a C name bare, even one that LLVM's assembler takes only in quotes.
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+_NON_ASCII_NAME = r"(?<![\w.])(?=[\w.$]*[^\0-\x7f])[\w.][\w.$]*+"
+_INTEL_KEYWORDS = (
+    "and|x?or|not|mod|sh[lr]|eq|ne|[lg][te]|offset|ptr|t?byte|(?:[dfqx]|[xyz]?mm)?word|float|double"
+)
+_INTEL_RESERVED_NAME = (
+    rf"(?i:(?<![\w.$@%])(?:(?:{_INTEL_KEYWORDS})(?=[][+@,:-]|[ \t]*[#\n])"
+    # A name such as `si` is no register where only a symbol can stand.
+    r"|[a-z]\w{1,4}(?=@|(?:\+\d+)?\[rip)|(?<=rip \+ )[a-z]\w{1,4}(?![\w.$])"
+    r"|(?:(?<=-)|(?<=call\t)|(?<=jmp\t)|(?<=offset )|(?<=quad\t))[a-qs-z]\w{1,4}(?=[ \t]*[#\n])))"
+)
 _OTHER_TARGET = r"unknown directive|Not 64-bit mode"
 _SIGNS: dict[Arch, str] = {
     "x86_64": r"%[re]?(?:[abcd]x|[sd]i|[sb]p|ip)\b|%r\d|%[xyz]mm"
@@ -64,8 +76,16 @@ def _prepare(text: str, arch: Arch) -> str:
     text = re.sub(_UNNEEDED_DIRECTIVES, "", text)
     for pattern, spelling in _GNU_SPELLINGS.items():
         text = re.sub(pattern, spelling, text)
+    if not text.isascii():
+        text = _quoted(_NON_ASCII_NAME, text)
+    if ".intel_syntax" in text:
+        text = _quoted(_INTEL_RESERVED_NAME, text)
     text = re.sub(_ALIGNMENT, ".p2align 2" if arch == "aarch64" else "", text)
     return re.sub(r"\.L(?<![\w.]\.L)", _KEPT_LABEL, text)
+
+
+def _quoted(name: str, text: str) -> str:
+    return re.sub(f"{_STRING}|({name})", lambda match: f'"{match[1]}"' if match[1] else match[0], text)
 
 
 def as_written(text: str) -> str:

@@ -1,6 +1,7 @@
 """The stack frame: how deep it goes, and which of its slots are spills."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Sequence, Set
 from typing import NamedTuple
 
 from pyexegesis.stats.code import Code
@@ -42,13 +43,12 @@ class _Transfer(NamedTuple):
 
 
 def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Sequence[int]) -> Frame:
-    """A spill stores to a slot that is loaded again and whose address is not taken; a fill loads it."""
+    """A spill stores to a slot that is loaded again and is no part of an object; a fill loads it."""
     walk = _Walk(code, machine, written_before)
     walk.visit(graph)
-    loads = [
-        each for each in walk.loads if each.slot not in walk.taken and each.placed().isdisjoint(walk.saves)
-    ]
-    stores = [each for each in walk.stores if each.slot not in walk.taken]
+    loads = [each for each in walk.loads if each.placed().isdisjoint(walk.saves)]
+    fields = _fields_of_objects(loads, walk.stores, walk.taken)
+    loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
     return Frame(
         walk.deepest,
@@ -59,6 +59,27 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
         [each.instruction for each in spills if sum(each.moved) & MASKS],
         [each.instruction for each in fills if sum(each.moved) & MASKS],
     )
+
+
+def _fields_of_objects(
+    loads: Sequence[_Transfer], stores: Sequence[_Transfer], taken: Set[_Value]
+) -> Set[_Value]:
+    """Code does not say where an object ends, but a spill slot is always stored and loaded from its start.
+
+    So all from one taken address up to the next is an object if any slot there is used otherwise.
+    """
+    starts = sorted(taken)
+    sizes = {each.slot: each.size for each in sorted([*loads, *stores], key=lambda each: each.size)}
+    inner = {(anchor, offset + byte) for (anchor, offset), size in sizes.items() for byte in range(1, size)}
+    regular = {each.slot for each in loads}.intersection(each.slot for each in stores) - inner
+    owners = {}
+    for slot in sizes:
+        below = bisect_right(starts, slot)
+        is_argument = slot[0] == _ENTRY and slot[1] >= 0
+        if below and starts[below - 1][0] == slot[0] and not is_argument:
+            owners[slot] = starts[below - 1]
+    objects = {owner for slot, owner in owners.items() if slot not in regular and slot != owner}
+    return taken | {slot for slot, owner in owners.items() if owner in objects}
 
 
 def _overlapping(transfers: Sequence[_Transfer], others: Sequence[_Transfer]) -> list[_Transfer]:
