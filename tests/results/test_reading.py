@@ -200,3 +200,29 @@ def test_no_edit_crashes_analysis(tmp_path, written, output_format, edits):
         assert "edited" in str(error)
     else:
         json.dumps([result.as_record() for result in results], allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("former", "current"),
+    [
+        ("KANDWrr K1 K1 K2", "KANDWkk"),
+        ("ROUNDSDr_Int XMM0 XMM0 XMM1 i_0x1", "ROUNDSDri_Int"),
+        ("VADDSDZrr_Intkz XMM0 K1 XMM0 XMM1", "VADDSDZrrkz_Int"),
+        ("VEXTRACTF32x4Zrr XMM0 ZMM0 i_0x1", "VEXTRACTF32X4Zrri"),
+        ("VPERMI2B128rr XMM0 XMM0 XMM1 XMM2", "VPERMI2BZ128rr"),
+        ("VPDPBUSDZr ZMM0 ZMM0 ZMM1 ZMM2", "VPDPBUSDZrr"),
+        ("VPMOVB2MZrr K1 ZMM0", "VPMOVB2MZkr"),
+    ],
+)
+def test_opcodes_that_llvm_has_renamed(read, former, current):
+    (record,) = read(foreign(former, latency=1))
+    assert record.opcode == current
+    assert record.instructions == (" ".join([current, *former.split()[1:]]),)
+
+
+@pytest.mark.parametrize("key", ["'8'", "'5', debug_string: HWPort5"])
+def test_ports_that_old_files_give_by_number(tmp_path, key):
+    text = foreign("PSHUFBrr XMM0 XMM0 XMM1", "uops", "haswell", PORT=2)
+    (tmp_path / "old.yaml").write_text(text.replace("PORT", key))
+    ((record, _, _),) = analyze([tmp_path / "old.yaml"])
+    assert (record.verdict, *record.details["port_model"].values()) == ("differs", 1)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.files import MIB, StrPath, read_text
+from pyexegesis.tables.former_names import current_name
 
 _LARGEST_FILE = 16 * MIB
 _MOST_GLOBS = 2000
@@ -130,7 +131,7 @@ class _Matcher:
             return [word]
         if _is_glob(word) and len(word) <= _LONGEST_PATTERN:
             return self._match_glob(word)
-        names = self.spellings(word)
+        names = self.spellings(word) or self.spellings(current_name(word[:_LONGEST_PATTERN]))
         if not names:
             raise unknown_name("opcode", word, isa.opcode_names, _REMEDY)
         if len(names) > 1:

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from pyexegesis.isa import ARCHES, Arch, Opcode
 from pyexegesis.results.measurement import Measurement, Path
 from pyexegesis.tables import InstructionSet, load_isa
+from pyexegesis.tables.former_names import current_name
 
 _LARGEST_VALUE = 1e12
 # One that is damaged, or a negative one as its 64 bits.
@@ -67,7 +68,8 @@ def _opcode(name: str, isa: InstructionSet) -> Opcode:
     try:
         return isa.opcode(name)
     except KeyError:
-        if spelled := _opcode_spellings(isa.arch).get(name.upper()):
+        spellings = _opcode_spellings(isa.arch)
+        if spelled := spellings.get(name.upper()) or spellings.get(current_name(name[:80]).upper()):
             return isa.opcode(spelled)
         raise ValueError(f"LLVM {isa.llvm_version} has no {isa.arch} opcode {name[:80]!r}") from None
 

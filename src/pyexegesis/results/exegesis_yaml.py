@@ -149,7 +149,7 @@ def _reading(fields: dict[str, Any]) -> Reading:
     total = fields.get("per_snippet_value")
     counters = _mapping(fields.get("validation_counters"))
     return Reading(
-        _text(fields["key"]),
+        _text(fields.get("debug_string") or fields["key"]),  # LLVM 7 numbered its keys
         float(_text(fields["value"])),
         None if total is None else float(_text(total)),
         {kind: float(_text(count)) for kind, count in counters.items()},
