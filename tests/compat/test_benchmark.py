@@ -40,10 +40,6 @@ def test_every_flag_of_llvm_exegesis_is_known(version):
         ("--mode=latency --opcode-name=X --mtriple=mips-linux", "--mtriple"),
         ("--mode=latency --opcode-name=X --validation-counter=naps", "--validation-counter"),
         ("--mode=latency --opcode-name=X -x86-lbr-sample-period 521", "--x86-lbr-sample-period"),
-        (
-            "--mode=latency --opcode-name=X -x86-disable-upper-sse-registers",
-            "--x86-disable-upper-sse-registers",
-        ),
     ],
 )
 def test_errors_exit_1_and_name_the_flag(cli, flags, named):
@@ -58,7 +54,20 @@ def test_the_installed_command_takes_a_response_file(tmp_path):
     assert document["key"]["instructions"][0].startswith("ADD64rr ")
     assert (document["cpu_name"], document["num_repetitions"]) == ("haswell", 500)
     assert (document["measurements"], document["error"]) == ([], "actual measurements skipped.")
-    assert "\nHLT: " in run.stderr
+    assert [line.partition(":")[0] for line in run.stderr.splitlines()] == ["HLT"]
+
+
+def test_the_upper_sse_registers_can_be_left_out(cli):
+    def highest(*flags):
+        run = cli("compat", "--mode=inverse_throughput", "--opcode-name=ADDPSrr", *flags, *PLAN)
+        return max(map(int, re.findall(r"XMM(\d+)", run.stdout)))
+
+    assert highest("-x86-disable-upper-sse-registers") < 8 <= highest()
+
+
+def test_an_opcode_may_have_its_former_name(cli):
+    (document,) = documents(cli("compat", "--mode=latency", "--opcode-name=PINSRDrr", *PLAN))
+    assert document["key"]["instructions"][0].startswith("PINSRDrri ")
 
 
 def test_opcode_numbers_and_features_are_llvms(cli):

@@ -179,6 +179,7 @@ def measure(
     timeout: float = DEFAULT_TIMEOUT,
     dry_run: bool = False,
     keep_code: bool = False,
+    avoided_registers: frozenset[str] = frozenset(),
     warn: Warn = warnings.warn,
 ) -> Run:
     """One judged record for each opcode, or the snippet, and each mode. The options are the command's.
@@ -186,7 +187,7 @@ def measure(
     Bad input raises InputError at once. What cannot be measured is a record with a `reason`.
     """
     chosen_modes = parse_modes(modes)
-    settings = Settings(source, tables, seed, timeout, dry_run, keep_code)
+    settings = Settings(source, tables, seed, timeout, dry_run, keep_code, avoided_registers)
     bench = Bench(settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, warn=warn)
     try:
         tasks = tasks_for(bench.processor, chosen_modes, opcodes, opcodes_file, all_opcodes, snippet, asm)

@@ -79,6 +79,10 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
 )
 def main() -> None:
     """Measure what machine instructions cost, and check LLVM's scheduling models against it."""
+    prepare_process()
+
+
+def prepare_process() -> None:
     # Sweeps and reports are millions of small values with no cycles among them.
     gc.set_threshold(200_000, 50, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):

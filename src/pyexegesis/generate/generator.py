@@ -1,6 +1,6 @@
 """Snippets for an opcode on one processor. Opcodes of the same shape share their plans."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cache
 from typing import NamedTuple
 
@@ -31,14 +31,15 @@ def _as_bytes(line: Line) -> Line:
 
 
 class Generator:
-    def __init__(self, processor: Processor, seed: int = 0) -> None:
+    def __init__(self, processor: Processor, seed: int = 0, avoided: Set[str] = frozenset()) -> None:
+        """No snippet chooses one of the `avoided` root registers."""
         self.processor = processor
         self.isa = load_isa(processor.arch)
         self.target: Target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self.line = cache(self._line)
         self.workshop = Workshop(
-            self.target, RegisterOrder(self.isa.registers, seed), cache(self._helper_line)
+            self.target, RegisterOrder(self.isa.registers, seed, avoided), cache(self._helper_line)
         )
         self.chains = cache(self._chains)
         self.chain = cache(self._chain)

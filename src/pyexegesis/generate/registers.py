@@ -1,7 +1,7 @@
 """Choosing registers that do not overlap, in an order that the seed fixes."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import lru_cache
 
 from pyexegesis.isa import Register
@@ -14,8 +14,9 @@ class Unbuildable(Exception):
 
 
 class RegisterOrder:
-    def __init__(self, registers: Mapping[str, Register], seed: int) -> None:
+    def __init__(self, registers: Mapping[str, Register], seed: int, avoided: Set[str]) -> None:
         self._registers = registers
+        self._avoided = avoided
         self._seed = seed
         self.by_root = lru_cache(maxsize=None)(self._by_root)
         self.roots = lru_cache(maxsize=None)(self._roots)
@@ -26,7 +27,7 @@ class RegisterOrder:
 
     def _by_root(self, choices: Choices) -> dict[str, str]:
         """Each choice under its first root, in the seed's order."""
-        views = {self.roots(name)[0]: name for name in choices}
+        views = {self.roots(name)[0]: name for name in choices if self._avoided.isdisjoint(self.roots(name))}
         ranked = sorted(views, key=lambda root: zlib.crc32(root.encode()) * (2 * self._seed + 1) % 65521)
         return {root: views[root] for root in ranked}
 

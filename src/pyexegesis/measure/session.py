@@ -1,6 +1,6 @@
 """One process's measuring: from a task to its record."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     timeout: float = DEFAULT_TIMEOUT  # seconds of processor time for one record
     dry_run: bool = False
     keep_code: bool = False  # put each record's bytes in its details
+    avoided_registers: frozenset[str] = frozenset()  # roots, such as ZMM8
     meter: Callable[[Generator], Meter] | None = None  # in place of the host's own
     catalogue: "Catalogue | None" = None  # `tables` and the model's counter tables, once they are read
 
@@ -55,7 +56,9 @@ class Task(Protocol):
 class OpcodeTask(NamedTuple):
     opcode: str
     mode: Mode
-    paths: frozenset[tuple[str, str]] | None = None  # of a latency, only those with these ends
+    # For a second reading. An upper bound under a ceiling will do, and is quicker to get than a value.
+    paths: Mapping[tuple[str, str], float] | None = None  # of a latency: only these ends, with their ceilings
+    ceiling: float = 0.0  # of a throughput
 
     def run(self, session: "Session") -> Measurement:
         try:
@@ -75,7 +78,7 @@ class Session:
         self.processor = processor
         self.settings = settings
         self.core = core
-        self.generator = Generator(processor, settings.seed)
+        self.generator = Generator(processor, settings.seed, settings.avoided_registers)
         self.host = processor if processor.is_host or settings.dry_run else resolve(core=core)
         self._experiments: dict[Mode, Experiment] = {}
         found = host.detect(core)
@@ -112,7 +115,7 @@ class Session:
     def record(self, task: Task, status: Status, reason: str | None = None) -> Measurement:
         """A record with no value."""
         processor = self.processor
-        return Measurement(
+        record = Measurement(
             task.opcode,
             task.mode,
             processor.id,
@@ -122,6 +125,9 @@ class Session:
             seed=self.settings.seed,
             arch=processor.arch,
         )
+        # A user's code is known before it runs, so its record has it even if the process dies.
+        described = getattr(task, "described", None)
+        return described(record, self) if described else record
 
     def measure_opcode(self, task: OpcodeTask) -> Measurement:
         opcode = self.generator.isa.opcode(task.opcode)
@@ -141,6 +147,8 @@ class Session:
             )
         elif task.paths and isinstance(latency := self._experiment(task.mode), Latency):
             outcome = latency.measure(opcode, usages, task.paths)
+        elif task.ceiling and isinstance(throughput := self._experiment(task.mode), Throughput):
+            outcome = throughput.bound(opcode, usages, task.ceiling)
         else:
             outcome = self._experiment(task.mode).measure(opcode, usages)
         if isinstance(outcome, Unsupported):

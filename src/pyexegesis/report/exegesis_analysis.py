@@ -1,10 +1,8 @@
 """llvm-exegesis's clusters CSV and inconsistencies HTML."""
 
-import csv
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, TextIO
 
@@ -19,68 +17,84 @@ from pyexegesis.sched.types import Variant
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.processor import Processor
 
-Listing = Callable[[Measurement], list[str]]
+Listing = Callable[[Measurement], str]
 _UNDECODABLE = "[error decoding asm snippet]"
-_MNEMONIC = re.compile(r"^(?:\{\w+\} )*\S+ ")
+_STRETCH_BYTES, _LONGEST_INSTRUCTION = 96, 15
 
 
 class Lister:
-    """Disassembles each record's `assembled_snippet`, spaced as LLVM's printer does."""
+    """Disassembles each record's `assembled_snippet`, spaced as LLVM's printer does.
+
+    A sweep has millions of instructions, mostly the same set-up code, so both stretches of code and
+    single instructions are remembered by their bytes.
+    """
 
     def __init__(self, arch: Arch) -> None:
         self._codec = load_codec(arch)
-        # A sweep has millions of instructions, mostly the same set-up code. No encoding is the
-        # start of another, so one that was seen before is known by its bytes alone.
-        self._texts: dict[bytes, str] = {}
-        self._sizes: dict[bytes, list[int]] = defaultdict(list)
+        self._texts: dict[bytes, str] = {}  # no encoding is the start of another
+        self._sizes: dict[bytes, list[int]] = defaultdict(list)  # by the first bytes
+        self._stretch = lru_cache(maxsize=1 << 15)(self._read_stretch)
         self._listing = cache(self._disassemble)  # the CSV and the page both show it
 
-    def listing(self, measurement: Measurement) -> list[str]:
+    def listing(self, measurement: Measurement) -> str:
+        """One instruction a line."""
         return self._listing(str(measurement.details.get("code", "")))
 
-    def _disassemble(self, hexadecimal: str) -> list[str]:
+    def _disassemble(self, hexadecimal: str) -> str:
         try:
             code = bytes.fromhex(hexadecimal)
         except ValueError:
-            return [_UNDECODABLE]
-        lines: list[str] = []
-        texts, offset = self._texts, 0
+            return _UNDECODABLE
+        pieces, offset = [], 0
         while offset < len(code):
-            sizes = self._sizes[code[offset : offset + 2]]
+            text, size = self._stretch(code[offset : offset + _STRETCH_BYTES])
+            pieces.append(text or _UNDECODABLE)
+            offset += size or len(code)
+        return "\n".join(pieces)
+
+    def _read_stretch(self, code: bytes) -> tuple[str, int]:
+        """The whole instructions at its start, and their size."""
+        lines = []
+        texts, offset = self._texts, 0
+        end = len(code) - _LONGEST_INSTRUCTION * (len(code) == _STRETCH_BYTES)
+        while offset < end:
+            sizes = self._sizes[code[offset : offset + 3]]
             for size in sizes:
                 if text := texts.get(code[offset : offset + size]):
                     break
             else:
-                decoded = self._codec.decode(code, offset)
-                if decoded is None:
-                    return [*lines, _UNDECODABLE]
-                size = decoded.size
-                text = _MNEMONIC.sub(lambda m: m[0].replace(" ", "\t"), self._codec.text(decoded.instruction))
+                if (decoded := self._codec.decode(code, offset)) is None:
+                    break
+                size, text = decoded.size, self._codec.text(decoded.instruction)
+                text = text.replace(" ", "\t", text.count("} ", 0, text.find(" ") + 1) + 1)
                 text = texts[code[offset : offset + size]] = "\t".join([*decoded.prefixes, text])
                 if size not in sizes:
                     sizes.append(size)
             lines.append(text)
             offset += size
-        return lines
+        return "\n".join(lines), offset
 
 
 def write_clusters(
     measurements: Sequence[Measurement], found: Clusters, listing: Listing, stream: TextIO
 ) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(["cluster_id", "opcode_name", "config", "sched_class", *map(csv_cell, found.keys)])
+    stream.write(
+        ",".join(map(_cell, ["cluster_id", "opcode_name", "config", "sched_class", *found.keys])) + "\n"
+    )
     for number, cluster in enumerate(found.clusters):
         for index in cluster.members:
             details = measurements[index].details
-            texts = (
-                "; ".join(listing(measurements[index])),
-                details.get("config"),
-                details.get("sched_class"),
-            )
-            writer.writerow(
-                [number, *map(csv_cell, texts), *[f"{value:.2f}" for value in found.points[index]]]
-            )
+            code = listing(measurements[index]).replace("\n", "; ")
+            texts = map(_cell, (code, details.get("config"), details.get("sched_class")))
+            values = [f"{value:.2f}" for value in found.points[index]]
+            stream.write(",".join([str(number), *texts, *values]) + "\n")
         stream.write("\n\n")
+
+
+def _cell(value: object) -> str:
+    """The csv module takes a second over a sweep's listings."""
+    text = str(csv_cell(value or ""))
+    return '"' + text.replace('"', '""') + '"' if any(sign in text for sign in ',"\r\n') else text
 
 
 def write_inconsistencies(

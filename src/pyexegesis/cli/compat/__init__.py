@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from pyexegesis.cli.compat.flags import LlvmCommand, llvm_flags, refuse_unsupported
-from pyexegesis.errors import PyexegesisError
+from pyexegesis.cli import prepare_process
+from pyexegesis.cli.compat.flags import LlvmCommand, llvm_flags
+from pyexegesis.errors import InputError, PyexegesisError
 
 
 @click.command("compat", cls=LlvmCommand, context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,8 +20,13 @@ def command(**values: Any) -> None:
     Exits 1 on any error. An opcode that is skipped, or a snippet that crashes, is no error.
     """
     flags = SimpleNamespace(**values)
+    prepare_process()  # as `pyexegesis-compat`, this is the entry point
     try:
-        refuse_unsupported(flags)
+        if flags.x86_lbr_sample_period:
+            raise InputError(
+                "--x86-lbr-sample-period is not supported: cycles come from a counter or the clock, "
+                "never from last branch records; leave it out"
+            )
         if flags.mcpu == "help":
             _list_cpus(flags.mtriple)
         elif flags.mode == "analysis":

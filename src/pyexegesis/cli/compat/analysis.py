@@ -1,6 +1,5 @@
 """`--mode=analysis`."""
 
-import gc
 from types import SimpleNamespace
 
 import click
@@ -25,7 +24,6 @@ def analyse(flags: SimpleNamespace) -> None:
     clustering = Clustering(
         flags.analysis_clustering, flags.analysis_clustering_epsilon, flags.analysis_numpoints
     )
-    gc.disable()  # a sweep is a million small values without a cycle among them
     cpu = triple = None
     if flags.analysis_override_benchmark_triple_and_cpu:
         cpu, triple = target_id(flags.mcpu, flags.mattr) or "native", flags.mtriple

@@ -11,13 +11,14 @@ import click
 
 from pyexegesis.api import compat
 from pyexegesis.api.measure import Run, measure
-from pyexegesis.cli.compat.flags import TUNING_FLAGS, spelled
 from pyexegesis.cli.options import warn
 from pyexegesis.errors import InputError
 from pyexegesis.files import open_output, output_path
 from pyexegesis.report.exegesis_yaml import DEFAULT_REPETITIONS, write_yaml
 from pyexegesis.results.measurement import Measurement
 from pyexegesis.targets.processor import resolve
+
+_UPPER_SSE = frozenset(f"ZMM{number}" for number in range(8, 16))
 
 
 def benchmark(flags: SimpleNamespace) -> None:
@@ -28,8 +29,6 @@ def benchmark(flags: SimpleNamespace) -> None:
     opcodes = flags.opcode_name or ()
     if flags.opcode_index not in (0, -1):
         opcodes = compat.opcode_at(flags.opcode_index, resolve(cpu, arch))
-    if tuned := [spelled(name) for name in TUNING_FLAGS if getattr(flags, name) is not None]:
-        warn(f"{', '.join(tuned)}: no effect, since loop bodies and repeats are chosen for each snippet")
     run = measure(
         flags.mode,
         opcodes=opcodes,
@@ -39,8 +38,9 @@ def benchmark(flags: SimpleNamespace) -> None:
         arch=arch,
         source="clock" if flags.use_dummy_perf_counters else "counters" if kinds else "auto",
         core=None if flags.benchmark_process_cpu < 0 else flags.benchmark_process_cpu,
-        dry_run=flags.benchmark_phase != "measure",
+        dry_run=flags.benchmark_phase != "measure" or flags.skip_measurements,
         keep_code=flags.benchmark_phase != "prepare-snippet",
+        avoided_registers=_UPPER_SSE if flags.x86_disable_upper_sse_registers else frozenset(),
         warn=warn,
     )
     with closing(run), open_output(flags.benchmarks_file or None) as stream:

@@ -1,7 +1,6 @@
 """The flags of llvm-exegesis 14 to 22, in LLVM's syntax."""
 
 import shlex
-from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -9,13 +8,6 @@ import click
 from pyexegesis.cli.options import together
 from pyexegesis.errors import InputError
 from pyexegesis.files import MIB, read_text
-
-# They tune how llvm-exegesis arrives at a value. Our harness settles all that for each snippet.
-TUNING_FLAGS = ("repetition_mode", "loop_body_size", "benchmark_repeat_count", "min_instructions")
-_REFUSED = {
-    "x86_lbr_sample_period": "cycles come from a counter or the clock, never from last branch records",
-    "x86_disable_upper_sse_registers": "the registers of a generated snippet cannot be limited",
-}
 
 
 class LlvmCommand(click.Command):
@@ -60,16 +52,6 @@ def _in_click_syntax(arguments: list[str], options: dict[str, click.Parameter]) 
     return converted
 
 
-def refuse_unsupported(flags: SimpleNamespace) -> None:
-    for name, reason in _REFUSED.items():
-        if getattr(flags, name):
-            raise InputError(f"{spelled(name)} is not supported: {reason}; leave it out")
-
-
-def spelled(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def _flag(name: str, text: str, **settings: Any) -> Any:
     return click.option(*name.split(), help=text, show_default=bool(settings.get("default")), **settings)
 
@@ -107,6 +89,7 @@ llvm_flags = together(
         "Where to stop.",
         "measure prepare-snippet prepare-and-assemble-snippet assemble-measured-code",
     ),
+    _switch("--skip-measurements", "An older name for --benchmark-phase=assemble-measured-code."),
     _choice("--execution-mode", "Code always runs in a child process.", "inprocess subprocess"),
     _flag("--benchmark-process-cpu", "The core to measure on.", type=click.IntRange(min=-1), default=-1),
     _flag("--validation-counter", "Events to count besides, between commas.", metavar="KINDS", multiple=True),
@@ -114,7 +97,7 @@ llvm_flags = together(
     _flag("--dump-object-to-disk", "Write the code as an ELF object.", metavar="[=FILE]"),
     _switch("--measurements-print-progress", "Show progress on standard error."),
     _switch("--ignore-invalid-sched-class", "Skip opcodes for which the model has no class."),
-    _switch("--x86-disable-upper-sse-registers", "Not supported."),
+    _switch("--x86-disable-upper-sse-registers", "Keep XMM8 to XMM15 out of generated snippets."),
     _flag("--x86-lbr-sample-period", "Not supported.", type=_COUNT, default=0),
     _flag("--analysis-clusters-output-file", "The CSV to write.", metavar="FILE"),
     _flag("--analysis-inconsistencies-output-file", "The HTML to write.", metavar="FILE"),
