@@ -224,3 +224,11 @@ def test_a_users_model_with_a_class_that_only_cpp_can_choose(cli, tmp_path):
     assert [(r["model"], r["verdict"]) for r in records] == [(7, "differs"), *[(None, "inconclusive")] * 2]
     assert "isFast()" in records[1]["notes"][0] and "toy.td" in records[0]["model_id"]
     assert "has toy" in cli("analyze", "-", "--model", path, input=text, expect=2).stderr
+
+
+def test_a_snippets_lock_prefix_chooses_the_variant():
+    def figure(text):
+        record = snippet(["CMPXCHG64rm RDI i_0x1 %noreg i_0x0 %noreg RAX"], 20.0, asm=(text,))
+        return judge(record, resolve("btver2")).model
+
+    assert figure("lock cmpxchgq %rax, (%rdi)") > figure("cmpxchgq %rax, (%rdi)")

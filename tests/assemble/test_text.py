@@ -57,7 +57,7 @@ def test_every_aarch64_feature_is_on():
         ("nop\nn\0p", "x.s:2: a NUL byte"),
         ("nop\n.rept 2000000000\nnop\n.endr", "x.s:2: .*limit of 1 MiB"),
         (".rept 2000\n.rept 2000\nnop\n.endr\n.endr", "x.s:2: .*limit of 1 MiB"),
-        (".zero 2000000", "limit of 1 MiB"),
+        ("nop\n.zero 2000000", "x.s:2: .*limit of 1 MiB"),
         (".zero 2000000000", "limit of"),
         (".fill 2000000000, 8, 1", "limit of"),
     ],
@@ -68,7 +68,7 @@ def test_errors_name_their_place(arch, text, message):
 
 
 def test_a_computed_count_meets_the_assemblers_limits():
-    with pytest.raises(InputError, match="assembling passed the limit"):
+    with pytest.raises(InputError, match=r":\d: assembling passed the limit"):
         assemble_code(Source(f".rept 1000*1000*1000\n{'nop;' * 50}\n.endr"), host.ARCH)
 
 

@@ -92,7 +92,7 @@ def test_a_model_may_ask_for_the_lock_prefix():
 def test_what_the_model_cannot_see_is_pointed_out():
     warnings = []
     [record] = predict(asm="lock addl $1, (%rdi)", cpu="skylake", warn=warnings.append)
-    assert "lock prefix" in warnings[0] and record["sequence"]["may_depend_through_memory"]
+    assert "lock prefix" in warnings[0] and "store" in record["sequence"]["hidden_chains"][0]
 
 
 @pytest.mark.parametrize(
@@ -208,3 +208,13 @@ def test_import_another_target_with_itineraries(tmp_path):
     assert (old["latency"], old["rthroughput"], new["latency"], new["rthroughput"]) == (36, 33, 16, 4)
     with pytest.raises(InputError, match="use --opcode"):
         predict(asm="nop", cpu="pwr9", model=path)
+
+
+def test_a_loop_cut_from_compiler_output_may_name_labels_outside_it():
+    records = predict(asm=".L2: addss .LC0(%rip), %xmm0; je .L7; jmp .L2", cpu="skylake")
+    assert [record["opcode"] for record in records] == ["ADDSSrm_Int", "JCC_4", "JMP_1"]
+
+
+def test_the_steady_state_owns_that_it_misses_x87_chains():
+    (record,) = predict(asm="fadd %st(1), %st", cpu="skylake")
+    assert "x87" in record["sequence"]["hidden_chains"][0]

@@ -29,6 +29,7 @@ def annotated(code, annotations):
         ("cmpl $0x12341234,0x200ffc", PAGE),
         ("incl 0x200000; mov 0x200000,%eax; cmp 0x300000,%eax", [*PAGE, "MEM-MAP page 0x300000"]),
         ("lea (%rip),%rax; shr $16,%rax; cmp $0x1f,%rax", [*PAGE, "SNIPPET-ADDRESS 1f0000"]),
+        ("mov %fs:2,%ax; cmp %gs:4,%ax", [*PAGE, "DEFREG FS 200001", "DEFREG GS 200003"]),
         ("cmpq $0,0xffff8(%rdi)", ["LIVEIN RDI"]),
         ("add $4096,%rdi; cmpq $0,(%rdi)", []),
         ("push %rax; cmp %eax,%eax", []),
@@ -67,6 +68,13 @@ def test_a_failure_exits_3_with_its_cause(cli, code, annotations, words):
         "measure", "--mode=latency", "--snippet=-", "--timeout=0.5", "--format=jsonl", input=text, expect=3
     )
     assert all(word in done.records[0]["reason"] for word in words), done.records[0]["reason"]
+    assert done.records[0]["asm"]
+
+
+def test_a_slow_instruction_is_no_endless_loop():
+    """A hypervisor takes thousands of cycles over CPUID."""
+    (record,) = measure("latency", asm="cpuid", timeout=2)
+    assert record.status in ("ok", "unstable"), record.reason
 
 
 def test_a_syntax_error_exits_2(cli):

@@ -109,9 +109,7 @@ def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: A
 def _sequence(cpu: Modelled, instructions: Sequence[Instruction]) -> dict[str, Any]:
     from pyexegesis.sched.sequence import steady_state
 
-    steady = steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)
-    traits = {trait for instruction in instructions for trait in instruction.opcode.traits}
-    return steady._asdict() | {"may_depend_through_memory": traits >= {"load", "store"}}
+    return steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)._asdict()
 
 
 def _records(

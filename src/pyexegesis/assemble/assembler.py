@@ -24,6 +24,10 @@ class Rejected(NamedTuple):
     diagnostics: str
 
 
+class PastLimit(Exception):
+    """The text expands to more than the assembler may make. The message is the limit."""
+
+
 class Limits(NamedTuple):
     """What the assembler may use. Both grow with the text, so only expansion can exhaust them."""
 
@@ -35,7 +39,7 @@ class Limits(NamedTuple):
         return cls(3 + 2 * len(text) // MIB, 256 * MIB + 64 * len(text))
 
 
-def run_assembler(text: str, arch: Arch, name: str) -> bytes | Rejected:
+def run_assembler(text: str, arch: Arch) -> bytes | Rejected:
     """An ELF object, or what the assembler said against the text."""
     limits = Limits.for_text(text)
     assemble = _llvmlite(text, arch) if arch == host.ARCH else _llvm_mc(text, arch)
@@ -46,11 +50,10 @@ def run_assembler(text: str, arch: Arch, name: str) -> bytes | Rejected:
         if status == 0:
             return output.read()
         diagnostics = errors.read(MIB).decode(errors="replace")
-    remedy = "lower the count of its .rept, .fill or .zero, or end its macro's recursion"
     if status in (-signal.SIGXCPU, -signal.SIGKILL, -signal.SIGALRM):
-        raise InputError(f"{name}: assembling passed the limit of {limits.cpu_seconds} s; {remedy}")
+        raise PastLimit(f"{limits.cpu_seconds} s")
     if status == -signal.SIGXFSZ or _OUT_OF_MEMORY.search(diagnostics.partition("error: ")[0]):
-        raise InputError(f"{name}: assembling passed the limit of {limits.memory_bytes // MIB} MiB; {remedy}")
+        raise PastLimit(f"{limits.memory_bytes // MIB} MiB")
     return Rejected(diagnostics)
 
 

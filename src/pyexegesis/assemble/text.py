@@ -1,9 +1,11 @@
 """Users' assembly text as an ELF object or as bytes."""
 
 import re
+from itertools import islice
 
-from pyexegesis.assemble.assembler import Rejected, run_assembler
+from pyexegesis.assemble.assembler import PastLimit, Rejected, run_assembler
 from pyexegesis.assemble.source import Source
+from pyexegesis.errors import InputError
 from pyexegesis.files import MIB
 from pyexegesis.isa import Arch
 
@@ -25,6 +27,8 @@ _LOWER_CASE_ONLY = (
     r"\.(?:(?:INTEL|ATT)_SYNTAX[ A-Z]*|REPT|IRPC?|END[RM]|MACRO|TEXT|DATA|SECTION|TYPE|SIZE|INST)\b(?!:)"
     r"|[ \t]\d+[BF](?=[ \t]*(?:[\n;#/]|\Z))"
 )
+_LOCAL_DEFINITION = r"(\.L[\w.$]+)\s*[:=]|\.(?:set|equ\w*|l?comm)\s+(\.L[\w.$]+)"
+_EXPANDS = r"(?i)\.(?:rept?|irpc?|fill|zero|skip|space|org|incbin|macro)\b"
 _REPEATS = r"(?i)\.(?:rept?[ \t]+(0x[\da-f]{1,30}|[1-9]\d{0,30})?|(irpc?)\b|(endr)\b)"
 
 
@@ -36,7 +40,10 @@ def assemble_object(source: Source, arch: Arch) -> bytes:
     _refuse_huge_repeats(source)
     rejections = []
     for prelude in _x86_preludes(text) if arch == "x86_64" else [""]:
-        result = run_assembler(prelude + text, arch, source.name)
+        try:
+            result = run_assembler(prelude + text, arch)
+        except PastLimit as limit:
+            raise _too_much(source, f"assembling passed the limit of {limit}") from None
         if not isinstance(result, Rejected):
             return result
         rejections.append(result)
@@ -51,6 +58,12 @@ def assemble_code(source: Source, arch: Arch, *, allow_symbols: bool = False) ->
     from llvmlite.binding import ObjectFileRef
 
     text = re.sub(_LOWER_CASE_ONLY, lambda match: match[0].lower(), re.sub(_EXPORTS, "", source.text))
+    if allow_symbols:
+        # A loop cut from compiler output names labels outside it, and LLVM insists that .L ones exist.
+        missing = set(re.findall(r"(?<![\w.])\.L[\w.$]+", text)).difference(
+            *re.findall(_LOCAL_DEFINITION, text)
+        )
+        text += "".join(f"\n.data\n{label}:" for label in sorted(missing))
     image = assemble_object(source._replace(text=text), arch)
     # llvmlite is loaded already, and importing pyelftools would make a look-up a third slower.
     code, relocated = [], False
@@ -58,9 +71,7 @@ def assemble_code(source: Source, arch: Arch, *, allow_symbols: bool = False) ->
         relocated |= (section.name() or b"").startswith(b".rela.text")
         if section.is_text() and section.size():
             if section.size() > MAX_CODE_BYTES:
-                raise source.error(
-                    None, f"{section.size()} bytes of code pass the limit of 1 MiB; repeat less"
-                )
+                raise _too_much(source, f"{section.size()} bytes of code pass the limit of 1 MiB")
             code.append(section.data())
     if not code:
         raise source.error(None, "there are no instructions in it")
@@ -101,6 +112,15 @@ def _refuse_huge_repeats(source: Source) -> None:
         if copies[-1] > MAX_CODE_BYTES:
             line = code.count("\n", 0, directive.start()) + 1
             raise source.error(line, f"{copies[-1]} copies pass the limit of 1 MiB of code; repeat less")
+
+
+def _too_much(source: Source, problem: str) -> InputError:
+    """The assembler does not say which directive ran away, so the line is that of the first that could."""
+    code = without_comments(source.text)
+    lines = [code.count("\n", 0, each.start()) + 1 for each in islice(re.finditer(_EXPANDS, code), 2)]
+    where = "here or in a later directive" if lines[1:] else "here"
+    remedy = f"lower the count {where}, or end the macro's recursion" if lines else "give less code"
+    return source.error(lines[0] if lines else None, f"{problem}; {remedy}")
 
 
 def _refuse_relocation(source: Source, image: bytes) -> None:

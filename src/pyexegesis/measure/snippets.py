@@ -27,15 +27,18 @@ class SnippetTask(NamedTuple):
     mode: Mode
     opcode: None = None
 
-    def run(self, session: Session) -> Measurement:
+    def described(self, record: Measurement, session: Session) -> Measurement:
         snippet, text_of = self.user.snippet, cache(str)
-        record = session.record(self, "planned")._replace(
+        return record._replace(
             asm=snippet.asm,
             initial_values=self.user.initial_values,
             instructions=tuple([text_of(line.instruction) for line in snippet.lines if line.instruction]),
             notes=tuple(self.user.notes),
             details=session.code_details(snippet),
         )
+
+    def run(self, session: Session) -> Measurement:
+        record = session.record(self, "planned")
         if session.settings.dry_run:
             return record
         record = record._replace(source=session.sampler.meter.source)
@@ -71,11 +74,13 @@ class SnippetTask(NamedTuple):
 
     def _cycles(self, session: Session) -> Estimate | Failed:
         snippet = self.user.snippet
-        is_long = len(snippet.lines) >= _LONG_PASS_LINES
-        if is_long or self.user.may_be_slow:
-            alone = session.sampler.cycles(snippet, len(snippet.lines))
-            if is_long or isinstance(alone, Failed) or alone.value > _LONG_PASS_CYCLES:
-                return alone
+        alone = session.sampler.cycles(snippet, len(snippet.lines))
+        if (
+            isinstance(alone, Failed)
+            or alone.value > _LONG_PASS_CYCLES
+            or len(snippet.lines) >= _LONG_PASS_LINES
+        ):
+            return alone
         return best_cycles(session.sampler, snippet)
 
     def _refusal(self, session: Session) -> Failed | None:
@@ -92,6 +97,8 @@ class SnippetTask(NamedTuple):
             is_culprit = failure.pc is None or f"`{line.text}`" in reason
             if is_culprit and line.instruction and (missing := session.host.missing(line.instruction.opcode)):
                 return f"{reason}; {line.instruction.opcode.name} {missing}"
+        if failure.signal == signal.SIGILL and failure.pc is None and "being set" in reason:
+            return f"{reason}; {session.host.name} lacks one of {', '.join(self.user.snippet.registers)}"
         return reason
 
 

@@ -78,8 +78,8 @@ def _summary(record: Record) -> Iterator[str]:
             f" issue width {steady['issue_cycles']:.2f} ({steady['uops']} uops)"
         )
         yield f"  pressure: {_cycles(steady['pressure']) or 'none'}"
-        if steady["may_depend_through_memory"]:
-            yield "  a load that waits for a store would add to this: such dependencies are not modelled"
+        for cause in steady["hidden_chains"]:
+            yield f"  it may take longer: {cause}"
         if steady["unmodelled"]:
             yield f"  not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
 

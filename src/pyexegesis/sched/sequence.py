@@ -4,10 +4,10 @@ Dependencies through memory are not followed, and buffers are taken to be large 
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Literal, NamedTuple
 
-from pyexegesis.isa import Instruction, Register
+from pyexegesis.isa import Instruction, Opcode, Register
 from pyexegesis.sched.chains import Link, cycles_per_pass, longest_chain
 from pyexegesis.sched.dataflow import steps_of
 from pyexegesis.sched.model import Model
@@ -26,6 +26,7 @@ class Steady(NamedTuple):
     chain_cycles: float
     resource_cycles: float
     issue_cycles: float
+    hidden_chains: tuple[str, ...]  # why a pass may take longer than `cycles`
 
 
 def steady_state(
@@ -56,8 +57,28 @@ def steady_state(
         each.opcode.name for each, step in zip(instructions, steps, strict=True) if not step.is_modelled
     ]
     return Steady(
-        limits[kind], bottleneck, kind, uops, pressure, tuple(dict.fromkeys(unmodelled)), *limits.values()
+        limits[kind],
+        bottleneck,
+        kind,
+        uops,
+        pressure,
+        tuple(dict.fromkeys(unmodelled)),
+        limits["dependency"],
+        limits["resource"],
+        limits["issue_width"],
+        _hidden_chains({each.opcode for each in instructions}),
     )
+
+
+def _hidden_chains(opcodes: Set[Opcode]) -> tuple[str, ...]:
+    traits = {trait for opcode in opcodes for trait in opcode.traits}
+    causes = {
+        "a load may wait for a store, and such a dependency is not modelled": traits >= {"load", "store"},
+        "LLVM does not follow dependencies through the x87 stack": any(
+            "ST0" in opcode.hidden_reads for opcode in opcodes
+        ),
+    }
+    return tuple([cause for cause, applies in causes.items() if applies])
 
 
 def _chain_name(chain: Sequence[Link], instructions: Sequence[Instruction]) -> str:

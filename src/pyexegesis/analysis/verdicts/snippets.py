@@ -1,11 +1,13 @@
 """Verdicts on a user's own code, by the model's steady state."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
 from pyexegesis.analysis.verdicts.uops import judge_count, with_ports
 from pyexegesis.results.measurement import Measurement
 from pyexegesis.sched.model import Model
+from pyexegesis.sched.predicates import with_prefixes
 from pyexegesis.sched.sequence import steady_state
 from pyexegesis.tables.instruction_set import InstructionSet
 
@@ -14,9 +16,13 @@ _MEMORY = frozenset({"load", "store"})
 
 
 def judge_snippet(measurement: Measurement, model: Model, isa: InstructionSet) -> Opinion:
-    instructions = [isa.parse_instruction(text) for text in measurement.instructions]
+    instructions = list(map(cache(isa.parse_instruction), measurement.instructions))
     if not instructions:
         return Opinion(None, "inconclusive", ("the snippet has no instruction to look up",))
+    if len(measurement.asm) == len(instructions):
+        for index, line in enumerate(measurement.asm):
+            if line.startswith("lock"):
+                instructions[index] = with_prefixes(instructions[index], ("lock",))
     steady = steady_state(model, instructions, isa.registers)
     if steady.unmodelled:
         return Opinion(None, "inconclusive", (f"no figures for {', '.join(steady.unmodelled)}",))
@@ -27,8 +33,8 @@ def judge_snippet(measurement: Measurement, model: Model, isa: InstructionSet) -
         opinion = with_ports(count, measurement, steady.pressure, None, model)
     else:
         opinion = compared(measurement, steady.cycles)
-        if traits >= _MEMORY and (measurement.value or 0) > steady.cycles:
-            opinion = opinion.doubted("a load may wait for a store, and such a dependency is not modelled")
+        if steady.hidden_chains and (measurement.value or 0) > steady.cycles:
+            opinion = opinion.doubted(steady.hidden_chains[0])
     if reason := _beyond_the_model(traits, measurement.asm):
         opinion = opinion.doubted(reason)
     return opinion._replace(details={**opinion.details, "bottleneck": steady.bottleneck})

@@ -23,7 +23,6 @@ class UserSnippet(NamedTuple):
     snippet: Snippet
     initial_values: Mapping[str, str]
     notes: Sequence[str]
-    may_be_slow: bool  # one instruction of it can run many times in a pass
 
 
 def read_snippet(source: Source, processor: Processor) -> UserSnippet:
@@ -61,6 +60,4 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     values = {name: hex(value) for name, value in state.registers.items()}
     for memory in [*(Memory(each.address, each.content) for each in snippet.mappings), *snippet.memory]:
         values[f"[{memory.address:#x}]"] = hex(int.from_bytes(memory.content[:_SHOWN_BYTES], "little"))
-    return UserSnippet(
-        snippet, values, notes, repeats or any("branch" in each.opcode.traits for each, _ in instructions)
-    )
+    return UserSnippet(snippet, values, notes)

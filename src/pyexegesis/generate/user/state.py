@@ -28,7 +28,8 @@ _ELEMENTS = {
     "f64": r"V?CVTT?[PS]D2|(?!V?CVT|V?P)\w*[PS]D(Y|Z\d*)?[rm]|F\w+(f64|_D|Dr+$)",
     "f16": r"VCVTT?[PS]H2|(?!VCVT|VP)V\w*[PS]HZ|F\w+(f16|_H|Hr+$)",
 }
-_CONTROL_BITS = {"MXCSR": 16, "FPCW": 16, "DF": 1, "FPCR": 32}
+# A value for FS or GS is the segment's base.
+_CONTROL_BITS = {"MXCSR": 16, "FPCW": 16, "DF": 1, "FPCR": 32, "FS": 47, "GS": 47}
 
 
 class State:

@@ -100,6 +100,8 @@ class Harness:
             return _CONTROL, code(op("FLDCW16m", *held(2)))
         if register == "TMMCFG":
             return _CONTROL, code(op("LDTILECFG", *absolute(constant(_TILE_CONFIGURATION))))
+        if register in ("FS", "GS") and "fsgsbase" in self._features:
+            return _CONTROL, code(op("MOV64rm", "RAX", *held(8)), op(f"WR{register}BASE64", "RAX"))
         if register == "EFLAGS":
             return _FLAGS, code(op("PUSH64rmm", *held(8)), op("POPF64"))
         if register == "DF":
@@ -183,6 +185,7 @@ class Harness:
 
     def _leave(self, result: int) -> bytes:
         thread = [_get("RAX", layout.SAVED_THREAD), op("WRFSBASE64", "RAX")]
+        thread += [op("MOV32ri", "EAX", 0), op("WRGSBASE64", "RAX")]
         return code(
             *(thread if "fsgsbase" in self._features else []),
             *([op("TILERELEASE")] if "amx-tile" in self._features else []),
