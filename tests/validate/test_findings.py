@@ -5,9 +5,12 @@ import json
 import pytest
 from validate.scripted import ScriptedLab, night, states
 
+from pyexegesis import host
 from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path, per_million
+from pyexegesis.api.measure import Bench
 from pyexegesis.api.validate import Scope
 from pyexegesis.isa import ARCHES
+from pyexegesis.measure.session import OpcodeTask, Settings
 from pyexegesis.tables import load_isa
 
 ADD, SUB, IMUL = (("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "latency"))
@@ -33,7 +36,7 @@ def test_only_the_paths_that_differ_are_measured_again_with_another_seed(db):
     lab = ScriptedLab({IMUL: {"op1->op0": 3, "op2->op0": 5}, ADD: 1})
     assert states(lab.night(db)) == {"IMUL64rr latency op2->op0": "first"}
     assert [(task.opcode, task.paths, seed) for task, seed in lab.measured[2:]] == [
-        ("IMUL64rr", {("op2", "op0")}, 1)
+        ("IMUL64rr", {("op2", "op0"): 0}, 1)
     ]
 
 
@@ -49,6 +52,29 @@ def test_a_third_reading_settles_two_that_disagree(db):
     results = night(db, {IMUL: lambda seed: 5 if seed else 9, **QUIET})
     (finding,) = next(results.review.as_records())["findings"]
     assert (finding["value"], finding["readings"]) == (5, (9, 5, 5))
+
+
+def test_a_bound_is_asked_for_only_where_it_would_refute_the_model(db):
+    lab = ScriptedLab({("IMUL64rr", "inverse_throughput"): 0.4, ("IMUL32rr", "inverse_throughput"): 2})
+    lab.night(db)
+    assert {task.opcode: task.ceiling for task, seed in lab.measured if seed} == {
+        "IMUL64rr": pytest.approx(0.42),
+        "IMUL32rr": 0,
+    }
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize("mode", ["latency", "inverse_throughput"])
+def test_a_ceiling_gives_a_bound_if_it_holds_and_else_the_value(mode):
+    opcode = {"x86_64": "IMUL64rr", "aarch64": "MADDXrrr"}[host.ARCH]
+    with Bench(Settings(), warn=lambda message: None) as bench:
+        limits = [
+            {"paths": {("op1", "op0"): each}} if mode == "latency" else {"ceiling": each}
+            for each in (50, 0.01)
+        ]
+        bounded, whole = bench.run([OpcodeTask(opcode, mode, **each) for each in limits])
+    assert (bounded.bound, whole.bound) == ("upper", "exact")
+    assert 0.95 * whole.value < bounded.value < 50
 
 
 def test_an_unstable_record_gets_a_second_try(db):

@@ -1,5 +1,6 @@
 """`pyexegesis validate`."""
 
+import gc
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -49,6 +50,7 @@ def command(**options: Any) -> None:
     """
     from pyexegesis.api.validate import validate
 
+    gc.disable()  # a sweep is a million small values without a cycle among them
     reports = Reports.take_from(options)
     conclude(validate(**options, warn=warn, progress=with_progress), reports)
 
@@ -62,4 +64,5 @@ def conclude(results: "Results", reports: Reports) -> NoReturn:
     reports.write_data(results)
     for error in review.errors:
         click.echo(f"Error: {error}", err=True)
+    gc.freeze()  # or Python would scan them all once more as it exits
     sys.exit(review.exit_code)

@@ -115,9 +115,10 @@ class Latency:
         self._unchained.cache_clear()
         results: list[tuple[Path, Timed]] = []
         for chain in chains:
-            if only is not None and (chain.source.source, chain.output.destination) not in only:
+            ends = chain.source.source or "", chain.output.destination or ""
+            if only is not None and ends not in only:
                 continue
-            timed = self._repeatable_latency(chain, opcode)
+            timed = self._repeatable_latency(chain, opcode, only[ends] if only else 0.0)
             if isinstance(timed, Failed):
                 return timed
             if timed is None:
@@ -132,9 +133,9 @@ class Latency:
         timed = next(timed for path, timed in results if path is longest)
         return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
 
-    def _repeatable_latency(self, chain: Chain, opcode: Opcode) -> Timed | Failed | None:
+    def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | Failed | None:
         """Microcode can settle into another pace in another loop, so there one loop is not believed."""
-        first = self._latency(chain, opcode, _BODY)
+        first = self._latency(chain, opcode, _BODY, ceiling)
         if not isinstance(first, Timed) or not first.exact or chain.plan.usage.case:
             return first
         if self._unchained(chain.plan.usage, opcode) <= _MICROCODED_ABOVE:
@@ -151,11 +152,15 @@ class Latency:
             )
         return middle._replace(latency=latency)
 
-    def _latency(self, chain: Chain, opcode: Opcode, body: int) -> Timed | Failed | None:
+    def _latency(
+        self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0
+    ) -> Timed | Failed | None:
         """None if the output does not wait for the input."""
         timed = self._time(chain, opcode, body)
         if isinstance(timed, Failed):
             return timed
+        if _ELIMINATED_BELOW < timed.latency.value < ceiling:
+            return timed._replace(exact=False)
         for other_body in _OTHER_BODIES:
             if timed.latency.value < _ELIMINATED_BELOW or not _is_fractional(timed):
                 break

@@ -14,6 +14,7 @@ from pyexegesis.measure.sampling import Estimate, Sampler
 from pyexegesis.targets.base import Unsupported, Usage
 
 _HALF_BODY = 160
+_BOUNDING_BODY = 160
 
 
 def plan_throughput(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported:
@@ -43,6 +44,18 @@ class Throughput:
         if cases:
             return outcomes[0]._replace(details={"cases": cases})
         return min(outcomes, key=lambda outcome: outcome.estimate.value if outcome.estimate else 0)
+
+    def bound(
+        self, opcode: Opcode, usages: Sequence[Usage], ceiling: float
+    ) -> Outcome | Unsupported | Failed:
+        """No loop beats the throughput, so one run under `ceiling` will do. Else it is measured in full."""
+        plan = self._generator.copies(usages[0], Cut.NEEDED)
+        if len(usages) == 1 and isinstance(plan, Plan):
+            built = self._generator.build(plan, opcode)
+            run = self._sampler.cycles(built.snippet, _BOUNDING_BODY)
+            if isinstance(run, Estimate) and not run.unstable and run.value <= ceiling * plan.copies:
+                return Outcome(built, run.per(plan.copies), "upper")
+        return self.measure(opcode, usages)
 
     def _measure_usage(self, opcode: Opcode, usage: Usage) -> Outcome | Unsupported | Failed:
         plan = self._generator.copies(usage, Cut.NEEDED)

@@ -118,8 +118,10 @@ def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
             "differs" not in verdicts if verdict == "agrees" else verdicts == {"differs"} and not straddles
         )
         verdict = verdict if holds else "inconclusive"
-    # The median. Of two middle readings it is the lower, since noise adds time.
-    value, uncertainty, bound = sorted(readings)[(len(readings) - 1) // 2]
+    value, uncertainty, bound = readings[0]
+    if apart(min(values), max(values), uncertainty):
+        # The median. Of two middle readings it is the lower, since noise adds time.
+        value, uncertainty, bound = sorted(readings)[(len(readings) - 1) // 2]
     figures = value, uncertainty, bound, model, verdict, values, 1 + len(repeats)
     return Check(check.key, *figures, check.record, check.path, verdict != check.verdict)
 
@@ -140,7 +142,7 @@ def with_repeat(record: Measurement, again: Measurement, paths: Collection[str])
 
 def with_final_verdicts(record: Measurement, checks: Sequence[Check]) -> Measurement:
     """The record as it is published: a verdict that a repeat did not bear out becomes inconclusive."""
-    doubted = {check.key[3] for check in checks if check.is_overruled}
+    doubted = REPEATS in record.details and {check.key[3] for check in checks if check.is_overruled}
     if not doubted:
         return record
     notes = tuple(dict.fromkeys([*record.notes, _UNCONFIRMED]))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.analysis.findings.baseline import ALARMS, Baseline, standing_of
 from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.results.findings import MACHINE, Key, sched_class_of
+from pyexegesis.results.findings import MACHINE, REPEATS, Key, sched_class_of
 from pyexegesis.results.measurement import Measurement
 
 _ATTEMPTS_TO_CONFIRM = 3
@@ -81,7 +81,7 @@ def noisy_machines(checked: Iterable[tuple[Measurement, Sequence[Check]]]) -> li
         measured[machine] += 1
         if record.status == "unstable":
             causes.setdefault(machine, Counter())[record.reason or "unstable"] += 1
-        elif not all(check.is_steady for check in checks):
+        elif REPEATS in record.details and not all(check.is_steady for check in checks):
             causes.setdefault(machine, Counter())["a second process read another value"] += 1
     return [
         Noise(machine, cause.total(), measured[machine], cause.most_common(1)[0][0])

@@ -1,12 +1,13 @@
 """Measuring a run: every task once, then round after round of whatever is in doubt."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
 from pyexegesis.analysis.findings.baseline import Baseline
 from pyexegesis.analysis.findings.checks import Check, checks_of, with_repeat
 from pyexegesis.analysis.findings.doubts import Noise, machine_of, needs_repeat, noisy_machines, odd_ones_out
 from pyexegesis.analysis.findings.review import Checked
+from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.validation.lab import Lab
 from pyexegesis.measure.session import OpcodeTask, Task
 from pyexegesis.results.findings import RecordKey, record_key
@@ -15,6 +16,7 @@ from pyexegesis.results.measurement import Measurement
 
 Progress = Callable[[Iterable[Measurement], int, str], Iterable[Measurement]]
 """Takes records, their number and a label, and passes the records on."""
+_SAME_VALUE = 1.05
 
 
 class Rounds:
@@ -88,9 +90,11 @@ class Rounds:
         return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
 
     def _is_unsettled(self, key: RecordKey) -> bool:
-        """A user's snippet that fails will fail again, perhaps only after its whole time limit."""
+        """Not an unsteady bound, which is slow to get and seldom refutes; nor a user's faulty snippet."""
         record = self._checked[key][0]
-        return record.status == "unstable" or (record.status == "failed" and record.opcode is not None)
+        if record.status == "unstable":
+            return record.bound != "upper"
+        return record.status == "failed" and record.opcode is not None
 
     def _keep(self, record: Measurement) -> None:
         self._checked[record_key(record)] = record, checks_of(record)
@@ -113,7 +117,18 @@ class Rounds:
         self.lost |= waiting
 
 
-def _narrowed(task: Task, checks: Iterable[Check]) -> Task:
-    """Most of a latency record's time goes on paths that are not in doubt."""
-    paths = frozenset([(check.path.source, check.path.destination) for check in checks if check.path])
-    return task._replace(paths=paths) if paths and isinstance(task, OpcodeTask) else task
+def _narrowed(task: Task, checks: Sequence[Check]) -> Task:
+    """No more than it takes to settle these checks."""
+    if not isinstance(task, OpcodeTask) or task.mode == "uops":
+        return task
+    paths = {(check.path.source, check.path.destination): _ceiling(check) for check in checks if check.path}
+    return task._replace(paths=paths) if paths else task._replace(ceiling=_ceiling(checks[0]))
+
+
+def _ceiling(check: Check) -> float:
+    """Where the hardware beats the model, a bound near the first reading refutes it as well as a value."""
+    ceiling = min(check.readings) * _SAME_VALUE
+    refutes = (
+        check.model is not None and verdict_of(ceiling, check.model, check.uncertainty, "upper") == "differs"
+    )
+    return ceiling if refutes else 0.0
