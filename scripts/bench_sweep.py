@@ -77,7 +77,7 @@ def main():
     for mode in options.mode or TIMED_MODES:
         records, cost = sweep(mode, options.core)
         first = values(records)
-        cpu = next(iter(records.values()))["cpu"]
+        cpu = next(iter(records.values()))["cpu"].partition(":")[0]
         statuses = Counter(record["status"] for record in records.values())
         run = len(records) - statuses["unsupported"]
         print(f"{mode} on {cpu}")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 # With all that they depend on. llvmlite needs the C++ library.
-_PACKAGES = ("python3", "libstdc++6", "busybox-static")
+_PACKAGES = ("python3", "libstdc++6", "libpfm4", "busybox-static")
 _KERNEL = "linux-image-cloud-arm64"
 _TEST_TOOLS = ("pytest", "hypothesis", "iced-x86")
 _UNUSED = ("usr/share/doc", "usr/share/man", "usr/share/locale", "usr/share/perl", "usr/share/perl5")

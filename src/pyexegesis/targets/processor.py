@@ -183,7 +183,10 @@ def _host_entry(found: host.Host, model: StrPath | None) -> _Entry:
     if model is not None:
         models = _load_models(found.arch, model)
         if models.arch not in (None, found.arch):
-            raise InputError(f"{model} is for {models.arch}, and this host is {found.arch}; give a --cpu")
+            raise InputError(
+                f"{model} is for {models.arch}, and this host is {found.arch}; give --cpu one of its "
+                f"CPUs: {', '.join(models.cpus)}"
+            )
         name = spelling(name, models.cpus) or name
     # The features come from the bundled tables even so: they know what the CPU does not report.
     bundled = spelling(name, load_isa(found.arch).cpus)
