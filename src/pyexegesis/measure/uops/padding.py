@@ -86,9 +86,21 @@ class Padding:
                 break
             working = [each for each in _TRIAL_PADDINGS if self._baseline(filler, each) is not None]
             # Fillers that fuse in pairs can pass at odd paddings or at even ones, but not at both.
-            if len({fillers % 2 for fillers in working}) == 2:
+            if len({fillers % 2 for fillers in working}) == 2 and self._fills_dispatch(filler, working[-1]):
                 good.append(filler)
         return sorted(good)
+
+    def _fills_dispatch(self, filler: _Filler, fillers: int) -> bool:
+        """One that fills only the adders, as on Neoverse N1, counts additions rightly and misses the rest."""
+        generator = self._mixer.generator
+        other = self._mixer.copies(
+            generator.isa.opcode(generator.target.uop_probes.elsewhere), frozenset(), 6
+        )
+        assert other
+        line = self._mixer.fillers(other.taken)[filler.kind]
+        assert line
+        cycles = self._gauge.least_cycles(padded(other, line, fillers), _CALIBRATION_RUNS)
+        return cycles * filler.rate / len(other.units) > fillers + 0.5
 
     def _baseline(self, filler: _Filler, fillers: int) -> float | None:
         """The slots that one uop takes with these fillers. None unless one uop and two read as such."""

@@ -37,6 +37,7 @@ class Target:
             lambda spare: [op("MOVZXi", spare, 0, 0), self.nop],
             ("FSQRTDr",),
             "STRXui",
+            "LDRXui",
             lambda bits: _BLOCKERS.split(),
         )
         self.helpers = cache(Helpers)

@@ -28,6 +28,7 @@ def uop_probes(features: frozenset[str]) -> UopProbes:
         _fillers,
         ("VSQRTPDr", "SQRTPDr"),
         "ADD64rm",
+        "MOV64rm",
         lambda bits: [*_SCALAR.split(), *(_WIDE.split() if bits == 512 else narrow)],
     )
 
