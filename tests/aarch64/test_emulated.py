@@ -32,7 +32,8 @@ def opcodes_in(output):
 
 
 def test_every_opcode_runs_and_keeps_its_addresses_and_divisors_valid():
-    assert opcodes_in(emulate("programs", "--short")) > 5000
+    cpu = "max,pauth-impdef=on,sve-default-vector-length=16"
+    assert opcodes_in(emulate("--cpu", cpu, "programs", "--short")) > 5000
 
 
 @pytest.mark.parametrize("cpu", ["max,pauth-impdef=on,sve-default-vector-length=256", "neoverse-n1"])

@@ -103,3 +103,9 @@ def test_detection_leaves_the_affinity_alone():
     assert topology.allowed_cores() == before
     with pytest.raises(InputError, match=f"choose from {before[0]}"):
         host.detect(100_000)
+
+
+@pytest.mark.parametrize(("sve_bits", "usable"), [(128, False), (256, True)])
+def test_f64mm_needs_vectors_of_256_bits(sve_bits, usable):
+    found = aarch64.identify(0x410FD400, [1 << 22, 1 << 11, 0], sve_bits)
+    assert ("f64mm" in found.features) == usable and f"{sve_bits}-bit SVE" in found.brand

@@ -7,6 +7,7 @@ from pyexegesis.host.cpu import Host, entries
 
 _AT_HWCAPS = (16, 26, 29)  # AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
 _HWCAP_CPUID = 1 << 11  # the kernel answers reads of the ID registers
+_PR_SVE_GET_VL = 51
 _READ_MIDR = (0xD5380000, 0xD65F03C0)  # mrs x0, midr_el1; ret
 
 # For each HWCAP word: LLVM features, and the bits that must all be set.
@@ -63,15 +64,18 @@ def detect() -> Host:
     """The core that the caller is pinned to."""
     hwcaps = [code.libc.getauxval(key) for key in _AT_HWCAPS]
     midr = code.function(code.aarch64_words(*_READ_MIDR))() if hwcaps[0] & _HWCAP_CPUID else 0
-    return identify(midr, hwcaps)
+    answer = code.libc.prctl(_PR_SVE_GET_VL, 0, 0, 0, 0)
+    return identify(midr, hwcaps, 8 * (answer & 0xFFFF) if answer > 0 else None)
 
 
-def identify(midr: int, hwcaps: Sequence[int]) -> Host:
+def identify(midr: int, hwcaps: Sequence[int], sve_bits: int | None = None) -> Host:
     usable = {
         name: all(word >> int(bit) & 1 for bit in bits)
         for word, text in zip(hwcaps, _FEATURE_BITS, strict=True)
         for name, bits in entries(text)
     }
+    # Its instructions work on 256 bits at a time, and are undefined for shorter vectors.
+    usable["f64mm"] &= sve_bits != 128
     features = frozenset(name for name, present in usable.items() if present)
     implementer, part = midr >> 24 & 0xFF, f"{midr >> 4 & 0xFFF:03x}"
     maker, parts = _PARTS.get(implementer, (f"implementer {implementer:#04x}", ""))
@@ -79,7 +83,8 @@ def identify(midr: int, hwcaps: Sequence[int]) -> Host:
         "aarch64",
         next((name for name, numbers in entries(parts) if part in numbers), None),
         f"arm-{implementer:02x}-{part}",
-        f"{maker} part 0x{part} r{midr >> 20 & 0xF}p{midr & 0xF}",
+        f"{maker} part 0x{part} r{midr >> 20 & 0xF}p{midr & 0xF}"
+        + (f", {sve_bits}-bit SVE" if sve_bits else ""),
         None,
         features,
         frozenset(usable) - features,
