@@ -25,7 +25,7 @@ from pyexegesis.targets.processor import resolve
 
 NEAREST = {"znver5": "znver4", "emeraldrapids": "sapphirerapids", "cooperlake": "cascadelake"}
 ROUNDS_IN_PASS = 24
-CHAINS = 6
+MOST_CHAINS = 12
 SHOWN = 10
 
 
@@ -90,16 +90,19 @@ def mix_members(session, uops, records, throughputs):
 
 
 def strands_of(members, uops):
-    """Each with registers of its own. Those that read their own result go last, and share what is left."""
-    taken, strands = frozenset(), {}
-    for lane, member in enumerate(sorted(members, key=lambda member: member.is_chained)):
-        is_store = "store" in member.opcode.traits
-        strand = uops.mixer.copies(member.opcode, taken, CHAINS if member.is_chained or is_store else 1, lane)
-        if strand is None:
-            return None
-        taken |= strand.taken
-        strands[member.opcode] = strand
-    return [strands[member.opcode] for member in members]
+    """Each with registers of its own. Those that read their own result get as many as can be shared out."""
+    for chains in range(MOST_CHAINS, 1, -1):
+        taken, strands = frozenset(), []
+        for lane, member in enumerate(members):
+            copies = chains if member.is_chained or "store" in member.opcode.traits else 1
+            strand = uops.mixer.copies(member.opcode, taken, copies, lane)
+            if strand is None or len(strand.units) < copies:
+                break
+            taken |= strand.taken
+            strands.append(strand)
+        else:
+            return strands
+    return None
 
 
 def from_port_sets(members, uops):
@@ -182,13 +185,15 @@ def time_mix(members, strands, session):
     """Cycles for one of each. None if a member has so few registers that its latency is the limit."""
     if strands is None:
         return None
-    snippet = mixed([(strand, ROUNDS_IN_PASS) for strand in strands])
-    cycles = best_cycles(session.sampler, snippet, ROUNDS_IN_PASS).value / ROUNDS_IN_PASS
+    chains = max(len(strand.units) for strand in strands)
+    rounds = ROUNDS_IN_PASS // chains * chains
+    snippet = mixed([(strand, rounds) for strand in strands])
+    cycles = best_cycles(session.sampler, snippet, rounds).value / rounds
+    # Any member may be a chain: some cores wait for a destination that the instruction does not read.
     for member, strand in zip(members, strands, strict=True):
-        if member.is_chained:
-            alone = best_cycles(session.sampler, strand.snippet, len(strand.units)).value / len(strand.units)
-            if alone > 1.05 * member.cycles and alone > 0.9 * cycles:
-                return None
+        alone = best_cycles(session.sampler, strand.snippet, len(strand.units)).value / len(strand.units)
+        if alone > 1.05 * member.cycles and alone > 0.9 * cycles:
+            return None
     return cycles
 
 

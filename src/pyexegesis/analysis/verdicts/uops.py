@@ -65,8 +65,6 @@ def with_ports(
     are_sets = details.get("port_kind") == "confined"
     sets = ports if are_sets else details.get("port_sets", {})
     set_figures = _set_figures(sets, details.get("confined_uops"), demands, model)
-    # Helpers that inflate a counted total inflate its ports too. Port sets come from other runs.
-    bound = "exact" if are_sets else details.get("port_bound", measurement.bound)
     set_verdicts = _verdicts(measurement, sets, set_figures, "exact")
     notes = [
         *count.notes,
@@ -75,7 +73,8 @@ def with_ports(
     figures, verdicts = set_figures, set_verdicts
     if not are_sets:
         figures = {port: _pressure_on(port, pressure, model) for port in ports}
-        verdicts = _verdicts(measurement, ports, figures, bound)
+        # Helpers that inflate a counted total inflate its ports too.
+        verdicts = _verdicts(measurement, ports, figures, details.get("port_bound", measurement.bound))
         # The model's spread is an ideal. Where the sets are right, the core has only chosen differently.
         if {*set_verdicts.values()} == {"agrees"}:
             uneven = [port for port in ports if verdicts[port] == "differs" and figures[port]]

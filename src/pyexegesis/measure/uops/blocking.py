@@ -33,6 +33,7 @@ class Blocker(NamedTuple):
     size: int  # the ports in its set
     dispatch_rate: float  # instructions a cycle that the front end delivers among its copies
     accesses_memory: bool
+    stays_in_vectors: bool
     members: tuple[str, ...] = ()  # the candidates that use the same set, itself first
     inside: tuple[str, ...] = ()  # the blockers of the larger sets that contain it
     counters: tuple[str, ...] = ()  # those that count exactly its set
@@ -101,7 +102,8 @@ class Blocking:
             blockers = least + number * (blocker.size + 1)
             mix = interleaved(subject, copies, blockers)
             if blocker.counters:
-                busy = sum(map(self._gauge.count(mix, blocker.counters), blocker.counters))
+                counted = self._gauge.count(mix, blocker.counters)
+                busy = sum(counted.of(counter) for counter in blocker.counters)
             else:
                 busy = self._gauge.cycles(mix) * rate
             yield busy / len(subject.units) - blockers

@@ -41,7 +41,7 @@ class SurveyCache(NamedTuple):
         try:
             with open(self.path, "rb") as file:
                 stored = msgspec.json.decode(file.read(_MOST_BYTES), type=_Stored)
-        except (OSError, ValueError, msgspec.DecodeError):
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError):
             return None
         return stored.survey if stored == self._stored(stored.survey) else None
 

@@ -13,6 +13,8 @@ from pyexegesis.measure.uops.padding import Padding, Reading
 
 PADDING, REORDER_BUFFER = "padding", "reorder buffer"
 _BOTH = (REORDER_BUFFER, PADDING)
+# An instruction with more comes from microcode, round which dispatch slots go to waste.
+MOST_DECODED_UOPS = 4
 _NEAR = 0.3
 _MOST_PADDINGS = 10
 # So many slots over the buffer's count, twice, are the waste round microcode, which no padding removes.
@@ -33,6 +35,11 @@ class Count(NamedTuple):
     bounded: str | None = None  # why it is only an upper bound
     unstable: str | None = None
     wasted: float = 0.0  # dispatch slots that it takes besides its uops
+
+    @property
+    def is_only_a_ceiling(self) -> bool:
+        """It is all the dispatch slots that go by, which may be many times the uops."""
+        return bool(self.bounded) and REORDER_BUFFER not in self.methods
 
 
 class TimedCounter:
@@ -91,8 +98,8 @@ class TimedCounter:
         if first is None:
             return self._by_padding_alone(padded, values, cycles)
         # Some cores put two uops in one entry, and on others another queue may fill before the buffer.
-        if padded and padded != uops and padded <= 2 * uops:
-            why = f"it takes {padded} dispatch slots, but {uops} entries in the reorder buffer"
+        if padded and (padded < uops or uops < padded <= min(2 * uops, MOST_DECODED_UOPS)):
+            why = f"it takes {padded} dispatch slots, but the reorder buffer counts {uops}"
             return Count(padded, 0, [first.uops, *values], _BOTH, why)
         slots = min(values, default=cycles * self.padding.width)
         return self._by_buffer_alone(subject, cycles, first)._replace(wasted=max(slots - uops, 0))
@@ -129,8 +136,8 @@ class TimedCounter:
         least = sorted(values)[:2]
         if least and abs(least[0] - 1) < _NEAR and abs(least[-1] - 1) < _NEAR and len(least) > 1:
             return Count(1, 0, values, [PADDING])
-        # A front end that stalls for a fixed time wastes the same slots at every padding.
-        if consensus and consensus < self.padding.width / 2 + 1:
+        # A front end that stalls for a cycle wastes the same slots at every padding.
+        if consensus and consensus <= min(self.padding.width, MOST_DECODED_UOPS):
             return Count(consensus, 0, values, [PADDING])
         slots = ceil(cycles * self.padding.width - _NEAR)
         why = "the reorder buffer shows no edge, and the dispatch slots that it wastes are included"

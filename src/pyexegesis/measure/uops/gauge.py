@@ -25,7 +25,7 @@ class Counted(NamedTuple):
     samples: dict[str, Sequence[float]]  # by event, for a pass
     validation: dict[str, float]
 
-    def __call__(self, event: str) -> float:
+    def of(self, event: str) -> float:
         return median(self.samples[event])
 
 
@@ -59,4 +59,5 @@ class Gauge:
                 raise Unmeasurable(run)
             if all(run.events.get(event) for event in events):
                 return Counted(dict(run.events), dict(run.validation))
-        raise Unmeasurable(Failed(run.rejected or "every sample was rejected"))
+            rejected = run.rejected
+        raise Unmeasurable(Failed(rejected or "every sample was rejected"))

@@ -64,8 +64,8 @@ class PortMaps:
 
     def _survey(self, candidates: Sequence[Opcode]) -> tuple[Survey, bool]:
         cache = self._cache(candidates) if self._is_real else None
-        if cache and (survey := cache.load()):
-            return survey, True
+        if cache and (kept := cache.load()):
+            return kept, True
         outlines = []
         with _off_the_clock():
             for _ in range(_MOST_SURVEYS):

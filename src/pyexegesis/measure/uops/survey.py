@@ -9,6 +9,8 @@ from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.uops.subject import stays_in_vectors
+from pyexegesis.targets.base import Unsupported
 
 _CANDIDATE_COPIES = 12
 _SUBJECT_COPIES = 4
@@ -83,8 +85,16 @@ class Surveyor:
             return None
         if self._counter.count(copies, 1 / rate).uops != 1:
             return None
-        accesses_memory = not opcode.traits.isdisjoint(("load", "store"))
-        blocker = Blocker(opcode.name, size, self._counter.padding.width, accesses_memory, (opcode.name,))
+        usages = self._mixer.generator.usages(opcode)
+        assert not isinstance(usages, Unsupported)
+        blocker = Blocker(
+            opcode.name,
+            size,
+            self._counter.padding.width,
+            accesses_memory=not opcode.traits.isdisjoint(("load", "store")),
+            stays_in_vectors=stays_in_vectors(usages[0]),
+            members=(opcode.name,),
+        )
         return self._with_counters(blocker, copies) if self._units else blocker
 
     def _with_dispatch_rate(self, blocker: Blocker, blockers: Sequence[Blocker]) -> Blocker:
@@ -119,7 +129,7 @@ class Surveyor:
     def _with_counters(self, blocker: Blocker, copies: Strand) -> Blocker:
         """The counters that between them see its uop, if they see no port beyond its own."""
         counted = self._gauge.count(copies.snippet, list(self._units))
-        shares = {name: counted(name) / len(copies.units) for name in self._units}
+        shares = {name: counted.of(name) / len(copies.units) for name in self._units}
         busy = [name for name in self._units if shares[name] > _LEAST_COUNT]
 
         def one_uop(names: Sequence[str], widths: range) -> tuple[str, ...]:

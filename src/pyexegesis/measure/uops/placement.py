@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pyexegesis.generate.mixes import Strand
-from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace
+from pyexegesis.measure.uops.blocking import Blocker, Confined
 from pyexegesis.measure.uops.port_map import PortMap
 from pyexegesis.measure.uops.survey import Survey
 
@@ -23,7 +22,8 @@ class Limits(NamedTuple):
     uops: int
     accesses: int  # to memory, which may be fused with those uops
     cycles: float
-    needs_ports: bool = False  # each of its uops is sure to be executed, and none accesses memory
+    stays_in_vectors: bool
+    needs_ports: bool  # each of its uops is sure to be executed, and none accesses memory
 
 
 class PortUsage(NamedTuple):
@@ -33,28 +33,6 @@ class PortUsage(NamedTuple):
     unclear: tuple[str, ...]  # those in `uops` whose figure separate mixes did not confirm
 
 
-def read_sets(blocking: Blocking, port_map: PortMap, subject: Strand, pace: Pace) -> Readings:
-    """The largest sets go first: where one confines nothing, neither do the sets inside it."""
-    readings: Readings = {}
-    for blocker in reversed(port_map.survey.blockers):
-        outer = [readings[other] for other in blocker.inside]
-        if any(each and each.is_clear and not each.uops for each in outer):
-            readings[blocker.opcode] = Confined(0, True)
-        else:
-            readings[blocker.opcode] = blocking.confined(subject, pace, blocker)
-    return readings
-
-
-def less(readings: Readings, helpers: Readings) -> Readings:
-    def difference(whole: Confined | None, part: Confined | None) -> Confined | None:
-        if whole is None or not whole.uops or part is None:
-            return whole if whole and not whole.uops else None
-        # A move is eliminated at some times and not at others, so a helper's share is not certain.
-        return Confined(max(whole.uops - part.uops, 0), whole.is_clear and part == Confined(0, True))
-
-    return {name: difference(whole, helpers[name]) for name, whole in readings.items()}
-
-
 def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsage:
     """Work from small sets to large, and leave to each what the sets inside it do not explain."""
     names, blockers = port_map.names, port_map.survey.blockers
@@ -62,7 +40,13 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
     confined: dict[str, float] = {}
     unclear = []
     tried = [(blocker, reading) for blocker in blockers if (reading := readings[blocker.opcode])]
-    for blocker, reading in sorted(tried, key=lambda pair: (pair[0].size, not pair[1].is_clear)):
+    tried.sort(key=lambda pair: (pair[0].size, not pair[1].is_clear))
+    # A vector uop with many inputs borrows the register read ports of the pipes that lead out of its file.
+    # It delays their blockers, but runs elsewhere.
+    if limits.stays_in_vectors:
+        vector = {blocker.opcode for blocker in blockers if blocker.stays_in_vectors or blocker.counters}
+        tried.sort(key=lambda pair: vector.isdisjoint([pair[0].opcode, *pair[0].inside]))
+    for blocker, reading in tried:
         extra = reading.uops - _inside(shares, blocker)
         if extra > 0:
             _place(shares, blocker, extra, readings, limits, port_map.survey)
@@ -107,9 +91,6 @@ def _place(
     reading = readings[blocker.opcode]
     fills_set = extra >= _FULL * limits.cycles * blocker.size
     is_held = fills_set or any(readings[outer] == reading for outer in blocker.inside)
-    # Such delays come from ports that are shared, and cannot explain a set that shares none.
-    if reading and reading.is_clear and all(_are_apart(sets[0], blocker, survey) for sets in alike):
-        room = max(room, not blocker.accesses_memory)
     if blocker.counters or room > 0:
         shares[blocker,] = extra if blocker.counters or is_held else min(extra, room)
         return
@@ -121,7 +102,3 @@ def _place(
             shares[sets] -= both
             shares[sets[0], blocker] = both
             return
-
-
-def _are_apart(small: Blocker, large: Blocker, survey: Survey) -> bool:
-    return large.opcode not in small.inside and survey.shared_ports(small, large) == 0

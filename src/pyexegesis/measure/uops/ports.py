@@ -1,0 +1,100 @@
+"""The port sets of a subject, and what a record must say about their limits."""
+
+from pyexegesis.generate.mixes import Mixer, Strand
+from pyexegesis.isa import Opcode
+from pyexegesis.measure.uops.blocking import Blocking, Confined, Pace
+from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
+from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.uops.placement import Limits, PortUsage, Readings, port_usage
+from pyexegesis.measure.uops.port_map import PortMap, PortMaps
+from pyexegesis.measure.uops.subject import Subject
+from pyexegesis.measure.uops.totals import Totals
+
+# Blockers follow a whole unit, so a longer one has left the scheduler before they come.
+_MOST_LINES = 16
+_NONE_CONFINED = Confined(0, True)
+
+
+class PortFinder:
+    def __init__(self, gauge: Gauge, mixer: Mixer, maps: PortMaps) -> None:
+        self._gauge = gauge
+        self._maps = maps
+        self._blocking = Blocking(gauge, mixer)
+
+    def find(self, subject: Subject, totals: Totals) -> tuple[PortUsage | None, list[str]]:
+        """The sets, where they can be measured, and the notes that go with them."""
+        if obstacle := self._obstacle(subject):
+            return None, [f"no port sets: {obstacle}"]
+        port_map = self._maps.for_width(subject.strand.bits)
+        disturbances, pace = self._gauge.disturbances, totals.pace
+        if fullest := subject.fullest:
+            cycles = self._gauge.cycles(fullest.snippet) / fullest.plan.copies
+            pace = pace._replace(least_cycles=min(cycles, pace.cycles))
+        readings = self._read(port_map, subject.strand, pace)
+        if subject.helpers and totals.helpers_pace:
+            share = self._read(port_map, subject.helpers, totals.helpers_pace)
+            readings = {name: _without(reading, share[name]) for name, reading in readings.items()}
+        if not any(readings.values()):
+            return None, ["no port sets: it is too slow to show among blockers, or leaves them no registers"]
+        limits = _limits(subject, totals, pace)
+        usage = port_usage(port_map, readings, limits)
+        notes = []
+        if usage.untried and not (limits.needs_ports and sum(usage.uops.values()) >= limits.uops):
+            notes.append(f"uops confined to these sets would not show: {', '.join(usage.untried)}")
+        if not port_map.is_confirmed or self._gauge.disturbances != disturbances:
+            return usage._replace(confined={}), [*notes, "the core was too noisy to confirm the port sets"]
+        # Among many uops, one that only delays a set's blockers cannot be told from one that runs there.
+        if len(subject.opcodes) > 1 and not all(blocker.counters for blocker in port_map.survey.blockers):
+            return usage._replace(confined={}), [
+                *notes,
+                "the port sets of several instructions are estimates",
+            ]
+        if usage.unclear:
+            notes.append(f"likely, but not confirmed: the uops on {', '.join(usage.unclear)}")
+        return usage, notes
+
+    def _obstacle(self, subject: Subject) -> str | None:
+        if self._gauge.doubt:
+            return "they need a clock that can be trusted"
+        if subject.escorts is not None:
+            return "its helpers cannot run alone, to be subtracted"
+        if len(subject.strand.units[0]) > _MOST_LINES:
+            return "it is too long to mix with blockers"
+        return None
+
+    def _read(self, port_map: PortMap, strand: Strand, pace: Pace) -> Readings:
+        """The largest sets go first: where one confines nothing, neither do the sets inside it."""
+        readings: Readings = {}
+        for blocker in reversed(port_map.survey.blockers):
+            if any(readings[outer] == _NONE_CONFINED for outer in blocker.inside):
+                readings[blocker.opcode] = _NONE_CONFINED
+            else:
+                readings[blocker.opcode] = self._blocking.confined(strand, pace, blocker)
+        return readings
+
+
+def _without(whole: Confined | None, helpers: Confined | None) -> Confined | None:
+    if whole is None or not whole.uops:
+        return whole
+    if helpers is None:
+        return None
+    # A move is eliminated at some times and not at others, so a share that helpers take is not certain.
+    return Confined(max(whole.uops - helpers.uops, 0), whole.is_clear and helpers == _NONE_CONFINED)
+
+
+def _limits(subject: Subject, totals: Totals, pace: Pace) -> Limits:
+    uops = round(totals.uop_count.uops)
+    accesses = sum(len(opcode.traits & {"load", "store"}) for opcode in subject.opcodes)
+    # Microcode may access memory any number of times.
+    is_microcoded = uops > MOST_DECODED_UOPS * len(subject.opcodes)
+    needs_ports = not (accesses or totals.uop_count.bounded) and all(map(_computes, subject.opcodes))
+    return Limits(
+        uops, accesses + uops * is_microcoded, pace.least_cycles, subject.stays_in_vectors, needs_ports
+    )
+
+
+def _computes(opcode: Opcode) -> bool:
+    """A move, or an instruction with no input or no result, may be finished when it is renamed."""
+    kinds = {operand.is_def for operand in opcode.operands if operand.kind == "register"}
+    has_result = True in kinds or bool(opcode.flags_written)
+    return has_result and False in kinds and "move" not in opcode.traits

@@ -1,0 +1,59 @@
+"""The code whose uops are wanted, and what is known of it before it runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.generate.copies import Cut, has_own_chains
+from pyexegesis.generate.draft import Plan
+from pyexegesis.generate.generator import Built
+from pyexegesis.generate.mixes import Mixer, Strand
+from pyexegesis.isa import Opcode
+from pyexegesis.targets.base import FLAGS, GENERAL, MEMORY, Usage
+
+_CONTROL_FLOW = frozenset({"branch", "call", "return"})
+
+
+class Subject(NamedTuple):
+    strand: Strand
+    opcodes: Sequence[Opcode]  # in a unit, without the helpers
+    helpers: Strand | None = None  # those that can run alone, and so be subtracted
+    doubled: Strand | None = None  # with twice those helpers
+    escorts: int | None = None  # of the helpers that cannot, how many are sure to run
+    stays_in_vectors: bool = False
+    fullest: Built | None = None  # where each copy is a chain: as many as there are registers for
+
+    @property
+    def branches(self) -> bool:
+        return any(opcode.traits & _CONTROL_FLOW for opcode in self.opcodes)
+
+
+def opcode_subject(mixer: Mixer, built: Built) -> Subject:
+    plan, opcode, generator = built.plan, built.instruction.opcode, mixer.generator
+    cutting = tuple(step for step in plan.steps if isinstance(step, Line))
+    most = generator.copies(plan.usage, Cut.NEEDED) if has_own_chains(plan.usage) else None
+    twice = generator.copies(plan.usage, Cut.NEEDED, plan.copies, 2) if cutting else None
+    subject = Subject(
+        mixer.strand(built.snippet, plan.copies),
+        [opcode],
+        mixer.strand(built.snippet._replace(lines=cutting), plan.copies) if cutting else None,
+        mixer.strand(generator.build(twice, opcode).snippet, twice.copies)
+        if isinstance(twice, Plan)
+        else None,
+        stays_in_vectors=stays_in_vectors(plan.usage),
+        fullest=generator.build(most, opcode) if isinstance(most, Plan) else None,
+    )
+    escorts = (len(built.snippet.lines) - len(cutting)) // plan.copies - 1
+    if not escorts or plan.usage.escort_is_skipped:
+        return subject
+    return subject._replace(escorts=0 if subject.branches else escorts)
+
+
+def snippet_subject(mixer: Mixer, snippet: Snippet) -> Subject:
+    opcodes = [line.instruction.opcode for line in snippet.lines if line.instruction]
+    return Subject(mixer.strand(snippet), opcodes)
+
+
+def stays_in_vectors(usage: Usage) -> bool:
+    """Whether no result goes to a general register, the flags or memory."""
+    return not any(slot.destination and slot.file in (GENERAL, FLAGS, MEMORY) for slot in usage.slots)

@@ -1,0 +1,118 @@
+"""Surveys on disk."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from uops.simulated_core import Design, Machine
+
+from pyexegesis.measure.session import Settings
+from pyexegesis.measure.uops.blocking import Blocker
+from pyexegesis.measure.uops.cache import SurveyCache
+from pyexegesis.measure.uops.survey import Overlap, Survey
+
+SURVEY = Survey(
+    (Blocker("A", 1, 4.0, False, False, ("A",), ("B",)), Blocker("B", 3, 4.0, False, True, ("B", "C"))),
+    (Overlap("A", "B", 1),),
+)
+CACHE = SurveyCache({"host": "one", "meter": "clock"})
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path
+
+
+def posing_as_host():
+    """Only the host's own meter is cached, so the session is told that this is it."""
+    machine = Machine(Design(buffer=128))
+    assert machine.session.sampler.meter is machine.core
+    machine.session.settings, machine.session.host = Settings(), machine.processor
+    return machine
+
+
+def test_a_survey_is_kept_for_its_own_host_and_meter():
+    CACHE.save(SURVEY)
+    assert CACHE.load() == SURVEY
+    assert SurveyCache({"host": "two", "meter": "clock"}).load() is None
+    assert SurveyCache({"host": "one", "meter": "counters"}).load() is None
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: b"",
+        lambda text: text[: len(text) // 2],
+        lambda text: b"\xff\xfe" + text,
+        lambda text: b"[" * 100_000,
+        lambda text: b'{"x":' + b"[" * 100_000,
+        lambda text: text.replace(b'"B",3', b'"B",0'),
+        lambda text: json.dumps(json.loads(text) | {"format_version": 99}).encode(),
+    ],
+)
+def test_a_damaged_file_is_ignored_and_replaced(damage):
+    CACHE.save(SURVEY)
+    path = Path(CACHE.path)
+    path.write_bytes(damage(path.read_bytes()))
+    assert CACHE.load() is None
+    CACHE.save(SURVEY)
+    assert CACHE.load() == SURVEY
+
+
+def test_a_directory_that_cannot_be_written_is_no_error(home):
+    (home / "pyexegesis").write_text("in the way")
+    CACHE.save(SURVEY)
+    assert CACHE.load() is None
+
+
+def test_a_reader_sees_whole_files_while_others_write(home):
+    def write_and_read(survey):
+        CACHE.save(survey)
+        return CACHE.load()
+
+    surveys = [SURVEY, SURVEY._replace(overlaps=())]
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(write_and_read, surveys * 100)) <= set(surveys)
+    assert [path for path in home.rglob("*") if path.is_file()] == [Path(CACHE.path)]
+
+
+def test_a_later_session_does_not_survey_again():
+    first, second = posing_as_host(), posing_as_host()
+    assert first.measure("VADDPSrr").ports == second.measure("VADDPSrr").ports == {"SKLPort01": 1}
+    assert second.core.runs < first.core.runs / 3
+
+
+def test_a_disturbed_survey_is_neither_kept_nor_judged(home, impatient):
+    machine = posing_as_host()
+    sample = machine.core.sample
+
+    def shared_for_a_while(*arguments):
+        machine.core.is_shared = 600 < machine.core.runs < 620
+        return sample(*arguments)
+
+    machine.core.sample = shared_for_a_while
+    record = machine.measure("VADDPSrr")
+    assert (record.status, record.value, record.details["confined_uops"]) == ("ok", 1, {})
+    assert "the core was too noisy to confirm the port sets" in record.notes
+    assert not list(home.iterdir())
+
+
+def test_a_survey_is_not_charged_to_the_records_time_limit():
+    machine = Machine(Design(buffer=128))
+    sample, timed = machine.core.sample, []
+
+    def noting_the_timer(*arguments):
+        timed.append(signal.getitimer(signal.ITIMER_VIRTUAL)[0] > 0)
+        return sample(*arguments)
+
+    machine.core.sample = noting_the_timer
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1000)
+    try:
+        machine.measure("VADDPSrr")
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    assert timed[0] and timed[-1]
+    assert timed.count(False) > timed.count(True)

@@ -1,0 +1,39 @@
+"""Uops on the real CPU, through the command."""
+
+import pytest
+
+from pyexegesis import host
+
+pytestmark = pytest.mark.timing
+
+ADD, MULTIPLY, ASM = {
+    "x86_64": ("ADD64rr", "MULPDrr", "add %rax, %rbx; xor %rcx, %rdx; imul %rsi, %rdi"),
+    "aarch64": ("ADDXrs", "FMULv2f64", "add x0, x1, x2; eor x3, x4, x5; mul x6, x7, x8"),
+}[host.ARCH]
+
+
+def measured(cli, *what):
+    records = cli("measure", "--mode=uops", "--source=clock", "--format=jsonl", *what).records
+    for record in records:
+        if record["status"] == "unstable" and (
+            "thread" in record["reason"] or "calibrated" in record["reason"]
+        ):
+            pytest.skip(f"this host lacks a quiet, real core: {record['reason']}")
+    return records
+
+
+def test_an_addition_is_one_uop_without_counters(cli):
+    (record,) = measured(cli, "--opcode", ADD)
+    assert (record["source"], record["value"], record["bound"]) == ("clock", 1, "exact")
+    assert record["details"]["uop_kind"] == "dispatched"
+
+
+def test_a_multiplication_has_the_same_ports_in_every_process(cli):
+    (first,), (second,) = (measured(cli, "--opcode", MULTIPLY, "--seed", seed) for seed in (0, 1))
+    assert first["ports"] == second["ports"]
+    assert sum(first["ports"].values()) == 1
+
+
+def test_a_snippet_is_counted_by_the_pass(cli):
+    (record,) = measured(cli, "--asm", ASM)
+    assert record["value"] == 3
