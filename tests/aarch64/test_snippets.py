@@ -5,7 +5,9 @@ import re
 import pytest
 
 from pyexegesis.api.measure import measure
+from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.generate.copies import Cut
+from pyexegesis.host import aarch64
 from pyexegesis.measure.meter import Samples
 from pyexegesis.measure.session import OpcodeTask, Session, Settings
 from pyexegesis.sched.sequence import steady_state
@@ -148,3 +150,9 @@ def test_a_trip_between_register_files_is_only_a_bound(simulated):
 def test_four_pipes_of_a_four_cycle_destructive_form_are_filled(simulated):
     record = simulated("FMAD_ZPmZZ_S", "inverse_throughput")
     assert (record.value, record.bound) == (0.25, "exact")
+
+
+def test_c24_an_unlisted_core_has_the_architectural_cycle_event():
+    found = aarch64.identify(0x410FFFF0, [3, 0, 0])
+    table = Catalogue().for_host(found)
+    assert found.name is None and table.encodings[table.cycles].config == 0x11

@@ -1,12 +1,11 @@
 """The opcodes that their operands alone do not tell us how to run, each with the reason."""
 
-import re
-from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.targets import layout
 from pyexegesis.targets.aarch64 import escorts
 from pyexegesis.targets.aarch64.assembly import FULL_SYSTEM
+from pyexegesis.targets.patterns import first_match
 from pyexegesis.targets.values import ALL_ONES
 
 _INNER_SHAREABLE = 11
@@ -28,7 +27,6 @@ def _refused(reason: str) -> Special:
     return Special(reason, refused=True)
 
 
-# Patterns match whole opcode names, and the first that matches counts.
 _TABLE = {
     r"BRK|HLT|UDF|DCPS\d": _refused("always traps"),
     r"SVC": _refused("calls the kernel"),
@@ -69,14 +67,4 @@ _TABLE = {
         "the pattern that programs use", immediates=(_ALL_ELEMENTS,)
     ),
 }
-_ORDINARY = Special("")
-
-
-@cache
-def _compiled() -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<entry{number}>{pattern})" for number, pattern in enumerate(_TABLE)))
-
-
-def special(name: str) -> Special:
-    match = _compiled().fullmatch(name)
-    return [*_TABLE.values()][int((match.lastgroup or "").removeprefix("entry"))] if match else _ORDINARY
+special = first_match(_TABLE, Special(""))

@@ -1,12 +1,11 @@
 """The opcodes that their operands alone do not tell us how to run, each with the reason."""
 
-import re
 import struct
 from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.targets import layout
+from pyexegesis.targets.patterns import first_match
 
 # Denormals are flushed, and every exception is masked and already flagged, so none causes an assist.
 MXCSR = 0x9FFF
@@ -36,7 +35,6 @@ def _refused(reason: str) -> Special:
     return Special(reason, refused=True)
 
 
-# Patterns match whole opcode names, and the first that matches counts.
 _TABLE = {
     r"\w+_PREFIX": _refused("a prefix, not an instruction"),
     r"INT3?|INTO|TRAP|UD1\w+|UDB|ICEBP": _refused("always traps"),
@@ -110,16 +108,4 @@ _TABLE = {
     ),
     r"V?DPP[SD]\w+": Special("every lane takes part", immediates=(0xFF,)),
 }
-_PATTERN = "|".join(f"(?P<entry{number}>{pattern})" for number, pattern in enumerate(_TABLE))
-_ENTRIES = {f"entry{number}": special for number, special in enumerate(_TABLE.values())}
-_ORDINARY = Special("")
-
-
-@cache
-def _compiled() -> re.Pattern[str]:
-    return re.compile(_PATTERN)
-
-
-def special(name: str) -> Special:
-    match = _compiled().fullmatch(name)
-    return _ENTRIES[match.lastgroup or ""] if match else _ORDINARY
+special = first_match(_TABLE, Special(""))
