@@ -97,6 +97,8 @@ class TimedCounter:
         padded, values = self._consensus(readings), [reading.uops for reading in readings]
         if first is None:
             return self._by_padding_alone(padded, values, cycles)
+        if padded == uops:
+            return Count(uops, 0, values, [PADDING])
         # Some cores put two uops in one entry, and on others another queue may fill before the buffer.
         if padded and (padded < uops or uops < padded <= min(2 * uops, MOST_DECODED_UOPS)):
             why = f"it takes {padded} dispatch slots, but the reorder buffer counts {uops}"

@@ -50,9 +50,9 @@ class Gauge:
         """Over bodies of several lengths, which fall into different patterns of contention."""
         return min(self.cycles(snippet, BODY + run * max(len(snippet.lines), 24)) for run in range(runs))
 
-    def count(self, snippet: Snippet, events: Sequence[str]) -> Counted:
+    def count(self, snippet: Snippet, events: Sequence[str], instructions: int = BODY) -> Counted:
         """Counters belong to one thread, so a busy sibling is no reason to wait."""
-        passes = max(1, round(BODY / len(snippet.lines)))
+        passes = max(1, round(instructions / len(snippet.lines)))
         for _ in range(_MOST_EVENT_RUNS):
             run = self.meter.sample(snippet, passes, _EVENT_SAMPLES, events)
             if isinstance(run, Failed):

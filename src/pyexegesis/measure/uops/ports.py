@@ -12,6 +12,8 @@ from pyexegesis.measure.uops.totals import Totals
 
 # Blockers follow a whole unit, so a longer one has left the scheduler before they come.
 _MOST_LINES = 16
+# A slower copy is not waiting for its own result, so more registers would not help.
+_LONGEST_CHAINED_CYCLES = 16
 _NONE_CONFINED = Confined(0, True)
 
 
@@ -27,14 +29,15 @@ class PortFinder:
             return None, [f"no port sets: {obstacle}"]
         port_map = self._maps.for_width(subject.strand.bits)
         disturbances, pace = self._gauge.disturbances, totals.pace
-        if fullest := subject.fullest:
+        if (fullest := subject.fullest) and pace.cycles < _LONGEST_CHAINED_CYCLES:
             cycles = self._gauge.cycles(fullest.snippet) / fullest.plan.copies
             pace = pace._replace(least_cycles=min(cycles, pace.cycles))
         readings = self._read(port_map, subject.strand, pace)
         if subject.helpers and totals.helpers_pace:
             share = self._read(port_map, subject.helpers, totals.helpers_pace)
             readings = {name: _without(reading, share[name]) for name, reading in readings.items()}
-        if not any(readings.values()):
+        tried = [reading for reading in readings.values() if reading]
+        if 2 * len(tried) <= len(readings) and not any(reading.uops for reading in tried):
             return None, ["no port sets: it is too slow to show among blockers, or leaves them no registers"]
         limits = _limits(subject, totals, pace)
         usage = port_usage(port_map, readings, limits)

@@ -8,9 +8,11 @@ from pyexegesis.generate.mixes import Strand
 from pyexegesis.measure.meter import UOPS
 from pyexegesis.measure.uops.blocking import Pace
 from pyexegesis.measure.uops.counting import Count, TimedCounter
-from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.uops.gauge import BODY, Gauge
 from pyexegesis.measure.uops.subject import Subject
 
+# Beside a pass this long the loop is nothing, and a body of many would only cost time.
+_SLOW_PASS_CYCLES = 100
 # What the loop or a stray interrupt leaves in a count.
 _COUNTER_ERROR = 0.05
 _WIDEST_COUNTER_SPREAD = 0.1
@@ -48,8 +50,12 @@ def measure_totals(gauge: Gauge, timed: TimedCounter, subject: Subject) -> Total
 
 def _of_strand(gauge: Gauge, timed: TimedCounter, strand: Strand) -> Totals:
     units, events = len(strand.units), gauge.meter.events
-    cycles = gauge.cycles(strand.snippet) / units
-    counted = gauge.count(strand.snippet, events) if events else None
+    body = len(strand.snippet.lines)
+    cycles = gauge.cycles(strand.snippet, body) / units
+    if cycles * units < _SLOW_PASS_CYCLES:
+        body = BODY
+        cycles = gauge.cycles(strand.snippet, body) / units
+    counted = gauge.count(strand.snippet, events, body) if events else None
     if counted and UOPS in events:
         count = _from_counter([sample / units for sample in counted.samples[UOPS]])
     else:
