@@ -2,6 +2,7 @@
 
 import time
 
+from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import Samples
 
 machine = {}  # in a worker, what it is to pretend
@@ -18,3 +19,9 @@ class Meter:
     def sample(self, snippet, passes, count, events=()):
         time.sleep(machine.get("seconds", 0))
         return Samples([len(snippet.lines) * machine.get("cycles", 1.0)] * count)
+
+
+def meter_but_on_intel(generator):
+    if machine.get("cpu") == "skylake":
+        raise MeasurementError("no PMU")
+    return Meter(generator)

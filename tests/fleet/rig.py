@@ -54,7 +54,12 @@ class Rig:
     def add(self, **machines):
         for name, pretence in machines.items():
             self.start(name, **pretence)
-        until(lambda: machines.keys() <= self.present())
+        until(
+            lambda: (
+                machines.keys() <= self.present() or any(is_gone(self.machines[name]) for name in machines)
+            )
+        )
+        assert machines.keys() <= self.present()
 
     def present(self):
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()

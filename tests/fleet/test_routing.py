@@ -3,7 +3,7 @@
 import sqlite3
 
 import pytest
-from fleet.meter import Meter
+from fleet.meter import Meter, meter_but_on_intel
 from fleet.rig import FEW, SWEEP, machines_of, running_rig
 from validate.scripted import PLANTED, import_model
 
@@ -76,6 +76,7 @@ def test_another_version_is_refused(sweep):
 def test_a_target_id_chooses_the_workers(lab):
     results = lab.validate(FEW, db="id.db", cpus=["znver3:vaes-"])
     assert machines_of(results) == {"hidden"}
+    assert any(each.startswith("zen1 (znver3) gets no work") for each in lab.warnings)
     assert {record.cpu for record in results.review.records} == {"znver3:vaes-"}
 
 
@@ -90,6 +91,13 @@ def test_a_type_with_no_worker_exits_3_and_the_others_are_measured(lab):
     assert "haswell" in results.review.errors[0]
     assert any(each.startswith("no worker can measure for haswell") for each in lab.warnings)
     assert [(record.cpu, record.status) for record in results.review.records] == [("skylake", "ok")] * 2
+
+
+def test_a_type_whose_machines_cannot_measure_exits_3(lab):
+    results = lab.validate(FEW, db="broken.db", settings=Settings(meter=meter_but_on_intel))
+    assert "intel is set aside: no PMU" in lab.warnings
+    assert results.review.exit_code == 3 and "skylake" in results.review.errors[0]
+    assert {record.cpu for record in results.review.records} == {"znver3"}
 
 
 def test_records_and_findings_are_those_of_one_machine(lab, tmp_path):

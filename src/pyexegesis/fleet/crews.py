@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pyexegesis.api.measure import Warn
-from pyexegesis.errors import PyexegesisError
+from pyexegesis.errors import InputError, PyexegesisError
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench, twins
 from pyexegesis.fleet.bench import Announcement, Order, Readiness
@@ -72,6 +73,10 @@ class Crew:
             elif answer is not None:
                 ready[address] = answer
         if not ready:
+            if calls and self.processor is None:
+                # The type is known, so its lack of workers is an error. A user's model may not list it.
+                with suppress(InputError):
+                    self.processor = resolve(str(self._target), self.order.arch, self._model)
             return
         self._kind = self._kind or max(map(_Kind.of, ready.values()))
         for address, answer in ready.items():

@@ -58,6 +58,7 @@ class FleetLab:
         self._wait, self._warn = wait, warn
         self._is_lost = False
         self._polled = 0.0
+        self._seen: set[str] = set()
         self._given_up: dict[Crew, float] = {}  # when a crew that has nobody is waited for no longer
         self._crews = [Crew(each, order._replace(cpu=str(each)), model, warn) for each in targets]
         try:
@@ -105,6 +106,12 @@ class FleetLab:
             if crew.members(self.roster):
                 self._given_up.pop(crew, None)
         report_refusals(self._crews, self._warn)
+        for address in self.roster.workers.keys() - self._seen:
+            self._seen.add(address)
+            worker = self.roster.workers[address]
+            if not any(crew.accepts(worker) for crew in self._crews):
+                cpu = parse(worker.target).processor
+                self._warn(f"{worker.name} ({cpu}) gets no work, as it matches no target ID of this run")
         self._polled = time.monotonic()
 
     def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
@@ -166,9 +173,5 @@ class FleetLab:
             self._given_up[crew] = now
         if now < self._given_up.setdefault(crew, now + self._wait):
             return False
-        there = sorted({parse(each.target).processor for each in self.roster.workers.values()})
-        self._warn(
-            f"no worker can measure for {crew.processor.id}"
-            + f"; the workers are {', '.join(there)}" * bool(there)
-        )
+        self._warn(f"no worker can measure for {crew.processor.id}")
         return True
