@@ -91,6 +91,11 @@ def test_a_value_on_the_edge_of_the_tolerance_wakes_nobody(db):
     assert [outcome(db, {IMUL: value})[0] for value in (3.28, 3.33, 3.29, 3.35, 3.31)] == [0] * 5
 
 
+def test_a_throughput_must_move_by_30_percent(db):
+    nights = [night(db, {("IMUL64rr", "inverse_throughput"): value}) for value in (1, 1.25, 1.33)]
+    assert [each.review.exit_code for each in nights] == [0, 0, 1]
+
+
 def test_a_slow_drift_is_seen(db):
     assert [outcome(db, {IMUL: value})[0] for value in (3, 3.2, 3.3, 3.9)] == [0, 0, 0, 1]
 

@@ -13,6 +13,8 @@ Baseline = Mapping[Key, Remembered]
 ALARMS: tuple[State, ...] = ("new", "worse")
 # In doublings. A finding that was known raises the alarm again only if hardware makes it this much worse.
 _MUCH_WORSE = 0.5
+# On a virtual Zen 5, compares of memory into a mask take 0.50 or up to 0.63 cycles, for minutes on end.
+_LEAST_MOVE_OF_THROUGHPUT = 1.3
 _FIRST, _KNOWN = Standing("first"), Standing("known")
 
 
@@ -32,9 +34,9 @@ def remember(check: Check) -> Remembered:
 def what_moved(check: Check, old: Remembered) -> Moved | None:
     """The hardware has moved when every reading is clear of every earlier one."""
     uncertainty = max(check.uncertainty, old.uncertainty)
-    hardware = apart(old.high, min(check.readings), uncertainty) or apart(
-        max(check.readings), old.low, uncertainty
-    )
+    least_ratio = _LEAST_MOVE_OF_THROUGHPUT if check.key[2] == "inverse_throughput" else 1
+    gaps = (old.high, min(check.readings)), (max(check.readings), old.low)
+    hardware = any(high > least_ratio * low and apart(low, high, uncertainty) for low, high in gaps)
     # Which of a model's limits a value is held against can depend on the value.
     model = check.model != old.model and check.record.model_id != old.model_id
     return "both" if hardware and model else "hardware" if hardware else "model" if model else None

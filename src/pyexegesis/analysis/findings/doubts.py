@@ -11,14 +11,14 @@ from pyexegesis.results.measurement import Measurement
 
 _ATTEMPTS_TO_CONFIRM = 3
 # A few instructions have two speeds, and keep one for the life of a process.
-ATTEMPTS_TO_BLAME_HARDWARE = 8
+_ATTEMPTS_TO_BLAME_HARDWARE = 8
 _MOST_DOUBTFUL_SHARE = 0.15
 _FEWEST_DOUBTFUL = 3
 
 
 def needs_repeat(check: Check, baseline: Baseline) -> bool:
     old = baseline.get(check.key)
-    if check.attempts < ATTEMPTS_TO_BLAME_HARDWARE and old and (standing := standing_of(check, old)):
+    if check.attempts < _ATTEMPTS_TO_BLAME_HARDWARE and old and (standing := standing_of(check, old)):
         if standing.state in ALARMS and standing.moved != "model":
             return True
         if standing.state == "fixed" and check.attempts == 1:
