@@ -127,3 +127,21 @@ def test_a_wait_delays_what_follows_only_on_an_in_order_core():
             run(run_once, cpu, each, "aarch64").cycles for each in (chain, apart, chain + apart)
         )
         assert (both == max(first, second)) == overlaps
+
+
+def test_pushes_and_pops_do_not_wait_for_each_other():
+    pops = ["POP64r RBX", "POP64r RBP", "POP64r R12", "POP64r R13"]
+    assert run(steady_state, "skylake", pops).cycles == 2
+    assert run(run_once, "skylake", pops).stall_cycles == 0
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["MOVZWi W1 i_0x10 i_0x0", "MADDXrrr X1 X1 X2 XZR"],
+        ["FMOVWSr S1 W0", "FMULv4f32 Q1 Q1 Q2"],
+    ],
+)
+def test_an_aarch64_write_cuts_the_chain_through_the_whole_register(lines):
+    assert run(steady_state, "neoverse-n1", lines, "aarch64").chain_cycles == 0
+    assert run(steady_state, "neoverse-n1", lines[1:], "aarch64").chain_cycles > 1

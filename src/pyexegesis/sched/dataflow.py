@@ -50,10 +50,19 @@ class _Dataflow:
         self._registers: dict[object, Register] = {
             name: register for name, register in registers.items() if name not in _NEVER_AWAITED
         }
+        self._results = self._registers
+        if "WZR" in registers:
+            # AArch64 clears the rest of a register that it writes, so nothing older is waited for.
+            self._results = {name: self._whole(register) for name, register in self._registers.items()}
         self._shapes: dict[tuple[Opcode, int], _Shape] = {}
 
+    def _whole(self, register: Register) -> Register:
+        known = self.all_registers
+        roots = [known[known[part].root] for part in register.parts or (register.name,)]
+        return register._replace(units=register.units.union(*[root.units for root in roots]))
+
     def steps(self, instructions: Iterable[Instruction]) -> list[Step]:
-        registers = self._registers
+        registers, written = self._registers, self._results
         zeroed: set[str] = set()
         steps = []
         for instruction in instructions:
@@ -69,7 +78,7 @@ class _Dataflow:
             writes = [
                 (register, write)
                 for at, write in results
-                if (register := registers.get(at if isinstance(at, str) else operands[at]))
+                if (register := written.get(at if isinstance(at, str) else operands[at]))
             ]
             step, is_zero = Step(prediction, reads, writes, is_modelled), False
             if rule is not None:
@@ -102,7 +111,12 @@ class _Dataflow:
                     for use, at in enumerate(sources)
                     if isinstance(at, str) or opcode.operands[at].kind == "register"
                 ],
-                [(at, arithmetic.write_of(prediction.entry, index)) for index, at in enumerate(results)],
+                [
+                    (at, arithmetic.write_of(prediction.entry, index))
+                    for index, at in enumerate(results)
+                    # x86's stack engine moves the stack pointer at decoding, as llvm-mca also assumes.
+                    if not (at == "RSP" and opcode.name.startswith(("PUSH", "POP")))
+                ],
                 is_modelled,
                 rule
                 if rule and (rule.zero_idioms or rule.dependency_breakers or rule.optimizable_move)
