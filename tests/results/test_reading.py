@@ -179,6 +179,22 @@ def test_damage_costs_one_document(read):
     assert "results:19: " in read.warnings[0] and "VNEWrr" in read.warnings[0]
 
 
+def test_a_file_in_small_letters_gets_the_same_verdicts(tmp_path, written):
+    def judged(text):
+        (tmp_path / "results").write_text(text)
+        records = [each.measurement for each in analyze([tmp_path / "results"])]
+        return [(record.opcode, record.model, record.verdict, record.paths) for record in records]
+
+    text = written("jsonl").replace("SETCCr", "helper")
+    assert judged(text.lower()) == judged(text)
+
+
+@pytest.mark.parametrize("details", [{"port_sets": {"SKLPort0": [None]}}, {"confined_uops": True}])
+def test_damaged_details_cost_their_record(read, details):
+    good = RECORDS[3].as_record()
+    assert len(read(f"{json.dumps(good | {'details': details})}\n{json.dumps(good)}", 1)) == 1
+
+
 PIECES = st.sampled_from([*"{}[],:;'\"\n-#&*!\0", "null", "nan", "1e999", "-1", "---", "[]", "{}", "op9", ""])
 
 

@@ -4,7 +4,7 @@ import sys
 import pyperf
 import pytest
 import yaml
-from results.saved import ADD, measured, sample_records
+from results.saved import ADD, measured, sample_records, snippet
 
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
@@ -84,3 +84,9 @@ def test_pyperf_loads_cycles_as_plain_numbers(tmp_path):
 def test_pyperf_cannot_be_empty(tmp_path):
     with pytest.raises(MeasurementError, match="no value"):
         save(write_pyperf, RECORDS[-1:], tmp_path / "r.json")
+
+
+def test_yaml_keeps_a_snippets_prefix_for_its_verdict(tmp_path):
+    record = snippet(["STOSB RDI"], 10.0, asm=("rep stosb %al, %es:(%rdi)",))
+    (judged,) = judge_again(read_results([save(write_yaml, [record], tmp_path / "r.yaml")], pytest.fail))
+    assert judged.verdict == "inconclusive"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from pyexegesis.results.exegesis_yaml import INFO_MARK, NOT_RUN
-from pyexegesis.results.measurement import UOP_COUNT_KEY, Measurement, headline
+from pyexegesis.results.measurement import UNMODELLED_TEXT, UOP_COUNT_KEY, Measurement, headline
 from pyexegesis.tables import load_isa
 
 DEFAULT_REPETITIONS = 10000
@@ -105,6 +105,9 @@ def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
         more["status"] = measurement.status
     if measurement.opcode is None:
         more["opcode"] = None
+        # `instructions` has no prefixes or raw bytes, and a verdict must know of them.
+        if any(line.startswith(UNMODELLED_TEXT) for line in measurement.asm):
+            more["asm"] = measurement.asm
     if ":" in measurement.cpu:
         more["cpu"] = measurement.cpu
     if measurement.paths:

@@ -3,6 +3,9 @@
 import re
 from collections import Counter
 from functools import cache, lru_cache
+from typing import TypedDict
+
+import msgspec
 
 from pyexegesis.isa import ARCHES, Arch, Opcode
 from pyexegesis.results.measurement import Measurement, Path
@@ -14,10 +17,22 @@ _LARGEST_VALUE = 1e12
 _has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
 
 
+class _Figures(TypedDict, total=False):
+    """The details that are calculated with."""
+
+    cases: dict[str, float]
+    port_sets: dict[str, float]
+    confined_uops: dict[str, float]
+
+
 def checked(measurement: Measurement) -> Measurement:
     """The record as `judge` needs it. ValueError or InputError says why it is of no use."""
     for value in (measurement.value, measurement.uncertainty, *(measurement.ports or {}).values()):
         _check_number(value)
+    if measurement.mode == "uops" or "cases" in measurement.details:
+        for figures in msgspec.convert(measurement.details, _Figures).values():
+            for value in figures.values():
+                _check_number(value)
     if measurement.status == "ok" and measurement.value is None and not measurement.ports:
         raise ValueError("it has no value")
     isa = _isa_of(measurement)
@@ -47,7 +62,16 @@ def _check_number(value: float | None) -> None:
 def _checked_path(path: Path, isa: InstructionSet) -> Path:
     _check_number(path.value)
     spelled = path.instruction and _spelled(path.instruction, isa)
-    return path if spelled == path.instruction else path._replace(instruction=spelled)
+    source, destination = _path_end(path.source), _path_end(path.destination)
+    if (spelled, source, destination) == (path.instruction, path.source, path.destination):
+        return path
+    return path._replace(instruction=spelled, source=source, destination=destination)
+
+
+@lru_cache(maxsize=1024)
+def _path_end(name: str) -> str:
+    """An operand or `memory` in small letters, and a register in capitals."""
+    return name.lower() if re.match(r"(?i)op\d|memory", name) else name.upper()
 
 
 def _isa_of(measurement: Measurement) -> InstructionSet:

@@ -13,6 +13,8 @@ Status = Literal["ok", "unstable", "unsupported", "failed", "planned"]
 Source = Literal["counters", "clock"]
 Bound = Literal["exact", "upper"]
 Verdict = Literal["agrees", "differs", "inconclusive"]
+# How a line of `asm` starts when `instructions` does not tell all that it does.
+UNMODELLED_TEXT = ("lock", "rep", ".byte", ".inst")
 UOP_COUNT_KEY = "NumMicroOps"  # the name of the count where it stands among ports
 FOREIGN = "llvm-exegesis"  # `details["origin"]` of a record that we did not measure
 

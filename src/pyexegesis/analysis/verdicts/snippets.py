@@ -5,7 +5,7 @@ from functools import cache
 
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
 from pyexegesis.analysis.verdicts.uops import judge_count, with_ports
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.results.measurement import UNMODELLED_TEXT, Measurement
 from pyexegesis.sched.model import Model
 from pyexegesis.sched.predicates import with_prefixes
 from pyexegesis.sched.sequence import steady_state
@@ -43,6 +43,6 @@ def judge_snippet(measurement: Measurement, model: Model, isa: InstructionSet) -
 def _beyond_the_model(traits: set[str], asm: Sequence[str]) -> str | None:
     if traits & _CONTROL_FLOW:
         return "each instruction is taken to run once a pass, and the snippet branches"
-    if any(line.lstrip().startswith(("lock", "rep", ".byte", ".inst")) for line in asm):
+    if any(line.startswith(UNMODELLED_TEXT) for line in asm):
         return "the cost of a lock or rep prefix, or of bytes that are no instruction, is not included"
     return None
