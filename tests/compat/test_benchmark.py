@@ -38,6 +38,7 @@ def test_every_flag_of_llvm_exegesis_is_known(version):
         ("--mode=latency --opcode-index=999999", "--opcode-index"),
         ("--mode=latency --opcode-name=X --min-instructions=0", "--min-instructions"),
         ("--mode=latency --opcode-name=X --mtriple=mips-linux", "--mtriple"),
+        ("--mode=latency --opcode-name=X --mcpu=x86-64 --mattr=+avx512f", "--mattr"),
         ("--mode=latency --opcode-name=X --validation-counter=naps", "--validation-counter"),
         ("--mode=latency --opcode-name=X -x86-lbr-sample-period 521", "--x86-lbr-sample-period"),
     ],

@@ -25,6 +25,7 @@ _EXPORTS = r"(?im)^[ \t]*\.(?:globa?l|weak)[ \t][^;\n]*"
 # LLVM takes the rest of a file that is in capitals, but not these.
 _LOWER_CASE_ONLY = (
     r"\.(?:(?:INTEL|ATT)_SYNTAX[ A-Z]*|REPT|IRPC?|END[RM]|MACRO|TEXT|DATA|SECTION|TYPE|SIZE|INST)\b(?!:)"
+    r"|(?i:\b(?:lock|repn?[ez]?|notrack|x(?:acquire|release))[ \t]+)[A-Z]\w*"
     r"|[ \t]\d+[BF](?=[ \t]*(?:[\n;#/]|\Z))"
 )
 _LOCAL_DEFINITION = r"(\.L[\w.$]+)\s*[:=]|\.(?:set|equ\w*|l?comm)\s+(\.L[\w.$]+)"

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import click
 
+from pyexegesis import host
 from pyexegesis.api import compat
 from pyexegesis.api.measure import Run, measure
 from pyexegesis.cli.options import warn
@@ -26,9 +27,15 @@ def benchmark(flags: SimpleNamespace) -> None:
         raise InputError("give exactly one of --opcode-index, --opcode-name and --snippets-file")
     kinds = compat.validation_kinds(flags.validation_counter)
     cpu, arch = compat.target_id(flags.mcpu, flags.mattr), compat.arch_for(flags.mtriple)
+    if cpu is None and arch not in (None, host.ARCH):
+        raise InputError(f"--mtriple={flags.mtriple} is not this host's target, so give --mcpu too")
+    try:
+        processor = resolve(cpu, arch)
+    except InputError as error:
+        raise InputError(f"{'--mcpu and --mattr' if flags.mattr else '--mcpu'}: {error}") from None
     opcodes = flags.opcode_name or ()
     if flags.opcode_index not in (0, -1):
-        opcodes = compat.opcode_at(flags.opcode_index, resolve(cpu, arch))
+        opcodes = compat.opcode_at(flags.opcode_index, processor)
     run = measure(
         flags.mode,
         opcodes=opcodes,
