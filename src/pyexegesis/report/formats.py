@@ -20,13 +20,19 @@ def table(rows: Iterable[Record]) -> str:
     rows = list(rows)
     if not rows:
         return ""
-    numeric = {key for row in rows for key, value in row.items() if _is_number(value)}
-    return tabulate(
-        [[_table_cell(value) for value in row.values()] for row in rows],
+    values = list(zip(*[row.values() for row in rows], strict=False))
+    columns = [list(map(_table_cell, column)) for column in values]
+    numeric = [any(map(_is_number, column)) for column in values]
+    # tabulate takes over a second on a sweep, so it lays out only the widest cells, and the rest follow them.
+    *heading, _ = tabulate(
+        [["x" * max(1, *map(len, column)) for column in columns]],
         headers=list(rows[0]),
         disable_numparse=True,
-        colalign=["right" if key in numeric else "left" for key in rows[0]],
-    )
+        colalign=["right" if is_numeric else "left" for is_numeric in numeric],
+    ).split("\n")
+    rules = zip(heading[-1].split(), numeric, strict=True)
+    layout = "  ".join([f"%{len(rule) if is_numeric else -len(rule)}s" for rule, is_numeric in rules])
+    return "\n".join([*heading, *[(layout % cells).rstrip() for cells in zip(*columns, strict=True)]])
 
 
 def _is_number(value: object) -> bool:
@@ -38,7 +44,7 @@ def _table_cell(value: object) -> str:
         return f"{value:.2f}"
     if value is None:
         return "-"
-    return printable(str(value))
+    return printable(str(value)).strip()
 
 
 def printable(text: str) -> str:
