@@ -158,7 +158,8 @@ def test_a_file_as_people_save_it(tmp_path):
     clean = (
         "# LLVM-EXEGESIS-MEM-DEF page 64 ab\n# LLVM-EXEGESIS-MEM-MAP page 0x200000\n.intel_syntax noprefix\n"
     )
-    clean += ".rept 2\n1: add rax, 0xa # LLVM-EXEGESIS-DEFREG RAX ff\njz 1f\njnz 1b\nlock inc qword ptr [rdi]\n1:\n.endr\n"
+    clean += ".rept 2\n1: add rax, 0xa # LLVM-EXEGESIS-DEFREG RAX ff\njz 1f\njnz 1b\n1:\n.endr\n"
+    clean += "lock inc qword ptr [rdi]\n"
     found = []
     for text in (clean, "\ufeff\r\n" + clean.replace("\n", " \r\n\r\n"), clean.upper(), clean.lower()):
         (tmp_path / "x.s").write_bytes(text.encode())

@@ -116,6 +116,9 @@ def test_register_totals_follow_the_cpu(function):
         # The callee fills 24(%rsp), so 16(%rsp) lies within an object; the slot below it is a spill.
         ("sub $40,%rsp; mov %rsi,(%rsp); mov %rdx,16(%rsp); lea 8(%rsp),%rdi; call g; mov 16(%rsp),%rax; "
          "add 24(%rsp),%rax; add (%rsp),%rax; ud2", X86, (1, 1, 2, 40)),
+        (".L1: mov %rdi,-8(%rsp); jne .L1; mov -16(%rsp),%rax; ret", X86, (1, 1, 17, 16)),
+        ("sub $8,%rsp; mov %rdi,(%rsp); call g; add $8,%rsp; ret", X86, (0, 0, 0, 8)),
+        ("mov %rdi,-16(%rsp); mov %rdi,-8(%rsp); mov -16(%rsp,%rsi,8),%rax; ret", X86, (0, 0, 0, 16)),
         ("push %rbp; mov %rdi,%rbp; mov %rax,8(%rbp); mov 8(%rbp),%rax; pop %rbp; ret", X86, (0, 0, 0, 8)),
         ("stp x29,x30,[sp,-32]!; mov x29,sp; str x0,[x29,24]; bl g; ldr x0,[sp,24]; ldp x29,x30,[sp],32; ret",
          "neoverse-n1", (1, 1, 2, 32)),

@@ -50,6 +50,12 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
     fields = _fields_of_objects(loads, walk.stores, walk.taken)
     loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
+    # With no callee and no pointer to use the other half, a lone store or load still counts.
+    if not walk.taken and not any(effect.flow is Flow.CALL for effect in code.effects):
+        spills, fills = (
+            {*paired, *filter(walk.is_in_own_slot, kind)}
+            for paired, kind in ((spills, stores), (fills, loads))
+        )
     return Frame(
         walk.deepest,
         walk.is_dynamic,
@@ -82,12 +88,12 @@ def _fields_of_objects(
     return taken | {slot for slot, owner in owners.items() if owner in objects}
 
 
-def _overlapping(transfers: Sequence[_Transfer], others: Sequence[_Transfer]) -> list[_Transfer]:
+def _overlapping(transfers: Sequence[_Transfer], others: Sequence[_Transfer]) -> set[_Transfer]:
     distinct = {(other.slot, other.size): other for other in others}
     touched = set[_Value]().union(*[other.bytes_touched() for other in distinct.values()])
-    return [
+    return {
         each for each in transfers if each.slot in touched or not touched.isdisjoint(each.bytes_touched())
-    ]
+    }
 
 
 class _Walk:
@@ -123,6 +129,12 @@ class _Walk:
                 if successor not in seen:
                     seen.add(successor)
                     waiting.append((successor, values))
+
+    def is_in_own_slot(self, transfer: _Transfer) -> bool:
+        """Neither an argument nor a push that only aligns the stack."""
+        access = self._effects[transfer.instruction].access
+        is_argument = transfer.slot[0] in (_ENTRY, _CALLERS_FRAME) and transfer.slot[1] >= 0
+        return not (is_argument or (access and access.is_push_or_pop))
 
     def _step(self, index: int, effect: Effect, values: dict[int, _Value]) -> None:
         stack, frame = self._machine.stack_pointer, self._machine.frame_pointer
@@ -192,6 +204,8 @@ class _Walk:
             access.is_indexed and depth > self.deepest + self._machine.red_zone_bytes
         ):
             self.deepest = depth
+        if access.is_indexed:
+            self.taken.add(slot)
         if access.is_indexed or effect.tags & {"flag_spill", "flag_fill", "barrier"}:
             return
         if effect.load_bytes > 0:
