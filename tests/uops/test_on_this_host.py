@@ -37,3 +37,11 @@ def test_a_multiplication_has_the_same_ports_in_every_process(cli):
 def test_a_snippet_is_counted_by_the_pass(cli):
     (record,) = measured(cli, "--asm", ASM)
     assert record["value"] == 3
+
+
+def test_one_survey_serves_every_chosen_cpu(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    oldest = {"x86_64": "x86-64", "aarch64": "cortex-a53"}[host.ARCH]
+    (native,), (chosen,) = (measured(cli, "--opcode", ADD, *cpu) for cpu in ([], ["--cpu", oldest]))
+    assert [*(native["ports"] or {}).values()] == [*(chosen["ports"] or {}).values()]
+    assert len(list(tmp_path.rglob("blockers/*"))) <= 1

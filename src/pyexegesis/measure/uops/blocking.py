@@ -109,11 +109,15 @@ class Blocking:
             yield busy / len(subject.units) - blockers
 
     def _rate(self, blocker: Blocker, copies: Strand) -> float:
-        """With the registers that are left for it. One that noise has lowered would hide uops."""
+        """With a third of its copies in hand, as anything delays chains that only just fill the ports.
+
+        A rate that noise has lowered would hide uops, so it is the best of several.
+        """
+        lines = tuple(copies.lines(ceil(len(copies.units) * 2 / 3)))
         rates = self._rates.setdefault((blocker.opcode, len(copies.units)), [])
         while len(rates) < _MOST_RATE_RUNS and max(rates, default=0) < _SETTLED_RATE * blocker.size:
-            cycles = self._gauge.cycles(copies.snippet, BODY + len(rates) * len(copies.units))
-            rates.append(min(len(copies.units) / cycles, blocker.size))
+            cycles = self._gauge.cycles(copies.snippet._replace(lines=lines), BODY + len(rates) * len(lines))
+            rates.append(min(len(lines) / cycles, blocker.size))
         return max(rates)
 
 

@@ -48,9 +48,10 @@ class TimedCounter:
         self._mixer = mixer
         self._plain = plain
         self._failed_checks = 0
-        self._calibrate()
+        self.calibrate()
 
-    def _calibrate(self) -> None:
+    def calibrate(self) -> None:
+        """Forget what was measured of this core. It is measured again on demand."""
         self.padding = Padding(self._gauge, self._mixer, self._plain)
         self._buffer = ReorderBuffer(self._gauge, self._mixer, self._plain)
 
@@ -65,7 +66,7 @@ class TimedCounter:
                 break
         # The calibrations are made on demand, so any of them may be from the disturbed time.
         if self._gauge.disturbances != disturbances:
-            self._calibrate()
+            self.calibrate()
         return count
 
     def _recalibrated(self) -> bool:
@@ -81,7 +82,7 @@ class TimedCounter:
             self._failed_checks = 0
             return False
         self._failed_checks += 1
-        self._calibrate()
+        self.calibrate()
         return True
 
     def _count(self, subject: Strand, cycles: float) -> Count:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.generate.copies import Cut
-from pyexegesis.generate.generator import Built
+from pyexegesis.generate.generator import Built, Generator
 from pyexegesis.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import UOPS, Failed
@@ -42,6 +42,10 @@ class Finding(NamedTuple):
 class Uops:
     def __init__(self, session: "Session") -> None:
         self._generator = generator = session.generator
+        # Fillers and blockers are instruments, so they may use all that the host has. A meter that is
+        # passed in stands for the chosen processor.
+        if session.host is not session.processor and not session.settings.meter:
+            generator = Generator(session.host, session.settings.seed)
         self.mixer = Mixer(generator)
         self._gauge = Gauge(session.sampler, generator.repeat(generator.target.nop))
         plain = self._copies_of(generator.target.one_cycle_chain.opcode)
@@ -53,7 +57,7 @@ class Uops:
         built = self._build(opcode, usages)
         if isinstance(built, Unsupported):
             return built
-        found = self._find(opcode_subject(self.mixer, built))
+        found = self._find(opcode_subject(self._generator, self.mixer, built))
         if isinstance(found, Failed):
             return found
         return Outcome(built, found.estimate, found.bound, None, found.notes, found.ports, found.details)
@@ -116,7 +120,9 @@ class Uops:
             built = usages if isinstance(usages, Unsupported) else self._build(opcode, usages)
             if isinstance(built, Unsupported):
                 return None
-            totals = measure_totals(self._gauge, self.timed, opcode_subject(self.mixer, built))
+            totals = measure_totals(
+                self._gauge, self.timed, opcode_subject(self._generator, self.mixer, built)
+            )
             uops += times * totals.uop_count.uops
         why = "it is too long to count whole, so this is the sum over its opcodes, each measured apart"
         return Count(uops, 0, [uops], ["sum of opcodes"], why)

@@ -37,9 +37,9 @@ class PortMaps:
         self._counter = counter
         self._maps: dict[tuple[str, ...], PortMap] = {}
         self._unconfirmed_uses = 0
-        # A meter that is passed in stands for the chosen processor, and says nothing about this host.
+        # A meter that is passed in says nothing about this host.
         self._is_real = session.settings.meter is None
-        self._host = session.host if self._is_real else session.processor
+        self._host = mixer.generator.processor
         # Counters bear the names of the host's own model, which says what units each one sees.
         model = self._host.model if gauge.meter.events else None
         self._units = {
@@ -57,8 +57,7 @@ class PortMaps:
             known = known if self._unconfirmed_uses % _RECORDS_BETWEEN_TRIES else None
         if known is None:
             opcodes = map(self._mixer.generator.isa.opcode, names)
-            processors = (self._session.processor, self._host)
-            candidates = [each for each in opcodes if not any(cpu.missing(each) for cpu in processors)]
+            candidates = [opcode for opcode in opcodes if not self._host.missing(opcode)]
             known = self._maps[names] = self._named(*self._survey(candidates))
         return known
 
@@ -69,6 +68,8 @@ class PortMaps:
         outlines = []
         with _off_the_clock():
             for _ in range(_MOST_SURVEYS):
+                # A survey confirms another only if it shares no calibration with it.
+                self._counter.calibrate()
                 disturbances = self._gauge.disturbances
                 survey = Surveyor(self._gauge, self._mixer, self._counter, self._units).survey(candidates)
                 if self._gauge.disturbances != disturbances:

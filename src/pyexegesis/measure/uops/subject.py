@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pyexegesis.assemble.snippet import Line, Snippet
 from pyexegesis.generate.copies import Cut, has_own_chains
 from pyexegesis.generate.draft import Plan
-from pyexegesis.generate.generator import Built
+from pyexegesis.generate.generator import Built, Generator
 from pyexegesis.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
 from pyexegesis.targets.base import FLAGS, GENERAL, MEMORY, Usage
@@ -28,8 +28,8 @@ class Subject(NamedTuple):
         return any(opcode.traits & _CONTROL_FLOW for opcode in self.opcodes)
 
 
-def opcode_subject(mixer: Mixer, built: Built) -> Subject:
-    plan, opcode, generator = built.plan, built.instruction.opcode, mixer.generator
+def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
+    plan, opcode = built.plan, built.instruction.opcode
     cutting = tuple(step for step in plan.steps if isinstance(step, Line))
     most = generator.copies(plan.usage, Cut.NEEDED) if has_own_chains(plan.usage) else None
     twice = generator.copies(plan.usage, Cut.NEEDED, plan.copies, 2) if cutting else None
