@@ -56,7 +56,9 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
         elif shares[blocker,]:
             unclear.append(names[blocker.opcode])
     # Time cannot show a set that is as wide as dispatch, but a uop that fits no smaller set must be there.
-    masked = [blocker for blocker in blockers if blocker.is_masked]
+    masked = [
+        each for each in blockers if each.is_masked and each.stays_in_vectors == limits.stays_in_vectors
+    ]
     if limits.needs_ports and len(tried) + 1 == len(blockers) and masked and shares.total() < limits.uops:
         shares[masked[0],] = limits.uops - shares.total()
         unclear.append(names[masked[0].opcode])
