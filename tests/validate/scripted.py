@@ -28,7 +28,8 @@ class ScriptedLab:
     """`hardware` maps (opcode, mode), or (cpu, opcode, mode), to what is read there.
 
     That is a number, `("upper", number)`, None for unstable, a dict of such by path or port (with the
-    uop count under ""), or a function of the seed that gives one of them.
+    uop count under "", and for port sets their totals under "confined"),
+    or a function of the seed that gives one of them.
     """
 
     def __init__(self, hardware, cpus=("znver3",), model=None, stop_after=None):
@@ -65,6 +66,8 @@ class ScriptedLab:
             return record._replace(paths=paths, value=headline(paths).value, bound=headline(paths).bound)
         ports = dict(script) if isinstance(script, dict) else {"": script}
         value, bound = _reading(ports.pop(""))
+        if confined := ports.pop("confined", None):
+            details |= {"port_kind": "confined", "confined_uops": confined}
         return record._replace(value=value, bound=bound, ports=ports or None, samples=(value, value))
 
     def night(self, db, scope=None, **policy):

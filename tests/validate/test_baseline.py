@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from validate.scripted import ScriptedLab, night, states
+from validate.scripted import PLANTED, ScriptedLab, import_model, night, states
 
 from pyexegesis.api.history import prune
 from pyexegesis.report.summary import summary_text
@@ -50,6 +50,18 @@ def test_a_models_edit_is_told_from_a_change_of_hardware(db, models):
 def test_a_model_that_moves_past_a_bound_is_new(db, models):
     nights = [outcome(db, {IMUL: ("upper", 7)}, models[name]) for name in ("mended", "planted")]
     assert nights == [(0, None), (1, "new")]
+
+
+def test_a_looser_bound_fixes_nothing(db):
+    assert [outcome(db, {IMUL: value})[1] for value in (2, ("upper", 9))] == ["first", None]
+
+
+def test_a_port_that_the_model_starts_to_use_is_new(db, models, tmp_path):
+    hardware = {("IMUL64rr", "uops"): {"": 3, "PlP0": 4, "confined": {"PlP0": 4, "PlP1": 0}}}
+    assert states(night(db, hardware, models["planted"])) == {}
+    text = PLANTED.replace("<WriteIMul, [PlP0]>", "<WriteIMul, [PlP0, PlP1]>").replace("= [4]", "= [4, 1]")
+    results = night(db, hardware, import_model(text, tmp_path / "edited.model"))
+    assert states(results) == {"IMUL64rr uops port:PlP1": "new"}
 
 
 def test_an_error_that_was_mended_is_new_when_it_returns(db, models):

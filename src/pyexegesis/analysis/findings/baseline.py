@@ -4,9 +4,9 @@ A verdict alone would flip from night to night for a value on the edge of the to
 new only when something moved: the model's figure, or the measured value by a whole tolerance.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from pyexegesis.analysis.findings.checks import Check, apart, error_of
+from pyexegesis.analysis.findings.checks import PORT, Check, apart, error_of
 from pyexegesis.results.findings import Key, Moved, Remembered, Standing, State
 
 Baseline = Mapping[Key, Remembered]
@@ -45,7 +45,7 @@ def what_moved(check: Check, old: Remembered) -> Moved | None:
 def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     """None for what is no finding and has not just ceased to be one."""
     if check.verdict != "differs":
-        if old and old.is_finding and _passes(check) and (moved := what_moved(check, old)):
+        if old and old.is_finding and (moved := what_moved(check, old)) and _passes(check, moved):
             return Standing("fixed", moved, old.value, old.model)
         return None
     if old is None:
@@ -66,9 +66,10 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     return Standing("worse" if is_worse else "known", moved, old.value, old.model)
 
 
-def _passes(check: Check) -> bool:
+def _passes(check: Check, moved: Moved) -> bool:
+    """A model may be mended to lie within a bound, but a looser bound mends nothing."""
     is_within_bound = check.bound == "upper" and check.model is not None and check.model < min(check.readings)
-    return check.verdict == "agrees" or is_within_bound
+    return check.verdict == "agrees" or (is_within_bound and moved != "hardware")
 
 
 def baseline_updates(
@@ -79,9 +80,11 @@ def baseline_updates(
     The second makes a mended error new again if it returns. Measured values alone never replace a
     baseline, or a slow drift would go unseen.
     """
-    updates = {}
+    updates: dict[Key, Remembered] = {}
     for check in checks:
         old = baseline.get(check.key)
+        if check.key[2:] == ("uops", ""):
+            updates |= {key: idle for key, idle in _idle_ports(check) if accept_all or key not in baseline}
         if old is None or accept_all:
             updates[check.key] = remember(check)
         elif check.model != old.model and check.record.model_id != old.model_id:
@@ -89,3 +92,11 @@ def baseline_updates(
             if standing.state not in ALARMS and not check.is_overruled:
                 updates[check.key] = remember(check)
     return updates
+
+
+def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
+    """The named sets that neither hardware nor model uses. They have no check until one of them does."""
+    record = count.record
+    for port in record.details.get("confined_uops", ()):
+        if port.isidentifier() and port not in record.details.get("port_verdicts", record.ports or ()):
+            yield (*count.key[:3], PORT + port), Remembered(0, 0, 0, 0, 0, record.model_id, False)

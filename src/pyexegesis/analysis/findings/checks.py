@@ -92,10 +92,11 @@ def _first_readings(record: Measurement) -> Iterator[Check]:
     if record.value is not None:
         figures = record.value, uncertainty, bound, record.model, details.get("count_verdict", record.verdict)
         yield Check((cpu, subject, mode, ""), *figures, (record.value,), 1, record)
-    if record.ports:
-        models, verdicts = details.get("port_model", {}), details.get("port_verdicts", {})
+    models, verdicts = details.get("port_model", {}), details.get("port_verdicts", {})
+    # A set that the model fills, and the hardware does not, has only a verdict.
+    if ports := {**dict.fromkeys(verdicts, 0.0), **(record.ports or {})}:
         bound = details.get("port_bound", "exact" if details.get("port_kind") == "confined" else bound)
-        for port, value in record.ports.items():
+        for port, value in ports.items():
             figures = value, uncertainty, bound, models.get(port), verdicts.get(port)
             yield Check((cpu, subject, mode, PORT + port), *figures, (value,), 1, record)
 

@@ -186,7 +186,12 @@ class ResourceFitter:
             for each in (name, *supers_of(name, model)):
                 demands[model.units_of(each)] += count
         if wanted.confined:
-            return sum([band.miss(demands[model.units_of(port)]) for port, band in wanted.ports])
+            # Cycles on a subset that could not be measured count for the smallest set round it.
+            miss = 0.0
+            for port, band in sorted(wanted.ports, key=lambda pair: len(model.units_of(pair[0]))):
+                inside = [units for units in demands if units <= model.units_of(port)]
+                miss += band.miss(sum(map(demands.pop, inside)))
+            return miss
         pressure = model.spread(demands)
         return sum(
             [
