@@ -1,5 +1,6 @@
 """A meter that runs no code."""
 
+import os
 import time
 
 from pyexegesis.errors import MeasurementError
@@ -25,3 +26,10 @@ def meter_but_on_intel(generator):
     if machine.get("cpu") == "skylake":
         raise MeasurementError("no PMU")
     return Meter(generator)
+
+
+class ProcessMeter(Meter):
+    """Its value tells which process measured."""
+
+    def sample(self, snippet, passes, count, events=()):
+        return Samples([len(snippet.lines) * os.getpid()] * count)

@@ -9,7 +9,7 @@ from fleet.rig import after, is_gone, machines_of, until
 from pyexegesis.results.history.database import Database
 from pyexegesis.results.history.stored import load_records
 
-SLOW = {"seconds": 0.0002}
+SLOW = {"seconds": 0.00002}
 
 
 def assert_whole(results, db):

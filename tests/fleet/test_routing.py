@@ -3,7 +3,7 @@
 import sqlite3
 
 import pytest
-from fleet.meter import Meter, meter_but_on_intel
+from fleet.meter import Meter, ProcessMeter, meter_but_on_intel
 from fleet.rig import FEW, SWEEP, machines_of, running_rig
 from validate.scripted import PLANTED, import_model
 
@@ -71,6 +71,14 @@ def test_another_version_is_refused(sweep):
     assert "old" not in machines_of(results)
     [warning] = warnings
     assert warning.startswith("old is refused: it has pyexegesis 0.0.1")
+
+
+def test_shares_are_measured_in_one_process_and_confirmed_in_another(lab):
+    scope = Scope(SWEEP.modes, ["VP[A-D]*rr"])
+    results = lab.validate(scope, db="pids.db", cpus=["skylake"], settings=Settings(meter=ProcessMeter))
+    readings = [check.readings for check in results.review.checks if check.key[1].endswith("DYrr")]
+    [(first, second)] = {(round(each[0]), round(each[1])) for each in readings}
+    assert first != second and len(readings) > 5
 
 
 def test_a_target_id_chooses_the_workers(lab):

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import Self, get_args
 
 from pyexegesis import host
@@ -14,7 +14,7 @@ from pyexegesis.files import StrPath
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.perf import table_warnings
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, OpcodeTask, Session, Settings, SourceChoice, Task
-from pyexegesis.measure.workers import run_tasks
+from pyexegesis.measure.workers import Worker, run_tasks
 from pyexegesis.results.measurement import MODES, Measurement, Mode
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.processor import Processor, host_warnings, resolve
@@ -93,9 +93,21 @@ class Bench:
 
     def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Measurement, None, None]:
         """Judged records, in order, from fresh processes. Another `seed` takes other registers."""
+        with self.workers(seed, len(tasks) or 1) as workers:
+            yield from self.run_on(workers, tasks)
+
+    @contextmanager
+    def workers(self, seed: int | None = None, most: int | None = None) -> Iterator[list[Worker]]:
+        """Fresh processes, which warm up once however many runs they serve."""
         settings = self.settings if seed is None else self.settings._replace(seed=seed)
-        sessions = [Session(self.processor, settings, core) for core in self.cores[: len(tasks) or 1]]
-        with closing(run_tasks(tasks, sessions)) as records:
+        with ExitStack() as stops:
+            workers = [Worker(Session(self.processor, settings, core)) for core in self.cores[:most]]
+            for worker in workers:
+                stops.callback(worker.stop)
+            yield workers
+
+    def run_on(self, workers: Sequence[Worker], tasks: Sequence[Task]) -> Generator[Measurement, None, None]:
+        with closing(run_tasks(tasks, workers)) as records:
             for record in records:
                 yield judge(record, self.processor)
 

@@ -21,6 +21,7 @@ from pyexegesis.errors import InputError, MeasurementError, PyexegesisError
 from pyexegesis.isa import Arch
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Settings, Task
+from pyexegesis.measure.workers import Worker
 from pyexegesis.results.findings import MACHINE, Machine
 from pyexegesis.results.measurement import Measurement, Mode, Source
 from pyexegesis.targets.processor import host_id, resolve
@@ -80,10 +81,17 @@ class Station(NamedTuple):
     cores: Sequence[int]
 
 
+class _Series(NamedTuple):
+    name: str
+    workers: list[Worker]
+    stack: ExitStack
+
+
 # Dask calls plain functions, so what lasts from one call to the next is the module's.
 _station: Station
 _process: ProcessPoolExecutor
 _benches: dict[str, tuple[Bench, ExitStack]] = {}
+_series: _Series | None = None
 
 
 def start(station: Station) -> Announcement:
@@ -94,6 +102,11 @@ def start(station: Station) -> Announcement:
         1, multiprocessing.get_context("fork"), sandbox.isolate, (station.core, os.getpid())
     )
     return _process.submit(_announce).result()
+
+
+def new_name() -> str:
+    """For a ticket, an order or a series."""
+    return os.urandom(16).hex()
 
 
 def request(function: Callable[..., Any], *arguments: Any) -> bytes:
@@ -176,7 +189,15 @@ def prepare(order: Order) -> Readiness:
     return Readiness(machine, processor.arch, features, meter, is_efficiency_core, warnings)
 
 
-def measure(key: str, tasks: Sequence[Task], seed: int) -> list[Measurement]:
+def measure(key: str, tasks: Sequence[Task], seed: int, series: str) -> list[Measurement]:
+    """The calls of one `series` share a measuring process, and so its warm-up."""
+    global _series
     bench, _ = _benches[key] = _benches.pop(key)
+    if _series is None or _series.name != series:
+        if _series:
+            _series.stack.close()
+        stack = ExitStack()
+        _series = _Series(series, stack.enter_context(bench.workers(seed)), stack)
     machine = {MACHINE: _station.name}
-    return [record._replace(details={**record.details, **machine}) for record in bench.run(tasks, seed)]
+    records = bench.run_on(_series.workers, tasks)
+    return [record._replace(details={**record.details, **machine}) for record in records]

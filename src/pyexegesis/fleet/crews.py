@@ -1,6 +1,5 @@
 """For each CPU type, the workers that are fit to share its sweep."""
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -36,7 +35,7 @@ class Crew:
     """With no `--cpu` in the order, its processor is what its first workers say that they are."""
 
     def __init__(self, target: TargetId, order: Order, model: StrPath | None, warn: Warn) -> None:
-        self.order = order._replace(key=os.urandom(16).hex())
+        self.order = order._replace(key=bench.new_name())
         self.processor = resolve(order.cpu, order.arch, model) if order.cpu else None
         self.machines: dict[str, Machine] = {}
         self.refusals: dict[str, PyexegesisError] = {}  # by machine
@@ -116,7 +115,9 @@ class Crew:
             return
         tasks, seed = twins.sample_tasks(self.processor.arch), self.order.settings.seed
         calls = {
-            (name, run): roster.submit(by_name[name], bench.measure, self.order.key, tasks, seed + run)
+            (name, run): roster.submit(
+                by_name[name], bench.measure, self.order.key, tasks, seed + run, bench.new_name()
+            )
             for name in by_name.keys() - self._samples.keys()
             for run in range(twins.SAMPLE_RUNS)
         }

@@ -20,8 +20,8 @@ from pyexegesis.results.findings import Machine
 from pyexegesis.results.measurement import Measurement
 from pyexegesis.targets.ids import TargetId, parse
 
-# Each share pays for a fresh measuring process, and the last ones decide how long other workers idle.
-_LEAST_IN_SHARE, _MOST_IN_SHARE = 150, 3000
+# Each share costs the client some milliseconds, and the last ones decide how long other workers idle.
+_LEAST_IN_SHARE, _MOST_IN_SHARE = 100, 3000
 # One to measure, and one to start on while the client is busy.
 _SHARES_A_WORKER = 2
 _START_POLL_SECONDS = 0.02
@@ -135,7 +135,7 @@ class FleetLab:
             for features, tasks in crew.route(work.get(processor.id, ())).items()
         ]
         shares: dict[int, tuple[_Backlog, list[Task]]] = {}
-        numbers = count()
+        numbers, series = count(), bench.new_name()
         records: list[Measurement] = []
         while records or calls or any(backlog.tasks for backlog in backlogs):
             if time.monotonic() > self._polled + POLL_SECONDS:
@@ -149,7 +149,9 @@ class FleetLab:
                     if tasks := backlog.take(len(workers)):
                         shares[number := next(numbers)] = backlog, tasks
                         key = backlog.crew.order.key
-                        calls[number] = self.roster.submit(workers, bench.measure, key, tasks, seed)
+                        calls[number] = self.roster.submit(
+                            workers, bench.measure, key, tasks, seed, key + series
+                        )
             yield from records
             records = []
             if not calls:

@@ -90,7 +90,8 @@ class Roster:
         task = client.submit(
             bench.call, bench.request(function, *arguments), workers=list(workers), pure=False
         )
-        return Call(asyncio.run_coroutine_threadsafe(_outcome(task), client.loop.asyncio_loop), workers)
+        loop: Any = client.loop
+        return Call(asyncio.run_coroutine_threadsafe(_outcome(task), loop.asyncio_loop), workers)
 
     def finished(self, calls: dict[Label, Call]) -> dict[Label, Any]:
         """Wait a while, and take out the calls that have ended or cannot end.

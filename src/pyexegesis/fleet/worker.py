@@ -55,7 +55,7 @@ def serve_on(
     spare = spare_cores(cores)
     with quiet_dask(), tempfile.TemporaryDirectory(prefix="pyexegesis-") as directory:
         granted = access()
-        ticket = granted.ticket or os.urandom(8).hex()
+        ticket = granted.ticket or bench.new_name()
         workers = [
             multiprocessing.get_context("fork").Process(
                 target=_work,
@@ -107,7 +107,7 @@ def _work(
 
 
 async def _run_dask(access: Access, announcement: bench.Announcement, directory: str) -> None:
-    from distributed.comm import connect
+    from distributed.comm.core import connect
 
     from pyexegesis.fleet.nodes import Worker, first_cause
 

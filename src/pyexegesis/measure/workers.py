@@ -21,11 +21,10 @@ _MOST_IN_BATCH = 48
 _MOST_AHEAD = 4096
 
 
-def run_tasks(tasks: Sequence[Task], sessions: Sequence[Session]) -> Generator[Measurement, None, None]:
-    """One record for each task, in order. Each session gets a worker on its core."""
-    size = max(1, min(_MOST_IN_BATCH, len(tasks) // (8 * len(sessions))))
+def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[Measurement, None, None]:
+    """One record for each task, in order. The workers' processes live on, warm, until they are stopped."""
+    size = max(1, min(_MOST_IN_BATCH, len(tasks) // (8 * len(workers))))
     batches = deque(list(range(first, min(first + size, len(tasks)))) for first in range(0, len(tasks), size))
-    workers = [_Worker(session, tasks) for session in sessions]
     done: dict[int, Measurement] = {}
     crashed_once: set[int] = set()
     wanted = 0
@@ -33,7 +32,7 @@ def run_tasks(tasks: Sequence[Task], sessions: Sequence[Session]) -> Generator[M
         while wanted < len(tasks):
             for worker in workers:
                 if batches and not worker.batch and batches[0][0] < wanted + _MOST_AHEAD:
-                    worker.start(batches.popleft())
+                    worker.start(tasks, batches.popleft())
             while wanted in done:
                 yield done.pop(wanted)
                 wanted += 1
@@ -54,14 +53,15 @@ def run_tasks(tasks: Sequence[Task], sessions: Sequence[Session]) -> Generator[M
                 batches.extendleft(filter(None, again))
     finally:
         for worker in workers:
-            worker.stop()
+            if worker.batch:
+                worker.stop()
 
 
-class _Worker:
-    def __init__(self, session: Session, tasks: Sequence[Task]) -> None:
+class Worker:
+    def __init__(self, session: Session) -> None:
         self.session = session
         self.batch: list[int] = []
-        self._tasks = tasks
+        self._inherited: Sequence[Task] = ()
         self._pid = 0
         self._current = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the child
         self._requests: BinaryIO
@@ -70,8 +70,9 @@ class _Worker:
     def fileno(self) -> int:
         return self._replies.fileno()
 
-    def start(self, batch: list[int]) -> None:
+    def start(self, tasks: Sequence[Task], batch: list[int]) -> None:
         if not self._pid:
+            self._inherited = tasks
             try:
                 self._fork()
             except OSError as error:
@@ -80,9 +81,10 @@ class _Worker:
                 ) from error
         self.batch = batch
         self._current[0] = batch[0]
+        request = [(index, None if tasks is self._inherited else tasks[index]) for index in batch]
         # If the child has been killed, reading its reply says so.
         with contextlib.suppress(BrokenPipeError):
-            self._requests.write(pickle.dumps(batch))
+            self._requests.write(pickle.dumps(request))
 
     def collect(self) -> list[Measurement] | None:
         """None if the child has died."""
@@ -113,7 +115,7 @@ class _Worker:
     def stop(self) -> int:
         if not self._pid:
             return 0
-        pid, self._pid = self._pid, 0
+        pid, self._pid, self.batch = self._pid, 0, []
         # A caller that ignores SIGCHLD, as daemons do, has its children reaped for it.
         with self._requests, self._replies, contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(pid, signal.SIGKILL)
@@ -144,7 +146,7 @@ class _Worker:
             # Measuring makes no cycles of garbage, and a collection would copy the parent's pages.
             gc.disable()
             while True:
-                replies.write(pickle.dumps([self._run(index) for index in pickle.load(requests)]))
+                replies.write(pickle.dumps([self._run(*each) for each in pickle.load(requests)]))
                 replies.flush()
         except BaseException as error:
             if not isinstance(error, PyexegesisError):
@@ -156,9 +158,9 @@ class _Worker:
         finally:
             os._exit(1)
 
-    def _run(self, index: int) -> Measurement:
+    def _run(self, index: int, task: Task | None) -> Measurement:
         self._current[0] = index
         signal.setitimer(signal.ITIMER_VIRTUAL, self.session.settings.timeout)
-        record = self._tasks[index].run(self.session)
+        record = (task or self._inherited[index]).run(self.session)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         return record
