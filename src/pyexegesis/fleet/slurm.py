@@ -51,7 +51,7 @@ class Slurm(NamedTuple):
             yield _Queue(client, jobs)
 
     def scripts(self) -> list[str]:
-        return list(dict.fromkeys(job.job_script() for job in self._jobs()))
+        return list(dict.fromkeys(SLURMJob.job_script(job) for job in self._jobs()))
 
     def _jobs(self) -> list["_Job"]:
         if not all(kind.isprintable() for kind in self.kinds):
@@ -68,15 +68,20 @@ class _Job(SLURMJob):
 
     def __init__(self, command: Sequence[str], cores: int, options: str) -> None:
         # To Slurm, no memory means all of it.
-        memory = f"{cores * _MEGABYTES_A_CORE}M"
-        super().__init__(cores=cores or 1, processes=1, memory="1GB", job_mem=memory, job_name="pyexegesis")
+        sizes = {
+            "cores": cores or 1,
+            "processes": 1,
+            "memory": "1GB",
+            "job_mem": f"{cores * _MEGABYTES_A_CORE}M",
+        }
+        SLURMJob.__init__(self, job_name="pyexegesis", **sizes)
         # Another job on the node would disturb the measurements.
         self.job_header += "\n#SBATCH --exclusive" + f"\n#SBATCH {options}" * bool(options)
         self._command_template = shell_line(command)
 
     async def _submit_job(self, script_filename: str) -> Any:
         environment = os.environ | {VARIABLE: self.access.as_line()}
-        return await self._call([self.submit_command, "--export=ALL", script_filename], env=environment)
+        return await SLURMJob._call([self.submit_command, "--export=ALL", script_filename], env=environment)
 
 
 class _Queue:

@@ -12,7 +12,7 @@ from pyexegesis.results.measurement import Measurement
 
 # In fresh processes, since a few instructions keep one of two speeds for the life of a process.
 SAMPLE_RUNS = 3
-_SAMPLE_OPCODES = 150
+_SAMPLE_OPCODES = 80
 _MOST_APART_SHARE = 0.03
 _FEWEST_APART = 4
 
