@@ -232,3 +232,9 @@ def test_a_snippets_lock_prefix_chooses_the_variant():
         return judge(record, resolve("btver2")).model
 
     assert figure("lock cmpxchgq %rax, (%rdi)") > figure("cmpxchgq %rax, (%rdi)")
+
+
+@pytest.mark.parametrize("instruction", ["CVTSI642SDrr XMM4 R9", "MOVZX16rr8 AX BL"])
+def test_a_result_that_merges_into_its_register_is_a_chain_too(analyzed, instruction):
+    (record,) = analyzed(foreign(instruction, "inverse_throughput", inverse_throughput=4))
+    assert (record.verdict, record.bound) == ("inconclusive", "upper")

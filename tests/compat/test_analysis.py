@@ -77,6 +77,30 @@ def test_analysis_equals_that_of_llvm_exegesis(cli, sweep, tmp_path, flags):
     assert classes_in(page.read_text()) == their_classes != {}
 
 
+@pytest.mark.parametrize(
+    "flag", ["-analysis-clustering=naive", "-analysis-filter=reg-only", "-analysis-filter=mem-only"]
+)
+def test_variants_and_lea_are_grouped_as_by_llvm_exegesis(cli, tmp_path, flag):
+    """A zero idiom is no unstable reading of its opcode, and LEA touches no memory."""
+    latencies = {
+        "XOR32rr ECX ECX EAX": 1,
+        "XOR32rr EDI EDI EDI": 0.2,
+        f"LEA64r RDI {MEMORY}": 3,
+        f"MOV64rm RDI {MEMORY}": 5,
+    }
+    text = "".join(foreign(line, cpu="znver3", code="C3", latency=value) for line, value in latencies.items())
+    (tmp_path / "r.yaml").write_text(text)
+    flags = [
+        flag,
+        "-mode=analysis",
+        f"-benchmarks-file={tmp_path}/r.yaml",
+        "-analysis-clusters-output-file=-",
+    ]
+    flags.append("-analysis-numpoints=1")
+    theirs = subprocess.run(["llvm-exegesis-22", *flags], capture_output=True, text=True, check=True)
+    assert clusters_in(cli("compat", *flags).stdout) == clusters_in(theirs.stdout)
+
+
 def page_for(cli, text):
     flags = ["--benchmarks-file=-", "--analysis-inconsistencies-output-file=-", "--analysis-numpoints=1"]
     return cli("compat", *flags, input=text).stdout

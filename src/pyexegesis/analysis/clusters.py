@@ -52,8 +52,10 @@ def find_clusters(measurements: Sequence[Measurement], clustering: Clustering) -
         index: (*[(each.ports or {}).get(port, 0.0) for port in ports], each.value or 0.0)[: len(keys)]
         for index, each in usable.items()
     }
+    # As in llvm-exegesis. An opcode's variants, such as its zero idiom, are different subjects.
+    variant = "sched_class" if clustering.algorithm == "naive" else "config"
     subjects = {
-        index: (each.opcode or each.instructions, str(each.details.get("config")))
+        index: (each.opcode or each.instructions, str(each.details.get(variant)))
         for index, each in usable.items()
     }
     if clustering.algorithm == "naive":

@@ -130,7 +130,7 @@ def analysis_of(
 def _involves_memory(measurement: Measurement) -> bool:
     isa = load_isa(measurement.arch)
     names = {text.partition(" ")[0] for text in measurement.instructions}
-    return any(operand.role for name in names for operand in isa.opcode(name).operands)
+    return any(isa.opcode(name).traits & {"load", "store"} for name in names)
 
 
 def object_file(measurement: Measurement) -> bytes:

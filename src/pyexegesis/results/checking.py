@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from functools import cache, lru_cache
-from typing import TypedDict
 
 import msgspec
 
@@ -13,16 +12,9 @@ from pyexegesis.tables import InstructionSet, load_isa
 from pyexegesis.tables.former_names import current_name
 
 _LARGEST_VALUE = 1e12
+_FIGURES_IN_DETAILS = frozenset({"cases", "port_sets", "confined_uops"})
 # One that is damaged, or a negative one as its 64 bits.
 _has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
-
-
-class _Figures(TypedDict, total=False):
-    """The details that are calculated with."""
-
-    cases: dict[str, float]
-    port_sets: dict[str, float]
-    confined_uops: dict[str, float]
 
 
 def checked(measurement: Measurement) -> Measurement:
@@ -30,8 +22,8 @@ def checked(measurement: Measurement) -> Measurement:
     for value in (measurement.value, measurement.uncertainty, *(measurement.ports or {}).values()):
         _check_number(value)
     if measurement.mode == "uops" or "cases" in measurement.details:
-        for figures in msgspec.convert(measurement.details, _Figures).values():
-            for value in figures.values():
+        for key in _FIGURES_IN_DETAILS.intersection(measurement.details):
+            for value in msgspec.convert(measurement.details[key], dict[str, float]).values():
                 _check_number(value)
     if measurement.status == "ok" and measurement.value is None and not measurement.ports:
         raise ValueError("it has no value")

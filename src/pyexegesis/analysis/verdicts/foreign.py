@@ -75,12 +75,16 @@ def excuse_hidden_chain(
 
 def _feeds_itself(instruction: Instruction, isa: InstructionSet) -> bool:
     opcode = instruction.opcode
-    if any(operand.tied_to is not None for operand in opcode.operands):
+    if any(operand.tied_to is not None or operand.merges for operand in opcode.operands):
         return True
     reads, writes = list(opcode.implicit_reads), list(opcode.implicit_writes)
     for operand, value in zip(opcode.operands, instruction.operands, strict=False):
         if isinstance(value, str):
             (writes if operand.is_def else reads).append(value)
+    # An x86 write of 8 or 16 bits keeps the rest of the register.
+    reads += [
+        name for name in writes if isa.registers[name].root[0] == "R" and isa.registers[name].bits <= 16
+    ]
     return _overlap(reads, writes, isa)
 
 
