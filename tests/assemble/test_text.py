@@ -74,7 +74,7 @@ def test_a_computed_count_meets_the_assemblers_limits():
 
 def test_code_that_is_only_looked_at_may_name_symbols():
     found = instructions_of(Source("call puts; mov counter(%rip), %eax"), "x86_64")
-    assert [each.opcode.name for each in found] == ["CALL64pcrel32", "MOV32rm"]
+    assert [each.opcode.name for each, _ in found] == ["CALL64pcrel32", "MOV32rm"]
 
 
 def test_a_foreign_target_needs_llvm_mc(monkeypatch, tmp_path):

@@ -67,10 +67,7 @@ def _assembled(text: str, arch: Arch) -> list[Instruction]:
     from pyexegesis.assemble.listing import instructions_of
     from pyexegesis.assemble.source import Source
 
-    instructions = instructions_of(Source(text, "PATTERN"), arch)
-    if not instructions:
-        raise InputError(f"the text holds no instruction; {_REMEDY}")
-    return instructions
+    return [instruction for instruction, _ in instructions_of(Source(text, "PATTERN"), arch)]
 
 
 def _search(pattern: str, names: Collection[str], mnemonics: Mapping[str, str]) -> Collection[str]:

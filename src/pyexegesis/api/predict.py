@@ -70,26 +70,16 @@ def _instruction(catalogue: Catalogue, name: str, cpus: Sequence[Modelled]) -> I
 
 def _assembled(snippet: StrPath | None, asm: str | None, arch: Arch) -> tuple[list[Instruction], list[str]]:
     """The instructions, marked with their prefixes, and their text."""
-    from pyexegesis.assemble.listing import disassemble
+    from pyexegesis.assemble.listing import instructions_of
     from pyexegesis.assemble.source import Source
-    from pyexegesis.assemble.text import assemble_code
     from pyexegesis.codec import load_codec
 
     source, codec = Source.of(snippet, asm), load_codec(arch)
-    instructions: list[Instruction] = []
-    texts: list[str] = []
-    for address, _, instruction, prefixes in disassemble(
-        assemble_code(source, arch, allow_symbols=True), arch
-    ):
-        if instruction is None:
-            raise source.error(None, f"offset {address} holds data, for which a model has no figures")
-        if len(texts) == MOST_INSTRUCTIONS:
-            raise source.error(
-                None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`"
-            )
-        instructions.append(with_prefixes(instruction, prefixes))
-        texts.append(" ".join([*prefixes, codec.text(instruction)]))
-    return instructions, texts
+    found = instructions_of(source, arch)
+    if len(found) > MOST_INSTRUCTIONS:
+        raise source.error(None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`")
+    texts = [" ".join([*prefixes, codec.text(instruction)]) for instruction, prefixes in found]
+    return [with_prefixes(*each) for each in found], texts
 
 
 def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: Arch) -> list[str]:

@@ -30,13 +30,13 @@ def disassemble(code: bytes, arch: Arch, address: int = 0) -> list[Line]:
     return lines
 
 
-def instructions_of(source: Source, arch: Arch) -> list[Instruction]:
-    """The instructions of a text that is only looked at, so it may name symbols that it does not define."""
+def instructions_of(source: Source, arch: Arch) -> list[tuple[Instruction, tuple[str, ...]]]:
+    """Each with its prefixes. The text is only looked at, so it may name symbols that it does not define."""
     instructions = []
     for line in disassemble(assemble_code(source, arch, allow_symbols=True), arch):
         if line.instruction is None:
             raise source.error(
                 None, f"the bytes at offset {line.address} ({line.code.hex()}) are no instruction"
             )
-        instructions.append(line.instruction)
+        instructions.append((line.instruction, line.prefixes))
     return instructions
