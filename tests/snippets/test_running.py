@@ -4,6 +4,7 @@ import pytest
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
+from pyexegesis.targets.processor import resolve
 
 pytestmark = [
     pytest.mark.timing,
@@ -80,3 +81,9 @@ def test_a_slow_instruction_is_no_endless_loop():
 def test_a_syntax_error_exits_2(cli):
     done = cli("measure", "--mode=latency", "--snippet=-", input="nop\nadd %rax\n", expect=2)
     assert "<stdin>:2:" in done.stderr and "add %rax" in done.stderr
+
+
+@pytest.mark.skipif("avx" not in resolve().features, reason="needs AVX")
+def test_scratch_memory_is_present_before_a_masked_load_that_would_not_bring_it():
+    (record,) = measure("latency", asm="vxorps %xmm1,%xmm1,%xmm1; vmaskmovps 0x8000(%rdi),%xmm1,%xmm0")
+    assert record.value < 20

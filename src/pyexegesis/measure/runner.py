@@ -116,6 +116,10 @@ class Runner:
         offset = address - layout.RESERVED.start
         return bytes(self._memory[offset : offset + size])
 
+    def touch(self, address: int, size: int) -> None:
+        """Give reserved memory pages of its own. A masked access does not, and pays for an assist each time."""
+        self._write(address, self.read(address, size))
+
     def _write(self, address: int, content: bytes | bytearray) -> None:
         offset = address - layout.RESERVED.start
         self._memory[offset : offset + len(content)] = content

@@ -14,11 +14,13 @@ from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
 from pyexegesis.results.measurement import Measurement, Mode
+from pyexegesis.targets import layout
 from pyexegesis.targets.processor import Processor
 
 # Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
 _LONG_PASS_CYCLES = 2000
 _LONG_PASS_LINES = 1000
+_TOUCHED_BELOW = 4096  # bytes under a pointer into scratch memory
 _SYSTEM_CALLS = ("SYSCALL", "SYSENTER", "INT", "SVC")
 
 
@@ -42,6 +44,9 @@ class SnippetTask(NamedTuple):
         if session.settings.dry_run:
             return record
         record = record._replace(source=session.sampler.meter.source)
+        for value in () if session.settings.meter else self.user.snippet.registers.values():
+            if layout.DATA <= value < layout.SCRATCH.end - layout.MIB:
+                session.runner.touch(value - _TOUCHED_BELOW, _TOUCHED_BELOW + layout.MIB)
         if self.mode == "uops":
             return self._with_uops(record, session)
         return self._with_value(record, self._refusal(session) or self._cycles(session), session)
