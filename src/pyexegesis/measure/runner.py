@@ -117,7 +117,7 @@ class Runner:
         return bytes(self._memory[offset : offset + size])
 
     def touch(self, address: int, size: int) -> None:
-        """Give reserved memory pages of its own. A masked access does not, and pays for an assist each time."""
+        """Fault reserved memory in. A masked access does not, and pays for an assist each time."""
         self._write(address, self.read(address, size))
 
     def _write(self, address: int, content: bytes | bytearray) -> None:
