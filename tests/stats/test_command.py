@@ -80,6 +80,13 @@ def test_formats_and_verbosity_are_no_change(saved):
     assert compare_stats(saved / "old.csv", saved / "old.json") == []
 
 
+def test_a_cell_that_is_no_figure_is_named(saved, tmp_path):
+    header, row, *_ = (saved / "old.csv").read_text().splitlines()
+    (tmp_path / "edited.csv").write_text(f"{header},remark\n{row},too slow\n")
+    with pytest.raises(InputError, match=r"edited\.csv:2: .*'remark' holds 'too slow'"):
+        compare_stats(saved / "old.csv", tmp_path / "edited.csv")
+
+
 def test_other_files_are_not_statistics(tmp_path):
     (tmp_path / "result.jsonl").write_text('{"opcode": "ADD64rr", "mode": "latency"}\n')
     assert not is_stats_file(tmp_path / "result.jsonl") and not is_stats_file(tmp_path / "missing")

@@ -116,13 +116,16 @@ def _csv_rows(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
                 yield skipped + reader.line_num, {key: _cell(key, cell.strip()) for key, cell in cells if key}
     except (csv.Error, ValueError, RecursionError) as error:
         line = skipped + reader.line_num
-        raise InputError(f"{path}:{line}: damaged CSV; run `pyexegesis stats` again") from error
+        raise InputError(f"{path}:{line}: damaged CSV ({error}); run `pyexegesis stats` again") from error
 
 
 def _cell(key: str, text: str) -> Any:
     if key in _TEXT:
         return text
-    return json.loads(text.lower() if text.isalpha() else text) if text else None
+    try:
+        return json.loads(text.lower() if text.isalpha() else text) if text else None
+    except ValueError:
+        raise ValueError(f"the column {key[:40]!r} holds {text[:40]!r}, which is no figure") from None
 
 
 def _by_name(records: Sequence[Record]) -> dict[tuple[str, int], Record]:
