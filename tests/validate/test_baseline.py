@@ -64,6 +64,12 @@ def test_a_port_that_the_model_starts_to_use_is_new(db, models, tmp_path):
     assert states(results) == {"IMUL64rr uops port:PlP1": "new"}
 
 
+def test_a_port_that_was_too_vague_to_judge_has_no_baseline(db, models):
+    for uops, confined, expected in [(1, {}, []), (2, {"PlP0": 2}, ["first"]), (1, {"PlP0": 1}, ["known"])]:
+        hardware = {("IMUL64rr", "uops"): {"": 3, "PlP0": uops, "confined": {"PlP1": 0} | confined}}
+        assert list(states(night(db, hardware, models["planted"])).values()) == expected
+
+
 def test_an_error_that_was_mended_is_new_when_it_returns(db, models):
     nights = [
         outcome(db, {IMUL: 3}, models[name]) for name in ("planted", "worse", "mended", "mended", "planted")

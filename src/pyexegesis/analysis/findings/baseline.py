@@ -4,6 +4,7 @@ A verdict alone would flip from night to night for a value on the edge of the to
 new only when something moved: the model's figure, or the measured value by a whole tolerance.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from pyexegesis.analysis.findings.checks import PORT, Check, apart, error_of
@@ -62,7 +63,9 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     changed_sides = (check.value > (check.model or 0)) != (old.value > (old.model or 0))
     if not old.is_finding and (growth > 0 or changed_sides):
         return Standing("new", moved, old.value, old.model)
-    is_worse = growth > (_MUCH_WORSE if moved == "hardware" else 0)
+    # Timing can miss one of a slow instruction's uops on a port, which is a large error in doublings.
+    much_worse = math.inf if check.key[3].startswith(PORT) else _MUCH_WORSE
+    is_worse = growth > (much_worse if moved == "hardware" else 0)
     return Standing("worse" if is_worse else "known", moved, old.value, old.model)
 
 
@@ -85,6 +88,8 @@ def baseline_updates(
         old = baseline.get(check.key)
         if check.key[2:] == ("uops", ""):
             updates |= {key: idle for key, idle in _idle_ports(check) if accept_all or key not in baseline}
+        if not _is_clear(check):
+            continue
         if old is None or accept_all:
             updates[check.key] = remember(check)
         elif check.model != old.model and check.record.model_id != old.model_id:
@@ -92,6 +97,13 @@ def baseline_updates(
             if standing.state not in ALARMS and not check.is_overruled:
                 updates[check.key] = remember(check)
     return updates
+
+
+def _is_clear(check: Check) -> bool:
+    """Not a port that was too vague to judge, nor a value that no other process could read."""
+    if check.key[3].startswith(PORT):
+        return check.verdict in ("agrees", "differs")
+    return check.attempts == 1 or len(check.readings) > 1
 
 
 def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
