@@ -62,8 +62,10 @@ def scaling(modes, repeats):
         reference = None
         for name, command in RUNS.items():
             taken, found, records = whole_run(command, modes)
+            load = os.getloadavg()[0]
             seconds[name].append(taken)
-            print(f"{name:18} {taken:6.1f} s  {agreement(found, reference) if reference else ''}", flush=True)
+            agreed = agreement(found, reference) if reference else ""
+            print(f"{name:18} {taken:6.1f} s  load {load:.1f}  {agreed}", flush=True)
             reference = reference or found
     alone, one, two = (
         statistics.median(seconds[name]) for name in ("one process", "one worker", "two workers")

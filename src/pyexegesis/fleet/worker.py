@@ -18,6 +18,7 @@ from pyexegesis.errors import MeasurementError, PyexegesisError
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.access import Access, own_address_towards
 from pyexegesis.fleet.placement import move_process, spare_cores
+from pyexegesis.host import topology
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import claim_cores
 
@@ -40,6 +41,9 @@ def serve(
     """
     with ExitStack() as claims:
         cores = claim_cores(claims, core, jobs, True, warn)
+        there = len(topology.physical_cores(core))
+        if len(cores) < min(jobs or there, there):
+            warn(f"other runs hold some cores, so only {len(cores)} of the workers start")
         return serve_on(cores, access, name or os.uname().nodename, warn, lifeline)
 
 
