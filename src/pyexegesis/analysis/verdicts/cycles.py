@@ -7,6 +7,7 @@ from pyexegesis.sched.model import Model, NoPrediction, Prediction
 from pyexegesis.tables.instruction_set import InstructionSet
 
 _LESS_THAN_A_CYCLE = 0.75
+_ONLY_THE_SLOW_CASE = "there is one latency for all operand values, so only the slow case counts"
 
 
 def judge_throughput(measurement: Measurement, prediction: Prediction, model: Model) -> Opinion:
@@ -67,7 +68,7 @@ def _judge_path(path: Path, instruction: Instruction, model: Model) -> Opinion:
         # Store forwarding may take longer than a load, or nothing at all where memory is renamed.
         return opinion.doubted("a path through memory includes store forwarding, which is not modelled")
     if path.case == "fast":
-        return opinion.doubted("there is one latency for all operand values, so only the slow case counts")
+        return opinion.doubted(_ONLY_THE_SLOW_CASE)
     prediction = model.predict(instruction)
     if isinstance(prediction, NoPrediction):
         return no_opinion(prediction)
@@ -82,6 +83,8 @@ def _judge_unlisted_path(
     if isinstance(prediction, NoPrediction) or "FPSW" not in instruction.opcode.implicit_writes:
         return no_opinion(refusal)
     opinion = judge_latency(path, prediction.latency, prediction, model)
+    if path.case == "fast":
+        return opinion.doubted(_ONLY_THE_SLOW_CASE)
     if instruction.opcode.traits.isdisjoint(("load", "store")) or path.source.endswith((".base", ".index")):
         return opinion
     return opinion.doubted("its one latency includes the memory access, which is not on this path")
