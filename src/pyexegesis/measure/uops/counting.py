@@ -17,6 +17,8 @@ _BOTH = (REORDER_BUFFER, PADDING)
 MOST_DECODED_UOPS = 4
 _NEAR = 0.3
 _MOST_PADDINGS = 10
+# In cycles. A slower instruction needs so many fillers that their timing error is a whole uop.
+_SLOWEST_FOR_PADDING_ALONE = 8
 # So many slots over the buffer's count, twice, are the waste round microcode, which no padding removes.
 _WASTED_SLOTS = 4
 _TRIES = 3
@@ -137,11 +139,12 @@ class TimedCounter:
     def _by_padding_alone(self, consensus: int | None, values: Sequence[float], cycles: float) -> Count:
         # The least reading may be a fluke of the timer.
         least = sorted(values)[:2]
-        if least and abs(least[0] - 1) < _NEAR and abs(least[-1] - 1) < _NEAR and len(least) > 1:
-            return Count(1, 0, values, [PADDING])
-        # A front end that stalls for a cycle wastes the same slots at every padding.
-        if consensus and consensus <= min(self.padding.width, MOST_DECODED_UOPS):
-            return Count(consensus, 0, values, [PADDING])
+        if cycles <= _SLOWEST_FOR_PADDING_ALONE:
+            if len(least) > 1 and all(abs(value - 1) < _NEAR for value in least):
+                return Count(1, 0, values, [PADDING])
+            # A front end that stalls for a cycle wastes the same slots at every padding.
+            if consensus and consensus <= min(self.padding.width, MOST_DECODED_UOPS):
+                return Count(consensus, 0, values, [PADDING])
         slots = ceil(cycles * self.padding.width - _NEAR)
         why = "the reorder buffer shows no edge, and the dispatch slots that it wastes are included"
         uops = max(1, min(round(least[-1]), slots) if least else slots)
