@@ -53,6 +53,7 @@ def test_a_fault_takes_the_figures_only_from_the_opcodes_that_it_touches(faulty)
         ("circular", "def X : SchedWriteVariant<[SchedVar<NoSchedPred, [W, W]>]>; def : SchedAlias<W, X>;"),
         ("circular", "def X : SchedWriteVariant<[SchedVar<NoSchedPred, [W]>]>; def : SchedAlias<W, X>;"),
         ("circular", "let Super = K in def P : ProcResourceUnits<K, 1>;"),
+        ("missing-resource", "def P : ProcResource<0>; def : WriteRes<W, [P]>;"),
         ("unmatched-instrw", "def : InstRW<[Y], (instrs R0)>;"),
         ("unmatched-instrw", "def : InstRW<[Y], (instrs)>;"),
     ],

@@ -95,6 +95,10 @@ class ResourceTable:
             resource = self._definition(kind, write)
             if resource not in self._supers:
                 raise self.foreign(resource, write)
+            if resource not in self._groups and resource.integer("NumUnits") < 1:
+                raise Fault(
+                    "missing-resource", resource, f"{kind.label} has no units; give it some", resource
+                )
             if not 0 <= acquire <= release:
                 message = (
                     f"{kind.label} is held from cycle {acquire} to {release}; need 0 <= acquire <= release"
