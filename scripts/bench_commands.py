@@ -89,9 +89,11 @@ SCALING = [
 def target_text(size):
     lines = [
         'include "llvm/Target/Target.td"',
+        'def R0 : Register<"r0">;',
+        'def GPR : RegisterClass<"Toy", [i32], 32, (add R0)>;',
         "def Instructions : InstrInfo;",
         "def Toy : Target { let InstructionSet = Instructions; }",
-        "def Model : SchedMachineModel { let IssueWidth = 4; }",
+        "def Model : SchedMachineModel { let IssueWidth = 4; let CompleteModel = 0; }",
         'def : ProcessorModel<"toy", Model, []>;',
         "let SchedModel = Model in def Pipe : ProcResource<2>;",
     ]

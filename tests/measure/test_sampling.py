@@ -6,7 +6,7 @@ import pytest
 
 from pyexegesis.assemble.snippet import Line, Snippet
 from pyexegesis.measure import sampling
-from pyexegesis.measure.bodies import best_cycles
+from pyexegesis.measure.bodies import best_cycles, stall_cycles
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.sampling import SHARED_CORE, Sampler
 
@@ -92,3 +92,11 @@ def test_a_fluke_that_no_second_run_confirms_is_dropped():
 
 def test_a_rare_state_without_stalls_is_found():
     assert best_cycles(Sampler(repeating(*[0.59] * 7, 0.5)), SNIPPET).value == 0.5
+
+
+@pytest.mark.parametrize(
+    ("cycles", "stalls"),
+    [(0.1, 0), (0.125, 0), (0.199, 0), (0.187, 0.0203), (0.59, 0.09), (0.665, 0), (2.26, 0)],
+)
+def test_what_no_ports_explain_is_stalls(cycles, stalls):
+    assert stall_cycles(cycles) == pytest.approx(stalls, abs=1e-4)

@@ -5,6 +5,7 @@ into a faster or a slower pattern of port contention by chance. A bare minimum w
 the result is the lowest value that a second run confirms.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 
@@ -47,7 +48,7 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
             continue
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
-        if unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or _fills_ports(lowest[1] / copies)):
+        if unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or not stall_cycles(lowest[1] / copies)):
             break
         if len(runs) >= _MOST_RUNS_ALIKE and pool[len(pool) * 3 // 4][0] < pool[0][0] * (1 + 2 * SAME):
             break
@@ -69,12 +70,12 @@ def _lowest_confirmed(pool: Sequence[tuple[float, int]]) -> Sequence[float]:
     return ()
 
 
-def _fills_ports(cycles: float) -> bool:
-    """Whether it is what a few uops take on a few ports. Any other value has stalls in it, which may lift."""
-    one_uop = abs(cycles * min(round(1 / cycles) or 1, _MOST_PORTS) - 1) < SAME
-    return one_uop or any(
-        abs(cycles * ports - round(cycles * ports)) < SAME * cycles * ports for ports in (3, 4)
-    )
+def stall_cycles(cycles: float) -> float:
+    """How far it lies above what a few uops take on a few ports. The rest is stalls, which may lift."""
+    reach = cycles * (1 + SAME)
+    one_uop = 1 / math.ceil(1 / reach) if reach * _MOST_PORTS >= 1 else cycles
+    stalls = cycles - max(one_uop, *(math.floor(reach * ports) / ports for ports in (3, 4)))
+    return stalls if stalls > SAME * cycles else 0.0
 
 
 def _scattered(runs: list[Estimate]) -> Estimate:
