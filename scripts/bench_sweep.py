@@ -6,11 +6,17 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from sweeps import PUBLISHED, TIMED_MODES, published, run_pinned, sweep, values
+
+from pyexegesis import host
+from pyexegesis.measure.session import OpcodeTask, Session, Settings
+from pyexegesis.targets.processor import resolve
 
 
 def peer_sweep(peer, mode, core):
@@ -66,6 +72,32 @@ def speed(count, cost):
     return f"{count} values in {seconds:.1f} s, {count / seconds:.0f} a second, {megabytes:.0f} MB"
 
 
+def seconds_in_snippets(mode, core):
+    """Of a sweep in this process, the time that the timed code itself takes."""
+    os.sched_setaffinity(0, {core})
+    session = Session(resolve(core=core), Settings(), core)
+    run, total = session.runner.run, 0.0
+
+    def timed_run(windows, probe):
+        nonlocal total
+        start = time.perf_counter()
+        readings = run(windows, probe)
+        total += time.perf_counter() - start
+        return readings
+
+    session.runner.run = timed_run
+    for name in session.generator.isa.opcode_names:
+        OpcodeTask(name, mode).run(session)
+    return total
+
+
+def report_one_opcode(core):
+    """The same addition in separate processes."""
+    opcode = {"x86_64": "ADD64rr", "aarch64": "ADDXrs"}[host.ARCH]
+    readings = [sweep("latency", core, "--opcode", opcode)[0][opcode]["value"] for _ in range(30)]
+    print(f"{opcode} latency in {len(readings)} processes: {min(readings):.3f} to {max(readings):.3f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
@@ -74,6 +106,8 @@ def main():
     parser.add_argument("--peer", default="llvm-exegesis-22")
     parser.add_argument("--quick", action="store_true", help="one sweep of ours, and no peer")
     options = parser.parse_args()
+    if not options.quick:
+        report_one_opcode(options.core)
     for mode in options.mode or TIMED_MODES:
         records, cost = sweep(mode, options.core)
         first = values(records)
@@ -87,6 +121,9 @@ def main():
         report_accuracy(records, published(options.published, cpu, mode))
         if options.quick:
             continue
+        with ProcessPoolExecutor(1) as disposable:
+            running = disposable.submit(seconds_in_snippets, mode, options.core).result()
+        print(f"  running snippets: {running:.1f} s, {running / cost.seconds:.0%} of the sweep")
         count, peer = peer_sweep(options.peer, mode, options.core)
         peer_rate = count / peer.seconds
         print(f"  peer: {speed(count, peer)}")

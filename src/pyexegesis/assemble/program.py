@@ -24,14 +24,25 @@ class Assembler:
         self._set_register = lru_cache(maxsize=None)(self._register_code)
         self._loop_start = lru_cache(maxsize=None)(harness.loop_start)
         self._loop_end = lru_cache(maxsize=4096)(harness.loop_end)
+        self._latest: Snippet | None = None
 
     def assemble(self, snippet: Snippet, passes: int) -> Program:
-        body = b"".join([line.code for line in snippet.lines]) * passes
+        # A snippet is timed in several loops in a row.
+        if snippet is not self._latest:
+            self._latest, self._parts = snippet, self._fixed_parts(snippet)
+        setup, one_pass, rewound = self._parts
+        tail = self._loop_end(len(one_pass) * passes, snippet.counter, snippet.keeps_flags, rewound)
+        return Program(setup, one_pass * passes, tail)
+
+    def _fixed_parts(self, snippet: Snippet) -> tuple[bytes, bytes, tuple[tuple[str, int], ...]]:
+        """The set-up, one pass, and the pointers to set back."""
         registers = snippet.registers
         settings = sorted(map(self._set_register, registers.items()))
-        setup = b"".join([code for _, code in settings]) + self._loop_start(snippet.counter)
-        rewound = tuple([(register, registers[register]) for register in snippet.rewound])
-        return Program(setup, body, self._loop_end(len(body), snippet.counter, snippet.keeps_flags, rewound))
+        return (
+            b"".join([code for _, code in settings]) + self._loop_start(snippet.counter),
+            b"".join([line.code for line in snippet.lines]),
+            tuple([(register, registers[register]) for register in snippet.rewound]),
+        )
 
     def _register_code(self, setting: tuple[str, int]) -> tuple[int, bytes]:
         return self._harness.set_register(*setting, self._address_of)
