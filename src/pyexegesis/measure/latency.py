@@ -27,7 +27,8 @@ _ELIMINATED_BELOW = 0.7
 _RENAMED_BELOW = 0.15
 # Cycles a copy, above which an instruction may keep others from being dispatched.
 _MICROCODED_ABOVE = 1.5
-_MICROCODE_BODIES = (20, 34)
+_WHOLE = 0.012
+_REPEAT_BODIES = (20, 34)
 _WIDEST_STABLE_SPREAD = 0.2
 
 
@@ -134,13 +135,15 @@ class Latency:
         return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
 
     def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | Failed | None:
-        """Microcode can settle into another pace in another loop, so there one loop is not believed."""
+        """One loop is believed only if it gives whole cycles, and not for microcode, which can settle
+        into another pace in another loop. Otherwise the median of three stands."""
         first = self._latency(chain, opcode, _BODY, ceiling)
         if not isinstance(first, Timed) or not first.exact or chain.plan.usage.case:
             return first
-        if self._unchained(chain.plan.usage, opcode) <= _MICROCODED_ABOVE:
+        is_whole = abs(first.latency.value - round(first.latency.value)) <= _WHOLE * first.latency.value
+        if is_whole and self._unchained(chain.plan.usage, opcode) <= _MICROCODED_ABOVE:
             return first
-        others = (self._latency(chain, opcode, body) for body in _MICROCODE_BODIES)
+        others = (self._latency(chain, opcode, body) for body in _REPEAT_BODIES)
         found = [first, *(other for other in others if isinstance(other, Timed))]
         found.sort(key=lambda each: each.latency.value)
         middle = found[(len(found) - 1) // 2]

@@ -12,14 +12,14 @@ _SAMPLES_IN_RUN = 3
 _MOST_SAMPLES = 36
 # A meter is given up on only after both: a neighbour can unsettle the clock for hundreds of short runs.
 _MOST_REJECTED_RUNS = 300
-_REJECTED_SECONDS = 0.5
+_REJECTED_SECONDS = 2.0
 _AGREEMENT = 0.015
 # What is left is the instruction's own scatter, as in a random number generator or a fence.
 _WIDEST_STABLE_SPREAD = 0.10
 _LEAST_RELATIVE_UNCERTAINTY = 0.003
 # A neighbour's bursts last milliseconds. One that outlasts these is not waited for again.
 _PATIENCE_SECONDS = 2.0
-_LATENCY_PATIENCE_SECONDS = 0.1
+_LATENCY_PATIENCE_SECONDS = 0.5
 SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
 
 
