@@ -12,7 +12,17 @@ if ((${#missing[@]})); then
     as_root=(env DEBIAN_FRONTEND=noninteractive)
     ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
     "${as_root[@]}" apt-get update -qq
+    # The tests start their own sshd on loopback, so installing it must not open this machine's port 22.
+    ssh_units=()
+    if [[ " ${missing[*]} " == *" openssh-server "* && -d /run/systemd/system ]]; then
+        ssh_units=(ssh.service ssh.socket)
+        "${as_root[@]}" systemctl -q mask --runtime "${ssh_units[@]}"
+    fi
     "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    if ((${#ssh_units[@]})); then
+        "${as_root[@]}" systemctl -q unmask --runtime "${ssh_units[@]}"
+        "${as_root[@]}" systemctl -q disable "${ssh_units[@]}"
+    fi
 fi
 
 [[ -x .venv/bin/python ]] || python3 -m venv .venv
