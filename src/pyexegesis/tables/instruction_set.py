@@ -48,11 +48,6 @@ class InstructionSet:
             opcode = self._opcodes.setdefault(name, made)  # threads must agree: opcodes compare by identity
         return opcode
 
-    def opcodes_spelled(self, mnemonic: str) -> list[str]:
-        """The names of the opcodes that have this mnemonic in any syntax."""
-        names: str = self.mnemonics.get(mnemonic.lower(), "")
-        return names.split()
-
     @cached_property
     def mnemonics(self) -> Mapping[str, str]:
         """Each lower-case mnemonic, with its opcodes' names between spaces."""
