@@ -1,6 +1,8 @@
 """Errors that a user can act on. Any other exception is a bug."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+Warn = Callable[[str], None]
 
 
 class PyexegesisError(Exception):
@@ -27,3 +29,8 @@ def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -
     nearest = [spellings[match] for match in difflib.get_close_matches(name.lower()[:80], spellings, n=5)]
     advice = [f"did you mean {', '.join(nearest)}?" if nearest else "", remedy]
     return InputError(" ".join([f"unknown {kind} {name[:80]!r};", *filter(None, advice)]).rstrip(";"))
+
+
+def printable(text: str) -> str:
+    """Users' text must not reach a terminal as control sequences."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -14,6 +14,16 @@ StrPath = str | os.PathLike[str]
 MIB = 1 << 20
 
 
+def user_directory(variable: str, default: str) -> str:
+    """Ours under an XDG base directory. By the specification, a relative one is ignored."""
+    base = os.environ.get(variable, "")
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser(default), "pyexegesis")
+
+
+def cache_directory() -> str:
+    return user_directory("XDG_CACHE_HOME", "~/.cache")
+
+
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """The whole file, or standard input for `-`. More than `limit` bytes is refused."""
     data = io.BytesIO()

@@ -61,12 +61,14 @@ class Opcode:
     # variadic, privileged, locked, prefix, not_64_bit, broadcast, merge_masked, zero_masked,
     # pre_indexed, post_indexed.
     traits: frozenset[str]
-    features: tuple[tuple[str, ...], ...]  # required LLVM features, an AND of ORs
-    flags_read: frozenset[str]  # single flags, such as CF; a condition-code operand adds its own
-    flags_written: frozenset[str]
-    memory_bytes: int  # width of the access, 0 when none or unknown
-    encoding: str  # x86: legacy, vex, evex, xop or 3dnow
-    domain: str  # x86: int, single or double for vector code, else empty
+    features: tuple[tuple[str, ...], ...] = ()  # required LLVM features, an AND of ORs
+    flags_read: frozenset[str] = (
+        frozenset()
+    )  # single flags, such as CF; a condition-code operand adds its own
+    flags_written: frozenset[str] = frozenset()
+    memory_bytes: int = 0  # width of the access, 0 when none or unknown
+    encoding: str = ""  # x86: legacy, vex, evex, xop or 3dnow
+    domain: str = ""  # x86: int, single or double for vector code, else empty
     element_type: str = ""  # x86: of the memory operand, when known: f16, bf16, f32, f64, f80 or int
     # Registers that the instruction uses, though LLVM lists them neither as operands nor as implicit.
     hidden_reads: tuple[str, ...] = ()

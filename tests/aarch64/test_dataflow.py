@@ -5,6 +5,7 @@ import subprocess
 from functools import cache
 
 import pytest
+from generate.dataflow import next_copies
 
 from pyexegesis.assemble.operands import read_and_written
 from pyexegesis.codec import load_codec
@@ -40,25 +41,10 @@ def place(end, instruction):
     return roots([instruction.operands[int(name[2:])]]) if name.startswith("op") else {name}
 
 
-def next_copies(built, outputs_of):
-    """For each copy in turn: the next copy, and those of its inputs that wait for `outputs_of` this one."""
-    lines = built.snippet.lines
-    is_copy = [type(step) is tuple for step in built.plan.steps]
-    for start in (index for index, copy in enumerate(is_copy) if copy):
-        waiting = outputs_of(lines[start])
-        for index in range(start + 1, start + len(lines) + 1):
-            line = lines[index % len(lines)]
-            reads, writes = effects(line.code)
-            if is_copy[index % len(lines)]:
-                yield line.instruction, reads & waiting
-                break
-            waiting = waiting | writes if reads & waiting else waiting - writes
-
-
 def forms_its_chain_and_no_other(chain, built):
     source, output = chain.source.source, chain.output.destination
-    claimed = next_copies(built, lambda line: place(output, line.instruction))
-    everything = next_copies(built, lambda line: effects(line.code)[1])
+    claimed = next_copies(built, effects, lambda line: place(output, line.instruction))
+    everything = next_copies(built, effects, lambda line: effects(line.code)[1])
     for (copy, from_output), (_, from_any) in zip(claimed, everything, strict=True):
         # Memory's chain through an atomic is left, and shows as a throughput that delays then outlast.
         allowed = place(source, copy) | {"memory"}
@@ -119,7 +105,7 @@ def test_no_copy_waits_for_the_one_before(shapes):
     for name in names:
         for built in made.copies(name, Cut.ALL):
             walking = [slot.source for slot in built.plan.usage.slots if slot.walks]
-            for copy, waiting in next_copies(built, lambda line: effects(line.code)[1]):
+            for copy, waiting in next_copies(built, effects, lambda line: effects(line.code)[1]):
                 if waiting.difference({MEMORY}, *(place(end, copy) for end in walking)):
                     wrong.append((name, waiting, built.snippet.asm[:4]))
     assert not wrong, f"{len(wrong)}: {wrong[:: len(wrong) // 8 + 1]}"

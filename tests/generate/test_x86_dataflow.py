@@ -1,7 +1,8 @@
 """The bytes of generated snippets, as an independent decoder sees their dependencies."""
 
 import pytest
-from iced_x86 import Decoder, InstructionInfoFactory, OpAccess, Register, RegisterExt, RflagsBits
+from generate.dataflow import next_copies
+from iced_x86 import Decoder, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt, RflagsBits
 
 from pyexegesis.generate.copies import Cut
 from pyexegesis.tables import load_isa
@@ -20,17 +21,17 @@ GROUPS = {"CF": RflagsBits.CF, "SPAZO": RflagsBits.SF | RflagsBits.PF | RflagsBi
 FACTORY = InstructionInfoFactory()
 
 
-def effects(line):
-    """The registers and flag groups that a line reads, and those that it writes."""
-    instruction = Decoder(64, line.code).decode()
-    assert instruction.len == len(line.code), line.text
+def effects(code):
+    """The registers and flag groups that an instruction reads, and those that it writes."""
+    instruction = Decoder(64, code).decode()
+    assert instruction.len == len(code), code.hex()
     used = [
         (NAMES[RegisterExt.full_register(each.register)], each.access)
         for each in FACTORY.info(instruction).used_registers()
     ]
     reads = {name for name, access in used if access in READS}
     writes = {name for name, access in used if access in WRITES}
-    if line.text.startswith("insertq"):
+    if instruction.mnemonic == Mnemonic.INSERTQ:
         reads |= writes  # it keeps the other bits of its destination, which iced has as only written
     reads |= {group for group, bits in GROUPS.items() if instruction.rflags_read & bits}
     writes |= {group for group, bits in GROUPS.items() if instruction.rflags_modified & bits}
@@ -44,21 +45,6 @@ def place(slot, instruction):
         instruction.operands[slot.operands[0]] if slot.operands else slot.choices[0]
     ]
     return register.parts[0] if register.parts else register.root
-
-
-def fed_by_previous_copy(built, outputs_of):
-    """For each copy in turn: the next copy, and those of its inputs that wait for `outputs_of` this one."""
-    lines = built.snippet.lines
-    is_copy = [type(step) is tuple for step in built.plan.steps]
-    for start in (index for index, copy in enumerate(is_copy) if copy):
-        waiting = outputs_of(lines[start])
-        for index in range(start + 1, start + len(lines) + 1):
-            line = lines[index % len(lines)]
-            reads, writes = effects(line)
-            if is_copy[index % len(lines)]:
-                yield line.instruction, reads & waiting
-                break
-            waiting = waiting | writes if reads & waiting else waiting - writes
 
 
 def in_registers(usage):
@@ -80,10 +66,10 @@ def test_each_chain_runs_from_its_output_to_its_input_and_to_no_other(shapes):
             if MEMORY in (chain.source.file, chain.output.file):
                 continue
             slots = chain.plan.usage.slots
-            output = fed_by_previous_copy(
-                built, lambda line, slot=chain.output: {place(slot, line.instruction)}
+            output = next_copies(
+                built, effects, lambda line, slot=chain.output: {place(slot, line.instruction)}
             )
-            everything = fed_by_previous_copy(built, lambda line: effects(line)[1])
+            everything = next_copies(built, effects, lambda line: effects(line.code)[1])
             for (copy, from_output), (_, from_any) in zip(output, everything, strict=True):
                 source = place(chain.source, copy)
                 allowed = {source, *(place(slot, copy) for slot in slots if slot.walks)}
@@ -101,7 +87,7 @@ def test_no_copy_waits_for_the_one_before(shapes):
     wrong = []
     for name in names:
         for built in made.copies(name, Cut.ALL):
-            for copy, waiting in fed_by_previous_copy(built, lambda line: effects(line)[1]):
+            for copy, waiting in next_copies(built, effects, lambda line: effects(line.code)[1]):
                 if waiting - {place(slot, copy) for slot in built.plan.usage.slots if slot.walks}:
                     wrong.append((name, waiting, built.snippet.asm[:4]))
     assert not wrong, f"{len(wrong)}: {wrong[:: len(wrong) // 8 + 1]}"

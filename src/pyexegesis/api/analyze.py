@@ -2,18 +2,16 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.clusters import Algorithm, Clustering, find_clusters
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.results import read_results
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.results.measurement import Measurement
 from pyexegesis.targets.processor import Processor, resolve
-
-Warn = Callable[[str], None]
 
 
 class Analyzed(NamedTuple):

@@ -2,14 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Self, get_args
 
 from pyexegesis import host
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.selection import check_one_kind, select_opcodes
-from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.files import StrPath
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.perf import table_warnings
@@ -19,7 +19,6 @@ from pyexegesis.results.measurement import MODES, Measurement, Mode
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.processor import Processor, host_warnings, resolve
 
-Warn = Callable[[str], None]
 _LONGEST_TIMEOUT = 86400
 _MODE_NAMES: dict[str, tuple[Mode, ...]] = {
     **{mode: (mode,) for mode in MODES},

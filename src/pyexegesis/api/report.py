@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pyexegesis.analysis.findings import accepted as accepted_file
 from pyexegesis.analysis.findings.review import FailOn, Review, standings_against
 from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.saved import Warn, checked_records, load, results_of_run, run_named
-from pyexegesis.errors import InputError
+from pyexegesis.api.saved import checked_records, load, results_of_run, run_named
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath, open_output
 from pyexegesis.report.results import Results
 from pyexegesis.results.history.database import Database

@@ -1,7 +1,7 @@
 """Saved results for `report` and `compare`: files, or runs in a history."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +11,7 @@ from pyexegesis.analysis.findings.review import Checked, Review
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.report.results import Results
 from pyexegesis.results.findings import REPEATS, Key, Standing, record_key, subject_of
@@ -20,7 +20,6 @@ from pyexegesis.results.history.runs import Run, find_run, is_run_name, list_run
 from pyexegesis.results.history.stored import load_records, load_standings, load_trend
 from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict, headline
 
-Warn = Callable[[str], None]
 _RUNS_IN_HISTORY = 30
 _MOST_TRENDS = 2000
 _MOST_REPEATS = 30

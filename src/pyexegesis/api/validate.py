@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, get_args
 from pyexegesis.analysis.findings.accepted import read_accepted
 from pyexegesis.analysis.findings.baseline import baseline_updates
 from pyexegesis.analysis.findings.review import FailOn, Review, standings_against, trusted
-from pyexegesis.api.measure import Bench, Warn, parse_modes, tasks_for
+from pyexegesis.api.measure import Bench, parse_modes, tasks_for
 from pyexegesis.api.saved import results_of_run
 from pyexegesis.api.validation.lab import Lab, LocalLab
 from pyexegesis.api.validation.rounds import Progress, Rounds
-from pyexegesis.errors import unknown_name
+from pyexegesis.errors import Warn, unknown_name
 from pyexegesis.files import StrPath
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
 from pyexegesis.report.results import Results

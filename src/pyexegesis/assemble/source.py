@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, printable
 from pyexegesis.files import MIB, StrPath, decode_text, read_text
 
 MAX_SNIPPET_TEXT_BYTES = 16 * MIB
@@ -34,10 +34,8 @@ class Source(NamedTuple):
         """An error that shows the line, counted from 1."""
         lines = self.text.split("\n")
         if line is None or not 1 <= line <= len(lines):
-            return InputError(f"{self.name}: {_printable(message)}")
-        return InputError(
-            f"{self.name}:{line}: {_printable(message)}\n    {_printable(lines[line - 1].strip())}"
-        )
+            return InputError(f"{self.name}: {_excerpt(message)}")
+        return InputError(f"{self.name}:{line}: {_excerpt(message)}\n    {_excerpt(lines[line - 1].strip())}")
 
     def line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
@@ -104,5 +102,5 @@ def _in_order(pieces: list[str], text: str) -> bool:
     return text.startswith(pieces[0])
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text[:300])
+def _excerpt(text: str) -> str:
+    return printable(text[:300])

@@ -12,8 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from pyexegesis.api.measure import Warn
-from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.errors import InputError, MeasurementError, Warn, printable
 from pyexegesis.files import MIB, read_text
 from pyexegesis.fleet.access import (
     FROM_STDIN,
@@ -26,7 +25,6 @@ from pyexegesis.fleet.access import (
     split_place,
 )
 from pyexegesis.host import topology
-from pyexegesis.report.formats import printable
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from pyexegesis.api.measure import Warn
-from pyexegesis.errors import InputError, PyexegesisError
+from pyexegesis.errors import InputError, PyexegesisError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench, twins
 from pyexegesis.fleet.bench import Announcement, Order, Readiness

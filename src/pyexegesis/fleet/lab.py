@@ -6,9 +6,8 @@ from collections import Counter, deque
 from collections.abc import Generator, Iterable, Sequence
 from itertools import count
 
-from pyexegesis.api.measure import Warn
 from pyexegesis.api.validation.lab import Work
-from pyexegesis.errors import MeasurementError, PyexegesisError
+from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.bench import Order

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from importlib.metadata import version
 from typing import Any, NamedTuple, TypeVar
 
-from pyexegesis.api.measure import Warn
+from pyexegesis.errors import Warn
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.bench import Announcement
 from pyexegesis.fleet.clusters import Connection

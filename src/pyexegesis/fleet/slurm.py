@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from dask_jobqueue.slurm import SLURMJob
 from distributed import Client
 
-from pyexegesis.api.measure import Warn
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.fleet.access import FROM_ENVIRONMENT, VARIABLE, Access, is_loopback
 from pyexegesis.fleet.clusters import Connection, own_scheduler, shell_line, worker_command
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pyexegesis.analysis.findings.accepted import read_accepted
-from pyexegesis.api.measure import Warn, parse_modes
+from pyexegesis.api.measure import parse_modes
 from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.api.validation.rounds import Progress
 from pyexegesis.counters.lookup import Catalogue
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath, read_bytes
 from pyexegesis.fleet import require_extra
 from pyexegesis.fleet.bench import Order, boot_id

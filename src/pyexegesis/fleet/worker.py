@@ -13,8 +13,7 @@ from multiprocessing.connection import wait
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
-from pyexegesis.api.measure import Warn
-from pyexegesis.errors import MeasurementError, PyexegesisError
+from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.access import Access, own_address_towards
 from pyexegesis.fleet.placement import move_process, spare_cores

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
+from pyexegesis.errors import printable
 from pyexegesis.results.exegesis_yaml import INFO_MARK, NOT_RUN
 from pyexegesis.results.measurement import UNMODELLED_TEXT, UOP_COUNT_KEY, Measurement, headline
 from pyexegesis.tables import load_isa
@@ -68,8 +69,7 @@ def _scalar(text: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    if not text.isprintable():
-        text = "".join([character if character.isprintable() else " " for character in text])
+    text = printable(text)
     return "'" + text.replace("'", "''") + "'"
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TextIO
 
+from pyexegesis.errors import printable
 from pyexegesis.files import StrPath, open_output
 
 Record = Mapping[str, Any]
@@ -45,11 +46,6 @@ def _table_cell(value: object) -> str:
     if value is None:
         return "-"
     return printable(str(value)).strip()
-
-
-def printable(text: str) -> str:
-    """Users' text must not reach a terminal as control sequences."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def csv_cell(value: object) -> object:

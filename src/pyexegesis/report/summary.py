@@ -6,6 +6,7 @@ from typing import Any
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings, impact_of
 from pyexegesis.analysis.findings.review import Review
+from pyexegesis.errors import printable
 from pyexegesis.report.formats import table
 from pyexegesis.report.results import Results
 from pyexegesis.report.wording import diagnosis, measured_text, movement_text, reproducing_command
@@ -47,10 +48,6 @@ def summary_text(results: Results, most_rows: int = MOST_ROWS) -> str:
             f"To see the first again: {printable(reproducing_command(example.record, results.options))}"
         )
     return "\n\n".join([*sections, conclusion(review)])
-
-
-def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def shortened_table(rows: Sequence[Mapping[str, Any]], total: int) -> str:

@@ -91,12 +91,6 @@ def read_opcode(instruction: Record) -> Opcode:
         implicit_reads=tuple(register.name for register in instruction.records("Uses")),
         implicit_writes=tuple(register.name for register in instruction.records("Defs")),
         traits=frozenset(traits),
-        features=(),
-        flags_read=frozenset(),
-        flags_written=frozenset(),
-        memory_bytes=0,
-        encoding="",
-        domain="",
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from pyexegesis.files import cache_directory
 from pyexegesis.measure.uops.survey import Survey
 
 # Raise it whenever the same host would be surveyed differently.
@@ -30,11 +31,8 @@ class SurveyCache(NamedTuple):
 
     @property
     def path(self) -> str:
-        home = os.environ.get("XDG_CACHE_HOME", "")
-        if not os.path.isabs(home):
-            home = os.path.expanduser("~/.cache")
         return os.path.join(
-            home, "pyexegesis", "blockers", f"{_checksum([FORMAT_VERSION, self.key]):08x}.json"
+            cache_directory(), "blockers", f"{_checksum([FORMAT_VERSION, self.key]):08x}.json"
         )
 
     def load(self) -> Survey | None:

@@ -1,6 +1,5 @@
 """Opening the database, and turning SQLite's errors into advice."""
 
-import os
 import sqlite3
 import time
 import zlib
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
+from pyexegesis.files import StrPath, user_directory
 
 SCHEMA_VERSION = 1
 MAGIC = b"SQLite format 3\0"
@@ -27,10 +26,7 @@ _OTHER_REMEDY = "give --db a file in a local directory that you can write to"
 
 
 def default_path() -> Path:
-    home = os.environ.get("XDG_DATA_HOME", "")
-    return Path(
-        home if os.path.isabs(home) else os.path.expanduser("~/.local/share"), "pyexegesis", "history.db"
-    )
+    return Path(user_directory("XDG_DATA_HOME", "~/.local/share"), "history.db")
 
 
 class Database:

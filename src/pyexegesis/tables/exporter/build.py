@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
+from pyexegesis.files import StrPath, cache_directory
 
 OLDEST_LLVM = 19
 _SOURCES = Path(__file__).parent
@@ -90,7 +90,7 @@ def _digest(*texts: str) -> str:
 
 def _cached(name: str, command: list[str], llvm: Llvm) -> Path:
     """The output of `command`, made once. It appears whole or not at all, so builds may race."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pyexegesis", "exporter")
+    cache = Path(cache_directory(), "exporter")
     target = cache / name
     try:
         if not target.exists():

@@ -105,12 +105,6 @@ def _opcode(descriptor: dict[str, Any]) -> Opcode:
         implicit_reads=tuple(descriptor["implicit_reads"]),
         implicit_writes=tuple(descriptor["implicit_writes"]),
         traits=frozenset(descriptor["traits"]),
-        features=(),
-        flags_read=frozenset(),
-        flags_written=frozenset(),
-        memory_bytes=0,
-        encoding="",
-        domain="",
     )
 
 
