@@ -62,9 +62,8 @@ class Opcode:
     # pre_indexed, post_indexed.
     traits: frozenset[str]
     features: tuple[tuple[str, ...], ...] = ()  # required LLVM features, an AND of ORs
-    flags_read: frozenset[str] = (
-        frozenset()
-    )  # single flags, such as CF; a condition-code operand adds its own
+    # Single flags, such as CF. A condition-code operand adds its own.
+    flags_read: frozenset[str] = frozenset()
     flags_written: frozenset[str] = frozenset()
     memory_bytes: int = 0  # width of the access, 0 when none or unknown
     encoding: str = ""  # x86: legacy, vex, evex, xop or 3dnow
