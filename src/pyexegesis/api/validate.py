@@ -1,12 +1,11 @@
 """Checking a scheduling model against the hardware, night after night."""
 
 import gc
-import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, get_args
+from typing import get_args
 
 from pyexegesis.analysis.findings.accepted import read_accepted
 from pyexegesis.analysis.findings.baseline import baseline_updates
@@ -14,6 +13,8 @@ from pyexegesis.analysis.findings.review import FailOn, Review, standings_agains
 from pyexegesis.api.measure import Bench, parse_modes, tasks_for
 from pyexegesis.api.saved import results_of_run
 from pyexegesis.api.validation.lab import Lab, LocalLab
+from pyexegesis.api.validation.options import Policy, Scope
+from pyexegesis.api.validation.resuming import interrupted_scope, open_journal
 from pyexegesis.api.validation.rounds import Progress, Rounds
 from pyexegesis.errors import Warn, unknown_name
 from pyexegesis.files import StrPath
@@ -21,36 +22,10 @@ from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, 
 from pyexegesis.report.results import Results
 from pyexegesis.results.findings import RecordKey
 from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.journal import Journal, plan_digest
-from pyexegesis.results.history.runs import list_runs
 from pyexegesis.results.history.stored import load_baseline, load_records
 from pyexegesis.results.measurement import Measurement
 
-
-class Scope(NamedTuple):
-    """What to validate. Left empty, it is every opcode in every mode."""
-
-    modes: Sequence[str] = ()
-    opcodes: Sequence[str] = ()
-    opcodes_file: StrPath | None = None
-    all_opcodes: bool = False
-    snippet: StrPath | None = None
-    asm: str | None = None
-
-
-class Policy(NamedTuple):
-    """Where a run is kept, and what makes it fail."""
-
-    db: StrPath | None = None
-    resume: bool = False
-    update_baseline: bool = False
-    fail_on: FailOn = "new"
-    accepted: StrPath | None = None
-
-    @property
-    def failing(self) -> FailOn:
-        """What has just been made the baseline is not new."""
-        return "never" if self.update_baseline and self.fail_on == "new" else self.fail_on
+__all__ = ["Policy", "Scope", "validate", "validate_in"]
 
 
 def validate(
@@ -111,9 +86,9 @@ def validate_in(
             )
     with Database(policy.db, create=True) as database, _collector_paused():
         if policy.resume and scope == Scope():
-            scope = _interrupted_scope(database)
+            scope = interrupted_scope(database)
         tasks, literal = _plan(lab, scope)
-        with _open_journal(database, lab, scope, tasks, settings, model, policy, warn) as journal:
+        with open_journal(database, lab, scope, tasks, settings, model, policy, warn) as journal:
             rounds = Rounds(lab, tasks, settings.seed, journal, load_records(database, journal.run), progress)
             rounds.measure_all()
             subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
@@ -157,14 +132,6 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _interrupted_scope(database: Database) -> Scope:
-    """A bare --resume carries on with whatever the last run was doing."""
-    runs = list_runs(database)
-    if runs and runs[-1].state == "interrupted" and runs[-1].options["snippet"] != "-":
-        return Scope._make(runs[-1].options[name] for name in Scope._fields)
-    return Scope()
-
-
 def _plan(lab: Lab, scope: Scope) -> tuple[dict[RecordKey, Task], frozenset[str]]:
     """The tasks, and the opcodes that were named one by one."""
     modes = parse_modes(scope.modes or "all")
@@ -177,42 +144,6 @@ def _plan(lab: Lab, scope: Scope) -> tuple[dict[RecordKey, Task], frozenset[str]
         tasks |= {(processor.id, task.opcode, task.mode): task for task in own}
         literal |= named
     return tasks, literal
-
-
-def _open_journal(
-    database: Database,
-    lab: Lab,
-    scope: Scope,
-    tasks: Mapping[RecordKey, Task],
-    settings: Settings,
-    model: StrPath | None,
-    policy: Policy,
-    warn: Warn,
-) -> Journal:
-    files = {
-        "opcodes_file": scope.opcodes_file,
-        "snippet": scope.snippet,
-        "model": model,
-        "tables": settings.tables,
-    }
-    options: dict[str, Any] = scope._asdict() | {"source": settings.source, "fail_on": policy.failing}
-    options |= {
-        name: path if path in (None, "-") else os.path.abspath(path or "") for name, path in files.items()
-    }
-    conditions = {"seed": str(settings.seed), "source": settings.source, "tables": options["tables"]}
-    if any(opcode is None for _, opcode, _ in tasks):
-        # A file's text may have changed since, and there is little to save.
-        conditions["snippet"] = os.urandom(8).hex()
-    plan = plan_digest({each.id: each.model_id for each in lab.processors}, conditions, tasks)
-    journal = Journal.resume(database, plan) if policy.resume else None
-    if journal is None:
-        if policy.resume and (runs := list_runs(database)) and runs[-1].state == "interrupted":
-            warn(
-                f"run {runs[-1].id} had other opcodes, modes, CPU, model, seed or source, so a new run starts"
-            )
-        journal = Journal.start(database, plan, len(tasks), settings.seed, options)
-    journal.add_machines(lab.machines)
-    return journal
 
 
 def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_named: bool) -> list[str]:
