@@ -1,11 +1,14 @@
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import os
 
 import pytest
 
 from pyexegesis.errors import InputError
-from pyexegesis.files import open_output, read_text
+from pyexegesis.files import decode_text, open_output, read_text
 from pyexegesis.report.formats import table, write_records
 
 
@@ -48,3 +51,30 @@ def test_users_text_is_no_formula_in_a_spreadsheet(capsys):
 
 def test_users_text_is_no_command_to_a_terminal():
     assert "\x1b" not in table([{"text": "\x1b[2J"}])
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (gzip.compress(b"nop"), "gzip"),
+        (lzma.compress(b"nop"), "xz"),
+        (bz2.compress(b"nop"), "bzip2"),
+        (bytes.fromhex("28b52ffd0458190000") + b"nop", "zstd"),
+        (b"PK\3\4\x14\0", "zip"),
+        (b"a.s".ljust(257, b"\0") + b"ustar  \0", "tar"),
+        (b"\x7fELF\2\1\1\0", "ELF"),
+        (b"!<arch>\na.o/", "but an archive"),
+        (b"!<thin>\n// ", "thin archive"),
+        (b"SQLite format 3\0\x10\0", "SQLite"),
+        *[("nop\n".encode(name), "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be")],
+        ("nop".encode("utf-32"), "UTF-32"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_not_text_is_named_for_what_it_is(data, cause):
+    with pytest.raises(InputError, match=cause):
+        decode_text(data, "file")
+
+
+def test_text_that_only_starts_like_another_format_is_read():
+    assert decode_text(b"BZhi: nop\r\n", "file") == "BZhi: nop\n"

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,6 +13,23 @@ from pyexegesis.errors import InputError
 
 StrPath = str | os.PathLike[str]
 MIB = 1 << 20
+SQLITE_MAGIC = b"SQLite format 3\0"
+# How the files start that people give in place of text. Some of them are valid UTF-8.
+_NOT_TEXT = {
+    rb"\x1f\x8b": "not text, but compressed with gzip; unpack it with `gunzip`",
+    rb"\xfd7zXZ\0": "not text, but compressed with xz; unpack it with `unxz`",
+    rb"\x28\xb5\x2f\xfd": "not text, but compressed with zstd; unpack it with `unzstd`",
+    rb"BZh[1-9]1AY&SY": "not text, but compressed with bzip2; unpack it with `bunzip2`",
+    rb"PK\x03\x04": "not text, but a zip archive or a spreadsheet; unpack it, or save it as CSV",
+    rb"(?s).{257}ustar[\0 ][0 ][0\0]": "not text, but a tar archive; unpack it with `tar xf`",
+    rb"\x7fELF": "not text, but an ELF file; `objdump -d` shows its code",
+    rb"!<arch>\n": "not text, but an archive; take its members out with `ar x`",
+    rb"!<thin>\n": "not text, but a thin archive; give the members that `ar t` lists",
+    rb"BC\xc0\xde": "not text, but LLVM bitcode; compile it with `llc`",
+    SQLITE_MAGIC: "not text, but an SQLite database; a history goes with --db, `report` or `compare`",
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "not UTF-8 text, but UTF-32; save the file as UTF-8",
+    rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){3}": "not UTF-8 text, but UTF-16; save the file as UTF-8",
+}
 
 
 def user_directory(variable: str, default: str) -> str:
@@ -42,6 +60,9 @@ def read_bytes(path: StrPath, limit: int) -> bytes:
 
 def decode_text(data: bytes, path: StrPath) -> str:
     """UTF-8 text with every kind of line end as a newline."""
+    for start, cause in _NOT_TEXT.items():
+        if re.match(start, data):
+            raise InputError(f"{path}:1: {cause}")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
