@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweeps import PUBLISHED, TIMED_MODES, published, run_pinned, sweep, values
+from sweeps import TIMED_MODES, published, run_pinned, sweep, values
 
 from pyexegesis import host
 from pyexegesis.measure.session import OpcodeTask, Session, Settings
@@ -45,7 +45,7 @@ def busy(cores):
 
 def report_accuracy(records, expected):
     if not expected:
-        print("  accuracy: no published values for this CPU")
+        print("  accuracy: --published gives no values for this CPU")
         return
     measured = {opcode: records.get(opcode, {}).get("value") for opcode in expected}
     misses = [
@@ -102,7 +102,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     parser.add_argument("--mode", choices=TIMED_MODES, action="append")
-    parser.add_argument("--published", default=PUBLISHED, help="CSV of cpu,opcode,metric,value")
+    parser.add_argument("--published", help="CSV of cpu,opcode,metric,value")
     parser.add_argument("--peer", default="llvm-exegesis-22")
     parser.add_argument("--quick", action="store_true", help="one sweep of ours, and no peer")
     options = parser.parse_args()

@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import combinations
 from typing import NamedTuple
 
-from sweeps import PUBLISHED, PYEXEGESIS, cost, published, sweep
+from sweeps import PYEXEGESIS, cost, published, sweep
 
 from pyexegesis.generate.copies import Cut, has_own_chains
 from pyexegesis.generate.draft import is_carried, is_fixed
@@ -200,7 +200,7 @@ def time_mix(members, strands, session):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=int, default=topology.default_core())
-    parser.add_argument("--published", default=PUBLISHED, help="a CSV of cpu,opcode,metric,value")
+    parser.add_argument("--published", help="a CSV of cpu,opcode,metric,value")
     parser.add_argument("--mixes", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="for drawing the mixes")
     options = parser.parse_args()

@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from bench_sweep import busy
-from sweeps import PUBLISHED, PYEXEGESIS, TIMED_MODES, published, run_pinned
+from sweeps import PYEXEGESIS, TIMED_MODES, published, run_pinned
 
 from pyexegesis.api.history import list_runs
 from pyexegesis.api.report import load_results, write_tablegen
@@ -91,7 +91,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     parser.add_argument("--nights", type=int, default=5, help="after the baseline; the second has busy cores")
-    parser.add_argument("--published", default=PUBLISHED, help="CSV of cpu,opcode,metric,value")
+    parser.add_argument("--published", help="CSV of cpu,opcode,metric,value")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         db, output = Path(folder, "history.db"), Path(folder, "output")

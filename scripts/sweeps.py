@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import psutil
 
-PUBLISHED = Path(__file__).resolve().parents[2] / "shared" / "reference" / "published.csv"
 PYEXEGESIS = [sys.executable, "-m", "pyexegesis"]
 TIMED_MODES = ("latency", "inverse_throughput")
 
@@ -89,6 +88,9 @@ def values(records):
 
 
 def published(path, cpu, metric):
+    """Values by opcode from the CSV of --published. Without one there are none."""
+    if path is None:
+        return {}
     with open(path, newline="") as file:
         rows = csv.DictReader(file)
         return {

@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -37,9 +36,3 @@ def cli():
         return Run(command, done.returncode, done.stdout, done.stderr)
 
     return run
-
-
-@pytest.fixture(scope="session")
-def reference():
-    """Published data, which is kept beside the checkout and not in it."""
-    return Path(__file__).resolve().parents[2] / "shared" / "reference"

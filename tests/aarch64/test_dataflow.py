@@ -1,6 +1,5 @@
 """The dependencies in generated snippets, read back from their bytes."""
 
-import csv
 import subprocess
 from functools import cache
 
@@ -54,19 +53,30 @@ def forms_its_chain_and_no_other(chain, built):
     return True
 
 
-def test_published_opcodes_have_latency_snippets_that_form_their_chains(snippets, reference):
-    if not reference.exists():
-        pytest.skip("the published timings are not beside the checkout")
-    with (reference / "published.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["cpu"].startswith("neoverse")]
-    chains = {name: snippets(NEOVERSE).chains(name) for name in {row["opcode"] for row in rows}}
+def computes_a_register(opcode):
+    """Whether it has a latency that tables of timings would list: from a register to a register."""
+    registers = {operand.is_def for operand in opcode.operands if operand.kind == "register"}
+    return registers == {True, False} and opcode.traits <= {"move"} and not opcode.memory_bytes
+
+
+def test_a_cores_opcodes_have_latency_snippets_that_form_their_chains(snippets):
+    isa = load_isa("aarch64")
+    opcodes = [
+        opcode
+        for opcode in map(isa.opcode, isa.opcode_names)
+        if load_codec("aarch64").can_encode(opcode)
+        and opcode.mnemonic != "movprfx"  # valid only before another instruction
+        and not any(map(isa.cpus[NEOVERSE].features.isdisjoint, opcode.features))
+    ]
+    opcodes = [opcode for opcode in opcodes if computes_a_register(opcode) or "load" in opcode.traits][::2]
+    chains = {opcode: snippets(NEOVERSE).chains(opcode.name) for opcode in opcodes}
     proved = {
-        name
-        for name, found in chains.items()
+        opcode
+        for opcode, found in chains.items()
         if found and all(forms_its_chain_and_no_other(*each) for each in found)
     }
     assert len(proved) >= 0.97 * len(chains) > 1000
-    assert {row["opcode"] for row in rows if row["metric"] == "latency"} <= proved
+    assert [opcode for opcode in opcodes if computes_a_register(opcode) and opcode not in proved] == []
 
 
 @pytest.fixture(scope="module", params=[NEOVERSE, NEWEST])

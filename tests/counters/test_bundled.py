@@ -1,8 +1,10 @@
-import json
 import shutil
+import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from pyexegesis.api.counters import counters, list_counters
 from pyexegesis.counters import libpfm
@@ -22,6 +24,39 @@ CORRECTED = (
     "alderlake bdver3 bdver4 btver1 goldmont goldmont-plus icelake-client icelake-server lunarlake prescott "
     "rocketlake sandybridge sapphirerapids tigerlake tremont yonah znver3 znver4 znver5"
 )
+# libpfm's name for each CPU's PMU, or for the nearest. Its x86-64 build has none for LLVM's other CPUs.
+PMUS = {
+    "core": "core2 penryn",
+    "nhm": "corei7 nehalem",
+    "wsm": "westmere",
+    "snb": "sandybridge",
+    "ivb": "ivybridge",
+    "hsw": "haswell",
+    "bdw": "broadwell",
+    "skl": "skylake cannonlake",
+    "skx": "skylake-avx512",
+    "clx": "cascadelake",
+    "icl": "icelake-client tigerlake rocketlake",
+    "icx": "icelake-server",
+    "spr": "sapphirerapids",
+    "atom": "atom bonnell",
+    "slm": "slm silvermont",
+    "glm": "goldmont goldmont-plus",
+    "tmt": "tremont",
+    "knl": "knl",
+    "knm": "knm",
+    "amd64_k7": "athlon athlon-4 athlon-mp athlon-tbird athlon-xp",
+    "amd64_k8_revb": "k8 opteron athlon64 athlon-fx",
+    "amd64_k8_reve": "k8-sse3 opteron-sse3 athlon64-sse3",
+    "amd64_fam10h_barcelona": "amdfam10 barcelona",
+    "amd64_fam14h_bobcat": "btver1",
+    "amd64_fam16h": "btver2",
+    "amd64_fam15h_interlagos": "bdver1 bdver2 bdver3 bdver4",
+    "amd64_fam17h_zen1": "znver1",
+    "amd64_fam17h_zen2": "znver2",
+    "amd64_fam19h_zen3": "znver3",
+    "amd64_fam19h_zen4": "znver4",
+}
 
 
 def packaged_libpfm_encodings():
@@ -67,20 +102,63 @@ def test_the_generator_refuses_faulty_sources(old, new, cause, tmp_path):
         generate(zen.parent, "x86_64", packaged_libpfm_encodings().get)
 
 
-def test_llvms_tables_are_kept_where_they_are_right(reference):
-    llvm = json.loads((reference / "llvm22-pfm-counters.json").read_text())["X86"]
-    encodings = json.loads((reference / "libpfm-encodings.json").read_text())
-    del llvm[""]
+@pytest.fixture(scope="module")
+def llvm_tables(tmp_path_factory):
+    """The tables by CPU, from the library that llvm-exegesis 22 is built of."""
+    folder = tmp_path_factory.mktemp("llvm-tables")
+
+    def run(*command):
+        return subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    libraries = run("llvm-config-22", "--libdir").strip()
+    symbol = "_ZN4llvm8exegesisL17X86CpuPfmCountersE"
+    run("ar", "x", f"{libraries}/libLLVMExegesisX86.a", "Target.cpp.o")
+    with open(folder / "Target.cpp.o", "rb") as file:
+        (found,) = ELFFile(file).get_section_by_name(".symtab").get_symbol_by_name(symbol)
+    run("objcopy", f"--redefine-sym={symbol}=tables", "--globalize-symbol=tables", "Target.cpp.o")
+    sources = Path(__file__).with_name("llvm_tables.c"), "Target.cpp.o"
+    linked = f"-L{libraries}", "-lLLVMExegesisX86", "-lLLVMExegesis", "-lLLVM", "-l:libpfm.so.4", "-lstdc++"
+    run(
+        "gcc",
+        f"-DCPUS={found['st_size'] // 16}",
+        *sources,
+        *linked,
+        "-lm",
+        "-Wl,--gc-sections",
+        "-o",
+        "tables",
+    )
+    tables = defaultdict(lambda: {"cycles": None, "uops": None, "issue": {}, "validation": {}})
+    for line in run("./tables").splitlines():
+        cpu, kind, name, event = line.split(",")
+        tables[cpu][kind] = tables[cpu][kind] | {name: event} if name else event
+    return dict(tables)
+
+
+def test_llvms_tables_are_kept_where_they_are_right(llvm_tables):
     differing = set()
-    for cpu, theirs in llvm.items():
+    for cpu, theirs in llvm_tables.items():
         ours = counters(cpu, arch="x86_64")
         assert ours["cpu"] == cpu and not ours["fallback"]
         if any(ours[key] != theirs[key] for key in theirs):
             differing.add(cpu)
-        for event, expected in encodings[cpu].items():
-            if expected and event in ours["encodings"]:
-                assert ours["encodings"][event].items() >= expected.items(), (cpu, event)
-    assert len(llvm) == 60 and differing == set(CORRECTED.split())
+    assert len(llvm_tables) == 60 and differing == set(CORRECTED.split())
+
+
+def test_llvms_events_are_encoded_as_libpfm_does_on_their_cpu(llvm_tables):
+    if ARCH != "x86_64":
+        pytest.skip("libpfm has x86 events only on an x86 host")
+    pmus = {cpu: pmu for pmu, cpus in PMUS.items() for cpu in cpus.split()}
+    compared = 0
+    for cpu, theirs in llvm_tables.items():
+        ours = counters(cpu, arch="x86_64")["encodings"]
+        sums = theirs["cycles"], theirs["uops"], *theirs["issue"].values(), *theirs["validation"].values()
+        for event in ours.keys() & {event for each in sums if each for event in each.split(" + ")}:
+            # The kernel's generic events are the ones with a hyphen.
+            if expected := libpfm.encode(f"{'perf' if '-' in event else pmus.get(cpu)}::{event}"):
+                assert Encoding.from_record(ours[event])[:3] == expected[:3], (cpu, event)
+                compared += 1
+    assert compared > 350, compared
 
 
 def test_every_cpu_has_encoded_events_and_real_resources():

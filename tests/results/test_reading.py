@@ -118,26 +118,22 @@ def test_other_files_are_refused(read, text):
         read(text)
 
 
-def test_every_version_of_llvm_exegesis(reference):
-    records = {path.stem: read_results([path], pytest.fail)[0] for path in (reference / "yaml").iterdir()}
-    assert records["v14-latency-ADD64rr-mocked"].value == 1.0012
-    assert records["v19-inverse_throughput-ADD64rr-mocked"][:3] == (
-        "ADD64rr",
-        "inverse_throughput",
-        "haswell",
-    )
-    uops = records["v22-uops-ADD64rr-mocked"]
+def test_every_version_of_llvm_exegesis(exegesis_files):
+    records = {name: read_results([path], pytest.fail)[0] for name, path in exegesis_files.items()}
+    assert records["14"].value == 1.0012
+    assert records["19"][:3] == ("ADD64rr", "inverse_throughput", "haswell")
+    uops = records["uops"]
     assert (uops.value, uops.ports["HWPort5"], len(uops.ports)) == (1.0021, 0.2498, 8)
-    crash = records["v22-latency-error-DIV64r-crash"]
+    crash = records["crash"]
     assert crash.status == "failed" and crash.reason.endswith("Floating point exception")
 
 
-def test_what_llvm_exegesis_cannot_read_back(reference):
-    (negative,) = read_results([reference / "yaml/v22-snippet-file-negative-immediate-mocked.yaml"])
+def test_what_llvm_exegesis_cannot_read_back(exegesis_files):
+    (negative,) = read_results([exegesis_files["negative"]])
     assert (negative.opcode, negative.value) == (None, 2.0024)
     assert negative.instructions[0] == "ADD64ri8 RAX RAX i_0x-5"
     assert negative.asm == ("addq $-5, %rax", "addq 8(%rdi), %rax")
-    (spilled,) = read_results([reference / "yaml/v22-latency-validation-counters-mocked.yaml"])
+    (spilled,) = read_results([exegesis_files["validation"]])
     assert spilled.validation == {"instructions-retired": 300570, "branch-prediction-misses": 60}
 
 
@@ -145,8 +141,8 @@ def test_what_llvm_exegesis_cannot_read_back(reference):
     "change",
     [*RESAVED.values(), str.lower, str.upper, lambda text: re.sub(": +", ": ", text).replace("'", '"')],
 )
-def test_yaml_saved_another_way(read, reference, change):
-    text = "".join(path.read_text() for path in sorted((reference / "yaml").iterdir()))
+def test_yaml_saved_another_way(read, exegesis_files, change):
+    text = "".join(path.read_text() for path in exegesis_files.values())
 
     def essence(records):
         return [

@@ -1,9 +1,15 @@
-import csv
+import contextlib
+import functools
+import re
+import subprocess
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pyexegesis.codec import load_codec
+from pyexegesis.codec.codec import EncodingError
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
 from pyexegesis.tables import load_isa
@@ -103,10 +109,59 @@ def test_cpus_have_all_that_their_features_imply_and_tuning_apart(arch):
     assert "fast-lzcnt" in X86.cpus["znver3"].tuning
 
 
-def test_every_published_opcode_is_available_on_its_cpu(reference):
-    with open(reference / "published.csv", newline="") as file:
-        pairs = {(row["cpu"], row["opcode"]) for row in csv.DictReader(file)}
-    assert len(pairs) > 1000
-    for cpu, name in pairs:
-        isa = X86 if cpu in X86.cpus else load_isa("aarch64")
-        assert not any(map(isa.cpus[cpu].features.isdisjoint, isa.opcode(name).features)), (cpu, name)
+# GNU as knows AMD's CPUs by name, and Intel's by their extensions.
+SKYLAKE = "corei7+avx512cd+avx512dq+avx512bw+avx512vl+fma+f16c+bmi+bmi2+adx+aes+pclmul+lzcnt+movbe"
+ICELAKE = f"{SKYLAKE}+avx512_vnni+avx512ifma+avx512vbmi+avx512_vbmi2+avx512_bitalg+gfni+vaes+vpclmulqdq+sha"
+ASSEMBLERS = {
+    **{
+        cpu: f"x86_64-linux-gnu-as -march={march}"
+        for cpu, march in {
+            "skylake-avx512": SKYLAKE,
+            "cascadelake": f"{SKYLAKE}+avx512_vnni",
+            "icelake-server": ICELAKE,
+            "sapphirerapids": f"{ICELAKE}+avx512_bf16+avx512_fp16+avx_vnni+amx_int8+amx_bf16",
+            "znver2": "znver2",
+            "znver3": "znver3",
+            "znver4": "znver4",
+            "znver5": "znver4+avx_vnni+avx512_vp2intersect",
+        }.items()
+    },
+    **{
+        f"neoverse-{core}": f"llvm-mc-22 -triple=aarch64 -filetype=obj -mcpu=neoverse-{core}"
+        for core in ("n1", "v1", "v2")
+    },
+}
+
+
+@functools.cache
+def example_lines(arch):
+    """A quarter of the opcodes that compilers choose among, as text."""
+    isa, codec, lines = load_isa(arch), load_codec(arch), []
+    for opcode in map(isa.opcode, list(isa.opcode_names)[::4]):
+        if opcode.traits.isdisjoint({"privileged", "side_effects", "prefix", "branch", "call"}):
+            with contextlib.suppress(EncodingError):
+                lines.append(codec.text(example_instruction(opcode, isa.register_classes, isa.registers)))
+    return lines
+
+
+@pytest.mark.parametrize("cpu", ASSEMBLERS)
+def test_what_an_assembler_emits_for_a_cpu_is_available_on_it(cpu, tmp_path):
+    arch = "x86_64" if cpu in X86.cpus else "aarch64"
+
+    def assemble(lines):
+        command = [*ASSEMBLERS[cpu].split(), "-o", tmp_path / "code.o"]
+        return subprocess.run(command, input="\n".join([*lines, ""]), text=True, capture_output=True).stderr
+
+    lines = example_lines(arch)
+    refused = {int(number) for number in re.findall(r"(?i):(\d+):(?:\d+:)? error", assemble(lines))}
+    assemble(line for number, line in enumerate(lines, 1) if number not in refused)
+    with open(tmp_path / "code.o", "rb") as file:
+        code = ELFFile(file).get_section_by_name(".text").data()
+    emitted, at = set(), 0
+    while at < len(code):
+        decoded = load_codec(arch).decode(code, at)
+        emitted.add(decoded.instruction.opcode)
+        at += decoded.size
+    features = load_isa(arch).cpus[cpu].features
+    assert len(emitted) > 500 and refused
+    assert not [opcode for opcode in emitted if any(map(features.isdisjoint, opcode.features))]

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
+from results.saved import foreign
 from validate.scripted import ScriptedLab, night
 
 from pyexegesis import host
@@ -158,15 +159,16 @@ def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
     assert len(lines) < 50 and any("path39970" in line for line in lines)
 
 
-def test_results_of_measure_or_llvm_exegesis_have_findings_too(cli, reference, tmp_path):
+def test_results_of_measure_or_llvm_exegesis_have_findings_too(cli, tmp_path):
     (tmp_path / "typed.csv").write_text(
         "cpu,opcode,mode,value\nznver3,IMUL64rr,latency,5\nznver3,ADD64rr,latency,1\n"
     )
     records = cli("report", tmp_path / "typed.csv", "--format=jsonl").records
     assert [[found["state"] for found in record["findings"]] for record in records] == [["found"], []]
     assert "let Latency = 5;" in cli("report", tmp_path / "typed.csv", "--tablegen").stdout
-    files = sorted((reference / "yaml").glob("*.yaml"))
-    assert "<testcase" in cli("report", files[0], "--junit", "-", "--html", tmp_path / "page.html").stdout
+    (tmp_path / "theirs.yaml").write_text(foreign("ADD64rr RAX RAX RCX", latency=1.0012))
+    outputs = "--junit", "-", "--html", tmp_path / "page.html"
+    assert "<testcase" in cli("report", tmp_path / "theirs.yaml", *outputs).stdout
 
 
 def test_a_bad_output_path_is_refused_before_measuring(cli, db, tmp_path):
