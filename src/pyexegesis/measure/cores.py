@@ -2,14 +2,20 @@
 
 import fcntl
 import os
+import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from pyexegesis.errors import InputError
 from pyexegesis.host import topology
 
 _POLL_SECONDS = 0.2
+# Files that every user can open and nobody has to create. Byte N of each stands for core N. The kernel
+# mounts another sysfs for each network namespace, but two containers that are in one user or time
+# namespace open the same inode for it.
+_SHARED_FILES = ("/sys/devices/system/cpu", "/proc/self/ns/user", "/proc/self/ns/time")
+_FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
 
 
 def claim_cores(
@@ -26,11 +32,12 @@ def claim_cores(
         warn(f"only {len(candidates)} physical cores are available, so --jobs is {len(candidates)}")
     if jobs < 0:
         raise InputError(f"--jobs is {jobs}; give a number of cores, or 0 for all")
+    files = _open_shared_files(claims)
     announced = False
     while True:
         cores: list[int] = []
         for candidate in candidates:
-            if len(cores) < (jobs or len(candidates)) and _claim(claims, candidate):
+            if len(cores) < (jobs or len(candidates)) and _claim(files, first_thread(candidate)):
                 cores.append(candidate)
             elif candidate == core:
                 break
@@ -42,17 +49,37 @@ def claim_cores(
         time.sleep(_POLL_SECONDS)
 
 
-def _claim(claims: ExitStack, core: int) -> bool:
-    """The lock is on the core's own directory, which every user sees and nobody has to create."""
-    first_thread = min([core, *topology.siblings(core)])
-    with suppress(FileNotFoundError, PermissionError):
-        directory = os.open(f"/sys/devices/system/cpu/cpu{first_thread}", os.O_RDONLY)
-        try:
-            fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(directory)
-            return False
-        claims.callback(os.close, directory)
-        # A forked child shares the lock, and may outlive this run.
-        claims.callback(fcntl.flock, directory, fcntl.LOCK_UN)
-    return True
+def first_thread(core: int) -> int:
+    """The same for all hardware threads of a physical core."""
+    return min([core, *topology.siblings(core)])
+
+
+def _open_shared_files(claims: ExitStack) -> list[int]:
+    files = []
+    for path in _SHARED_FILES:
+        # A sandbox may hide the file, or have no locks for it.
+        with suppress(OSError):
+            file = os.open(path, os.O_RDONLY)
+            claims.callback(os.close, file)
+            _lock(file, fcntl.F_OFD_GETLK, fcntl.F_WRLCK)
+            # A forked child shares the locks, and may outlive this run.
+            claims.callback(_lock, file, fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
+            files.append(file)
+    return files
+
+
+def _claim(files: Sequence[int], core: int) -> bool:
+    """A read-only file takes only shared locks, so this takes one and then looks for another run's."""
+    for file in files:
+        _lock(file, fcntl.F_OFD_SETLK, fcntl.F_RDLCK, core, 1)
+    if all(_lock(file, fcntl.F_OFD_GETLK, fcntl.F_WRLCK, core, 1) == fcntl.F_UNLCK for file in files):
+        return True
+    for file in files:
+        _lock(file, fcntl.F_OFD_SETLK, fcntl.F_UNLCK, core, 1)
+    return False
+
+
+def _lock(file: int, command: int, kind: int, start: int = 0, length: int = 0) -> int:
+    """For F_OFD_GETLK, the kind of lock that is in the way. A length of 0 is the whole file."""
+    answer = fcntl.fcntl(file, command, _FLOCK.pack(kind, os.SEEK_SET, start, length, 0))
+    return int(_FLOCK.unpack(answer)[0])
