@@ -6,6 +6,7 @@ from tablegen.oracle import imported
 
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.validate import Policy, Scope, validate_in
+from pyexegesis.api.validation.lab import Lab
 from pyexegesis.measure.session import Settings
 from pyexegesis.results.findings import MACHINE, Machine
 from pyexegesis.results.measurement import Measurement, Path, headline
@@ -24,13 +25,15 @@ def import_model(text, path):
     return path
 
 
-class ScriptedLab:
+class ScriptedLab(Lab):
     """`hardware` maps (opcode, mode), or (cpu, opcode, mode), to what is read there.
 
     That is a number, `("upper", number)`, None for unstable, a dict of such by path or port (with the
     uop count under "", and for port sets their totals under "confined"),
     or a function of the seed that gives one of them.
     """
+
+    processors = machines = ()
 
     def __init__(self, hardware, cpus=("znver3",), model=None, stop_after=None):
         self.hardware = hardware

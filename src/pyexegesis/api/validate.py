@@ -14,7 +14,7 @@ from pyexegesis.api.measure import Bench, parse_modes, tasks_for
 from pyexegesis.api.saved import results_of_run
 from pyexegesis.api.validation.lab import Lab, LocalLab
 from pyexegesis.api.validation.options import Policy, Scope
-from pyexegesis.api.validation.resuming import interrupted_scope, open_journal
+from pyexegesis.api.validation.resuming import interrupted_scope, open_journal, plan_of, trusted_records
 from pyexegesis.api.validation.rounds import Progress, Rounds
 from pyexegesis.errors import Warn, unknown_name
 from pyexegesis.files import StrPath
@@ -22,7 +22,7 @@ from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, 
 from pyexegesis.report.results import Results
 from pyexegesis.results.findings import RecordKey
 from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.stored import load_baseline, load_records
+from pyexegesis.results.history.stored import load_baseline
 from pyexegesis.results.measurement import Measurement
 
 __all__ = ["Policy", "Scope", "validate", "validate_in"]
@@ -89,11 +89,18 @@ def validate_in(
             scope = interrupted_scope(database)
         tasks, literal = _plan(lab, scope)
         with open_journal(database, lab, scope, tasks, settings, model, policy, warn) as journal:
-            rounds = Rounds(lab, tasks, settings.seed, journal, load_records(database, journal.run), progress)
-            rounds.measure_all()
-            subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
-            baseline = load_baseline(database, subjects)
-            noise = rounds.confirm(baseline)
+            while True:
+                stored = trusted_records(database, journal, lab)
+                rounds = Rounds(lab, tasks, settings.seed, journal, stored, progress)
+                rounds.measure_all()
+                subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
+                baseline = load_baseline(database, subjects)
+                noise = rounds.confirm(baseline)
+                if not lab.await_more():
+                    break
+                if scope.snippet != "-" != scope.opcodes_file:  # standard input can be read only once
+                    tasks, literal = _plan(lab, scope)
+                    journal.replan(plan_of(lab, tasks, settings), len(tasks))
 
             checked = rounds.checked
             checks = trusted(checked, noise)
@@ -103,6 +110,7 @@ def validate_in(
                 *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),
                 *_unmeasured([record for record, _ in checked], literal, bool(scope.modes)),
                 *_unanswered(rounds.lost),
+                *lab.absences(),
             ]
             review = Review(checked, standings, accepted, policy.failing, errors)
             findings = [

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Generator, Iterable, Sequence
 from itertools import count
 
-from pyexegesis.api.validation.lab import Work
+from pyexegesis.api.validation.lab import Lab, Work
 from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench
@@ -18,6 +18,7 @@ from pyexegesis.measure.session import Task
 from pyexegesis.results.findings import Machine
 from pyexegesis.results.measurement import Measurement
 from pyexegesis.targets.ids import TargetId, parse
+from pyexegesis.targets.processor import Processor
 
 # Each share costs the client some milliseconds, and the last ones decide how long other workers idle.
 _LEAST_IN_SHARE, _MOST_IN_SHARE = 100, 3000
@@ -41,8 +42,10 @@ class _Backlog:
         return [self.tasks.popleft() for _ in range(min(size, len(self.tasks)))]
 
 
-class FleetLab:
+class FleetLab(Lab):
     """With no `targets`, it validates each type of CPU that is there at the start."""
+
+    processors: Sequence[Processor] = ()
 
     def __init__(
         self,

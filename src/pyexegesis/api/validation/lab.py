@@ -1,7 +1,7 @@
 """The seam between validation and whatever measures for it."""
 
 import os
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from pyexegesis import host
@@ -29,8 +29,23 @@ class Lab(Protocol):
         With several machines, a record names its own in `details[MACHINE]`.
         """
 
+    def await_more(self) -> bool:
+        """Whether the run must go round again, since machines have come that it has work for."""
+        return False
 
-class LocalLab:
+    def discredited(self, records: Iterable[Measurement]) -> Collection[str]:
+        """The target IDs to measure afresh, since a machine that has been set aside had a part in them."""
+        return ()
+
+    def absences(self) -> list[str]:
+        """An error for each type of CPU that the run should have had, and had not."""
+        return []
+
+
+class LocalLab(Lab):
+    processors: Sequence[Processor] = ()
+    machines: Sequence[Machine] = ()
+
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self.processors = [bench.processor]

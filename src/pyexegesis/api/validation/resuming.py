@@ -13,6 +13,8 @@ from pyexegesis.results.findings import RecordKey
 from pyexegesis.results.history.database import Database
 from pyexegesis.results.history.journal import Journal, plan_digest
 from pyexegesis.results.history.runs import list_runs
+from pyexegesis.results.history.stored import load_records
+from pyexegesis.results.measurement import Measurement
 
 
 def interrupted_scope(database: Database) -> Scope:
@@ -43,11 +45,7 @@ def open_journal(
     options |= {
         name: path if path in (None, "-") else os.path.abspath(path or "") for name, path in files.items()
     }
-    conditions = {"seed": str(settings.seed), "source": settings.source, "tables": options["tables"]}
-    if any(opcode is None for _, opcode, _ in tasks):
-        # A file's text may have changed since, and there is little to save.
-        conditions["snippet"] = os.urandom(8).hex()
-    plan = plan_digest({each.id: each.model_id for each in lab.processors}, conditions, tasks)
+    plan = plan_of(lab, tasks, settings)
     journal = Journal.resume(database, plan) if policy.resume else None
     if journal is None:
         if policy.resume and (runs := list_runs(database)) and runs[-1].state == "interrupted":
@@ -57,3 +55,21 @@ def open_journal(
         journal = Journal.start(database, plan, len(tasks), settings.seed, options)
     journal.add_machines(lab.machines)
     return journal
+
+
+def plan_of(lab: Lab, tasks: Mapping[RecordKey, Task], settings: Settings) -> str:
+    tables = settings.tables if settings.tables in (None, "-") else os.path.abspath(settings.tables or "")
+    conditions = {"seed": str(settings.seed), "source": settings.source, "tables": tables}
+    if any(opcode is None for _, opcode, _ in tasks):
+        # A file's text may have changed since, and there is little to save.
+        conditions["snippet"] = os.urandom(8).hex()
+    return plan_digest({each.id: each.model_id for each in lab.processors}, conditions, tasks)
+
+
+def trusted_records(database: Database, journal: Journal, lab: Lab) -> dict[RecordKey, Measurement]:
+    """What the run has so far. Those that the lab no longer stands by are deleted from it."""
+    records = load_records(database, journal.run)
+    if cpus := lab.discredited(records.values()):
+        records = {key: record for key, record in records.items() if record.cpu not in cpus}
+        journal.keep_only(records.values())
+    return records

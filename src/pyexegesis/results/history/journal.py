@@ -80,6 +80,21 @@ class Journal:
         if time.monotonic() > self._due:
             self.commit()
 
+    def replan(self, plan: str, planned: int) -> None:
+        with self._database.writing() as connection:
+            connection.execute(
+                "UPDATE runs SET plan = ?, planned = ? WHERE id = ?", (plan, planned, self.run)
+            )
+
+    def keep_only(self, records: Iterable[Measurement]) -> None:
+        """Delete the run's other records. One batch holds many, so all are written again."""
+        with self._database.writing() as connection:
+            for table in ("batches", "records", "repeats"):
+                connection.execute(f"DELETE FROM {table} WHERE run = ?", (self.run,))
+        self._records = list(records)
+        self._repeated = [each for each in self._records if REPEATS in each.details]
+        self.commit()
+
     def commit(self) -> None:
         records, repeated, self._records, self._repeated = self._records, self._repeated, [], []
         rows = [
