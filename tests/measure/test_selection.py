@@ -23,6 +23,8 @@ ISA = load_isa("x86_64")
         b"# integers\nADD64rr  # the first\nIMUL64r[r]\t// the second\n",
         b'Nightly list\nnote,Opcode\n"slow, see\nSUB64rr",ADD64rr\n\n# none,SUB64rr\n,IMUL64rr\n',
         b"opcode;cycles\r\nADD64rr;1,0\r\nIMUL64rr;3,0\r\n",
+        b"sep=;\r\nopcode;cycles\r\nADD64rr;1,0\r\nIMUL64rr;3,0\r\n",
+        b"sep=;\nADD64rr;IMUL64rr\n",
         b"Opcodes, nightly\nADD64rr, IMUL64rr\n",
     ],
 )

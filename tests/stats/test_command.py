@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyexegesis.api.stats import compare_stats, is_stats_file
+from pyexegesis.api.stats import compare_stats, is_stats_file, stats
 from pyexegesis.errors import InputError
 
 OLD = "same: ret\nhot:\n.L1: imul %rax,%rax\njne .L1\nret\ngone: ret\n"
@@ -106,3 +106,18 @@ def test_a_damaged_file_is_compared_or_refused_by_name(saved, name, at, junk):
         assert all("field" in row for row in compare_stats(saved / "damaged", saved / "new.jsonl"))
     except InputError as error:
         assert "damaged:" in str(error)
+
+
+def test_a_symbol_that_looks_like_a_formula_survives_our_csv(cli, tmp_path):
+    names = ["-[View draw]", "+[View new]", "=f", "@f", "'-f", "'f"]
+    text = "".join(f'.type "{name}",@function\n"{name}": ret\n' for name in names)
+    for kind in ("csv", "json"):
+        cli("stats", "-", "--cpu=skylake", "--format", kind, "-o", tmp_path / kind, input=text)
+    assert (tmp_path / "csv").read_text().count("\n'") == len(names)
+    assert compare_stats(tmp_path / "csv", tmp_path / "json") == []
+
+
+def test_the_api_warns_through_python_by_default(tmp_path):
+    (tmp_path / "empty.s").write_text(".data\n")
+    with pytest.warns(UserWarning, match="holds no code"):
+        assert stats(tmp_path / "empty.s", cpu="skylake") == []

@@ -1,6 +1,5 @@
 """Which opcodes a user means by names, globs and files of them."""
 
-import csv
 import fnmatch
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -8,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.files import MIB, StrPath, read_text
+from pyexegesis.results.csv_table import find_table, without_separator_line
 from pyexegesis.tables.former_names import current_name
 
 _LARGEST_FILE = 16 * MIB
@@ -84,39 +84,26 @@ def _from_file(matcher: "_Matcher", path: StrPath) -> Iterator[str]:
 
 def _rows(matcher: "_Matcher", path: StrPath) -> Iterator[tuple[int, list[str]]]:
     """The words on each line after the title. Of a table, only those in its column of opcodes."""
-    lines = read_text(path, _LARGEST_FILE).split("\n")
+    text = read_text(path, _LARGEST_FILE)
+    table = find_table(text, {"opcode"})
     in_title = True
-    for number, line in enumerate(lines, 1):
-        text = _COMMENT.sub("", line)
-        if in_title and (column := _opcode_column(text)):
-            index, delimiter = column
-            table = csv.reader(lines[number:], delimiter=delimiter)
-            try:
-                for cells in table:
-                    if len(cells) > index and not _COMMENT.match(cells[0].strip()):
-                        yield number + table.line_num, _words(_COMMENT.sub("", cells[index]))
-            except csv.Error as error:
-                raise InputError(f"{path}:{number + table.line_num}: not valid CSV: {error}") from error
-            return
-        words = _words(text)
-        if not (in_title := in_title and _is_heading(words, matcher)):
+    for number, line in enumerate(without_separator_line(table.title if table else text).split("\n"), 1):
+        words = _words(_COMMENT.sub("", line))
+        is_title = not any(map(matcher.is_known, words)) if table else _is_heading(words, matcher)
+        if not (in_title := in_title and is_title):
             yield number, words
-
-
-def _opcode_column(header: str) -> tuple[int, str] | None:
-    """Its index and the delimiter, if the line is a table's header."""
-    for delimiter in ",;\t":
-        cells = [cell.strip(' "').lower() for cell in header.split(delimiter)]
-        if "opcode" in cells and sum(map(bool, cells)) > 1:
-            return cells.index("opcode"), delimiter
-    return None
+    if table:
+        column = table.keys.index("opcode")
+        for number, cells in table.rows():
+            if len(cells) > column and not _COMMENT.match(cells[0]):
+                yield number, _words(_COMMENT.sub("", cells[column]))
 
 
 def _is_heading(words: list[str], matcher: "_Matcher") -> bool:
     """A column's name, or a title: several words, none of them an opcode or spelt like one."""
     if len(words) == 1:
         return words[0].lower() in _HEADINGS
-    return all(_PLAIN_WORD.fullmatch(word) and not matcher.spellings(word) for word in words)
+    return all(_PLAIN_WORD.fullmatch(word) and not matcher.is_known(word) for word in words)
 
 
 class _Matcher:
@@ -131,14 +118,17 @@ class _Matcher:
             return [word]
         if _is_glob(word) and len(word) <= _LONGEST_PATTERN:
             return self._match_glob(word)
-        names = self.spellings(word) or self.spellings(current_name(word[:_LONGEST_PATTERN]))
+        names = self._spellings(word) or self._spellings(current_name(word[:_LONGEST_PATTERN]))
         if not names:
             raise unknown_name("opcode", word, isa.opcode_names, _REMEDY)
         if len(names) > 1:
             raise InputError(f"{word!r} could be {' or '.join(names)}; give it in that letter case")
         return names
 
-    def spellings(self, word: str) -> list[str]:
+    def is_known(self, word: str) -> bool:
+        return bool(self._spellings(word))
+
+    def _spellings(self, word: str) -> list[str]:
         if not self._by_lower_case:
             for name in self._isa.opcode_names:
                 self._by_lower_case.setdefault(name.lower(), []).append(name)

@@ -1,9 +1,9 @@
 """Static statistics of compiled code."""
 
-from collections.abc import Callable
+import warnings
 from typing import TYPE_CHECKING
 
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import MIB, StrPath, decode_text, read_bytes
 from pyexegesis.isa import Arch
 from pyexegesis.stats.changes import Record, changes, is_stats_file, read_stats
@@ -16,7 +16,6 @@ __all__ = ["compare_stats", "is_stats_file", "stats"]
 MAX_FILE_BYTES = 512 * MIB
 MAX_CODE_BYTES = 16 * MIB
 _OTHER_FORMATS = {
-    b"!<arch>": "an archive; take its objects out with `ar x`",
     b"BC\xc0\xde": "LLVM bitcode; compile without -flto and -emit-llvm",
     b"; ModuleID": "LLVM IR; compile without -flto and -emit-llvm",
     b"\xcf\xfa\xed\xfe": "a Mach-O file; compile for Linux",
@@ -32,7 +31,7 @@ def stats(
     arch: str | None = None,
     model: StrPath | None = None,
     verbose: bool = False,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Warn = warnings.warn,
 ) -> list[Record]:
     """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
     from pyexegesis.assemble.elf import MAGIC, read_elf
@@ -66,9 +65,7 @@ def stats(
     return records
 
 
-def compare_stats(
-    old: StrPath, new: StrPath, warn: Callable[[str], None] = lambda message: None
-) -> list[Record]:
+def compare_stats(old: StrPath, new: StrPath, warn: Warn = warnings.warn) -> list[Record]:
     """What changed from one saved output of `stats` to another; empty when nothing did."""
     before, after = read_stats(old), read_stats(new)
     for key in ("cpu", "model_id"):
@@ -83,7 +80,7 @@ def _processor(
     cpu: str | None,
     arch: str | None,
     model: StrPath | None,
-    warn: Callable[[str], None],
+    warn: Warn,
 ) -> "Processor":
     from pyexegesis import host
     from pyexegesis.targets.processor import resolve

@@ -1,11 +1,13 @@
 """Records as a table, JSON, JSON lines or CSV."""
 
+import csv
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TextIO
 
 from pyexegesis.errors import printable
 from pyexegesis.files import StrPath, open_output
+from pyexegesis.results.csv_table import escaped
 
 Record = Mapping[str, Any]
 Renderer = Callable[[Iterable[Record]], str]
@@ -51,7 +53,7 @@ def _table_cell(value: object) -> str:
 def csv_cell(value: object) -> object:
     """Nested values become JSON, and text that a spreadsheet would run as a formula is quoted."""
     if isinstance(value, str):
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        return escaped(value)
     return _to_json(value) if isinstance(value, Mapping | list | tuple) else value
 
 
@@ -82,8 +84,6 @@ def _write_json(records: Iterable[Record], stream: TextIO) -> None:
 
 
 def _write_csv(records: Iterable[Record], stream: TextIO) -> None:
-    import csv
-
     writer = None
     for record in records:
         if writer is None:

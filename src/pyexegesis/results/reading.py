@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from pyexegesis.errors import InputError
 from pyexegesis.files import MIB, StrPath, read_text
+from pyexegesis.results.csv_table import find_table
 from pyexegesis.results.exegesis_yaml import read_yaml
-from pyexegesis.results.records import CSV_HEADER, Entry, NewerFormat, read_csv, read_json
+from pyexegesis.results.records import Entry, NewerFormat, read_csv, read_json
 
 MAX_FILE_BYTES = 1024 * MIB
 _HEAD = 1 << 16
@@ -27,8 +28,8 @@ def read_entries(path: StrPath, keep_code: bool = False) -> Iterator[Entry]:
 
 def _entries(text: str, path: StrPath, keep_code: bool) -> Iterator[Entry]:
     first = _FIRST_RECORD.search(text, 0, _HEAD)
-    if header := CSV_HEADER.search(text, 0, first.start() if first else _HEAD):
-        return read_csv(text, header)
+    if table := find_table(text, {"cpu", "opcode", "mode"}, first.start() if first else _HEAD):
+        return read_csv(table)
     if first:
         return read_yaml(text, keep_code) if first["yaml"] else read_json(text)
     remedy = "give `measure`'s json, jsonl, csv or yaml output, or llvm-exegesis's --benchmarks-file"

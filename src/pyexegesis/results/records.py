@@ -1,7 +1,5 @@
 """Our own result files read back: JSON, JSON lines and CSV."""
 
-import csv
-import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import astuple
 
+from pyexegesis.results.csv_table import Table
 from pyexegesis.results.measurement import FORMAT_VERSION, Measurement, Path
 
 
@@ -131,35 +130,23 @@ def _read_indented_json(text: str, indent: str) -> Iterator[Entry]:
         number += record.count("\n") + 1
 
 
-CSV_HEADER = re.compile(r'^(?=.*\bcpu\b)(?=.*\bopcode\b)(?=.*\bmode\b)[" ]*\w*[" ]*([,;\t|]).*', re.I | re.M)
+def read_csv(table: Table) -> Iterator[Entry]:
+    for line, cells in table.rows():
+        yield line, _from_row(table, cells)
 
 
-def read_csv(text: str, header: re.Match[str]) -> Iterator[Entry]:
-    """The rows below `header`, a match of CSV_HEADER, as we write them or a spreadsheet saves them."""
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    skipped = text.count("\n", 0, header.start())
-    rows = csv.reader(io.StringIO(text[header.start() :]), delimiter=header[1], skipinitialspace=True)
-    keys = [key.strip().lower() for key in next(rows)]
-    for row in rows:
-        cells = [cell.strip() for cell in row]
-        if any(cells) and [cell.lower() for cell in cells] != keys:
-            yield skipped + rows.line_num, _from_row(keys, cells, decimal_comma=header[1] != ",")
-
-
-def _from_row(keys: list[str], cells: list[str], decimal_comma: bool) -> Measurement | Damaged:
-    if len(cells) < len(keys) or any(cells[len(keys) :]):
-        return Damaged(f"{len(cells)} cells under a header of {len(keys)}")
+def _from_row(table: Table, cells: list[str]) -> Measurement | Damaged:
     record: dict[str, Any] = {}
     try:
-        for key, cell in zip(keys, cells, strict=False):
+        for key, cell in table.by_key(cells).items():
             if not cell:
                 continue
             if key in _NESTED:
                 record[key] = msgspec.json.decode(cell)
             elif key in ("value", "uncertainty", "model"):
-                record[key] = float(cell.replace(",", ".") if decimal_comma else cell)
+                record[key] = float(table.with_decimal_point(cell))
             else:
-                record[key] = re.sub(r"^'(?=[-=+@\t])", "", cell)
+                record[key] = cell
         return measurement_from_record(record)
     except (ValueError, RecursionError) as error:
         return Damaged(str(error))

@@ -1,7 +1,5 @@
 """What changed between two files of statistics."""
 
-import csv
-import io
 import json
 import re
 from collections import Counter
@@ -10,6 +8,7 @@ from typing import Any
 
 from pyexegesis.errors import InputError
 from pyexegesis.files import MIB, StrPath, read_text
+from pyexegesis.results.csv_table import Table, find_table
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1024 * MIB
@@ -100,30 +99,22 @@ def _json_values(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
 
 
 def _csv_rows(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
-    # A title, or a spreadsheet's `sep=` line, may come before the header.
-    start = text.rfind("\n", 0, max(text.lower().find("binary_hash"), 0)) + 1
-    skipped = text.count("\n", 0, start)
-    separator = max(",;\t|", key=text[start:].partition("\n")[0].count)
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    reader = csv.reader(io.StringIO(text[start:]), delimiter=separator)
-    try:
-        header = [key.strip().lower() for key in next(reader)]
-        if "binary_hash" not in header:
-            raise InputError(f"{path}: not the output of `pyexegesis stats`; give its json, jsonl or csv")
-        for row in reader:
-            if any(cell.strip() for cell in row):
-                cells = zip(header, row, strict=True)
-                yield skipped + reader.line_num, {key: _cell(key, cell.strip()) for key, cell in cells if key}
-    except (csv.Error, ValueError, RecursionError) as error:
-        line = skipped + reader.line_num
-        raise InputError(f"{path}:{line}: damaged CSV ({error}); run `pyexegesis stats` again") from error
+    table = find_table(text, {"binary_hash"})
+    if table is None:
+        raise InputError(f"{path}: not the output of `pyexegesis stats`; give its json, jsonl or csv")
+    for line, cells in table.rows():
+        try:
+            yield line, {key: _cell(table, key, cell) for key, cell in table.by_key(cells).items()}
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}:{line}: damaged CSV ({error}); run `pyexegesis stats` again") from error
 
 
-def _cell(key: str, text: str) -> Any:
+def _cell(table: Table, key: str, text: str) -> Any:
     if key in _TEXT:
         return text
     try:
-        return json.loads(text.lower() if text.isalpha() else text) if text else None
+        plain = text if text.startswith(("[", "{")) else table.with_decimal_point(text.lower())
+        return json.loads(plain) if text else None
     except ValueError:
         raise ValueError(f"the column {key[:40]!r} holds {text[:40]!r}, which is no figure") from None
 
