@@ -6,7 +6,7 @@ import pytest
 
 from pyexegesis.assemble.snippet import Line, Snippet
 from pyexegesis.measure import sampling
-from pyexegesis.measure.bodies import best_cycles, stall_cycles
+from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.sampling import SHARED_CORE, Sampler
 
@@ -94,9 +94,21 @@ def test_a_rare_state_without_stalls_is_found():
     assert best_cycles(Sampler(repeating(*[0.59] * 7, 0.5)), SNIPPET).value == 0.5
 
 
-@pytest.mark.parametrize(
-    ("cycles", "stalls"),
-    [(0.1, 0), (0.125, 0), (0.199, 0), (0.187, 0.0203), (0.59, 0.09), (0.665, 0), (2.26, 0)],
-)
-def test_what_no_ports_explain_is_stalls(cycles, stalls):
-    assert stall_cycles(cycles) == pytest.approx(stalls, abs=1e-4)
+@pytest.mark.parametrize("cycles", [0.187, 0.4, 5 / 6, 1.0, 1.15, 1.2, 1.28, 2.26, 7.4])
+def test_a_steady_value_has_a_small_uncertainty_whatever_its_fraction(cycles):
+    estimate = best_cycles(Sampler(repeating(cycles)), SNIPPET)
+    assert estimate.value == pytest.approx(cycles)
+    assert estimate.uncertainty < 0.005 * cycles
+
+
+@pytest.mark.parametrize("fast", [1.0, 1.15, 6.0])
+def test_a_value_that_half_the_runs_reach_has_an_uncertainty_that_covers_the_others(fast):
+    meter = Scripted(lambda _, count: Samples([fast * (1 if meter.runs % 2 else 1.3)] * count))
+    estimate = best_cycles(Sampler(meter), SNIPPET)
+    assert (estimate.value, estimate.uncertainty) == pytest.approx((fast, 0.15 * fast))
+
+
+def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():
+    meter = Scripted(lambda passes, count: Samples([1.6 if passes > 400 else 1.0] * count))
+    estimate = best_cycles(Sampler(meter), SNIPPET)
+    assert (estimate.value, estimate.uncertainty) == (1.0, pytest.approx(0, abs=0.01))

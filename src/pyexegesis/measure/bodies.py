@@ -2,12 +2,13 @@
 
 A short body shows the loop's branch, and a long one outgrows the uop cache. Some loops also fall
 into a faster or a slower pattern of port contention by chance. A bare minimum would keep flukes, so
-the result is the lowest value that a second run confirms.
+the result is the lowest value that a second run confirms, and its uncertainty says how far above it
+the other runs lie.
 """
 
-import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import cycle
 
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.measure.meter import Failed
@@ -21,9 +22,10 @@ _SLOW_CYCLES = 4
 # Below this many cycles an instruction, the front end is near enough to its limit to show.
 _FRONT_END_CYCLES = 0.22
 _MOST_RUNS = 30
-_MOST_RUNS_ALIKE = 15
+_MOST_RUNS_ALIKE = 10
 _MOST_RUNS_WHEN_SLOW = 8
-_MOST_PORTS = 8
+# More than this share of the runs must reach a value for it to be steady. The rest may be disturbed.
+_STEADY_SHARE = 2 / 3
 
 
 def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate | Failed:
@@ -48,7 +50,9 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
             continue
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
-        if unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or not stall_cycles(lowest[1] / copies)):
+        is_final = unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or _is_whole(lowest[1] / copies))
+        # One slow run among three says little, so scatter is judged on all the bodies.
+        if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < 2 * SAME * lowest[0]):
             break
         if len(runs) >= _MOST_RUNS_ALIKE and pool[len(pool) * 3 // 4][0] < pool[0][0] * (1 + 2 * SAME):
             break
@@ -57,7 +61,7 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
     value = sum(lowest) / len(lowest)
     # A run that mixed two states did not settle, but says nothing against the state that others confirm.
     nearest = min(runs, key=lambda each: abs(each.value / value - 1) + bool(each.unstable) * 10 * SAME)
-    uncertainty = max(nearest.uncertainty, (lowest[-1] - lowest[0]) / 2)
+    uncertainty = max(nearest.uncertainty, (lowest[-1] - lowest[0]) / 2, _excess(runs, bodies, value) / 2)
     return nearest._replace(value=value, uncertainty=uncertainty, samples=[sample for sample, _ in pool])
 
 
@@ -70,12 +74,24 @@ def _lowest_confirmed(pool: Sequence[tuple[float, int]]) -> Sequence[float]:
     return ()
 
 
-def stall_cycles(cycles: float) -> float:
-    """How far it lies above what a few uops take on a few ports. The rest is stalls, which may lift."""
-    reach = cycles * (1 + SAME)
-    one_uop = 1 / math.ceil(1 / reach) if reach * _MOST_PORTS >= 1 else cycles
-    stalls = cycles - max(one_uop, *(math.floor(reach * ports) / ports for ports in (3, 4)))
-    return stalls if stalls > SAME * cycles else 0.0
+def _is_whole(cycles: float) -> bool:
+    """Whole cycles a copy, or whole copies a cycle, which on any core is a port or a stage kept full.
+
+    Another value may hide stalls that lift in a later run, so the search goes on. Only the runs can tell.
+    """
+    ratio = max(cycles, 1 / cycles)
+    return abs(ratio / round(ratio) - 1) <= SAME
+
+
+def _excess(runs: Sequence[Estimate], bodies: Sequence[int], value: float) -> float:
+    """How far above `value` one must go to take in most runs.
+
+    Bodies longer than any that reached it are left out: they have outgrown the uop cache.
+    """
+    sized = list(zip(cycle(bodies), runs, strict=False))
+    longest = max(body for body, run in sized if min(run.samples) <= value * (1 + SAME))
+    values = sorted(run.value for body, run in sized if body <= longest)
+    return values[int(len(values) * _STEADY_SHARE)] - value
 
 
 def _scattered(runs: list[Estimate]) -> Estimate:

@@ -7,7 +7,7 @@ from pyexegesis.generate.copies import Cut, cut_slots, has_own_chains
 from pyexegesis.generate.draft import Plan
 from pyexegesis.generate.generator import Built, Generator
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.bodies import SAME, best_cycles, stall_cycles
+from pyexegesis.measure.bodies import SAME, best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import Estimate, Sampler
@@ -86,8 +86,7 @@ class Throughput:
             return Outcome(built, best, "upper", notes=["includes the helpers that keep it valid"])
         if built.plan.helpers and self._helpers_show(opcode, built, cut, best):
             return Outcome(built, best, "upper", notes=["includes the helpers that cut its dependencies"])
-        uncertainty = max(best.uncertainty, stall_cycles(best.value) / 2)
-        return Outcome(built, best._replace(uncertainty=uncertainty), "exact")
+        return Outcome(built, best, "exact")
 
     def _per_copy(self, built: Built) -> Estimate | Failed:
         estimate = best_cycles(self._sampler, built.snippet, built.plan.copies)
