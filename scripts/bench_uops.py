@@ -19,6 +19,7 @@ from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.uops import open_experiment
 from pyexegesis.measure.uops.blocking import Blocker
+from pyexegesis.results.ports import SURVEY, neutral_name, parse_survey
 from pyexegesis.sched.model import Prediction
 from pyexegesis.targets.base import FLAGS, MEMORY
 from pyexegesis.targets.processor import resolve
@@ -69,6 +70,14 @@ def port_sets(record):
     return record["details"].get("port_sets")
 
 
+def sets_by_blocker(record):
+    """Under the names that a survey gives them, which no model has changed."""
+    survey = parse_survey(record["details"].get(SURVEY, ""))
+    names = {each.name: neutral_name(each.members[0]) for each in survey}
+    sets = port_sets(record) or {}
+    return {"&".join(names.get(part, part) for part in name.split("&")): sets[name] for name in sets}
+
+
 def mix_members(session, uops, records, throughputs):
     """Pipelined opcodes of one uop whose copies can be independent, and that no survey has used."""
     generator = session.generator
@@ -86,7 +95,7 @@ def mix_members(session, uops, records, throughputs):
         if not (is_shared or record["helpers"] or usage.escort or rate["value"] > 1.05 or not usage.slots):
             built = generator.build(generator.copies(usage, Cut.NEEDED, 1), opcode)
             bits = uops.mixer.strand(built.snippet).bits
-            yield Member(opcode, bits, has_own_chains(usage), rate["value"], port_sets(record) or {})
+            yield Member(opcode, bits, has_own_chains(usage), rate["value"], sets_by_blocker(record))
 
 
 def strands_of(members, uops):

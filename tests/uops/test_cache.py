@@ -81,7 +81,7 @@ def test_a_reader_sees_whole_files_while_others_write(home):
 
 def test_a_later_session_does_not_survey_again():
     first, second = posing_as_host(), posing_as_host()
-    assert first.measure("VADDPSrr").ports == second.measure("VADDPSrr").ports == {"SKLPort01": 1}
+    assert first.measure("VADDPSrr").ports == second.measure("VADDPSrr").ports == {"ports(VPADDSWrr)": 1}
     assert second.core.runs < first.core.runs / 3
 
 

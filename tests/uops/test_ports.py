@@ -111,7 +111,7 @@ def test_a_set_that_two_resources_fit_has_a_neutral_name():
 
 def test_a_set_that_the_model_lacks_has_a_neutral_name():
     wider = Design("icelake-server", 5, 160, (("IMUL64rri8", Cost(1, ports("16"), 3)),))
-    assert machine(wider).measure("IMUL64rri8").ports == {"ports(IMUL64rri8)": 1}
+    assert judged(wider, "IMUL64rri8").ports == {"ports(IMUL64rri8)": 1}
 
 
 @both_meters

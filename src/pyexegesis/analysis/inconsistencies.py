@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pyexegesis.analysis.clusters import Clusters, centre
 from pyexegesis.analysis.dbscan import Point
 from pyexegesis.results.measurement import Measurement
+from pyexegesis.results.ports import compared_ports
 
 
 class ClassCluster(NamedTuple):
@@ -49,7 +50,10 @@ def inconsistent_classes(
 
 def _error(measurement: Measurement, keys: Sequence[str]) -> Point:
     """How far each coordinate is from the model. What cannot refute the model counts as no distance."""
-    ports, figures = measurement.ports or {}, measurement.details.get("port_model", {})
+    ports, figures = compared_ports(measurement), measurement.details.get("port_model", {})
+    if measurement.details.get("port_kind") == "confined":
+        verdicts = measurement.details.get("port_verdicts", {})
+        figures = {port: figures[port] for port in figures if verdicts[port] != "inconclusive"}
     errors = [0.0 if figures.get(key) is None else ports.get(key, 0.0) - figures[key] for key in keys]
     if measurement.value is not None and measurement.model is not None:
         error = measurement.value - measurement.model

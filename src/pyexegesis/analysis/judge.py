@@ -2,14 +2,16 @@
 
 from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
 from pyexegesis.analysis.verdicts.opinion import Opinion, no_opinion
+from pyexegesis.analysis.verdicts.port_names import with_model_names
 from pyexegesis.results.measurement import FOREIGN, Measurement
+from pyexegesis.results.ports import VALUES
 from pyexegesis.sched.model import Model, NoPrediction
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.targets.processor import Processor
 
 _NOTE_MARK = "model: "
-_DETAILS = frozenset({"sched_class", "bottleneck", "count_verdict", "port_model", "port_verdicts"})
+_DETAILS = frozenset({"sched_class", "bottleneck", "count_verdict", "port_model", "port_verdicts", VALUES})
 
 
 def judge(measurement: Measurement, processor: Processor | None) -> Measurement:
@@ -18,6 +20,8 @@ def judge(measurement: Measurement, processor: Processor | None) -> Measurement:
     if processor is None or model is None or model.is_default or measurement.status == "unsupported":
         opinion = Opinion(None, None)
     else:
+        if measurement.ports or "port_kind" in measurement.details:
+            measurement = with_model_names(measurement, model, processor)
         opinion = _opinion(measurement, model, processor)
 
     verdict, paths = opinion.verdict, opinion.paths

@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.clusters import Algorithm, Clustering, find_clusters
@@ -91,4 +92,16 @@ def judge_again(
             host = (measurement.host or measurement.cpu) if cpu else measurement.host
             measurement = measurement._replace(cpu=found.id, host=host)
         judged.append(judge(measurement, found))
+    if lost := Counter(chain.from_iterable(map(_lost_ports, measurements, judged))):
+        warn(
+            f"no resource of this model fits {', '.join(lost)}, so {lost.total()} values are no longer judged"
+        )
     return judged
+
+
+def _lost_ports(saved: Measurement, judged: Measurement) -> Iterator[str]:
+    before, after = (each.details.get("port_model", {}) for each in (saved, judged))
+    # Renaming keeps their order.
+    for old, new in zip(saved.ports or (), judged.ports or (), strict=False):
+        if after.get(new, 0) is None and before.get(old) is not None:
+            yield old

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 from pyexegesis.errors import printable
 from pyexegesis.results.exegesis_yaml import INFO_MARK, NOT_RUN
 from pyexegesis.results.measurement import UNMODELLED_TEXT, UOP_COUNT_KEY, Measurement, headline
+from pyexegesis.results.ports import KEYS, SURVEY
 from pyexegesis.tables import load_isa
 
 DEFAULT_REPETITIONS = 10000
@@ -115,7 +116,7 @@ def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
         more["paths"] = [{key: record[key] for key in _PATH_KEYS} for record in records]
     if measurement.ports and not _counted_ports(measurement):
         more["ports"] = measurement.ports
-    kinds = ("uop_kind", "port_kind", "port_bound", "origin")
+    kinds = ("uop_kind", "port_kind", "port_bound", "origin", "port_sets", "confined_uops", SURVEY, KEYS)
     if details := {key: measurement.details[key] for key in kinds if key in measurement.details}:
         more["details"] = details
     return more

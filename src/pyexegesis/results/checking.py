@@ -8,11 +8,12 @@ import msgspec
 
 from pyexegesis.isa import ARCHES, Arch, Opcode
 from pyexegesis.results.measurement import Measurement, Path
+from pyexegesis.results.ports import KEYS, SURVEY, VALUES, parse_survey
 from pyexegesis.tables import InstructionSet, load_isa
 from pyexegesis.tables.former_names import current_name
 
 _LARGEST_VALUE = 1e12
-_FIGURES_IN_DETAILS = frozenset({"cases", "port_sets", "confined_uops"})
+_FIGURES_IN_DETAILS = frozenset({"cases", "port_sets", "confined_uops", VALUES})
 # One that is damaged, or a negative one as its 64 bits.
 _has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
 
@@ -25,6 +26,9 @@ def checked(measurement: Measurement) -> Measurement:
         for key in _FIGURES_IN_DETAILS.intersection(measurement.details):
             for value in msgspec.convert(measurement.details[key], dict[str, float]).values():
                 _check_number(value)
+        parse_survey(msgspec.convert(measurement.details.get(SURVEY, ""), str))
+        if KEYS in measurement.details:
+            msgspec.convert(measurement.details[KEYS], dict[str, str])
     if measurement.status == "ok" and measurement.value is None and not measurement.ports:
         raise ValueError("it has no value")
     isa = _isa_of(measurement)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pyexegesis.analysis.findings.checks import PORT, Check, apart, error_of
 from pyexegesis.results.findings import Key, Moved, Remembered, Standing, State
+from pyexegesis.results.ports import port_key
 
 Baseline = Mapping[Key, Remembered]
 ALARMS: tuple[State, ...] = ("new", "worse")
@@ -111,4 +112,5 @@ def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
     record = count.record
     for port in record.details.get("confined_uops", ()):
         if port.isidentifier() and port not in record.details.get("port_verdicts", record.ports or ()):
-            yield (*count.key[:3], PORT + port), Remembered(0, 0, 0, 0, 0, record.model_id, False)
+            key = (*count.key[:3], PORT + port_key(record, port))
+            yield key, Remembered(0, 0, 0, 0, 0, record.model_id, False)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypedDict
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.results.findings import REPEATS, Key, subject_of
 from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict, headline
+from pyexegesis.results.ports import compared_ports, port_key, port_of_key
 
 PORT = "port:"
 _UNCONFIRMED = "a difference was not seen again in a fresh process"
@@ -39,6 +40,12 @@ class Check(NamedTuple):
     @property
     def error(self) -> float:
         return error_of(self.value, self.model)
+
+    @property
+    def model_key(self) -> Key:
+        """Its key, with a port under the name that the judging model has for it."""
+        port = self.key[3].removeprefix(PORT)
+        return self.key if port == self.key[3] else (*self.key[:3], PORT + port_of_key(self.record, port))
 
     @property
     def is_steady(self) -> bool:
@@ -93,12 +100,11 @@ def _first_readings(record: Measurement) -> Iterator[Check]:
         figures = record.value, uncertainty, bound, record.model, details.get("count_verdict", record.verdict)
         yield Check((cpu, subject, mode, ""), *figures, (record.value,), 1, record)
     models, verdicts = details.get("port_model", {}), details.get("port_verdicts", {})
-    # A set that the model fills, and the hardware does not, has only a verdict.
-    if ports := {**dict.fromkeys(verdicts, 0.0), **(record.ports or {})}:
+    if ports := compared_ports(record):
         bound = details.get("port_bound", "exact" if details.get("port_kind") == "confined" else bound)
         for port, value in ports.items():
             figures = value, uncertainty, bound, models.get(port), verdicts.get(port)
-            yield Check((cpu, subject, mode, PORT + port), *figures, (value,), 1, record)
+            yield Check((cpu, subject, mode, PORT + port_key(record, port)), *figures, (value,), 1, record)
 
 
 def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
@@ -158,7 +164,8 @@ def with_final_verdicts(record: Measurement, checks: Sequence[Check]) -> Measure
         details["count_verdict"] = "inconclusive"
     if verdicts := details.get("port_verdicts"):
         details["port_verdicts"] = {
-            port: "inconclusive" if PORT + port in doubted else verdict for port, verdict in verdicts.items()
+            port: "inconclusive" if PORT + port_key(record, port) in doubted else verdict
+            for port, verdict in verdicts.items()
         }
     differs = any(check.verdict == "differs" for check in checks)
     return record._replace(verdict="differs" if differs else "inconclusive", notes=notes, details=details)

@@ -35,9 +35,14 @@ class Review:
         self.checked = [(with_final_verdicts(record, checks), checks) for record, checks in checked]
         self.checks = [check for _, checks in self.checked for check in checks]
         self.standings = dict(standings)
-        for key, standing in standings.items():
-            if standing.state != "fixed" and key in accepted:
-                self.standings[key] = standing._replace(state="accepted")
+        for check in self.checks:
+            standing = standings.get(check.key)
+            if (
+                standing
+                and standing.state != "fixed"
+                and (check.key in accepted or check.model_key in accepted)
+            ):
+                self.standings[check.key] = standing._replace(state="accepted")
         self.fail_on = fail_on
         self.errors = errors
 

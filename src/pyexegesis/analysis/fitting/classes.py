@@ -115,7 +115,7 @@ class Fitter:
         ports = [
             (self._spellings[name], check)
             for check in checks
-            if check.key[3] and (name := check.key[3].removeprefix(PORT).lower()) in self._spellings
+            if check.key[3] and (name := check.model_key[3].removeprefix(PORT).lower()) in self._spellings
         ]
         width, uops, remarks = self.model.issue_width, figures.uops, list(figures.remarks)
         if count and count.verdict == "differs":

@@ -1,12 +1,15 @@
 """Verdicts on uop counts and on the use of ports."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
+from pyexegesis.analysis.verdicts.resources import Units
 from pyexegesis.isa import Instruction
 from pyexegesis.results.measurement import Bound, Measurement, Verdict
+from pyexegesis.results.ports import SURVEY, VALUES, parse_survey
 from pyexegesis.sched.model import Model, NoPrediction, Prediction
 from pyexegesis.sched.pressure import Demands
 from pyexegesis.tables.example import example_instruction
@@ -64,13 +67,12 @@ def with_ports(
     ports, details = measurement.ports or {}, measurement.details
     are_sets = details.get("port_kind") == "confined"
     sets = ports if are_sets else details.get("port_sets", {})
-    set_figures = _set_figures(sets, details.get("confined_uops"), demands, model)
-    set_verdicts = _verdicts(measurement, sets, set_figures, "exact")
-    notes = [
-        *count.notes,
-        *_set_differences(sets, set_figures, set_verdicts, details.get("confined_uops", {})),
-    ]
-    figures, verdicts = set_figures, set_verdicts
+    figures, values = _compared_sets(sets, details, demands, model)
+    # More than the model has, but all of it on subsets with no name: those are not judged.
+    judged = {port: value for port, value in values.items() if port in sets or value <= (figures[port] or 0)}
+    verdicts = set_verdicts = _verdicts(measurement, judged, figures, "exact")
+    notes = [*count.notes, *_differences("the set ", values, figures, verdicts)]
+    found: dict[str, object] = {"count_verdict": count.verdict}
     if not are_sets:
         figures = {port: _pressure_on(port, pressure, model) for port in ports}
         # Helpers that inflate a counted total inflate its ports too.
@@ -79,18 +81,22 @@ def with_ports(
         if {*set_verdicts.values()} == {"agrees"}:
             uneven = [port for port in ports if verdicts[port] == "differs" and figures[port]]
             verdicts |= {port: "inconclusive" for port in uneven if ports[port] > ABSOLUTE}
-        differing = [port for port in ports if verdicts[port] == "differs"]
-        notes += [f"{port} has {figures[port]:.2f}, and {ports[port]:.2f} was measured" for port in differing]
+        notes += _differences("", ports, figures, verdicts, ".2f")
+    elif others := {port: value for port, value in values.items() if value != sets.get(port, 0)}:
+        found[VALUES] = others
+    if unknown := [port for port in ports if port.lower() not in _units_by_name(model)]:
+        notes.append(f"no resource fits {', '.join(unknown)}")
     if not verdicts:
-        return count._replace(details={"count_verdict": count.verdict})
+        return count._replace(details=found)
 
     verdict = count.verdict
     if "differs" in (*verdicts.values(), *set_verdicts.values()):
         verdict = "differs"
     elif verdict is None:
         verdict = "agrees" if "agrees" in verdicts.values() else "inconclusive"
-    found = {"count_verdict": count.verdict, "port_model": figures, "port_verdicts": verdicts}
-    return Opinion(count.model, verdict, tuple(notes), found)
+    return Opinion(
+        count.model, verdict, tuple(notes), found | {"port_model": figures, "port_verdicts": verdicts}
+    )
 
 
 def _pressure_on(port: str, pressure: Mapping[str, float], model: Model) -> float | None:
@@ -98,58 +104,74 @@ def _pressure_on(port: str, pressure: Mapping[str, float], model: Model) -> floa
     return None if units is None else float(sum([pressure.get(unit, 0.0) for unit in units]))
 
 
-def _set_figures(
-    sets: Mapping[str, float], confined: Mapping[str, float] | None, demands: Demands | None, model: Model
-) -> Figures:
-    """What the model has for each measured set, and for any other set that it fills and the host does not.
+def _compared_sets(
+    sets: Mapping[str, float], details: Mapping[str, Any], demands: Demands | None, model: Model
+) -> tuple[Figures, dict[str, float]]:
+    """For each set that the host or the model fills: the model's figure, and the value where that is clear.
 
-    `confined` has the uops that stayed within each set that was clearly measured. The model may put some
-    on a subset that has no blocker or no name, so those totals are what is compared with it.
+    A subset with no blocker shows only in the set round it, and one with no name is nowhere in the model.
+    So each side gives a set all that stays within it, but for what stays within a smaller named set.
     """
-    names = _units_by_name(model)
     figures: Figures = dict.fromkeys(sets)
     if demands is None:
-        return figures
+        return figures, {}
+    confined, names = details.get("confined_uops"), _units_by_name(model)
     if confined is None:
-        known = [port for port in sets if port.lower() in names]
-        return figures | {port: float(demands.get(names[port.lower()], 0)) for port in known}
-    excess: dict[frozenset[str], float] = {}
-    named = [(names[port.lower()], port) for port in confined if port.lower() in names]
-    for units, port in sorted(named, key=lambda pair: len(pair[0])):
-        within = sum([cycles for part, cycles in demands.items() if part <= units])
-        excess[units] = within - confined[port] - sum([more for part, more in excess.items() if part < units])
-        if port in sets or excess[units] > 0:
-            figures[port] = float(max(sets.get(port, 0) + excess[units], 0))
-    return figures
+        known = {port: value for port, value in sets.items() if port.lower() in names}
+        return figures | {port: float(demands.get(names[port.lower()], 0)) for port in known}, known
+    surveyed = [each.name for each in parse_survey(details.get(SURVEY, ""))]
+    values = {}
+    for port, units, inner in _nesting(tuple(dict.fromkeys([*surveyed, *confined, *sets])), model):
+        parts = [part for part in demands if part <= units and not any(map(part.issubset, inner.values()))]
+        figure, value = float(sum(map(demands.__getitem__, parts))), None
+        if port in confined and inner.keys() <= confined.keys():
+            # A uop on the ports that two of those sets share is confined to both.
+            twice = [uops for name, uops in sets.items() if "&" in name and {*name.split("&")} <= {*inner}]
+            value = max(confined[port] - sum(map(confined.get, inner)) + sum(twice), 0)
+        if figure or value or port in sets:
+            figures[port] = figure
+            if value is not None:
+                values[port] = value
+    return figures, values
+
+
+@lru_cache(maxsize=1024)
+def _nesting(ports: tuple[str, ...], model: Model) -> list[tuple[str, Units, dict[str, Units]]]:
+    """Those that the model has, each with its units and with the largest of the others that lie inside it."""
+    named = {port: units for port in ports if (units := _units_by_name(model).get(port.lower()))}
+
+    def inside(outer: Units) -> dict[str, Units]:
+        inner = {port: units for port, units in named.items() if units < outer}
+        return {port: units for port, units in inner.items() if not any(units < b for b in inner.values())}
+
+    return [(port, units, inside(units)) for port, units in named.items()]
 
 
 def _verdicts(
     measurement: Measurement, values: Mapping[str, float], figures: Figures, bound: Bound | None
 ) -> dict[str, Verdict]:
+    # The record's uncertainty is that of its count. A set's uops are whole, from experiments of their own.
+    uncertainty = None if measurement.details.get("port_kind") == "confined" else measurement.uncertainty
     return {
         port: "inconclusive"
-        if figure is None or measurement.status != "ok"
-        else verdict_of(values.get(port, 0), figure, measurement.uncertainty, bound)
+        if figure is None or port not in values or measurement.status != "ok"
+        else verdict_of(values[port], figure, uncertainty, bound)
         for port, figure in figures.items()
     }
 
 
-def _set_differences(
-    sets: Mapping[str, float],
-    figures: Figures,
-    verdicts: Mapping[str, Verdict],
-    confined: Mapping[str, float],
-) -> Iterator[str]:
-    for port, verdict in verdicts.items():
-        if verdict == "differs":
-            own, figure = sets.get(port, 0), figures[port] or 0.0
-            inner = confined.get(port, own) - own
-            scope = " with the sets inside it" if inner else ""
-            yield f"the set {port}{scope} has {figure + inner:g}, and {own + inner:g} was measured"
+def _differences(
+    kind: str, values: Mapping[str, float], figures: Figures, verdicts: Mapping[str, Verdict], form: str = "g"
+) -> list[str]:
+    return [
+        f"{kind}{port} has {figures[port]:{form}}, and {values[port]:{form}} was measured"
+        for port, verdict in verdicts.items()
+        if verdict == "differs"
+    ]
 
 
 @lru_cache(maxsize=64)
-def _units_by_name(model: Model) -> dict[str, frozenset[str]]:
+def _units_by_name(model: Model) -> dict[str, Units]:
     """Old llvm-exegesis files give a resource's number, counted from 1."""
     numbered = enumerate(model.resources, 1)
     return {key: model.units_of(name) for number, name in numbered for key in (name.lower(), str(number))}

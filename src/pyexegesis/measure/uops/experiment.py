@@ -20,6 +20,7 @@ from pyexegesis.measure.uops.ports import PortFinder
 from pyexegesis.measure.uops.subject import Subject, opcode_subject, snippet_subject
 from pyexegesis.measure.uops.totals import Totals, measure_totals
 from pyexegesis.results.measurement import Bound
+from pyexegesis.results.ports import SURVEY
 from pyexegesis.targets.base import Unsupported, Usage
 
 if TYPE_CHECKING:
@@ -93,6 +94,7 @@ class Uops:
             # An empty mapping says that it uses no port, which takes a try of every set.
             ports = usage.uops if usage.uops or not usage.untried else None
             details |= {"port_kind": "confined", "port_sets": usage.uops, "confined_uops": usage.confined}
+            details |= {SURVEY: usage.survey} if usage.survey else {}
         if totals.issued:
             ports = {name: rounded(value) for name, value in totals.issued.items()}
             is_inflated = subject.helpers or subject.escorts is not None

@@ -31,6 +31,7 @@ class PortUsage(NamedTuple):
     confined: Mapping[str, float]  # to each set, its subsets included, where that was clearly measured
     untried: tuple[str, ...]
     unclear: tuple[str, ...]  # those in `uops` whose figure separate mixes did not confirm
+    survey: str
 
 
 def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsage:
@@ -70,7 +71,7 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
     untried = tuple(
         names[blocker.opcode] for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
     )
-    return PortUsage(dict(uops), confined, untried, tuple(unclear))
+    return PortUsage(dict(uops), confined, untried, tuple(unclear), port_map.text)
 
 
 def _inside(shares: Shares, blocker: Blocker) -> int:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis import host
 from pyexegesis.generate.mixes import Mixer
-from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.cache import SurveyCache
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge
-from pyexegesis.measure.uops.names import counters_name, set_names
 from pyexegesis.measure.uops.survey import Survey, Surveyor
+from pyexegesis.results.ports import PortSet, neutral_name, survey_text
+from pyexegesis.sched.model import Model
 
 if TYPE_CHECKING:
     from pyexegesis.measure.session import Session
@@ -26,6 +27,7 @@ class PortMap(NamedTuple):
     survey: Survey
     names: Mapping[str, str]  # by blocker
     companion_names: Mapping[str, str]
+    text: str  # the sets that have no counters, as a record keeps them
     is_confirmed: bool  # two undisturbed surveys found the same
 
 
@@ -92,19 +94,31 @@ class PortMaps:
         )
 
     def _named(self, survey: Survey, is_confirmed: bool) -> PortMap:
-        names = set_names(survey, self._session.processor.model, self._example)
+        names = {blocker.opcode: neutral_name(blocker.opcode) for blocker in survey.blockers}
         companions = {}
         for blocker in survey.blockers:
             if blocker.counters and (model := self._host.model):
-                names[blocker.opcode] = counters_name(blocker.counters, model)
+                names[blocker.opcode] = _counters_name(blocker.counters, model)
                 if blocker.companions:
-                    companions[blocker.opcode] = counters_name(blocker.companions, model)
-        return PortMap(survey, names, companions, is_confirmed)
+                    companions[blocker.opcode] = _counters_name(blocker.companions, model)
+        return PortMap(survey, names, companions, survey_text(_timed_sets(survey)), is_confirmed)
 
-    def _example(self, name: str) -> Instruction:
-        copies = self._mixer.copies(self._mixer.generator.isa.opcode(name), frozenset(), 1)
-        assert copies and copies.snippet.lines[-1].instruction
-        return copies.snippet.lines[-1].instruction
+
+def _timed_sets(survey: Survey) -> Iterator[PortSet]:
+    timed = [blocker for blocker in survey.blockers if not blocker.counters]
+    for blocker in timed:
+        within = apart = 0
+        for place, other in enumerate(timed):
+            within |= (other.is_masked or other.opcode in blocker.inside) << place
+            apart |= (survey.shared_ports(blocker, other) == 0) << place
+        yield PortSet(neutral_name(blocker.opcode), blocker.size, within, apart, blocker.members)
+
+
+def _counters_name(counters: Sequence[str], model: Model) -> str:
+    """The model's resource that has just the units of these counters."""
+    units = frozenset(unit for counter in counters for unit in model.units_of(counter))
+    fitting = (name for name in model.resources if model.units_of(name) == units)
+    return counters[0] if len(counters) == 1 else next(fitting, "|".join(counters))
 
 
 @contextmanager
