@@ -31,7 +31,7 @@ def cli():
     def run(*arguments, expect=0, **options):
         command = [sys.executable, "-m", "pyexegesis", *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
-        assert "Traceback" not in done.stderr, done.stderr
+        assert "Traceback" not in done.stderr and "internal error" not in done.stderr, done.stderr
         assert expect is None or done.returncode == expect, done.stderr or done.stdout
         return Run(command, done.returncode, done.stdout, done.stderr)
 

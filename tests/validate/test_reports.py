@@ -175,7 +175,7 @@ def test_a_bad_output_path_is_refused_before_measuring(cli, db, tmp_path):
     assert (
         "directory" in cli("validate", "--db", db, "--html", tmp_path / "no" / "page.html", expect=2).stderr
     )
-    assert "two options" in cli("validate", "--db", db, "-o", db, expect=2).stderr
+    assert "the history" in cli("validate", "--db", db, "-o", db, expect=2).stderr
     assert not db.exists()
 
 

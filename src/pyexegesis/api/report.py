@@ -9,7 +9,7 @@ from pyexegesis.analysis.findings.review import FailOn, Review, standings_agains
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.saved import checked_records, load, results_of_run, run_named
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath, open_output
+from pyexegesis.files import StrPath, open_output, protecting
 from pyexegesis.report.results import Results
 from pyexegesis.results.history.database import Database
 from pyexegesis.targets.processor import Processor, resolve
@@ -44,10 +44,11 @@ def load_results(
         standings = standings_against(None, (check for _, checks in checked for check in checks))
     fail_on: FailOn = run.options["fail_on"] if run else "new"
     review = Review(checked, standings, allowed, fail_on, run.errors if run else ())
+    files = [os.path.abspath(path) for path in (*sources, accepted) if path and os.path.isfile(path)]
     if run and (named := run_named(sources[0], db)):
         with Database(named.db) as database:
-            return results_of_run(database, run.id, review, **options)
-    return Results(review, ", ".join(map(str, sources)), options)
+            return results_of_run(database, run.id, review, **options)._replace(files=files)
+    return Results(review, ", ".join(map(str, sources)), options, files=files)
 
 
 def write_html(results: Results, path: StrPath | None, warn: Warn = warnings.warn) -> None:
@@ -58,13 +59,13 @@ def write_html(results: Results, path: StrPath | None, warn: Warn = warnings.war
     except InputError as error:
         warn(f"the page has no TableGen suggestions: {error}")
         processors = {}
-    _write(html_text(results, processors), path)
+    _write(html_text(results, processors), path, results)
 
 
 def write_junit(results: Results, path: StrPath | None) -> None:
     from pyexegesis.report import junit
 
-    with open_output(path) as stream:
+    with protecting(results.inputs), open_output(path) as stream:
         junit.write_junit(results, stream)
 
 
@@ -78,7 +79,7 @@ def write_accepted(results: Results, path: StrPath) -> None:
 
 def write_tablegen(results: Results, path: StrPath | None, like: str | None = None) -> None:
     """Changes to the model that fit the findings; or, with `like`, a new model made from that CPU's."""
-    _write(_draft(results, like) if like else _suggestions(results), path)
+    _write(_draft(results, like) if like else _suggestions(results), path, results)
 
 
 def _suggestions(results: Results) -> str:
@@ -126,6 +127,6 @@ def _processors(results: Results) -> dict[str, Processor]:
     return processors
 
 
-def _write(text: str, path: StrPath | None) -> None:
-    with open_output(path) as stream:
+def _write(text: str, path: StrPath | None, results: Results) -> None:
+    with protecting(results.inputs), open_output(path) as stream:
         stream.write(text)

@@ -12,10 +12,10 @@ from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath
+from pyexegesis.files import StrPath, is_database
 from pyexegesis.report.results import Results
 from pyexegesis.results.findings import REPEATS, Key, Standing, record_key, subject_of
-from pyexegesis.results.history.database import MAGIC, Database
+from pyexegesis.results.history.database import Database
 from pyexegesis.results.history.runs import Run, find_run, is_run_name, list_runs
 from pyexegesis.results.history.stored import load_records, load_standings, load_trend
 from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict, headline
@@ -46,16 +46,9 @@ class _Details(msgspec.Struct, rename={"repeats": REPEATS}):
     count_verdict: Verdict | None = None
 
 
-def _is_database(path: StrPath) -> bool:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
-
-
 def run_named(source: StrPath, db: StrPath | None) -> RunName | None:
     """`12`, `latest` or `previous` in `db`; `FILE:12` in another history; or `FILE` for its latest run."""
-    if _is_database(source):
+    if is_database(source):
         return RunName(source, "latest")
     file, _, name = os.fspath(source).rpartition(":")
     if not is_run_name(name) or (os.path.exists(source) and db is None):

@@ -4,11 +4,10 @@ import gc
 import importlib
 import io
 import sys
-from typing import Any
 
 import click
 
-from pyexegesis.errors import PyexegesisError
+from pyexegesis.cli.exits import Program
 
 COMMANDS = {
     "measure": "Measure latency, throughput or uops on this machine.",
@@ -27,11 +26,9 @@ COMMANDS = {
     "fleet": "Validate on many machines at once.",
     "compat": "Take llvm-exegesis's flags, and write its output.",
 }
-# As a shell reports SIGINT and SIGPIPE.
-INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
-class _Commands(click.Group):
+class _Commands(Program, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -48,19 +45,6 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except PyexegesisError as error:
-            click.echo(f"Error: {error}", err=True)
-            sys.exit(error.exit_code)
-        except KeyboardInterrupt:
-            # click would exit 1, which here means "new findings".
-            click.echo("Interrupted.", err=True)
-            sys.exit(INTERRUPTED)
-        except BrokenPipeError:
-            sys.exit(PIPE_CLOSED)
 
 
 def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:

@@ -1,7 +1,6 @@
-import sys
 from collections.abc import Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -9,7 +8,7 @@ from pyexegesis.cli.measuring import measuring_options, with_progress
 from pyexegesis.cli.options import output_options, warn, what_options
 from pyexegesis.errors import MeasurementError
 from pyexegesis.files import open_output
-from pyexegesis.report.formats import write_records
+from pyexegesis.report.formats import dump_records
 
 if TYPE_CHECKING:
     from pyexegesis.results.measurement import Measurement
@@ -38,29 +37,30 @@ def command(output_format: str, output: str | None, **options: Any) -> None:
     """
     from pyexegesis.api.measure import measure
 
-    with closing(measure(**options, warn=warn, keep_code=output_format == "yaml")) as run:
-        _write(with_progress(run, run.total), output_format, output)
-    for record in run.unmeasured:
-        click.echo(f"Error: {record.opcode or 'the snippet'} ({record.mode}): {record.reason}", err=True)
-    if run.unmeasured:
-        sys.exit(MeasurementError.exit_code)
+    keep_code = output_format == "yaml"
+    with closing(measure(**options, warn=warn, keep_code=keep_code)) as run, open_output(output) as stream:
+        _write(with_progress(run, run.total), output_format, stream)
+        stream.flush()
+        # While the output is open, so that an existing file is kept.
+        if run.unmeasured:
+            reasons = [
+                f"{each.opcode or 'the snippet'} ({each.mode}): {each.reason}" for each in run.unmeasured
+            ]
+            raise MeasurementError("\nError: ".join(reasons))
 
 
-def _write(measurements: "Iterable[Measurement]", output_format: str, output: str | None) -> None:
+def _write(measurements: "Iterable[Measurement]", output_format: str, stream: TextIO) -> None:
     if output_format == "table":
         from pyexegesis.report.measurements import measurements_table
 
-        with open_output(output) as stream:
-            stream.write(measurements_table(measurements) + "\n")
+        stream.write(measurements_table(measurements) + "\n")
     elif output_format == "yaml":
         from pyexegesis.report.exegesis_yaml import write_yaml
 
-        with open_output(output) as stream:
-            write_yaml(measurements, stream)
+        write_yaml(measurements, stream)
     elif output_format == "pyperf":
         from pyexegesis.report.pyperf_json import write_pyperf
 
-        with open_output(output) as stream:
-            write_pyperf(measurements, stream)
+        write_pyperf(measurements, stream)
     else:
-        write_records((measurement.as_record() for measurement in measurements), output_format, output)
+        dump_records((measurement.as_record() for measurement in measurements), output_format, stream)

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from pyexegesis.cli.exits import say
+from pyexegesis.files import declare_input, declare_output
 from pyexegesis.isa import ARCHES
 from pyexegesis.report.formats import FORMATS
 
@@ -20,11 +22,27 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def file_option(
+    *names: str, declare: Callable[[str], None] = declare_input, **settings: Any
+) -> Callable[[Command], Command]:
+    """`declare` is told of the file before the command starts."""
+
+    def callback(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
+        if value is not None and not ctx.resilient_parsing:
+            for path in value if option.multiple else [value]:
+                declare(path)
+        return value
+
+    return click.option(*names, metavar="FILE", callback=callback, **settings)
+
+
 def output_options(*more_formats: str) -> Callable[[Command], Command]:
     formats = click.Choice([*FORMATS, *more_formats], case_sensitive=False)
     return together(
         click.option("--format", "output_format", type=formats, default="table", show_default=True),
-        click.option("--output", "-o", metavar="FILE", help="Write the data here, not to standard output."),
+        file_option(
+            "--output", "-o", declare=declare_output, help="Write the data here, not to standard output."
+        ),
     )
 
 
@@ -36,24 +54,20 @@ arch_option = click.option(
     type=click.Choice(ARCHES, case_sensitive=False),
     help="Settle a CPU name that two targets share.",
 )
-model_option = click.option(
-    "--model", metavar="FILE", help="A file from `model import`, in place of LLVM 22's."
-)
+model_option = file_option("--model", help="A file from `model import`, in place of LLVM 22's.")
 processor_options = together(cpu_option, arch_option, model_option)
-tables_option = click.option(
-    "--tables", metavar="FILE", help="Your own counter tables: TOML, .td or its JSON."
-)
+tables_option = file_option("--tables", help="Your own counter tables: TOML, .td or its JSON.")
 
 what_options = together(
     click.option(
         "--opcode", "opcodes", metavar="NAMES", multiple=True, help="LLVM opcodes: commas and globs."
     ),
-    click.option("--opcodes-file", metavar="FILE", help="A file of opcode names or globs."),
+    file_option("--opcodes-file", help="A file of opcode names or globs."),
     click.option("--all", "all_opcodes", is_flag=True, help="Every opcode."),
-    click.option("--snippet", metavar="FILE", help="A file of assembly, or - for standard input."),
+    file_option("--snippet", help="A file of assembly, or - for standard input."),
     click.option("--asm", metavar="TEXT", help="Assembly text, AT&T or Intel."),
 )
 
 
 def warn(message: str) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    say(f"Warning: {message}")

@@ -34,8 +34,8 @@ def command(sources: tuple[str, ...], tablegen: bool, like: str | None, **option
     gc.disable()  # a sweep is a million small values without a cycle among them
     reports = Reports.take_from(options)
     results = load_results(sources, **options, warn=warn)
-    reports.write_files(results)
-    if tablegen:
+    if tablegen:  # first, since it may be refused
         write_tablegen(results, reports.output, like)
-    else:
+    reports.write_files(results)
+    if not tablegen:
         reports.write_data(results)

@@ -5,15 +5,26 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import click
 
-from pyexegesis.cli.options import output_options, together, warn
-from pyexegesis.errors import InputError
+from pyexegesis.cli.options import file_option, output_options, together, warn
+from pyexegesis.files import declare_history, declare_output
 from pyexegesis.report.formats import write_records
 
 if TYPE_CHECKING:
     from pyexegesis.report.results import Results
 
-db_option = click.option("--db", metavar="FILE", help="The history. [default: in your data directory]")
-accepted_option = click.option("--accepted", metavar="FILE", help="A file of findings that do not fail.")
+
+def _declare_accepted(path: str) -> None:
+    from pyexegesis.analysis.findings.accepted import read_accepted
+
+    declare_output(path, "update")
+    if os.path.isfile(path):
+        read_accepted(path)
+
+
+db_option = file_option(
+    "--db", declare=declare_history, help="The history. [default: in your data directory]"
+)
+accepted_option = file_option("--accepted", help="A file of findings that do not fail.")
 top_option = click.option(
     "--top",
     type=click.IntRange(0),
@@ -24,9 +35,9 @@ top_option = click.option(
 )
 report_options = together(
     accepted_option,
-    click.option("--write-accepted", metavar="FILE", help="Add the findings to such a file."),
-    click.option("--html", metavar="FILE", help="Write a self-contained page."),
-    click.option("--junit", metavar="FILE", help="Write JUnit XML."),
+    file_option("--write-accepted", declare=_declare_accepted, help="Add the findings to such a file."),
+    file_option("--html", declare=declare_output, help="Write a self-contained page."),
+    file_option("--junit", declare=declare_output, help="Write JUnit XML."),
     top_option,
     output_options(),
 )
@@ -44,16 +55,7 @@ class Reports(NamedTuple):
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> Self:
-        """A mistyped path is refused now, and not after a night's measuring."""
-        reports = cls._make(options.pop(name) for name in cls._fields)
-        paths = [path for path in (*reports[:3], reports.output) if path not in (None, "-")]
-        files = [os.path.realpath(path or "") for path in (*paths, options["db"]) if path]
-        for path in map(str, paths):
-            if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
-                raise InputError(f"cannot write {path}: give a file's name in a directory that exists")
-            if files.count(os.path.realpath(path)) > 1 and not path.startswith("/dev/"):
-                raise InputError(f"{path} is given to two options; give each its own file")
-        return reports
+        return cls._make(options.pop(name) for name in cls._fields)
 
     def write_files(self, results: "Results") -> None:
         from pyexegesis.api import report

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from pyexegesis.cli.exits import say
 from pyexegesis.cli.measuring import measuring_options, with_progress
 from pyexegesis.cli.options import together, warn, what_options
 from pyexegesis.cli.reporting import Reports, db_option, report_options
@@ -63,6 +64,6 @@ def conclude(results: "Results", reports: Reports) -> NoReturn:
     reports.write_files(results)
     reports.write_data(results)
     for error in review.errors:
-        click.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}")
     gc.freeze()  # or Python would scan them all once more as it exits
     sys.exit(review.exit_code)

@@ -62,11 +62,17 @@ def write_records(
 ) -> None:
     """Write records as they come. `render` makes the text of the `table` format."""
     with open_output(output) as stream:
-        if output_format == "table":
-            text = render(records)
-            stream.write(text and text + "\n")
-        else:
-            {"json": _write_json, "jsonl": _write_jsonl, "csv": _write_csv}[output_format](records, stream)
+        dump_records(records, output_format, stream, render)
+
+
+def dump_records(
+    records: Iterable[Record], output_format: str, stream: TextIO, render: Renderer = table
+) -> None:
+    if output_format == "table":
+        text = render(records)
+        stream.write(text and text + "\n")
+    else:
+        {"json": _write_json, "jsonl": _write_jsonl, "csv": _write_csv}[output_format](records, stream)
 
 
 def _write_jsonl(records: Iterable[Record], stream: TextIO) -> None:

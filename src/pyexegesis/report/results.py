@@ -17,3 +17,12 @@ class Results(NamedTuple):
     trends: Mapping[
         RecordKey, Sequence[float | None]
     ] = {}  # in those runs, for records whose findings changed
+    files: Sequence[str] = ()  # that they were read from
+
+    @property
+    def inputs(self) -> list[str]:
+        """The files that no report of these results may replace."""
+        named = [
+            self.options.get(name) for name in ("opcodes_file", "snippet", "model", "tables", "accepted")
+        ]
+        return [*self.files, *filter(None, named)]

@@ -40,6 +40,7 @@ def open_journal(
         "snippet": scope.snippet,
         "model": model,
         "tables": settings.tables,
+        "accepted": policy.accepted,
     }
     options: dict[str, Any] = scope._asdict() | {"source": settings.source, "fail_on": policy.failing}
     options |= {

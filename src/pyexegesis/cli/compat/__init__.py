@@ -1,6 +1,5 @@
 """`pyexegesis compat` and `pyexegesis-compat`: llvm-exegesis's flags, output and exit codes."""
 
-import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,7 +7,7 @@ import click
 
 from pyexegesis.cli import prepare_process
 from pyexegesis.cli.compat.flags import LlvmCommand, llvm_flags
-from pyexegesis.errors import InputError, PyexegesisError
+from pyexegesis.errors import InputError
 
 
 @click.command("compat", cls=LlvmCommand, context_settings={"help_option_names": ["-h", "--help"]})
@@ -21,25 +20,21 @@ def command(**values: Any) -> None:
     """
     flags = SimpleNamespace(**values)
     prepare_process()  # as `pyexegesis-compat`, this is the entry point
-    try:
-        if flags.x86_lbr_sample_period:
-            raise InputError(
-                "--x86-lbr-sample-period is not supported: cycles come from a counter or the clock, "
-                "never from last branch records; leave it out"
-            )
-        if flags.mcpu == "help":
-            _list_cpus(flags.mtriple)
-        elif flags.mode == "analysis":
-            from pyexegesis.cli.compat.analysis import analyse
+    if flags.x86_lbr_sample_period:
+        raise InputError(
+            "--x86-lbr-sample-period is not supported: cycles come from a counter or the clock, "
+            "never from last branch records; leave it out"
+        )
+    if flags.mcpu == "help":
+        _list_cpus(flags.mtriple)
+    elif flags.mode == "analysis":
+        from pyexegesis.cli.compat.analysis import analyse
 
-            analyse(flags)
-        else:
-            from pyexegesis.cli.compat.benchmark import benchmark
+        analyse(flags)
+    else:
+        from pyexegesis.cli.compat.benchmark import benchmark
 
-            benchmark(flags)
-    except PyexegesisError as error:
-        click.echo(f"llvm-exegesis error: {error}", err=True)
-        sys.exit(1)
+        benchmark(flags)
 
 
 def _list_cpus(triple: str | None) -> None:

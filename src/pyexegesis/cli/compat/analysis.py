@@ -8,7 +8,7 @@ from pyexegesis.analysis.clusters import Clustering
 from pyexegesis.api.compat import analysis_of, target_id
 from pyexegesis.cli.options import warn
 from pyexegesis.errors import InputError
-from pyexegesis.files import open_output
+from pyexegesis.files import declare_output, open_output
 from pyexegesis.report.exegesis_analysis import Lister, write_clusters, write_inconsistencies
 from pyexegesis.results.reading import EmptyFile
 
@@ -21,6 +21,8 @@ def analyse(flags: SimpleNamespace) -> None:
         raise InputError(
             "--mode=analysis needs --analysis-clusters-output-file or --analysis-inconsistencies-output-file"
         )
+    for path in filter(None, (clusters_file, page_file)):
+        declare_output(path)
     clustering = Clustering(
         flags.analysis_clustering, flags.analysis_clustering_epsilon, flags.analysis_numpoints
     )

@@ -14,17 +14,22 @@ from pyexegesis.api import compat
 from pyexegesis.api.measure import Run, measure
 from pyexegesis.cli.options import warn
 from pyexegesis.errors import InputError
-from pyexegesis.files import open_output, output_path
+from pyexegesis.files import declare_output, open_output, output_path
 from pyexegesis.report.exegesis_yaml import DEFAULT_REPETITIONS, write_yaml
 from pyexegesis.results.measurement import Measurement
 from pyexegesis.targets.processor import resolve
 
 _UPPER_SSE = frozenset(f"ZMM{number}" for number in range(8, 16))
+_NO_DUMP, _TEMPORARY_DUMP = (None, "false", "0"), ("", "true", "1")
 
 
 def benchmark(flags: SimpleNamespace) -> None:
     if sum(map(bool, (flags.opcode_index, flags.opcode_name, flags.snippets_file))) != 1:
         raise InputError("give exactly one of --opcode-index, --opcode-name and --snippets-file")
+    if flags.benchmarks_file:
+        declare_output(flags.benchmarks_file)
+    if flags.dump_object_to_disk not in (*_NO_DUMP, *_TEMPORARY_DUMP):
+        declare_output(flags.dump_object_to_disk)
     kinds = compat.validation_kinds(flags.validation_counter)
     cpu, arch = compat.target_id(flags.mcpu, flags.mattr), compat.arch_for(flags.mtriple)
     if cpu is None and arch not in (None, host.ARCH):
@@ -71,7 +76,7 @@ def _records(run: Run, flags: SimpleNamespace, kinds: list[str]) -> Iterator[Mea
             yield compat.without_values(record)
         else:
             yield compat.with_validation(compat.aggregated(record, flags.result_aggregation_mode), kinds)
-    if last_with_code and flags.dump_object_to_disk not in (None, "false", "0"):
+    if last_with_code and flags.dump_object_to_disk not in _NO_DUMP:
         _dump(compat.object_file(last_with_code), flags.dump_object_to_disk)
 
 
@@ -83,7 +88,7 @@ def _with_progress(run: Run) -> Iterable[Measurement]:
 
 
 def _dump(image: bytes, path: str) -> None:
-    if path in ("", "true", "1"):
+    if path in _TEMPORARY_DUMP:
         descriptor, path = tempfile.mkstemp(".o", "snippet-")
         os.close(descriptor)
     with output_path(path) as written, open(written, "wb") as file:

@@ -1,17 +1,23 @@
 """The flags of llvm-exegesis 14 to 22, in LLVM's syntax."""
 
 import shlex
-from typing import Any
+import sys
+from typing import Any, NoReturn
 
 import click
 
+from pyexegesis.cli.exits import Program, say
 from pyexegesis.cli.options import together
 from pyexegesis.errors import InputError
 from pyexegesis.files import MIB, read_text
 
 
-class LlvmCommand(click.Command):
-    """LLVM takes one dash or two, `--switch=false` and `@FILE`, and exits 1 on bad usage."""
+class LlvmCommand(Program):
+    """LLVM takes one dash or two, `--switch=false` and `@FILE`, and exits 1 on any error."""
+
+    def fail(self, message: str, exit_code: int) -> NoReturn:
+        say(f"llvm-exegesis error: {message}")
+        sys.exit(1)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = {

@@ -12,7 +12,6 @@ from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath, user_directory
 
 SCHEMA_VERSION = 1
-MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID = int.from_bytes(b"pyEx")
 _PATIENCE_SECONDS = 120
 _REMEDIES = {
