@@ -11,14 +11,10 @@ import click
 
 from pyexegesis.errors import InputError, PyexegesisError, printable
 from pyexegesis.files import protecting
+from pyexegesis.signals import Stopped, unwinding_on_signals
 
 INTERNAL_ERROR = os.EX_SOFTWARE
 _SIGNALLED = 128  # a shell adds the signal's number to this
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
-
-
-class Stopped(KeyboardInterrupt):
-    """By the signal in `args`. It unwinds as Ctrl-C does, so that records are stored and workers end."""
 
 
 def say(message: str) -> None:
@@ -31,14 +27,10 @@ class Program(click.Command):
     """Every failure ends in a message and an exit code, and no output replaces an input."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        for number in _STOP_SIGNALS:
-            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stays
-                signal.signal(number, _stop)
         try:
-            with self._explained(), protecting():
+            with self._explained(), unwinding_on_signals(), protecting():
                 return super().main(*args, **kwargs)
         finally:
-            _restore_signals()
             _discard_unwritten()
 
     # click's `main` would turn an interruption or a closed pipe in these two into exit 1.
@@ -87,20 +79,6 @@ def _bug_report(error: Exception) -> str:
         f"internal error: {type(error).__name__}: {printable(str(error))[:500]}; "
         "please report it, with the details that PYTHONDEVMODE=1 adds"
     )
-
-
-def _stop(number: int, _: object) -> NoReturn:
-    raise Stopped(number)
-
-
-def _restore_signals() -> None:
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) is _stop:
-            signal.signal(number, signal.SIG_DFL)
-
-
-# A child runs generated code, during which no handler in Python would be called.
-os.register_at_fork(after_in_child=_restore_signals)
 
 
 def _discard_unwritten() -> None:
