@@ -21,6 +21,7 @@ from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.fleet.bench import Order
 from pyexegesis.fleet.clusters import Local
 from pyexegesis.fleet.lab import FleetLab
+from pyexegesis.fleet.release import PACKAGE
 from pyexegesis.measure.session import Settings
 from pyexegesis.results.history.database import Database
 from pyexegesis.results.history.journal import Journal
@@ -130,7 +131,7 @@ def main():
     options = parser.parse_args()
     # The workers import the simulated meter.
     tests = str(Path(__file__).resolve().parents[1] / "tests")
-    os.environ["PYTHONPATH"] = tests
+    os.environ["PYTHONPATH"] = os.pathsep.join([tests, str(PACKAGE.parent)])
     sys.path.append(tests)
     given = options.overhead_only
     overhead(options.mode, given / 1e6 if given else scaling(options.mode, options.repeats))

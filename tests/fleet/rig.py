@@ -21,6 +21,7 @@ from pyexegesis.api.validate import Policy, Scope
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.access import Access
 from pyexegesis.fleet.clusters import Existing, own_scheduler
+from pyexegesis.fleet.release import PACKAGE
 from pyexegesis.fleet.validate import validate_fleet
 from pyexegesis.fleet.worker import ANNOUNCEMENT, serve_on
 from pyexegesis.host import topology
@@ -40,42 +41,45 @@ class Rig:
         self.machines = {}
         self.warnings = []
 
-    def start(self, name, **pretence):
-        """`cpu`, `lacks`, `version`, `meter`, the `cycles` of an instruction, the `seconds` of a sample."""
+    def start(self, name, access=None, **pretence):
+        """`cpu`, `lacks`, `release`, `meter`, the `cycles` of an instruction, the `seconds` of a sample.
+
+        A machine has a `boot` ID of its own, and is `called` by its name, unless those are given.
+        """
+        paths = [str(TESTS), str(PACKAGE.parent)]
         process = self.machines[name] = psutil.Popen(
             [sys.executable, "-c", "import fleet.rig; fleet.rig.main()", name, json.dumps(pretence)],
             stdin=subprocess.PIPE,
             cwd=self.folder,
-            env=os.environ | {"PYTHONPATH": str(TESTS), "TMPDIR": str(self.folder)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "TMPDIR": str(self.folder)},
         )
-        process.stdin.write(self.access.as_line().encode())
+        process.stdin.write((access or self.access).as_line().encode())
         process.stdin.flush()
 
     def add(self, **machines):
+        expected = len(self.present()) + len(machines)
         for name, pretence in machines.items():
             self.start(name, **pretence)
         until(
-            lambda: (
-                machines.keys() <= self.present() or any(is_gone(self.machines[name]) for name in machines)
-            )
+            lambda: len(self.present()) == expected or any(is_gone(self.machines[name]) for name in machines)
         )
-        assert machines.keys() <= self.present()
+        assert len(self.present()) == expected
 
     def present(self):
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        return {each[ANNOUNCEMENT][1] for each in workers if ANNOUNCEMENT in each}
+        return [each[ANNOUNCEMENT][1] for each in workers if ANNOUNCEMENT in each]
 
-    def kill(self, name, generation=1):
+    def kill(self, name, generation=1, number=signal.SIGKILL):
         """Generation 1 is the Dask worker, and 2 is its bench."""
         process = self.machines[name]
         for _ in range(generation):
             [process] = process.children()
-        process.send_signal(signal.SIGKILL)
+        process.send_signal(number)
 
-    def validate(self, scope=SWEEP, db="history.db", resume=False, settings=None, **options):
+    def validate(self, scope=SWEEP, db="history.db", resume=False, settings=None, cluster=None, **options):
         self.warnings.clear()
         return validate_fleet(
-            Existing(self.access),
+            cluster or Existing(self.access),
             scope,
             Policy(self.folder / db, resume),
             settings or Settings(meter=Meter),
@@ -156,8 +160,10 @@ def main():
     # There is no seam for CPUID, and no code is run.
     host.ARCH, host.detect = "x86_64", lambda core=None: pretended
     bench.Settings = lambda: Settings(meter=Meter)
-    if "version" in machine:
-        bench.version = lambda _: machine["version"]
+    bench.boot_id = lambda: machine.get("boot", sys.argv[1])
+    if "release" in machine:
+        bench.release = lambda: machine["release"]
     cores = topology.allowed_cores()
-    core = cores[os.getpid() % len(cores)]
-    sys.exit(serve_on([core], lambda: Access.from_line(sys.stdin.buffer.readline()), sys.argv[1], print, 0))
+    core = cores[0 if "boot" in machine else os.getpid() % len(cores)]
+    name = machine.get("called", sys.argv[1])
+    sys.exit(serve_on([core], lambda: Access.from_line(sys.stdin.buffer.readline()), name, print, 0))

@@ -2,7 +2,10 @@
 
 import socket
 import ssl
+import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -77,6 +80,18 @@ def test_a_client_or_worker_with_other_credentials_is_told_so(tmp_path):
         rig.access = stranger.access
         rig.start("stranger")
         assert rig.machines["stranger"].wait(30) == 3 and not rig.present()
+
+
+def test_scratch_directories_are_private_and_nothing_is_imported_from_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    before = list(sys.path)
+    with running_rig(tmp_path) as rig:
+        rig.add(only={})
+        assert sys.path == before
+        [paths] = rig.client.run(lambda: __import__("sys").path).values()
+        assert not [each for each in paths if tmp_path in Path(each).parents]
+        assert [each.stat().st_mode & 0o777 for each in tmp_path.iterdir()] == [0o700] * 2
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("listen", ["0.0.0.0", "[::]:1", "0", "a b:c"])

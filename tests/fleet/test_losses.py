@@ -1,11 +1,13 @@
 """Workers, clients and schedulers that die in the middle of a run."""
 
+import signal
 import sqlite3
 from contextlib import closing
 
 import pytest
-from fleet.rig import after, is_gone, machines_of, until
+from fleet.rig import after, is_gone, machines_of, running_rig, until
 
+from pyexegesis.fleet import nodes
 from pyexegesis.results.history.database import Database
 from pyexegesis.results.history.stored import load_records
 
@@ -61,6 +63,29 @@ def test_a_worker_that_comes_late_takes_over(rig):
     results = rig.validate(wait=60, progress=after(1, lambda: (rig.kill("first"), rig.start("late"))))
     assert_whole(results, rig.folder / "history.db")
     assert machines_of(results) == {each.name for each in results.run.machines} == {"first", "late"}
+
+
+def test_a_worker_that_falls_silent_is_dropped(tmp_path, monkeypatch):
+    """As when its host loses power, no connection closes."""
+    monkeypatch.setitem(nodes._SETTINGS, "distributed.scheduler.worker-ttl", "1s")
+    with running_rig(tmp_path) as rig:
+        rig.add(silent=SLOW, survivor=SLOW)
+        try:
+            results = rig.validate(progress=after(1, lambda: rig.kill("silent", number=signal.SIGSTOP)))
+        finally:
+            rig.kill("silent")
+    assert_whole(results, tmp_path / "history.db")
+    assert any(each.startswith("lost the worker") and "silent" in each for each in rig.warnings)
+
+
+def test_what_an_early_machine_measured_is_replaced_when_it_is_outvoted(rig):
+    db = rig.folder / "history.db"
+    rig.add(early={"cycles": 1.5})
+    results = rig.validate(progress=after(1, lambda: rig.add(late={})))
+    assert_whole(results, db)
+    assert machines_of(results) == {each.details["machine"] for each in stored(db).values()} == {"late"}
+    assert {value for check in results.review.checks for value in check.readings} == {1.0}
+    assert any("measured afresh" in each for each in rig.warnings)
 
 
 def test_a_lost_client_is_resumed(rig):

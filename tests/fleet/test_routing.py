@@ -1,10 +1,11 @@
 """Who gets which work."""
 
 import sqlite3
+from importlib.metadata import version
 
 import pytest
 from fleet.meter import Meter, ProcessMeter, meter_but_on_intel
-from fleet.rig import FEW, SWEEP, machines_of, running_rig
+from fleet.rig import FEW, SWEEP, machines_of, running_rig, until
 from validate.scripted import PLANTED, import_model
 
 from pyexegesis.api.measure import Bench
@@ -27,7 +28,7 @@ def lab(tmp_path_factory):
             zen2={},
             hidden={"lacks": ["vaes"]},
             intel={"cpu": "skylake", "cycles": 2.0},
-            old={"version": "0.0.1"},
+            old={"release": version("pyexegesis") + "+0123456789ab"},
         )
         yield rig
 
@@ -40,10 +41,10 @@ def sweep(lab):
 def test_a_worker_announces_every_feature_its_meter_and_its_version(lab):
     workers = lab.client.scheduler_info(n_workers=-1)["workers"].values()
     announced = {each[ANNOUNCEMENT][1]: each[ANNOUNCEMENT] for each in workers}
-    version, _, _, target, meter, *_ = announced["hidden"]
+    release, _, _, target, meter, *_ = announced["hidden"]
     assert (parse(target).processor, meter) == ("znver3", "clock")
     assert parse(target).features["avx2"] and not parse(target).features["vaes"]
-    assert version != announced["old"][0]
+    assert release != announced["old"][0]
 
 
 def test_types_are_kept_apart_and_twins_share_a_sweep(sweep):
@@ -66,11 +67,11 @@ def test_an_opcode_goes_to_the_twins_that_have_its_feature(lab):
     assert "hidden" not in machines_of(results)
 
 
-def test_another_version_is_refused(sweep):
+def test_other_code_of_the_same_version_is_refused(sweep):
     results, warnings = sweep
     assert "old" not in machines_of(results)
     [warning] = warnings
-    assert warning.startswith("old is refused: it has pyexegesis 0.0.1")
+    assert warning.startswith("old is refused") and "+0123456789ab" in warning
 
 
 def test_shares_are_measured_in_one_process_and_confirmed_in_another(lab):
@@ -155,12 +156,24 @@ def test_a_snippet_reaches_the_workers(lab, add):
 
 
 def test_a_host_that_disagrees_with_its_twins_is_named_and_gets_no_work(rig):
-    rig.add(sound={}, slow={"cycles": 1.5})
+    """Though it has the other's name."""
+    rig.add(sound={"called": "vm"}, slow={"called": "vm", "cycles": 1.5})
     results = rig.validate(FEW)
-    assert machines_of(results) == {"sound"}
+    [sound] = machines_of(results)
+    [slow] = {"vm", "vm#2"} - {sound}
+    assert {record.value for record in results.review.records} == {1.0}
     [warning] = rig.warnings
-    assert warning.startswith("slow is set aside: it disagrees with the other znver3 machines")
-    assert [each.name for each in results.run.machines if "set_aside" in each.metadata] == ["slow"]
+    assert warning.startswith(f"{slow} is set aside: it disagrees with the other znver3 machines")
+    assert [each.name for each in results.run.machines if "set_aside" in each.metadata] == [slow]
+
+
+def test_of_two_containers_on_one_core_one_stands_by_until_the_other_goes(rig):
+    rig.add(one={"boot": "same"}, other={"boot": "same"})
+    [first] = machines_of(rig.validate())
+    assert "stands by" in rig.warnings[0] and "--core" in rig.warnings[0]
+    rig.kill(first)
+    until(lambda: first not in rig.present())
+    assert machines_of(rig.validate(FEW)) == {"one", "other"} - {first}
 
 
 def test_the_majority_decides_even_against_a_faster_host():
@@ -179,7 +192,8 @@ def test_meters_are_not_mixed(rig):
 
 def test_a_worker_that_dask_started_is_left_alone(rig):
     async def start():
-        return await Worker(rig.access.address, security=rig.access.security(), host="127.0.0.1", nthreads=1)
+        options = {"security": rig.access.security(), "host": "127.0.0.1", "directory": str(rig.folder)}
+        return await Worker(rig.access.address, nthreads=1, **options)
 
     worker = rig.client.sync(start)
     try:

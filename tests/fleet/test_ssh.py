@@ -11,6 +11,7 @@ import pytest
 from fleet.rig import sockets_of, until
 
 from pyexegesis.fleet.clusters import shell_line
+from pyexegesis.fleet.release import PACKAGE
 
 
 @pytest.fixture(scope="module")
@@ -48,17 +49,20 @@ def sshd(tmp_path_factory):
 def test_only_a_host_whose_key_is_known_gets_credentials_and_work(cli, sshd, add, tmp_path):
     python = tmp_path / "the lab's python"
     python.write_text(
-        f'#!/bin/sh\necho "$@" >> {tmp_path}/seen; env >> {tmp_path}/seen\nexec {sys.executable} "$@"'
+        f'#!/bin/sh\necho "$@" >> {tmp_path}/seen; env >> {tmp_path}/seen\n'
+        f'PYTHONPATH={PACKAGE.parent} exec {sys.executable} "$@"'
     )
     python.chmod(0o755)
     done = cli(
         *("fleet", "validate", "--ssh", "unknown,changed,trusted", "--ssh-command", sshd, "--python", python),
         *("--opcode", add, "--mode", "latency", "--db", tmp_path / "history.db", "--format", "jsonl"),
+        expect=3,
     )
     [record] = done.records
     assert (record["details"]["machine"], round(record["value"])) == ("trusted", 1)
     for name in ("unknown", "changed"):
         assert f"{name}: Host key verification failed" in done.stderr
+    assert "for want of a usable worker from changed, unknown" in done.stderr
     seen = (tmp_path / "seen").read_text()
     assert seen.count("fleet worker") == 1 and "BEGIN" not in seen
 

@@ -11,15 +11,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import lru_cache
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from pyexegesis import host
 from pyexegesis.api.measure import Bench
 from pyexegesis.api.validation.lab import this_machine
 from pyexegesis.errors import InputError, MeasurementError, PyexegesisError
+from pyexegesis.fleet.release import release
 from pyexegesis.isa import Arch
 from pyexegesis.measure import sandbox
+from pyexegesis.measure.cores import first_thread
 from pyexegesis.measure.session import Session, Settings, Task
 from pyexegesis.measure.workers import Worker
 from pyexegesis.results.findings import MACHINE, Machine
@@ -31,16 +32,17 @@ _MOST_ORDERS = 32
 
 
 class Announcement(NamedTuple):
-    """What a worker tells the scheduler. Every release must be able to read the first three fields."""
+    """What a worker tells the scheduler. Every release must be able to read the first four fields."""
 
-    version: str
+    release: str
     name: str  # of the machine
     ticket: str  # the same for the workers that were started together
     target: str  # with every feature explicit
     meter: Source
     core: int
     cores: Sequence[int]  # of all the workers with its ticket
-    boot: str  # tells one host from another of the same name
+    boot: str  # tells one host from another of the same name, and is the same in all of a host's containers
+    physical_core: int
 
 
 class Order(NamedTuple):
@@ -81,6 +83,12 @@ class Station(NamedTuple):
     cores: Sequence[int]
 
 
+class _Prepared(NamedTuple):
+    bench: Bench
+    machine: str
+    stack: ExitStack
+
+
 class _Series(NamedTuple):
     name: str
     workers: list[Worker]
@@ -90,7 +98,7 @@ class _Series(NamedTuple):
 # Dask calls plain functions, so what lasts from one call to the next is the module's.
 _station: Station
 _process: ProcessPoolExecutor
-_benches: dict[str, tuple[Bench, ExitStack]] = {}
+_benches: dict[str, _Prepared] = {}
 _series: _Series | None = None
 
 
@@ -144,7 +152,8 @@ def _announce() -> Announcement:
     name, ticket, core, cores = _station
     with Bench(Settings(), core=core, warn=lambda _: None) as bench:
         meter = _meter_of(bench)
-    return Announcement(version("pyexegesis"), name, ticket, host_id(core), meter, core, cores, boot_id())
+    place = core, cores, boot_id(), first_thread(core)
+    return Announcement(release(), name, ticket, host_id(core), meter, *place)
 
 
 def _meter_of(bench: Bench) -> Source:
@@ -152,7 +161,11 @@ def _meter_of(bench: Bench) -> Source:
     return record.source or "clock"
 
 
-def prepare(order: Order) -> Readiness:
+def prepare(order: Order, announced: str, name: str) -> Readiness:
+    """`announced` is this worker's release, and `name` is its machine's in this run."""
+    # Modules and tables are loaded on first use, which may be days after the announcement.
+    if release() != announced:
+        raise MeasurementError("its pyexegesis has changed on disk since its worker started; restart that")
     warnings: list[str] = []
     with ExitStack() as stack:
         model = None
@@ -177,11 +190,11 @@ def prepare(order: Order) -> Readiness:
             raise InputError(str(error).replace(model, "the model") if model else str(error)) from None
         stack.enter_context(bench)
         meter = _meter_of(bench)
-        _benches[order.key] = bench, stack.pop_all()
+        _benches[order.key] = _Prepared(bench, name, stack.pop_all())
     if len(_benches) > _MOST_ORDERS:
-        _benches.pop(next(iter(_benches)))[1].close()
+        _benches.pop(next(iter(_benches))).stack.close()
     found, processor = host.detect(_station.core), bench.processor
-    machine = this_machine(processor, bench.cores)._replace(name=_station.name)
+    machine = this_machine(processor, bench.cores)._replace(name=name)
     machine.metadata.update(meter=meter, cores_used=list(_station.cores))
     # On Arm, each kind of core has a name of its own.
     is_efficiency_core = found.core_type == "efficiency" and found.arch == "x86_64"
@@ -192,12 +205,11 @@ def prepare(order: Order) -> Readiness:
 def measure(key: str, tasks: Sequence[Task], seed: int, series: str) -> list[Measurement]:
     """The calls of one `series` share a measuring process, and so its warm-up."""
     global _series
-    bench, _ = _benches[key] = _benches.pop(key)
+    bench, name, _ = _benches[key] = _benches.pop(key)
     if _series is None or _series.name != series:
         if _series:
             _series.stack.close()
         stack = ExitStack()
         _series = _Series(series, stack.enter_context(bench.workers(seed)), stack)
-    machine = {MACHINE: _station.name}
     records = bench.run_on(_series.workers, tasks)
-    return [record._replace(details={**record.details, **machine}) for record in records]
+    return [record._replace(details={**record.details, MACHINE: name}) for record in records]

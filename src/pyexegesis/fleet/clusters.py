@@ -7,10 +7,12 @@ import shlex
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 from pyexegesis.errors import InputError, MeasurementError, Warn, printable
 from pyexegesis.files import MIB, read_text
@@ -36,12 +38,24 @@ _HOST = re.compile(r"[\w\[][\w.@:%\[\]-]*")
 _SSH_OPTIONS = ("BatchMode=yes", "StrictHostKeyChecking=yes", "ConnectTimeout=20", "ServerAliveInterval=30")
 
 
-class Connection(Protocol):
-    @property
-    def client(self) -> "Client": ...
+class Connection:
+    """To a scheduler. As it stands, to one whose workers the user starts."""
+
+    is_queued = False  # whether hosts come far apart, and for a limited time
+
+    def __init__(self, client: "Client", origins: dict[str, str]) -> None:
+        self.client = client
+        self.origins = origins  # what brings workers, by their ticket; "" for any that the user starts
 
     def tickets(self) -> set[str] | None:
         """Of the hosts that were started and have not ended. None where the user starts them."""
+        return None
+
+    def release(self, tickets: Collection[str]) -> None:
+        """Give these hosts back to their queue."""
+
+    def replace(self, tickets: Collection[str]) -> None:
+        """Ask the queue for others like these hosts, whose workers have gone."""
 
 
 class Cluster(Protocol):
@@ -85,8 +99,9 @@ class Ssh(NamedTuple):
         commands = []
         for host in hosts:
             worker = worker_command(self.python or sys.executable, FROM_STDIN, self.jobs, self.core)
-            remote = shell_line([*worker, "--name", host.rpartition("@")[2]])
-            commands.append((host, [*self._ssh(), "--", host, remote]))
+            name = host.rpartition("@")[2]
+            remote = shell_line([*worker, "--name", name])
+            commands.append((name, [*self._ssh(), "--", host, remote]))
         return _started(commands, self.listen or self._own_address(hosts), warn)
 
     def _ssh(self) -> list[str]:
@@ -123,14 +138,7 @@ class Existing(NamedTuple):
         if not self.access.credentials:
             warn(PLAIN_TCP)
         with quiet_dask(), _client(self.access) as client:
-            yield _Unmanaged(client)
-
-
-class _Unmanaged(NamedTuple):
-    client: "Client"
-
-    def tickets(self) -> None:
-        return None
+            yield Connection(client, {"": f"the scheduler on {urlsplit(self.access.address).hostname}"})
 
 
 def read_hosts(lists: Sequence[str]) -> list[str]:
@@ -171,12 +179,13 @@ def own_scheduler(listen: str) -> Iterator[tuple["Client", Access]]:
     host, port = split_place(listen, "--listen")
     credentials = Credentials.fresh()
     security = credentials.security()
-    with quiet_dask():
+    with quiet_dask(), tempfile.TemporaryDirectory(prefix="pyexegesis-") as directory:
         try:
             host = host if ":" in host else socket.gethostbyname(host)
             if ipaddress.ip_address(host).is_unspecified:
                 raise ValueError("give the one address by which workers reach this host")
             options = {"host": join_address("tls", host, port), "security": security, "dashboard": False}
+            options["directory"] = directory
             cluster = SpecCluster(scheduler={"cls": Scheduler, "options": options}, security=security)
         except (OSError, RuntimeError, ValueError) as error:
             raise InputError(f"cannot listen on {listen}: {first_cause(error)}; see --listen") from error
@@ -217,6 +226,7 @@ class _Host:
     """A `fleet worker` that gets its access on standard input, and stops when that closes."""
 
     def __init__(self, name: str, command: Sequence[str], warn: Warn) -> None:
+        self.name = name
         # Ctrl-C is for the client, which then stops its hosts.
         self.process = _running(command, stdin=subprocess.PIPE, start_new_session=True)
         self.relay = threading.Thread(target=self._relay, args=(name, warn), daemon=True)
@@ -249,9 +259,10 @@ class _Host:
         self.process.wait()
 
 
-class _Hosts(NamedTuple):
-    client: "Client"
-    hosts: Sequence[_Host]
+class _Hosts(Connection):
+    def __init__(self, client: "Client", hosts: Sequence[_Host]) -> None:
+        super().__init__(client, {str(number): host.name or "this host" for number, host in enumerate(hosts)})
+        self.hosts = hosts
 
     def tickets(self) -> set[str]:
         """A host counts until its last words are out."""

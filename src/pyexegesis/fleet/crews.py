@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pyexegesis.errors import InputError, PyexegesisError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench, twins
+from pyexegesis.fleet.absences import ORIGIN
 from pyexegesis.fleet.bench import Announcement, Order, Readiness
 from pyexegesis.fleet.roster import Roster
 from pyexegesis.measure.session import Task
@@ -38,7 +39,9 @@ class Crew:
         self.processor = resolve(order.cpu, order.arch, model) if order.cpu else None
         self.machines: dict[str, Machine] = {}
         self.refusals: dict[str, PyexegesisError] = {}  # by machine
-        self._target, self._model, self._warn = target, model, warn
+        self.is_discredited = False  # a machine that may have had work has been outvoted since
+        self.tickets: dict[str, str] = {}  # of its members, present or not, by address
+        self.target, self._model, self._warn = target, model, warn
         self._members: dict[str, Readiness] = {}
         self._asked: set[str] = set()
         self._kind: _Kind | None = None
@@ -48,7 +51,7 @@ class Crew:
         own = parse(worker.target)
         # A user's model may spell a CPU's name in another case.
         return compatible(
-            self._target._replace(processor=self._target.processor.lower()),
+            self.target._replace(processor=self.target.processor.lower()),
             own._replace(processor=own.processor.lower()),
         )
 
@@ -60,7 +63,7 @@ class Crew:
         new = {address: roster.workers[address] for address in sorted(roster.workers.keys() - self._asked)}
         self._asked.update(new)
         calls = {
-            address: roster.submit([address], bench.prepare, self.order)
+            address: roster.submit([address], bench.prepare, self.order, worker.release, worker.name)
             for address, worker in new.items()
             if self.accepts(worker)
         }
@@ -74,28 +77,35 @@ class Crew:
             if calls and self.processor is None:
                 # The type is known, so its lack of workers is an error. A user's model may not list it.
                 with suppress(InputError):
-                    self.processor = resolve(str(self._target), self.order.arch, self._model)
+                    self.processor = resolve(str(self.target), self.order.arch, self._model)
             return
         self._kind = self._kind or max(map(_Kind.of, ready.values()))
+        elders = set(self._members)
         for address, answer in ready.items():
+            answer.machine.metadata[ORIGIN] = roster.origin(new[address].ticket)
             self._enlist(address, answer)
         if self.processor is None:
             first = next(iter(ready.values()))
             features = frozenset().union(*(each.features for each in ready.values()))
             self.processor = Processor(parse(first.machine.cpu), first.arch, features, self._model)
         self._compare_twins(roster)
+        self.is_discredited |= not elders <= self._members.keys()
+        self.tickets = {each: self.tickets.get(each) or new[each].ticket for each in self._members}
+
+    def has_set_aside(self, name: str) -> bool:
+        return name in self.machines and "set_aside" in self.machines[name].metadata
 
     def _enlist(self, address: str, ready: Readiness) -> None:
         assert self._kind
         name, kind = ready.machine.name, _Kind.of(ready)
-        machine = self.machines.setdefault(name, ready.machine)
+        self.machines.setdefault(name, ready.machine)
         for warning in ready.warnings:
             self._warn(f"{name}: {warning}")
         if kind.is_performance_core != self._kind.is_performance_core:
             self._warn(f"a worker of {name} is set aside: its kind of core is not the others'")
         elif kind != self._kind:
             self._set_aside(name, f"its meter is the {ready.meter}, unlike the others'; try --source clock")
-        elif "set_aside" not in machine.metadata:
+        elif not self.has_set_aside(name):
             self._members[address] = ready
 
     def _set_aside(self, name: str, reason: str) -> None:
@@ -138,7 +148,7 @@ class Crew:
         assert self.processor
         isa = load_isa(self.processor.arch)
         hosts = [
-            Processor(self._target, self.processor.arch, features)
+            Processor(self.target, self.processor.arch, features)
             for features in sorted(kinds, key=len, reverse=True)
         ]
         routed: dict[frozenset[str], list[Task]] = {}
@@ -154,11 +164,12 @@ class Crew:
         return tuple(each for each in self.members(roster) if features <= self._members[each].features)
 
 
-def report_refusals(crews: Sequence[Crew], warn: Warn) -> None:
+def report_refusals(crews: Sequence[Crew], more_may_come: bool, warn: Warn) -> None:
     """What every worker refuses is the run's error, as it would be on one machine."""
     for crew in crews:
         while crew.refusals:
             name, refusal = crew.refusals.popitem()
-            if not any(each.machines for each in crews):
+            is_final = isinstance(refusal, InputError) or not more_may_come
+            if is_final and not any(each.machines for each in crews):
                 raise refusal
             warn(f"{name} is set aside: {refusal}")

@@ -3,21 +3,24 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 
+from pyexegesis.analysis.findings.doubts import machine_of
 from pyexegesis.api.validation.lab import Lab, Work
 from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench
+from pyexegesis.fleet.absences import Types, absences, type_of
 from pyexegesis.fleet.bench import Order
 from pyexegesis.fleet.clusters import Connection
-from pyexegesis.fleet.crews import Crew, report_refusals
+from pyexegesis.fleet.crews import Addresses, Crew, report_refusals
 from pyexegesis.fleet.roster import POLL_SECONDS, Call, Roster, SchedulerLost
 from pyexegesis.measure.session import Task
 from pyexegesis.results.findings import Machine
 from pyexegesis.results.measurement import Measurement
-from pyexegesis.targets.ids import TargetId, parse
+from pyexegesis.targets.ids import TargetId
 from pyexegesis.targets.processor import Processor
 
 # Each share costs the client some milliseconds, and the last ones decide how long other workers idle.
@@ -43,7 +46,7 @@ class _Backlog:
 
 
 class FleetLab(Lab):
-    """With no `targets`, it validates each type of CPU that is there at the start."""
+    """With no `targets`, it validates each type of CPU that comes, and misses those that are `remembered`."""
 
     processors: Sequence[Processor] = ()
 
@@ -55,25 +58,25 @@ class FleetLab(Lab):
         model: StrPath | None,
         wait: float,
         warn: Warn,
+        remembered: Types | None = None,
     ) -> None:
         self.roster = Roster(connection, warn)
-        self._wait, self._warn = wait, warn
+        self.takes_new_types = not targets
+        self._order, self._model, self._wait, self._warn = order, model, wait, warn
+        self._remembered = None if targets else remembered or {}
+        self._deadline = time.monotonic() + wait  # for types that have not come at all
         self._is_lost = False
         self._polled = 0.0
         self._seen: set[str] = set()
-        self._given_up: dict[Crew, float] = {}  # when a crew that has nobody is waited for no longer
+        self._given_up: dict[Crew, float] = {}  # when a crew that has lost everyone is waited for no longer
+        self._unfinished: dict[Crew, Addresses] = {}  # with the members that could not take its work
         self._crews = [Crew(each, order._replace(cpu=str(each)), model, warn) for each in targets]
         try:
             self._await_workers()
-            self._given_up = dict.fromkeys(self._crews, 0.0)
-            if not targets:
-                names = {parse(each.target).processor for each in self.roster.workers.values()}
-                self._crews = [Crew(TargetId(name), order, model, warn) for name in sorted(names)]
             self._poll()
         except SchedulerLost:
             raise MeasurementError("lost the scheduler before anything was measured") from None
-        self.processors = [crew.processor for crew in self._crews if crew.processor]
-        self._crews = [crew for crew in self._crews if crew.processor]
+        self.processors = list(self._by_processor())
         if not self.processors:
             raise MeasurementError("no worker came that this run could use, so nothing was measured")
 
@@ -81,21 +84,29 @@ class FleetLab(Lab):
     def machines(self) -> list[Machine]:
         return [machine for crew in self._crews for machine in crew.machines.values()]
 
+    def _by_processor(self) -> dict[Processor, Crew]:
+        """In the same order whichever came first, so that a run can be resumed."""
+        crews = sorted(self._crews, key=lambda crew: str(crew.target))
+        return {crew.processor: crew for crew in crews if crew.processor}
+
     def _await_workers(self) -> None:
-        roster, deadline = self.roster, time.monotonic() + self._wait
+        """A queue's first host is put to work at once, since its time is running."""
+        roster, deadline, is_queued = self.roster, self._deadline, self.roster.connection.is_queued
         pause = _START_POLL_SECONDS
         while True:
             roster.refresh()
             workers, awaited = roster.workers.values(), roster.awaited
             is_staffed = all(any(map(crew.accepts, workers)) for crew in self._crews)
-            if awaited == 0 or (workers and is_staffed and (awaited is None or self._crews)):
+            is_enough = is_queued or (is_staffed and (awaited is None or self._crews))
+            if awaited == 0 or (workers and is_enough):
                 # A host's workers start together, but one may die on the way.
                 deadline = min(deadline, time.monotonic() + _STRAGGLER_SECONDS)
                 come = Counter(each.ticket for each in workers)
-                if not awaited and all(come[each.ticket] == len(each.cores) for each in workers):
+                is_whole = all(come[each.ticket] == len(each.cores) for each in workers)
+                if is_whole and (is_queued or not awaited):
                     return
             if time.monotonic() >= deadline:
-                if awaited:
+                if awaited and workers and not is_queued:
                     self._warn(f"starting without {awaited} of the hosts, which can still join; see --wait")
                 return
             time.sleep(pause)
@@ -103,45 +114,105 @@ class FleetLab(Lab):
 
     def _poll(self) -> None:
         self.roster.refresh()
+        if self.takes_new_types:
+            types = {type_of(each.target) for each in self.roster.workers.values()}
+            for name in sorted(types - {crew.target.processor for crew in self._crews}):
+                self._crews.append(Crew(TargetId(name), self._order, self._model, self._warn))
         for crew in self._crews:
             crew.admit(self.roster)
             if crew.members(self.roster):
                 self._given_up.pop(crew, None)
-        report_refusals(self._crews, self._warn)
+        report_refusals(self._crews, bool(self.roster.awaited), self._warn)
         for address in self.roster.workers.keys() - self._seen:
             self._seen.add(address)
             worker = self.roster.workers[address]
             if not any(crew.accepts(worker) for crew in self._crews):
-                cpu = parse(worker.target).processor
+                cpu = type_of(worker.target)
                 self._warn(f"{worker.name} ({cpu}) gets no work, as it matches no target ID of this run")
         self._polled = time.monotonic()
+
+    @contextmanager
+    def _until_lost(self) -> Iterator[None]:
+        try:
+            yield
+        except SchedulerLost:
+            self._is_lost = True
+            self._warn("lost the scheduler")
+
+    def await_more(self) -> bool:
+        with self._until_lost():
+            while not self._is_lost:
+                self._poll()
+                may_come = self.roster.awaited != 0 and time.monotonic() < self._deadline
+                if self._has_more() or not (may_come and (self._unfinished or self.absences())):
+                    break
+                if self.roster.connection.is_queued:
+                    # The jobs that are awaited may be waiting for these idle ones.
+                    self.roster.release_all()
+                time.sleep(POLL_SECONDS)
+        if not self._has_more():
+            for crew in self._unfinished:
+                self._warn(f"no worker can measure for {crew.target}")
+            return False
+        self.processors = list(self._by_processor())
+        self._unfinished.clear()
+        return True
+
+    def _has_more(self) -> bool:
+        return (
+            len(self._by_processor()) > len(self.processors)
+            or any(crew.is_discredited for crew in self._crews)
+            or any(set(crew.members(self.roster)) - set(had) for crew, had in self._unfinished.items())
+        )
+
+    def discredited(self, records: Iterable[Measurement]) -> set[str]:
+        """All of a type's records go, since the machine may have given the repeats of others'."""
+        measurers = {(record.cpu, machine_of(record)) for record in records}
+        found = set()
+        for processor, crew in self._by_processor().items():
+            names = [name for cpu, name in measurers if cpu == processor.id]
+            if names and (crew.is_discredited or any(map(crew.has_set_aside, names))):
+                self._warn(f"{processor.id} is measured afresh, without the machines that are set aside")
+                found.add(processor.id)
+            crew.is_discredited = False
+        return found
+
+    def absences(self) -> list[str]:
+        if self._remembered is None:
+            return []
+        expected = {}
+        for ticket, origin in self.roster.connection.origins.items():
+            come, before = self.roster.types.get(origin, set()), self._remembered.get(origin, set())
+            # A host or job that has come has shown what it is now. A scheduler may have lost some.
+            expected[origin] = come if come and ticket else come | before
+        return absences(expected, {crew.target.processor for crew in self._by_processor().values()})
 
     def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
         calls: dict[int, Call] = {}
         try:
-            if not self._is_lost:
-                self._poll()
-                yield from self._measure(work, seed, calls)
-        except SchedulerLost:
-            self._is_lost = True
-            self._warn("lost the scheduler")
+            with self._until_lost():
+                if not self._is_lost:
+                    self._poll()
+                    yield from self._measure(work, seed, calls)
         finally:
             # A user's scheduler outlives this run.
             for call in calls.values():
                 call.future.cancel()
 
     def _measure(self, work: Work, seed: int, calls: dict[int, Call]) -> Generator[Measurement, None, None]:
-        backlogs = [
-            _Backlog(crew, features, tasks)
-            for crew, processor in zip(self._crews, self.processors, strict=True)
-            for features, tasks in crew.route(work.get(processor.id, ())).items()
-        ]
+        """A type that has had no worker yet holds up no other. `await_more` waits for it."""
+        unrouted = {crew: work[each.id] for each, crew in self._by_processor().items() if each.id in work}
+        backlogs: list[_Backlog] = []
         shares: dict[int, tuple[_Backlog, list[Task]]] = {}
         numbers, series = count(), bench.new_name()
         records: list[Measurement] = []
-        while records or calls or any(backlog.tasks for backlog in backlogs):
+        while True:
             if time.monotonic() > self._polled + POLL_SECONDS:
                 self._poll()
+            # Which features a task needs of a worker depends on how the workers differ.
+            for crew in [crew for crew in unrouted if crew.tickets]:
+                backlogs += [_Backlog(crew, *each) for each in crew.route(unrouted.pop(crew)).items()]
+            backlogs = [each for each in backlogs if not each.crew.is_discredited]
             # Dask gives out restricted tasks at once, so a whole sweep would be split before it was known
             # who is fast, or who joins.
             for backlog in filter(lambda each: each.tasks, backlogs):
@@ -158,7 +229,10 @@ class FleetLab(Lab):
             records = []
             if not calls:
                 backlogs = [each for each in backlogs if each.tasks and not self._is_hopeless(each.crew)]
-                time.sleep(POLL_SECONDS if backlogs else 0)
+                if not backlogs:
+                    self._unfinished |= dict.fromkeys(unrouted, ())
+                    return
+                time.sleep(POLL_SECONDS)
             for number, answer in self.roster.finished(calls).items():
                 backlog, tasks = shares.pop(number)
                 if isinstance(answer, PyexegesisError):
@@ -171,11 +245,11 @@ class FleetLab(Lab):
 
     def _is_hopeless(self, crew: Crew) -> bool:
         """Whether to stop waiting for a worker that can take this crew's work."""
-        assert crew.processor
-        now = time.monotonic()
-        if crew.members(self.roster) or self.roster.awaited == 0:
+        members, now = crew.members(self.roster), time.monotonic()
+        self.roster.connection.replace(set(crew.tickets.values()) - {crew.tickets[each] for each in members})
+        if members or self.roster.awaited == 0:
             self._given_up[crew] = now
         if now < self._given_up.setdefault(crew, now + self._wait):
             return False
-        self._warn(f"no worker can measure for {crew.processor.id}")
+        self._unfinished.setdefault(crew, members)
         return True

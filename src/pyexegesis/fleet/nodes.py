@@ -1,6 +1,7 @@
 """Dask's scheduler and worker, with no HTTP server and few timers."""
 
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,7 +26,7 @@ _SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.scheduler.work-stealing-interval": "100ms",
-    # A host that loses power closes no connection.
+    # A host that loses power closes no connection. Dask looks this often, so it may take twice as long.
     "distributed.scheduler.worker-ttl": "30s",
     # No snippet can kill a worker, so a share that was on several dead ones was only unlucky.
     "distributed.scheduler.allowed-failures": 20,
@@ -33,21 +34,30 @@ _SETTINGS = {
 }
 
 
-class _WithoutHttp:
-    """Even with no dashboard Dask serves plain HTTP, which has no login and cannot be turned off.
+class _Private:
+    """Lets nobody in by HTTP, nor by a module left in the scratch directory."""
 
-    A scheduler's includes logs, task details and a proxy to its workers.
-    """
+    local_directory: str
+
+    def __init__(self, *arguments: Any, directory: str, **options: Any) -> None:
+        # By default all users' scratch directories are in one, whose owner can swap them.
+        with dask.config.set({"temporary-directory": directory}):
+            super().__init__(*arguments, **options)
+        # Dask puts it first, for uploaded modules, and may leave it there once it is deleted.
+        sys.path.remove(self.local_directory)
 
     def start_http_server(self, *_: Any, **__: Any) -> None:
-        pass
+        """Even with no dashboard Dask serves plain HTTP, which has no login and cannot be turned off.
+
+        A scheduler's includes logs, task details and a proxy to its workers.
+        """
 
 
-class Scheduler(_WithoutHttp, distributed.Scheduler):
+class Scheduler(_Private, distributed.Scheduler):
     pass
 
 
-class Worker(_WithoutHttp, distributed.Worker):
+class Worker(_Private, distributed.Worker):
     pass
 
 

@@ -13,12 +13,16 @@ from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath, read_bytes
 from pyexegesis.fleet import require_extra
+from pyexegesis.fleet.absences import remembered_types
 from pyexegesis.fleet.bench import Order, boot_id
 from pyexegesis.fleet.clusters import Cluster
 from pyexegesis.fleet.lab import FleetLab
 from pyexegesis.fleet.placement import move_process, spare_cores
 from pyexegesis.measure.session import Settings
 from pyexegesis.report.results import Results
+from pyexegesis.results.history.database import Database
+from pyexegesis.results.history.runs import list_runs
+from pyexegesis.signals import unwinding_on_signals
 from pyexegesis.tables.pack import MAX_FILE_BYTES
 from pyexegesis.targets.ids import TargetId, conflicts, parse
 from pyexegesis.targets.processor import resolve
@@ -47,10 +51,15 @@ def validate_fleet(
     targets = _targets(cpus, arch, model)
     order = _order(settings, arch, model)
     warn = _once(warn)
-    with cluster.connect(warn) as connection:
-        lab = FleetLab(connection, targets, order, model, cluster.wait if wait is None else wait, warn)
-        if len(lab.processors) > 1 and "-" in (scope.snippet, scope.opcodes_file):
-            raise InputError("standard input can be read for only one type of CPU; give a file")
+    with Database(policy.db, create=True) as database:
+        remembered = remembered_types(list_runs(database))
+    with unwinding_on_signals(), cluster.connect(warn) as connection:
+        seconds = cluster.wait if wait is None else wait
+        lab = FleetLab(connection, targets, order, model, seconds, warn, remembered)
+        if "-" in (scope.snippet, scope.opcodes_file):
+            lab.takes_new_types = False
+            if len(lab.processors) > 1:
+                raise InputError("standard input can be read for only one type of CPU; give a file")
         with _off_measuring_cores(lab):
             return validate_in(lab, scope, policy, settings, model, warn, progress)
 

@@ -119,7 +119,7 @@ async def _run_dask(access: Access, announcement: bench.Announcement, directory:
         "nthreads": 1,
         "memory_limit": 0,
         "data": {},
-        "local_directory": directory,
+        "directory": directory,
         "death_timeout": _PATIENCE_SECONDS,
         "startup_information": {ANNOUNCEMENT: lambda _: list(announcement)},
     }
