@@ -15,8 +15,11 @@ from pyexegesis.api.history import list_runs, prune
 from pyexegesis.api.measure import Bench
 from pyexegesis.api.report import load_results
 from pyexegesis.api.validate import Scope
+from pyexegesis.api.validation.resuming import interrupted_scope
 from pyexegesis.errors import InputError
 from pyexegesis.measure.session import Settings
+from pyexegesis.report.summary import summary_text
+from pyexegesis.results.history.database import Database
 
 HARDWARE = {(name, "latency"): 2 for name in ("ADD64rr", "SUB64rr", "AND64rr", "OR64rr")}
 SWEEP = ["validate", "--mode=latency", "--opcode", "ADD*,SUB*,AND*,OR*,*MUL*"]
@@ -64,6 +67,33 @@ def test_records_that_never_come_exit_3_and_are_left_for_resume(db):
     assert (lab.night(db, resume=True).review.exit_code, len(lab.measured)) == (0, 8)
 
 
+def night_without_znver2(db):
+    lab = ScriptedLab(HARDWARE, ["znver3", "znver2"])
+    measure = lab.measure
+    lab.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
+    return lab, lab.night(db, resume=True)
+
+
+def test_a_cpu_that_is_up_is_measured_each_night_while_another_is_down(db):
+    for number in (1, 2, 3):
+        lab, results = night_without_znver2(db)
+        assert (results.run.id, sum(seed == 0 for _, seed in lab.measured)) == (number, 4)
+        assert "resumed" not in results.name
+
+
+@pytest.mark.parametrize(("hours", "is_resumed"), [(11, True), (23, False), (90 * 24, False)])
+def test_only_a_recent_run_is_resumed_and_it_says_so(db, hours, is_resumed):
+    with pytest.raises(KeyboardInterrupt):
+        ScriptedLab(HARDWARE, stop_after=6).night(db)
+    query(db, f"UPDATE runs SET started = strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', '-{hours} hours')")
+    with Database(db) as database:
+        assert (interrupted_scope(database) != Scope()) == is_resumed
+    lab = ScriptedLab(HARDWARE)
+    first_line = summary_text(lab.night(db, resume=True)).partition("\n")[0]
+    assert (len(lab.measured), "resumed" in first_line) == (2 if is_resumed else 8, is_resumed)
+    assert ("resuming run 1" if is_resumed else "a new run starts") in lab.warnings[0]
+
+
 def test_runs_at_once_share_a_new_database(db):
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(lambda _: night(db, HARDWARE).run.id, range(4)))
@@ -104,7 +134,7 @@ def test_files_that_are_no_history_are_refused_and_left_alone(tmp_path):
         assert (tmp_path / name).read_bytes() == before
     with pytest.raises(InputError, match="no history at"):
         list_runs(tmp_path / "missing")
-    with pytest.raises(InputError, match="local directory"):
+    with pytest.raises(InputError, match="can write to"):
         night(tmp_path / "text" / "db", HARDWARE)
 
 

@@ -2,15 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Any
 
 from pyexegesis.errors import InputError
 from pyexegesis.files import StrPath
 from pyexegesis.results.history import runs
 from pyexegesis.results.history.database import Database
-
-_SECONDS_IN_DAY = 86400
 
 
 def list_runs(db: StrPath | None = None) -> list[dict[str, Any]]:
@@ -36,20 +33,14 @@ def prune(
         raise InputError("name the runs to delete, or else give --keep N, --older-than DAYS or both")
     if (keep or 0) < 0 or not (older_than_days or 0) >= 0:
         raise InputError("--keep and --older-than take numbers that are not negative")
-    with Database(db) as database:
+    with Database(db, write=not dry_run) as database:
         chosen = [runs.find_run(database, name) for name in names] or [
             run
             for run in runs.list_runs(database)[::-1][keep:][::-1]
-            if older_than_days is None or _age_in_days(run) >= older_than_days
+            if older_than_days is None or run.age_in_days >= older_than_days
         ]
-        deleted = {run.id: _record(database, run) for run in chosen if run.state != "running"}
-        if not dry_run:
-            runs.delete_runs(database, deleted)
-    return list(deleted.values())
-
-
-def _age_in_days(run: runs.Run) -> float:
-    return (datetime.now(UTC) - datetime.fromisoformat(run.started)).total_seconds() / _SECONDS_IN_DAY
+        records = {run.id: _record(database, run) for run in chosen if run.state != "running"}
+        return [record for run, record in records.items() if dry_run or runs.delete_run(database, run)]
 
 
 def _record(database: Database, run: runs.Run) -> dict[str, Any]:

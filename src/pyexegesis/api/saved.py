@@ -138,4 +138,7 @@ def results_of_run(database: Database, number: int, review: Review, **options: A
     changed = {key for key, standing in review.standings.items() if standing.moved}
     keys = list(dict.fromkeys(record_key(check.record) for check in review.checks if check.key in changed))
     trends = {key: load_trend(database, [each.id for each in history], key) for key in keys[:_MOST_TRENDS]}
-    return Results(review, f"Run {number} in {database.path}", run.options | options, run, history, trends)
+    name = f"Run {number} in {database.path}"
+    if resumed := run.options.get("resumed"):
+        name += f", started at {run.started} and resumed at {resumed}"
+    return Results(review, name, run.options | options, run, history, trends)

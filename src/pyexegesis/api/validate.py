@@ -14,7 +14,13 @@ from pyexegesis.api.measure import Bench, parse_modes, tasks_for
 from pyexegesis.api.saved import results_of_run
 from pyexegesis.api.validation.lab import Lab, LocalLab
 from pyexegesis.api.validation.options import Policy, Scope
-from pyexegesis.api.validation.resuming import interrupted_scope, open_journal, plan_of, trusted_records
+from pyexegesis.api.validation.resuming import (
+    interrupted_scope,
+    open_journal,
+    plan_of,
+    start_afresh,
+    trusted_records,
+)
 from pyexegesis.api.validation.rounds import Progress, Rounds
 from pyexegesis.errors import Warn, unknown_name
 from pyexegesis.files import StrPath
@@ -96,6 +102,9 @@ def validate_in(
                 subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
                 baseline = load_baseline(database, subjects)
                 noise = rounds.confirm(baseline)
+                if rounds.lost and journal.is_only_resumed:
+                    start_afresh(database, journal, lab, warn)
+                    continue
                 if not lab.await_more():
                     break
                 if scope.snippet != "-" != scope.opcodes_file:  # standard input can be read only once

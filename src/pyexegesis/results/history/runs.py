@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection
+import sqlite3
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +11,7 @@ from pyexegesis.results.findings import Machine
 from pyexegesis.results.history.database import Database
 
 _FROM_THE_END = {"latest": 1, "previous": 2}
-# The start time that the kernel gives for a process moves when the clock is set.
-_CLOCK_SLACK_SECONDS = 60
+_SECONDS_IN_DAY = 86400
 
 
 class Run(NamedTuple):
@@ -30,6 +29,10 @@ class Run(NamedTuple):
     counts: dict[str, dict[str, int]]  # by target ID, as in Review.counts
     machines: list[Machine]
 
+    @property
+    def age_in_days(self) -> float:
+        return (datetime.now(UTC) - datetime.fromisoformat(self.started)).total_seconds() / _SECONDS_IN_DAY
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -41,37 +44,25 @@ def this_process() -> str:
     return json.dumps([os.uname().nodename, os.getpid(), psutil.Process().create_time()])
 
 
-def is_alive(owner: str | None) -> bool:
-    if owner is None:
-        return False
-    import psutil
-
-    host, pid, started = json.loads(owner)
-    try:
-        process = psutil.Process(pid)
-        is_same = host == os.uname().nodename and abs(process.create_time() - started) < _CLOCK_SLACK_SECONDS
-        return is_same and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
 def list_runs(database: Database) -> list[Run]:
     """The oldest first."""
-    with database.reading() as connection:
-        machines: dict[int, list[Machine]] = {}
-        for run, name, cpu, model_id, metadata in connection.execute("SELECT * FROM hosts"):
-            machines.setdefault(run, []).append(Machine(name, cpu, model_id, json.loads(metadata)))
+    with database.reading("hosts", "runs") as connection:
+        hosts = connection.execute("SELECT * FROM hosts").fetchall()
         rows = connection.execute("SELECT * FROM runs ORDER BY id").fetchall()
-    return [_run(row, machines.get(row[0], [])) for row in rows]
+    with database.parsing():
+        machines: dict[int, list[Machine]] = {}
+        for run, name, cpu, model_id, metadata in hosts:
+            machines.setdefault(run, []).append(Machine(name, cpu, model_id, json.loads(metadata)))
+        return [_run(database, row, machines.get(row[0], [])) for row in rows]
 
 
-def _run(row: tuple[Any, ...], machines: list[Machine]) -> Run:
+def _run(database: Database, row: tuple[Any, ...], machines: list[Machine]) -> Run:
     number, started, finished, version, seed, options, plan, planned, owner, exit_code, errors, counts = row
     return Run(
         number,
         started,
         finished,
-        "finished" if finished else "running" if is_alive(owner) else "interrupted",
+        "finished" if finished else "running" if database.is_claimed(number, bool(owner)) else "interrupted",
         version,
         int(seed),
         json.loads(options),
@@ -108,11 +99,16 @@ def count_records(database: Database, run: int) -> int:
     return count
 
 
-def delete_runs(database: Database, runs: Collection[int]) -> None:
-    """One at a time, so that the log stays small on a disk that is nearly full."""
-    for run in runs:
-        with database.writing() as connection:
-            for table in ("hosts", "batches", "records", "repeats", "findings"):
-                connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
-            connection.execute("DELETE FROM runs WHERE id = ?", (run,))
-        database.shrink()
+def delete_run(database: Database, run: int) -> bool:
+    """False if a process has it in hand."""
+
+    def delete(connection: sqlite3.Connection) -> bool:
+        # No other process can claim it during the transaction.
+        if database.is_claimed(run):
+            return False
+        for table in ("hosts", "batches", "records", "repeats", "findings"):
+            connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+        connection.execute("DELETE FROM runs WHERE id = ?", (run,))
+        return True
+
+    return database.make_room(delete)

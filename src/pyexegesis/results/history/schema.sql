@@ -7,7 +7,7 @@ CREATE TABLE runs (
     options TEXT NOT NULL,      -- JSON
     plan TEXT NOT NULL,         -- a digest of what it set out to do, which a resumed run must share
     planned INTEGER NOT NULL,   -- records
-    owner TEXT,                 -- JSON: the host, process ID and start time of the process that runs it
+    owner TEXT,                 -- JSON: the host, process ID and start time of the process that last ran it
     exit_code INTEGER,
     errors TEXT NOT NULL DEFAULT '[]',  -- JSON
     counts TEXT NOT NULL DEFAULT '{}'   -- JSON, by target ID

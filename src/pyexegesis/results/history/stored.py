@@ -13,9 +13,15 @@ from pyexegesis.results.records import Damaged, NewerFormat, read_json
 
 def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
     """With their repeats, in the order in which they came."""
+    with database.reading("repeats") as connection:
+        if not connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
+            raise InputError(f"{database.path}: run {run} has just been pruned")
+        batches = connection.execute("SELECT jsonl FROM batches WHERE run = ? ORDER BY id", (run,)).fetchall()
+        repeats = connection.execute("SELECT * FROM repeats WHERE run = ?", (run,)).fetchall()
+        (count,) = connection.execute("SELECT count(*) FROM records WHERE run = ?", (run,)).fetchone()
     records = {}
-    with database.reading() as connection:
-        for (batch,) in connection.execute("SELECT jsonl FROM batches WHERE run = ? ORDER BY id", (run,)):
+    with database.parsing():
+        for (batch,) in batches:
             try:
                 for _, record in read_json(zlib.decompress(batch).decode()):
                     if isinstance(record, Damaged):
@@ -23,9 +29,9 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
                     records[record_key(record)] = record
             except NewerFormat as error:
                 raise InputError(f"{database.path}: run {run}: {error}") from error
-        for _, cpu, opcode, mode, readings in connection.execute(
-            "SELECT * FROM repeats WHERE run = ?", (run,)
-        ):
+        if len(records) != count:
+            raise database.damaged(f"run {run} has {len(records)} of its {count} records")
+        for _, cpu, opcode, mode, readings in repeats:
             record = records[cpu, opcode or None, mode]
             records[record_key(record)] = record._replace(
                 details={**record.details, REPEATS: json.loads(readings)}
@@ -35,14 +41,14 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
 
 def load_standings(database: Database, run: int) -> dict[Key, Standing]:
     query = "SELECT cpu, opcode, mode, path, state, moved, old_value, old_model FROM findings WHERE run = ?"
-    with database.reading() as connection:
+    with database.reading("findings") as connection:
         return {row[:4]: Standing._make(row[4:]) for row in connection.execute(query, (run,))}
 
 
 def load_baseline(database: Database, subjects: Iterable[tuple[str, str]]) -> dict[Key, Remembered]:
     """Of these pairs of target ID and opcode."""
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
-    with database.reading() as connection:
+    with database.reading("baselines") as connection:
         return {
             row[:4]: Remembered._make(row[4:11])
             for subject in subjects
