@@ -96,6 +96,14 @@ def test_work_starts_with_the_first_job_and_one_that_expires_is_replaced(slurm):
     assert not slurm.jobs()
 
 
+def test_a_job_is_compared_with_a_twin_that_starts_after_it_has_ended(slurm):
+    run = slurm.submit(SWEEP, progress=after(1, lambda: slurm.kill("slow")))
+    slurm.run_job("local/1", "slow", cycles=1.5)
+    slurm.run_job("local/2", "sound")
+    results = run.result(60)
+    assert results.review.exit_code == 0 and machines_of(results) == {"sound"}
+
+
 @pytest.mark.parametrize("cpus", ["", "skylake,znver3"])
 def test_a_type_that_comes_late_is_validated_and_no_job_idles_meanwhile(slurm, cpus):
     run = slurm.submit(FEW, "-C zen", "-M other", cpus=cpus)

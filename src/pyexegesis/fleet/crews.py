@@ -120,7 +120,8 @@ class Crew:
         by_name: dict[str, list[str]] = {}
         for address in self.members(roster):
             by_name.setdefault(self._members[address].machine.name, []).append(address)
-        if len(by_name.keys() | self._samples.keys()) < 2:
+        # A job may have ended by the time that its twin starts.
+        if len(by_name.keys() | self._samples.keys()) < 2 and not roster.connection.is_queued:
             return
         tasks, seed = twins.sample_tasks(self.processor.arch), self.order.settings.seed
         calls = {
@@ -131,9 +132,15 @@ class Crew:
             for run in range(twins.SAMPLE_RUNS)
         }
         records: dict[str, list[Measurement]] = {}
+        lost = set()  # such a machine is sampled again if it comes back
         for (name, _), answer in roster.gather(calls).items():
-            records.setdefault(name, []).extend(answer if isinstance(answer, list) else ())
-        self._samples |= {name: twins.readings_of(each) for name, each in records.items()}
+            if isinstance(answer, PyexegesisError):
+                self._set_aside(name, str(answer))
+            if isinstance(answer, list):
+                records.setdefault(name, []).extend(answer)
+            else:
+                lost.add(name)
+        self._samples |= {name: twins.readings_of(records[name]) for name in records.keys() - lost}
         for name, reason in sorted(twins.dissenters(self._samples).items()):
             self._set_aside(name, reason)
 

@@ -48,7 +48,9 @@ def dissenters(machines: Mapping[str, Readings]) -> dict[str, str]:
         name: [key for key, value in readings.items() if _differ(value, usual[key])]
         for name, readings in machines.items()
     }
-    soundest = min(sorted(machines), key=lambda name: len(odd[name]) / max(len(machines[name]), 1))
+    soundest = min(
+        sorted(machines), key=lambda name: len(odd[name]) / max(len(machines[name]), 1), default=None
+    )
     found = {}
     for name, keys in odd.items():
         readings = machines[name]
