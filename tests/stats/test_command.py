@@ -1,5 +1,7 @@
 """The `stats` command, and comparing what it saves."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -121,3 +123,15 @@ def test_the_api_warns_through_python_by_default(tmp_path):
     (tmp_path / "empty.s").write_text(".data\n")
     with pytest.warns(UserWarning, match="holds no code"):
         assert stats(tmp_path / "empty.s", cpu="skylake") == []
+
+
+def test_an_earlier_format_is_compared_with_a_warning_and_without_its_hashes(saved, tmp_path):
+    records = json.loads((saved / "old.json").read_text())
+    earlier = [record | {"format_version": 1, "binary_hash": "0123456789abcdef"} for record in records]
+    # Another alias named the function then.
+    earlier[0] |= {"name": "__same", "aliases": ["same"]}
+    earlier[1]["instructions"] += 1
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    with pytest.warns(UserWarning, match=r"earlier\.json is in an earlier format"):
+        rows = compare_stats(tmp_path / "earlier.json", saved / "old.json")
+    assert [(row["name"], row["field"]) for row in rows] == [("hot", "instructions")]

@@ -141,16 +141,102 @@ def test_stack_bytes_agree_with_gcc(compile_to, build):
     }
 
 
-@pytest.mark.parametrize("build", [each for each in BUILDS if "-O2 -g -fPIC" in each[2]], ids=" ".join)
-def test_an_object_and_a_library_agree_with_the_text(compile_to, build):
-    text = functions(compile_to(build), build[1])
-    in_object = functions(compile_to(build, "-c"), build[1])
-    assert list(in_object) == list(text)
-    for key in ("instructions", "spills", "stack_bytes", "max_register_pressure", "loops"):
-        assert [each[key] for each in in_object.values()] == [each[key] for each in text.values()], key
-    assert in_object["three_deep"]["binary_hash"] == text["three_deep"]["binary_hash"]
-    check_control_flow(in_object)
-    check_control_flow(functions(compile_to(build, "-shared -nostdlib"), build[1]))
+LIBRARY = "-shared -nostdlib"
+
+
+def without_places(found):
+    """Padding moves blocks and lengthens branches, and only text has every label."""
+    return {
+        name: record | {"blocks": [block["loop_depth"] for block in record["blocks"]], "code_bytes": None}
+        for name, record in found.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("build", "source"),
+    [(each, "kernels.c") for each in BUILDS if "-O2 -g -fPIC" in each[2]]
+    + [
+        ((compiler, arch, f"-fPIC {flags}"), "linked.c")
+        for compiler in ("gcc", "clang")
+        for arch, flags in [
+            ("x86_64", "-O1"),
+            ("x86_64", "-O1 -fcf-protection -Wl,-z,ibtplt -w"),
+            ("x86_64", "-O3 -fno-plt -mavx2"),
+            ("aarch64", "-O1 -mbranch-protection=standard"),
+            ("aarch64", "-O2 -fno-plt"),
+        ]
+    ],
+    ids=lambda each: each if isinstance(each, str) else " ".join(each),
+)
+def test_an_object_and_a_library_agree_with_the_text(compile_to, build, source):
+    text, in_object, library = (
+        functions(compile_to(build, step, source), build[1]) for step in ("-S", "-c", LIBRARY)
+    )
+    assert without_places(text) == without_places(in_object) == without_places(library)
+    if source == "kernels.c":
+        check_control_flow(library)
+        return
+    assert len({library[name]["binary_hash"] for name in ("calls_puts", "calls_atoi", "calls_own")}) == 3
+    assert library["reads_one"]["binary_hash"] != library["reads_another"]["binary_hash"]
+    assert "is an IFUNC" in library["chosen"]["notes"][0]
+
+
+@pytest.mark.parametrize("flags", ["", "-fno-plt"])
+@pytest.mark.parametrize("arch", CPUS)
+def test_exit_does_not_return_in_a_library(compile_to, arch, flags):
+    # Without optimisation, the call stays in the middle of its loop.
+    found = functions(compile_to(("gcc", arch, f"-O0 -fPIC {flags}"), LIBRARY, "linked.c"), arch)
+    outside = {name: [block["loop_depth"] for block in found[name]["blocks"]].count(0) for name in found}
+    assert outside["exits"] == outside["carries_on"] + 1
+
+
+def test_the_hash_of_fixed_code_does_not_follow_its_addresses(compile_to):
+    build = ("gcc", "x86_64", "-O1 -fno-pic")
+    program = "-no-pie -nostdlib -Wl,--unresolved-symbols=ignore-all,-e,calls_own"
+    in_object, linked = (functions(compile_to(build, step, "linked.c"), "x86_64") for step in ("-c", program))
+    for name in ("reads_one", "reads_another", "pointer"):
+        assert in_object[name]["binary_hash"] == linked[name]["binary_hash"]
+
+
+@pytest.mark.parametrize("step", ["-S", "-c", LIBRARY])
+def test_a_section_for_each_block_is_still_one_function(compile_to, step):
+    build = ("clang", "x86_64", "-O2 -fPIC -fbasic-block-sections=all")
+    found = functions(compile_to(build, step), "x86_64")
+    assert found.keys() == functions(compile_to(("clang", "x86_64", "-O2 -g -fPIC")), "x86_64").keys()
+    check_control_flow(found)
+    assert without_places(found) == without_places(functions(compile_to(build), "x86_64"))
+    (retry,) = functions(compile_to(build, step, "exceptions.cpp"), "x86_64").values()
+    assert depth(retry) == 2
+
+
+def stripped(path, *options):
+    output = path.with_suffix(".stripped")
+    subprocess.run(["x86_64-linux-gnu-strip", *options, path, "-o", output], check=True)
+    warnings = []
+    return stats(output, cpu=CPUS["x86_64"], verbose=True, warn=warnings.append), warnings
+
+
+def test_a_stripped_object_says_that_its_records_are_sections(compile_to):
+    records, warnings = stripped(compile_to(("gcc", "x86_64", "-O2 -g -fPIC"), "-c"))
+    assert records and all("a whole section" in record["notes"][0] for record in records)
+    assert "is stripped" in warnings[0]
+
+
+def test_static_functions_are_found_without_their_symbols(compile_to):
+    path = compile_to(("gcc", "x86_64", "-O2 -fPIC"), "-c", "linked.c")
+    records, _ = stripped(path, "--strip-unneeded")
+    whole = functions(path, "x86_64")
+    assert [each["instructions"] for each in records] == [each["instructions"] for each in whole.values()]
+    unnamed = [record for record in records if record["name"] not in whole]
+    assert unnamed and all("no symbol" in record["notes"][0] for record in unnamed)
+
+
+def test_a_stripped_library_keeps_its_cold_parts(compile_to):
+    path = compile_to(("gcc", "x86_64", "-O2 -fPIC"), LIBRARY, "linked.c")
+    found, whole = {each["name"]: each for each in stripped(path)[0]}, functions(path, "x86_64")
+    assert depth(found["rarely.cold"]) == 1
+    for name in ("rarely", "rarely.cold"):
+        assert without_places(found)[name] == without_places(whole)[name]
 
 
 @pytest.mark.parametrize(

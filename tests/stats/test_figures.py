@@ -74,6 +74,28 @@ def test_a_call_that_cannot_return_closes_no_loop(function):
     assert function(".L1: test %edi,%edi; je .L3; call other; .L2: jmp .L1; .L3: ret")["loops"] == 1
 
 
+def test_a_callee_that_ends_a_function_is_taken_to_return_only_if_another_call_shows_it(records):
+    text = (
+        ".type f,@function; f:; .L1: test %edi,%edi; je .L2; call fatal; .L2: jne .L1; ret; "
+        ".type g,@function; g:; call fatal"
+    )
+    for more, depth in (("", 0), ("; .type h,@function; h:; call fatal; ret", 1)):
+        assert records(text + more)[0]["blocks"][1]["loop_depth"] == depth
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "mulsd .L1(%rip),%xmm0; ret; .section .rodata.cst8; .L1: .double {}",
+        "mov table+{}(%rip),%eax; ret",
+        "mov table+{}(%rip),%eax; ret; .data; .type table,@object; .size table,16; table: .zero 16",
+        "mov v{}@GOTPCREL(%rip),%rax; ret; .data; .type v4,@object; .type v8,@object; v4: .long 0; v8:",
+    ],
+)
+def test_the_hash_follows_the_data_that_is_meant(function, body):
+    assert function(body.format(4))["binary_hash"] != function(body.format(8))["binary_hash"]
+
+
 def test_a_table_whose_address_was_spilled(function):
     record = function(
         "lea .L9(%rip),%rax; mov %rax,-8(%rsp); .L1: mov -8(%rsp),%rcx; movslq (%rcx,%rdi,4),%rax; "
@@ -113,6 +135,19 @@ def test_register_totals_follow_the_cpu(function):
         ("push %rbx; mov %rdi,%rbx; call g; pop %rbx; ret", X86, (0, 0, 0, 8)),
         ("push %rax; call g; pop %rcx; ret", X86, (0, 0, 0, 8)),
         ("sub $8,%rsp; movl $0,4(%rsp); lea 4(%rsp),%rdi; call g; mov 4(%rsp),%eax; ud2", X86, (0, 0, 0, 8)),
+        # Only the callee can read the first store to 16(%rsp). The slot past the object is a spill.
+        ("sub $40,%rsp; mov %rsi,24(%rsp); mov %rdx,16(%rsp); lea 8(%rsp),%rdi; call g; mov %rax,16(%rsp); "
+         "call h; mov 16(%rsp),%rax; add 24(%rsp),%rax; ud2", X86, (1, 1, 2, 40)),
+        # A string that points at its own buffer.
+        ("lea -16(%rsp),%rax; mov %rax,-32(%rsp); mov %rsi,-24(%rsp); mov -32(%rsp),%rax; "
+         "add -24(%rsp),%rax; ret", X86, (0, 0, 0, 32)),
+        # Arguments: one pushed from a spill slot, one from the caller's, and one that a pop discards.
+        ("sub $8,%rsp; mov %rdi,(%rsp); push (%rsp); push 24(%rsp); call g; ud2", X86, (1, 1, 2, 24)),
+        ("mov %rdi,%rax; push %rax; call g; pop %rdx; ret", X86, (0, 0, 0, 8)),
+        ("mov %rdi,%rax; push %rax; call g; pop %rax; ret", X86, (1, 1, 2, 8)),
+        # A conversion between SSE and the x87, and the x87's own spill.
+        ("movsd %xmm0,-8(%rsp); fldl -8(%rsp); fstpt -24(%rsp); fldt -24(%rsp); ret", X86, (1, 1, 2, 24)),
+        ("push %rbx; mov %rdi,%rbx; call g; pop %rbx; jne f; ret", X86, (0, 0, 0, 8)),
         # The callee fills 24(%rsp), so 16(%rsp) lies within an object; the slot below it is a spill.
         ("sub $40,%rsp; mov %rsi,(%rsp); mov %rdx,16(%rsp); lea 8(%rsp),%rdi; call g; mov 16(%rsp),%rax; "
          "add 24(%rsp),%rax; add (%rsp),%rax; ud2", X86, (1, 1, 2, 40)),

@@ -58,6 +58,10 @@ def stats(
     records = function_records(elf, processor, has_padding=is_elf, verbose=verbose)
     if size and not records and elf.is_linked:
         raise InputError(f"{name}: it has no symbols for its functions; give a file that is not stripped")
+    if is_elf and not elf.is_linked and not any(symbol.name for symbol in elf.symbols):
+        note = "a whole section and not a function: the object has no symbols, as after `strip`"
+        records = [record | {"notes": [note, *record["notes"]]} for record in records]
+        warn(f"{name} is stripped, so its functions cannot be told apart; give the object as it was compiled")
     if not records:
         warn(f"{name} holds no code; -flto leaves none unless -ffat-lto-objects is given too")
     elif elf.is_linked and not any(section.name == ".symtab" for section in elf.sections):
@@ -71,6 +75,12 @@ def compare_stats(old: StrPath, new: StrPath, warn: Warn = warnings.warn) -> lis
     for key in ("cpu", "model_id"):
         if before and after and (first := before[0].get(key)) != (second := after[0].get(key)):
             warn(f"the files differ in {key} ({first} and {second}), which alone can change their cycles")
+    if before and after and before[0]["format_version"] != after[0]["format_version"]:
+        earlier = old if before[0]["format_version"] < after[0]["format_version"] else new
+        warn(
+            f"{earlier} is in an earlier format, so hashes are not compared, and spills, loops and parts of "
+            "functions can differ for the same code; run `pyexegesis stats` again to replace it"
+        )
     return changes(before, after)
 
 

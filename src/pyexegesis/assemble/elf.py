@@ -15,17 +15,20 @@ from pyexegesis.isa import Arch
 
 MAGIC = b"\x7fELF"
 _MACHINES: dict[str, Arch] = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
-_SYMBOL_KINDS = {0: "label", 1: "object", 2: "function", 3: "section", 10: "function"}  # 10 is an ifunc
+_IFUNC, _WEAK = 10, 2
+_SYMBOL_KINDS = {0: "label", 1: "object", 2: "function", 3: "section", 4: "file", 6: "thread_local"}
 _SHN_XINDEX = 0xFFFF
 
 
 class Symbol(NamedTuple):
     name: str
-    kind: str  # label, object, function, section or other
+    kind: str  # label, object, function, section, file, thread_local or other
     section: int | None  # an index into Elf.sections; None when the file does not define it
     address: int
     size: int
     is_local: bool
+    is_weak: bool
+    is_ifunc: bool  # its address is that of a function that gives the real one
 
 
 class Relocation(NamedTuple):
@@ -111,7 +114,7 @@ def _symbols(
             base = sections[index].address
             address += 0 if is_linked else base
         name = names[start : names.index(0, start)].decode(errors="replace")
-        symbols.append(
-            Symbol(name, _SYMBOL_KINDS.get(info & 15, "other"), index, address, size, info >> 4 == 0)
-        )
+        binding, is_ifunc = info >> 4, info & 15 == _IFUNC
+        kind = "function" if is_ifunc else _SYMBOL_KINDS.get(info & 15, "other")
+        symbols.append(Symbol(name, kind, index, address, size, binding == 0, binding == _WEAK, is_ifunc))
     return symbols

@@ -68,6 +68,7 @@ def _facts(opcode: Opcode) -> _Facts:
         tags_of(
             barrier=_BARRIER.match(name),
             relative=any(operand.kind == "pcrel" for operand in opcode.operands),
+            page=name == "ADRP",
             alu=flow is Flow.NEXT
             and not (is_memory or _MOVES_DATA.match(name))
             and any(operand.is_def for operand in opcode.operands),
@@ -121,12 +122,14 @@ class AArch64:
             access,
             assignment,
             tags,
+            self._bits.of(operands[1]) if _adds_page_offset(opcode) else 0,
         )
 
     def address_in(self, line: Line, previous: int | None) -> int | None:
         opcode, operands = cast(Instruction, line.instruction)
-        if opcode.name == "ADDXri":
-            return None if previous is None else previous + cast(int, operands[2])
+        if _adds_page_offset(opcode):
+            offset = cast(int, operands[2]) * opcode.operands[2].step_bytes
+            return None if previous is None else previous + offset
         if opcode.name == "ADRP":
             return (line.address & ~0xFFF) + (cast(int, operands[1]) << 12)
         if opcode.name == "ADR":
@@ -186,6 +189,10 @@ class AArch64:
         if name == "ORRXrs" and _is_move(instruction) and operands[2] != "XZR":
             return Assignment(destination, self._bits.of(operands[2]))
         return None
+
+
+def _adds_page_offset(opcode: Opcode) -> bool:
+    return opcode.name == "ADDXri" or opcode.name.endswith("ui")
 
 
 def _is_move(instruction: Instruction) -> bool:

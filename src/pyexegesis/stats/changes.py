@@ -10,7 +10,7 @@ from pyexegesis.errors import InputError
 from pyexegesis.files import MIB, StrPath, read_text
 from pyexegesis.results.csv_table import Table, find_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has the same keys, but another hash and other rules for calls and spills
 MAX_FILE_BYTES = 1024 * MIB
 
 _LARGEST_FIGURE = 1e300
@@ -42,8 +42,10 @@ def read_stats(path: StrPath) -> list[Record]:
             raise InputError(
                 f"{path}:{line}: not a record of `pyexegesis stats`; give its json, jsonl or csv"
             )
-        if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"{path}:{line}: not in format {FORMAT_VERSION}; upgrade pyexegesis")
+        if record.setdefault("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
+            raise InputError(
+                f"{path}:{line}: not in format {FORMAT_VERSION} or an earlier one; upgrade pyexegesis"
+            )
         if damaged := next((key for key, value in record.items() if not _is_sound(key, value)), None):
             raise InputError(f"{path}:{line}: its {damaged!r} is damaged; run `pyexegesis stats` again")
         records.append(record)
@@ -52,12 +54,23 @@ def read_stats(path: StrPath) -> list[Record]:
 
 def changes(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
     """A record for each function that came or went, and for each figure that moved. Big moves come first."""
-    before, after = _by_name(old), _by_name(new)
+    before = _by_name(old, {})
+    # Which of a function's aliases is its name can change with their binding.
+    kept = {record["name"] for record in new}
+    former = {
+        alias: record["name"]
+        for record in old
+        if record["name"] not in kept
+        for alias in record.get("aliases") or ()
+    }
+    after = _by_name(new, former)
     groups = []
     for key in before | after:
         name = key[0]
         if key in before and key in after:
             figures = _figures(before[key]), _figures(after[key])
+            if before[key]["format_version"] != after[key]["format_version"]:
+                del figures[0]["binary_hash"]
             moved = [_change(name, "changed", *difference) for difference in _differences(*figures)]
         elif key in before:
             moved = [_change(name, "removed", "instructions", before[key]["instructions"], None)]
@@ -75,6 +88,8 @@ def _is_sound(key: str, value: Any) -> bool:
         return isinstance(value, list) and all(
             isinstance(block, dict) and _is_count(block.get("loop_depth")) for block in value
         )
+    if key == "aliases":
+        return isinstance(value, list | None) and all(isinstance(alias, str) for alias in value or ())
     if key in ("name", "binary_hash"):
         return isinstance(value, str) and bool(value)
     if key.endswith(("instructions", "cycles", "spills", "fills", "weighted", "bytes", "barriers", "loops")):
@@ -119,13 +134,14 @@ def _cell(table: Table, key: str, text: str) -> Any:
         raise ValueError(f"the column {key[:40]!r} holds {text[:40]!r}, which is no figure") from None
 
 
-def _by_name(records: Sequence[Record]) -> dict[tuple[str, int], Record]:
+def _by_name(records: Sequence[Record], former: Mapping[str, str]) -> dict[tuple[str, int], Record]:
     """Static functions can share a name; they are paired in order."""
     seen: Counter[str] = Counter()
     keyed = {}
     for record in records:
-        keyed[record["name"], seen[record["name"]]] = record
-        seen[record["name"]] += 1
+        name = former.get(record["name"], record["name"])
+        keyed[name, seen[name]] = record
+        seen[name] += 1
     return keyed
 
 

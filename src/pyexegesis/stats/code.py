@@ -9,10 +9,8 @@ from typing import NamedTuple
 from pyexegesis.assemble.listing import Line, disassemble
 from pyexegesis.stats.effects import Effect, Flow, Machine
 from pyexegesis.stats.functions import Span, data_in_code
-from pyexegesis.stats.image import Image
-
-Referent = int | str
-"""An address, or the name of a symbol that the file does not define."""
+from pyexegesis.stats.image import Image, Referent
+from pyexegesis.stats.linking import Links
 
 ENDS_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.RETURN, Flow.TRAP)
 _UNKNOWN = Effect()
@@ -20,7 +18,7 @@ _LEAST_ALIGNMENT = 8
 
 
 class Code(NamedTuple):
-    """A function and its cold parts. An instruction is known by its index in `lines`."""
+    """A function and its parts. An instruction is known by its index in `lines`."""
 
     spans: Sequence[Span]
     firsts: Sequence[int]  # the first instruction of each span
@@ -33,6 +31,12 @@ class Code(NamedTuple):
     def is_only_nops(self) -> bool:
         return all("nop" in effect.tags for effect in self.effects)
 
+    def offset(self, index: int) -> int:
+        """In bytes, as if the spans lay end to end."""
+        number = bisect_right(self.firsts, index) - 1
+        before = sum(span.end - span.start for span in self.spans[:number])
+        return before + self.lines[index].address - self.spans[number].start
+
     def target(self, index: int) -> int | None:
         """The instruction that a direct branch goes to, if it stays in the function."""
         referent = self.referents.get(index)
@@ -40,7 +44,8 @@ class Code(NamedTuple):
 
 
 class CodeReader:
-    def __init__(self, image: Image, machine: Machine, has_padding: bool) -> None:
+    def __init__(self, image: Image, machine: Machine, links: Links, has_padding: bool) -> None:
+        self._links = links
         self._image = image
         self._machine = machine
         self._has_padding = has_padding
@@ -112,20 +117,24 @@ class CodeReader:
                 index = max(bisect_right(addresses, relocation.address) - 1, 0)
                 end = addresses[index] + len(part[index].code)
                 if relocation.address < end:
-                    symbol = relocation.symbol
-                    referent = (
-                        symbol.name if symbol.section is None else self._image.referent(relocation, end)
-                    )
-                    referents[len(lines) + index] = referent
+                    referents[len(lines) + index] = self._image.referent(relocation, end)
             lines += part
         effect = self._effect
         effects = [
             effect(line.instruction, line.prefixes) if line.instruction else _UNKNOWN for line in lines
         ]
-        for index, each in enumerate(effects):
-            is_resolved = "relative" in each.tags and index not in referents
-            if is_resolved and (address := self._machine.address_in(lines[index], None)) is not None:
-                referents[index] = address
+        fixed = self._image.fixed_addresses
+        for index, (line, each) in enumerate(zip(lines, effects, strict=True)):
+            if index in referents or line.instruction is None:
+                continue
+            address = None
+            if "relative" in each.tags:
+                address = self._machine.address_in(line, None)
+            elif fixed:
+                numbers = [value for value in line.instruction.operands if isinstance(value, int)]
+                address = next(filter(fixed.__contains__, numbers), None)
+            if address is not None:
+                referents[index] = address if "page" in each.tags else self._links.behind(address)
         return Code(
             spans, firsts, lines, effects, referents, {line.address: n for n, line in enumerate(lines)}
         )

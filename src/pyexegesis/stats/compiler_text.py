@@ -16,13 +16,15 @@ _SECTION = re.compile(
     re.MULTILINE,
 )
 _UNNEEDED_SECTIONS = (".debug_", ".zdebug_", ".gnu.lto_", ".gnu.debuglto_", ".llvm.lto", ".stab")
-_DATA_SECTIONS = (".data", ".bss", ".rodata", ".tbss", ".tdata", ".lbss", ".ldata")
+_DATA_SECTIONS = (".data", ".rodata", ".tdata", ".ldata")
+_EMPTY_SECTIONS = (".bss", ".tbss", ".lbss")  # they take no room in the object
 # GNU as and LLVM differ most in these, and none makes code.
 _UNNEEDED_DIRECTIVES = r"(?m)^[ \t]*\.(?:loc|loc_view|file|ident|stab[sdn]|addrsig\w*|symver)\b.*"
 _ALIGNMENT = r"(?m)^[ \t]*\.(?:p2align|balign|align)[ \t][^;\n]*"
-_LARGE_ARRAY = r"(?m)^[ \t]*\.(?:zero|skip|space)[ \t]+\d{4,}\b"
-# What GNU as takes from GCC and LLVM does not, with LLVM's spelling.
+_LARGE_ARRAY = r"(?m)^[ \t]*\.(?:zero|skip|space)[ \t]+\d{7,}\b"
+# What GNU as takes from GCC and LLVM does not, or encodes as another instruction, with LLVM's spelling.
 _GNU_SPELLINGS = {
+    r"uxtw[ \t]+x(?=\d+, *w)": "mov w",
     r"movsx(?=[ \t]+r\w+, (?:DWORD PTR|e\w\w\b|r\d+d\b))": "movsxd",
     r"\[(QWORD PTR .*)\](?=[ \t]*(?:#|\n))": r"\1",
     r"OFFSET FLAT:": "OFFSET ",
@@ -66,13 +68,13 @@ def assemble_for_stats(text: str, name: str, arch: Arch) -> bytes:
 
 
 def _prepare(text: str, arch: Arch) -> str:
-    """Without debug information, alignment padding or the bulk of large arrays."""
+    """Without debug information, padding in code, or the bulk of arrays of a megabyte."""
     pieces = []
     start, section = 0, ".text"
     for directive in _SECTION.finditer(text):
-        pieces += [_trim(text[start : directive.start()], section), directive[0]]
+        pieces += [_trim(text[start : directive.start()], section, arch), directive[0]]
         start, section = directive.end(), directive["name"] or f".{directive['short']}"
-    text = "".join([*pieces, _trim(text[start:], section)])
+    text = "".join([*pieces, _trim(text[start:], section, arch)])
     text = re.sub(_UNNEEDED_DIRECTIVES, "", text)
     for pattern, spelling in _GNU_SPELLINGS.items():
         text = re.sub(pattern, spelling, text)
@@ -80,7 +82,6 @@ def _prepare(text: str, arch: Arch) -> str:
         text = _quoted(_NON_ASCII_NAME, text)
     if ".intel_syntax" in text:
         text = _quoted(_INTEL_RESERVED_NAME, text)
-    text = re.sub(_ALIGNMENT, ".p2align 2" if arch == "aarch64" else "", text)
     return re.sub(r"\.L(?<![\w.]\.L)", _KEPT_LABEL, text)
 
 
@@ -93,7 +94,12 @@ def as_written(text: str) -> str:
     return text.replace(_KEPT_LABEL, ".L")
 
 
-def _trim(body: str, section: str) -> str:
+def _trim(body: str, section: str, arch: Arch) -> str:
     if section.startswith(_UNNEEDED_SECTIONS):
         return "\n" * body.count("\n")
-    return re.sub(_LARGE_ARRAY, ".zero 16", body) if section.startswith(_DATA_SECTIONS) else body
+    # Data keeps its layout, since code refers to a static variable by its place in the section.
+    if section.startswith(_EMPTY_SECTIONS):
+        return body
+    if section.startswith(_DATA_SECTIONS):
+        return re.sub(_LARGE_ARRAY, ".zero 16", body)
+    return re.sub(_ALIGNMENT, ".p2align 2" if arch == "aarch64" else "", body)

@@ -35,6 +35,7 @@ class Access(NamedTuple):
     is_indexed: bool = False
     is_push_or_pop: bool = False
     moved: tuple[int, ...] = ()  # the registers that it only copies to or from memory, in address order
+    is_only_loaded: bool = False  # though the instruction stores too, as a push from memory does
 
 
 class Assignment(NamedTuple):
@@ -59,9 +60,11 @@ class Effect(NamedTuple):
     store_bytes: int = 0
     access: Access | None = None
     assignment: Assignment | None = None
-    # Any of: nop, barrier, alu, partial_write, byte_update, flag_spill, flag_fill, and relative
-    # for one that names an address by its distance.
+    # Any of: nop, barrier, alu, partial_write, byte_update, flag_spill, flag_fill; relative for one that
+    # names an address by its distance, and page if that is only the address's page; converts for one that
+    # uses memory only because it cannot name a register; and commutes if its first two sources may swap.
     tags: frozenset[str] = frozenset()
+    offset_from: int = 0  # the register that it adds a constant to, if that could be the offset in a page
 
 
 class TableEntry(NamedTuple):

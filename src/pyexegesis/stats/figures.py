@@ -10,11 +10,10 @@ from pyexegesis.errors import InputError
 from pyexegesis.sched.block import run_once
 from pyexegesis.sched.predicates import with_prefixes
 from pyexegesis.stats.changes import FORMAT_VERSION, Record
-from pyexegesis.stats.code import Code, Referent
+from pyexegesis.stats.code import Code
 from pyexegesis.stats.effects import FILES, Flow, Machine
 from pyexegesis.stats.flow import Graph
 from pyexegesis.stats.frame import find_frame
-from pyexegesis.stats.hashing import code_hash
 from pyexegesis.stats.live_ranges import live_range_figures
 from pyexegesis.stats.liveness import find_liveness
 from pyexegesis.stats.loops import find_loops
@@ -26,7 +25,7 @@ MAX_LOOP_DEPTH = 200  # 16 to this power is still a finite float for a JSON read
 
 
 class FunctionFigures:
-    """A function is analysed with its cold parts, and each part gets a record."""
+    """A function is analysed with all its parts, and each cold one gets a record of its own."""
 
     def __init__(self, code: Code, graph: Graph, machine: Machine, processor: Processor) -> None:
         self._code = code
@@ -47,11 +46,14 @@ class FunctionFigures:
         ]
 
     def records(
-        self, labels: Mapping[int, str], name_of: Callable[[Referent], str], verbose: bool
+        self, labels: Mapping[int, str], hash_of: Callable[[Code, range], str], verbose: bool
     ) -> Iterator[tuple[int, Record]]:
         """With the address of each."""
         code = self._code
-        for span, (first, end) in zip(code.spans, pairwise([*code.firsts, len(code.lines)]), strict=True):
+        heads = [
+            (span, first) for span, first in zip(code.spans, code.firsts, strict=True) if span.has_record
+        ]
+        for (span, first), (_, end) in pairwise([*heads, (code.spans[0], len(code.lines))]):
             part = range(first, end)
             numbers = [
                 number for number, block in enumerate(self._graph.blocks) if block and block[0] in part
@@ -63,7 +65,7 @@ class FunctionFigures:
                 span.start,
                 {
                     "name": span.name,
-                    "binary_hash": code_hash(code, part, name_of),
+                    "binary_hash": hash_of(code, part),
                     "instructions": sum(code.lines[index].instruction is not None for index in part),
                     "blocks": blocks,
                     **_cycle_totals(blocks),
@@ -81,7 +83,7 @@ class FunctionFigures:
                     "aliases": list(span.aliases),
                     "code_bytes": sum(len(code.lines[index].code) for index in part),
                     "loops": len(set(self._loops.headers).intersection(self._with_joins(numbers))),
-                    "notes": self._notes(part, numbers, unmodelled),
+                    "notes": [*span.notes, *self._notes(part, numbers, unmodelled)],
                     "cpu": self._processor.id,
                     "model_id": self._processor.model_id,
                     "format_version": FORMAT_VERSION,
@@ -99,6 +101,7 @@ class FunctionFigures:
         model, registers = self._processor.model, load_isa(self._processor.arch).registers
         blocks: list[Record] = []
         unmodelled = 0
+        start = self._code.offset(self._graph.blocks[numbers[0]].start)
         for number in numbers:
             block = self._graph.blocks[number]
             lines = self._code.lines[block.start : block.stop]
@@ -115,7 +118,7 @@ class FunctionFigures:
                     "cycles": timing.cycles if timing else None,
                     "stall_cycles": timing.stall_cycles if timing else None,
                     "instructions": len(instructions),
-                    "offset": lines[0].address - self._code.lines[self._graph.blocks[numbers[0]][0]].address,
+                    "offset": self._code.offset(block.start) - start,
                 }
             )
         return blocks, unmodelled

@@ -3,21 +3,24 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from pyexegesis.stats.code import ENDS_PATH, Code, Referent
-from pyexegesis.stats.effects import Flow, Machine
-from pyexegesis.stats.image import Image
+from pyexegesis.stats.addresses import follow_addresses
+from pyexegesis.stats.code import ENDS_PATH, Code
+from pyexegesis.stats.effects import Effect, Flow, Machine
+from pyexegesis.stats.image import Image, Referent
 from pyexegesis.stats.jump_tables import JumpTables
-from pyexegesis.stats.landing_pads import call_sites
+from pyexegesis.stats.linking import Links
+from pyexegesis.stats.unwinding import CallSite
 
 _NEVER_RETURNS = re.compile(
     r"abort|_{0,2}exit|_Exit|quick_exit|pthread_exit|v?errx?|_?(sig)?longjmp|__longjmp_chk|__assert(_perror)?_fail"
     r"|__(stack_)?chk_fail(_local)?|_Unwind_Resume|__cxa_(re)?throw\w*|__cxa_bad_\w+|__cxa_call_\w+"
     r"|__clang_call_terminate|_ZSt9terminatev|_ZSt\d+__(throw|glibcxx_assert_fail)\w*|__[a-z]+san_\w+_abort"
-    r"|__asan_report_(load|store)(\d+|_n)"
+    r"|__asan_report_(load|store)(\d+|_n)|thrd_exit|__assert|__fortify_fail|__libc_fatal|_ZSt17rethrow_exception\w+"
 )
+_TRANSFERS = (Flow.CALL, Flow.INDIRECT_JUMP)
 
 
 class Graph(NamedTuple):
@@ -28,38 +31,87 @@ class Graph(NamedTuple):
     predecessors: Sequence[Sequence[int]]
     tail_calls: frozenset[int]  # instructions
     guessed_jumps: Sequence[int]  # indirect ones whose table was not found
+    targets: Set[int]  # the instructions that a branch, a table or an exception leads to
 
 
 class FlowFinder:
-    def __init__(self, image: Image, machine: Machine, functions: Sequence[Code]) -> None:
+    def __init__(self, image: Image, machine: Machine, links: Links, sites: Sequence[CallSite]) -> None:
         self._image = image
         self._machine = machine
-        self._sites = call_sites(image)
-        self._site_starts = [site.start for site in self._sites]
-        self._never_return = _never_returning(functions)
+        self._links = links
+        self._sites = sites
+        self._site_starts = [site.start for site in sites]
 
-    def graph(self, code: Code) -> Graph:
+    def graphs(self, functions: Sequence[Code]) -> list[Graph]:
+        """Each function also gains the referents that only its graph shows."""
+        assumed = self._never_returning(functions)
+        graphs = [self._graph(code, assumed) for code in functions]
+        direct = [dict(code.referents) for code in functions]
+        for code, graph in zip(functions, graphs, strict=True):
+            code.referents.update(self._followed(code, graph))
+        # Only now are the callees behind registers known, and the code that nothing but a return reaches.
+        never_return = self._never_returning(functions, graphs)
+        for number, (code, before) in enumerate(zip(functions, direct, strict=True)):
+            if _path_ends(code, code.referents, never_return) != _path_ends(code, before, assumed):
+                graph = graphs[number] = self._graph(code, never_return)
+                code.referents.update(self._followed(code._replace(referents=before), graph))
+        return graphs
+
+    def _followed(self, code: Code, graph: Graph) -> dict[int, Referent]:
+        is_linked = self._image.elf.is_linked
+        if any(
+            (is_linked and "page" in effect.tags)
+            or (effect.flow in _TRANSFERS and not effect.load_bytes and "relative" not in effect.tags)
+            for effect in code.effects
+        ):
+            return follow_addresses(code, graph.blocks, graph.successors, self._machine, self._links)
+        return {}
+
+    def _never_returning(self, functions: Sequence[Code], graphs: Sequence[Graph] = ()) -> set[Referent]:
+        """Callees that are known by name, that hold no way out, or that end some function's code."""
+        certain: set[Referent] = set()
+        likely: set[Referent] = set()
+        for code in functions:
+            if code.spans[0].is_declared:
+                if not _has_way_out(code):
+                    certain.add(code.spans[0].start)
+                ends = {*code.firsts, len(code.lines)}
+                likely.update(callee for index, callee in _calls(code) if index + 1 in ends)
+        for callee in {callee for code in functions for _, callee in _calls(code)}:
+            if _NEVER_RETURNS.fullmatch(self._links.name_of(callee)):
+                (certain if isinstance(callee, str) else likely).add(callee)
+        # A call may end a function though its callee returns elsewhere, as glibc's error() does.
+        for code, graph in zip(functions, graphs, strict=False):
+            reached = {*graph.targets, *code.firsts, len(code.lines)}
+            for index, callee in _calls(code):
+                if index + 1 not in reached and not _is_filler(code.effects[index + 1]):
+                    likely.discard(callee)
+        return certain | likely
+
+    def _graph(self, code: Code, never_return: Set[Referent]) -> Graph:
         jumps: dict[int, tuple[int, ...]] = {}  # the instructions that end a block, with where they go
         stops = {first - 1 for first in code.firsts} | {len(code.lines) - 1}
         tail_calls, indirect = set(), []
+        ends = _path_ends(code, code.referents, never_return)
         for index, effect in enumerate(code.effects):
             flow = effect.flow
             if flow is Flow.NEXT:
                 continue
-            if flow in ENDS_PATH or (flow is Flow.CALL and code.referents.get(index) in self._never_return):
+            if flow in ENDS_PATH or index in ends:
                 stops.add(index)
-            if flow is Flow.INDIRECT_JUMP:
+            if flow is Flow.INDIRECT_JUMP and index not in ends:
                 indirect.append(index)
             elif flow is Flow.CALL:
                 if (pad := self._landing_pad(code, index)) is not None:
                     jumps[index] = (pad,)
-            elif flow in (Flow.BRANCH, Flow.JUMP):
+            elif flow in (Flow.BRANCH, Flow.JUMP, Flow.INDIRECT_JUMP):
                 target = code.target(index)
                 jumps[index] = () if target is None else (target,)
                 if target is None:
                     tail_calls.add(index)
         unresolved = self._resolve_tables(code, indirect, jumps, stops)
-        orphans = _orphans(code, jumps, stops) if unresolved else ()
+        targets = set[int]().union(*set(jumps.values()))
+        orphans = _orphans(code, targets, stops) if unresolved else ()
         jumps |= dict.fromkeys(unresolved, orphans)
         tail_calls.update(() if orphans else unresolved)
         blocks, successors = _blocks(len(code.lines), jumps, stops)
@@ -67,7 +119,9 @@ class FlowFinder:
         for block, following in enumerate(successors):
             for successor in following:
                 predecessors[successor].append(block)
-        return Graph(blocks, successors, predecessors, frozenset(tail_calls), unresolved if orphans else ())
+        return Graph(
+            blocks, successors, predecessors, frozenset(tail_calls), unresolved if orphans else (), targets
+        )
 
     def _landing_pad(self, code: Code, call: int) -> int | None:
         address = code.lines[call].address
@@ -106,29 +160,42 @@ class FlowFinder:
             indirect = unresolved
 
 
-def _never_returning(functions: Sequence[Code]) -> set[Referent]:
-    """Callees that are known by name, that end some function's code, or that hold no way out."""
-    found: set[Referent] = set()
-    names: set[Referent] = set()
-    for code in functions:
-        names.update(code.referents.values())
-        for end in (*code.firsts[1:], len(code.lines)):
-            is_last_call = end and code.effects[end - 1].flow is Flow.CALL and end - 1 in code.referents
-            if is_last_call and code.spans[0].is_declared and not code.effects[end - 1].load_bytes:
-                found.add(code.referents[end - 1])
-        leaves = any(
-            effect.flow in (Flow.RETURN, Flow.INDIRECT_JUMP)
-            or (effect.flow in (Flow.JUMP, Flow.BRANCH) and code.target(index) is None)
-            for index, effect in enumerate(code.effects)
-        )
-        if not leaves and code.spans[0].is_declared:
-            found.add(code.spans[0].start)
-    return found | {name for name in names if isinstance(name, str) and _NEVER_RETURNS.fullmatch(name)}
+def _calls(code: Code) -> Iterator[tuple[int, Referent]]:
+    for index, referent in code.referents.items():
+        if code.effects[index].flow is Flow.CALL and _is_direct(code.effects[index]):
+            yield index, referent
 
 
-def _orphans(code: Code, jumps: dict[int, tuple[int, ...]], stops: set[int]) -> tuple[int, ...]:
+def _is_direct(transfer: Effect) -> bool:
+    """Whether its referent is where it goes, and not a table of such places."""
+    return "relative" in transfer.tags or not transfer.load_bytes
+
+
+def _is_filler(effect: Effect) -> bool:
+    return effect.flow is Flow.TRAP or "nop" in effect.tags
+
+
+def _path_ends(code: Code, referents: Mapping[int, Referent], never_return: Set[Referent]) -> set[int]:
+    """The calls that do not return, and the indirect jumps that have one known goal."""
+    return {
+        index
+        for index, referent in referents.items()
+        if (flow := code.effects[index].flow) in _TRANSFERS
+        and _is_direct(code.effects[index])
+        and (flow is Flow.INDIRECT_JUMP or referent in never_return)
+    }
+
+
+def _has_way_out(code: Code) -> bool:
+    return any(
+        effect.flow in (Flow.RETURN, Flow.INDIRECT_JUMP)
+        or (effect.flow in (Flow.JUMP, Flow.BRANCH) and code.target(index) is None)
+        for index, effect in enumerate(code.effects)
+    )
+
+
+def _orphans(code: Code, reached: Set[int], stops: set[int]) -> tuple[int, ...]:
     """Instructions that nothing is known to reach: the best guess at the targets of a jump with no table."""
-    reached = {target for targets in jumps.values() for target in targets}
     starts = {stop + 1 for stop in stops if 0 <= stop < len(code.lines) - 1}
     return tuple(sorted(start for start in starts - reached if code.effects[start].flow is not Flow.TRAP))
 

@@ -2,16 +2,21 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence, Set
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from pyexegesis.stats.code import Code
 from pyexegesis.stats.effects import MASKS, Assignment, Effect, Flow, Machine
 from pyexegesis.stats.flow import Graph
+from pyexegesis.stats.liveness import solve
 
 _Value = tuple[int, int]
 """An anchor and an offset from it. Aligning the stack pointer, or moving it by a variable, makes one."""
 
 _ZERO, _ENTRY, _CALLERS_FRAME = -1, -2, -3  # other anchors are the instruction that made them
+# A string's pointer to its own buffer lies this far before it, with the length between them.
+_INLINE_BUFFER_OFFSET = 16
 
 
 class Frame(NamedTuple):
@@ -30,6 +35,7 @@ class _Transfer(NamedTuple):
     slot: _Value
     size: int
     moved: tuple[int, ...]
+    is_push_or_pop: bool
 
     def bytes_touched(self) -> set[_Value]:
         anchor, offset = self.slot
@@ -41,20 +47,29 @@ class _Transfer(NamedTuple):
         step = self.size // max(len(self.moved), 1)
         return {((anchor, offset + n * step), register) for n, register in enumerate(self.moved)}
 
+    def slots(self) -> dict[_Value, int]:
+        """With their sizes. A pair of registers has two."""
+        return {slot: self.size // len(self.moved) for slot, _ in self.placed()} or {self.slot: self.size}
+
 
 def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Sequence[int]) -> Frame:
     """A spill stores to a slot that is loaded again and is no part of an object; a fill loads it."""
     walk = _Walk(code, machine, written_before)
     walk.visit(graph)
-    loads = [each for each in walk.loads if each.placed().isdisjoint(walk.saves)]
-    fields = _fields_of_objects(loads, walk.stores, walk.taken)
+    pushed = {place for each in walk.stores for place in each.placed()}
+    # A pop into another register only moves the stack pointer, as past a call's arguments.
+    loads = [
+        each
+        for each in walk.loads
+        if each.placed().isdisjoint(walk.saves) and (not each.is_push_or_pop or each.placed() <= pushed)
+    ]
+    fields = walk.not_spilled | _fields_of_objects(loads, walk.stores, walk.taken, graph)
     loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
     # With no callee and no pointer to use the other half, a lone store or load still counts.
     if not walk.taken and not any(effect.flow is Flow.CALL for effect in code.effects):
         spills, fills = (
-            {*paired, *filter(walk.is_in_own_slot, kind)}
-            for paired, kind in ((spills, stores), (fills, loads))
+            {*paired, *filter(_is_in_own_slot, kind)} for paired, kind in ((spills, stores), (fills, loads))
         )
     return Frame(
         walk.deepest,
@@ -67,25 +82,46 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
     )
 
 
-def _fields_of_objects(
-    loads: Sequence[_Transfer], stores: Sequence[_Transfer], taken: Set[_Value]
-) -> Set[_Value]:
-    """Code does not say where an object ends, but a spill slot is always stored and loaded from its start.
+def _is_in_own_slot(transfer: _Transfer) -> bool:
+    """Neither an argument nor a push that only aligns the stack."""
+    is_argument = transfer.slot[0] in (_ENTRY, _CALLERS_FRAME) and transfer.slot[1] >= 0
+    return not (is_argument or transfer.is_push_or_pop)
 
-    So all from one taken address up to the next is an object if any slot there is used otherwise.
-    """
+
+def _fields_of_objects(
+    loads: Sequence[_Transfer], stores: Sequence[_Transfer], taken: Set[_Value], graph: Graph
+) -> Set[_Value]:
+    """Code does not say where an object ends, so it is taken to end at the last slot that a pointer uses."""
+    if not taken:
+        return taken
     starts = sorted(taken)
-    sizes = {each.slot: each.size for each in sorted([*loads, *stores], key=lambda each: each.size)}
+    sizes = dict(sorted(item for each in (*loads, *stores) for item in each.slots().items()))
     inner = {(anchor, offset + byte) for (anchor, offset), size in sizes.items() for byte in range(1, size)}
-    regular = {each.slot for each in loads}.intersection(each.slot for each in stores) - inner
+    shared = inner | _used_elsewhere(loads, stores, list(sizes), graph)
     owners = {}
     for slot in sizes:
         below = bisect_right(starts, slot)
         is_argument = slot[0] == _ENTRY and slot[1] >= 0
         if below and starts[below - 1][0] == slot[0] and not is_argument:
             owners[slot] = starts[below - 1]
-    objects = {owner for slot, owner in owners.items() if slot not in regular and slot != owner}
-    return taken | {slot for slot, owner in owners.items() if owner in objects}
+    ends = {owner: slot for slot, owner in owners.items() if slot in shared}
+    return taken | {slot for slot, owner in owners.items() if slot <= ends.get(owner, owner)}
+
+
+def _used_elsewhere(
+    loads: Sequence[_Transfer], stores: Sequence[_Transfer], slots: Sequence[_Value], graph: Graph
+) -> set[_Value]:
+    """Slots that are never stored, or have a store that no load can read. No spill slot is like that."""
+    bits = {slot: 1 << number for number, slot in enumerate(slots)}
+    loaded, stored = ([0] * max(block.stop for block in graph.blocks) for _ in range(2))
+    for transfers, touched in ((loads, loaded), (stores, stored)):
+        for each in transfers:
+            touched[each.instruction] = sum(bits[slot] for slot in each.slots())
+    backwards = [block[::-1] for block in graph.blocks]
+    needed = solve(backwards, graph.successors, graph.predecessors, loaded, stored)
+    unread = reduce(or_, [now & ~later for now, later in zip(stored, needed, strict=True)])
+    spill_like = reduce(or_, stored) & ~unread
+    return {slot for slot in slots if not bits[slot] & spill_like}
 
 
 def _overlapping(transfers: Sequence[_Transfer], others: Sequence[_Transfer]) -> set[_Transfer]:
@@ -111,6 +147,7 @@ class _Walk:
         self.stores: list[_Transfer] = []
         self.saves: set[tuple[_Value, int]] = set()
         self.taken: set[_Value] = set()
+        self.not_spilled: set[_Value] = set()
 
     def visit(self, graph: Graph) -> None:
         stack = self._machine.stack_pointer
@@ -130,16 +167,10 @@ class _Walk:
                     seen.add(successor)
                     waiting.append((successor, values))
 
-    def is_in_own_slot(self, transfer: _Transfer) -> bool:
-        """Neither an argument nor a push that only aligns the stack."""
-        access = self._effects[transfer.instruction].access
-        is_argument = transfer.slot[0] in (_ENTRY, _CALLERS_FRAME) and transfer.slot[1] >= 0
-        return not (is_argument or (access and access.is_push_or_pop))
-
     def _step(self, index: int, effect: Effect, values: dict[int, _Value]) -> None:
         stack, frame = self._machine.stack_pointer, self._machine.frame_pointer
         if effect.access and effect.access.base in values:
-            self._note_access(index, effect, values[effect.access.base])
+            self._note_access(index, effect, values)
         assignment = effect.assignment
         result = (
             self._evaluate(index, assignment, values) if assignment and assignment.source in values else None
@@ -192,9 +223,10 @@ class _Walk:
                 return
         self.is_dynamic = True
 
-    def _note_access(self, index: int, effect: Effect, base: _Value) -> None:
+    def _note_access(self, index: int, effect: Effect, values: dict[int, _Value]) -> None:
         access = effect.access
         assert access is not None
+        base = values[access.base]
         if base[0] == _ZERO:
             return
         slot = base[0], base[1] + access.offset
@@ -206,12 +238,14 @@ class _Walk:
             self.deepest = depth
         if access.is_indexed:
             self.taken.add(slot)
+        if "converts" in effect.tags:
+            self.not_spilled.add(slot)
         if access.is_indexed or effect.tags & {"flag_spill", "flag_fill", "barrier"}:
             return
         if effect.load_bytes > 0:
-            self.loads.append(_Transfer(index, slot, effect.load_bytes, access.moved))
-        if effect.store_bytes > 0:
-            store = _Transfer(index, slot, effect.store_bytes, access.moved)
+            self.loads.append(_Transfer(index, slot, effect.load_bytes, access.moved, access.is_push_or_pop))
+        if effect.store_bytes > 0 and not access.is_only_loaded:
+            store = _Transfer(index, slot, effect.store_bytes, access.moved, access.is_push_or_pop)
             saved = ~self._written_before[index]
             # Compilers push any other register that they have not set only to align the stack.
             if not (access.is_push_or_pop and self._is_compiled):
@@ -220,3 +254,6 @@ class _Walk:
                 self.saves |= store.placed()
             else:
                 self.stores.append(store)
+            for (anchor, offset), register in store.placed():
+                if values.get(register) == (anchor, offset + _INLINE_BUFFER_OFFSET):
+                    self.not_spilled.update((anchor, offset + n) for n in range(_INLINE_BUFFER_OFFSET))

@@ -3,13 +3,15 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.assemble.elf import Elf, Section, Symbol
 from pyexegesis.stats.compiler_text import as_written
+from pyexegesis.stats.unwinding import Unwound
 
-_COLD_PART = re.compile(r"(.+)\.cold(?:\.\d+)?")
+# Code that is unlikely to run, and the other sections of -fbasic-block-sections.
+_PART = re.compile(r"(?P<owner>.+)\.(?:(?P<cold>cold(?:\.\d+)?)|eh|__part\.(?P<number>\d+))")
 # Labels for debug and unwind information. GCC's .LBB1 is a scope; clang's .LBB0_1 is a block.
 _BOOKKEEPING = re.compile(r"\.L(?:tmp|func_|VL|FB|FE|FS[BE]|BB\d+$|BE|BI|EH|VU|HOT|COLD|CFI|rtx|text|etext)")
 
@@ -22,6 +24,9 @@ class Span(NamedTuple):
     end: int
     aliases: tuple[str, ...] = ()
     is_declared: bool = True  # as a function, so it keeps the calling convention
+    has_record: bool = True  # or it counts in the record of the span before
+    notes: tuple[str, ...] = ()
+    unit: int = 0  # the source file that its symbol came from, by number
 
 
 def labels_of(elf: Elf) -> dict[int, str]:
@@ -39,7 +44,7 @@ def data_in_code(elf: Elf) -> Sequence[tuple[int, int]]:
     marks = sorted(
         (symbol.address, symbol.name.startswith("$d"), symbol.section or 0)
         for symbol in elf.symbols
-        if _is_mapping(symbol) and elf.sections[symbol.section or 0].is_code
+        if is_mapping(symbol) and elf.sections[symbol.section or 0].is_code
     )
     ends = [address for address, _, _ in marks[1:]] + [1 << 64]
     return [
@@ -49,50 +54,103 @@ def data_in_code(elf: Elf) -> Sequence[tuple[int, int]]:
     ]
 
 
-def find_spans(elf: Elf, entries_among: Callable[[Span, Sequence[int]], Sequence[int]]) -> list[Span]:
+def find_spans(
+    elf: Elf, unwound: Sequence[Unwound], entries_among: Callable[[Span, Sequence[int]], Sequence[int]]
+) -> list[Span]:
     """Every function, in the file's order.
 
     Hand-written code often declares none. There `entries_among` picks the plain labels that start one.
     """
     by_section: defaultdict[int, list[Symbol]] = defaultdict(list)
+    units, unit = {}, 0
     for symbol in elf.symbols:
+        unit += symbol.kind == "file"
         if symbol.section is not None and symbol.kind in ("function", "label") and _in_code(symbol, elf):
             by_section[symbol.section].append(symbol)
+            units[symbol] = unit
+    starts = [each.start for each in unwound]
     spans = []
     for index, section in enumerate(elf.sections):
         if section.is_code and section.data:
-            symbols = sorted(by_section[index], key=lambda symbol: (symbol.address, symbol.is_local))
-            declared = list(_declared(symbols, section))
-            spans += declared
+            symbols = sorted(by_section[index], key=_best_name_first)
+            declared = list(_declared(symbols, section, units))
             if not elf.is_linked:
-                spans += _undeclared(symbols, section, declared, entries_among)
-    return sorted(spans, key=lambda span: span.start)
+                inside = unwound[bisect_left(starts, section.address) : bisect_left(starts, _end_of(section))]
+                declared = sorted([*declared, *_stripped(inside, symbols, section, declared)], key=_start)
+            # In a linked file, the rest is the linker's own code, or functions that have lost their symbols.
+            exported = {symbol.address for symbol in symbols if not symbol.is_local}
+            undeclared = _undeclared(symbols, section, declared, entries_among)
+            spans += [
+                *declared,
+                *(each for each in undeclared if not elf.is_linked or each.start in exported),
+            ]
+    return sorted(spans, key=_start)
 
 
-def with_cold_parts(spans: Sequence[Span]) -> list[list[Span]]:
-    """Each function, followed by the parts that the compiler moved away as unlikely to run."""
+def with_parts(spans: Sequence[Span]) -> list[list[Span]]:
+    """Each function, followed by the parts that the compiler moved away from it, with the cold ones last."""
     groups = {span: [span] for span in spans}
     by_name: defaultdict[str, list[Span]] = defaultdict(list)
     for span in spans:
         for name in (span.name, *span.aliases):
             by_name[name].append(span)
-    for span in spans:
-        cold = _COLD_PART.fullmatch(span.name)
-        # Static functions of several files can share a name, and then the owner is not known.
-        if cold and len(owners := by_name[cold[1]]) == 1 and owners[0] in groups and owners[0] != span:
-            groups[owners[0]] += groups.pop(span)
+    parts = [(match, span) for span in spans if (match := _PART.fullmatch(span.name))]
+    # A linker may reorder them.
+    for match, span in sorted(parts, key=lambda each: (bool(each[0]["cold"]), int(each[0]["number"] or 0))):
+        # Static functions of several files can share a name. Global symbols come after every file's own.
+        owner = max(
+            by_name[match["owner"]], key=lambda each: (each.unit == span.unit, each.unit), default=span
+        )
+        if owner in groups and owner != span:
+            first, *rest = groups.pop(span)
+            groups[owner] += [first._replace(has_record=bool(match["cold"])), *rest]
     return list(groups.values())
 
 
-def _declared(symbols: Sequence[Symbol], section: Section) -> Iterator[Span]:
+def _start(span: Span) -> int:
+    return span.start
+
+
+def _best_name_first(symbol: Symbol) -> tuple[int, bool, int, bool, str]:
+    """A linker reorders symbols, so their order must not choose among aliases."""
+    underscores = len(symbol.name) - len(symbol.name.lstrip("_"))
+    return symbol.address, symbol.is_local, underscores, symbol.is_weak, symbol.name
+
+
+def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol, int]) -> Iterator[Span]:
     at: defaultdict[int, list[Symbol]] = defaultdict(list)
     for symbol in symbols:
-        if symbol.kind == "function" and section.address <= symbol.address < _end_of(section):
+        # clang gives a part a size, but no type.
+        is_function = symbol.kind == "function" or (symbol.size and _PART.fullmatch(symbol.name))
+        if is_function and section.address <= symbol.address < _end_of(section):
             at[symbol.address].append(symbol)
     for start, following in zip(at, [*list(at)[1:], _end_of(section)], strict=False):
         size = max(symbol.size for symbol in at[start])
         name, *aliases = dict.fromkeys(as_written(symbol.name) for symbol in at[start])
-        yield Span(name, start, min(start + size, following) if size else following, tuple(aliases))
+        notes = [
+            f"{symbol.name} is an IFUNC: these figures are for its resolver, which only picks the code to run"
+            for symbol in at[start]
+            if symbol.is_ifunc
+        ]
+        end = min(start + size, following) if size else following
+        yield Span(name, start, end, tuple(aliases), notes=tuple(notes[:1]), unit=units[at[start][0]])
+
+
+def _stripped(
+    unwound: Sequence[Unwound], symbols: Sequence[Symbol], section: Section, declared: Sequence[Span]
+) -> Iterator[Span]:
+    """`strip --strip-unneeded` takes a static function's symbol, and leaves its unwind information."""
+    named = {symbol.address for symbol in symbols if not as_written(symbol.name).startswith(".L")}
+    note = "it has no symbol, as after `strip`, so it is named after its place"
+    for start, end, _, _ in unwound:
+        before = bisect_left(declared, end, key=_start)
+        if start not in named and not (before and declared[before - 1].end > start):
+            yield Span(_place(section, start), start, min(end, _end_of(section)), notes=(note,))
+
+
+def _place(section: Section, address: int) -> str:
+    offset = address - section.address
+    return f"{section.name}+{offset:#x}" if offset else section.name
 
 
 def _undeclared(
@@ -105,7 +163,7 @@ def _undeclared(
     addresses = [label.address for label in labels]
     gap_starts = [section.address, *(span.end for span in declared)]
     for start, end in zip(gap_starts, [*(span.start for span in declared), _end_of(section)], strict=True):
-        if start == end:
+        if start >= end:
             continue
         inside = labels[bisect_left(addresses, start) : bisect_right(addresses, end - 1)]
         names = {label.address: label.name for label in reversed(inside)}
@@ -113,16 +171,14 @@ def _undeclared(
         exported = [label.address for label in inside if not label.is_local]
         starts = sorted({start, *exported, *entries_among(gap, list(names))})
         for first, following in zip(starts, [*starts[1:], end], strict=True):
-            offset = first - section.address
-            name = names.get(first, f"{section.name}+{offset:#x}" if offset else section.name)
-            yield Span(name, first, following, is_declared=False)
+            yield Span(names.get(first, _place(section, first)), first, following, is_declared=False)
 
 
 def _in_code(symbol: Symbol, elf: Elf) -> bool:
-    return symbol.section is not None and elf.sections[symbol.section].is_code and not _is_mapping(symbol)
+    return symbol.section is not None and elf.sections[symbol.section].is_code and not is_mapping(symbol)
 
 
-def _is_mapping(symbol: Symbol) -> bool:
+def is_mapping(symbol: Symbol) -> bool:
     return symbol.name[:3] in ("$x", "$d", "$x.", "$d.")
 
 

@@ -6,8 +6,17 @@ from functools import cached_property
 
 from pyexegesis.assemble.elf import Elf, Relocation, Section
 
-# R_X86_64_PC32, PLT32 and PC64; R_AARCH64_PREL64 and PREL32.
-_RELATIVE_TO_PLACE = (2, 4, 24, 260, 261)
+Referent = int | str
+"""An address, or the name of a symbol that the file does not define."""
+
+_RELATIVE_TO_PLACE = {
+    *(2, 4, 24),  # R_X86_64_PC32, PLT32 and PC64
+    *(9, 26, 41, 42, 43),  # GOTPCREL, GOTPC32 and the three GOTPCRELX
+    *(19, 20, 22, 34, 44, 45),  # TLSGD, TLSLD, GOTTPOFF and GOTPC32_TLSDESC, and the last two with REX2
+    *(260, 261),  # R_AARCH64_PREL64 and PREL32
+}
+# Linkers start a position-independent file at 0, and any other at 2 or 4 MiB.
+_LOWEST_FIXED_ADDRESS = 2 << 20
 
 
 class Image:
@@ -17,6 +26,11 @@ class Image:
         self._relocated = sorted(self.relocations)
         self._loaded = sorted((each for each in elf.sections if each.data), key=lambda each: each.address)
         self._starts = [section.address for section in self._loaded]
+        # Where its code may hold an address as a plain number.
+        self.fixed_addresses = range(0)
+        if elf.is_linked and self._starts and self._starts[0] >= _LOWEST_FIXED_ADDRESS:
+            ends = [symbol.address + symbol.size for symbol in elf.symbols if symbol.section is not None]
+            self.fixed_addresses = range(self._starts[0], max(self._starts + ends))
 
     def section_at(self, address: int) -> Section | None:
         index = bisect_right(self._starts, address) - 1
@@ -30,13 +44,25 @@ class Image:
 
     def word(self, address: int, size: int, signed: bool) -> int | None:
         if relocation := self.relocations.get(address):
-            return self.referent(relocation, address) - (
+            return self.address_meant(relocation, address) - (
                 address if relocation.type in _RELATIVE_TO_PLACE else 0
             )
         data = self.read(address, size)
         return int.from_bytes(data, "little", signed=signed) if len(data) == size else None
 
-    def referent(self, relocation: Relocation, origin: int) -> int:
+    def constant(self, referent: Referent, size: int) -> bytes:
+        """What a load gets from read-only data, and nothing from anywhere else."""
+        if isinstance(referent, str) or not (section := self.section_at(referent)):
+            return b""
+        return self.read(referent, max(size, 0)) if section.name.startswith(".rodata") else b""
+
+    def referent(self, relocation: Relocation, origin: int) -> Referent:
+        address, symbol = self.address_meant(relocation, origin), relocation.symbol
+        if symbol.section is not None:
+            return address
+        return symbol.name + (f"{address - symbol.address:+}" if address != symbol.address else "")
+
+    def address_meant(self, relocation: Relocation, origin: int) -> int:
         """The address that a relocation means. A relative x86 operand counts from `origin`."""
         bias = origin - relocation.address if relocation.type in _RELATIVE_TO_PLACE else 0
         return relocation.symbol.address + relocation.addend + bias
@@ -55,5 +81,5 @@ class Image:
         for section in self.elf.sections:
             if section.is_code:
                 # An x86 displacement is four bytes, and last in an instruction that takes a table's address.
-                starts.update(self.referent(entry, entry.address + 4) for entry in section.relocations)
+                starts.update(self.address_meant(entry, entry.address + 4) for entry in section.relocations)
         return [*sorted(starts), 1 << 80]

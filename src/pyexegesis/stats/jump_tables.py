@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import product
 
 from pyexegesis.stats.code import Code
 from pyexegesis.stats.effects import GPRS, Effect, Flow, Machine, each_register
@@ -31,10 +32,10 @@ class JumpTables:
         entry = self._machine.table_entry(
             [each for step in steps if (each := self._code.lines[step].instruction)]
         )
-        for table in addresses:
-            if table in in_code:
-                continue
-            base = 0 if entry.size == 8 else in_code[0] if in_code else table
+        tables = [address for address in addresses if address not in in_code]
+        # Entries are distances from a label or from the table, unless they are wide enough for an address.
+        for table, is_absolute in product(tables, (True, False) if entry.size == 8 else (False,)):
+            base = 0 if is_absolute else in_code[0] if in_code else table
             end = self._image.next_object(table)
             if self._image.elf.is_linked and (last := self._last_case(steps)) is not None:
                 end = min(end, table + (last + 1) * entry.size)

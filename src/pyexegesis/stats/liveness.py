@@ -25,10 +25,13 @@ def find_liveness(code: Code, graph: Graph, machine: Machine) -> Liveness:
     writes = [effect.writes & tracked for effect in code.effects]
     reads = _reads(code, graph, machine, writes)
     nothing = [0] * len(writes)
-    written = _solve(graph.blocks, graph.predecessors, graph.successors, writes, nothing)
+    # A function that jumps to its own start has first given the caller's registers back.
+    is_declared = code.spans[0].is_declared
+    onward = [[block for block in following if block or not is_declared] for following in graph.successors]
+    written = solve(graph.blocks, graph.predecessors, onward, writes, nothing)
     backwards = [block[::-1] for block in graph.blocks]
-    needed = _solve(backwards, graph.successors, graph.predecessors, reads, writes)
-    given = machine.set_on_entry if code.spans[0].is_declared else tracked
+    needed = solve(backwards, graph.successors, graph.predecessors, reads, writes)
+    given = machine.set_on_entry if is_declared else tracked
     before, after = [], []
     for index, effect in enumerate(code.effects):
         defined = (written[index] | given) & tracked
@@ -46,7 +49,7 @@ def _reads(code: Code, graph: Graph, machine: Machine, writes: Sequence[int]) ->
         may_read[index] = machine.set_on_entry
     fresh = [0 if each.flow is Flow.CALL else bits for each, bits in zip(code.effects, writes, strict=True)]
     used = [(each.reads | bits) & ~new for each, bits, new in zip(code.effects, may_read, fresh, strict=True)]
-    spent = _solve(graph.blocks, graph.predecessors, graph.successors, used, fresh, at_entry=_ALLOCATED)
+    spent = solve(graph.blocks, graph.predecessors, graph.successors, used, fresh, at_entry=_ALLOCATED)
     reads = [effect.reads for effect in code.effects]
     for index, candidates in enumerate(may_read):
         if unread := candidates & ~spent[index]:
@@ -61,7 +64,7 @@ def _reads(code: Code, graph: Graph, machine: Machine, writes: Sequence[int]) ->
     return reads
 
 
-def _solve(
+def solve(
     blocks: Sequence[range],
     sources: Sequence[Sequence[int]],
     sinks: Sequence[Sequence[int]],

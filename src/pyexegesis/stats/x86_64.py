@@ -41,6 +41,13 @@ _COPY = re.compile(r"(MMX_|V|K)?MOV(?![SZ]X|MSK|[SD][HL]?DUP)")
 _MOVES_DATA = re.compile(
     r"(MMX_|V|K)?(MOV|P?BROADCAST|PMOV[SZ]X)|PUSH|POP(?!CNT)|LEAVE|XCHG|STOS|LODS|I?(LD|ST)_F"
 )
+# LLVM's assembler swaps the sources of these where that makes them shorter, and GNU's does not.
+_COMMUTES = re.compile(
+    r"V((ADD|MUL|AND|X?OR)P[SD]|P(ADD|AND(?!N)|X?OR|AVG|CMPEQ|MAX|MIN|MUL|MADDWD|SADBW)[A-Z]*)Y?rr$"
+)
+_SYMMETRIC_COMPARISONS = (0, 3)  # the low two bits of equal and not equal, and of ordered and unordered
+# The x87 and the control words reach other registers only through memory. The x87's own spills take 10 bytes.
+_CONVERTS = re.compile(r"I?(LD|ST)T?_FP?(16|32|64)m|F(LD|NST)[CS]W|V?(LD|ST)MXCSR")
 
 
 class _Facts(NamedTuple):
@@ -82,6 +89,8 @@ def _facts(opcode: Opcode) -> _Facts:
             barrier=is_barrier,
             relative=any(operand.kind == "pcrel" for operand in opcode.operands),
             alu=(is_alu and not _NO_ACCESS.match(name)) or re.match(r"LEA\d|C[BWDQ][WDQO]E?$", name),
+            commutes=_COMMUTES.match(name),
+            converts=_CONVERTS.match(name),
             flag_spill=re.match(r"PUSHF\d|LAHF", name),
             flag_fill=re.match(r"POPF\d|SAHF", name),
         ),
@@ -111,6 +120,8 @@ class X86_64:
         narrow = [name for name in written if self._registers[name].bits <= 16 and self._bits.of(name) & GPRS]
         may_read = self._bits.of_all(narrow)
         tags = facts.tags | {"relative"} if "RIP" in operands else facts.tags
+        if opcode.name.startswith("VCMPP") and opcode.encoding == "vex" and facts.address is None:
+            tags |= tags_of(commutes=cast(int, operands[-1]) & 3 in _SYMMETRIC_COMPARISONS)
         if may_read or prefixes or facts.store_bytes == 1:
             is_byte_update = facts.store_bytes == facts.load_bytes == 1 and facts.address is not None
             tags |= tags_of(partial_write=may_read, barrier="lock" in prefixes, byte_update=is_byte_update)
@@ -166,7 +177,11 @@ class X86_64:
             return None
         data = self._bits.of_all(operands[:start] + operands[start + 5 :]) if facts.is_copy else 0
         return Access(
-            self._bits.of(base), cast(int, displacement), bool(index), moved=(data,) if data else ()
+            self._bits.of(base),
+            cast(int, displacement),
+            bool(index),
+            moved=(data,) if data else (),
+            is_only_loaded=facts.stack_step < 0,
         )
 
     def _assignment(self, instruction: Instruction, facts: _Facts) -> Assignment | None:
