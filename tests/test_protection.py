@@ -21,6 +21,8 @@ def folder(tmp_path, monkeypatch):
     report.write_accepted(results, "accepted")
     (tmp_path / "a.s").write_text("addq %rax, %rax\n")
     (tmp_path / "flags").write_text("--mode=latency --mcpu=skylake --opcode-name=ADD64rr\n")
+    (tmp_path / "top.td").write_text('include "part.td"\n')
+    (tmp_path / "part.td").write_text("def A;\n")
     os.symlink("lab.db", "link")
     os.link("lab.db", "hard.db")
     os.link("a.s", "hard.s")
@@ -39,6 +41,7 @@ def contents(folder):
         ("validate --opcode ADD64rr --output new.db --db ./new.db", "history"),
         ("validate --opcode ADD64rr --db new.db --write-accepted new.db-journal", "history"),
         (f"measure {DRY_RUN} --snippet a.s --output hard.s", "an input"),
+        ("model check top.td --output part.td", "an input"),
         ("stats a.s --output ./a.s", "an input"),
         ("stats - --output a.s", "an input"),
         ("report lab.db --accepted accepted --junit accepted", "an input"),

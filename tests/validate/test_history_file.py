@@ -5,7 +5,7 @@ import signal
 import sqlite3
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -139,6 +139,19 @@ def test_a_live_run_of_0_1_0_is_left_alone(db):
     with in_child(run):
         assert (prune(db, keep=0), night(db, HARDWARE, resume=True).run.id) == ([], 2)
     assert len(prune(db, keep=0)) == 2
+
+
+def test_the_history_never_takes_the_place_of_a_closed_standard_error(db):
+    night(db, HARDWARE)
+
+    def run(wait):
+        os.close(2)
+        with database.Database(db, write=True), suppress(OSError):
+            os.write(2, b"a library's complaint")
+        wait()
+
+    with in_child(run):
+        assert len(list_runs(db)) == 1
 
 
 def test_a_run_that_is_deleted_under_it_says_so(db):

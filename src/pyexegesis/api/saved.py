@@ -128,7 +128,7 @@ def checked_records(records: Iterable[Measurement]) -> list[Checked]:
 def results_of_run(database: Database, number: int, review: Review, **options: Any) -> Results:
     """With the runs that led up to it. `options` replace those that it was given."""
     runs = list_runs(database)
-    run = next(run for run in runs if run.id == number)
+    run = find_run(database, str(number))
     history = [
         each
         for each in runs

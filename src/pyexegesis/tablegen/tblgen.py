@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
+from pyexegesis.files import StrPath, declare_input
 
 _SHOWN_LINES = 12
+_INCLUDE = re.compile(rb'include\s*"([^"\n\0]+)"')
 
 
 def find_tblgen() -> str:
@@ -45,6 +46,7 @@ def list_records(
         if not directory.is_dir():
             raise InputError(f"include path {directory} is not a directory")
     directories += _default_includes(Path(path).absolute(), Path(program).resolve())
+    _declare_includes(source, directories)
     with tempfile.TemporaryDirectory(prefix="pyexegesis-") as scratch:
         # A copy under the same name keeps the locations right, and serves pipes too.
         copy = Path(scratch, "stdin" if path == "-" else Path(path).name)
@@ -60,6 +62,18 @@ def list_records(
     if done.returncode:
         raise InputError(_failure(done, path, program).replace(str(copy), os.fspath(path)))
     return done.stdout
+
+
+def _declare_includes(source: bytes, directories: list[Path]) -> None:
+    """llvm-tblgen reads these for us, so no output may replace them."""
+    texts, seen = [source], set[str]()
+    while texts:
+        for name in {os.fsdecode(each) for each in _INCLUDE.findall(texts.pop())} - seen:
+            seen.add(name)
+            for file in {directory / name for directory in (Path(), *directories)}:
+                if os.path.isfile(file) and os.access(file, os.R_OK):
+                    declare_input(file)
+                    texts.append(file.read_bytes())
 
 
 def _default_includes(path: Path, program: Path) -> list[Path]:

@@ -60,7 +60,7 @@ class Database:
         self._may_write = create or write
         self._checked: set[str] = set()
         self._copy: Path | None = None
-        with ExitStack() as self._resources, self.explained():
+        with _one_thread, ExitStack() as self._resources, self.explained():
             self._file = self._resources.enter_context(closing(self._open(create)))
             self._prepare(create)
             self._resources = self._resources.pop_all()

@@ -12,6 +12,7 @@ Span = tuple[int, int]  # a start and a length
 CONNECTIONS: Span = (0x4000_0002, 510)
 # Far past those, and past the end of any history.
 _FIRST_RUN = 1 << 48
+_PAST_STANDARD_STREAMS = 3
 _FLOCK = struct.Struct("hhqqi4x")
 _open_files: set["LockedFile"] = set()
 
@@ -24,7 +25,10 @@ class LockedFile:
     """Its locks belong to the descriptor, so they last when SQLite closes its own."""
 
     def __init__(self, path: Path, flags: int) -> None:
-        self.descriptor = os.open(path, flags, 0o644)
+        opened = os.open(path, flags, 0o644)
+        # After `2>&-` it would be standard error, and a library's message would land in the history.
+        self.descriptor = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _PAST_STANDARD_STREAMS)
+        os.close(opened)
         _open_files.add(self)
 
     def _request(self, command: int, kind: int, span: Span) -> int:
