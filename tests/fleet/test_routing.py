@@ -102,6 +102,14 @@ def test_a_type_with_no_worker_exits_3_and_the_others_are_measured(lab):
     assert [(record.cpu, record.status) for record in results.review.records] == [("skylake", "ok")] * 2
 
 
+def test_a_nightly_resume_measures_again_while_another_type_is_down(lab):
+    options = {"db": "nights.db", "cpus": ["skylake", "haswell"], "settings": Settings(meter=ProcessMeter)}
+    first, second = (lab.validate(FEW, resume=True, **options) for _ in range(2))
+    assert second.run.id != first.run.id and second.review.exit_code
+    values = [{record.value for record in each.review.records} for each in (first, second)]
+    assert values[1] and values[1].isdisjoint(values[0])
+
+
 def test_a_type_whose_machines_cannot_measure_exits_3(lab):
     results = lab.validate(FEW, db="broken.db", settings=Settings(meter=meter_but_on_intel))
     assert "intel is set aside: no PMU" in lab.warnings
