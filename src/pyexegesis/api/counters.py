@@ -1,12 +1,13 @@
 """Look up a CPU's performance counters, and try them on this host."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from pyexegesis import host
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
-from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES
 from pyexegesis.targets.ids import parse
@@ -49,6 +50,7 @@ def check_counters(
     tables: StrPath | None = None,
     model: StrPath | None = None,
     core: int | None = None,
+    warn: Warn = warnings.warn,
 ) -> list[Record]:
     """Open each event on this host, and count a little work. `status` is counts, zero or unavailable."""
     from pyexegesis.counters.events import terms
@@ -59,6 +61,9 @@ def check_counters(
 
     core = host.topology.default_core() if core is None else core
     table, _ = _look_up(Catalogue(tables, model), cpu, arch, core)
+    label = host.detect(core).label
+    if cpu and table.cpu != label.split()[0]:
+        warn(f"this host is {label}, where {cpu}'s encodings may count something else")
     kernel = LinuxKernel(find_pmu(core))
     with host.topology.pinned(core):
         counts = {event: try_event(kernel, table, event) for event in table.events}
@@ -70,7 +75,7 @@ def check_counters(
             records.append(
                 {
                     "cpu": table.cpu,
-                    "host": host.detect(core).label,
+                    "host": label,
                     "role": role,
                     "name": name or None,
                     "event": event,

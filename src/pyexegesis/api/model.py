@@ -1,13 +1,14 @@
 """Importing, showing and checking scheduling models."""
 
 import os
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from pyexegesis import host
 from pyexegesis.api.selection import select_opcodes
 from pyexegesis.api.subjects import Catalogue, modelled_cpus
-from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES
 from pyexegesis.sched.models import ModelSet, is_model_file, load_models
@@ -24,6 +25,7 @@ def import_model(
     tblgen: StrPath | None = None,
     llvm_config: StrPath | None = None,
     target: str | None = None,
+    warn: Warn = warnings.warn,
 ) -> dict[str, Any]:
     """Write a model file from TableGen (`source`) or from an LLVM build, and sum up what it holds.
 
@@ -50,6 +52,8 @@ def import_model(
         assert llvm_config is not None
         data = import_llvm(target or host.ARCH, llvm_config)
     write_models(data, output)
+    if data.problems:
+        warn(f"the model has problems; `pyexegesis model check {output}` lists them")
     return {
         "file": os.fspath(output),
         "model_id": load_models(None, output).model_id,
@@ -132,7 +136,7 @@ def check_model(
     tblgen: StrPath | None = None,
     cpu: str | None = None,
     arch: str | None = None,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Warn = warnings.warn,
 ) -> list[dict[str, Any]]:
     """The problems of a TableGen file, a model file or the bundled models; with `cpu`, of its model alone."""
     problems: list[Problem] = []
@@ -145,7 +149,7 @@ def check_model(
         for models in sets:
             problems += models.problems
             cpus |= models.cpus
-        if sets[0].model_id.startswith("llvm-"):
+        if sets[0].is_compiled:
             warn("compiled tables show only faults in resource groups; give the TableGen source for the rest")
     if cpu is not None and cpu not in cpus:
         raise unknown_name("CPU", cpu, cpus)

@@ -1,11 +1,12 @@
 """What a scheduling model says, for any CPU that it lists, without running anything."""
 
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.api.subjects import Catalogue, Modelled, modelled_cpus
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.isa import Arch, Instruction
 from pyexegesis.sched.arithmetic import default_throughput
@@ -29,7 +30,7 @@ def predict(
     cpu: str | Iterable[str] | None = None,
     arch: str | None = None,
     model: StrPath | None = None,
-    warn: Callable[[str], None] = lambda message: None,
+    warn: Warn = warnings.warn,
 ) -> list[dict[str, Any]]:
     """A record for each instruction and CPU, with the CPUs of one instruction together.
 

@@ -36,9 +36,7 @@ def command(
     if list_all:
         write_records(list(api.list_counters(**sources)), output_format, output, _list_table)
     elif check:
-        records = api.check_counters(cpu, core=core, **sources)
-        if cpu and records and records[0]["cpu"] != records[0]["host"].split()[0]:
-            warn(f"this host is {records[0]['host']}, where {cpu}'s encodings may count something else")
+        records = api.check_counters(cpu, core=core, **sources, warn=warn)
         write_records(records, output_format, output, _check_table)
     else:
         record = api.counters(cpu, core=core, **sources)

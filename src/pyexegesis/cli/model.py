@@ -47,10 +47,7 @@ def import_command(output_format: str, **options: Any) -> None:
       pyexegesis model import X86.td -I llvm/include -o mine.model
       pyexegesis model import --llvm-config build/bin/llvm-config -o mine.model
     """
-    summary = api.import_model(**options)
-    write_records([summary], output_format, None)
-    if summary["problems"]:
-        warn(f"the model has problems; `pyexegesis model check {summary['file']}` lists them")
+    write_records([api.import_model(**options, warn=warn)], output_format, None)
 
 
 @command.command("show")

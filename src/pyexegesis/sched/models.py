@@ -49,6 +49,8 @@ class ModelSet:
         self.target: str = header["target"]
         self.arch: str | None = header["arch"]
         self.model_id: str = f"{header['source']}+{digest}" if digest else header["source"]
+        # From an LLVM build, and not from TableGen.
+        self.is_compiled = header["source"].startswith("llvm-") and header["source"][5:6].isdecimal()
         self.cpus: Mapping[str, Cpu] = _Decoded(entries["cpus"], lambda _, row: self._decoder.decode(row))
         self.model_names: list[str] = entries["models"]
 
