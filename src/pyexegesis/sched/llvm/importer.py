@@ -103,8 +103,8 @@ def _with_lock_case(plain: Learned, locked: Learned) -> Learned:
 
 
 def _opcodes_with_idioms(exporter: Exporter, cpus: Sequence[str], spaces: Mapping[str, Space]) -> set[str]:
-    """An idiom shows with all registers equal, or with all distinct."""
-    candidates = [space for space in spaces.values() if space.pairs]
+    """An idiom shows with all registers equal, or with all distinct. XCHG64ar names only one."""
+    candidates = [space for space in spaces.values() if space.variables]
     instructions = [space.instruction(seed) for space in candidates for seed in space.seeds()[::2]]
     answers = Prober(exporter, cpus, idioms=True).answers(instructions)
     plain = {row for row in set(answers) if all(each[1:] == _NO_IDIOMS for each in row)}
