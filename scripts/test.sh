@@ -25,6 +25,8 @@ if ((${#missing[@]})); then
     fi
 fi
 
+scripts/fetch_llvm_source.sh >/dev/null
+
 [[ -x .venv/bin/python ]] || python3 -m venv .venv
 export PATH="$PWD/.venv/bin:$PATH"
 pip install -q -e '.[dev,fleet]'
