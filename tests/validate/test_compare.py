@@ -106,7 +106,7 @@ def test_a_patch_is_reviewed_on_every_cpu_that_it_touches(cli, saved, models):
 def test_a_renamed_resource_is_no_change_but_another_predicate_is(models, tmp_path):
     renamed = import_model(PLANTED.replace("PlLoad", "PlMemory"), tmp_path / "renamed.model")
     assert compare(models["planted"], renamed).changes == []
-    edited = import_model(PLANTED.replace("Operand<1, 2>", "Operand<0, 2>"), tmp_path / "edited.model")
+    edited = import_model(PLANTED.replace("Operand<1, 2>", "Operand<0, 1>"), tmp_path / "edited.model")
     assert {each["opcode"] for each in compare(models["planted"], edited).changes} == {"XOR64rr"}
 
 

@@ -1,22 +1,17 @@
 """Reviewing a patch to a model against saved measurements."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.analysis.findings.patches import (
-    EFFECTS,
-    Touched,
-    measured_effects,
-    touched_modes,
-    unmeasured_effects,
-)
+from pyexegesis.analysis.findings.patches import EFFECTS, Touched, measured_effects
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.saved import checked_records
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES, Instruction
 from pyexegesis.results.measurement import Measurement
+from pyexegesis.sched.differences import Difference, Differences
 from pyexegesis.sched.model import Model
 from pyexegesis.sched.models import ModelSet, load_models
 from pyexegesis.tables import load_isa
@@ -31,7 +26,7 @@ def review_patch(
     *,
     records: Sequence[Measurement],
     cpu: str | None,
-    warn: Callable[[str], None],
+    warn: Warn,
 ) -> list[Touched]:
     """Every figure that differs on any CPU, the gravest first. None is the bundled model.
 
@@ -39,38 +34,63 @@ def review_patch(
     """
     before, after = _model_sets(old, new)
 
-    @cache
-    def unmeasured(old_model: Model, new_model: Model) -> list[Touched]:
-        touched = touched_modes(old_model, new_model)
-        return unmeasured_effects(old_model, new_model, touched, _examples(touched, after))
-
     by_cpu: dict[str, list[Measurement]] = {}
     for record in records:
         by_cpu.setdefault(cpu or record.cpu, []).append(record)
     effects: list[Touched] = []
-    settled: set[tuple[str, str, str]] = set()
+    unused = []
     for target, own in by_cpu.items():
         name = parse(target).processor
         if name not in after.cpus or own[0].arch != (after.arch or own[0].arch):
-            warn(f"{after.model_id} has no CPU {name}, so {len(own)} records are not used; see --cpu")
+            unused.append(
+                f"{after.model_id} has no CPU {name}, so {len(own)} records are not used; see --cpu"
+            )
             continue
         judged = [_judged(own, name, file, models) for file, models in ((old, before), (new, after))]
-        found = list(measured_effects(*judged))
-        effects += found
-        settled |= {(name, *each[1:3]) for each in found}
-        settled |= {(name, *check.key[1:3]) for check in judged[1] if _is_settled(check)}
+        effects += measured_effects(*judged)
+    if unused and len(unused) == len(by_cpu):
+        raise InputError(f"nothing can be judged: {unused[0]}")
+    for message in unused:
+        warn(message)
+    shown = {each[:3] for each in effects}
+    for name, differences in _differences(before, after, warn):
+        opcodes = {each.opcode for each in differences}
+        lacking = _lacking(name, new if name in after.cpus else old, after, opcodes)
+        effects += [
+            Touched._make((name, *each[:3], "unmeasured", None, None, *each[3:]))
+            for each in differences
+            if each.opcode not in lacking and (name, *each[:2]) not in shown
+        ]
+    return sorted(effects, key=lambda each: EFFECTS.index(each.change))
+
+
+def _differences(before: ModelSet, after: ModelSet, warn: Warn) -> Iterator[tuple[str, list[Difference]]]:
+    """For each CPU that has any. One that a side lacks has LLVM's default model there."""
+    isa = next((load_isa(arch) for arch in ARCHES if arch == after.arch), None)
+    classes = {**before.register_classes, **after.register_classes, **(isa.register_classes if isa else {})}
+
+    @cache
+    def example(name: str) -> Instruction:
+        own = after.opcodes.get(name) or before.opcodes.get(name)
+        if isa and name in isa and (own is None or len(own.operands) == len(isa.opcode(name).operands)):
+            return example_instruction(isa.opcode(name), classes, isa.registers)
+        assert own
+        return example_instruction(own, classes)
+
+    @cache
+    def between(old: Model, new: Model) -> list[Difference]:
+        found = Differences(old, new, example, classes, skips_cpp=before.is_compiled != after.is_compiled)
+        if found.skipped:
+            warn(
+                "compiled tables lack the cases that only the code generator chooses, so those of "
+                f"{len(found.skipped)} opcodes on {new.name} are not compared; import both from TableGen"
+            )
+        return list(found)
+
     for name in dict.fromkeys([*after.cpus, *before.cpus]):
         models = [each.model(name) if name in each.cpus else each.named(None) for each in (before, after)]
-        if touched := unmeasured(*models):
-            lacking = _lacking(
-                name, new if name in after.cpus else old, after, {each.opcode for each in touched}
-            )
-            effects += [
-                Touched(name, *each[1:])
-                for each in touched
-                if each.opcode not in lacking and (name, each.opcode, each.mode) not in settled
-            ]
-    return sorted(effects, key=lambda each: EFFECTS.index(each.change))
+        if differences := between(*models):
+            yield name, differences
 
 
 def _lacking(cpu: str, file: StrPath | None, models: ModelSet, opcodes: Iterable[str]) -> set[str]:
@@ -80,10 +100,6 @@ def _lacking(cpu: str, file: StrPath | None, models: ModelSet, opcodes: Iterable
     processor = resolve(cpu, models.arch, file)
     isa = load_isa(processor.arch)
     return {name for name in opcodes if name in isa and processor.missing(isa.opcode(name))}
-
-
-def _is_settled(check: Check) -> bool:
-    return check.verdict in ("agrees", "differs")
 
 
 def _model_sets(old: StrPath | None, new: StrPath | None) -> tuple[ModelSet, ModelSet]:
@@ -104,14 +120,3 @@ def _judged(records: Sequence[Measurement], cpu: str, file: StrPath | None, mode
     processor = resolve(cpu, records[0].arch, file) if cpu in models.cpus else None
     checked = checked_records(judge(record._replace(cpu=cpu), processor) for record in records)
     return [check for _, checks in checked for check in checks]
-
-
-def _examples(opcodes: Iterable[str], models: ModelSet) -> dict[str, Instruction]:
-    isa = next((load_isa(arch) for arch in ARCHES if arch == models.arch), None)
-    examples = {}
-    for name in opcodes:
-        if isa and name in isa:
-            examples[name] = example_instruction(isa.opcode(name), isa.register_classes, isa.registers)
-        elif name in models.opcodes:
-            examples[name] = example_instruction(models.opcodes[name], models.register_classes)
-    return examples

@@ -61,6 +61,7 @@ def _row(change: Record, with_cpu: bool) -> dict[str, Any]:
         "measured": _step(values),
         "model": _step([figure(change["old_model"]), figure(change["new_model"])]),
         "moved": change.get("moved") or "",
+        "detail": change.get("detail", ""),
     }
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.sched import arithmetic
-from pyexegesis.sched.predicates import Opaque, holds
+from pyexegesis.sched.predicates import LLVM_FUNCTIONS, Meanings, Opaque, holds
 from pyexegesis.sched.pressure import Demands, declared_cycles, spread, units_of
 from pyexegesis.sched.types import (
     ClassTree,
@@ -42,13 +42,15 @@ class NoPrediction(NamedTuple):
     invalid: bool = False  # the opcode has a class, and the model gives that no figures
 
 
-def resolve(tree: ClassTree, instruction: Instruction) -> SchedClass | NoPrediction:
+def resolve(
+    tree: ClassTree, instruction: Instruction, cpp: Meanings = LLVM_FUNCTIONS
+) -> SchedClass | NoPrediction:
     """The class that the instruction's operands choose."""
     name = None
     while isinstance(tree, Variant):
         name = tree.name
         for predicate, case in tree.cases:
-            if (value := holds(predicate, instruction)) is not False:
+            if (value := holds(predicate, instruction, cpp)) is not False:
                 tree = value if isinstance(value, Opaque) else case
                 break
         else:
@@ -97,7 +99,7 @@ class Model:
             self._spreads[key] = spread(demands, capacity)
         return self._spreads[key]
 
-    def predict(self, instruction: Instruction) -> Prediction | NoPrediction:
+    def predict(self, instruction: Instruction, cpp: Meanings = LLVM_FUNCTIONS) -> Prediction | NoPrediction:
         opcode = instruction.opcode
         if (known := self._by_opcode.get(opcode)) is not None:
             return known
@@ -109,7 +111,7 @@ class Model:
         elif rule.itinerary is not None and not self.machine.has_classes:
             known = self._from_itinerary(rule.itinerary, opcode)
         else:
-            entry = resolve(rule.tree, instruction)
+            entry = resolve(rule.tree, instruction, cpp)
             known = entry if isinstance(entry, NoPrediction) else self._from_class(entry)
             if isinstance(rule.tree, Variant):
                 return known

@@ -158,4 +158,4 @@ def _source_code(record: Record) -> Predicate:
 
 
 def _opaque(record: Record, code: str) -> Opaque:
-    return Opaque(f"{record.mention} depends on C++ code: {code[:120]}")
+    return Opaque.of(record.mention, code)
