@@ -41,6 +41,19 @@ def test_a_survey_is_kept_for_its_own_host_and_meter():
     assert SurveyCache({"host": "one", "meter": "counters"}).load() is None
 
 
+def test_a_survey_is_used_again_until_a_restart_or_new_microcode(home, monkeypatch):
+    version = home / "version"
+    monkeypatch.setattr("pyexegesis.measure.uops.port_map._BOOT_FILES", (version, home / "absent"))
+    runs = []
+    for text in ("0x1", "0x1", "0x2"):
+        version.write_text(text)
+        machine = posing_as_host()
+        assert machine.measure("VADDPSrr").ports == {"ports(VPADDSWrr)": 1}
+        runs.append(machine.core.runs)
+    assert runs[1] < min(runs[0], runs[2]) / 3
+    assert len(list(home.rglob("*.json"))) == 1
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -79,13 +92,7 @@ def test_a_reader_sees_whole_files_while_others_write(home):
     assert [path for path in home.rglob("*") if path.is_file()] == [Path(CACHE.path)]
 
 
-def test_a_later_session_does_not_survey_again():
-    first, second = posing_as_host(), posing_as_host()
-    assert first.measure("VADDPSrr").ports == second.measure("VADDPSrr").ports == {"ports(VPADDSWrr)": 1}
-    assert second.core.runs < first.core.runs / 3
-
-
-def test_a_disturbed_survey_is_neither_kept_nor_judged(home, impatient):
+def test_a_disturbed_survey_gives_no_ports_and_is_made_again_at_once(home, impatient):
     machine = posing_as_host()
     sample = machine.core.sample
 
@@ -95,9 +102,9 @@ def test_a_disturbed_survey_is_neither_kept_nor_judged(home, impatient):
 
     machine.core.sample = shared_for_a_while
     record = machine.measure("VADDPSrr")
-    assert (record.status, record.value, record.details["confined_uops"]) == ("ok", 1, {})
-    assert "the core was too noisy to confirm the port sets" in record.notes
+    assert (record.status, record.value, record.ports) == ("unstable", 1, None)
     assert not list(home.iterdir())
+    assert machine.measure("VADDPSrr").details["confined_uops"]["ports(VPADDSWrr)"] == 1
 
 
 def test_a_survey_is_not_charged_to_the_records_time_limit():

@@ -113,7 +113,8 @@ def test_a_busy_sibling_makes_a_record_unstable_and_leaves_no_trace(impatient):
 
 
 def test_aarch64_needs_no_code_of_its_own():
-    record = machine(Design("neoverse-v2", 8, 160)).measure("FADDv2f64")
+    arm = machine(Design("neoverse-v2", 8, 160))
+    record = judge(arm.measure("FADDv2f64"), arm.processor)
     assert (record.value, record.bound, record.ports) == (1, "exact", {"V2UnitV": 1})
 
 

@@ -4,8 +4,11 @@ Among enough blockers to keep those ports full, a uop that has another port move
 and show in the ports' counters, or as the time that they add.
 """
 
+from bisect import insort
 from collections.abc import Iterator
+from itertools import chain, cycle, islice
 from math import ceil
+from statistics import median
 from typing import NamedTuple
 
 from pyexegesis.generate.mixes import Mixer, Strand, interleaved
@@ -13,17 +16,25 @@ from pyexegesis.measure.uops.gauge import BODY, Gauge
 
 # A blocker that reads its own result needs several registers to keep its ports full.
 BLOCKER_COPIES = 8
-# The error of a reading grows with the number of blockers.
+# A timed reading strays by about a 250th of a uop for each blocker.
+_QUARTILE_SHORTFALL = 0.67 / 250  # of normal errors, the quartile is 0.67 deviations below the middle
 _FEW_BLOCKERS = 12
+_BLOCKERS_FOR_ANOTHER_READING = 24
+_MOST_BLOCKERS_FOR_CLEAR = 64
 _MOST_BLOCKERS = 72
 _MOST_BLOCKERS_COUNTED = 240
+# Among fewer, a scheduler that picks ports early may leave one idle beside each copy.
+_WELL_PACKED_BLOCKERS = 30
+_FEWEST_MIXES = 4
+_MOST_READINGS = 16
 _FULL_RATE = 0.94
-_SETTLED_RATE = 0.995
-_MOST_RATE_RUNS = 12
-_MOST_READINGS = 5
+_SAME_RATE = 0.99
+_RATE_RUNS = 12
 # In uops. A scheduler that picks ports early sends a few uops to a full one, so errors lean upwards.
 _BELOW, _ABOVE = 0.2, 0.3
 _ROUNDING_UP = 0.3
+# So many uops collide in ways that add fractions, and a few readings are then whole by chance.
+_MANY_UOPS = 4
 
 
 class Blocker(NamedTuple):
@@ -58,71 +69,109 @@ class Confined(NamedTuple):
     is_clear: bool  # separate mixes gave this whole number; if not, it is what the least reading suggests
 
 
+class Trial:
+    """The readings of one subject among one kind of blocker, taken as they are needed."""
+
+    def __init__(self, readings: Iterator[float], blockers: int, most: int) -> None:
+        self._first = list(islice(readings, 1 if most else 0))
+        self._readings = readings
+        self._blockers = blockers  # that add to a reading's error
+        self._most = most
+
+    @property
+    def looks_idle(self) -> bool:
+        return all(reading + _ROUNDING_UP < 1 for reading in self._first)
+
+    def settle(self, inside: int = 0) -> Confined | None:
+        """Given the uops that a subset is known to confine. None if the experiment cannot be made."""
+        if not self._most:
+            return Confined(0, True)
+        readings: list[float] = []
+        for reading in chain(self._first, self._readings):
+            insort(readings, reading)
+            # A mix that packs badly reads high, and a slip of the timer low: the lower quartile is neither.
+            quartile = readings[(len(readings) - 1) // 4]
+            lifted = quartile + self._blockers * _QUARTILE_SHORTFALL
+            uops = max(0, min(int(lifted + _ROUNDING_UP), self._most))
+            agreeing = sum(-_BELOW < each - uops < _ABOVE for each in readings)
+            is_near = lifted > uops - _BELOW and quartile < uops + _ABOVE
+            is_typical = uops < _MANY_UOPS or 2 * agreeing >= len(readings)
+            if is_near and is_typical and agreeing >= self._needed(uops == inside):
+                return Confined(uops, not uops or self._blockers <= _MOST_BLOCKERS_FOR_CLEAR)
+        return Confined(uops, False) if readings else None
+
+    def _needed(self, is_known: bool) -> int:
+        """Nothing hides a uop that is there, so it takes less to show that there are none but those known."""
+        if is_known:
+            return 1 if self._blockers <= _FEW_BLOCKERS else 2
+        return 2 + self._blockers // _BLOCKERS_FOR_ANOTHER_READING
+
+
 class Blocking:
     def __init__(self, gauge: Gauge, mixer: Mixer) -> None:
         self._gauge = gauge
         self._mixer = mixer
-        self._rates: dict[tuple[str, int], list[float]] = {}
+        self._rates: dict[tuple[str, int], float] = {}
 
-    def confined(self, subject: Strand, pace: Pace, blocker: Blocker) -> Confined | None:
-        """None if the experiment cannot be made."""
+    def trial(self, subject: Strand, pace: Pace, blocker: Blocker) -> Trial:
         # With more of its uops on these ports, it could not run as fast as it does.
         most = int(pace.least_cycles * blocker.size + _ROUNDING_UP)
-        if not most:
-            return Confined(0, True)
-        disturbances = self._gauge.disturbances
-        confined = self._settle(subject, pace, blocker, most)
-        if self._gauge.disturbances != disturbances:
-            self._rates.clear()
-        return confined
+        least = _blockers_needed(pace, blocker)
+        # A counter's error does not grow with the blockers, as a timer's does.
+        blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least
+        return Trial(self._readings(subject, least, blocker), blockers, most)
 
-    def _settle(self, subject: Strand, pace: Pace, blocker: Blocker, most: int) -> Confined | None:
-        readings: list[float] = []
-        for reading in self._readings(subject, pace, blocker):
-            readings.append(reading)
-            uops = max(0, min(int(min(readings) + _ROUNDING_UP), most))
-            # Nothing hides a uop that is there, so one short mix is enough to show that there is none.
-            needed = 1 if not uops and _blockers_needed(pace, blocker) <= _FEW_BLOCKERS else 2
-            if sum(-_BELOW < each - uops < _ABOVE for each in readings) >= needed:
-                return Confined(uops, True)
-        return Confined(uops, False) if readings else None
-
-    def _readings(self, subject: Strand, pace: Pace, blocker: Blocker) -> Iterator[float]:
+    def _readings(self, subject: Strand, least: int, blocker: Blocker) -> Iterator[float]:
         opcode = self._mixer.generator.isa.opcode(blocker.opcode)
         if blocker.is_masked or (subject.snippet.keeps_flags and opcode.flags_written):
             return
         copies = self._mixer.copies(opcode, subject.taken, BLOCKER_COPIES)
-        least = _blockers_needed(pace, blocker)
         if not copies or least > (_MOST_BLOCKERS_COUNTED if blocker.counters else _MOST_BLOCKERS):
             return
         rate = self._rate(blocker, copies)
         if rate < _FULL_RATE * blocker.size:
             return
-        for number in range(_MOST_READINGS):
-            blockers = least + number * (blocker.size + 1)
+        # Each mix ends on another of the set's ports. Longer ones pack better, but are timed less exactly.
+        step = blocker.size + 1
+        mixes = range(least, max(least + _FEWEST_MIXES * step, _WELL_PACKED_BLOCKERS), step)
+
+        def read(blockers: int) -> float:
             mix = interleaved(subject, copies, blockers)
             if blocker.counters:
                 counted = self._gauge.count(mix, blocker.counters)
                 busy = sum(counted.of(counter) for counter in blocker.counters)
             else:
                 busy = self._gauge.cycles(mix) * rate
-            yield busy / len(subject.units) - blockers
+            return busy / len(subject.units) - blockers
+
+        first = {}
+        for blockers in mixes:
+            first[blockers] = read(blockers)
+            yield first[blockers]
+        best = sorted(first, key=first.__getitem__)[:2]
+        yield from map(read, islice(cycle(best), max(_MOST_READINGS - len(mixes), 0)))
 
     def _rate(self, blocker: Blocker, copies: Strand) -> float:
         """With a third of its copies in hand, as anything delays chains that only just fill the ports.
 
-        A rate that noise has lowered would hide uops, so it is the best of several.
+        Its error is multiplied by the blockers in every reading, so it is the median of the best runs.
         """
+        key = blocker.opcode, len(copies.units)
+        if key in self._rates:
+            return self._rates[key]
         lines = tuple(copies.lines(ceil(len(copies.units) * 2 / 3)))
-        rates = self._rates.setdefault((blocker.opcode, len(copies.units)), [])
-        while len(rates) < _MOST_RATE_RUNS and max(rates, default=0) < _SETTLED_RATE * blocker.size:
-            cycles = self._gauge.cycles(copies.snippet._replace(lines=lines), BODY + len(rates) * len(lines))
-            rates.append(min(len(lines) / cycles, blocker.size))
-        return max(rates)
+        snippet, disturbances = copies.snippet._replace(lines=lines), self._gauge.disturbances
+        rates = [len(lines) / self._gauge.cycles(snippet, BODY + n * len(lines)) for n in range(_RATE_RUNS)]
+        best = min(max(rates), blocker.size)
+        rate = min(median(each for each in rates if each > _SAME_RATE * best), blocker.size)
+        if self._gauge.disturbances == disturbances:
+            self._rates[key] = rate
+        return rate
 
 
 def _blockers_needed(pace: Pace, blocker: Blocker) -> int:
     """For their ports to be the bottleneck, and neither dispatch nor anything in the subject."""
     size = blocker.size
     spare_slots = max(blocker.dispatch_rate - size, 1)
-    return ceil(max(3 * size, 2 * pace.cycles * size, size + 2 * pace.slots * size / spare_slots))
+    # Paces are mostly whole numbers and halves, so rounding up would leave the choice to noise.
+    return round(max(3 * size, 2 * pace.cycles * size, size + 2 * pace.slots * size / spare_slots))

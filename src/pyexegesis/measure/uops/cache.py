@@ -12,7 +12,7 @@ from pyexegesis.files import cache_directory
 from pyexegesis.measure.uops.survey import Survey
 
 # Raise it whenever the same host would be surveyed differently.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES = 1 << 20
 
 Key = Mapping[str, str]
@@ -22,12 +22,14 @@ Key = Mapping[str, str]
 class _Stored(msgspec.Struct):
     format_version: int
     key: dict[str, str]
+    boot: str
     checksum: int
     survey: Survey
 
 
 class SurveyCache(NamedTuple):
     key: Key
+    boot: str = ""  # a survey from another is replaced, so that files do not pile up
 
     @property
     def path(self) -> str:
@@ -59,7 +61,7 @@ class SurveyCache(NamedTuple):
                 os.unlink(draft)
 
     def _stored(self, survey: Survey) -> _Stored:
-        return _Stored(FORMAT_VERSION, dict(self.key), _checksum(survey), survey)
+        return _Stored(FORMAT_VERSION, dict(self.key), self.boot, _checksum(survey), survey)
 
 
 def _checksum(value: object) -> int:

@@ -27,6 +27,8 @@ _MOST_FAILED_CHECKS = 4
 _CHECKS_IN_PAUSE = 1000
 _OTHER_SHARES = (0.7, 0.85, 0.55)
 _SCATTER = 0.1
+# Of the uops. A buffer that is filled by rows may read a few entries too few.
+_SHORTFALL = 0.15
 
 
 class Count(NamedTuple):
@@ -106,7 +108,7 @@ class TimedCounter:
         if padded and (padded < uops or uops < padded <= min(2 * uops, MOST_DECODED_UOPS)):
             why = f"it takes {padded} dispatch slots, but the reorder buffer counts {uops}"
             return Count(padded, 0, [first.uops, *values], _BOTH, why)
-        slots = min(values, default=cycles * self.padding.width)
+        slots = min(values) if values else self.padding.slots(subject, cycles)
         return self._by_buffer_alone(subject, cycles, first)._replace(wasted=max(slots - uops, 0))
 
     def _by_buffer_alone(self, subject: Strand, cycles: float, first: Occupancy) -> Count:
@@ -115,14 +117,17 @@ class TimedCounter:
             if other := self._buffer.occupancy(subject, cycles, share):
                 found.setdefault(other.copies, other)
             values = [each.uops for each in found.values()]
-            whole = [round(each.uops) for each in found.values() if _is_whole(each)]
-            if len(whole) > 1 and len(set(whole)) == 1:
-                return Count(
-                    whole[0], min(abs(value - whole[0]) for value in values), values, [REORDER_BUFFER]
-                )
+            uops = round(max(values))
+            agreeing = sum(_is_whole(each) and round(each.uops) == uops for each in found.values())
+            entries = [round(found[copies].uops * copies) for copies in sorted(found)]
+            is_short = entries != sorted(entries) or any(_falls_short(each, uops) for each in found.values())
+            if agreeing > 1 and not is_short:
+                return Count(uops, min(abs(value - uops) for value in values), values, [REORDER_BUFFER])
         spread = max(values) - min(values)
         why = "it is too slow or too irregular for a second experiment to confirm the count"
-        count = Count(round(max(values)), max(first.uncertainty, spread / 2), values, [REORDER_BUFFER], why)
+        if is_short:
+            uops = ceil(max(each.uops + min(each.uncertainty, _NEAR) for each in found.values()))
+        count = Count(uops, max(first.uncertainty, spread / 2), values, [REORDER_BUFFER], why)
         if spread > max(2 * max(each.uncertainty for each in found.values()), _SCATTER * max(values), 1):
             return count._replace(unstable=f"a copy took from {min(values):.1f} to {max(values):.1f} entries")
         return count
@@ -157,6 +162,13 @@ def _is_confirmed(count: Count) -> bool:
 
 def _is_whole(occupancy: Occupancy) -> bool:
     return occupancy.uncertainty <= 0.5 and abs(occupancy.uops - round(occupancy.uops)) <= _NEAR
+
+
+def _falls_short(occupancy: Occupancy, uops: int) -> bool:
+    """Past a few copies of a locked instruction, more take no entries, and the readings only bound it."""
+    if occupancy.uncertainty <= _NEAR and _is_whole(occupancy):
+        return round(occupancy.uops) < uops
+    return uops - occupancy.uops > max(occupancy.uncertainty, _SHORTFALL * uops)
 
 
 def _whole_reading(reading: Reading) -> int | None:

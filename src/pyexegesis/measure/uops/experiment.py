@@ -16,7 +16,7 @@ from pyexegesis.measure.sampling import SHARED_CORE, Estimate
 from pyexegesis.measure.uops.counting import Count, TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge, Unmeasurable
 from pyexegesis.measure.uops.port_map import PortMaps
-from pyexegesis.measure.uops.ports import PortFinder
+from pyexegesis.measure.uops.ports import Disturbed, PortFinder
 from pyexegesis.measure.uops.subject import Subject, opcode_subject, snippet_subject
 from pyexegesis.measure.uops.totals import Totals, measure_totals
 from pyexegesis.results.measurement import Bound
@@ -87,7 +87,15 @@ class Uops:
 
     def _with_ports(self, subject: Subject, totals: Totals) -> Finding:
         count = totals.uop_count
-        usage, notes = self._ports.find(subject, totals)
+        try:
+            if count.unstable == SHARED_CORE:
+                raise Disturbed
+            usage, notes = self._ports.find(subject, totals)
+        except Disturbed:
+            usage, notes = None, ["no port sets: another thread used the core"]
+            # Unstable records are measured again. A counter's values stand, as it counts one thread.
+            if UOPS not in self._gauge.meter.events:
+                count = count._replace(unstable=count.unstable or SHARED_CORE)
         details: dict[str, Any] = {"uop_kind": self._kind, "uop_methods": list(count.methods)}
         ports = None
         if usage:

@@ -23,6 +23,8 @@ _HEADROOM = 1.25
 # Of the cycles; it is multiplied by the number of fillers.
 _RELATIVE_ERROR = 0.006
 _MOST_FILLERS = 80
+# A pass with more would outgrow the smallest uop caches.
+_MOST_FILLERS_FOR_ESTIMATE = 200
 
 
 class Reading(NamedTuple):
@@ -64,6 +66,16 @@ class Padding:
             if (baseline := self._baseline(filler, fillers)) is not None:
                 slots = self._gauge.cycles(padded(subject, line, fillers)) * filler.rate / len(subject.units)
                 yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
+
+    def slots(self, subject: Strand, cycles: float) -> float:
+        """Roughly those that a unit takes. Failing fillers, all that go by in its `cycles`."""
+        lines = self._mixer.fillers(subject.taken, subject.snippet.keeps_flags)
+        fillers = int(_HEADROOM * self.width * cycles)
+        for filler in self._fillers if fillers <= _MOST_FILLERS_FOR_ESTIMATE else ():
+            if line := lines[filler.kind]:
+                taken = self._gauge.cycles(padded(subject, line, fillers)) * filler.rate / len(subject.units)
+                return min(taken - fillers, cycles * self.width)
+        return cycles * self.width
 
     @cached_property
     def _all_fillers(self) -> list[_Filler]:

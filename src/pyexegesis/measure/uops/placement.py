@@ -31,6 +31,7 @@ class PortUsage(NamedTuple):
     confined: Mapping[str, float]  # to each set, its subsets included, where that was clearly measured
     untried: tuple[str, ...]
     unclear: tuple[str, ...]  # those in `uops` whose figure separate mixes did not confirm
+    delayed: tuple[str, ...]  # those that are clearly busier beside it than its uops explain
     survey: str
 
 
@@ -39,7 +40,7 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
     names, blockers = port_map.names, port_map.survey.blockers
     shares: Shares = Counter()
     confined: dict[str, float] = {}
-    unclear = []
+    unclear, delayed = [], []
     tried = [(blocker, reading) for blocker in blockers if (reading := readings[blocker.opcode])]
     tried.sort(key=lambda pair: (pair[0].size, not pair[1].is_clear))
     # A vector uop with many inputs borrows the register read ports of the pipes that lead out of its file.
@@ -56,6 +57,8 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
             confined[names[blocker.opcode]] = reading.uops
         elif shares[blocker,]:
             unclear.append(names[blocker.opcode])
+        elif reading.is_clear and extra > 0:
+            delayed.append(names[blocker.opcode])
     # Time cannot show a set that is as wide as dispatch, but a uop that fits no smaller set must be there.
     masked = [
         each for each in blockers if each.is_masked and each.stays_in_vectors == limits.stays_in_vectors
@@ -71,7 +74,7 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
     untried = tuple(
         names[blocker.opcode] for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
     )
-    return PortUsage(dict(uops), confined, untried, tuple(unclear), port_map.text)
+    return PortUsage(dict(uops), confined, untried, tuple(unclear), tuple(delayed), port_map.text)
 
 
 def _inside(shares: Shares, blocker: Blocker) -> int:
@@ -92,8 +95,11 @@ def _place(
     alike = [sets for sets in +shares if sets[0].accesses_memory == blocker.accesses_memory]
     room = (limits.accesses if blocker.accesses_memory else limits.uops) - sum(shares[sets] for sets in alike)
     reading = readings[blocker.opcode]
+    assert reading
     fills_set = extra >= _FULL * limits.cycles * blocker.size
-    is_held = fills_set or any(readings[outer] == reading for outer in blocker.inside)
+    is_held = fills_set or any(
+        (outer := readings[name]) and outer.uops == reading.uops for name in blocker.inside
+    )
     if blocker.counters or room > 0:
         shares[blocker,] = extra if blocker.counters or is_held else min(extra, room)
         return

@@ -1,8 +1,9 @@
 """A host's named sets of ports, surveyed on first use and then kept."""
 
 import signal
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis import host
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
     from pyexegesis.measure.session import Session
 
 _MOST_SURVEYS = 6
-# After surveys that never agreed, so many records go by before the next try.
-_RECORDS_BETWEEN_TRIES = 500
+_BOOT_FILES = ("/proc/sys/kernel/random/boot_id", "/sys/devices/system/cpu/cpu0/microcode/version")
+# After an unconfirmed survey, the next is tried at once, and then ever less often: some hosts never settle.
+_BACKOFF = 4
+_MOST_RECORDS_BETWEEN_TRIES = 500
 
 
 class PortMap(NamedTuple):
@@ -29,6 +32,7 @@ class PortMap(NamedTuple):
     companion_names: Mapping[str, str]
     text: str  # the sets that have no counters, as a record keeps them
     is_confirmed: bool  # two undisturbed surveys found the same
+    is_disturbed: bool
 
 
 class PortMaps:
@@ -38,7 +42,7 @@ class PortMaps:
         self._mixer = mixer
         self._counter = counter
         self._maps: dict[tuple[str, ...], PortMap] = {}
-        self._unconfirmed_uses = 0
+        self._uses_left = self._next_pause = 1
         # A meter that is passed in says nothing about this host.
         self._is_real = session.settings.meter is None
         self._host = mixer.generator.processor
@@ -55,12 +59,17 @@ class PortMaps:
         names = tuple(self._mixer.generator.target.uop_probes.blockers(bits))
         known = self._maps.get(names)
         if known and not known.is_confirmed:
-            self._unconfirmed_uses += 1
-            known = known if self._unconfirmed_uses % _RECORDS_BETWEEN_TRIES else None
+            self._uses_left -= 1
+            if not self._uses_left:
+                known, self._uses_left = None, self._next_pause
+                self._next_pause = min(self._next_pause * _BACKOFF, _MOST_RECORDS_BETWEEN_TRIES)
         if known is None:
             opcodes = map(self._mixer.generator.isa.opcode, names)
             candidates = [opcode for opcode in opcodes if not self._host.missing(opcode)]
-            known = self._maps[names] = self._named(*self._survey(candidates))
+            disturbances = self._gauge.disturbances
+            survey, is_confirmed = self._survey(candidates)
+            known = self._named(survey, is_confirmed, self._gauge.disturbances != disturbances)
+            self._maps[names] = known
         return known
 
     def _survey(self, candidates: Sequence[Opcode]) -> tuple[Survey, bool]:
@@ -90,10 +99,11 @@ class PortMaps:
                 "host": f"{found.label}, {found.signature}, {found.brand}",
                 "meter": " ".join([self._gauge.meter.source, *self._units]),
                 "candidates": " ".join(opcode.name for opcode in candidates),
-            }
+            },
+            _boot(),
         )
 
-    def _named(self, survey: Survey, is_confirmed: bool) -> PortMap:
+    def _named(self, survey: Survey, is_confirmed: bool, is_disturbed: bool) -> PortMap:
         names = {blocker.opcode: neutral_name(blocker.opcode) for blocker in survey.blockers}
         companions = {}
         for blocker in survey.blockers:
@@ -101,7 +111,18 @@ class PortMaps:
                 names[blocker.opcode] = _counters_name(blocker.counters, model)
                 if blocker.companions:
                     companions[blocker.opcode] = _counters_name(blocker.companions, model)
-        return PortMap(survey, names, companions, survey_text(_timed_sets(survey)), is_confirmed)
+        return PortMap(
+            survey, names, companions, survey_text(_timed_sets(survey)), is_confirmed, is_disturbed
+        )
+
+
+def _boot() -> str:
+    """Microcode and firmware settings can change a core's ports. A guest sees neither, hence the day."""
+    words = [time.strftime("%Y-%m-%d", time.gmtime())]
+    for path in _BOOT_FILES:
+        with suppress(OSError), open(path) as file:
+            words.append(file.read().strip())
+    return " ".join(words)
 
 
 def _timed_sets(survey: Survey) -> Iterator[PortSet]:

@@ -2,7 +2,7 @@
 
 from pyexegesis.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.uops.blocking import Blocking, Confined, Pace
+from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
 from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.placement import Limits, PortUsage, Readings, port_usage
@@ -17,6 +17,10 @@ _LONGEST_CHAINED_CYCLES = 16
 _NONE_CONFINED = Confined(0, True)
 
 
+class Disturbed(Exception):
+    """Another thread used the core, and its uops would pass for the subject's."""
+
+
 class PortFinder:
     def __init__(self, gauge: Gauge, mixer: Mixer, maps: PortMaps) -> None:
         self._gauge = gauge
@@ -28,23 +32,29 @@ class PortFinder:
         if obstacle := self._obstacle(subject):
             return None, [f"no port sets: {obstacle}"]
         port_map = self._maps.for_width(subject.strand.bits)
+        if port_map.is_disturbed:
+            raise Disturbed
         disturbances, pace = self._gauge.disturbances, totals.pace
         if (fullest := subject.fullest) and pace.cycles < _LONGEST_CHAINED_CYCLES:
             cycles = self._gauge.cycles(fullest.snippet) / fullest.plan.copies
             pace = pace._replace(least_cycles=min(cycles, pace.cycles))
-        readings = self._read(port_map, subject.strand, pace)
+        limits = _limits(subject, totals, pace)
+        readings = self._read(port_map, subject.strand, pace, limits.accesses)
         if subject.helpers and totals.helpers_pace:
             share = self._read(port_map, subject.helpers, totals.helpers_pace)
             readings = {name: _without(reading, share[name]) for name, reading in readings.items()}
+        if self._gauge.disturbances != disturbances:
+            raise Disturbed
         tried = [reading for reading in readings.values() if reading]
         if 2 * len(tried) <= len(readings) and not any(reading.uops for reading in tried):
             return None, ["no port sets: it is too slow to show among blockers, or leaves them no registers"]
-        limits = _limits(subject, totals, pace)
+        if totals.uop_count.is_only_a_ceiling and len(tried) > 2 and all(each.uops for each in tried):
+            return None, ["no port sets: it holds up blockers of every kind, as a fence does"]
         usage = port_usage(port_map, readings, limits)
         notes = []
         if usage.untried and not (limits.needs_ports and sum(usage.uops.values()) >= limits.uops):
             notes.append(f"uops confined to these sets would not show: {', '.join(usage.untried)}")
-        if not port_map.is_confirmed or self._gauge.disturbances != disturbances:
+        if not port_map.is_confirmed:
             return usage._replace(confined={}), [*notes, "the core was too noisy to confirm the port sets"]
         # Among many uops, one that only delays a set's blockers cannot be told from one that runs there.
         if len(subject.opcodes) > 1 and not all(blocker.counters for blocker in port_map.survey.blockers):
@@ -54,6 +64,8 @@ class PortFinder:
             ]
         if usage.unclear:
             notes.append(f"likely, but not confirmed: the uops on {', '.join(usage.unclear)}")
+        if usage.delayed:
+            notes.append(f"it also delays the uops on {', '.join(usage.delayed)}, and may use those ports")
         return usage, notes
 
     def _obstacle(self, subject: Subject) -> str | None:
@@ -65,14 +77,24 @@ class PortFinder:
             return "it is too long to mix with blockers"
         return None
 
-    def _read(self, port_map: PortMap, strand: Strand, pace: Pace) -> Readings:
-        """The largest sets go first: where one confines nothing, neither do the sets inside it."""
+    def _read(self, port_map: PortMap, strand: Strand, pace: Pace, accesses: int | None = None) -> Readings:
+        """Where a set confines nothing, neither do those inside it. Otherwise they go first, and help."""
+        blockers = port_map.survey.blockers
         readings: Readings = {}
-        for blocker in reversed(port_map.survey.blockers):
-            if any(readings[outer] == _NONE_CONFINED for outer in blocker.inside):
+        busy: list[tuple[Blocker, Trial]] = []
+        for blocker in reversed(blockers):
+            if any(readings.get(outer) == _NONE_CONFINED for outer in blocker.inside):
                 readings[blocker.opcode] = _NONE_CONFINED
+            elif (trial := self._blocking.trial(strand, pace, blocker)).looks_idle:
+                readings[blocker.opcode] = trial.settle()
             else:
-                readings[blocker.opcode] = self._blocking.confined(strand, pace, blocker)
+                busy.append((blocker, trial))
+        for blocker, trial in reversed(busy):
+            subsets = [readings[each.opcode] for each in blockers if blocker.opcode in each.inside]
+            inside = max([each.uops for each in subsets if each and each.is_clear], default=0)
+            # Once every access has its ports, what it adds among other accesses is a conflict in the cache.
+            is_full = blocker.accesses_memory and not blocker.counters and 0 < inside == accesses
+            readings[blocker.opcode] = Confined(inside, True) if is_full else trial.settle(inside)
         return readings
 
 

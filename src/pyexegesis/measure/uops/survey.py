@@ -154,9 +154,8 @@ class Surveyor:
         if blocker.is_masked:
             return candidate.size == blocker.size
         subject = self._copies(candidate, frozenset(), _SUBJECT_COPIES, lane=0)
-        confined = subject and self._blocking.confined(
-            subject, Pace(1 / candidate.size, 1, 1 / candidate.size), blocker
-        )
+        pace = Pace(1 / candidate.size, 1, 1 / candidate.size)
+        confined = subject and self._blocking.trial(subject, pace, blocker).settle()
         return bool(confined and confined.uops)
 
     def _overlap(self, first: Blocker, second: Blocker) -> Overlap | None:

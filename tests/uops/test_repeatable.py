@@ -1,0 +1,70 @@
+"""Readings as a noisy core gives them: a set is clear only at a number that would come again."""
+
+import random
+from itertools import count, cycle, islice
+
+import pytest
+from uops.simulated_core import Cost, Design, Machine
+
+from pyexegesis.measure.sampling import SHARED_CORE
+from pyexegesis.measure.uops.blocking import Confined, Trial
+from pyexegesis.measure.uops.counting import TimedCounter
+from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
+
+
+def settled(readings, blockers=12, inside=0):
+    return Trial(islice(readings, 16), blockers, most=30).settle(inside)
+
+
+@pytest.mark.parametrize(
+    ("readings", "expected"),
+    [
+        pytest.param([1.29, 0.46, 1.82, 1.28, 1.05], Confined(1, True), id="the timer slips once"),
+        pytest.param([3.1, 2.1], Confined(2, True), id="every other mix packs badly"),
+        pytest.param(
+            [1.5, 1.6, 1.4, 1.4, 1.4, 1.1, 1.4, 1.1], Confined(1, True), id="short mixes pack badly"
+        ),
+        pytest.param([1.5, 1.45], Confined(1, False), id="no whole number"),
+    ],
+)
+def test_neither_a_bad_mix_nor_a_slip_decides(readings, expected):
+    assert settled(cycle(readings)) == expected
+
+
+def test_long_mixes_scatter_and_still_give_one_number():
+    draw = random.Random(0)
+    found = [settled((draw.gauss(2.1, 0.25) for _ in count()), blockers=60) for _ in range(2000)]
+    assert {each.uops for each in found if each.is_clear} == {2}
+    assert sum(each.is_clear for each in found) > 0.95 * len(found)
+
+
+def test_one_short_mix_shows_that_a_set_has_only_its_subsets_uops():
+    assert settled(iter([1.05]), inside=1) == Confined(1, True)
+    assert settled(iter([1.05])) == Confined(1, False)
+    assert settled(iter([2.05]), inside=1) == Confined(2, False)
+
+
+def test_a_count_that_stops_growing_with_the_copies_is_only_a_bound(monkeypatch):
+    def occupancy(self, subject, cycles, share=1.0):
+        copies = int(7 * share + 0.3)
+        return Occupancy(min(3 * copies, 13) / copies, 1.5 / copies, copies)
+
+    machine = Machine(Design(costs=(("NEG64r", Cost(1, (frozenset({"SKLPort0"}),) * 30)),)))
+    monkeypatch.setattr(ReorderBuffer, "occupancy", occupancy)
+    monkeypatch.setattr(TimedCounter, "_recalibrated", lambda _: False)
+    record = machine.measure("NEG64r")
+    assert record.bound == "upper" and record.value >= 3
+
+
+def test_ports_that_a_neighbour_disturbed_leave_the_record_unstable(impatient):
+    machine = Machine(Design(buffer=128))
+    assert machine.measure("VADDPSrr").ports
+    sample = machine.core.sample
+
+    def shared_among_blockers(snippet, *arguments):
+        machine.core.is_shared = any(line.text.startswith("vpaddsw") for line in snippet.lines)
+        return sample(snippet, *arguments)
+
+    machine.core.sample = shared_among_blockers
+    record = machine.measure("VMULPSrr")
+    assert (record.status, record.reason, record.ports) == ("unstable", SHARED_CORE, None)
