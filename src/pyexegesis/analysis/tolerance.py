@@ -5,6 +5,8 @@ from pyexegesis.results.measurement import Bound, Verdict
 ABSOLUTE = 0.05
 RELATIVE = 0.10
 UNCERTAINTIES = 3
+# From here on it is the uncertainty, and not the relative tolerance, that decides a verdict.
+_SCATTERED = RELATIVE / UNCERTAINTIES
 _ROUNDING = 1e-9  # 1.1 - 1.0 is a little over 0.1 in binary
 
 
@@ -16,3 +18,8 @@ def verdict_of(
     if distance <= ABSOLUTE or distance <= RELATIVE * model or distance <= UNCERTAINTIES * (uncertainty or 0):
         return "agrees"
     return "inconclusive" if bound == "upper" and model < value else "differs"
+
+
+def is_scattered(value: float, uncertainty: float | None) -> bool:
+    """Whether a reading's own samples or loops disagreed."""
+    return (uncertainty or 0) > _SCATTERED * value > 0

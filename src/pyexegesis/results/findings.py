@@ -11,8 +11,11 @@ The path is `op1->op0` for a latency, `port:NAME` for a port's uops, and otherwi
 """
 RecordKey = tuple[str, str | None, Mode]
 
-State = Literal["new", "worse", "found", "first", "known", "accepted", "fixed"]
-"""`found` is for results that have no baseline, and `first` for what the baseline did not have yet."""
+State = Literal["new", "worse", "found", "first", "known", "accepted", "fixed", "changed"]
+"""`found` is for results that have no baseline, and `first` for what the baseline did not have yet.
+
+`fixed` and `changed` are no findings: the second is any other value that the hardware has moved.
+"""
 Moved = Literal["hardware", "model", "both"]
 
 MACHINE = "machine"  # the detail that names a record's machine, where a run has several
@@ -23,7 +26,7 @@ class Remembered(NamedTuple):
     """The baseline of one key."""
 
     value: float
-    low: float  # the least and the greatest of its readings
+    low: float  # the least and the greatest that it has been seen to be
     high: float
     uncertainty: float
     model: float | None

@@ -1,22 +1,19 @@
 """Tonight's values against the baseline's.
 
 A verdict alone would flip from night to night for a value on the edge of the tolerance. So a finding is
-new only when something moved: the model's figure, or the measured value by a whole tolerance.
+new only when something moved: the model's figure, or the measured value by a whole tolerance. The baseline
+holds the range in which a value has been seen, so only a value that wanders has a wide one.
 """
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.findings.checks import PORT, Check, apart, error_of
+from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
 from pyexegesis.results.findings import Key, Moved, Remembered, Standing, State
 from pyexegesis.results.ports import port_key
 
 Baseline = Mapping[Key, Remembered]
 ALARMS: tuple[State, ...] = ("new", "worse")
-# In doublings. A finding that was known raises the alarm again only if hardware makes it this much worse.
-_MUCH_WORSE = 0.5
-# On a virtual Zen 5, compares of memory into a mask take 0.50 or up to 0.63 cycles, for minutes on end.
-_LEAST_MOVE_OF_THROUGHPUT = 1.3
 _FIRST, _KNOWN = Standing("first"), Standing("known")
 
 
@@ -33,28 +30,45 @@ def remember(check: Check) -> Remembered:
     )
 
 
-def what_moved(check: Check, old: Remembered) -> Moved | None:
-    """The hardware has moved when every reading is clear of every earlier one."""
+def _is_clear_of(check: Check, old: Remembered, readings: Sequence[float]) -> bool:
+    """Whether the readings all lie a whole tolerance above the old range, or all below it."""
+    low, high = (old.high, min(readings)) if min(readings) > old.high else (max(readings), old.low)
     uncertainty = max(check.uncertainty, old.uncertainty)
-    least_ratio = _LEAST_MOVE_OF_THROUGHPUT if check.key[2] == "inverse_throughput" else 1
-    gaps = (old.high, min(check.readings)), (max(check.readings), old.low)
-    hardware = any(high > least_ratio * low and apart(low, high, uncertainty) for low, high in gaps)
-    # Which of a model's limits a value is held against can depend on the value.
-    model = check.model != old.model and check.record.model_id != old.model_id
+    if check.key[2] == "inverse_throughput":
+        # It is timed over thousands of copies, so a sixth of a cycle is read as finely as six cycles.
+        return high - low > max(RELATIVE * high, UNCERTAINTIES * uncertainty)
+    return apart(low, high, uncertainty)
+
+
+def _has_model_moved(check: Check, old: Remembered) -> bool:
+    """Which of a model's limits a value is held against can depend on the value."""
+    return check.model != old.model and check.record.model_id != old.model_id
+
+
+def what_moved(check: Check, old: Remembered) -> Moved | None:
+    hardware, model = _is_clear_of(check, old, check.readings), _has_model_moved(check, old)
     return "both" if hardware and model else "hardware" if hardware else "model" if model else None
 
 
 def standing_of(check: Check, old: Remembered | None) -> Standing | None:
-    """None for what is no finding and has not just ceased to be one."""
-    if check.verdict != "differs":
-        if old and old.is_finding and (moved := what_moved(check, old)) and _passes(check, moved):
-            return Standing("fixed", moved, old.value, old.model)
-        return None
+    """None for what is no finding, and is as it was."""
     if old is None:
-        return _FIRST
-    moved = what_moved(check, old)
-    if moved is None:
-        return _KNOWN
+        return _FIRST if check.verdict == "differs" else None
+    if (moved := what_moved(check, old)) is None:
+        return _KNOWN if check.verdict == "differs" else None
+    state: State
+    if check.verdict == "differs":
+        state = _state_of_finding(check, old, moved)
+    elif old.is_finding and _passes(check, moved):
+        state = "fixed"
+    elif moved != "model" and _is_clear(check):
+        state = "changed"
+    else:
+        return None
+    return Standing(state, moved, old.value, old.model)
+
+
+def _state_of_finding(check: Check, old: Remembered, moved: Moved) -> State:
     if moved == "model":
         growth = error_of(check.value, check.model) - error_of(check.value, old.model)
     else:
@@ -63,11 +77,9 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     # A bound far above the model was no finding, so a smaller error on the other side is new.
     changed_sides = (check.value > (check.model or 0)) != (old.value > (old.model or 0))
     if not old.is_finding and (growth > 0 or changed_sides):
-        return Standing("new", moved, old.value, old.model)
-    # Timing can miss one of a slow instruction's uops on a port, which is a large error in doublings.
-    much_worse = math.inf if check.key[3].startswith(PORT) else _MUCH_WORSE
-    is_worse = growth > (much_worse if moved == "hardware" else 0)
-    return Standing("worse" if is_worse else "known", moved, old.value, old.model)
+        return "new"
+    # A tighter bound may come of the same value.
+    return "worse" if growth > 0 and (check.bound == "exact" or moved != "hardware") else "known"
 
 
 def _passes(check: Check, moved: Moved) -> bool:
@@ -76,13 +88,30 @@ def _passes(check: Check, moved: Moved) -> bool:
     return check.verdict == "agrees" or (is_within_bound and moved != "hardware")
 
 
+def with_returns(baseline: Baseline, checks: Iterable[Check], strays: Mapping[Key, Sequence[float]]) -> Baseline:
+    """Wider entries for values that left their range on an earlier night, and are back in it.
+
+    `strays` has what they read then, on hosts that were as they are now.
+    """
+    wider = {}
+    for check in checks:
+        old = baseline.get(check.key) if check.key in strays else None
+        if old and not any(_is_clear_of(check, old, [reading]) for reading in check.readings):
+            wider[check.key] = _including(old, strays[check.key])
+    return wider
+
+
+def _including(old: Remembered, values: Sequence[float]) -> Remembered:
+    return old._replace(low=min(old.low, *values), high=max(old.high, *values))
+
+
 def baseline_updates(
     checks: Iterable[Check], standings: Mapping[Key, Standing], baseline: Baseline, accept_all: bool
 ) -> dict[Key, Remembered]:
-    """What is seen for the first time, and what a model's edit changed without raising an alarm.
+    """What is seen for the first time, what wanders, and what a model's edit changed without an alarm.
 
-    The second makes a mended error new again if it returns. Measured values alone never replace a
-    baseline, or a slow drift would go unseen.
+    The last makes a mended error new again if it returns. A steady reading never replaces an entry or
+    widens it, or a slow drift would go unseen.
     """
     updates: dict[Key, Remembered] = {}
     for check in checks:
@@ -91,13 +120,32 @@ def baseline_updates(
             updates |= {key: idle for key, idle in _idle_ports(check) if accept_all or key not in baseline}
         if not _is_clear(check):
             continue
-        if old is None or accept_all:
+        if old is None:
             updates[check.key] = remember(check)
-        elif check.model != old.model and check.record.model_id != old.model_id:
-            standing = standings.get(check.key, _KNOWN)
-            if standing.state not in ALARMS and not check.is_overruled:
-                updates[check.key] = remember(check)
+            continue
+        entry = _including(old, check.readings) if _has_wandered(check, old) else old
+        is_harmless = standings.get(check.key, _KNOWN).state not in ALARMS and not check.is_overruled
+        if accept_all or (_has_model_moved(check, old) and is_harmless):
+            entry = _renewed(check, entry)
+        if entry is not old:
+            updates[check.key] = entry
     return updates
+
+
+def _has_wandered(check: Check, old: Remembered) -> bool:
+    """Whether some processes read the old value and others another. One alone may have been disturbed."""
+    if len(check.readings) < 3:
+        return False
+    return 1 < sum(_is_clear_of(check, old, [reading]) for reading in check.readings) < len(check.readings)
+
+
+def _renewed(check: Check, old: Remembered) -> Remembered:
+    """Tonight's entry. What is known of its wandering holds, unless it has moved to another value."""
+    entry = remember(check)
+    if _is_clear_of(check, old, check.readings):
+        return entry
+    entry = entry._replace(uncertainty=max(entry.uncertainty, old.uncertainty))
+    return _including(entry, [old.low, old.high]) if apart(old.low, old.high, 0) else entry
 
 
 def _is_clear(check: Check) -> bool:

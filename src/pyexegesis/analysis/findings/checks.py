@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
-from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.analysis.tolerance import is_scattered, verdict_of
 from pyexegesis.results.findings import REPEATS, Key, subject_of
 from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict, headline
 from pyexegesis.results.ports import compared_ports, port_key, port_of_key
@@ -51,6 +51,11 @@ class Check(NamedTuple):
     def is_steady(self) -> bool:
         """Whether its readings agree with each other."""
         return len(self.readings) == 1 or not apart(min(self.readings), max(self.readings), self.uncertainty)
+
+    @property
+    def is_lone_and_scattered(self) -> bool:
+        """One process read it, and not steadily, so another may well read something else."""
+        return self.attempts == 1 and is_scattered(self.value, self.uncertainty)
 
 
 def error_of(value: float, model: float | None) -> float:

@@ -1,32 +1,37 @@
 """Which values must be measured again before they can be believed, and whether a host is fit to judge."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pyexegesis.analysis.findings.baseline import ALARMS, Baseline, standing_of
+from pyexegesis.analysis.findings.baseline import Baseline, standing_of
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.results.findings import MACHINE, REPEATS, Key, sched_class_of
 from pyexegesis.results.measurement import Measurement
 
 _ATTEMPTS_TO_CONFIRM = 3
 # A few instructions have two speeds, and keep one for the life of a process.
-_ATTEMPTS_TO_BLAME_HARDWARE = 8
+_ATTEMPTS_TO_BE_SURE = 8
+# A sound host leaves under 1% in doubt, and a disturbed one nearly all. A few say nothing of the host.
 _MOST_DOUBTFUL_SHARE = 0.15
 _FEWEST_DOUBTFUL = 3
 
 
-def needs_repeat(check: Check, baseline: Baseline) -> bool:
+def needs_repeat(check: Check, baseline: Baseline, fails_run: bool = False) -> bool:
+    """`fails_run` if any finding here would, with no baseline to say that it is old."""
     old = baseline.get(check.key)
-    if check.attempts < _ATTEMPTS_TO_BLAME_HARDWARE and old and (standing := standing_of(check, old)):
-        if standing.state in ALARMS and standing.moved != "model":
+    if check.attempts < _ATTEMPTS_TO_BE_SURE:
+        if fails_run and check.verdict == "differs":
             return True
-        if standing.state == "fixed" and check.attempts == 1:
-            return True
-        if old.is_finding and standing.moved is None:
-            return False  # the baseline's own processes have confirmed this value
+        if old and (standing := standing_of(check, old)):
+            if standing.moved in ("hardware", "both"):
+                return True
+            if standing.state == "fixed" and check.attempts == 1:
+                return True
+            if old.is_finding and standing.moved is None:
+                return False  # the baseline's own processes have confirmed this value
     if check.attempts == 1:
-        return check.verdict == "differs"
+        return check.verdict == "differs" or (old is None and check.is_lone_and_scattered)
     if check.attempts >= _ATTEMPTS_TO_CONFIRM:
         return False
     return len(check.readings) == 1 or (check.verdict == "differs" and not check.is_steady)
@@ -86,6 +91,18 @@ def noisy_machines(checked: Iterable[tuple[Measurement, Sequence[Check]]]) -> li
     return [
         Noise(machine, cause.total(), measured[machine], cause.most_common(1)[0][0])
         for machine, cause in causes.items()
-        if cause.total() > _MOST_DOUBTFUL_SHARE * measured[machine]
-        and cause.total() >= min(_FEWEST_DOUBTFUL, measured[machine])
+        if _are_too_many(cause.total(), measured[machine])
     ]
+
+
+def _are_too_many(doubtful: int, total: int) -> bool:
+    return doubtful > _MOST_DOUBTFUL_SHARE * total and doubtful >= min(_FEWEST_DOUBTFUL, total)
+
+
+def widespread_failures(records: Iterable[Measurement]) -> Iterator[str]:
+    """An error for each CPU on which so many opcodes failed that a sweep says little."""
+    tried = [record for record in records if record.opcode and record.status != "unsupported"]
+    for cpu, total in Counter(record.cpu for record in tried).items():
+        reasons = Counter(each.reason for each in tried if each.status == "failed" and each.cpu == cpu)
+        if _are_too_many(reasons.total(), total):
+            yield f"{reasons.total()} of {total} records failed on {cpu} ({reasons.most_common(1)[0][0]})"

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
-from pyexegesis.analysis.findings.baseline import Baseline
+from pyexegesis.analysis.findings.baseline import Baseline, what_moved
 from pyexegesis.analysis.findings.checks import Check, checks_of, with_repeat
 from pyexegesis.analysis.findings.doubts import Noise, machine_of, needs_repeat, noisy_machines, odd_ones_out
 from pyexegesis.analysis.findings.review import Checked
+from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.validation.lab import Lab
 from pyexegesis.measure.session import OpcodeTask, Task
@@ -16,7 +17,10 @@ from pyexegesis.results.measurement import Measurement
 
 Progress = Callable[[Iterable[Measurement], int, str], Iterable[Measurement]]
 """Takes records, their number and a label, and passes the records on."""
+# A second process reads a steady value within this factor of the first.
 _SAME_VALUE = 1.05
+# Chance does not make so many findings, so the run fails whatever more repeats would show.
+_MOST_FAILURES_IN_DOUBT = 2000
 
 
 class Rounds:
@@ -54,8 +58,12 @@ class Rounds:
         for record in self._measure(unsettled, self._seed, "settling"):
             if record.status == "ok":
                 self._keep(record)
+        records = [record for record, _ in self._checked.values()]
+        for record, widened in zip(records, with_both_speeds(records), strict=True):
+            if widened is not record:
+                self._keep(widened)
 
-    def confirm(self, baseline: Baseline) -> list[Noise]:
+    def confirm(self, baseline: Baseline, fails_run: Callable[[Check], bool]) -> list[Noise]:
         """Returns the machines that are too noisy, on which no more time is spent."""
         noise = noisy_machines(self._checked.values())
         noisy = {each.machine for each in noise}
@@ -66,8 +74,19 @@ class Rounds:
         ]
         odd = odd_ones_out((check for key in keys for check in self._checked[key][1]), baseline)
 
+        failing = {
+            check.key
+            for key in keys
+            for check in self._checked[key][1]
+            if check.verdict == "differs" and fails_run(check)
+        }
+        if len(failing) > _MOST_FAILURES_IN_DOUBT:
+            failing.clear()
+
         def in_doubt(check: Check) -> bool:
-            return needs_repeat(check, baseline) or (check.attempts == 1 and check.key in odd)
+            return needs_repeat(check, baseline, check.key in failing) or (
+                check.attempts == 1 and check.key in odd
+            )
 
         # A resumed run goes on from the last seed that it used.
         seed = self._seed + max(
@@ -76,7 +95,7 @@ class Rounds:
         while doubts := {
             key: found for key in keys if (found := list(filter(in_doubt, self._checked[key][1])))
         }:
-            tasks = {key: _narrowed(self._tasks[key], checks) for key, checks in doubts.items()}
+            tasks = {key: _narrowed(self._tasks[key], checks, baseline) for key, checks in doubts.items()}
             for again in self._measure(tasks, seed, "confirming"):
                 key = record_key(again)
                 record = with_repeat(self._checked[key][0], again, [check.key[3] for check in doubts[key]])
@@ -117,18 +136,25 @@ class Rounds:
         self.lost |= waiting
 
 
-def _narrowed(task: Task, checks: Sequence[Check]) -> Task:
+def _narrowed(task: Task, checks: Sequence[Check], baseline: Baseline) -> Task:
     """No more than it takes to settle these checks."""
     if not isinstance(task, OpcodeTask) or task.mode == "uops":
         return task
-    paths = {(check.path.source, check.path.destination): _ceiling(check) for check in checks if check.path}
-    return task._replace(paths=paths) if paths else task._replace(ceiling=_ceiling(checks[0]))
+    paths = {
+        (check.path.source, check.path.destination): _ceiling(check, baseline)
+        for check in checks
+        if check.path
+    }
+    return task._replace(paths=paths) if paths else task._replace(ceiling=_ceiling(checks[0], baseline))
 
 
-def _ceiling(check: Check) -> float:
-    """Where the hardware beats the model, a bound near the first reading refutes it as well as a value."""
+def _ceiling(check: Check, baseline: Baseline) -> float:
+    """Where the hardware beats the model, a bound near the first reading refutes it as well as a value.
+
+    It cannot show that the hardware has become slower, so a value that has moved is measured in full.
+    """
+    old = baseline.get(check.key)
+    if check.model is None or (old and what_moved(check, old) in ("hardware", "both")):
+        return 0.0
     ceiling = min(check.readings) * _SAME_VALUE
-    refutes = (
-        check.model is not None and verdict_of(ceiling, check.model, check.uncertainty, "upper") == "differs"
-    )
-    return ceiling if refutes else 0.0
+    return ceiling if verdict_of(ceiling, check.model, check.uncertainty, "upper") == "differs" else 0.0

@@ -1,0 +1,89 @@
+"""Throughputs with two speeds, learned from a sweep itself.
+
+Some instructions keep one of two speeds for minutes, in every process, so no repeat shows the other. But a
+sweep has many opcodes of one form, and catches some of them going from one speed to the other.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from pyexegesis.analysis.tolerance import RELATIVE, is_scattered, verdict_of
+from pyexegesis.isa import Arch
+from pyexegesis.results.measurement import Measurement
+from pyexegesis.tables import load_isa
+
+_NOTE = "opcodes of this form were seen to run at two speeds"
+# Two processes that are in the same state read a throughput this alike.
+_SAME = 0.04
+# Fewer of a form's opcodes than this may have a cause of their own, such as a carry.
+_LEAST_SHARE_OF_OPCODES = 0.1
+_FEWEST_OPCODES = 8
+
+
+class Speeds(NamedTuple):
+    fast: float
+    slow: float
+
+
+def with_both_speeds(records: Sequence[Measurement]) -> list[Measurement]:
+    """The records. A throughput at one of its form's two speeds gets an uncertainty that covers the other."""
+    timed = [each for each in records if each.mode == "inverse_throughput" and each.status == "ok"]
+    seen = {id(record): speeds for record in timed if (speeds := _own_speeds(record))}
+    if len(seen) < _FEWEST_OPCODES:
+        return list(records)
+    forms: dict[object, list[Measurement]] = defaultdict(list)
+    for record in timed:
+        if record.opcode:
+            forms[record.cpu, _form(record.arch, record.opcode)].append(record)
+    widened = {
+        id(record): _covering(record, speeds)
+        for members in forms.values()
+        for record, speeds in _shared(members, [seen[id(each)] for each in members if id(each) in seen])
+    }
+    return [widened.get(id(record), record) for record in records]
+
+
+def _own_speeds(record: Measurement) -> Speeds | None:
+    """A throughput is the best speed that was seen, so another lies above it."""
+    fast = record.value or 0.0
+    if not is_scattered(fast, record.uncertainty):
+        return None
+    slower = [sample for sample in record.samples if sample > fast * (1 + RELATIVE)]
+    return Speeds(fast, median(slower)) if slower else None
+
+
+def _form(arch: Arch, name: str) -> object:
+    """The register files that it writes and its kinds of memory access, which decide what it waits for."""
+    isa = load_isa(arch)
+    opcode = isa.opcode(name)
+    classes = [each.register_class for each in opcode.operands if each.is_def and each.register_class]
+    files = {isa.registers[isa.register_classes[each][0]].root.rstrip("0123456789") for each in classes}
+    return frozenset(files), opcode.traits & {"load", "store"}
+
+
+def _shared(members: Sequence[Measurement], seen: Sequence[Speeds]) -> Iterator[tuple[Measurement, Speeds]]:
+    while len(seen) >= _FEWEST_OPCODES:
+        speeds = sorted(seen, key=lambda each: each.slow)[len(seen) // 2]
+        others = [each for each in seen if not all(map(_is_near, each, speeds))]
+        alike, seen = len(seen) - len(others), others
+        if alike >= _FEWEST_OPCODES:
+            at_either = [each for each in members if any(_is_near(each.value, speed) for speed in speeds)]
+            if alike >= _LEAST_SHARE_OF_OPCODES * len(at_either):
+                yield from ((record, speeds) for record in at_either)
+
+
+def _is_near(value: float | None, speed: float) -> bool:
+    return abs((value or 0) - speed) <= _SAME * speed
+
+
+def _covering(record: Measurement, speeds: Speeds) -> Measurement:
+    uncertainty = round((speeds.slow - speeds.fast) / 2, 4)
+    if record.value is None or uncertainty <= (record.uncertainty or 0):
+        return record
+    verdict = record.verdict
+    if verdict == "differs" and record.model is not None:
+        verdict = verdict_of(record.value, record.model, uncertainty, record.bound)
+    note = f"{_NOTE}: {speeds.fast:.2f} and {speeds.slow:.2f}"
+    return record._replace(uncertainty=uncertainty, verdict=verdict, notes=(*record.notes, note))
