@@ -2,28 +2,39 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
 from pyexegesis.analysis.findings.accepted import Accepted, read_accepted
+from pyexegesis.analysis.findings.baseline import ALARMS, Baseline
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.comparison import Change, compare_checks
+from pyexegesis.analysis.findings.doubts import noisy_machines, widespread_failures
+from pyexegesis.analysis.findings.review import Checked, cpus_without_model, no_model_error
 from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.saved import checked_records, load
+from pyexegesis.api.saved import checked_records, load, run_named
 from pyexegesis.api.stats import compare_stats, is_stats_file
-from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
 from pyexegesis.files import StrPath
+from pyexegesis.results.history.database import Database
+from pyexegesis.results.history.stored import load_baseline
 from pyexegesis.sched.models import is_model_file
 
 Kind = Literal["results", "stats", "models"]
 FailOn = Literal["change", "new", "any", "never"]
 BUNDLED = "bundled"  # in place of a model file: the tables that come with pyexegesis
 _NOUNS: dict[Kind, str] = {"results": "results", "stats": "statistics", "models": "a model"}
+_FAILING_EFFECTS: dict[FailOn, tuple[str, ...]] = {
+    "change": ("breaks", "worsens", "fixes", "improves", "neutral", "unmeasured"),
+    "new": ("breaks", "worsens"),
+    "any": ("breaks", "worsens", "improves"),
+    "never": (),
+}
 
 
 class Comparison(NamedTuple):
     kind: Kind
-    changes: list[dict[str, Any]]  # the gravest first
+    changes: list[dict[str, Any]]  # those that fail first, and then the gravest
     fails: bool  # the command exits 1
 
 
@@ -38,7 +49,7 @@ def compare(
     model: StrPath | None = None,
     fail_on: FailOn | None = None,
     accepted: StrPath | None = None,
-    warn: Callable[[str], None] = warnings.warn,
+    warn: Warn = warnings.warn,
 ) -> Comparison:
     """The options are the command's. `fail_on` is `new` with `against`, and otherwise `change`."""
     fail_on = fail_on or ("change" if against is None else "new")
@@ -58,33 +69,63 @@ def compare(
         from pyexegesis.api.patches import review_patch
 
         files = [None if each == BUNDLED else each for each in (old, new)]
-        touched = review_patch(
-            *files, records=load(against, db, warn).records if against else (), cpu=cpu, warn=warn
-        )
-        failing = {"new": ("breaks", "worsens"), "any": ("breaks", "worsens", "improves"), "never": ()}.get(
-            fail_on
-        )
-        fails = any(
-            (failing is None or each.change in failing) and each[:4] not in allowed for each in touched
-        )
-        return Comparison(kind, [each._asdict() for each in touched], fails)
+        records = load(against, db, warn).records if against else []
+        if against and all(record.value is None for record in records):
+            raise InputError(f"{against} has no measured value, so nothing can be judged")
+        touched = review_patch(*files, records=records, cpu=cpu, warn=warn)
+        allowed.check_names({each.cpu for each in touched}, warn, {each.opcode for each in touched})
+        failing = _FAILING_EFFECTS[fail_on]
+        changes = [
+            each._asdict() | {"fails": each.change in failing and each[:4] not in allowed} for each in touched
+        ]
+    else:
 
-    def checks_in(source: StrPath) -> list[Check]:
-        records = load(source, db, warn).records
-        if cpu or model:
-            records = judge_again(records, cpu=cpu, arch=arch, model=model, warn=warn)
-        return [check for _, checks in checked_records(records) for check in checks]
+        def checked_in(source: StrPath) -> list[Checked]:
+            records = load(source, db, warn).records
+            if cpu or model:
+                records = judge_again(records, cpu=cpu, arch=arch, model=model, warn=warn)
+            return checked_records(records)
 
-    before, after = checks_in(old), checks_in(new)
-    found = compare_checks(before, after)
+        changes = _compare_results(old, new, checked_in, db, fail_on, allowed, warn)
+    changes.sort(key=lambda change: not change["fails"])
+    return Comparison(kind, changes, any(change["fails"] for change in changes))
+
+
+def _compare_results(
+    old: StrPath,
+    new: StrPath,
+    checked_in: Callable[[StrPath], list[Checked]],
+    db: StrPath | None,
+    fail_on: FailOn,
+    allowed: Accepted,
+    warn: Warn,
+) -> list[dict[str, Any]]:
+    sides = {source: checked_in(source) for source in (old, new)}
+    before, after = ([check for _, checks in sides[source] for check in checks] for source in (old, new))
+    allowed.check_names({check.key[0] for check in after}, warn)
+    found = compare_checks(before, after, _history(old, db, before), with_known=fail_on == "any")
     if sum(change.kind == "added" for change in found) == len(after):
         raise InputError(
             f"{old} and {new} have no measured value in common; compare the same opcodes and modes"
         )
-    fails = any(_fails(change, fail_on, allowed) for change in found)
-    if fail_on == "any":
-        fails = any(check.verdict == "differs" and check.key not in allowed for check in after)
-    return Comparison(kind, [change.as_record() for change in found], fails)
+    changes = [change.as_record() | {"fails": _fails(change, fail_on, allowed)} for change in found]
+    if fail_on == "never" or any(change["fails"] for change in changes):
+        return changes
+    if fail_on != "change" and (cpus := cpus_without_model(after)):
+        raise InputError(f"{new}: {no_model_error(cpus[0])}")
+    for source, checked in sides.items():
+        doubts = [*noisy_machines(checked), *widespread_failures(record for record, _ in checked)]
+        if doubts:
+            raise MeasurementError(f"{source} cannot show that nothing changed: {doubts[0]}")
+    return changes
+
+
+def _history(source: StrPath, db: StrPath | None, checks: Iterable[Check]) -> Baseline:
+    """The baseline of these values in the history that the results come from, or that --db names."""
+    if (named := run_named(source, db)) is None and db is None:
+        return {}
+    with Database(named.db if named else db) as database:
+        return load_baseline(database, {check.key[:2] for check in checks})
 
 
 def _kind_of(source: StrPath) -> Kind:
@@ -97,8 +138,10 @@ def _kind_of(source: StrPath) -> Kind:
 
 def _fails(change: Change, fail_on: FailOn, allowed: Accepted) -> bool:
     """A model's edit that does no harm is no change in the results, and two bounds do not show one."""
-    if fail_on == "never" or change.latest.key in allowed:
+    if fail_on == "never" or allowed.covers(change.latest):
         return False
+    if fail_on == "any":
+        return change.new is not None and change.new.verdict == "differs"
     is_exact = any(check and check.bound == "exact" for check in (change.old, change.new))
     has_changed = is_exact and change.moved in ("hardware", "both")
-    return change.kind in ("new", "worse") or (fail_on == "change" and has_changed)
+    return change.kind in ALARMS or (fail_on == "change" and has_changed)

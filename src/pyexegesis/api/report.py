@@ -40,6 +40,7 @@ def load_results(
         ):
             records, standings, options = judged, None, {"model": None} | options
     checked = checked_records(records)
+    allowed.check_names({record.cpu for record in records}, warn)
     if standings is None:
         standings = standings_against(None, (check for _, checks in checked for check in checks))
     fail_on: FailOn = run.options["fail_on"] if run else "new"

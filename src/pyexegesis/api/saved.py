@@ -8,6 +8,7 @@ import msgspec
 
 from pyexegesis.analysis.findings.checks import Repeat, checks_of, with_repeat
 from pyexegesis.analysis.findings.review import Checked, Review
+from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
@@ -122,7 +123,7 @@ def checked_records(records: Iterable[Measurement]) -> list[Checked]:
         elif first is not record and record.status == "ok" and more.get(key, 0) < _MOST_REPEATS:
             more[key] = more.get(key, 0) + 1
             merged[key] = with_repeat(first, record, [check.key[3] for check in checks_of(record)])
-    return [(record, checks_of(record)) for record in merged.values()]
+    return [(record, checks_of(record)) for record in with_both_speeds(list(merged.values()))]
 
 
 def results_of_run(database: Database, number: int, review: Review, **options: Any) -> Results:

@@ -3,13 +3,14 @@
 import gc
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
 from pyexegesis.analysis.findings.accepted import read_accepted
-from pyexegesis.analysis.findings.baseline import baseline_updates
-from pyexegesis.analysis.findings.review import FailOn, Review, standings_against, trusted
+from pyexegesis.analysis.findings.baseline import baseline_updates, with_excursions
+from pyexegesis.analysis.findings.doubts import widespread_failures
+from pyexegesis.analysis.findings.review import Checked, FailOn, Review, standings_against, trusted
 from pyexegesis.api.measure import Bench, parse_modes, tasks_for
 from pyexegesis.api.saved import results_of_run
 from pyexegesis.api.validation.lab import Lab, LocalLab
@@ -28,6 +29,7 @@ from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, 
 from pyexegesis.report.results import Results
 from pyexegesis.results.findings import RecordKey
 from pyexegesis.results.history.database import Database
+from pyexegesis.results.history.excursions import load_excursions
 from pyexegesis.results.history.stored import load_baseline
 from pyexegesis.results.measurement import Measurement
 
@@ -85,6 +87,7 @@ def validate_in(
     if policy.fail_on not in get_args(FailOn):
         raise unknown_name("--fail-on", policy.fail_on, get_args(FailOn))
     accepted = read_accepted(policy.accepted)
+    accepted.check_names([processor.id for processor in lab.processors], warn)
     for processor in lab.processors:
         if processor.model and processor.model.is_default:
             warn(
@@ -101,7 +104,9 @@ def validate_in(
                 rounds.measure_all()
                 subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
                 baseline = load_baseline(database, subjects)
-                noise = rounds.confirm(baseline)
+                noise = rounds.confirm(
+                    baseline, lambda check: policy.failing == "any" and not accepted.covers(check)
+                )
                 if rounds.lost and journal.is_only_resumed:
                     start_afresh(database, journal, lab, warn)
                     continue
@@ -114,13 +119,16 @@ def validate_in(
             checked = rounds.checked
             checks = trusted(checked, noise)
             standings = standings_against(baseline, checks)
-            updates = baseline_updates(checks, standings, baseline, policy.update_baseline)
+            updates = with_excursions(baseline, checks, load_excursions(database, journal.run))
+            updates |= baseline_updates(checks, standings, baseline | updates, policy.update_baseline)
+            records = [record for record, _ in checked]
             errors = [
                 *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),
-                *_unmeasured([record for record, _ in checked], literal, bool(scope.modes)),
+                *_unmeasured(records, literal, bool(scope.modes)),
                 *_unanswered(rounds.lost),
                 *lab.absences(),
             ]
+            errors = errors or [*widespread_failures(records), *_nothing_measured(checked)]
             review = Review(checked, standings, accepted, policy.failing, errors)
             findings = [
                 (check.key, check.value, check.model, review.standings[check.key])
@@ -173,6 +181,13 @@ def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_n
         if record.status == "failed"
         or (record.status == "unsupported" and (modes_named or (record.cpu, record.opcode) not in measured))
     ]
+
+
+def _nothing_measured(checked: Sequence[Checked]) -> Iterator[str]:
+    with_values = {record.cpu for record, checks in checked if checks}
+    for cpu in dict.fromkeys(record.cpu for record, _ in checked if record.cpu not in with_values):
+        reasons = Counter(record.reason for record, _ in checked if record.cpu == cpu)
+        yield f"nothing could be measured on {cpu}, so nothing was judged ({reasons.most_common(1)[0][0]})"
 
 
 def _unanswered(lost: Iterable[RecordKey]) -> list[str]:

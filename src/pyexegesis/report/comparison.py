@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from pyexegesis.report.formats import Record, table
@@ -14,6 +15,7 @@ _TITLES = {
         "worse": "Findings that got worse",
         "changed": "Changed, with no new finding",
         "fixed": "Fixed",
+        "known": "Findings on both sides",
         "added": "Only in the new",
         "removed": "Only in the old",
     },
@@ -35,10 +37,11 @@ def comparison_text(kind: str, changes: Sequence[Record], most_rows: int) -> str
         return shortened_table(changes[: most_rows or None], len(changes))
     many_cpus = kind == "models" or len({change["cpu"] for change in changes}) > 1
     sections = [_by_cpu(changes, list(_TITLES[kind]))] if many_cpus else []
-    for name, title in _TITLES[kind].items():
-        if own := [change for change in changes if change["change"] == name]:
+    for fails, (name, title) in product((True, False), _TITLES[kind].items()):
+        if own := [change for change in changes if (change["fails"], change["change"]) == (fails, name)]:
             rows = [_row(change, many_cpus) for change in own[: most_rows or None]]
-            sections.append(f"{title} ({len(own):,}):\n{shortened_table(rows, len(own))}")
+            heading = f"{title} ({len(own):,})" + ", failing the comparison" * fails
+            sections.append(f"{heading}:\n{shortened_table(rows, len(own))}")
     return "\n\n".join(sections)
 
 

@@ -1,8 +1,10 @@
-"""A review in a screenful: what is new, and the classes that matter most."""
+"""A review in a screenful: what fails the run, what is new, and the classes that matter most."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pyexegesis.analysis.findings.baseline import ALARMS
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings, impact_of
 from pyexegesis.analysis.findings.review import Review
@@ -10,9 +12,10 @@ from pyexegesis.errors import printable
 from pyexegesis.report.formats import table
 from pyexegesis.report.results import Results
 from pyexegesis.report.wording import diagnosis, measured_text, movement_text, reproducing_command
-from pyexegesis.results.findings import State
+from pyexegesis.results.findings import Standing, State
 
 MOST_ROWS = 20
+_NOTHING_NEW = "Nothing new to report."
 _STATUSES = {"ok": "measured", "unstable": "unstable", "failed": "failed", "unsupported": "unsupported"}
 _VERDICTS = {
     "agrees": "agree",
@@ -28,6 +31,7 @@ _STATES: dict[State, str] = {
     "known": "known",
     "accepted": "accepted",
     "fixed": "fixed",
+    "changed": "changed and no finding",
 }
 
 
@@ -35,15 +39,31 @@ def summary_text(results: Results, most_rows: int = MOST_ROWS) -> str:
     """With `most_rows` 0, nothing is left out."""
     review = results.review
     sections = ["\n".join([printable(results.name), *_count_lines(review)])]
-    for title, states in (("New findings", ("new", "worse")), ("Fixed", ("fixed",))):
-        if checks := _in_state(review, states):
+    failing = [state for state in _STATES if state != "found" and review.fails(Standing(state))]
+    findings = [check for check in review.checks if check.key in review.standings]
+    listed: list[Check] = []
+    for title, is_listed in (
+        ("Findings that fail this run", lambda standing: standing.state in failing),
+        ("New findings", lambda standing: standing.state in ALARMS and standing.state not in failing),
+        (
+            "Changed, with no new finding",
+            lambda standing: _has_only_changed(standing) and standing.state not in failing,
+        ),
+        ("Fixed", lambda standing: standing.state == "fixed"),
+    ):
+        if checks := [check for check in findings if is_listed(review.standings[check.key])]:
+            checks.sort(
+                key=lambda check: (review.standings[check.key].state not in ALARMS, -impact_of(check))
+            )
             rows = [_finding_row(review, check) for check in checks[: most_rows or None]]
             sections.append(f"{title}:\n{shortened_table(rows, len(checks))}")
+            listed += checks[:1]
+    sections += _setup_change(results)
     if groups := review.groups:
         rows = [_class_row(review, group) for group in groups[: most_rows or None]]
         title = "Classes, by size of error and by how commonly compilers emit them:"
         sections.append(f"{title}\n{shortened_table(rows, len(groups))}")
-        example = next(iter(_in_state(review, ("new", "worse"))), groups[0].findings[0])
+        example = next(iter(listed), groups[0].findings[0])
         sections.append(
             f"To see the first again: {printable(reproducing_command(example.record, results.options))}"
         )
@@ -66,13 +86,21 @@ def _count_lines(review: Review) -> Iterator[str]:
             yield f"  {label + ':':10}{tally or 'none'}"
 
 
-def _in_state(review: Review, states: Sequence[str]) -> list[Check]:
-    keys = {key for key, standing in review.standings.items() if standing.state in states}
-    return (
-        sorted((check for check in review.checks if check.key in keys), key=impact_of, reverse=True)
-        if keys
-        else []
-    )
+def _has_only_changed(standing: Standing) -> bool:
+    return standing.state in ("known", "accepted", "changed") and standing.moved in ("hardware", "both")
+
+
+def _setup_change(results: Results) -> Iterator[str]:
+    """The likeliest cause of values that moved."""
+    run = results.run
+    if run and any(each.moved in ("hardware", "both") for each in results.review.standings.values()):
+        for earlier in [each for each in results.history if each.setup != run.setup][-1:]:
+            steps = [
+                f"{name} {old} -> {new}"
+                for name, old in earlier.setup.items()
+                if old != (new := run.setup[name])
+            ]
+            yield printable(f"Changed since run {earlier.id}: {'; '.join(steps)}")
 
 
 def _finding_row(review: Review, check: Check) -> dict[str, Any]:
@@ -105,14 +133,36 @@ def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
 
 
 def conclusion(review: Review) -> str:
-    failing = [standing.state for standing in review.standings.values() if review.fails(standing)]
-    count = f"{len(failing):,} finding" + "s" * (len(failing) != 1)
-    if not failing:
-        if review.errors:
-            return "Not everything could be judged."
-        if any(counts["first"] for counts in review.counts.values()):
-            return "Nothing new: what is measured for the first time becomes the baseline."
-        return "Nothing new to report."
-    if set(failing) <= {"new", "worse"}:
-        return f"{count} new or worse. Mend the model, or accept with --update-baseline."
-    return f"{count} not accepted. `report --tablegen` suggests changes, and --write-accepted accepts."
+    states = Counter(standing.state for standing in review.standings.values())
+    failing = sum(count for state, count in states.items() if review.fails(Standing(state)))
+    alarms = sum(states[state] for state in ALARMS)
+    sentences = []
+    if failing > alarms:
+        advice = "`report --tablegen` suggests changes, and --write-accepted accepts"
+        sentences.append(f"{_counted(failing, 'finding')} not accepted. {advice}.")
+    elif alarms:
+        advice = (
+            "Fix the model, or accept with --update-baseline"
+            if failing
+            else "This run does not fail for them"
+        )
+        sentences.append(f"{_counted(alarms, 'finding')} new or worse. {advice}.")
+    elif states["first"]:
+        sentences.append(
+            f"{_counted(states['first'], 'finding')} recorded for the first time, as the baseline."
+        )
+    if changed := sum(map(_has_only_changed, review.standings.values())):
+        sentences.append(f"{_counted(changed, 'value')} changed, with no new finding.")
+    if not any(check.verdict in ("agrees", "differs") for check in review.checks):
+        sentences.append("No value could be judged.")
+    elif review.errors:
+        sentences.append("Not everything could be judged.")
+    return " ".join(sentences) or _NOTHING_NEW
+
+
+def is_all_well(review: Review) -> bool:
+    return conclusion(review) == _NOTHING_NEW
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)

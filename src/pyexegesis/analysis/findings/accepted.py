@@ -3,14 +3,17 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.tolerance import verdict_of
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn, printable, unknown_name
 from pyexegesis.files import MIB, StrPath, open_output, read_text
+from pyexegesis.isa import ARCHES
 from pyexegesis.results.findings import Key
 from pyexegesis.results.measurement import MODES
+from pyexegesis.tables import load_isa
+from pyexegesis.targets.processor import check_id, known_cpus
 
 FORMAT_VERSION = 1
 _TITLE = "# pyexegesis accepted findings, format "
@@ -20,6 +23,7 @@ _HEADER = (
 _LARGEST_FILE = 256 * MIB
 _MOST_PATTERNS = 1000
 _MOST_STARS = 4
+_MOST_WARNINGS = 20
 # A value that passes by less than this share of itself may fail on another day.
 _NEAR_THE_EDGE = 0.03
 _SEPARATORS = re.compile(r"[\s,;\"]+")
@@ -31,29 +35,69 @@ Fields = tuple[str, ...]
 
 
 class Accepted:
-    def __init__(self, entries: Iterable[Fields] = ()) -> None:
-        self._exact: set[Fields] = set()
-        patterns = []
-        for fields in entries:
-            if _is_pattern(fields):
-                patterns.append(fnmatch.translate(" ".join([*fields, "*"][:4])))
-            else:
-                self._exact.add(fields)
+    def __init__(self, entries: Mapping[Fields, str]) -> None:
+        """`entries` has the file and line of each."""
+        self._entries = entries
+        patterns = [fnmatch.translate(" ".join([*each, "*"][:4])) for each in entries if _is_pattern(each)]
         self._matches = re.compile("|".join(patterns)).match if patterns else None
 
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
     def __contains__(self, key: Key) -> bool:
-        if not self._exact and not self._matches:
-            return False
         fields = _fields_of(key)
         return (
-            fields in self._exact
-            or fields[:3] in self._exact
+            fields in self._entries
+            or fields[:3] in self._entries
             or bool(self._matches and self._matches(" ".join(fields)))
         )
 
+    def covers(self, check: Check) -> bool:
+        return check.key in self or check.model_key in self
+
+    def check_names(self, cpus: Collection[str], warn: Warn, opcodes: Iterable[str] = ()) -> None:
+        """Warn of lines that can match nothing. `cpus` and `opcodes` are those that are to be judged."""
+        if not self._entries:
+            return
+        known = [*opcodes, *(name for arch in ARCHES for name in load_isa(arch).opcode_names)]
+        problems = [
+            *self._unknown(0, "CPU", [*cpus, *known_cpus()], lambda name: not _is_canonical_id(name)),
+            *self._unknown(1, "opcode", known, lambda name: not name.startswith("snippet-")),
+        ]
+        for place, kind, name, names in problems[:_MOST_WARNINGS]:
+            warn(f"{place}: this accepts nothing: {unknown_name(kind, name, names)}")
+        if len(problems) > _MOST_WARNINGS:
+            warn(f"{len(problems) - _MOST_WARNINGS} more names among the accepted findings are unknown")
+        listed = dict.fromkeys(fields[0] for fields in self._entries)
+        for cpu in cpus:
+            if not problems and not any(fnmatch.fnmatchcase(cpu.lower(), name) for name in listed):
+                warn(f"no accepted finding is for {cpu}; the file has {printable(', '.join(listed))[:200]}")
+
+    def _unknown(
+        self, column: int, kind: str, known: Sequence[str], is_wrong: Callable[[str], bool]
+    ) -> Iterator[tuple[str, str, str, Sequence[str]]]:
+        lowered = {name.lower() for name in known}
+        places = {fields[column]: place for fields, place in reversed([*self._entries.items()])}
+        for name, place in reversed(places.items()):
+            is_known = (
+                any(map(re.compile(fnmatch.translate(name)).match, lowered))
+                if _is_pattern((name,))
+                else name in lowered
+            )
+            if not is_known and is_wrong(name):
+                yield place, kind, name, known
+
 
 def read_accepted(path: StrPath | None) -> Accepted:
-    return Accepted(() if path is None else (fields for _, fields in _lines(path) if fields))
+    lines = enumerate(() if path is None else _lines(path), 1)
+    return Accepted({fields: f"{path}:{number}" for number, (_, fields) in lines if fields})
+
+
+def _is_canonical_id(text: str) -> bool:
+    try:
+        return str(check_id(text)) == text
+    except InputError:
+        return False
 
 
 def write_accepted(checks: Sequence[Check], path: StrPath) -> None:
@@ -65,7 +109,7 @@ def write_accepted(checks: Sequence[Check], path: StrPath) -> None:
         for line, fields in (_lines(path) if os.path.isfile(path) else ())
         if fields not in mended
     ]
-    already = Accepted(fields for _, fields in kept if fields)
+    already = Accepted({fields: "" for _, fields in kept if fields})
     text = "\n".join(line for line, _ in kept).rstrip("\n")
     with open_output(path) as stream:
         stream.write(text + "\n" if text else _HEADER)
@@ -77,12 +121,14 @@ def write_accepted(checks: Sequence[Check], path: StrPath) -> None:
 
 
 def _may_differ(check: Check) -> bool:
+    """Whether it differs, or would if another day's run read it steadily at one end of its range."""
+    if check.verdict == "differs":
+        return True
     if check.model is None or (check.verdict != "agrees" and check.attempts == 1):
-        return check.verdict == "differs"
-    extremes = min(check.readings) * (1 - _NEAR_THE_EDGE), max(check.readings) * (1 + _NEAR_THE_EDGE)
-    return check.verdict == "differs" or any(
-        verdict_of(value, check.model, None, check.bound) == "differs" for value in extremes
-    )
+        return False
+    reach = max(_NEAR_THE_EDGE * check.value, 2 * check.uncertainty)
+    extremes = min(check.readings) - reach, max(check.readings) + reach
+    return any(verdict_of(value, check.model, None, check.bound) == "differs" for value in extremes)
 
 
 def _fields_of(key: Key) -> Fields:

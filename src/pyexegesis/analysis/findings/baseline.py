@@ -88,17 +88,15 @@ def _passes(check: Check, moved: Moved) -> bool:
     return check.verdict == "agrees" or (is_within_bound and moved != "hardware")
 
 
-def with_returns(baseline: Baseline, checks: Iterable[Check], strays: Mapping[Key, Sequence[float]]) -> Baseline:
-    """Wider entries for values that left their range on an earlier night, and are back in it.
-
-    `strays` has what they read then, on hosts that were as they are now.
-    """
-    wider = {}
-    for check in checks:
-        old = baseline.get(check.key) if check.key in strays else None
-        if old and not any(_is_clear_of(check, old, [reading]) for reading in check.readings):
-            wider[check.key] = _including(old, strays[check.key])
-    return wider
+def with_excursions(
+    baseline: Baseline, checks: Iterable[Check], excursions: Mapping[Key, Sequence[float]]
+) -> dict[Key, Remembered]:
+    """Wider entries for the values that have been away on earlier nights, and are back."""
+    return {
+        check.key: _including(old, excursions[check.key])
+        for check in checks
+        if check.key in excursions and not _is_clear_of(check, old := baseline[check.key], check.readings)
+    }
 
 
 def _including(old: Remembered, values: Sequence[float]) -> Remembered:
@@ -126,7 +124,7 @@ def baseline_updates(
         entry = _including(old, check.readings) if _has_wandered(check, old) else old
         is_harmless = standings.get(check.key, _KNOWN).state not in ALARMS and not check.is_overruled
         if accept_all or (_has_model_moved(check, old) and is_harmless):
-            entry = _renewed(check, entry)
+            entry = renewed(check, entry)
         if entry is not old:
             updates[check.key] = entry
     return updates
@@ -139,7 +137,7 @@ def _has_wandered(check: Check, old: Remembered) -> bool:
     return 1 < sum(_is_clear_of(check, old, [reading]) for reading in check.readings) < len(check.readings)
 
 
-def _renewed(check: Check, old: Remembered) -> Remembered:
+def renewed(check: Check, old: Remembered) -> Remembered:
     """Tonight's entry. What is known of its wandering holds, unless it has moved to another value."""
     entry = remember(check)
     if _is_clear_of(check, old, check.readings):

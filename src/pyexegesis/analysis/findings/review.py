@@ -10,6 +10,7 @@ from pyexegesis.analysis.findings.baseline import ALARMS, Baseline, standing_of
 from pyexegesis.analysis.findings.checks import Check, with_final_verdicts
 from pyexegesis.analysis.findings.classes import ClassFindings, group_by_class
 from pyexegesis.analysis.findings.doubts import Noise, machine_of
+from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.results.findings import Key, Standing, State
 from pyexegesis.results.measurement import Measurement
 
@@ -35,16 +36,16 @@ class Review:
         self.checked = [(with_final_verdicts(record, checks), checks) for record, checks in checked]
         self.checks = [check for _, checks in self.checked for check in checks]
         self.standings = dict(standings)
-        for check in self.checks:
-            standing = standings.get(check.key)
+        for check in self.checks if accepted else ():
             if (
-                standing
-                and standing.state != "fixed"
-                and (check.key in accepted or check.model_key in accepted)
+                (standing := standings.get(check.key))
+                and check.verdict == "differs"
+                and accepted.covers(check)
             ):
                 self.standings[check.key] = standing._replace(state="accepted")
         self.fail_on = fail_on
-        self.errors = errors
+        self.without_model = cpus_without_model(self.checks)
+        self.errors = [*errors, *(no_model_error(cpu) for cpu in self.without_model if fail_on != "never")]
 
     @property
     def records(self) -> list[Measurement]:
@@ -62,7 +63,12 @@ class Review:
 
     @property
     def exit_code(self) -> int:
-        return 3 if self.errors else int(any(map(self.fails, self.standings.values())))
+        """CI may let a noisy host pass, so that code never stands for findings or for a missing model."""
+        if any(map(self.fails, self.standings.values())):
+            return 1
+        if self.without_model and self.fail_on != "never":
+            return InputError.exit_code
+        return MeasurementError.exit_code if self.errors else 0
 
     @cached_property
     def counts(self) -> dict[str, Counter[str]]:
@@ -88,6 +94,18 @@ class Review:
                     if (standing := self.standings.get(check.key))
                 ],
             }
+
+
+def cpus_without_model(checks: Sequence[Check]) -> list[str]:
+    """Those with measured values, and no verdict of any kind on one."""
+    return sorted({check.key[0] for check in checks} - {check.key[0] for check in checks if check.verdict})
+
+
+def no_model_error(cpu: str) -> str:
+    return (
+        f"nothing was judged on {cpu}, since no scheduling model describes it; give a --model or a --cpu "
+        "that has one, or --fail-on never to keep only the measurements"
+    )
 
 
 def finding_fields(check: Check, standing: Standing) -> dict[str, Any]:

@@ -30,6 +30,8 @@ class Speeds(NamedTuple):
 def with_both_speeds(records: Sequence[Measurement]) -> list[Measurement]:
     """The records. A throughput at one of its form's two speeds gets an uncertainty that covers the other."""
     timed = [each for each in records if each.mode == "inverse_throughput" and each.status == "ok"]
+    # Once is enough, or one speed's new uncertainty would suggest a third.
+    timed = [each for each in timed if not any(note.startswith(_NOTE) for note in each.notes)]
     seen = {id(record): speeds for record in timed if (speeds := _own_speeds(record))}
     if len(seen) < _FEWEST_OPCODES:
         return list(records)

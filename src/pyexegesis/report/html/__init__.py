@@ -10,7 +10,7 @@ import jinja2
 
 from pyexegesis.report.html.data import page_data
 from pyexegesis.report.results import Results
-from pyexegesis.report.summary import conclusion
+from pyexegesis.report.summary import conclusion, is_all_well
 from pyexegesis.targets.processor import Processor
 
 _HERE = Path(__file__).parent
@@ -33,6 +33,7 @@ def html_text(results: Results, processors: Mapping[str, Processor]) -> str:
         results=results,
         review=review,
         conclusion=conclusion(review),
+        is_all_well=is_all_well(review),
         models={record.cpu: record.model_id for record in review.records if record.model_id},
         # Within a script element only `<` can begin markup, and in JSON it occurs only in strings.
         data=data.replace("<", "\\u003c"),

@@ -51,7 +51,7 @@ function update() {
   const [mode, show] = [byId("mode").value, byId("show").value];
   const shown = rows.filter((row) =>
     (!mode || row.record.mode === mode) &&
-    (!show || row.verdict === show || (show === "changed" && (isAlarm(row) || row.state === "fixed"))) &&
+    (!show || row.verdict === show || (show === "changed" && Boolean(row.movement))) &&
     (!narrowed || narrowed(row)) &&
     words.every((word) => searchText(row).includes(word)));
   byId("count").textContent = `${grouped(shown.length)} of ${grouped(rows.length)} values`;

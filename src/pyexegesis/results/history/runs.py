@@ -30,6 +30,14 @@ class Run(NamedTuple):
     machines: list[Machine]
 
     @property
+    def setup(self) -> dict[str, str]:
+        """What can move a measured value, of all that is recorded."""
+        return {"pyexegesis": self.version} | {
+            name: ", ".join(sorted({str(machine.metadata.get(name)) for machine in self.machines}))
+            for name in ("signature", "microcode", "platform")
+        }
+
+    @property
     def age_in_days(self) -> float:
         return (datetime.now(UTC) - datetime.fromisoformat(self.started)).total_seconds() / _SECONDS_IN_DAY
 
