@@ -30,7 +30,7 @@ class ScriptedLab(Lab):
 
     That is a number, `("upper", number)`, None for unstable, a dict of such by path or port (with the
     uop count under "", and for port sets their totals under "confined"),
-    or a function of the seed that gives one of them.
+    a whole record, or a function of the seed that gives one of them.
     """
 
     processors = machines = ()
@@ -62,6 +62,8 @@ class ScriptedLab(Lab):
         script = self.hardware[key](seed) if callable(self.hardware[key]) else self.hardware[key]
         if script is None:
             return record._replace(status="unstable", reason="a busy neighbour", value=9.0, bound="exact")
+        if isinstance(script, Measurement):
+            return script._replace(opcode=task.opcode, mode=task.mode, cpu=cpu, seed=seed, details=details)
         if task.mode == "latency":
             by_name = script if isinstance(script, dict) else {"op1->op0": script}
             paths = tuple(Path(*name.split("->"), *_reading(each)) for name, each in by_name.items())

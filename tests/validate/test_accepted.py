@@ -3,10 +3,11 @@ import contextlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from validate.scripted import night, states
+from validate.scripted import ScriptedLab, night, states
 
 from pyexegesis.analysis.findings.accepted import read_accepted
-from pyexegesis.api.report import write_accepted
+from pyexegesis.api.compare import compare
+from pyexegesis.api.report import load_results, write_accepted
 from pyexegesis.errors import InputError
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
@@ -70,3 +71,27 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
     file.write_text(text)
     with contextlib.suppress(InputError):
         assert ("skylake", "NOOP", "uops", "") not in read_accepted(file) or "*" in text
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        (
+            "znver3 IMUL64r3 latency",
+            "a:2: this accepts nothing: unknown opcode 'imul64r3'; did you mean IMUL64r",
+        ),
+        ("znver3 IMLU* latency", "a:2: this accepts nothing: unknown opcode 'imlu*'"),
+        ("zenver3 IMUL64rr latency", "a:2: this accepts nothing: unknown CPU 'zenver3'; did you mean znver3"),
+        ("zn3* IMUL64rr latency", "unknown CPU 'zn3*'"),
+        ("znver3:avx9- IMUL64rr latency", "unknown CPU 'znver3:avx9-'"),
+        ("znver4 IMUL64rr latency", "no accepted finding is for znver3; the file has znver4"),
+        ("znver3 snippet-0123456789 latency\nznver4:avx2- ADD* *\nneoverse-v2 ADDXrs uops", None),
+    ],
+)
+def test_a_line_that_can_match_nothing_gets_a_warning(db, tmp_path, line, warning):
+    (tmp_path / "a").write_text(f"# fine\n{line}\n")
+    lab = ScriptedLab({IMUL: 3})
+    lab.night(db, accepted=tmp_path / "a")
+    load_results(db=db, accepted=tmp_path / "a", warn=lab.warnings.append)
+    compare(db, db, accepted=tmp_path / "a", warn=lab.warnings.append)
+    assert [warning in each for each in lab.warnings] == [True] * 3 * bool(warning)

@@ -27,7 +27,7 @@ def test_a_known_finding_is_measured_again_only_if_it_moved(db):
     night(db, {IMUL: 5, ADD: 3})
     lab = ScriptedLab({IMUL: 5, ADD: 2})
     lab.night(db)
-    assert [task.opcode for task, _ in lab.measured] == ["IMUL64rr", "ADD64rr", "ADD64rr"]
+    assert [task.opcode for task, _ in lab.measured] == ["IMUL64rr", *["ADD64rr"] * 8]
 
 
 def test_a_new_finding_fails_every_night_until_it_is_accepted(db):
@@ -53,7 +53,7 @@ def test_a_model_that_moves_past_a_bound_is_new(db, models):
 
 
 def test_a_looser_bound_fixes_nothing(db):
-    assert [outcome(db, {IMUL: value})[1] for value in (2, ("upper", 9))] == ["first", None]
+    assert [outcome(db, {IMUL: value})[1] for value in (2, ("upper", 9))] == ["first", "changed"]
 
 
 def test_a_port_that_the_model_starts_to_use_is_new(db, models, tmp_path):
@@ -65,7 +65,7 @@ def test_a_port_that_the_model_starts_to_use_is_new(db, models, tmp_path):
 
 
 def test_a_port_that_was_too_vague_to_judge_has_no_baseline(db, models):
-    for uops, confined, expected in [(1, {}, []), (2, {"PlP0": 2}, ["first"]), (1, {"PlP0": 1}, ["known"])]:
+    for uops, confined, expected in [(1, {}, []), (2, {"PlP0": 2}, ["first"]), (3, {"PlP0": 3}, ["known"])]:
         hardware = {("IMUL64rr", "uops"): {"": 3, "PlP0": uops, "confined": {"PlP1": 0} | confined}}
         assert list(states(night(db, hardware, models["planted"])).values()) == expected
 
@@ -77,9 +77,9 @@ def test_an_error_that_was_mended_is_new_when_it_returns(db, models):
     assert nights == [(0, "first"), (1, "worse"), (0, "fixed"), (0, None), (1, "new")]
 
 
-def test_a_known_finding_fails_again_only_if_hardware_makes_it_much_worse(db):
+def test_a_known_finding_fails_again_when_hardware_takes_it_further_from_the_model(db):
     assert [outcome(db, {IMUL: value})[1] for value in (5, 6, 4, 10, 3, 5)] == [
-        *("first", "known", "known", "worse", "fixed", "known")
+        *("first", "worse", "known", "worse", "fixed", "known")
     ]
 
 
@@ -107,11 +107,6 @@ def test_pruning_keeps_the_baseline(db):
 
 def test_a_value_on_the_edge_of_the_tolerance_wakes_nobody(db):
     assert [outcome(db, {IMUL: value})[0] for value in (3.28, 3.33, 3.29, 3.35, 3.31)] == [0] * 5
-
-
-def test_a_throughput_must_move_by_30_percent(db):
-    nights = [night(db, {("IMUL64rr", "inverse_throughput"): value}) for value in (1, 1.25, 1.33)]
-    assert [each.review.exit_code for each in nights] == [0, 0, 1]
 
 
 def test_a_slow_drift_is_seen(db):

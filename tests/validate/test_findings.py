@@ -127,6 +127,6 @@ def test_an_opcode_named_literally_must_be_measured(db):
         return review.exit_code, review.errors
 
     assert errors(Scope((), ["IMUL64rr"])) == (1, [])
-    assert errors(Scope(["latency", "uops"], ["IMUL64rr"])) == (3, ["IMUL64rr (uops): not in the script"])
+    assert errors(Scope(["latency", "uops"], ["IMUL64rr"])) == (1, ["IMUL64rr (uops): not in the script"])
     assert errors(Scope((), ["ADD64rr"]))[0] == 3
-    assert errors(Scope((), ["ADD64r?"])) == (0, [])
+    assert errors(Scope((), ["ADD64r?", "IMUL64rr"])) == (1, [])
