@@ -1,26 +1,30 @@
 #!/usr/bin/env python3
-"""Whole-ISA validation on one core: its cost, what it finds, quiet nights, and the fit of a draft model."""
+"""Whole-ISA validation on one core: its cost, what it finds, false and true alarms, and the fit of a draft model."""
 
 import argparse
 import json
 import os
+import random
 import re
+import shutil
+import sqlite3
 import subprocess
 import tempfile
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from bench_sweep import busy
 from sweeps import PYEXEGESIS, TIMED_MODES, published, run_pinned
 
-from pyexegesis.api.history import list_runs
 from pyexegesis.api.report import load_results, write_tablegen
 from pyexegesis.results.measurement import headline
 from pyexegesis.tablegen.records import load_records
 from pyexegesis.tables import load_isa
 
-SWEEP = ["--mode", ",".join(TIMED_MODES), "--all"]
+SWEEP = ["--mode=all", "--all"]
+PLANTED = 0.15
+STEADY = 1.02
 CONTRADICTS = 0.3
 BEARS_OUT = 0.1
 SKELETON = """include "llvm/Target/Target.td"
@@ -37,7 +41,7 @@ def report_findings(results, path):
     expected = {mode: published(path, cpu, mode) for mode in TIMED_MODES}
     tally, mistakes = Counter(), []
     for record, checks in results.review.checked:
-        value = expected[record.mode].get(record.opcode)
+        value = expected.get(record.mode, {}).get(record.opcode)
         if value is None or record.model is None:
             continue
         main = headline(record.paths or ())
@@ -87,37 +91,98 @@ def report_draft(results, folder):
     print(f"  {Counter(check.key[2] for check in after.checks if check.verdict == 'differs').most_common()}")
 
 
+class Machine:
+    """Runs commands on one core, with their files in one folder."""
+
+    def __init__(self, core, folder):
+        self.core, self.folder = core, Path(folder)
+
+    def run(self, name, *arguments, is_busy=False):
+        """Its output goes to a file of that name, and it surveys the ports afresh, as a CI job does."""
+        command = ["env", f"XDG_CACHE_HOME={self.folder / f'{name}.cache'}", *PYEXEGESIS, *arguments]
+        with busy(os.sched_getaffinity(0) - {self.core}) if is_busy else nullcontext():
+            cost = run_pinned([*command, "-o", self.folder / name], self.core)
+        label = name + ", other cores busy" * is_busy
+        print(f"{label}: exit {cost.exit_code}, {cost.seconds:.1f} s, {cost.megabytes:.0f} MB", flush=True)
+        return cost
+
+    def judge(self, name, *arguments, is_busy=False):
+        """For a command that must exit 0, and whose summary says why if it does not."""
+        code = self.run(name, *arguments, is_busy=is_busy).exit_code
+        summary = (self.folder / name).read_text()
+        print(f"  {summary.partition('Classes')[0] if code else summary.splitlines()[-1]}", flush=True)
+        return code
+
+
+def report_quiet(machine, runs):
+    """On an unchanged machine, each of these must exit 0. The second of each kind has busy cores."""
+    folder, passed = machine.folder, Counter()
+    for number in range(1, runs + 1):
+        is_busy = number == 2
+        nightly = "validate", *SWEEP, "--db", folder / "history.db"
+        passed["nights"] += not machine.judge(f"night{number}", *nightly, is_busy=is_busy)
+        recipe = "--db", folder / f"ci{number}.db", "--fail-on=any", "--accepted", folder / "accepted.txt"
+        passed["CI jobs"] += not machine.judge(f"ci{number}", "validate", *SWEEP, *recipe, is_busy=is_busy)
+        machine.run(f"sweep{number}", "measure", *SWEEP, "--format=jsonl", is_busy=is_busy)
+        for kind, pair in {
+            "sweeps": (folder / f"sweep{number - 1}", folder / f"sweep{number}"),
+            "validations": (f"{folder / 'history.db'}:1", folder / f"ci{number}.db"),
+        }.items():
+            passed[f"pairs of {kind}"] += not machine.judge(
+                f"{kind}{number}", "compare", *pair, "--fail-on=new"
+            )
+    print("exit 0:", ", ".join(f"{count} of {runs} {kind}" for kind, count in passed.items()))
+
+
+def report_planted(machine):
+    """The baseline of every throughput is put 15% off, up or down, and the machine is measured again."""
+    db = shutil.copy(machine.folder / "history.db", machine.folder / "planted.db")
+    draw = random.Random(0)
+    with closing(sqlite3.connect(db)) as connection, connection:
+        rows = connection.execute(
+            "SELECT opcode, high <= :steady * low AND uncertainty <= (:steady - 1) * low FROM baselines"
+            " WHERE mode = 'inverse_throughput'",
+            {"steady": STEADY},
+        ).fetchall()
+        connection.executemany(
+            "UPDATE baselines SET value = value / ?1, low = low / ?1, high = high / ?1"
+            " WHERE mode = 'inverse_throughput' AND opcode = ?2",
+            [(draw.choice([1 + PLANTED, 1 - PLANTED]), opcode) for opcode, _ in rows],
+        )
+    machine.run("planted", "validate", "--mode=inverse_throughput", "--all", "--db", db)
+    moved = {key[1] for key, standing in load_results(db=db).review.standings.items() if standing.moved}
+    for label, opcodes in [
+        ("steady throughputs", [opcode for opcode, is_steady in rows if is_steady]),
+        ("others", [opcode for opcode, is_steady in rows if not is_steady]),
+    ]:
+        missed = sorted(set(opcodes) - moved)
+        print(
+            f"  a change of {PLANTED:.0%} is reported for {len(opcodes) - len(missed)} of {len(opcodes)} {label}"
+        )
+        print(f"    not for {', '.join(missed[:10])}" if missed else "", end="\n" * bool(missed))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
-    parser.add_argument("--nights", type=int, default=5, help="after the baseline; the second has busy cores")
+    parser.add_argument("--nights", type=int, default=5, help="after the first; as many CI jobs and sweeps")
     parser.add_argument("--published", help="CSV of cpu,opcode,metric,value")
+    parser.add_argument("--keep", metavar="FOLDER", help="an empty one, in which to leave every run's files")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        db, output = Path(folder, "history.db"), Path(folder, "output")
-        validate = [*PYEXEGESIS, "validate", *SWEEP, "--db", db, "-o", output]
-        measuring = run_pinned([*PYEXEGESIS, "measure", *SWEEP, "--format=jsonl", "-o", output], options.core)
-        first = run_pinned(validate, options.core)
-        print(
-            f"measure: {measuring.seconds:.1f} s; validate: {first.seconds:.1f} s, {first.megabytes:.0f} MB"
-        )
+    with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
+        machine = Machine(options.core, folder)
+        db, accepted = Path(folder, "history.db"), Path(folder, "accepted.txt")
+        measuring = machine.run("sweep0", "measure", *SWEEP, "--format=jsonl")
+        first = machine.run("night0", "validate", *SWEEP, "--db", db, "--write-accepted", accepted)
         print(f"  {first.seconds / measuring.seconds:.2f} times; database {db.stat().st_size / 1e6:.0f} MB")
+        lines = accepted.read_text()
+        print(f"  accepted: {lines.count('# measured')} lines, {lines.count('on the edge')} on the edge")
         report_findings(load_results(db=db), options.published)
-        for night in range(1, options.nights + 1):
-            is_busy = night == 2
-            with busy(os.sched_getaffinity(0) - {options.core}) if is_busy else nullcontext():
-                cost = run_pinned(validate, options.core)
-            run = list_runs(db)[-1]
-            outcome = json.dumps({name: run[name] for name in ("exit_code", "findings", "new", "fixed")})
-            print(f"night {night}{', other cores busy' * is_busy}: {cost.seconds:.1f} s, {outcome}")
-            if run["exit_code"]:
-                print(output.read_text().partition("Classes")[0], *run["errors"])
-        for option in ("--html", "--junit", "--tablegen"):
-            report = [option, "-o"] if option == "--tablegen" else ["-o", os.devnull, option]
-            cost = run_pinned([*PYEXEGESIS, "report", "--db", db, *report, output], options.core)
-            print(f"report {option}: {cost.seconds:.1f} s, {output.stat().st_size / 1e6:.1f} MB")
-        cost = run_pinned([*PYEXEGESIS, "compare", "1", "latest", "--db", db, "-o", output], options.core)
-        print(f"compare: {cost.seconds:.1f} s")
+        report_quiet(machine, options.nights)
+        report_planted(machine)
+        for option in ("--html", "--junit"):
+            machine.run(f"report{option}", "report", "--db", db, option, Path(folder, option[2:]))
+        machine.run("report--tablegen", "report", "--db", db, "--tablegen")
         report_draft(load_results(db=db), folder)
 
 

@@ -19,6 +19,7 @@ TIMED_MODES = ("latency", "inverse_throughput")
 class Cost(NamedTuple):
     seconds: float
     megabytes: float  # the peak of the whole process tree, with shared pages counted once
+    exit_code: int
 
 
 class ProcessCost(NamedTuple):
@@ -61,7 +62,7 @@ def run_pinned(command, core):
             continue
     seconds = time.perf_counter() - start
     os.sched_setaffinity(0, allowed)
-    return Cost(seconds, peak / 1e6)
+    return Cost(seconds, peak / 1e6, process.returncode)
 
 
 def sweep(mode, core, *options):
