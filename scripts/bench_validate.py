@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Whole-ISA validation on one core: its cost, what it finds, false and true alarms, and the fit of a draft model."""
+"""Whole-ISA validation on one core: its cost, its findings, false and planted alarms, and a draft model."""
 
 import argparse
 import json
@@ -135,7 +135,7 @@ def report_quiet(machine, runs):
 
 
 def report_planted(machine):
-    """The baseline of every throughput is put 15% off, up or down, and the machine is measured again."""
+    """Every throughput in the baseline is put 15% off, up or down, and is measured again."""
     db = shutil.copy(machine.folder / "history.db", machine.folder / "planted.db")
     draw = random.Random(0)
     with closing(sqlite3.connect(db)) as connection, connection:
