@@ -156,10 +156,9 @@ def report_planted(machine):
         ("others", [opcode for opcode, is_steady in rows if not is_steady]),
     ]:
         missed = sorted(set(opcodes) - moved)
-        print(
-            f"  a change of {PLANTED:.0%} is reported for {len(opcodes) - len(missed)} of {len(opcodes)} {label}"
-        )
-        print(f"    not for {', '.join(missed[:10])}" if missed else "", end="\n" * bool(missed))
+        found = len(opcodes) - len(missed)
+        print(f"  a change of {PLANTED:.0%} is reported for {found} of {len(opcodes)} {label}")
+        print(f"    not for: {', '.join(missed[:10]) or 'none'}")
 
 
 def main():

@@ -95,3 +95,11 @@ def test_a_line_that_can_match_nothing_gets_a_warning(db, tmp_path, line, warnin
     load_results(db=db, accepted=tmp_path / "a", warn=lab.warnings.append)
     compare(db, db, accepted=tmp_path / "a", warn=lab.warnings.append)
     assert [warning in each for each in lab.warnings] == [True] * 3 * bool(warning)
+
+
+def test_what_did_not_settle_is_listed_until_it_agrees(tmp_path):
+    file, quiet = tmp_path / "accepted.txt", {(f"AND{bits}rr", "latency"): 1 for bits in (16, 32, 64)}
+    write_accepted(night(tmp_path / "1.db", {RATE: None} | quiet), file)
+    assert file.read_text().splitlines()[2:] == ["znver3 IMUL64rr inverse_throughput -  # did not settle"]
+    write_accepted(night(tmp_path / "2.db", {RATE: 1} | quiet), file)
+    assert file.read_text().splitlines()[2:] == []

@@ -75,7 +75,7 @@ def write_accepted(results: Results, path: StrPath) -> None:
         raise InputError(
             f"{path} is left as it was, since not everything could be judged: {results.review.errors[0]}"
         )
-    accepted_file.write_accepted(results.review.checks, path)
+    accepted_file.write_accepted(results.review.checks, results.review.records, path)
 
 
 def write_tablegen(results: Results, path: StrPath | None, like: str | None = None) -> None:

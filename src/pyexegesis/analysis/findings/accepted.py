@@ -5,13 +5,13 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.findings.checks import Check, path_name
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.errors import InputError, Warn, printable, unknown_name
 from pyexegesis.files import MIB, StrPath, open_output, read_text
 from pyexegesis.isa import ARCHES
-from pyexegesis.results.findings import Key
-from pyexegesis.results.measurement import MODES
+from pyexegesis.results.findings import Key, subject_of
+from pyexegesis.results.measurement import MODES, Measurement
 from pyexegesis.tables import load_isa
 from pyexegesis.targets.processor import check_id, known_cpus
 
@@ -77,15 +77,12 @@ class Accepted:
         self, column: int, kind: str, known: Sequence[str], is_wrong: Callable[[str], bool]
     ) -> Iterator[tuple[str, str, str, Sequence[str]]]:
         lowered = {name.lower() for name in known}
-        places = {fields[column]: place for fields, place in reversed([*self._entries.items()])}
-        for name, place in reversed(places.items()):
-            is_known = (
-                any(map(re.compile(fnmatch.translate(name)).match, lowered))
-                if _is_pattern((name,))
-                else name in lowered
-            )
-            if not is_known and is_wrong(name):
-                yield place, kind, name, known
+        seen = set(lowered)
+        for fields, place in self._entries.items():
+            if (name := fields[column]) not in seen:
+                seen.add(name)
+                if is_wrong(name) and not (_is_pattern((name,)) and fnmatch.filter(lowered, name)):
+                    yield place, kind, name, known
 
 
 def read_accepted(path: StrPath | None) -> Accepted:
@@ -100,24 +97,38 @@ def _is_canonical_id(text: str) -> bool:
         return False
 
 
-def write_accepted(checks: Sequence[Check], path: StrPath) -> None:
-    """Add these checks' findings to the file, and take out those that are mended. All else stays."""
-    listed = {_fields_of(check.key): check for check in checks if _may_differ(check)}
-    mended = {_fields_of(check.key) for check in checks if check.verdict == "agrees"} - listed.keys()
+def write_accepted(checks: Sequence[Check], records: Iterable[Measurement], path: StrPath) -> None:
+    """Add the findings to the file, and take out those that are fixed. All else stays."""
+    remarks = {
+        key: "did not settle" for record in records if record.model_id for key in _unsettled_keys(record)
+    }
+    for check in filter(_may_differ, checks):
+        edge = "" if check.verdict == "differs" else ", on the edge"
+        remarks[check.key] = f"measured {check.value:.2f}, model {check.model:.2f}{edge}"
+    fixed = {
+        _fields_of(check.key) for check in checks if check.verdict == "agrees" and check.key not in remarks
+    }
     kept = [
         (line, fields)
         for line, fields in (_lines(path) if os.path.isfile(path) else ())
-        if fields not in mended
+        if fields not in fixed
     ]
     already = Accepted({fields: "" for _, fields in kept if fields})
     text = "\n".join(line for line, _ in kept).rstrip("\n")
     with open_output(path) as stream:
         stream.write(text + "\n" if text else _HEADER)
-        for check in sorted(listed.values(), key=lambda check: check.key):
-            if check.key not in already:
-                remark = f"measured {check.value:.2f}, model {check.model:.2f}"
-                remark += "" if check.verdict == "differs" else ", on the edge"
-                stream.write(f"{' '.join(check.key[:3])} {check.key[3] or '-'}  # {remark}\n")
+        for key in sorted(remarks):
+            if key not in already:
+                stream.write(f"{' '.join(key[:3])} {key[3] or '-'}  # {remarks[key]}\n")
+
+
+def _unsettled_keys(record: Measurement) -> Iterator[Key]:
+    """Values that had no verdict today, and may settle on a difference another day."""
+    name = record.cpu, subject_of(record), record.mode
+    if record.paths:
+        yield from ((*name, path_name(path)) for path in record.paths if path.status == "unstable")
+    elif record.status == "unstable":
+        yield (*name, "*" if record.mode == "uops" else "")
 
 
 def _may_differ(check: Check) -> bool:
