@@ -19,6 +19,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SQLITE_SIDE_FILES = ("-journal", "-wal", "-shm")
 # Names of descriptors. Behind one may be a log that the shell has opened for appending.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_HEAD_BYTES = 256
 # How the files start that people give in place of text. Some of them are valid UTF-8.
 _NOT_TEXT = {
     rb"\x1f\x8b": "not text, but compressed with gzip; unpack it with `gunzip`",
@@ -166,6 +167,8 @@ def decode_text(data: bytes, path: StrPath) -> str:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
+        if re.search(rb"[\0-\x08\x0e-\x19]", data[:_HEAD_BYTES]):  # control codes, which no text has
+            raise InputError(f"{path}:1: not text, but binary data") from error
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from pyexegesis.assemble.includes import Origin, expand_includes
 from pyexegesis.errors import InputError, printable
 from pyexegesis.files import MIB, StrPath, decode_text, read_text
 
@@ -18,24 +19,35 @@ _ERROR = re.compile(
 class Source(NamedTuple):
     text: str
     name: str = "--asm"
+    origins: tuple[Origin, ...] = ()  # once other files are included
 
     @classmethod
     def of(cls, snippet: StrPath | None = None, asm: str | None = None) -> "Source":
         """The text of `--snippet` (a file, or `-`) or of `--asm`."""
         if snippet is not None and asm is None:
-            return cls(
-                read_text(snippet, MAX_SNIPPET_TEXT_BYTES), "<stdin>" if snippet == "-" else str(snippet)
-            )
+            name = "<stdin>" if snippet == "-" else str(snippet)
+            return cls(read_text(snippet, MAX_SNIPPET_TEXT_BYTES), name).with_includes()
         if asm is not None and snippet is None:
-            return cls(decode_text(asm.encode(errors="surrogatepass"), "--asm"))
+            return cls(decode_text(asm.encode(errors="surrogatepass"), "--asm")).with_includes()
         raise InputError("give one of --snippet and --asm")
+
+    def with_includes(self) -> "Source":
+        text, origins = expand_includes(self.text, self.name, MAX_SNIPPET_TEXT_BYTES)
+        return Source(text, self.name, origins)
+
+    def place(self, line: int) -> str:
+        """The file and line that a line of the text came from."""
+        start, name, first = max(
+            each for each in (Origin(0, self.name, 0), *self.origins) if each.start <= line
+        )
+        return f"{name}:{first + line - start}"
 
     def error(self, line: int | None, message: str) -> InputError:
         """An error that shows the line, counted from 1."""
         lines = self.text.split("\n")
         if line is None or not 1 <= line <= len(lines):
             return InputError(f"{self.name}: {_excerpt(message)}")
-        return InputError(f"{self.name}:{line}: {_excerpt(message)}\n    {_excerpt(lines[line - 1].strip())}")
+        return InputError(f"{self.place(line)}: {_excerpt(message)}\n    {_excerpt(lines[line - 1].strip())}")
 
     def line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1

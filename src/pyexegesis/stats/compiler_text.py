@@ -61,7 +61,8 @@ def arch_of(text: str) -> Arch | None:
 
 def assemble_for_stats(text: str, name: str, arch: Arch) -> bytes:
     try:
-        return assemble_object(Source(_prepare(text, arch), name), arch)
+        source = Source(text, name).with_includes()
+        return assemble_object(source._replace(text=_prepare(source.text, arch)), arch)
     except InputError as error:
         hint = "\nstats reads x86-64 and AArch64 code for ELF targets, such as Linux"
         raise InputError(as_written(str(error)) + hint * bool(re.search(_OTHER_TARGET, str(error)))) from None

@@ -47,6 +47,7 @@ class Annotations:
         self._arch = arch
         self._page_bytes = page_bytes
         self._line = 0
+        self._place = source.place
         self._definitions: dict[str, bytes] = {}
         self._defined_bytes = self._mapped_bytes = 0
         self._claimed: list[tuple[int, int, int]] = []  # start, end and line
@@ -57,13 +58,16 @@ class Annotations:
         if _MARK not in source.text.upper():
             return source.text
         pieces, position, self._line = [], 0, 1
+        seen = set()  # a file that is included twice defines its memory once
         for comment in re.finditer(_COMMENTS[self._arch], source.text, re.MULTILINE | re.IGNORECASE):
             text = (comment[1] or comment[2] or "").strip()
             if text.upper().startswith(_MARK):
                 pieces += [source.text[position : comment.start()], "\n" * comment[0].count("\n")]
                 self._line += pieces[-2].count("\n")
                 try:
-                    self._read(re.split(r"#|//", text[len(_MARK) :])[0].split() or [""])
+                    if (key := (source.place(self._line), text)) not in seen:
+                        self._read(re.split(r"#|//", text[len(_MARK) :])[0].split() or [""])
+                    seen.add(key)
                 except InputError as error:
                     raise source.error(self._line, str(error)) from None
                 position, self._line = comment.end(), self._line + len(pieces[-1])
@@ -97,7 +101,7 @@ class Annotations:
     def _choose_counter(self, name: str) -> None:
         register = self._register(name)
         if self.loop_register and self.loop_register.register != register:
-            raise InputError(f"line {self.loop_register.line} names another loop register; keep one")
+            raise InputError(f"{self._place(self.loop_register.line)} names another loop register; keep one")
         self.loop_register = Named(self._line, register)
 
     def _define_memory(self, name: str, size_text: str, value: str) -> None:
@@ -145,7 +149,7 @@ class Annotations:
             )
         for other_start, other_end, line in self._claimed:
             if start < other_end and other_start < end:
-                raise InputError(f"it overlaps the memory of line {line}; choose another address")
+                raise InputError(f"it overlaps the memory of {self._place(line)}; choose another address")
         self._claimed.append((start, end, self._line))
 
     def _register(self, name: str) -> Register:
