@@ -11,6 +11,7 @@ from pyexegesis.generate.user.annotations import Annotations
 from pyexegesis.generate.user.snippet import read_snippet
 from pyexegesis.targets import layout
 from pyexegesis.targets.processor import resolve
+from pyexegesis.targets.registry import target_for
 from pyexegesis.targets.values import lanes
 
 
@@ -67,7 +68,7 @@ def test_addresses_and_contents():
         (["MEM-DEF m 8 00", "MEM-MAP m 200000"], "page size"),
         (["MEM-DEF m 8 00", "MEM-MAP m 0"], "cannot map"),
         (["MEM-DEF m 8 00", "MEM-MAP m 0x70000000"], "the harness's"),
-        (["MEM-DEF m 70000 00", "MEM-MAP m 0x200000", "MEM-MAP m 0x210000"], "overlaps the memory of line 2"),
+        (["MEM-DEF m 70000 00", "MEM-MAP m 0x200000", "MEM-MAP m 0x210000"], "overlaps the memory of x.s:2"),
         (["LOOP-REGISTER R8"], "the snippet writes it"),
         (["DEFREG R9D 1", "LOOP-REGISTER R9"], "DEFREG sets it"),
         (["LOOP-REGISTER XMM0"], "general register"),
@@ -134,9 +135,81 @@ def test_a_loaded_address_is_valid_too():
     assert snippet.rewound == ()
 
 
-def test_only_pointers_that_we_supply_are_set_back():
-    assert read("add $64,%rdi; mov (%rdi),%rax; inc %rbx").snippet.rewound == ("RDI",)
-    assert read("add $64,%rdi; mov (%rdi),%rax", "DEFREG RDI 200000").snippet.rewound == ()
+@pytest.mark.parametrize(
+    ("text", "rewound"),
+    [
+        ("add $64,%rdi; mov (%rdi),%rax; inc %rbx", "RDI"),
+        ("mov %rbx,(%rdi,%rax); add $256,%rax", "RAX"),
+        ("mov (%rdi,%rax,8),%rbx; dec %rax", "RAX"),
+        ("movslq %eax,%rcx; lea (%rdi,%rcx,4),%rsi; mov (%rsi),%ebx; inc %eax", "RAX"),
+        ("mov %rax,%rcx; shl $8,%rcx; add %rdi,%rcx; mov (%rcx),%rbx; inc %rax", "RAX"),
+        ("mov (%rdi),%bl; add %rcx,%rdi; inc %rcx", "RCX RDI"),
+        ("mov (%rdi,%r8),%bl; mov %r9,%r8; mov %r10,%r9; mov %r11,%r10; add $64,%r11", "R10 R11 R8 R9"),
+        ("bt %rax,(%rdi); add $512,%rax", "RAX"),
+        ("movsq", "RDI RSI"),
+        ("push %rax", "RSP"),
+        ("mov (%rdi,%rax),%rax", ""),
+        ("div %rcx", ""),
+        ("xor %eax,%eax; 1: mov (%rdi,%rax),%bl; inc %eax; cmp $9,%eax; jb 1b", ""),
+    ],
+)
+def test_whatever_moves_an_address_on_is_set_back(text, rewound):
+    user = read(text)
+    assert sorted(user.snippet.rewound) == rewound.split() and not user.walks_on
+    assert sum(map(is_pointer, user.snippet.registers.values())) == ("%rdi" in text) + 2 * (text == "movsq")
+
+
+@pytest.mark.parametrize(
+    ("text", "rewound"),
+    [
+        ("str x1, [x0, x2, lsl #3]; sub x2, x2, #32", "X2"),
+        ("ldr w1, [x0, w2, sxtw]; add w2, w2, #64", "X2"),
+        ("lsl x3, x2, #6; add x3, x3, x0; ldr x1, [x3]; add x2, x2, #1", "X2"),
+        ("ld1b z0.b, p0/z, [x0, x2]; incb x2", "X2"),
+        ("stp x0, x1, [sp, #-16]!", "SP"),
+    ],
+)
+def test_aarch64_indexes_are_set_back(text, rewound):
+    snippet = read(text, cpu="neoverse-v2").snippet
+    assert snippet.rewound == (rewound,) and not is_pointer(snippet.registers[rewound])
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (0, ["and x2, x2, xzr"]),
+        (2**64 - 8, ["movk x2, #65528", *[f"movk x2, #65535, lsl #{shift}" for shift in (16, 32, 48)]]),
+    ],
+)
+def test_aarch64_sets_every_bit_of_an_index_back(value, text):
+    tail = target_for(resolve("neoverse-v2")).harness.loop_end(4, "X28", False, (("X2", value),))
+    assert tail.startswith(assemble_code(Source("\n".join(text)), "aarch64"))
+
+
+def test_a_declared_register_walks_on_only_in_the_users_own_memory():
+    text = "mov (%rdi,%rax),%rbx; add $64,%rax"
+    assert read(text, "DEFREG RAX -400").snippet.rewound == ("RAX",)
+    mapped = "MEM-DEF m 4096 00", "MEM-MAP m 0x200000", "DEFREG RDI 200000"
+    assert read(text, *mapped, "DEFREG RAX 0").snippet.rewound == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "walks_on"),
+    [
+        ("mov (%rsp),%rax; mov %rbx,(%rdi,%rax); addq $8,(%rsp)", True),
+        ("mov (%rsi),%rax; mov (%rax),%bl; add $8,%rax; mov %rax,(%rsi)", True),
+        ("vpgatherdd (%rdi,%zmm1,4),%zmm0{%k1}; vpaddd %zmm2,%zmm1,%zmm1", True),
+        ("vpgatherdd (%rdi,%zmm1,4),%zmm0{%k1}", False),
+        ("mov %rax,(%rax); mov (%rax),%rax", False),
+    ],
+)
+def test_a_walk_that_cannot_be_set_back_is_known(text, walks_on):
+    assert read(text).walks_on == walks_on
+
+
+def test_a_rep_prefix_repeats_in_every_pass():
+    assert read("rep stosb", "DEFREG RCX 40").snippet.asm[0] == "movabsq $64, %rcx"
+    assert len(read("mov $8,%ecx; rep stosb", "DEFREG RCX 40").snippet.asm) == 2
 
 
 @pytest.mark.parametrize(

@@ -87,3 +87,65 @@ def test_a_syntax_error_exits_2(cli):
 def test_scratch_memory_is_present_before_a_masked_load_that_would_not_bring_it():
     (record,) = measure("latency", asm="vxorps %xmm1,%xmm1,%xmm1; vmaskmovps 0x8000(%rdi),%xmm1,%xmm0")
     assert record.value < 20
+
+
+def cycles(text, *annotations):
+    (record,) = measure("latency", asm=annotated(text, annotations))
+    assert record.value, record.reason
+    return record.value
+
+
+@pytest.mark.parametrize(
+    "walk",
+    [
+        "mov %rbx,(%rdi,%rax); add $256,%rax",
+        "mov %rbx,(%rdi,%rax,8); sub $32,%rax",
+        "mov %rbx,(%rdi,%rax); add $4096,%rax",
+    ],
+)
+def test_a_walk_costs_what_it_does_in_the_cache(walk):
+    assert cycles(walk) < 1.5 * cycles("mov %rbx,(%rdi); add $64,%rdi")
+
+
+@pytest.mark.parametrize(("source", "destination"), [("(%rdi)", "8(%rdi)"), ("(%rsi,%rdi)", "8(%rsi,%rdi)")])
+def test_setting_a_walk_back_does_not_cut_a_chain_through_memory(source, destination):
+    chain = "movsd {},%xmm0; addsd %xmm1,%xmm0; movsd %xmm0,{}"
+    walking = cycles(chain.format(source, destination) + "; add $8,%rdi")
+    assert walking == pytest.approx(cycles(chain.format(source, source)), rel=0.3)
+
+
+def test_a_declared_rep_count_holds_for_every_pass():
+    assert cycles("rep stosb", "DEFREG RCX 1000") > 4096 / 128  # no core stores more in a cycle
+
+
+def test_an_index_in_memory_gives_only_a_bound():
+    (record,) = measure("latency", asm="mov (%rsp),%rax; mov %rbx,(%rdi,%rax); addq $8,(%rsp)")
+    assert record.bound == "upper"
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("fldpi; fsin", "overflows, since"),
+        ("fldl (%rdi); fcos", "overflows, since"),
+        ("faddp", "underflows, since"),
+        ("fistpl (%rdi)", "underflows, since"),
+        (".rept 9\nfld1\n.endr\n.rept 9\nfstp %st(0)\n.endr", "overflows or underflows"),
+        ("movq %rax,%mm0; fld1; fstp %st(0)", "overflows or underflows"),
+    ],
+)
+def test_an_x87_stack_fault_gives_no_value(text, fault):
+    for record in measure("latency,uops", asm=text):
+        assert (record.status, record.value) == ("failed", None) and f"x87 stack {fault}" in record.reason
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fldpi; fsin; fstp %st(0)",
+        "fld1; ffree %st(0); fincstp",
+        "test %eax,%eax; jz 1f; fld1; jmp 2f; 1: fldz; 2: fstp %st(0)",
+    ],
+)
+def test_a_balanced_x87_stack_is_measured(text):
+    assert cycles(text) > 0

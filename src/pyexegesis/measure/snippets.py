@@ -7,20 +7,25 @@ from typing import NamedTuple
 
 from pyexegesis.assemble.source import Source
 from pyexegesis.files import StrPath
+from pyexegesis.generate.user import x86_64
 from pyexegesis.generate.user.snippet import UserSnippet, read_snippet
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
+from pyexegesis.measure.walks import walk_cycles
 from pyexegesis.results.measurement import Measurement, Mode
 from pyexegesis.targets import layout
+from pyexegesis.targets.base import Probe
 from pyexegesis.targets.processor import Processor
+from pyexegesis.targets.registry import target_for
 
 # Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
 _LONG_PASS_CYCLES = 2000
 _LONG_PASS_LINES = 1000
-_TOUCHED_BELOW = 4096  # bytes under a pointer into scratch memory
+# Bytes on each side of a pointer. Pages that were never written are all one page, which the cache sees.
+_TOUCHED = layout.MIB // 2
 _SYSTEM_CALLS = ("SYSCALL", "SYSENTER", "INT", "SVC")
 
 
@@ -44,17 +49,16 @@ class SnippetTask(NamedTuple):
         if session.settings.dry_run:
             return record
         record = record._replace(source=session.sampler.meter.source)
-        for value in () if session.settings.meter else self.user.snippet.registers.values():
-            if layout.DATA <= value < layout.SCRATCH.end - layout.MIB:
-                session.runner.touch(value - _TOUCHED_BELOW, _TOUCHED_BELOW + layout.MIB)
+        if not session.settings.meter and (refusal := self._refusal(session) or self._prepare(session)):
+            return self._with_value(record, refusal, session)
         if self.mode == "uops":
             return self._with_uops(record, session)
-        return self._with_value(record, self._refusal(session) or self._cycles(session), session)
+        return self._with_value(record, self._cycles(session), session)
 
     def _with_uops(self, record: Measurement, session: Session) -> Measurement:
         from pyexegesis.measure.uops import open_experiment
 
-        found = self._refusal(session) or open_experiment(session).measure_snippet(self.user.snippet)
+        found = open_experiment(session).measure_snippet(self.user.snippet)
         if isinstance(found, Failed):
             return self._with_value(record, found, session)
         return self._with_value(record, found.estimate, session)._replace(
@@ -72,7 +76,7 @@ class SnippetTask(NamedTuple):
             reason=estimate.unstable,
             value=rounded(estimate.value),
             uncertainty=rounded(estimate.uncertainty),
-            bound="exact",
+            bound="upper" if self.user.walks_on else "exact",
             validation=estimate.validation,
             samples=tuple(map(rounded, estimate.samples)),
         )
@@ -86,11 +90,31 @@ class SnippetTask(NamedTuple):
             or len(snippet.lines) >= _LONG_PASS_LINES
         ):
             return alone
+        if snippet.rewound:
+            return walk_cycles(session.sampler, snippet, target_for(session.host).harness)
         return best_cycles(session.sampler, snippet)
+
+    def _prepare(self, session: Session) -> Failed | None:
+        """Bring in the memory that it may reach, and see that it can run back to back."""
+        runner, snippet = session.runner, self.user.snippet
+        for value in snippet.registers.values():
+            for region in (layout.SCRATCH, layout.STACK):
+                if region.start + _TOUCHED <= value <= region.end - 2 * _TOUCHED:
+                    runner.touch(value - _TOUCHED, 3 * _TOUCHED)
+        if (trial := x86_64.with_x87_status_stored(snippet)) is None:
+            return None
+        loop = runner.load(trial, 1)
+        ran = (
+            loop if isinstance(loop, Failed) else runner.run([(loop.entry, x86_64.X87_TRIAL_PASSES)], Probe())
+        )
+        if isinstance(ran, Failed):
+            return ran
+        cause = x86_64.x87_stack_fault(snippet, runner.read(x86_64.X87_STATUS, 2))
+        return Failed(cause) if cause else None
 
     def _refusal(self, session: Session) -> Failed | None:
         """Where the kernel cannot stop a system call, one that can be seen is not run."""
-        if not session.settings.meter and (cause := session.runner.unconfined_because):
+        if cause := session.runner.unconfined_because:
             for line in self.user.snippet.lines:
                 if line.instruction and line.instruction.opcode.name in _SYSTEM_CALLS:
                     return Failed(f"system call, which snippets may not make, in `{line.text}`; {cause}")

@@ -1,28 +1,36 @@
 """What a pass needs of the registers that it reads before it writes them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
 from pyexegesis.assemble.listing import Line
 from pyexegesis.assemble.operands import read_and_written
-from pyexegesis.isa import Instruction, Opcode, Register
+from pyexegesis.isa import Instruction, Opcode, OperandValue, Register
 
 FLAG_REGISTERS = ("EFLAGS", "NZCV")
 _CONDITION_FLAGS = frozenset({"CF", "ZF", "SF", "OF", "PF"})
 _CONSTANTS = ("XZR", "RIP")
 # String instructions and their like, whose address LLVM gives no operand.
 _IMPLICIT_POINTERS = {"XLAT": "RBX", "MASKMOV": "RDI", "LEAVE": "RBP", "CLZERO": "RAX", "MONITORX": "RAX"}
+# Shifts, products and extensions, whose result can only be an offset from a pointer.
+_SCALES = re.compile(r"SH[LR]|SAR|IMUL|MOV[SZ]X|CDQE|[SU]BFM|LS[LR]V|[SU]?MADD")
+# A value may go round several registers, one a pass, before it is an address.
+_MOST_ROUNDS = 8
 
 
 class Use(IntEnum):
     """A register that has several uses is given a value for the highest."""
 
     DATA = 0
-    ZERO = 1  # an index, a stride or the top half of a dividend
-    DIVISOR = 2
-    POINTER = 3
+    ZERO = 1  # the top half of a dividend, or what is added to a divisor
+    INDEX = 2  # or a stride, or whatever else is added to a pointer
+    DIVISOR = 3
+    POINTER = 4
+
+
+_ADDRESSES = (Use.INDEX, Use.POINTER)
 
 
 class Input(NamedTuple):
@@ -37,7 +45,8 @@ class Needs(NamedTuple):
     inputs: Mapping[str, Input]
     touched: frozenset[str]
     written: frozenset[str]
-    walking: frozenset[str]  # pointers that each pass moves on
+    walking: frozenset[str]  # pointers and indexes that each pass moves on
+    walks_in_memory: bool  # it loads a part of an address from a place that it changes
     chases_pointers: bool  # something loaded becomes an address
     divides_by_memory: bool
     reads_flags: bool  # that an earlier pass left
@@ -51,10 +60,14 @@ def find_needs(lines: Sequence[Line], registers: Mapping[str, Register]) -> Need
     # A branch may skip a write, so only those before the first one hide an input.
     first_branch = next((n for n, step in enumerate(ordered) if "branch" in step.opcode.traits), len(ordered))
     uses: dict[str, Use] = {}
-    loaded: set[str] = set()
-    for _ in range(2):  # the second round sees what the next pass does with each result
+    loaded: dict[tuple[str, _Step], Use] = {}
+    offsets = _offsets(ordered)
+    for _ in range(_MOST_ROUNDS):  # each round sees what the next pass does with each result
+        before = dict(uses)
         for position, step in reversed(list(enumerate(ordered))):
-            step.pass_back(uses, loaded, is_certain=position <= first_branch)
+            step.pass_back(uses, loaded, offsets[position], is_certain=position <= first_branch)
+        if uses == before:
+            break
     widest: dict[str, Register] = {}
     readers: dict[str, Opcode] = {}
     for step in dict.fromkeys(ordered):
@@ -68,8 +81,9 @@ def find_needs(lines: Sequence[Line], registers: Mapping[str, Register]) -> Need
         {root: Input(widest[root].name, uses[root], readers[root]) for root in widest if root in uses},
         written.union(widest),
         written,
-        frozenset(root for root in written - loaded if uses.get(root) is Use.POINTER),
-        bool(loaded),
+        frozenset(root for root in written - {root for root, _ in loaded} if uses.get(root) in _ADDRESSES),
+        not _changed_places(steps.values()).isdisjoint(step.address for _, step in loaded),
+        Use.POINTER in loaded.values(),
         any(step.is_integer_division and "load" in step.opcode.traits for step in steps.values()),
         _reads_flags(ordered),
         _x87_depth(ordered),
@@ -91,11 +105,12 @@ class _Step:
         self._loads = "load" in opcode.traits
         accesses = self._loads or "store" in opcode.traits
         self._own_uses = {register.root: Use.DATA for register in self.reads}
-        self._sources: list[str] = []  # of its result, the one that would be a pointer first
+        self.sources: list[str] = []  # of its result, the one that would be a pointer first
         self._updated = {"RSP"}  # pointers that it moves on, and does not load
         roles = {
             operand.role: value for operand, value in zip(opcode.operands, instruction.operands, strict=False)
         }
+        self.address = tuple(value for role, value in roles.items() if role)
         for operand, value in zip(opcode.operands, instruction.operands, strict=False):
             for register in expand([value] if isinstance(value, str) and not operand.is_def else []):
                 if operand.role in ("base", "pointer") and accesses:
@@ -108,22 +123,30 @@ class _Step:
                         not roles.get("base") and roles.get("scale") == 1 and not roles["displacement"]
                     )
                     self._own_uses[register.root] = (
-                        Use.POINTER if is_address and register.bits <= 64 else Use.ZERO
+                        Use.POINTER if is_address and register.bits <= 64 else Use.INDEX
                     )
                 elif operand.role != "segment":
-                    self._sources += [register.root] * (register in self.reads)
+                    self.sources += [register.root] * (register in self.reads)
         if opcode.name == "SYSxt":  # cache maintenance, such as `dc zva`
-            self._own_uses |= dict.fromkeys(self._sources, Use.POINTER)
+            self._own_uses |= dict.fromkeys(self.sources, Use.POINTER)
+        if re.match(r"BT[CRS]?\d+mr", opcode.name):  # the bit's number reaches past the word
+            self._own_uses |= dict.fromkeys(self.sources, Use.INDEX)
         if self.is_integer_division:
             self._own_uses |= {"RDX": Use.ZERO} if "RDX" in self._own_uses else {}
-            self._own_uses |= dict.fromkeys(self._sources, Use.DIVISOR)
+            self._own_uses |= dict.fromkeys(self.sources, Use.DIVISOR)
         for part, root in _IMPLICIT_POINTERS.items():
             if part in opcode.name and root in self._own_uses and (root != "RDI" or "RDI" in reads):
                 self._own_uses[root] = Use.POINTER
-        if "RSP" in self._own_uses and "RSP" not in self._sources:
+        if "RSP" in self._own_uses and "RSP" not in self.sources:
             self._own_uses["RSP"] = Use.POINTER
 
-    def pass_back(self, uses: dict[str, Use], loaded: set[str], is_certain: bool) -> None:
+    def pass_back(
+        self,
+        uses: dict[str, Use],
+        loaded: dict[tuple[str, "_Step"], Use],
+        offsets: Set[str],
+        is_certain: bool,
+    ) -> None:
         """Turn what later instructions need into what is needed before this one."""
         for register in self.writes:
             root = register.root
@@ -134,18 +157,42 @@ class _Step:
             if use is Use.DATA or root in self._updated:
                 if root in self._updated and use is Use.POINTER:
                     uses[root] = use
-            elif self._loads and root not in self._sources:
-                loaded.update([root] * (use is Use.POINTER))
+            elif self._loads and root not in self.sources:
+                if use in _ADDRESSES:
+                    loaded[root, self] = use
             else:
-                self._pass_to_sources(use, uses)
+                self._pass_to_sources(use, uses, offsets)
         for root, use in self._own_uses.items():
             uses[root] = max(uses.get(root, use), use)
 
-    def _pass_to_sources(self, use: Use, uses: dict[str, Use]) -> None:
+    def _pass_to_sources(self, use: Use, uses: dict[str, Use], offsets: Set[str]) -> None:
         selects = self.opcode.name.startswith(("CMOV", "CSEL", "XCHG"))
-        for position, root in enumerate(self._sources):
-            wanted = use if selects or not position else Use.ZERO
+        others = Use.INDEX if use in _ADDRESSES else Use.ZERO
+        for position, root in enumerate(sorted(self.sources, key=offsets.__contains__)):
+            wanted = use if selects or not position else others
             uses[root] = max(uses.get(root, wanted), wanted)
+
+
+def _offsets(steps: Sequence[_Step]) -> list[Set[str]]:
+    """Before each step, the registers that have been scaled, and so are no pointers."""
+    found: list[Set[str]] = [frozenset()]
+    for step in steps:
+        scaled, results = found[-1], {register.root for register in step.writes}
+        is_offset = _SCALES.match(step.opcode.name) or (step.sources and scaled >= {*step.sources})
+        found.append(scaled | results if is_offset else scaled - results)
+    return found
+
+
+def _changed_places(steps: Collection[_Step]) -> set[tuple[OperandValue, ...]]:
+    """The addresses that get a computed value, and not just a copy of one."""
+    arithmetic = [step for step in steps if step.opcode.traits.isdisjoint({"load", "move"})]
+    computed = {register.root for step in arithmetic for register in step.writes}
+    return {
+        step.address
+        for step in steps
+        if step.address and "store" in step.opcode.traits
+        if "load" in step.opcode.traits or not computed.isdisjoint(step.sources)
+    }
 
 
 def _reads_flags(steps: Sequence[_Step]) -> bool:

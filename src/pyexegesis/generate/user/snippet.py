@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.assemble import listing
-from pyexegesis.assemble.operands import is_repeated
 from pyexegesis.assemble.snippet import Memory, Snippet
 from pyexegesis.assemble.source import Source
 from pyexegesis.assemble.text import assemble_code
+from pyexegesis.generate.user import x86_64
 from pyexegesis.generate.user.annotations import Annotations
 from pyexegesis.generate.user.needs import find_needs
 from pyexegesis.generate.user.spelling import spelled_lines
@@ -23,6 +23,7 @@ class UserSnippet(NamedTuple):
     snippet: Snippet
     initial_values: Mapping[str, str]
     notes: Sequence[str]
+    walks_on: bool = False  # an address moves, and the loop cannot set it back
 
 
 def read_snippet(source: Source, processor: Processor) -> UserSnippet:
@@ -34,21 +35,27 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     decoded = listing.disassemble(code, arch)
     needs = find_needs(decoded, load_isa(arch).registers)
     state = State(source, annotations, needs, processor)
-    lines = spelled_lines(decoded, arch)
     instructions = {(line.instruction, line.prefixes) for line in decoded if line.instruction}
-    repeats = any(is_repeated(*each) for each in instructions)
 
     notes = list(state.notes)
     notes += sorted(
         {f"{each.opcode.name} {why}" for each, _ in instructions if (why := processor.missing(each.opcode))}
     )
-    if repeats and "RCX" in needs.inputs and state.registers.get("RCX"):
-        notes.append("a rep prefix counts RCX down, so only the first pass repeats; set RCX in the snippet")
+    if count := x86_64.count_for_each_pass(decoded, state.registers):
+        if any(value.register.root == "RCX" for value in annotations.values):
+            decoded = listing.disassemble(count + code, arch)
+            notes.append("a rep prefix counts RCX down, so an added first instruction sets it in each pass")
+        else:
+            notes.append("a rep prefix counts RCX down, so this is the cost of a count of 0; declare RCX")
+    if state.walks_on:
+        notes.append(
+            "an address that moves in memory or in a vector is not set back, and may leave the cache"
+        )
     is_opaque = any(line.instruction is None for line in decoded)
     if is_opaque:
         notes.append("some bytes are no known instruction, so the registers that they read are not known")
     snippet = Snippet(
-        lines,
+        spelled_lines(decoded, arch),
         state.registers,
         None if is_opaque and not annotations.loop_register else state.counter,
         tuple(state.memory),
@@ -60,4 +67,4 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     values = {name: hex(value) for name, value in state.registers.items()}
     for memory in [*(Memory(each.address, each.content) for each in snippet.mappings), *snippet.memory]:
         values[f"[{memory.address:#x}]"] = hex(int.from_bytes(memory.content[:_SHOWN_BYTES], "little"))
-    return UserSnippet(snippet, values, notes)
+    return UserSnippet(snippet, values, notes, state.walks_on)

@@ -37,7 +37,6 @@ class State:
         isa = load_isa(processor.arch)
         self.registers: dict[str, int] = {}
         self.memory: list[Memory] = []
-        self.rewound: list[str] = []
         self.notes: list[str] = []
         self._source = source
         self._needs = needs
@@ -51,7 +50,19 @@ class State:
         for value in annotations.values:
             self._declare(value)
         self.counter = self._counter(annotations)
+        # In the user's own memory, a walk from a declared value is the experiment.
+        declared = set(self._names) if annotations.mappings else set()
         self._supply({each.register.root for each in annotations.live_in})
+        self.rewound = [root for root in needs.inputs if root not in declared and self._can_rewind(root)]
+        if named := [root for root in self.rewound if root != self._stack_pointer]:
+            self.notes.append(f"the loop sets {', '.join(named)} back, so that the walk stays in the cache")
+        self.walks_on = needs.walks_in_memory or any(map(_VECTOR.fullmatch, needs.walking - declared))
+
+    def _can_rewind(self, root: str) -> bool:
+        """The loop holds the value as a signed immediate of 32 bits."""
+        if root not in self._needs.walking or root not in self._general or root not in self.registers:
+            return False
+        return (self.registers[root] + (1 << 31)) % (1 << 64) < 1 << 32
 
     def _declare(self, value: Value) -> None:
         register, number = value.register, value.number
@@ -135,18 +146,17 @@ class State:
         if supplied:
             settings = "; ".join(f"{', '.join(names)} = {meaning}" for meaning, names in supplied.items())
             self.notes.append(f"read but not declared: {settings}")
-        if walking := [root for root in self.rewound if root != self._stack_pointer]:
-            self.notes.append(f"the loop sets {', '.join(walking)} back, so that the walk stays in the cache")
 
     def _supply_one(self, root: str, wanted: Input) -> str | None:
         """What it now holds, in words; None for a register that needs no value."""
         bits = self._known[wanted.name].bits
+        is_zero = wanted.use in (Use.ZERO, Use.INDEX)
         if root in self._general:
             if wanted.use is Use.POINTER:
                 self._pointers += 1
                 self._point(root, layout.DATA + self._pointers * _POINTER_SPACING)
                 return "a pointer into scratch memory"
-            self._set(root, int(wanted.use is not Use.ZERO))
+            self._set(root, int(not is_zero))
             return str(self.registers[root])
         if _MASK.fullmatch(root):
             self._set(root, (1 << bits) - 1)
@@ -158,8 +168,8 @@ class State:
             return None
         kind = next((kind for kind, sign in _ELEMENTS.items() if re.match(sign, wanted.reader.name)), "f32")
         name = wanted.name if bits >= 128 else f"Q{root[1:]}"
-        self._set(name, 0 if wanted.use is Use.ZERO else lanes(1.0, kind, max(bits, 128)))
-        return "0" if wanted.use is Use.ZERO else f"1.0 in each {kind} lane"
+        self._set(name, 0 if is_zero else lanes(1.0, kind, max(bits, 128)))
+        return "0" if is_zero else f"1.0 in each {kind} lane"
 
     def _supply_x87(self, supplied: dict[str, list[str]]) -> None:
         """The stack is filled from the bottom, so every place above the deepest needs a value."""
@@ -171,14 +181,12 @@ class State:
 
     def _point(self, root: str, address: int, is_zeroed: bool = False) -> None:
         self._set(root, address)
-        if root in self._needs.walking:
-            self.rewound.append(root)
         word = address if self._needs.chases_pointers else int(self._needs.divides_by_memory)
         is_used = root in self._needs.inputs and self._needs.inputs[root].use is Use.POINTER
-        if word and is_used and not is_zeroed:
+        if (word or self._needs.walks_in_memory) and is_used and not is_zeroed:
             self.memory.append(
                 Memory(address - _FILLED_BYTES, word.to_bytes(8, "little") * (_FILLED_BYTES // 4))
             )
             self.notes.append(
-                f"the words round the address in {root} hold {'1' if word == 1 else 'that address'}"
+                f"the words round the address in {root} hold {word if word <= 1 else 'that address'}"
             )

@@ -75,9 +75,13 @@ def _frame(direction: str) -> list[Instruction]:
 
 
 def _rewind(register: str, value: int, spare: str) -> list[Instruction]:
-    """MOVK leaves the chain through the pointer whole. It cannot name SP, which changes places for it."""
+    """MOVK and AND leave the register's chain whole. They cannot name SP, which changes places for it."""
+    if register != "SP" and not value:
+        return [op("ANDXrs", register, register, "XZR", 0)]
     if register != "SP":
-        return [op("MOVKXi", register, register, value >> shift & 0xFFFF, shift) for shift in (0, 16)]
+        # A pointer stays under 4 GiB, but an index may pass through zero and change every bit.
+        shifts = range(0, 32 if layout.RESERVED.start <= value < layout.RESERVED.end else 64, 16)
+        return [op("MOVKXi", register, register, value >> shift & 0xFFFF, shift) for shift in shifts]
     steps = (("ADD", "SP"), ("SUB", spare), ("SUB", "SP"))
     exchange = [op(f"{name}Xrx64", result, "SP", spare, 24) for name, result in steps]
     return [*exchange, *_rewind(spare, value, spare), *exchange]

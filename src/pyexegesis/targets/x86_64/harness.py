@@ -129,15 +129,15 @@ class Harness:
     ) -> bytes:
         leave = code(op("JMP64m", *absolute(layout.RESUME)))
         tail = b""
-        for register, value in rewound:
+        for register, unsigned in rewound:
+            value = unsigned - (unsigned >> 63 << 64)
             # Unlike a move, both ways leave the chain through the pointer whole.
             if keeps_flags:
                 keep = op("MOVZX64rr8", register, _low_byte(register))
                 tail += code(keep, op("LEA64r", register, *at(register, value & ~0xFF)))
             else:
-                tail += code(
-                    op("AND64ri32", register, register, value), op("OR64ri32", register, register, value)
-                )
+                steps = ("AND64ri32", "OR64ri32") if value else ("AND64ri32",)
+                tail += code(*[op(step, register, register, value) for step in steps])
         if not keeps_flags:
             tail += code(
                 op("DEC64r", counter, counter) if counter else op("DEC64m", *absolute(layout.ITERATIONS))
