@@ -54,3 +54,21 @@ def test_check_exits_0_for_a_sound_model_1_for_faults_and_2_for_a_syntax_error(c
     assert len(lines) > 20 and lines == sorted(lines)
     (tmp_path / "typo.td").write_text("def A;\ndef B\n")
     assert "typo.td:" in cli("model", "check", tmp_path / "typo.td", expect=2).stderr
+
+
+def test_includes_come_from_beside_the_file_and_not_from_the_current_directory(cli, tmp_path):
+    source = (TARGETS / "mini_x86.td").read_text()
+    for name, latency in ("original", 9), ("edited", 11):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "top.td").write_text('include "model.td"')
+        (tmp_path / name / "model.td").write_text(source.replace("Latency = 9", f"Latency = {latency}"))
+    cli("model", "import", "../edited/top.td", "--output", "../edited.model", cwd=tmp_path / "original")
+    what = "--cpu", "mini-slow", "--opcode", "IMUL64rr", "--format", "jsonl"
+    assert cli("predict", "--model", tmp_path / "edited.model", *what).records[0]["latency"] == 11
+
+
+def test_an_import_does_not_replace_an_included_file(cli, tmp_path):
+    (tmp_path / "top.td").write_text('include "model.td"')
+    (tmp_path / "model.td").write_text(source := (TARGETS / "mini_x86.td").read_text())
+    cli("model", "import", "top.td", "--output", "model.td", cwd=tmp_path, expect=2)
+    assert (tmp_path / "model.td").read_text() == source

@@ -38,6 +38,8 @@ def import_model(
         raise InputError("give either a TableGen file (.td or its --dump-json output) or --llvm-config")
     if os.fspath(output) == "-" or not os.path.isdir(os.path.dirname(output) or "."):
         raise InputError(f"cannot write {output}: --output needs a file in a directory that exists")
+    if os.fspath(output).endswith(".td") and os.path.exists(output) and not is_model_file(output):
+        raise InputError(f"--output would overwrite {output}, which is TableGen source; choose another file")
     target = target and _LLVM_TARGETS.get(target.lower(), target.lower())
     if source is not None:
         if os.path.exists(output) and os.path.exists(source) and os.path.samefile(source, output):

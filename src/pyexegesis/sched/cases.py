@@ -55,7 +55,7 @@ def cases_of(
             case HasPrefix(prefix):
                 prefixes.append(prefix)
     domains = {
-        index: _registers(each, register_classes)
+        index: _registers(each, register_classes, example)
         for index, each in enumerate(operands)
         if each.kind == "register"
     }
@@ -68,7 +68,7 @@ def cases_of(
     )
     choices: list[Sequence[OperandValue]] = []
     for index, value in enumerate(example.operands):
-        if index in together and domains[index]:
+        if index in together:
             choices.append(list(dict.fromkeys([value, *(name for name in shared if name in domains[index])])))
         elif index in domains:
             choices.append(_some_of_each_kind([value, *domains[index]], sets.get(index, ())))
@@ -83,9 +83,12 @@ def cases_of(
     ]
 
 
-def _registers(operand: Operand, classes: Mapping[str, Sequence[str]]) -> list[OperandValue]:
-    """A part of an address can be left out."""
-    return [*classes.get(operand.register_class or "", ()), *[None] * bool(operand.role)]
+def _registers(
+    operand: Operand, classes: Mapping[str, Sequence[str]], example: Instruction
+) -> list[OperandValue]:
+    """An operand of no known class can be any of the example's. A part of an address can be left out."""
+    members = classes.get(operand.register_class or "") or [v for v in example.operands if isinstance(v, str)]
+    return [*members, *[None] * bool(operand.role)]
 
 
 def _some_of_each_kind(

@@ -258,13 +258,13 @@ def _write_ids(case: _Case) -> list[tuple[int, int]]:
 
 
 def _paired_writes(cases: Iterable[_Case]) -> dict[tuple[int, int], str]:
-    """The old and new IDs of each write, with an opcode that has it. Any edit can renumber writes."""
+    """The old and new IDs of each write, with a name for people. Any edit can renumber writes."""
     counts: Counter[tuple[int, int]] = Counter()
     writers: dict[tuple[int, int], str] = {}
     for case in cases:
         for ids in _write_ids(case):
             counts[ids] += len(case.opcodes)
-            writers.setdefault(ids, case.opcodes[0])
+            writers.setdefault(ids, f"{case.opcodes[0]}'s write {ids[1] or ids[0]}")
     paired: dict[tuple[int, int], str] = {}
     for (old, new), _ in counts.most_common():
         if all(old != ids[0] for ids in paired) or all(new != ids[1] for ids in paired):

@@ -46,19 +46,15 @@ def list_records(
         if not directory.is_dir():
             raise InputError(f"include path {directory} is not a directory")
     directories += _default_includes(Path(path).absolute(), Path(program).resolve())
+    includes = [f"-I={directory.absolute()}" for directory in directories]
     _declare_includes(source, directories)
     with tempfile.TemporaryDirectory(prefix="pyexegesis-") as scratch:
         # A copy under the same name keeps the locations right, and serves pipes too.
         copy = Path(scratch, "stdin" if path == "-" else Path(path).name)
         copy.write_bytes(re.sub(rb"\r\n?", b"\n", source))
-        done = _run(
-            [
-                program,
-                "--print-detailed-records",
-                *(f"-I={directory}" for directory in directories),
-                str(copy),
-            ]
-        )
+        # llvm-tblgen looks in its current directory first, where another copy of the target may be.
+        empty = tempfile.mkdtemp(dir=scratch)
+        done = _run([os.path.abspath(program), "--print-detailed-records", *includes, str(copy)], empty)
     if done.returncode:
         raise InputError(_failure(done, path, program).replace(str(copy), os.fspath(path)))
     return done.stdout
@@ -77,15 +73,19 @@ def _declare_includes(source: bytes, directories: list[Path]) -> None:
 
 
 def _default_includes(path: Path, program: Path) -> list[Path]:
-    """What LLVM's own build passes for a target's file, then the headers installed with the program."""
-    trees = [*path.parents, program.parent.parent]
-    headers = [tree / "include" for tree in trees if os.path.isfile(tree / "include/llvm/Target/Target.td")]
-    return [path.parent, path.parent.parent, *headers]
+    """What LLVM's own build passes for a target's file, the current directory, and the program's headers."""
+
+    def headers(*trees: Path) -> list[Path]:
+        return [tree / "include" for tree in trees if os.path.isfile(tree / "include/llvm/Target/Target.td")]
+
+    return [path.parent, path.parent.parent, *headers(*path.parents), Path(), *headers(program.parent.parent)]
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[bytes]:
+def _run(command: list[str], directory: str | None = None) -> subprocess.CompletedProcess[bytes]:
     try:
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        return subprocess.run(
+            command, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, check=False
+        )
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
 
