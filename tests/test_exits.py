@@ -42,7 +42,7 @@ def test_compat_exits_1_as_llvm_exegesis_does():
     assert done.returncode == 1 and done.stderr.startswith("llvm-exegesis error: internal error")
 
 
-@pytest.mark.parametrize("line", ["--help", "history list --help", "mistyped", "target normalize znver3"])
+@pytest.mark.parametrize("line", ["--help", "history list --help", "mistyped", "target canonical znver3"])
 def test_a_full_disk_under_both_streams_exits_2(line):
     with open("/dev/full", "w") as full:
         assert run("-m", "pyexegesis", *line.split(), stdout=full, stderr=full).returncode == 2
