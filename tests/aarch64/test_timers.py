@@ -7,6 +7,7 @@ import pytest
 from pyexegesis.generate.generator import Generator
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.preemption import Progress
 from pyexegesis.measure.runner import Loop
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.targets.aarch64.assembly import op
@@ -28,6 +29,7 @@ class Core:
         return Loop(len(self.loops) - 1, 0, 0, passes, snippet)
 
     keep = load
+    progress = Progress
 
     def run(self, windows, probe):
         readings = []

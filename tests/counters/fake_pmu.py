@@ -5,6 +5,7 @@ from itertools import count
 
 from pyexegesis.measure.perf.kernel import Placement
 from pyexegesis.measure.perf.pmu import Pmu
+from pyexegesis.measure.preemption import Progress
 from pyexegesis.measure.runner import Loop
 
 BITS = 48
@@ -14,6 +15,7 @@ class FakePmu:
     """An event is its `config`. It counts `rates[config]` a pass, and `loop_rates[config]` an iteration."""
 
     pmu = Pmu("cpu", 4)
+    progress = Progress
 
     def __init__(self, rates, loop_rates=(), counters=8, taken=0, rdpmc=False):
         self.rates, self.loop_rates = dict(rates), dict(loop_rates)

@@ -1,5 +1,7 @@
 """The perf meter on a simulated PMU."""
 
+from itertools import cycle
+
 import pytest
 from counters.fake_pmu import FakePmu
 
@@ -11,6 +13,7 @@ from pyexegesis.isa import Instruction
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.perf.meter import PerfMeter
 from pyexegesis.measure.perf.plan import Planner
+from pyexegesis.measure.preemption import Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.tables import load_isa
@@ -173,6 +176,17 @@ def test_samples_beside_a_busy_sibling_are_set_apart(alone, overhead):
     samples = meter.sample(snippet_of("IMUL64rr"), 10, 3)
     assert (samples.cycles if alone else samples.shared) == pytest.approx([3] * 3)
     assert not (samples.shared if alone else samples.cycles)
+
+
+@pytest.mark.parametrize(("switches", "is_preempted"), [(3, False), (100, True)])
+def test_only_frequent_switches_spoil_the_cycles_and_none_the_uops(switches, is_preempted):
+    """Counters stop while the thread is away, so a busy process costs little more than its switches."""
+    pmu = machine(rdpmc=True)
+    meter = meter_on(pmu)
+    pmu.progress = cycle([Progress(), Progress(0.02, 0.01, switches)]).__next__
+    samples = meter.sample(snippet_of("IMUL64rr"), 10, 3, [UOPS])
+    assert (bool(samples.preempted), bool(samples.cycles)) == (is_preempted, not is_preempted)
+    assert samples.events[UOPS] == pytest.approx([2] * 3, abs=0.001)
 
 
 def test_the_scatter_of_trapped_readings_does_not_show():

@@ -2,7 +2,7 @@ import pytest
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
-from pyexegesis.measure.sampling import SHARED_CORE
+from pyexegesis.measure.sampling import DISTURBANCES
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def measured(x86):
             [record] = measure(mode, opcodes=opcode, warn=lambda _: None)
             if record.status == "unsupported" and "lacks" in record.reason:
                 pytest.skip(record.reason)
-            if record.reason != SHARED_CORE:
+            if record.reason not in DISTURBANCES:
                 assert record.status == "ok", record.reason
                 return record
         pytest.skip("this host has no core to itself: another hardware thread is always busy")

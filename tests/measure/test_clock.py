@@ -4,6 +4,7 @@ import pytest
 
 from pyexegesis.generate.generator import Generator
 from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.preemption import Progress
 from pyexegesis.measure.runner import Loop
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
@@ -23,6 +24,7 @@ class Core:
         return Loop(len(self.loops) - 1, 0, 0, passes, snippet)
 
     keep = load
+    progress = Progress
 
     def run(self, windows, probe):
         self.throttled_runs -= 1
@@ -56,6 +58,37 @@ def test_a_clock_rate_that_stays_low_is_accepted(generator):
     meter = ClockMeter(core, generator)
     core.ticks_per_cycle = 4
     assert multiply(meter, generator) == pytest.approx(4, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "running", "switches", "is_preempted"),
+    [
+        (30e-6, 29e-6, 0, False),
+        (30e-6, 29e-6, 1, True),  # a process that only wakes
+        (0.050, 0.025, 6, True),  # a busy one
+        (0.050, 0.025, 0, True),  # the hypervisor's own scheduler
+        (0.500, 0.4999, 5, False),  # the kernel's housekeeping
+        (0.001, 0, 0, False),  # processor time in whole ticks
+    ],
+)
+def test_a_run_that_lost_time_gives_no_samples(generator, seconds, running, switches, is_preempted):
+    core = Core()
+    meter = ClockMeter(core, generator)
+    core.progress = iter([Progress(), Progress(seconds, running, switches)]).__next__
+    samples = meter.sample(generator.repeat(generator.target.check_chain), 60, 3)
+    assert (bool(samples.preempted), bool(samples.cycles)) == (is_preempted, not is_preempted)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "width"), [("nehalem", 4), ("x86-64-v3", 4), ("sierraforest", 6), ("thunderx2t99", 4)]
+)
+def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
+    generator = Generator(resolve(cpu))
+    nop = generator.repeat(generator.target.nop)
+    for share, is_quiet in ((1, True), (0.5, False)):
+        watch = SharingWatch(Core(), nop, generator.target.nop_width)
+        cycles = 510 * watch.window[1] / (width * share)
+        assert watch.quiet([cycles, cycles]) == [is_quiet]
 
 
 def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):

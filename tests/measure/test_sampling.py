@@ -8,7 +8,7 @@ from pyexegesis.assemble.snippet import Line, Snippet
 from pyexegesis.measure import sampling
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed, Samples
-from pyexegesis.measure.sampling import SHARED_CORE, Sampler
+from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Sampler
 
 SNIPPET = Snippet((Line(b"\x90", "nop"),), {}, None)
 
@@ -60,6 +60,20 @@ def test_a_core_that_stays_shared_gives_latency_but_no_trusted_throughput(monkey
     sampler = Sampler(Scripted(lambda *_: Samples((), shared=[2.0] * 3)))
     assert sampler.cycles(SNIPPET, 100).unstable == SHARED_CORE
     assert sampler.cycles(SNIPPET, 100, latency_bound=True).unstable is None
+
+
+def test_samples_that_agree_because_all_were_preempted_are_unstable():
+    sampler = Sampler(Scripted(lambda _, count: Samples((), preempted=[26e6] * count)))
+    assert sampler.cycles(SNIPPET, 1, latency_bound=True).unstable == PREEMPTED
+    assert best_cycles(sampler, SNIPPET).unstable == PREEMPTED
+
+
+def test_a_slow_instruction_is_timed_in_runs_that_fit_between_preemptions():
+    def cycles(passes, count):
+        return Samples((), preempted=[338] * count) if passes * count > 20 else Samples([175] * count)
+
+    estimate = best_cycles(Sampler(Scripted(cycles)), SNIPPET)
+    assert (estimate.value, estimate.unstable) == (175, None)
 
 
 def test_a_burst_of_rejected_runs_is_waited_out():

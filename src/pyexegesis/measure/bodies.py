@@ -12,7 +12,7 @@ from itertools import cycle
 
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import Estimate, Sampler
+from pyexegesis.measure.sampling import PREEMPTED, Estimate, Sampler
 
 SAME = 0.02
 # In instructions.
@@ -39,7 +39,7 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
         # Each round's bodies are a pass longer, so that they fall into other patterns.
         rounds, turn = divmod(len(runs), len(bodies))
         run = sampler.cycles(snippet, bodies[turn] + rounds * len(snippet.lines))
-        if isinstance(run, Failed):
+        if isinstance(run, Failed) or run.unstable == PREEMPTED:
             return run
         per_instruction = run.value / len(snippet.lines)
         if not runs and per_instruction > _SLOW_CYCLES:

@@ -7,6 +7,7 @@ from operator import sub
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.generate.generator import Generator
 from pyexegesis.measure.meter import Failed, Samples
+from pyexegesis.measure.preemption import was_preempted
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
@@ -34,13 +35,13 @@ class ClockMeter:
     source: Source = "clock"
     events: Sequence[str] = ()
 
-    def __init__(self, runner: Runner, generator: Generator) -> None:
+    def __init__(self, runner: Runner, generator: Generator, has_sibling: bool = False) -> None:
         target = generator.target
         self._runner = runner
         self._unit = runner.keep(generator.repeat(target.one_cycle_chain), _UNIT_PASSES)
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
         # Against a coarse timer the watch would see a neighbour where none can be.
-        self._may_share_core = target.may_share_core
+        self._may_share_core = target.may_share_core or has_sibling
         ruler = runner.keep(generator.repeat(target.one_cycle_chain), _RULER_PASSES)
         self._cycles_per_tick, self._step_cycles = self._survey_timer(ruler.entry)
         self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
@@ -64,10 +65,16 @@ class ClockMeter:
         watch = self._watch.window
         unit = sample_windows(self._unit, 2, 2 + self._unit_iterations, 1)
         for _ in range(_MOST_RESIZES):
-            ticks = self._ticks([*unit, watch, *sample_windows(loop, short, long, count), watch, *unit])
+            windows = [*unit, watch, *sample_windows(loop, short, long, count), watch, *unit]
+            started = self._runner.progress()
+            ticks = self._ticks(windows)
             if isinstance(ticks, Failed):
                 return ticks
             shorts, longs = ticks[5 : 5 + count], ticks[5 + count : -4]
+            if was_preempted(started, self._runner.progress(), counts_time_away=True):
+                # Subtracting a short window that was pre-empted could leave less than nothing.
+                scale = self._cycles_per_tick / (long * passes)
+                return Samples((), preempted=[each * scale for each in longs])
             # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
             if (min(longs) - min(shorts)) * self._cycles_per_tick > self._window_cycles / 2:
                 break

@@ -25,6 +25,7 @@ class Samples(NamedTuple):
     rejected: str | None = None  # why samples were left out
     # Samples taken while another hardware thread used the core: true for latency, slow for throughput.
     shared: Sequence[float] = ()
+    preempted: Sequence[float] = ()  # samples of a run during which another process had the core
     doubt: str | None = None  # why none of this meter's samples can be trusted
 
 

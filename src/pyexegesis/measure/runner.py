@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pyexegesis.assemble.program import Assembler
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.host.code import flush_instruction_cache
-from pyexegesis.measure import sandbox
+from pyexegesis.measure import preemption, sandbox
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.user_memory import UserMemory
 from pyexegesis.targets import layout
@@ -44,6 +44,8 @@ class Loop(NamedTuple):
 
 
 class Runner:
+    progress = staticmethod(preemption.progress)
+
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._assembler = Assembler(harness)

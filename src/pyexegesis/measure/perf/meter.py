@@ -12,6 +12,7 @@ from pyexegesis.measure.meter import UOPS, Failed, Samples
 from pyexegesis.measure.perf.group import Counts, Group, Rejected
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
+from pyexegesis.measure.preemption import was_preempted
 from pyexegesis.measure.runner import Loop, Runner
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
@@ -37,6 +38,7 @@ PerPass = dict[str, list[float]]
 class _Run(NamedTuple):
     counts: PerPass
     quiet: bool  # no other hardware thread used the core
+    preempted: bool
 
 
 class PerfMeter:
@@ -148,7 +150,9 @@ class PerfMeter:
             # The first only warms what switching the group on has disturbed.
             windows = [watch.window, watch.window, *windows, watch.window]
         with group:
+            started = self._runner.progress()
             counts = group.count(self._runner, windows)
+            preempted = was_preempted(started, self._runner.progress(), counts_time_away=False)
         if not isinstance(counts, dict):
             return counts
         first, scale = 3 if watch else 1, 1 / ((long - short) * passes)
@@ -157,6 +161,7 @@ class PerfMeter:
         return _Run(
             {event: differences(values[shorts], values[longs], scale) for event, values in counts.items()},
             not watch or all(watch.quiet([cycles[1], cycles[-1]])),
+            preempted,
         )
 
     def _costs_of_loop(
@@ -193,14 +198,19 @@ class PerfMeter:
             # Adding zero turns a rounded -0.0 into 0.0.
             recorded |= {kind: round(max(min(values), 0), 6) + 0.0 for kind, values in here.items()}
         rejected = next((fault for faults in verdicts for fault in faults if fault), None)
-        # A counter of another run cannot speak of these samples, unless it never saw a clean one.
-        if any(all(faults) for faults in verdicts):
-            return Samples((), validation=recorded, rejected=rejected)
-        cycles = list(compress(self._cycles(runs[0].counts), [fault is None for fault in verdicts[0]]))
         merged = {event: values for run in runs for event, values in run.counts.items()}
         counted = {
             name: [max(value, 0.0) for value in values] for name, values in _totals(wanted, merged).items()
         }
+        # A counter of another run cannot speak of these samples, unless it never saw a clean one.
+        is_spoilt = any(all(faults) for faults in verdicts)
+        if runs[0].preempted:
+            # A switch costs cycles, and leaves this thread's counts of uops as they were.
+            cycles = self._cycles(runs[0].counts)
+            return Samples((), 1 / passes, {} if is_spoilt else counted, recorded, rejected, preempted=cycles)
+        if is_spoilt:
+            return Samples((), validation=recorded, rejected=rejected)
+        cycles = list(compress(self._cycles(runs[0].counts), [fault is None for fault in verdicts[0]]))
         samples = Samples(cycles, 1 / passes, counted, recorded, rejected)
         return samples if runs[0].quiet else samples._replace(cycles=(), shared=cycles)
 

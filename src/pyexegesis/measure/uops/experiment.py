@@ -12,7 +12,7 @@ from pyexegesis.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.outcome import Outcome, rounded
-from pyexegesis.measure.sampling import SHARED_CORE, Estimate
+from pyexegesis.measure.sampling import DISTURBANCES, Estimate
 from pyexegesis.measure.uops.counting import Count, TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge, Unmeasurable
 from pyexegesis.measure.uops.port_map import PortMaps
@@ -80,7 +80,7 @@ class Uops:
             if count.is_only_a_ceiling and len(subject.opcodes) > 1:
                 count = self._sum_of_parts(subject) or count
             is_disturbed = gauge.disturbances != disturbances and UOPS not in gauge.meter.events
-            unstable = gauge.doubt or (SHARED_CORE if is_disturbed else count.unstable)
+            unstable = gauge.doubt or (gauge.disturbed_by if is_disturbed else count.unstable)
             return self._with_ports(subject, totals._replace(uop_count=count._replace(unstable=unstable)))
         except Unmeasurable as error:
             return error.failure
@@ -88,14 +88,14 @@ class Uops:
     def _with_ports(self, subject: Subject, totals: Totals) -> Finding:
         count = totals.uop_count
         try:
-            if count.unstable == SHARED_CORE:
+            if count.unstable in DISTURBANCES:
                 raise Disturbed
             usage, notes = self._ports.find(subject, totals)
         except Disturbed:
             usage, notes = None, ["no port sets: another thread used the core"]
             # Unstable records are measured again. A counter's values stand, as it counts one thread.
             if UOPS not in self._gauge.meter.events:
-                count = count._replace(unstable=count.unstable or SHARED_CORE)
+                count = count._replace(unstable=count.unstable or self._gauge.disturbed_by)
         details: dict[str, Any] = {"uop_kind": self._kind, "uop_methods": list(count.methods)}
         ports = None
         if usage:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.assemble.snippet import Snippet
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import SHARED_CORE, Sampler
+from pyexegesis.measure.sampling import DISTURBANCES, SHARED_CORE, Sampler
 
 # In instructions: enough to hide the loop's branch, and few enough for every uop cache.
 BODY = 480
@@ -35,15 +35,18 @@ class Gauge:
         self._sampler = sampler
         samples = self.meter.sample(trial, BODY, 1)
         self.doubt = None if isinstance(samples, Failed) else samples.doubt
-        # Runs during which another thread would not leave the core. Whoever keeps a result compares it.
+        # Runs during which something else would not leave the core. Whoever keeps a result compares it.
         self.disturbances = 0
+        self.disturbed_by = SHARED_CORE  # the latest one
 
     def cycles(self, snippet: Snippet, instructions: int = BODY) -> float:
         """For a pass."""
         estimate = self._sampler.cycles(snippet, instructions)
         if isinstance(estimate, Failed):
             raise Unmeasurable(estimate)
-        self.disturbances += estimate.unstable == SHARED_CORE
+        if estimate.unstable in DISTURBANCES:
+            self.disturbances += 1
+            self.disturbed_by = estimate.unstable
         return estimate.value
 
     def least_cycles(self, snippet: Snippet, runs: int) -> float:

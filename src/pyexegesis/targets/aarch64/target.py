@@ -12,7 +12,14 @@ from pyexegesis.targets.aarch64.usage import usages
 from pyexegesis.targets.base import Unsupported, UopProbes, Usage
 from pyexegesis.targets.processor import Processor
 
-_TWO_THREADS = "thunderx2t99 thunderx3t110 neoverse-e1 cortex-a65 cortex-a65ae olympus"
+# The cores that run several threads, and the NOPs a cycle that one thread reaches at least.
+_NOP_WIDTHS = {
+    **dict.fromkeys(("neoverse-e1", "cortex-a65", "cortex-a65ae"), 2),
+    **dict.fromkeys(("thunderx2t99", "thunderx3t110"), 4),
+    "olympus": 8,
+}
+# For any other core that Linux shows with a sibling: only the in-order ones above are narrower.
+_LEAST_NOP_WIDTH = 4
 _BLOCKERS = (
     "ADDXrs ADDSXri UBFMXri MADDWrrr CRC32Xrr LDRXui STRXui ADDv4i32 FADDv4f32 FMULv4f32 MULv4i32 "
     "SHLv4i32_shift FCVTZSv2f64 SHA1Hrr AESMCrr LDRQui STRQui"
@@ -23,7 +30,6 @@ _SME_WITHOUT_STREAMING = ("rdsvl", "addsvl", "addspl")
 
 class Target:
     counter = "X28"
-    nop_width = None
 
     def __init__(self, processor: Processor) -> None:
         self.harness = Harness(processor.features)
@@ -31,7 +37,8 @@ class Target:
         # The 32-bit form, which every core takes in a fixed number of cycles.
         self.check_chain = op("MADDWrrr", "W0", "W0", "W1", "WZR")
         self.nop = op("NOP")
-        self.may_share_core = processor.name in _TWO_THREADS.split()
+        self.may_share_core = processor.name in _NOP_WIDTHS
+        self.nop_width = _NOP_WIDTHS.get(processor.name, _LEAST_NOP_WIDTH)
         self.uop_probes = UopProbes(
             # Neoverse cores fuse a NOP with the next instruction. Most zero a register in the renamer.
             lambda spare: [op("MOVZXi", spare, 0, 0), self.nop],

@@ -16,11 +16,15 @@ from pyexegesis.targets.x86_64.usage import usages
 # For the cores that run two threads: below the dispatch width where the decoders are narrower, since
 # one-byte NOPs are too dense for some uop caches.
 _NOP_WIDTHS = {
-    4: "sandybridge ivybridge haswell broadwell skylake skylake-avx512 cascadelake cooperlake cannonlake "
-    "icelake-client icelake-server tigerlake rocketlake znver1 znver2",
+    2: "bonnell knl knm",
+    4: "nehalem westmere bdver1 bdver2 bdver3 bdver4 sandybridge ivybridge haswell broadwell skylake "
+    "skylake-avx512 cascadelake cooperlake cannonlake icelake-client icelake-server tigerlake rocketlake "
+    "znver1 znver2",
     5: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3 znver4",
     8: "znver5",
 }
+# A core that is not listed is at least as wide as the first that had its features.
+_NOP_WIDTHS_SINCE = {8: {"sse4a", "avx512vp2intersect"}, 5: {"avxvnni"}, 4: {"avx2"}}
 
 
 class Target:
@@ -35,6 +39,7 @@ class Target:
         self.nop = op("NOOP")
         self.uop_probes = uop_probes(processor.features)
         widths = [width for width, names in _NOP_WIDTHS.items() if processor.name in names.split()]
+        widths += [width for width, features in _NOP_WIDTHS_SINCE.items() if features <= processor.features]
         self.nop_width = widths[0] if widths else None
         self.helpers = cache(lambda dialect: Helpers(processor, Dialect.parse(dialect)))
 
