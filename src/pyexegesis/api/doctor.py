@@ -85,4 +85,4 @@ def _meter(
     if record.status == "ok" and record.value is not None and abs(record.value - 1) <= _ADD_TOLERANCE:
         return Check(source, "ok", f"works: {opcode} takes {record.value:.2f} cycles"), record.source
     detail = record.reason or f"{opcode} reads as {record.value} cycles, where 1 is right"
-    return Check(source, "warning", detail, "mend the other warnings, or try another --source"), record.source
+    return Check(source, "warning", detail, "fix the other warnings, or try another --source"), record.source

@@ -15,6 +15,7 @@ class Host(NamedTuple):
     core_type: CoreType | None  # None when all cores are alike
     features: frozenset[str]  # LLVM features that user code can use here
     lacks: frozenset[str]  # those that it cannot. The CPU reports nothing about any others
+    emulated: frozenset[str] = frozenset()  # opcodes that leave the virtual machine, if this is one
 
     @property
     def label(self) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from pyexegesis.host import sysfs, topology
+from pyexegesis.host import speculation, sysfs, topology
 
 _CPUS = "devices/system/cpu"
 _BUSY_PERCENT = 25
@@ -25,6 +25,7 @@ def disturbances(core: int) -> list[Check]:
     with topology.pinned(core):
         metadata = pyperf.Run([1.0], collect_metadata=True).get_metadata()
     checks = [governor(core), turbo(core), sibling(core, busy), load(core, busy, psutil.getloadavg()[0])]
+    checks += speculation_checks()
     if quota := metadata.get("cpu_quota"):
         remedy = "lift the cgroup's limit, or keep --jobs within it"
         checks.append(Check("quota", "warning", f"this process may use only {quota}", remedy))
@@ -70,6 +71,21 @@ def turbo(core: int) -> Check:
             )
             return Check("turbo", "warning", detail, f"`echo {off} | sudo tee /sys/{name}`")
     return Check("turbo", "unknown", "the kernel has no switch for it")
+
+
+def speculation_checks() -> list[Check]:
+    warnings = [
+        Check(
+            "speculation",
+            "warning",
+            f"{control.name} is disabled and cannot be enabled, so values that it slows are `unstable`",
+            control.remedy,
+        )
+        for control in speculation.disabled(for_good=True)
+    ]
+    lifted = " and ".join(control.name for control in speculation.disabled())
+    detail = f"the measuring process enables {lifted} for itself" if lifted else "Linux does not restrict it"
+    return warnings or [Check("speculation", "ok", detail)]
 
 
 def sibling(core: int, busy: dict[int, float]) -> Check:

@@ -93,6 +93,7 @@ _VARIANTS = {
     "skylake-avx512": {"avx512bf16": "cooperlake", "avx512vnni": "cascadelake"},
     "k8": {"sse3": "k8-sse3"},
 }
+_HYPERVISOR_BIT = 31
 _CORE_TYPES: dict[int, CoreType] = {0x20: "efficiency", 0x40: "performance"}
 
 
@@ -148,6 +149,7 @@ def identify(cpuid: Cpuid, xcr0: int, hwcap2: int) -> Host:
         core_type,
         features,
         frozenset(usable) - features,
+        frozenset({"CPUID"} if read(1)[ECX] >> _HYPERVISOR_BIT & 1 else ()),
     )
 
 

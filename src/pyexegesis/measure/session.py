@@ -11,6 +11,7 @@ from pyexegesis.files import StrPath
 from pyexegesis.generate.generator import Generator
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.distortions import Distortions
 from pyexegesis.measure.latency import Latency, plan_latency
 from pyexegesis.measure.meter import Failed, Meter
 from pyexegesis.measure.outcome import Outcome, rounded
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 SourceChoice = Literal["auto", "counters", "clock"]
 DEFAULT_TIMEOUT = 10.0
+_VARIES = "its time depends on its operands, and this is for `initial_values` alone; time others with --asm"
 
 
 class Settings(NamedTuple):
@@ -89,6 +91,14 @@ class Session:
         return Runner(self._host_generator.target.harness)
 
     @cached_property
+    def _distortions(self) -> Distortions:
+        return Distortions(host.detect(self.core))
+
+    def run(self, task: Task) -> Measurement:
+        record = task.run(self)
+        return record if self.settings.meter or self.settings.dry_run else self._distortions.marked(record)
+
+    @cached_property
     def _host_generator(self) -> Generator:
         return self.generator if self.host is self.processor else Generator(self.host)
 
@@ -110,7 +120,7 @@ class Session:
             except MeasurementError:
                 if insist:
                     raise
-        return ClockMeter(self.runner, self._host_generator)
+        return ClockMeter(self.runner, self._host_generator, bool(host.topology.siblings(self.core)))
 
     def record(self, task: Task, status: Status, reason: str | None = None) -> Measurement:
         """A record with no value."""
@@ -155,7 +165,11 @@ class Session:
             return self.record(task, "unsupported", outcome.reason)
         if isinstance(outcome, Failed):
             return self.record(task, "failed", outcome.reason)._replace(source=self.sampler.meter.source)
-        return self._outcome_record(task, outcome)
+        record = self._outcome_record(task, outcome)
+        if usages[0].varies and outcome.estimate:
+            paths = record.paths and tuple(path._replace(status="unstable") for path in record.paths)
+            return record._replace(status="unstable", reason=_VARIES, paths=paths)
+        return record
 
     def _experiment(self, mode: Mode) -> Experiment:
         if mode not in self._experiments:

@@ -51,6 +51,7 @@ class Usage(NamedTuple):
     escort: Callable[[Instruction], Sequence[Instruction]] | None = None
     escort_is_skipped: bool = False  # it is only padding that a branch jumps over
     leaves_core: bool = False  # its time is the memory system's, and only bounds the core's
+    varies: bool = False  # its time depends on its operands' values, in more ways than two cases show
     has_no_text: bool = False  # no assembler takes it, so it is listed as bytes
     no_latency: str | None = None  # why no chain can be formed
     unrelated: frozenset[tuple[str, str]] = frozenset()  # inputs and outputs that no path joins

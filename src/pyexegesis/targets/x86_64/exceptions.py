@@ -28,6 +28,7 @@ class Special(NamedTuple):
     reads_output: bool = False  # the old value of the first operand is an input
     has_no_text: bool = False
     uncached: bool = False  # goes past the caches to memory
+    varies: bool = False  # has no one cost
     bare: bool = False  # needs no operand values, and has no latency
 
 
@@ -99,6 +100,9 @@ _TABLE = {
         memory=_SAVED_STATE,
     ),
     r"LDTILECFG\w*": Special("the configuration must be valid", memory=bytes(64)),
+    r"FSIN|FCOS|FSINCOS|FPTAN|FPATAN|F2XM1|FYL2X(P1)?|FPREM1?": Special(
+        "microcode takes another route for each range of arguments", varies=True
+    ),
     r"FBLDm": Special("the digits must be decimal", memory=b"\x11" * 9 + bytes(7)),
     r"F(IN|DE)CSTP|FFREEP?|FNINIT|FSAVEm|FSTENVm|VZERO\w+": Special(
         "works on a whole register file", bare=True

@@ -11,7 +11,7 @@ from pyexegesis.targets.x86_64.assembly import CONDITION_ON
 from pyexegesis.targets.x86_64.exceptions import MXCSR, Special
 from pyexegesis.targets.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
 from pyexegesis.targets.x86_64.slots import Slots, tests_condition
-from pyexegesis.targets.x86_64.values import immediate, is_divider
+from pyexegesis.targets.x86_64.values import has_cases, immediate
 
 _POINTER_LOADS = ("MOV64rm", "MOV32rm")
 _FILLED_BYTES = 2048
@@ -19,7 +19,7 @@ _LINE_BYTES = 64
 
 
 def usages(opcode: Opcode, special: Special) -> list[Usage]:
-    if is_divider(opcode.mnemonic):
+    if has_cases(opcode.mnemonic):
         return [_usage(opcode, special, "slow"), _usage(opcode, special, "fast")]
     usage = _usage(opcode, special)
     if not opcode.traits.isdisjoint(("branch", "call", "return")):
@@ -77,6 +77,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         opcode.name in _POINTER_LOADS,
         case,
         escort=escorts.level_x87_stack if opcode.x87_pushes else None,
+        varies=special.varies,
         has_no_text=special.has_no_text,
         unrelated=_into_mask(places) if slots.gathers else frozenset(),
     )

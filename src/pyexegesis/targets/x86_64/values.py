@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pyexegesis.isa import Opcode, Operand
 from pyexegesis.targets.values import (
+    ALL_ONES,
     GENERAL_VALUE,
     SLOW_DIVIDEND,
     Case,
@@ -16,7 +17,9 @@ from pyexegesis.targets.values import (
     slow_division,
 )
 
-_DIVIDER = re.compile(r"i?div[bwlq]|v?(div|sqrt)([ps][sdh]|bf16)|fi?divr?[slp]?|fsqrt")
+# Before Zen 3, PDEP and PEXT loop over the set bits of their mask.
+_BIT_LOOPS = ("pdep", "pext")
+_HAS_CASES = re.compile(r"p(dep|ext)[lq]|i?div[bwlq]|v?(div|sqrt)([ps][sdh]|bf16)|fi?divr?[slp]?|fsqrt")
 # A sum that feeds on itself runs to infinity from any value but zero.
 _ACCUMULATES = re.compile(r"v?(h?add|h?sub|dp|scalef|4?fc?n?m(add|sub))\w*|fi?(add|sub)\w*|fscale")
 _INPUT_TYPE = re.compile(r"v?cvt\w*?([ps][sdh]|bf16)2\w+|\w+?([ps][sdh]|bf16)[xyz]?")
@@ -41,8 +44,9 @@ class Values(NamedTuple):
 
 
 @cache
-def is_divider(mnemonic: str) -> bool:
-    return bool(_DIVIDER.fullmatch(mnemonic))
+def has_cases(mnemonic: str) -> bool:
+    """Whether some operand values are slow and others fast, as in a divider."""
+    return bool(_HAS_CASES.fullmatch(mnemonic))
 
 
 @cache
@@ -51,6 +55,9 @@ def values_for(mnemonic: str, bits: int, case: Case | None) -> Values:
         width = _SUFFIX_BITS[mnemonic[-1]]
         high, low, divisor = slow_division(width) if case == "slow" else (0, 1, 1)
         return Values(pins={"RAX": high << 8 | low if width == 8 else low, "RDX": high, "operands": divisor})
+    if case and mnemonic.startswith(_BIT_LOOPS):
+        # Each of these gives itself again, so a chain needs no helper.
+        return Values(ALL_ONES if case == "slow" else 0)
     if "maskmov" in mnemonic:
         return Values(vector=(1 << bits) - 1, last_vector=(1 << bits) - 1)
     typed = _INPUT_TYPE.fullmatch(mnemonic)

@@ -1,0 +1,41 @@
+"""Values that are steady and yet not the core's own, because of how this host runs the process."""
+
+from collections.abc import Iterable
+
+from pyexegesis.host import Host, speculation
+from pyexegesis.results.measurement import Measurement, Path
+from pyexegesis.tables import load_isa
+
+
+class Distortions:
+    def __init__(self, host: Host) -> None:
+        """Make it in the measuring process, whose own state it reads."""
+        self._host = host
+        self._disabled = speculation.disabled()
+
+    def marked(self, record: Measurement) -> Measurement:
+        """A distorted value is only a bound, and `unstable`, so that no model is judged by it."""
+        if record.value is None or not (self._disabled or self._host.emulated):
+            return record
+        cause = self._cause(record.instructions, record.helpers)
+        if record.paths and (cause or self._disabled):
+            paths, causes = zip(*map(self._marked_path, record.paths), strict=True)
+            notes = dict.fromkeys(f"on some paths, {each}" for each in causes if each and not cause)
+            record = record._replace(paths=paths, notes=(*record.notes, *notes))
+        return record._replace(status="unstable", reason=cause, bound="upper") if cause else record
+
+    def _marked_path(self, path: Path) -> tuple[Path, str | None]:
+        cause = self._cause([path.instruction], path.helpers)
+        return path._replace(status="unstable", bound="upper") if cause else path, cause
+
+    def _cause(self, instructions: Iterable[str], helpers: Iterable[str]) -> str | None:
+        names = {*(text.partition(" ")[0] for text in instructions), *helpers}
+        if emulated := names & self._host.emulated:
+            return f"the hypervisor runs {min(emulated)}, so its time is not the core's; use bare metal"
+        if self._disabled:
+            isa = load_isa(self._host.arch)
+            traits = {trait for name in names for trait in isa.opcode(name).traits}
+            for control in self._disabled:
+                if control.slowed <= traits:
+                    return f"{control.name} is disabled for this process, which slows this code; see `doctor`"
+        return None
