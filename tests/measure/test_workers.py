@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -17,6 +18,7 @@ from pyexegesis.api.measure import Bench, measure
 from pyexegesis.assemble.snippet import Line, Snippet
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
+from pyexegesis.measure import workers
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.session import OpcodeTask, Settings
 
@@ -87,6 +89,87 @@ def test_a_dead_worker_costs_one_record_and_the_order_holds(add):
     records = run([*tasks, Killer(), *tasks])
     assert [record.status for record in records] == ["ok"] * 20 + ["failed"] + ["ok"] * 20
     assert "died (Killed)" in records[20].reason
+
+
+class Stopper(NamedTuple):
+    """Stops its process the first `times` that it runs. The file keeps the count."""
+
+    file: Path
+    times: int
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        self.file.write_text(self.file.read_text() + "x")
+        if len(self.file.read_text()) <= self.times:
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return session.record(self, "unsupported", "it ran")
+
+
+class Bulky(NamedTuple):
+    """More than a pipe holds, there and back."""
+
+    load: str = "x" * 300_000
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        return session.record(self, "unsupported", self.load)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(workers, "_POLL_SECONDS", 0.02)
+    monkeypatch.setattr(workers, "_LEAST_BLOCKED_SECONDS", 0.2)
+
+
+@pytest.mark.parametrize(("times", "reason"), [(1, "it ran"), (2, "timed out after 0.2 s")])
+def test_a_stopped_child_is_replaced_and_costs_a_record_only_if_it_recurs(impatient, tmp_path, times, reason):
+    (count := tmp_path / "count").touch()
+    stopped, after = run([Stopper(count, times), Whereabouts()], timeout=0.2)
+    assert reason in stopped.reason
+    assert after.samples
+
+
+def test_a_child_that_stops_with_a_pipe_full_is_replaced(impatient):
+    with Bench(Settings(timeout=0.2), warn=ignore) as bench, bench.workers() as pool:
+        [first] = bench.run_on(pool, [Whereabouts()])
+        os.kill(first.samples[0], signal.SIGSTOP)
+        assert [record.reason for record in bench.run_on(pool, [Bulky()])] == [Bulky().load]
+
+        records = bench.run_on(pool, [Whereabouts(), Bulky()])
+        child = psutil.Process(next(records).samples[0])
+        while child.status() != psutil.STATUS_SLEEPING:
+            time.sleep(0.01)
+        child.suspend()
+        assert next(records).reason == Bulky().load
+
+
+class Suspender(NamedTuple):
+    """Stops the whole run as Ctrl-Z does. A second try would stop it again."""
+
+    opcode: None = None
+    mode: str = "latency"
+
+    def run(self, session):
+        os.killpg(0, signal.SIGSTOP)
+        return session.record(self, "unsupported")
+
+
+def test_a_run_that_was_suspended_for_longer_than_the_timeout_loses_nothing(impatient):
+    if not (pid := os.fork()):
+        try:
+            os.setpgid(0, 0)
+            os._exit(run([Suspender()], timeout=0.2)[0].status != "unsupported")
+        finally:
+            os._exit(2)
+    os.waitpid(pid, os.WUNTRACED)
+    time.sleep(0.5)
+    os.killpg(pid, signal.SIGCONT)
+    status = os.waitpid(pid, os.WUNTRACED)[1]
+    if os.WIFSTOPPED(status):
+        os.killpg(pid, signal.SIGKILL)
+    assert status == 0
 
 
 def test_each_job_is_a_child_pinned_to_a_core_of_its_own():

@@ -112,14 +112,14 @@ def test_a_survey_is_not_charged_to_the_records_time_limit():
     sample, timed = machine.core.sample, []
 
     def noting_the_timer(*arguments):
-        timed.append(signal.getitimer(signal.ITIMER_VIRTUAL)[0] > 0)
+        timed.append(signal.getitimer(signal.ITIMER_PROF)[0] > 0)
         return sample(*arguments)
 
     machine.core.sample = noting_the_timer
-    signal.setitimer(signal.ITIMER_VIRTUAL, 1000)
+    signal.setitimer(signal.ITIMER_PROF, 1000)
     try:
         machine.measure("VADDPSrr")
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
     assert timed[0] and timed[-1]
     assert timed.count(False) > timed.count(True)

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterable
 
 from pyexegesis.errors import MeasurementError
+from pyexegesis.host import speculation
 from pyexegesis.host.code import libc, syscall
 from pyexegesis.targets import layout
 
@@ -23,7 +24,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 _SA_SIGINFO, _SA_ONSTACK, _SA_NODEFER, _SA_RESETHAND = 0x4, 0x0800_0000, 0x4000_0000, 0x8000_0000
 
 _SECCOMP_SET_MODE_FILTER = 1
-# Without this, kernels before 5.16 turn off speculative store bypass, which slows loads.
+# Without this, kernels before 5.16 disable store bypass and indirect branch speculation for good.
 _SECCOMP_FILTER_FLAG_SPEC_ALLOW = 4
 _SECCOMP_ALLOW, _SECCOMP_TRAP = 0x7FFF_0000, 0x0003_0000
 _BPF_LOAD, _BPF_IF_EQUAL, _BPF_IF_ABOVE, _BPF_IF_AT_LEAST, _BPF_RETURN = 0x20, 0x15, 0x25, 0x35, 0x06
@@ -31,16 +32,17 @@ _ARCH_FIELD, _PC_LOW_FIELD, _PC_HIGH_FIELD = 4, 8, 12
 
 
 def isolate(core: int, parent: int) -> None:
-    """Pin this child, and tie its life to its parent's."""
+    """Pin this child, let it speculate, and tie its life to its parent's."""
     libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Ctrl-C reaches the whole process group, and the parent does the cleaning up.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     os.sched_setaffinity(0, {core})
+    speculation.allow()
 
 
 def map_fixed(region: layout.Region, protection: int, file: int = -1) -> memoryview:

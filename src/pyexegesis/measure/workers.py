@@ -7,8 +7,11 @@ import os
 import pickle
 import select
 import signal
+import struct
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 from pyexegesis.errors import MeasurementError, PyexegesisError
@@ -19,6 +22,13 @@ from pyexegesis.results.measurement import Measurement
 _MOST_IN_BATCH = 48
 # Results wait in memory for the earlier ones, so no worker runs further ahead than this.
 _MOST_AHEAD = 4096
+# How often a silent child is looked at. One look counts for no longer than this, so that the time that
+# the whole run spends suspended, or waiting for its caller, is not held against the child.
+_POLL_SECONDS = 0.1
+# However short the timeout, a child may wait this long for a disk, or to be continued after its parent.
+_LEAST_BLOCKED_SECONDS = 1.0
+_LENGTH = struct.Struct("Q")  # before each reply
+_PIPE_BYTES = 1 << 16
 
 
 def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[Measurement, None, None]:
@@ -37,7 +47,7 @@ def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[M
                 yield done.pop(wanted)
                 wanted += 1
             busy = [worker for worker in workers if worker.batch]
-            for worker in select.select(busy, [], [])[0] if busy else ():
+            for worker in _finished(busy) if busy else ():
                 batch = worker.batch
                 if (records := worker.collect()) is not None:
                     done.update(zip(batch, records, strict=True))
@@ -57,15 +67,27 @@ def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[M
                 worker.stop()
 
 
+def _finished(busy: Sequence["Worker"]) -> list["Worker"]:
+    """Those that have replied, died or been blocked for too long, after a short wait for any of them."""
+    sending = [worker.requests for worker in busy if worker.unsent]
+    readable = select.select(busy, sending, [], _POLL_SECONDS)[0]
+    return [worker for worker in busy if worker.exchange(worker in readable) or worker.is_stuck()]
+
+
 class Worker:
+    """The parent never blocks on a pipe, since the child at its other end may stop at any moment."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
         self.batch: list[int] = []
         self._inherited: Sequence[Task] = ()
         self._pid = 0
         self._current = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the child
-        self._requests: BinaryIO
+        self.requests: BinaryIO
         self._replies: BinaryIO
+        self.unsent = memoryview(b"")
+        self._received = bytearray()
+        self._looked_at, self._watched_task, self._blocked_seconds = 0.0, -1, 0.0
 
     def fileno(self) -> int:
         return self._replies.fileno()
@@ -82,27 +104,58 @@ class Worker:
         self.batch = batch
         self._current[0] = batch[0]
         request = [(index, None if tasks is self._inherited else tasks[index]) for index in batch]
-        # If the child has been killed, reading its reply says so.
-        with contextlib.suppress(BrokenPipeError):
-            self._requests.write(pickle.dumps(request))
+        self.unsent, self._received = memoryview(pickle.dumps(request)), bytearray()
+        self._looked_at, self._watched_task, self._blocked_seconds = time.monotonic(), -1, 0.0
+        self.exchange(is_readable=False)
+
+    def exchange(self, is_readable: bool) -> bool:
+        """Move what the pipes have room or bytes for. True once the reply is whole, or the child is dead."""
+        if self.unsent:
+            # If the child has been killed, reading its reply says so.
+            with contextlib.suppress(BrokenPipeError):
+                self.unsent = self.unsent[self.requests.write(self.unsent) or 0 :]
+        if not is_readable:
+            return False
+        self._received += (chunk := self._replies.read(_PIPE_BYTES))
+        return not chunk or self._has_replied()
+
+    def _has_replied(self) -> bool:
+        size = len(self._received) - _LENGTH.size
+        return size > 0 and (size,) == _LENGTH.unpack_from(self._received)
+
+    def is_stuck(self) -> bool:
+        """Whether one task has been stopped or asleep for the timeout. Waiting for a busy core is neither."""
+        now = time.monotonic()
+        if now - self._looked_at >= _POLL_SECONDS:
+            self._looked_at = now
+            if self._watched_task != self._current[0]:
+                self._watched_task, self._blocked_seconds = self._current[0], 0.0
+            elif _is_blocked(self._pid):
+                self._blocked_seconds += _POLL_SECONDS
+        return self._blocked_seconds >= max(self.session.settings.timeout, _LEAST_BLOCKED_SECONDS)
 
     def collect(self) -> list[Measurement] | None:
-        """None if the child has died."""
+        """None if the child has died or is stuck."""
         self.batch = []
-        try:
-            reply: list[Measurement] | BaseException = pickle.load(self._replies)
-        except (EOFError, pickle.UnpicklingError):
+        if not self._has_replied():
             return None
+        reply: list[Measurement] | BaseException = pickle.loads(self._received[_LENGTH.size :])
         if isinstance(reply, BaseException):
             raise reply
         return reply
 
     def post_mortem(self, batch: list[int]) -> tuple[int, str, bool]:
-        """The task that it died in, the cause, and whether that was the time limit."""
+        """The task that it died in, the cause, and whether that was the limit on processor time."""
+        was_stuck, limit = self.is_stuck(), self.session.settings.timeout
         code = self.stop()
         culprit = self._current[0] if self._current[0] in batch else batch[0]
-        if code == -signal.SIGVTALRM:
-            limit = self.session.settings.timeout
+        if was_stuck:
+            return (
+                culprit,
+                f"timed out after {limit:g} s: the measuring process was stopped or blocked",
+                False,
+            )
+        if code == -signal.SIGPROF:
             return culprit, f"timed out after {limit:g} s: an endless loop, or raise --timeout", True
         if code == -signal.SIGSYS:
             # Not a snippet's call, which is caught. A systemd unit's filter kills, where Docker's refuses.
@@ -117,7 +170,7 @@ class Worker:
             return 0
         pid, self._pid, self.batch = self._pid, 0, []
         # A caller that ignores SIGCHLD, as daemons do, has its children reaped for it.
-        with self._requests, self._replies, contextlib.suppress(ProcessLookupError, ChildProcessError):
+        with self.requests, self._replies, contextlib.suppress(ProcessLookupError, ChildProcessError):
             os.kill(pid, signal.SIGKILL)
             return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         return 0
@@ -135,8 +188,9 @@ class Worker:
                 self._serve(parent, os.fdopen(child_reads, "rb"), os.fdopen(child_writes, "wb"))
             os.close(child_reads)
             os.close(child_writes)
-            self._requests = os.fdopen(parent_writes, "wb", buffering=0)
-            self._replies = os.fdopen(parent_reads, "rb")
+            os.set_blocking(parent_writes, False)
+            self.requests = os.fdopen(parent_writes, "wb", buffering=0)
+            self._replies = os.fdopen(parent_reads, "rb", buffering=0)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -146,21 +200,33 @@ class Worker:
             # Measuring makes no cycles of garbage, and a collection would copy the parent's pages.
             gc.disable()
             while True:
-                replies.write(pickle.dumps([self._run(*each) for each in pickle.load(requests)]))
-                replies.flush()
+                _reply(replies, [self._run(*each) for each in pickle.load(requests)])
         except BaseException as error:
             if not isinstance(error, PyexegesisError):
                 import traceback
 
                 error.add_note("In the measuring process:\n" + traceback.format_exc())
-            replies.write(pickle.dumps(error))
-            replies.flush()
+            _reply(replies, error)
         finally:
             os._exit(1)
 
     def _run(self, index: int, task: Task | None) -> Measurement:
         self._current[0] = index
-        signal.setitimer(signal.ITIMER_VIRTUAL, self.session.settings.timeout)
-        record = (task or self._inherited[index]).run(self.session)
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        # The kernel's time counts too: it emulates some instructions.
+        signal.setitimer(signal.ITIMER_PROF, self.session.settings.timeout)
+        record = self.session.run(task or self._inherited[index])
+        signal.setitimer(signal.ITIMER_PROF, 0)
         return record
+
+
+def _reply(replies: BinaryIO, reply: list[Measurement] | BaseException) -> None:
+    content = pickle.dumps(reply)
+    replies.write(_LENGTH.pack(len(content)) + content)
+    replies.flush()
+
+
+def _is_blocked(pid: int) -> bool:
+    # Not through psutil, whose import would take the core from a child that shares it.
+    with contextlib.suppress(OSError):
+        return b"State:\tR" not in Path(f"/proc/{pid}/status").read_bytes()
+    return False

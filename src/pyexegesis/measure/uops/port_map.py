@@ -145,8 +145,8 @@ def _counters_name(counters: Sequence[str], model: Model) -> str:
 @contextmanager
 def _off_the_clock() -> Iterator[None]:
     """A survey serves every record, so it is not charged to the time limit of the one that asked first."""
-    left, _ = signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    left, _ = signal.setitimer(signal.ITIMER_PROF, 0)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, left)
+        signal.setitimer(signal.ITIMER_PROF, left)
