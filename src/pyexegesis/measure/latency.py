@@ -12,7 +12,7 @@ from pyexegesis.generate.links import Link
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import Outcome, rounded
-from pyexegesis.measure.sampling import Estimate, Sampler
+from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Estimate, Sampler
 from pyexegesis.results.measurement import Path, headline
 from pyexegesis.targets.base import FLAGS, Unsupported, Usage
 
@@ -28,7 +28,10 @@ _RENAMED_BELOW = 0.15
 # Cycles a copy, above which an instruction may keep others from being dispatched.
 _MICROCODED_ABOVE = 1.5
 _WHOLE = 0.012
+# A value that lies at this share flips between two figures, so it is as near to one as noise allows.
+_CLEARLY_SHORTER = 0.95
 _REPEAT_BODIES = (20, 34)
+_MICROCODE_BODIES = (48, 16)
 _WIDEST_STABLE_SPREAD = 0.2
 
 
@@ -38,10 +41,23 @@ class Cost(NamedTuple):
 
 
 class Timed(NamedTuple):
+    chain: Chain
     built: Built
     latency: Estimate
     whole: float  # cycles a copy, with the helpers
     exact: bool
+
+
+def _cycles(timed: Timed) -> float:
+    return timed.latency.value
+
+
+def _are_two_speeds(low: float, high: float) -> bool:
+    return high - low > max(_WIDEST_STABLE_SPREAD * high, 0.5)
+
+
+def _doubted(timed: Timed, reason: str) -> Timed:
+    return timed._replace(latency=timed.latency._replace(unstable=reason))
 
 
 def _is_fractional(timed: Timed) -> bool:
@@ -102,7 +118,7 @@ class Latency:
     def __init__(self, generator: Generator, sampler: Sampler) -> None:
         self._generator = generator
         self._sampler = sampler
-        self._cost = cache(self._measure_cost)
+        self._costs: dict[Link, Cost] = {}
         self._unchained = cache(self._measure_unchained)
 
     def measure(
@@ -125,6 +141,9 @@ class Latency:
             if timed is None:
                 notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
             else:
+                # A sibling thread leaves a plain chain its whole cycles, and takes turns with microcode.
+                if timed.latency.shared and (_is_fractional(timed) or self._is_microcoded(chain, opcode)):
+                    timed = _doubted(timed, SHARED_CORE)
                 timed = _reported(timed)
                 results.append((_path(chain, timed.built, timed), timed))
         paths = tuple([path for path, _ in results])
@@ -141,19 +160,24 @@ class Latency:
         if not isinstance(first, Timed) or not first.exact or chain.plan.usage.case:
             return first
         is_whole = abs(first.latency.value - round(first.latency.value)) <= _WHOLE * first.latency.value
-        if is_whole and self._unchained(chain.plan.usage, opcode) <= _MICROCODED_ABOVE:
+        if is_whole and not self._is_microcoded(chain, opcode):
             return first
         others = (self._latency(chain, opcode, body) for body in _REPEAT_BODIES)
         found = [first, *(other for other in others if isinstance(other, Timed))]
-        found.sort(key=lambda each: each.latency.value)
-        middle = found[(len(found) - 1) // 2]
-        latency, low, high = middle.latency, found[0].latency.value, found[-1].latency.value
-        latency = latency._replace(uncertainty=max(latency.uncertainty, (high - low) / 2))
-        if high - low > max(_WIDEST_STABLE_SPREAD * high, 0.5):
-            latency = latency._replace(
-                unstable=f"loops of different lengths give {low:.1f} to {high:.1f} cycles"
-            )
-        return middle._replace(latency=latency)
+        found.sort(key=_cycles)
+        middle, fastest, high = found[(len(found) - 1) // 2], found[0], _cycles(found[-1])
+        if self._is_microcoded(chain, opcode) and not _are_two_speeds(_cycles(fastest), high):
+            # Each loop settles by chance, so now and then all three take the slower pace.
+            again = (self._time(middle.chain, opcode, body) for body in _MICROCODE_BODIES)
+            fastest = min([fastest, *(each for each in again if isinstance(each, Timed))], key=_cycles)
+        low = _cycles(fastest)
+        if _are_two_speeds(low, high):
+            middle = _doubted(fastest, f"different loops give {low:.1f} to {high:.1f} cycles")
+        uncertainty = max(middle.latency.uncertainty, (high - low) / 2)
+        return middle._replace(latency=middle.latency._replace(uncertainty=uncertainty))
+
+    def _is_microcoded(self, chain: Chain, opcode: Opcode) -> bool:
+        return self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE
 
     def _latency(
         self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0
@@ -188,7 +212,7 @@ class Latency:
         costs = [self._cost(link) for link in chain.links]
         latency = estimate.per(chain.plan.copies, less=sum([cost.cycles for cost in costs]))
         exact = not chain.through_memory and all(cost.exact for cost in costs)
-        return Timed(built, latency, estimate.value / chain.plan.copies, exact)
+        return Timed(chain, built, latency, estimate.value / chain.plan.copies, exact)
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
@@ -214,7 +238,7 @@ class Latency:
         # Only a register can be renamed in no time: flags that come so soon did not wait.
         if second.latency.value < (0.5 if chain.output.file == FLAGS else -0.6):
             return None
-        if self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE:
+        if self._is_microcoded(chain, opcode):
             # Delays that only queue behind microcode add time too, but not all of theirs.
             third = self._delayed(chain, opcode, 2 * delays)
             if isinstance(third, Failed):
@@ -223,7 +247,7 @@ class Latency:
                 return None
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
-        if second.latency.value < 0.9 * timed.latency.value - 0.1:
+        if second.latency.value < _CLEARLY_SHORTER * timed.latency.value - 0.1:
             return second
         # The first is the better figure, since no helper can have added a bypass delay to it.
         return timed._replace(exact=timed.latency.value >= _ELIMINATED_BELOW)
@@ -233,19 +257,30 @@ class Latency:
         assert isinstance(longer, Chain)
         return self._time(longer, opcode)
 
-    def _measure_cost(self, link: Link) -> Cost:
+    def _cost(self, link: Link) -> Cost:
+        if link in self._costs:
+            return self._costs[link]
         snippet = self._generator.timing_loop(link)
-        timings = [self._sampler.cycles(snippet, 2 * _BODY, latency_bound=True) for _ in range(3)]
-        values = sorted(timing.value for timing in timings if isinstance(timing, Estimate))
-        if not values:
+        runs = [self._sampler.cycles(snippet, 2 * _BODY, latency_bound=True) for _ in range(3)]
+        timings = sorted([run for run in runs if isinstance(run, Estimate)], key=lambda run: run.value)
+        if not timings:
             return Cost(0.0, exact=False)
-        cycles = values[len(values) // 2]
-        if link.source != link.destination:
-            # Neither direction can be timed alone, but each takes at least a cycle.
-            return Cost(1.0, exact=round(cycles) == 2)
-        if link.kind == "transfer":
-            cycles /= 2
-        if cycles < _ELIMINATED_BELOW:
-            return Cost(0.0, exact=True)
-        whole = abs(cycles / round(cycles) - 1) < 0.05
-        return Cost(round(cycles), exact=True) if whole else Cost(math.floor(cycles), exact=False)
+        median = timings[len(timings) // 2]
+        cost = _link_cost(link, median.value)
+        # One taken on a shared core would spoil the chains that are timed after the core comes free.
+        if not median.shared and median.unstable != PREEMPTED:
+            self._costs[link] = cost
+        return cost
+
+
+def _link_cost(link: Link, cycles: float) -> Cost:
+    """From the cycles of the link's own loop."""
+    if link.source != link.destination:
+        # Neither direction can be timed alone, but each takes at least a cycle.
+        return Cost(1.0, exact=round(cycles) == 2)
+    if link.kind == "transfer":
+        cycles /= 2
+    if cycles < _ELIMINATED_BELOW:
+        return Cost(0.0, exact=True)
+    whole = abs(cycles / round(cycles) - 1) < 0.05
+    return Cost(round(cycles), exact=True) if whole else Cost(math.floor(cycles), exact=False)
