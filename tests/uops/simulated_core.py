@@ -23,6 +23,7 @@ class Cost(NamedTuple):
     slots: int  # at dispatch, and entries in the reorder buffer
     uops: tuple[frozenset[str], ...]  # the ports that each executed uop may use
     latency: int = 1
+    waits: bool = True  # for its inputs
 
 
 class Design(NamedTuple):
@@ -100,6 +101,7 @@ def _step(design, instruction):
     registers = load_isa(resolve(design.cpu).arch).registers
     reads, writes = ([registers[name].root for name in names] for names in read_and_written(instruction))
     cost = cost_of(design, instruction)
+    reads = reads if cost.waits else []
     entries = 1 if design.packs_pairs and cost.slots == 2 else cost.slots
     stall = MICROCODE_SWITCH_CYCLES * (cost.slots > MOST_DECODED_UOPS)
     is_nop = not (cost.uops or writes)
@@ -140,7 +142,7 @@ def _window_cycles(design, steps):
             now += slot_cycles
             room = freed[entries - 1 - design.buffer]
             done = now = now if now > room else room
-            if latency:
+            if latency or reads:
                 done = max([now, *[ready.get(register, 0) for register in reads]]) + latency
             for register in writes:
                 ready[register] = done

@@ -1,0 +1,170 @@
+"""Each decision of the latency experiment, on a core whose true costs are known."""
+
+import pytest
+from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, latency, records
+
+from pyexegesis.measure import sampling
+from pyexegesis.measure.meter import Failed, Samples
+from pyexegesis.measure.session import OpcodeTask
+
+# One input and one output, so one path. Its chain has two copies, and its unchained loop has one.
+ROTATE = "RORX64ri"
+PLAIN = Cost(1, (PORT_1,), 3)
+MICROCODED = Cost(6, (PORT_1,), 10)
+
+
+def figure(found):
+    return found.status, found.bound, pytest.approx(found.value, abs=0.1)
+
+
+def path(record, source, destination="op0"):
+    [found] = [each for each in record.paths if (each.source, each.destination) == (source, destination)]
+    return found
+
+
+def in_chain(factor):
+    """A quirk that slows the chain of ROTATE by what `factor` says of the loop."""
+    return lambda loop, ideal: ideal * (factor(loop) if loop.names[ROTATE] > 1 else 1)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "opcode", "cycles"),
+    [("skylake", "IMUL64rr", 3), ("skylake", "VMULPSYrr", 4), ("neoverse-v2", "FMULDrr", 3)],
+)
+def test_a_chain_gives_the_latency(cpu, opcode, cycles):
+    record = latency(opcode, cpu=cpu)
+    assert (figure(record), record.verdict) == (("ok", "exact", cycles), "agrees")
+
+
+def test_helpers_are_taken_off_and_a_trip_through_memory_is_a_bound():
+    record = latency("POPCNT64rm", POPCNT64rm=Cost(1, (PORT_1,), 8))
+    assert figure(path(record, "op1.base")) == ("ok", "exact", 8)
+    assert figure(path(record, "op1.base", "EFLAGS.SPAZO")) == ("ok", "exact", 8)
+    assert path(record, "memory").bound == "upper"
+
+
+def test_a_path_between_register_files_is_a_bound():
+    record = latency("MOV64toPQIrr", MOV64toPQIrr=Cost(1, (PORT_0,), 3), MOVPQIto64rr=Cost(1, (PORT_1,), 2))
+    assert figure(record) == ("ok", "upper", 4)
+
+
+def test_a_helper_that_takes_no_whole_cycles_gives_a_bound():
+    record = latency("POPCNT64rm", lambda loop, ideal: ideal + 0.4 * (set(loop.names) == {"XOR64rr"}))
+    assert path(record, "op1.base").bound == "upper"
+
+
+def test_a_loop_that_keeps_the_flags_is_long_enough_to_hide_that():
+    def keeping_flags(loop, ideal):
+        return ideal * (1 + 4 * loop.snippet.keeps_flags / loop.length)
+
+    assert latency("CMC", keeping_flags).value == pytest.approx(1, abs=0.02)
+
+
+def test_contention_in_most_loop_lengths_is_got_round():
+    record = latency(ROTATE, in_chain(lambda loop: 1 if loop.length > 100 else 1.1), RORX64ri=PLAIN)
+    assert figure(record) == ("ok", "exact", 3)
+    assert record.uncertainty < 0.02
+
+
+def test_a_fraction_that_stays_is_the_uncertainty():
+    record = latency(ROTATE, in_chain(lambda _: 1.1), RORX64ri=PLAIN)
+    assert (record.value, record.uncertainty) == pytest.approx((3.3, 0.3), abs=0.02)
+
+
+def test_a_value_a_little_off_whole_cycles_is_the_median_of_three_loops():
+    record = latency(ROTATE, in_chain(lambda loop: [1.02, 0.976, 1][min(loop.earlier, 2)]), RORX64ri=PLAIN)
+    assert record.value == pytest.approx(3, abs=0.02)
+    assert record.uncertainty == pytest.approx(0.065, abs=0.015)
+
+
+@pytest.mark.parametrize("slow_loops", [1, 2, 3, 4])
+def test_microcode_with_two_speeds_gives_the_faster_and_is_unstable(slow_loops):
+    quirk = in_chain(lambda loop: 2 if loop.earlier < slow_loops else 1)
+    record = latency(ROTATE, quirk, RORX64ri=MICROCODED)
+    assert (figure(record), record.verdict) == (("unstable", "exact", 10), "inconclusive")
+    assert record.uncertainty == pytest.approx(5, abs=0.1)
+
+
+def test_microcode_with_one_speed_is_exact():
+    assert figure(latency(ROTATE, RORX64ri=MICROCODED)) == ("ok", "exact", 10)
+
+
+@pytest.mark.parametrize(("uops", "cycles"), [(4, 2), (14, 13)])
+def test_a_chain_that_throughput_limits_is_timed_again_with_delays(uops, cycles):
+    record = latency(ROTATE, RORX64ri=Cost(1, (PORT_1,) * uops, cycles), NOT64r=Cost(1, (PORT_0,)))
+    assert figure(record) == ("ok", "exact", cycles)
+
+
+def test_a_chain_that_no_delay_can_lengthen_is_a_bound():
+    assert figure(latency("CHS_F", CHS_F=Cost(1, (PORT_0,) * 4, 1))) == ("ok", "upper", 4)
+
+
+def test_an_eliminated_move_takes_no_time():
+    record = latency("MOV64rr", MOV64rr=ELIMINATED)
+    assert (record.value, record.bound) == (0, "exact")
+
+
+@pytest.mark.parametrize("slots", [1, 12], ids=["simple", "microcoded"])
+def test_an_output_that_does_not_wait_has_no_path(slots):
+    def queueing(loop, ideal):
+        """Behind microcode, delays add some of their time though nothing waits for them."""
+        return 5 * loop.names[ROTATE] + 0.6 * loop.names["NOT64r"] if loop.names[ROTATE] else ideal
+
+    record = latency(ROTATE, *[queueing] * (slots > 1), RORX64ri=Cost(slots, (ALUS,), 1, waits=False))
+    assert (record.status, record.reason) == ("unsupported", "no latency: op0 does not wait for op1")
+
+
+def test_helpers_that_make_a_loop_of_their_own_are_no_path():
+    def one_cycle_a_pass(loop, ideal):
+        return 1 if loop.names["MOV64toPQIrr"] else ideal
+
+    assert "does not wait" in latency("MOV64toPQIrr", one_cycle_a_pass).reason
+
+
+@pytest.mark.parametrize(("ceiling", "bound"), [(3.5, "upper"), (2.5, "exact")])
+def test_a_second_reading_takes_only_the_paths_asked_for_and_a_bound_will_do(ceiling, bound):
+    [found] = latency("IMUL64rr", paths={("op2", "op0"): ceiling}).paths
+    assert (found.source, figure(found)) == ("op2", ("ok", bound, 3))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(sampling, "_LATENCY_PATIENCE_SECONDS", -1)
+
+
+@pytest.mark.parametrize(
+    ("cost", "slowdown", "status"),
+    [
+        (PLAIN, 1, "ok"),
+        (PLAIN, 1.15, "unstable"),
+        (MICROCODED, 2, "unstable"),
+    ],
+)
+def test_beside_a_busy_sibling_only_a_plain_chain_of_whole_cycles_is_trusted(
+    impatient, cost, slowdown, status
+):
+    record = latency(ROTATE, lambda _, ideal: Samples((), shared=[ideal * slowdown] * 3), RORX64ri=cost)
+    assert record.status == status
+
+
+def test_a_helpers_cost_from_a_shared_core_is_not_kept(impatient):
+    def shared_at_first(loop, ideal):
+        is_shared = set(loop.names) == {"XOR64rr"} and loop.earlier < 3
+        return Samples((), shared=[2 * ideal] * 3) if is_shared else ideal
+
+    tasks = [OpcodeTask("POPCNT64rm", "latency")] * 2
+    record = records(tasks, shared_at_first, POPCNT64rm=Cost(1, (PORT_1,), 8))[1]
+    assert figure(path(record, "op1.base")) == ("ok", "exact", 8)
+
+
+def test_one_disturbed_timing_of_a_helper_does_not_count():
+    def disturbed_once(loop, ideal):
+        return ideal * (2 if set(loop.names) == {"XOR64rr"} and not loop.earlier else 1)
+
+    record = latency("POPCNT64rm", disturbed_once, POPCNT64rm=Cost(1, (PORT_1,), 8))
+    assert figure(path(record, "op1.base")) == ("ok", "exact", 8)
+
+
+def test_a_fault_is_a_failed_record():
+    record = latency("IMUL64rr", lambda *_: Failed("illegal instruction"))
+    assert (record.status, record.reason, record.value) == ("failed", "illegal instruction", None)
