@@ -7,6 +7,7 @@ import pytest
 from validate.scripted import night
 
 from pyexegesis.api import report
+from pyexegesis.api.model import import_model
 from pyexegesis.errors import InputError
 from pyexegesis.files import default_history, open_output
 
@@ -23,6 +24,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "flags").write_text("--mode=latency --mcpu=skylake --opcode-name=ADD64rr\n")
     (tmp_path / "top.td").write_text('include "part.td"\n')
     (tmp_path / "part.td").write_text("def A;\n")
+    (tmp_path / "outer.s").write_text('.include "a.s"\n')
     os.symlink("lab.db", "link")
     os.link("lab.db", "hard.db")
     os.link("a.s", "hard.s")
@@ -42,6 +44,8 @@ def contents(folder):
         ("validate --opcode ADD64rr --db new.db --write-accepted new.db-journal", "history"),
         (f"measure {DRY_RUN} --snippet a.s --output hard.s", "an input"),
         ("model check top.td --output part.td", "an input"),
+        ("model import top.td --output lab.db", "history"),
+        ("predict --cpu skylake --snippet outer.s --output a.s", "an input"),
         ("stats a.s --output ./a.s", "an input"),
         ("stats - --output a.s", "an input"),
         ("report lab.db --accepted accepted --junit accepted", "an input"),
@@ -75,6 +79,12 @@ def test_no_writer_replaces_a_history_that_was_not_named(folder, name):
 def test_the_api_does_not_write_a_report_over_what_it_was_made_from(folder, write):
     with pytest.raises(InputError, match="an input"):
         write(report.load_results(["lab.db"], accepted="accepted"), folder / "accepted")
+
+
+def test_the_api_does_not_write_a_model_over_its_source(folder):
+    shutil.copy("top.td", "top")
+    with pytest.raises(InputError, match="an input"):
+        import_model(folder / "top", "top")
 
 
 def test_an_accepted_file_is_read_and_updated_in_one_run(cli, folder):

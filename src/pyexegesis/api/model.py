@@ -9,7 +9,7 @@ from pyexegesis import host
 from pyexegesis.api.selection import select_opcodes
 from pyexegesis.api.subjects import Catalogue, modelled_cpus
 from pyexegesis.errors import InputError, Warn, unknown_name
-from pyexegesis.files import StrPath
+from pyexegesis.files import StrPath, declare_output, protecting
 from pyexegesis.isa import ARCHES
 from pyexegesis.sched.models import ModelSet, is_model_file, load_models
 from pyexegesis.sched.types import Cpu, Problem, TargetData
@@ -17,6 +17,7 @@ from pyexegesis.sched.types import Cpu, Problem, TargetData
 _LLVM_TARGETS = {"x86": "x86_64", "x86-64": "x86_64", "arm64": "aarch64", "riscv": "riscv64"}
 
 
+@protecting()
 def import_model(
     output: StrPath,
     source: StrPath | None = None,
@@ -36,14 +37,13 @@ def import_model(
 
     if (source is None) == (llvm_config is None):
         raise InputError("give either a TableGen file (.td or its --dump-json output) or --llvm-config")
-    if os.fspath(output) == "-" or not os.path.isdir(os.path.dirname(output) or "."):
-        raise InputError(f"cannot write {output}: --output needs a file in a directory that exists")
+    if os.fspath(output) == "-":
+        raise InputError("cannot write a model to standard output: --output needs a file")
+    declare_output(output)
     if os.fspath(output).endswith(".td") and os.path.exists(output) and not is_model_file(output):
         raise InputError(f"--output would overwrite {output}, which is TableGen source; choose another file")
     target = target and _LLVM_TARGETS.get(target.lower(), target.lower())
     if source is not None:
-        if os.path.exists(output) and os.path.exists(source) and os.path.samefile(source, output):
-            raise InputError(f"--output would overwrite {source}; choose another file")
         if target is not None and target not in ARCHES:
             raise unknown_name("architecture", target, ARCHES, "TableGen of another target needs no --target")
         data = _from_tablegen(source, include_dirs, tblgen)
