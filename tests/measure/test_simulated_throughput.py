@@ -77,7 +77,8 @@ def test_a_cut_that_gains_nothing_is_not_made():
 
 
 @pytest.mark.parametrize(
-    ("opcode", "note"), [("RET64", "keep it valid"), ("MOVNTImr", "bypasses the caches")]
+    ("opcode", "note"),
+    [("RET64", "keep it valid"), ("MOVNTImr", "outside the core"), ("RDSEED32r", "outside the core")],
 )
 def test_what_cannot_be_timed_alone_is_a_bound(opcode, note):
     record = throughput(opcode)

@@ -79,7 +79,7 @@ class Throughput:
             if better := self._better(opcode, self._generator.copies(usage, other_cut), best):
                 (built, best), cut, chained = better, other_cut, False
         if usage.leaves_core:
-            return Outcome(built, best, "upper", notes=["it bypasses the caches, so the memory system shows"])
+            return Outcome(built, best, "upper", notes=["it waits for memory or a unit outside the core"])
         if chained:
             return Outcome(built, best, "upper", notes=["latency limits it: there are too few registers"])
         if usage.escort and built.helpers and not usage.escort_is_skipped:

@@ -50,7 +50,7 @@ class Usage(NamedTuple):
     # Gives the instruction among others that keep it valid, such as a call before a return.
     escort: Callable[[Instruction], Sequence[Instruction]] | None = None
     escort_is_skipped: bool = False  # it is only padding that a branch jumps over
-    leaves_core: bool = False  # its time is the memory system's, and only bounds the core's
+    leaves_core: bool = False  # its time is that of memory or of a shared unit, and only bounds the core's
     varies: bool = False  # its time depends on its operands' values, in more ways than two cases show
     has_no_text: bool = False  # no assembler takes it, so it is listed as bytes
     no_latency: str | None = None  # why no chain can be formed

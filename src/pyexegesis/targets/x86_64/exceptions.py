@@ -28,6 +28,7 @@ class Special(NamedTuple):
     reads_output: bool = False  # the old value of the first operand is an input
     has_no_text: bool = False
     uncached: bool = False  # goes past the caches to memory
+    leaves_core: bool = False  # waits for some other unit outside the core
     varies: bool = False  # has no one cost
     bare: bool = False  # needs no operand values, and has no latency
 
@@ -103,6 +104,7 @@ _TABLE = {
     r"FSIN|FCOS|FSINCOS|FPTAN|FPATAN|F2XM1|FYL2X(P1)?|FPREM1?": Special(
         "microcode takes another route for each range of arguments", varies=True
     ),
+    r"RD(RAND|SEED)\d+r": Special("all cores share one generator, on its own clock", leaves_core=True),
     r"FBLDm": Special("the digits must be decimal", memory=b"\x11" * 9 + bytes(7)),
     r"F(IN|DE)CSTP|FFREEP?|FNINIT|FSAVEm|FSTENVm|VZERO\w+": Special(
         "works on a whole register file", bare=True

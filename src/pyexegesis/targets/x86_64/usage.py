@@ -77,6 +77,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         opcode.name in _POINTER_LOADS,
         case,
         escort=escorts.level_x87_stack if opcode.x87_pushes else None,
+        leaves_core=special.leaves_core,
         varies=special.varies,
         has_no_text=special.has_no_text,
         unrelated=_into_mask(places) if slots.gathers else frozenset(),
