@@ -248,6 +248,14 @@ def test_a_catch_block_is_inside_its_loop(compile_to, build):
         assert max(depth(record) for name, record in found.items() if name.startswith("retry")) == 2
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("arch", CPUS)
+def test_the_stack_protectors_slot_is_no_spill(compile_to, compiler, arch):
+    found = functions(compile_to((compiler, arch, "-O1 -fPIC -fstack-protector-all"), LIBRARY, "linked.c"), arch)
+    assert found["reads_one"]["has_calls"]
+    assert [(found[name]["spills"], found[name]["fills"]) for name in ("reads_one", "rarely")] == [(0, 0)] * 2
+
+
 def test_debug_information_changes_nothing(compile_to):
     plain, debug = (
         functions(compile_to(("gcc", "x86_64", flags)), "x86_64") for flags in ("-O2 -fPIC", "-O2 -g -fPIC")

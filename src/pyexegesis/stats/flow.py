@@ -20,6 +20,7 @@ _NEVER_RETURNS = re.compile(
     r"|__clang_call_terminate|_ZSt9terminatev|_ZSt\d+__(throw|glibcxx_assert_fail)\w*|__[a-z]+san_\w+_abort"
     r"|__asan_report_(load|store)(\d+|_n)|thrd_exit|__assert|__fortify_fail|__libc_fatal|_ZSt17rethrow_exception\w+"
 )
+_CANARY_FAILURE = "__stack_chk_fail"
 _TRANSFERS = (Flow.CALL, Flow.INDIRECT_JUMP)
 
 
@@ -32,6 +33,7 @@ class Graph(NamedTuple):
     tail_calls: frozenset[int]  # instructions
     guessed_jumps: Sequence[int]  # indirect ones whose table was not found
     targets: Set[int]  # the instructions that a branch, a table or an exception leads to
+    canary_checks: Sequence[int]  # the blocks that go on to the stack protector's failure
 
 
 class FlowFinder:
@@ -119,9 +121,18 @@ class FlowFinder:
         for block, following in enumerate(successors):
             for successor in following:
                 predecessors[successor].append(block)
-        return Graph(
-            blocks, successors, predecessors, frozenset(tail_calls), unresolved if orphans else (), targets
-        )
+        failures = [
+            index for index, callee in _calls(code) if self._links.name_of(callee).startswith(_CANARY_FAILURE)
+        ]
+        checks = [
+            check
+            for index in failures
+            for block, sources in zip(blocks, predecessors, strict=True)
+            if index in block
+            for check in sources
+        ]
+        guessed = unresolved if orphans else ()
+        return Graph(blocks, successors, predecessors, frozenset(tail_calls), guessed, targets, checks)
 
     def _landing_pad(self, code: Code, call: int) -> int | None:
         address = code.lines[call].address

@@ -63,7 +63,7 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
         for each in walk.loads
         if each.placed().isdisjoint(walk.saves) and (not each.is_push_or_pop or each.placed() <= pushed)
     ]
-    fields = walk.not_spilled | _fields_of_objects(loads, walk.stores, walk.taken, graph)
+    fields = walk.not_spilled | _canaries(loads, graph) | _fields_of_objects(loads, walk.stores, walk.taken, graph)
     loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
     # With no callee and no pointer to use the other half, a lone store or load still counts.
@@ -82,10 +82,20 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
     )
 
 
+def _is_argument(slot: _Value) -> bool:
+    return slot[0] in (_ENTRY, _CALLERS_FRAME) and slot[1] >= 0
+
+
 def _is_in_own_slot(transfer: _Transfer) -> bool:
     """Neither an argument nor a push that only aligns the stack."""
-    is_argument = transfer.slot[0] in (_ENTRY, _CALLERS_FRAME) and transfer.slot[1] >= 0
-    return not (is_argument or transfer.is_push_or_pop)
+    return not (_is_argument(transfer.slot) or transfer.is_push_or_pop)
+
+
+def _canaries(loads: Sequence[_Transfer], graph: Graph) -> set[_Value]:
+    """The stack protector's slot lies above every other that its check loads."""
+    checks = [graph.blocks[number] for number in graph.canary_checks]
+    loaded = [each for each in loads if any(each.instruction in block for block in checks)]
+    return set(sorted(each.slot for each in loaded if _is_in_own_slot(each))[-1:])
 
 
 def _fields_of_objects(
@@ -101,8 +111,7 @@ def _fields_of_objects(
     owners = {}
     for slot in sizes:
         below = bisect_right(starts, slot)
-        is_argument = slot[0] == _ENTRY and slot[1] >= 0
-        if below and starts[below - 1][0] == slot[0] and not is_argument:
+        if below and starts[below - 1][0] == slot[0] and not _is_argument(slot):
             owners[slot] = starts[below - 1]
     ends = {owner: slot for slot, owner in owners.items() if slot in shared}
     return taken | {slot for slot, owner in owners.items() if slot <= ends.get(owner, owner)}
