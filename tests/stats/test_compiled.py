@@ -209,6 +209,13 @@ def test_a_section_for_each_block_is_still_one_function(compile_to, step):
     assert depth(retry) == 2
 
 
+def test_a_library_has_the_functions_of_assembly_that_declares_none(tmp_path):
+    (tmp_path / "plain.s").write_text(".globl one, two\none: call puts@PLT\nret\ntwo: ret\n")
+    subprocess.run(["x86_64-linux-gnu-gcc", "-shared", "plain.s", "-o", "plain.so"], cwd=tmp_path, check=True)
+    text, library = (without_places(functions(tmp_path / name, "x86_64")) for name in ("plain.s", "plain.so"))
+    assert text == {name: library[name] for name in ("one", "two")}
+
+
 def stripped(path, *options):
     output = path.with_suffix(".stripped")
     subprocess.run(["x86_64-linux-gnu-strip", *options, path, "-o", output], check=True)
@@ -251,7 +258,9 @@ def test_a_catch_block_is_inside_its_loop(compile_to, build):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("arch", CPUS)
 def test_the_stack_protectors_slot_is_no_spill(compile_to, compiler, arch):
-    found = functions(compile_to((compiler, arch, "-O1 -fPIC -fstack-protector-all"), LIBRARY, "linked.c"), arch)
+    found = functions(
+        compile_to((compiler, arch, "-O1 -fPIC -fstack-protector-all"), LIBRARY, "linked.c"), arch
+    )
     assert found["reads_one"]["has_calls"]
     assert [(found[name]["spills"], found[name]["fills"]) for name in ("reads_one", "rarely")] == [(0, 0)] * 2
 

@@ -63,7 +63,9 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
         for each in walk.loads
         if each.placed().isdisjoint(walk.saves) and (not each.is_push_or_pop or each.placed() <= pushed)
     ]
-    fields = walk.not_spilled | _canaries(loads, graph) | _fields_of_objects(loads, walk.stores, walk.taken, graph)
+    fields = (
+        walk.not_spilled | _canaries(loads, graph) | _fields_of_objects(loads, walk.stores, walk.taken, graph)
+    )
     loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
     # With no callee and no pointer to use the other half, a lone store or load still counts.

@@ -124,6 +124,7 @@ def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol
         is_function = symbol.kind == "function" or (symbol.size and _PART.fullmatch(symbol.name))
         if is_function and section.address <= symbol.address < _end_of(section):
             at[symbol.address].append(symbol)
+    exported = [*(symbol.address for symbol in symbols if not symbol.is_local), _end_of(section)]
     for start, following in zip(at, [*list(at)[1:], _end_of(section)], strict=False):
         size = max(symbol.size for symbol in at[start])
         name, *aliases = dict.fromkeys(as_written(symbol.name) for symbol in at[start])
@@ -132,7 +133,7 @@ def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol
             for symbol in at[start]
             if symbol.is_ifunc
         ]
-        end = min(start + size, following) if size else following
+        end = min(start + size if size else exported[bisect_right(exported, start)], following)
         yield Span(name, start, end, tuple(aliases), notes=tuple(notes[:1]), unit=units[at[start][0]])
 
 

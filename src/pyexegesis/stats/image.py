@@ -58,7 +58,8 @@ class Image:
 
     def referent(self, relocation: Relocation, origin: int) -> Referent:
         address, symbol = self.address_meant(relocation, origin), relocation.symbol
-        if symbol.section is not None:
+        # A linked file gives a thread-local variable no address.
+        if symbol.section is not None and not (symbol.kind == "thread_local" and self.elf.is_linked):
             return address
         return symbol.name + (f"{address - symbol.address:+}" if address != symbol.address else "")
 

@@ -14,8 +14,9 @@ from pyexegesis.stats.image import Image, Referent
 _LONGEST_STUB = 16  # bytes up to the end of its load from the GOT, after any ENDBR64 or BTI
 # RELATIVE and IRELATIVE of x86-64 and of AArch64: the addend is the address, or that of an IFUNC's resolver.
 _BY_ADDRESS = (8, 37, 1027, 1032)
-# A symbol's version, and the number that a compiler gives a function's static data as it goes through a file.
-_SUFFIX = re.compile(r"(?<=.)@.*|\.\d+$")
+_VERSION = re.compile(r"(?<=.)@.*")
+# Compilers number functions' static data as they go through a file.
+_SERIAL_NUMBER = re.compile(r"\.\d+$")
 
 
 class Links:
@@ -39,12 +40,13 @@ class Links:
     def name_of(self, referent: Referent) -> str:
         """Empty for an address that no symbol covers."""
         if isinstance(referent, str):
-            return _SUFFIX.sub("", referent)
+            return _VERSION.sub("", referent)
         below = bisect_right(self._starts, referent)
         symbol = self._named[self._starts[below - 1]] if below else None
         if symbol is None or (offset := referent - symbol.address) >= max(symbol.size, 1):
             return ""
-        return _SUFFIX.sub("", symbol.name) + (f"{offset:+}" if offset else "")
+        name = symbol.name if symbol.kind == "function" else _SERIAL_NUMBER.sub("", symbol.name)
+        return _VERSION.sub("", name) + (f"{offset:+}" if offset else "")
 
     def _behind(self, address: int) -> Referent:
         """What a stub in the PLT or a slot in the GOT leads to. Any other address stands for itself."""
@@ -66,6 +68,4 @@ class Links:
             return relocation.addend
         if not relocation.symbol.name:
             return self._thread_local.get(relocation.addend, slot)
-        if relocation.symbol.kind == "thread_local":
-            return relocation.symbol.name
         return self._image.referent(relocation, slot)
