@@ -68,7 +68,8 @@ def test_csv_from_a_spreadsheet(read, written):
 
 
 def test_a_typed_record_needs_few_keys_in_any_case(read):
-    (record,) = read('{"Opcode": "div32r", "MODE": "Latency", "cpu": "skylake", "value": 27}')
+    (record,) = read('{"Opcode": "div32r", "MODE": "Latency", "cpu": " Skylake", "value": 27}')
+    assert record.cpu == "skylake"
     assert (record.opcode, record.mode, record.status, record.arch) == ("DIV32r", "latency", "ok", "x86_64")
     (record,) = read("opcode,mode,cpu,value\nADDXrs,latency,neoverse-v2,1")
     assert record.arch == "aarch64"

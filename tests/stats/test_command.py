@@ -1,11 +1,14 @@
 """The `stats` command, and comparing what it saves."""
 
+import csv
+import gzip
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pyexegesis.api.compare import compare
 from pyexegesis.api.stats import compare_stats, is_stats_file, stats
 from pyexegesis.errors import InputError
 
@@ -84,9 +87,24 @@ def test_formats_and_verbosity_are_no_change(saved):
 
 def test_a_cell_that_is_no_figure_is_named(saved, tmp_path):
     header, row, *_ = (saved / "old.csv").read_text().splitlines()
-    (tmp_path / "edited.csv").write_text(f"{header},remark\n{row},too slow\n")
-    with pytest.raises(InputError, match=r"edited\.csv:2: .*'remark' holds 'too slow'"):
+    (tmp_path / "edited.csv").write_text(f"{header}\n{row.replace(',1,', ',few,', 1)}\n")
+    with pytest.raises(InputError, match=r"edited\.csv:2: its 'instructions' is damaged"):
         compare_stats(saved / "old.csv", tmp_path / "edited.csv")
+
+
+def test_a_spreadsheet_with_words_for_headings_and_a_column_of_remarks(saved, tmp_path):
+    header, *rows = csv.reader((saved / "old.csv").read_text().splitlines())
+    headings = [key.replace("_", " ").title() for key in (*header, "remark")]
+    with open(tmp_path / "edited.csv", "w") as file:
+        file.write("sep=;\n")
+        csv.writer(file, delimiter=";").writerows([headings, *([*row, "too slow"] for row in rows)])
+    assert compare(saved / "old.csv", tmp_path / "edited.csv") == ("stats", [], False)
+
+
+def test_packed_statistics_are_not_taken_for_results(saved, tmp_path):
+    (tmp_path / "new.gz").write_bytes(gzip.compress((saved / "old.json").read_bytes()))
+    with pytest.raises(InputError, match="gzip"):
+        compare(saved / "old.json", tmp_path / "new.gz")
 
 
 def test_other_files_are_not_statistics(tmp_path):
@@ -105,7 +123,7 @@ def test_a_damaged_file_is_compared_or_refused_by_name(saved, name, at, junk):
     text = (saved / name).read_text()
     (saved / "damaged").write_text(text[:at] + junk + text[at + 3 :])
     try:
-        assert all("field" in row for row in compare_stats(saved / "damaged", saved / "new.jsonl"))
+        assert all("field" in row for row in compare_stats(saved / "damaged", saved / "new.jsonl", [].append))
     except InputError as error:
         assert "damaged:" in str(error)
 

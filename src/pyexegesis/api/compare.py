@@ -57,6 +57,8 @@ def compare(
         raise unknown_name("--fail-on", fail_on, get_args(FailOn))
     kind, other = _kind_of(old), _kind_of(new)
     if kind != other and all(os.path.exists(each) or each == BUNDLED for each in (old, new)):
+        if "results" in (kind, other):
+            load(old if kind == "results" else new, db, warn)  # says what it is, if it is not results either
         raise InputError(f"{old} holds {_NOUNS[kind]} and {new} holds {_NOUNS[other]}; compare two of a kind")
     kind = other if kind == "results" else kind
     if against is not None and kind != "models":

@@ -44,10 +44,18 @@ def checked(measurement: Measurement) -> Measurement:
         raise ValueError(f"its first instruction is not {opcode}")
 
     paths = measurement.paths and tuple([_checked_path(path, isa) for path in measurement.paths])
-    saved = (measurement.arch, measurement.opcode, measurement.instructions, measurement.paths)
-    if saved == (isa.arch, opcode, instructions, paths):
+    # A model of the user's own may have capitals in its CPU's name.
+    cpu = known if (known := measurement.cpu.strip().lower()) in isa.cpus else measurement.cpu
+    saved = (
+        measurement.cpu,
+        measurement.arch,
+        measurement.opcode,
+        measurement.instructions,
+        measurement.paths,
+    )
+    if saved == (cpu, isa.arch, opcode, instructions, paths):
         return measurement
-    return measurement._replace(arch=isa.arch, opcode=opcode, instructions=instructions, paths=paths)
+    return measurement._replace(cpu=cpu, arch=isa.arch, opcode=opcode, instructions=instructions, paths=paths)
 
 
 def _check_number(value: float | None) -> None:

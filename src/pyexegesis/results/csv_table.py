@@ -25,7 +25,7 @@ def _unescaped(cell: str) -> str:
 
 class Table(NamedTuple):
     title: str  # the lines above the header
-    keys: list[str]  # in lower case
+    keys: list[str]  # in lower case, with underscores between words
     delimiter: str
     body: str
 
@@ -36,7 +36,8 @@ class Table(NamedTuple):
         header_line = self.title.count("\n") + 1
         for row in reader:
             cells = list(map(_unescaped, row))
-            if any(cells) and _keys(cells) != self.keys:
+            is_header = _keys(cells[:1]) == self.keys[:1] and _keys(cells) == self.keys
+            if any(cells) and not is_header:
                 yield header_line + reader.line_num, cells
 
     def by_key(self, cells: list[str]) -> dict[str, str]:
@@ -68,4 +69,4 @@ def find_table(text: str, columns: Set[str], end: int = _HEAD) -> Table | None:
 
 
 def _keys(cells: list[str]) -> list[str]:
-    return [cell.strip().strip('"').strip().lower() for cell in cells]
+    return ["_".join(cell.replace('"', "").lower().split()) for cell in cells]

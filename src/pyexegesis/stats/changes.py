@@ -16,6 +16,11 @@ MAX_FILE_BYTES = 1024 * MIB
 _LARGEST_FIGURE = 1e300
 _REQUIRED = ("name", "binary_hash", "instructions", "blocks", "static_cycles")
 _TEXT = ("name", "binary_hash", "cpu", "model_id")
+_GROUPS = ("registers_used", "registers_total", "max_register_pressure", "memory_accesses", "verbose")
+_COUNTS = (  # by the end of the key
+    *("instructions", "cycles", "spills", "fills", "weighted", "bytes", "barriers", "loops"),
+    *("saved_registers", "format_version"),
+)
 _NOT_FIGURES = ("name", "aliases", "notes", "cpu", "model_id", "format_version")
 # Where an absent key is a count of zero.
 _TALLIES = ("memory_accesses.", "verbose.mnemonics.")
@@ -30,7 +35,7 @@ def is_stats_file(path: StrPath) -> bool:
             head = file.read(1 << 16).lower()
     except OSError:
         return False
-    return b"binary_hash" in head and b"blocks" in head and not head.startswith(b"sqlite")
+    return bool(re.search(b"binary[_ ]hash", head)) and b"blocks" in head and not head.startswith(b"sqlite")
 
 
 def read_stats(path: StrPath) -> list[Record]:
@@ -42,9 +47,10 @@ def read_stats(path: StrPath) -> list[Record]:
             raise InputError(
                 f"{path}:{line}: not a record of `pyexegesis stats`; give its json, jsonl or csv"
             )
-        if record.setdefault("format_version", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
+        version = record.setdefault("format_version", FORMAT_VERSION)
+        if _is_count(version) and version > FORMAT_VERSION:
             raise InputError(
-                f"{path}:{line}: not in format {FORMAT_VERSION} or an earlier one; upgrade pyexegesis"
+                f"{path}:{line}: format {version} is newer than {FORMAT_VERSION}; upgrade pyexegesis"
             )
         if damaged := next((key for key, value in record.items() if not _is_sound(key, value)), None):
             raise InputError(f"{path}:{line}: its {damaged!r} is damaged; run `pyexegesis stats` again")
@@ -92,7 +98,11 @@ def _is_sound(key: str, value: Any) -> bool:
         return isinstance(value, list | None) and all(isinstance(alias, str) for alias in value or ())
     if key in ("name", "binary_hash"):
         return isinstance(value, str) and bool(value)
-    if key.endswith(("instructions", "cycles", "spills", "fills", "weighted", "bytes", "barriers", "loops")):
+    if key in _GROUPS:
+        return isinstance(value, dict) or (value is None and key == "verbose")
+    if key == "has_calls":
+        return isinstance(value, bool)
+    if key.endswith(_COUNTS):
         return _is_count(value) or (value is None and key.endswith("cycles"))
     return True
 
@@ -131,7 +141,7 @@ def _cell(table: Table, key: str, text: str) -> Any:
         plain = text if text.startswith(("[", "{")) else table.with_decimal_point(text.lower())
         return json.loads(plain) if text else None
     except ValueError:
-        raise ValueError(f"the column {key[:40]!r} holds {text[:40]!r}, which is no figure") from None
+        return text  # a remark in a column of the user's own, or damage that `_is_sound` names
 
 
 def _by_name(records: Sequence[Record], former: Mapping[str, str]) -> dict[tuple[str, int], Record]:
