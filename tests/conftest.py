@@ -9,6 +9,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-expected", action="store_true", help="Store the outputs in tests/expected.")
+
+
 class Run(subprocess.CompletedProcess):
     @property
     def records(self):
