@@ -27,7 +27,8 @@ X86 = """
 AARCH64 = """
     ADDXri ADDXrs ADCSXr SUBSWrs CSELXr CCMPXr MADDXrrr SDIVXr UBFMXri MOVKXi ADRP LDRXui LDRXroX LDRXpost
     LDRQui STRXui STPXpre LDPXi LD2Twov4s CASALX LDADDX STXRX Bcc CBZX BL BR RET DMB AUTIA FADDDrr FDIVSrr
-    FCMPDrr FMOVXDr FMLAv4f32 TBLv16i8Two INSvi32gpr SQRDMULHv4i32 ADD_ZPmZ_S SDIV_ZPmZ_S LD1W GLD1D WHILELO_PXX_S
+    FCMPDrr FMOVXDr FMLAv4f32 TBLv16i8Two INSvi32gpr SQRDMULHv4i32 ADD_ZPmZ_S SDIV_ZPmZ_S LD1W GLD1D
+    WHILELO_PXX_S
     PTEST_PP MOVPRFX_ZZ SVC MRS
 """
 SNIPPETS = {
@@ -45,6 +46,7 @@ SNIPPETS = {
         "stp x0, x1, [sp, #-16]!; adcs x2, x2, x3",
     ],
 }
+PLANTED = "4 --db history.db --cpu planted --model planted.model"
 COMMANDS = {
     "dry-run.txt": "measure --dry-run --cpu znver4 --mode all --opcode 'IMUL64rr,DIV8r,HL[T]'",
     "dry-run.yaml": "measure --dry-run --cpu znver4 --mode all --opcode IMUL64rr --format yaml",
@@ -61,8 +63,8 @@ COMMANDS = {
     "report.xml": "report validate.jsonl --junit - --output /dev/null",
     "report-new.xml": "report 4 --db history.db --junit - --output /dev/null",
     "report.td": "report validate.jsonl --tablegen",
-    "report-planted.td": "report 4 --db history.db --cpu planted --model planted.model --tablegen",
-    "report-draft.td": "report 4 --db history.db --cpu planted --model planted.model --tablegen --like planted",
+    "report-planted.td": f"report {PLANTED} --tablegen",
+    "report-draft.td": f"report {PLANTED} --tablegen --like planted",
 }
 TYPED = """\
 cpu,opcode,mode,value

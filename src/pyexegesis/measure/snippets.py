@@ -24,8 +24,8 @@ from pyexegesis.targets.registry import target_for
 # Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
 _LONG_PASS_CYCLES = 2000
 _LONG_PASS_LINES = 1000
-# Bytes on each side of a pointer. Pages that were never written are all one page, which the cache sees.
-_TOUCHED = layout.MIB // 2
+# Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
+_TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
 _SYSTEM_CALLS = ("SYSCALL", "SYSENTER", "INT", "SVC")
 
 
@@ -97,10 +97,12 @@ class SnippetTask(NamedTuple):
     def _prepare(self, session: Session) -> Failed | None:
         """Bring in the memory that it may reach, and see that it can run back to back."""
         runner, snippet = session.runner, self.user.snippet
-        for value in snippet.registers.values():
-            for region in (layout.SCRATCH, layout.STACK):
-                if region.start + _TOUCHED <= value <= region.end - 2 * _TOUCHED:
-                    runner.touch(value - _TOUCHED, 3 * _TOUCHED)
+        # A walk may go downwards, or along the stack.
+        below = _TOUCHED_ABOVE // 2 if snippet.rewound else _TOUCHED_BELOW
+        for name, value in snippet.registers.items():
+            region = layout.STACK if name in snippet.rewound and value < layout.STACK.end else layout.SCRATCH
+            if region.start + below <= value <= region.end - _TOUCHED_ABOVE:
+                runner.touch(value - below, below + _TOUCHED_ABOVE)
         if (trial := x86_64.with_x87_status_stored(snippet)) is None:
             return None
         loop = runner.load(trial, 1)
