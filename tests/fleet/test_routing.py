@@ -9,6 +9,7 @@ from fleet.rig import FEW, SWEEP, machines_of, running_rig, until
 from validate.scripted import PLANTED, import_model
 
 from pyexegesis.api.measure import Bench
+from pyexegesis.api.report import load_results
 from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.api.validation.lab import LocalLab
 from pyexegesis.errors import InputError, MeasurementError
@@ -108,6 +109,8 @@ def test_a_nightly_resume_measures_again_while_another_type_is_down(lab):
     assert second.run.id != first.run.id and second.review.exit_code
     values = [{record.value for record in each.review.records} for each in (first, second)]
     assert values[1] and values[1].isdisjoint(values[0])
+    latest = load_results(db=lab.folder / "nights.db", warn=lab.warnings.append)
+    assert latest.run.id == second.run.id and "haswell" in latest.review.errors[0]
 
 
 def test_a_type_whose_machines_cannot_measure_exits_3(lab):

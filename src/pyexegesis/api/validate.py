@@ -107,14 +107,14 @@ def validate_in(
                 noise = rounds.confirm(
                     baseline, lambda check: policy.failing == "any" and not accepted.covers(check)
                 )
-                if rounds.lost and journal.is_only_resumed:
+                if lab.await_more():
+                    if scope.snippet != "-" != scope.opcodes_file:  # standard input can be read only once
+                        tasks, literal = _plan(lab, scope)
+                        journal.replan(plan_of(lab, tasks, settings), len(tasks))
+                elif rounds.lost and journal.is_only_resumed:
                     start_afresh(database, journal, lab, warn)
-                    continue
-                if not lab.await_more():
+                else:
                     break
-                if scope.snippet != "-" != scope.opcodes_file:  # standard input can be read only once
-                    tasks, literal = _plan(lab, scope)
-                    journal.replan(plan_of(lab, tasks, settings), len(tasks))
 
             checked = rounds.checked
             checks = trusted(checked, noise)

@@ -88,10 +88,10 @@ def is_run_name(name: str) -> bool:
 
 
 def find_run(database: Database, name: str) -> Run:
-    """By its number, or `latest` or `previous` of those that finished."""
+    """By its number, or `latest` or `previous` of those that came to an exit code, whole or not."""
     runs = list_runs(database)
     if back := _FROM_THE_END.get(name.lower()):
-        found = [run for run in runs if run.finished][::-1][back - 1 :]
+        found = [run for run in runs if run.exit_code is not None][::-1][back - 1 :]
     else:
         found = [run for run in runs if str(run.id) == name.lstrip("0")]
     if not found:
