@@ -99,6 +99,64 @@ def test_a_chain_that_no_delay_can_lengthen_is_a_bound():
     assert figure(latency("CHS_F", CHS_F=Cost(1, (PORT_0,) * 4, 1))) == ("ok", "upper", 4)
 
 
+def test_a_delayed_chain_that_does_not_settle_leaves_a_bound():
+    def doubted_with_delays(loop, ideal):
+        return Samples(
+            [ideal] * 3, doubt="unsettled" if loop.names["NOT64r"] and loop.names[ROTATE] else None
+        )
+
+    record = latency(ROTATE, doubted_with_delays, RORX64ri=Cost(1, (PORT_1,) * 4, 2))
+    assert figure(record) == ("ok", "upper", 4)
+
+
+def test_helpers_that_queue_behind_microcode_do_not_hide_that_throughput_limits_it():
+    def queueing(loop, ideal):
+        return max(ideal, 10 * loop.names["POPCNT64rm"] + loop.names["XOR64rr"])
+
+    record = latency("POPCNT64rm", queueing, POPCNT64rm=Cost(1, (PORT_1,), 6))
+    assert figure(path(record, "op1.base")) == ("ok", "exact", 6)
+
+
+@pytest.mark.parametrize(("delayed", "found"), [(0, ("ok", "exact", 0)), (1, ("ok", "upper", 0.5))])
+def test_a_chain_of_under_a_cycle_is_a_bound_unless_delays_show_that_it_takes_no_time(delayed, found):
+    def half_a_cycle(loop, ideal):
+        copies, delays = loop.names[ROTATE], loop.names["NOT64r"]
+        return delays + delayed * copies if delays else 0.5 * copies if copies > 1 else 0.25
+
+    assert figure(latency(ROTATE, half_a_cycle)) == found
+
+
+def test_flags_that_come_in_no_time_did_not_wait():
+    def only_the_helpers(loop, ideal):
+        """The conditional move keeps its own chain going, and the delays are on it."""
+        return ideal - 1 if loop.names["BT64ri8"] and loop.names["CMOV64rr"] else ideal
+
+    assert "does not wait" in latency("BT64ri8", only_the_helpers).reason
+
+
+def test_a_path_through_renamed_memory_takes_no_time():
+    record = latency("MOV64mr", lambda loop, ideal: 0.05 if loop.names["MOV64mr"] else ideal)
+    assert [(each.bound, each.value < 0.1) for each in record.paths] == [("upper", True)]
+
+
+def test_a_bound_is_never_below_zero():
+    record = latency("POPCNT64rm", lambda loop, ideal: 0.5 if loop.names["MOV64mr"] else ideal)
+    assert path(record, "memory", "EFLAGS.SPAZO").value == 0
+
+
+@pytest.mark.parametrize("move", [ELIMINATED, Cost(1, (ALUS,), 1)], ids=["eliminated", "executed"])
+def test_a_move_on_the_chain_costs_what_it_takes_alone(move):
+    found = path(latency("BLENDVPSrr0", BLENDVPSrr0=Cost(1, (PORT_1,), 4), MOVAPSrr=move), "XMM0")
+    assert (found.helpers, figure(found)) == (("MOVAPSrr",), ("ok", "exact", 4))
+
+
+def test_a_helper_that_cannot_be_timed_gives_a_bound():
+    record = latency(
+        "POPCNT64rm", lambda loop, ideal: Failed("") if set(loop.names) == {"XOR64rr"} else ideal
+    )
+    assert path(record, "op1.base").bound == "upper"
+
+
 def test_an_eliminated_move_takes_no_time():
     record = latency("MOV64rr", MOV64rr=ELIMINATED)
     assert (record.value, record.bound) == (0, "exact")

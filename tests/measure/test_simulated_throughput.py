@@ -3,7 +3,7 @@
 import pytest
 from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, throughput
 
-from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.meter import Failed, Samples
 
 SLOW_MOVE = Cost(1, (PORT_0,) * 8)
 
@@ -37,6 +37,21 @@ def test_one_disturbed_run_is_no_scatter():
     assert (
         throughput("IMUL64rri8", lambda loop, ideal: ideal * (1 if loop.earlier else 1.3)).uncertainty < 0.01
     )
+
+
+def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():
+    record = throughput("IMUL64rri8", lambda loop, ideal: ideal * (1.6 if loop.length > 400 else 1))
+    assert (figure(record), record.uncertainty < 0.01) == (("ok", "exact", 1), True)
+
+
+def test_near_the_front_ends_limit_every_body_is_tried():
+    record = throughput("NOOP", lambda loop, _: 1 / 6 if loop.length > 900 else 1 / 5)
+    assert figure(record) == ("ok", "exact", 1 / 6)
+
+
+def test_a_faster_run_is_given_the_chance_to_be_confirmed():
+    record = throughput("IMUL64rri8", lambda loop, ideal: ideal * (2 if loop.earlier % 6 else 1))
+    assert figure(record) == ("ok", "exact", 1)
 
 
 def test_runs_that_never_agree_are_unstable():
@@ -86,6 +101,20 @@ def test_what_cannot_be_timed_alone_is_a_bound(opcode, note):
     assert note in record.notes[0]
 
 
+def test_helpers_whose_cost_cannot_be_measured_give_a_bound():
+    def faults_when_doubled(loop, ideal):
+        return Failed("fault") if loop.names["XOR32rr"] > loop.names["ADC64rr"] else ideal
+
+    assert throughput("ADC64rr", faults_when_doubled, ADC64rr=Cost(1, (PORT_0,), 3)).bound == "upper"
+
+
+def test_a_condition_that_exists_only_for_its_latency_is_not_timed():
+    def carry_is_faster(loop, ideal):
+        return 0.1 if loop.snippet.asm[0].startswith("setb") else ideal
+
+    assert figure(throughput("SETCCr", carry_is_faster)) == ("ok", "exact", 0.5)
+
+
 @pytest.mark.parametrize("is_spaced_faster", [False, True])
 def test_a_jump_takes_its_best_layout_and_padding_that_it_skips_is_free(is_spaced_faster):
     record = throughput("JMP_1", lambda loop, _: 1 if (len(loop.names) > 1) == is_spaced_faster else 3)
@@ -111,6 +140,13 @@ def test_an_instruction_with_no_one_cost_is_not_judged():
 @pytest.mark.parametrize(("ceiling", "bound"), [(1.5, "upper"), (0.5, "exact")])
 def test_a_second_reading_under_its_ceiling_is_only_a_bound(ceiling, bound):
     assert figure(throughput("IMUL64rr", ceiling=ceiling)) == ("ok", bound, 1)
+
+
+def test_a_second_reading_that_did_not_settle_is_taken_in_full():
+    def doubted_at_first(loop, ideal):
+        return ideal if loop.earlier else Samples([ideal] * 3, doubt="unsettled")
+
+    assert figure(throughput("IMUL64rr", doubted_at_first, ceiling=1.5)) == ("ok", "exact", 1)
 
 
 def test_a_fault_is_a_failed_record():

@@ -197,7 +197,9 @@ class Latency:
         if not timed.exact:
             # With nothing left over, the helpers made a loop of their own.
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
-        throughput_bound = timed.whole < 1.15 * self._unchained(chain.plan.usage, opcode) + 0.1
+        # Helpers queue behind microcode, so there they add their time even to a loop that throughput limits.
+        cycles = timed.latency.value if self._is_microcoded(chain, opcode) else timed.whole
+        throughput_bound = cycles < 1.15 * self._unchained(chain.plan.usage, opcode) + 0.1
         if throughput_bound or timed.latency.value < _ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)
         return timed
