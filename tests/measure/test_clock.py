@@ -1,5 +1,7 @@
 """The clock meter on a simulated core, whose timer ticks once in a cycle at full speed."""
 
+from itertools import pairwise
+
 import pytest
 
 from pyexegesis.generate.generator import Generator
@@ -89,6 +91,18 @@ def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
         watch = SharingWatch(Core(), nop, generator.target.nop_width)
         cycles = 510 * watch.window[1] / (width * share)
         assert watch.quiet([cycles, cycles]) == [is_quiet]
+
+
+def test_nops_that_a_long_window_left_cold_are_not_taken_for_a_sibling(generator):
+    class Forgetful(Core):
+        def run(self, windows, probe):
+            readings = super().run(windows, probe)
+            for index, (earlier, later) in enumerate(pairwise(windows), 1):
+                readings[2 * index + 1] += 3000 * (earlier[0] != later[0])
+            return readings
+
+    meter = ClockMeter(Forgetful(), generator)
+    assert meter.sample(generator.repeat(generator.target.check_chain), 60, 3).cycles
 
 
 def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):

@@ -49,6 +49,13 @@ def test_scatter_is_unstable():
     assert estimate.uncertainty > 1
 
 
+def test_a_long_snippet_is_not_sampled_until_its_timeout(monkeypatch):
+    monkeypatch.setattr(sampling, "_LONGEST_SECONDS", -1)
+    meter = repeating(9.0e6, 9.2e6, 9.4e6)
+    estimate = Sampler(meter).cycles(SNIPPET, 1)
+    assert (meter.runs, estimate.value, estimate.uncertainty) == (1, 9.2e6, 0.2e6)
+
+
 def test_a_burst_on_the_sibling_thread_is_waited_out():
     meter = Scripted(lambda *_: Samples((), shared=[2.0] * 3) if meter.runs < 500 else Samples([1.0] * 3))
     estimate = Sampler(meter).cycles(SNIPPET, 100)

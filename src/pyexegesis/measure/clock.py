@@ -22,6 +22,7 @@ _LEAST_WINDOW_CYCLES = 10_000
 # A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
 _MOST_RESIZES = 10
+_WARMING_ITERATIONS = 3
 _MOST_DRIFT = 0.012
 # While an Intel core raises its voltage for wide vectors, it dispatches in one cycle of four, for up to
 # half a millisecond. The unit's chain then slows fourfold, and a chain of longer latencies hardly at all.
@@ -62,15 +63,16 @@ class ClockMeter:
         short, long = iteration_counts(
             loop, [ticks * self._cycles_per_tick for ticks in pilot], self._window_cycles
         )
-        watch = self._watch.window
+        # Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
+        watch = [(self._watch.window[0], _WARMING_ITERATIONS), self._watch.window]
         unit = sample_windows(self._unit, 2, 2 + self._unit_iterations, 1)
         for _ in range(_MOST_RESIZES):
-            windows = [*unit, watch, *sample_windows(loop, short, long, count), watch, *unit]
+            windows = [*unit, *watch, *sample_windows(loop, short, long, count), *watch, *unit]
             started = self._runner.progress()
             ticks = self._ticks(windows)
             if isinstance(ticks, Failed):
                 return ticks
-            shorts, longs = ticks[5 : 5 + count], ticks[5 + count : -4]
+            shorts, longs = ticks[6 : 6 + count], ticks[6 + count : -5]
             if was_preempted(started, self._runner.progress(), counts_time_away=True):
                 # Subtracting a short window that was pre-empted could leave less than nothing.
                 scale = self._cycles_per_tick / (long * passes)
@@ -92,7 +94,7 @@ class ClockMeter:
         self._cycles_per_tick, self._throttled_runs = scale, 0
         extra_passes = (long - short) * passes
         cycles = differences(shorts, longs, scale / extra_passes)
-        quiet = self._watch.quiet([ticks[3] * scale, ticks[-4] * scale])
+        quiet = self._watch.quiet([ticks[4] * scale, ticks[-4] * scale])
         resolution = self._step_cycles / extra_passes
         if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)

@@ -14,6 +14,8 @@ _MOST_SAMPLES = 36
 # A meter is given up on only after both: a neighbour can unsettle the clock for hundreds of short runs.
 _MOST_REJECTED_RUNS = 300
 _REJECTED_SECONDS = 2.0
+# A snippet that takes milliseconds would otherwise sample until its timeout. What it has by then must do.
+_LONGEST_SECONDS = 3.0
 _AGREEMENT = 0.015
 # What is left is the instruction's own scatter, as in a random number generator or a fence.
 _WIDEST_STABLE_SPREAD = 0.10
@@ -84,7 +86,7 @@ class Sampler:
         patience = _LATENCY_PATIENCE_SECONDS if latency_bound else _PATIENCE_SECONDS
         samples: list[float] = []
         shared, unstable = False, None
-        rejected_runs, deadline = 0, time.monotonic() + _REJECTED_SECONDS
+        rejected_runs, started = 0, time.monotonic()
         while len(samples) < _MOST_SAMPLES:
             taken = runs.take()
             if isinstance(taken, Failed):
@@ -101,11 +103,13 @@ class Sampler:
                 shared, unstable = True, unstable if latency_bound else SHARED_CORE
             elif not run.shared:
                 rejected_runs += 1
-                if rejected_runs > _MOST_REJECTED_RUNS and time.monotonic() > deadline:
+                if rejected_runs > _MOST_REJECTED_RUNS and time.monotonic() > started + _REJECTED_SECONDS:
                     unstable = run.rejected or "every sample was rejected"
                     break
             if agreeing := _lowest_cluster(samples, run.resolution):
                 return _estimate(agreeing, samples, run, unstable, shared)
+            if len(samples) >= _SAMPLES_IN_RUN and time.monotonic() > started + _LONGEST_SECONDS:
+                break
         if not samples:
             return Failed(unstable or "no samples")
         middle = sorted(samples)[len(samples) // 4 : len(samples) - len(samples) // 4]
