@@ -178,6 +178,7 @@ def test_show_an_opcode(cli, mini):
     assert idiom["kind"] == "zero idiom"
 
 
+@pytest.mark.filterwarnings("ignore:the model has problems", "ignore:compiled tables")
 def test_check(cli, mini, tmp_path):
     assert cli("model", "check", mini).stdout == ""
     found = cli("model", "check", TARGETS / "faulty.td", "-I", SLIM, "--format=json", expect=1)

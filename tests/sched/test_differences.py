@@ -1,8 +1,11 @@
+import re
 from itertools import product
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from tablegen.oracle import imported
+from tablegen.random_target import random_target
 from validate.scripted import PLANTED, ScriptedLab, import_model
 
 from pyexegesis.api.compare import compare
@@ -24,6 +27,7 @@ from pyexegesis.sched.predicates import (
     Same,
     holds,
 )
+from pyexegesis.sched.storage import write_models
 
 CLASSES = {"all": ("A", "B", "C", "D", "E"), "some": ("C", "D", "E", "F")}
 OPERANDS = (
@@ -68,6 +72,21 @@ def test_the_cases_give_just_the_answers_that_valid_operands_can(tests):
     cases = cases_of(example, tests, CLASSES)
     assert cases[0] == example
     assert answers(cases) == answers(EVERY_INSTRUCTION)
+
+
+@settings(max_examples=8)
+@given(random=st.randoms(use_true_random=True))
+def test_renaming_everything_changes_nothing(tmp_path_factory, random):
+    text, directory = random_target(random), tmp_path_factory.mktemp("renamed")
+    named = re.findall(r"def (\w+) : (?:ProcRes|FuncUnit|MCSchedPred|Sched(?:Read|Write|Machine))", text)
+    names = {name: "".join(random.sample("ABCDEFGHIJKLMN", 8)) for name in named}
+    for name, source in (
+        ("old", text),
+        ("new", re.sub(r"\w+", lambda word: names.get(word[0], word[0]), text)),
+    ):
+        (directory / "toy.td").write_text(source)
+        write_models(imported(directory / "toy.td"), directory / name)
+    assert compare(directory / "old", directory / "new").changes == []
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,13 @@
 """What two models say differently, whatever they call their classes, writes and resources."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import product, zip_longest
 from typing import NamedTuple, TypeAlias
 
 from pyexegesis.isa import Instruction
-from pyexegesis.sched.arithmetic import read_advance
+from pyexegesis.sched.arithmetic import read_advance, write_of
 from pyexegesis.sched.cases import cases_of, tests_of
 from pyexegesis.sched.model import Model, Prediction, def_count
 from pyexegesis.sched.predicates import LLVM_FUNCTIONS, Meanings, Opaque, holds
@@ -136,10 +136,8 @@ class Differences:
             return {}, {}, {}
         model, entry = self._models[side], prediction.entry
         latency = {"latency": prediction.latency, **case.idioms[side], **self._advance_facts(case, side)}
-        latency |= {
-            f"lead of def {index} over the last": prediction.latency - write.cycles
-            for index, write in enumerate(entry.writes)
-        }
+        if (results := max(len(each.writes) for each in case.entries)) > 1:
+            latency |= {f"latency of def {index}": write_of(entry, index).cycles for index in range(results)}
         throughput = {
             "inverse_throughput": prediction.rthroughput,
             "cycles added by the issue width": max(
@@ -274,15 +272,9 @@ def _paired_writes(cases: Iterable[_Case]) -> dict[tuple[int, int], str]:
 
 def _renamed_units(cases: Sequence[_Case], old: Model, new: Model) -> dict[str, str]:
     """A unit whose name is gone is the one of a new name that has most nearly the same work."""
-    work: list[dict[str, set[tuple[int, int, int]]]] = []
-    for side, model in enumerate((old, new)):
-        work.append({name: set() for name, each in model.resources.items() if not each.members})
-        for number, case in enumerate(cases):
-            prediction = case.predictions[side]
-            for units, cycles in prediction.demands.items() if prediction else ():
-                for unit in units:
-                    work[side].setdefault(unit, set()).add((number, len(units), cycles))
-    before, after = work
+    before, after = (
+        _work(model, [case.predictions[side] for case in cases]) for side, model in enumerate((old, new))
+    )
 
     def distance(pair: tuple[str, str]) -> tuple[float, float]:
         ours, theirs = before[pair[0]], after[pair[1]]
@@ -294,3 +286,23 @@ def _renamed_units(cases: Sequence[_Case], old: Model, new: Model) -> dict[str, 
         if name not in renamed and new_name not in renamed.values():
             renamed[name] = new_name
     return renamed
+
+
+def _work(model: Model, predictions: Sequence[Prediction | None]) -> dict[str, set[object]]:
+    """For each unit, all that tells it from the others without a name."""
+    work: defaultdict[str, set[object]] = defaultdict(set)
+    shapes: Counter[object] = Counter()
+    for name, resource in model.resources.items():
+        shape = len(resource.members), resource.units, resource.buffer_size
+        for unit in model.units_of(name):
+            shapes[unit, shape] += 1
+            work[unit].add((shape, shapes[unit, shape]))
+    for number, prediction in enumerate(predictions):
+        if prediction:
+            waits = [
+                (model.units_of(use.resource), -use.acquire) for use in prediction.entry.uses if use.acquire
+            ]
+            for units, cycles in (*prediction.demands.items(), *waits):
+                for unit in units:
+                    work[unit].add((number, len(units), cycles))
+    return work
