@@ -75,6 +75,13 @@ def test_samples_that_agree_because_all_were_preempted_are_unstable():
     assert best_cycles(sampler, SNIPPET).unstable == PREEMPTED
 
 
+def test_one_preemption_costs_no_record_however_long_it_lasts(monkeypatch):
+    monkeypatch.setattr(sampling, "_PREEMPTED_SECONDS", -1)
+    meter = Scripted(lambda *_: Samples((), preempted=[1e9] * 3) if meter.runs == 1 else Samples([1.0] * 3))
+    estimate = Sampler(meter).cycles(SNIPPET, 100)
+    assert (estimate.value, estimate.unstable) == (1.0, None)
+
+
 def test_a_slow_instruction_is_timed_in_runs_that_fit_between_preemptions():
     def cycles(passes, count):
         return Samples((), preempted=[338] * count) if passes * count > 20 else Samples([175] * count)

@@ -26,7 +26,7 @@ _LATENCY_PATIENCE_SECONDS = 0.5
 SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
 # Short runs soon fall between two pre-emptions. One that has not after so many tries or seconds is too long.
 _MOST_PREEMPTED_RUNS = 200
-_PREEMPTED_SECONDS = 1.0
+_PREEMPTED_SECONDS = 0.5
 # Beside an iteration this long, the loop's own few cycles are lost in the noise.
 _AMPLE_ITERATION_CYCLES = 2000
 PREEMPTED = "another process kept taking this core during the samples; try --core, or a quieter machine"
@@ -52,17 +52,17 @@ class _Runs:
 
     def __init__(self, meter: Meter, snippet: Snippet, passes: int) -> None:
         self._meter, self._snippet, self._passes = meter, snippet, passes
-        self._count, self._lost_seconds = _SAMPLES_IN_RUN, 0.0
+        self._count, self._deadline = _SAMPLES_IN_RUN, math.inf
 
     def take(self) -> Samples | Failed:
         """A run that was not pre-empted, or else the last try."""
         for tries in range(_MOST_PREEMPTED_RUNS):
-            started = time.monotonic()
             run = self._meter.sample(self._snippet, self._passes, self._count)
             if isinstance(run, Failed) or not run.preempted:
                 break
-            self._lost_seconds += time.monotonic() - started
-            if self._lost_seconds > _PREEMPTED_SECONDS:
+            # In processor time, which does not pass while the run is suspended.
+            self._deadline = min(self._deadline, time.thread_time() + _PREEMPTED_SECONDS)
+            if tries and time.thread_time() > self._deadline:
                 break
             # Twice running is no chance. The least of three samples says well enough what a pass takes.
             if tries and self._count > 1:
