@@ -24,6 +24,7 @@ def settled(readings, blockers=12, inside=0):
         pytest.param(
             [1.5, 1.6, 1.4, 1.4, 1.4, 1.1, 1.4, 1.1], Confined(1, True), id="short mixes pack badly"
         ),
+        pytest.param([1.9, 1.85, 1.8, 1.9, 1.0, 1.05], Confined(1, True), id="short mixes add a whole uop"),
         pytest.param([1.5, 1.45], Confined(1, False), id="no whole number"),
     ],
 )

@@ -5,7 +5,7 @@ and show in the ports' counters, or as the time that they add.
 """
 
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice
 from math import ceil
 from statistics import median
@@ -96,9 +96,17 @@ class Trial:
             agreeing = sum(-_BELOW < each - uops < _ABOVE for each in readings)
             is_near = lifted > uops - _BELOW and quartile < uops + _ABOVE
             is_typical = uops < _MANY_UOPS or 2 * agreeing >= len(readings)
-            if is_near and is_typical and agreeing >= self._needed(uops == inside):
-                return Confined(uops, not uops or self._blockers <= _MOST_BLOCKERS_FOR_CLEAR)
-        return Confined(uops, False) if readings else None
+            is_clear = is_near and is_typical and agreeing >= self._needed(uops == inside)
+            if is_clear and (uops <= max(inside, 1) or not self._may_pack_better(readings, uops)):
+                break
+        if not readings:
+            return None
+        return Confined(uops, is_clear and (not uops or self._blockers <= _MOST_BLOCKERS_FOR_CLEAR))
+
+    def _may_pack_better(self, readings: Sequence[float], uops: int) -> bool:
+        """Several uops can cost a whole one more in every short mix, or in all but one mix."""
+        is_short = self._blockers < _WELL_PACKED_BLOCKERS and 2 * len(readings) < _MOST_READINGS
+        return is_short or readings[0] < uops - 1 + _ABOVE
 
     def _needed(self, is_known: bool) -> int:
         """Nothing hides a uop that is there, so it takes less to show that there are none but those known."""

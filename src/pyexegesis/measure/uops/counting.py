@@ -27,8 +27,6 @@ _MOST_FAILED_CHECKS = 4
 _CHECKS_IN_PAUSE = 1000
 _OTHER_SHARES = (0.7, 0.85, 0.55)
 _SCATTER = 0.1
-# Of the uops. A buffer that is filled by rows may read a few entries too few.
-_SHORTFALL = 0.15
 
 
 class Count(NamedTuple):
@@ -108,10 +106,12 @@ class TimedCounter:
         if padded and (padded < uops or uops < padded <= min(2 * uops, MOST_DECODED_UOPS)):
             why = f"it takes {padded} dispatch slots, but the reorder buffer counts {uops}"
             return Count(padded, 0, [first.uops, *values], _BOTH, why)
+        if (count := self._by_buffer_alone(subject, cycles, first)) is None:
+            return self._by_padding_alone(padded, values, cycles)
         slots = min(values) if values else self.padding.slots(subject, cycles)
-        return self._by_buffer_alone(subject, cycles, first)._replace(wasted=max(slots - uops, 0))
+        return count._replace(wasted=max(slots - uops, 0))
 
-    def _by_buffer_alone(self, subject: Strand, cycles: float, first: Occupancy) -> Count:
+    def _by_buffer_alone(self, subject: Strand, cycles: float, first: Occupancy) -> Count | None:
         found = {first.copies: first}
         for share in _OTHER_SHARES:
             if other := self._buffer.occupancy(subject, cycles, share):
@@ -119,14 +119,14 @@ class TimedCounter:
             values = [each.uops for each in found.values()]
             uops = round(max(values))
             agreeing = sum(_is_whole(each) and round(each.uops) == uops for each in found.values())
-            entries = [round(found[copies].uops * copies) for copies in sorted(found)]
-            is_short = entries != sorted(entries) or any(_falls_short(each, uops) for each in found.values())
-            if agreeing > 1 and not is_short:
+            if any(_is_saturated(first, each) for each in found.values()):
+                return None
+            is_contradicted = _is_whole(first) and first.uncertainty <= _NEAR and round(first.uops) != uops
+            if agreeing > 1 and not is_contradicted:
                 return Count(uops, min(abs(value - uops) for value in values), values, [REORDER_BUFFER])
-        spread = max(values) - min(values)
+        # The bound is the highest reading, so it is the next highest that must bear it out.
+        spread = max(values) - min(sorted(values)[-2:])
         why = "it is too slow or too irregular for a second experiment to confirm the count"
-        if is_short:
-            uops = ceil(max(each.uops + min(each.uncertainty, _NEAR) for each in found.values()))
         count = Count(uops, max(first.uncertainty, spread / 2), values, [REORDER_BUFFER], why)
         if spread > max(2 * max(each.uncertainty for each in found.values()), _SCATTER * max(values), 1):
             return count._replace(unstable=f"a copy took from {min(values):.1f} to {max(values):.1f} entries")
@@ -151,7 +151,7 @@ class TimedCounter:
             if consensus and consensus <= min(self.padding.width, MOST_DECODED_UOPS):
                 return Count(consensus, 0, values, [PADDING])
         slots = ceil(cycles * self.padding.width - _NEAR)
-        why = "the reorder buffer shows no edge, and the dispatch slots that it wastes are included"
+        why = "the reorder buffer cannot count it, and the dispatch slots that it wastes are included"
         uops = max(1, min(round(least[-1]), slots) if least else slots)
         return Count(uops, 0, values or [slots], [PADDING], why)
 
@@ -164,11 +164,10 @@ def _is_whole(occupancy: Occupancy) -> bool:
     return occupancy.uncertainty <= 0.5 and abs(occupancy.uops - round(occupancy.uops)) <= _NEAR
 
 
-def _falls_short(occupancy: Occupancy, uops: int) -> bool:
-    """Past a few copies of a locked instruction, more take no entries, and the readings only bound it."""
-    if occupancy.uncertainty <= _NEAR and _is_whole(occupancy):
-        return round(occupancy.uops) < uops
-    return uops - occupancy.uops > max(occupancy.uncertainty, _SHORTFALL * uops)
+def _is_saturated(many: Occupancy, few: Occupancy) -> bool:
+    """Past a few copies of a locked instruction, more take no entries, so the edge counts nothing."""
+    more, entries = many.copies - few.copies, many.uops * many.copies - few.uops * few.copies
+    return more > 1 and entries < more * few.uops / 2
 
 
 def _whole_reading(reading: Reading) -> int | None:
