@@ -24,6 +24,8 @@ _STEPS_IN_WINDOW = 250
 _MOST_RESIZES = 10
 _WARMING_ITERATIONS = 3
 _MOST_DRIFT = 0.012
+# Turbo can move the clock and bring it back within a longer window, unseen from its two ends.
+_STEADY_CLOCK_CYCLES = 1_000_000
 # While an Intel core raises its voltage for wide vectors, it dispatches in one cycle of four, for up to
 # half a millisecond. The unit's chain then slows fourfold, and a chain of longer latencies hardly at all.
 _THROTTLED_BELOW = 0.6
@@ -96,6 +98,8 @@ class ClockMeter:
         cycles = differences(shorts, longs, scale / extra_passes)
         quiet = self._watch.quiet([ticks[4] * scale, ticks[-4] * scale])
         resolution = self._step_cycles / extra_passes
+        if min(longs) * scale > _STEADY_CLOCK_CYCLES:
+            resolution = max(resolution, _MOST_DRIFT * min(cycles))
         if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)
         if all(quiet) or not self._may_share_core:
