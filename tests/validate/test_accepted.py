@@ -103,3 +103,14 @@ def test_what_did_not_settle_is_listed_until_it_agrees(tmp_path):
     assert file.read_text().splitlines()[2:] == ["znver3 IMUL64rr inverse_throughput -  # did not settle"]
     write_accepted(night(tmp_path / "2.db", {RATE: 1} | quiet), file)
     assert file.read_text().splitlines()[2:] == []
+
+
+def test_a_vague_port_is_listed_if_it_would_differ_and_confirms_nothing(tmp_path, models):
+    def ports(is_clear):
+        return {"": 3, "PlP0": 8, "confined": {"PlP1": 0} | ({"PlP0": 8} if is_clear else {})}
+
+    key, file, model = ("IMUL64rr", "uops"), tmp_path / "accepted.txt", models["planted"]
+    write_accepted(night(tmp_path / "1.db", {key: ports(False)}, model), file)
+    listed = night(tmp_path / "2.db", {key: ports(True)}, model, accepted=file)
+    assert states(listed) == {"IMUL64rr uops port:PlP0": "accepted"}
+    assert states(night(tmp_path / "3.db", {key: lambda seed: ports(not seed)}, model)) == {}

@@ -135,7 +135,8 @@ def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
-    if check.model is None or (check.verdict != "agrees" and check.attempts == 1):
+    is_never_judged = check.verdict != "agrees" and check.attempts == 1 and not check.is_vague
+    if check.model is None or is_never_judged:
         return False
     reach = max(_NEAR_THE_EDGE * check.value, 2 * check.uncertainty)
     extremes = min(check.readings) - reach, max(check.readings) + reach

@@ -148,9 +148,7 @@ def renewed(check: Check, old: Remembered) -> Remembered:
 
 def _is_clear(check: Check) -> bool:
     """Not a port that was too vague to judge, nor a value that no other process could read."""
-    if check.key[3].startswith(PORT):
-        return check.verdict in ("agrees", "differs")
-    return check.attempts == 1 or len(check.readings) > 1
+    return not check.is_vague and (check.attempts == 1 or len(check.readings) > 1)
 
 
 def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:

@@ -53,6 +53,11 @@ class Check(NamedTuple):
         return len(self.readings) == 1 or not apart(min(self.readings), max(self.readings), self.uncertainty)
 
     @property
+    def is_vague(self) -> bool:
+        """A port that this process could not read clearly enough to judge. Another may."""
+        return self.key[3].startswith(PORT) and self.verdict not in ("agrees", "differs")
+
+    @property
     def is_lone_and_scattered(self) -> bool:
         """One process read it, and not steadily, so another may well read something else."""
         return self.attempts == 1 and is_scattered(self.value, self.uncertainty)
@@ -140,7 +145,7 @@ def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
 
 def with_repeat(record: Measurement, again: Measurement, paths: Collection[str]) -> Measurement:
     """The record, with what another process read on these paths."""
-    seen = {check.key[3]: check for check in _first_readings(again)}
+    seen = {check.key[3]: check for check in _first_readings(again) if not check.is_vague}
     repeats = dict(record.details.get(REPEATS, {}))
     for name in paths:
         repeat = Repeat(seed=again.seed, value=None, uncertainty=0.0, bound="exact")
