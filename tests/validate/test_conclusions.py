@@ -121,3 +121,15 @@ def test_a_comparison_that_could_find_nothing_does_not_pass(db, modelless):
         compare("1", "2", db=db, fail_on="new")
     with pytest.raises(InputError, match="nothing was judged on bare"):
         compare("1", "1", db=db, fail_on="any", cpu="bare", model=modelless)
+
+
+def test_a_night_that_lost_a_cpu_keeps_its_new_findings_and_says_what_it_lacks(cli, db):
+    for value in (3, 5):
+        lab = ScriptedLab({IMUL: value}, ["znver3", "znver2"])
+        measure = lab.measure
+        lab.measure = lambda work, seed, measure=measure: measure({"znver3": work.get("znver3", ())}, seed)
+        lab.night(db)
+    done = cli("report", "--db", db)
+    assert "1 finding new or worse" in done.stdout
+    assert "no machine measured 1 records for znver2" in done.stderr
+    assert [run["new"] for run in cli("history", "list", "--db", db, "--format=jsonl").records] == [0, 1]

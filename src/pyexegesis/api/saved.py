@@ -34,7 +34,7 @@ class RunName(NamedTuple):
 class Saved(NamedTuple):
     records: list[Measurement]
     run: Run | None = None
-    standings: dict[Key, Standing] | None = None  # of a run that finished
+    standings: dict[Key, Standing] | None = None  # of a run that was judged
 
 
 class _Details(msgspec.Struct, rename={"repeats": REPEATS}):
@@ -66,7 +66,7 @@ def load(source: StrPath, db: StrPath | None, warn: Warn) -> Saved:
                 warn(
                     f"run {run.id} is {run.state}, so it is not whole and its differences may be unconfirmed"
                 )
-            standings = load_standings(database, run.id) if run.finished else None
+            standings = load_standings(database, run.id) if run.is_judged else None
             return Saved(list(load_records(database, run.id).values()), run, standings)
     records = [_consistent(record, source) for record in read_results([source], warn)]
     unjudged = [

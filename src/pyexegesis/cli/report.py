@@ -34,6 +34,8 @@ def command(sources: tuple[str, ...], tablegen: bool, like: str | None, **option
     gc.disable()  # a sweep is a million small values without a cycle among them
     reports = Reports.take_from(options)
     results = load_results(sources, **options, warn=warn)
+    for error in results.review.errors:
+        warn(error)
     if tablegen:  # first, since it may be refused
         write_tablegen(results, reports.output, like)
     reports.write_files(results)

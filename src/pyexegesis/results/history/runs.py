@@ -30,6 +30,11 @@ class Run(NamedTuple):
     machines: list[Machine]
 
     @property
+    def is_judged(self) -> bool:
+        """It came to its end, though perhaps without the records of machines that were lost."""
+        return self.exit_code is not None
+
+    @property
     def setup(self) -> dict[str, str]:
         """What can move a measured value, of all that is recorded."""
         return {"pyexegesis": self.version} | {
