@@ -7,7 +7,7 @@ import pytest
 from uops.simulated_core import Machine
 from uops.test_ports import CLOCK, COUNTED, PLANTED, both_meters
 
-from pyexegesis.analysis.findings.accepted import Accepted
+from pyexegesis.analysis.findings.accepted import Accepted, read_accepted, write_accepted
 from pyexegesis.analysis.findings.checks import checks_of
 from pyexegesis.analysis.findings.review import Review, standings_against
 from pyexegesis.analysis.judge import judge
@@ -110,6 +110,16 @@ def test_an_accepted_file_may_name_a_port_as_either_model_does(name, edited):
     standings = standings_against(None, [check for _, each in checked for check in each])
     review = Review(checked, standings, Accepted([(CPU, "vpxorrr", "uops", f"port:{name}")]))
     assert review.standings[CPU, "VPXORrr", "uops", "port:ICXPort5"].state == "accepted"
+
+
+def test_what_was_unclear_or_a_bound_when_findings_were_accepted_is_listed(tmp_path):
+    clear = saved(CLOCK)[OPCODES.index("VPXORrr")]._replace(value=3.0)
+    unclear = clear._replace(bound="upper", details={**clear.details, "confined_uops": {}})
+    clear, unclear = (checks_of(judge(each, resolve(CPU))) for each in (clear, unclear))
+    assert {check.verdict for check in unclear} == {"inconclusive"}
+    write_accepted(unclear, [], tmp_path / "accepted.txt")
+    accepted = read_accepted(tmp_path / "accepted.txt")
+    assert [(check.verdict, check.key in accepted) for check in clear] == [("differs", True)] * 3
 
 
 def test_a_sets_figure_does_not_depend_on_what_was_measured():

@@ -135,6 +135,9 @@ def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
+    if check.key[2:] == ("uops", "") and check.bound == "upper" and check.verdict == "inconclusive":
+        # Another process may confirm a count that this one only bounded.
+        return check.model is not None
     is_never_judged = check.verdict != "agrees" and check.attempts == 1 and not check.is_vague
     if check.model is None or is_never_judged:
         return False

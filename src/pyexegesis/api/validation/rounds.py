@@ -10,6 +10,7 @@ from pyexegesis.analysis.findings.review import Checked
 from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.validation.lab import Lab
+from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import OpcodeTask, Task
 from pyexegesis.results.findings import RecordKey, record_key
 from pyexegesis.results.history.journal import Journal
@@ -112,7 +113,7 @@ class Rounds:
         """Not an unsteady bound, which is slow to get and seldom refutes; nor a user's faulty snippet."""
         record = self._checked[key][0]
         if record.status == "unstable":
-            return record.bound != "upper"
+            return record.bound != "upper" or record.reason == SHARED_CORE
         return record.status == "failed" and record.opcode is not None
 
     def _keep(self, record: Measurement) -> None:
