@@ -96,7 +96,7 @@ def find_run(database: Database, name: str) -> Run:
     """By its number, or `latest` or `previous` of those that came to an exit code, whole or not."""
     runs = list_runs(database)
     if back := _FROM_THE_END.get(name.lower()):
-        found = [run for run in runs if run.exit_code is not None][::-1][back - 1 :]
+        found = [run for run in runs if run.is_judged][::-1][back - 1 :]
     else:
         found = [run for run in runs if str(run.id) == name.lstrip("0")]
     if not found:
