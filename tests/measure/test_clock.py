@@ -77,7 +77,7 @@ def test_a_run_that_lost_time_gives_no_samples(generator, seconds, running, swit
     core = Core()
     meter = ClockMeter(core, generator)
     core.progress = iter([Progress(), Progress(seconds, running, switches)]).__next__
-    samples = meter.sample(generator.repeat(generator.target.check_chain), 60, 3)
+    samples = meter.sample(generator.repeat(generator.target.check_chain), 6000, 3)
     assert (bool(samples.preempted), bool(samples.cycles)) == (is_preempted, not is_preempted)
 
 

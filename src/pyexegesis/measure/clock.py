@@ -10,7 +10,13 @@ from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.preemption import was_preempted
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
+from pyexegesis.measure.windows import (
+    PILOT_ITERATIONS,
+    differences,
+    iteration_counts,
+    pilot_windows,
+    sample_windows,
+)
 from pyexegesis.results.measurement import Source
 from pyexegesis.targets.base import Probe
 
@@ -22,6 +28,8 @@ _LEAST_WINDOW_CYCLES = 10_000
 # A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
 _MOST_RESIZES = 10
+# A switch takes about as long as such a window, so it makes an outlier of one sample and cannot be in all.
+_BRIEF_CYCLES = 20_000
 _WARMING_ITERATIONS = 3
 _MOST_DRIFT = 0.012
 # Turbo can move the clock and bring it back within a longer window, unseen from its two ends.
@@ -68,14 +76,15 @@ class ClockMeter:
         # Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
         watch = [(self._watch.window[0], _WARMING_ITERATIONS), self._watch.window]
         unit = sample_windows(self._unit, 2, 2 + self._unit_iterations, 1)
+        iteration_cycles = pilot[-1] / PILOT_ITERATIONS[-1] * self._cycles_per_tick
         for _ in range(_MOST_RESIZES):
             windows = [*unit, *watch, *sample_windows(loop, short, long, count), *watch, *unit]
-            started = self._runner.progress()
+            started = self._runner.progress() if long * iteration_cycles > _BRIEF_CYCLES else None
             ticks = self._ticks(windows)
             if isinstance(ticks, Failed):
                 return ticks
             shorts, longs = ticks[6 : 6 + count], ticks[6 + count : -5]
-            if was_preempted(started, self._runner.progress(), counts_time_away=True):
+            if started and was_preempted(started, self._runner.progress(), counts_time_away=True):
                 # Subtracting a short window that was pre-empted could leave less than nothing.
                 scale = self._cycles_per_tick / (long * passes)
                 return Samples((), preempted=[each * scale for each in longs])

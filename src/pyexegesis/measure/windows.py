@@ -6,12 +6,12 @@ from pyexegesis.measure.runner import Loop, Window
 
 # No core completes more instructions than this in a cycle.
 _WIDEST_CORE = 10
-_PILOT_ITERATIONS = (2, 1, 3)
+PILOT_ITERATIONS = (2, 1, 3)
 
 
 def pilot_windows(loop: Loop) -> list[Window]:
     """A first run, which warms the caches and shows roughly what an iteration costs."""
-    return [(loop.entry, iterations) for iterations in _PILOT_ITERATIONS]
+    return [(loop.entry, iterations) for iterations in PILOT_ITERATIONS]
 
 
 def iteration_counts(loop: Loop, pilot_cycles: Sequence[float], window_cycles: float) -> tuple[int, int]:
