@@ -17,7 +17,7 @@ from pyexegesis.codec import Codec, EncodingError, load_codec
 from pyexegesis.codec.learn.assembler import Assembler
 from pyexegesis.codec.learn.tables import EXPORTER_PARTS, learning_target
 from pyexegesis.codec.learn.target import LearningTarget
-from pyexegesis.isa import ARCHES, Arch, Instruction
+from pyexegesis.isa import ARCHES, ArchName, Instruction
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 
@@ -42,7 +42,7 @@ def microseconds_each(function: Callable[[Any], object], items: Sequence[Any]) -
     return f"{(time.process_time() - start) / len(items) * 1e6:.1f} us"
 
 
-def cold_start(arch: Arch, call: str) -> str:
+def cold_start(arch: ArchName, call: str) -> str:
     program = COLD_START.format(arch=arch, text=FIRST_INSTRUCTION[arch], call=call)
     with tempfile.TemporaryDirectory() as bytecode:  # an installed package is compiled already
         command = [sys.executable, "-E", "-X", f"pycache_prefix={bytecode}", "-c", program]
@@ -89,7 +89,7 @@ def count_reassembly(codec: Codec, assembler: Assembler, instructions: list[Inst
 def time_decoding(binary: Path) -> None:
     with binary.open("rb") as file:
         elf = ELFFile(file)
-        arch: Arch = "x86_64" if elf["e_machine"] == "EM_X86_64" else "aarch64"
+        arch: ArchName = "x86_64" if elf["e_machine"] == "EM_X86_64" else "aarch64"
         data = elf.get_section_by_name(".text").data()[:DECODED_BYTES]
     decode, offset, count = load_codec.__wrapped__(arch).decode, 0, 0
     start = time.process_time()

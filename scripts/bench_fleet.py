@@ -23,8 +23,8 @@ from pyexegesis.fleet.clusters import Local
 from pyexegesis.fleet.lab import FleetLab
 from pyexegesis.fleet.release import PACKAGE
 from pyexegesis.measure.session import Settings
-from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.journal import Journal
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.journal import Journal
 
 RUNS = {
     "one process": ["validate"],

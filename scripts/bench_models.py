@@ -18,16 +18,16 @@ from random import Random
 import click
 
 from pyexegesis.codec import EncodingError, load_codec
-from pyexegesis.isa import ARCHES, Arch, Instruction
-from pyexegesis.report.formats import table
-from pyexegesis.sched.block import run_once
-from pyexegesis.sched.llvm.importer import PARTS
-from pyexegesis.sched.llvm.space import Space
-from pyexegesis.sched.model import Model, NoPrediction, Prediction
-from pyexegesis.sched.models import load_models
-from pyexegesis.sched.predicates import with_prefixes
-from pyexegesis.sched.sequence import steady_state
-from pyexegesis.sched.types import Variant
+from pyexegesis.formats.writing import table
+from pyexegesis.isa import ARCHES, ArchName, Instruction
+from pyexegesis.model.block import run_once
+from pyexegesis.model.llvm.importer import PARTS
+from pyexegesis.model.llvm.space import Space
+from pyexegesis.model.model import Model, NoPrediction, Prediction
+from pyexegesis.model.models import load_models
+from pyexegesis.model.predicates import with_prefixes
+from pyexegesis.model.sequence import steady_state
+from pyexegesis.model.types import Variant
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
@@ -46,13 +46,13 @@ import time
 from pyexegesis.tables import load_isa
 instruction = load_isa("x86_64").parse_instruction("XOR32rr EAX EAX ECX")
 start = time.process_time()
-from pyexegesis.sched.models import load_models
+from pyexegesis.model.models import load_models
 load_models("x86_64").model("znver4").predict(instruction)
 print(time.process_time() - start)
 """
 
 
-def cpus_of(arch: Arch) -> dict[str, Model]:
+def cpus_of(arch: ArchName) -> dict[str, Model]:
     """One CPU for each model that has classes."""
     models = load_models(arch)
     by_model = {
@@ -61,7 +61,7 @@ def cpus_of(arch: Arch) -> dict[str, Model]:
     return {cpu: model for model, cpu in by_model.items() if not model.is_default}
 
 
-def instructions_to_try(arch: Arch, sample: int | None, seed: int) -> list[Instruction]:
+def instructions_to_try(arch: ArchName, sample: int | None, seed: int) -> list[Instruction]:
     isa, models, random = load_isa(arch), cpus_of(arch).values(), Random(seed)
     instructions = []
     for name in random.sample(isa.opcode_names, sample) if sample else isa.opcode_names:
@@ -85,7 +85,7 @@ def _with_legal_immediates(instruction: Instruction, random: Random) -> Instruct
     return instruction._replace(operands=tuple(values))
 
 
-def texts_of(arch: Arch, instructions: Sequence[Instruction]) -> dict[tuple[str, str], Instruction]:
+def texts_of(arch: ArchName, instructions: Sequence[Instruction]) -> dict[tuple[str, str], Instruction]:
     """Those that encode as they are, by opcode and text."""
     codec, found = load_codec(arch), {}
     for instruction in instructions:
@@ -103,7 +103,7 @@ def texts_of(arch: Arch, instructions: Sequence[Instruction]) -> dict[tuple[str,
     return found
 
 
-def run_mca(arch: Arch, cpu: str, texts: Sequence[str], fatal: set[str]) -> str:
+def run_mca(arch: ArchName, cpu: str, texts: Sequence[str], fatal: set[str]) -> str:
     """Its output for the texts on which it does not crash. Those on which it does are added to `fatal`."""
     texts = [text for text in texts if text not in fatal]
     command = [*MCA, *MCA_TARGETS[arch], f"-mcpu={cpu}"]
@@ -161,7 +161,7 @@ def as_mca_prints(prediction: Prediction | NoPrediction) -> tuple[object, ...] |
     )
 
 
-def mismatches(arch: Arch, sample: int | None, seed: int, counts: Counter[str]) -> Iterator[str]:
+def mismatches(arch: ArchName, sample: int | None, seed: int, counts: Counter[str]) -> Iterator[str]:
     instructions = instructions_to_try(arch, sample, seed)
     texts = texts_of(arch, instructions)
     lines = [f"{text} // line {number}" for number, (_, text) in enumerate(texts)]
@@ -242,7 +242,7 @@ def timings() -> Iterator[tuple[str, str]]:
 @click.option("--sample", type=int, help="Only so many random opcodes, and no timing.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--only-timing", is_flag=True)
-def main(arches: tuple[Arch, ...], sample: int | None, seed: int, only_timing: bool) -> None:
+def main(arches: tuple[ArchName, ...], sample: int | None, seed: int, only_timing: bool) -> None:
     rows = []
     for arch in () if only_timing else arches:
         counts: Counter[str] = Counter()

@@ -16,7 +16,7 @@ from sweeps import TIMED_MODES, published, run_pinned, sweep, values
 
 from pyexegesis import host
 from pyexegesis.measure.session import OpcodeTask, Session, Settings
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
 
 
 def peer_sweep(peer, mode, core):

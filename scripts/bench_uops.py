@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 from sweeps import PYEXEGESIS, cost, published, sweep
 
-from pyexegesis.generate.copies import Cut, has_own_chains
-from pyexegesis.generate.draft import is_carried, is_fixed
-from pyexegesis.generate.mixes import mixed
+from pyexegesis.arch.base import FLAGS, MEMORY
+from pyexegesis.code.generate.copies import Cut, has_own_chains
+from pyexegesis.code.generate.draft import is_carried, is_fixed
+from pyexegesis.code.generate.mixes import mixed
+from pyexegesis.core.ports import SURVEY, neutral_name, parse_survey
 from pyexegesis.host import topology
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.uops import open_experiment
 from pyexegesis.measure.uops.blocking import Blocker
-from pyexegesis.results.ports import SURVEY, neutral_name, parse_survey
-from pyexegesis.sched.model import Prediction
-from pyexegesis.targets.base import FLAGS, MEMORY
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.model import Prediction
+from pyexegesis.model.processor import resolve
 
 NEAREST = {"znver5": "znver4", "emeraldrapids": "sapphirerapids", "cooperlake": "cascadelake"}
 ROUNDS_IN_PASS = 24

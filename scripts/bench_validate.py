@@ -18,7 +18,7 @@ from bench_sweep import busy
 from sweeps import PYEXEGESIS, TIMED_MODES, published, run_pinned
 
 from pyexegesis.api.report import load_results, write_tablegen
-from pyexegesis.results.measurement import headline
+from pyexegesis.core.measurement import headline
 from pyexegesis.tablegen.records import load_records
 from pyexegesis.tables import load_isa
 

@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 
 from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path
-from pyexegesis.assemble.elf import read_elf
-from pyexegesis.assemble.listing import disassemble
+from pyexegesis.code.elf import read_elf
+from pyexegesis.code.listing import disassemble
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
+from pyexegesis.core.files import output_path
 from pyexegesis.errors import PyexegesisError
-from pyexegesis.files import output_path
-from pyexegesis.isa import ARCHES, Arch
+from pyexegesis.isa import ARCHES, ArchName
 from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG
 from pyexegesis.tables.pack import bundled_path, unpacked
 
@@ -18,7 +18,7 @@ from pyexegesis.tables.pack import bundled_path, unpacked
 GENERATORS = {
     "isa": "pyexegesis.tables.extract.tables",
     "codec": "pyexegesis.codec.learn",
-    "sched": "pyexegesis.sched.llvm.importer",
+    "sched": "pyexegesis.model.llvm.importer",
 }
 
 
@@ -29,7 +29,7 @@ GENERATORS = {
 )
 @click.option("--llvm-config", default=BUNDLED_LLVM_CONFIG, show_default=True)
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if a table would change.")
-def main(parts: tuple[str, ...], arches: tuple[Arch, ...], llvm_config: str, check: bool) -> None:
+def main(parts: tuple[str, ...], arches: tuple[ArchName, ...], llvm_config: str, check: bool) -> None:
     stale = False
     for part in [part for part in GENERATORS if part in parts or not parts]:
         generate_tables = importlib.import_module(GENERATORS[part]).generate_tables

@@ -7,9 +7,9 @@ import os
 
 import pytest
 
+from pyexegesis.core.files import decode_text, open_output, read_text
 from pyexegesis.errors import InputError
-from pyexegesis.files import decode_text, open_output, read_text
-from pyexegesis.report.formats import table, write_records
+from pyexegesis.formats.writing import table, write_records
 
 
 def test_a_failed_run_keeps_the_old_file_and_what_it_had_written(tmp_path):

@@ -8,8 +8,8 @@ from validate.scripted import night
 
 from pyexegesis.api import report
 from pyexegesis.api.model import import_model
+from pyexegesis.core.files import default_history, open_output
 from pyexegesis.errors import InputError
-from pyexegesis.files import default_history, open_output
 
 DRY_RUN = "--mode latency --cpu skylake --dry-run"
 

@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 
 import pyexegesis
-from pyexegesis.generate.copies import Cut
+from pyexegesis.code.generate.copies import Cut
 from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.perf.validation import INSTRUCTIONS
 from pyexegesis.measure.session import Session, Settings
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
 
 _LOOP_INSTRUCTIONS = 2
 _PASSES = (1, 7, 40)

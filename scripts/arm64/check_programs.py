@@ -6,19 +6,19 @@ import struct
 import sys
 from collections.abc import Iterator
 
-from pyexegesis.assemble.snippet import Line, Snippet
-from pyexegesis.generate.chains import Chain
-from pyexegesis.generate.copies import Cut
-from pyexegesis.generate.draft import Plan
-from pyexegesis.generate.generator import Built, Generator
+from pyexegesis.arch import layout
+from pyexegesis.arch.aarch64.assembly import op
+from pyexegesis.arch.aarch64.helpers import PREDICATE, VECTOR
+from pyexegesis.arch.aarch64.values import element_bits
+from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Probe, Slot, Unsupported, Usage
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.generate.draft import Plan
+from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.runner import Runner
-from pyexegesis.targets import layout
-from pyexegesis.targets.aarch64.assembly import op
-from pyexegesis.targets.aarch64.helpers import PREDICATE, VECTOR
-from pyexegesis.targets.aarch64.values import element_bits
-from pyexegesis.targets.base import FLAGS, GENERAL, MEMORY, Probe, Slot, Unsupported, Usage
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
 
 # The generator leaves the frame pointer alone, so it can point at the place where operands are noted.
 _NOTES, _NOTE_BYTES = layout.STACK.start, 256

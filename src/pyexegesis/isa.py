@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Arch = Literal["x86_64", "aarch64"]
-ARCHES: tuple[Arch, ...] = ("x86_64", "aarch64")
+ArchName = Literal["x86_64", "aarch64"]
+ARCHES: tuple[ArchName, ...] = ("x86_64", "aarch64")
 
 OperandValue = str | int | None
 """A register's name, an immediate, or None for an absent register."""

@@ -6,11 +6,11 @@ from functools import cache
 import pytest
 from generate.dataflow import next_copies
 
-from pyexegesis.assemble.operands import read_and_written
+from pyexegesis.arch.base import MEMORY
+from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.operands import read_and_written
 from pyexegesis.codec import load_codec
-from pyexegesis.generate.copies import Cut
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.base import MEMORY
 
 # They have every extension that a Neoverse core has, and the second has the newest ones.
 NEOVERSE, NEWEST = "grace", "fujitsu-monaka"

@@ -5,16 +5,16 @@ import re
 import pytest
 
 from pyexegesis.api.measure import measure
+from pyexegesis.arch import layout
+from pyexegesis.arch.aarch64 import detection as aarch64
+from pyexegesis.arch.aarch64.exceptions import _TABLE, special
+from pyexegesis.code.generate.copies import Cut
 from pyexegesis.counters.lookup import Catalogue
-from pyexegesis.generate.copies import Cut
-from pyexegesis.host import aarch64
 from pyexegesis.measure.meter import Samples
 from pyexegesis.measure.session import OpcodeTask, Session, Settings
-from pyexegesis.sched.sequence import steady_state
+from pyexegesis.model.processor import resolve
+from pyexegesis.model.sequence import steady_state
 from pyexegesis.tables import load_isa
-from pyexegesis.targets import layout
-from pyexegesis.targets.aarch64.exceptions import _TABLE, special
-from pyexegesis.targets.processor import resolve
 
 CPU = "neoverse-v2"
 

@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from pyexegesis.generate.generator import Generator
+from pyexegesis.arch.aarch64.assembly import op
+from pyexegesis.code.generate.generator import Generator
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.preemption import Progress
 from pyexegesis.measure.runner import Loop
 from pyexegesis.measure.sampling import Sampler
-from pyexegesis.targets.aarch64.assembly import op
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
 
 CORE_MEGAHERTZ = 3000
 CYCLES = {"NOP": 1 / 12, "ADDXrs": 1, "MADDWrrr": 2, "RBITXr": 1 / 6, "FNEGDr": 2, "FSQRTDr": 16}

@@ -4,12 +4,12 @@ from results.saved import ADD, foreign, measured, snippet
 from pyexegesis.analysis.judge import judge
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import analyze
-from pyexegesis.results.measurement import Path
-from pyexegesis.sched import types
-from pyexegesis.sched.predicates import Opaque
-from pyexegesis.sched.storage import write_models
+from pyexegesis.core.measurement import Path
+from pyexegesis.model import types
+from pyexegesis.model.predicates import Opaque
+from pyexegesis.model.processor import resolve
+from pyexegesis.model.storage import write_models
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import resolve
 
 MEMORY = "RDI i_0x1 %noreg i_0x0 %noreg"
 IMUL = "IMUL64rr RAX RAX RCX"

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis import host
-from pyexegesis.assemble.listing import instructions_of
-from pyexegesis.assemble.source import Source
-from pyexegesis.assemble.text import assemble_code
+from pyexegesis.code.listing import instructions_of
+from pyexegesis.code.source import Source
+from pyexegesis.code.text import assemble_code
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
 

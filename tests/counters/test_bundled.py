@@ -14,9 +14,9 @@ from pyexegesis.counters.tables import bundled_path, bundled_tables
 from pyexegesis.errors import InputError
 from pyexegesis.host import ARCH
 from pyexegesis.isa import ARCHES
-from pyexegesis.sched.models import load_models
-from pyexegesis.targets.names import CPU_ALIASES
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.cpu_names import CPU_ALIASES
+from pyexegesis.model.models import load_models
+from pyexegesis.model.processor import resolve
 
 SOURCES = Path(__file__).resolve().parents[2] / "counters"
 # The CPUs whose LLVM table names an event or a resource that does not exist.

@@ -5,7 +5,7 @@ from itertools import cycle
 import pytest
 from counters.fake_pmu import FakePmu
 
-from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.counters.events import RAW, Encoding
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError

@@ -18,6 +18,7 @@ from fleet.meter import Meter, machine
 
 from pyexegesis import host
 from pyexegesis.api.validate import Policy, Scope
+from pyexegesis.core.findings import MACHINE
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.access import Access
 from pyexegesis.fleet.clusters import Existing, own_scheduler
@@ -27,7 +28,6 @@ from pyexegesis.fleet.worker import ANNOUNCEMENT, serve_on
 from pyexegesis.host import topology
 from pyexegesis.host.cpu import Host
 from pyexegesis.measure.session import Settings
-from pyexegesis.results.findings import MACHINE
 from pyexegesis.tables import load_isa
 
 TESTS = Path(__file__).resolve().parents[1]

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 from fleet.rig import FEW, until
 
+from pyexegesis.core.findings import Machine
 from pyexegesis.fleet.absences import absences, remembered_types
-from pyexegesis.results.findings import Machine
 
 
 def test_a_type_whose_every_machine_is_down_fails_each_night_until_cpu_leaves_it_out(rig):

@@ -8,8 +8,8 @@ import pytest
 from fleet.rig import after, is_gone, machines_of, running_rig, until
 
 from pyexegesis.fleet import nodes
-from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.stored import load_records
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.stored import load_records
 
 SLOW = {"seconds": 0.00002}
 

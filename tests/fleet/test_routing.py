@@ -11,14 +11,14 @@ from validate.scripted import PLANTED, import_model
 from pyexegesis.api.measure import Bench
 from pyexegesis.api.report import load_results
 from pyexegesis.api.validate import Policy, Scope, validate_in
-from pyexegesis.api.validation.lab import LocalLab
+from pyexegesis.core.findings import MACHINE
+from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.fleet.nodes import Worker
 from pyexegesis.fleet.twins import dissenters
 from pyexegesis.fleet.worker import ANNOUNCEMENT
 from pyexegesis.measure.session import Settings
-from pyexegesis.results.findings import MACHINE
-from pyexegesis.targets.ids import parse
+from pyexegesis.validate.lab import LocalLab
 
 
 @pytest.fixture(scope="module")

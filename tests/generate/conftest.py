@@ -3,11 +3,11 @@ from functools import cache
 
 import pytest
 
-from pyexegesis.generate.chains import Chain
-from pyexegesis.generate.copies import Cut
-from pyexegesis.generate.generator import Generator
-from pyexegesis.targets.base import Unsupported
-from pyexegesis.targets.processor import resolve
+from pyexegesis.arch.base import Unsupported
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.generate.generator import Generator
+from pyexegesis.model.processor import resolve
 
 
 class Snippets:

@@ -4,9 +4,9 @@ import pytest
 from generate.dataflow import next_copies
 from iced_x86 import Decoder, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt, RflagsBits
 
-from pyexegesis.generate.copies import Cut
+from pyexegesis.arch.base import FLAGS, MEMORY
+from pyexegesis.code.generate.copies import Cut
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.base import FLAGS, MEMORY
 
 NAMES = {number: name for name, number in vars(Register).items() if isinstance(number, int)}
 READS = (

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyexegesis.assemble.program import Assembler
+from pyexegesis.arch import layout
+from pyexegesis.arch.values import float_bits, just_below_one, slow_division
+from pyexegesis.code.generate.generator import Generator
+from pyexegesis.code.program import Assembler
 from pyexegesis.codec import load_codec
-from pyexegesis.generate.generator import Generator
-from pyexegesis.targets import layout
-from pyexegesis.targets.processor import resolve
-from pyexegesis.targets.values import float_bits, just_below_one, slow_division
+from pyexegesis.model.processor import resolve
 
 seeds = st.integers(-(2**70), 2**70)
 

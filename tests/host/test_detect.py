@@ -6,8 +6,10 @@ from counters.recorded_sysfs import use_sysfs
 
 from counters import recorded_sysfs as trees
 from pyexegesis import host
+from pyexegesis.arch.aarch64 import detection as aarch64
+from pyexegesis.arch.x86_64 import detection as x86_64
 from pyexegesis.errors import InputError
-from pyexegesis.host import aarch64, topology, x86_64
+from pyexegesis.host import topology
 from pyexegesis.tables import load_isa
 
 EVERYTHING = 0xFFFFFFFF

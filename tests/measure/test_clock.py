@@ -4,14 +4,14 @@ from itertools import pairwise
 
 import pytest
 
-from pyexegesis.generate.generator import Generator
+from pyexegesis.arch.x86_64.assembly import op
+from pyexegesis.code.generate.generator import Generator
 from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.preemption import Progress
 from pyexegesis.measure.runner import Loop
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.targets.processor import resolve
-from pyexegesis.targets.x86_64.assembly import op
+from pyexegesis.model.processor import resolve
 
 CYCLES = {"NOOP": 0.25, "ADD64rr": 1, "IMUL32rr": 3, "VMULPSZrr": 4}
 THROTTLED = {"NOOP": 1, "ADD64rr": 4, "IMUL32rr": 4, "VMULPSZrr": 4}

@@ -4,7 +4,7 @@ from itertools import cycle, islice
 
 import pytest
 
-from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.measure import sampling
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed, Samples

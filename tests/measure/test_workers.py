@@ -15,7 +15,7 @@ import pytest
 
 from pyexegesis import host
 from pyexegesis.api.measure import Bench, measure
-from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
 from pyexegesis.measure import workers

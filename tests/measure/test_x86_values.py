@@ -8,12 +8,12 @@ from typing import NamedTuple
 import pytest
 
 from pyexegesis.api.measure import Bench, measure
-from pyexegesis.generate.chains import Chain
-from pyexegesis.generate.copies import Cut
+from pyexegesis.arch import layout
+from pyexegesis.arch.base import Probe, Unsupported
+from pyexegesis.arch.x86_64.assembly import absolute, op
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.copies import Cut
 from pyexegesis.measure.session import Settings
-from pyexegesis.targets import layout
-from pyexegesis.targets.base import Probe, Unsupported
-from pyexegesis.targets.x86_64.assembly import absolute, op
 
 pytestmark = pytest.mark.timing
 

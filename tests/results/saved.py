@@ -1,6 +1,6 @@
 """Records and result files for tests."""
 
-from pyexegesis.results.measurement import Measurement, Path
+from pyexegesis.core.measurement import Measurement, Path
 
 ADD = "ADD64rr RAX RAX RCX"
 

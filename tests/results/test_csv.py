@@ -12,8 +12,8 @@ from pyexegesis.api.results import read_results
 from pyexegesis.api.selection import select_opcodes
 from pyexegesis.api.stats import compare_stats, stats
 from pyexegesis.errors import InputError
-from pyexegesis.report.formats import csv_cell
-from pyexegesis.results.csv_table import find_table
+from pyexegesis.formats.csv_table import find_table
+from pyexegesis.formats.writing import csv_cell
 from pyexegesis.tables import load_isa
 
 

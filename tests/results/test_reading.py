@@ -11,7 +11,7 @@ from results.saved import ADD, foreign, sample_records
 from pyexegesis.api.analyze import analyze
 from pyexegesis.api.results import read_results
 from pyexegesis.errors import InputError
-from pyexegesis.report.formats import write_records
+from pyexegesis.formats.writing import write_records
 
 RECORDS = sample_records()
 

@@ -9,8 +9,8 @@ from results.saved import ADD, measured, sample_records, snippet
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.errors import MeasurementError
-from pyexegesis.report.exegesis_yaml import write_yaml
-from pyexegesis.report.pyperf_json import write_pyperf
+from pyexegesis.formats.exegesis_yaml_writer import write_yaml
+from pyexegesis.formats.pyperf_json import write_pyperf
 
 RECORDS = sample_records()
 

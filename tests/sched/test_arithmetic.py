@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyexegesis.sched import arithmetic
-from pyexegesis.sched.pressure import declared_cycles, spread
-from pyexegesis.sched.types import (
+from pyexegesis.model import arithmetic
+from pyexegesis.model.pressure import declared_cycles, spread
+from pyexegesis.model.types import (
     Itinerary,
     Machine,
     ReadAdvance,

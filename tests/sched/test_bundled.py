@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from pyexegesis.isa import ARCHES
-from pyexegesis.sched.llvm.importer import generate_tables
-from pyexegesis.sched.model import NoPrediction
-from pyexegesis.sched.models import load_models
+from pyexegesis.model.llvm.importer import generate_tables
+from pyexegesis.model.model import NoPrediction
+from pyexegesis.model.models import load_models
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG
 from pyexegesis.tables.pack import bundled_path, unpacked

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pyexegesis.api.model import check_model, import_model, list_cpus, show_cpu, show_opcodes
 from pyexegesis.api.predict import predict
 from pyexegesis.errors import InputError
-from pyexegesis.sched.models import FORMAT_VERSION, KIND, load_models
-from pyexegesis.sched.storage import write_models
+from pyexegesis.model.models import FORMAT_VERSION, KIND, load_models
+from pyexegesis.model.storage import write_models
 from pyexegesis.tablegen.importer import import_tablegen
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.pack import pack

@@ -10,11 +10,11 @@ from validate.scripted import PLANTED, ScriptedLab, import_model
 
 from pyexegesis.api.compare import compare
 from pyexegesis.errors import InputError
+from pyexegesis.formats.writing import write_records
 from pyexegesis.isa import Instruction, Operand
-from pyexegesis.report.formats import write_records
-from pyexegesis.sched.cases import cases_of
-from pyexegesis.sched.models import plain_opcode
-from pyexegesis.sched.predicates import (
+from pyexegesis.model.cases import cases_of
+from pyexegesis.model.models import plain_opcode
+from pyexegesis.model.predicates import (
     AllOf,
     AnyOf,
     HasPrefix,
@@ -27,7 +27,7 @@ from pyexegesis.sched.predicates import (
     Same,
     holds,
 )
-from pyexegesis.sched.storage import write_models
+from pyexegesis.model.storage import write_models
 
 CLASSES = {"all": ("A", "B", "C", "D", "E"), "some": ("C", "D", "E", "F")}
 OPERANDS = (

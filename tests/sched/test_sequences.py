@@ -7,9 +7,9 @@ from random import Random
 import pytest
 
 from pyexegesis.codec import load_codec
-from pyexegesis.sched.block import run_once
-from pyexegesis.sched.models import load_models
-from pyexegesis.sched.sequence import steady_state
+from pyexegesis.model.block import run_once
+from pyexegesis.model.models import load_models
+from pyexegesis.model.sequence import steady_state
 from pyexegesis.tables import load_isa
 
 IMUL = "IMUL64rr RAX RAX RCX"

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from pyexegesis.api.predict import predict
 from pyexegesis.api.stats import stats
-from pyexegesis.assemble.source import Source
+from pyexegesis.code.source import Source
+from pyexegesis.code.user.snippet import read_snippet
 from pyexegesis.errors import InputError
-from pyexegesis.generate.user.snippet import read_snippet
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
 
 
 @pytest.fixture

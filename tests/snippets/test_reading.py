@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyexegesis.assemble.source import Source
-from pyexegesis.assemble.text import assemble_code
+from pyexegesis.arch import layout
+from pyexegesis.arch.values import lanes
+from pyexegesis.code.registry import target_for
+from pyexegesis.code.source import Source
+from pyexegesis.code.text import assemble_code
+from pyexegesis.code.user.annotations import Annotations
+from pyexegesis.code.user.snippet import read_snippet
 from pyexegesis.errors import InputError
-from pyexegesis.generate.user.annotations import Annotations
-from pyexegesis.generate.user.snippet import read_snippet
-from pyexegesis.targets import layout
-from pyexegesis.targets.processor import resolve
-from pyexegesis.targets.registry import target_for
-from pyexegesis.targets.values import lanes
+from pyexegesis.model.processor import resolve
 
 
 def read(code, *annotations, cpu="znver4"):

@@ -4,7 +4,7 @@ import pytest
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
 
 pytestmark = [
     pytest.mark.timing,

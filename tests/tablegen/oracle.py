@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 from pyexegesis.isa import Instruction
-from pyexegesis.sched.predicates import holds
-from pyexegesis.sched.types import Machine, SchedClass, Variant
+from pyexegesis.model.predicates import holds
+from pyexegesis.model.types import Machine, SchedClass, Variant
 from pyexegesis.tablegen.importer import import_tablegen
 
 HERE = Path(__file__).parent

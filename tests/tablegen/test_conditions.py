@@ -2,7 +2,7 @@ import pytest
 from tablegen.oracle import TARGETS, imported, resolve
 
 from pyexegesis.isa import Instruction
-from pyexegesis.sched.predicates import Opaque, holds
+from pyexegesis.model.predicates import Opaque, holds
 
 
 @pytest.fixture(scope="module")

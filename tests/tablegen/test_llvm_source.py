@@ -17,10 +17,10 @@ from tablegen.oracle import TBLGEN
 from pyexegesis.api.compare import compare
 from pyexegesis.api.model import check_model, import_model, show_opcodes
 from pyexegesis.api.predict import predict
+from pyexegesis.core.measurement import MODES, Measurement
+from pyexegesis.formats.writing import write_records
 from pyexegesis.isa import ARCHES
-from pyexegesis.report.formats import write_records
-from pyexegesis.results.measurement import MODES, Measurement
-from pyexegesis.sched.models import load_models
+from pyexegesis.model.models import load_models
 
 LATENCY, THROUGHPUT, UOPS = MODES
 CRC32 = [f"CRC32r{sizes}" for sizes in ("32r8", "32r16", "32r32", "64r8", "64r64")]

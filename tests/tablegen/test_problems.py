@@ -3,7 +3,7 @@ import re
 import pytest
 from tablegen.oracle import TARGETS, imported
 
-from pyexegesis.sched.types import Invalid
+from pyexegesis.model.types import Invalid
 
 MODEL = """def M : SchedMachineModel { let CompleteModel = 0; }
 def : ProcessorModel<"m", M, []>;

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pyexegesis import host
 from pyexegesis.api import target
 from pyexegesis.errors import InputError
-from pyexegesis.sched.models import load_models
+from pyexegesis.model.cpu_names import CPU_ALIASES, GPU_ALIASES, GPU_FEATURES
+from pyexegesis.model.models import load_models
+from pyexegesis.model.processor import host_id, host_warnings, resolve
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.names import CPU_ALIASES, GPU_ALIASES, GPU_FEATURES
-from pyexegesis.targets.processor import host_id, host_warnings, resolve
 
 CLANG = ["clang-22", "--target=amdgcn-amd-amdhsa", "-nogpulib"]
 

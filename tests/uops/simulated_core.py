@@ -8,12 +8,12 @@ from collections import Counter
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from pyexegesis.assemble.operands import read_and_written
+from pyexegesis.code.operands import read_and_written
 from pyexegesis.measure.meter import UOPS, Samples
 from pyexegesis.measure.session import OpcodeTask, Session, Settings
-from pyexegesis.sched.pressure import spread
+from pyexegesis.model.pressure import spread
+from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import resolve
 
 MOST_DECODED_UOPS = 4
 MICROCODE_SWITCH_CYCLES = 2

@@ -7,18 +7,18 @@ import pytest
 from uops.simulated_core import Machine
 from uops.test_ports import CLOCK, COUNTED, PLANTED, both_meters
 
-from pyexegesis.analysis.findings.accepted import Accepted, read_accepted, write_accepted
 from pyexegesis.analysis.findings.checks import checks_of
-from pyexegesis.analysis.findings.review import Review, standings_against
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
-from pyexegesis.report.exegesis_yaml import write_yaml
-from pyexegesis.results.ports import SURVEY
-from pyexegesis.sched import types
-from pyexegesis.sched.storage import write_models
+from pyexegesis.core.ports import SURVEY
+from pyexegesis.formats.exegesis_yaml_writer import write_yaml
+from pyexegesis.model import types
+from pyexegesis.model.processor import resolve
+from pyexegesis.model.storage import write_models
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import resolve
+from pyexegesis.validate.accepted import Accepted, read_accepted, write_accepted
+from pyexegesis.validate.review import Review, standings_against
 
 CPU = CLOCK.cpu
 OPCODES = [name for name, _ in PLANTED] + ["ADD64rr", "IMUL64rr"]

@@ -6,12 +6,12 @@ from tablegen.oracle import imported
 
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.validate import Policy, Scope, validate_in
-from pyexegesis.api.validation.lab import Lab
+from pyexegesis.core.findings import MACHINE, Machine
+from pyexegesis.core.measurement import Measurement, Path, headline
 from pyexegesis.measure.session import Settings
-from pyexegesis.results.findings import MACHINE, Machine
-from pyexegesis.results.measurement import Measurement, Path, headline
-from pyexegesis.sched.storage import write_models
-from pyexegesis.targets.processor import resolve
+from pyexegesis.model.processor import resolve
+from pyexegesis.model.storage import write_models
+from pyexegesis.validate.lab import Lab
 
 PLANTED = FilePath(__file__).with_name("planted.td").read_text()
 OPCODES = ("ADD64rr", "SUB64rr", "XOR64rr", "IMUL64rr", "IMUL32rr", "ADD64rm")

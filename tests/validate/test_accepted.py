@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from validate.scripted import ScriptedLab, night, states
 
-from pyexegesis.analysis.findings.accepted import read_accepted
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import load_results, write_accepted
 from pyexegesis.errors import InputError
+from pyexegesis.validate.accepted import read_accepted
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
 KEY = ("znver3", "IMUL64rr", "latency", "op1->op0")

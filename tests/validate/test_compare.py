@@ -5,7 +5,7 @@ from validate.scripted import PLANTED, ScriptedLab, import_model, night
 
 from pyexegesis.api.compare import compare
 from pyexegesis.errors import InputError
-from pyexegesis.report.formats import write_records
+from pyexegesis.formats.writing import write_records
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
 

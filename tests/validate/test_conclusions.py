@@ -9,10 +9,10 @@ from pyexegesis import host
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import load_results, write_accepted, write_html
 from pyexegesis.api.validate import Scope
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.report.comparison import comparison_text
 from pyexegesis.report.summary import summary_text
-from pyexegesis.results.measurement import Measurement
 
 ADD, IMUL = ("ADD64rr", "latency"), ("IMUL64rr", "latency")
 LOGIC = [(f"{name}{bits}rr", "latency") for name in ("AND", "OR", "XOR") for bits in (16, 32, 64)]

@@ -15,11 +15,11 @@ from pyexegesis.api.history import list_runs, prune
 from pyexegesis.api.measure import Bench
 from pyexegesis.api.report import load_results
 from pyexegesis.api.validate import Scope
-from pyexegesis.api.validation.resuming import interrupted_scope
 from pyexegesis.errors import InputError
 from pyexegesis.measure.session import Settings
 from pyexegesis.report.summary import summary_text
-from pyexegesis.results.history.database import Database
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.resuming import interrupted_scope
 
 HARDWARE = {(name, "latency"): 2 for name in ("ADD64rr", "SUB64rr", "AND64rr", "OR64rr")}
 SWEEP = ["validate", "--mode=latency", "--opcode", "ADD*,SUB*,AND*,OR*,*MUL*"]

@@ -15,8 +15,8 @@ from validate.test_history import HARDWARE, query
 from pyexegesis.api.history import list_runs, prune
 from pyexegesis.api.report import load_results
 from pyexegesis.errors import InputError
-from pyexegesis.results.history import database
-from pyexegesis.results.history.stored import load_baseline
+from pyexegesis.validate.history import database
+from pyexegesis.validate.history.stored import load_baseline
 
 NOBODY = 65534
 

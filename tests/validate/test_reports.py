@@ -15,7 +15,7 @@ from validate.scripted import ScriptedLab, night
 
 from pyexegesis import host
 from pyexegesis.api.report import load_results, write_html, write_junit
-from pyexegesis.report.formats import write_records
+from pyexegesis.formats.writing import write_records
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
 HOSTILE = "</script><img src=x onerror=document.title='owned'>&amp;]]>\x1b[2J\x00<!--"

@@ -7,7 +7,7 @@ from validate.scripted import OPCODES, PLANTED, ScriptedLab, import_model, night
 from pyexegesis import host
 from pyexegesis.api.report import load_results, write_tablegen
 from pyexegesis.errors import InputError
-from pyexegesis.sched.models import load_models
+from pyexegesis.model.models import load_models
 from pyexegesis.tables import load_isa
 
 ALU = {"PlP0": 0.25, "PlP1": 0.25, "PlP2": 0.25, "PlP3": 0.25}

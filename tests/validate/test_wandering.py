@@ -7,9 +7,9 @@ from validate.scripted import ScriptedLab, night, states
 
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import write_accepted
-from pyexegesis.report.formats import write_records
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.formats.writing import write_records
 from pyexegesis.report.summary import summary_text
-from pyexegesis.results.measurement import Measurement
 
 RATE = "inverse_throughput"
 # znver3's model has 1, 1 and 0.25 for these.

@@ -7,8 +7,8 @@ from math import dist, inf
 from typing import Literal, NamedTuple
 
 from pyexegesis.analysis.dbscan import Point, dbscan
+from pyexegesis.core.measurement import UOP_COUNT_KEY, Measurement
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.results.measurement import UOP_COUNT_KEY, Measurement
 
 Algorithm = Literal["dbscan", "naive"]
 ALGORITHMS: tuple[Algorithm, ...] = ("dbscan", "naive")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pyexegesis.analysis.clusters import Clusters, centre
 from pyexegesis.analysis.dbscan import Point
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.results.ports import compared_ports
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.ports import compared_ports
 
 
 class ClassCluster(NamedTuple):

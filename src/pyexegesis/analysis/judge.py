@@ -3,12 +3,12 @@
 from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
 from pyexegesis.analysis.verdicts.opinion import Opinion, no_opinion
 from pyexegesis.analysis.verdicts.port_names import with_model_names
-from pyexegesis.results.measurement import FOREIGN, Measurement
-from pyexegesis.results.ports import VALUES
-from pyexegesis.sched.model import Model, NoPrediction
+from pyexegesis.core.measurement import FOREIGN, Measurement
+from pyexegesis.core.ports import VALUES
+from pyexegesis.model.model import Model, NoPrediction
+from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
-from pyexegesis.targets.processor import Processor
 
 _NOTE_MARK = "model: "
 _DETAILS = frozenset({"sched_class", "bottleneck", "count_verdict", "port_model", "port_verdicts", VALUES})

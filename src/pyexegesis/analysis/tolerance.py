@@ -1,6 +1,6 @@
 """When a measured value contradicts a model's figure."""
 
-from pyexegesis.results.measurement import Bound, Verdict
+from pyexegesis.core.measurement import Bound, Verdict
 
 ABSOLUTE = 0.05
 RELATIVE = 0.10

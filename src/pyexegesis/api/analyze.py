@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from pyexegesis.analysis.clusters import Algorithm, Clustering, find_clusters
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.results import read_results
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.targets.processor import Processor, resolve
+from pyexegesis.model.processor import Processor, resolve
 
 
 class Analyzed(NamedTuple):

@@ -5,20 +5,20 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
-from pyexegesis.analysis.findings.accepted import Accepted, read_accepted
-from pyexegesis.analysis.findings.baseline import ALARMS, Baseline
 from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.analysis.findings.comparison import Change, compare_checks
-from pyexegesis.analysis.findings.doubts import noisy_machines, widespread_failures
-from pyexegesis.analysis.findings.review import Checked, cpus_without_model, no_model_error
 from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.saved import checked_records, load, run_named
 from pyexegesis.api.stats import compare_stats, is_stats_file
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
-from pyexegesis.files import StrPath
-from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.stored import load_baseline
-from pyexegesis.sched.models import is_model_file
+from pyexegesis.model.models import is_model_file
+from pyexegesis.validate.accepted import Accepted, read_accepted
+from pyexegesis.validate.baseline import ALARMS, Baseline
+from pyexegesis.validate.comparison import Change, compare_checks
+from pyexegesis.validate.doubts import noisy_machines, widespread_failures
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.stored import load_baseline
+from pyexegesis.validate.review import Checked, cpus_without_model, no_model_error
+from pyexegesis.validate.saved import checked_records, load, run_named
 
 Kind = Literal["results", "stats", "models"]
 FailOn = Literal["change", "new", "any", "never"]

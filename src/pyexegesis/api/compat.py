@@ -7,18 +7,18 @@ from typing import NamedTuple
 from pyexegesis.analysis.clusters import Clustering, Clusters, find_clusters
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.counters.events import VALIDATION_KINDS
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.files import StrPath
-from pyexegesis.isa import ARCHES, Arch
-from pyexegesis.results.exegesis_yaml import arch_of_triple
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.sched.types import Invalid
+from pyexegesis.formats.exegesis_yaml import arch_of_triple
+from pyexegesis.isa import ARCHES, ArchName
+from pyexegesis.model.processor import Processor, resolve
+from pyexegesis.model.types import Invalid
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor, resolve
 
 
-def arch_for(triple: str | None) -> Arch | None:
+def arch_for(triple: str | None) -> ArchName | None:
     if not triple:
         return None
     for arch in ARCHES:
@@ -135,8 +135,8 @@ def _involves_memory(measurement: Measurement) -> bool:
 
 def object_file(measurement: Measurement) -> bytes:
     """An ELF object whose function `foo` is one pass of the code that ran."""
-    from pyexegesis.assemble.source import Source
-    from pyexegesis.assemble.text import assemble_object
+    from pyexegesis.code.source import Source
+    from pyexegesis.code.text import assemble_object
 
     code = ",".join(map(str, bytes.fromhex(measurement.details["code"])))
     text = f".text\n.globl foo\n.type foo,@function\nfoo:\n.byte {code}\nret\n.size foo,.-foo\n"

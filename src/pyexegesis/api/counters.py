@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from pyexegesis import host
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.target_ids import parse
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import InputError, Warn, unknown_name
-from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES
-from pyexegesis.targets.ids import parse
-from pyexegesis.targets.names import CPU_ALIASES, spelling
-from pyexegesis.targets.processor import known_cpus, resolve
+from pyexegesis.model.cpu_names import CPU_ALIASES, spelling
+from pyexegesis.model.processor import known_cpus, resolve
 
 Record = dict[str, Any]
 

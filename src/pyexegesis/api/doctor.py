@@ -2,13 +2,13 @@
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
+from pyexegesis.core.files import StrPath
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError
-from pyexegesis.files import StrPath
 from pyexegesis.host.tuning import Check, disturbances
 from pyexegesis.measure.session import SourceChoice
-from pyexegesis.targets.processor import Processor, resolve
+from pyexegesis.model.processor import Processor, resolve
 
 _REGISTER_ADD = {"x86_64": "ADD64rr", "aarch64": "ADDXrs"}
 _ADD_TOLERANCE = 0.1

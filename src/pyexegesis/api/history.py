@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
-from pyexegesis.results.history import runs
-from pyexegesis.results.history.database import Database
+from pyexegesis.validate.history import runs
+from pyexegesis.validate.history.database import Database
 
 
 def list_runs(db: StrPath | None = None) -> list[dict[str, Any]]:

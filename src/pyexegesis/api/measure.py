@@ -9,15 +9,15 @@ from typing import Self, get_args
 from pyexegesis import host
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.selection import check_one_kind, select_opcodes
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import MODES, Measurement, Mode
 from pyexegesis.errors import InputError, Warn, unknown_name
-from pyexegesis.files import StrPath
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.perf import table_warnings
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, OpcodeTask, Session, Settings, SourceChoice, Task
 from pyexegesis.measure.workers import Worker, run_tasks
-from pyexegesis.results.measurement import MODES, Measurement, Mode
+from pyexegesis.model.processor import Processor, host_warnings, resolve
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor, host_warnings, resolve
 
 _LONGEST_TIMEOUT = 86400
 _MODE_NAMES: dict[str, tuple[Mode, ...]] = {

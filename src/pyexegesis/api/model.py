@@ -8,11 +8,11 @@ from typing import Any
 from pyexegesis import host
 from pyexegesis.api.selection import select_opcodes
 from pyexegesis.api.subjects import Catalogue, modelled_cpus
+from pyexegesis.core.files import StrPath, declare_output, protecting
 from pyexegesis.errors import InputError, Warn, unknown_name
-from pyexegesis.files import StrPath, declare_output, protecting
 from pyexegesis.isa import ARCHES
-from pyexegesis.sched.models import ModelSet, is_model_file, load_models
-from pyexegesis.sched.types import Cpu, Problem, TargetData
+from pyexegesis.model.models import ModelSet, is_model_file, load_models
+from pyexegesis.model.types import Cpu, Problem, TargetData
 
 _LLVM_TARGETS = {"x86": "x86_64", "x86-64": "x86_64", "arm64": "aarch64", "riscv": "riscv64"}
 
@@ -33,7 +33,7 @@ def import_model(
     `target` is an architecture or a triple of that build, by default the host's. A model with problems is
     still written: `check_model` lists them.
     """
-    from pyexegesis.sched.storage import write_models
+    from pyexegesis.model.storage import write_models
 
     if (source is None) == (llvm_config is None):
         raise InputError("give either a TableGen file (.td or its --dump-json output) or --llvm-config")
@@ -49,7 +49,7 @@ def import_model(
         data = _from_tablegen(source, include_dirs, tblgen)
         data = data._replace(arch=target or data.arch)
     else:
-        from pyexegesis.sched.llvm.importer import import_llvm
+        from pyexegesis.model.llvm.importer import import_llvm
 
         assert llvm_config is not None
         data = import_llvm(target or host.ARCH, llvm_config)
@@ -111,7 +111,7 @@ def show_opcodes(
     model: StrPath | None = None,
 ) -> list[dict[str, Any]]:
     """For each opcode and CPU, the `chain` from class to writes to resources, as a tree."""
-    from pyexegesis.sched.explain import explain
+    from pyexegesis.model.explain import explain
 
     cpus = modelled_cpus(cpu, arch, model)
     catalogue = Catalogue(cpus[0].processor, is_bundled=model is None)

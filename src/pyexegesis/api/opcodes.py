@@ -7,12 +7,12 @@ from typing import Any, cast
 
 from pyexegesis import host
 from pyexegesis.codec import load_codec
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.files import StrPath
-from pyexegesis.isa import Arch, Instruction, Opcode, Operand
+from pyexegesis.isa import ArchName, Instruction, Opcode, Operand
+from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
-from pyexegesis.targets.processor import Processor, resolve
 
 _LONGEST_WORD = 200
 _MOST_WORDS = 100
@@ -23,7 +23,7 @@ def find_opcodes(
     pattern: str | None = None,
     *,
     cpu: str | None = None,
-    arch: Arch | None = None,
+    arch: ArchName | None = None,
     model: StrPath | None = None,
 ) -> Iterator[dict[str, Any]]:
     """A record for each opcode that `pattern` means, or for every opcode. Finding none is an InputError.
@@ -33,7 +33,7 @@ def find_opcodes(
     pattern = (pattern or "").strip()
     processor = None if cpu is None else resolve(cpu, arch, model)
     if model is not None:
-        from pyexegesis.sched.models import load_models
+        from pyexegesis.model.models import load_models
 
         models = load_models(arch, model)
         if models.arch is None:
@@ -41,7 +41,7 @@ def find_opcodes(
             return (
                 _record(models.opcodes[name], None, None) for name in _search(pattern, models.opcodes, {})
             )
-        arch = cast(Arch, models.arch)
+        arch = cast(ArchName, models.arch)
     if processor is None and arch in (None, host.ARCH):
         processor = resolve(None, arch, model)
     arch = processor.arch if processor else arch
@@ -63,9 +63,9 @@ def _is_assembly(pattern: str) -> bool:
     return any(re.search(r"[\s;]", word.strip()) for word in pattern.split(","))
 
 
-def _assembled(text: str, arch: Arch) -> list[Instruction]:
-    from pyexegesis.assemble.listing import instructions_of
-    from pyexegesis.assemble.source import Source
+def _assembled(text: str, arch: ArchName) -> list[Instruction]:
+    from pyexegesis.code.listing import instructions_of
+    from pyexegesis.code.source import Source
 
     return [instruction for instruction, _ in instructions_of(Source(text, "PATTERN"), arch)]
 

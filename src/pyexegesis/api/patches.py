@@ -4,20 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.analysis.findings.patches import EFFECTS, Touched, measured_effects
 from pyexegesis.analysis.judge import judge
-from pyexegesis.api.saved import checked_records
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath
 from pyexegesis.isa import ARCHES, Instruction
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.sched.differences import Difference, Differences
-from pyexegesis.sched.model import Model
-from pyexegesis.sched.models import ModelSet, load_models
+from pyexegesis.model.differences import Difference, Differences
+from pyexegesis.model.model import Model
+from pyexegesis.model.models import ModelSet, load_models
+from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
-from pyexegesis.targets.ids import parse
-from pyexegesis.targets.processor import resolve
+from pyexegesis.validate.patches import EFFECTS, Touched, measured_effects
+from pyexegesis.validate.saved import checked_records
 
 
 def review_patch(

@@ -6,13 +6,13 @@ from typing import Any
 
 from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.api.subjects import Catalogue, Modelled, modelled_cpus
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath
-from pyexegesis.isa import Arch, Instruction
-from pyexegesis.sched.arithmetic import default_throughput
-from pyexegesis.sched.model import Model, NoPrediction, Prediction
-from pyexegesis.sched.predicates import HasPrefix, holds, with_prefixes
-from pyexegesis.sched.types import Variant
+from pyexegesis.isa import ArchName, Instruction
+from pyexegesis.model.arithmetic import default_throughput
+from pyexegesis.model.model import Model, NoPrediction, Prediction
+from pyexegesis.model.predicates import HasPrefix, holds, with_prefixes
+from pyexegesis.model.types import Variant
 from pyexegesis.tables import load_isa
 
 MOST_INSTRUCTIONS = 200_000
@@ -69,10 +69,10 @@ def _instruction(catalogue: Catalogue, name: str, cpus: Sequence[Modelled]) -> I
     return catalogue.example(opcode) if has_variants else Instruction(opcode)
 
 
-def _assembled(snippet: StrPath | None, asm: str | None, arch: Arch) -> tuple[list[Instruction], list[str]]:
+def _assembled(snippet: StrPath | None, asm: str | None, arch: ArchName) -> tuple[list[Instruction], list[str]]:
     """The instructions, marked with their prefixes, and their text."""
-    from pyexegesis.assemble.listing import instructions_of
-    from pyexegesis.assemble.source import Source
+    from pyexegesis.code.listing import instructions_of
+    from pyexegesis.code.source import Source
     from pyexegesis.codec import load_codec
 
     source, codec = Source.of(snippet, asm), load_codec(arch)
@@ -83,7 +83,7 @@ def _assembled(snippet: StrPath | None, asm: str | None, arch: Arch) -> tuple[li
     return [with_prefixes(*each) for each in found], texts
 
 
-def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: Arch) -> list[str]:
+def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: ArchName) -> list[str]:
     """The costly prefixes that made no difference to a prediction."""
     isa = load_isa(arch)
     return [
@@ -98,7 +98,7 @@ def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: A
 
 
 def _sequence(cpu: Modelled, instructions: Sequence[Instruction]) -> dict[str, Any]:
-    from pyexegesis.sched.sequence import steady_state
+    from pyexegesis.model.sequence import steady_state
 
     return steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)._asdict()
 

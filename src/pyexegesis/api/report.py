@@ -4,15 +4,15 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from pyexegesis.analysis.findings import accepted as accepted_file
-from pyexegesis.analysis.findings.review import FailOn, Review, standings_against
 from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.saved import checked_records, load, results_of_run, run_named
+from pyexegesis.core.files import StrPath, open_output, protecting
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath, open_output, protecting
-from pyexegesis.report.results import Results
-from pyexegesis.results.history.database import Database
-from pyexegesis.targets.processor import Processor, resolve
+from pyexegesis.model.processor import Processor, resolve
+from pyexegesis.validate import accepted as accepted_file
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.results import Results
+from pyexegesis.validate.review import FailOn, Review, standings_against
+from pyexegesis.validate.saved import checked_records, load, results_of_run, run_named
 
 
 def load_results(

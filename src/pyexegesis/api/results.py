@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Callable, Iterable
 
 from pyexegesis.codec import load_codec
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import FOREIGN, Measurement
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
-from pyexegesis.results.checking import checked
-from pyexegesis.results.measurement import FOREIGN, Measurement
-from pyexegesis.results.reading import read_entries
-from pyexegesis.results.records import Damaged
+from pyexegesis.formats.checking import checked
+from pyexegesis.formats.reading import read_entries
+from pyexegesis.formats.records import Damaged
 from pyexegesis.tables import load_isa
 
 _MOST_WARNINGS = 50

@@ -3,13 +3,13 @@
 import warnings
 from typing import TYPE_CHECKING
 
+from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import MIB, StrPath, decode_text, read_bytes
-from pyexegesis.isa import Arch
+from pyexegesis.isa import ArchName
 from pyexegesis.stats.changes import Record, changes, is_stats_file, read_stats
 
 if TYPE_CHECKING:
-    from pyexegesis.targets.processor import Processor
+    from pyexegesis.model.processor import Processor
 
 __all__ = ["compare_stats", "is_stats_file", "stats"]
 
@@ -34,7 +34,7 @@ def stats(
     warn: Warn = warnings.warn,
 ) -> list[Record]:
     """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
-    from pyexegesis.assemble.elf import MAGIC, read_elf
+    from pyexegesis.code.elf import MAGIC, read_elf
     from pyexegesis.stats.compiler_text import arch_of, assemble_for_stats
     from pyexegesis.stats.program import function_records
 
@@ -86,14 +86,14 @@ def compare_stats(old: StrPath, new: StrPath, warn: Warn = warnings.warn) -> lis
 
 def _processor(
     name: str,
-    found: Arch | None,
+    found: ArchName | None,
     cpu: str | None,
     arch: str | None,
     model: StrPath | None,
     warn: Warn,
 ) -> "Processor":
     from pyexegesis import host
-    from pyexegesis.targets.processor import resolve
+    from pyexegesis.model.processor import resolve
 
     wanted = arch or found
     if cpu is None and wanted not in (None, host.ARCH):

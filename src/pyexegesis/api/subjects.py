@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
 from pyexegesis.isa import Instruction, Opcode
-from pyexegesis.sched.model import Model
+from pyexegesis.model.model import Model
+from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
-from pyexegesis.targets.processor import Processor, resolve
 
 _MOST_CPUS_NAMED = 8
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from pyexegesis.files import StrPath
-from pyexegesis.targets import ids
-from pyexegesis.targets.processor import check_id
+from pyexegesis.core import target_ids as ids
+from pyexegesis.core.files import StrPath
+from pyexegesis.model.processor import check_id
 
 
 def canonical(target: str, *, arch: str | None = None, model: StrPath | None = None) -> str:

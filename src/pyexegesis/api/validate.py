@@ -7,31 +7,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
-from pyexegesis.analysis.findings.accepted import read_accepted
-from pyexegesis.analysis.findings.baseline import baseline_updates, with_excursions
-from pyexegesis.analysis.findings.doubts import widespread_failures
-from pyexegesis.analysis.findings.review import Checked, FailOn, Review, standings_against, trusted
 from pyexegesis.api.measure import Bench, parse_modes, tasks_for
-from pyexegesis.api.saved import results_of_run
-from pyexegesis.api.validation.lab import Lab, LocalLab
-from pyexegesis.api.validation.options import Policy, Scope
-from pyexegesis.api.validation.resuming import (
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import RecordKey
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.errors import Warn, unknown_name
+from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
+from pyexegesis.validate.accepted import read_accepted
+from pyexegesis.validate.baseline import baseline_updates, with_excursions
+from pyexegesis.validate.doubts import widespread_failures
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.excursions import load_excursions
+from pyexegesis.validate.history.stored import load_baseline
+from pyexegesis.validate.lab import Lab, LocalLab
+from pyexegesis.validate.options import Policy, Scope
+from pyexegesis.validate.results import Results
+from pyexegesis.validate.resuming import (
     interrupted_scope,
     open_journal,
     plan_of,
     start_afresh,
     trusted_records,
 )
-from pyexegesis.api.validation.rounds import Progress, Rounds
-from pyexegesis.errors import Warn, unknown_name
-from pyexegesis.files import StrPath
-from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
-from pyexegesis.report.results import Results
-from pyexegesis.results.findings import RecordKey
-from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.excursions import load_excursions
-from pyexegesis.results.history.stored import load_baseline
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.validate.review import Checked, FailOn, Review, standings_against, trusted
+from pyexegesis.validate.rounds import Progress, Rounds
+from pyexegesis.validate.saved import results_of_run
 
 __all__ = ["Policy", "Scope", "validate", "validate_in"]
 

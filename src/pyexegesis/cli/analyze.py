@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pyexegesis.cli.options import arch_option, model_option, output_options, warn
-from pyexegesis.report.formats import Record, table, write_records
+from pyexegesis.formats.writing import Record, table, write_records
 
 
 @click.command("analyze")

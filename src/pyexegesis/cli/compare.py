@@ -8,7 +8,7 @@ import click
 
 from pyexegesis.cli.options import arch_option, model_option, output_options, warn
 from pyexegesis.cli.reporting import accepted_option, db_option, top_option
-from pyexegesis.report.formats import write_records
+from pyexegesis.formats.writing import write_records
 
 
 @click.command("compare")

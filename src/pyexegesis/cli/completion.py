@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 import click
 from click.shell_completion import CompletionItem
 
+from pyexegesis.core.measurement import MODES
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
-from pyexegesis.results.measurement import MODES
+from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import resolve
 
 
 class _Names(click.types.StringParamType):

@@ -9,7 +9,7 @@ from pyexegesis.api import counters as api
 from pyexegesis.cli.options import arch_option, model_option, output_options, tables_option, warn
 from pyexegesis.counters.events import RAW, terms
 from pyexegesis.errors import printable
-from pyexegesis.report.formats import Record, table, write_records
+from pyexegesis.formats.writing import Record, table, write_records
 
 
 @click.command("counters")

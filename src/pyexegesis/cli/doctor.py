@@ -9,7 +9,7 @@ import click
 from pyexegesis.api.doctor import doctor
 from pyexegesis.cli.options import model_option, output_options, tables_option
 from pyexegesis.errors import printable
-from pyexegesis.report.formats import Record, write_records
+from pyexegesis.formats.writing import Record, write_records
 
 _INDENT = 28
 _WIDTH = 110

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 import click
 
+from pyexegesis.core.files import protecting
+from pyexegesis.core.signals import Stopped, unwinding_on_signals
 from pyexegesis.errors import InputError, PyexegesisError, printable
-from pyexegesis.files import protecting
-from pyexegesis.signals import Stopped, unwinding_on_signals
 
 INTERNAL_ERROR = os.EX_SOFTWARE
 _SIGNALLED = 128  # a shell adds the signal's number to this

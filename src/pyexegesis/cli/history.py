@@ -7,7 +7,7 @@ import click
 
 from pyexegesis.cli.options import output_options
 from pyexegesis.cli.reporting import db_option
-from pyexegesis.report.formats import Record, table, write_records
+from pyexegesis.formats.writing import Record, table, write_records
 
 _COLUMNS = ("run", "started", "state", "cpu", "model_id", "records", "findings", "new", "fixed", "exit_code")
 

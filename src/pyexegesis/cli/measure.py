@@ -6,12 +6,12 @@ import click
 
 from pyexegesis.cli.measuring import measuring_options, with_progress
 from pyexegesis.cli.options import output_options, warn, what_options
+from pyexegesis.core.files import open_output
 from pyexegesis.errors import MeasurementError
-from pyexegesis.files import open_output
-from pyexegesis.report.formats import dump_records
+from pyexegesis.formats.writing import dump_records
 
 if TYPE_CHECKING:
-    from pyexegesis.results.measurement import Measurement
+    from pyexegesis.core.measurement import Measurement
 
 
 @click.command("measure")
@@ -55,11 +55,11 @@ def _write(measurements: "Iterable[Measurement]", output_format: str, stream: Te
 
         stream.write(measurements_table(measurements) + "\n")
     elif output_format == "yaml":
-        from pyexegesis.report.exegesis_yaml import write_yaml
+        from pyexegesis.formats.exegesis_yaml_writer import write_yaml
 
         write_yaml(measurements, stream)
     elif output_format == "pyperf":
-        from pyexegesis.report.pyperf_json import write_pyperf
+        from pyexegesis.formats.pyperf_json import write_pyperf
 
         write_pyperf(measurements, stream)
     else:

@@ -6,9 +6,9 @@ import click
 from pyexegesis.api import model as api
 from pyexegesis.cli.options import arch_option, model_option, output_options, together, warn
 from pyexegesis.cli.predict import cpus_option
-from pyexegesis.report.formats import FORMATS, write_records
+from pyexegesis.formats.writing import FORMATS, write_records
+from pyexegesis.model.models import is_model_file
 from pyexegesis.report.predictions import chain_text, machine_text, problem_text
-from pyexegesis.sched.models import is_model_file
 
 tablegen_options = together(
     click.argument("source", required=False),

@@ -4,8 +4,8 @@ import click
 
 from pyexegesis.api.opcodes import find_opcodes
 from pyexegesis.cli.options import output_options, processor_options
-from pyexegesis.isa import Arch
-from pyexegesis.report.formats import Record, table, write_records
+from pyexegesis.formats.writing import Record, table, write_records
+from pyexegesis.isa import ArchName
 
 _X86_ADDRESS = "base, scale, index, displacement, segment"
 
@@ -17,7 +17,7 @@ _X86_ADDRESS = "base, scale, index, displacement, segment"
 def command(
     pattern: tuple[str, ...],
     cpu: str | None,
-    arch: Arch | None,
+    arch: ArchName | None,
     model: str | None,
     output_format: str,
     output: str | None,

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import click
 
 from pyexegesis.cli.exits import say
-from pyexegesis.files import declare_input, declare_output
+from pyexegesis.core.files import declare_input, declare_output
+from pyexegesis.formats.writing import FORMATS
 from pyexegesis.isa import ARCHES
-from pyexegesis.report.formats import FORMATS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

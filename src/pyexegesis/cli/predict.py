@@ -4,7 +4,7 @@ import click
 
 from pyexegesis.api.predict import predict
 from pyexegesis.cli.options import arch_option, model_option, output_options, warn, what_options
-from pyexegesis.report.formats import write_records
+from pyexegesis.formats.writing import write_records
 from pyexegesis.report.predictions import model_line, prediction_table
 
 cpus_option = click.option(

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import click
 
 from pyexegesis.cli.options import file_option, output_options, together, warn
-from pyexegesis.files import declare_history, declare_output
-from pyexegesis.report.formats import write_records
+from pyexegesis.core.files import declare_history, declare_output
+from pyexegesis.formats.writing import write_records
 
 if TYPE_CHECKING:
-    from pyexegesis.report.results import Results
+    from pyexegesis.validate.results import Results
 
 
 def _declare_accepted(path: str) -> None:
-    from pyexegesis.analysis.findings.accepted import read_accepted
+    from pyexegesis.validate.accepted import read_accepted
 
     declare_output(path, "update")
     if os.path.isfile(path):

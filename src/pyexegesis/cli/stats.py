@@ -5,7 +5,7 @@ import click
 
 from pyexegesis.api.stats import stats
 from pyexegesis.cli.options import output_options, processor_options, warn
-from pyexegesis.report.formats import Record, table, write_records
+from pyexegesis.formats.writing import Record, table, write_records
 
 _LONGEST_NAME = 48
 

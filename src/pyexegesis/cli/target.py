@@ -8,8 +8,8 @@ import click
 
 from pyexegesis.api import target as api
 from pyexegesis.cli.options import arch_option, model_option, output_options, together
-from pyexegesis.report.formats import Record, write_records
-from pyexegesis.targets.ids import parse
+from pyexegesis.core.target_ids import parse
+from pyexegesis.formats.writing import Record, write_records
 
 _options = together(arch_option, model_option, output_options())
 

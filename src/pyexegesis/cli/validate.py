@@ -12,7 +12,7 @@ from pyexegesis.cli.options import together, warn, what_options
 from pyexegesis.cli.reporting import Reports, db_option, report_options
 
 if TYPE_CHECKING:
-    from pyexegesis.report.results import Results
+    from pyexegesis.validate.results import Results
 
 validation_options = together(
     click.option(

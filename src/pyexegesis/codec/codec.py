@@ -9,7 +9,7 @@ from pyexegesis.codec.framing import Unencodable, framing_for
 from pyexegesis.codec.spellings import Spelling
 from pyexegesis.codec.store import KIND, VERSION, Layout, Place, Store
 from pyexegesis.errors import InputError
-from pyexegesis.isa import Arch, Instruction, Opcode
+from pyexegesis.isa import ArchName, Instruction, Opcode
 from pyexegesis.tables.pack import Pack, bundled_path
 
 
@@ -18,7 +18,7 @@ class EncodingError(InputError):
 
 
 class Codec:
-    def __init__(self, arch: Arch, entries: Mapping[str, Any]) -> None:
+    def __init__(self, arch: ArchName, entries: Mapping[str, Any]) -> None:
         self.arch = arch
         self._store = Store(entries, framing_for(arch))
         self._emit = self._store.framing.emit
@@ -82,5 +82,5 @@ def _refusal(instruction: Instruction, reason: str) -> EncodingError:
 
 
 @cache
-def load_codec(arch: Arch) -> Codec:
+def load_codec(arch: ArchName) -> Codec:
     return Codec(arch, Pack.open(bundled_path(f"{KIND}-{arch}"), KIND, VERSION))

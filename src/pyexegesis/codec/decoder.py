@@ -8,7 +8,7 @@ from pyexegesis.codec.fields import AddressField
 from pyexegesis.codec.framing import Window
 from pyexegesis.codec.memo import Memo
 from pyexegesis.codec.store import Store, bucket_key
-from pyexegesis.isa import Arch, Instruction, Opcode, OperandValue
+from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
 
 
 class Decoded(NamedTuple):
@@ -39,7 +39,7 @@ class _Pattern(NamedTuple):
 
 
 class Decoder:
-    def __init__(self, arch: Arch, store: Store) -> None:
+    def __init__(self, arch: ArchName, store: Store) -> None:
         self._arch, self._store, self._framing = arch, store, store.framing
         self._candidates = Memo(self._select)
         self._readers = Memo(self._reader)

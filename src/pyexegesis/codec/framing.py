@@ -7,7 +7,7 @@ its operands are. A framing turns a word into bytes and back.
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from pyexegesis.isa import Arch, Opcode, OperandValue
+from pyexegesis.isa import ArchName, Opcode, OperandValue
 
 Address = tuple[Any, ...]
 """The operands that make up one memory address."""
@@ -59,9 +59,9 @@ class Framing:
         raise NotImplementedError("this target's addresses are plain operands")
 
 
-def framing_for(arch: Arch) -> Framing:
+def framing_for(arch: ArchName) -> Framing:
     if arch == "x86_64":
-        from pyexegesis.codec.x86.framing import X86Framing
+        from pyexegesis.arch.x86_64.encoding.framing import X86Framing
 
         return X86Framing()
     return Framing()

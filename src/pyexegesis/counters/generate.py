@@ -4,15 +4,15 @@ import json
 import os
 from collections.abc import Callable
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.counters import from_toml, libpfm
 from pyexegesis.counters.declared import Counters
 from pyexegesis.counters.emit import counters_in, emit
 from pyexegesis.counters.events import Encoding, builtin_encoding, terms
 from pyexegesis.counters.tables import TARGETS, Tables
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.files import StrPath
-from pyexegesis.sched.models import load_models
-from pyexegesis.targets.names import CPU_ALIASES
+from pyexegesis.model.cpu_names import CPU_ALIASES
+from pyexegesis.model.models import load_models
 
 Encoder = Callable[[str], Encoding | None]
 

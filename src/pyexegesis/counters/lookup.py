@@ -1,10 +1,10 @@
 """Chooses a CPU's counters among a user's tables, a model's and the bundled ones, and encodes them."""
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.counters.events import Encoding, builtin_encoding
 from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
-from pyexegesis.files import StrPath
 from pyexegesis.host.cpu import Host
-from pyexegesis.targets.names import spelling
+from pyexegesis.model.cpu_names import spelling
 
 
 class Catalogue:
@@ -15,7 +15,7 @@ class Catalogue:
         self.users = None if tables is None else load_tables(tables)
         self.custom = [self.users] if self.users else []
         if model is not None:
-            from pyexegesis.sched.models import load_models
+            from pyexegesis.model.models import load_models
 
             if emitted := load_models(None, model).counters:
                 self.custom.append(Tables(emitted, model))
@@ -50,7 +50,7 @@ class Catalogue:
             return found._replace(issue=issue, note=note)
         # TableGen source speaks of its own models, which need not be the bundled ones.
         if not resources and (self.model is not None or (tables.resources is None and tables.arch)):
-            from pyexegesis.sched.models import load_models
+            from pyexegesis.model.models import load_models
 
             models = load_models(tables.arch, self.model)
             if name := spelling(found.cpu, models.cpus):

@@ -7,10 +7,10 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.counters.emit import FORMAT_VERSION, Emitted, emit
 from pyexegesis.counters.events import Encoding, terms
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.files import StrPath
 
 TARGETS = {"x86_64": "X86", "aarch64": "AArch64"}
 BUNDLED = "bundled"

@@ -4,8 +4,8 @@ import re
 import tomllib
 from typing import Any, TypeVar
 
+from pyexegesis.core.files import MIB, read_text
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.files import MIB, read_text
 
 MAX_BYTES = 4 * MIB
 Keys = tuple[str, ...]

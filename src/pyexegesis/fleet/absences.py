@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from pyexegesis.results.history.runs import Run
+from pyexegesis.validate.history.runs import Run
 
 ORIGIN = "origin"  # in a machine's metadata: the ssh host, kind of Slurm job or scheduler that brought it
 Types = Mapping[str, set[str]]

@@ -8,8 +8,8 @@ import ssl
 from typing import TYPE_CHECKING, NamedTuple, Self
 from urllib.parse import urlsplit
 
+from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError
-from pyexegesis.files import MIB, StrPath, read_text
 
 if TYPE_CHECKING:
     from distributed import Security

@@ -15,17 +15,17 @@ from typing import Any, NamedTuple
 
 from pyexegesis import host
 from pyexegesis.api.measure import Bench
-from pyexegesis.api.validation.lab import this_machine
+from pyexegesis.core.findings import MACHINE, Machine
+from pyexegesis.core.measurement import Measurement, Mode, Source
 from pyexegesis.errors import InputError, MeasurementError, PyexegesisError
 from pyexegesis.fleet.release import release
-from pyexegesis.isa import Arch
+from pyexegesis.isa import ArchName
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import first_thread
 from pyexegesis.measure.session import Session, Settings, Task
 from pyexegesis.measure.workers import Worker
-from pyexegesis.results.findings import MACHINE, Machine
-from pyexegesis.results.measurement import Measurement, Mode, Source
-from pyexegesis.targets.processor import host_id, resolve
+from pyexegesis.model.processor import host_id, resolve
+from pyexegesis.validate.lab import this_machine
 
 # Of runs on a shared scheduler, whose clients may have died, a worker remembers this many.
 _MOST_ORDERS = 32
@@ -59,7 +59,7 @@ class Readiness(NamedTuple):
     """A worker's answer to an order."""
 
     machine: Machine
-    arch: Arch
+    arch: ArchName
     features: frozenset[str]
     meter: Source
     is_efficiency_core: bool

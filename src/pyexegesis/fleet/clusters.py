@@ -14,8 +14,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
+from pyexegesis.core.files import MIB, read_text
 from pyexegesis.errors import InputError, MeasurementError, Warn, printable
-from pyexegesis.files import MIB, read_text
 from pyexegesis.fleet.access import (
     FROM_STDIN,
     LOOPBACK,

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import Machine
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.target_ids import TargetId, compatible, parse
 from pyexegesis.errors import InputError, PyexegesisError, Warn
-from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench, twins
 from pyexegesis.fleet.absences import ORIGIN
 from pyexegesis.fleet.bench import Announcement, Order, Readiness
 from pyexegesis.fleet.roster import Roster
 from pyexegesis.measure.session import Task
-from pyexegesis.results.findings import Machine
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.ids import TargetId, compatible, parse
-from pyexegesis.targets.processor import Processor, resolve
 
 Addresses = tuple[str, ...]
 

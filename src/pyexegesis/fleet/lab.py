@@ -7,10 +7,11 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
-from pyexegesis.analysis.findings.doubts import machine_of
-from pyexegesis.api.validation.lab import Lab, Work
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import Machine
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.target_ids import TargetId
 from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
-from pyexegesis.files import StrPath
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.absences import Types, absences, type_of
 from pyexegesis.fleet.bench import Order
@@ -18,10 +19,9 @@ from pyexegesis.fleet.clusters import Connection
 from pyexegesis.fleet.crews import Addresses, Crew, report_refusals
 from pyexegesis.fleet.roster import POLL_SECONDS, Call, Roster, SchedulerLost
 from pyexegesis.measure.session import Task
-from pyexegesis.results.findings import Machine
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.targets.ids import TargetId
-from pyexegesis.targets.processor import Processor
+from pyexegesis.model.processor import Processor
+from pyexegesis.validate.doubts import machine_of
+from pyexegesis.validate.lab import Lab, Work
 
 # Each share costs the client some milliseconds, and the last ones decide how long other workers idle.
 _LEAST_IN_SHARE, _MOST_IN_SHARE = 100, 3000

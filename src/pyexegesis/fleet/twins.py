@@ -5,10 +5,10 @@ from statistics import median_low
 
 from pyexegesis.analysis.findings.checks import apart, checks_of
 from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.isa import Arch
+from pyexegesis.core.findings import Key
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.isa import ArchName
 from pyexegesis.measure.session import OpcodeTask
-from pyexegesis.results.findings import Key
-from pyexegesis.results.measurement import Measurement
 
 # In fresh processes, since a few instructions keep one of two speeds for the life of a process.
 SAMPLE_RUNS = 3
@@ -19,7 +19,7 @@ _FEWEST_APART = 4
 Readings = dict[Key, float]
 
 
-def sample_tasks(arch: Arch) -> list[OpcodeTask]:
+def sample_tasks(arch: ArchName) -> list[OpcodeTask]:
     """The opcodes that compilers emit most."""
     shares = per_million(arch)
     commonest = sorted(shares, key=shares.__getitem__)[-_SAMPLE_OPCODES:]

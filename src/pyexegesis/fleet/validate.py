@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from pyexegesis.analysis.findings.accepted import read_accepted
 from pyexegesis.api.measure import parse_modes
 from pyexegesis.api.validate import Policy, Scope, validate_in
-from pyexegesis.api.validation.rounds import Progress
+from pyexegesis.core.files import StrPath, read_bytes
+from pyexegesis.core.signals import unwinding_on_signals
+from pyexegesis.core.target_ids import TargetId, conflicts, parse
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.files import StrPath, read_bytes
 from pyexegesis.fleet import require_extra
 from pyexegesis.fleet.absences import remembered_types
 from pyexegesis.fleet.bench import Order, boot_id
@@ -19,13 +19,13 @@ from pyexegesis.fleet.clusters import Cluster
 from pyexegesis.fleet.lab import FleetLab
 from pyexegesis.fleet.placement import move_process, spare_cores
 from pyexegesis.measure.session import Settings
-from pyexegesis.report.results import Results
-from pyexegesis.results.history.database import Database
-from pyexegesis.results.history.runs import list_runs
-from pyexegesis.signals import unwinding_on_signals
+from pyexegesis.model.processor import resolve
 from pyexegesis.tables.pack import MAX_FILE_BYTES
-from pyexegesis.targets.ids import TargetId, conflicts, parse
-from pyexegesis.targets.processor import resolve
+from pyexegesis.validate.accepted import read_accepted
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.runs import list_runs
+from pyexegesis.validate.results import Results
+from pyexegesis.validate.rounds import Progress
 
 
 def validate_fleet(

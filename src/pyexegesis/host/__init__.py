@@ -8,11 +8,11 @@ from typing import cast
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
 from pyexegesis.host.cpu import Host
-from pyexegesis.isa import ARCHES, Arch
+from pyexegesis.isa import ARCHES, ArchName
 
 __all__ = ["ARCH", "Host", "detect", "topology"]
 
-ARCH = cast(Arch, os.uname().machine)
+ARCH = cast(ArchName, os.uname().machine)
 
 
 def detect(core: int | None = None) -> Host:
@@ -27,7 +27,8 @@ def detect(core: int | None = None) -> Host:
 
 @functools.cache
 def _detect(core: int) -> Host:
-    from pyexegesis.host import aarch64, x86_64
+    from pyexegesis.arch.aarch64 import detection as aarch64
+    from pyexegesis.arch.x86_64 import detection as x86_64
 
     with topology.pinned(core):
         found = x86_64.detect() if ARCH == "x86_64" else aarch64.detect()

@@ -2,13 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-from pyexegesis.isa import Arch
+from pyexegesis.isa import ArchName
 
 CoreType = Literal["performance", "efficiency"]
 
 
 class Host(NamedTuple):
-    arch: Arch
+    arch: ArchName
     name: str | None  # LLVM's name for the CPU, None when it has none
     signature: str  # vendor, family and model, or implementer and part
     brand: str

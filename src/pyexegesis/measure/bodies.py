@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import cycle
 
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import PREEMPTED, Estimate, Sampler
 

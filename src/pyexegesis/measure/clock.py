@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from operator import sub
 
-from pyexegesis.assemble.snippet import Snippet
-from pyexegesis.generate.generator import Generator
+from pyexegesis.arch.base import Probe
+from pyexegesis.code.generate.generator import Generator
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.core.measurement import Source
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.preemption import was_preempted
 from pyexegesis.measure.runner import Runner, Window
@@ -17,8 +19,6 @@ from pyexegesis.measure.windows import (
     pilot_windows,
     sample_windows,
 )
-from pyexegesis.results.measurement import Source
-from pyexegesis.targets.base import Probe
 
 _TIMER = Probe("clock")
 _UNIT_PASSES = 100

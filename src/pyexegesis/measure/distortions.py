@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.host import Host, speculation
-from pyexegesis.results.measurement import Measurement, Path
 from pyexegesis.tables import load_isa
 
 

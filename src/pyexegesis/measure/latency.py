@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.generate.chains import Chain
-from pyexegesis.generate.copies import Cut
-from pyexegesis.generate.generator import Built, Generator
-from pyexegesis.generate.links import Link
+from pyexegesis.arch.base import FLAGS, Unsupported, Usage
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.generate.links import Link
+from pyexegesis.core.measurement import Path, headline
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Estimate, Sampler
-from pyexegesis.results.measurement import Path, headline
-from pyexegesis.targets.base import FLAGS, Unsupported, Usage
 
 # The loop's own instructions run beside the chain, so a short body will do.
 _BODY = 60

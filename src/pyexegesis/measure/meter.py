@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from pyexegesis.assemble.snippet import Snippet
-from pyexegesis.results.measurement import Source
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.core.measurement import Source
 
 UOPS = "uops"
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pyexegesis.generate.generator import Built
+from pyexegesis.code.generate.generator import Built
+from pyexegesis.core.measurement import Bound, Path
 from pyexegesis.measure.sampling import Estimate
-from pyexegesis.results.measurement import Bound, Path
 
 
 class Outcome(NamedTuple):

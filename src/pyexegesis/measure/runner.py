@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from pyexegesis.assemble.program import Assembler
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.arch import layout
+from pyexegesis.arch.base import Harness, Probe
+from pyexegesis.code.program import Assembler
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.host.code import flush_instruction_cache
 from pyexegesis.measure import preemption, sandbox
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.user_memory import UserMemory
-from pyexegesis.targets import layout
-from pyexegesis.targets.base import Harness, Probe
 
 Window = tuple[int, int]
 """A loop's entry, and how many iterations to run between two readings."""

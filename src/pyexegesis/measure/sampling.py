@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.meter import Failed, Meter, Samples
 
 _SAMPLES_IN_RUN = 3

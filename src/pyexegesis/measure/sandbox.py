@@ -9,10 +9,10 @@ import signal
 import struct
 from collections.abc import Iterable
 
+from pyexegesis.arch import layout
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import speculation
 from pyexegesis.host.code import libc, syscall
-from pyexegesis.targets import layout
 
 _MAP_NORESERVE = 0x4000
 _MAP_FIXED_NOREPLACE = 0x100000

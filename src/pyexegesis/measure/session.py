@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from pyexegesis import host
+from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.code.generate.generator import Generator
 from pyexegesis.codec import EncodingError
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import Measurement, Mode, Status
 from pyexegesis.errors import MeasurementError
-from pyexegesis.files import StrPath
-from pyexegesis.generate.generator import Generator
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.distortions import Distortions
@@ -18,12 +20,10 @@ from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.runner import Runner
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.throughput import Throughput, plan_throughput
-from pyexegesis.results.measurement import Measurement, Mode, Status
-from pyexegesis.targets.base import Unsupported, Usage
-from pyexegesis.targets.processor import Processor, resolve
+from pyexegesis.model.processor import Processor, resolve
 
 if TYPE_CHECKING:
-    from pyexegesis.assemble.snippet import Snippet
+    from pyexegesis.code.snippet import Snippet
     from pyexegesis.counters.lookup import Catalogue
 
 SourceChoice = Literal["auto", "counters", "clock"]

@@ -9,7 +9,7 @@ from bisect import insort
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.runner import Runner, Window
 
 _NOPS = 510

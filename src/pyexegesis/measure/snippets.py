@@ -5,21 +5,21 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.assemble.source import Source
-from pyexegesis.files import StrPath
-from pyexegesis.generate.user import x86_64
-from pyexegesis.generate.user.snippet import UserSnippet, read_snippet
+from pyexegesis.arch import layout
+from pyexegesis.arch.base import Probe
+from pyexegesis.arch.x86_64 import user_code as x86_64
+from pyexegesis.code.registry import target_for
+from pyexegesis.code.source import Source
+from pyexegesis.code.user.snippet import UserSnippet, read_snippet
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import Measurement, Mode
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.walks import walk_cycles
-from pyexegesis.results.measurement import Measurement, Mode
-from pyexegesis.targets import layout
-from pyexegesis.targets.base import Probe
-from pyexegesis.targets.processor import Processor
-from pyexegesis.targets.registry import target_for
+from pyexegesis.model.processor import Processor
 
 # Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
 _LONG_PASS_CYCLES = 2000

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from pyexegesis.generate.copies import Cut, cut_slots, has_own_chains
-from pyexegesis.generate.draft import Plan
-from pyexegesis.generate.generator import Built, Generator
+from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains
+from pyexegesis.code.generate.draft import Plan
+from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.bodies import SAME, best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import Estimate, Sampler
-from pyexegesis.targets.base import Unsupported, Usage
 
 _HALF_BODY = 160
 _BOUNDING_BODY = 160

@@ -4,9 +4,9 @@ import mmap
 import os
 from collections.abc import Sequence
 
-from pyexegesis.assemble.snippet import Mapped
+from pyexegesis.arch import layout
+from pyexegesis.code.snippet import Mapped
 from pyexegesis.measure import sandbox
-from pyexegesis.targets import layout
 
 
 class UserMemory:

@@ -5,11 +5,11 @@ passes of one iteration already overflow a set of the cache. And where each pass
 stored, setting back cuts that chain, so that iterations overlap.
 """
 
-from pyexegesis.assemble.snippet import Line, Snippet
+from pyexegesis.arch.base import Harness
+from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import Estimate, Sampler
-from pyexegesis.targets.base import Harness
 
 # Passes in an iteration. Eight lines of any stride fit in a cache of eight ways, and a pass may have several.
 _FEW_PASSES = (24, 12, 8, 4, 2)

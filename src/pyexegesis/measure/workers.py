@@ -14,10 +14,10 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import MeasurementError, PyexegesisError
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Task
-from pyexegesis.results.measurement import Measurement
 
 _MOST_IN_BATCH = 48
 # Results wait in memory for the earlier ones, so no worker runs further ahead than this.

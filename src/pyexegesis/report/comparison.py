@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from pyexegesis.report.formats import Record, table
+from pyexegesis.formats.writing import Record, table
 from pyexegesis.report.summary import shortened_table
 from pyexegesis.report.wording import figure
 

@@ -9,13 +9,13 @@ from typing import Any, TextIO
 from pyexegesis.analysis.clusters import Clusters
 from pyexegesis.analysis.inconsistencies import inconsistent_classes
 from pyexegesis.codec import load_codec
-from pyexegesis.isa import Arch
-from pyexegesis.report.formats import csv_cell
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.sched.model import Prediction
-from pyexegesis.sched.types import Variant
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.formats.writing import csv_cell
+from pyexegesis.isa import ArchName
+from pyexegesis.model.model import Prediction
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.types import Variant
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor
 
 Listing = Callable[[Measurement], str]
 _UNDECODABLE = "[error decoding asm snippet]"
@@ -29,7 +29,7 @@ class Lister:
     single instructions are remembered by their bytes.
     """
 
-    def __init__(self, arch: Arch) -> None:
+    def __init__(self, arch: ArchName) -> None:
         self._codec = load_codec(arch)
         self._texts: dict[bytes, str] = {}  # no encoding is the start of another
         self._sizes: dict[bytes, list[int]] = defaultdict(list)  # by the first bytes

@@ -10,10 +10,10 @@ from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.report.results import Results
+from pyexegesis.core.findings import sched_class_of, subject_of
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.report.wording import finding_text, movement_text, reproducing_command
-from pyexegesis.results.findings import sched_class_of, subject_of
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.validate.results import Results
 
 # No escape can put these in XML 1.0.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

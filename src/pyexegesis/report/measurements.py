@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from pyexegesis.report.formats import table
-from pyexegesis.results.measurement import Measurement, Path
+from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.formats.writing import table
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pyexegesis.report.formats import Record, table
+from pyexegesis.formats.writing import Record, table
 
 _LONGEST_CLASS_NAME = 28
 _MOST_ROWS_WITH_PRESSURE = 10

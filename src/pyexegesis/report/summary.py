@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pyexegesis.analysis.findings.baseline import ALARMS
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings, impact_of
-from pyexegesis.analysis.findings.review import Review
+from pyexegesis.core.findings import Standing, State
 from pyexegesis.errors import printable
-from pyexegesis.report.formats import table
-from pyexegesis.report.results import Results
+from pyexegesis.formats.writing import table
 from pyexegesis.report.wording import diagnosis, measured_text, movement_text, reproducing_command
-from pyexegesis.results.findings import Standing, State
+from pyexegesis.validate.baseline import ALARMS
+from pyexegesis.validate.results import Results
+from pyexegesis.validate.review import Review
 
 MOST_ROWS = 20
 _NOTHING_NEW = "Nothing new to report."

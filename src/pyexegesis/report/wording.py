@@ -6,8 +6,8 @@ from typing import Any
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings
-from pyexegesis.results.findings import Standing
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.core.findings import Standing
+from pyexegesis.core.measurement import Measurement
 
 
 def figure(value: float | None) -> str:

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from pyexegesis.assemble.listing import Line, disassemble
+from pyexegesis.code.listing import Line, disassemble
 from pyexegesis.stats.effects import Effect, Flow, Machine
 from pyexegesis.stats.functions import Span, data_in_code
 from pyexegesis.stats.image import Image, Referent

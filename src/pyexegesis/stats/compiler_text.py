@@ -2,10 +2,10 @@
 
 import re
 
-from pyexegesis.assemble.source import Source
-from pyexegesis.assemble.text import assemble_object
+from pyexegesis.code.source import Source
+from pyexegesis.code.text import assemble_object
 from pyexegesis.errors import InputError
-from pyexegesis.isa import Arch
+from pyexegesis.isa import ArchName
 
 # The assembler keeps no symbol for a label that starts with .L, and blocks are reported by label.
 _KEPT_LABEL = "_local_L"
@@ -43,14 +43,14 @@ _INTEL_RESERVED_NAME = (
     r"|(?:(?<=-)|(?<=call\t)|(?<=jmp\t)|(?<=offset )|(?<=quad\t))[a-qs-z]\w{1,4}(?=[ \t]*[#\n])))"
 )
 _OTHER_TARGET = r"unknown directive|Not 64-bit mode"
-_SIGNS: dict[Arch, str] = {
+_SIGNS: dict[ArchName, str] = {
     "x86_64": r"%[re]?(?:[abcd]x|[sd]i|[sb]p|ip)\b|%r\d|%[xyz]mm"
     r"|\b[re](?:[abcd]x|[sd]i|[sb]p)\b|\.intel_syntax",
     "aarch64": r"(?m)^[^#\"\n]*[a-z]\s+(?:[xw]\d\d?|sp|[vz]\d\d?\.\w+|[qds]\d\d?),|\.arch\s+armv[89]",
 }
 
 
-def arch_of(text: str) -> Arch | None:
+def arch_of(text: str) -> ArchName | None:
     """The target whose registers the text names most often."""
     sample = text[: 1 << 16].lower()
     counts = {arch: len(re.findall(signs, sample)) for arch, signs in _SIGNS.items()}
@@ -59,7 +59,7 @@ def arch_of(text: str) -> Arch | None:
     return max(counts, key=counts.__getitem__)
 
 
-def assemble_for_stats(text: str, name: str, arch: Arch) -> bytes:
+def assemble_for_stats(text: str, name: str, arch: ArchName) -> bytes:
     try:
         source = Source(text, name).with_includes()
         return assemble_object(source._replace(text=_prepare(source.text, arch)), arch)
@@ -68,7 +68,7 @@ def assemble_for_stats(text: str, name: str, arch: Arch) -> bytes:
         raise InputError(as_written(str(error)) + hint * bool(re.search(_OTHER_TARGET, str(error)))) from None
 
 
-def _prepare(text: str, arch: Arch) -> str:
+def _prepare(text: str, arch: ArchName) -> str:
     """Without debug information, padding in code, or the bulk of arrays of a megabyte."""
     pieces = []
     start, section = 0, ".text"
@@ -95,7 +95,7 @@ def as_written(text: str) -> str:
     return text.replace(_KEPT_LABEL, ".L")
 
 
-def _trim(body: str, section: str, arch: Arch) -> str:
+def _trim(body: str, section: str, arch: ArchName) -> str:
     if section.startswith(_UNNEEDED_SECTIONS):
         return "\n" * body.count("\n")
     # Data keeps its layout, since code refers to a static variable by its place in the section.

@@ -7,8 +7,9 @@ from itertools import pairwise
 from operator import or_
 
 from pyexegesis.errors import InputError
-from pyexegesis.sched.block import run_once
-from pyexegesis.sched.predicates import with_prefixes
+from pyexegesis.model.block import run_once
+from pyexegesis.model.predicates import with_prefixes
+from pyexegesis.model.processor import Processor
 from pyexegesis.stats.changes import FORMAT_VERSION, Record
 from pyexegesis.stats.code import Code
 from pyexegesis.stats.effects import FILES, Flow, Machine
@@ -18,7 +19,6 @@ from pyexegesis.stats.live_ranges import live_range_figures
 from pyexegesis.stats.liveness import find_liveness
 from pyexegesis.stats.loops import find_loops
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor
 
 ITERATIONS_PER_LOOP = 16
 MAX_LOOP_DEPTH = 200  # 16 to this power is still a finite float for a JSON reader

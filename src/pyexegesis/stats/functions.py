@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pyexegesis.assemble.elf import Elf, Section, Symbol
+from pyexegesis.code.elf import Elf, Section, Symbol
 from pyexegesis.stats.compiler_text import as_written
 from pyexegesis.stats.unwinding import Unwound
 

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 
-from pyexegesis.assemble.elf import Elf, Relocation, Section
+from pyexegesis.code.elf import Elf, Relocation, Section
 
 Referent = int | str
 """An address, or the name of a symbol that the file does not define."""

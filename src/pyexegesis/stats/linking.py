@@ -4,8 +4,8 @@ import re
 from bisect import bisect_right
 from functools import cache
 
-from pyexegesis.assemble.elf import Symbol
-from pyexegesis.assemble.listing import disassemble
+from pyexegesis.code.elf import Symbol
+from pyexegesis.code.listing import disassemble
 from pyexegesis.stats.compiler_text import as_written
 from pyexegesis.stats.effects import Machine
 from pyexegesis.stats.functions import is_mapping

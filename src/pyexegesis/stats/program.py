@@ -4,8 +4,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
 
-from pyexegesis.assemble.elf import Elf
-from pyexegesis.stats.aarch64 import AArch64
+from pyexegesis.arch.aarch64.abi import AArch64
+from pyexegesis.arch.x86_64.abi import X86_64
+from pyexegesis.code.elf import Elf
+from pyexegesis.model.processor import Processor
 from pyexegesis.stats.changes import Record
 from pyexegesis.stats.code import Code, CodeReader
 from pyexegesis.stats.effects import Flow, Machine
@@ -16,8 +18,6 @@ from pyexegesis.stats.hashing import code_hash
 from pyexegesis.stats.image import Image
 from pyexegesis.stats.linking import Links
 from pyexegesis.stats.unwinding import Unwound, call_sites, unwound_code
-from pyexegesis.stats.x86_64 import X86_64
-from pyexegesis.targets.processor import Processor
 
 
 def function_records(elf: Elf, processor: Processor, *, has_padding: bool, verbose: bool) -> list[Record]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import groupby
 
-from pyexegesis.sched.predicates import (
+from pyexegesis.model.predicates import (
     AllOf,
     AnyOf,
     ImmediateIn,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain, repeat, takewhile
 
-from pyexegesis.sched.types import Invalid, ReadAdvance, ResourceUse, SchedClass, WriteLatency
+from pyexegesis.model.types import Invalid, ReadAdvance, ResourceUse, SchedClass, WriteLatency
 from pyexegesis.tablegen.operands import Steps, WriteTable, flatten
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record

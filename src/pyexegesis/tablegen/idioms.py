@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pyexegesis.sched.types import Idiom, Rule
+from pyexegesis.model.types import Idiom, Rule
 from pyexegesis.tablegen.conditions import Compiler
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.scope import Scope

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Collection, Iterable, Mapping
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
-from pyexegesis.isa import ARCHES, Arch
-from pyexegesis.sched.checks import overlapping_groups
-from pyexegesis.sched.types import Cpu, ModelData, Rule, TargetData
+from pyexegesis.isa import ARCHES, ArchName
+from pyexegesis.model.checks import overlapping_groups
+from pyexegesis.model.types import Cpu, ModelData, Rule, TargetData
 from pyexegesis.tablegen.classes import NO_ITINERARY, Partition
 from pyexegesis.tablegen.conditions import Compiler
 from pyexegesis.tablegen.idioms import add_idioms
@@ -22,7 +22,7 @@ from pyexegesis.tablegen.scope import Declarations, Scope
 from pyexegesis.tablegen.trees import TreeBuilder
 from pyexegesis.tables import load_isa
 
-_ARCH_OF_TARGET: dict[str, Arch] = {"X86": "x86_64", "AArch64": "aarch64"}
+_ARCH_OF_TARGET: dict[str, ArchName] = {"X86": "x86_64", "AArch64": "aarch64"}
 
 
 def import_tablegen(
@@ -65,7 +65,7 @@ def _import(records: Records) -> TargetData:
     )
 
 
-def _arch_of(instructions: Iterable[Record]) -> Arch | None:
+def _arch_of(instructions: Iterable[Record]) -> ArchName | None:
     """A target of another name is still x86 or AArch64 if most of its opcodes are theirs."""
     names = [each.name for each in instructions if not is_generic(each)]
     return next(

@@ -1,6 +1,6 @@
 """Itineraries: the older, stage-by-stage form of a model."""
 
-from pyexegesis.sched.types import Itinerary, Stage
+from pyexegesis.model.types import Itinerary, Stage
 from pyexegesis.tablegen.records import Record
 
 

@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
 
 _VERSION = 1
 REMEDY = "write it again with `llvm-tblgen --dump-json`"

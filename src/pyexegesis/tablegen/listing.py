@@ -9,8 +9,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
 
 _SECTION = re.compile(rb"\n-+ Records \(\d+\) -+\n")
 _HEADING = re.compile(

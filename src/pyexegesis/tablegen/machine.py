@@ -2,7 +2,7 @@
 
 from itertools import chain, repeat
 
-from pyexegesis.sched.types import Machine, RegisterCost, RegisterFile, RetireUnit
+from pyexegesis.model.types import Machine, RegisterCost, RegisterFile, RetireUnit
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
 from pyexegesis.tablegen.scope import Scope

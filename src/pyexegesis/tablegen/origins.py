@@ -1,6 +1,6 @@
 """The chain from a class through its reads and writes to resources, with the place of each link."""
 
-from pyexegesis.sched.types import Origin
+from pyexegesis.model.types import Origin
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable

@@ -1,6 +1,6 @@
 """The faults of a target. llvm-tblgen stops at the first; the import notes each and goes on."""
 
-from pyexegesis.sched.types import Problem
+from pyexegesis.model.types import Problem
 from pyexegesis.tablegen.records import Record, numeric_order
 
 

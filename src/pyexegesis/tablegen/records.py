@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeVar
 
+from pyexegesis.core.files import MIB, StrPath, read_bytes
 from pyexegesis.errors import InputError
-from pyexegesis.files import MIB, StrPath, read_bytes
 from pyexegesis.tablegen.json_dump import REMEDY, JsonDump
 from pyexegesis.tablegen.listing import Listing
 from pyexegesis.tablegen.tblgen import list_records

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pyexegesis.sched.types import Resource, ResourceUse
+from pyexegesis.model.types import Resource, ResourceUse
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record, numeric_order
 from pyexegesis.tablegen.scope import Scope

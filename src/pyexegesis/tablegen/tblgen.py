@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from pyexegesis.core.files import StrPath, declare_input
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath, declare_input
 
 _SHOWN_LINES = 12
 _INCLUDE = re.compile(rb'include\s*"([^"\n\0]+)"')

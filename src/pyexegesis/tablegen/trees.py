@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
-from pyexegesis.sched.predicates import Predicate
-from pyexegesis.sched.types import ClassTree, Invalid, Origin, SchedClass, Variant
+from pyexegesis.model.predicates import Predicate
+from pyexegesis.model.types import ClassTree, Invalid, Origin, SchedClass, Variant
 from pyexegesis.tablegen.classes import InstructionClass, Signature
 from pyexegesis.tablegen.conditions import Compiler, all_of
 from pyexegesis.tablegen.figures import Summer

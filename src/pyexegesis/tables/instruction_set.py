@@ -6,7 +6,7 @@ from operator import getitem
 from typing import Any
 
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.isa import Arch, Cpu, Feature, Instruction, Opcode, Operand, OperandValue, Register
+from pyexegesis.isa import ArchName, Cpu, Feature, Instruction, Opcode, Operand, OperandValue, Register
 from pyexegesis.tables.pack import Rows
 
 KIND, VERSION = "instruction set", 1
@@ -19,7 +19,7 @@ class InstructionSet:
     def __init__(self, entries: Mapping[str, Any]) -> None:
         self._entries = entries
         about = entries["about"]
-        self.arch: Arch = about["arch"]
+        self.arch: ArchName = about["arch"]
         self.llvm_version: str = about["llvm_version"]
         self._rows = Rows(entries, "opcodes")
         self._opcodes: dict[str, Opcode] = {}

@@ -11,8 +11,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pyexegesis.core.files import MIB, StrPath, read_bytes
 from pyexegesis.errors import InputError
-from pyexegesis.files import MIB, StrPath, read_bytes
 
 MAGIC = b"pyexegesis pack 1\n"
 DATA_DIR = os.path.join(os.path.dirname(__file__), "data")

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from pyexegesis.analysis.tolerance import is_scattered, verdict_of
-from pyexegesis.results.findings import REPEATS, Key, subject_of
-from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict, headline
-from pyexegesis.results.ports import compared_ports, port_key, port_of_key
+from pyexegesis.core.findings import REPEATS, Key, subject_of
+from pyexegesis.core.measurement import Bound, Measurement, Path, Verdict, headline
+from pyexegesis.core.ports import compared_ports, port_key, port_of_key
 
 PORT = "port:"
 _UNCONFIRMED = "a difference was not seen again in a fresh process"

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from pyexegesis.analysis.findings.checks import Check, apart
 from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.results.findings import sched_class_of
-from pyexegesis.results.measurement import Mode
+from pyexegesis.core.findings import sched_class_of
+from pyexegesis.core.measurement import Mode
 
 # What an opcode weighs that no counted binary holds, in occurrences per million.
 _UNSEEN = 0.01

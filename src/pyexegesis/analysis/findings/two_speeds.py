@@ -10,8 +10,8 @@ from statistics import median
 from typing import NamedTuple
 
 from pyexegesis.analysis.tolerance import RELATIVE, is_scattered, verdict_of
-from pyexegesis.isa import Arch
-from pyexegesis.results.measurement import Measurement
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
 
 _NOTE = "opcodes of this form were seen to run at two speeds"
@@ -56,7 +56,7 @@ def _own_speeds(record: Measurement) -> Speeds | None:
     return Speeds(fast, median(slower)) if slower else None
 
 
-def _form(arch: Arch, name: str) -> object:
+def _form(arch: ArchName, name: str) -> object:
     """The register files that it writes and its kinds of memory access, which decide what it waits for."""
     isa = load_isa(arch)
     opcode = isa.opcode(name)

@@ -10,11 +10,11 @@ from pyexegesis.analysis.fitting import latencies, resources
 from pyexegesis.analysis.fitting.latencies import Latencies, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter
 from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
+from pyexegesis.core.measurement import Path
 from pyexegesis.isa import Instruction, Opcode
-from pyexegesis.results.measurement import Path
-from pyexegesis.sched import arithmetic
-from pyexegesis.sched.model import Model, Prediction, def_count, def_index, use_index
-from pyexegesis.sched.types import Resource, SchedClass
+from pyexegesis.model import arithmetic
+from pyexegesis.model.model import Model, Prediction, def_count, def_index, use_index
+from pyexegesis.model.types import Resource, SchedClass
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.instruction_set import InstructionSet
 

@@ -8,9 +8,9 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.analysis.tolerance import ABSOLUTE, RELATIVE
-from pyexegesis.sched.model import Model
-from pyexegesis.sched.pressure import declared_cycles
-from pyexegesis.sched.types import Resource, SchedClass
+from pyexegesis.model.model import Model
+from pyexegesis.model.pressure import declared_cycles
+from pyexegesis.model.types import Resource, SchedClass
 
 Cycles = Mapping[str, int]
 _MOST_STEPS = 12

@@ -1,9 +1,9 @@
 """Verdicts on an opcode's latency and inverse throughput."""
 
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared, no_opinion
+from pyexegesis.core.measurement import Measurement, Path, headline
 from pyexegesis.isa import Instruction
-from pyexegesis.results.measurement import Measurement, Path, headline
-from pyexegesis.sched.model import Model, NoPrediction, Prediction
+from pyexegesis.model.model import Model, NoPrediction, Prediction
 from pyexegesis.tables.instruction_set import InstructionSet
 
 _LESS_THAN_A_CYCLE = 0.75

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pyexegesis.analysis.tolerance import RELATIVE
 from pyexegesis.analysis.verdicts.cycles import judge_latency
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.isa import Instruction
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.sched.model import Model, Prediction
-from pyexegesis.sched.sequence import steady_state
+from pyexegesis.model.model import Model, Prediction
+from pyexegesis.model.sequence import steady_state
 from pyexegesis.tables.instruction_set import InstructionSet
 
 

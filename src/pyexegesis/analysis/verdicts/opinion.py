@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.tolerance import verdict_of
-from pyexegesis.results.measurement import Bound, Measurement, Path, Verdict
-from pyexegesis.sched.model import NoPrediction
+from pyexegesis.core.measurement import Bound, Measurement, Path, Verdict
+from pyexegesis.model.model import NoPrediction
 
 
 class Opinion(NamedTuple):

@@ -9,12 +9,12 @@ from functools import cache, lru_cache
 from typing import Any
 
 from pyexegesis.analysis.verdicts.resources import counted_counterpart, set_counterpart, set_names
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.results.ports import KEYS, SURVEY, neutral_name, parse_survey, survey_text
-from pyexegesis.sched.model import Model
-from pyexegesis.sched.models import load_models
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.ports import KEYS, SURVEY, neutral_name, parse_survey, survey_text
+from pyexegesis.model.model import Model
+from pyexegesis.model.models import load_models
+from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor
 
 _BY_PORT = ("port_sets", "confined_uops")
 _NAME = re.compile(r"ports\(\w+\)|[\w|]+")
@@ -93,7 +93,7 @@ class _Names:
         if origin is model:
             # Of groups with the same units, a bundled model uses the first, and an imported one any.
             return next(each for each in model.resources if model.units_of(each) == model.units_of(resource))
-        from pyexegesis.targets.registry import target_for
+        from pyexegesis.code.registry import target_for
 
         blockers = target_for(self._processor).uop_probes.blockers
         candidates = dict.fromkeys(opcode for bits in _VECTOR_BITS for opcode in blockers(bits))

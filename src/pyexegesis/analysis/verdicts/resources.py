@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyexegesis.results.ports import PortSet, neutral_name
-from pyexegesis.sched.model import Model, Prediction
+from pyexegesis.core.ports import PortSet, neutral_name
+from pyexegesis.model.model import Model, Prediction
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.instruction_set import InstructionSet
 

@@ -5,10 +5,10 @@ from functools import cache
 
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
 from pyexegesis.analysis.verdicts.uops import judge_count, with_ports
-from pyexegesis.results.measurement import UNMODELLED_TEXT, Measurement
-from pyexegesis.sched.model import Model
-from pyexegesis.sched.predicates import with_prefixes
-from pyexegesis.sched.sequence import steady_state
+from pyexegesis.core.measurement import UNMODELLED_TEXT, Measurement
+from pyexegesis.model.model import Model
+from pyexegesis.model.predicates import with_prefixes
+from pyexegesis.model.sequence import steady_state
 from pyexegesis.tables.instruction_set import InstructionSet
 
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})

@@ -7,11 +7,11 @@ from typing import Any
 from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
 from pyexegesis.analysis.verdicts.opinion import Opinion, compared
 from pyexegesis.analysis.verdicts.resources import Units
+from pyexegesis.core.measurement import Bound, Measurement, Verdict
+from pyexegesis.core.ports import SURVEY, VALUES, parse_survey
 from pyexegesis.isa import Instruction
-from pyexegesis.results.measurement import Bound, Measurement, Verdict
-from pyexegesis.results.ports import SURVEY, VALUES, parse_survey
-from pyexegesis.sched.model import Model, NoPrediction, Prediction
-from pyexegesis.sched.pressure import Demands
+from pyexegesis.model.model import Model, NoPrediction, Prediction
+from pyexegesis.model.pressure import Demands
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.instruction_set import InstructionSet
 

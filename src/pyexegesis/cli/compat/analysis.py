@@ -7,10 +7,10 @@ import click
 from pyexegesis.analysis.clusters import Clustering
 from pyexegesis.api.compat import analysis_of, target_id
 from pyexegesis.cli.options import warn
+from pyexegesis.core.files import declare_output, open_output
 from pyexegesis.errors import InputError
-from pyexegesis.files import declare_output, open_output
+from pyexegesis.formats.reading import EmptyFile
 from pyexegesis.report.exegesis_analysis import Lister, write_clusters, write_inconsistencies
-from pyexegesis.results.reading import EmptyFile
 
 
 def analyse(flags: SimpleNamespace) -> None:

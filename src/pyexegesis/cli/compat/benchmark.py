@@ -13,11 +13,11 @@ from pyexegesis import host
 from pyexegesis.api import compat
 from pyexegesis.api.measure import Run, measure
 from pyexegesis.cli.options import warn
+from pyexegesis.core.files import declare_output, open_output, output_path
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError
-from pyexegesis.files import declare_output, open_output, output_path
-from pyexegesis.report.exegesis_yaml import DEFAULT_REPETITIONS, write_yaml
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.targets.processor import resolve
+from pyexegesis.formats.exegesis_yaml_writer import DEFAULT_REPETITIONS, write_yaml
+from pyexegesis.model.processor import resolve
 
 _UPPER_SSE = frozenset(f"ZMM{number}" for number in range(8, 16))
 _NO_DUMP, _TEMPORARY_DUMP = (None, "false", "0"), ("", "true", "1")

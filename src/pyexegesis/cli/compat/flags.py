@@ -8,8 +8,8 @@ import click
 
 from pyexegesis.cli.exits import Program, say
 from pyexegesis.cli.options import together
+from pyexegesis.core.files import MIB, read_text
 from pyexegesis.errors import InputError
-from pyexegesis.files import MIB, read_text
 
 
 class LlvmCommand(Program):

@@ -16,8 +16,8 @@ from pyexegesis.codec.learn.target import LearningTarget, Stored, Template
 from pyexegesis.codec.learn.templates import TemplateLearner
 from pyexegesis.codec.learn.x86 import X86Target
 from pyexegesis.codec.store import KIND, VERSION, bucket_key, row_key
-from pyexegesis.files import StrPath
-from pyexegesis.isa import Arch, Opcode
+from pyexegesis.core.files import StrPath
+from pyexegesis.isa import ArchName, Opcode
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.driver import BUNDLED_LLVM_CONFIG
@@ -29,11 +29,11 @@ _MISMATCHES_SHOWN = 20
 _SHARED_ROWS_PER_BLOCK = 32
 
 
-def learning_target(arch: Arch, exporter: Exporter) -> LearningTarget:
+def learning_target(arch: ArchName, exporter: Exporter) -> LearningTarget:
     return (X86Target if arch == "x86_64" else AArch64Target)(load_isa(arch), exporter)
 
 
-def generate_tables(arch: Arch, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> dict[str, bytes]:
+def generate_tables(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> dict[str, bytes]:
     """The data file by its stem. Raises LearningError unless fresh random probes all match."""
     with Exporter(arch, EXPORTER_PARTS, llvm_config) as exporter:
         target = learning_target(arch, exporter)

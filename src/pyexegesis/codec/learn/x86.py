@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
+from pyexegesis.arch.x86_64.encoding import word as w
+from pyexegesis.arch.x86_64.encoding.address import GPR32, GPR64
 from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
 from pyexegesis.codec.learn.probing import Probing, encode
 from pyexegesis.codec.learn.target import LearningTarget, Leeway, Stored, Template, random_value
 from pyexegesis.codec.memo import Memo
-from pyexegesis.codec.x86 import word as w
-from pyexegesis.codec.x86.address import GPR32, GPR64
 from pyexegesis.isa import Instruction, Opcode
 
 _HIGH_BYTES = ("AH", "BH", "CH", "DH")

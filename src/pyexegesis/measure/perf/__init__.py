@@ -9,8 +9,8 @@ from pyexegesis.measure.perf.kernel import LinuxKernel
 from pyexegesis.measure.perf.pmu import find_pmu, refusal
 
 if TYPE_CHECKING:
+    from pyexegesis.code.generate.generator import Generator
     from pyexegesis.counters.lookup import Catalogue
-    from pyexegesis.generate.generator import Generator
     from pyexegesis.measure.meter import Meter
     from pyexegesis.measure.runner import Runner
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from operator import sub
 from typing import TYPE_CHECKING, NamedTuple
 
+from pyexegesis.arch.base import Probe
 from pyexegesis.counters.events import Encoding
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
-from pyexegesis.targets.base import Probe
 
 if TYPE_CHECKING:
     from pyexegesis.measure.runner import Runner, Window

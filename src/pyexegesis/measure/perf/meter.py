@@ -5,7 +5,8 @@ from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.core.measurement import Source
 from pyexegesis.counters.events import terms
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import UOPS, Failed, Samples
@@ -16,7 +17,6 @@ from pyexegesis.measure.preemption import was_preempted
 from pyexegesis.measure.runner import Loop, Runner
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
-from pyexegesis.results.measurement import Source
 
 # A system call at each edge of a window scatters its count more than rdpmc does.
 _DIRECT_WINDOW_CYCLES = 10_000

@@ -6,7 +6,7 @@ own. So only the misses that the long window has beyond the short one count, and
 
 from collections.abc import Mapping, Sequence
 
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.code.snippet import Snippet
 
 INSTRUCTIONS = "instructions-retired"
 # Round figures for the cycles that one miss costs, when the next level has what was missed.

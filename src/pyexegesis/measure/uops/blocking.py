@@ -11,7 +11,7 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
-from pyexegesis.generate.mixes import Mixer, Strand, interleaved
+from pyexegesis.code.generate.mixes import Mixer, Strand, interleaved
 from pyexegesis.measure.uops.gauge import BODY, Gauge
 
 # A blocker that reads its own result needs several registers to keep its ports full.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from pyexegesis.files import cache_directory
+from pyexegesis.core.files import cache_directory
 from pyexegesis.measure.uops.survey import Survey
 
 # Raise it whenever the same host would be surveyed differently.

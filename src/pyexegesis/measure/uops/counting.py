@@ -6,7 +6,7 @@ from itertools import islice
 from math import ceil
 from typing import NamedTuple
 
-from pyexegesis.generate.mixes import Mixer, Strand
+from pyexegesis.code.generate.mixes import Mixer, Strand
 from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
 from pyexegesis.measure.uops.padding import Padding, Reading

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyexegesis.assemble.snippet import Snippet
-from pyexegesis.generate.copies import Cut
-from pyexegesis.generate.generator import Built, Generator
-from pyexegesis.generate.mixes import Mixer, Strand
+from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.generate.mixes import Mixer, Strand
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.core.measurement import Bound
+from pyexegesis.core.ports import SURVEY
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.outcome import Outcome, rounded
@@ -19,9 +22,6 @@ from pyexegesis.measure.uops.port_map import PortMaps
 from pyexegesis.measure.uops.ports import Disturbed, PortFinder
 from pyexegesis.measure.uops.subject import Subject, opcode_subject, snippet_subject
 from pyexegesis.measure.uops.totals import Totals, measure_totals
-from pyexegesis.results.measurement import Bound
-from pyexegesis.results.ports import SURVEY
-from pyexegesis.targets.base import Unsupported, Usage
 
 if TYPE_CHECKING:
     from pyexegesis.measure.session import Session

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from pyexegesis.assemble.snippet import Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import DISTURBANCES, SHARED_CORE, Sampler
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.assemble.snippet import Line
-from pyexegesis.generate.mixes import Mixer, Strand, joined
+from pyexegesis.code.generate.mixes import Mixer, Strand, joined
+from pyexegesis.code.snippet import Line
 from pyexegesis.measure.uops.gauge import Gauge
 
 # The longer chain gives slow instructions the time to finish in its shadow.

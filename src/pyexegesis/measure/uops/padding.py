@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
 
-from pyexegesis.generate.mixes import Mixer, Strand, padded
+from pyexegesis.code.generate.mixes import Mixer, Strand, padded
 from pyexegesis.measure.uops.gauge import BODY, Gauge
 
 _CALIBRATION_RUNS = 3

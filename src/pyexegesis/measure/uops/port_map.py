@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis import host
-from pyexegesis.generate.mixes import Mixer
+from pyexegesis.code.generate.mixes import Mixer
+from pyexegesis.core.ports import PortSet, neutral_name, survey_text
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.cache import SurveyCache
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.survey import Survey, Surveyor
-from pyexegesis.results.ports import PortSet, neutral_name, survey_text
-from pyexegesis.sched.model import Model
+from pyexegesis.model.model import Model
 
 if TYPE_CHECKING:
     from pyexegesis.measure.session import Session

@@ -1,6 +1,6 @@
 """The port sets of a subject, and what a record must say about their limits."""
 
-from pyexegesis.generate.mixes import Mixer, Strand
+from pyexegesis.code.generate.mixes import Mixer, Strand
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS

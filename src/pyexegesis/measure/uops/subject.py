@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.assemble.snippet import Line, Snippet
-from pyexegesis.generate.copies import Cut, has_own_chains
-from pyexegesis.generate.draft import Plan
-from pyexegesis.generate.generator import Built, Generator
-from pyexegesis.generate.mixes import Mixer, Strand
+from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Usage
+from pyexegesis.code.generate.copies import Cut, has_own_chains
+from pyexegesis.code.generate.draft import Plan
+from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.generate.mixes import Mixer, Strand
+from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.isa import Opcode
-from pyexegesis.targets.base import FLAGS, GENERAL, MEMORY, Usage
 
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from pyexegesis.generate.mixes import Mixer, Strand, mixed
+from pyexegesis.arch.base import Unsupported
+from pyexegesis.code.generate.mixes import Mixer, Strand, mixed
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.subject import stays_in_vectors
-from pyexegesis.targets.base import Unsupported
 
 _CANDIDATE_COPIES = 12
 _SUBJECT_COPIES = 4

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from pyexegesis.generate.mixes import Strand
+from pyexegesis.code.generate.mixes import Strand
 from pyexegesis.measure.meter import UOPS
 from pyexegesis.measure.uops.blocking import Pace
 from pyexegesis.measure.uops.counting import Count, TimedCounter

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import jinja2
 
+from pyexegesis.model.processor import Processor
 from pyexegesis.report.html.data import page_data
-from pyexegesis.report.results import Results
 from pyexegesis.report.summary import conclusion, is_all_well
-from pyexegesis.targets.processor import Processor
+from pyexegesis.validate.results import Results
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("common.js", "details.js", "tables.js", "scatter.js", "charts.js", "matrix.js", "main.js")

@@ -7,16 +7,16 @@ from typing import Any
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import impact_of
 from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.report.results import Results
+from pyexegesis.core.findings import record_key, sched_class_of, subject_of
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.model.model import Prediction
+from pyexegesis.model.processor import Processor
 from pyexegesis.report.tablegen.rules import new_resources_of
 from pyexegesis.report.tablegen.suggestions import suggest
 from pyexegesis.report.tablegen.syntax import in_model, resource_definition
 from pyexegesis.report.wording import command_options, diagnosis, movement_text
-from pyexegesis.results.findings import record_key, sched_class_of, subject_of
-from pyexegesis.results.measurement import Measurement
-from pyexegesis.sched.model import Prediction
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor
+from pyexegesis.validate.results import Results
 
 _MOST_SNIPPET_LINES = 400
 

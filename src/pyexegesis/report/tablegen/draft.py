@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.fitting.classes import Fitter
 from pyexegesis.analysis.fitting.resources import supers_of
+from pyexegesis.model.model import Model
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.types import Machine, ModelData, Resource
 from pyexegesis.report.tablegen import syntax
 from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
-from pyexegesis.sched.model import Model
-from pyexegesis.sched.types import Machine, ModelData, Resource
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor
 
 _FASTEST_OPCODES = 3
 _WIDEST = 16

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.fitting.classes import Figures, Fitter
+from pyexegesis.model.predicates import AllOf, Predicate
+from pyexegesis.model.types import ClassTree, Resource, SchedClass, Variant
 from pyexegesis.report.tablegen.syntax import Cases, NotPortable, predicate_text
-from pyexegesis.sched.predicates import AllOf, Predicate
-from pyexegesis.sched.types import ClassTree, Resource, SchedClass, Variant
 
 _NOT_PORTABLE = (
     "The original has variants that only its C++ can choose. Keep them, with this as their default."

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.analysis.findings.review import Review
 from pyexegesis.analysis.fitting.classes import Fitter
+from pyexegesis.core.findings import sched_class_of
+from pyexegesis.model.model import Model
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.types import ClassTree, SchedClass, Variant
 from pyexegesis.report.tablegen import syntax
 from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
 from pyexegesis.report.wording import finding_text
-from pyexegesis.results.findings import sched_class_of
-from pyexegesis.sched.model import Model
-from pyexegesis.sched.types import ClassTree, SchedClass, Variant
 from pyexegesis.tables import load_isa
-from pyexegesis.targets.processor import Processor
+from pyexegesis.validate.review import Review
 
 _MOST_EVIDENCE = 4
 _NEW_RESOURCES = (

@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from pyexegesis.analysis.fitting.classes import Figures
-from pyexegesis.sched import predicates as p
-from pyexegesis.sched.types import Resource
+from pyexegesis.model import predicates as p
+from pyexegesis.model.types import Resource
 
 Cases = tuple[tuple[str | None, Figures], ...]
 """Figures under MCInstPredicates, of which the first that holds decides. None always holds."""

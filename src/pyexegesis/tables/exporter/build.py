@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from pyexegesis.core.files import StrPath, cache_directory
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath, cache_directory
 
 OLDEST_LLVM = 19
 _SOURCES = Path(__file__).parent

@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, Self
 
+from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
-from pyexegesis.files import StrPath
 from pyexegesis.tables.exporter.build import build_exporter, find_llvm
 
 TRIPLES = {"x86_64": "x86_64-unknown-linux-gnu", "aarch64": "aarch64-unknown-linux-gnu"}

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pyexegesis.files import StrPath
-from pyexegesis.isa import Arch
+from pyexegesis.core.files import StrPath
+from pyexegesis.isa import ArchName
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.extract import aarch64, x86_descriptors
 from pyexegesis.tables.extract.availability import ARCHIVES
@@ -25,7 +25,7 @@ def export_entries(exporter: Exporter) -> dict[str, Any]:
     return to_entries(isa)
 
 
-def generate_tables(arch: Arch, llvm_config: StrPath) -> dict[str, bytes]:
+def generate_tables(arch: ArchName, llvm_config: StrPath) -> dict[str, bytes]:
     """The bundled file of a target, by name."""
     with Exporter(arch, ["isa", "codec", "availability"], llvm_config, ARCHIVES) as exporter:
         isa = _describe(exporter)

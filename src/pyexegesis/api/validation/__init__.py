@@ -1,1 +1,0 @@
-"""The stages of `validate`, which work alike on one machine and on many."""

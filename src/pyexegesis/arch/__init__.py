@@ -1,0 +1,21 @@
+"""All that is particular to an instruction set, a folder for each. Other packages ask an `Arch`."""
+
+import importlib
+from abc import ABC
+from functools import cache
+
+from pyexegesis.isa import ArchName
+
+
+class Arch(ABC):
+    """Small facts are attributes. Larger parts are imported by their methods, so that look-ups stay quick."""
+
+    name: ArchName
+    title: str  # as messages spell it
+    llvm_target: str  # its directory under llvm/lib/Target
+
+
+@cache
+def load_arch(name: ArchName) -> Arch:
+    arch: Arch = importlib.import_module(f"pyexegesis.arch.{name}").ARCH
+    return arch

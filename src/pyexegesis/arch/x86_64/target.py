@@ -1,0 +1,48 @@
+"""The x86-64 side of the Target seam."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.arch.x86_64.assembly import op
+from pyexegesis.arch.x86_64.exceptions import special
+from pyexegesis.arch.x86_64.harness import Harness
+from pyexegesis.arch.x86_64.helpers import Dialect, Helpers
+from pyexegesis.arch.x86_64.uop_probes import uop_probes
+from pyexegesis.arch.x86_64.usage import usages
+from pyexegesis.isa import Opcode
+from pyexegesis.model.processor import Processor
+
+# For the cores that run two threads: below the dispatch width where the decoders are narrower, since
+# one-byte NOPs are too dense for some uop caches.
+_NOP_WIDTHS = {
+    2: "bonnell knl knm",
+    4: "nehalem westmere bdver1 bdver2 bdver3 bdver4 sandybridge ivybridge haswell broadwell skylake "
+    "skylake-avx512 cascadelake cooperlake cannonlake icelake-client icelake-server tigerlake rocketlake "
+    "znver1 znver2",
+    5: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3 znver4",
+    8: "znver5",
+}
+# A core that is not listed is at least as wide as the first that had its features.
+_NOP_WIDTHS_SINCE = {8: {"sse4a", "avx512vp2intersect"}, 5: {"avxvnni"}, 4: {"avx2"}}
+
+
+class Target:
+    counter = "R15"
+    may_share_core = True
+
+    def __init__(self, processor: Processor) -> None:
+        self.harness = Harness(processor.features)
+        # Never an immediate: Golden Cove folds chains of those in the renamer.
+        self.one_cycle_chain = op("ADD64rr", "RAX", "RAX", "RBX")
+        self.check_chain = op("IMUL32rr", "EAX", "EAX", "EBX")
+        self.nop = op("NOOP")
+        self.uop_probes = uop_probes(processor.features)
+        widths = [width for width, names in _NOP_WIDTHS.items() if processor.name in names.split()]
+        widths += [width for width, features in _NOP_WIDTHS_SINCE.items() if features <= processor.features]
+        self.nop_width = widths[0] if widths else None
+        self.helpers = cache(lambda dialect: Helpers(processor, Dialect.parse(dialect)))
+
+    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+        exception = special(opcode.name)
+        return Unsupported(exception.reason) if exception.refused else usages(opcode, exception)

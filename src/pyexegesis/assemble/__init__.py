@@ -1,1 +1,0 @@
-"""From a snippet to a program that can run."""

@@ -1,0 +1,1 @@
+"""Code to run: users' text and generated snippets, assembled into loops."""

@@ -1,0 +1,144 @@
+"""Run LLVM's assembler in a child with limits: it ends its process on an error, and macros can run away."""
+
+import os
+import re
+import resource
+import signal
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pyexegesis import host
+from pyexegesis.core.files import MIB
+from pyexegesis.errors import InputError
+from pyexegesis.isa import ArchName
+
+_TRIPLE = "{}-unknown-linux-gnu"
+# x86's assembler takes every instruction whatever the features.
+_FEATURES = {"x86_64": "", "aarch64": "+all"}
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|bad_alloc|MemoryError|Allocation failed|allocate memory|too large"
+)
+
+
+class Rejected(NamedTuple):
+    diagnostics: str
+
+
+class PastLimit(Exception):
+    """The text expands to more than the assembler may make. The message is the limit."""
+
+
+class Limits(NamedTuple):
+    """What the assembler may use. Both grow with the text, so only expansion can exhaust them."""
+
+    cpu_seconds: int
+    memory_bytes: int
+
+    @classmethod
+    def for_text(cls, text: str) -> "Limits":
+        return cls(3 + 2 * len(text) // MIB, 256 * MIB + 64 * len(text))
+
+
+def run_assembler(text: str, arch: ArchName) -> bytes | Rejected:
+    """An ELF object, or what the assembler said against the text."""
+    limits = Limits.for_text(text)
+    assemble = _llvmlite(text, arch) if arch == host.ARCH else _llvm_mc(text, arch)
+    with open(os.memfd_create("object"), "rb") as output, open(os.memfd_create("errors"), "rb") as errors:
+        status = _run_limited(lambda: assemble(output.fileno()), errors.fileno(), limits)
+        output.seek(0)
+        errors.seek(0)
+        if status == 0:
+            return output.read()
+        diagnostics = errors.read(MIB).decode(errors="replace")
+    if status in (-signal.SIGXCPU, -signal.SIGKILL, -signal.SIGALRM):
+        raise PastLimit(f"{limits.cpu_seconds} s")
+    if status == -signal.SIGXFSZ or _OUT_OF_MEMORY.search(diagnostics.partition("error: ")[0]):
+        raise PastLimit(f"{limits.memory_bytes // MIB} MiB")
+    return Rejected(diagnostics)
+
+
+def _run_limited(work: Callable[[], None], errors: int, limits: Limits) -> int:
+    """The exit code of a child that does `work`, or minus the signal that ended it."""
+    child = os.fork()
+    if child == 0:
+        try:
+            os.dup2(errors, 1)  # .print writes to standard output
+            os.dup2(errors, 2)
+            _limit_this_process(limits)
+            work()
+            os._exit(0)
+        except BaseException as error:
+            os.write(errors, repr(error).encode())
+        finally:
+            os._exit(1)
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    except BaseException:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        raise
+
+
+def _limit_this_process(limits: Limits) -> None:
+    with open("/proc/self/statm") as statm:
+        data_bytes = int(statm.read().split()[5]) * resource.getpagesize()
+    for kind, most in (
+        (resource.RLIMIT_CORE, 0),
+        (resource.RLIMIT_CPU, limits.cpu_seconds),
+        (resource.RLIMIT_DATA, data_bytes + limits.memory_bytes),
+        (resource.RLIMIT_FSIZE, limits.memory_bytes),
+    ):
+        hard = resource.getrlimit(kind)[1]
+        resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+    for number in (signal.SIGALRM, signal.SIGXFSZ, signal.SIGABRT, signal.SIGSEGV):
+        signal.signal(number, signal.SIG_DFL)
+    signal.alarm(10 * limits.cpu_seconds)  # .include of a pipe waits without using the CPU
+
+
+def _llvmlite(text: str, arch: ArchName) -> Callable[[int], None]:
+    import llvmlite.binding as llvm
+
+    def assemble(output: int) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        llvm.initialize_native_asmparser()
+        escaped = text.replace("\\", "\\5C").replace('"', "\\22").replace("\0", "\\00")
+        target = llvm.Target.from_triple(_TRIPLE.format(arch))
+        machine = target.create_target_machine(features=_FEATURES[arch], opt=0, codemodel="small")
+        with open(output, "wb") as file:
+            file.write(machine.emit_object(llvm.parse_assembly(f'module asm "{escaped}"')))
+
+    return assemble
+
+
+def _llvm_mc(text: str, arch: ArchName) -> Callable[[int], None]:
+    program = _find_llvm_mc(arch)
+
+    def assemble(output: int) -> None:
+        with open(os.memfd_create("source"), "wb") as source:
+            source.write(text.encode())
+            source.seek(0)
+            os.dup2(source.fileno(), 0)
+        os.set_inheritable(output, True)
+        options = [f"--triple={_TRIPLE.format(arch)}", f"--mattr={_FEATURES[arch]}", "--filetype=obj"]
+        os.execv(program, [program, *options, "-o", f"/proc/self/fd/{output}"])
+
+    return assemble
+
+
+def _find_llvm_mc(arch: ArchName) -> str:
+    """The newest llvm-mc on PATH. One whose path shows no version is the user's own build, and wins."""
+    found: list[tuple[float, str]] = []
+    for directory in os.get_exec_path():
+        for name in (
+            os.listdir(directory) if os.access(directory, os.R_OK) and os.path.isdir(directory) else ()
+        ):
+            path = os.path.join(directory, name)
+            if re.fullmatch(r"llvm-mc(-?\d+)?", name) and os.access(path, os.X_OK):
+                version = re.search(r"llvm(?:-mc)?-?(\d+)", f"{name} {os.path.realpath(path)}")
+                found.append((int(version[1]) if version else float("inf"), path))
+    if not found:
+        raise InputError(
+            f"assembling {arch} text on this {host.ARCH} host needs llvm-mc; install LLVM and put it on PATH"
+        )
+    return max(found, key=lambda candidate: candidate[0])[1]

@@ -1,0 +1,121 @@
+"""Dependent chains: one for each input and output of an instruction, with every other dependency cut."""
+
+from typing import NamedTuple
+
+from pyexegesis.arch import layout
+from pyexegesis.arch.base import FLAGS, MEMORY, Slot, Usage
+from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop, is_carried, is_fixed
+from pyexegesis.code.generate.links import Link, close_chain
+from pyexegesis.code.generate.registers import Unbuildable
+
+_ADDRESSES = 8
+
+
+class Chain(NamedTuple):
+    source: Slot
+    output: Slot
+    plan: Plan
+    links: tuple[Link, ...]  # on the chain, for each copy
+
+    @property
+    def through_memory(self) -> bool:
+        return MEMORY in (self.source.file, self.output.file)
+
+
+def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
+    """The inputs and outputs between which a chain can be seen."""
+    pairs = []
+    for source in usage.slots:
+        for output in usage.slots:
+            if not source.source or not output.destination or usage.only_source not in (None, source.source):
+                continue
+            if source is not output and (usage.escort or output.walks):
+                continue
+            if (source.source, output.destination) in usage.unrelated:
+                continue
+            if MEMORY in (source.file, output.file) and not usage.memory_carrier:
+                continue
+            # A later load need not wait for a store's address: the core guesses it.
+            if output.file == MEMORY and source.addresses:
+                continue
+            pairs.append((source, output))
+    return pairs
+
+
+def chain(workshop: Workshop, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain:
+    """`delays` lengthens each link, to tell the instruction's latency from its throughput."""
+    slots = [slot for slot in usage.slots if not slot.optional or slot is source]
+    if usage.loads_pointer and source.addresses and not source.optional:
+        usage = usage._replace(memory=layout.DATA.to_bytes(8, "little"))
+        return _ring(Draft(workshop, usage), slots, source, output, delays)
+    interchangeable = source.file == output.file and not is_fixed(source) and not is_fixed(output)
+    if interchangeable and source is not output and not source.pinned:
+        return _ring(Draft(workshop, usage), slots, source, output, delays)
+    return _linked(Draft(workshop, usage), slots, source, output, delays)
+
+
+def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:
+    """Each copy writes the next one's input, so no helper is on the chain.
+
+    The two operands are never one register, which would be a zero idiom or a move to itself. Where
+    the output is also an input, a third register makes that chain a third as long as the measured one.
+    """
+    # A divider's tied input is set afresh, or the quotients would run to infinity.
+    refreshed = is_carried(output) and (output.pinned or draft.usage.case is not None)
+    size = 3 if output.source and not refreshed else 2
+    ring = [draft.allocation.take_alike(source.choices, output.choices) for _ in range(size)]
+    for as_source, as_output in ring:
+        draft.set(output.file, as_output, output.value)
+        draft.set(source.file, as_source, source.value)
+    placement = draft.place(slot for slot in slots if slot is not source and slot is not output)
+    others = [slot for slot in placement if is_carried(slot)]
+    links: list[Link] = []
+    for position in range(size):
+        placement |= {source: ring[position][0], output: ring[(position + 1) % size][1]}
+        draft.cut([*others, output] if refreshed else others, placement)
+        draft.add_copy(placement)
+        links = _delay(draft, output, placement, delays)
+    return Chain(source, output, draft.finish(placement), tuple(links))
+
+
+def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:
+    placement = draft.place(slots)
+    others = [slot for slot in slots if slot is not source and is_carried(slot)]
+    # After a store that cut the chain through memory, the core would guess the load's value without
+    # waiting for its address. So the copies take turns at several addresses instead.
+    takes_turns = (
+        any(slot.file == MEMORY and slot is not output for slot in others) and draft.usage.displacement
+    )
+    if takes_turns:
+        others = [slot for slot in others if slot.file != MEMORY]
+    if source.file == FLAGS:
+        # The helper that writes this flag writes them all, and cutting one would cut the chain.
+        others = [slot for slot in others if slot.file != FLAGS]
+    elif source is not output or source.pinned:
+        # Helpers may write flags, which would lead the chain in through a flag that is only read.
+        others += [slot for slot in slots if slot.file == FLAGS and slot.source]
+    delay_output = output.file not in (FLAGS, MEMORY)
+    links: list[Link] = []
+    for number in range(_ADDRESSES if takes_turns else 1):
+        draft.add_copy(placement, number)
+        links = _delay(draft, output, placement, delays if delay_output else 0)
+        links += close_chain(draft, output, source, placement)
+        links += _delay(draft, source, placement, 0 if delay_output else delays)
+        draft.cut(others, placement)
+    if source.file == FLAGS and output.file != FLAGS:
+        # The loop's own counting writes the flags, so a pass must end where a register holds the chain.
+        draft.steps.append(draft.steps.pop(0))
+    keeps_flags = source.file == output.file == FLAGS
+    return Chain(source, output, draft.finish(placement, keeps_flags), tuple(links))
+
+
+def _delay(draft: Draft, slot: Slot, placement: Placement, times: int) -> list[Link]:
+    if not times:
+        return []
+    steps = (
+        () if slot.file in (FLAGS, MEMORY) else draft.helpers.delay(slot.file, draft.root(slot, placement))
+    )
+    if not steps:
+        raise Unbuildable(f"no helper lengthens a chain through {slot.file}")
+    draft.add([*steps] * times)
+    return [Link("delay", draft.usage.dialect, slot.file, slot.file)] * times

@@ -1,0 +1,66 @@
+"""Independent copies of an instruction, for its throughput."""
+
+from collections.abc import Sequence
+from enum import Enum
+
+from pyexegesis.arch.base import MEMORY, Slot, Usage
+from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop, is_carried, is_fixed
+from pyexegesis.code.generate.registers import Unbuildable
+
+# An output that is not read can still be a false dependency, as in POPCNT on Skylake.
+_UNCHAINED_COPIES = 12
+
+
+class Cut(Enum):
+    """Which of the dependencies between copies are cut by helpers."""
+
+    NEEDED = "those whose values must stay valid"
+    SHARED = "also those through flags and implicit registers, which all copies share"
+    ALL = "also each copy's own"
+
+
+def cut_slots(usage: Usage, cut: Cut) -> list[Slot]:
+    carried = [slot for slot in usage.slots if is_carried(slot)]
+    if cut is Cut.ALL:
+        return carried
+    shared = cut is Cut.SHARED
+    return [
+        slot
+        for slot in carried
+        if (slot.pinned and not slot.steady) or (shared and is_fixed(slot) and slot.file != MEMORY)
+    ]
+
+
+def has_own_chains(usage: Usage) -> bool:
+    """Whether each copy depends on its own earlier result."""
+    return any(is_carried(slot) and (slot.file == MEMORY or not is_fixed(slot)) for slot in usage.slots)
+
+
+def copies(workshop: Workshop, usage: Usage, cut: Cut, most: int | None = None, helper_sets: int = 1) -> Plan:
+    """Each copy has outputs and memory of its own. `helper_sets` of 2 shows what the helpers cost."""
+    draft = Draft(workshop, usage)
+    slots = [slot for slot in usage.slots if not slot.optional]
+    own = [
+        slot for slot in slots if (slot.destination or slot.step) and not is_fixed(slot) and not slot.walks
+    ]
+    cutting = cut_slots(usage, cut)
+    placements = [draft.place(slots)]
+    # The first copy takes the helpers' registers too, before the rest use up what is free.
+    _add_copy(draft, placements[0], 0, cutting, helper_sets)
+    most = min(most or usage.most_copies, usage.most_copies)
+    wanted = 1 if not own and not usage.displacement else most if has_own_chains(usage) else _UNCHAINED_COPIES
+    for number in range(1, min(wanted, most)):
+        try:
+            placements.append(placements[0] | draft.place(own, number))
+        except Unbuildable:
+            break
+        _add_copy(draft, placements[-1], number, cutting, helper_sets)
+    return draft.finish(placements[0])
+
+
+def _add_copy(
+    draft: Draft, placement: Placement, number: int, cutting: Sequence[Slot], helper_sets: int
+) -> None:
+    for _ in range(helper_sets):
+        draft.cut(cutting, placement)
+    draft.add_copy(placement, number)

@@ -1,0 +1,114 @@
+"""Snippets for an opcode on one processor. Opcodes of the same shape share their plans."""
+
+from collections.abc import Sequence, Set
+from functools import cache
+from typing import NamedTuple
+
+from pyexegesis.arch.base import Slot, Target, Unsupported, Usage
+from pyexegesis.code.generate import chains, copies, links
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.draft import Plan, Workshop
+from pyexegesis.code.generate.registers import RegisterOrder, Unbuildable
+from pyexegesis.code.registry import target_for
+from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.codec import load_codec
+from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.model.processor import Processor
+from pyexegesis.tables import load_isa
+
+
+class Built(NamedTuple):
+    """A plan filled in with an opcode."""
+
+    snippet: Snippet
+    plan: Plan
+    instruction: Instruction  # the first copy
+    helpers: tuple[str, ...]
+
+
+def _as_bytes(line: Line) -> Line:
+    return line._replace(text=f".byte {', '.join(map(hex, line.code))} /* {line.text} */")
+
+
+class Generator:
+    def __init__(self, processor: Processor, seed: int = 0, avoided: Set[str] = frozenset()) -> None:
+        """No snippet chooses one of the `avoided` root registers."""
+        self.processor = processor
+        self.isa = load_isa(processor.arch)
+        self.target: Target = target_for(processor)
+        self._codec = load_codec(processor.arch)
+        self.line = cache(self._line)
+        self.workshop = Workshop(
+            self.target, RegisterOrder(self.isa.registers, seed, avoided), cache(self._helper_line)
+        )
+        self.chains = cache(self._chains)
+        self.chain = cache(self._chain)
+        self.copies = cache(self._copies)
+
+    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+        if "pseudo" in opcode.traits or not self._codec.can_encode(opcode):
+            return Unsupported("a pseudo-instruction, which has no encoding")
+        if "not_64_bit" in opcode.traits:
+            return Unsupported("not valid in 64-bit mode")
+        if "privileged" in opcode.traits:
+            return Unsupported("privileged, so user code cannot run it")
+        if missing := self.processor.missing(opcode):
+            return Unsupported(missing)
+        return self.target.usages(opcode)
+
+    def build(self, plan: Plan, opcode: Opcode) -> Built:
+        lines: list[Line] = []
+        subjects = []
+        escort = plan.usage.escort
+        for step in plan.steps:
+            if isinstance(step, Line):
+                lines.append(step)
+                continue
+            subjects.append(subject := Instruction(opcode, step))
+            if escort:
+                lines += map(self._line, escort(subject))
+            else:
+                line = self._line(subject)
+                lines.append(_as_bytes(line) if plan.usage.has_no_text else line)
+        helpers = plan.helpers
+        if escort:
+            names = [line.instruction.opcode.name for line in lines if line.instruction]
+            helpers = tuple(name for name in dict.fromkeys(names) if name != opcode.name)
+        return Built(self._snippet(plan, lines), plan, subjects[0], helpers)
+
+    def timing_loop(self, link: links.Link) -> Snippet:
+        plan = links.timing_loop(self.workshop, link)
+        return self._snippet(plan, [step for step in plan.steps if isinstance(step, Line)])
+
+    def repeat(self, instruction: Instruction) -> Snippet:
+        """An instruction that needs no particular values, on its own."""
+        return Snippet((self.line(instruction),), {}, self.target.counter)
+
+    def _snippet(self, plan: Plan, lines: list[Line]) -> Snippet:
+        counter = self.target.counter
+        return Snippet(tuple(lines), plan.registers, counter, plan.memory, plan.keeps_flags, plan.rewound)
+
+    def _line(self, instruction: Instruction) -> Line:
+        return Line(self._codec.encode(instruction), self._codec.text(instruction), instruction)
+
+    def _helper_line(self, instruction: Instruction) -> Line:
+        if missing := self.processor.missing(instruction.opcode):
+            raise Unbuildable(f"the helper {instruction.opcode.name} {missing}")
+        return self._line(instruction)
+
+    def _chains(self, usage: Usage) -> tuple[Chain | Unsupported, ...]:
+        return tuple(self._chain(usage, source, output) for source, output in chains.slot_pairs(usage))
+
+    def _chain(self, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain | Unsupported:
+        try:
+            return chains.chain(self.workshop, usage, source, output, delays)
+        except Unbuildable as error:
+            return Unsupported(f"no chain from {source.source} to {output.destination}: {error}")
+
+    def _copies(
+        self, usage: Usage, cut: copies.Cut, most: int | None = None, helper_sets: int = 1
+    ) -> Plan | Unsupported:
+        try:
+            return copies.copies(self.workshop, usage, cut, most, helper_sets)
+        except Unbuildable as error:
+            return Unsupported(str(error))

@@ -1,0 +1,120 @@
+"""Helpers that lead an output back to an input, and the loops that time those helpers."""
+
+from typing import Literal, NamedTuple
+
+from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Usage
+from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop
+from pyexegesis.code.generate.registers import Unbuildable
+
+
+class Link(NamedTuple):
+    """One helper step on a chain, whose cost is taken off the chain's."""
+
+    kind: Literal["transfer", "entangle", "restore", "delay"]
+    dialect: str
+    source: str  # a file
+    destination: str
+
+
+def close_chain(draft: Draft, output: Slot, source: Slot, placement: Placement) -> list[Link]:
+    """Add the helpers that make `source` of the next copy wait for `output` of this one."""
+    return _Linker(draft, placement).close(output, source)
+
+
+class _Linker:
+    def __init__(self, draft: Draft, placement: Placement) -> None:
+        self._draft = draft
+        self._helpers = draft.helpers
+        self._placement = placement
+        self._links: list[Link] = []
+
+    def close(self, output: Slot, source: Slot) -> list[Link]:
+        draft = self._draft
+        if output is source and (not source.pinned or source.walks or source.steady):
+            return []
+        carrier = draft.usage.memory_carrier or ""
+        file, register = output.file, draft.root(output, self._placement)
+        goal = draft.root(source, self._placement)
+        if file == MEMORY:
+            straight = source.file == carrier and not source.pinned
+            file, register = carrier, goal if straight else draft.spare(carrier, "loaded")
+            base = draft.base(self._placement)
+            draft.add([self._helpers.load(file, register, base, draft.usage.memory_bytes)])
+            if straight:
+                return []
+        if source.file == MEMORY:
+            if file != carrier or source.pinned:
+                goal = draft.spare(carrier, "stored", source.value)
+                self._move(file, register, source._replace(file=carrier, destination=None), goal)
+                register = goal
+            draft.store(register, self._placement)
+        elif output is source and source.file != FLAGS:
+            self._restore(source, goal)
+        else:
+            self._move(file, register, source, goal)
+        return self._links
+
+    def _move(self, file: str, register: str, source: Slot, goal: str) -> None:
+        draft = self._draft
+        overwritten = bool(source.destination) and not (source.walks or source.steady)
+        *stops, last = self._route(file, source.file)
+        for stop in stops:
+            file, register = stop, self._transfer(file, register, stop, draft.spare(stop, "on the way"))
+        if file == FLAGS:
+            if overwritten:
+                draft.add(self._helpers.reset(last, goal, draft.keeper(last, source.value)))
+            self._transfer(file, register, last, goal)
+        elif last == GENERAL and not overwritten:
+            if file != GENERAL:
+                register = self._transfer(file, register, GENERAL, draft.spare(GENERAL, "on the way"))
+            draft.add(self._helpers.entangle(register, goal))
+            self._note("entangle", GENERAL, GENERAL)
+        else:
+            self._transfer(file, register, last, goal)
+            if source.pinned:
+                self._restore(source, goal)
+
+    def _route(self, start: str, end: str) -> list[str]:
+        """The files after `start` on the shortest way to `end`."""
+        routes = [[start]]
+        for route in routes:
+            for here, there in self._helpers.crossings:
+                if here == route[-1] and there == end:
+                    return [*route[1:], end]
+                if here == route[-1] and there not in route:
+                    routes.append([*route, there])
+        raise Unbuildable(f"no helper leads from {start} back to {end}")
+
+    def _transfer(self, file: str, register: str, goal_file: str, goal: str) -> str:
+        self._draft.add(self._helpers.transfer((file, goal_file), register, goal))
+        self._note("transfer", file, goal_file)
+        return goal
+
+    def _restore(self, slot: Slot, register: str) -> None:
+        steps = self._helpers.restore(slot.file, register, self._draft.keeper(slot.file, slot.value))
+        if not steps:
+            raise Unbuildable(f"no instruction restores a value in {slot.file} registers")
+        self._draft.add(steps)
+        self._note("restore", slot.file, slot.file)
+
+    def _note(self, kind: Literal["transfer", "entangle", "restore"], source: str, destination: str) -> None:
+        self._links.append(Link(kind, self._draft.usage.dialect, source, destination))
+
+
+def timing_loop(workshop: Workshop, link: Link) -> Plan:
+    """A chain of the link alone. A transfer is timed there and back."""
+    draft = Draft(workshop, Usage((), (), link.dialect))
+    helpers = draft.helpers
+    # The trip starts from registers, because the loop's own counting writes the flags.
+    files = (link.destination, link.source) if link.source == FLAGS else (link.source, link.destination)
+    first, second = draft.spare(files[0], "first"), draft.spare(files[1], "second")
+    if link.kind == "transfer":
+        draft.add(helpers.transfer(files, first, second))
+        draft.add(helpers.transfer((files[1], files[0]), second, first))
+    elif link.kind == "entangle":
+        draft.add(helpers.entangle(first, second))
+    elif link.kind == "restore":
+        draft.add(helpers.restore(link.source, first, second))
+    else:
+        draft.add(helpers.delay(link.source, first))
+    return draft.finish({})

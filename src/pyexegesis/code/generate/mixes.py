@@ -1,0 +1,158 @@
+"""Copies of one instruction among other instructions, with which they share no register and no memory."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain, cycle, islice
+from typing import NamedTuple
+
+from pyexegesis.arch import layout
+from pyexegesis.arch.base import GENERAL, Unsupported
+from pyexegesis.code.generate.copies import Cut, copies
+from pyexegesis.code.generate.draft import Plan
+from pyexegesis.code.generate.generator import Generator
+from pyexegesis.code.generate.registers import Choices, RegisterOrder, Unbuildable
+from pyexegesis.code.snippet import Line, Memory, Snippet
+from pyexegesis.isa import Instruction, Opcode
+
+# Each strand of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
+# where loads alias stores.
+_LANE_BYTES = 0x3300
+
+
+class Strand(NamedTuple):
+    """Code that may be cut between its units, such as the copies of an instruction with their helpers."""
+
+    snippet: Snippet
+    units: Sequence[tuple[Line, ...]]
+    taken: frozenset[str]  # the root registers that it uses
+    bits: int  # in the widest register that it names
+
+    def lines(self, units: int) -> list[Line]:
+        """Those of so many units, going round as often as it takes."""
+        return list(chain.from_iterable(islice(cycle(self.units), units)))
+
+
+class _OrderWithout(RegisterOrder):
+    def __init__(self, order: RegisterOrder, taken: frozenset[str]) -> None:
+        self._order = order
+        self._taken = taken
+        self.roots = order.roots
+        self.by_root = lru_cache(maxsize=None)(self._by_root)
+
+    def _by_root(self, choices: Choices) -> dict[str, str]:
+        views = self._order.by_root(choices).items()
+        return {root: name for root, name in views if self._taken.isdisjoint(self.roots(name))}
+
+
+class Mixer:
+    """Each method that is told what is `taken` gives None when too few registers are left."""
+
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
+        self._probes = generator.target.uop_probes
+        self._order = generator.workshop.order
+        self.copies = lru_cache(maxsize=8192)(self._copies)
+        self.fillers = lru_cache(maxsize=None)(self._fillers)
+        self.slow_chain = lru_cache(maxsize=None)(self._slow_chain)
+
+    def strand(self, snippet: Snippet, units: int = 1) -> Strand:
+        lines, size = snippet.lines, len(snippet.lines) // units
+        instructions = [line.instruction for line in lines if line.instruction]
+        names = {*snippet.registers, snippet.counter, *chain.from_iterable(each[1] for each in instructions)}
+        for opcode in {each.opcode for each in instructions}:
+            names.update(opcode.implicit_reads, opcode.implicit_writes)
+            names.update(opcode.hidden_reads, opcode.hidden_writes)
+        known = self.generator.isa.registers
+        registers = [known[name] for name in names if isinstance(name, str) and name in known]
+        return Strand(
+            snippet,
+            [lines[first : first + size] for first in range(0, len(lines), size)],
+            frozenset(root for register in registers for root in self._order.roots(register.name)),
+            max([register.bits for register in registers], default=0),
+        )
+
+    def _copies(self, opcode: Opcode, taken: frozenset[str], most: int, lane: int = 1) -> Strand | None:
+        """Up to `most` independent copies of an opcode that has no implicit register but the flags."""
+        plan = self._plan(opcode, taken, most)
+        if plan is None:
+            return None
+        snippet, shift = self.generator.build(plan, opcode).snippet, lane * _LANE_BYTES
+        registers = {
+            name: value + shift * (value == layout.DATA) for name, value in snippet.registers.items()
+        }
+        memory = tuple(Memory(address + shift, content) for address, content in snippet.memory)
+        return self.strand(snippet._replace(registers=registers, memory=memory), plan.copies)
+
+    def _fillers(self, taken: frozenset[str], keeps_flags: bool = False) -> Sequence[Line | None]:
+        """One for each kind that the target has."""
+        generator = self.generator
+        usages = generator.target.usages(generator.target.one_cycle_chain.opcode)
+        assert not isinstance(usages, Unsupported)
+        general = generator.target.helpers(usages[0].dialect).registers(GENERAL)
+        spare = next((name for name in general if name not in taken), None)
+        lines: list[Line | None] = []
+        for filler in self._probes.fillers(spare or general[0]):
+            lacks_register = not spare and any(operand.is_def for operand in filler.opcode.operands)
+            is_harmful = lacks_register or (keeps_flags and filler.opcode.flags_written)
+            lines.append(None if is_harmful else generator.line(filler))
+        return lines
+
+    def _slow_chain(self, taken: frozenset[str], links: int) -> Strand | None:
+        """Slow instructions that each wait for the last, while the first waits for nothing."""
+        generator = self.generator
+        opcodes = map(generator.isa.opcode, self._probes.slow)
+        opcode = next((each for each in opcodes if not generator.processor.missing(each)), None)
+        start = opcode and self.copies(opcode, taken, 1)
+        if not start:
+            return None
+        first = start.snippet.lines[-1]
+        assert first.instruction
+        result = first.instruction.operands[0]
+        link = generator.line(Instruction(first.instruction.opcode, (result, result)))
+        return self.strand(start.snippet._replace(lines=(first, *[link] * (links - 1))))
+
+    def _plan(self, opcode: Opcode, taken: frozenset[str], most: int) -> Plan | None:
+        usages = self.generator.usages(opcode)
+        if isinstance(usages, Unsupported):
+            return None
+        workshop = self.generator.workshop._replace(order=_OrderWithout(self._order, taken))
+        try:
+            return copies(workshop, usages[0], Cut.NEEDED, most)
+        except Unbuildable:
+            return None
+
+
+def joined(lines: Iterable[Line], first: Strand, *others: Strand) -> Snippet:
+    """These lines, with the state that all the strands need. The first decides a control register."""
+    snippets = [strand.snippet for strand in (*others, first)]
+    return first.snippet._replace(
+        lines=tuple(lines),
+        registers={name: value for snippet in snippets for name, value in snippet.registers.items()},
+        memory=tuple(memory for snippet in snippets for memory in snippet.memory),
+    )
+
+
+def padded(subject: Strand, filler: Line, fillers: int) -> Snippet:
+    """Each unit, followed by so many fillers."""
+    padding = (filler,) * fillers
+    return subject.snippet._replace(
+        lines=tuple(chain.from_iterable(unit + padding for unit in subject.units))
+    )
+
+
+def interleaved(subject: Strand, other: Strand, others: int) -> Snippet:
+    """Each of the subject's units, followed by so many lines of the other strand."""
+    supply = cycle(other.snippet.lines)
+    lines = chain.from_iterable((*unit, *islice(supply, others)) for unit in subject.units)
+    return joined(lines, subject, other)
+
+
+def mixed(shares: Sequence[tuple[Strand, int]]) -> Snippet:
+    """So many lines of each strand, spread evenly."""
+    places = [
+        ((number + 0.5) / count, line)
+        for strand, count in shares
+        for number, line in enumerate(islice(cycle(strand.snippet.lines), count))
+    ]
+    places.sort(key=lambda place: place[0])
+    return joined([line for _, line in places], *[strand for strand, _ in shares])

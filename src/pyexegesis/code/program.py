@@ -1,0 +1,53 @@
+"""A snippet as a loop that the driver can enter."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from pyexegesis.arch import layout
+from pyexegesis.arch.base import Harness
+from pyexegesis.code.snippet import Snippet
+
+
+class Program(NamedTuple):
+    """Position-independent code: set the registers, repeat the body, go back to the driver."""
+
+    setup: bytes
+    body: bytes
+    tail: bytes
+
+
+class Assembler:
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self.constants = bytearray()  # belongs at layout.CONSTANTS, and only grows
+        self._address_of = lru_cache(maxsize=None)(self._add_constant)
+        self._set_register = lru_cache(maxsize=None)(self._register_code)
+        self._loop_start = lru_cache(maxsize=None)(harness.loop_start)
+        self._loop_end = lru_cache(maxsize=4096)(harness.loop_end)
+        self._latest: Snippet | None = None
+
+    def assemble(self, snippet: Snippet, passes: int) -> Program:
+        # A snippet is timed in several loops in a row.
+        if snippet is not self._latest:
+            self._latest, self._parts = snippet, self._fixed_parts(snippet)
+        setup, one_pass, rewound = self._parts
+        tail = self._loop_end(len(one_pass) * passes, snippet.counter, snippet.keeps_flags, rewound)
+        return Program(setup, one_pass * passes, tail)
+
+    def _fixed_parts(self, snippet: Snippet) -> tuple[bytes, bytes, tuple[tuple[str, int], ...]]:
+        """The set-up, one pass, and the pointers to set back."""
+        registers = snippet.registers
+        settings = sorted(map(self._set_register, registers.items()))
+        return (
+            b"".join([code for _, code in settings]) + self._loop_start(snippet.counter),
+            b"".join([line.code for line in snippet.lines]),
+            tuple([(register, registers[register]) for register in snippet.rewound]),
+        )
+
+    def _register_code(self, setting: tuple[str, int]) -> tuple[int, bytes]:
+        return self._harness.set_register(*setting, self._address_of)
+
+    def _add_constant(self, content: bytes) -> int:
+        address = layout.CONSTANTS.start + len(self.constants)
+        self.constants += content + bytes(-len(content) % 64)
+        return address

@@ -1,0 +1,118 @@
+"""A user's assembly text, and errors that point into it."""
+
+import re
+from typing import NamedTuple
+
+from pyexegesis.code.includes import Origin, expand_includes
+from pyexegesis.core.files import MIB, StrPath, decode_text, read_text
+from pyexegesis.errors import InputError, printable
+
+MAX_SNIPPET_TEXT_BYTES = 16 * MIB
+
+_ERROR = re.compile(
+    r"^(?:error: )?(?P<buffer>[^:\n]+):(?P<line>\d+):(?:\d+:)? (?:error: )?(?P<message>.*)"
+    r"(?=\n(?P<text>.*)|)",
+    re.MULTILINE,
+)
+
+
+class Source(NamedTuple):
+    text: str
+    name: str = "--asm"
+    origins: tuple[Origin, ...] = ()  # once other files are included
+
+    @classmethod
+    def of(cls, snippet: StrPath | None = None, asm: str | None = None) -> "Source":
+        """The text of `--snippet` (a file, or `-`) or of `--asm`."""
+        if snippet is not None and asm is None:
+            name = "<stdin>" if snippet == "-" else str(snippet)
+            return cls(read_text(snippet, MAX_SNIPPET_TEXT_BYTES), name).with_includes()
+        if asm is not None and snippet is None:
+            return cls(decode_text(asm.encode(errors="surrogatepass"), "--asm")).with_includes()
+        raise InputError("give one of --snippet and --asm")
+
+    def with_includes(self) -> "Source":
+        text, origins = expand_includes(self.text, self.name, MAX_SNIPPET_TEXT_BYTES)
+        return Source(text, self.name, origins)
+
+    def place(self, line: int) -> str:
+        """The file and line that a line of the text came from."""
+        start, name, first = max(
+            each for each in (Origin(0, self.name, 0), *self.origins) if each.start <= line
+        )
+        return f"{name}:{first + line - start}"
+
+    def error(self, line: int | None, message: str) -> InputError:
+        """An error that shows the line, counted from 1."""
+        lines = self.text.split("\n")
+        if line is None or not 1 <= line <= len(lines):
+            return InputError(f"{self.name}: {_excerpt(message)}")
+        return InputError(f"{self.place(line)}: {_excerpt(message)}\n    {_excerpt(lines[line - 1].strip())}")
+
+    def line_at(self, offset: int) -> int:
+        return self.text.count("\n", 0, offset) + 1
+
+    def line_using(self, symbol: str) -> int | None:
+        """The first line that names a symbol outside a comment."""
+        pattern = re.compile(rf"(?<![\w.]){re.escape(symbol)}(?![\w.]|\s*:)")
+        lines = enumerate(self.text.split("\n"), 1)
+        return next((number for number, line in lines if pattern.search(re.split("# |//", line)[0])), None)
+
+    def assembler_error(self, diagnostics: str) -> InputError:
+        """The first of LLVM's errors, at the user's own line."""
+        found = next((match for match in _ERROR.finditer(diagnostics) if _is_error(match)), None)
+        if found is None:
+            # A failed assertion, such as for a value that does not fit its field, names no place.
+            cause = re.search(r'&& "(.*)"|(?:ERROR|error): (.*)', diagnostics)
+            return self.error(None, f"cannot assemble: {cause[1] or cause[2] if cause else 'LLVM crashed'}")
+        message = found["message"]
+        if found["buffer"] in ("<inline asm>", "<stdin>"):
+            return self.error(min(int(found["line"]), self.text.rstrip().count("\n") + 1), message)
+        if found["buffer"] == "<instantiation>":
+            return self.error(self._line_expanding_to(found["text"] or ""), message)
+        if message.startswith("Undefined temporary symbol"):
+            return self._undefined_label(message.split()[-1])
+        if found["buffer"] == "<unknown>":
+            return self.error(None, message)
+        return self.error(None, f"in {found['buffer']}:{found['line']}: {message}")
+
+    def _line_expanding_to(self, expanded: str) -> int | None:
+        """The line of a macro or `.rept` that became `expanded`: the one that leaves least to arguments."""
+        expanded = "".join(expanded.split())
+        best, most_matched = None, 0
+        for number, line in enumerate(self.text.split("\n"), 1):
+            for statement in (line, *line.split(";")):
+                pieces = ["".join(piece.split()) for piece in re.split(r"\\(?:\w+|@|\+|\(\))", statement)]
+                matched = sum(map(len, pieces))
+                if matched > most_matched and _in_order(pieces, expanded):
+                    best, most_matched = number, matched
+        return best
+
+    def _undefined_label(self, symbol: str) -> InputError:
+        line = self.line_using(symbol)
+        if line is None:
+            # LLVM renames numbered labels, so look for a `1f` with no `1:` after it.
+            last_defined = {label[1]: label.start() for label in re.finditer(r"\b(\d+):", self.text)}
+            for use in re.finditer(r"(?<![\w.$#])(\d+)f\b", self.text):
+                if last_defined.get(use[1], -1) < use.start():
+                    symbol, line = use[0], self.line_at(use.start())
+                    break
+        return self.error(line, f"the label {symbol} is not defined")
+
+
+def _is_error(match: re.Match[str]) -> bool:
+    return "error: " in match[0].partition("\n")[0]
+
+
+def _in_order(pieces: list[str], text: str) -> bool:
+    position = 0
+    for piece in pieces:
+        position = text.find(piece, position)
+        if position < 0:
+            return False
+        position += len(piece)
+    return text.startswith(pieces[0])
+
+
+def _excerpt(text: str) -> str:
+    return printable(text[:300])

@@ -1,0 +1,1 @@
+"""Plain values and files, which every layer uses."""

@@ -1,0 +1,68 @@
+"""What identifies a finding, and what is remembered of one from run to run."""
+
+from typing import Any, Literal, NamedTuple
+
+from pyexegesis.core.measurement import Measurement, Mode
+
+Key = tuple[str, str, Mode, str]
+"""A finding's identity: target ID, subject, mode and path. Never a class, which a model's edits change.
+
+The path is `op1->op0` for a latency, `port:NAME` for a port's uops, and otherwise empty.
+"""
+RecordKey = tuple[str, str | None, Mode]
+
+State = Literal["new", "worse", "found", "first", "known", "accepted", "fixed", "changed"]
+"""`found` is for results that have no baseline, and `first` for what the baseline did not have yet.
+
+`fixed` and `changed` are no findings: the second is any other value that the hardware has moved.
+"""
+Moved = Literal["hardware", "model", "both"]
+
+MACHINE = "machine"  # the detail that names a record's machine, where a run has several
+REPEATS = "repeats"  # the detail that holds, by path, the readings from later processes
+
+
+class Remembered(NamedTuple):
+    """The baseline of one key."""
+
+    value: float
+    low: float  # the least and the greatest that it has been seen to be
+    high: float
+    uncertainty: float
+    model: float | None
+    model_id: str | None
+    is_finding: bool
+
+
+class Standing(NamedTuple):
+    """How a finding stands to the baseline."""
+
+    state: State
+    moved: Moved | None = None
+    old_value: float | None = None
+    old_model: float | None = None
+
+
+class Machine(NamedTuple):
+    name: str
+    cpu: str  # the target ID that it measures for
+    model_id: str | None
+    metadata: dict[str, Any]
+
+
+def record_key(record: Measurement) -> RecordKey:
+    return record.cpu, record.opcode, record.mode
+
+
+def subject_of(record: Measurement) -> str:
+    """The opcode, or a name that stays with a snippet for as long as its code is the same."""
+    if record.opcode is not None:
+        return record.opcode
+    import hashlib
+
+    code = "\n".join(record.asm or record.instructions).encode(errors="replace")
+    return "snippet-" + hashlib.sha256(code).hexdigest()[:10]
+
+
+def sched_class_of(record: Measurement) -> str:
+    return str(record.details.get("sched_class") or subject_of(record))

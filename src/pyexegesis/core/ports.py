@@ -1,0 +1,62 @@
+"""What a record says of its sets of ports, so that any model can be held against them."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from pyexegesis.core.measurement import Measurement
+
+SURVEY, KEYS, VALUES = "port_survey", "port_keys", "port_values"
+
+
+class PortSet(NamedTuple):
+    """One of a survey's sets. It refers to the others by bit masks of their places."""
+
+    name: str
+    size: int
+    within: int  # the sets that contain it, or may
+    apart: int  # those with which it shares no port
+    members: tuple[str, ...]  # opcodes of one uop that use just this set, its blocker first
+
+
+def neutral_name(blocker: str) -> str:
+    return f"ports({blocker})"
+
+
+def survey_text(sets: Iterable[PortSet]) -> str:
+    return " ".join(
+        f"{'' if name == neutral_name(members[0]) else name}:{size}:{within:x}:{apart:x}:{','.join(members)}"
+        for name, size, within, apart, members in sets
+    )
+
+
+@lru_cache(maxsize=256)
+def parse_survey(text: str) -> tuple[PortSet, ...]:
+    """ValueError if it is damaged."""
+    sets = []
+    for word in text.split():
+        try:
+            name, size, within, apart, listed = word.split(":")
+            members = tuple(listed.split(","))
+            name = name or neutral_name(members[0])
+            sets.append(PortSet(name, int(size), int(within, 16), int(apart, 16), members))
+        except ValueError:
+            raise ValueError(f"{word[:80]!r} in its {SURVEY} is no set of ports") from None
+    return tuple(sets)
+
+
+def port_key(record: Measurement, port: str) -> str:
+    """What a finding calls the port, whichever model judged the record."""
+    return str(record.details.get(KEYS, {}).get(port, port))
+
+
+def port_of_key(record: Measurement, key: str) -> str:
+    """What the record, and the model that judged it, call that port."""
+    return next((port for port, known in record.details.get(KEYS, {}).items() if known == key), key)
+
+
+def compared_ports(record: Measurement) -> Mapping[str, float]:
+    """The values that stand against `port_model`. A set that only the model fills has 0."""
+    details = record.details
+    idle = dict.fromkeys(details.get("port_verdicts", ()), 0.0)
+    return {**idle, **(record.ports or {}), **details.get(VALUES, {})}

@@ -1,0 +1,1 @@
+"""Each file format: its reader beside its writer."""

@@ -1,0 +1,152 @@
+"""Our own result files read back: JSON, JSON lines and CSV."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import astuple
+
+from pyexegesis.core.measurement import FORMAT_VERSION, Measurement, Path
+from pyexegesis.formats.csv_table import Table
+
+
+class Damaged(NamedTuple):
+    """What a reader yields in place of a record that it cannot use."""
+
+    reason: str
+
+
+Entry = tuple[int, Measurement | Damaged]
+"""A record, with the line on which it starts."""
+
+
+class NewerFormat(Exception):
+    """A record from a later version, whose keys may mean something else."""
+
+
+def _schema(values: Any, types: Mapping[str, Any], defaults: Mapping[str, Any], **options: Any) -> Any:
+    """The fields of a NamedTuple as a type that msgspec checks while it parses."""
+    defaults = {**values._field_defaults, **defaults}
+    fields = [
+        (name, kind, defaults[name]) if name in defaults else (name, kind)
+        for name, kind in {**values.__annotations__, **types}.items()
+    ]
+    return msgspec.defstruct(values.__name__, fields, kw_only=True, gc=False, **options)
+
+
+_Path = _schema(Path, {}, {}, rename={"source": "from", "destination": "to"})
+_Record = _schema(
+    Measurement,
+    {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int},  # type: ignore[valid-type]
+    # A record typed by hand needs only a mode, a CPU, an opcode and a value.
+    {"opcode": None, "host": None, "status": "ok", "arch": "", "format_version": FORMAT_VERSION},
+    forbid_unknown_fields=True,
+)
+_KEYS = frozenset(_Record.__struct_fields__)
+_PATHS = Measurement._fields.index("paths")
+_LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
+_NESTED = frozenset(
+    {"paths", "ports", "asm", "helpers", "initial_values", "validation"}
+    | {"instructions", "samples", "notes", "details"}
+)
+_decode_as_written = msgspec.json.Decoder(_Record).decode
+
+
+def measurement_from_record(record: Any) -> Measurement:
+    """The inverse of `Measurement.as_record`, for keys in any case. ValueError if it is damaged."""
+    if not isinstance(record, dict):
+        raise ValueError("a record must be an object")
+    record = _in_lower_case(record)
+    with suppress(TypeError, ValueError):
+        _check_version(int(record.get("format_version", FORMAT_VERSION)))
+    if isinstance(record.get("paths"), list | tuple):
+        record["paths"] = [_in_lower_case(p) if isinstance(p, dict) else p for p in record["paths"]]
+    known = {key: value for key, value in record.items() if key in _KEYS}
+    return _measurement(msgspec.convert(known, _Record, strict=False))
+
+
+def _in_lower_case(record: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.strip().lower(): value for key, value in record.items()}
+    for key in _LOWER_CASE_VALUES.intersection(lowered):
+        if isinstance(lowered[key], str):
+            lowered[key] = lowered[key].strip().lower()
+    return lowered
+
+
+def _check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormat(f"format version {version} is newer than {FORMAT_VERSION}; upgrade pyexegesis")
+
+
+def _measurement(record: Any) -> Measurement:
+    *values, version = astuple(record)
+    _check_version(version)
+    if record.paths is not None:
+        values[_PATHS] = tuple([Path._make(astuple(path)) for path in record.paths])
+    return Measurement._make(values)
+
+
+def _from_json(text: str | msgspec.Raw) -> Measurement | Damaged:
+    try:
+        with suppress(msgspec.ValidationError):
+            return _measurement(_decode_as_written(text))
+        return measurement_from_record(msgspec.json.decode(text))
+    except (ValueError, RecursionError) as error:
+        return Damaged(str(error))
+
+
+def read_json(text: str) -> Iterator[Entry]:
+    """An array or a stream of records. Each is parsed alone, so that damage to one costs no other."""
+    spread = re.match(r"[\s\[]*?^([ \t]*)\{[ \t]*$", text[:4096], re.MULTILINE)
+    if spread and (spread[1] or "[" not in spread[0]):
+        yield from _read_indented_json(text, spread[1])
+        return
+    if spread:
+        text = text.replace("\n", " ")  # an array without indentation
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.strip()
+        for record in _array_items(line) if line.startswith("[") else [line]:
+            if isinstance(record, msgspec.Raw) or (record := record.strip(",[] \t")):
+                yield number, _from_json(record)
+
+
+def _array_items(text: str) -> Sequence[str | msgspec.Raw]:
+    try:
+        return msgspec.json.decode(text, type=list[msgspec.Raw])
+    except (ValueError, RecursionError):
+        # In a damaged array, a record starts wherever the first one's first key opens an object.
+        opening = re.match(r'\[\s*(\{\s*"\w+")', text)
+        return re.split(f"(?={re.escape(opening[1])})", text) if opening else [text]
+
+
+def _read_indented_json(text: str, indent: str) -> Iterator[Entry]:
+    """As a formatter leaves it: a record starts with a brace at the first one's indentation."""
+    before, *records = f"\n{text}".split(f"\n{indent}{{")
+    number = before.count("\n") + 1
+    for record in records:
+        yield number, _from_json("{" + record.rstrip(",[] \t\n"))
+        number += record.count("\n") + 1
+
+
+def read_csv(table: Table) -> Iterator[Entry]:
+    for line, cells in table.rows():
+        yield line, _from_row(table, cells)
+
+
+def _from_row(table: Table, cells: list[str]) -> Measurement | Damaged:
+    record: dict[str, Any] = {}
+    try:
+        for key, cell in table.by_key(cells).items():
+            if not cell:
+                continue
+            if key in _NESTED:
+                record[key] = msgspec.json.decode(cell)
+            elif key in ("value", "uncertainty", "model"):
+                record[key] = float(table.with_decimal_point(cell))
+            else:
+                record[key] = cell
+        return measurement_from_record(record)
+    except (ValueError, RecursionError) as error:
+        return Damaged(str(error))

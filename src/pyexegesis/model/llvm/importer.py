@@ -1,0 +1,159 @@
+"""Every model of one target of an LLVM build."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyexegesis.core.files import StrPath
+from pyexegesis.errors import InputError
+from pyexegesis.isa import ARCHES, ArchName
+from pyexegesis.model.checks import overlapping_groups
+from pyexegesis.model.llvm.dump import ModelDump, set_bits
+from pyexegesis.model.llvm.induction import Tree, conditions
+from pyexegesis.model.llvm.names import model_names
+from pyexegesis.model.llvm.probing import Learned, Prober
+from pyexegesis.model.llvm.renames import renamed_opcodes
+from pyexegesis.model.llvm.space import Space
+from pyexegesis.model.predicates import AnyOf, HasPrefix, Opaque
+from pyexegesis.model.storage import pack_models
+from pyexegesis.model.types import ClassTree, Cpu, Idiom, ModelData, Rule, TargetData, Variant
+from pyexegesis.tables import InstructionSet, load_isa
+from pyexegesis.tables.exporter import Exporter
+from pyexegesis.tables.extract.tables import export_isa
+
+PARTS = ("isa", "sched")
+UNCONFIRMED = Opaque("probes of LLVM's predicate found no rule that fresh probes confirm")
+_UNPROBED = Opaque("the immediate is outside the range in which LLVM's predicate was probed")
+_CODE_GENERATOR_ONLY = Opaque("the predicate is C++ that only LLVM's code generator runs")
+_X86_HAS_LOCK = 1 << 4  # X86::IP_HAS_LOCK, a flag of an MCInst
+_NO_IDIOMS = (-1, -1, 0)
+
+
+def generate_tables(arch: ArchName, llvm_config: StrPath) -> dict[str, bytes]:
+    """The bundled file of a target, by name."""
+    data = import_llvm(arch, llvm_config)
+    for model in data.models:
+        for name, rule in model.rules.items():
+            if rule.tree is UNCONFIRMED:
+                raise InputError(f"{name} on {model.machine.name}: {UNCONFIRMED.reason}")
+    return {f"sched-{arch}": pack_models(data, bundled=True)}
+
+
+def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
+    arch = next((each for each in ARCHES if arch_or_triple.partition("-")[0] == each), None)
+    with Exporter(arch_or_triple, PARTS, llvm_config) as exporter:
+        isa = export_isa(exporter)
+        overview = exporter.dump("sched-overview")
+        names = model_names(exporter.llvm.library_dir, overview)
+        families = _read_families(exporter, isa, overview)
+    # Instructions are always decoded and generated under the bundled names.
+    renamed = renamed_opcodes(load_isa(arch), isa) if arch else {}
+    models: dict[str, ModelData] = {}
+    cpus: dict[str, Cpu] = {}
+    for family, dump, rules in families:
+        name = None
+        if number := overview["models"][family[0]]:
+            name = names.get(number, f"{family[0]}-model")
+            name = f"{name}-{family[0]}" if name in models else name
+            rules |= {ours: rules[theirs] for ours, theirs in renamed.items()}
+            models[name] = ModelData(dump.machine(name), rules)
+        cpus |= {cpu: Cpu(name, tuple(sorted(isa.cpus[cpu].features))) for cpu in family}
+    return TargetData(
+        target=overview["target"],
+        arch=arch,
+        source=f"llvm-{exporter.llvm.version}",
+        cpus=cpus,
+        models=list(models.values()),
+        opcodes={name: isa.opcode(name) for name in isa.opcode_names},
+        register_classes=isa.register_classes,
+        problems=[problem for model in models.values() for problem in overlapping_groups(model.machine)],
+    )
+
+
+def _read_families(
+    exporter: Exporter, isa: InstructionSet, overview: Mapping[str, Any]
+) -> list[tuple[list[str], ModelDump, dict[str, Rule]]]:
+    """Each family of CPUs, with its model's tables and its rule for each opcode."""
+    ids: dict[str, int] = overview["models"]
+    one_cpu = {number: cpu for cpu, number in ids.items()}
+    dumps = {number: ModelDump(exporter.dump(f"sched-model {cpu}")) for number, cpu in one_cpu.items()}
+    class_of = dict(zip(isa.opcode_names, overview["classes"], strict=True))
+    spaces = {name: Space(isa.opcode(name), isa.register_classes, isa.registers) for name in class_of}
+    variants = {n for n in set(class_of.values()) if any(dump.is_variant(n) for dump in dumps.values())}
+    idioms = _opcodes_with_idioms(exporter, list(one_cpu.values()), spaces)
+    probed = [space for name, space in spaces.items() if class_of[name] in variants or name in idioms]
+    families = _families(exporter, ids, probed)
+    cpus = [family[0] for family in families]
+    learned = Prober(exporter, cpus, bool(idioms)).learn(probed)
+    if overview["target"] == "X86":
+        stores = [space for space in probed if "store" in space.opcode.traits]
+        for name, locked in Prober(exporter, cpus, False, _X86_HAS_LOCK).learn(stores).items():
+            learned[name] = list(map(_with_lock_case, learned[name], locked))
+    found = []
+    for position, family in enumerate(families):
+        dump = dumps[ids[family[0]]]
+        trees = {opcode: each[position] for opcode, each in learned.items()}
+        found.append((family, dump, _rules(dump, class_of, trees)))
+    return found
+
+
+def _with_lock_case(plain: Learned, locked: Learned) -> Learned:
+    if plain.sched_class == locked.sched_class:
+        return plain
+    return plain._replace(sched_class=((HasPrefix("lock"), locked.sched_class), (True, plain.sched_class)))
+
+
+def _opcodes_with_idioms(exporter: Exporter, cpus: Sequence[str], spaces: Mapping[str, Space]) -> set[str]:
+    """An idiom shows with all registers equal, or with all distinct. XCHG64ar names only one."""
+    candidates = [space for space in spaces.values() if space.variables]
+    instructions = [space.instruction(seed) for space in candidates for seed in space.seeds()[::2]]
+    answers = Prober(exporter, cpus, idioms=True).answers(instructions)
+    plain = {row for row in set(answers) if all(each[1:] == _NO_IDIOMS for each in row)}
+    return {each.opcode.name for each, row in zip(instructions, answers, strict=True) if row not in plain}
+
+
+def _families(exporter: Exporter, ids: Mapping[str, int], spaces: Sequence[Space]) -> list[list[str]]:
+    """The CPUs that share a model and resolve it alike; a variant may also ask for a CPU's features."""
+    instructions = [space.instruction(seed) for space in spaces for seed in space.seeds()]
+    answers = Prober(exporter, list(ids), idioms=False).answers(instructions)
+    families: dict[object, list[str]] = {}
+    for position, (cpu, number) in enumerate(ids.items()):
+        families.setdefault((number, *(row[position].sched_class for row in answers)), []).append(cpu)
+    return list(families.values())
+
+
+def _rules(dump: ModelDump, class_of: Mapping[str, int], learned: Mapping[str, Learned]) -> dict[str, Rule]:
+    shared: dict[object, Rule] = {}
+    rules = {}
+    for name, number in class_of.items():
+        key = number, learned.get(name)
+        if key not in shared:
+            shared[key] = _rule(dump, *key)
+        rules[name] = shared[key]
+    return rules
+
+
+def _rule(dump: ModelDump, number: int, learned: Learned | None) -> Rule:
+    def class_tree(tree: Tree) -> ClassTree:
+        if isinstance(tree, tuple):
+            return Variant(dump.class_name(number), tuple((test, class_tree(case)) for test, case in tree))
+        return _UNPROBED if tree is None else dump.entry(tree) if tree else _CODE_GENERATOR_ONLY
+
+    if learned is None:
+        return Rule(dump.entry(number), dump.itinerary(number))
+    if None in learned:
+        return Rule(UNCONFIRMED)
+    zero_idioms, breakers = _idioms(learned.zero_idiom), _idioms(learned.dependency_breaker)
+    moves = tuple(condition for condition, answer in conditions(learned.optimizable_move) if answer)
+    return Rule(
+        class_tree(learned.sched_class) if dump.is_variant(number) else dump.entry(number),
+        dump.itinerary(number),
+        zero_idioms,
+        () if breakers == zero_idioms else breakers,
+        AnyOf(moves) if len(moves) > 1 else moves[0] if moves else False,
+    )
+
+
+def _idioms(tree: Tree) -> tuple[Idiom, ...]:
+    return tuple(
+        Idiom(test, set_bits(mask)) for test, mask in conditions(tree) if mask is not None and mask >= 0
+    )

@@ -1,0 +1,161 @@
+"""The models of one target: the bundled ones, or those of a file from `model import`."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+from pyexegesis.core.files import StrPath, read_bytes
+from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.isa import ARCHES, Opcode, Operand
+from pyexegesis.model.model import Model
+from pyexegesis.model.serial import Decoder
+from pyexegesis.model.types import Cpu, Machine, ModelData, Problem
+from pyexegesis.tables.pack import MAGIC, MAX_FILE_BYTES, Pack, Rows, bundled_path
+
+KIND = "model"
+FORMAT_VERSION = 1
+_DIGEST_BYTES = 32
+_ANY_RELEASE = MAGIC.rpartition(b" ")[0]
+
+Value = TypeVar("Value")
+
+
+class _Decoded(Mapping[str, Value]):
+    """Stored rows, each turned into its value when it is first asked for."""
+
+    def __init__(self, rows: Mapping[str, Any], decode: Callable[[str, Any], Value]) -> None:
+        self._rows, self._decode = rows, decode
+        self._values: dict[str, Value] = {}
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self._values:
+            self._values[name] = self._decode(name, self._rows[name])
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+class ModelSet:
+    def __init__(self, entries: Pack, digest: str = "") -> None:
+        self._entries = entries
+        self._decoder = Decoder(entries)
+        self._models: dict[str | None, Model] = {}
+        header = entries["header"]
+        self.target: str = header["target"]
+        self.arch: str | None = header["arch"]
+        self.model_id: str = f"{header['source']}+{digest}" if digest else header["source"]
+        # From an LLVM build, and not from TableGen.
+        self.is_compiled = header["source"].startswith("llvm-") and header["source"][5:6].isdecimal()
+        self.cpus: Mapping[str, Cpu] = _Decoded(entries["cpus"], lambda _, row: self._decoder.decode(row))
+        self.model_names: list[str] = entries["models"]
+
+    def model(self, cpu: str) -> Model:
+        if cpu not in self.cpus:
+            raise unknown_name(
+                "CPU", cpu, self.cpus, f"`pyexegesis model show` lists those of {self.model_id}"
+            )
+        return self.named(self.cpus[cpu].model)
+
+    def named(self, name: str | None) -> Model:
+        """A model by its own name; None is LLVM's default model."""
+        if name not in self._models:
+            data = ModelData(Machine(), {})
+            if name is not None:
+                number = self.model_names.index(name)
+                data = ModelData(
+                    self._decoder.decode(self._entries[f"machine/{number}"]),
+                    _Decoded(self._groups, lambda _, group: self._decoder.item(f"rules/{number}", group)),
+                )
+            self._models[name] = Model(data, self.arch)
+        return self._models[name]
+
+    @cached_property
+    def _groups(self) -> Rows:
+        return Rows(self._entries, "groups")
+
+    @cached_property
+    def opcodes(self) -> Mapping[str, Opcode]:
+        """The operands of a file's own opcodes. Bundled models leave that to the instruction set's tables."""
+
+        def decode(name: str, row: Any) -> Opcode:
+            mnemonic, operands, reads, writes, traits = self._decoder.decode(row)
+            return plain_opcode(name, mnemonic, operands, reads, writes, traits)
+
+        return _Decoded(Rows(self._entries, "opcodes"), decode)
+
+    @cached_property
+    def register_classes(self) -> Mapping[str, list[str]]:
+        return dict(self._entries["register-classes"])
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return tuple(self._decoder.decode(self._entries["problems"]))
+
+    @property
+    def counters(self) -> Any:
+        return self._entries["counters"]
+
+
+def plain_opcode(
+    name: str,
+    mnemonic: str,
+    operands: tuple[Operand, ...],
+    reads: tuple[str, ...],
+    writes: tuple[str, ...],
+    traits: frozenset[str],
+) -> Opcode:
+    """An opcode with only what a model needs to know of it."""
+    return Opcode(name, mnemonic, operands, reads, writes, traits, (), frozenset(), frozenset(), 0, "", "")
+
+
+def load_models(arch: str | None, file: StrPath | None = None) -> ModelSet:
+    """The bundled models of `arch`, or those of `file` whatever their target."""
+    if file is None:
+        return _load_bundled(arch)
+    try:
+        status = os.stat(file)
+    except OSError as error:
+        raise InputError(
+            f"cannot read {file}: {error.strerror}; `model import` writes model files"
+        ) from error
+    return _load_file(os.fspath(file), (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache
+def _load_bundled(arch: str | None) -> ModelSet:
+    if arch not in ARCHES:
+        raise unknown_name("architecture", str(arch), ARCHES)
+    return ModelSet(Pack.open(bundled_path(f"sched-{arch}"), KIND, FORMAT_VERSION))
+
+
+@lru_cache(maxsize=8)
+def _load_file(path: str, version_on_disk: object) -> ModelSet:
+    import hashlib
+
+    data = read_bytes(path, MAX_FILE_BYTES)
+    if not data.startswith(_ANY_RELEASE):
+        raise InputError(
+            f"{path}: not a model file; `pyexegesis model import` makes one from TableGen or LLVM"
+        )
+    entries = Pack(data, KIND, FORMAT_VERSION, path)
+    # Entries are read on demand, so without this a damaged one might go unnoticed until mid-sweep.
+    digest = hashlib.sha256(data[:-_DIGEST_BYTES]).digest()
+    if digest != data[-_DIGEST_BYTES:]:
+        raise InputError(f"{path}: the file is damaged or cut short; import or copy it again")
+    return ModelSet(entries, digest.hex()[:12])
+
+
+def is_model_file(path: StrPath) -> bool:
+    """Whether the file starts as our packs do, of whatever release. A pipe is left unread."""
+    try:
+        if not os.path.isfile(path):
+            return False
+        with open(path, "rb") as file:
+            return file.read(len(_ANY_RELEASE)) == _ANY_RELEASE
+    except OSError:
+        return False

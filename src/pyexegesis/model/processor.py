@@ -1,0 +1,280 @@
+"""From a target ID, or the host, to the features and the model that it stands for."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from pyexegesis import host
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.target_ids import TargetId, invalid, parse
+from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.isa import ARCHES, ArchName, Opcode
+from pyexegesis.model.cpu_names import CPU_ALIASES, GPU_ALIASES, GPU_FEATURES, spelling
+from pyexegesis.tables import load_isa
+
+if TYPE_CHECKING:
+    from pyexegesis.model.model import Model
+    from pyexegesis.model.models import ModelSet
+
+# What stands for the name of a host that LLVM does not know: see Host.signature.
+_SIGNATURE = re.compile(r"(?P<arm>arm-[0-9a-f]{2}-[0-9a-f]{3})|[a-z]{3,12}-\d{1,3}-\d{1,3}")
+# Arm licenses these apart from the core, so LLVM leaves them out of many CPUs that can have them.
+_OPTIONAL = {
+    "x86_64": (),
+    "aarch64": (
+        "aes",
+        "sha2",
+        "sha3",
+        "sm4",
+        "crypto",
+        "rand",
+        "sve-aes",
+        "sve-sha3",
+        "sve-sm4",
+        "f32mm",
+        "f64mm",
+    ),
+}
+
+
+class Processor:
+    """A CPU with a definite set of features."""
+
+    def __init__(
+        self,
+        target: TargetId,
+        arch: ArchName,
+        features: frozenset[str],
+        model_file: StrPath | None = None,
+        is_host: bool = False,
+    ) -> None:
+        self.id = str(target)
+        self.name = target.processor
+        self.arch = arch
+        self.features = features
+        self.is_host = is_host
+        self._model_file = model_file
+
+    def __repr__(self) -> str:
+        return f"<Processor {self.id}>"
+
+    def missing(self, opcode: Opcode) -> str | None:
+        """Why it cannot run the opcode."""
+        lacking = [" or ".join(choices) for choices in opcode.features if self.features.isdisjoint(choices)]
+        if not lacking:
+            return None
+        owner = f"this host ({self.id})" if self.is_host else self.id
+        return f"needs {' and '.join(lacking)}, which {owner} lacks"
+
+    @cached_property
+    def models(self) -> "ModelSet":
+        return _load_models(self.arch, self._model_file)
+
+    @cached_property
+    def model(self) -> "Model | None":
+        """None for a host that the tables do not list. A listed CPU may still have only the default."""
+        return self.models.model(self.name) if self.name in self.models.cpus else None
+
+    @property
+    def model_id(self) -> str | None:
+        return self.models.model_id if self.name in self.models.cpus else None
+
+
+class _Entry(NamedTuple):
+    """A CPU as the tables have it."""
+
+    name: str
+    arch: ArchName
+    features: frozenset[str]
+    settable: frozenset[str]  # what its target IDs may name
+
+
+def resolve(
+    cpu: str | None = None, arch: str | None = None, model: StrPath | None = None, core: int | None = None
+) -> Processor:
+    """With no `cpu` it is the host, with the features that it really has."""
+    if cpu is None or cpu.lower() == "native":
+        if arch not in (None, host.ARCH):
+            raise InputError(f"this host is {host.ARCH}, so --arch {arch} needs a --cpu")
+        found = host.detect(core)
+        entry = _host_entry(found, model)
+        features = _without(entry.features, found.lacks, entry.arch) | found.features
+        return Processor(TargetId(entry.name), found.arch, features, model, is_host=True)
+    target = parse(cpu)
+    if _gpu_name(target.processor):
+        raise InputError(
+            f"{target.processor} is an AMD GPU: `pyexegesis target` takes its IDs, but --cpu needs a CPU"
+        )
+    entry = _find(target.processor, arch, model)
+    target = _checked(target, entry)
+    off = {name for name, on in target.features.items() if not on}
+    on = {implied for name in target.features.keys() - off for implied in _closure(name, entry.arch)}
+    return Processor(target, entry.arch, _without(entry.features | on, off, entry.arch), model)
+
+
+def check_id(text: str, arch: str | None = None, model: StrPath | None = None) -> TargetId:
+    """The canonical form of a CPU's or a GPU's ID. `native` is the host, with every feature explicit."""
+    if text.lower() == "native":
+        return parse(host_id())
+    target = parse(text)
+    gpu = _gpu_name(target.processor)
+    if gpu is None:
+        return _checked(target, _find(target.processor, arch, model))
+    # Exactly as clang has it, so here letter case matters.
+    for name in target.features:
+        if name not in GPU_FEATURES[gpu]:
+            takes = " and ".join(GPU_FEATURES[gpu]) or "none"
+            raise invalid(text, f"{gpu} has no feature {name[:40]!r}; it takes {takes}")
+    return TargetId(gpu, target.features)
+
+
+def host_id(core: int | None = None) -> str:
+    """The host as a request that any ID it can serve is compatible with."""
+    found = host.detect(core)
+    entry = _host_entry(found, None)
+    known = load_isa(found.arch).features
+    usable = _without(entry.features | found.features, found.lacks, found.arch)
+    settings = {name: name in usable for name in entry.settable if not known[name].is_tuning}
+    return str(TargetId(entry.name, settings))
+
+
+def host_warnings(processor: Processor, core: int | None = None) -> list[str]:
+    """What a user should know before measurements on this core are judged against `processor`."""
+    found = host.detect(core)
+    warnings = []
+    if processor.name not in (_host_entry(found, None).name, found.name):
+        warnings.append(
+            f"this host is {found.label}, not {processor.name}: "
+            "--cpu chooses the features and the model, but the host runs the code"
+        )
+    elif processor.model_id is None:
+        warnings.append(
+            f"no scheduling model lists this host ({found.label}), so there are no verdicts; "
+            "name a model's CPU with --cpu"
+        )
+    # On Arm, each kind of core has a name and a model of its own.
+    if found.core_type == "efficiency" and found.arch == "x86_64":
+        warnings.append(
+            f"this is an efficiency core, and the model of {processor.name} describes performance cores; "
+            "choose one with --core"
+        )
+    return warnings
+
+
+def known_cpus(arch: str | None = None) -> list[str]:
+    """With their aliases, some of which LLVM's tables leave out."""
+    cpus = {cpu for each in ([arch] if arch else ARCHES) for cpu in load_isa(each).cpus}
+    return sorted(cpus.union(alias for alias, cpu in CPU_ALIASES.items() if cpu in cpus))
+
+
+def _gpu_name(name: str) -> str | None:
+    return name if name in GPU_FEATURES else GPU_ALIASES.get(name)
+
+
+def _load_models(arch: str | None, file: StrPath | None) -> "ModelSet":
+    from pyexegesis.model.models import load_models
+
+    return load_models(arch, file)
+
+
+def _host_entry(found: host.Host, model: StrPath | None) -> _Entry:
+    name = found.name or found.signature
+    if model is not None:
+        models = _load_models(found.arch, model)
+        if models.arch not in (None, found.arch):
+            raise InputError(
+                f"{model} is for {models.arch}, and this host is {found.arch}; give --cpu one of its "
+                f"CPUs: {', '.join(models.cpus)}"
+            )
+        name = spelling(name, models.cpus) or name
+    # The features come from the bundled tables even so: they know what the CPU does not report.
+    bundled = spelling(name, load_isa(found.arch).cpus)
+    entry = _bundled_entry(bundled, found.arch) if bundled else _unlisted_entry(name, found.arch)
+    return entry if model is None else entry._replace(name=name)
+
+
+def _find(name: str, arch: str | None, model: StrPath | None) -> _Entry:
+    if arch is not None and arch not in ARCHES:
+        raise unknown_name("architecture", arch, ARCHES, f"choose {' or '.join(ARCHES)}")
+    arches = [arch] if arch else sorted(ARCHES, key=lambda each: each != host.ARCH)
+    if model is not None:
+        return _file_entry(name, arches[0], model)
+    for each in arches:
+        if spelled := spelling(name, load_isa(each).cpus):
+            return _bundled_entry(spelled, each)
+    if signature := _SIGNATURE.fullmatch(name):
+        return _unlisted_entry(name, "aarch64" if signature["arm"] else "x86_64")
+    gpus = [] if arch else [*GPU_FEATURES, *GPU_ALIASES]
+    kind = f"{arch} processor" if arch else "processor"
+    raise unknown_name(kind, name, known_cpus(arch) + gpus, "`pyexegesis counters --list` names every CPU")
+
+
+def _bundled_entry(name: str, arch: ArchName) -> _Entry:
+    cpu = load_isa(arch).cpus[name]
+    possible = cpu.features.union(_OPTIONAL[arch])
+    optional = {feature for feature in _OPTIONAL[arch] if _closure(feature, arch) <= possible}
+    return _Entry(name, arch, cpu.features, cpu.features | cpu.tuning | optional)
+
+
+def _unlisted_entry(name: str, arch: ArchName) -> _Entry:
+    isa = load_isa(arch)
+    baseline = isa.cpus["x86-64" if arch == "x86_64" else "generic"].features
+    return _Entry(
+        name, arch, baseline, frozenset(known for known, each in isa.features.items() if not each.is_tuning)
+    )
+
+
+def _file_entry(name: str, arch: ArchName, model: StrPath) -> _Entry:
+    models = _load_models(arch, model)
+    spelled = spelling(name, models.cpus)
+    if spelled is None:
+        listed = ", ".join(sorted(models.cpus)[:8]) + (", ..." if len(models.cpus) > 8 else "")
+        raise unknown_name("processor", name, models.cpus, f"{model} has {listed or 'none'}")
+    arch = cast(ArchName, models.arch or arch)
+    isa = load_isa(arch)
+    features = frozenset(models.cpus[spelled].features)
+    if models.arch and spelled in isa.cpus:
+        # Other releases of LLVM spell some features differently, and the opcodes need ours.
+        bundled = _bundled_entry(spelled, arch)
+        return _Entry(spelled, arch, features | bundled.features, features | bundled.settable)
+    if features.isdisjoint(isa.features):
+        # A model that says nothing of features limits no instruction.
+        features = features.union(isa.features)
+    return _Entry(spelled, arch, features, features)
+
+
+def _checked(target: TargetId, entry: _Entry) -> TargetId:
+    spellings = {name.lower(): name for name in entry.settable}
+    settings: dict[str, bool] = {}
+    for typed, on in target.features.items():
+        name = typed if typed in entry.settable else spellings.get(typed.lower())
+        if name is None and typed.lower() in load_isa(entry.arch).features:
+            raise invalid(
+                target, f"{entry.name} does not have {typed}; leave it out, or name a CPU that does"
+            )
+        if name is None:
+            raise unknown_name(f"{entry.name} feature", typed, entry.settable)
+        if name in settings:
+            raise invalid(target, f"it gives {name} twice")
+        settings[name] = on
+    _check_consistent(target, settings, entry.arch)
+    return TargetId(entry.name, settings)
+
+
+def _check_consistent(target: TargetId, settings: Mapping[str, bool], arch: ArchName) -> None:
+    off = {name for name, on in settings.items() if not on}
+    for name in sorted(settings.keys() - off):
+        if needed := off & _closure(name, arch):
+            raise invalid(target, f"{name}+ needs {min(needed)}, which it turns off")
+
+
+def _closure(feature: str, arch: ArchName) -> frozenset[str]:
+    known = load_isa(arch).features.get(feature)
+    return frozenset([feature, *(known.implies if known else ())])
+
+
+def _without(features: frozenset[str], off: Iterable[str], arch: ArchName) -> frozenset[str]:
+    """Turning a feature off turns off all that need it."""
+    off = frozenset(off)
+    return frozenset(name for name in features if off.isdisjoint(_closure(name, arch))) if off else features

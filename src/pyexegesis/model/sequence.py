@@ -1,0 +1,94 @@
+"""The steady state of a loop: the cycles a pass, and what limits them.
+
+Dependencies through memory are not followed, and buffers are taken to be large enough.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
+from typing import Literal, NamedTuple
+
+from pyexegesis.isa import Instruction, Opcode, Register
+from pyexegesis.model.chains import Link, cycles_per_pass, longest_chain
+from pyexegesis.model.dataflow import steps_of
+from pyexegesis.model.model import Model
+
+Limit = Literal["resource", "issue_width", "dependency"]
+_MOST_LINKS_NAMED = 8
+
+
+class Steady(NamedTuple):
+    cycles: float
+    bottleneck: str
+    kind: Limit
+    uops: int
+    pressure: Mapping[str, float]
+    unmodelled: tuple[str, ...]  # opcodes for which LLVM's defaults stood in
+    chain_cycles: float
+    resource_cycles: float
+    issue_cycles: float
+    hidden_chains: tuple[str, ...]  # why a pass may take longer than `cycles`
+
+
+def steady_state(
+    model: Model, instructions: Sequence[Instruction], registers: Mapping[str, Register]
+) -> Steady:
+    steps = steps_of(model, instructions, registers)
+    demands: Counter[frozenset[str]] = Counter()
+    for step in steps:
+        demands.update(step.prediction.demands)
+    pressure = model.spread(demands)
+    busy = {unit: cycles / model.copies_of(unit) for unit, cycles in pressure.items()}
+    uops = sum(step.prediction.uops for step in steps)
+    chain = longest_chain(steps)
+    # Of equal limits the first is named, since a chain stays when the machine is made wider.
+    limits: dict[Limit, float] = {
+        "dependency": cycles_per_pass(chain),
+        "resource": max(busy.values(), default=0.0),
+        "issue_width": uops / model.issue_width,
+    }
+    kind = max(limits, key=limits.__getitem__) if any(limits.values()) else "issue_width"
+    if kind == "dependency":
+        bottleneck = _chain_name(chain, instructions)
+    elif kind == "resource":
+        bottleneck = _resource_name(model, [unit for unit in busy if busy[unit] == limits[kind]])
+    else:
+        bottleneck = f"issue width ({model.issue_width} uops a cycle)"
+    unmodelled = [
+        each.opcode.name for each, step in zip(instructions, steps, strict=True) if not step.is_modelled
+    ]
+    return Steady(
+        limits[kind],
+        bottleneck,
+        kind,
+        uops,
+        pressure,
+        tuple(dict.fromkeys(unmodelled)),
+        limits["dependency"],
+        limits["resource"],
+        limits["issue_width"],
+        _hidden_chains({each.opcode for each in instructions}),
+    )
+
+
+def _hidden_chains(opcodes: Set[Opcode]) -> tuple[str, ...]:
+    traits = {trait for opcode in opcodes for trait in opcode.traits}
+    causes = {
+        "a load may wait for a store, and such a dependency is not modelled": traits >= {"load", "store"},
+        "LLVM does not follow dependencies through the x87 stack": any(
+            "ST0" in opcode.hidden_reads for opcode in opcodes
+        ),
+    }
+    return tuple([cause for cause, applies in causes.items() if applies])
+
+
+def _chain_name(chain: Sequence[Link], instructions: Sequence[Instruction]) -> str:
+    through = ", ".join(dict.fromkeys(link.register.name for link in chain))
+    links = [f"{instructions[link.producer].opcode.name} #{link.producer + 1}" for link in chain]
+    if len(links) > _MOST_LINKS_NAMED:
+        links[_MOST_LINKS_NAMED - 1 : -1] = [f"{len(links) - _MOST_LINKS_NAMED} more"]
+    return f"dependency chain through {through}: {' -> '.join(links)}"
+
+
+def _resource_name(model: Model, units: Sequence[str]) -> str:
+    groups = (name for name in model.resources if model.units_of(name) == set(units))
+    return f"resource {next(groups, ', '.join(units))}"

@@ -1,1 +1,0 @@
-"""Measurements, their files and their history."""

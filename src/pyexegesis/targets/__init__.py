@@ -1,1 +1,0 @@
-"""Facts about each instruction set and its processors."""

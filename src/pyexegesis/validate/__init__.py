@@ -1,0 +1,1 @@
+"""Checking a model night after night: rounds of measuring, the baseline, the history and comparisons."""

@@ -1,0 +1,160 @@
+"""Tonight's values against the baseline's.
+
+A verdict alone would flip from night to night for a value on the edge of the tolerance. So a finding is
+new only when something moved: the model's figure, or the measured value by a whole tolerance. The baseline
+holds the range in which a value has been seen, so only a value that wanders has a wide one.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from pyexegesis.analysis.findings.checks import PORT, Check, apart, error_of
+from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
+from pyexegesis.core.findings import Key, Moved, Remembered, Standing, State
+from pyexegesis.core.ports import port_key
+
+Baseline = Mapping[Key, Remembered]
+ALARMS: tuple[State, ...] = ("new", "worse")
+_FIRST, _KNOWN = Standing("first"), Standing("known")
+
+
+def remember(check: Check) -> Remembered:
+    readings, is_finding = check.readings, check.verdict == "differs"
+    return Remembered(
+        check.value,
+        min(readings),
+        max(readings),
+        check.uncertainty,
+        check.model,
+        check.record.model_id,
+        is_finding,
+    )
+
+
+def _is_clear_of(check: Check, old: Remembered, readings: Sequence[float]) -> bool:
+    """Whether the readings all lie a whole tolerance above the old range, or all below it."""
+    low, high = (old.high, min(readings)) if min(readings) > old.high else (max(readings), old.low)
+    uncertainty = max(check.uncertainty, old.uncertainty)
+    if check.key[2] == "inverse_throughput":
+        # It is timed over thousands of copies, so a sixth of a cycle is read as finely as six cycles.
+        return high - low > max(RELATIVE * high, UNCERTAINTIES * uncertainty)
+    return apart(low, high, uncertainty)
+
+
+def _has_model_moved(check: Check, old: Remembered) -> bool:
+    """Which of a model's limits a value is held against can depend on the value."""
+    return check.model != old.model and check.record.model_id != old.model_id
+
+
+def what_moved(check: Check, old: Remembered) -> Moved | None:
+    hardware, model = _is_clear_of(check, old, check.readings), _has_model_moved(check, old)
+    return "both" if hardware and model else "hardware" if hardware else "model" if model else None
+
+
+def standing_of(check: Check, old: Remembered | None) -> Standing | None:
+    """None for what is no finding, and is as it was."""
+    if old is None:
+        return _FIRST if check.verdict == "differs" else None
+    if (moved := what_moved(check, old)) is None:
+        return _KNOWN if check.verdict == "differs" else None
+    state: State
+    if check.verdict == "differs":
+        state = _state_of_finding(check, old, moved)
+    elif old.is_finding and _passes(check, moved):
+        state = "fixed"
+    elif moved != "model" and _is_clear(check):
+        state = "changed"
+    else:
+        return None
+    return Standing(state, moved, old.value, old.model)
+
+
+def _state_of_finding(check: Check, old: Remembered, moved: Moved) -> State:
+    if moved == "model":
+        growth = error_of(check.value, check.model) - error_of(check.value, old.model)
+    else:
+        before = max(error_of(old.low, old.model), error_of(old.high, old.model))
+        growth = min([error_of(reading, check.model) for reading in check.readings]) - before
+    # A bound far above the model was no finding, so a smaller error on the other side is new.
+    changed_sides = (check.value > (check.model or 0)) != (old.value > (old.model or 0))
+    if not old.is_finding and (growth > 0 or changed_sides):
+        return "new"
+    # A tighter bound may come of the same value.
+    return "worse" if growth > 0 and (check.bound == "exact" or moved != "hardware") else "known"
+
+
+def _passes(check: Check, moved: Moved) -> bool:
+    """A model may be mended to lie within a bound, but a looser bound mends nothing."""
+    is_within_bound = check.bound == "upper" and check.model is not None and check.model < min(check.readings)
+    return check.verdict == "agrees" or (is_within_bound and moved != "hardware")
+
+
+def with_excursions(
+    baseline: Baseline, checks: Iterable[Check], excursions: Mapping[Key, Sequence[float]]
+) -> dict[Key, Remembered]:
+    """Wider entries for the values that have been away on earlier nights, and are back."""
+    return {
+        check.key: _including(old, excursions[check.key])
+        for check in checks
+        if check.key in excursions and not _is_clear_of(check, old := baseline[check.key], check.readings)
+    }
+
+
+def _including(old: Remembered, values: Sequence[float]) -> Remembered:
+    return old._replace(low=min(old.low, *values), high=max(old.high, *values))
+
+
+def baseline_updates(
+    checks: Iterable[Check], standings: Mapping[Key, Standing], baseline: Baseline, accept_all: bool
+) -> dict[Key, Remembered]:
+    """What is seen for the first time, what wanders, and what a model's edit changed without an alarm.
+
+    The last makes a mended error new again if it returns. A steady reading never replaces an entry or
+    widens it, or a slow drift would go unseen.
+    """
+    updates: dict[Key, Remembered] = {}
+    for check in checks:
+        old = baseline.get(check.key)
+        if check.key[2:] == ("uops", ""):
+            updates |= {key: idle for key, idle in _idle_ports(check) if accept_all or key not in baseline}
+        if not _is_clear(check):
+            continue
+        if old is None:
+            updates[check.key] = remember(check)
+            continue
+        entry = _including(old, check.readings) if _has_wandered(check, old) else old
+        is_harmless = standings.get(check.key, _KNOWN).state not in ALARMS and not check.is_overruled
+        if accept_all or (_has_model_moved(check, old) and is_harmless):
+            entry = renewed(check, entry)
+        if entry is not old:
+            updates[check.key] = entry
+    return updates
+
+
+def _has_wandered(check: Check, old: Remembered) -> bool:
+    """Whether some processes read the old value and others another. One alone may have been disturbed."""
+    if len(check.readings) < 3:
+        return False
+    return 1 < sum(_is_clear_of(check, old, [reading]) for reading in check.readings) < len(check.readings)
+
+
+def renewed(check: Check, old: Remembered) -> Remembered:
+    """Tonight's entry. What is known of its wandering holds, unless it has moved to another value."""
+    entry = remember(check)
+    if _is_clear_of(check, old, check.readings):
+        return entry
+    entry = entry._replace(uncertainty=max(entry.uncertainty, old.uncertainty))
+    return _including(entry, [old.low, old.high]) if apart(old.low, old.high, 0) else entry
+
+
+def _is_clear(check: Check) -> bool:
+    """Not a port that was too vague to judge, nor a value that no other process could read."""
+    return not check.is_vague and (check.attempts == 1 or len(check.readings) > 1)
+
+
+def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
+    """The named sets that neither hardware nor model uses. They have no check until one of them does."""
+    record = count.record
+    for port in record.details.get("confined_uops", ()):
+        if port.isidentifier() and port not in record.details.get("port_verdicts", record.ports or ()):
+            key = (*count.key[:3], PORT + port_key(record, port))
+            yield key, Remembered(0, 0, 0, 0, 0, record.model_id, False)

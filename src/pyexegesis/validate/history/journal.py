@@ -1,0 +1,191 @@
+"""Writing one run as it goes."""
+
+import hashlib
+import json
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any, Self
+
+import msgspec
+
+from pyexegesis.core.findings import REPEATS, Key, Machine, RecordKey, Remembered, Standing
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.errors import InputError
+from pyexegesis.validate.history.database import Busy, Database
+from pyexegesis.validate.history.runs import Run, now, this_process
+
+# A commit for each record would take longer than measuring it. This much work is at risk.
+_COMMIT_SECONDS = 0.2
+# Where a commit is slow, as over NFS, there are fewer, so that they take a twentieth of the run.
+_WORK_FOR_COMMIT = 20
+_MOST_COMMIT_SECONDS = 10
+# Another run's commit takes less. Behind a longer reader, the records wait and measuring goes on.
+_BRIEF_WAIT = "PRAGMA busy_timeout = 250"
+_encoder = msgspec.json.Encoder(enc_hook=dict)
+
+
+def plan_digest(
+    models: Mapping[str, str | None], conditions: Mapping[str, Any], keys: Iterable[RecordKey]
+) -> str:
+    """Equal for two runs whose records can stand for each other's."""
+    return hashlib.sha256(
+        _encoder.encode([version("pyexegesis"), models, conditions, list(keys)])
+    ).hexdigest()
+
+
+class Journal:
+    """Leaving its `with` block commits what has come. The run is this process's until the database closes."""
+
+    def __init__(self, database: Database) -> None:
+        self.run = 0
+        self.is_only_resumed = False  # it was taken up, and no record has come since
+        self._database = database
+        self._owner = this_process()
+        self._records: list[Measurement] = []
+        self._repeated: list[Measurement] = []
+        self._due = 0.0
+
+    def start(self, plan: str, planned: int, seed: int, options: Mapping[str, Any]) -> None:
+        with self._database.writing() as connection:
+            cursor = connection.execute(
+                "INSERT INTO runs (started, version, seed, options, plan, planned, owner)"
+                " VALUES (?,?,?,?,?,?,?)",
+                (now(), version("pyexegesis"), str(seed), json.dumps(options), plan, planned, self._owner),
+            )
+            self.run, self.is_only_resumed = cursor.lastrowid or 0, False
+            self._database.claim(self.run)
+
+    def resume(self, run: Run, options: Mapping[str, Any]) -> bool:
+        """False if another process has taken the run up, or deleted it, in the meantime."""
+        with self._database.writing() as connection:
+            query = "UPDATE runs SET owner = ?, options = ? WHERE id = ? AND finished IS NULL"
+            if (
+                self._database.is_claimed(run.id)
+                or not connection.execute(query, (self._owner, json.dumps(options), run.id)).rowcount
+            ):
+                return False
+            self.run, self.is_only_resumed = run.id, True
+            self._database.claim(self.run)
+        return True
+
+    @contextmanager
+    def _writing(self, *pragmas: str) -> Iterator[sqlite3.Connection]:
+        with self._database.writing(*pragmas) as connection:
+            if connection.execute("SELECT owner FROM runs WHERE id = ?", (self.run,)).fetchone() != (
+                self._owner,
+            ):
+                raise InputError(
+                    f"{self._database.path}: another program has deleted or taken over run {self.run}; "
+                    "if hosts share the file, mount it with locks that they all see"
+                )
+            yield connection
+
+    def add_machines(self, machines: Iterable[Machine]) -> None:
+        rows = [(self.run, *machine[:3], json.dumps(machine.metadata)) for machine in machines]
+        with self._writing() as connection:
+            connection.executemany("INSERT OR REPLACE INTO hosts VALUES (?,?,?,?,?)", rows)
+
+    def add(self, record: Measurement) -> None:
+        self.is_only_resumed = False
+        self._records.append(record)
+        self._commit_if_due()
+
+    def add_repeats(self, record: Measurement) -> None:
+        """Of a record that has been added already."""
+        self._repeated.append(record)
+        self._commit_if_due()
+
+    def replan(self, plan: str, planned: int) -> None:
+        with self._writing() as connection:
+            connection.execute(
+                "UPDATE runs SET plan = ?, planned = ? WHERE id = ?", (plan, planned, self.run)
+            )
+
+    def keep_only(self, records: Iterable[Measurement]) -> None:
+        """Delete the run's other records. One batch holds many, so all are written again."""
+        with self._writing() as connection:
+            for table in ("batches", "records", "repeats"):
+                connection.execute(f"DELETE FROM {table} WHERE run = ?", (self.run,))
+        self._records = list(records)
+        self._repeated = [each for each in self._records if REPEATS in each.details]
+        self.commit()
+
+    def _commit_if_due(self) -> None:
+        if (started := time.monotonic()) > self._due:
+            with suppress(Busy):
+                self.commit(_BRIEF_WAIT)
+            ended = time.monotonic()
+            pause = min(_WORK_FOR_COMMIT * (ended - started), _MOST_COMMIT_SECONDS)
+            self._due = ended + max(pause, _COMMIT_SECONDS)
+
+    def commit(self, *pragmas: str) -> None:
+        records, repeated = self._records, self._repeated
+        rows = [
+            (
+                *self._key(each),
+                each.status,
+                each.value,
+                each.bound,
+                each.model,
+                each.verdict,
+                _json(each.samples),
+            )
+            for each in records
+        ]
+        repeats = [(*self._key(each), _json(each.details[REPEATS])) for each in repeated]
+        lines = _encoder.encode_lines([record.as_record() for record in records])
+        with self._writing(*pragmas) as connection:
+            if records:
+                connection.execute(
+                    "INSERT INTO batches VALUES (NULL,?,?)", (self.run, zlib.compress(lines, 1))
+                )
+            connection.executemany("INSERT OR REPLACE INTO records VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
+            connection.executemany("INSERT OR REPLACE INTO repeats VALUES (?,?,?,?,?)", repeats)
+        self._records, self._repeated = [], []
+
+    def _key(self, record: Measurement) -> tuple[int, str, str, str]:
+        return self.run, record.cpu, record.opcode or "", record.mode
+
+    def finish(
+        self,
+        findings: Iterable[tuple[Key, float, float | None, Standing]],
+        baseline_updates: Mapping[Key, Remembered],
+        counts: Mapping[str, Mapping[str, int]],
+        errors: Sequence[str],
+        exit_code: int,
+        is_whole: bool,
+    ) -> None:
+        """In one transaction, so that a baseline never holds a part of a run."""
+        self.commit()
+        run = self.run
+        with self._writing() as connection:
+            connection.execute("DELETE FROM findings WHERE run = ?", (run,))
+            connection.executemany(
+                "INSERT INTO findings VALUES (?,?,?,?,?,?,?,?,?,?,?)",
+                [(run, *key, value, model, *standing) for key, value, model, standing in findings],
+            )
+            connection.executemany(
+                "INSERT OR REPLACE INTO baselines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
+                [(*key, *remembered, run) for key, remembered in baseline_updates.items()],
+            )
+            connection.execute(
+                "UPDATE runs SET (owner, finished, exit_code, errors, counts) = (NULL,?,?,?,?) WHERE id=?",
+                (now() if is_whole else None, exit_code, json.dumps(errors), json.dumps(counts), run),
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            # On a full disk this fails too, and the first error is the one to show.
+            with suppress(InputError):
+                self.commit(_BRIEF_WAIT)
+
+
+def _json(value: Any) -> str | None:
+    return _encoder.encode(value).decode() if value else None

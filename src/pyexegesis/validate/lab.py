@@ -1,0 +1,78 @@
+"""The seam between validation and whatever measures for it."""
+
+import os
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from pyexegesis import host
+from pyexegesis.api.measure import Bench
+from pyexegesis.core.findings import Machine
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.measure.session import Task
+from pyexegesis.model.processor import Processor, host_id
+
+Work = Mapping[str, Sequence[Task]]
+"""Tasks by target ID."""
+
+
+class Lab(Protocol):
+    @property
+    def processors(self) -> Sequence[Processor]:
+        """The CPUs to validate."""
+
+    @property
+    def machines(self) -> Sequence[Machine]: ...
+
+    def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
+        """Judged records from fresh processes, in any order. One that never comes is left for --resume.
+
+        With several machines, a record names its own in `details[MACHINE]`.
+        """
+
+    def await_more(self) -> bool:
+        """Whether the run must go round again, since machines have come that it has work for."""
+        return False
+
+    def discredited(self, records: Iterable[Measurement]) -> Collection[str]:
+        """The target IDs to measure afresh, since a machine that has been set aside had a part in them."""
+        return ()
+
+    def absences(self) -> list[str]:
+        """An error for each type of CPU that the run should have had, and had not."""
+        return []
+
+
+class LocalLab(Lab):
+    processors: Sequence[Processor] = ()
+    machines: Sequence[Machine] = ()
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self.processors = [bench.processor]
+        self.machines = [this_machine(bench.processor, bench.cores)]
+
+    def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
+        return self._bench.run(work.get(self._bench.processor.id, ()), seed)
+
+
+def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:
+    import psutil
+    from pyperf._collect_metadata import collect_metadata
+
+    found = host.detect(cores[0])
+    metadata: dict[str, Any] = collect_metadata(process=False) | {
+        "host": found.label,
+        "host_id": host_id(cores[0]),
+        "signature": found.signature,
+        "cores_used": list(cores),
+        "physical_cores": psutil.cpu_count(logical=False),
+        "memory_bytes": psutil.virtual_memory().total,
+        "microcode": _microcode(),
+    }
+    return Machine(os.uname().nodename, processor.id, processor.model_id, metadata)
+
+
+def _microcode() -> str | None:
+    """An update to it is the likeliest reason for a value to move."""
+    with open("/proc/cpuinfo") as lines:
+        return next((line.partition(":")[2].strip() for line in lines if line.startswith("microcode")), None)

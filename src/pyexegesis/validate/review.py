@@ -1,0 +1,132 @@
+"""A set of results with its findings: what every report is made from."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+from pyexegesis.analysis.findings.checks import Check, with_final_verdicts
+from pyexegesis.analysis.findings.classes import ClassFindings, group_by_class
+from pyexegesis.core.findings import Key, Standing, State
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.validate.accepted import Accepted
+from pyexegesis.validate.baseline import ALARMS, Baseline, standing_of
+from pyexegesis.validate.doubts import Noise, machine_of
+
+FailOn = Literal["new", "any", "never"]
+Checked = tuple[Measurement, Sequence[Check]]
+_FAILING: dict[FailOn, tuple[State, ...]] = {
+    "new": (*ALARMS, "found"),
+    "any": (*ALARMS, "found", "first", "known"),
+    "never": (),
+}
+
+
+class Review:
+    def __init__(
+        self,
+        checked: Iterable[Checked],
+        standings: Mapping[Key, Standing],
+        accepted: Accepted,
+        fail_on: FailOn = "new",
+        errors: Sequence[str] = (),
+    ) -> None:
+        """`errors` says why the results are not to be relied on, or are not whole."""
+        self.checked = [(with_final_verdicts(record, checks), checks) for record, checks in checked]
+        self.checks = [check for _, checks in self.checked for check in checks]
+        self.standings = dict(standings)
+        for check in self.checks if accepted else ():
+            if (
+                (standing := standings.get(check.key))
+                and check.verdict == "differs"
+                and accepted.covers(check)
+            ):
+                self.standings[check.key] = standing._replace(state="accepted")
+        self.fail_on = fail_on
+        self.without_model = cpus_without_model(self.checks)
+        self.errors = [*errors, *(no_model_error(cpu) for cpu in self.without_model if fail_on != "never")]
+
+    @property
+    def records(self) -> list[Measurement]:
+        return [record for record, _ in self.checked]
+
+    @cached_property
+    def groups(self) -> list[ClassFindings]:
+        """The findings by scheduling class, the most important first."""
+        return group_by_class(
+            check for check in self.checks if check.verdict != "differs" or check.key in self.standings
+        )
+
+    def fails(self, standing: Standing) -> bool:
+        return standing.state in _FAILING[self.fail_on]
+
+    @property
+    def exit_code(self) -> int:
+        """CI may let a noisy host pass, so that code never stands for findings or for a missing model."""
+        if any(map(self.fails, self.standings.values())):
+            return 1
+        if self.without_model and self.fail_on != "never":
+            return InputError.exit_code
+        return MeasurementError.exit_code if self.errors else 0
+
+    @cached_property
+    def counts(self) -> dict[str, Counter[str]]:
+        """For each CPU: records by status, values by verdict, and findings by state."""
+        counts: dict[str, Counter[str]] = {}
+        for tally in (
+            Counter([(record.cpu, record.status) for record, _ in self.checked]),
+            Counter([(check.key[0], check.verdict or "unjudged") for check in self.checks]),
+            Counter([(key[0], standing.state) for key, standing in self.standings.items()]),
+        ):
+            for (cpu, name), count in tally.items():
+                counts.setdefault(cpu, Counter())[name] = count
+        return counts
+
+    def as_records(self) -> Iterator[dict[str, Any]]:
+        """`measure`'s records, each with its class and its findings."""
+        for record, checks in self.checked:
+            yield record.as_record() | {
+                "sched_class": record.details.get("sched_class"),
+                "findings": [
+                    finding_fields(check, standing)
+                    for check in checks
+                    if (standing := self.standings.get(check.key))
+                ],
+            }
+
+
+def cpus_without_model(checks: Sequence[Check]) -> list[str]:
+    """Those with measured values, and no verdict of any kind on one."""
+    return sorted({check.key[0] for check in checks} - {check.key[0] for check in checks if check.verdict})
+
+
+def no_model_error(cpu: str) -> str:
+    return (
+        f"nothing was judged on {cpu}, since no scheduling model describes it; give a --model or a --cpu "
+        "that has one, or --fail-on never to keep only the measurements"
+    )
+
+
+def finding_fields(check: Check, standing: Standing) -> dict[str, Any]:
+    return {
+        "path": check.key[3],
+        "value": check.value,
+        "bound": check.bound,
+        "model": check.model,
+        "readings": check.readings,
+        **standing._asdict(),
+    }
+
+
+def trusted(checked: Iterable[Checked], noise: Iterable[Noise]) -> list[Check]:
+    noisy = {each.machine for each in noise}
+    return [check for record, checks in checked if machine_of(record) not in noisy for check in checks]
+
+
+def standings_against(baseline: Baseline | None, checks: Iterable[Check]) -> dict[Key, Standing]:
+    if baseline is None:
+        return {check.key: Standing("found") for check in checks if check.verdict == "differs"}
+    return {
+        check.key: standing for check in checks if (standing := standing_of(check, baseline.get(check.key)))
+    }

@@ -1,0 +1,161 @@
+"""Measuring a run: every task once, then round after round of whatever is in doubt."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+
+from pyexegesis.analysis.findings.checks import Check, checks_of, with_repeat
+from pyexegesis.analysis.findings.two_speeds import with_both_speeds
+from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.core.findings import RecordKey, record_key
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.measure.sampling import SHARED_CORE
+from pyexegesis.measure.session import OpcodeTask, Task
+from pyexegesis.validate.baseline import Baseline, what_moved
+from pyexegesis.validate.doubts import Noise, machine_of, needs_repeat, noisy_machines, odd_ones_out
+from pyexegesis.validate.history.journal import Journal
+from pyexegesis.validate.lab import Lab
+from pyexegesis.validate.review import Checked
+
+Progress = Callable[[Iterable[Measurement], int, str], Iterable[Measurement]]
+"""Takes records, their number and a label, and passes the records on."""
+# A second process reads a steady value within this factor of the first.
+_SAME_VALUE = 1.05
+# Chance does not make so many findings, so the run fails whatever more repeats would show.
+_MOST_FAILURES_IN_DOUBT = 2000
+
+
+class Rounds:
+    def __init__(
+        self,
+        lab: Lab,
+        tasks: Mapping[RecordKey, Task],
+        seed: int,
+        journal: Journal,
+        stored: Mapping[RecordKey, Measurement],
+        progress: Progress | None,
+    ) -> None:
+        self._lab = lab
+        self._tasks = tasks
+        self._seed = seed
+        self._journal = journal
+        self._progress = progress
+        self._checked: dict[RecordKey, Checked] = {
+            key: (each, checks_of(each)) for key, each in stored.items()
+        }
+        self.lost: set[RecordKey] = set()  # asked for, and never answered
+
+    @property
+    def checked(self) -> list[Checked]:
+        return [self._checked[key] for key in self._tasks if key in self._checked]
+
+    def measure_all(self) -> None:
+        missing = {key: task for key, task in self._tasks.items() if key not in self._checked}
+        for record in self._measure(missing, self._seed, "measuring"):
+            self._keep(record)
+        # A burst of noise has usually passed by the end of a sweep.
+        unsettled = {
+            key: self._tasks[key] for key in missing if key in self._checked and self._is_unsettled(key)
+        }
+        for record in self._measure(unsettled, self._seed, "settling"):
+            if record.status == "ok":
+                self._keep(record)
+        records = [record for record, _ in self._checked.values()]
+        for record, widened in zip(records, with_both_speeds(records), strict=True):
+            if widened is not record:
+                self._keep(widened)
+
+    def confirm(self, baseline: Baseline, fails_run: Callable[[Check], bool]) -> list[Noise]:
+        """Returns the machines that are too noisy, on which no more time is spent."""
+        noise = noisy_machines(self._checked.values())
+        noisy = {each.machine for each in noise}
+        keys = [
+            key
+            for key, (record, checks) in self._checked.items()
+            if checks and machine_of(record) not in noisy
+        ]
+        odd = odd_ones_out((check for key in keys for check in self._checked[key][1]), baseline)
+
+        failing = {
+            check.key
+            for key in keys
+            for check in self._checked[key][1]
+            if check.verdict == "differs" and fails_run(check)
+        }
+        if len(failing) > _MOST_FAILURES_IN_DOUBT:
+            failing.clear()
+
+        def in_doubt(check: Check) -> bool:
+            return needs_repeat(check, baseline, check.key in failing) or (
+                check.attempts == 1 and check.key in odd
+            )
+
+        # A resumed run goes on from the last seed that it used.
+        seed = self._seed + max(
+            [check.attempts for key in keys for check in self._checked[key][1]], default=1
+        )
+        while doubts := {
+            key: found for key in keys if (found := list(filter(in_doubt, self._checked[key][1])))
+        }:
+            tasks = {key: _narrowed(self._tasks[key], checks, baseline) for key, checks in doubts.items()}
+            for again in self._measure(tasks, seed, "confirming"):
+                key = record_key(again)
+                record = with_repeat(self._checked[key][0], again, [check.key[3] for check in doubts[key]])
+                self._checked[key] = record, checks_of(record)
+                self._journal.add_repeats(record)
+            for key in self.lost.intersection(doubts):
+                # A difference that nobody could measure again is no finding.
+                self._checked[key] = self._checked[key][0], []
+            keys = list(doubts)
+            seed += 1
+        return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
+
+    def _is_unsettled(self, key: RecordKey) -> bool:
+        """Not an unsteady bound, which is slow to get and seldom refutes; nor a user's faulty snippet."""
+        record = self._checked[key][0]
+        if record.status == "unstable":
+            return record.bound != "upper" or record.reason == SHARED_CORE
+        return record.status == "failed" and record.opcode is not None
+
+    def _keep(self, record: Measurement) -> None:
+        self._checked[record_key(record)] = record, checks_of(record)
+        self._journal.add(record)
+
+    def _measure(self, tasks: Mapping[RecordKey, Task], seed: int, label: str) -> Iterator[Measurement]:
+        """Each task's record, at most once."""
+        if not tasks:
+            return
+        work: dict[str, list[Task]] = {}
+        for key, task in tasks.items():
+            work.setdefault(key[0], []).append(task)
+        waiting = set(tasks)
+        with closing(self._lab.measure(work, seed)) as records:
+            for record in self._progress(records, len(tasks), label) if self._progress else records:
+                if (key := record_key(record)) in waiting:
+                    waiting.remove(key)
+                    yield record
+        self._journal.commit()
+        self.lost |= waiting
+
+
+def _narrowed(task: Task, checks: Sequence[Check], baseline: Baseline) -> Task:
+    """No more than it takes to settle these checks."""
+    if not isinstance(task, OpcodeTask) or task.mode == "uops":
+        return task
+    paths = {
+        (check.path.source, check.path.destination): _ceiling(check, baseline)
+        for check in checks
+        if check.path
+    }
+    return task._replace(paths=paths) if paths else task._replace(ceiling=_ceiling(checks[0], baseline))
+
+
+def _ceiling(check: Check, baseline: Baseline) -> float:
+    """Where the hardware beats the model, a bound near the first reading refutes it as well as a value.
+
+    It cannot show that the hardware has become slower, so a value that has moved is measured in full.
+    """
+    old = baseline.get(check.key)
+    if check.model is None or (old and what_moved(check, old) in ("hardware", "both")):
+        return 0.0
+    ceiling = min(check.readings) * _SAME_VALUE
+    return ceiling if verdict_of(ceiling, check.model, check.uncertainty, "upper") == "differs" else 0.0
