@@ -8,7 +8,6 @@ from fleet.meter import Meter, ProcessMeter, meter_but_on_intel
 from fleet.rig import FEW, SWEEP, machines_of, running_rig, until
 from validate.scripted import PLANTED, import_model
 
-from pyexegesis.api.measure import Bench
 from pyexegesis.api.report import load_results
 from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.core.findings import MACHINE
@@ -17,6 +16,7 @@ from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.fleet.nodes import Worker
 from pyexegesis.fleet.twins import dissenters
 from pyexegesis.fleet.worker import ANNOUNCEMENT
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.lab import LocalLab
 
@@ -124,8 +124,8 @@ def test_records_and_findings_are_those_of_one_machine(lab, tmp_path):
     scope = Scope(["latency", "inverse_throughput"], ["IMUL*", "VPADDD*"])
     fleet = lab.validate(scope, db="same.db", cpus=["znver3:vaes+"]).review
     settings = Settings(meter=Meter)
-    with Bench(settings, cpu="znver3:vaes+") as bench:
-        alone = validate_in(LocalLab(bench), scope, Policy(tmp_path / "alone.db"), settings).review
+    with Executor(settings, cpu="znver3:vaes+") as executor:
+        alone = validate_in(LocalLab(executor), scope, Policy(tmp_path / "alone.db"), settings).review
 
     def comparable(review):
         return [

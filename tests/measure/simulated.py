@@ -4,7 +4,8 @@ from collections import Counter
 
 from uops.simulated_core import Cost, Design, SimulatedCore
 
-from pyexegesis.api.measure import Bench
+from pyexegesis.analysis.judge import judge
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.session import OpcodeTask, Settings
 
@@ -39,8 +40,10 @@ class QuirkyCore(SimulatedCore):
 
 def records(tasks, quirk=lambda loop, cycles: cycles, cpu="skylake", **costs):
     design = Design(cpu, costs=tuple(costs.items()), noise=0)
-    with Bench(Settings(meter=lambda _: QuirkyCore(design, quirk)), cpu=cpu, warn=lambda _: None) as bench:
-        return list(bench.run(tasks))
+    with Executor(
+        Settings(meter=lambda _: QuirkyCore(design, quirk)), cpu=cpu, warn=lambda _: None
+    ) as executor:
+        return [judge(record, executor.processor) for record in executor.run(tasks)]
 
 
 def latency(opcode, *quirk, paths=None, **design):

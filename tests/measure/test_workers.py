@@ -14,12 +14,13 @@ import psutil
 import pytest
 
 from pyexegesis import host
-from pyexegesis.api.measure import Bench, measure
+from pyexegesis.api.measure import measure
 from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
 from pyexegesis.measure import workers
 from pyexegesis.measure.cores import claim_cores
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import OpcodeTask, Settings
 
 pytestmark = pytest.mark.timing
@@ -58,8 +59,8 @@ class Whereabouts(NamedTuple):
 
 
 def run(tasks, jobs=1, **settings):
-    with Bench(Settings(**settings), jobs=jobs, warn=ignore) as bench:
-        return list(bench.run(tasks))
+    with Executor(Settings(**settings), jobs=jobs, warn=ignore) as executor:
+        return list(executor.run(tasks))
 
 
 @pytest.mark.parametrize(
@@ -132,12 +133,12 @@ def test_a_stopped_child_is_replaced_and_costs_a_record_only_if_it_recurs(impati
 
 
 def test_a_child_that_stops_with_a_pipe_full_is_replaced(impatient):
-    with Bench(Settings(timeout=0.2), warn=ignore) as bench, bench.workers() as pool:
-        [first] = bench.run_on(pool, [Whereabouts()])
+    with Executor(Settings(timeout=0.2), warn=ignore) as executor, executor.workers() as pool:
+        [first] = workers.run_tasks([Whereabouts()], pool)
         os.kill(first.samples[0], signal.SIGSTOP)
-        assert [record.reason for record in bench.run_on(pool, [Bulky()])] == [Bulky().load]
+        assert [record.reason for record in workers.run_tasks([Bulky()], pool)] == [Bulky().load]
 
-        records = bench.run_on(pool, [Whereabouts(), Bulky()])
+        records = workers.run_tasks([Whereabouts(), Bulky()], pool)
         child = psutil.Process(next(records).samples[0])
         while child.status() != psutil.STATUS_SLEEPING:
             time.sleep(0.01)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import pytest
 
-from pyexegesis.api.measure import Bench, measure
+from pyexegesis.api.measure import measure
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import Probe, Unsupported
 from pyexegesis.arch.x86_64.assembly import absolute, op
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 
 pytestmark = pytest.mark.timing
@@ -79,8 +80,8 @@ class LastResults(NamedTuple):
 
 @pytest.mark.parametrize("opcode", ["DIVSDrr", "DIVSDrm", "DIVPDrr", "SQRTSDr"])
 def test_c10_quotients_stay_normal_and_keep_a_long_fraction(x86, opcode):
-    with Bench(Settings(), warn=lambda _: None) as bench:
-        [record] = bench.run([LastResults(opcode)])
+    with Executor(Settings(), warn=lambda _: None) as executor:
+        [record] = executor.run([LastResults(opcode)])
     assert record.samples
     assert all(0.25 < result < 4 and math.frexp(result)[0] != 0.5 for result in record.samples)
 
@@ -110,8 +111,8 @@ class X87Exceptions(NamedTuple):
 
 def test_c10_x87_values_stay_finite_and_normal(x86):
     """An Intel core takes hundreds of cycles over a NaN, a denormal or an empty register."""
-    with Bench(Settings(), warn=lambda _: None) as bench:
-        [record] = bench.run([X87Exceptions()])
+    with Executor(Settings(), warn=lambda _: None) as executor:
+        [record] = executor.run([X87Exceptions()])
     assert record.samples[0] > 400
     assert record.notes == ()
 

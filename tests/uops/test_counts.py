@@ -8,7 +8,7 @@ from uops.simulated_core import Cost, Design, Machine
 from pyexegesis.analysis.judge import judge
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.sampling import SHARED_CORE
-from pyexegesis.measure.snippets import snippet_tasks
+from pyexegesis.measure.tasks import make_tasks
 
 ALU = frozenset({"SKLPort0", "SKLPort1", "SKLPort5", "SKLPort6"})
 # None of these is what LLVM's model says.
@@ -126,6 +126,6 @@ def test_aarch64_needs_no_code_of_its_own():
     ],
 )
 def test_a_snippet_is_counted_by_the_pass(asm, uops, bound):
-    (task,) = snippet_tasks(machine(SKYLAKE).processor, ["uops"], None, asm)
+    (task,) = make_tasks(machine(SKYLAKE).processor, ["uops"], (), None, asm)
     record = task.run(machine(SKYLAKE).session)
     assert (record.value, record.bound) == (uops, bound)

@@ -7,9 +7,9 @@ from validate.scripted import ScriptedLab, night, states
 
 from pyexegesis import host
 from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path, per_million
-from pyexegesis.api.measure import Bench
 from pyexegesis.api.validate import Scope
 from pyexegesis.isa import ARCHES
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import OpcodeTask, Settings
 from pyexegesis.tables import load_isa
 
@@ -67,12 +67,12 @@ def test_a_bound_is_asked_for_only_where_it_would_refute_the_model(db):
 @pytest.mark.parametrize("mode", ["latency", "inverse_throughput"])
 def test_a_ceiling_gives_a_bound_if_it_holds_and_else_the_value(mode):
     opcode = {"x86_64": "IMUL64rr", "aarch64": "MADDXrrr"}[host.ARCH]
-    with Bench(Settings(), warn=lambda message: None) as bench:
+    with Executor(Settings(), warn=lambda message: None) as executor:
         limits = [
             {"paths": {("op1", "op0"): each}} if mode == "latency" else {"ceiling": each}
             for each in (50, 0.01)
         ]
-        bounded, whole = bench.run([OpcodeTask(opcode, mode, **each) for each in limits])
+        bounded, whole = executor.run([OpcodeTask(opcode, mode, **each) for each in limits])
     assert (bounded.bound, whole.bound) == ("upper", "exact")
     assert 0.95 * whole.value < bounded.value < 50
 

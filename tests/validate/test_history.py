@@ -12,10 +12,10 @@ from validate.scripted import ScriptedLab, night, states
 
 from pyexegesis import host
 from pyexegesis.api.history import list_runs, prune
-from pyexegesis.api.measure import Bench
 from pyexegesis.api.report import load_results
 from pyexegesis.api.validate import Scope
 from pyexegesis.errors import InputError
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.report.summary import summary_text
 from pyexegesis.validate.history.database import Database
@@ -179,7 +179,7 @@ def test_a_full_disk_leaves_a_whole_database(cli, db):
 def test_two_runs_on_one_core_take_turns(cli, db):
     core = host.topology.default_core()
     arguments = ["validate", "--mode=latency", "--opcode=ADD[6X]*rr", "--core", str(core), "--db", db]
-    with Bench(Settings(), core=core, wait_for_core=True, warn=lambda message: None):
+    with Executor(Settings(), core=core, wait_for_core=True, warn=lambda message: None):
         second = subprocess.Popen([sys.executable, "-m", "pyexegesis", *arguments], stderr=subprocess.PIPE)
         assert b"waiting" in second.stderr.readline()
         assert not db.exists()

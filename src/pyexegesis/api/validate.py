@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
-from pyexegesis.api.measure import Bench, parse_modes, tasks_for
+from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import RecordKey
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn, unknown_name
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
+from pyexegesis.measure.tasks import make_tasks, parse_modes
+from pyexegesis.tables import load_isa
 from pyexegesis.validate.accepted import read_accepted
 from pyexegesis.validate.baseline import baseline_updates, with_excursions
 from pyexegesis.validate.doubts import widespread_failures
@@ -68,10 +71,10 @@ def validate(
     scope = Scope(_listed(modes), _listed(opcodes), opcodes_file, all_opcodes, snippet, asm)
     policy = Policy(db, resume, update_baseline, fail_on, accepted)
     settings = Settings(source, tables, seed, timeout)
-    with Bench(
+    with Executor(
         settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, wait_for_core=True, warn=warn
-    ) as bench:
-        return validate_in(LocalLab(bench), scope, policy, settings, model, warn, progress)
+    ) as executor:
+        return validate_in(LocalLab(executor), scope, policy, settings, model, warn, progress)
 
 
 def validate_in(
@@ -164,10 +167,16 @@ def _plan(lab: Lab, scope: Scope) -> tuple[dict[RecordKey, Task], frozenset[str]
         scope = scope._replace(all_opcodes=True)
     tasks: dict[RecordKey, Task] = {}
     literal: frozenset[str] = frozenset()
+    check_one_kind(**{name: value for name, value in scope._asdict().items() if name != "modes"})
     for processor in lab.processors:
-        own, named = tasks_for(processor, modes, *scope[1:])
+        names: Sequence[str] = ()
+        if scope.snippet is None and scope.asm is None:
+            names, named = select_opcodes(
+                load_isa(processor.arch), scope.opcodes, scope.opcodes_file, scope.all_opcodes
+            )
+            literal |= named
+        own = make_tasks(processor, modes, names, scope.snippet, scope.asm)
         tasks |= {(processor.id, task.opcode, task.mode): task for task in own}
-        literal |= named
     return tasks, literal
 
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pyexegesis import host
-from pyexegesis.api.measure import Bench
+from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import MACHINE, Machine
 from pyexegesis.core.measurement import Measurement, Mode, Source
 from pyexegesis.errors import InputError, MeasurementError, PyexegesisError
@@ -22,8 +22,9 @@ from pyexegesis.fleet.release import release
 from pyexegesis.isa import ArchName
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import first_thread
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Session, Settings, Task
-from pyexegesis.measure.workers import Worker
+from pyexegesis.measure.workers import Worker, run_tasks
 from pyexegesis.model.processor import host_id, resolve
 from pyexegesis.validate.lab import this_machine
 
@@ -84,7 +85,7 @@ class Station(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    bench: Bench
+    bench: Executor
     machine: str
     stack: ExitStack
 
@@ -150,13 +151,13 @@ def boot_id() -> str:
 
 def _announce() -> Announcement:
     name, ticket, core, cores = _station
-    with Bench(Settings(), core=core, warn=lambda _: None) as bench:
+    with Executor(Settings(), core=core, warn=lambda _: None) as bench:
         meter = _meter_of(bench)
     place = core, cores, boot_id(), first_thread(core)
     return Announcement(release(), name, ticket, host_id(core), meter, *place)
 
 
-def _meter_of(bench: Bench) -> Source:
+def _meter_of(bench: Executor) -> Source:
     [record] = bench.run([_MeterTask()])
     return record.source or "clock"
 
@@ -178,7 +179,7 @@ def prepare(order: Order, announced: str, name: str) -> Readiness:
         if order.settings.catalogue:
             order.settings.catalogue.model = model
         try:
-            bench = Bench(
+            bench = Executor(
                 order.settings,
                 cpu=order.cpu,
                 arch=order.arch,
@@ -211,5 +212,5 @@ def measure(key: str, tasks: Sequence[Task], seed: int, series: str) -> list[Mea
             _series.stack.close()
         stack = ExitStack()
         _series = _Series(series, stack.enter_context(bench.workers(seed)), stack)
-    records = bench.run_on(_series.workers, tasks)
+    records = [judge(record, bench.processor) for record in run_tasks(tasks, _series.workers)]
     return [record._replace(details={**record.details, MACHINE: name}) for record in records]

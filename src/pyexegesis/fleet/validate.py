@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from pyexegesis.api.measure import parse_modes
 from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.core.signals import unwinding_on_signals
@@ -19,6 +18,7 @@ from pyexegesis.fleet.clusters import Cluster
 from pyexegesis.fleet.lab import FleetLab
 from pyexegesis.fleet.placement import move_process, spare_cores
 from pyexegesis.measure.session import Settings
+from pyexegesis.measure.tasks import parse_modes
 from pyexegesis.model.processor import resolve
 from pyexegesis.tables.pack import MAX_FILE_BYTES
 from pyexegesis.validate.accepted import read_accepted

@@ -1,7 +1,6 @@
 """A user's own code, in cycles or uops a pass."""
 
 import signal
-from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -9,9 +8,7 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.base import Probe
 from pyexegesis.arch.x86_64 import user_code as x86_64
 from pyexegesis.code.registry import target_for
-from pyexegesis.code.source import Source
-from pyexegesis.code.user.snippet import UserSnippet, read_snippet
-from pyexegesis.core.files import StrPath
+from pyexegesis.code.user.snippet import UserSnippet
 from pyexegesis.core.measurement import Measurement, Mode
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
@@ -19,7 +16,6 @@ from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.walks import walk_cycles
-from pyexegesis.model.processor import Processor
 
 # Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
 _LONG_PASS_CYCLES = 2000
@@ -131,11 +127,3 @@ class SnippetTask(NamedTuple):
         if failure.signal == signal.SIGILL and failure.pc is None and "being set" in reason:
             return f"{reason}; {session.host.name} lacks one of {', '.join(self.user.snippet.registers)}"
         return reason
-
-
-def snippet_tasks(
-    processor: Processor, modes: Iterable[Mode], snippet: StrPath | None, asm: str | None
-) -> list[SnippetTask]:
-    """Latency and inverse throughput are one experiment here: the code is timed as it was written."""
-    user = read_snippet(Source.of(snippet, asm), processor)
-    return [SnippetTask(user, mode) for mode in modes]

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any, Protocol
 
 from pyexegesis import host
-from pyexegesis.api.measure import Bench
+from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import Machine
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor, host_id
 
@@ -46,13 +48,15 @@ class LocalLab(Lab):
     processors: Sequence[Processor] = ()
     machines: Sequence[Machine] = ()
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
-        self.processors = [bench.processor]
-        self.machines = [this_machine(bench.processor, bench.cores)]
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self.processors = [executor.processor]
+        self.machines = [this_machine(executor.processor, executor.cores)]
 
     def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
-        return self._bench.run(work.get(self._bench.processor.id, ()), seed)
+        processor = self._executor.processor
+        with closing(self._executor.run(work.get(processor.id, ()), seed)) as records:
+            yield from (judge(record, processor) for record in records)
 
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:

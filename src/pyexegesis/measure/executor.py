@@ -1,0 +1,96 @@
+"""The way in: checks the settings and the host, claims cores, and runs tasks on them."""
+
+import math
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Self, get_args
+
+from pyexegesis import host
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.errors import InputError, Warn, unknown_name
+from pyexegesis.measure.cores import claim_cores
+from pyexegesis.measure.perf import table_warnings
+from pyexegesis.measure.session import Session, Settings, SourceChoice, Task
+from pyexegesis.measure.workers import Worker, run_tasks
+from pyexegesis.model.processor import Processor, host_warnings, resolve
+
+_LONGEST_TIMEOUT = 86400
+
+
+class Executor:
+    """Runs tasks in worker processes, on cores that it holds until it is closed. It judges nothing."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        cpu: str | None = None,
+        arch: str | None = None,
+        model: StrPath | None = None,
+        core: int | None = None,
+        jobs: int = 1,
+        wait_for_core: bool = False,
+        warn: Warn = warnings.warn,
+    ) -> None:
+        if settings.source not in get_args(SourceChoice):
+            raise unknown_name("source", settings.source, get_args(SourceChoice))
+        if not (math.isfinite(settings.timeout) and 0 < settings.timeout <= _LONGEST_TIMEOUT):
+            raise InputError(
+                f"--timeout is {settings.timeout}; give seconds, above 0 and up to {_LONGEST_TIMEOUT}"
+            )
+        self.settings = settings
+        with ExitStack() as claims:
+            self.cores = claim_cores(claims, core, jobs, wait_for_core, warn)
+            self.processor: Processor = resolve(cpu, arch, model, self.cores[0])
+            if settings.tables is not None or model is not None:
+                self._read_counter_tables(model)
+            if not settings.dry_run and not settings.meter:
+                self._check_host(warn)
+            self._claims = claims.pop_all()
+
+    def _read_counter_tables(self, model: StrPath | None) -> None:
+        """Once for all workers, and so that a fault in them is an error whichever meter is used."""
+        from pyexegesis.counters.lookup import Catalogue
+
+        catalogue = self.settings.catalogue or Catalogue(self.settings.tables, model)
+        catalogue.for_host(host.detect(self.cores[0]))
+        self.settings = self.settings._replace(catalogue=catalogue)
+
+    def _check_host(self, warn: Warn) -> None:
+        processor = self.processor
+        if processor.arch != host.ARCH:
+            raise InputError(
+                f"{processor.id} is {processor.arch} and this host is {host.ARCH}, so its code cannot run "
+                "here; use --dry-run to see the snippets, or `predict` for the model's figures"
+            )
+        for warning in host_warnings(processor, self.cores[0]):
+            warn(warning)
+        if self.settings.source != "clock":
+            for warning in table_warnings(self.cores[0], self.settings.catalogue):
+                warn(warning)
+
+    def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Measurement, None, None]:
+        """A record for each task, in order, from fresh processes. Another `seed` takes other registers."""
+        with self.workers(seed, len(tasks) or 1) as workers:
+            yield from run_tasks(tasks, workers)
+
+    @contextmanager
+    def workers(self, seed: int | None = None, most: int | None = None) -> Iterator[list[Worker]]:
+        """Fresh processes, which warm up once however many runs they serve."""
+        settings = self.settings if seed is None else self.settings._replace(seed=seed)
+        with ExitStack() as stops:
+            workers = [Worker(Session(self.processor, settings, core)) for core in self.cores[:most]]
+            for worker in workers:
+                stops.callback(worker.stop)
+            yield workers
+
+    def close(self) -> None:
+        self._claims.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
