@@ -6,9 +6,9 @@ from functools import cache
 import pytest
 from generate.dataflow import next_copies
 
+from pyexegesis.arch import load_arch
 from pyexegesis.arch.base import MEMORY
 from pyexegesis.code.generate.copies import Cut
-from pyexegesis.code.operands import read_and_written
 from pyexegesis.codec import load_codec
 from pyexegesis.tables import load_isa
 
@@ -26,7 +26,9 @@ def roots(names):
 @cache
 def effects(code):
     instruction = load_codec("aarch64").decode(code).instruction
-    reads, writes = map(roots, read_and_written(instruction))
+    reads, writes = map(
+        roots, load_arch("aarch64").effects(instruction.opcode).registers(instruction.operands)
+    )
     opcode = instruction.opcode
     if opcode.memory_bytes or any(operand.role for operand in opcode.operands):
         reads |= {"memory"} if "load" in opcode.traits else set()

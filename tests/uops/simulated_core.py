@@ -8,7 +8,7 @@ from collections import Counter
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from pyexegesis.code.operands import read_and_written
+from pyexegesis.arch import load_arch
 from pyexegesis.measure.meter import UOPS, Samples
 from pyexegesis.measure.session import OpcodeTask, Session, Settings
 from pyexegesis.model.pressure import spread
@@ -76,12 +76,16 @@ class Machine:
         return OpcodeTask(opcode, "uops").run(self.session)
 
 
+def _read_and_written(design, instruction):
+    return load_arch(resolve(design.cpu).arch).effects(instruction.opcode).registers(instruction.operands)
+
+
 @cache
 def cost_of(design, instruction):
     opcode, model = instruction.opcode, resolve(design.cpu).model
     if cost := dict(design.costs).get(opcode.name):
         return cost
-    reads, writes = read_and_written(instruction)
+    reads, writes = _read_and_written(design, instruction)
     if opcode.mnemonic.startswith(("nop", "hint")) or (opcode.name.startswith("XOR") and not reads):
         return Cost(1, (), 0)
     prediction = model.predict(instruction)
@@ -99,7 +103,9 @@ def cost_of(design, instruction):
 @cache
 def _step(design, instruction):
     registers = load_isa(resolve(design.cpu).arch).registers
-    reads, writes = ([registers[name].root for name in names] for names in read_and_written(instruction))
+    reads, writes = (
+        [registers[name].root for name in names] for names in _read_and_written(design, instruction)
+    )
     cost = cost_of(design, instruction)
     reads = reads if cost.waits else []
     entries = 1 if design.packs_pairs and cost.slots == 2 else cost.slots

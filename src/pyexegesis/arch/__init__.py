@@ -1,10 +1,11 @@
 """All that is particular to an instruction set, a folder for each. Other packages ask an `Arch`."""
 
 import importlib
-from abc import ABC
+from abc import ABC, abstractmethod
 from functools import cache
 
-from pyexegesis.isa import ArchName
+from pyexegesis.arch.effects import Effects
+from pyexegesis.isa import ArchName, Opcode
 
 
 class Arch(ABC):
@@ -13,6 +14,11 @@ class Arch(ABC):
     name: ArchName
     title: str  # as messages spell it
     llvm_target: str  # its directory under llvm/lib/Target
+    constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
+
+    @abstractmethod
+    def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
+        """What it reads and writes."""
 
 
 @cache

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, cast
 
+from pyexegesis.arch.aarch64.effects import effects
 from pyexegesis.code.listing import Line
-from pyexegesis.code.operands import read_and_written
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.stats.effects import (
     FLAGS,
@@ -97,7 +97,7 @@ class AArch64:
         name, facts = opcode.name, _facts(opcode)
         if name == "NOP" or (name == "HINT" and operands == (0,)):
             return Effect(tags=tags_of(nop=True))
-        reads, writes = map(self._bits.of_all, read_and_written(instruction))
+        reads, writes = map(self._bits.of_all, effects(opcode).registers(operands))
         named, may_read, tags = self._bits.of_all(operands), 0, facts.tags
         if facts.flow is Flow.CALL:
             may_read, writes = _PASSED, _RETURNED | FLAGS

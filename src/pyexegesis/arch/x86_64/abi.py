@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, cast
 
+from pyexegesis.arch.x86_64.effects import effects
 from pyexegesis.code.listing import Line
-from pyexegesis.code.operands import read_and_written
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.stats.effects import (
     FLAGS,
@@ -114,7 +114,7 @@ class X86_64:
         facts = _facts(opcode)
         if "nop" in facts.tags:
             return Effect(tags=facts.tags)
-        read, written = read_and_written(instruction, prefixes)
+        read, written = effects(opcode, prefixes).registers(operands)
         reads, writes = self._bits.of_all(read), self._bits.of_all(written)
         named = reads | writes if "RSP" in operands else (reads | writes) & ~_RSP
         narrow = [name for name in written if self._registers[name].bits <= 16 and self._bits.of(name) & GPRS]

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.x86_64.assembly import absolute, code, op
+from pyexegesis.arch.x86_64.effects import effects
 from pyexegesis.code import listing
-from pyexegesis.code.operands import is_repeated, read_and_written
 from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa
@@ -21,12 +21,12 @@ def count_for_each_pass(lines: Sequence[listing.Line], registers: Mapping[str, i
     if not registers.get("RCX"):
         return b""
     known = load_isa("x86_64").registers
-    counts_down = {
-        is_repeated(line.instruction, line.prefixes)
-        for line in lines
-        if line.instruction
-        and any(known[name].root == "RCX" for name in read_and_written(line.instruction, line.prefixes)[1])
-    }
+    counts_down = set()
+    for line in lines:
+        if line.instruction:
+            found = effects(line.instruction.opcode, line.prefixes)
+            if any(known[name].root == "RCX" for name in found.registers(line.instruction.operands)[1]):
+                counts_down.add(found.is_repeated)
     count = registers["RCX"] - (registers["RCX"] >> 63 << 64)
     return code(op("MOV64ri", "RCX", count)) if counts_down == {True} else b""
 

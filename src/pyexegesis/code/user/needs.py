@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
+from pyexegesis.arch import Arch
 from pyexegesis.code.listing import Line
-from pyexegesis.code.operands import read_and_written
 from pyexegesis.isa import Instruction, Opcode, OperandValue, Register
 
 FLAG_REGISTERS = ("EFLAGS", "NZCV")
 _CONDITION_FLAGS = frozenset({"CF", "ZF", "SF", "OF", "PF"})
-_CONSTANTS = ("XZR", "RIP")
 # String instructions and their like, whose address LLVM gives no operand.
 _IMPLICIT_POINTERS = {"XLAT": "RBX", "MASKMOV": "RDI", "LEAVE": "RBP", "CLZERO": "RAX", "MONITORX": "RAX"}
 # Shifts, products and extensions, whose result can only be an offset from a pointer.
@@ -53,9 +52,9 @@ class Needs(NamedTuple):
     x87_depth: int  # how many values it expects on that stack
 
 
-def find_needs(lines: Sequence[Line], registers: Mapping[str, Register]) -> Needs:
+def find_needs(lines: Sequence[Line], registers: Mapping[str, Register], arch: Arch) -> Needs:
     keys = [(line.instruction, line.prefixes) for line in lines if line.instruction]
-    steps = {key: _Step(*key, registers) for key in set(keys)}
+    steps = {key: _Step(*key, registers, arch) for key in set(keys)}
     ordered = [steps[key] for key in keys]
     # A branch may skip a write, so only those before the first one hide an input.
     first_branch = next((n for n, step in enumerate(ordered) if "branch" in step.opcode.traits), len(ordered))
@@ -92,14 +91,14 @@ def find_needs(lines: Sequence[Line], registers: Mapping[str, Register]) -> Need
 
 class _Step:
     def __init__(
-        self, instruction: Instruction, prefixes: tuple[str, ...], known: Mapping[str, Register]
+        self, instruction: Instruction, prefixes: tuple[str, ...], known: Mapping[str, Register], arch: Arch
     ) -> None:
         def expand(names: Sequence[str]) -> list[Register]:
             parts = [known[part] for name in names for part in known[name].parts or (name,)]
-            return [part for part in parts if part.root not in _CONSTANTS]
+            return [part for part in parts if part.root not in arch.constant_registers]
 
         opcode = self.opcode = instruction.opcode
-        reads, writes = read_and_written(instruction, prefixes)
+        reads, writes = arch.effects(opcode, prefixes).registers(instruction.operands)
         self.reads, self.writes = expand(reads), expand(writes)
         self.is_integer_division = bool(re.match(r"I?DIV\d", opcode.name))
         self._loads = "load" in opcode.traits

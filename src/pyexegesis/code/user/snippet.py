@@ -4,6 +4,7 @@ import resource
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pyexegesis.arch import load_arch
 from pyexegesis.arch.x86_64 import user_code as x86_64
 from pyexegesis.code import listing
 from pyexegesis.code.snippet import Memory, Snippet
@@ -33,7 +34,7 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     if arch == "aarch64" and len(code) % 4:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
     decoded = listing.disassemble(code, arch)
-    needs = find_needs(decoded, load_isa(arch).registers)
+    needs = find_needs(decoded, load_isa(arch).registers, load_arch(arch))
     state = State(source, annotations, needs, processor)
     instructions = {(line.instruction, line.prefixes) for line in decoded if line.instruction}
 

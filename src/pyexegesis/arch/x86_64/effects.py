@@ -1,0 +1,60 @@
+"""What an x86 instruction reads and writes."""
+
+import re
+from functools import cache
+
+from pyexegesis.arch.effects import Effects, Place, declared_effects
+from pyexegesis.isa import Opcode
+
+_REPEATS = frozenset({"rep", "repne"})
+_CONDITION_FLAGS = frozenset({"CF", "ZF", "SF", "OF", "PF"})
+_IDIOM = re.compile(r"(XOR|SUB|SBB)\d+rr|(MMX_|V)?(PXOR|XORP|PSUB|PCMP(EQ|GT)|PANDN|ANDNP)[A-Z\d]*rr$|KXN?OR")
+# VZEROUPPER keeps the low halves, which are the values.
+_NO_EFFECT = ("NOOP", "VZEROUPPER")
+# These only have an address, or are marked as loads and stores to keep them in their place.
+_NO_ACCESS = re.compile(r"LEA\d|NOOP|PREFETCH|[LMS]FENCE|PAUSE|ENDBR|CLFLUSH|CLWB|CLDEMOTE")
+_STACK = re.compile(r"(PUSH)|POP(?!CNT)|LEAVE")
+# The stack engine moves the stack pointer for these. Like llvm-mca, we do not assume it for PUSHF or PUSH2.
+_STACK_ENGINE = re.compile(r"(PUSH|POP)(16|32|64|[C-GS]S)")
+# Each matches the names of registers, and those of their classes.
+_NARROW = re.compile(r"GR(8|16)|[A-D][LHX]$|(SP|BP|SI|DI)$")
+_DOUBLEWORD = re.compile(r"GR32|E([A-D]X|SP|BP|SI|DI)$")
+_VECTOR = re.compile(r"VR(128|256)|FR\d|[XY]MM")
+
+
+@cache
+def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
+    name = opcode.name
+    reads, writes, loads, stores, *_ = declared_effects(opcode)
+    # Only a string instruction repeats. Others, such as `rep ret`, run once.
+    is_repeated = not _REPEATS.isdisjoint(prefixes) and "DF" in opcode.implicit_reads
+    if is_repeated:
+        reads, writes = (*reads, Place("RCX", None)), (*writes, Place("RCX", None))
+    is_real = not name.startswith(_NO_EFFECT)
+    has_address = opcode.memory_bytes or any(operand.role for operand in opcode.operands)
+    accesses = bool(has_address) and not _NO_ACCESS.match(name)
+    stack = _STACK.match(name)
+    return Effects(
+        tuple(place._replace(is_real=is_real) for place in reads),
+        tuple(_write(opcode, place)._replace(is_real=is_real) for place in writes),
+        loads=(accesses and loads) or bool(stack and not stack[1]),
+        stores=(accesses and stores) or bool(stack and stack[1]),
+        flags_read=_CONDITION_FLAGS if tests_condition(opcode) else opcode.flags_read & _CONDITION_FLAGS,
+        flags_written=opcode.flags_written & _CONDITION_FLAGS,
+        is_idiom=bool(_IDIOM.match(name)),
+        is_repeated=is_repeated,
+    )
+
+
+def tests_condition(opcode: Opcode) -> bool:
+    return "EFLAGS" in opcode.implicit_reads and any(op.type_name == "COND_CODE" for op in opcode.operands)
+
+
+def _write(opcode: Opcode, place: Place) -> Place:
+    kind = place.at if isinstance(place.at, str) else opcode.operands[place.at].register_class or ""
+    clears_vector = opcode.encoding in ("vex", "evex", "xop") and _VECTOR.match(kind)
+    return place._replace(
+        is_partial=bool(_NARROW.match(kind)),
+        clears_rest=bool(clears_vector or _DOUBLEWORD.match(kind)),
+        is_at_decoding=kind == "RSP" and bool(_STACK_ENGINE.match(opcode.name)),
+    )
