@@ -88,7 +88,9 @@ def report_draft(results, folder):
     after = load_results(db=Path(folder, "history.db"), model=model).review
     before, left = (review.counts[cpu]["differs"] for review in (results.review, after))
     print(f"draft: {left} of {before} findings are left ({left / before:.2%})")
-    print(f"  {Counter(check.key[2] for check in after.checks if check.verdict == 'differs').most_common()}")
+    print(
+        f"  {Counter(check.key.mode for check in after.checks if check.verdict == 'differs').most_common()}"
+    )
 
 
 class Machine:
@@ -150,7 +152,7 @@ def report_planted(machine):
             [(draw.choice([1 + PLANTED, 1 - PLANTED]), opcode) for opcode, _ in rows],
         )
     machine.run("planted", "validate", "--mode=inverse_throughput", "--all", "--db", db)
-    moved = {key[1] for key, standing in load_results(db=db).review.standings.items() if standing.moved}
+    moved = {key.subject for key, standing in load_results(db=db).review.standings.items() if standing.moved}
     for label, opcodes in [
         ("steady throughputs", [opcode for opcode, is_steady in rows if is_steady]),
         ("others", [opcode for opcode, is_steady in rows if not is_steady]),

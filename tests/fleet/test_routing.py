@@ -78,7 +78,7 @@ def test_other_code_of_the_same_version_is_refused(sweep):
 def test_shares_are_measured_in_one_process_and_confirmed_in_another(lab):
     scope = Scope(SWEEP.modes, ["VP[A-D]*rr"])
     results = lab.validate(scope, db="pids.db", cpus=["skylake"], settings=Settings(meter=ProcessMeter))
-    readings = [check.readings for check in results.review.checks if check.key[1].endswith("DYrr")]
+    readings = [check.readings for check in results.review.checks if check.key.subject.endswith("DYrr")]
     [(first, second)] = {(round(each[0]), round(each[1])) for each in readings}
     assert first != second and len(readings) > 5
 

@@ -91,4 +91,7 @@ def night(db, hardware, model=None, **policy):
 
 
 def states(results):
-    return {" ".join(filter(None, key[1:])): each.state for key, each in results.review.standings.items()}
+    return {
+        " ".join(filter(None, (key.subject, key.mode, key.path))): each.state
+        for key, each in results.review.standings.items()
+    }

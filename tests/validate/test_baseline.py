@@ -93,7 +93,7 @@ def test_each_target_id_has_its_own_baseline(db):
     night(db, {IMUL: 3})
     lab = ScriptedLab({IMUL: 4}, ["znver3", "znver3:avx2-"])
     standings = lab.night(db).review.standings
-    assert {key[0]: each.state for key, each in standings.items()} == {
+    assert {key.cpu: each.state for key, each in standings.items()} == {
         "znver3": "new",
         "znver3:avx2-": "first",
     }

@@ -147,7 +147,7 @@ def test_the_page_can_be_searched_sorted_and_clicked(second_night, tmp_path):
 def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
     results = ScriptedLab({IMUL: 3}, ["znver3", "znver2"]).night(db)
     record, (check,) = results.review.checked[0]
-    many = [check._replace(key=(*check.key[:3], f"path{number}")) for number in range(40_000)]
+    many = [check._replace(key=check.key._replace(path=f"path{number}")) for number in range(40_000)]
     results.review.checked[0] = record, many
     script = """
         byId("values").scrollTop = 24 * 39970;

@@ -92,7 +92,7 @@ def test_a_cpu_without_a_model_gets_a_draft(db, tmp_path):
     draft, model = applied(results, tmp_path, "planted", bare.replace("NoSchedModel", "NewCoreModel"))
     assert "def NewCoreALU : ProcResGroup<[NewCoreP0," in draft
     review = ScriptedLab(HARDWARE, ["new-core"], model).night(db).review
-    assert {check.verdict for check in review.checks if not check.key[3].startswith("port:")} <= {
+    assert {check.verdict for check in review.checks if not check.key.path.startswith("port:")} <= {
         "agrees",
         "inconclusive",
     }

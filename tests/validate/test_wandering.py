@@ -69,7 +69,9 @@ def test_a_slower_value_is_confirmed_by_values_and_not_by_bounds(db):
 def test_repeats_that_go_both_ways_widen_that_value_on_that_cpu_alone(db):
     def states_on(hardware):
         review = ScriptedLab({IMUL: 1, PEER: 1} | QUIET | hardware, ["znver3", "znver2"]).night(db).review
-        return {key[:2] for key, standing in review.standings.items() if standing.state == "new"}
+        return {
+            (key.cpu, key.subject) for key, standing in review.standings.items() if standing.state == "new"
+        }
 
     assert states_on({}) == states_on({("znver3", *IMUL): in_turn(1.25, 1.25, 1)}) == set()
     assert states_on({IMUL: 1.25, PEER: 1.25}) == {

@@ -9,6 +9,7 @@ from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.stats import compare_stats, is_stats_file
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import Key
 from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
 from pyexegesis.model.models import is_model_file
 from pyexegesis.validate.accepted import Accepted, read_accepted
@@ -78,7 +79,12 @@ def compare(
         allowed.check_names({each.cpu for each in touched}, warn, {each.opcode for each in touched})
         failing = _FAILING_EFFECTS[fail_on]
         changes = [
-            each._asdict() | {"fails": each.change in failing and each[:4] not in allowed} for each in touched
+            each._asdict()
+            | {
+                "fails": each.change in failing
+                and Key(each.cpu, each.opcode, each.mode, each.path) not in allowed
+            }
+            for each in touched
         ]
     else:
 
@@ -104,7 +110,7 @@ def _compare_results(
 ) -> list[dict[str, Any]]:
     sides = {source: checked_in(source) for source in (old, new)}
     before, after = ([check for _, checks in sides[source] for check in checks] for source in (old, new))
-    allowed.check_names({check.key[0] for check in after}, warn)
+    allowed.check_names({check.key.cpu for check in after}, warn)
     found = compare_checks(before, after, _history(old, db, before), with_known=fail_on == "any")
     if sum(change.kind == "added" for change in found) == len(after):
         raise InputError(
@@ -127,7 +133,7 @@ def _history(source: StrPath, db: StrPath | None, checks: Iterable[Check]) -> Ba
     if (named := run_named(source, db)) is None and db is None:
         return {}
     with Database(named.db if named else db) as database:
-        return load_baseline(database, {check.key[:2] for check in checks})
+        return load_baseline(database, {(check.key.cpu, check.key.subject) for check in checks})
 
 
 def _kind_of(source: StrPath) -> Kind:

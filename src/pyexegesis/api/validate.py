@@ -105,7 +105,11 @@ def validate_in(
                 stored = trusted_records(database, journal, lab)
                 rounds = Rounds(lab, tasks, settings.seed, journal, stored, progress)
                 rounds.measure_all()
-                subjects = {check.key[:2]: None for _, checks in rounds.checked for check in checks[:1]}
+                subjects = {
+                    (check.key.cpu, check.key.subject): None
+                    for _, checks in rounds.checked
+                    for check in checks[:1]
+                }
                 baseline = load_baseline(database, subjects)
                 noise = rounds.confirm(
                     baseline, lambda check: policy.failing == "any" and not accepted.covers(check)
@@ -176,7 +180,7 @@ def _plan(lab: Lab, scope: Scope) -> tuple[dict[RecordKey, Task], frozenset[str]
             )
             literal |= named
         own = make_tasks(processor, modes, names, scope.snippet, scope.asm)
-        tasks |= {(processor.id, task.opcode, task.mode): task for task in own}
+        tasks |= {RecordKey(processor.id, task.opcode, task.mode): task for task in own}
     return tasks, literal
 
 
@@ -200,5 +204,5 @@ def _nothing_measured(checked: Sequence[Checked]) -> Iterator[str]:
 
 
 def _unanswered(lost: Iterable[RecordKey]) -> list[str]:
-    counts = Counter(cpu for cpu, _, _ in lost)
+    counts = Counter(key.cpu for key in lost)
     return [f"no machine measured {count} records for {cpu}; --resume will" for cpu, count in counts.items()]

@@ -4,12 +4,33 @@ from typing import Any, Literal, NamedTuple
 
 from pyexegesis.core.measurement import Measurement, Mode
 
-Key = tuple[str, str, Mode, str]
-"""A finding's identity: target ID, subject, mode and path. Never a class, which a model's edits change.
+PORT = "port:"  # how the path of a port's uops starts
 
-The path is `op1->op0` for a latency, `port:NAME` for a port's uops, and otherwise empty.
-"""
-RecordKey = tuple[str, str | None, Mode]
+
+class Key(NamedTuple):
+    """What identifies one measured value. Never its class, which an edit to a model can change."""
+
+    cpu: str  # the target ID
+    subject: str  # the opcode, or the name of a snippet
+    mode: Mode
+    path: str = ""  # `op1->op0` for a latency, `port:NAME` for a port's uops, and otherwise empty
+
+    @property
+    def is_port(self) -> bool:
+        return self.path.startswith(PORT)
+
+    @property
+    def is_uop_count(self) -> bool:
+        return self.mode == "uops" and not self.path
+
+
+class RecordKey(NamedTuple):
+    """What identifies one record of a run."""
+
+    cpu: str
+    opcode: str | None  # None for a snippet
+    mode: Mode
+
 
 State = Literal["new", "worse", "found", "first", "known", "accepted", "fixed", "changed"]
 """`found` is for results that have no baseline, and `first` for what the baseline did not have yet.
@@ -51,7 +72,7 @@ class Machine(NamedTuple):
 
 
 def record_key(record: Measurement) -> RecordKey:
-    return record.cpu, record.opcode, record.mode
+    return RecordKey(record.cpu, record.opcode, record.mode)
 
 
 def subject_of(record: Measurement) -> str:

@@ -125,7 +125,7 @@ def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
         "class": group.sched_class if len(group.sched_class) <= 28 else group.sched_class[:25] + "...",
         "mode": group.mode,
         "opcodes": f"{len(group.opcodes)} of {group.measured_opcodes}",
-        "for example": f"{worst.key[1]} {worst.key[3]}".rstrip(),
+        "for example": f"{worst.key.subject} {worst.key.path}".rstrip(),
         "measured": measured_text(worst),
         "model": worst.model,
         "diagnosis": diagnosis(group),

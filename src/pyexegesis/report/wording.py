@@ -23,7 +23,7 @@ def measured_text(check: Check) -> str:
 
 
 def finding_text(check: Check) -> str:
-    name = " ".join(filter(None, check.key[2:]))
+    name = " ".join(filter(None, (check.key.mode, check.key.path)))
     return f"{name}: measured {measured_text(check)}, model {figure(check.model)}"
 
 

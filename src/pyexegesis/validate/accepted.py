@@ -119,23 +119,23 @@ def write_accepted(checks: Sequence[Check], records: Iterable[Measurement], path
         stream.write(text + "\n" if text else _HEADER)
         for key in sorted(remarks):
             if key not in already:
-                stream.write(f"{' '.join(key[:3])} {key[3] or '-'}  # {remarks[key]}\n")
+                stream.write(f"{key.cpu} {key.subject} {key.mode} {key.path or '-'}  # {remarks[key]}\n")
 
 
 def _unsettled_keys(record: Measurement) -> Iterator[Key]:
     """Values that had no verdict today, and may settle on a difference another day."""
     name = record.cpu, subject_of(record), record.mode
     if record.paths:
-        yield from ((*name, path_name(path)) for path in record.paths if path.status == "unstable")
+        yield from (Key(*name, path_name(path)) for path in record.paths if path.status == "unstable")
     elif record.status == "unstable":
-        yield (*name, "*" if record.mode == "uops" else "")
+        yield Key(*name, "*" if record.mode == "uops" else "")
 
 
 def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
-    if check.key[2:] == ("uops", "") and check.bound == "upper" and check.verdict == "inconclusive":
+    if check.key.is_uop_count and check.bound == "upper" and check.verdict == "inconclusive":
         # Another process may confirm a count that this one only bounded.
         return check.model is not None
     is_never_judged = check.verdict != "agrees" and check.attempts == 1 and not check.is_vague
@@ -147,7 +147,7 @@ def _may_differ(check: Check) -> bool:
 
 
 def _fields_of(key: Key) -> Fields:
-    return key[0].lower(), key[1].lower(), key[2], key[3].lower() or "-"
+    return key.cpu.lower(), key.subject.lower(), key.mode, key.path.lower() or "-"
 
 
 def _is_pattern(fields: Fields) -> bool:

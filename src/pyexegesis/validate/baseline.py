@@ -7,9 +7,9 @@ holds the range in which a value has been seen, so only a value that wanders has
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pyexegesis.analysis.findings.checks import PORT, Check, apart, error_of
+from pyexegesis.analysis.findings.checks import Check, apart, error_of
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
-from pyexegesis.core.findings import Key, Moved, Remembered, Standing, State
+from pyexegesis.core.findings import PORT, Key, Moved, Remembered, Standing, State
 from pyexegesis.core.ports import port_key
 
 Baseline = Mapping[Key, Remembered]
@@ -34,7 +34,7 @@ def _is_clear_of(check: Check, old: Remembered, readings: Sequence[float]) -> bo
     """Whether the readings all lie a whole tolerance above the old range, or all below it."""
     low, high = (old.high, min(readings)) if min(readings) > old.high else (max(readings), old.low)
     uncertainty = max(check.uncertainty, old.uncertainty)
-    if check.key[2] == "inverse_throughput":
+    if check.key.mode == "inverse_throughput":
         # It is timed over thousands of copies, so a sixth of a cycle is read as finely as six cycles.
         return high - low > max(RELATIVE * high, UNCERTAINTIES * uncertainty)
     return apart(low, high, uncertainty)
@@ -114,7 +114,7 @@ def baseline_updates(
     updates: dict[Key, Remembered] = {}
     for check in checks:
         old = baseline.get(check.key)
-        if check.key[2:] == ("uops", ""):
+        if check.key.is_uop_count:
             updates |= {key: idle for key, idle in _idle_ports(check) if accept_all or key not in baseline}
         if not _is_clear(check):
             continue
@@ -156,5 +156,5 @@ def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
     record = count.record
     for port in record.details.get("confined_uops", ()):
         if port.isidentifier() and port not in record.details.get("port_verdicts", record.ports or ()):
-            key = (*count.key[:3], PORT + port_key(record, port))
+            key = count.key._replace(path=PORT + port_key(record, port))
             yield key, Remembered(0, 0, 0, 0, 0, record.model_id, False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-from pyexegesis.analysis.findings.checks import PORT, Check
+from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import impact_of
 from pyexegesis.core.findings import Key, Moved, Remembered, sched_class_of
 from pyexegesis.validate.baseline import Baseline, remember, renewed, standing_of, what_moved
@@ -29,7 +29,7 @@ class Change(NamedTuple):
                 f"new_{field}": getattr(self.new, field, None),
             }
         return record | {
-            "old_cpu": self.old and self.old.key[0],
+            "old_cpu": self.old and self.old.key.cpu,
             "sched_class": sched_class_of(self.latest.record),
         }
 
@@ -41,9 +41,11 @@ def compare_checks(
 
     `history` tells which values have been seen to wander.
     """
-    old_cpus, new_cpus = ({check.key[0] for check in side} for side in (old, new))
-    renamed = min(new_cpus) if len(old_cpus) == len(new_cpus) == 1 else None
-    before: dict[Key, Check] = {(renamed or check.key[0], *check.key[1:]): check for check in old}
+    old_cpus, new_cpus = ({check.key.cpu for check in side} for side in (old, new))
+    renamed = min(new_cpus) if len(old_cpus) == len(new_cpus) == 1 and old_cpus != new_cpus else None
+    before: dict[Key, Check] = {
+        check.key._replace(cpu=renamed) if renamed else check.key: check for check in old
+    }
     changes = []
     for check in new:
         if (earlier := before.pop(check.key, None)) is None:
@@ -60,8 +62,8 @@ def compare_checks(
 
 def _change(old: Check, new: Check, seen: Remembered | None) -> Change | None:
     remembered = renewed(old, seen) if seen else remember(old)
-    is_edited = old.readings == new.readings and not new.key[3].startswith(PORT)
-    if old.model != new.model and (old.key[0] != new.key[0] or is_edited):
+    is_edited = old.readings == new.readings and not new.key.is_port
+    if old.model != new.model and (old.key.cpu != new.key.cpu or is_edited):
         # One file of models gives each CPU its own.
         remembered = remembered._replace(model_id="another")
     standing, moved = standing_of(new, remembered), what_moved(new, remembered)

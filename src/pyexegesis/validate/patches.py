@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.analysis.findings.checks import PORT, Check
+from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.core.findings import Key
 from pyexegesis.core.measurement import Mode
 
@@ -36,11 +36,11 @@ def measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[Tou
 
 def _with_idle_sets(checks: Sequence[Check], others: Sequence[Check]) -> dict[Key, Check]:
     """A set of ports that the hardware leaves idle has a check only under a model that fills it."""
-    judged = {check.key[:3] for check in checks if check.record.details.get("sched_class")}
+    judged = {check.key._replace(path="") for check in checks if check.record.details.get("sched_class")}
     idle = [
         check._replace(model=0.0, verdict="agrees")
         for check in others
-        if check.key[3].startswith(PORT) and check.key[:3] in judged and not check.value
+        if check.key.is_port and check.key._replace(path="") in judged and not check.value
     ]
     return {check.key: check for check in (*idle, *checks)}
 

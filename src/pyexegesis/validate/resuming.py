@@ -93,7 +93,7 @@ def start_afresh(database: Database, journal: Journal, lab: Lab, warn: Warn) -> 
 def plan_of(lab: Lab, tasks: Mapping[RecordKey, Task], settings: Settings) -> str:
     tables = settings.tables if settings.tables in (None, "-") else os.path.abspath(settings.tables or "")
     conditions = {"seed": str(settings.seed), "source": settings.source, "tables": tables}
-    if any(opcode is None for _, opcode, _ in tasks):
+    if any(key.opcode is None for key in tasks):
         # A file's text may have changed since, and there is little to save.
         conditions["snippet"] = os.urandom(8).hex()
     return plan_digest({each.id: each.model_id for each in lab.processors}, conditions, tasks)

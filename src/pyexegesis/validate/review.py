@@ -76,8 +76,8 @@ class Review:
         counts: dict[str, Counter[str]] = {}
         for tally in (
             Counter([(record.cpu, record.status) for record, _ in self.checked]),
-            Counter([(check.key[0], check.verdict or "unjudged") for check in self.checks]),
-            Counter([(key[0], standing.state) for key, standing in self.standings.items()]),
+            Counter([(check.key.cpu, check.verdict or "unjudged") for check in self.checks]),
+            Counter([(key.cpu, standing.state) for key, standing in self.standings.items()]),
         ):
             for (cpu, name), count in tally.items():
                 counts.setdefault(cpu, Counter())[name] = count
@@ -98,7 +98,7 @@ class Review:
 
 def cpus_without_model(checks: Sequence[Check]) -> list[str]:
     """Those with measured values, and no verdict of any kind on one."""
-    return sorted({check.key[0] for check in checks} - {check.key[0] for check in checks if check.verdict})
+    return sorted({check.key.cpu for check in checks} - {check.key.cpu for check in checks if check.verdict})
 
 
 def no_model_error(cpu: str) -> str:
@@ -110,7 +110,7 @@ def no_model_error(cpu: str) -> str:
 
 def finding_fields(check: Check, standing: Standing) -> dict[str, Any]:
     return {
-        "path": check.key[3],
+        "path": check.key.path,
         "value": check.value,
         "bound": check.bound,
         "model": check.model,

@@ -99,7 +99,7 @@ class Rounds:
             tasks = {key: _narrowed(self._tasks[key], checks, baseline) for key, checks in doubts.items()}
             for again in self._measure(tasks, seed, "confirming"):
                 key = record_key(again)
-                record = with_repeat(self._checked[key][0], again, [check.key[3] for check in doubts[key]])
+                record = with_repeat(self._checked[key][0], again, [check.key.path for check in doubts[key]])
                 self._checked[key] = record, checks_of(record)
                 self._journal.add_repeats(record)
             for key in self.lost.intersection(doubts):
@@ -126,7 +126,7 @@ class Rounds:
             return
         work: dict[str, list[Task]] = {}
         for key, task in tasks.items():
-            work.setdefault(key[0], []).append(task)
+            work.setdefault(key.cpu, []).append(task)
         waiting = set(tasks)
         with closing(self._lab.measure(work, seed)) as records:
             for record in self._progress(records, len(tasks), label) if self._progress else records:

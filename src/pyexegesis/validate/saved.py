@@ -122,7 +122,7 @@ def checked_records(records: Iterable[Measurement]) -> list[Checked]:
             merged[key] = record
         elif first is not record and record.status == "ok" and more.get(key, 0) < _MOST_REPEATS:
             more[key] = more.get(key, 0) + 1
-            merged[key] = with_repeat(first, record, [check.key[3] for check in checks_of(record)])
+            merged[key] = with_repeat(first, record, [check.key.path for check in checks_of(record)])
     return [(record, checks_of(record)) for record in with_both_speeds(list(merged.values()))]
 
 

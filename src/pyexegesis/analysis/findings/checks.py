@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 from pyexegesis.analysis.tolerance import is_scattered, verdict_of
-from pyexegesis.core.findings import REPEATS, Key, subject_of
+from pyexegesis.core.findings import PORT, REPEATS, Key, subject_of
 from pyexegesis.core.measurement import Bound, Measurement, Path, Verdict, headline
 from pyexegesis.core.ports import compared_ports, port_key, port_of_key
 
-PORT = "port:"
 _UNCONFIRMED = "a difference was not seen again in a fresh process"
 # Added to both sides of a ratio, so that 0 against 1 counts as a large error and not an infinite one.
 _SOFTENING = 0.25
@@ -44,8 +43,12 @@ class Check(NamedTuple):
     @property
     def model_key(self) -> Key:
         """Its key, with a port under the name that the judging model has for it."""
-        port = self.key[3].removeprefix(PORT)
-        return self.key if port == self.key[3] else (*self.key[:3], PORT + port_of_key(self.record, port))
+        port = self.key.path.removeprefix(PORT)
+        return (
+            self.key
+            if port == self.key.path
+            else self.key._replace(path=PORT + port_of_key(self.record, port))
+        )
 
     @property
     def is_steady(self) -> bool:
@@ -55,7 +58,7 @@ class Check(NamedTuple):
     @property
     def is_vague(self) -> bool:
         """A port that this process could not read clearly enough to judge. Another may."""
-        return self.key[3].startswith(PORT) and self.verdict not in ("agrees", "differs")
+        return self.key.is_port and self.verdict not in ("agrees", "differs")
 
     @property
     def is_lone_and_scattered(self) -> bool:
@@ -84,7 +87,9 @@ def checks_of(record: Measurement) -> list[Check]:
     """Values that did not settle have none."""
     checks = list(_first_readings(record))
     if repeats := record.details.get(REPEATS):
-        return [_repeated(check, more) if (more := repeats.get(check.key[3])) else check for check in checks]
+        return [
+            _repeated(check, more) if (more := repeats.get(check.key.path)) else check for check in checks
+        ]
     return checks
 
 
@@ -101,20 +106,20 @@ def _first_readings(record: Measurement) -> Iterator[Check]:
         for name, path in named.items():
             value = path.value or 0.0
             figures = value, path.uncertainty or 0.0, path.bound, path.model, path.verdict
-            yield Check((cpu, subject, mode, name), *figures, (value,), 1, record, path)
+            yield Check(Key(cpu, subject, mode, name), *figures, (value,), 1, record, path)
         return
     if record.status != "ok":
         return
     details, uncertainty, bound = record.details, record.uncertainty or 0.0, record.bound or "exact"
     if record.value is not None:
         figures = record.value, uncertainty, bound, record.model, details.get("count_verdict", record.verdict)
-        yield Check((cpu, subject, mode, ""), *figures, (record.value,), 1, record)
+        yield Check(Key(cpu, subject, mode, ""), *figures, (record.value,), 1, record)
     models, verdicts = details.get("port_model", {}), details.get("port_verdicts", {})
     if ports := compared_ports(record):
         bound = details.get("port_bound", "exact" if details.get("port_kind") == "confined" else bound)
         for port, value in ports.items():
             figures = value, uncertainty, bound, models.get(port), verdicts.get(port)
-            yield Check((cpu, subject, mode, PORT + port_key(record, port)), *figures, (value,), 1, record)
+            yield Check(Key(cpu, subject, mode, PORT + port_key(record, port)), *figures, (value,), 1, record)
 
 
 def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
@@ -145,7 +150,7 @@ def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
 
 def with_repeat(record: Measurement, again: Measurement, paths: Collection[str]) -> Measurement:
     """The record, with what another process read on these paths."""
-    seen = {check.key[3]: check for check in _first_readings(again) if not check.is_vague}
+    seen = {check.key.path: check for check in _first_readings(again) if not check.is_vague}
     repeats = dict(record.details.get(REPEATS, {}))
     for name in paths:
         repeat = Repeat(seed=again.seed, value=None, uncertainty=0.0, bound="exact")
@@ -159,7 +164,7 @@ def with_repeat(record: Measurement, again: Measurement, paths: Collection[str])
 
 def with_final_verdicts(record: Measurement, checks: Sequence[Check]) -> Measurement:
     """The record as it is published: a verdict that a repeat did not bear out becomes inconclusive."""
-    doubted = REPEATS in record.details and {check.key[3] for check in checks if check.is_overruled}
+    doubted = REPEATS in record.details and {check.key.path for check in checks if check.is_overruled}
     if not doubted:
         return record
     notes = tuple(dict.fromkeys([*record.notes, _UNCONFIRMED]))

@@ -27,7 +27,7 @@ class ClassFindings(NamedTuple):
 
     @property
     def opcodes(self) -> list[str]:
-        return list(dict.fromkeys(check.key[1] for check in self.findings))
+        return list(dict.fromkeys(check.key.subject for check in self.findings))
 
 
 def impact_of(check: Check) -> float:
@@ -36,23 +36,23 @@ def impact_of(check: Check) -> float:
     Frequencies span seven orders of magnitude and errors two, so the plain product would rank by
     frequency alone.
     """
-    return check.error * math.sqrt(per_million(check.record.arch).get(check.key[1], 0) + _UNSEEN)
+    return check.error * math.sqrt(per_million(check.record.arch).get(check.key.subject, 0) + _UNSEEN)
 
 
 def group_by_class(checks: Iterable[Check]) -> list[ClassFindings]:
     members: dict[tuple[str, str, Mode], list[Check]] = defaultdict(list)
     for check in checks:
         if check.verdict in ("agrees", "differs"):
-            members[check.key[0], sched_class_of(check.record), check.key[2]].append(check)
+            members[check.key.cpu, sched_class_of(check.record), check.key.mode].append(check)
     groups = []
     for name, judged in members.items():
         ranked = [(impact_of(check), check) for check in judged if check.verdict == "differs"]
         if ranked:
             ranked.sort(key=lambda pair: -pair[0])
             # An opcode counts once, by its worst path.
-            impact = sum({check.key[1]: weight for weight, check in reversed(ranked)}.values())
+            impact = sum({check.key.subject: weight for weight, check in reversed(ranked)}.values())
             spread = _disagreement(judged)
-            findings, opcodes = [check for _, check in ranked], len({check.key[1] for check in judged})
+            findings, opcodes = [check for _, check in ranked], len({check.key.subject for check in judged})
             groups.append(
                 ClassFindings(*name, "split" if spread else "wrong", findings, opcodes, spread, impact)
             )
@@ -61,10 +61,10 @@ def group_by_class(checks: Iterable[Check]) -> list[ClassFindings]:
 
 def _disagreement(checks: Sequence[Check]) -> tuple[float, float] | None:
     """A bound shows only that its opcode is faster than another, never that it is slower."""
-    by_path: dict[str, list[Check]] = {check.key[3]: [] for check in checks if check.verdict == "differs"}
+    by_path: dict[str, list[Check]] = {check.key.path: [] for check in checks if check.verdict == "differs"}
     for check in checks:
-        if check.key[3] in by_path:
-            by_path[check.key[3]].append(check)
+        if check.key.path in by_path:
+            by_path[check.key.path].append(check)
     for peers in by_path.values():
         fastest = min(peers, key=lambda check: max(check.readings))
         exact = [check for check in peers if check.bound == "exact"]

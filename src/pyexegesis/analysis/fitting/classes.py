@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyexegesis.analysis.findings.checks import PORT, Check
+from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.fitting import latencies, resources
 from pyexegesis.analysis.fitting.latencies import Latencies, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter
 from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
+from pyexegesis.core.findings import PORT
 from pyexegesis.core.measurement import Path
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model import arithmetic
@@ -101,21 +102,21 @@ class Fitter:
         checks = [
             check for check in checks if check.verdict in ("agrees", "differs") or check.bound == "upper"
         ]
-        figures = _with_latencies(opcode, figures, [check for check in checks if check.key[2] == "latency"])
-        return self._with_resources(figures, [check for check in checks if check.key[2] != "latency"])
+        figures = _with_latencies(opcode, figures, [check for check in checks if check.key.mode == "latency"])
+        return self._with_resources(figures, [check for check in checks if check.key.mode != "latency"])
 
     def _with_resources(self, figures: Figures, checks: Sequence[Check]) -> Figures:
         if not any(check.verdict == "differs" for check in checks):
             return figures
-        rate = next((check for check in checks if check.key[2] == "inverse_throughput"), None)
+        rate = next((check for check in checks if check.key.mode == "inverse_throughput"), None)
         count = next(
-            (check for check in checks if check.key[2:] == ("uops", "") and check.verdict != "inconclusive"),
+            (check for check in checks if check.key.is_uop_count and check.verdict != "inconclusive"),
             None,
         )
         ports = [
             (self._spellings[name], check)
             for check in checks
-            if check.key[3] and (name := check.model_key[3].removeprefix(PORT).lower()) in self._spellings
+            if check.key.path and (name := check.model_key.path.removeprefix(PORT).lower()) in self._spellings
         ]
         width, uops, remarks = self.model.issue_width, figures.uops, list(figures.remarks)
         if count and count.verdict == "differs":
@@ -150,7 +151,7 @@ def _with_latencies(opcode: Opcode, figures: Figures, checks: Sequence[Check]) -
     whole = [check for check in checks if not _ends(opcode, check) and check.verdict != "inconclusive"]
     if any(check.verdict == "differs" for check in whole):
         latency = _whole(max(whole, key=lambda check: (check.bound == "exact", check.value)))
-        unfitted = [c.key[3] for c in whole if verdict_of(c.value, latency, None, c.bound) == "differs"]
+        unfitted = [c.key.path for c in whole if verdict_of(c.value, latency, None, c.bound) == "differs"]
         return _remarking(figures._replace(writes=(latency,)), unfitted)
     defs = def_count(opcode) + len(opcode.implicit_writes)
     uses = len(opcode.operands) - def_count(opcode) + len(opcode.implicit_reads)
@@ -158,7 +159,7 @@ def _with_latencies(opcode: Opcode, figures: Figures, checks: Sequence[Check]) -
         (*figures.writes, *[max(figures.writes)] * (defs - len(figures.writes))),
         (*figures.advances, *[0] * (uses - len(figures.advances))),
     )
-    paths = {check.key[3]: wanted for check in checks if (wanted := _wanted_path(opcode, check, start))}
+    paths = {check.key.path: wanted for check in checks if (wanted := _wanted_path(opcode, check, start))}
     fit = fit_latencies(start, tuple(paths.values()))
     writes = list(fit.writes)
     # A result that was not measured follows the longest that was, if it did so before.
@@ -220,7 +221,7 @@ def _fitting_figures(value: float) -> frozenset[int]:
 
 
 def _whole(check: Check) -> int:
-    if check.key[2] == "latency" and check.value < _NO_LATENCY_BELOW:
+    if check.key.mode == "latency" and check.value < _NO_LATENCY_BELOW:
         return 0
     return math.floor(check.value + (0.2 if check.bound == "upper" else 0.5))
 

@@ -76,7 +76,7 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
 
 def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
     row = [
-        strings[check.key[3]],
+        strings[check.key.path],
         _number(check.value),
         int(check.bound == "upper"),
         _number(check.model),

@@ -69,7 +69,9 @@ def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Mod
 
 def _issue_width(checks: Iterable[Check], template: Model) -> int:
     """The template's, unless several opcodes ran faster than it allows."""
-    rates = sorted(check.value for check in checks if check.key[2] == "inverse_throughput")[:_FASTEST_OPCODES]
+    rates = sorted(check.value for check in checks if check.key.mode == "inverse_throughput")[
+        :_FASTEST_OPCODES
+    ]
     seen = math.floor(1 / max(rates[-1], 1 / _WIDEST) + 0.3) if len(rates) == _FASTEST_OPCODES else 0
     return max(template.issue_width, seen)
 

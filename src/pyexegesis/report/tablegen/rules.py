@@ -16,7 +16,7 @@ _NOT_PORTABLE = (
 def checks_by_opcode(checks: Iterable[Check], cpu: str) -> dict[str, list[Check]]:
     by_opcode: dict[str, list[Check]] = {}
     for check in checks:
-        if check.key[0] == cpu and check.record.opcode:
+        if check.key.cpu == cpu and check.record.opcode:
             by_opcode.setdefault(check.record.opcode, []).append(check)
     return by_opcode
 

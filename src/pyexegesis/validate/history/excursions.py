@@ -29,12 +29,12 @@ def load_excursions(database: Database, run: int) -> dict[Key, list[float]]:
     with database.reading() as connection:
         for number in alike:
             for row in connection.execute(moves, (number,)):
-                away[row[:4]][number] = row[4]
+                away[Key._make(row[:4])][number] = row[4]
         return {
             key: list(values.values())
             for key, values in away.items()
             if any(
-                connection.execute(measured, (number, *key[:3])).fetchone()
+                connection.execute(measured, (number, key.cpu, key.subject, key.mode)).fetchone()
                 for number in alike
                 if min(values) < number < max(values) and number not in values
             )

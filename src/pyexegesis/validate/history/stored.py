@@ -32,7 +32,7 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
         if len(records) != count:
             raise database.damaged(f"run {run} has {len(records)} of its {count} records")
         for _, cpu, opcode, mode, readings in repeats:
-            record = records[cpu, opcode or None, mode]
+            record = records[RecordKey(cpu, opcode or None, mode)]
             records[record_key(record)] = record._replace(
                 details={**record.details, REPEATS: json.loads(readings)}
             )
@@ -42,7 +42,7 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
 def load_standings(database: Database, run: int) -> dict[Key, Standing]:
     query = "SELECT cpu, opcode, mode, path, state, moved, old_value, old_model FROM findings WHERE run = ?"
     with database.reading("findings") as connection:
-        return {row[:4]: Standing._make(row[4:]) for row in connection.execute(query, (run,))}
+        return {Key._make(row[:4]): Standing._make(row[4:]) for row in connection.execute(query, (run,))}
 
 
 def load_baseline(database: Database, subjects: Iterable[tuple[str, str]]) -> dict[Key, Remembered]:
@@ -50,7 +50,7 @@ def load_baseline(database: Database, subjects: Iterable[tuple[str, str]]) -> di
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
     with database.reading("baselines") as connection:
         return {
-            row[:4]: Remembered._make(row[4:11])
+            Key._make(row[:4]): Remembered._make(row[4:11])
             for subject in subjects
             for row in connection.execute(query, subject)
         }
