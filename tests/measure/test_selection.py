@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyexegesis.api.selection import select_opcodes
 from pyexegesis.errors import InputError
 from pyexegesis.tables import load_isa
+from pyexegesis.tables.selection import select_opcodes
 
 ISA = load_isa("x86_64")
 

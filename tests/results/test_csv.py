@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis.api.results import read_results
-from pyexegesis.api.selection import select_opcodes
 from pyexegesis.api.stats import compare_stats, stats
+from pyexegesis.core.csv_table import find_table
 from pyexegesis.errors import InputError
-from pyexegesis.formats.csv_table import find_table
 from pyexegesis.formats.writing import csv_cell
 from pyexegesis.tables import load_isa
+from pyexegesis.tables.selection import select_opcodes
 
 
 @given(st.text("'\"-=+@ \t\n,;a", max_size=6))

@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 from pyexegesis.analysis.judge import judge
-from pyexegesis.api.selection import Selection, check_one_kind, select_opcodes
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
@@ -12,6 +11,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 from pyexegesis.tables import load_isa
+from pyexegesis.tables.selection import Selection, check_one_kind, select_opcodes
 
 
 class Run(Iterator[Measurement]):

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from pyexegesis import host
-from pyexegesis.api.selection import select_opcodes
 from pyexegesis.api.subjects import Catalogue, modelled_cpus
 from pyexegesis.core.files import StrPath, declare_output, protecting
 from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.models import ModelSet, is_model_file, load_models
 from pyexegesis.model.types import Cpu, Problem, TargetData
+from pyexegesis.tables.selection import select_opcodes
 
 _LLVM_TARGETS = {"x86": "x86_64", "x86-64": "x86_64", "arm64": "aarch64", "riscv": "riscv64"}
 

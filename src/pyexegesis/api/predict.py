@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.api.subjects import Catalogue, Modelled, modelled_cpus
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, Warn
@@ -14,6 +13,7 @@ from pyexegesis.model.model import Model, NoPrediction, Prediction
 from pyexegesis.model.predicates import HasPrefix, holds, with_prefixes
 from pyexegesis.model.types import Variant
 from pyexegesis.tables import load_isa
+from pyexegesis.tables.selection import check_one_kind, select_opcodes
 
 MOST_INSTRUCTIONS = 200_000
 _FIGURES = Prediction._fields[:8]
@@ -69,7 +69,9 @@ def _instruction(catalogue: Catalogue, name: str, cpus: Sequence[Modelled]) -> I
     return catalogue.example(opcode) if has_variants else Instruction(opcode)
 
 
-def _assembled(snippet: StrPath | None, asm: str | None, arch: ArchName) -> tuple[list[Instruction], list[str]]:
+def _assembled(
+    snippet: StrPath | None, asm: str | None, arch: ArchName
+) -> tuple[list[Instruction], list[str]]:
     """The instructions, marked with their prefixes, and their text."""
     from pyexegesis.code.listing import instructions_of
     from pyexegesis.code.source import Source

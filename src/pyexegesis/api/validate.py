@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
-from pyexegesis.api.selection import check_one_kind, select_opcodes
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import RecordKey
 from pyexegesis.core.measurement import Measurement
@@ -16,6 +15,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 from pyexegesis.tables import load_isa
+from pyexegesis.tables.selection import check_one_kind, select_opcodes
 from pyexegesis.validate.accepted import read_accepted
 from pyexegesis.validate.baseline import baseline_updates, with_excursions
 from pyexegesis.validate.doubts import widespread_failures

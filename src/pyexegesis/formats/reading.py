@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from pyexegesis.core.csv_table import find_table
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError
-from pyexegesis.formats.csv_table import find_table
 from pyexegesis.formats.exegesis_yaml import read_yaml
 from pyexegesis.formats.records import Entry, NewerFormat, read_csv, read_json
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import astuple
 
+from pyexegesis.core.csv_table import Table
 from pyexegesis.core.measurement import FORMAT_VERSION, Measurement, Path
-from pyexegesis.formats.csv_table import Table
 
 
 class Damaged(NamedTuple):

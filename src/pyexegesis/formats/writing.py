@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TextIO
 
+from pyexegesis.core.csv_table import escaped
 from pyexegesis.core.files import StrPath, open_output
 from pyexegesis.errors import printable
-from pyexegesis.formats.csv_table import escaped
 
 Record = Mapping[str, Any]
 Renderer = Callable[[Iterable[Record]], str]

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pyexegesis.core.csv_table import Table, find_table
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError
-from pyexegesis.formats.csv_table import Table, find_table
 
 FORMAT_VERSION = 2  # version 1 has the same keys, but another hash and other rules for calls and spills
 MAX_FILE_BYTES = 1024 * MIB

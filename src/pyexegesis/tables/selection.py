@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
+from pyexegesis.core.csv_table import find_table, without_separator_line
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.formats.csv_table import find_table, without_separator_line
 from pyexegesis.tables.former_names import current_name
 
 _LARGEST_FILE = 16 * MIB
