@@ -5,6 +5,8 @@ import math
 import struct
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64.assembly import op
@@ -26,18 +28,21 @@ _BYTES = {GENERAL: 8, VECTOR: 16, PREDICATE: 2}
 _ITERATIONS = 3
 # More than a window holds of the quickest division.
 _DIVISIONS = 6000
+_COPIES_OPTIONS = [*[(cut,) for cut in Cut], (Cut.ALL, 1), (Cut.SHARED, None, 2)]
 _FLOATS = {16: ("e", 2.0**-14), 32: ("f", 2.0**-126), 64: ("d", 2.0**-1022)}
 
 
 def plans(generator: Generator, usage: Usage) -> Iterator[Plan]:
     """All that an experiment may ask for."""
-    found: list[Plan | Unsupported] = [generator.copies(usage, cut) for cut in Cut]
-    found += [generator.copies(usage, Cut.ALL, 1), generator.copies(usage, Cut.SHARED, None, 2)]
-    for chain in () if usage.no_latency else generator.chains(usage):
-        if isinstance(chain, Chain):
-            longer = generator.chain(usage, chain.source, chain.output, 1)
-            found += [chain.plan, *([longer.plan] if isinstance(longer, Chain) else [])]
-    return iter({plan.steps: plan for plan in found if isinstance(plan, Plan)}.values())
+    requests = [partial(generator.copies, usage, *options) for options in _COPIES_OPTIONS]
+    found = []
+    for chain in () if usage.no_latency else generator.chains(usage).found:
+        requests += [partial(generator.chain, usage, chain.source, chain.output, n) for n in (0, 1)]
+    for request in requests:
+        with suppress(Unsupported):
+            made = request()
+            found.append(made.plan if isinstance(made, Chain) else made)
+    return iter({plan.steps: plan for plan in found}.values())
 
 
 class Checker:
@@ -114,8 +119,9 @@ def main() -> int:
     seen: set[Usage] = set()
     faults = opcodes = 0
     for opcode in map(generator.isa.opcode, generator.isa.opcode_names[:: options.every]):
-        usages = generator.usages(opcode)
-        if isinstance(usages, Unsupported):
+        try:
+            usages = generator.usages(opcode)
+        except Unsupported:
             continue
         opcodes += 1
         for usage in usages:

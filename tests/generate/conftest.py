@@ -4,7 +4,6 @@ from functools import cache
 import pytest
 
 from pyexegesis.arch.base import Unsupported
-from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.model.processor import resolve
@@ -17,8 +16,10 @@ class Snippets:
         self.generator = Generator(resolve(cpu), seed)
 
     def usages(self, name):
-        usages = self.generator.usages(self.generator.isa.opcode(name))
-        return () if isinstance(usages, Unsupported) else usages
+        try:
+            return self.generator.usages(self.generator.isa.opcode(name))
+        except Unsupported:
+            return ()
 
     def chains(self, name):
         opcode = self.generator.isa.opcode(name)
@@ -26,11 +27,9 @@ class Snippets:
             chain
             for usage in self.usages(name)
             if not usage.no_latency
-            for chain in self.generator.chains(usage)
+            for chain in self.generator.chains(usage).found
         ]
-        return [
-            (chain, self.generator.build(chain.plan, opcode)) for chain in chains if isinstance(chain, Chain)
-        ]
+        return [(chain, self.generator.build(chain.plan, opcode)) for chain in chains]
 
     def copies(self, name, cut=Cut.SHARED):
         opcode = self.generator.isa.opcode(name)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis.arch import layout
+from pyexegesis.arch.base import Unsupported
 from pyexegesis.arch.values import float_bits, just_below_one, slow_division
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.program import Assembler
@@ -165,7 +166,8 @@ def test_paths(snippets, name, paths):
 )
 def test_what_cannot_run_says_why(name, reason):
     generator = Generator(resolve("znver3"))
-    assert reason in generator.usages(generator.isa.opcode(name)).reason
+    with pytest.raises(Unsupported, match=reason):
+        generator.usages(generator.isa.opcode(name))
 
 
 def test_the_seed_alone_chooses_the_snippets(cli):

@@ -11,7 +11,6 @@ from pyexegesis.api.measure import measure
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import Probe, Unsupported
 from pyexegesis.arch.x86_64.assembly import absolute, op
-from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
@@ -69,7 +68,7 @@ class LastResults(NamedTuple):
     def run(self, session):
         generator, results = session.generator, []
         opcode = generator.isa.opcode(self.opcode)
-        for chain in generator.chains(generator.usages(opcode)[0]):
+        for chain in generator.chains(generator.usages(opcode)[0]).found:
             built = generator.build(chain.plan, opcode)
             keep = generator.line(op("MOVSDmr", *absolute(layout.DATA + 4096), built.instruction.operands[0]))
             loop = session.runner.load(built.snippet._replace(lines=(*built.snippet.lines, keep)), 50)
@@ -96,9 +95,12 @@ class X87Exceptions(NamedTuple):
         generator, ran, raised = session.generator, 0, []
         keep = generator.line(op("FNSTSWm", *absolute(layout.DATA + 4096)))
         for opcode in map(generator.isa.opcode, generator.isa.opcode_names):
-            usages = generator.usages(opcode) if opcode.mnemonic.startswith("f") else ()
-            for usage in () if isinstance(usages, Unsupported) else usages:
-                plans = [chain.plan for chain in generator.chains(usage) if isinstance(chain, Chain)]
+            try:
+                usages = generator.usages(opcode) if opcode.mnemonic.startswith("f") else ()
+            except Unsupported:
+                continue
+            for usage in usages:
+                plans = [chain.plan for chain in generator.chains(usage).found]
                 for plan in [*plans, *[generator.copies(usage, cut) for cut in Cut]]:
                     snippet = generator.build(plan, opcode).snippet
                     loop = session.runner.load(snippet._replace(lines=(*snippet.lines, keep)), 1)

@@ -10,8 +10,8 @@ FLAGS = "flags"
 MEMORY = "memory"
 
 
-class Unsupported(NamedTuple):
-    reason: str
+class Unsupported(Exception):
+    """The snippet cannot be made on this processor. The message is the reason that users see."""
 
 
 class Slot(NamedTuple):
@@ -177,7 +177,7 @@ class Target(Protocol):
     @property
     def uop_probes(self) -> UopProbes: ...
 
-    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
-        """The first is the usual one: for a divider, the slow case."""
+    def usages(self, opcode: Opcode) -> Sequence[Usage]:
+        """The first is the usual one: for a divider, the slow case. Raises Unsupported if there is none."""
 
     def helpers(self, dialect: str) -> Helpers: ...

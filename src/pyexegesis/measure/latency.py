@@ -74,15 +74,14 @@ def _reported(timed: Timed) -> Timed:
     return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
 
 
-def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]] | Unsupported:
+def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]]:
     """The chains that can be built, and why others cannot."""
     if usages[0].no_latency:
-        return Unsupported(f"no latency: {usages[0].no_latency}")
-    found = [chain for usage in usages for chain in generator.chains(usage)]
-    chains = [chain for chain in found if isinstance(chain, Chain)]
-    reasons = [chain.reason for chain in found if isinstance(chain, Unsupported)]
+        raise Unsupported(f"no latency: {usages[0].no_latency}")
+    chains = [chain for usage in usages for chain in generator.chains(usage).found]
+    reasons = [reason for usage in usages for reason in generator.chains(usage).refusals]
     if not chains:
-        return Unsupported(
+        raise Unsupported(
             reasons[0] if reasons else "no latency: no input reaches an output that can be read"
         )
     return chains, list(dict.fromkeys(reasons))
@@ -105,11 +104,8 @@ def _path(chain: Chain, built: Built, timed: Timed | None = None) -> Path:
     )
 
 
-def plan_latency(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported:
-    found = chains_of(generator, usages)
-    if isinstance(found, Unsupported):
-        return found
-    chains, notes = found
+def plan_latency(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
+    chains, notes = chains_of(generator, usages)
     built = [generator.build(chain.plan, opcode) for chain in chains]
     return Outcome(built[0], paths=tuple(map(_path, chains, built)), notes=notes)
 
@@ -123,12 +119,9 @@ class Latency:
 
     def measure(
         self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float] | None = None
-    ) -> Outcome | Unsupported | Failed:
+    ) -> Outcome | Failed:
         """`only` limits it to the paths with these ends. A bound under a path's ceiling there will do."""
-        found = chains_of(self._generator, usages)
-        if isinstance(found, Unsupported):
-            return found
-        chains, notes = found
+        chains, notes = chains_of(self._generator, usages)
         self._unchained.cache_clear()
         results: list[tuple[Path, Timed]] = []
         for chain in chains:
@@ -149,7 +142,7 @@ class Latency:
         paths = tuple([path for path, _ in results])
         longest = headline(paths)
         if longest is None:
-            return Unsupported("no latency: " + "; ".join(notes))
+            raise Unsupported("no latency: " + "; ".join(notes))
         timed = next(timed for path, timed in results if path is longest)
         return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
 
@@ -218,8 +211,9 @@ class Latency:
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
-        plan = self._generator.copies(usage, Cut.ALL, 1)
-        if isinstance(plan, Unsupported):
+        try:
+            plan = self._generator.copies(usage, Cut.ALL, 1)
+        except Unsupported:
             return math.inf
         snippet = self._generator.build(plan, opcode).snippet
         estimate = self._sampler.cycles(snippet, _UNCHAINED_BODY, latency_bound=True)
@@ -227,8 +221,11 @@ class Latency:
 
     def _lengthened(self, chain: Chain, opcode: Opcode, timed: Timed) -> Timed | Failed | None:
         """Time the chain again with delays that outlast the throughput. None if it is no chain."""
-        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
-        if isinstance(longer, Unsupported) or timed.whole > _LONGEST_DELAY_CYCLES:
+        try:
+            longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
+        except Unsupported:
+            return timed._replace(exact=False)
+        if timed.whole > _LONGEST_DELAY_CYCLES:
             return timed._replace(exact=False)
         delay = next(self._cost(link) for link in longer.links if link.kind == "delay")
         delays = math.ceil((timed.whole + 2) / max(delay.cycles, 1))
@@ -256,7 +253,6 @@ class Latency:
 
     def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed | Failed:
         longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
-        assert isinstance(longer, Chain)
         return self._time(longer, opcode)
 
     def _cost(self, link: Link) -> Cost:

@@ -65,12 +65,14 @@ class OpcodeTask(NamedTuple):
     def run(self, session: "Session") -> Measurement:
         try:
             return session.measure_opcode(self)
+        except Unsupported as error:
+            return session.record(self, "unsupported", str(error))
         except EncodingError as error:
             return session.record(self, "failed", str(error))
 
 
 class Experiment(Protocol):
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed: ...
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Failed: ...
 
 
 class Session:
@@ -142,15 +144,13 @@ class Session:
     def measure_opcode(self, task: OpcodeTask) -> Measurement:
         opcode = self.generator.isa.opcode(task.opcode)
         usages = self.generator.usages(opcode)
-        if isinstance(usages, Unsupported):
-            return self.record(task, "unsupported", usages.reason)
         if (
             self.host is not self.processor
             and not self.settings.meter
             and (missing := self.host.missing(opcode))
         ):
             return self.record(task, "unsupported", missing)
-        outcome: Outcome | Unsupported | Failed
+        outcome: Outcome | Failed
         if self.settings.dry_run:
             outcome = (plan_latency if task.mode == "latency" else plan_throughput)(
                 self.generator, opcode, usages
@@ -161,8 +161,6 @@ class Session:
             outcome = throughput.bound(opcode, usages, task.ceiling)
         else:
             outcome = self._experiment(task.mode).measure(opcode, usages)
-        if isinstance(outcome, Unsupported):
-            return self.record(task, "unsupported", outcome.reason)
         if isinstance(outcome, Failed):
             return self.record(task, "failed", outcome.reason)._replace(source=self.sampler.meter.source)
         record = self._outcome_record(task, outcome)

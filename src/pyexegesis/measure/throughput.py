@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from pyexegesis.arch.base import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains
-from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.bodies import SAME, best_cycles
@@ -17,10 +16,10 @@ _HALF_BODY = 160
 _BOUNDING_BODY = 160
 
 
-def plan_throughput(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported:
+def plan_throughput(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
     shares_input = any(slot.source for slot in cut_slots(usages[0], Cut.SHARED))
     plan = generator.copies(usages[0], Cut.SHARED if shares_input else Cut.NEEDED)
-    return plan if isinstance(plan, Unsupported) else Outcome(generator.build(plan, opcode))
+    return Outcome(generator.build(plan, opcode))
 
 
 class Throughput:
@@ -28,7 +27,7 @@ class Throughput:
         self._generator = generator
         self._sampler = sampler
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed:
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Failed:
         outcomes = []
         for usage in usages:
             if usage.only_source is None:
@@ -45,22 +44,18 @@ class Throughput:
             return outcomes[0]._replace(details={"cases": cases})
         return min(outcomes, key=lambda outcome: outcome.estimate.value if outcome.estimate else 0)
 
-    def bound(
-        self, opcode: Opcode, usages: Sequence[Usage], ceiling: float
-    ) -> Outcome | Unsupported | Failed:
+    def bound(self, opcode: Opcode, usages: Sequence[Usage], ceiling: float) -> Outcome | Failed:
         """No loop beats the throughput, so one run under `ceiling` will do. Else it is measured in full."""
         plan = self._generator.copies(usages[0], Cut.NEEDED)
-        if len(usages) == 1 and isinstance(plan, Plan):
+        if len(usages) == 1:
             built = self._generator.build(plan, opcode)
             run = self._sampler.cycles(built.snippet, _BOUNDING_BODY)
             if isinstance(run, Estimate) and not run.unstable and run.value <= ceiling * plan.copies:
                 return Outcome(built, run.per(plan.copies), "upper")
         return self.measure(opcode, usages)
 
-    def _measure_usage(self, opcode: Opcode, usage: Usage) -> Outcome | Unsupported | Failed:
+    def _measure_usage(self, opcode: Opcode, usage: Usage) -> Outcome | Failed:
         plan = self._generator.copies(usage, Cut.NEEDED)
-        if isinstance(plan, Unsupported):
-            return plan
         built = self._generator.build(plan, opcode)
         best = self._per_copy(built)
         if isinstance(best, Failed):
@@ -72,11 +67,10 @@ class Throughput:
             chained = halved > 0.93 * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
             if halved < best.value * (plan.copies // 2) * (1 - 2 * SAME):
-                fewer = self._generator.copies(usage, cut, plan.copies // 2)
-                built, best = self._better(opcode, fewer, best) or (built, best)
+                built, best = self._better(opcode, usage, cut, best, plan.copies // 2) or (built, best)
         shared = cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
         for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
-            if better := self._better(opcode, self._generator.copies(usage, other_cut), best):
+            if better := self._better(opcode, usage, other_cut, best):
                 (built, best), cut, chained = better, other_cut, False
         if usage.leaves_core:
             return Outcome(built, best, "upper", notes=["it waits for memory or a unit outside the core"])
@@ -93,9 +87,11 @@ class Throughput:
         return estimate if isinstance(estimate, Failed) else estimate.per(built.plan.copies)
 
     def _better(
-        self, opcode: Opcode, plan: Plan | Unsupported, best: Estimate
+        self, opcode: Opcode, usage: Usage, cut: Cut, best: Estimate, most: int | None = None
     ) -> tuple[Built, Estimate] | None:
-        if isinstance(plan, Unsupported):
+        try:
+            plan = self._generator.copies(usage, cut, most)
+        except Unsupported:
             return None
         built = self._generator.build(plan, opcode)
         estimate = self._per_copy(built)
@@ -112,8 +108,9 @@ class Throughput:
 
     def _helpers_show(self, opcode: Opcode, built: Built, cut: Cut, best: Estimate) -> bool:
         """Whether twice the helpers take longer. If they do not, the first set was free too."""
-        plan = self._generator.copies(built.plan.usage, cut, built.plan.copies, 2)
-        if isinstance(plan, Unsupported):
+        try:
+            plan = self._generator.copies(built.plan.usage, cut, built.plan.copies, 2)
+        except Unsupported:
             return True
         doubled = self._per_copy(self._generator.build(plan, opcode))
         return isinstance(doubled, Failed) or doubled.value > best.value * (1 + 2 * SAME)

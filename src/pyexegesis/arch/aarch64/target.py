@@ -52,13 +52,13 @@ class Target:
             name for name in processor.features if not name.startswith(("sme", "ssve"))
         }
 
-    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+    def usages(self, opcode: Opcode) -> Sequence[Usage]:
         exception = special(opcode.name)
         if exception.refused:
-            return Unsupported(exception.reason)
+            raise Unsupported(exception.reason)
         needs_streaming = any(map(self._outside_streaming.isdisjoint, opcode.features))
         if needs_streaming and opcode.mnemonic not in _SME_WITHOUT_STREAMING:
-            return Unsupported(
+            raise Unsupported(
                 "runs only in SME's streaming mode, where a unit outside the core may do the work"
             )
         return usages(opcode, exception)

@@ -43,6 +43,8 @@ class Target:
         self.nop_width = widths[0] if widths else None
         self.helpers = cache(lambda dialect: Helpers(processor, Dialect.parse(dialect)))
 
-    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+    def usages(self, opcode: Opcode) -> Sequence[Usage]:
         exception = special(opcode.name)
-        return Unsupported(exception.reason) if exception.refused else usages(opcode, exception)
+        if exception.refused:
+            raise Unsupported(exception.reason)
+        return usages(opcode, exception)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import FLAGS, MEMORY, Slot, Usage
+from pyexegesis.arch.base import FLAGS, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop, is_carried, is_fixed
 from pyexegesis.code.generate.links import Link, close_chain
-from pyexegesis.code.generate.registers import Unbuildable
 
 _ADDRESSES = 8
 
@@ -116,6 +115,6 @@ def _delay(draft: Draft, slot: Slot, placement: Placement, times: int) -> list[L
         () if slot.file in (FLAGS, MEMORY) else draft.helpers.delay(slot.file, draft.root(slot, placement))
     )
     if not steps:
-        raise Unbuildable(f"no helper lengthens a chain through {slot.file}")
+        raise Unsupported(f"no helper lengthens a chain through {slot.file}")
     draft.add([*steps] * times)
     return [Link("delay", draft.usage.dialect, slot.file, slot.file)] * times

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from enum import Enum
 
-from pyexegesis.arch.base import MEMORY, Slot, Usage
+from pyexegesis.arch.base import MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop, is_carried, is_fixed
-from pyexegesis.code.generate.registers import Unbuildable
 
 # An output that is not read can still be a false dependency, as in POPCNT on Skylake.
 _UNCHAINED_COPIES = 12
@@ -52,7 +51,7 @@ def copies(workshop: Workshop, usage: Usage, cut: Cut, most: int | None = None, 
     for number in range(1, min(wanted, most)):
         try:
             placements.append(placements[0] | draft.place(own, number))
-        except Unbuildable:
+        except Unsupported:
             break
         _add_copy(draft, placements[-1], number, cutting, helper_sets)
     return draft.finish(placements[0])

@@ -1,14 +1,14 @@
 """Snippets for an opcode on one processor. Opcodes of the same shape share their plans."""
 
 from collections.abc import Sequence, Set
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
-from pyexegesis.arch.base import Slot, Target, Unsupported, Usage
+from pyexegesis.arch.base import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.draft import Plan, Workshop
-from pyexegesis.code.generate.registers import RegisterOrder, Unbuildable
+from pyexegesis.code.generate.registers import RegisterOrder
 from pyexegesis.code.registry import target_for
 from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.codec import load_codec
@@ -24,6 +24,11 @@ class Built(NamedTuple):
     plan: Plan
     instruction: Instruction  # the first copy
     helpers: tuple[str, ...]
+
+
+class Chains(NamedTuple):
+    found: tuple[Chain, ...]
+    refusals: tuple[str, ...]  # why the other paths have none
 
 
 def _as_bytes(line: Line) -> Line:
@@ -42,18 +47,19 @@ class Generator:
             self.target, RegisterOrder(self.isa.registers, seed, avoided), cache(self._helper_line)
         )
         self.chains = cache(self._chains)
-        self.chain = cache(self._chain)
-        self.copies = cache(self._copies)
+        # These two raise Unsupported, which is not cached: a plan is refused early, and rarely.
+        self.chain = cache(partial(chains.chain, self.workshop))
+        self.copies = cache(partial(copies.copies, self.workshop))
 
-    def usages(self, opcode: Opcode) -> Sequence[Usage] | Unsupported:
+    def usages(self, opcode: Opcode) -> Sequence[Usage]:
         if "pseudo" in opcode.traits or not self._codec.can_encode(opcode):
-            return Unsupported("a pseudo-instruction, which has no encoding")
+            raise Unsupported("a pseudo-instruction, which has no encoding")
         if "not_64_bit" in opcode.traits:
-            return Unsupported("not valid in 64-bit mode")
+            raise Unsupported("not valid in 64-bit mode")
         if "privileged" in opcode.traits:
-            return Unsupported("privileged, so user code cannot run it")
+            raise Unsupported("privileged, so user code cannot run it")
         if missing := self.processor.missing(opcode):
-            return Unsupported(missing)
+            raise Unsupported(missing)
         return self.target.usages(opcode)
 
     def build(self, plan: Plan, opcode: Opcode) -> Built:
@@ -93,22 +99,14 @@ class Generator:
 
     def _helper_line(self, instruction: Instruction) -> Line:
         if missing := self.processor.missing(instruction.opcode):
-            raise Unbuildable(f"the helper {instruction.opcode.name} {missing}")
+            raise Unsupported(f"the helper {instruction.opcode.name} {missing}")
         return self._line(instruction)
 
-    def _chains(self, usage: Usage) -> tuple[Chain | Unsupported, ...]:
-        return tuple(self._chain(usage, source, output) for source, output in chains.slot_pairs(usage))
-
-    def _chain(self, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain | Unsupported:
-        try:
-            return chains.chain(self.workshop, usage, source, output, delays)
-        except Unbuildable as error:
-            return Unsupported(f"no chain from {source.source} to {output.destination}: {error}")
-
-    def _copies(
-        self, usage: Usage, cut: copies.Cut, most: int | None = None, helper_sets: int = 1
-    ) -> Plan | Unsupported:
-        try:
-            return copies.copies(self.workshop, usage, cut, most, helper_sets)
-        except Unbuildable as error:
-            return Unsupported(str(error))
+    def _chains(self, usage: Usage) -> Chains:
+        found, refusals = [], []
+        for source, output in chains.slot_pairs(usage):
+            try:
+                found.append(chains.chain(self.workshop, usage, source, output))
+            except Unsupported as error:
+                refusals.append(f"no chain from {source.source} to {output.destination}: {error}")
+        return Chains(tuple(found), tuple(refusals))

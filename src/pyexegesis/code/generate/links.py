@@ -2,9 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Usage
+from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop
-from pyexegesis.code.generate.registers import Unbuildable
 
 
 class Link(NamedTuple):
@@ -83,7 +82,7 @@ class _Linker:
                     return [*route[1:], end]
                 if here == route[-1] and there not in route:
                     routes.append([*route, there])
-        raise Unbuildable(f"no helper leads from {start} back to {end}")
+        raise Unsupported(f"no helper leads from {start} back to {end}")
 
     def _transfer(self, file: str, register: str, goal_file: str, goal: str) -> str:
         self._draft.add(self._helpers.transfer((file, goal_file), register, goal))
@@ -93,7 +92,7 @@ class _Linker:
     def _restore(self, slot: Slot, register: str) -> None:
         steps = self._helpers.restore(slot.file, register, self._draft.keeper(slot.file, slot.value))
         if not steps:
-            raise Unbuildable(f"no instruction restores a value in {slot.file} registers")
+            raise Unsupported(f"no instruction restores a value in {slot.file} registers")
         self._draft.add(steps)
         self._note("restore", slot.file, slot.file)
 

@@ -10,7 +10,7 @@ from pyexegesis.arch.base import GENERAL, Unsupported
 from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator
-from pyexegesis.code.generate.registers import Choices, RegisterOrder, Unbuildable
+from pyexegesis.code.generate.registers import Choices, RegisterOrder
 from pyexegesis.code.snippet import Line, Memory, Snippet
 from pyexegesis.isa import Instruction, Opcode
 
@@ -87,7 +87,6 @@ class Mixer:
         """One for each kind that the target has."""
         generator = self.generator
         usages = generator.target.usages(generator.target.one_cycle_chain.opcode)
-        assert not isinstance(usages, Unsupported)
         general = generator.target.helpers(usages[0].dialect).registers(GENERAL)
         spare = next((name for name in general if name not in taken), None)
         lines: list[Line | None] = []
@@ -112,13 +111,10 @@ class Mixer:
         return self.strand(start.snippet._replace(lines=(first, *[link] * (links - 1))))
 
     def _plan(self, opcode: Opcode, taken: frozenset[str], most: int) -> Plan | None:
-        usages = self.generator.usages(opcode)
-        if isinstance(usages, Unsupported):
-            return None
         workshop = self.generator.workshop._replace(order=_OrderWithout(self._order, taken))
         try:
-            return copies(workshop, usages[0], Cut.NEEDED, most)
-        except Unbuildable:
+            return copies(workshop, self.generator.usages(opcode)[0], Cut.NEEDED, most)
+        except Unsupported:
             return None
 
 

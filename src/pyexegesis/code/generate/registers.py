@@ -4,13 +4,10 @@ import zlib
 from collections.abc import Iterable, Mapping, Set
 from functools import lru_cache
 
+from pyexegesis.arch.base import Unsupported
 from pyexegesis.isa import Register
 
 Choices = tuple[str, ...]
-
-
-class Unbuildable(Exception):
-    """This snippet cannot be made on this processor. The generator turns it into a result."""
 
 
 class RegisterOrder:
@@ -52,4 +49,4 @@ class Allocation:
                 if self._taken.isdisjoint(covered):
                     self._taken |= covered
                     return names
-        raise Unbuildable("too few registers are free")
+        raise Unsupported("too few registers are free")

@@ -54,10 +54,8 @@ class Uops:
         self.port_maps = PortMaps(session, self._gauge, self.mixer, self.timed)
         self._ports = PortFinder(self._gauge, self.mixer, self.port_maps)
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Unsupported | Failed:
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Failed:
         built = self._build(opcode, usages)
-        if isinstance(built, Unsupported):
-            return built
         found = self._find(opcode_subject(self._generator, self.mixer, built))
         if isinstance(found, Failed):
             return found
@@ -66,10 +64,10 @@ class Uops:
     def measure_snippet(self, snippet: Snippet) -> Finding | Failed:
         return self._find(snippet_subject(self.mixer, snippet))
 
-    def _build(self, opcode: Opcode, usages: Sequence[Usage]) -> Built | Unsupported:
+    def _build(self, opcode: Opcode, usages: Sequence[Usage]) -> Built:
         # Of the ways to run a store that bypasses the caches, the last waits least for memory.
         plan = self._generator.copies(usages[-1 if usages[0].leaves_core else 0], Cut.NEEDED, _COPIES)
-        return plan if isinstance(plan, Unsupported) else self._generator.build(plan, opcode)
+        return self._generator.build(plan, opcode)
 
     def _find(self, subject: Subject) -> Finding | Failed:
         gauge = self._gauge
@@ -126,9 +124,9 @@ class Uops:
             return None
         uops = 0.0
         for opcode, times in Counter(subject.opcodes).items():
-            usages = self._generator.usages(opcode)
-            built = usages if isinstance(usages, Unsupported) else self._build(opcode, usages)
-            if isinstance(built, Unsupported):
+            try:
+                built = self._build(opcode, self._generator.usages(opcode))
+            except Unsupported:
                 return None
             totals = measure_totals(
                 self._gauge, self.timed, opcode_subject(self._generator, self.mixer, built)

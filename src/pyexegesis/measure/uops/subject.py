@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Usage
+from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, has_own_chains
-from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.generate.mixes import Mixer, Strand
 from pyexegesis.code.snippet import Line, Snippet
@@ -32,16 +31,17 @@ def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
     plan, opcode = built.plan, built.instruction.opcode
     cutting = tuple(step for step in plan.steps if isinstance(step, Line))
     most = generator.copies(plan.usage, Cut.NEEDED) if has_own_chains(plan.usage) else None
-    twice = generator.copies(plan.usage, Cut.NEEDED, plan.copies, 2) if cutting else None
+    try:
+        twice = generator.copies(plan.usage, Cut.NEEDED, plan.copies, 2) if cutting else None
+    except Unsupported:
+        twice = None
     subject = Subject(
         mixer.strand(built.snippet, plan.copies),
         [opcode],
         mixer.strand(built.snippet._replace(lines=cutting), plan.copies) if cutting else None,
-        mixer.strand(generator.build(twice, opcode).snippet, twice.copies)
-        if isinstance(twice, Plan)
-        else None,
+        mixer.strand(generator.build(twice, opcode).snippet, twice.copies) if twice else None,
         stays_in_vectors=stays_in_vectors(plan.usage),
-        fullest=generator.build(most, opcode) if isinstance(most, Plan) else None,
+        fullest=generator.build(most, opcode) if most else None,
     )
     escorts = (len(built.snippet.lines) - len(cutting)) // plan.copies - 1
     if not escorts or plan.usage.escort_is_skipped:

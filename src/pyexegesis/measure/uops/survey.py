@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from pyexegesis.arch.base import Unsupported
 from pyexegesis.code.generate.mixes import Mixer, Strand, mixed
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
@@ -86,7 +85,6 @@ class Surveyor:
         if self._counter.count(copies, 1 / rate).uops != 1:
             return None
         usages = self._mixer.generator.usages(opcode)
-        assert not isinstance(usages, Unsupported)
         blocker = Blocker(
             opcode.name,
             size,
