@@ -92,25 +92,25 @@ def mix_members(session, uops, records, throughputs):
             is_fixed(slot) and slot.file != MEMORY and (is_carried(slot) or slot.file != FLAGS)
             for slot in usage.slots
         )
-        if not (is_shared or record["helpers"] or usage.escort or rate["value"] > 1.05 or not usage.slots):
+        if not (is_shared or record["helpers"] or usage.wrapper or rate["value"] > 1.05 or not usage.slots):
             built = generator.build(generator.copies(usage, Cut.NEEDED, 1), opcode)
-            bits = uops.mixer.strand(built.snippet).bits
+            bits = uops.mixer.stream(built.snippet).bits
             yield Member(opcode, bits, has_own_chains(usage), rate["value"], sets_by_blocker(record))
 
 
-def strands_of(members, uops):
+def streams_of(members, uops):
     """Each with registers of its own. Those that read their own result get as many as can be shared out."""
     for chains in range(MOST_CHAINS, 1, -1):
-        taken, strands = frozenset(), []
+        taken, streams = frozenset(), []
         for lane, member in enumerate(members):
             copies = chains if member.is_chained or "store" in member.opcode.traits else 1
-            strand = uops.mixer.copies(member.opcode, taken, copies, lane)
-            if strand is None or len(strand.units) < copies:
+            stream = uops.mixer.copies(member.opcode, taken, copies, lane)
+            if stream is None or len(stream.units) < copies:
                 break
-            taken |= strand.taken
-            strands.append(strand)
+            taken |= stream.taken
+            streams.append(stream)
         else:
-            return strands
+            return streams
     return None
 
 
@@ -138,8 +138,8 @@ def from_port_sets(members, uops):
     return max(bounds)
 
 
-def from_model(strands, model):
-    predictions = [model.predict(strand.snippet.lines[0].instruction) for strand in strands]
+def from_model(streams, model):
+    predictions = [model.predict(stream.snippet.lines[0].instruction) for stream in streams]
     if not all(isinstance(prediction, Prediction) for prediction in predictions):
         return None
     pressure = model.spread(sum((Counter(prediction.demands) for prediction in predictions), Counter()))
@@ -169,10 +169,10 @@ def compare_mixes(records, throughputs, core, wanted, seed):
         if changes_vector_state(members):
             continue
         drawn += 1
-        if (cycles := time_mix(members, strands := strands_of(members, uops), session)) is None:
+        if (cycles := time_mix(members, streams := streams_of(members, uops), session)) is None:
             continue
         ours.append((abs(from_port_sets(members, uops) / cycles - 1), cycles, members))
-        if model and (predicted := from_model(strands, model)):
+        if model and (predicted := from_model(streams, model)):
             llvm.append(abs(predicted / cycles - 1))
     print(f"{wanted} mixes of 2 to 5 out of {sum(map(len, pools.values()))} opcodes of one uop", end=" ")
     print(f"({drawn - wanted} more were drawn, and had too few registers to be independent)")
@@ -190,17 +190,17 @@ def changes_vector_state(members):
     return has_legacy and any(member.bits > 128 for member in members)
 
 
-def time_mix(members, strands, session):
+def time_mix(members, streams, session):
     """Cycles for one of each. None if a member has so few registers that its latency is the limit."""
-    if strands is None:
+    if streams is None:
         return None
-    chains = max(len(strand.units) for strand in strands)
+    chains = max(len(stream.units) for stream in streams)
     rounds = ROUNDS_IN_PASS // chains * chains
-    snippet = mixed([(strand, rounds) for strand in strands])
+    snippet = mixed([(stream, rounds) for stream in streams])
     cycles = best_cycles(session.sampler, snippet, rounds).value / rounds
     # Any member may be a chain: some cores wait for a destination that the instruction does not read.
-    for member, strand in zip(members, strands, strict=True):
-        alone = best_cycles(session.sampler, strand.snippet, len(strand.units)).value / len(strand.units)
+    for member, stream in zip(members, streams, strict=True):
+        alone = best_cycles(session.sampler, stream.snippet, len(stream.units)).value / len(stream.units)
         if alone > 1.05 * member.cycles and alone > 0.9 * cycles:
             return None
     return cycles

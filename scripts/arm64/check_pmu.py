@@ -45,12 +45,12 @@ def check_meter() -> None:
         allow_direct_reads(kind == "rdpmc")
         vars(session).pop("sampler", None)
         kinds.clear()
-        for passes in _PASSES:
-            samples = session.sampler.meter.sample(snippet, passes, 3)
-            body = len(snippet.lines) * passes
-            cycles = [round(each * passes, 6) for each in samples.cycles]
+        for repeats in _PASSES:
+            samples = session.sampler.meter.sample(snippet, repeats, 3)
+            body = len(snippet.lines) * repeats
+            cycles = [round(each * repeats, 6) for each in samples.cycles]
             expect(f"{kind}, cycles in a loop of {body}", cycles, [body + _LOOP_INSTRUCTIONS] * 3)
-            expect(f"{kind}, instructions in its body", samples.validation[INSTRUCTIONS] * passes, body)
+            expect(f"{kind}, instructions in its body", samples.validation[INSTRUCTIONS] * repeats, body)
         expect("the way that it read the counters", kind in kinds, True)
 
 
@@ -74,7 +74,7 @@ def check_command(opcodes: str) -> None:
         if record["mode"] == "inverse_throughput":
             # Each sample is a cycle a copy, and the loop's own cycles shared among a body of whole passes.
             copies = len(record["asm"])
-            implied = {rounded(1 + _LOOP_INSTRUCTIONS / (copies * passes)) for passes in range(1, 2000)}
+            implied = {rounded(1 + _LOOP_INSTRUCTIONS / (copies * repeats)) for repeats in range(1, 2000)}
             expect(f"{name}, samples that no loop implies", {*record["samples"]} - implied, set())
 
 

@@ -63,7 +63,7 @@ class Checker:
             and (slot.pinned or divides)
             and not slot.walks
         ]
-        if usage.escort or not watched:
+        if usage.wrapper or not watched:
             return self._run(built.snippet, _ITERATIONS)
         snippet, notes = self._noting(built, watched)
         if fault := self._run(snippet, _DIVISIONS // (2 * built.plan.copies) if divides else _ITERATIONS):

@@ -84,7 +84,7 @@ def test_a_cores_opcodes_have_latency_snippets_that_form_their_chains(snippets):
 @pytest.fixture(scope="module", params=[NEOVERSE, NEWEST])
 def shapes(request, snippets):
     made = snippets(request.param, 3)
-    return made, [name for name in made.one_of_each_shape() if not made.usages(name)[0].escort]
+    return made, [name for name in made.one_of_each_shape() if not made.usages(name)[0].wrapper]
 
 
 def test_each_chain_runs_from_its_output_to_its_input_and_to_no_other(shapes):

@@ -111,7 +111,7 @@ class ModelMeter:
     def __init__(self, generator):
         self._generator = generator
 
-    def sample(self, snippet, passes, count, events=()):
+    def sample(self, snippet, repeats, count, events=()):
         instructions = [line.instruction for line in snippet.lines]
         model, registers = self._generator.processor.model, self._generator.isa.registers
         return Samples([steady_state(model, instructions, registers).cycles] * count)

@@ -24,9 +24,9 @@ class Core:
         self.steps_per_cycle, self.step = megahertz / step / CORE_MEGAHERTZ, step
         self.loops, self.now, self.chance = [], 0, random.Random(0)
 
-    def load(self, snippet, passes):
-        self.loops.append(CYCLES[snippet.lines[0].instruction.opcode.name] * passes)
-        return Loop(len(self.loops) - 1, 0, 0, passes, snippet)
+    def load(self, snippet, repeats):
+        self.loops.append(CYCLES[snippet.lines[0].instruction.opcode.name] * repeats)
+        return Loop(len(self.loops) - 1, 0, 0, repeats, snippet)
 
     keep = load
     progress = Progress

@@ -27,7 +27,7 @@ class FakePmu:
         self.nop_slowdown = 1
         self.groups, self.configs, self.probes = {}, {}, []
         self.active = None
-        self._passes, self._kept = 0, {}
+        self._repeats, self._kept = 0, {}
         self._descriptors, self._generation, self._clock = count(3), 0, 0
 
     def open(self, encoding, leader=-1):
@@ -61,20 +61,20 @@ class FakePmu:
     def placement(self, descriptor):
         return Placement(descriptor, BITS, self._generation) if self.rdpmc and self._share() else None
 
-    def load(self, snippet, passes):
-        self._passes = passes if snippet.lines else 0
-        return Loop(0x1000, 0x1000, 0x2000, len(snippet.lines) * passes, snippet)
+    def load(self, snippet, repeats):
+        self._repeats = repeats if snippet.lines else 0
+        return Loop(0x1000, 0x1000, 0x2000, len(snippet.lines) * repeats, snippet)
 
-    def keep(self, snippet, passes):
+    def keep(self, snippet, repeats):
         """A loop of NOPs, four a cycle."""
         entry = 0x3000 + len(self._kept)
-        self._kept[entry] = passes / 4
-        return Loop(entry, entry, entry, passes, snippet)
+        self._kept[entry] = repeats / 4
+        return Loop(entry, entry, entry, repeats, snippet)
 
     def _rate(self, entry, config):
         if entry in self._kept:
             return self._kept[entry] * self.nop_slowdown
-        return self.rates[config] * self._passes + self.loop_rates.get(config, 0)
+        return self.rates[config] * self._repeats + self.loop_rates.get(config, 0)
 
     def run(self, windows, probe):
         self.probes.append(probe.kind)

@@ -17,7 +17,7 @@ class Meter:
     def __init__(self, generator):
         self.source = machine.get("meter", "clock")
 
-    def sample(self, snippet, passes, count, events=()):
+    def sample(self, snippet, repeats, count, events=()):
         time.sleep(machine.get("seconds", 0))
         return Samples([len(snippet.lines) * machine.get("cycles", 1.0)] * count)
 
@@ -31,5 +31,5 @@ def meter_but_on_intel(generator):
 class ProcessMeter(Meter):
     """Its value tells which process measured."""
 
-    def sample(self, snippet, passes, count, events=()):
+    def sample(self, snippet, repeats, count, events=()):
         return Samples([len(snippet.lines) * os.getpid()] * count)

@@ -48,8 +48,8 @@ def place(slot, instruction):
 
 
 def in_registers(usage):
-    """The x87 stack renames registers, and the decoder has no view of what an escort does."""
-    return not usage.escort and all(slot.file != "x87" for slot in usage.slots)
+    """The x87 stack renames registers, and the decoder has no view of what an wrapper does."""
+    return not usage.wrapper and all(slot.file != "x87" for slot in usage.slots)
 
 
 @pytest.fixture(scope="module", params=["znver5", "haswell"])

@@ -17,10 +17,10 @@ ELIMINATED = Cost(1, (), 0)
 class Loop:
     """What a quirk may ask about the loop that is being timed."""
 
-    def __init__(self, snippet, passes, earlier):
+    def __init__(self, snippet, repeats, earlier):
         self.snippet = snippet
         self.names = Counter(line.instruction.opcode.name for line in snippet.lines)
-        self.length = passes * len(snippet.lines)
+        self.length = repeats * len(snippet.lines)
         self.earlier = earlier  # runs of the same snippet
 
 
@@ -31,9 +31,9 @@ class QuirkyCore(SimulatedCore):
         super().__init__(design)
         self._quirk, self._runs = quirk, Counter()
 
-    def sample(self, snippet, passes, count, events=()):
-        ideal = super().sample(snippet, passes, count).cycles[0]
-        shown = self._quirk(Loop(snippet, passes, self._runs[snippet.lines]), ideal)
+    def sample(self, snippet, repeats, count, events=()):
+        ideal = super().sample(snippet, repeats, count).cycles[0]
+        shown = self._quirk(Loop(snippet, repeats, self._runs[snippet.lines]), ideal)
         self._runs[snippet.lines] += 1
         return shown if isinstance(shown, Samples | Failed) else Samples([shown] * count)
 

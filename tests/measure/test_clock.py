@@ -21,9 +21,9 @@ class Core:
     def __init__(self):
         self.loops, self.throttled_runs, self.ticks_per_cycle = [], 0, 1
 
-    def load(self, snippet, passes):
-        self.loops.append((snippet.lines[0].instruction.opcode.name, passes))
-        return Loop(len(self.loops) - 1, 0, 0, passes, snippet)
+    def load(self, snippet, repeats):
+        self.loops.append((snippet.lines[0].instruction.opcode.name, repeats))
+        return Loop(len(self.loops) - 1, 0, 0, repeats, snippet)
 
     keep = load
     progress = Progress
@@ -33,8 +33,8 @@ class Core:
         cycles = THROTTLED if self.throttled_runs >= 0 else CYCLES
         readings = []
         for entry, iterations in windows:
-            name, passes = self.loops[entry]
-            readings += [0, round((60 + cycles[name] * passes * iterations) * self.ticks_per_cycle)]
+            name, repeats = self.loops[entry]
+            readings += [0, round((60 + cycles[name] * repeats * iterations) * self.ticks_per_cycle)]
         return readings
 
 

@@ -19,9 +19,9 @@ class Scripted:
     def __init__(self, answer):
         self.answer, self.runs = answer, 0
 
-    def sample(self, snippet, passes, count, events=()):
+    def sample(self, snippet, repeats, count, events=()):
         self.runs += 1
-        return self.answer(passes, count)
+        return self.answer(repeats, count)
 
 
 def repeating(*values):
@@ -83,8 +83,8 @@ def test_one_preemption_costs_no_record_however_long_it_lasts(monkeypatch):
 
 
 def test_a_slow_instruction_is_timed_in_runs_that_fit_between_preemptions():
-    def cycles(passes, count):
-        return Samples((), preempted=[338] * count) if passes * count > 20 else Samples([175] * count)
+    def cycles(repeats, count):
+        return Samples((), preempted=[338] * count) if repeats * count > 20 else Samples([175] * count)
 
     estimate = best_cycles(Sampler(Scripted(cycles)), SNIPPET)
     assert (estimate.value, estimate.unstable) == (175, None)
@@ -107,8 +107,8 @@ def test_a_clock_that_cannot_be_calibrated_is_never_trusted():
 
 
 def test_the_loop_and_the_front_end_do_not_show():
-    def cycles(passes, count):
-        return Samples([(0.25 if passes > 1500 else 0.125) + 0.5 / passes] * count)
+    def cycles(repeats, count):
+        return Samples([(0.25 if repeats > 1500 else 0.125) + 0.5 / repeats] * count)
 
     assert best_cycles(Sampler(Scripted(cycles)), SNIPPET).value == pytest.approx(0.125, rel=0.015)
 
@@ -137,6 +137,6 @@ def test_a_value_that_half_the_runs_reach_has_an_uncertainty_that_covers_the_oth
 
 
 def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():
-    meter = Scripted(lambda passes, count: Samples([1.6 if passes > 400 else 1.0] * count))
+    meter = Scripted(lambda repeats, count: Samples([1.6 if repeats > 400 else 1.0] * count))
     estimate = best_cycles(Sampler(meter), SNIPPET)
     assert (estimate.value, estimate.uncertainty) == (1.0, pytest.approx(0, abs=0.01))

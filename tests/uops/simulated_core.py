@@ -47,10 +47,10 @@ class SimulatedCore:
         self.runs = 0
         self._random = random.Random(1)
 
-    def sample(self, snippet, passes, count, events=()):
+    def sample(self, snippet, repeats, count, events=()):
         self.runs += 1
         cycles, counts = _run(self.design, tuple([line.instruction for line in snippet.lines]))
-        cycles += 1 / (self.design.width * passes)  # the loop's branch
+        cycles += 1 / (self.design.width * repeats)  # the loop's branch
         counted = {event: self._noisy(counts[event], count) for event in events}
         if self.is_shared:
             return Samples((), events=counted, shared=self._noisy(cycles * self._random.uniform(1, 2), count))

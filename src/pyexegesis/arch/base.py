@@ -48,8 +48,8 @@ class Usage(NamedTuple):
     case: Literal["fast", "slow"] | None = None  # the operand values, for a divider
     only_source: str | None = None  # this usage exists for the paths from one input
     # Gives the instruction among others that keep it valid, such as a call before a return.
-    escort: Callable[[Instruction], Sequence[Instruction]] | None = None
-    escort_is_skipped: bool = False  # it is only padding that a branch jumps over
+    wrapper: Callable[[Instruction], Sequence[Instruction]] | None = None
+    wrapper_is_skipped: bool = False  # it is only padding that a branch jumps over
     leaves_core: bool = False  # its time is that of memory or of a shared unit, and only bounds the core's
     varies: bool = False  # its time depends on its operands' values, in more ways than two cases show
     has_no_text: bool = False  # no assembler takes it, so it is listed as bytes
@@ -75,7 +75,7 @@ class Helpers(Protocol):
         From FLAGS, the destination keeps its value and its own dependency.
         """
 
-    def entangle(self, source: str, destination: str) -> Sequence[Instruction]:
+    def add_dependency(self, source: str, destination: str) -> Sequence[Instruction]:
         """Makes one general register wait for another, and keeps its value."""
 
     def restore(self, file: str, register: str, keeper: str) -> Sequence[Instruction]:

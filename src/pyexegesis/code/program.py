@@ -26,13 +26,13 @@ class Assembler:
         self._loop_end = lru_cache(maxsize=4096)(harness.loop_end)
         self._latest: Snippet | None = None
 
-    def assemble(self, snippet: Snippet, passes: int) -> Program:
+    def assemble(self, snippet: Snippet, repeats: int) -> Program:
         # A snippet is timed in several loops in a row.
         if snippet is not self._latest:
             self._latest, self._parts = snippet, self._fixed_parts(snippet)
         setup, one_pass, rewound = self._parts
-        tail = self._loop_end(len(one_pass) * passes, snippet.counter, snippet.keeps_flags, rewound)
-        return Program(setup, one_pass * passes, tail)
+        tail = self._loop_end(len(one_pass) * repeats, snippet.counter, snippet.keeps_flags, rewound)
+        return Program(setup, one_pass * repeats, tail)
 
     def _fixed_parts(self, snippet: Snippet) -> tuple[bytes, bytes, tuple[tuple[str, int], ...]]:
         """The set-up, one pass, and the pointers to set back."""

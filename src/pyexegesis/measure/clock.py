@@ -62,9 +62,9 @@ class ClockMeter:
         self._doubt = self._check_unit(generator.repeat(target.check_chain))
 
     def sample(
-        self, snippet: Snippet, passes: int, count: int, events: Sequence[str] = ()
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()
     ) -> Samples | Failed:
-        loop = self._runner.load(snippet, passes)
+        loop = self._runner.load(snippet, repeats)
         if isinstance(loop, Failed):
             return loop
         pilot = self._ticks(pilot_windows(loop))
@@ -86,7 +86,7 @@ class ClockMeter:
             shorts, longs = ticks[6 : 6 + count], ticks[6 + count : -5]
             if started and was_preempted(started, self._runner.progress(), counts_time_away=True):
                 # Subtracting a short window that was pre-empted could leave less than nothing.
-                scale = self._cycles_per_tick / (long * passes)
+                scale = self._cycles_per_tick / (long * repeats)
                 return Samples((), preempted=[each * scale for each in longs])
             # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
             if (min(longs) - min(shorts)) * self._cycles_per_tick > self._window_cycles / 2:
@@ -103,10 +103,10 @@ class ClockMeter:
             self._throttled_runs += 1
             return Samples((), rejected="the core kept throttling")
         self._cycles_per_tick, self._throttled_runs = scale, 0
-        extra_passes = (long - short) * passes
-        cycles = differences(shorts, longs, scale / extra_passes)
+        extra_repeats = (long - short) * repeats
+        cycles = differences(shorts, longs, scale / extra_repeats)
         quiet = self._watch.quiet([ticks[4] * scale, ticks[-4] * scale])
-        resolution = self._step_cycles / extra_passes
+        resolution = self._step_cycles / extra_repeats
         if min(longs) * scale > _STEADY_CLOCK_CYCLES:
             resolution = max(resolution, _MOST_DRIFT * min(cycles))
         if self._doubt:

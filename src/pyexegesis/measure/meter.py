@@ -38,6 +38,6 @@ class Meter(Protocol):
         """What it counts besides cycles: UOPS, and the model's names of issue resources."""
 
     def sample(
-        self, snippet: Snippet, passes: int, count: int, events: Sequence[str] = ()
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()
     ) -> Samples | Failed:
         """Take up to `count` samples of a loop whose body is `passes` passes."""

@@ -67,9 +67,9 @@ class Runner:
             self.unconfined_because = f"this kernel refuses a seccomp filter ({error.strerror})"
         self._user_memory = UserMemory(harness.audit_arch, is_confined=not self.unconfined_because)
 
-    def load(self, snippet: Snippet, passes: int, keep: bool = False) -> Loop | Failed:
+    def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop | Failed:
         """Make a loop of `passes` passes. It lasts until the next is loaded, or for good with `keep`."""
-        setup, body, tail = self._assembler.assemble(snippet, passes)
+        setup, body, tail = self._assembler.assemble(snippet, repeats)
         code = setup + body + tail
         constants = self._assembler.constants
         if len(constants) > self._constants_written:
@@ -88,14 +88,14 @@ class Runner:
             return Failed(str(error.strerror))
         flush_instruction_cache(entry, len(code))
         top = entry + len(setup)
-        loop = Loop(entry, top, top + len(body), len(snippet.lines) * passes, snippet)
+        loop = Loop(entry, top, top + len(body), len(snippet.lines) * repeats, snippet)
         if not keep:
             self._latest = loop
         return loop
 
-    def keep(self, snippet: Snippet, passes: int) -> Loop:
+    def keep(self, snippet: Snippet, repeats: int) -> Loop:
         """A small loop of the meter's own, which stays loaded."""
-        loop = self.load(snippet, passes, keep=True)
+        loop = self.load(snippet, repeats, keep=True)
         assert not isinstance(loop, Failed), loop
         return loop
 

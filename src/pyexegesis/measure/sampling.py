@@ -50,14 +50,14 @@ class Estimate(NamedTuple):
 class _Runs:
     """The runs of one loop, made shorter if other processes keep breaking into them."""
 
-    def __init__(self, meter: Meter, snippet: Snippet, passes: int) -> None:
-        self._meter, self._snippet, self._passes = meter, snippet, passes
+    def __init__(self, meter: Meter, snippet: Snippet, repeats: int) -> None:
+        self._meter, self._snippet, self._repeats = meter, snippet, repeats
         self._count, self._deadline = _SAMPLES_IN_RUN, math.inf
 
     def take(self) -> Samples | Failed:
         """A run that was not pre-empted, or else the last try."""
         for tries in range(_MOST_PREEMPTED_RUNS):
-            run = self._meter.sample(self._snippet, self._passes, self._count)
+            run = self._meter.sample(self._snippet, self._repeats, self._count)
             if isinstance(run, Failed) or not run.preempted:
                 break
             # In processor time, which does not pass while the run is suspended.
@@ -67,7 +67,7 @@ class _Runs:
             # Twice running is no chance. The least of three samples says well enough what a pass takes.
             if tries and self._count > 1:
                 ample = math.ceil(_AMPLE_ITERATION_CYCLES / max(min(run.preempted), 1))
-                self._passes, self._count = min(self._passes, ample), 1
+                self._repeats, self._count = min(self._repeats, ample), 1
         return run
 
 

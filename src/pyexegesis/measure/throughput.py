@@ -76,7 +76,7 @@ class Throughput:
             return Outcome(built, best, "upper", notes=["it waits for memory or a unit outside the core"])
         if chained:
             return Outcome(built, best, "upper", notes=["latency limits it: there are too few registers"])
-        if usage.escort and built.helpers and not usage.escort_is_skipped:
+        if usage.wrapper and built.helpers and not usage.wrapper_is_skipped:
             return Outcome(built, best, "upper", notes=["includes the helpers that keep it valid"])
         if built.plan.helpers and self._helpers_show(opcode, built, cut, best):
             return Outcome(built, best, "upper", notes=["includes the helpers that cut its dependencies"])

@@ -27,17 +27,17 @@ def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimat
     best = best_cycles(sampler, snippet)
     # With few passes, a branch on an index may never be taken.
     if not any(map(_skips_code, snippet.lines)):
-        best = _with_few_passes(sampler, snippet, best)
+        best = _with_few_repeats(sampler, snippet, best)
     traits = {trait for line in snippet.lines if line.instruction for trait in line.instruction.opcode.traits}
     if isinstance(best, Failed) or not traits >= {"load", "store"}:
         return best
     fence = Line(harness.loop_start(None), "fence")  # with no counter to load, that is all it is
     chains = []
-    for passes in _FENCED_PASSES:
-        short, long = (_iteration(sampler, snippet, count, fence) for count in (passes, 2 * passes))
+    for repeats in _FENCED_PASSES:
+        short, long = (_iteration(sampler, snippet, count, fence) for count in (repeats, 2 * repeats))
         if isinstance(short, Failed) or isinstance(long, Failed):
             break
-        chain = long.per(passes, short.value / passes)
+        chain = long.per(repeats, short.value / repeats)
         if chain.value < best.value * _CLEAR_RATIO + _FENCE_BLUR_CYCLES:
             return best
         chains.append(chain)
@@ -46,15 +46,15 @@ def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimat
     return fitting[-1] if fitting else best
 
 
-def _with_few_passes(sampler: Sampler, snippet: Snippet, best: Estimate | Failed) -> Estimate | Failed:
+def _with_few_repeats(sampler: Sampler, snippet: Snippet, best: Estimate | Failed) -> Estimate | Failed:
     """`best`, unless a short body is clearly faster, though the loop costs it more."""
     fewest = None
-    for passes in _FEW_PASSES:
-        found = _iteration(sampler, snippet, passes)
+    for repeats in _FEW_PASSES:
+        found = _iteration(sampler, snippet, repeats)
         if isinstance(found, Failed) or found.unstable:
             continue
-        if isinstance(best, Failed) or found.value / passes * _CLEAR_RATIO < best.value:
-            best, fewest = found.per(passes), passes
+        if isinstance(best, Failed) or found.value / repeats * _CLEAR_RATIO < best.value:
+            best, fewest = found.per(repeats), repeats
     if fewest is None or isinstance(best, Failed):
         return best
     half = _iteration(sampler, snippet, fewest // 2)
@@ -65,8 +65,8 @@ def _with_few_passes(sampler: Sampler, snippet: Snippet, best: Estimate | Failed
     return best.per(1, loop)._replace(uncertainty=max(best.uncertainty, _LOOP_CYCLES / 2 / fewest))
 
 
-def _iteration(sampler: Sampler, snippet: Snippet, passes: int, *last: Line) -> Estimate | Failed:
-    lines = snippet.lines * passes + last
+def _iteration(sampler: Sampler, snippet: Snippet, repeats: int, *last: Line) -> Estimate | Failed:
+    lines = snippet.lines * repeats + last
     return sampler.cycles(snippet._replace(lines=lines), len(lines))
 
 

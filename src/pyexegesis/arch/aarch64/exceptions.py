@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.aarch64 import escorts
+from pyexegesis.arch.aarch64 import wrappers
 from pyexegesis.arch.aarch64.assembly import FULL_SYSTEM
 from pyexegesis.arch.patterns import first_match
 from pyexegesis.arch.values import ALL_ONES
@@ -17,7 +17,7 @@ class Special(NamedTuple):
     refused: bool = False
     general: int | None = None  # the value of its general registers, but for addresses
     immediates: tuple[int, ...] = ()  # the first few
-    escort: escorts.Escort | None = None  # with one, it has no latency
+    wrapper: wrappers.Wrapper | None = None  # with one, it has no latency
     pins_predicate: bool = False
     merges: bool = False  # it keeps part of its destination, though LLVM ties no source to that
     walks: bool = False  # it moves its base by a fixed step
@@ -49,10 +49,10 @@ _TABLE = {
     r"AUT\w+": Special(
         "each pointer must be signed just before it is authenticated",
         general=layout.DATA,
-        escort=escorts.signed,
+        wrapper=wrappers.signed,
     ),
-    r"LDRA[AB]\w+": Special("its base must be signed just before", escort=escorts.signed_base),
-    r"STL?T?X[RP]\wr?": Special("it needs an exclusive load just before", escort=escorts.reserved),
+    r"LDRA[AB]\w+": Special("its base must be signed just before", wrapper=wrappers.signed_base),
+    r"STL?T?X[RP]\wr?": Special("it needs an exclusive load just before", wrapper=wrappers.reserved),
     r"CAS\w+": Special("registers and memory are equal, so the swap always happens", general=0),
     r"(LDAPR|LDIAPP)\wpost|(STLR|STILP)\wpre": Special("its step cannot be zero", walks=True),
     r"[CT]BZ\w": Special("the branch is not taken", general=ALL_ONES),

@@ -70,7 +70,7 @@ class Helpers:
         # ORR would be a move, which some cores make in the renamer, at times and not at others.
         return [self._logic("AND", files[0], destination, source, source)]
 
-    def entangle(self, source: str, destination: str) -> Sequence[Instruction]:
+    def add_dependency(self, source: str, destination: str) -> Sequence[Instruction]:
         return [self._logic("EOR", GENERAL, destination, destination, source)] * 2
 
     def restore(self, file: str, register: str, keeper: str) -> Sequence[Instruction]:

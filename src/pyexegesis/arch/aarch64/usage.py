@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.aarch64 import escorts, values
+from pyexegesis.arch.aarch64 import values, wrappers
 from pyexegesis.arch.aarch64.exceptions import Special
 from pyexegesis.arch.aarch64.helpers import ALL_TRUE, NEON, NZCV, PREDICATE, REGISTERS, SVE, VECTOR
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Usage
@@ -30,8 +30,8 @@ def usages(opcode: Opcode, special: Special) -> list[Usage]:
     usage = _Reader(opcode, special).usage()
     if not _BRANCH.isdisjoint(opcode.traits):
         return _branch_usages(opcode, usage._replace(no_latency="a branch has no result to wait for"))
-    if special.escort:
-        return [usage._replace(escort=special.escort, no_latency=special.reason)]
+    if special.wrapper:
+        return [usage._replace(wrapper=special.wrapper, no_latency=special.reason)]
     if any(slot.file == MEMORY and slot.source and slot.destination for slot in usage.slots):
         # A helper's store would hold the next atomic up, so only the paths from memory have one.
         return [usage._replace(memory_carrier=None), usage._replace(only_source="memory")]
@@ -40,12 +40,12 @@ def usages(opcode: Opcode, special: Special) -> list[Usage]:
 
 def _branch_usages(opcode: Opcode, usage: Usage) -> list[Usage]:
     if "return" in opcode.traits:
-        return [usage._replace(slots=(), escort=escorts.called)]
+        return [usage._replace(slots=(), wrapper=wrappers.called)]
     if "conditional" in opcode.traits:
         return [usage._replace(operands=(*usage.operands[:-1], 1), state=((NZCV, 0),))]
     if opcode.operands[0].kind == "register":
-        return [usage._replace(escort=escorts.through_register)]
-    return [usage._replace(escort=escorts.spaced, escort_is_skipped=True)]
+        return [usage._replace(wrapper=wrappers.through_register)]
+    return [usage._replace(wrapper=wrappers.spaced, wrapper_is_skipped=True)]
 
 
 class _Kind(NamedTuple):

@@ -102,7 +102,7 @@ class Helpers:
                 return [*exchange, op(move, "ST0"), *exchange]
         return self.reset(files[0], destination, source)
 
-    def entangle(self, source: str, destination: str) -> Sequence[Instruction]:
+    def add_dependency(self, source: str, destination: str) -> Sequence[Instruction]:
         return [op("XOR64rr", destination, destination, source)] * 2
 
     def restore(self, file: str, register: str, keeper: str) -> Sequence[Instruction]:

@@ -5,7 +5,7 @@ from functools import cache
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import GENERAL, Slot, Usage
 from pyexegesis.arch.values import Case
-from pyexegesis.arch.x86_64 import escorts
+from pyexegesis.arch.x86_64 import wrappers
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON
 from pyexegesis.arch.x86_64.exceptions import MXCSR, Special
 from pyexegesis.arch.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
@@ -35,15 +35,15 @@ def usages(opcode: Opcode, special: Special) -> list[Usage]:
 
 def _branch_usages(opcode: Opcode, usage: Usage) -> list[Usage]:
     if "return" in opcode.traits:
-        return [usage._replace(escort=escorts.called)]
+        return [usage._replace(wrapper=wrappers.called)]
     if opcode.operands[0].role:
-        scratch = Slot(GENERAL, None, None, (escorts.TARGET_REGISTER,))
-        return [usage._replace(slots=(*usage.slots, scratch), escort=escorts.through_memory)]
+        scratch = Slot(GENERAL, None, None, (wrappers.TARGET_REGISTER,))
+        return [usage._replace(slots=(*usage.slots, scratch), wrapper=wrappers.through_memory)]
     if opcode.operands[0].kind == "register":
-        return [usage._replace(escort=escorts.through_register)]
+        return [usage._replace(wrapper=wrappers.through_register)]
     if "conditional" in opcode.traits:
         return [usage]
-    spaced = usage._replace(escort=escorts.spaced, escort_is_skipped=True)
+    spaced = usage._replace(wrapper=wrappers.spaced, wrapper_is_skipped=True)
     # A call to the very next instruction is a special case: an old way to read the program counter.
     return [spaced] if "call" in opcode.traits else [spaced, usage]
 
@@ -76,7 +76,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         (displacement, _step(size)) if displacement is not None and spreads else None,
         opcode.name in _POINTER_LOADS,
         case,
-        escort=escorts.level_x87_stack if opcode.x87_pushes else None,
+        wrapper=wrappers.level_x87_stack if opcode.x87_pushes else None,
         leaves_core=special.leaves_core,
         varies=special.varies,
         has_no_text=special.has_no_text,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import FLAGS, MEMORY, Slot, Unsupported, Usage
-from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop, is_carried, is_fixed
+from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
 from pyexegesis.code.generate.links import Link, close_chain
 
 _ADDRESSES = 8
@@ -28,7 +28,7 @@ def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
         for output in usage.slots:
             if not source.source or not output.destination or usage.only_source not in (None, source.source):
                 continue
-            if source is not output and (usage.escort or output.walks):
+            if source is not output and (usage.wrapper or output.walks):
                 continue
             if (source.source, output.destination) in usage.unrelated:
                 continue
@@ -41,16 +41,16 @@ def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
     return pairs
 
 
-def chain(workshop: Workshop, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain:
+def chain(context: Context, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain:
     """`delays` lengthens each link, to tell the instruction's latency from its throughput."""
     slots = [slot for slot in usage.slots if not slot.optional or slot is source]
     if usage.loads_pointer and source.addresses and not source.optional:
         usage = usage._replace(memory=layout.DATA.to_bytes(8, "little"))
-        return _ring(Draft(workshop, usage), slots, source, output, delays)
+        return _ring(Draft(context, usage), slots, source, output, delays)
     interchangeable = source.file == output.file and not is_fixed(source) and not is_fixed(output)
     if interchangeable and source is not output and not source.pinned:
-        return _ring(Draft(workshop, usage), slots, source, output, delays)
-    return _linked(Draft(workshop, usage), slots, source, output, delays)
+        return _ring(Draft(context, usage), slots, source, output, delays)
+    return _linked(Draft(context, usage), slots, source, output, delays)
 
 
 def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:

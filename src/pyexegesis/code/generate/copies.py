@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum
 
 from pyexegesis.arch.base import MEMORY, Slot, Unsupported, Usage
-from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop, is_carried, is_fixed
+from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
 
 # An output that is not read can still be a false dependency, as in POPCNT on Skylake.
 _UNCHAINED_COPIES = 12
@@ -35,9 +35,9 @@ def has_own_chains(usage: Usage) -> bool:
     return any(is_carried(slot) and (slot.file == MEMORY or not is_fixed(slot)) for slot in usage.slots)
 
 
-def copies(workshop: Workshop, usage: Usage, cut: Cut, most: int | None = None, helper_sets: int = 1) -> Plan:
+def copies(context: Context, usage: Usage, cut: Cut, most: int | None = None, helper_sets: int = 1) -> Plan:
     """Each copy has outputs and memory of its own. `helper_sets` of 2 shows what the helpers cost."""
-    draft = Draft(workshop, usage)
+    draft = Draft(context, usage)
     slots = [slot for slot in usage.slots if not slot.optional]
     own = [
         slot for slot in slots if (slot.destination or slot.step) and not is_fixed(slot) and not slot.walks

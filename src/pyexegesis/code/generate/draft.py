@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     initial_values: Mapping[str, str]
 
 
-class Workshop(NamedTuple):
+class Context(NamedTuple):
     """What every draft draws on."""
 
     target: Target
@@ -44,17 +44,17 @@ def is_carried(slot: Slot) -> bool:
 
 
 class Draft:
-    def __init__(self, workshop: Workshop, usage: Usage) -> None:
-        self.workshop = workshop
+    def __init__(self, context: Context, usage: Usage) -> None:
+        self.context = context
         self.usage = usage
-        self.helpers = workshop.target.helpers(usage.dialect)
+        self.helpers = context.target.helpers(usage.dialect)
         self.steps: list[Line | Operands] = []
         self._values = dict(usage.state)
         self._spares: dict[tuple[str, str, int], str] = {}
         fixed = [
             slot.choices[0] for slot in usage.slots if is_fixed(slot) and slot.file not in (FLAGS, MEMORY)
         ]
-        self.allocation = Allocation(workshop.order, [workshop.target.counter, *fixed])
+        self.allocation = Allocation(context.order, [context.target.counter, *fixed])
 
     def place(self, slots: Iterable[Slot], number: int = 0) -> Placement:
         """A register for each slot, the choosiest first, with its value where that is read."""
@@ -69,7 +69,7 @@ class Draft:
         return placement
 
     def set(self, file: str, register: str, value: int) -> None:
-        for root in self.workshop.order.roots(register):
+        for root in self.context.order.roots(register):
             self._values[self.helpers.settable(file, root)] = value
 
     def root(self, slot: Slot, placement: Placement) -> str:
@@ -77,7 +77,7 @@ class Draft:
         return (
             placement[slot]
             if slot.file in (FLAGS, MEMORY)
-            else self.workshop.order.roots(placement[slot])[slot.part]
+            else self.context.order.roots(placement[slot])[slot.part]
         )
 
     def spare(self, file: str, purpose: str, value: int = 0) -> str:
@@ -94,7 +94,7 @@ class Draft:
         return self.spare(file, "keeper", value)
 
     def add(self, instructions: Iterable[Instruction]) -> None:
-        self.steps += map(self.workshop.line, instructions)
+        self.steps += map(self.context.line, instructions)
 
     def add_copy(self, placement: Placement, number: int = 0) -> None:
         """The measured instruction. Each `number` has memory of its own."""
@@ -132,7 +132,7 @@ class Draft:
                 if self.usage.memory_carrier:
                     self.store(self.keeper(self.usage.memory_carrier, slot.value), placement)
             elif slot.file != FLAGS:
-                for root in self.workshop.order.roots(placement[slot]):
+                for root in self.context.order.roots(placement[slot]):
                     self.add(self.helpers.reset(slot.file, root, self.keeper(slot.file, slot.value)))
         if any(slot.file == FLAGS for slot in slots):
             self.add(self.helpers.reset(FLAGS, "", self.keeper(GENERAL, 0)))

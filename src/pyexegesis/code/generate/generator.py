@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyexegesis.arch.base import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
-from pyexegesis.code.generate.draft import Plan, Workshop
+from pyexegesis.code.generate.draft import Context, Plan
 from pyexegesis.code.generate.registers import RegisterOrder
 from pyexegesis.code.registry import target_for
 from pyexegesis.code.snippet import Line, Snippet
@@ -43,13 +43,13 @@ class Generator:
         self.target: Target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self.line = cache(self._line)
-        self.workshop = Workshop(
+        self.context = Context(
             self.target, RegisterOrder(self.isa.registers, seed, avoided), cache(self._helper_line)
         )
         self.chains = cache(self._chains)
         # These two raise Unsupported, which is not cached: a plan is refused early, and rarely.
-        self.chain = cache(partial(chains.chain, self.workshop))
-        self.copies = cache(partial(copies.copies, self.workshop))
+        self.chain = cache(partial(chains.chain, self.context))
+        self.copies = cache(partial(copies.copies, self.context))
 
     def usages(self, opcode: Opcode) -> Sequence[Usage]:
         if "pseudo" in opcode.traits or not self._codec.can_encode(opcode):
@@ -65,25 +65,25 @@ class Generator:
     def build(self, plan: Plan, opcode: Opcode) -> Built:
         lines: list[Line] = []
         subjects = []
-        escort = plan.usage.escort
+        wrapper = plan.usage.wrapper
         for step in plan.steps:
             if isinstance(step, Line):
                 lines.append(step)
                 continue
             subjects.append(subject := Instruction(opcode, step))
-            if escort:
-                lines += map(self._line, escort(subject))
+            if wrapper:
+                lines += map(self._line, wrapper(subject))
             else:
                 line = self._line(subject)
                 lines.append(_as_bytes(line) if plan.usage.has_no_text else line)
         helpers = plan.helpers
-        if escort:
+        if wrapper:
             names = [line.instruction.opcode.name for line in lines if line.instruction]
             helpers = tuple(name for name in dict.fromkeys(names) if name != opcode.name)
         return Built(self._snippet(plan, lines), plan, subjects[0], helpers)
 
     def timing_loop(self, link: links.Link) -> Snippet:
-        plan = links.timing_loop(self.workshop, link)
+        plan = links.timing_loop(self.context, link)
         return self._snippet(plan, [step for step in plan.steps if isinstance(step, Line)])
 
     def repeat(self, instruction: Instruction) -> Snippet:
@@ -106,7 +106,7 @@ class Generator:
         found, refusals = [], []
         for source, output in chains.slot_pairs(usage):
             try:
-                found.append(chains.chain(self.workshop, usage, source, output))
+                found.append(chains.chain(self.context, usage, source, output))
             except Unsupported as error:
                 refusals.append(f"no chain from {source.source} to {output.destination}: {error}")
         return Chains(tuple(found), tuple(refusals))

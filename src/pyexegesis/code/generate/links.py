@@ -3,13 +3,15 @@
 from typing import Literal, NamedTuple
 
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
-from pyexegesis.code.generate.draft import Draft, Placement, Plan, Workshop
+from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan
+
+LinkKind = Literal["transfer", "dependency", "restore", "delay"]
 
 
 class Link(NamedTuple):
     """One helper step on a chain, whose cost is taken off the chain's."""
 
-    kind: Literal["transfer", "entangle", "restore", "delay"]
+    kind: LinkKind
     dialect: str
     source: str  # a file
     destination: str
@@ -66,8 +68,8 @@ class _Linker:
         elif last == GENERAL and not overwritten:
             if file != GENERAL:
                 register = self._transfer(file, register, GENERAL, draft.spare(GENERAL, "on the way"))
-            draft.add(self._helpers.entangle(register, goal))
-            self._note("entangle", GENERAL, GENERAL)
+            draft.add(self._helpers.add_dependency(register, goal))
+            self._note("dependency", GENERAL, GENERAL)
         else:
             self._transfer(file, register, last, goal)
             if source.pinned:
@@ -96,13 +98,15 @@ class _Linker:
         self._draft.add(steps)
         self._note("restore", slot.file, slot.file)
 
-    def _note(self, kind: Literal["transfer", "entangle", "restore"], source: str, destination: str) -> None:
+    def _note(
+        self, kind: LinkKind, source: str, destination: str
+    ) -> None:
         self._links.append(Link(kind, self._draft.usage.dialect, source, destination))
 
 
-def timing_loop(workshop: Workshop, link: Link) -> Plan:
+def timing_loop(context: Context, link: Link) -> Plan:
     """A chain of the link alone. A transfer is timed there and back."""
-    draft = Draft(workshop, Usage((), (), link.dialect))
+    draft = Draft(context, Usage((), (), link.dialect))
     helpers = draft.helpers
     # The trip starts from registers, because the loop's own counting writes the flags.
     files = (link.destination, link.source) if link.source == FLAGS else (link.source, link.destination)
@@ -110,8 +114,8 @@ def timing_loop(workshop: Workshop, link: Link) -> Plan:
     if link.kind == "transfer":
         draft.add(helpers.transfer(files, first, second))
         draft.add(helpers.transfer((files[1], files[0]), second, first))
-    elif link.kind == "entangle":
-        draft.add(helpers.entangle(first, second))
+    elif link.kind == "dependency":
+        draft.add(helpers.add_dependency(first, second))
     elif link.kind == "restore":
         draft.add(helpers.restore(link.source, first, second))
     else:

@@ -14,12 +14,12 @@ from pyexegesis.code.generate.registers import Choices, RegisterOrder
 from pyexegesis.code.snippet import Line, Memory, Snippet
 from pyexegesis.isa import Instruction, Opcode
 
-# Each strand of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
+# Each stream of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
 # where loads alias stores.
 _LANE_BYTES = 0x3300
 
 
-class Strand(NamedTuple):
+class Stream(NamedTuple):
     """Code that may be cut between its units, such as the copies of an instruction with their helpers."""
 
     snippet: Snippet
@@ -50,12 +50,12 @@ class Mixer:
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
         self._probes = generator.target.uop_probes
-        self._order = generator.workshop.order
+        self._order = generator.context.order
         self.copies = lru_cache(maxsize=8192)(self._copies)
         self.fillers = lru_cache(maxsize=None)(self._fillers)
         self.slow_chain = lru_cache(maxsize=None)(self._slow_chain)
 
-    def strand(self, snippet: Snippet, units: int = 1) -> Strand:
+    def stream(self, snippet: Snippet, units: int = 1) -> Stream:
         lines, size = snippet.lines, len(snippet.lines) // units
         instructions = [line.instruction for line in lines if line.instruction]
         names = {*snippet.registers, snippet.counter, *chain.from_iterable(each[1] for each in instructions)}
@@ -64,14 +64,14 @@ class Mixer:
             names.update(opcode.hidden_reads, opcode.hidden_writes)
         known = self.generator.isa.registers
         registers = [known[name] for name in names if isinstance(name, str) and name in known]
-        return Strand(
+        return Stream(
             snippet,
             [lines[first : first + size] for first in range(0, len(lines), size)],
             frozenset(root for register in registers for root in self._order.roots(register.name)),
             max([register.bits for register in registers], default=0),
         )
 
-    def _copies(self, opcode: Opcode, taken: frozenset[str], most: int, lane: int = 1) -> Strand | None:
+    def _copies(self, opcode: Opcode, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
         """Up to `most` independent copies of an opcode that has no implicit register but the flags."""
         plan = self._plan(opcode, taken, most)
         if plan is None:
@@ -81,7 +81,7 @@ class Mixer:
             name: value + shift * (value == layout.DATA) for name, value in snippet.registers.items()
         }
         memory = tuple(Memory(address + shift, content) for address, content in snippet.memory)
-        return self.strand(snippet._replace(registers=registers, memory=memory), plan.copies)
+        return self.stream(snippet._replace(registers=registers, memory=memory), plan.copies)
 
     def _fillers(self, taken: frozenset[str], keeps_flags: bool = False) -> Sequence[Line | None]:
         """One for each kind that the target has."""
@@ -96,7 +96,7 @@ class Mixer:
             lines.append(None if is_harmful else generator.line(filler))
         return lines
 
-    def _slow_chain(self, taken: frozenset[str], links: int) -> Strand | None:
+    def _slow_chain(self, taken: frozenset[str], links: int) -> Stream | None:
         """Slow instructions that each wait for the last, while the first waits for nothing."""
         generator = self.generator
         opcodes = map(generator.isa.opcode, self._probes.slow)
@@ -108,19 +108,19 @@ class Mixer:
         assert first.instruction
         result = first.instruction.operands[0]
         link = generator.line(Instruction(first.instruction.opcode, (result, result)))
-        return self.strand(start.snippet._replace(lines=(first, *[link] * (links - 1))))
+        return self.stream(start.snippet._replace(lines=(first, *[link] * (links - 1))))
 
     def _plan(self, opcode: Opcode, taken: frozenset[str], most: int) -> Plan | None:
-        workshop = self.generator.workshop._replace(order=_OrderWithout(self._order, taken))
+        context = self.generator.context._replace(order=_OrderWithout(self._order, taken))
         try:
-            return copies(workshop, self.generator.usages(opcode)[0], Cut.NEEDED, most)
+            return copies(context, self.generator.usages(opcode)[0], Cut.NEEDED, most)
         except Unsupported:
             return None
 
 
-def joined(lines: Iterable[Line], first: Strand, *others: Strand) -> Snippet:
-    """These lines, with the state that all the strands need. The first decides a control register."""
-    snippets = [strand.snippet for strand in (*others, first)]
+def joined(lines: Iterable[Line], first: Stream, *others: Stream) -> Snippet:
+    """These lines, with the state that all the streams need. The first decides a control register."""
+    snippets = [stream.snippet for stream in (*others, first)]
     return first.snippet._replace(
         lines=tuple(lines),
         registers={name: value for snippet in snippets for name, value in snippet.registers.items()},
@@ -128,7 +128,7 @@ def joined(lines: Iterable[Line], first: Strand, *others: Strand) -> Snippet:
     )
 
 
-def padded(subject: Strand, filler: Line, fillers: int) -> Snippet:
+def padded(subject: Stream, filler: Line, fillers: int) -> Snippet:
     """Each unit, followed by so many fillers."""
     padding = (filler,) * fillers
     return subject.snippet._replace(
@@ -136,19 +136,19 @@ def padded(subject: Strand, filler: Line, fillers: int) -> Snippet:
     )
 
 
-def interleaved(subject: Strand, other: Strand, others: int) -> Snippet:
-    """Each of the subject's units, followed by so many lines of the other strand."""
+def interleaved(subject: Stream, other: Stream, others: int) -> Snippet:
+    """Each of the subject's units, followed by so many lines of the other stream."""
     supply = cycle(other.snippet.lines)
     lines = chain.from_iterable((*unit, *islice(supply, others)) for unit in subject.units)
     return joined(lines, subject, other)
 
 
-def mixed(shares: Sequence[tuple[Strand, int]]) -> Snippet:
-    """So many lines of each strand, spread evenly."""
+def mixed(shares: Sequence[tuple[Stream, int]]) -> Snippet:
+    """So many lines of each stream, spread evenly."""
     places = [
         ((number + 0.5) / count, line)
-        for strand, count in shares
-        for number, line in enumerate(islice(cycle(strand.snippet.lines), count))
+        for stream, count in shares
+        for number, line in enumerate(islice(cycle(stream.snippet.lines), count))
     ]
     places.sort(key=lambda place: place[0])
-    return joined([line for _, line in places], *[strand for strand, _ in shares])
+    return joined([line for _, line in places], *[stream for stream, _ in shares])

@@ -94,13 +94,13 @@ class PerfMeter:
         return [name for name, counter in self._event_counters.items() if opened.issuperset(terms(counter))]
 
     def sample(
-        self, snippet: Snippet, passes: int, count: int, events: Sequence[str] = ()
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()
     ) -> Samples | Failed:
-        result = self._sample(snippet, passes, count, {name: self._event_counters[name] for name in events})
+        result = self._sample(snippet, repeats, count, {name: self._event_counters[name] for name in events})
         return Samples((), rejected=result.reason) if isinstance(result, Rejected) else result
 
     def _sample(
-        self, snippet: Snippet, passes: int, count: int, wanted: Mapping[str, str]
+        self, snippet: Snippet, repeats: int, count: int, wanted: Mapping[str, str]
     ) -> Samples | Rejected | Failed:
         # Only counts that grow with the loop's own instructions are corrected for them.
         exact = {event for counter in wanted.values() for event in terms(counter)}
@@ -111,7 +111,7 @@ class PerfMeter:
         loop_costs = self._costs_of_loop(snippet, [group for group in groups if exact & {*group.events}])
         if not isinstance(loop_costs, dict):
             return loop_costs
-        loop = self._runner.load(snippet, passes)
+        loop = self._runner.load(snippet, repeats)
         if isinstance(loop, Failed):
             return loop
         with groups[0]:
@@ -120,28 +120,28 @@ class PerfMeter:
             return pilot
         short, long = iteration_counts(loop, self._cycles(pilot), self._window_cycles)
         for _ in range(_MOST_RESIZES):
-            first = self._run(groups[0], loop, (short, long), count, passes)
+            first = self._run(groups[0], loop, (short, long), count, repeats)
             if not isinstance(first, _Run):
                 return first
             # A pilot that was disturbed, or that woke a sleeping vector unit, makes the windows too short.
-            if min(self._cycles(first.counts)) * (long - short) * passes > self._window_cycles / 2:
+            if min(self._cycles(first.counts)) * (long - short) * repeats > self._window_cycles / 2:
                 break
             long += 2 * (long - short)
         else:
             return Rejected("more iterations did not take longer")
         runs = [first]
         for group in groups[1:]:
-            run = self._run(group, loop, (short, long), count, passes)
+            run = self._run(group, loop, (short, long), count, repeats)
             if not isinstance(run, _Run):
                 return run
             runs.append(run)
         for run in runs:
             for event in exact & run.counts.keys():
-                run.counts[event] = [value - loop_costs[event] / passes for value in run.counts[event]]
-        return self._judged(runs, Validator(snippet, passes), (long - short) * passes, wanted)
+                run.counts[event] = [value - loop_costs[event] / repeats for value in run.counts[event]]
+        return self._judged(runs, Validator(snippet, repeats), (long - short) * repeats, wanted)
 
     def _run(
-        self, group: Group, loop: Loop, iterations: tuple[int, int], count: int, passes: int
+        self, group: Group, loop: Loop, iterations: tuple[int, int], count: int, repeats: int
     ) -> _Run | Rejected | Failed:
         short, long = iterations
         windows = sample_windows(loop, short, long, count)
@@ -155,7 +155,7 @@ class PerfMeter:
             preempted = was_preempted(started, self._runner.progress(), counts_time_away=False)
         if not isinstance(counts, dict):
             return counts
-        first, scale = 3 if watch else 1, 1 / ((long - short) * passes)
+        first, scale = 3 if watch else 1, 1 / ((long - short) * repeats)
         shorts, longs = slice(first, first + count), slice(first + count, first + 2 * count)
         cycles = self._cycles(counts)
         return _Run(
@@ -183,7 +183,7 @@ class PerfMeter:
         return costs
 
     def _judged(
-        self, runs: Sequence[_Run], validator: Validator, passes: int, wanted: Mapping[str, str]
+        self, runs: Sequence[_Run], validator: Validator, repeats: int, wanted: Mapping[str, str]
     ) -> Samples:
         validating = len(self._validation_groups)
         # The terms of a sum may lie in different runs. It is then judged with the run of its first term.
@@ -193,7 +193,7 @@ class PerfMeter:
         verdicts = []
         for run in runs[:validating]:
             here = {kind: totals[kind] for kind in totals if terms(self._validation[kind])[0] in run.counts}
-            faults = validator.faults(self._cycles(run.counts), here, passes)
+            faults = validator.faults(self._cycles(run.counts), here, repeats)
             verdicts.append(faults)
             # Adding zero turns a rounded -0.0 into 0.0.
             recorded |= {kind: round(max(min(values), 0), 6) + 0.0 for kind, values in here.items()}
@@ -207,11 +207,13 @@ class PerfMeter:
         if runs[0].preempted:
             # A switch costs cycles, and leaves this thread's counts of uops as they were.
             cycles = self._cycles(runs[0].counts)
-            return Samples((), 1 / passes, {} if is_spoilt else counted, recorded, rejected, preempted=cycles)
+            return Samples(
+                (), 1 / repeats, {} if is_spoilt else counted, recorded, rejected, preempted=cycles
+            )
         if is_spoilt:
             return Samples((), validation=recorded, rejected=rejected)
         cycles = list(compress(self._cycles(runs[0].counts), [fault is None for fault in verdicts[0]]))
-        samples = Samples(cycles, 1 / passes, counted, recorded, rejected)
+        samples = Samples(cycles, 1 / repeats, counted, recorded, rejected)
         return samples if runs[0].quiet else samples._replace(cycles=(), shared=cycles)
 
     def _cycles(self, counts: Counts | PerPass) -> list[float]:

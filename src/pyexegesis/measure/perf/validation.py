@@ -23,7 +23,7 @@ _MOST_CYCLES_LOST = 0.01
 _MISSES_ALWAYS_ALLOWED = 2
 _INSTRUCTION_TOLERANCE = 0.005
 # An interrupt adds an instruction to the count on many x86 cores.
-_INSTRUCTIONS_ALWAYS_ALLOWED = 4
+_INSTRUCTION_ALLOWANCE = 4
 _OWN_MISS_SPREAD = 1.25
 _SMALLEST_INSTRUCTION_CACHE = 16 << 10
 
@@ -33,7 +33,7 @@ _UNCOUNTABLE = _BRANCHES | {"prefix"}
 
 
 class Validator:
-    def __init__(self, snippet: Snippet, passes: int) -> None:
+    def __init__(self, snippet: Snippet, repeats: int) -> None:
         traits: set[str] = set()
         for line in snippet.lines:
             traits |= line.instruction.opcode.traits if line.instruction else _UNCOUNTABLE
@@ -42,32 +42,35 @@ class Validator:
         self._own = {"l1d", "data"} if traits & _ACCESSES_MEMORY else set()
         if traits & _BRANCHES:
             self._own |= {"branch", "l1i", "instruction"}
-        if passes * sum(len(line.code) for line in snippet.lines) > _SMALLEST_INSTRUCTION_CACHE:
+        if repeats * sum(len(line.code) for line in snippet.lines) > _SMALLEST_INSTRUCTION_CACHE:
             self._own |= {"l1i", "instruction"}
 
     def faults(
-        self, cycles: Sequence[float], counts: Mapping[str, Sequence[float]], passes: int
+        self, cycles: Sequence[float], counts: Mapping[str, Sequence[float]], repeats: int
     ) -> list[str | None]:
         """For each sample, why it is rejected. Counts are for one pass, of the `passes` in a sample."""
         faults: list[str | None] = [None] * len(cycles)
         for kind, values in counts.items():
             for sample, value in enumerate(values):
                 if kind == INSTRUCTIONS:
-                    fault = self._instruction_fault(value, min(values), passes)
+                    fault = self._instruction_fault(value, min(values), repeats)
                 else:
-                    fault = self._miss_fault(kind, value, min(values), cycles[sample], passes)
+                    fault = self._miss_fault(kind, value, min(values), cycles[sample], repeats)
                 faults[sample] = faults[sample] or fault
         return faults
 
-    def _instruction_fault(self, count: float, least: float, passes: int) -> str | None:
+    def _instruction_fault(self, count: float, least: float, repeats: int) -> str | None:
         expected = least if self._instructions is None else self._instructions
-        if abs(count - expected) <= _INSTRUCTION_TOLERANCE * expected + _INSTRUCTIONS_ALWAYS_ALLOWED / passes:
+        if (
+            abs(count - expected)
+            <= _INSTRUCTION_TOLERANCE * expected + _INSTRUCTION_ALLOWANCE / repeats
+        ):
             return None
         return f"{INSTRUCTIONS} counted {count:.2f} a pass, where {expected:g} should run"
 
-    def _miss_fault(self, kind: str, misses: float, least: float, cycles: float, passes: int) -> str | None:
+    def _miss_fault(self, kind: str, misses: float, least: float, cycles: float, repeats: int) -> str | None:
         own = max(least, 0) * _OWN_MISS_SPREAD if kind.partition("-")[0] in self._own else 0
-        cost = (misses - own - _MISSES_ALWAYS_ALLOWED / passes) * _MISS_CYCLES.get(kind, 0)
+        cost = (misses - own - _MISSES_ALWAYS_ALLOWED / repeats) * _MISS_CYCLES.get(kind, 0)
         if cost <= _MOST_CYCLES_LOST * abs(cycles):
             return None
         return f"{kind} disturbed the samples: {misses:.3g} in a pass of {cycles:.3g} cycles"

@@ -11,7 +11,7 @@ from math import ceil
 from statistics import median
 from typing import NamedTuple
 
-from pyexegesis.code.generate.mixes import Mixer, Strand, interleaved
+from pyexegesis.code.generate.mixes import Mixer, Stream, interleaved
 from pyexegesis.measure.uops.gauge import BODY, Gauge
 
 # A blocker that reads its own result needs several registers to keep its ports full.
@@ -121,7 +121,7 @@ class Blocking:
         self._mixer = mixer
         self._rates: dict[tuple[str, int], float] = {}
 
-    def trial(self, subject: Strand, pace: Pace, blocker: Blocker) -> Trial:
+    def trial(self, subject: Stream, pace: Pace, blocker: Blocker) -> Trial:
         # With more of its uops on these ports, it could not run as fast as it does.
         most = int(pace.least_cycles * blocker.size + _ROUNDING_UP)
         least = _blockers_needed(pace, blocker)
@@ -129,7 +129,7 @@ class Blocking:
         blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least
         return Trial(self._readings(subject, least, blocker), blockers, most)
 
-    def _readings(self, subject: Strand, least: int, blocker: Blocker) -> Iterator[float]:
+    def _readings(self, subject: Stream, least: int, blocker: Blocker) -> Iterator[float]:
         opcode = self._mixer.generator.isa.opcode(blocker.opcode)
         if blocker.is_masked or (subject.snippet.keeps_flags and opcode.flags_written):
             return
@@ -159,7 +159,7 @@ class Blocking:
         best = sorted(first, key=first.__getitem__)[:2]
         yield from map(read, islice(cycle(best), max(_MOST_READINGS - len(mixes), 0)))
 
-    def _rate(self, blocker: Blocker, copies: Strand) -> float:
+    def _rate(self, blocker: Blocker, copies: Stream) -> float:
         """With a third of its copies in hand, as anything delays chains that only just fill the ports.
 
         Its error is multiplied by the blockers in every reading, so it is the median of the best runs.

@@ -6,7 +6,7 @@ from itertools import islice
 from math import ceil
 from typing import NamedTuple
 
-from pyexegesis.code.generate.mixes import Mixer, Strand
+from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
 from pyexegesis.measure.uops.padding import Padding, Reading
@@ -45,7 +45,7 @@ class Count(NamedTuple):
 
 
 class TimedCounter:
-    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Strand) -> None:
+    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Stream) -> None:
         self._gauge = gauge
         self._mixer = mixer
         self._plain = plain
@@ -57,7 +57,7 @@ class TimedCounter:
         self.padding = Padding(self._gauge, self._mixer, self._plain)
         self._buffer = ReorderBuffer(self._gauge, self._mixer, self._plain)
 
-    def count(self, subject: Strand, cycles: float) -> Count:
+    def count(self, subject: Stream, cycles: float) -> Count:
         """For a subject whose unit takes `cycles` on its own."""
         disturbances = self._gauge.disturbances
         for _ in range(_TRIES):
@@ -87,7 +87,7 @@ class TimedCounter:
         self.calibrate()
         return True
 
-    def _count(self, subject: Strand, cycles: float) -> Count:
+    def _count(self, subject: Stream, cycles: float) -> Count:
         first = self._buffer.occupancy(subject, cycles)
         uops = round(first.uops) if first else len(subject.units[0])
         readings: list[Reading] = []
@@ -111,7 +111,7 @@ class TimedCounter:
         slots = min(values) if values else self.padding.slots(subject, cycles)
         return count._replace(wasted=max(slots - uops, 0))
 
-    def _by_buffer_alone(self, subject: Strand, cycles: float, first: Occupancy) -> Count | None:
+    def _by_buffer_alone(self, subject: Stream, cycles: float, first: Occupancy) -> Count | None:
         found = {first.copies: first}
         for share in _OTHER_SHARES:
             if other := self._buffer.occupancy(subject, cycles, share):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyexegesis.arch.base import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built, Generator
-from pyexegesis.code.generate.mixes import Mixer, Strand
+from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.ports import SURVEY
@@ -103,7 +103,7 @@ class Uops:
             details |= {SURVEY: usage.survey} if usage.survey else {}
         if totals.issued:
             ports = {name: rounded(value) for name, value in totals.issued.items()}
-            is_inflated = subject.helpers or subject.escorts is not None
+            is_inflated = subject.helpers or subject.wrappers is not None
             details |= {"port_kind": "counted", "port_bound": "upper" if is_inflated else "exact"}
             if usage and usage.uops:
                 terms = [f"{uops}*{name}" for name, uops in usage.uops.items()]
@@ -115,7 +115,7 @@ class Uops:
 
     def _sum_of_parts(self, subject: Subject) -> Count | None:
         """For straight-line code that is too long for the reorder buffer."""
-        lines = subject.strand.snippet.lines
+        lines = subject.stream.snippet.lines
         # A line with a prefix or an unusual encoding is not what its opcode alone would be.
         is_plain = all(
             line.instruction and self._generator.line(line.instruction) == line for line in {*lines}
@@ -144,7 +144,7 @@ class Uops:
         uops = self._gauge.count(fused.snippet, [UOPS]).of(UOPS) / len(fused.units)
         return "executed" if uops > 1.5 else "dispatched"
 
-    def _copies_of(self, opcode: Opcode) -> Strand:
+    def _copies_of(self, opcode: Opcode) -> Stream:
         copies = self.mixer.copies(opcode, frozenset(), _COPIES)
         assert copies
         return copies

@@ -55,9 +55,9 @@ class Gauge:
 
     def count(self, snippet: Snippet, events: Sequence[str], instructions: int = BODY) -> Counted:
         """Counters belong to one thread, so a busy sibling is no reason to wait."""
-        passes = max(1, round(instructions / len(snippet.lines)))
+        repeats = max(1, round(instructions / len(snippet.lines)))
         for _ in range(_MOST_EVENT_RUNS):
-            run = self.meter.sample(snippet, passes, _EVENT_SAMPLES, events)
+            run = self.meter.sample(snippet, repeats, _EVENT_SAMPLES, events)
             if isinstance(run, Failed):
                 raise Unmeasurable(run)
             if all(run.events.get(event) for event in events):

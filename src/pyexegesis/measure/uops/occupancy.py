@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.code.generate.mixes import Mixer, Strand, joined
+from pyexegesis.code.generate.mixes import Mixer, Stream, joined
 from pyexegesis.code.snippet import Line
 from pyexegesis.measure.uops.gauge import Gauge
 
@@ -59,13 +59,13 @@ class _Edge(NamedTuple):
 
 
 class ReorderBuffer:
-    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Strand) -> None:
+    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Stream) -> None:
         self._gauge = gauge
         self._mixer = mixer
         self._plain = plain
         self._edge = cache(self._find_edge)
 
-    def occupancy(self, subject: Strand, cycles: float, share: float = 1.0) -> Occupancy | None:
+    def occupancy(self, subject: Stream, cycles: float, share: float = 1.0) -> Occupancy | None:
         """For a subject whose unit takes `cycles` on its own. It uses a `share` of the most copies."""
         edge, copies = None, 0
         for links in _CHAIN_LINKS:
@@ -86,7 +86,7 @@ class ReorderBuffer:
             copies //= 2
         return None
 
-    def _shift(self, edge: _Edge, subject: Strand, copies: int) -> float | None:
+    def _shift(self, edge: _Edge, subject: Stream, copies: int) -> float | None:
         """The entries that the copies take. None if they leave no edge to find."""
         timer = self._timer(edge.links, edge.kind, subject, copies)
         if timer is None:
@@ -116,7 +116,7 @@ class ReorderBuffer:
                     shared = shared or edge._replace(fillers_per_uop=round(ratio))
         return shared
 
-    def _timer(self, links: int, kind: int, subject: Strand, copies: int) -> Timer | None:
+    def _timer(self, links: int, kind: int, subject: Stream, copies: int) -> Timer | None:
         chain = self._mixer.slow_chain(subject.taken, links)
         filler = chain and self._mixer.fillers(subject.taken | chain.taken, subject.snippet.keeps_flags)[kind]
         if not chain or not filler:

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
 
-from pyexegesis.code.generate.mixes import Mixer, Strand, padded
+from pyexegesis.code.generate.mixes import Mixer, Stream, padded
 from pyexegesis.measure.uops.gauge import BODY, Gauge
 
 _CALIBRATION_RUNS = 3
@@ -39,7 +39,7 @@ class _Filler(NamedTuple):
 
 
 class Padding:
-    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Strand) -> None:
+    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Stream) -> None:
         self._gauge = gauge
         self._mixer = mixer
         self._plain = plain
@@ -50,7 +50,7 @@ class Padding:
         """Uops dispatched in a cycle."""
         return float((self._fillers or self._all_fillers[-1:])[0].rate)
 
-    def readings(self, subject: Strand, cycles: float, expected: int) -> Iterator[Reading]:
+    def readings(self, subject: Stream, cycles: float, expected: int) -> Iterator[Reading]:
         """At one padding after another, for a subject whose unit takes `cycles` on its own.
 
         The first paddings make whole dispatch groups if it has the `expected` uops, so they waste least.
@@ -67,7 +67,7 @@ class Padding:
                 slots = self._gauge.cycles(padded(subject, line, fillers)) * filler.rate / len(subject.units)
                 yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
 
-    def slots(self, subject: Strand, cycles: float) -> float:
+    def slots(self, subject: Stream, cycles: float) -> float:
         """Roughly those that a unit takes. Failing fillers, all that go by in its `cycles`."""
         lines = self._mixer.fillers(subject.taken, subject.snippet.keeps_flags)
         fillers = int(_HEADROOM * self.width * cycles)
@@ -122,9 +122,9 @@ class Padding:
             assert line
             doubled = plain._replace(units=[tuple(plain.lines(2))])
             one, two = (
-                self._gauge.least_cycles(padded(strand, line, fillers), _CALIBRATION_RUNS)
-                * (filler.rate / len(strand.units))
-                for strand in (plain, doubled)
+                self._gauge.least_cycles(padded(stream, line, fillers), _CALIBRATION_RUNS)
+                * (filler.rate / len(stream.units))
+                for stream in (plain, doubled)
             )
             error = max(abs(one - fillers - 1) - fillers * _LOOP_SHARE, abs(two - one - 1))
             is_linear = error < _CALIBRATION_TOLERANCE

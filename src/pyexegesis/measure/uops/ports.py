@@ -1,6 +1,6 @@
 """The port sets of a subject, and what a record must say about their limits."""
 
-from pyexegesis.code.generate.mixes import Mixer, Strand
+from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
@@ -31,7 +31,7 @@ class PortFinder:
         """The sets, where they can be measured, and the notes that go with them."""
         if obstacle := self._obstacle(subject):
             return None, [f"no port sets: {obstacle}"]
-        port_map = self._maps.for_width(subject.strand.bits)
+        port_map = self._maps.for_width(subject.stream.bits)
         if port_map.is_disturbed:
             raise Disturbed
         disturbances, pace = self._gauge.disturbances, totals.pace
@@ -39,7 +39,7 @@ class PortFinder:
             cycles = self._gauge.cycles(fullest.snippet) / fullest.plan.copies
             pace = pace._replace(least_cycles=min(cycles, pace.cycles))
         limits = _limits(subject, totals, pace)
-        readings = self._read(port_map, subject.strand, pace, limits.accesses)
+        readings = self._read(port_map, subject.stream, pace, limits.accesses)
         if subject.helpers and totals.helpers_pace:
             share = self._read(port_map, subject.helpers, totals.helpers_pace)
             readings = {name: _without(reading, share[name]) for name, reading in readings.items()}
@@ -71,13 +71,13 @@ class PortFinder:
     def _obstacle(self, subject: Subject) -> str | None:
         if self._gauge.doubt:
             return "they need a clock that can be trusted"
-        if subject.escorts is not None:
+        if subject.wrappers is not None:
             return "its helpers cannot run alone, to be subtracted"
-        if len(subject.strand.units[0]) > _MOST_LINES:
+        if len(subject.stream.units[0]) > _MOST_LINES:
             return "it is too long to mix with blockers"
         return None
 
-    def _read(self, port_map: PortMap, strand: Strand, pace: Pace, accesses: int | None = None) -> Readings:
+    def _read(self, port_map: PortMap, stream: Stream, pace: Pace, accesses: int | None = None) -> Readings:
         """Where a set confines nothing, neither do those inside it. Otherwise they go first, and help."""
         blockers = port_map.survey.blockers
         readings: Readings = {}
@@ -85,7 +85,7 @@ class PortFinder:
         for blocker in reversed(blockers):
             if any(readings.get(outer) == _NONE_CONFINED for outer in blocker.inside):
                 readings[blocker.opcode] = _NONE_CONFINED
-            elif (trial := self._blocking.trial(strand, pace, blocker)).looks_idle:
+            elif (trial := self._blocking.trial(stream, pace, blocker)).looks_idle:
                 readings[blocker.opcode] = trial.settle()
             else:
                 busy.append((blocker, trial))

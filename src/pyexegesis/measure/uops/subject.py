@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.generator import Built, Generator
-from pyexegesis.code.generate.mixes import Mixer, Strand
+from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.code.snippet import Line, Snippet
 from pyexegesis.isa import Opcode
 
@@ -14,11 +14,11 @@ _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 
 
 class Subject(NamedTuple):
-    strand: Strand
+    stream: Stream
     opcodes: Sequence[Opcode]  # in a unit, without the helpers
-    helpers: Strand | None = None  # those that can run alone, and so be subtracted
-    doubled: Strand | None = None  # with twice those helpers
-    escorts: int | None = None  # of the helpers that cannot, how many are sure to run
+    helpers: Stream | None = None  # those that can run alone, and so be subtracted
+    doubled: Stream | None = None  # with twice those helpers
+    wrappers: int | None = None  # of the helpers that cannot, how many are sure to run
     stays_in_vectors: bool = False
     fullest: Built | None = None  # where each copy is a chain: as many as there are registers for
 
@@ -36,22 +36,22 @@ def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
     except Unsupported:
         twice = None
     subject = Subject(
-        mixer.strand(built.snippet, plan.copies),
+        mixer.stream(built.snippet, plan.copies),
         [opcode],
-        mixer.strand(built.snippet._replace(lines=cutting), plan.copies) if cutting else None,
-        mixer.strand(generator.build(twice, opcode).snippet, twice.copies) if twice else None,
+        mixer.stream(built.snippet._replace(lines=cutting), plan.copies) if cutting else None,
+        mixer.stream(generator.build(twice, opcode).snippet, twice.copies) if twice else None,
         stays_in_vectors=stays_in_vectors(plan.usage),
         fullest=generator.build(most, opcode) if most else None,
     )
-    escorts = (len(built.snippet.lines) - len(cutting)) // plan.copies - 1
-    if not escorts or plan.usage.escort_is_skipped:
+    wrappers = (len(built.snippet.lines) - len(cutting)) // plan.copies - 1
+    if not wrappers or plan.usage.wrapper_is_skipped:
         return subject
-    return subject._replace(escorts=0 if subject.branches else escorts)
+    return subject._replace(wrappers=0 if subject.branches else wrappers)
 
 
 def snippet_subject(mixer: Mixer, snippet: Snippet) -> Subject:
     opcodes = [line.instruction.opcode for line in snippet.lines if line.instruction]
-    return Subject(mixer.strand(snippet), opcodes)
+    return Subject(mixer.stream(snippet), opcodes)
 
 
 def stays_in_vectors(usage: Usage) -> bool:

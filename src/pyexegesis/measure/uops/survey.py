@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from pyexegesis.code.generate.mixes import Mixer, Strand, mixed
+from pyexegesis.code.generate.mixes import Mixer, Stream, mixed
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
 from pyexegesis.measure.uops.counting import TimedCounter
@@ -124,7 +124,7 @@ class Surveyor:
         outer = [other for other in larger if all(self._occupies(each, other) for each in confined)]
         return blocker._replace(inside=tuple(other.opcode for other in outer))
 
-    def _with_counters(self, blocker: Blocker, copies: Strand) -> Blocker:
+    def _with_counters(self, blocker: Blocker, copies: Stream) -> Blocker:
         """The counters that between them see its uop, if they see no port beyond its own."""
         counted = self._gauge.count(copies.snippet, list(self._units))
         shares = {name: counted.of(name) / len(copies.units) for name in self._units}
@@ -175,5 +175,5 @@ class Surveyor:
         mix = mixed([(one, _MIXED_ROUNDS * first.size), (other, _MIXED_ROUNDS * second.size)])
         return len(mix.lines) / self._gauge.least_cycles(mix, _RUNS)
 
-    def _copies(self, blocker: Blocker, taken: frozenset[str], most: int, lane: int = 1) -> Strand | None:
+    def _copies(self, blocker: Blocker, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
         return self._mixer.copies(self._mixer.generator.isa.opcode(blocker.opcode), taken, most, lane)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from pyexegesis.code.generate.mixes import Strand
+from pyexegesis.code.generate.mixes import Stream
 from pyexegesis.measure.meter import UOPS
 from pyexegesis.measure.uops.blocking import Pace
 from pyexegesis.measure.uops.counting import Count, TimedCounter
@@ -29,9 +29,9 @@ class Totals(NamedTuple):
 
 
 def measure_totals(gauge: Gauge, timed: TimedCounter, subject: Subject) -> Totals:
-    totals = _of_strand(gauge, timed, subject.strand)
+    totals = _of_stream(gauge, timed, subject.stream)
     if subject.helpers:
-        share = _of_strand(gauge, timed, subject.helpers)
+        share = _of_stream(gauge, timed, subject.helpers)
         uops = len(subject.helpers.units[0]) if share.uop_count.bounded else share.uop_count.uops
         totals = totals._replace(
             uop_count=_without(totals.uop_count, uops, share.uop_count.bounded),
@@ -42,24 +42,24 @@ def measure_totals(gauge: Gauge, timed: TimedCounter, subject: Subject) -> Total
         more, units = gauge.count(subject.doubled.snippet, list(totals.issued)), len(subject.doubled.units)
         issued = {name: max(2 * value - more.of(name) / units, 0.0) for name, value in totals.issued.items()}
         totals = totals._replace(issued=issued)
-    if subject.escorts is not None:
+    if subject.wrappers is not None:
         why = "it may include uops of the helpers that keep it valid"
-        totals = totals._replace(uop_count=_without(totals.uop_count, subject.escorts, why))
+        totals = totals._replace(uop_count=_without(totals.uop_count, subject.wrappers, why))
     return totals
 
 
-def _of_strand(gauge: Gauge, timed: TimedCounter, strand: Strand) -> Totals:
-    units, events = len(strand.units), gauge.meter.events
-    body = len(strand.snippet.lines)
-    cycles = gauge.cycles(strand.snippet, body) / units
+def _of_stream(gauge: Gauge, timed: TimedCounter, stream: Stream) -> Totals:
+    units, events = len(stream.units), gauge.meter.events
+    body = len(stream.snippet.lines)
+    cycles = gauge.cycles(stream.snippet, body) / units
     if cycles * units < _SLOW_PASS_CYCLES:
         body = BODY
-        cycles = gauge.cycles(strand.snippet, body) / units
-    counted = gauge.count(strand.snippet, events, body) if events else None
+        cycles = gauge.cycles(stream.snippet, body) / units
+    counted = gauge.count(stream.snippet, events, body) if events else None
     if counted and UOPS in events:
         count = _from_counter([sample / units for sample in counted.samples[UOPS]])
     else:
-        count = timed.count(strand, cycles)
+        count = timed.count(stream, cycles)
     issued = {name: counted.of(name) / units for name in events if counted and name != UOPS}
     pace = Pace(cycles, count.uops + count.wasted, cycles)
     return Totals(pace, count, issued, counted.validation if counted else {})

@@ -6,7 +6,7 @@ from pyexegesis.arch.x86_64.assembly import at, code, op
 from pyexegesis.arch.x86_64.helpers import X87_STACK
 from pyexegesis.isa import Instruction
 
-Escort = Callable[[Instruction], Sequence[Instruction]]
+Wrapper = Callable[[Instruction], Sequence[Instruction]]
 TARGET_REGISTER = "RAX"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pyexegesis.arch.aarch64.assembly import WORD, op
 from pyexegesis.isa import Instruction
 
-Escort = Callable[[Instruction], Sequence[Instruction]]
+Wrapper = Callable[[Instruction], Sequence[Instruction]]
 
 
 def _padding() -> list[Instruction]:
