@@ -98,9 +98,7 @@ class _Linker:
         self._draft.add(steps)
         self._note("restore", slot.file, slot.file)
 
-    def _note(
-        self, kind: LinkKind, source: str, destination: str
-    ) -> None:
+    def _note(self, kind: LinkKind, source: str, destination: str) -> None:
         self._links.append(Link(kind, self._draft.usage.dialect, source, destination))
 
 

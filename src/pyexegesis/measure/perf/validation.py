@@ -61,10 +61,7 @@ class Validator:
 
     def _instruction_fault(self, count: float, least: float, repeats: int) -> str | None:
         expected = least if self._instructions is None else self._instructions
-        if (
-            abs(count - expected)
-            <= _INSTRUCTION_TOLERANCE * expected + _INSTRUCTION_ALLOWANCE / repeats
-        ):
+        if abs(count - expected) <= _INSTRUCTION_TOLERANCE * expected + _INSTRUCTION_ALLOWANCE / repeats:
             return None
         return f"{INSTRUCTIONS} counted {count:.2f} a pass, where {expected:g} should run"
 
