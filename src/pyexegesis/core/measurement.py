@@ -1,7 +1,7 @@
 """What one opcode or snippet cost in one mode. Plain data, so that any host can read and judge it."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from pyexegesis.isa import ArchName
 
@@ -12,6 +12,7 @@ MODES: tuple[Mode, ...] = ("latency", "inverse_throughput", "uops")
 Status = Literal["ok", "unstable", "unsupported", "failed", "planned"]
 Source = Literal["counters", "clock"]
 Bound = Literal["exact", "upper"]
+Case = Literal["fast", "slow"]  # the operand values, for a divider
 Verdict = Literal["agrees", "differs", "inconclusive"]
 # How a line of `asm` starts when `instructions` does not tell all that it does.
 UNMODELLED_TEXT = ("lock", "rep", ".byte", ".inst")
@@ -34,7 +35,7 @@ class Path(NamedTuple):
     verdict: Verdict | None = None
     uncertainty: float | None = None
     status: Status = "ok"
-    case: Literal["fast", "slow"] | None = None  # the operand values, for a divider
+    case: Case | None = None
     instruction: str = ""  # the measured instruction with this chain's registers
     asm: tuple[str, ...] = ()
     helpers: tuple[str, ...] = ()
@@ -84,7 +85,19 @@ class Measurement(NamedTuple):
         return record
 
 
-def headline(paths: tuple[Path, ...]) -> Path | None:
+class _Latency(Protocol):
+    @property
+    def value(self) -> float | None: ...
+    @property
+    def bound(self) -> Bound: ...
+    @property
+    def case(self) -> Case | None: ...
+
+
+_P = TypeVar("_P", bound=_Latency)
+
+
+def headline(paths: Iterable[_P]) -> _P | None:
     """The path that stands for a latency record: the longest exact one, else the longest bound."""
     measured = [path for path in paths if path.value is not None]
     return max(

@@ -1,5 +1,6 @@
 """What a record says of its sets of ports, so that any model can be held against them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from pyexegesis.core.measurement import Measurement
 
 SURVEY, KEYS, VALUES = "port_survey", "port_keys", "port_values"
+PORT = "port:"  # how the path in a port's key starts
+_NAME = re.compile(r"ports\(\w+\)|[\w|]+")
 
 
 class PortSet(NamedTuple):
@@ -43,6 +46,14 @@ def parse_survey(text: str) -> tuple[PortSet, ...]:
         except ValueError:
             raise ValueError(f"{word[:80]!r} in its {SURVEY} is no set of ports") from None
     return tuple(sets)
+
+
+def renamed(port: str, names: Mapping[str, str]) -> str:
+    return names.get(port) or "&".join([names.get(part, part) for part in port.split("&")])
+
+
+def renamed_in_text(text: str, names: Mapping[str, str]) -> str:
+    return _NAME.sub(lambda word: names.get(word[0], word[0]), text)
 
 
 def port_key(record: Measurement, port: str) -> str:

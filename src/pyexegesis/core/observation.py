@@ -1,0 +1,114 @@
+"""What the hardware did with one opcode or snippet in one mode. Nothing here depends on a model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from pyexegesis.core.measurement import Bound, Case, Mode, Source, Status
+from pyexegesis.isa import ArchName
+
+UopKind = Literal["dispatched", "executed"]
+PortKind = Literal["counted", "confined"]
+
+
+class ObservedPath(NamedTuple):
+    """The latency from one input of an instruction to one output. Its ends are named as in `Path`."""
+
+    source: str
+    destination: str
+    value: float | None
+    bound: Bound = "exact"
+    uncertainty: float | None = None
+    status: Status = "ok"
+    case: Case | None = None
+    instruction: str = ""  # the measured instruction with this chain's registers
+    asm: tuple[str, ...] = ()
+    helpers: tuple[str, ...] = ()
+    samples: tuple[float, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """A divider's slow case is the one that a model describes, so it has the plain name."""
+        return f"{self.source}->{self.destination}" + ("(fast)" if self.case == "fast" else "")
+
+
+class Ports(NamedTuple):
+    """Where the uops ran.
+
+    A set that was found by timing is named `ports(BLOCKER)`, and `A&B` is what two sets share. A counter,
+    and a set that counters found, has the name that the CPU's counter table gives it.
+    """
+
+    uops: Mapping[str, float] | None = None  # empty if it uses no port, and None if that is unknown
+    kind: PortKind | None = None  # `uops` has what counters saw, or is `sets`; another tool does not say
+    bound: Bound | None = None  # of counted ports, which helpers may inflate
+    sets: Mapping[str, float] | None = None  # uops that may use any port of a set
+    confined: Mapping[str, float] | None = None  # to each clearly measured set, its subsets included
+    survey: str = ""  # the timed sets, as `survey_text` writes them
+
+
+class Repeat(NamedTuple):
+    """One value, read again in a fresh process."""
+
+    seed: int | None
+    value: float | None = None  # None when it failed or did not settle
+    uncertainty: float = 0.0
+    bound: Bound = "exact"
+
+
+class Observation(NamedTuple):
+    opcode: str | None  # None for a snippet
+    mode: Mode
+    cpu: str  # the canonical ID of the target that it was measured for
+    arch: ArchName
+    host: str | None
+    status: Status
+    reason: str | None = None
+    source: Source | None = None
+    value: float | None = None
+    uncertainty: float | None = None
+    bound: Bound | None = None
+    samples: tuple[float, ...] = ()
+    validation: Mapping[str, float] = {}  # events that would spoil the value, such as cache misses
+    notes: tuple[str, ...] = ()
+
+    # The code that ran.
+    instructions: tuple[str, ...] = ()  # as `str(Instruction)`: one copy of an opcode, or all of a snippet
+    asm: tuple[str, ...] = ()
+    helpers: tuple[str, ...] = ()
+    initial_values: Mapping[str, str] = {}
+    seed: int | None = None
+    code: bytes | None = None  # only on request, since it is large
+
+    # What only one mode has.
+    paths: tuple[ObservedPath, ...] | None = None
+    cases: Mapping[Case, float] = {}  # a divider's inverse throughputs
+    uop_kind: UopKind | None = None
+    uop_methods: tuple[str, ...] = ()
+    ports: Ports | None = None
+
+    # What a validation adds.
+    machine: str | None = None  # where a run has several
+    repeats: Mapping[str, Sequence[Repeat]] = {}  # by a path's name, `port:NAME`, or "" for `value`
+
+    # What a file in llvm-exegesis's format adds.
+    is_foreign: bool = False  # llvm-exegesis measured it, so helpers and hidden chains are in its value
+    triple: str | None = None
+    config: str = ""
+
+    @property
+    def port_uops(self) -> Mapping[str, float]:
+        return (self.ports and self.ports.uops) or {}
+
+    @property
+    def has_value(self) -> bool:
+        return self.value is not None or bool(self.port_uops)
+
+    @property
+    def subject(self) -> str:
+        """The opcode, or a name that stays with a snippet for as long as its code is the same."""
+        if self.opcode is not None:
+            return self.opcode
+        import hashlib
+
+        code = "\n".join(self.asm or self.instructions).encode(errors="replace")
+        return "snippet-" + hashlib.sha256(code).hexdigest()[:10]

@@ -1,0 +1,278 @@
+"""A result as the public `Measurement`, which every file stores, and a stored one as a result."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, TypedDict, TypeVar
+
+import msgspec
+
+from pyexegesis.analysis.result import Assessment, Expected, ExpectedPort, Result
+from pyexegesis.core.measurement import FOREIGN, Bound, Case, Measurement, Path, Verdict
+from pyexegesis.core.observation import Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
+from pyexegesis.core.ports import PORT, neutral_name, parse_survey, renamed, renamed_in_text, survey_text
+
+_MODEL_NOTE = "model: "
+_UNCONFIRMED = "a difference was not seen again in a fresh process"
+_Uops = dict[str, int | float]  # whole numbers are written back as they came
+_V = TypeVar("_V")
+
+
+class _Repeat(TypedDict):
+    seed: int | None
+    value: float | None
+    uncertainty: float
+    bound: Bound
+
+
+class _Details(msgspec.Struct, gc=False):
+    triple: str | None = None
+    origin: str | None = None
+    cases: dict[Case, float] = {}
+    uop_kind: UopKind | None = None
+    uop_methods: tuple[str, ...] = ()
+    port_kind: PortKind | None = None
+    port_sets: _Uops | None = None
+    confined_uops: _Uops | None = None
+    port_survey: str = ""
+    port_bound: Bound | None = None
+    code: str | None = None
+    config: str = ""
+    machine: str | None = None
+    repeats: dict[str, list[_Repeat]] = {}
+    port_keys: dict[str, str] = {}
+    sched_class: str | None = None
+    bottleneck: str | None = None
+    count_verdict: Verdict | None = None
+    port_values: _Uops = {}
+    port_model: dict[str, float | None] = {}
+    port_verdicts: dict[str, Verdict] = {}
+
+
+def measurement_of(result: Result) -> Measurement:
+    seen, said = result.observation, result.assessment
+    notes, paths = seen.notes, None
+    if said.port_names:
+        notes = tuple([renamed_in_text(note, said.port_names) for note in notes])
+    if said.notes:
+        notes += tuple([_MODEL_NOTE + note for note in said.notes])
+    if seen.paths is not None:
+        expected = said.paths or [Expected()] * len(seen.paths)
+        paths = tuple([Path._make(p[:4] + e + p[4:]) for p, e in zip(seen.paths, expected, strict=True)])
+    return Measurement(
+        seen.opcode,
+        seen.mode,
+        seen.cpu,
+        seen.host,
+        seen.status,
+        seen.reason,
+        seen.source,
+        seen.value,
+        seen.uncertainty,
+        said.bound or seen.bound,
+        said.model,
+        said.verdict,
+        paths,
+        seen.ports and _renamed(seen.ports.uops, said.port_names),
+        seen.asm,
+        seen.seed,
+        seen.helpers,
+        seen.initial_values,
+        seen.validation,
+        said.model_id,
+        seen.arch,
+        seen.instructions,
+        seen.samples,
+        notes,
+        _details(seen, said),
+    )
+
+
+def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
+    ports, names = seen.ports or _NO_PORTS, said.port_names
+    details: dict[str, Any] = {
+        "triple": seen.triple,
+        "origin": FOREIGN if seen.is_foreign else None,
+        "cases": seen.cases or None,
+        "uop_kind": seen.uop_kind,
+        "uop_methods": list(seen.uop_methods) or None,
+    }
+    if seen.ports:
+        details |= {
+            "port_kind": ports.kind,
+            "port_sets": _renamed(ports.sets, names),
+            "confined_uops": _renamed(ports.confined, names),
+            "port_survey": _named_survey(ports.survey, tuple(names.items())) or None,
+            "port_bound": ports.bound,
+        }
+    details |= {
+        "code": None if seen.code is None else seen.code.hex(),
+        "config": seen.config or None,
+        "machine": seen.machine,
+        "repeats": stored_repeats(seen, said) if seen.repeats else None,
+        "port_keys": _port_keys(ports, said) if said.port_keys != names else None,
+        "sched_class": said.sched_class,
+    }
+    details = {key: value for key, value in details.items() if value is not None}
+    if said.uop_count:
+        details["count_verdict"] = said.uop_count.verdict
+    if said.ports:
+        judged = {renamed(port, names): each for port, each in said.ports.items()}
+        uops = _renamed(ports.uops, names) or {}
+        if sums := {port: each.value for port, each in judged.items() if each.value != uops.get(port, 0)}:
+            details["port_values"] = sums
+        details["port_model"] = {port: each.model for port, each in judged.items()}
+        details["port_verdicts"] = {port: each.verdict for port, each in judged.items()}
+    if said.bottleneck is not None:
+        details["bottleneck"] = said.bottleneck
+    return details
+
+
+_NO_PORTS = Ports()
+
+
+def stored_repeats(seen: Observation, said: Assessment) -> dict[str, list[dict[str, Any]]]:
+    """The repeats by the paths of their checks' keys."""
+    return {
+        _renamed_path(path, said.port_keys): [repeat._asdict() for repeat in repeats]
+        for path, repeats in seen.repeats.items()
+    }
+
+
+def _port_keys(ports: Ports, said: Assessment) -> dict[str, str] | None:
+    listed = [*(ports.uops or ()), *(ports.sets or ()), *(ports.confined or ()), *said.ports]
+    pairs = [(renamed(port, said.port_names), renamed(port, said.port_keys)) for port in listed]
+    return {name: key for name, key in pairs if name != key} or None
+
+
+@lru_cache(maxsize=256)
+def _named_survey(survey: str, names: tuple[tuple[str, str], ...]) -> str:
+    known = dict(names)
+    return survey_text(each._replace(name=renamed(each.name, known)) for each in parse_survey(survey))
+
+
+def _renamed(values: Mapping[str, _V] | None, names: Mapping[str, str]) -> Mapping[str, _V] | None:
+    return {renamed(port, names): value for port, value in values.items()} if values and names else values
+
+
+def _renamed_path(path: str, names: Mapping[str, str]) -> str:
+    return PORT + renamed(path.removeprefix(PORT), names) if path.startswith(PORT) else path
+
+
+def result_of(record: Measurement) -> Result:
+    """The observation, and apart from it what the record's model said. ValueError if it is damaged."""
+    try:
+        details = msgspec.convert(record.details, _Details)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"its details are damaged: {error}") from None
+    notes, model_notes = [], []
+    for note in record.notes:
+        if note.startswith(_MODEL_NOTE):
+            model_notes.append(note.removeprefix(_MODEL_NOTE))
+        elif note != _UNCONFIRMED:
+            notes.append(note)
+    is_foreign = details.origin == FOREIGN
+    # llvm-exegesis knows no bounds, so one on its throughput is a model's conclusion.
+    is_concluded = is_foreign and record.mode == "inverse_throughput" and record.bound == "upper"
+    seen = Observation(
+        record.opcode,
+        record.mode,
+        record.cpu,
+        record.arch,
+        record.host,
+        record.status,
+        record.reason,
+        record.source,
+        record.value,
+        record.uncertainty,
+        "exact" if is_concluded else record.bound,
+        record.samples,
+        record.validation,
+        tuple(notes),
+        record.instructions,
+        record.asm,
+        record.helpers,
+        record.initial_values,
+        record.seed,
+        None if details.code is None else bytes.fromhex(details.code),
+        None if record.paths is None else tuple([ObservedPath._make(p[:4] + p[6:]) for p in record.paths]),
+        details.cases or _EMPTY,
+        details.uop_kind,
+        details.uop_methods,
+        None,
+        details.machine,
+        {path: [Repeat(**each) for each in more] for path, more in details.repeats.items()} or _EMPTY,
+        is_foreign,
+        details.triple,
+        details.config,
+    )
+    said = Assessment(
+        record.model_id,
+        record.model,
+        record.verdict,
+        tuple(model_notes),
+        details.sched_class,
+        details.bottleneck,
+        "upper" if is_concluded else None,
+        tuple([Expected(path.model, path.verdict) for path in record.paths or ()]),
+        Expected(record.model, details.count_verdict) if "count_verdict" in record.details else None,
+    )
+    if record.ports is None and details.port_kind is None and details.port_sets is None:
+        return Result(seen, said)
+    return _with_ports(seen, said, record.ports, details)
+
+
+_EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
+
+
+def _with_ports(
+    seen: Observation, said: Assessment, uops: Mapping[str, float] | None, details: _Details
+) -> Result:
+    survey, of_sets, of_counters, names, keys = _namings(
+        details.port_survey, tuple(details.port_keys.items())
+    )
+    are_sets = details.port_kind == "confined"
+    observed = of_sets if are_sets else of_counters
+    ports = Ports(
+        _renamed(uops, observed),
+        details.port_kind,
+        details.port_bound,
+        _renamed(details.port_sets, of_sets),
+        _renamed(details.confined_uops, of_sets),
+        survey,
+    )
+    values = {**(uops or {}), **details.port_values}
+    judged = {
+        renamed(port, observed): ExpectedPort(values.get(port, 0.0), details.port_model.get(port), verdict)
+        for port, verdict in details.port_verdicts.items()
+    }
+    repeats = seen.repeats
+    if repeats and are_sets:
+        of_keys = {key: port for port, key in keys.items()}
+        repeats = {_renamed_path(path, of_keys): more for path, more in repeats.items()}
+    notes = tuple([renamed_in_text(note, of_sets) for note in seen.notes])
+    return Result(
+        seen._replace(ports=ports, notes=notes, repeats=repeats),
+        said._replace(ports=judged, port_names=names, port_keys=keys),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _namings(
+    survey: str, stored_keys: tuple[tuple[str, str], ...]
+) -> tuple[str, dict[str, str], dict[str, str], dict[str, str], dict[str, str]]:
+    """The survey without a model's names; the observed name of each stored set and of each stored counter;
+    and the stored name and the key of each observed one.
+
+    A surveyed set is known by its blocker, and any other port by its key.
+    """
+    of_counters = {
+        part: key_part
+        for name, key in stored_keys
+        for part, key_part in zip(name.split("&"), key.split("&"), strict=False)
+    }
+    sets = parse_survey(survey)
+    surveyed = {each.name: neutral_name(each.members[0]) for each in sets}
+    names = {port: name for name, port in [*of_counters.items(), *surveyed.items()]}
+    keys = {port: of_counters.get(name, name) for name, port in surveyed.items()}
+    neutral = survey_text(each._replace(name=surveyed[each.name]) for each in sets)
+    return neutral, of_counters | surveyed, of_counters, names, keys
