@@ -17,7 +17,6 @@ from pathlib import Path
 
 from sweeps import PYEXEGESIS, values
 
-from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.fleet.bench import Order
 from pyexegesis.fleet.clusters import Local
 from pyexegesis.fleet.lab import FleetLab
@@ -25,6 +24,8 @@ from pyexegesis.fleet.release import PACKAGE
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.journal import Journal
+from pyexegesis.validate.plan import Scope
+from pyexegesis.validate.run import Policy, run_validation
 
 RUNS = {
     "one process": ["validate"],
@@ -97,7 +98,7 @@ def overhead(modes, seconds_a_record):
     with tempfile.TemporaryDirectory() as folder, Local(2).connect(print) as connection:
         lab = TimedLab(connection, [], Order("", settings, None, None, None), None, 60, print)
         process, thread = time.process_time(), time.thread_time()
-        results = validate_in(lab, Scope([modes]), Policy(Path(folder, "run.db")), settings)
+        results = run_validation(lab, Scope([modes]), Policy(Path(folder, "run.db")), settings)
         process, thread = time.process_time() - process, time.thread_time() - thread
         records = pickle.loads(lab.first_round)
         with Database(Path(folder, "again.db"), create=True) as database:

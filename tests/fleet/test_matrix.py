@@ -1,4 +1,4 @@
-from validate.scripted import ScriptedLab
+from validate.scripted import ScriptedMeasurer
 from validate.test_reports import in_browser
 
 ADD, SUB, IMUL = ("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "latency")
@@ -6,7 +6,7 @@ ADD, SUB, IMUL = ("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "l
 
 def test_the_page_has_classes_by_cpu_type(tmp_path):
     hardware = {ADD: 1, SUB: 1, ("skylake", *SUB): 2, ("znver3", *IMUL): 3, ("ADD64rr", "uops"): 1}
-    results = ScriptedLab(hardware, ["znver3", "skylake"]).night(tmp_path / "history.db")
+    results = ScriptedMeasurer(hardware, ["znver3", "skylake"]).night(tmp_path / "history.db")
     script = """
       const lines = () => [...byId("matrix").querySelectorAll(".line")].map(
         (line) => [...line.children].map((cell) => cell.textContent));

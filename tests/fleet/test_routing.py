@@ -9,7 +9,6 @@ from fleet.rig import FEW, SWEEP, machines_of, running_rig, until
 from validate.scripted import PLANTED, import_model
 
 from pyexegesis.api.report import load_results
-from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.core.findings import MACHINE
 from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, MeasurementError
@@ -18,7 +17,9 @@ from pyexegesis.fleet.twins import dissenters
 from pyexegesis.fleet.worker import ANNOUNCEMENT
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
-from pyexegesis.validate.lab import LocalLab
+from pyexegesis.validate.measurer import LocalMeasurer
+from pyexegesis.validate.plan import Scope
+from pyexegesis.validate.run import Policy, run_validation
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +126,7 @@ def test_records_and_findings_are_those_of_one_machine(lab, tmp_path):
     fleet = lab.validate(scope, db="same.db", cpus=["znver3:vaes+"]).review
     settings = Settings(meter=Meter)
     with Executor(settings, cpu="znver3:vaes+") as executor:
-        alone = validate_in(LocalLab(executor), scope, Policy(tmp_path / "alone.db"), settings).review
+        alone = run_validation(LocalMeasurer(executor), scope, Policy(tmp_path / "alone.db"), settings).review
 
     def comparable(review):
         return [

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from validate.scripted import ScriptedLab, states
+from validate.scripted import ScriptedMeasurer, states
 
 from pyexegesis import host
 from pyexegesis.api.compare import compare
@@ -101,7 +101,7 @@ def test_a_new_night_is_set_against_the_stored_baseline():
         ("IMUL64rr", "latency"): 5,
         ("IMUL64rr", "inverse_throughput"): 0.333,
     }
-    assert states(ScriptedLab(hardware, ["znver4"]).night("history.db")) == {
+    assert states(ScriptedMeasurer(hardware, ["znver4"]).night("history.db")) == {
         "MOV64rm latency op1.base->op0": "known",
         "IMUL64rr latency op1->op0": "new",
         "IMUL64rr inverse_throughput": "known",

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tablegen.oracle import imported
 from tablegen.random_target import random_target
-from validate.scripted import PLANTED, ScriptedLab, import_model
+from validate.scripted import PLANTED, ScriptedMeasurer, import_model
 
 from pyexegesis.api.compare import compare
 from pyexegesis.errors import InputError
@@ -96,7 +96,7 @@ def planted(tmp_path_factory):
 
 @pytest.fixture
 def results(planted, tmp_path):
-    lab = ScriptedLab({("XOR64rr", "latency"): 1}, ["planted"], planted)
+    lab = ScriptedMeasurer({("XOR64rr", "latency"): 1}, ["planted"], planted)
     write_records(lab.night(tmp_path / "lab.db").review.as_records(), "jsonl", tmp_path / "results.jsonl")
     return tmp_path / "results.jsonl"
 

@@ -5,13 +5,14 @@ from pathlib import Path as FilePath
 from tablegen.oracle import imported
 
 from pyexegesis.analysis.judge import judge
-from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.core.findings import MACHINE, Machine
 from pyexegesis.core.measurement import Measurement, Path, headline
 from pyexegesis.measure.session import Settings
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
-from pyexegesis.validate.lab import Lab
+from pyexegesis.validate.measurer import Measurer
+from pyexegesis.validate.plan import Scope
+from pyexegesis.validate.run import Policy, run_validation
 
 PLANTED = FilePath(__file__).with_name("planted.td").read_text()
 OPCODES = ("ADD64rr", "SUB64rr", "XOR64rr", "IMUL64rr", "IMUL32rr", "ADD64rm")
@@ -25,7 +26,7 @@ def import_model(text, path):
     return path
 
 
-class ScriptedLab(Lab):
+class ScriptedMeasurer(Measurer):
     """`hardware` maps (opcode, mode), or (cpu, opcode, mode), to what is read there.
 
     That is a number, `("upper", number)`, None for unstable, a dict of such by path or port (with the
@@ -79,7 +80,7 @@ class ScriptedLab(Lab):
         opcodes = [f"{key[-2][:-1]}[{key[-2][-1]}]" for key in self.hardware]  # globs, as in a sweep
         scope = scope or Scope(tuple(dict.fromkeys(key[-1] for key in self.hardware)), opcodes)
         self.warnings = []
-        return validate_in(self, scope, Policy(db, **policy), Settings(), self.model, self.warnings.append)
+        return run_validation(self, scope, Policy(db, **policy), Settings(), self.model, self.warnings.append)
 
 
 def _reading(script):
@@ -87,7 +88,7 @@ def _reading(script):
 
 
 def night(db, hardware, model=None, **policy):
-    return ScriptedLab(hardware, ["planted" if model else "znver3"], model).night(db, **policy)
+    return ScriptedMeasurer(hardware, ["planted" if model else "znver3"], model).night(db, **policy)
 
 
 def states(results):

@@ -3,7 +3,7 @@ import contextlib
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from validate.scripted import ScriptedLab, night, states
+from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import load_results, write_accepted
@@ -90,7 +90,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
 )
 def test_a_line_that_can_match_nothing_gets_a_warning(db, tmp_path, line, warning):
     (tmp_path / "a").write_text(f"# fine\n{line}\n")
-    lab = ScriptedLab({IMUL: 3})
+    lab = ScriptedMeasurer({IMUL: 3})
     lab.night(db, accepted=tmp_path / "a")
     load_results(db=db, accepted=tmp_path / "a", warn=lab.warnings.append)
     compare(db, db, accepted=tmp_path / "a", warn=lab.warnings.append)

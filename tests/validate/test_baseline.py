@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from validate.scripted import PLANTED, ScriptedLab, import_model, night, states
+from validate.scripted import PLANTED, ScriptedMeasurer, import_model, night, states
 
 from pyexegesis.api.history import prune
 from pyexegesis.report.summary import summary_text
@@ -25,7 +25,7 @@ def test_a_first_finding_is_recorded_and_then_known(db):
 
 def test_a_known_finding_is_measured_again_only_if_it_moved(db):
     night(db, {IMUL: 5, ADD: 3})
-    lab = ScriptedLab({IMUL: 5, ADD: 2})
+    lab = ScriptedMeasurer({IMUL: 5, ADD: 2})
     lab.night(db)
     assert [task.opcode for task, _ in lab.measured] == ["IMUL64rr", *["ADD64rr"] * 8]
 
@@ -91,7 +91,7 @@ def test_a_partial_run_replaces_nothing_else(db):
 
 def test_each_target_id_has_its_own_baseline(db):
     night(db, {IMUL: 3})
-    lab = ScriptedLab({IMUL: 4}, ["znver3", "znver3:avx2-"])
+    lab = ScriptedMeasurer({IMUL: 4}, ["znver3", "znver3:avx2-"])
     standings = lab.night(db).review.standings
     assert {key.cpu: each.state for key, each in standings.items()} == {
         "znver3": "new",
@@ -142,6 +142,6 @@ def test_a_noisy_host_exits_3_and_never_becomes_a_baseline(db, noise):
 
 def test_one_noisy_machine_does_not_spoil_the_others(db):
     hardware = {IMUL: 5, ("znver2", *IMUL): None}
-    review = ScriptedLab(hardware, ["znver3", "znver2"]).night(db).review
+    review = ScriptedMeasurer(hardware, ["znver3", "znver2"]).night(db).review
     assert [error.split()[0] for error in review.errors] == ["znver2-host"]
     assert outcome(db, {IMUL: 5}) == (0, "known")

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from validate.scripted import PLANTED, ScriptedLab, import_model, night
+from validate.scripted import PLANTED, ScriptedMeasurer, import_model, night
 
 from pyexegesis.api.compare import compare
 from pyexegesis.errors import InputError
@@ -13,7 +13,7 @@ ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", 
 @pytest.fixture
 def saved(tmp_path):
     def save(name, hardware, cpu="znver3", model=None):
-        review = ScriptedLab(hardware, [cpu], model).night(tmp_path / f"{name}.db").review
+        review = ScriptedMeasurer(hardware, [cpu], model).night(tmp_path / f"{name}.db").review
         write_records(review.as_records(), name.partition(".")[2], tmp_path / name)
         return tmp_path / name
 

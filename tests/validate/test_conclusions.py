@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from validate.scripted import PLANTED, ScriptedLab, import_model, night
+from validate.scripted import PLANTED, ScriptedMeasurer, import_model, night
 
 from pyexegesis import host
 from pyexegesis.api.compare import compare
@@ -31,14 +31,14 @@ def modelless(tmp_path_factory):
 
 @pytest.mark.parametrize(("fail_on", "code"), [("new", 2), ("any", 2), ("never", 0)])
 def test_a_cpu_without_a_model_is_measured_but_does_not_pass(db, tmp_path, modelless, fail_on, code):
-    results = ScriptedLab({IMUL: 3}, ["bare"], modelless).night(db, fail_on=fail_on)
+    results = ScriptedMeasurer({IMUL: 3}, ["bare"], modelless).night(db, fail_on=fail_on)
     assert (results.review.exit_code, load_results(db=db).review.records[0].value) == (code, 3)
     assert summary_text(results).endswith("No value could be judged.")
     assert banner(results, tmp_path)[0] != "good"
 
 
 def test_one_cpu_without_a_model_is_not_hidden_by_the_others(db, modelless):
-    review = ScriptedLab({ADD: 1}, ["planted", "bare"], modelless).night(db).review
+    review = ScriptedMeasurer({ADD: 1}, ["planted", "bare"], modelless).night(db).review
     assert review.exit_code == 2
     assert "nothing was judged on bare" in review.errors[0]
 
@@ -54,7 +54,7 @@ def test_a_model_file_that_lacks_this_host_fails_the_command(cli, db, tmp_path):
 
 
 def test_a_run_with_nothing_measurable_is_an_error(db, tmp_path):
-    results = ScriptedLab({}).night(db, Scope(["latency"], ["ADD64r?"]), fail_on="any")
+    results = ScriptedMeasurer({}).night(db, Scope(["latency"], ["ADD64r?"]), fail_on="any")
     assert results.review.exit_code == 3
     assert results.review.errors == [
         "nothing could be measured on znver3, so nothing was judged (not in the script)"
@@ -90,7 +90,9 @@ def test_only_a_night_with_nothing_to_report_is_green(db, tmp_path):
 
 def test_findings_outrank_an_opcode_that_cannot_be_measured(db):
     scope = Scope(["latency"], ["IMUL64rr", "ADD64rr"])
-    codes = [ScriptedLab({IMUL: value}).night(db, scope, fail_on="any").review.exit_code for value in (3, 5)]
+    codes = [
+        ScriptedMeasurer({IMUL: value}).night(db, scope, fail_on="any").review.exit_code for value in (3, 5)
+    ]
     assert codes == [3, 1]
 
 
@@ -125,7 +127,7 @@ def test_a_comparison_that_could_find_nothing_does_not_pass(db, modelless):
 
 def test_a_night_that_lost_a_cpu_keeps_its_new_findings_and_says_what_it_lacks(cli, db):
     for value in (3, 5):
-        lab = ScriptedLab({IMUL: value}, ["znver3", "znver2"])
+        lab = ScriptedMeasurer({IMUL: value}, ["znver3", "znver2"])
         measure = lab.measure
         lab.measure = lambda work, seed, measure=measure: measure({"znver3": work.get("znver3", ())}, seed)
         lab.night(db)

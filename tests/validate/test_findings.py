@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from validate.scripted import ScriptedLab, night, states
+from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis import host
 from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path, per_million
@@ -33,7 +33,7 @@ def test_a_bound_refutes_only_from_its_side(db, reading, is_finding):
 
 
 def test_only_the_paths_that_differ_are_measured_again_with_another_seed(db):
-    lab = ScriptedLab({IMUL: {"op1->op0": 3, "op2->op0": 5}, ADD: 1})
+    lab = ScriptedMeasurer({IMUL: {"op1->op0": 3, "op2->op0": 5}, ADD: 1})
     assert states(lab.night(db)) == {"IMUL64rr latency op2->op0": "first"}
     assert [(task.opcode, task.paths, seed) for task, seed in lab.measured[2:]] == [
         ("IMUL64rr", {("op2", "op0"): 0}, 1)
@@ -55,7 +55,7 @@ def test_a_third_reading_settles_two_that_disagree(db):
 
 
 def test_a_bound_is_asked_for_only_where_it_would_refute_the_model(db):
-    lab = ScriptedLab({("IMUL64rr", "inverse_throughput"): 0.4, ("IMUL32rr", "inverse_throughput"): 2})
+    lab = ScriptedMeasurer({("IMUL64rr", "inverse_throughput"): 0.4, ("IMUL32rr", "inverse_throughput"): 2})
     lab.night(db)
     assert {task.opcode: task.ceiling for task, seed in lab.measured if seed} == {
         "IMUL64rr": pytest.approx(0.42),
@@ -123,7 +123,7 @@ def test_each_port_is_a_finding_of_its_own(db, models):
 
 def test_an_opcode_named_literally_must_be_measured(db):
     def errors(scope):
-        review = ScriptedLab({IMUL: 5}).night(db, scope, fail_on="any").review
+        review = ScriptedMeasurer({IMUL: 5}).night(db, scope, fail_on="any").review
         return review.exit_code, review.errors
 
     assert errors(Scope((), ["IMUL64rr"])) == (1, [])

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from validate.scripted import ScriptedLab, night, states
+from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis import host
 from pyexegesis.api.history import list_runs, prune
@@ -19,7 +19,8 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.report.summary import summary_text
 from pyexegesis.validate.history.database import Database
-from pyexegesis.validate.resuming import interrupted_scope
+from pyexegesis.validate.history.runs import list_runs as stored_runs
+from pyexegesis.validate.plan import interrupted_scope
 
 HARDWARE = {(name, "latency"): 2 for name in ("ADD64rr", "SUB64rr", "AND64rr", "OR64rr")}
 SWEEP = ["validate", "--mode=latency", "--opcode", "ADD*,SUB*,AND*,OR*,*MUL*"]
@@ -42,33 +43,33 @@ def test_a_run_reads_back_as_it_was(db):
 @pytest.mark.parametrize("done", [2, 6], ids=["while measuring", "while confirming"])
 def test_resume_measures_only_what_is_missing(db, done):
     with pytest.raises(KeyboardInterrupt):
-        ScriptedLab(HARDWARE, stop_after=done).night(db)
+        ScriptedMeasurer(HARDWARE, stop_after=done).night(db)
     assert [(run["state"], run["records"]) for run in list_runs(db)] == [("interrupted", min(done, 4))]
     assert query(db, "SELECT * FROM baselines") == []
-    lab = ScriptedLab(HARDWARE)
+    lab = ScriptedMeasurer(HARDWARE)
     results = lab.night(db, Scope(), resume=True)
     assert (len(lab.measured), results.run.id, len(states(results))) == (8 - done, 1, 4)
 
 
 def test_resume_never_mixes_two_models(db, models):
     with pytest.raises(KeyboardInterrupt):
-        ScriptedLab(HARDWARE, ["planted"], models["planted"], stop_after=2).night(db)
-    lab = ScriptedLab(HARDWARE, ["planted"], models["mended"])
+        ScriptedMeasurer(HARDWARE, ["planted"], models["planted"], stop_after=2).night(db)
+    lab = ScriptedMeasurer(HARDWARE, ["planted"], models["mended"])
     assert lab.night(db, resume=True).run.id == 2
     assert "a new run starts" in lab.warnings[0]
 
 
 def test_records_that_never_come_exit_3_and_are_left_for_resume(db):
-    lab = ScriptedLab(HARDWARE, ["znver3", "znver2"])
+    lab = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
     measure = lab.measure
     lab.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
     assert lab.night(db).review.errors == ["no machine measured 4 records for znver2; --resume will"]
-    lab = ScriptedLab(HARDWARE, ["znver3", "znver2"])
+    lab = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
     assert (lab.night(db, resume=True).review.exit_code, len(lab.measured)) == (0, 8)
 
 
 def night_without_znver2(db):
-    lab = ScriptedLab(HARDWARE, ["znver3", "znver2"])
+    lab = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
     measure = lab.measure
     lab.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
     return lab, lab.night(db, resume=True)
@@ -84,11 +85,11 @@ def test_a_cpu_that_is_up_is_measured_each_night_while_another_is_down(db):
 @pytest.mark.parametrize(("hours", "is_resumed"), [(11, True), (23, False), (90 * 24, False)])
 def test_only_a_recent_run_is_resumed_and_it_says_so(db, hours, is_resumed):
     with pytest.raises(KeyboardInterrupt):
-        ScriptedLab(HARDWARE, stop_after=6).night(db)
+        ScriptedMeasurer(HARDWARE, stop_after=6).night(db)
     query(db, f"UPDATE runs SET started = strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', '-{hours} hours')")
     with Database(db) as database:
-        assert (interrupted_scope(database) != Scope()) == is_resumed
-    lab = ScriptedLab(HARDWARE)
+        assert (interrupted_scope(stored_runs(database)) != Scope()) == is_resumed
+    lab = ScriptedMeasurer(HARDWARE)
     first_line = summary_text(lab.night(db, resume=True)).partition("\n")[0]
     assert (len(lab.measured), "resumed" in first_line) == (2 if is_resumed else 8, is_resumed)
     assert ("resuming run 1" if is_resumed else "a new run starts") in lab.warnings[0]

@@ -9,11 +9,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from validate.scripted import ScriptedLab, night
+from validate.scripted import ScriptedMeasurer, night
 from validate.test_history import HARDWARE, query
 
 from pyexegesis.api.history import list_runs, prune
 from pyexegesis.api.report import load_results
+from pyexegesis.core.findings import Key
 from pyexegesis.errors import InputError
 from pyexegesis.validate.history import database
 from pyexegesis.validate.history.stored import load_baseline
@@ -115,7 +116,7 @@ def test_a_user_who_cannot_write_can_read(db, writer):
 
 def test_a_live_run_is_left_alone_wherever_it_runs_and_resumed_once_killed(db):
     def run(wait):
-        lab = ScriptedLab(HARDWARE)
+        lab = ScriptedMeasurer(HARDWARE)
         lab.measure = lambda *_: wait()
         lab.night(db)
 
@@ -129,7 +130,7 @@ def test_a_live_run_is_left_alone_wherever_it_runs_and_resumed_once_killed(db):
 
 def test_a_live_run_of_0_1_0_is_left_alone(db):
     with pytest.raises(KeyboardInterrupt):
-        ScriptedLab(HARDWARE, stop_after=2).night(db)
+        ScriptedMeasurer(HARDWARE, stop_after=2).night(db)
 
     def run(wait):
         connection = sqlite3.connect(db)
@@ -188,7 +189,7 @@ def test_zeroed_bytes_anywhere_are_an_error_or_change_nothing(db, monkeypatch, c
 
     def read():
         with database.Database(db) as opened:
-            baseline = load_baseline(opened, [("znver3", opcode) for opcode, _ in HARDWARE])
+            baseline = load_baseline(opened, [Key("znver3", *each) for each in HARDWARE])
         return list(load_results(db=db).review.as_records()), list_runs(db), baseline
 
     night(db, HARDWARE)

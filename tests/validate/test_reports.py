@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 from results.saved import foreign
-from validate.scripted import ScriptedLab, night
+from validate.scripted import ScriptedMeasurer, night
 
 from pyexegesis import host
 from pyexegesis.api.report import load_results, write_html, write_junit
@@ -145,7 +145,7 @@ def test_the_page_can_be_searched_sorted_and_clicked(second_night, tmp_path):
 
 
 def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
-    results = ScriptedLab({IMUL: 3}, ["znver3", "znver2"]).night(db)
+    results = ScriptedMeasurer({IMUL: 3}, ["znver3", "znver2"]).night(db)
     record, (check,) = results.review.checked[0]
     many = [check._replace(key=check.key._replace(path=f"path{number}")) for number in range(40_000)]
     results.review.checked[0] = record, many

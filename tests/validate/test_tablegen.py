@@ -2,7 +2,7 @@
 
 import pytest
 from tablegen.oracle import generate
-from validate.scripted import OPCODES, PLANTED, ScriptedLab, import_model, night, states
+from validate.scripted import OPCODES, PLANTED, ScriptedMeasurer, import_model, night, states
 
 from pyexegesis import host
 from pyexegesis.api.report import load_results, write_tablegen
@@ -84,14 +84,14 @@ def test_an_instrw_that_is_in_the_way_is_pointed_out(db, tmp_path):
 
 def test_a_cpu_without_a_model_gets_a_draft(db, tmp_path):
     bare = 'def : ProcessorModel<"new-core", NoSchedModel, []>;'
-    lab = ScriptedLab(HARDWARE, ["new-core"], import_model(PLANTED + bare, tmp_path / "bare.model"))
+    lab = ScriptedMeasurer(HARDWARE, ["new-core"], import_model(PLANTED + bare, tmp_path / "bare.model"))
     results = lab.night(db)
     assert "--like" in lab.warnings[0]
     with pytest.raises(InputError, match="--like CPU"):
         write_tablegen(results, None)
     draft, model = applied(results, tmp_path, "planted", bare.replace("NoSchedModel", "NewCoreModel"))
     assert "def NewCoreALU : ProcResGroup<[NewCoreP0," in draft
-    review = ScriptedLab(HARDWARE, ["new-core"], model).night(db).review
+    review = ScriptedMeasurer(HARDWARE, ["new-core"], model).night(db).review
     assert {check.verdict for check in review.checks if not check.key.path.startswith("port:")} <= {
         "agrees",
         "inconclusive",

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from validate.scripted import ScriptedLab, night, states
+from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import write_accepted
@@ -36,7 +36,7 @@ def reading(value, uncertainty=0.003, samples=()):
 
 
 def saved(folder, name, hardware, cpu="znver3"):
-    review = ScriptedLab(hardware, [cpu]).night(folder / f"{name}.db").review
+    review = ScriptedMeasurer(hardware, [cpu]).night(folder / f"{name}.db").review
     write_records(review.as_records(), "jsonl", folder / name)
     return folder / name
 
@@ -61,14 +61,16 @@ def test_a_move_that_makes_no_new_finding_is_listed_too(db, key, old, state):
 
 def test_a_slower_value_is_confirmed_by_values_and_not_by_bounds(db):
     night(db, {IMUL: 0.33})
-    lab = ScriptedLab({IMUL: 0.4})
+    lab = ScriptedMeasurer({IMUL: 0.4})
     lab.night(db)
     assert [task.ceiling for task, _ in lab.measured] == [0] * 8
 
 
 def test_repeats_that_go_both_ways_widen_that_value_on_that_cpu_alone(db):
     def states_on(hardware):
-        review = ScriptedLab({IMUL: 1, PEER: 1} | QUIET | hardware, ["znver3", "znver2"]).night(db).review
+        review = (
+            ScriptedMeasurer({IMUL: 1, PEER: 1} | QUIET | hardware, ["znver3", "znver2"]).night(db).review
+        )
         return {
             (key.cpu, key.subject) for key, standing in review.standings.items() if standing.state == "new"
         }
@@ -95,7 +97,7 @@ def test_a_value_that_has_gone_and_come_back_twice_wanders(db):
 
 def test_a_value_that_follows_the_microcode_does_not_wander(db):
     def with_microcode(version):
-        lab = ScriptedLab({IMUL: {"0x1": 1, "0x2": 1.25}[version]})
+        lab = ScriptedMeasurer({IMUL: {"0x1": 1, "0x2": 1.25}[version]})
         lab.machines[0].metadata["microcode"] = version
         return lab.night(db)
 
@@ -138,8 +140,8 @@ def test_a_third_speed_of_such_a_form_is_a_change(tmp_path):
 
 def test_the_ci_recipe_accepts_both_speeds(tmp_path):
     file = tmp_path / "accepted.txt"
-    write_accepted(ScriptedLab(two_speeds(0.5, 8), ["znver4"]).night(tmp_path / "1.db"), file)
-    results = ScriptedLab(two_speeds(0.59, 0), ["znver4"]).night(
+    write_accepted(ScriptedMeasurer(two_speeds(0.5, 8), ["znver4"]).night(tmp_path / "1.db"), file)
+    results = ScriptedMeasurer(two_speeds(0.59, 0), ["znver4"]).night(
         tmp_path / "2.db", accepted=file, fail_on="any"
     )
     assert [name for name, state in states(results).items() if state != "accepted"] == [" ".join(LOADING_ADD)]

@@ -133,7 +133,7 @@ def _history(source: StrPath, db: StrPath | None, checks: Iterable[Check]) -> Ba
     if (named := run_named(source, db)) is None and db is None:
         return {}
     with Database(named.db if named else db) as database:
-        return load_baseline(database, {(check.key.cpu, check.key.subject) for check in checks})
+        return load_baseline(database, (check.key for check in checks))
 
 
 def _kind_of(source: StrPath) -> Kind:

@@ -26,7 +26,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Session, Settings, Task
 from pyexegesis.measure.workers import Worker, run_tasks
 from pyexegesis.model.processor import host_id, resolve
-from pyexegesis.validate.lab import this_machine
+from pyexegesis.validate.measurer import this_machine
 
 # Of runs on a shared scheduler, whose clients may have died, a worker remembers this many.
 _MOST_ORDERS = 32

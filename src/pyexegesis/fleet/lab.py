@@ -21,7 +21,7 @@ from pyexegesis.fleet.roster import POLL_SECONDS, Call, Roster, SchedulerLost
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor
 from pyexegesis.validate.doubts import machine_of
-from pyexegesis.validate.lab import Lab, Work
+from pyexegesis.validate.measurer import Measurer, Work
 
 # Each share costs the client some milliseconds, and the last ones decide how long other workers idle.
 _LEAST_IN_SHARE, _MOST_IN_SHARE = 100, 3000
@@ -45,7 +45,7 @@ class _Backlog:
         return [self.tasks.popleft() for _ in range(min(size, len(self.tasks)))]
 
 
-class FleetLab(Lab):
+class FleetLab(Measurer):
     """With no `targets`, it validates each type of CPU that comes, and misses those that are `remembered`."""
 
     processors: Sequence[Processor] = ()

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from pyexegesis.api.validate import Policy, Scope, validate_in
 from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.core.signals import unwinding_on_signals
 from pyexegesis.core.target_ids import TargetId, conflicts, parse
@@ -24,8 +23,10 @@ from pyexegesis.tables.pack import MAX_FILE_BYTES
 from pyexegesis.validate.accepted import read_accepted
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import list_runs
+from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.rounds import Progress
+from pyexegesis.validate.run import Policy, run_validation
 
 
 def validate_fleet(
@@ -61,7 +62,7 @@ def validate_fleet(
             if len(lab.processors) > 1:
                 raise InputError("standard input can be read for only one type of CPU; give a file")
         with _off_measuring_cores(lab):
-            return validate_in(lab, scope, policy, settings, model, warn, progress)
+            return run_validation(lab, scope, policy, settings, model, warn, progress)
 
 
 def _targets(cpus: Iterable[str], arch: str | None, model: StrPath | None) -> list[TargetId]:

@@ -13,7 +13,7 @@ from pyexegesis.measure.session import OpcodeTask, Task
 from pyexegesis.validate.baseline import Baseline, what_moved
 from pyexegesis.validate.doubts import Noise, machine_of, needs_repeat, noisy_machines, odd_ones_out
 from pyexegesis.validate.history.journal import Journal
-from pyexegesis.validate.lab import Lab
+from pyexegesis.validate.measurer import Measurer
 from pyexegesis.validate.review import Checked
 
 Progress = Callable[[Iterable[Measurement], int, str], Iterable[Measurement]]
@@ -27,14 +27,14 @@ _MOST_FAILURES_IN_DOUBT = 2000
 class Rounds:
     def __init__(
         self,
-        lab: Lab,
+        measurer: Measurer,
         tasks: Mapping[RecordKey, Task],
         seed: int,
         journal: Journal,
         stored: Mapping[RecordKey, Measurement],
         progress: Progress | None,
     ) -> None:
-        self._lab = lab
+        self._measurer = measurer
         self._tasks = tasks
         self._seed = seed
         self._journal = journal
@@ -128,7 +128,7 @@ class Rounds:
         for key, task in tasks.items():
             work.setdefault(key.cpu, []).append(task)
         waiting = set(tasks)
-        with closing(self._lab.measure(work, seed)) as records:
+        with closing(self._measurer.measure(work, seed)) as records:
             for record in self._progress(records, len(tasks), label) if self._progress else records:
                 if (key := record_key(record)) in waiting:
                     waiting.remove(key)

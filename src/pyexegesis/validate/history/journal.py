@@ -1,6 +1,5 @@
 """Writing one run as it goes."""
 
-import hashlib
 import json
 import sqlite3
 import time
@@ -12,7 +11,7 @@ from typing import Any, Self
 
 import msgspec
 
-from pyexegesis.core.findings import REPEATS, Key, Machine, RecordKey, Remembered, Standing
+from pyexegesis.core.findings import REPEATS, Key, Machine, Remembered, Standing
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError
 from pyexegesis.validate.history.database import Busy, Database
@@ -26,15 +25,6 @@ _MOST_COMMIT_SECONDS = 10
 # Another run's commit takes less. Behind a longer reader, the records wait and measuring goes on.
 _BRIEF_WAIT = "PRAGMA busy_timeout = 250"
 _encoder = msgspec.json.Encoder(enc_hook=dict)
-
-
-def plan_digest(
-    models: Mapping[str, str | None], conditions: Mapping[str, Any], keys: Iterable[RecordKey]
-) -> str:
-    """Equal for two runs whose records can stand for each other's."""
-    return hashlib.sha256(
-        _encoder.encode([version("pyexegesis"), models, conditions, list(keys)])
-    ).hexdigest()
 
 
 class Journal:

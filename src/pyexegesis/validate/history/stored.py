@@ -45,8 +45,9 @@ def load_standings(database: Database, run: int) -> dict[Key, Standing]:
         return {Key._make(row[:4]): Standing._make(row[4:]) for row in connection.execute(query, (run,))}
 
 
-def load_baseline(database: Database, subjects: Iterable[tuple[str, str]]) -> dict[Key, Remembered]:
-    """Of these pairs of target ID and opcode."""
+def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Remembered]:
+    """The entries of these keys' subjects on their CPUs, in every mode."""
+    subjects = dict.fromkeys((key.cpu, key.subject) for key in keys)
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
     with database.reading("baselines") as connection:
         return {

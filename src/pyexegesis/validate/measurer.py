@@ -17,7 +17,9 @@ Work = Mapping[str, Sequence[Task]]
 """Tasks by target ID."""
 
 
-class Lab(Protocol):
+class Measurer(Protocol):
+    """This machine, or a cluster. The methods that have a default matter only for a cluster."""
+
     @property
     def processors(self) -> Sequence[Processor]:
         """The CPUs to validate."""
@@ -44,7 +46,7 @@ class Lab(Protocol):
         return []
 
 
-class LocalLab(Lab):
+class LocalMeasurer(Measurer):
     processors: Sequence[Processor] = ()
     machines: Sequence[Machine] = ()
 

@@ -1,0 +1,100 @@
+"""What a validation sets out to measure, and which interrupted run set out to measure the same."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NamedTuple
+
+import msgspec
+
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import RecordKey
+from pyexegesis.errors import Warn
+from pyexegesis.measure.session import Settings, Task
+from pyexegesis.measure.tasks import make_tasks, parse_modes
+from pyexegesis.model.processor import Processor
+from pyexegesis.tables import load_isa
+from pyexegesis.tables.selection import check_one_kind, select_opcodes
+from pyexegesis.validate.history.runs import Run
+
+# Less than the time between two nights, so that no night passes on the values of the one before.
+_MOST_HOURS_TO_RESUME = 12
+
+
+class Scope(NamedTuple):
+    """What to validate. Left empty, it is every opcode in every mode."""
+
+    modes: Sequence[str] = ()
+    opcodes: Sequence[str] = ()
+    opcodes_file: StrPath | None = None
+    all_opcodes: bool = False
+    snippet: StrPath | None = None
+    asm: str | None = None
+
+    @property
+    def reads_stdin(self) -> bool:
+        """If so, it can be planned only once."""
+        return "-" in (self.snippet, self.opcodes_file)
+
+
+class Plan(NamedTuple):
+    tasks: dict[RecordKey, Task]
+    named_opcodes: frozenset[str]  # those that the user named one by one, which must not fail
+    digest: str  # equal for two runs whose records can stand for each other's
+
+
+def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings) -> Plan:
+    modes = parse_modes(scope.modes or "all")
+    is_snippet = scope.snippet is not None or scope.asm is not None
+    if not (scope.opcodes or is_snippet) and scope.opcodes_file is None:
+        scope = scope._replace(all_opcodes=True)
+    check_one_kind(**{name: value for name, value in scope._asdict().items() if name != "modes"})
+    tasks: dict[RecordKey, Task] = {}
+    named: frozenset[str] = frozenset()
+    for processor in processors:
+        opcodes: Sequence[str] = ()
+        if not is_snippet:
+            isa = load_isa(processor.arch)
+            opcodes, literal = select_opcodes(isa, scope.opcodes, scope.opcodes_file, scope.all_opcodes)
+            named |= literal
+        for task in make_tasks(processor, modes, opcodes, scope.snippet, scope.asm):
+            tasks[RecordKey(processor.id, task.opcode, task.mode)] = task
+
+    conditions = {"seed": str(settings.seed), "source": settings.source, "tables": absolute(settings.tables)}
+    if is_snippet:
+        # Never resumed: a file's text may have changed since, and there is little to save.
+        conditions["snippet"] = os.urandom(8).hex()
+    models = {each.id: each.model_id for each in processors}
+    content = msgspec.json.encode([version("pyexegesis"), models, conditions, list(tasks)])
+    return Plan(tasks, named, hashlib.sha256(content).hexdigest())
+
+
+def absolute(path: StrPath | None) -> str | None:
+    """A file option as a history stores it, so that it holds in any directory."""
+    return None if path is None else "-" if path == "-" else os.path.abspath(path)
+
+
+def interrupted_scope(runs: Sequence[Run]) -> Scope:
+    """The scope for a bare --resume: the last run's, if that was interrupted not long ago."""
+    if runs and runs[-1].state == "interrupted" and _is_recent(runs[-1]):
+        scope = Scope._make(runs[-1].options[name] for name in Scope._fields)
+        if not scope.reads_stdin:
+            return scope
+    return Scope()
+
+
+def resumable_run(runs: Sequence[Run], plan: Plan, warn: Warn) -> Run | None:
+    """The latest run with this plan, if it was interrupted not long ago."""
+    run: Run | None = next((each for each in reversed(runs) if each.plan == plan.digest), None)
+    if run and run.state == "interrupted":
+        if _is_recent(run):
+            return run
+        warn(f"run {run.id} is over {_MOST_HOURS_TO_RESUME} hours old, so a new run starts")
+    elif runs and runs[-1].state == "interrupted":
+        warn(f"run {runs[-1].id} had other opcodes, modes, CPU, model, seed or source, so a new run starts")
+    return None
+
+
+def _is_recent(run: Run) -> bool:
+    return abs(run.age_in_days) * 24 < _MOST_HOURS_TO_RESUME

@@ -1,0 +1,200 @@
+"""One run of a validation: plan, measure, confirm what differs, set it against the baseline, and store."""
+
+import gc
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, get_args
+
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import RecordKey
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.errors import Warn, unknown_name
+from pyexegesis.measure.session import Settings
+from pyexegesis.validate.accepted import Accepted, read_accepted
+from pyexegesis.validate.baseline import Baseline, baseline_updates, with_excursions
+from pyexegesis.validate.doubts import Noise, widespread_failures
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.excursions import load_excursions
+from pyexegesis.validate.history.journal import Journal
+from pyexegesis.validate.history.runs import count_records, list_runs, now
+from pyexegesis.validate.history.stored import load_baseline, load_records
+from pyexegesis.validate.measurer import Measurer
+from pyexegesis.validate.plan import Scope, absolute, interrupted_scope, make_plan, resumable_run
+from pyexegesis.validate.results import Results
+from pyexegesis.validate.review import Checked, FailOn, Review, standings_against, trusted
+from pyexegesis.validate.rounds import Progress, Rounds
+from pyexegesis.validate.saved import results_of_run
+
+
+class Policy(NamedTuple):
+    """Where a run is kept, and what makes it fail."""
+
+    db: StrPath | None = None
+    resume: bool = False
+    update_baseline: bool = False
+    fail_on: FailOn = "new"
+    accepted: StrPath | None = None
+
+
+def run_validation(
+    measurer: Measurer,
+    scope: Scope,
+    policy: Policy,
+    settings: Settings,
+    model: StrPath | None = None,
+    warn: Warn = warnings.warn,
+    progress: Progress | None = None,
+) -> Results:
+    """`settings` and `model` are those that the measurer was given."""
+    if policy.fail_on not in get_args(FailOn):
+        raise unknown_name("--fail-on", policy.fail_on, get_args(FailOn))
+    if policy.update_baseline and policy.fail_on == "new":
+        policy = policy._replace(fail_on="never")  # what has just been made the baseline is not new
+    accepted = read_accepted(policy.accepted)
+    accepted.check_names([processor.id for processor in measurer.processors], warn)
+    for processor in measurer.processors:
+        if processor.model and processor.model.is_default:
+            warn(
+                f"{processor.id} has no scheduling model to check; `report --tablegen --like CPU` drafts one"
+            )
+    with Database(policy.db, create=True) as database, _collector_paused():
+        if policy.resume and scope == Scope():
+            scope = interrupted_scope(list_runs(database))
+        validation = _Validation(measurer, scope, policy, settings, model, accepted, database, warn)
+        with validation.start_or_resume() as journal:
+            review = validation.conclude(*validation.measure(progress))
+        return results_of_run(database, journal.run, review)
+
+
+class _Validation:
+    def __init__(
+        self,
+        measurer: Measurer,
+        scope: Scope,
+        policy: Policy,
+        settings: Settings,
+        model: StrPath | None,
+        accepted: Accepted,
+        database: Database,
+        warn: Warn,
+    ) -> None:
+        self._measurer, self._scope, self._policy, self._settings = measurer, scope, policy, settings
+        self._accepted, self._database, self._warn = accepted, database, warn
+        self._plan = make_plan(scope, measurer.processors, settings)
+        self._journal = Journal(database)
+        self._options: dict[str, Any] = scope._asdict() | {
+            "opcodes_file": absolute(scope.opcodes_file),
+            "snippet": absolute(scope.snippet),
+            "source": settings.source,
+            "fail_on": policy.fail_on,
+            "model": absolute(model),
+            "tables": absolute(settings.tables),
+            "accepted": absolute(policy.accepted),
+        }
+
+    def start_or_resume(self) -> Journal:
+        run = self._policy.resume and resumable_run(list_runs(self._database), self._plan, self._warn)
+        if run and self._journal.resume(run, self._options | {"resumed": now()}):
+            done, total = count_records(self._database, run.id), len(self._plan.tasks)
+            self._warn(f"resuming run {run.id} of {run.started}, which has {done:,} of its {total:,} records")
+            self._journal.add_machines(self._measurer.machines)
+        else:
+            self._start()
+        return self._journal
+
+    def _start(self) -> None:
+        self._journal.start(self._plan.digest, len(self._plan.tasks), self._settings.seed, self._options)
+        self._journal.add_machines(self._measurer.machines)
+
+    def measure(self, progress: Progress | None) -> tuple[Rounds, Baseline, list[Noise]]:
+        """Measures and confirms what the run lacks, again for as long as more machines come."""
+        measurer, journal = self._measurer, self._journal
+        while True:
+            rounds = Rounds(measurer, self._plan.tasks, self._settings.seed, journal, self._kept(), progress)
+            rounds.measure_all()
+            baseline = load_baseline(
+                self._database, (checks[0].key for _, checks in rounds.checked if checks)
+            )
+            noise = rounds.confirm(
+                baseline, lambda check: self._policy.fail_on == "any" and not self._accepted.covers(check)
+            )
+            if measurer.await_more():
+                if not self._scope.reads_stdin:
+                    self._plan = make_plan(self._scope, measurer.processors, self._settings)
+                    journal.replan(self._plan.digest, len(self._plan.tasks))
+            elif rounds.lost and journal.is_only_resumed:
+                # A resumed run that got nowhere: its old values must not pass for new ones.
+                journal.commit()
+                self._warn(f"no machine measures what run {journal.run} lacks, so a new run starts")
+                self._start()
+            else:
+                return rounds, baseline, noise
+
+    def _kept(self) -> dict[RecordKey, Measurement]:
+        """The records that the run has so far. Those that the measurer has discredited are deleted."""
+        records = load_records(self._database, self._journal.run)
+        if cpus := self._measurer.discredited(records.values()):
+            records = {key: record for key, record in records.items() if key.cpu not in cpus}
+            self._journal.keep_only(records.values())
+        return records
+
+    def conclude(self, rounds: Rounds, baseline: Baseline, noise: Sequence[Noise]) -> Review:
+        """Sets the values against the baseline, and stores the findings and the new baseline."""
+        checked, journal = rounds.checked, self._journal
+        checks = trusted(checked, noise)
+        standings = standings_against(baseline, checks)
+        updates = with_excursions(baseline, checks, load_excursions(self._database, journal.run))
+        updates |= baseline_updates(checks, standings, {**baseline, **updates}, self._policy.update_baseline)
+        records = [record for record, _ in checked]
+        errors = [
+            *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),
+            *_unmeasured(records, self._plan.named_opcodes, bool(self._scope.modes)),
+            *(
+                f"no machine measured {count} records for {cpu}; --resume will"
+                for cpu, count in Counter(key.cpu for key in rounds.lost).items()
+            ),
+            *self._measurer.absences(),
+        ]
+        errors = errors or [*widespread_failures(records), *_nothing_measured(checked)]
+        review = Review(checked, standings, self._accepted, self._policy.fail_on, errors)
+        findings = [
+            (check.key, check.value, check.model, review.standings[check.key])
+            for check in checks
+            if check.key in standings
+        ]
+        journal.add_machines(self._measurer.machines)  # some may have joined since the start
+        journal.finish(findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
+        return review
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A sweep keeps a million objects and makes no cycles, so scanning them would only cost seconds."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_named: bool) -> list[str]:
+    """A store has no latency, which is no error unless that mode was asked for."""
+    named = [record for record in records if record.opcode is None or record.opcode in literal]
+    measured = {(record.cpu, record.opcode) for record in named if record.status != "unsupported"}
+    return [
+        f"{record.opcode or 'the snippet'} ({record.mode}): {record.reason}"
+        for record in named
+        if record.status == "failed"
+        or (record.status == "unsupported" and (modes_named or (record.cpu, record.opcode) not in measured))
+    ]
+
+
+def _nothing_measured(checked: Sequence[Checked]) -> Iterator[str]:
+    with_values = {record.cpu for record, checks in checked if checks}
+    for cpu in dict.fromkeys(record.cpu for record, _ in checked if record.cpu not in with_values):
+        reasons = Counter(record.reason for record, _ in checked if record.cpu == cpu)
+        yield f"nothing could be measured on {cpu}, so nothing was judged ({reasons.most_common(1)[0][0]})"
