@@ -17,7 +17,8 @@ from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Built, Generator
-from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.isa import Line
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.runner import Runner
 from pyexegesis.model.processor import resolve

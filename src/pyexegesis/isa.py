@@ -90,3 +90,13 @@ class Instruction(NamedTuple):
             for value in self.operands
         ]
         return " ".join([self.opcode.name, *words])
+
+
+class Line(NamedTuple):
+    """An instruction in a listing: its bytes, and what is known of them."""
+
+    code: bytes
+    text: str = ""
+    instruction: Instruction | None = None  # None for bytes that are no instruction
+    prefixes: tuple[str, ...] = ()  # those that neither the opcode nor its operands account for
+    address: int = 0

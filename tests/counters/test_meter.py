@@ -5,11 +5,11 @@ from itertools import cycle
 import pytest
 from counters.fake_pmu import FakePmu
 
-from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.counters.events import RAW, Encoding
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError
-from pyexegesis.isa import Instruction
+from pyexegesis.isa import Instruction, Line
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.perf.meter import PerfMeter
 from pyexegesis.measure.perf.plan import Planner

@@ -4,7 +4,8 @@ from itertools import cycle, islice
 
 import pytest
 
-from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.isa import Line
 from pyexegesis.measure import sampling
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed, Samples

@@ -15,9 +15,10 @@ import pytest
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
-from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
+from pyexegesis.isa import Line
 from pyexegesis.measure import workers
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.executor import Executor

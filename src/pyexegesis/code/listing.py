@@ -1,20 +1,11 @@
 """Machine code, or a user's text, as a list of instructions."""
 
-from typing import NamedTuple
-
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.codec import load_codec
-from pyexegesis.isa import ArchName, Instruction
+from pyexegesis.isa import ArchName, Instruction, Line
 
 _SMALLEST_INSTRUCTION = {"x86_64": 1, "aarch64": 4}
-
-
-class Line(NamedTuple):
-    address: int
-    code: bytes
-    instruction: Instruction | None  # None for bytes that are no instruction
-    prefixes: tuple[str, ...] = ()
 
 
 def disassemble(code: bytes, arch: ArchName, address: int = 0) -> list[Line]:
@@ -25,7 +16,7 @@ def disassemble(code: bytes, arch: ArchName, address: int = 0) -> list[Line]:
     while offset < len(code):
         decoded = decode(code, offset)
         instruction, size, prefixes = decoded or (None, _SMALLEST_INSTRUCTION[arch], ())
-        lines.append(Line(address + offset, code[offset : offset + size], instruction, prefixes))
+        lines.append(Line(code[offset : offset + size], "", instruction, prefixes, address + offset))
         offset += size
     return lines
 

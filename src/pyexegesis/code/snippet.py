@@ -3,13 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from pyexegesis.isa import Instruction
-
-
-class Line(NamedTuple):
-    code: bytes
-    text: str
-    instruction: Instruction | None = None  # None for bytes that are no instruction
+from pyexegesis.isa import Line
 
 
 class Memory(NamedTuple):

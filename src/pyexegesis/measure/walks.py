@@ -6,7 +6,8 @@ stored, setting back cuts that chain, so that iterations overlap.
 """
 
 from pyexegesis.arch.base import Harness
-from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.isa import Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import Estimate, Sampler

@@ -6,7 +6,8 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from pyexegesis.code.listing import Line, disassemble
+from pyexegesis.code.listing import disassemble
+from pyexegesis.isa import Line
 from pyexegesis.stats.effects import Effect, Flow, Machine
 from pyexegesis.stats.functions import Span, data_in_code
 from pyexegesis.stats.image import Image, Referent

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
-from pyexegesis.code.listing import Line
-from pyexegesis.isa import Instruction, Register
+from pyexegesis.isa import Instruction, Line, Register
 
 GPRS = (1 << 32) - 1
 VECTORS = GPRS << 32

@@ -6,8 +6,7 @@ from functools import cache
 from typing import NamedTuple, cast
 
 from pyexegesis.arch.aarch64.effects import effects
-from pyexegesis.code.listing import Line
-from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.isa import Instruction, Line, Opcode
 from pyexegesis.stats.effects import (
     FLAGS,
     Access,

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from pyexegesis.arch import layout
 from pyexegesis.arch.x86_64.assembly import absolute, code, op
 from pyexegesis.arch.x86_64.effects import effects
-from pyexegesis.code import listing
-from pyexegesis.code.snippet import Line, Snippet
-from pyexegesis.isa import Instruction
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.isa import Instruction, Line
 from pyexegesis.tables import load_isa
 
 X87_STATUS = layout.SCRATCH.start
@@ -16,7 +15,7 @@ X87_TRIAL_PASSES = 64
 _STACK_FAULT = 1 << 6  # of the status word; it stays set
 
 
-def count_for_each_pass(lines: Sequence[listing.Line], registers: Mapping[str, int]) -> bytes:
+def count_for_each_pass(lines: Sequence[Line], registers: Mapping[str, int]) -> bytes:
     """Code that sets RCX, if nothing but `rep` writes it. Without that, only the first pass repeats."""
     if not registers.get("RCX"):
         return b""

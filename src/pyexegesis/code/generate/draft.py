@@ -6,8 +6,8 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Target, Usage
 from pyexegesis.code.generate.registers import Allocation, RegisterOrder
-from pyexegesis.code.snippet import Line, Memory
-from pyexegesis.isa import Instruction, OperandValue
+from pyexegesis.code.snippet import Memory
+from pyexegesis.isa import Instruction, Line, OperandValue
 
 Operands = tuple[OperandValue, ...]
 Placement = dict[Slot, str]

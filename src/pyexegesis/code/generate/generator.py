@@ -10,9 +10,9 @@ from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.draft import Context, Plan
 from pyexegesis.code.generate.registers import RegisterOrder
 from pyexegesis.code.registry import target_for
-from pyexegesis.code.snippet import Line, Snippet
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import load_codec
-from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.isa import Instruction, Line, Opcode
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 

@@ -11,8 +11,8 @@ from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.generate.registers import Choices, RegisterOrder
-from pyexegesis.code.snippet import Line, Memory, Snippet
-from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.code.snippet import Memory, Snippet
+from pyexegesis.isa import Instruction, Line, Opcode
 
 # Each stream of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
 # where loads alias stores.

@@ -6,8 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from pyexegesis.arch import Arch
-from pyexegesis.code.listing import Line
-from pyexegesis.isa import Instruction, Opcode, OperandValue, Register
+from pyexegesis.isa import Instruction, Line, Opcode, OperandValue, Register
 
 FLAG_REGISTERS = ("EFLAGS", "NZCV")
 _CONDITION_FLAGS = frozenset({"CF", "ZF", "SF", "OF", "PF"})

@@ -3,18 +3,16 @@
 import re
 from collections.abc import Sequence
 
-from pyexegesis.code import listing
-from pyexegesis.code.snippet import Line
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ArchName
+from pyexegesis.isa import ArchName, Line
 
 _SLOT_BYTES = 16  # more than the longest instruction
 
 
-def spelled_lines(decoded: Sequence[listing.Line], arch: ArchName) -> tuple[Line, ...]:
+def spelled_lines(decoded: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
     """Where an instruction's text would give other bytes, its line has the bytes and then the text."""
     distinct = {line.code: line for line in decoded}
     texts = {code: text for code, line in distinct.items() if (text := _text(line, arch))}
@@ -29,7 +27,7 @@ def spelled_lines(decoded: Sequence[listing.Line], arch: ArchName) -> tuple[Line
     return tuple([lines[line.code] for line in decoded])
 
 
-def _text(line: listing.Line, arch: ArchName) -> str | None:
+def _text(line: Line, arch: ArchName) -> str | None:
     if line.instruction is None:
         return None
     try:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, joined
-from pyexegesis.code.snippet import Line
+from pyexegesis.isa import Line
 from pyexegesis.measure.uops.gauge import Gauge
 
 # The longer chain gives slow instructions the time to finish in its shadow.

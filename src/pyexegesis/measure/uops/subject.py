@@ -7,8 +7,8 @@ from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.generate.mixes import Mixer, Stream
-from pyexegesis.code.snippet import Line, Snippet
-from pyexegesis.isa import Opcode
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.isa import Line, Opcode
 
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 
