@@ -1,6 +1,5 @@
 """The command line. Each command is a module with a `command`, imported only when it is used."""
 
-import gc
 import importlib
 import io
 import sys
@@ -8,6 +7,7 @@ import sys
 import click
 
 from pyexegesis.cli.exits import Program
+from pyexegesis.core.processes import tune_collector
 
 COMMANDS = {
     "measure": "Measure latency, throughput or uops on this machine.",
@@ -61,13 +61,13 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
 @click.option(
     "--version", is_flag=True, expose_value=False, callback=_print_version, help="Show the version and exit."
 )
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Measure what machine instructions cost, and check LLVM's scheduling models against it."""
-    prepare_process()
+    prepare_process(keeps_sweep=ctx.invoked_subcommand in ("validate", "compare", "report"))
 
 
-def prepare_process() -> None:
-    # Sweeps and reports are millions of small values with no cycles among them.
-    gc.set_threshold(200_000, 50, 100)
+def prepare_process(keeps_sweep: bool = False) -> None:
+    tune_collector(enabled=not keeps_sweep)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

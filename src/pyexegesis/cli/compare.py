@@ -1,6 +1,5 @@
 """`pyexegesis compare`."""
 
-import gc
 import sys
 from typing import Any
 
@@ -40,7 +39,6 @@ def command(old: str, new: str, top: int, output_format: str, output: str | None
     from pyexegesis.api.compare import compare
     from pyexegesis.report.comparison import comparison_text
 
-    gc.disable()  # a sweep is a million small values without a cycle among them
     kind, changes, fails = compare(old, new, **options, warn=warn)
     write_records(changes, output_format, output, lambda _: comparison_text(kind, changes, top))
     sys.exit(int(fails))

@@ -1,6 +1,5 @@
 """`pyexegesis report`."""
 
-import gc
 from typing import Any
 
 import click
@@ -31,7 +30,6 @@ def command(sources: tuple[str, ...], tablegen: bool, like: str | None, **option
 
     if like and not tablegen:
         raise click.UsageError("--like drafts TableGen, so it needs --tablegen")
-    gc.disable()  # a sweep is a million small values without a cycle among them
     reports = Reports.take_from(options)
     results = load_results(sources, **options, warn=warn)
     for error in results.review.errors:

@@ -1,6 +1,5 @@
 """`pyexegesis validate`."""
 
-import gc
 import sys
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -51,7 +50,6 @@ def command(**options: Any) -> None:
     """
     from pyexegesis.api.validate import validate
 
-    gc.disable()  # a sweep is a million small values without a cycle among them
     reports = Reports.take_from(options)
     conclude(validate(**options, warn=warn, progress=with_progress), reports)
 
@@ -65,5 +63,4 @@ def conclude(results: "Results", reports: Reports) -> NoReturn:
     reports.write_data(results)
     for error in review.errors:
         say(f"Error: {error}")
-    gc.freeze()  # or Python would scan them all once more as it exits
     sys.exit(review.exit_code)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pyexegesis import host
 from pyexegesis.core.files import MIB
+from pyexegesis.core.processes import Child
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 
@@ -59,24 +60,23 @@ def run_assembler(text: str, arch: ArchName) -> bytes | Rejected:
 
 def _run_limited(work: Callable[[], None], errors: int, limits: Limits) -> int:
     """The exit code of a child that does `work`, or minus the signal that ended it."""
-    child = os.fork()
-    if child == 0:
+
+    def limited() -> None:
         try:
             os.dup2(errors, 1)  # .print writes to standard output
             os.dup2(errors, 2)
             _limit_this_process(limits)
             work()
-            os._exit(0)
         except BaseException as error:
             os.write(errors, repr(error).encode())
-        finally:
-            os._exit(1)
+            raise
+
+    child = Child()
     try:
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    except BaseException:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-        raise
+        child.start(limited)
+        return child.wait()
+    finally:
+        child.stop()
 
 
 def _limit_this_process(limits: Limits) -> None:

@@ -4,7 +4,6 @@ A fork from Dask's own process would inherit its sockets and whatever locks its 
 be killed when the thread that forked it ended.
 """
 
-import multiprocessing
 import os
 import pickle
 from collections.abc import Callable, Sequence
@@ -17,6 +16,7 @@ from pyexegesis import host
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import MACHINE, Machine
 from pyexegesis.core.measurement import Measurement, Mode, Source
+from pyexegesis.core.processes import fork_context
 from pyexegesis.errors import InputError, MeasurementError, PyexegesisError
 from pyexegesis.fleet.release import release
 from pyexegesis.isa import ArchName
@@ -107,9 +107,7 @@ def start(station: Station) -> Announcement:
     """Call it from the main thread, before there is any other."""
     global _station, _process
     _station = station
-    _process = ProcessPoolExecutor(
-        1, multiprocessing.get_context("fork"), sandbox.isolate, (station.core, os.getpid())
-    )
+    _process = ProcessPoolExecutor(1, fork_context(), sandbox.isolate, (station.core, os.getpid()))
     return _process.submit(_announce).result()
 
 

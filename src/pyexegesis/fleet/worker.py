@@ -1,8 +1,6 @@
 """A host's workers: for each physical core that it claims, a Dask worker and its bench."""
 
 import asyncio
-import gc
-import multiprocessing
 import os
 import signal
 import sys
@@ -13,6 +11,7 @@ from multiprocessing.connection import wait
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
+from pyexegesis.core.processes import fork_context
 from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.access import Access, own_address_towards
@@ -54,13 +53,12 @@ def serve_on(
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from pyexegesis.fleet.nodes import quiet_dask
 
-    gc.freeze()
     spare = spare_cores(cores)
     with quiet_dask(), tempfile.TemporaryDirectory(prefix="pyexegesis-") as directory:
         granted = access()
         ticket = granted.ticket or bench.new_name()
         workers = [
-            multiprocessing.get_context("fork").Process(
+            fork_context().Process(
                 target=_work,
                 args=(
                     bench.Station(name, ticket, core, cores),

@@ -7,13 +7,13 @@ from typing import Any, TextIO
 
 from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.errors import MeasurementError
+from pyexegesis.host.tuning import system_metadata
 
 _PYPERF_FORMAT = "1.0"
 
 
 def write_pyperf(measurements: Iterable[Measurement], stream: TextIO) -> None:
     """A benchmark for each record and for each path of several. pyperf holds only values above zero."""
-    from pyperf._collect_metadata import collect_metadata
 
     # pyperf's BenchmarkSuite takes quadratic time to fill, so its documented JSON is written directly.
     benchmarks = []
@@ -28,7 +28,7 @@ def write_pyperf(measurements: Iterable[Measurement], stream: TextIO) -> None:
         raise MeasurementError(
             "no value was measured, and a pyperf file cannot be empty; --format table gives the reasons"
         )
-    host = {key: value for key, value in collect_metadata(process=False).items() if key != "timer"}
+    host = system_metadata()
     # pyperf's units are seconds, bytes and "integer", which is its name for a plain number.
     suite = {"version": _PYPERF_FORMAT, "metadata": host | {"unit": "integer"}, "benchmarks": benchmarks}
     stream.write(json.dumps(suite) + "\n")

@@ -1,6 +1,6 @@
 """What on this host can disturb a measurement. It only looks: changing a setting is the user's choice."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pyexegesis.host import speculation, sysfs, topology
 
@@ -16,14 +16,21 @@ class Check(NamedTuple):
     remedy: str | None = None
 
 
+def system_metadata() -> dict[str, Any]:
+    """What pyperf records of a machine, without what it records of this Python process."""
+    import pyperf
+
+    metadata = pyperf.Run([1.0], collect_metadata=True).get_metadata()
+    return {key: value for key, value in metadata.items() if not key.startswith(("python_", "mem_", "timer"))}
+
+
 def disturbances(core: int) -> list[Check]:
     import psutil
-    import pyperf
 
     # Other programs' load is sampled first, while this one sleeps.
     busy = dict(zip(_online_cores(), psutil.cpu_percent(_LOAD_SECONDS, percpu=True), strict=False))
     with topology.pinned(core):
-        metadata = pyperf.Run([1.0], collect_metadata=True).get_metadata()
+        metadata = system_metadata()
     checks = [governor(core), turbo(core), sibling(core, busy), load(core, busy, psutil.getloadavg()[0])]
     checks += speculation_checks()
     if quota := metadata.get("cpu_quota"):

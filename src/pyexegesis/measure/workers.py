@@ -1,7 +1,6 @@
 """Pinned child processes that run tasks, and are replaced when a snippet kills one."""
 
 import contextlib
-import gc
 import mmap
 import os
 import pickle
@@ -12,9 +11,10 @@ import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.processes import Child
 from pyexegesis.errors import MeasurementError, PyexegesisError
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Task
@@ -81,7 +81,7 @@ class Worker:
         self.session = session
         self.batch: list[int] = []
         self._inherited: Sequence[Task] = ()
-        self._pid = 0
+        self._child = Child()
         self._current = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the child
         self.requests: BinaryIO
         self._replies: BinaryIO
@@ -93,7 +93,7 @@ class Worker:
         return self._replies.fileno()
 
     def start(self, tasks: Sequence[Task], batch: list[int]) -> None:
-        if not self._pid:
+        if not self._child.pid:
             self._inherited = tasks
             try:
                 self._fork()
@@ -130,7 +130,7 @@ class Worker:
             self._looked_at = now
             if self._watched_task != self._current[0]:
                 self._watched_task, self._blocked_seconds = self._current[0], 0.0
-            elif _is_blocked(self._pid):
+            elif _is_blocked(self._child.pid):
                 self._blocked_seconds += _POLL_SECONDS
         return self._blocked_seconds >= max(self.session.settings.timeout, _LEAST_BLOCKED_SECONDS)
 
@@ -166,39 +166,26 @@ class Worker:
         return culprit, f"the measuring process died ({cause})", False
 
     def stop(self) -> int:
-        if not self._pid:
+        if not self._child.pid:
             return 0
-        pid, self._pid, self.batch = self._pid, 0, []
-        # A caller that ignores SIGCHLD, as daemons do, has its children reaped for it.
-        with self.requests, self._replies, contextlib.suppress(ProcessLookupError, ChildProcessError):
-            os.kill(pid, signal.SIGKILL)
-            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        return 0
+        self.batch = []
+        with self.requests, self._replies:
+            return self._child.stop()
 
     def _fork(self) -> None:
         (child_reads, parent_writes), (parent_reads, child_writes) = os.pipe(), os.pipe()
         parent = os.getpid()
-        # Ctrl-C must not fall between the fork and either side being ready for it.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            self._pid = os.fork()
-            if not self._pid:
-                os.close(parent_writes)
-                os.close(parent_reads)
-                self._serve(parent, os.fdopen(child_reads, "rb"), os.fdopen(child_writes, "wb"))
-            os.close(child_reads)
-            os.close(child_writes)
-            os.set_blocking(parent_writes, False)
-            self.requests = os.fdopen(parent_writes, "wb", buffering=0)
-            self._replies = os.fdopen(parent_reads, "rb", buffering=0)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.set_blocking(parent_writes, False)
+        self.requests = os.fdopen(parent_writes, "wb", buffering=0)
+        self._replies = os.fdopen(parent_reads, "rb", buffering=0)
+        with open(child_reads, "rb") as requests, open(child_writes, "wb") as replies:
+            self._child.start(lambda: self._serve(parent, requests, replies))
 
-    def _serve(self, parent: int, requests: BinaryIO, replies: BinaryIO) -> NoReturn:
+    def _serve(self, parent: int, requests: BinaryIO, replies: BinaryIO) -> None:
         try:
+            self.requests.close()
+            self._replies.close()
             sandbox.isolate(self.session.core, parent)
-            # Measuring makes no cycles of garbage, and a collection would copy the parent's pages.
-            gc.disable()
             while True:
                 _reply(replies, [self._run(*each) for each in pickle.load(requests)])
         except BaseException as error:
@@ -207,8 +194,7 @@ class Worker:
 
                 error.add_note("In the measuring process:\n" + traceback.format_exc())
             _reply(replies, error)
-        finally:
-            os._exit(1)
+            raise
 
     def _run(self, index: int, task: Task | None) -> Measurement:
         self._current[0] = index

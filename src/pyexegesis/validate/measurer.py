@@ -9,6 +9,7 @@ from pyexegesis import host
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import Machine
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.host.tuning import system_metadata
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor, host_id
@@ -63,10 +64,9 @@ class LocalMeasurer(Measurer):
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:
     import psutil
-    from pyperf._collect_metadata import collect_metadata
 
     found = host.detect(cores[0])
-    metadata: dict[str, Any] = collect_metadata(process=False) | {
+    metadata: dict[str, Any] = system_metadata() | {
         "host": found.label,
         "host_id": host_id(cores[0]),
         "signature": found.signature,

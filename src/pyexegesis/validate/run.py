@@ -1,15 +1,14 @@
 """One run of a validation: plan, measure, confirm what differs, set it against the baseline, and store."""
 
-import gc
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple, get_args
 
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import RecordKey
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import Warn, unknown_name
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.accepted import Accepted, read_accepted
@@ -59,7 +58,7 @@ def run_validation(
             warn(
                 f"{processor.id} has no scheduling model to check; `report --tablegen --like CPU` drafts one"
             )
-    with Database(policy.db, create=True) as database, _collector_paused():
+    with Database(policy.db, create=True) as database, collector_paused():
         if policy.resume and scope == Scope():
             scope = interrupted_scope(list_runs(database))
         validation = _Validation(measurer, scope, policy, settings, model, accepted, database, warn)
@@ -167,18 +166,6 @@ class _Validation:
         journal.add_machines(self._measurer.machines)  # some may have joined since the start
         journal.finish(findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
         return review
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A sweep keeps a million objects and makes no cycles, so scanning them would only cost seconds."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_named: bool) -> list[str]:
