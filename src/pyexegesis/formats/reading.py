@@ -3,13 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from pyexegesis.codec import load_codec
 from pyexegesis.core.csv_table import find_table
 from pyexegesis.core.files import MIB, StrPath, read_text
-from pyexegesis.errors import InputError
+from pyexegesis.core.measurement import FOREIGN, Measurement
+from pyexegesis.errors import InputError, Warn
+from pyexegesis.formats.checking import checked
 from pyexegesis.formats.exegesis_yaml import read_yaml
-from pyexegesis.formats.records import Entry, NewerFormat, read_csv, read_json
+from pyexegesis.formats.records import Damaged, Entry, NewerFormat, read_csv, read_json
+from pyexegesis.tables import load_isa
 
 MAX_FILE_BYTES = 1024 * MIB
+_MOST_WARNINGS = 50  # a screenful
 _HEAD = 1 << 16
 _FIRST_RECORD = re.compile(r"^[ \t]*(?:(?P<yaml>---[ \t]*$|--- |mode *:)|\{|\[[ \t]*(?:$|[]{]))", re.I | re.M)
 
@@ -18,8 +23,44 @@ class EmptyFile(InputError):
     """There is nothing in it but comments."""
 
 
-def read_entries(path: StrPath, keep_code: bool = False) -> Iterator[Entry]:
-    """The records of a JSON, JSON lines, CSV or llvm-exegesis file, unchecked against any ISA."""
+def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Measurement]:
+    """The usable records of a JSON, JSON lines, CSV or llvm-exegesis file. The others get a warning."""
+    measurements = []
+    problems = []
+    holds_records = False
+    for line, entry in _read_entries(path, keep_code):
+        if isinstance(entry, Damaged):
+            problems.append((line, entry.reason))
+            continue
+        holds_records = True
+        try:
+            measurements.append(checked(entry) if keep_code else _with_text(checked(entry)))
+        except (ValueError, InputError) as error:
+            problems.append((line, str(error)))
+    if problems and not holds_records:
+        line, reason = problems[0]
+        raise InputError(
+            f"{path}:{line}: {reason}; no record here is a result of `measure` or of llvm-exegesis"
+        )
+    for line, reason in problems[:_MOST_WARNINGS]:
+        warn(f"{path}:{line}: record skipped: {reason}")
+    if len(problems) > _MOST_WARNINGS:
+        warn(f"{path}: {len(problems) - _MOST_WARNINGS} more records skipped")
+    return measurements
+
+
+def _with_text(measurement: Measurement) -> Measurement:
+    """llvm-exegesis lists a whole iteration, so its `asm` can be printed, if our codec encodes all of it."""
+    if measurement.asm or measurement.details.get("origin") != FOREIGN:
+        return measurement
+    parse, text = load_isa(measurement.arch).parse_instruction, load_codec(measurement.arch).text
+    try:
+        return measurement._replace(asm=tuple([text(parse(line)) for line in measurement.instructions]))
+    except InputError:
+        return measurement
+
+
+def _read_entries(path: StrPath, keep_code: bool = False) -> Iterator[Entry]:
     try:
         yield from _entries(read_text(path, MAX_FILE_BYTES), path, keep_code)
     except NewerFormat as error:

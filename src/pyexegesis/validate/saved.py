@@ -8,13 +8,13 @@ import msgspec
 
 from pyexegesis.analysis.findings.checks import Repeat, checks_of, with_repeat
 from pyexegesis.analysis.findings.two_speeds import with_both_speeds
+from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.analysis.tolerance import verdict_of
-from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.results import read_results
 from pyexegesis.core.files import StrPath, is_database
 from pyexegesis.core.findings import REPEATS, Key, Standing, record_key, subject_of
 from pyexegesis.core.measurement import Bound, Measurement, Path, Verdict, headline
 from pyexegesis.errors import InputError, Warn
+from pyexegesis.formats.reading import read_file
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import Run, find_run, is_run_name, list_runs
 from pyexegesis.validate.history.stored import load_records, load_standings, load_trend
@@ -68,15 +68,13 @@ def load(source: StrPath, db: StrPath | None, warn: Warn) -> Saved:
                 )
             standings = load_standings(database, run.id) if run.is_judged else None
             return Saved(list(load_records(database, run.id).values()), run, standings)
-    records = [_consistent(record, source) for record in read_results([source], warn)]
+    records = [_consistent(record, source) for record in read_file(source, warn)]
     unjudged = [
         index
         for index, record in enumerate(records)
         if record.value is not None and record.model is None and not record.model_id
     ]
-    for index, record in zip(
-        unjudged, judge_again((records[index] for index in unjudged), warn=warn), strict=True
-    ):
+    for index, record in zip(unjudged, rejudge((records[index] for index in unjudged), warn), strict=True):
         records[index] = record
     return Saved(records)
 
