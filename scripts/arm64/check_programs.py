@@ -102,9 +102,11 @@ class Checker:
         return built.snippet._replace(lines=(start, *lines)), notes
 
     def _run(self, snippet: Snippet, iterations: int) -> str | None:
-        loop = self._runner.load(snippet, 2)
-        result = loop if isinstance(loop, Failed) else self._runner.run([(loop.entry, iterations)], Probe())
-        return result.reason if isinstance(result, Failed) else None
+        try:
+            self._runner.run([(self._runner.load(snippet, 2).entry, iterations)], Probe())
+        except Failed as error:
+            return str(error)
+        return None
 
 
 def main() -> int:

@@ -8,8 +8,7 @@ from pyexegesis.arch.aarch64.assembly import op
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.clock import ClockMeter
-from pyexegesis.measure.preemption import Progress
-from pyexegesis.measure.runner import Loop
+from pyexegesis.measure.runner import Loop, Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.model.processor import resolve
 
@@ -24,11 +23,10 @@ class Core:
         self.steps_per_cycle, self.step = megahertz / step / CORE_MEGAHERTZ, step
         self.loops, self.now, self.chance = [], 0, random.Random(0)
 
-    def load(self, snippet, repeats):
+    def load(self, snippet, repeats, keep=False):
         self.loops.append(CYCLES[snippet.lines[0].instruction.opcode.name] * repeats)
         return Loop(len(self.loops) - 1, 0, 0, repeats, snippet)
 
-    keep = load
     progress = Progress
 
     def run(self, windows, probe):

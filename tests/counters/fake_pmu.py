@@ -5,8 +5,7 @@ from itertools import count
 
 from pyexegesis.measure.perf.kernel import Placement
 from pyexegesis.measure.perf.pmu import Pmu
-from pyexegesis.measure.preemption import Progress
-from pyexegesis.measure.runner import Loop
+from pyexegesis.measure.runner import Loop, Progress
 
 BITS = 48
 
@@ -61,11 +60,13 @@ class FakePmu:
     def placement(self, descriptor):
         return Placement(descriptor, BITS, self._generation) if self.rdpmc and self._share() else None
 
-    def load(self, snippet, repeats):
+    def load(self, snippet, repeats, keep=False):
+        if keep:
+            return self._keep(snippet, repeats)
         self._repeats = repeats if snippet.lines else 0
         return Loop(0x1000, 0x1000, 0x2000, len(snippet.lines) * repeats, snippet)
 
-    def keep(self, snippet, repeats):
+    def _keep(self, snippet, repeats):
         """A loop of NOPs, four a cycle."""
         entry = 0x3000 + len(self._kept)
         self._kept[entry] = repeats / 4

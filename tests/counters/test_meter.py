@@ -13,7 +13,7 @@ from pyexegesis.isa import Instruction, Line
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.perf.meter import PerfMeter
 from pyexegesis.measure.perf.plan import Planner
-from pyexegesis.measure.preemption import Progress
+from pyexegesis.measure.runner import Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.tables import load_isa
@@ -101,8 +101,8 @@ def test_multiplexed_and_unscheduled_samples_are_discarded(share, cause):
     pmu.running_share = share
     samples = meter.sample(snippet_of("IMUL64rr"), 10, 3)
     assert not samples.cycles and cause in samples.rejected
-    result = Sampler(meter).cycles(snippet_of("IMUL64rr"), 10)
-    assert isinstance(result, Failed) and cause in result.reason
+    with pytest.raises(Failed, match=cause):
+        Sampler(meter).cycles(snippet_of("IMUL64rr"), 10)
     pmu.running_share = 1
     assert Sampler(meter).cycles(snippet_of("IMUL64rr"), 10).value == pytest.approx(3)
 

@@ -35,7 +35,9 @@ class QuirkyCore(SimulatedCore):
         ideal = super().sample(snippet, repeats, count).cycles[0]
         shown = self._quirk(Loop(snippet, repeats, self._runs[snippet.lines]), ideal)
         self._runs[snippet.lines] += 1
-        return shown if isinstance(shown, Samples | Failed) else Samples([shown] * count)
+        if isinstance(shown, Failed):
+            raise shown
+        return shown if isinstance(shown, Samples) else Samples([shown] * count)
 
 
 def records(tasks, quirk=lambda loop, cycles: cycles, cpu="skylake", **costs):

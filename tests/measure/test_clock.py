@@ -7,8 +7,7 @@ import pytest
 from pyexegesis.arch.x86_64.assembly import op
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.measure.clock import ClockMeter
-from pyexegesis.measure.preemption import Progress
-from pyexegesis.measure.runner import Loop
+from pyexegesis.measure.runner import Loop, Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.model.processor import resolve
@@ -21,11 +20,10 @@ class Core:
     def __init__(self):
         self.loops, self.throttled_runs, self.ticks_per_cycle = [], 0, 1
 
-    def load(self, snippet, repeats):
+    def load(self, snippet, repeats, keep=False):
         self.loops.append((snippet.lines[0].instruction.opcode.name, repeats))
         return Loop(len(self.loops) - 1, 0, 0, repeats, snippet)
 
-    keep = load
     progress = Progress
 
     def run(self, windows, probe):
@@ -90,7 +88,7 @@ def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
     for share, is_quiet in ((1, True), (0.5, False)):
         watch = SharingWatch(Core(), nop, generator.target.nop_width)
         cycles = 510 * watch.window[1] / (width * share)
-        assert watch.quiet([cycles, cycles]) == [is_quiet]
+        assert watch.is_quiet(cycles) == is_quiet
 
 
 def test_nops_that_a_long_window_left_cold_are_not_taken_for_a_sibling(generator):
@@ -115,8 +113,8 @@ def test_a_pass_that_outlasts_a_steady_clock_has_the_drift_as_its_uncertainty(ge
 def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):
     watch = SharingWatch(Core(), generator.repeat(generator.target.nop), None)
     for cycles in (3000, 3000, 1500, 3000, 3000, 3000):
-        assert watch.quiet([cycles, cycles]) == [True]
-    assert watch.quiet([3000, 6000]) == [False]
+        assert watch.is_quiet(cycles)
+    assert not watch.is_quiet(6000)
     for _ in range(5):
-        watch.quiet([1500, 1500])
-    assert watch.quiet([3000, 3000]) == [False]
+        watch.is_quiet(1500)
+    assert not watch.is_quiet(3000)

@@ -97,7 +97,8 @@ def test_a_burst_of_rejected_runs_is_waited_out():
 
 
 def test_a_meter_that_rejects_everything_gives_no_value():
-    assert Sampler(Scripted(lambda *_: Samples((), rejected="drift"))).cycles(SNIPPET, 100) == Failed("drift")
+    with pytest.raises(Failed, match=r"^drift$"):
+        Sampler(Scripted(lambda *_: Samples((), rejected="drift"))).cycles(SNIPPET, 100)
 
 
 def test_a_clock_that_cannot_be_calibrated_is_never_trusted():

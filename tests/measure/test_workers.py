@@ -22,6 +22,7 @@ from pyexegesis.isa import Line
 from pyexegesis.measure import workers
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.executor import Executor
+from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.session import OpcodeTask, Settings
 
 pytestmark = pytest.mark.timing
@@ -38,8 +39,11 @@ class Bytes(NamedTuple):
 
     def run(self, session):
         snippet = Snippet((Line(bytes.fromhex(self.code), "the line"),), {"RAX": 0, "RDX": 0}, "R15")
-        outcome = session.sampler.cycles(snippet, 8, latency_bound=True)
-        return session.record(self, "failed", getattr(outcome, "reason", "it ran"))
+        try:
+            session.sampler.cycles(snippet, 8, latency_bound=True)
+        except Failed as error:
+            return session.record(self, "failed", str(error))
+        return session.record(self, "failed", "it ran")
 
 
 class Killer(NamedTuple):

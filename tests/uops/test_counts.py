@@ -1,6 +1,7 @@
 """Uop counts on simulated cores, with counters and without."""
 
 from functools import cache
+from unittest.mock import Mock
 
 import pytest
 from uops.simulated_core import Cost, Design, Machine
@@ -99,7 +100,7 @@ def test_fused_uops_are_not_compared_with_a_model_of_unfused_ones():
 
 def test_a_fault_is_a_failed_record():
     faulty = Machine(SKYLAKE)
-    faulty.core.sample = lambda *_: Failed("illegal instruction")
+    faulty.core.sample = Mock(side_effect=Failed("illegal instruction"))
     assert faulty.measure("ADD64rr")[4:6] == ("failed", "illegal instruction")
 
 

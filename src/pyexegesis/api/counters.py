@@ -54,7 +54,7 @@ def check_counters(
 ) -> list[Record]:
     """Open each event on this host, and count a little work. `status` is counts, zero or unavailable."""
     from pyexegesis.counters.events import terms
-    from pyexegesis.measure.perf.group import Rejected
+    from pyexegesis.measure.meter import Rejected
     from pyexegesis.measure.perf.kernel import LinuxKernel
     from pyexegesis.measure.perf.plan import try_event
     from pyexegesis.measure.perf.pmu import find_pmu
@@ -66,7 +66,12 @@ def check_counters(
         warn(f"this host is {label}, where {cpu}'s encodings may count something else")
     kernel = LinuxKernel(find_pmu(core))
     with host.topology.pinned(core):
-        counts = {event: try_event(kernel, table, event) for event in table.events}
+        counts: dict[str, int | Rejected] = {}
+        for event in table.events:
+            try:
+                counts[event] = try_event(kernel, table, event)
+            except Rejected as error:
+                counts[event] = error
     records = []
     for role, name, counter in table.roles:
         for event in terms(counter):
@@ -81,7 +86,7 @@ def check_counters(
                     "event": event,
                     "status": "unavailable" if refused else "counts" if count else "zero",
                     "count": None if refused else count,
-                    "reason": count.reason if isinstance(count, Rejected) else None,
+                    "reason": str(count) if isinstance(count, Rejected) else None,
                 }
             )
     return records

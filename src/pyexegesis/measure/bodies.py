@@ -11,35 +11,34 @@ from collections.abc import Sequence
 from itertools import cycle
 
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import PREEMPTED, Estimate, Sampler
 
-SAME = 0.02
-# In instructions.
-_BODIES = (160, 480, 960, 320, 64)
-_BODIES_WHEN_SLOW = (160, 48, 24, 96)
-_SLOW_CYCLES = 4
+SAME = 0.02  # runs in one pattern of contention differ by less
+DISTINCT = 2 * SAME  # the least difference between two values that may each be SAME off
+_BODIES = (160, 480, 960, 320, 64)  # instructions, from what any loop buffer holds to most of a uop cache
+# An instruction of more cycles hides the branch in a short body, and a long one would only cost time.
+_SLOW_CYCLES, _BODIES_WHEN_SLOW = 4, (160, 48, 24, 96)
 # Below this many cycles an instruction, the front end is near enough to its limit to show.
 _FRONT_END_CYCLES = 0.22
-_MOST_RUNS = 30
-_MOST_RUNS_ALIKE = 10
-_MOST_RUNS_WHEN_SLOW = 8
+_MOST_RUNS, _MOST_RUNS_WHEN_SLOW = 30, 8  # six rounds of the bodies, or two
+_MOST_RUNS_ALIKE = 10  # if two rounds show one pattern, more will show no other
+_UNSTABLE_PENALTY = 10 * SAME  # so that any settled run near a value is preferred
 # More than this share of the runs must reach a value for it to be steady. The rest may be disturbed.
 _STEADY_SHARE = 2 / 3
 
 
-def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate | Failed:
-    """Cycles for a pass, which holds `copies` of what is measured."""
+def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate:
+    """Cycles for an iteration, which holds `copies` of what is measured."""
     bodies: tuple[int, ...] = _BODIES
     most_runs = _MOST_RUNS
     runs: list[Estimate] = []
     pool: list[tuple[float, int]] = []
     lowest: Sequence[float] = ()
     while len(runs) < most_runs:
-        # Each round's bodies are a pass longer, so that they fall into other patterns.
+        # Each round's bodies are one repeat longer, so that they fall into other patterns.
         rounds, turn = divmod(len(runs), len(bodies))
         run = sampler.cycles(snippet, bodies[turn] + rounds * len(snippet.lines))
-        if isinstance(run, Failed) or run.unstable == PREEMPTED:
+        if run.unstable == PREEMPTED:
             return run
         per_instruction = run.value / len(snippet.lines)
         if not runs and per_instruction > _SLOW_CYCLES:
@@ -52,15 +51,17 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
         unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
         is_final = unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or _is_whole(lowest[1] / copies))
         # One slow run among three says little, so scatter is judged on all the bodies.
-        if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < 2 * SAME * lowest[0]):
+        if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
             break
-        if len(runs) >= _MOST_RUNS_ALIKE and pool[len(pool) * 3 // 4][0] < pool[0][0] * (1 + 2 * SAME):
+        if len(runs) >= _MOST_RUNS_ALIKE and pool[len(pool) * 3 // 4][0] < pool[0][0] * (1 + DISTINCT):
             break
     if not lowest:
         return _scattered(sorted(runs, key=lambda each: each.value))
     value = sum(lowest) / len(lowest)
     # A run that mixed two states did not settle, but says nothing against the state that others confirm.
-    nearest = min(runs, key=lambda each: abs(each.value / value - 1) + bool(each.unstable) * 10 * SAME)
+    nearest = min(
+        runs, key=lambda each: abs(each.value / value - 1) + bool(each.unstable) * _UNSTABLE_PENALTY
+    )
     uncertainty = max(nearest.uncertainty, (lowest[-1] - lowest[0]) / 2, _excess(runs, bodies, value) / 2)
     return nearest._replace(value=value, uncertainty=uncertainty, samples=[sample for sample, _ in pool])
 
@@ -96,5 +97,5 @@ def _excess(runs: Sequence[Estimate], bodies: Sequence[int], value: float) -> fl
 
 def _scattered(runs: list[Estimate]) -> Estimate:
     lowest, highest = runs[0].value, runs[-1].value
-    reason = f"no two of {len(runs)} runs agree: they span {lowest:.2f} to {highest:.2f} cycles a pass"
+    reason = f"no two of {len(runs)} runs agree: they span {lowest:.2f} to {highest:.2f} cycles an iteration"
     return runs[len(runs) // 2]._replace(uncertainty=(highest - lowest) / 2, unstable=reason)

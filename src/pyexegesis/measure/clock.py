@@ -1,45 +1,38 @@
 """Cycles from a timer, calibrated beside every sample against a chain of one-cycle instructions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import sub
 
 from pyexegesis.arch.base import Probe
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
-from pyexegesis.measure.meter import Failed, Samples
-from pyexegesis.measure.preemption import was_preempted
+from pyexegesis.measure.meter import Rejected, Samples
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import (
-    PILOT_ITERATIONS,
-    differences,
-    iteration_counts,
-    pilot_windows,
-    sample_windows,
-)
+from pyexegesis.measure.windows import CYCLES, Counts, Run, WindowLoop, sample_windows
 
 _TIMER = Probe("clock")
-_UNIT_PASSES = 100
+_UNIT_REPEATS = 100  # of the one-cycle instruction, beside which the loop's branch runs for free
 # Windows of these lengths lie so close that only the timer's own steps leave gaps between their readings.
-_RULER_PASSES, _RULER_ITERATIONS = 13, range(1, 33)
-_LEAST_WINDOW_CYCLES = 10_000
-# A timer moves in steps, 10 ns on AMD and up to 40 ns on Arm. A window spans this many of them.
+_RULER_REPEATS, _RULER_TRIPS = 13, range(1, 33)
+_RULER_ROUNDS, _COMMON_READING = 10, 3  # a reading that comes fewer times than the second was disturbed
+_RATE_TRIPS, _RATE_RUNS = 1000, 3  # for a first rate, which every run then corrects
+_LEAST_WINDOW_CYCLES = 10_000  # a reading scatters by tens of cycles, well under 1% of this
+# A timer moves in steps, of 10 to 40 ns on many CPUs. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
-_MOST_RESIZES = 10
-# A switch takes about as long as such a window, so it makes an outlier of one sample and cannot be in all.
-_BRIEF_CYCLES = 20_000
-_WARMING_ITERATIONS = 3
-_MOST_DRIFT = 0.012
+# Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
+_WARMING_TRIPS = 3
+_MOST_DRIFT = 0.012  # three of the timer's steps in a window; turbo moves the clock by more
 # Turbo can move the clock and bring it back within a longer window, unseen from its two ends.
 _STEADY_CLOCK_CYCLES = 1_000_000
 # While an Intel core raises its voltage for wide vectors, it dispatches in one cycle of four, for up to
 # half a millisecond. The unit's chain then slows fourfold, and a chain of longer latencies hardly at all.
 _THROTTLED_BELOW = 0.6
-_MOST_THROTTLED_RUNS = 40
-_CHECK_TOLERANCE = 0.02
-_CHECK_TRIES = 200
+_MOST_THROTTLED_RUNS = 40  # these outlast the throttling, so a rate that stays low is the core's own
+_CHECK_TOLERANCE = 0.02  # a little over the drift that is allowed
+_CHECK_TRIES = 200  # enough to outlast a neighbour's burst
 
 
 class ClockMeter:
@@ -49,84 +42,77 @@ class ClockMeter:
     def __init__(self, runner: Runner, generator: Generator, has_sibling: bool = False) -> None:
         target = generator.target
         self._runner = runner
-        self._unit = runner.keep(generator.repeat(target.one_cycle_chain), _UNIT_PASSES)
+        chain = generator.repeat(target.one_cycle_chain)
+        unit = runner.load(chain, _UNIT_REPEATS, keep=True)
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
         # Against a coarse timer the watch would see a neighbour where none can be.
         self._may_share_core = target.may_share_core or has_sibling
-        ruler = runner.keep(generator.repeat(target.one_cycle_chain), _RULER_PASSES)
-        self._cycles_per_tick, self._step_cycles = self._survey_timer(ruler.entry)
-        self._window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
-        self._unit_iterations = int(self._window_cycles) // _UNIT_PASSES
+        ruler = runner.load(chain, _RULER_REPEATS, keep=True)
+        self._cycles_per_tick, self._step_cycles = self._survey_timer(unit.entry, ruler.entry)
+        window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
+        unit_trips = int(window_cycles) // _UNIT_REPEATS
+        self._unit_cycles = unit_trips * _UNIT_REPEATS
+        units = sample_windows(unit, 2, 2 + unit_trips, 1)
+        watch = [(self._watch.window[0], _WARMING_TRIPS), self._watch.window]
+        self._windows = WindowLoop(runner, window_cycles, units + watch, watch + units, is_timer=True)
         self._throttled_runs = 0
         self._doubt: str | None = None
         self._doubt = self._check_unit(generator.repeat(target.check_chain))
 
-    def sample(
-        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()
-    ) -> Samples | Failed:
-        loop = self._runner.load(snippet, repeats)
-        if isinstance(loop, Failed):
-            return loop
-        pilot = self._ticks(pilot_windows(loop))
-        if isinstance(pilot, Failed):
-            return pilot
-        short, long = iteration_counts(
-            loop, [ticks * self._cycles_per_tick for ticks in pilot], self._window_cycles
-        )
-        # Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
-        watch = [(self._watch.window[0], _WARMING_ITERATIONS), self._watch.window]
-        unit = sample_windows(self._unit, 2, 2 + self._unit_iterations, 1)
-        iteration_cycles = pilot[-1] / PILOT_ITERATIONS[-1] * self._cycles_per_tick
-        for _ in range(_MOST_RESIZES):
-            windows = [*unit, *watch, *sample_windows(loop, short, long, count), *watch, *unit]
-            started = self._runner.progress() if long * iteration_cycles > _BRIEF_CYCLES else None
-            ticks = self._ticks(windows)
-            if isinstance(ticks, Failed):
-                return ticks
-            shorts, longs = ticks[6 : 6 + count], ticks[6 + count : -5]
-            if started and was_preempted(started, self._runner.progress(), counts_time_away=True):
-                # Subtracting a short window that was pre-empted could leave less than nothing.
-                scale = self._cycles_per_tick / (long * repeats)
-                return Samples((), preempted=[each * scale for each in longs])
-            # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
-            if (min(longs) - min(shorts)) * self._cycles_per_tick > self._window_cycles / 2:
-                break
-            long += 2 * (long - short)
-        else:
-            return Samples((), rejected="more iterations did not take longer")
-        # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
-        before, after = ticks[2] - ticks[1], ticks[-1] - ticks[-2]
-        if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
-            return Samples((), rejected="the core's clock rate kept changing")
-        scale = 2 * self._unit_iterations * _UNIT_PASSES / (before + after)
-        if scale < _THROTTLED_BELOW * self._cycles_per_tick and self._throttled_runs < _MOST_THROTTLED_RUNS:
-            self._throttled_runs += 1
-            return Samples((), rejected="the core kept throttling")
-        self._cycles_per_tick, self._throttled_runs = scale, 0
-        extra_repeats = (long - short) * repeats
-        cycles = differences(shorts, longs, scale / extra_repeats)
-        quiet = self._watch.quiet([ticks[4] * scale, ticks[-4] * scale])
-        resolution = self._step_cycles / extra_repeats
+    def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
+        try:
+            run = self._windows.run(self._read, self._runner.load(snippet, repeats), count)
+            return self._samples(run, repeats, count)
+        except Rejected as error:
+            return Samples((), rejected=str(error))
+
+    def _read(self, windows: Sequence[Window]) -> Counts:
+        """At the last known clock rate."""
+        rate = self._cycles_per_tick
+        return {CYCLES: [ticks * rate for ticks in self._ticks(windows)]}
+
+    def _ticks(self, windows: Sequence[Window]) -> Iterator[int]:
+        readings = self._runner.run(windows, _TIMER)
+        return map(sub, readings[1::2], readings[::2])
+
+    def _samples(self, run: Run, repeats: int, count: int) -> Samples:
+        _, unit_short, unit_long, _, nops_before = run.cycles[:5]
+        _, nops_after, _, last_short, last_long = run.cycles[-5:]
+        longs = run.cycles[-5 - count : -5]
+        if run.preempted:
+            # Subtracting a short window that was pre-empted could leave less than nothing.
+            return Samples((), preempted=[each / (run.long * repeats) for each in longs])
+        scale = self._calibrate(unit_long - unit_short, last_long - last_short)
+        iterations = (run.long - run.short) * repeats
+        cycles = [each * scale / iterations for each in run.extra[CYCLES]]
+        is_quiet = self._watch.is_quiet(max(nops_before, nops_after) * scale)
+        resolution = self._step_cycles / iterations
         if min(longs) * scale > _STEADY_CLOCK_CYCLES:
             resolution = max(resolution, _MOST_DRIFT * min(cycles))
-        if self._doubt:
+        if is_quiet or self._doubt or not self._may_share_core:
             return Samples(cycles, resolution, doubt=self._doubt)
-        if all(quiet) or not self._may_share_core:
-            return Samples(cycles, resolution)
         return Samples((), resolution, shared=cycles)
 
-    def _ticks(self, windows: Sequence[Window]) -> list[int] | Failed:
-        readings = self._runner.run(windows, _TIMER)
-        return readings if isinstance(readings, Failed) else list(map(sub, readings[1::2], readings[::2]))
+    def _calibrate(self, before: float, after: float) -> float:
+        """Correct the clock rate by the unit's cycles on each side of a run, and return the factor."""
+        # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
+        if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
+            raise Rejected("the core's clock rate kept changing")
+        scale = 2 * self._unit_cycles / (before + after)
+        if scale < _THROTTLED_BELOW and self._throttled_runs < _MOST_THROTTLED_RUNS:
+            self._throttled_runs += 1
+            raise Rejected("the core kept throttling")
+        self._cycles_per_tick, self._throttled_runs = self._cycles_per_tick * scale, 0
+        return scale
 
-    def _survey_timer(self, ruler: int) -> tuple[float, float]:
+    def _survey_timer(self, unit: int, ruler: int) -> tuple[float, float]:
         """Cycles in a tick, and in the least step that the timer shows."""
-        marks = [(ruler, iterations) for iterations in _RULER_ITERATIONS]
-        ticks = self._ticks(marks * 10 + [(self._unit.entry, 1000)] * 3)
-        assert not isinstance(ticks, Failed)
-        cycles_per_tick = 1000 * _UNIT_PASSES / max(min(ticks[-3:]), 1)
+        marks = [(ruler, trips) for trips in _RULER_TRIPS] * _RULER_ROUNDS
+        ticks = list(self._ticks(marks + [(unit, _RATE_TRIPS)] * _RATE_RUNS))
+        cycles_per_tick = _RATE_TRIPS * _UNIT_REPEATS / max(min(ticks[len(marks) :]), 1)
         # A coarse timer gives only multiples of its step, give or take a tick.
-        common = sorted(reading for reading, times in Counter(ticks[:-3]).items() if times > 2)
+        times = Counter(ticks[: len(marks)])
+        common = sorted(reading for reading in times if times[reading] >= _COMMON_READING)
         gaps = [gap for gap in map(sub, common[1:], common) if gap > 1]
         step = min(gaps) if len(gaps) > len(common) // 3 else 1
         return cycles_per_tick, step * cycles_per_tick
@@ -134,8 +120,8 @@ class ClockMeter:
     def _check_unit(self, check: Snippet) -> str | None:
         """A second chain must take a whole number of the unit's cycles. Under an emulator it does not."""
         for _ in range(_CHECK_TRIES):
-            samples = self.sample(check, _UNIT_PASSES, 3)
-            for cycles in () if isinstance(samples, Failed) else (*samples.cycles, *samples.shared):
-                if cycles > 1.5 and abs(cycles / round(cycles) - 1) < _CHECK_TOLERANCE:
+            samples = self.sample(check, _UNIT_REPEATS, 3)
+            for cycles in (*samples.cycles, *samples.shared):
+                if round(cycles) > 1 and abs(cycles / round(cycles) - 1) < _CHECK_TOLERANCE:
                     return None
         return f"the clock cannot be calibrated: `{check.asm[0]}` does not take a whole number of cycles"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -20,19 +21,31 @@ from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Estimate, Sample
 _BODY = 60
 # A loop that keeps the flags, or moves a pointer back, puts a few cycles on the chain.
 _LONGER_BODY = 540
-_OTHER_BODIES = (24, 200, 38, 94, 14)
-_UNCHAINED_BODY = 120
-_LONGEST_DELAY_CYCLES = 400
-_ELIMINATED_BELOW = 0.7
-_RENAMED_BELOW = 0.15
+# Loops of other lengths fall into other patterns of port contention, and microcode into other paces.
+_OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 34), (48, 16)
+_QUICK_BODY = 120  # with no chain, or a quick one, the loop's branch needs more to hide behind
+_LINK_RUNS = 3  # a helper's cost is subtracted from many chains, so it is a median
+_LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
+_DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
+_MOST_DELAY_LOST = 0.2  # on a true chain, delays add all of their time but for noise
+_ELIMINATED_BELOW = 0.7  # an executed instruction takes a cycle, so with less some copies were renamed
+_RENAMED_BELOW = 0.15  # what is left is the loop, and the error in the helpers' costs
+# An output that comes this soon did not wait. A register may be renamed in no time, less the error in
+# the delays' cost, but flags take a cycle.
+_UNCHAINED_REGISTER_BELOW, _UNCHAINED_FLAGS_BELOW = -0.6, 0.5
 # Cycles a copy, above which an instruction may keep others from being dispatched.
 _MICROCODED_ABOVE = 1.5
-_WHOLE = 0.012
-# A value that lies at this share flips between two figures, so it is as near to one as noise allows.
+# A chain within this ratio of the throughput may be showing only that, which itself varies with the body.
+_NEAR_THROUGHPUT = 1.15
+_MARGIN_CYCLES = 0.1  # beside a ratio, which leaves a value of a cycle or less too little room
+_WHOLE = 0.012  # a value this near to whole cycles is within the clock's drift of them
+# A fraction is real if it exceeds this share of the loop with its helpers, plus these cycles of noise.
+_FRACTION_SHARE, _FRACTION_CYCLES = 0.02, 0.03
+_WHOLE_LINK = 0.05  # wider than _WHOLE, as a helper's loop is timed at one length only
+# A value that lies at this share flips between two results, so it is as near to one as noise allows.
 _CLEARLY_SHORTER = 0.95
-_REPEAT_BODIES = (20, 34)
-_MICROCODE_BODIES = (48, 16)
-_WIDEST_STABLE_SPREAD = 0.2
+# Loops that differ by this share, and by these cycles, run at two speeds. Contention explains less.
+_TWO_SPEEDS_SHARE, _TWO_SPEEDS_CYCLES = 0.2, 0.5
 
 
 class Cost(NamedTuple):
@@ -53,24 +66,26 @@ def _cycles(timed: Timed) -> float:
 
 
 def _are_two_speeds(low: float, high: float) -> bool:
-    return high - low > max(_WIDEST_STABLE_SPREAD * high, 0.5)
+    return high - low > max(_TWO_SPEEDS_SHARE * high, _TWO_SPEEDS_CYCLES)
 
 
 def _doubted(timed: Timed, reason: str) -> Timed:
     return timed._replace(latency=timed.latency._replace(unstable=reason))
 
 
+def _fraction(timed: Timed) -> float:
+    return abs(timed.latency.value - round(timed.latency.value))
+
+
 def _is_fractional(timed: Timed) -> bool:
-    return abs(timed.latency.value - round(timed.latency.value)) > 0.02 * timed.whole + 0.03
+    return _fraction(timed) > _FRACTION_SHARE * timed.whole + _FRACTION_CYCLES
 
 
 def _reported(timed: Timed) -> Timed:
     """A result takes whole cycles. The rest of a fraction is contention, which a model need not show."""
     latency = timed.latency
     if timed.exact and _is_fractional(timed):
-        latency = latency._replace(
-            uncertainty=max(latency.uncertainty, abs(latency.value - round(latency.value)))
-        )
+        latency = latency._replace(uncertainty=max(latency.uncertainty, _fraction(timed)))
     return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
 
 
@@ -119,7 +134,7 @@ class Latency:
 
     def measure(
         self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float] | None = None
-    ) -> Outcome | Failed:
+    ) -> Outcome:
         """`only` limits it to the paths with these ends. A bound under a path's ceiling there will do."""
         chains, notes = chains_of(self._generator, usages)
         self._unchained.cache_clear()
@@ -129,8 +144,6 @@ class Latency:
             if only is not None and ends not in only:
                 continue
             timed = self._repeatable_latency(chain, opcode, only[ends] if only else 0.0)
-            if isinstance(timed, Failed):
-                return timed
             if timed is None:
                 notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
             else:
@@ -146,23 +159,25 @@ class Latency:
         timed = next(timed for path, timed in results if path is longest)
         return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
 
-    def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | Failed | None:
+    def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | None:
         """One loop is believed only if it gives whole cycles, and not for microcode, which can settle
         into another pace in another loop. Otherwise the median of three stands."""
         first = self._latency(chain, opcode, _BODY, ceiling)
-        if not isinstance(first, Timed) or not first.exact or chain.plan.usage.case:
+        if first is None or not first.exact or chain.plan.usage.case:
             return first
-        is_whole = abs(first.latency.value - round(first.latency.value)) <= _WHOLE * first.latency.value
-        if is_whole and not self._is_microcoded(chain, opcode):
+        if _fraction(first) <= _WHOLE * first.latency.value and not self._is_microcoded(chain, opcode):
             return first
-        others = (self._latency(chain, opcode, body) for body in _REPEAT_BODIES)
-        found = [first, *(other for other in others if isinstance(other, Timed))]
+        found = [first]
+        for body in _REPEAT_BODIES:
+            with suppress(Failed):
+                found += filter(None, [self._latency(chain, opcode, body)])
         found.sort(key=_cycles)
         middle, fastest, high = found[(len(found) - 1) // 2], found[0], _cycles(found[-1])
         if self._is_microcoded(chain, opcode) and not _are_two_speeds(_cycles(fastest), high):
             # Each loop settles by chance, so now and then all three take the slower pace.
-            again = (self._time(middle.chain, opcode, body) for body in _MICROCODE_BODIES)
-            fastest = min([fastest, *(each for each in again if isinstance(each, Timed))], key=_cycles)
+            for body in _MICROCODE_BODIES:
+                with suppress(Failed):
+                    fastest = min(fastest, self._time(middle.chain, opcode, body), key=_cycles)
         low = _cycles(fastest)
         if _are_two_speeds(low, high):
             middle = _doubted(fastest, f"different loops give {low:.1f} to {high:.1f} cycles")
@@ -172,38 +187,35 @@ class Latency:
     def _is_microcoded(self, chain: Chain, opcode: Opcode) -> bool:
         return self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE
 
-    def _latency(
-        self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0
-    ) -> Timed | Failed | None:
+    def _latency(self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0) -> Timed | None:
         """None if the output does not wait for the input."""
         timed = self._time(chain, opcode, body)
-        if isinstance(timed, Failed):
-            return timed
         if _ELIMINATED_BELOW < timed.latency.value < ceiling:
             return timed._replace(exact=False)
         for other_body in _OTHER_BODIES:
             if timed.latency.value < _ELIMINATED_BELOW or not _is_fractional(timed):
                 break
             # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
-            if isinstance(other := self._time(chain, opcode, other_body), Timed):
+            with suppress(Failed):
+                other = self._time(chain, opcode, other_body)
                 timed = min(timed, other, key=lambda each: (_is_fractional(each), each.latency.value))
         if not timed.exact:
             # With nothing left over, the helpers made a loop of their own.
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
         # Helpers queue behind microcode, so there they add their time even to a loop that throughput limits.
         cycles = timed.latency.value if self._is_microcoded(chain, opcode) else timed.whole
-        throughput_bound = cycles < 1.15 * self._unchained(chain.plan.usage, opcode) + 0.1
+        throughput_bound = (
+            cycles < _NEAR_THROUGHPUT * self._unchained(chain.plan.usage, opcode) + _MARGIN_CYCLES
+        )
         if throughput_bound or timed.latency.value < _ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)
         return timed
 
-    def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed | Failed:
+    def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed:
         built = self._generator.build(chain.plan, opcode)
         if chain.plan.keeps_flags or chain.plan.rewound:
             body += _LONGER_BODY
         estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
-        if isinstance(estimate, Failed):
-            return estimate
         costs = [self._cost(link) for link in chain.links]
         latency = estimate.per(chain.plan.copies, less=sum([cost.cycles for cost in costs]))
         exact = not chain.through_memory and all(cost.exact for cost in costs)
@@ -211,15 +223,12 @@ class Latency:
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
-        try:
-            plan = self._generator.copies(usage, Cut.ALL, 1)
-        except Unsupported:
-            return math.inf
-        snippet = self._generator.build(plan, opcode).snippet
-        estimate = self._sampler.cycles(snippet, _UNCHAINED_BODY, latency_bound=True)
-        return math.inf if isinstance(estimate, Failed) else estimate.value
+        with suppress(Unsupported, Failed):
+            built = self._generator.build(self._generator.copies(usage, Cut.ALL, 1), opcode)
+            return self._sampler.cycles(built.snippet, _QUICK_BODY, latency_bound=True).value
+        return math.inf
 
-    def _lengthened(self, chain: Chain, opcode: Opcode, timed: Timed) -> Timed | Failed | None:
+    def _lengthened(self, chain: Chain, opcode: Opcode, timed: Timed) -> Timed | None:
         """Time the chain again with delays that outlast the throughput. None if it is no chain."""
         try:
             longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
@@ -228,30 +237,26 @@ class Latency:
         if timed.whole > _LONGEST_DELAY_CYCLES:
             return timed._replace(exact=False)
         delay = next(self._cost(link) for link in longer.links if link.kind == "delay")
-        delays = math.ceil((timed.whole + 2) / max(delay.cycles, 1))
+        delays = math.ceil((timed.whole + _DELAY_MARGIN_CYCLES) / max(delay.cycles, 1))
         second = self._delayed(chain, opcode, delays)
-        if isinstance(second, Failed):
-            return second
         if not second.exact or second.latency.unstable:
             return timed._replace(exact=False)
-        # Only a register can be renamed in no time: flags that come so soon did not wait.
-        if second.latency.value < (0.5 if chain.output.file == FLAGS else -0.6):
+        soonest = _UNCHAINED_FLAGS_BELOW if chain.output.file == FLAGS else _UNCHAINED_REGISTER_BELOW
+        if second.latency.value < soonest:
             return None
         if self._is_microcoded(chain, opcode):
             # Delays that only queue behind microcode add time too, but not all of theirs.
             third = self._delayed(chain, opcode, 2 * delays)
-            if isinstance(third, Failed):
-                return third
-            if third.latency.value < second.latency.value - 0.2 * delays * delay.cycles:
+            if third.latency.value < second.latency.value - _MOST_DELAY_LOST * delays * delay.cycles:
                 return None
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
-        if second.latency.value < _CLEARLY_SHORTER * timed.latency.value - 0.1:
+        if second.latency.value < _CLEARLY_SHORTER * timed.latency.value - _MARGIN_CYCLES:
             return second
-        # The first is the better figure, since no helper can have added a bypass delay to it.
+        # The first is the better value, since no helper can have added a bypass delay to it.
         return timed._replace(exact=timed.latency.value >= _ELIMINATED_BELOW)
 
-    def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed | Failed:
+    def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed:
         longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
         return self._time(longer, opcode)
 
@@ -259,11 +264,11 @@ class Latency:
         if link in self._costs:
             return self._costs[link]
         snippet = self._generator.timing_loop(link)
-        runs = [self._sampler.cycles(snippet, 2 * _BODY, latency_bound=True) for _ in range(3)]
-        timings = sorted([run for run in runs if isinstance(run, Estimate)], key=lambda run: run.value)
-        if not timings:
+        try:
+            runs = [self._sampler.cycles(snippet, _QUICK_BODY, latency_bound=True) for _ in range(_LINK_RUNS)]
+        except Failed:
             return Cost(0.0, exact=False)
-        median = timings[len(timings) // 2]
+        median = sorted(runs, key=lambda run: run.value)[_LINK_RUNS // 2]
         cost = _link_cost(link, median.value)
         # One taken on a shared core would spoil the chains that are timed after the core comes free.
         if not median.shared and median.unstable != PREEMPTED:
@@ -280,5 +285,5 @@ def _link_cost(link: Link, cycles: float) -> Cost:
         cycles /= 2
     if cycles < _ELIMINATED_BELOW:
         return Cost(0.0, exact=True)
-    whole = abs(cycles / round(cycles) - 1) < 0.05
+    whole = abs(cycles / round(cycles) - 1) < _WHOLE_LINK
     return Cost(round(cycles), exact=True) if whole else Cost(math.floor(cycles), exact=False)

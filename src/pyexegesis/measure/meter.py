@@ -9,14 +9,21 @@ from pyexegesis.core.measurement import Source
 UOPS = "uops"
 
 
-class Failed(NamedTuple):
-    reason: str
-    signal: int = 0
-    pc: int | None = None  # of the instruction that faulted; kept out of `reason`, as it varies between runs
+class Failed(Exception):
+    """The code cannot be measured. The message is the reason that users see."""
+
+    def __init__(self, reason: str, signal: int = 0, pc: int | None = None) -> None:
+        super().__init__(reason)
+        self.signal = signal
+        self.pc = pc  # of the instruction that faulted; kept out of the reason, as it varies between runs
+
+
+class Rejected(Failed):
+    """Only this run is spoilt. A meter reports it in `Samples.rejected`, and the sampler tries again."""
 
 
 class Samples(NamedTuple):
-    """Counts for one pass, free of fixed overhead. A sample that the meter distrusts is left out."""
+    """Counts for one iteration of a snippet, free of fixed overhead, but none that the meter distrusts."""
 
     cycles: Sequence[float]
     resolution: float = 0.0  # the smallest step in `cycles` that the meter can show
@@ -28,6 +35,9 @@ class Samples(NamedTuple):
     preempted: Sequence[float] = ()  # samples of a run during which another process had the core
     doubt: str | None = None  # why none of this meter's samples can be trusted
 
+    def median(self, event: str) -> float:
+        return sorted(self.events[event])[len(self.events[event]) // 2]
+
 
 class Meter(Protocol):
     @property
@@ -37,7 +47,5 @@ class Meter(Protocol):
     def events(self) -> Sequence[str]:
         """What it counts besides cycles: UOPS, and the model's names of issue resources."""
 
-    def sample(
-        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()
-    ) -> Samples | Failed:
-        """Take up to `count` samples of a loop whose body is `passes` passes."""
+    def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
+        """Take up to `count` samples of a loop whose body is the snippet `repeats` times, or raise Failed."""

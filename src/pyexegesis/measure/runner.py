@@ -1,8 +1,10 @@
 """Runs loops in this process, which must be a disposable child, and survives their faults."""
 
 import ctypes
+import resource
 import signal
 import struct
+import time
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -12,18 +14,17 @@ from pyexegesis.arch.base import Harness, Probe
 from pyexegesis.code.program import Assembler
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.host.code import flush_instruction_cache
-from pyexegesis.measure import preemption, sandbox
+from pyexegesis.measure import sandbox
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.user_memory import UserMemory
 
 Window = tuple[int, int]
-"""A loop's entry, and how many iterations to run between two readings."""
+"""A loop's entry, and how many trips round it to make between two readings."""
 
 _LINE = 64
 # Writing over code that is still in the instruction caches clears the pipeline, so new loops take
 # fresh addresses in a ring larger than those caches and smaller than the second-level one.
 _RING_BYTES = 256 * layout.KIB
-_KEPT_BYTES = 64 * layout.KIB
+_KEPT_BYTES = 64 * layout.KIB  # ample for the meters' own loops
 _SEGV_UNMAPPED_OR_FORBIDDEN = (1, 2)
 _FAULTS = {
     signal.SIGILL: "illegal instruction",
@@ -39,13 +40,19 @@ class Loop(NamedTuple):
     entry: int
     top: int
     end: int  # of the body
-    instructions: int  # in an iteration
+    instructions: int  # in the body
     snippet: Snippet
 
 
-class Runner:
-    progress = staticmethod(preemption.progress)
+class Progress(NamedTuple):
+    """This thread's account with the scheduler."""
 
+    seconds: float = 0.0
+    processor_seconds: float = 0.0  # without what a hypervisor reports as stolen
+    switches: int = 0
+
+
+class Runner:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._assembler = Assembler(harness)
@@ -65,10 +72,10 @@ class Runner:
             sandbox.forbid_system_calls(layout.CODE, harness.audit_arch)
         except OSError as error:
             self.unconfined_because = f"this kernel refuses a seccomp filter ({error.strerror})"
-        self._user_memory = UserMemory(harness.audit_arch, is_confined=not self.unconfined_because)
+        self._user_memory = sandbox.UserMemory(harness.audit_arch, is_confined=not self.unconfined_because)
 
-    def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop | Failed:
-        """Make a loop of `passes` passes. It lasts until the next is loaded, or for good with `keep`."""
+    def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
+        """A loop of the snippet `repeats` times. It lasts until the next load, or for good with `keep`."""
         setup, body, tail = self._assembler.assemble(snippet, repeats)
         code = setup + body + tail
         constants = self._assembler.constants
@@ -85,7 +92,7 @@ class Runner:
                 entry = self._place(len(setup), len(code), keep)
                 self._write(entry, code)
         except OSError as error:
-            return Failed(str(error.strerror))
+            raise Failed(str(error.strerror)) from error
         flush_instruction_cache(entry, len(code))
         top = entry + len(setup)
         loop = Loop(entry, top, top + len(body), len(snippet.lines) * repeats, snippet)
@@ -93,13 +100,7 @@ class Runner:
             self._latest = loop
         return loop
 
-    def keep(self, snippet: Snippet, repeats: int) -> Loop:
-        """A small loop of the meter's own, which stays loaded."""
-        loop = self.load(snippet, repeats, keep=True)
-        assert not isinstance(loop, Failed), loop
-        return loop
-
-    def run(self, windows: Sequence[Window], probe: Probe) -> list[int] | Failed:
+    def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
         """For each window, the probe's words before it and then after it."""
         driver = self._drivers.get(probe) or self._add_driver(probe)
         if self._latest is not None:
@@ -109,9 +110,13 @@ class Runner:
         struct.pack_into(f"{2 * len(windows) + 1}Q", self._memory, plan, *chain.from_iterable(windows), 0)
         if driver():
             sandbox.catch_faults(self._handler, _FAULTS)
-            return self._fault()
+            raise self._fault()
         first = (layout.READINGS.start - layout.STATE.start) // 8
         return self._words[first : first + 2 * probe.words * len(windows)].tolist()
+
+    def progress(self) -> Progress:
+        usage = resource.getrusage(resource.RUSAGE_THREAD)
+        return Progress(time.monotonic(), time.thread_time(), usage.ru_nvcsw + usage.ru_nivcsw)
 
     def read(self, address: int, size: int) -> bytes:
         """What the last run left in the reserved memory."""

@@ -9,26 +9,30 @@ from typing import NamedTuple
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.meter import Failed, Meter, Samples
 
-_SAMPLES_IN_RUN = 3
-_MOST_SAMPLES = 36
+BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
+_LEAST_BODY_STEP = 24  # bodies that differ by fewer instructions tend to contend alike
+_SAMPLES_IN_RUN = 3  # the fewest among which an outlier shows
+_MOST_SAMPLES = 36  # if no third of so many agree, the scatter is the code's own
+_EVENT_SAMPLES = 5  # their median survives two interrupts
+_MOST_EVENT_RUNS = 50  # enough to outlast another program's turn on the counters
 # A meter is given up on only after both: a neighbour can unsettle the clock for hundreds of short runs.
 _MOST_REJECTED_RUNS = 300
 _REJECTED_SECONDS = 2.0
 # A snippet that takes milliseconds would otherwise sample until its timeout. What it has by then must do.
 _LONGEST_SECONDS = 3.0
-_AGREEMENT = 0.015
+_AGREEMENT = 0.015  # a little over the drift that the clock meter allows
+_AGREEING_STEPS = 2.1  # of a coarse meter: each of a sample's two windows may be a step off
 # What is left is the instruction's own scatter, as in a random number generator or a fence.
 _WIDEST_STABLE_SPREAD = 0.10
-_LEAST_RELATIVE_UNCERTAINTY = 0.003
+_LEAST_RELATIVE_UNCERTAINTY = 0.003  # a run's samples share one calibration, and so its error
 # A neighbour's bursts last milliseconds. One that outlasts these is not waited for again.
-_PATIENCE_SECONDS = 2.0
-_LATENCY_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS, _LATENCY_PATIENCE_SECONDS = 2.0, 0.5
 SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
 # Short runs soon fall between two pre-emptions. One that has not after so many tries or seconds is too long.
 _MOST_PREEMPTED_RUNS = 200
 _PREEMPTED_SECONDS = 0.5
-# Beside an iteration this long, the loop's own few cycles are lost in the noise.
-_AMPLE_ITERATION_CYCLES = 2000
+# Beside a body this slow, the loop's own few cycles are lost in the noise.
+AMPLE_BODY_CYCLES = 2000
 PREEMPTED = "another process kept taking this core during the samples; try --core, or a quieter machine"
 DISTURBANCES = (SHARED_CORE, PREEMPTED)
 
@@ -42,7 +46,7 @@ class Estimate(NamedTuple):
     shared: bool = False  # some samples were taken beside a busy sibling thread
 
     def per(self, copies: int, less: float = 0.0) -> "Estimate":
-        """For one of the copies in a pass, less what helpers add to each."""
+        """For one of the copies in an iteration, less what helpers add to each."""
         samples = [sample / copies - less for sample in self.samples]
         return Estimate(self.value / copies - less, self.uncertainty / copies, samples, *self[3:])
 
@@ -54,19 +58,19 @@ class _Runs:
         self._meter, self._snippet, self._repeats = meter, snippet, repeats
         self._count, self._deadline = _SAMPLES_IN_RUN, math.inf
 
-    def take(self) -> Samples | Failed:
+    def take(self) -> Samples:
         """A run that was not pre-empted, or else the last try."""
         for tries in range(_MOST_PREEMPTED_RUNS):
             run = self._meter.sample(self._snippet, self._repeats, self._count)
-            if isinstance(run, Failed) or not run.preempted:
+            if not run.preempted:
                 break
-            # In processor time, which does not pass while the run is suspended.
+            # In processor time, which stands still while the run is suspended.
             self._deadline = min(self._deadline, time.thread_time() + _PREEMPTED_SECONDS)
             if tries and time.thread_time() > self._deadline:
                 break
-            # Twice running is no chance. The least of three samples says well enough what a pass takes.
+            # Twice running is no chance. The least of three samples says well enough what an iteration takes.
             if tries and self._count > 1:
-                ample = math.ceil(_AMPLE_ITERATION_CYCLES / max(min(run.preempted), 1))
+                ample = math.ceil(AMPLE_BODY_CYCLES / max(min(run.preempted), 1))
                 self._repeats, self._count = min(self._repeats, ample), 1
         return run
 
@@ -74,28 +78,31 @@ class _Runs:
 class Sampler:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
+        self.doubt: str | None = None  # why the meter cannot be trusted, once it has said so
+        # Estimates during which something else would not leave the core. Whoever keeps a result compares it.
+        self.disturbances = 0
+        self.disturbed_by = SHARED_CORE  # the latest one
         self._shared_since: float | None = None
 
-    def cycles(self, snippet: Snippet, instructions: int, latency_bound: bool = False) -> Estimate | Failed:
-        """Cycles a pass, in a loop of about `instructions`.
+    def cycles(self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False) -> Estimate:
+        """Cycles an iteration, in a loop of about `instructions`.
 
         A `latency_bound` loop may be little disturbed by another thread on the core. It waits less, and its
         caller decides whether to trust a `shared` estimate.
         """
-        runs = _Runs(self.meter, snippet, max(1, round(instructions / len(snippet.lines))))
+        runs = _Runs(self.meter, snippet, _repeats(snippet, instructions))
         patience = _LATENCY_PATIENCE_SECONDS if latency_bound else _PATIENCE_SECONDS
         samples: list[float] = []
         shared, unstable = False, None
         rejected_runs, started = 0, time.monotonic()
         while len(samples) < _MOST_SAMPLES:
-            taken = runs.take()
-            if isinstance(taken, Failed):
-                return taken
-            run = taken
+            run = runs.take()
             if run.preempted:
-                return _estimate(sorted(samples or run.preempted), samples or run.preempted, run, PREEMPTED)
+                samples = samples or list(run.preempted)
+                return self._estimate(sorted(samples), samples, run, PREEMPTED, False)
             samples += run.cycles
-            unstable = run.doubt or unstable
+            if run.doubt:
+                self.doubt = unstable = run.doubt
             if run.cycles:
                 self._shared_since = None
             elif run.shared and self._out_of(patience):
@@ -107,16 +114,44 @@ class Sampler:
                     unstable = run.rejected or "every sample was rejected"
                     break
             if agreeing := _lowest_cluster(samples, run.resolution):
-                return _estimate(agreeing, samples, run, unstable, shared)
+                return self._estimate(agreeing, samples, run, unstable, shared)
             if len(samples) >= _SAMPLES_IN_RUN and time.monotonic() > started + _LONGEST_SECONDS:
                 break
         if not samples:
-            return Failed(unstable or "no samples")
+            raise Failed(unstable or "no samples")
         middle = sorted(samples)[len(samples) // 4 : len(samples) - len(samples) // 4]
         spread = (middle[-1] - middle[0]) / max(middle[-1], 1e-9)
         if spread > _WIDEST_STABLE_SPREAD or middle[0] <= 0:
             unstable = unstable or f"the middle half of {len(samples)} samples spans {spread:.0%}"
-        return _estimate(middle, samples, run, unstable, shared)
+        return self._estimate(middle, samples, run, unstable, shared)
+
+    def least_cycles(self, snippet: Snippet, runs: int) -> float:
+        """Over bodies of several lengths, which fall into different patterns of contention."""
+        step = max(len(snippet.lines), _LEAST_BODY_STEP)
+        return min(self.cycles(snippet, BODY + run * step).value for run in range(runs))
+
+    def count(self, snippet: Snippet, events: Sequence[str], instructions: int = BODY) -> Samples:
+        """A run that has all these events. They are one thread's, so a busy sibling is no reason to wait."""
+        for _ in range(_MOST_EVENT_RUNS):
+            run = self.meter.sample(snippet, _repeats(snippet, instructions), _EVENT_SAMPLES, events)
+            if all(run.events.get(event) for event in events):
+                return run
+        raise Failed(run.rejected or "every sample was rejected")
+
+    def _estimate(
+        self,
+        agreeing: Sequence[float],
+        samples: list[float],
+        run: Samples,
+        unstable: str | None,
+        shared: bool,
+    ) -> Estimate:
+        if unstable in DISTURBANCES:
+            self.disturbances, self.disturbed_by = self.disturbances + 1, unstable
+        value = sum(agreeing) / len(agreeing)
+        spread = (agreeing[-1] - agreeing[0]) / 2
+        uncertainty = max(spread, run.resolution, value * _LEAST_RELATIVE_UNCERTAINTY)
+        return Estimate(value, uncertainty, samples, unstable, run.validation, shared)
 
     def _out_of(self, patience: float) -> bool:
         now = time.monotonic()
@@ -125,25 +160,17 @@ class Sampler:
         return now - self._shared_since > patience
 
 
+def _repeats(snippet: Snippet, instructions: int) -> int:
+    return max(1, round(instructions / len(snippet.lines)))
+
+
 def _lowest_cluster(samples: Sequence[float], resolution: float) -> Sequence[float]:
     """The least samples that agree, if they are at least three and a third of all. Noise mostly adds."""
     ordered = sorted(samples)
     needed = max(_SAMPLES_IN_RUN, (len(ordered) + 2) // 3)
     for first in range(min(len(ordered) - needed, len(ordered) // 3) + 1):
         low = ordered[first]
-        end = bisect_right(ordered, low + max(_AGREEMENT * low, 2.1 * resolution))
+        end = bisect_right(ordered, low + max(_AGREEMENT * low, _AGREEING_STEPS * resolution))
         if low > 0 and end - first >= needed:
             return ordered[first:end]
     return ()
-
-
-def _estimate(
-    agreeing: Sequence[float],
-    samples: Sequence[float],
-    run: Samples,
-    unstable: str | None,
-    shared: bool = False,
-) -> Estimate:
-    value = sum(agreeing) / len(agreeing)
-    uncertainty = max((agreeing[-1] - agreeing[0]) / 2, run.resolution, value * _LEAST_RELATIVE_UNCERTAINTY)
-    return Estimate(value, uncertainty, samples, unstable, run.validation, shared)

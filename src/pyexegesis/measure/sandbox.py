@@ -7,9 +7,10 @@ import os
 import resource
 import signal
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pyexegesis.arch import layout
+from pyexegesis.code.snippet import Mapped
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import speculation
 from pyexegesis.host.code import libc, syscall
@@ -102,6 +103,46 @@ def forbid_system_calls(code: layout.Region, audit_arch: int) -> None:
         syscall(
             "seccomp", _SECCOMP_SET_MODE_FILTER, _SECCOMP_FILTER_FLAG_SPEC_ALLOW, ctypes.addressof(header)
         )
+
+
+class UserMemory:
+    """Memory at the addresses that a user's snippet asks for."""
+
+    def __init__(self, audit_arch: int, is_confined: bool) -> None:
+        self._audit_arch = audit_arch
+        self._is_confined = is_confined
+        self._data: dict[int, memoryview] = {}
+        self._code_ends: dict[int, int] = {}
+
+    def write_data(self, mappings: Sequence[Mapped]) -> None:
+        """Mappings of one name are the same pages, as in llvm-exegesis, so that they stay in the cache."""
+        by_name: dict[str, list[Mapped]] = {}
+        for mapping in mappings:
+            by_name.setdefault(mapping.name, []).append(mapping)
+        for group in by_name.values():
+            address, content, _ = group[0]
+            if address not in self._data:
+                self._data[address] = _map_shared([each.address for each in group], len(content))
+            self._data[address][:] = content
+
+    def write_code(self, address: int, code: bytes) -> None:
+        """Takes no more pages than it needs, since the snippet's data may lie just above."""
+        mapped = self._code_ends.get(address, address)
+        if (missing := address + len(code) - mapped) > 0:
+            region = layout.Region(mapped, missing + -missing % mmap.PAGESIZE)
+            map_fixed(region, _READ_WRITE | mmap.PROT_EXEC)
+            self._code_ends[address] = region.end
+            if self._is_confined:
+                forbid_system_calls(region, self._audit_arch)
+        view(layout.Region(address, len(code)))[:] = code
+
+
+def _map_shared(addresses: Sequence[int], size: int) -> memoryview:
+    with open(os.memfd_create("snippet"), "wb") as file:
+        file.truncate(size)
+        for address in addresses:
+            memory = map_fixed(layout.Region(address, size), _READ_WRITE, file.fileno())
+    return memory
 
 
 def _check(result: int) -> None:

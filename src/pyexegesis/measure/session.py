@@ -67,12 +67,14 @@ class OpcodeTask(NamedTuple):
             return session.measure_opcode(self)
         except Unsupported as error:
             return session.record(self, "unsupported", str(error))
+        except Failed as error:
+            return session.record(self, "failed", str(error))._replace(source=session.sampler.meter.source)
         except EncodingError as error:
             return session.record(self, "failed", str(error))
 
 
 class Experiment(Protocol):
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Failed: ...
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome: ...
 
 
 class Session:
@@ -150,7 +152,6 @@ class Session:
             and (missing := self.host.missing(opcode))
         ):
             return self.record(task, "unsupported", missing)
-        outcome: Outcome | Failed
         if self.settings.dry_run:
             outcome = (plan_latency if task.mode == "latency" else plan_throughput)(
                 self.generator, opcode, usages
@@ -161,8 +162,6 @@ class Session:
             outcome = throughput.bound(opcode, usages, task.ceiling)
         else:
             outcome = self._experiment(task.mode).measure(opcode, usages)
-        if isinstance(outcome, Failed):
-            return self.record(task, "failed", outcome.reason)._replace(source=self.sampler.meter.source)
         record = self._outcome_record(task, outcome)
         if usages[0].varies and outcome.estimate:
             paths = record.paths and tuple(path._replace(status="unstable") for path in record.paths)

@@ -6,40 +6,38 @@ someone else. NOPs need nothing but those slots, so a short run of them beside e
 
 import math
 from bisect import insort
-from collections.abc import Sequence
-from itertools import pairwise
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.runner import Runner, Window
 
-_NOPS = 510
-_LEAST_ITERATIONS = 24
-_WIDEST_NOPS = 8
-_SLOWDOWN = 1.12
+_NOPS = 510  # with the loop's own two, whole dispatch groups of 4 or 8, and few enough for any uop cache
+_LEAST_TRIPS = 24  # some 1,500 cycles on the widest core, which a timer can resolve
+_WIDEST_NOPS = 8  # a cycle, for a core whose width is not known
+_SLOWDOWN = 1.12  # from the best readings: more than their scatter, and far less than a busy sibling's
 # Against the documented width there is also the window's overhead, and decoders narrower than dispatch.
 _SLOWDOWN_FROM_DOCUMENTED = 1.35
-_WINDOW_OVER_OVERHEAD = 20
+_WINDOW_OVER_OVERHEAD = 20  # so that the overhead is well under _SLOWDOWN
 # One reading that is too good would condemn every later sample.
 _BEST_READINGS = 4
 
 
 class SharingWatch:
     def __init__(self, runner: Runner, nop: Snippet, nop_width: int | None) -> None:
-        self.window: Window = (runner.keep(nop, _NOPS).entry, _LEAST_ITERATIONS)
+        self.window: Window = (runner.load(nop, _NOPS, keep=True).entry, _LEAST_TRIPS)
         self._nop_width = nop_width
         self._best = [math.inf] * _BEST_READINGS
 
     def outlast(self, overhead_cycles: float) -> None:
         """Lengthen the window until what reading a meter adds to it does not matter."""
-        entry, iterations = self.window
+        entry, trips = self.window
         needed = _WINDOW_OVER_OVERHEAD * overhead_cycles * (self._nop_width or _WIDEST_NOPS) / _NOPS
-        self.window = entry, max(iterations, math.ceil(needed))
+        self.window = entry, max(trips, math.ceil(needed))
 
-    def quiet(self, cycles: Sequence[float]) -> list[bool]:
-        """From the cycles of `window` on each side of some samples, which samples had the core alone."""
-        insort(self._best, max(cycles))
+    def is_quiet(self, cycles: float) -> bool:
+        """Whether samples had the core alone, given the slower of the runs of `window` on each side."""
+        insort(self._best, cycles)
         self._best.pop()
         limit = self._best[-1] * _SLOWDOWN
         if self._nop_width:
             limit = min(limit, _NOPS * self.window[1] / self._nop_width * _SLOWDOWN_FROM_DOCUMENTED)
-        return [max(before, after) <= limit for before, after in pairwise(cycles)]
+        return cycles <= limit

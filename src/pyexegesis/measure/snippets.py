@@ -45,28 +45,27 @@ class SnippetTask(NamedTuple):
         if session.settings.dry_run:
             return record
         record = record._replace(source=session.sampler.meter.source)
-        if not session.settings.meter and (refusal := self._refusal(session) or self._prepare(session)):
-            return self._with_value(record, refusal, session)
-        if self.mode == "uops":
-            return self._with_uops(record, session)
-        return self._with_value(record, self._cycles(session), session)
+        try:
+            if not session.settings.meter:
+                self._prepare(session)
+            if self.mode == "uops":
+                return self._with_uops(record, session)
+            return self._with_value(record, self._cycles(session))
+        except Failed as error:
+            return record._replace(status="failed", reason=self._explained(error, session))
 
     def _with_uops(self, record: Measurement, session: Session) -> Measurement:
         from pyexegesis.measure.uops import open_experiment
 
         found = open_experiment(session).measure_snippet(self.user.snippet)
-        if isinstance(found, Failed):
-            return self._with_value(record, found, session)
-        return self._with_value(record, found.estimate, session)._replace(
+        return self._with_value(record, found.estimate)._replace(
             bound=found.bound,
             ports=found.ports,
             notes=(*record.notes, *found.notes),
             details={**found.details, **record.details},
         )
 
-    def _with_value(self, record: Measurement, estimate: Estimate | Failed, session: Session) -> Measurement:
-        if isinstance(estimate, Failed):
-            return record._replace(status="failed", reason=self._explained(estimate, session))
+    def _with_value(self, record: Measurement, estimate: Estimate) -> Measurement:
         return record._replace(
             status="unstable" if estimate.unstable else "ok",
             reason=estimate.unstable,
@@ -77,49 +76,35 @@ class SnippetTask(NamedTuple):
             samples=tuple(map(rounded, estimate.samples)),
         )
 
-    def _cycles(self, session: Session) -> Estimate | Failed:
+    def _cycles(self, session: Session) -> Estimate:
         snippet = self.user.snippet
         alone = session.sampler.cycles(snippet, len(snippet.lines))
-        if (
-            isinstance(alone, Failed)
-            or alone.value > _LONG_PASS_CYCLES
-            or len(snippet.lines) >= _LONG_PASS_LINES
-        ):
+        if alone.value > _LONG_PASS_CYCLES or len(snippet.lines) >= _LONG_PASS_LINES:
             return alone
         if snippet.rewound:
             return walk_cycles(session.sampler, snippet, target_for(session.host).harness)
         return best_cycles(session.sampler, snippet)
 
-    def _prepare(self, session: Session) -> Failed | None:
+    def _prepare(self, session: Session) -> None:
         """Bring in the memory that it may reach, and see that it can run back to back."""
         runner, snippet = session.runner, self.user.snippet
+        # Where the kernel cannot stop a system call, one that can be seen is not run.
+        for line in snippet.lines if (cause := runner.unconfined_because) else ():
+            if line.instruction and line.instruction.opcode.name in _SYSTEM_CALLS:
+                raise Failed(f"system call, which snippets may not make, in `{line.text}`; {cause}")
         # A walk may go downwards, or along the stack.
         below = _TOUCHED_ABOVE // 2 if snippet.rewound else _TOUCHED_BELOW
         for name, value in snippet.registers.items():
             region = layout.STACK if name in snippet.rewound and value < layout.STACK.end else layout.SCRATCH
             if region.start + below <= value <= region.end - _TOUCHED_ABOVE:
                 runner.touch(value - below, below + _TOUCHED_ABOVE)
-        if (trial := x86_64.with_x87_status_stored(snippet)) is None:
-            return None
-        loop = runner.load(trial, 1)
-        ran = (
-            loop if isinstance(loop, Failed) else runner.run([(loop.entry, x86_64.X87_TRIAL_PASSES)], Probe())
-        )
-        if isinstance(ran, Failed):
-            return ran
-        cause = x86_64.x87_stack_fault(snippet, runner.read(x86_64.X87_STATUS, 2))
-        return Failed(cause) if cause else None
-
-    def _refusal(self, session: Session) -> Failed | None:
-        """Where the kernel cannot stop a system call, one that can be seen is not run."""
-        if cause := session.runner.unconfined_because:
-            for line in self.user.snippet.lines:
-                if line.instruction and line.instruction.opcode.name in _SYSTEM_CALLS:
-                    return Failed(f"system call, which snippets may not make, in `{line.text}`; {cause}")
-        return None
+        if trial := x86_64.with_x87_status_stored(snippet):
+            runner.run([(runner.load(trial, 1).entry, x86_64.X87_TRIAL_PASSES)], Probe())
+            if cause := x86_64.x87_stack_fault(snippet, runner.read(x86_64.X87_STATUS, 2)):
+                raise Failed(cause)
 
     def _explained(self, failure: Failed, session: Session) -> str:
-        reason = failure.reason + (f", at {failure.pc:#x}" if failure.pc else "")
+        reason = str(failure) + (f", at {failure.pc:#x}" if failure.pc else "")
         for line in dict.fromkeys(self.user.snippet.lines) if failure.signal == signal.SIGILL else ():
             is_culprit = failure.pc is None or f"`{line.text}`" in reason
             if is_culprit and line.instruction and (missing := session.host.missing(line.instruction.opcode)):

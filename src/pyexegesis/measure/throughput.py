@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pyexegesis.arch.base import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.bodies import SAME, best_cycles
+from pyexegesis.measure.bodies import DISTINCT, best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import Estimate, Sampler
 
-_HALF_BODY = 160
-_BOUNDING_BODY = 160
+_QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles` would try
+# If an iteration takes this share of its time with half of the copies, it takes one copy's latency.
+_LATENCY_BOUND_SHARE = 0.93
 
 
 def plan_throughput(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
@@ -27,14 +29,8 @@ class Throughput:
         self._generator = generator
         self._sampler = sampler
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Failed:
-        outcomes = []
-        for usage in usages:
-            if usage.only_source is None:
-                outcome = self._measure_usage(opcode, usage)
-                if not isinstance(outcome, Outcome):
-                    return outcome
-                outcomes.append(outcome)
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
+        outcomes = [self._measure_usage(opcode, usage) for usage in usages if usage.only_source is None]
         cases = {
             case: rounded(outcome.estimate.value)
             for outcome in outcomes
@@ -44,29 +40,26 @@ class Throughput:
             return outcomes[0]._replace(details={"cases": cases})
         return min(outcomes, key=lambda outcome: outcome.estimate.value if outcome.estimate else 0)
 
-    def bound(self, opcode: Opcode, usages: Sequence[Usage], ceiling: float) -> Outcome | Failed:
+    def bound(self, opcode: Opcode, usages: Sequence[Usage], ceiling: float) -> Outcome:
         """No loop beats the throughput, so one run under `ceiling` will do. Else it is measured in full."""
-        plan = self._generator.copies(usages[0], Cut.NEEDED)
         if len(usages) == 1:
-            built = self._generator.build(plan, opcode)
-            run = self._sampler.cycles(built.snippet, _BOUNDING_BODY)
-            if isinstance(run, Estimate) and not run.unstable and run.value <= ceiling * plan.copies:
-                return Outcome(built, run.per(plan.copies), "upper")
+            with suppress(Failed):
+                built = self._generator.build(self._generator.copies(usages[0], Cut.NEEDED), opcode)
+                run = self._sampler.cycles(built.snippet, _QUICK_BODY).per(built.plan.copies)
+                if not run.unstable and run.value <= ceiling:
+                    return Outcome(built, run, "upper")
         return self.measure(opcode, usages)
 
-    def _measure_usage(self, opcode: Opcode, usage: Usage) -> Outcome | Failed:
+    def _measure_usage(self, opcode: Opcode, usage: Usage) -> Outcome:
         plan = self._generator.copies(usage, Cut.NEEDED)
         built = self._generator.build(plan, opcode)
         best = self._per_copy(built)
-        if isinstance(best, Failed):
-            return best
         cut, chained = Cut.NEEDED, False
         if has_own_chains(usage) and plan.copies > 1:
             halved = self._with_half(built)
-            # If a pass takes as long with half of the copies, it takes one copy's latency.
-            chained = halved > 0.93 * best.value * plan.copies
+            chained = halved > _LATENCY_BOUND_SHARE * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
-            if halved < best.value * (plan.copies // 2) * (1 - 2 * SAME):
+            if halved < best.value * (plan.copies // 2) * (1 - DISTINCT):
                 built, best = self._better(opcode, usage, cut, best, plan.copies // 2) or (built, best)
         shared = cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
         for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
@@ -82,35 +75,29 @@ class Throughput:
             return Outcome(built, best, "upper", notes=["includes the helpers that cut its dependencies"])
         return Outcome(built, best, "exact")
 
-    def _per_copy(self, built: Built) -> Estimate | Failed:
-        estimate = best_cycles(self._sampler, built.snippet, built.plan.copies)
-        return estimate if isinstance(estimate, Failed) else estimate.per(built.plan.copies)
+    def _per_copy(self, built: Built) -> Estimate:
+        return best_cycles(self._sampler, built.snippet, built.plan.copies).per(built.plan.copies)
 
     def _better(
         self, opcode: Opcode, usage: Usage, cut: Cut, best: Estimate, most: int | None = None
     ) -> tuple[Built, Estimate] | None:
-        try:
-            plan = self._generator.copies(usage, cut, most)
-        except Unsupported:
-            return None
-        built = self._generator.build(plan, opcode)
-        estimate = self._per_copy(built)
-        if isinstance(estimate, Failed) or estimate.value >= best.value * (1 - 2 * SAME):
-            return None
-        return built, estimate
+        with suppress(Unsupported, Failed):
+            built = self._generator.build(self._generator.copies(usage, cut, most), opcode)
+            if (estimate := self._per_copy(built)).value < best.value * (1 - DISTINCT):
+                return built, estimate
+        return None
 
     def _with_half(self, built: Built) -> float:
-        """Cycles for a pass of only the first half of the copies."""
+        """Cycles for an iteration of only the first half of the copies."""
         lines, copies = built.snippet.lines, built.plan.copies
         half = built.snippet._replace(lines=lines[: len(lines) // copies * (copies // 2)])
-        estimate = self._sampler.cycles(half, _HALF_BODY)
-        return math.nan if isinstance(estimate, Failed) else estimate.value
+        with suppress(Failed):
+            return self._sampler.cycles(half, _QUICK_BODY).value
+        return math.nan
 
     def _helpers_show(self, opcode: Opcode, built: Built, cut: Cut, best: Estimate) -> bool:
         """Whether twice the helpers take longer. If they do not, the first set was free too."""
-        try:
+        with suppress(Unsupported, Failed):
             plan = self._generator.copies(built.plan.usage, cut, built.plan.copies, 2)
-        except Unsupported:
-            return True
-        doubled = self._per_copy(self._generator.build(plan, opcode))
-        return isinstance(doubled, Failed) or doubled.value > best.value * (1 + 2 * SAME)
+            return self._per_copy(self._generator.build(plan, opcode)).value > best.value * (1 + DISTINCT)
+        return True

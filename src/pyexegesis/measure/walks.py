@@ -1,9 +1,11 @@
-"""Cycles for a pass whose addresses move on, as if all that it reaches were in the first-level cache.
+"""Cycles for a snippet whose addresses move on, as if all that it reaches were in the first-level cache.
 
-The loop sets the addresses back in each iteration, which goes wrong in two ways. With a wide stride the
-passes of one iteration already overflow a set of the cache. And where each pass loads what an earlier one
-stored, setting back cuts that chain, so that iterations overlap.
+The loop sets the addresses back on each trip, which goes wrong in two ways. With a wide stride the
+iterations of one trip already overflow a set of the cache. And where each iteration loads what an earlier
+one stored, setting back cuts that chain, so that trips overlap.
 """
+
+from contextlib import suppress
 
 from pyexegesis.arch.base import Harness
 from pyexegesis.code.snippet import Snippet
@@ -12,61 +14,62 @@ from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import Estimate, Sampler
 
-# Passes in an iteration. Eight lines of any stride fit in a cache of eight ways, and a pass may have several.
-_FEW_PASSES = (24, 12, 8, 4, 2)
-# The most that setting back and the branch add to an iteration.
+# Eight lines of any stride fit in a cache of eight ways, and an iteration may have several.
+_FEW_REPEATS = (24, 12, 8, 4, 2)
+# The most that setting back and the branch add to a trip.
 _LOOP_CYCLES = 4
 # A lesser difference can come from how a body's uops fall on the ports.
 _CLEAR_RATIO = 1.1
 # The first stays in the cache at any stride, and the second is precise.
-_FENCED_PASSES = (4, 32)
-# A fence ends on a whole cycle, which blurs the shorter fenced loop by this much a pass.
+_FENCED_REPEATS = (4, 32)
+# A fence ends on a whole cycle, which blurs the shorter fenced loop by this much an iteration.
 _FENCE_BLUR_CYCLES = 0.5
 
 
-def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimate | Failed:
-    best = best_cycles(sampler, snippet)
-    # With few passes, a branch on an index may never be taken.
-    if not any(map(_skips_code, snippet.lines)):
-        best = _with_few_repeats(sampler, snippet, best)
+def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimate:
+    # With few repeats, a branch on an index may never be taken.
+    has_branch = any(map(_skips_code, snippet.lines))
+    best = best_cycles(sampler, snippet) if has_branch else _best_with_few_repeats(sampler, snippet)
     traits = {trait for line in snippet.lines if line.instruction for trait in line.instruction.opcode.traits}
-    if isinstance(best, Failed) or not traits >= {"load", "store"}:
+    if not traits >= {"load", "store"}:
         return best
     fence = Line(harness.loop_start(None), "fence")  # with no counter to load, that is all it is
     chains = []
-    for repeats in _FENCED_PASSES:
-        short, long = (_iteration(sampler, snippet, count, fence) for count in (repeats, 2 * repeats))
-        if isinstance(short, Failed) or isinstance(long, Failed):
-            break
-        chain = long.per(repeats, short.value / repeats)
-        if chain.value < best.value * _CLEAR_RATIO + _FENCE_BLUR_CYCLES:
-            return best
-        chains.append(chain)
+    with suppress(Failed):
+        for repeats in _FENCED_REPEATS:
+            short, long = (_trip(sampler, snippet, count, fence) for count in (repeats, 2 * repeats))
+            chain = long.per(repeats, short.value / repeats)
+            if chain.value < best.value * _CLEAR_RATIO + _FENCE_BLUR_CYCLES:
+                return best
+            chains.append(chain)
     # The longer loop stands, unless it has left the cache.
     fitting = [chain for chain in chains if chain.value < chains[0].value * _CLEAR_RATIO]
     return fitting[-1] if fitting else best
 
 
-def _with_few_repeats(sampler: Sampler, snippet: Snippet, best: Estimate | Failed) -> Estimate | Failed:
-    """`best`, unless a short body is clearly faster, though the loop costs it more."""
-    fewest = None
-    for repeats in _FEW_PASSES:
-        found = _iteration(sampler, snippet, repeats)
-        if isinstance(found, Failed) or found.unstable:
-            continue
-        if isinstance(best, Failed) or found.value / repeats * _CLEAR_RATIO < best.value:
-            best, fewest = found.per(repeats), repeats
-    if fewest is None or isinstance(best, Failed):
+def _best_with_few_repeats(sampler: Sampler, snippet: Snippet) -> Estimate:
+    """The best body, or a short one if that is clearly faster, though the loop costs it more."""
+    best, fewest = None, None
+    try:
+        best = best_cycles(sampler, snippet)
+    except Failed as error:
+        failure = error  # a long body may walk out of the memory, where a short one does not
+    for repeats in _FEW_REPEATS:
+        with suppress(Failed):
+            found = _trip(sampler, snippet, repeats).per(repeats)
+            if not found.unstable and (best is None or found.value * _CLEAR_RATIO < best.value):
+                best, fewest = found, repeats
+    if best is None:
+        raise failure
+    if fewest is None:
         return best
-    half = _iteration(sampler, snippet, fewest // 2)
-    if isinstance(half, Failed):
-        return half
+    half = _trip(sampler, snippet, fewest // 2)
     # The loop's cost cancels in the difference, unless the longer body hides it. The truth lies between.
     loop = min(max(2 * half.value - best.value * fewest, 0), _LOOP_CYCLES, half.value) / fewest
     return best.per(1, loop)._replace(uncertainty=max(best.uncertainty, _LOOP_CYCLES / 2 / fewest))
 
 
-def _iteration(sampler: Sampler, snippet: Snippet, repeats: int, *last: Line) -> Estimate | Failed:
+def _trip(sampler: Sampler, snippet: Snippet, repeats: int, *last: Line) -> Estimate:
     lines = snippet.lines * repeats + last
     return sampler.cycles(snippet._replace(lines=lines), len(lines))
 

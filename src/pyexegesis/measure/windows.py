@@ -1,27 +1,78 @@
-"""How long to run a loop, and what a short and a long run say about one pass."""
+"""The window loop, which every meter uses.
 
-from collections.abc import Sequence
+A window is some trips round a loop between two readings of a meter. Set-up and reading cost the same in a
+short window and a long one, so their difference is the cost of the extra trips alone.
+"""
 
-from pyexegesis.measure.runner import Loop, Window
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-# No core completes more instructions than this in a cycle.
-_WIDEST_CORE = 10
-PILOT_ITERATIONS = (2, 1, 3)
+from pyexegesis.measure.meter import Rejected
+from pyexegesis.measure.runner import Loop, Progress, Runner, Window
+
+CYCLES = "(cycles)"  # no event has such a name
+_PILOT_TRIPS = (2, 1, 3)  # the first warms the caches, and the others show roughly what a trip costs
+_WIDEST_CORE = 10  # no core completes more instructions in a cycle
+# A short window is long enough to fill the queues, and so short that its own pace hardly matters.
+_EXTRA_TRIPS_OVER_SHORT = 40
+_MOST_RESIZES = 10  # each triples the extra trips, so a loop that is still no slower never will be
+# A switch takes about as long as such a window, so it makes an outlier of one sample and cannot be in all.
+_BRIEF_CYCLES = 20_000
+# What a switch costs beyond the time away: the interrupt, and refilling caches and predictors.
+_SWITCH_SECONDS = 20e-6
+_MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own threads even on an idle core
+
+Counts = dict[str, Sequence[float]]
+"""For each event, and for CYCLES, its count in each window or sample."""
 
 
-def pilot_windows(loop: Loop) -> list[Window]:
-    """A first run, which warms the caches and shows roughly what an iteration costs."""
-    return [(loop.entry, iterations) for iterations in PILOT_ITERATIONS]
+class Run(NamedTuple):
+    short: int  # trips
+    long: int
+    extra: Counts  # what each long window counted beyond the short ones
+    cycles: Sequence[float]  # of all windows, the meter's own included
+    preempted: bool
 
 
-def iteration_counts(loop: Loop, pilot_cycles: Sequence[float], window_cycles: float) -> tuple[int, int]:
-    """The iterations of a short and a long window that lie `window_cycles` apart."""
-    _, once, thrice = pilot_cycles
-    iteration = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
-    extra = int(window_cycles / iteration) + 1
-    # Long enough to fill the queues, and so short that its own pace hardly matters.
-    short = extra // 40 + 1
-    return short, short + extra
+class WindowLoop(NamedTuple):
+    runner: Runner
+    window_cycles: float  # how much longer a long window should be than a short one
+    before: Sequence[Window]  # the meter's own, on each side of the samples
+    after: Sequence[Window]
+    is_timer: bool  # a timer runs on while the thread is away, and counters do not
+
+    def run(self, read: Callable[[Sequence[Window]], Counts], loop: Loop, count: int) -> Run:
+        """Take `count` samples, in windows whose length a pilot run decides."""
+        _, once, thrice = read([(loop.entry, trips) for trips in _PILOT_TRIPS])[CYCLES]
+        trip_cycles = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
+        extra_trips = int(self.window_cycles / trip_cycles) + 1
+        short = extra_trips // _EXTRA_TRIPS_OVER_SHORT + 1
+        long = short + extra_trips
+        for _ in range(_MOST_RESIZES):
+            is_brief = self.is_timer and long * thrice / 3 <= _BRIEF_CYCLES
+            started = None if is_brief else self.runner.progress()
+            counts = read([*self.before, *sample_windows(loop, short, long, count), *self.after])
+            preempted = started is not None and self._was_preempted(started)
+            extra = differences(counts, count, len(self.before))
+            # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
+            if min(extra[CYCLES]) > self.window_cycles / 2 or (preempted and self.is_timer):
+                return Run(short, long, extra, counts[CYCLES], preempted)
+            long += 2 * (long - short)
+        raise Rejected("more iterations did not take longer")
+
+    def _was_preempted(self, before: Progress) -> bool:
+        """Whether enough was lost to another process to matter.
+
+        Samples that are longer than the gaps between pre-emptions all hold as many of them, so they agree
+        and are all wrong. Only the kernel can tell.
+        """
+        after = self.runner.progress()
+        running = after.processor_seconds - before.processor_seconds
+        lost = (after.switches - before.switches) * _SWITCH_SECONDS
+        # Some sandboxes count processor time in whole ticks, and so none at all for a short run.
+        if self.is_timer and running:
+            lost += max(after.seconds - before.seconds - running, 0)
+        return lost >= max(_SWITCH_SECONDS, _MOST_LOST * running)
 
 
 def sample_windows(loop: Loop, short: int, long: int, count: int) -> list[Window]:
@@ -33,7 +84,11 @@ def sample_windows(loop: Loop, short: int, long: int, count: int) -> list[Window
     return [(loop.entry, short)] * (1 + count) + [(loop.entry, long)] * count
 
 
-def differences(shorts: Sequence[float], longs: Sequence[float], scale: float) -> list[float]:
-    """Set-up and reading cost the same in both windows. Noise only adds, so the least short one is used."""
-    overhead = min(shorts)
-    return [(long - overhead) * scale for long in longs]
+def differences(counts: Counts, count: int, start: int = 0) -> Counts:
+    """Of the `sample_windows` at `start`, each long one less the least short one, since noise only adds."""
+    longs = start + 1 + count
+    extra: Counts = {}
+    for event, values in counts.items():
+        overhead = min(values[start + 1 : longs])
+        extra[event] = [value - overhead for value in values[longs : longs + count]]
+    return extra

@@ -1,34 +1,31 @@
 """Events that the PMU counts together, and their counts over the windows of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from operator import sub
-from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch.base import Probe
 from pyexegesis.counters.events import Encoding
-from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.meter import Rejected
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
+from pyexegesis.measure.perf.pmu import refusal
+from pyexegesis.measure.runner import Runner, Window
+from pyexegesis.measure.windows import Counts
 
-if TYPE_CHECKING:
-    from pyexegesis.measure.runner import Runner, Window
-
+NO_ENCODING = "no encoding is known; write it as a raw number such as r01c2, or install a libpfm4 that has it"
 NEVER_SCHEDULED = (
     "the counters open but never run: other programs hold them all, or they belong to another kind of core"
 )
 MULTIPLEXED = "the counters were multiplexed with another program's, so the counts are only estimates"
-_TRIAL_WORK = 2000
-
-Counts = dict[str, list[int]]
-"""For each event, its count in each window."""
-
-
-class Rejected(NamedTuple):
-    reason: str
+# Another program's events take turns with ours at each tick, so one bad trial proves little.
+_TRIALS = 3
+_TRIAL_WORK = 2000  # multiplications in Python, which use every kind of unit a little
 
 
 class Group:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, encodings: Mapping[str, Encoding]) -> None:
         self._kernel = kernel
+        self._encodings = encodings
         self._descriptors: dict[str, int] = {}
         self._leader = -1
 
@@ -36,9 +33,14 @@ class Group:
     def events(self) -> list[str]:
         return list(self._descriptors)
 
-    def add(self, event: str, encoding: Encoding) -> None:
-        """Raises OSError if the kernel lacks the event, or knows that there is no room for it."""
-        descriptor = self._descriptors[event] = self._kernel.open(encoding, self._leader)
+    def add(self, event: str) -> None:
+        """Raises Rejected if the kernel lacks the event, or knows that there is no room for it."""
+        if event not in self._encodings:
+            raise Rejected(NO_ENCODING)
+        try:
+            descriptor = self._descriptors[event] = self._kernel.open(self._encodings[event], self._leader)
+        except OSError as error:
+            raise Rejected(refusal(error, self._kernel.pmu)) from error
         if self._leader < 0:
             self._leader = descriptor
 
@@ -58,11 +60,17 @@ class Group:
     def read(self) -> tuple[int, ...]:
         return self._kernel.read(self._leader, len(self._descriptors))
 
-    def trial(self) -> Counts | Rejected:
-        """Count a little Python.
+    def trial(self) -> Counts:
+        """Count a little Python, or raise Rejected.
 
         The kernel accepts a group that would fit an empty PMU, though its watchdog may hold a counter.
         """
+        for _ in range(_TRIALS - 1):
+            with suppress(Rejected):
+                return self._count_python()
+        return self._count_python()
+
+    def _count_python(self) -> Counts:
         with self:
             before = self.read()
             sum(number * 0.5 for number in range(_TRIAL_WORK))
@@ -72,28 +80,26 @@ class Group:
         """Whether rdpmc is allowed. The group must be switched on."""
         return all(map(self._kernel.placement, self._descriptors.values()))
 
-    def count(self, runner: "Runner", windows: "Sequence[Window]") -> Counts | Rejected | Failed:
+    def count(self, runner: Runner, windows: Sequence[Window]) -> Counts:
         """The group must be switched on."""
         placements = list(map(self._kernel.placement, self._descriptors.values()))
         placed = [each for each in placements if each is not None]
         size = len(placements)
         if len(placed) == size:
             words = runner.run(windows, Probe("rdpmc", size, tuple([each.counter for each in placed])))
-            if isinstance(words, Failed):
-                return words
             # If the kernel touched a counter meanwhile, only it knows the true count: ask it instead.
             if placements == list(map(self._kernel.placement, self._descriptors.values())):
                 return {
                     event: [change % (1 << each.bits) for change in changes]
                     for event, each, changes in zip(self.events, placed, _changes(words, size), strict=True)
                 }
-        words = runner.run(windows, Probe("read", HEADER_WORDS + size, descriptor=self._leader))
-        return words if isinstance(words, Failed) else self._from_reads(words)
+        probe = Probe("read", HEADER_WORDS + size, descriptor=self._leader)
+        return self._from_reads(runner.run(windows, probe))
 
-    def _from_reads(self, words: Sequence[int]) -> Counts | Rejected:
+    def _from_reads(self, words: Sequence[int]) -> Counts:
         _, enabled, running, *counts = _changes(words, HEADER_WORDS + len(self._descriptors))
         if running != enabled:
-            return Rejected(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
+            raise Rejected(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
         return dict(zip(self._descriptors, counts, strict=True))
 
 

@@ -1,44 +1,32 @@
 """Cycles and events from perf counters, in as many runs as it takes to count them all unshared."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 from itertools import compress
-from typing import NamedTuple
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
 from pyexegesis.counters.events import terms
 from pyexegesis.errors import MeasurementError
-from pyexegesis.measure.meter import UOPS, Failed, Samples
-from pyexegesis.measure.perf.group import Counts, Group, Rejected
+from pyexegesis.measure.meter import UOPS, Failed, Rejected, Samples
+from pyexegesis.measure.perf.group import Group
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
-from pyexegesis.measure.preemption import was_preempted
-from pyexegesis.measure.runner import Loop, Runner
+from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import differences, iteration_counts, pilot_windows, sample_windows
+from pyexegesis.measure.windows import CYCLES, Counts, WindowLoop, differences, sample_windows
 
 # A system call at each edge of a window scatters its count more than rdpmc does.
-_DIRECT_WINDOW_CYCLES = 10_000
-_READ_WINDOW_CYCLES = 40_000
+_DIRECT_WINDOW_CYCLES, _READ_WINDOW_CYCLES = 10_000, 40_000
 # A hypervisor traps every reading, and some of that is counted: thousands of cycles, with their scatter.
 _WINDOW_OVER_OVERHEAD = 40
-_OVERHEAD_WINDOWS = 8
-_MOST_RESIZES = 10
-_CHECK_TRIES = 50
-_CHECK_PASSES = 100
-_CHECK_TOLERANCE = 0.05
-_EMPTY_LOOP_ITERATIONS = (200, 1200)
-_EMPTY_LOOP_SAMPLES = 3
-
-PerPass = dict[str, list[float]]
-"""For each event or counter, its count a pass in each sample."""
-
-
-class _Run(NamedTuple):
-    counts: PerPass
-    quiet: bool  # no other hardware thread used the core
-    preempted: bool
+_OVERHEAD_WINDOWS = 8  # the first few are cold
+_CHECK_TRIES = 50  # enough to outlast another program's turn on the counters
+_CHECK_REPEATS = 100  # beside which the loop's branch runs for free
+_CHECK_TOLERANCE = 0.05  # several times a sample's scatter
+# Over the thousand trips between these, the few events that an interrupt adds do not show.
+_EMPTY_LOOP_TRIPS, _EMPTY_LOOP_SAMPLES = (200, 1200), 3
 
 
 class PerfMeter:
@@ -53,27 +41,26 @@ class PerfMeter:
         self._validation = planner.counters.validation
         # The first of these has the instruction count, and gives the cycles that are reported.
         self._validation_groups = planner.split(self._validation.values())
-        overhead = self._window_overhead(nop)
+        overhead = 0.0  # the cycles of a window with next to nothing in it
+        with suppress(Failed):
+            windows = [(runner.load(nop, 1, keep=True).entry, 1)] * _OVERHEAD_WINDOWS
+            overhead = min(self._read(self._validation_groups[0], windows)[CYCLES])
         least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
-        self._window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
+        window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
             watch.outlast(overhead)
+        nops = [watch.window] if watch else []
+        # The first NOPs only warm what switching the group on has disturbed.
+        self._windows = WindowLoop(runner, window_cycles, nops * 2, nops, is_timer=False)
         self._loop_costs: dict[object, dict[str, float]] = {}
-
-    def _window_overhead(self, nop: Snippet) -> float:
-        """The cycles of a window with next to nothing in it."""
-        windows = [(self._runner.keep(nop, 1).entry, 1)] * _OVERHEAD_WINDOWS
-        with (group := self._validation_groups[0]):
-            counts = group.count(self._runner, windows)
-        return min(self._cycles(counts)) if isinstance(counts, dict) else 0
 
     def refuse_miscounts(self, one_cycle_chain: Snippet) -> None:
         """A virtual PMU may count something else for an event, or spoil every sample with its traps."""
         for _ in range(_CHECK_TRIES):
-            samples = self.sample(one_cycle_chain, _CHECK_PASSES, 3)
-            found = () if isinstance(samples, Failed) else (*samples.cycles, *samples.shared)
-            if sum(abs(cycles - 1) < _CHECK_TOLERANCE for cycles in found) > 1:
-                return
+            with suppress(Failed):
+                samples = self.sample(one_cycle_chain, _CHECK_REPEATS, 3)
+                if sum(abs(each - 1) < _CHECK_TOLERANCE for each in (*samples.cycles, *samples.shared)) > 1:
+                    return
         raise MeasurementError(
             f"the counters do not find one cycle for `{one_cycle_chain.asm[0]}`; use --source clock"
         )
@@ -93,15 +80,15 @@ class PerfMeter:
         opened = {event for group in self._event_groups for event in group.events}
         return [name for name, counter in self._event_counters.items() if opened.issuperset(terms(counter))]
 
-    def sample(
-        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()
-    ) -> Samples | Failed:
-        result = self._sample(snippet, repeats, count, {name: self._event_counters[name] for name in events})
-        return Samples((), rejected=result.reason) if isinstance(result, Rejected) else result
+    def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
+        try:
+            return self._sample(
+                snippet, repeats, count, {name: self._event_counters[name] for name in events}
+            )
+        except Rejected as error:
+            return Samples((), rejected=str(error))
 
-    def _sample(
-        self, snippet: Snippet, repeats: int, count: int, wanted: Mapping[str, str]
-    ) -> Samples | Rejected | Failed:
+    def _sample(self, snippet: Snippet, repeats: int, count: int, wanted: Mapping[str, str]) -> Samples:
         # Only counts that grow with the loop's own instructions are corrected for them.
         exact = {event for counter in wanted.values() for event in terms(counter)}
         event_groups = [group for group in self._event_groups if exact & {*group.events}] if wanted else []
@@ -109,118 +96,67 @@ class PerfMeter:
         exact.difference_update(self._planner.cycles)
         groups = [*self._validation_groups, *event_groups]
         loop_costs = self._costs_of_loop(snippet, [group for group in groups if exact & {*group.events}])
-        if not isinstance(loop_costs, dict):
-            return loop_costs
         loop = self._runner.load(snippet, repeats)
-        if isinstance(loop, Failed):
-            return loop
-        with groups[0]:
-            pilot = groups[0].count(self._runner, pilot_windows(loop))
-        if not isinstance(pilot, dict):
-            return pilot
-        short, long = iteration_counts(loop, self._cycles(pilot), self._window_cycles)
-        for _ in range(_MOST_RESIZES):
-            first = self._run(groups[0], loop, (short, long), count, repeats)
-            if not isinstance(first, _Run):
-                return first
-            # A pilot that was disturbed, or that woke a sleeping vector unit, makes the windows too short.
-            if min(self._cycles(first.counts)) * (long - short) * repeats > self._window_cycles / 2:
-                break
-            long += 2 * (long - short)
-        else:
-            return Rejected("more iterations did not take longer")
-        runs = [first]
-        for group in groups[1:]:
-            run = self._run(group, loop, (short, long), count, repeats)
-            if not isinstance(run, _Run):
-                return run
-            runs.append(run)
+        first = self._windows.run(partial(self._read, groups[0]), loop, count)
+        windows = sample_windows(loop, first.short, first.long, count)
+        runs = [first.extra, *[differences(self._read(group, windows), count) for group in groups[1:]]]
+        iterations = (first.long - first.short) * repeats
         for run in runs:
-            for event in exact & run.counts.keys():
-                run.counts[event] = [value - loop_costs[event] / repeats for value in run.counts[event]]
-        return self._judged(runs, Validator(snippet, repeats), (long - short) * repeats, wanted)
+            for event, values in run.items():
+                own = loop_costs[event] / repeats if event in exact else 0
+                run[event] = [value / iterations - own for value in values]
+        samples = self._validated(runs, Validator(snippet, repeats), iterations, wanted)
+        if first.preempted:
+            # A switch costs cycles, and leaves this thread's counts of uops as they were.
+            return samples._replace(cycles=(), preempted=runs[0][CYCLES])
+        if self._watch and not self._watch.is_quiet(max(first.cycles[1], first.cycles[-1])):
+            return samples._replace(cycles=(), shared=samples.cycles)
+        return samples
 
-    def _run(
-        self, group: Group, loop: Loop, iterations: tuple[int, int], count: int, repeats: int
-    ) -> _Run | Rejected | Failed:
-        short, long = iterations
-        windows = sample_windows(loop, short, long, count)
-        watch = self._watch if group is self._validation_groups[0] else None
-        if watch:
-            # The first only warms what switching the group on has disturbed.
-            windows = [watch.window, watch.window, *windows, watch.window]
+    def _read(self, group: Group, windows: Sequence[Window]) -> Counts:
         with group:
-            started = self._runner.progress()
             counts = group.count(self._runner, windows)
-            preempted = was_preempted(started, self._runner.progress(), counts_time_away=False)
-        if not isinstance(counts, dict):
-            return counts
-        first, scale = 3 if watch else 1, 1 / ((long - short) * repeats)
-        shorts, longs = slice(first, first + count), slice(first + count, first + 2 * count)
-        cycles = self._cycles(counts)
-        return _Run(
-            {event: differences(values[shorts], values[longs], scale) for event, values in counts.items()},
-            not watch or all(watch.quiet([cycles[1], cycles[-1]])),
-            preempted,
-        )
+        return {**counts, CYCLES: _sum([counts[event] for event in self._planner.cycles])}
 
-    def _costs_of_loop(
-        self, snippet: Snippet, groups: Sequence[Group]
-    ) -> dict[str, float] | Rejected | Failed:
-        """What an iteration counts with no body: the same for all loops of one shape."""
+    def _costs_of_loop(self, snippet: Snippet, groups: Sequence[Group]) -> dict[str, float]:
+        """What a trip counts with no body: the same for all loops of one shape."""
         shape = (snippet.counter is None, snippet.keeps_flags, len(snippet.rewound))
         costs = self._loop_costs.setdefault(shape, {})
+        short, long = _EMPTY_LOOP_TRIPS
         for group in groups:
-            if costs.keys() >= {*group.events}:
-                continue
-            loop = self._runner.load(snippet._replace(lines=()), 1)
-            if isinstance(loop, Failed):
-                return loop
-            run = self._run(group, loop, _EMPTY_LOOP_ITERATIONS, _EMPTY_LOOP_SAMPLES, 1)
-            if not isinstance(run, _Run):
-                return run
-            costs |= {event: max(min(values), 0) for event, values in run.counts.items()}
+            if not costs.keys() >= {*group.events}:
+                loop = self._runner.load(snippet._replace(lines=()), 1)
+                counts = self._read(group, sample_windows(loop, short, long, _EMPTY_LOOP_SAMPLES))
+                for event, values in differences(counts, _EMPTY_LOOP_SAMPLES).items():
+                    costs[event] = max(min(values), 0) / (long - short)
         return costs
 
-    def _judged(
-        self, runs: Sequence[_Run], validator: Validator, repeats: int, wanted: Mapping[str, str]
+    def _validated(
+        self, runs: Sequence[Counts], validator: Validator, iterations: int, wanted: Mapping[str, str]
     ) -> Samples:
-        validating = len(self._validation_groups)
-        # The terms of a sum may lie in different runs. It is then judged with the run of its first term.
-        merged = {event: values for run in reversed(runs) for event, values in run.counts.items()}
+        """The first run's samples that the validation counters find no fault with, and the wanted counts."""
+        # The terms of a sum may lie in different runs. It is then checked with the run of its first term.
+        merged = {event: values for run in reversed(runs) for event, values in run.items()}
         totals = _totals(self._validation, merged)
-        recorded: dict[str, float] = {}
-        verdicts = []
-        for run in runs[:validating]:
-            here = {kind: totals[kind] for kind in totals if terms(self._validation[kind])[0] in run.counts}
-            faults = validator.faults(self._cycles(run.counts), here, repeats)
-            verdicts.append(faults)
-            # Adding zero turns a rounded -0.0 into 0.0.
-            recorded |= {kind: round(max(min(values), 0), 6) + 0.0 for kind, values in here.items()}
-        rejected = next((fault for faults in verdicts for fault in faults if fault), None)
-        merged = {event: values for run in runs for event, values in run.counts.items()}
+        faults = []
+        for run in runs[: len(self._validation_groups)]:
+            here = {kind: totals[kind] for kind in totals if terms(self._validation[kind])[0] in run}
+            faults.append(validator.faults(run[CYCLES], here, iterations))
+        # Adding zero turns a rounded -0.0 into 0.0.
+        recorded = {kind: round(max(min(values), 0), 6) + 0.0 for kind, values in totals.items()}
+        rejected = next((fault for of_run in faults for fault in of_run if fault), None)
+        # A counter of another run cannot speak of these samples, unless it never saw a clean one.
+        if any(map(all, faults)):
+            return Samples((), 1 / iterations, {}, recorded, rejected)
+        merged = {event: values for run in runs for event, values in run.items()}
         counted = {
             name: [max(value, 0.0) for value in values] for name, values in _totals(wanted, merged).items()
         }
-        # A counter of another run cannot speak of these samples, unless it never saw a clean one.
-        is_spoilt = any(all(faults) for faults in verdicts)
-        if runs[0].preempted:
-            # A switch costs cycles, and leaves this thread's counts of uops as they were.
-            cycles = self._cycles(runs[0].counts)
-            return Samples(
-                (), 1 / repeats, {} if is_spoilt else counted, recorded, rejected, preempted=cycles
-            )
-        if is_spoilt:
-            return Samples((), validation=recorded, rejected=rejected)
-        cycles = list(compress(self._cycles(runs[0].counts), [fault is None for fault in verdicts[0]]))
-        samples = Samples(cycles, 1 / repeats, counted, recorded, rejected)
-        return samples if runs[0].quiet else samples._replace(cycles=(), shared=cycles)
-
-    def _cycles(self, counts: Counts | PerPass) -> list[float]:
-        return _sum([counts[event] for event in self._planner.cycles])
+        cycles = list(compress(runs[0][CYCLES], [fault is None for fault in faults[0]]))
+        return Samples(cycles, 1 / iterations, counted, recorded, rejected)
 
 
-def _totals(counters: Mapping[str, str], counts: PerPass) -> PerPass:
+def _totals(counters: Mapping[str, str], counts: Counts) -> Counts:
     """Those counters whose every term was counted."""
     return {
         name: _sum([counts[event] for event in terms(counter)])

@@ -12,7 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, interleaved
-from pyexegesis.measure.uops.gauge import BODY, Gauge
+from pyexegesis.measure.sampling import BODY, Sampler
 
 # A blocker that reads its own result needs several registers to keep its ports full.
 BLOCKER_COPIES = 8
@@ -116,8 +116,8 @@ class Trial:
 
 
 class Blocking:
-    def __init__(self, gauge: Gauge, mixer: Mixer) -> None:
-        self._gauge = gauge
+    def __init__(self, sampler: Sampler, mixer: Mixer) -> None:
+        self._sampler = sampler
         self._mixer = mixer
         self._rates: dict[tuple[str, int], float] = {}
 
@@ -146,10 +146,10 @@ class Blocking:
         def read(blockers: int) -> float:
             mix = interleaved(subject, copies, blockers)
             if blocker.counters:
-                counted = self._gauge.count(mix, blocker.counters)
-                busy = sum(counted.of(counter) for counter in blocker.counters)
+                counted = self._sampler.count(mix, blocker.counters)
+                busy = sum(counted.median(counter) for counter in blocker.counters)
             else:
-                busy = self._gauge.cycles(mix) * rate
+                busy = self._sampler.cycles(mix).value * rate
             return busy / len(subject.units) - blockers
 
         first = {}
@@ -168,11 +168,13 @@ class Blocking:
         if key in self._rates:
             return self._rates[key]
         lines = tuple(copies.lines(ceil(len(copies.units) * 2 / 3)))
-        snippet, disturbances = copies.snippet._replace(lines=lines), self._gauge.disturbances
-        rates = [len(lines) / self._gauge.cycles(snippet, BODY + n * len(lines)) for n in range(_RATE_RUNS)]
+        snippet, disturbances = copies.snippet._replace(lines=lines), self._sampler.disturbances
+        rates = [
+            len(lines) / self._sampler.cycles(snippet, BODY + n * len(lines)).value for n in range(_RATE_RUNS)
+        ]
         best = min(max(rates), blocker.size)
         rate = min(median(each for each in rates if each > _SAME_RATE * best), blocker.size)
-        if self._gauge.disturbances == disturbances:
+        if self._sampler.disturbances == disturbances:
             self._rates[key] = rate
         return rate
 

@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream
-from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
 from pyexegesis.measure.uops.padding import Padding, Reading
 
@@ -45,8 +45,8 @@ class Count(NamedTuple):
 
 
 class TimedCounter:
-    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Stream) -> None:
-        self._gauge = gauge
+    def __init__(self, sampler: Sampler, mixer: Mixer, plain: Stream) -> None:
+        self._sampler = sampler
         self._mixer = mixer
         self._plain = plain
         self._failed_checks = 0
@@ -54,12 +54,12 @@ class TimedCounter:
 
     def calibrate(self) -> None:
         """Forget what was measured of this core. It is measured again on demand."""
-        self.padding = Padding(self._gauge, self._mixer, self._plain)
-        self._buffer = ReorderBuffer(self._gauge, self._mixer, self._plain)
+        self.padding = Padding(self._sampler, self._mixer, self._plain)
+        self._buffer = ReorderBuffer(self._sampler, self._mixer, self._plain)
 
     def count(self, subject: Stream, cycles: float) -> Count:
         """For a subject whose unit takes `cycles` on its own."""
-        disturbances = self._gauge.disturbances
+        disturbances = self._sampler.disturbances
         for _ in range(_TRIES):
             count = self._count(subject, cycles)
             # A conflict between the methods, or between readings, must repeat to be believed.
@@ -67,7 +67,7 @@ class TimedCounter:
             if _is_confirmed(count) or not (self._recalibrated() or is_conflict):
                 break
         # The calibrations are made on demand, so any of them may be from the disturbed time.
-        if self._gauge.disturbances != disturbances:
+        if self._sampler.disturbances != disturbances:
             self.calibrate()
         return count
 

@@ -13,11 +13,10 @@ from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.ports import SURVEY
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.meter import UOPS, Failed
+from pyexegesis.measure.meter import UOPS
 from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import DISTURBANCES, Estimate
 from pyexegesis.measure.uops.counting import Count, TimedCounter
-from pyexegesis.measure.uops.gauge import Gauge, Unmeasurable
 from pyexegesis.measure.uops.port_map import PortMaps
 from pyexegesis.measure.uops.ports import Disturbed, PortFinder
 from pyexegesis.measure.uops.subject import Subject, opcode_subject, snippet_subject
@@ -48,20 +47,18 @@ class Uops:
         if session.host is not session.processor and not session.settings.meter:
             generator = Generator(session.host, session.settings.seed)
         self.mixer = Mixer(generator)
-        self._gauge = Gauge(session.sampler, generator.repeat(generator.target.nop))
+        self._sampler = session.sampler
         plain = self._copies_of(generator.target.one_cycle_chain.opcode)
-        self.timed = TimedCounter(self._gauge, self.mixer, plain)
-        self.port_maps = PortMaps(session, self._gauge, self.mixer, self.timed)
-        self._ports = PortFinder(self._gauge, self.mixer, self.port_maps)
+        self.timed = TimedCounter(self._sampler, self.mixer, plain)
+        self.port_maps = PortMaps(session, self._sampler, self.mixer, self.timed)
+        self._ports = PortFinder(self._sampler, self.mixer, self.port_maps)
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome | Failed:
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
         built = self._build(opcode, usages)
         found = self._find(opcode_subject(self._generator, self.mixer, built))
-        if isinstance(found, Failed):
-            return found
         return Outcome(built, found.estimate, found.bound, None, found.notes, found.ports, found.details)
 
-    def measure_snippet(self, snippet: Snippet) -> Finding | Failed:
+    def measure_snippet(self, snippet: Snippet) -> Finding:
         return self._find(snippet_subject(self.mixer, snippet))
 
     def _build(self, opcode: Opcode, usages: Sequence[Usage]) -> Built:
@@ -69,19 +66,16 @@ class Uops:
         plan = self._generator.copies(usages[-1 if usages[0].leaves_core else 0], Cut.NEEDED, _COPIES)
         return self._generator.build(plan, opcode)
 
-    def _find(self, subject: Subject) -> Finding | Failed:
-        gauge = self._gauge
-        try:
-            disturbances = gauge.disturbances
-            totals = measure_totals(gauge, self.timed, subject)
-            count = totals.uop_count
-            if count.is_only_a_ceiling and len(subject.opcodes) > 1:
-                count = self._sum_of_parts(subject) or count
-            is_disturbed = gauge.disturbances != disturbances and UOPS not in gauge.meter.events
-            unstable = gauge.doubt or (gauge.disturbed_by if is_disturbed else count.unstable)
-            return self._with_ports(subject, totals._replace(uop_count=count._replace(unstable=unstable)))
-        except Unmeasurable as error:
-            return error.failure
+    def _find(self, subject: Subject) -> Finding:
+        sampler = self._sampler
+        disturbances = sampler.disturbances
+        totals = measure_totals(sampler, self.timed, subject)
+        count = totals.uop_count
+        if count.is_only_a_ceiling and len(subject.opcodes) > 1:
+            count = self._sum_of_parts(subject) or count
+        is_disturbed = sampler.disturbances != disturbances and UOPS not in sampler.meter.events
+        unstable = sampler.doubt or (sampler.disturbed_by if is_disturbed else count.unstable)
+        return self._with_ports(subject, totals._replace(uop_count=count._replace(unstable=unstable)))
 
     def _with_ports(self, subject: Subject, totals: Totals) -> Finding:
         count = totals.uop_count
@@ -92,8 +86,8 @@ class Uops:
         except Disturbed:
             usage, notes = None, ["no port sets: another thread used the core"]
             # Unstable records are measured again. A counter's values stand, as it counts one thread.
-            if UOPS not in self._gauge.meter.events:
-                count = count._replace(unstable=count.unstable or self._gauge.disturbed_by)
+            if UOPS not in self._sampler.meter.events:
+                count = count._replace(unstable=count.unstable or self._sampler.disturbed_by)
         details: dict[str, Any] = {"uop_kind": self._kind, "uop_methods": list(count.methods)}
         ports = None
         if usage:
@@ -129,7 +123,7 @@ class Uops:
             except Unsupported:
                 return None
             totals = measure_totals(
-                self._gauge, self.timed, opcode_subject(self._generator, self.mixer, built)
+                self._sampler, self.timed, opcode_subject(self._generator, self.mixer, built)
             )
             uops += times * totals.uop_count.uops
         why = "it is too long to count whole, so this is the sum over its opcodes, each measured apart"
@@ -138,10 +132,10 @@ class Uops:
     @cached_property
     def _kind(self) -> str:
         """Timing counts dispatch slots. A counter's kind shows in what it makes of a fused instruction."""
-        if UOPS not in self._gauge.meter.events:
+        if UOPS not in self._sampler.meter.events:
             return "dispatched"
         fused = self._copies_of(self._generator.isa.opcode(self._generator.target.uop_probes.fused))
-        uops = self._gauge.count(fused.snippet, [UOPS]).of(UOPS) / len(fused.units)
+        uops = self._sampler.count(fused.snippet, [UOPS]).median(UOPS) / len(fused.units)
         return "executed" if uops > 1.5 else "dispatched"
 
     def _copies_of(self, opcode: Opcode) -> Stream:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, joined
 from pyexegesis.isa import Line
-from pyexegesis.measure.uops.gauge import Gauge
+from pyexegesis.measure.sampling import Sampler
 
 # The longer chain gives slow instructions the time to finish in its shadow.
 _CHAIN_LINKS = (16, 28)
@@ -59,8 +59,8 @@ class _Edge(NamedTuple):
 
 
 class ReorderBuffer:
-    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Stream) -> None:
-        self._gauge = gauge
+    def __init__(self, sampler: Sampler, mixer: Mixer, plain: Stream) -> None:
+        self._sampler = sampler
         self._mixer = mixer
         self._plain = plain
         self._edge = cache(self._find_edge)
@@ -123,7 +123,7 @@ class ReorderBuffer:
             return None
         start: list[Line] = [*chain.snippet.lines, *subject.lines(copies)]
         return cache(
-            lambda fillers: self._gauge.cycles(joined(start + [filler] * fillers, subject, chain), 1)
+            lambda fillers: self._sampler.cycles(joined(start + [filler] * fillers, subject, chain), 1).value
         )
 
 

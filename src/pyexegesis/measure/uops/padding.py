@@ -10,7 +10,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, padded
-from pyexegesis.measure.uops.gauge import BODY, Gauge
+from pyexegesis.measure.sampling import BODY, Sampler
 
 _CALIBRATION_RUNS = 3
 _SAME_RATE = 0.03
@@ -39,8 +39,8 @@ class _Filler(NamedTuple):
 
 
 class Padding:
-    def __init__(self, gauge: Gauge, mixer: Mixer, plain: Stream) -> None:
-        self._gauge = gauge
+    def __init__(self, sampler: Sampler, mixer: Mixer, plain: Stream) -> None:
+        self._sampler = sampler
         self._mixer = mixer
         self._plain = plain
         self._baselines: dict[tuple[int, int], float | None] = {}
@@ -64,7 +64,11 @@ class Padding:
         # The kinds take turns, as each leaves an instruction in other places in the uop cache.
         for fillers, (filler, line) in zip(dict.fromkeys([*aligned[:3], *paddings]), cycle(usable)):
             if (baseline := self._baseline(filler, fillers)) is not None:
-                slots = self._gauge.cycles(padded(subject, line, fillers)) * filler.rate / len(subject.units)
+                slots = (
+                    self._sampler.cycles(padded(subject, line, fillers)).value
+                    * filler.rate
+                    / len(subject.units)
+                )
                 yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
 
     def slots(self, subject: Stream, cycles: float) -> float:
@@ -73,7 +77,11 @@ class Padding:
         fillers = int(_HEADROOM * self.width * cycles)
         for filler in self._fillers if fillers <= _MOST_FILLERS_FOR_ESTIMATE else ():
             if line := lines[filler.kind]:
-                taken = self._gauge.cycles(padded(subject, line, fillers)) * filler.rate / len(subject.units)
+                taken = (
+                    self._sampler.cycles(padded(subject, line, fillers)).value
+                    * filler.rate
+                    / len(subject.units)
+                )
                 return min(taken - fillers, cycles * self.width)
         return cycles * self.width
 
@@ -85,7 +93,7 @@ class Padding:
             assert line
             alone = self._plain.snippet._replace(lines=(line,))
             # The loop's own branch takes one slot.
-            rate = (1 + 1 / BODY) / self._gauge.least_cycles(alone, _CALIBRATION_RUNS)
+            rate = (1 + 1 / BODY) / self._sampler.least_cycles(alone, _CALIBRATION_RUNS)
             fillers.append(_Filler(kind, round(rate) if abs(round(rate) / rate - 1) < _SAME_RATE else rate))
         return sorted(fillers, key=lambda filler: -filler.rate)
 
@@ -111,7 +119,7 @@ class Padding:
         assert other
         line = self._mixer.fillers(other.taken)[filler.kind]
         assert line
-        cycles = self._gauge.least_cycles(padded(other, line, fillers), _CALIBRATION_RUNS)
+        cycles = self._sampler.least_cycles(padded(other, line, fillers), _CALIBRATION_RUNS)
         return cycles * filler.rate / len(other.units) > fillers + 0.5
 
     def _baseline(self, filler: _Filler, fillers: int) -> float | None:
@@ -122,7 +130,7 @@ class Padding:
             assert line
             doubled = plain._replace(units=[tuple(plain.lines(2))])
             one, two = (
-                self._gauge.least_cycles(padded(stream, line, fillers), _CALIBRATION_RUNS)
+                self._sampler.least_cycles(padded(stream, line, fillers), _CALIBRATION_RUNS)
                 * (filler.rate / len(stream.units))
                 for stream in (plain, doubled)
             )

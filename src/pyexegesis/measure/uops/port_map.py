@@ -10,9 +10,9 @@ from pyexegesis import host
 from pyexegesis.code.generate.mixes import Mixer
 from pyexegesis.core.ports import PortSet, neutral_name, survey_text
 from pyexegesis.isa import Opcode
+from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.cache import SurveyCache
 from pyexegesis.measure.uops.counting import TimedCounter
-from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.survey import Survey, Surveyor
 from pyexegesis.model.model import Model
 
@@ -36,9 +36,9 @@ class PortMap(NamedTuple):
 
 
 class PortMaps:
-    def __init__(self, session: "Session", gauge: Gauge, mixer: Mixer, counter: TimedCounter) -> None:
+    def __init__(self, session: "Session", sampler: Sampler, mixer: Mixer, counter: TimedCounter) -> None:
         self._session = session
-        self._gauge = gauge
+        self._sampler = sampler
         self._mixer = mixer
         self._counter = counter
         self._maps: dict[tuple[str, ...], PortMap] = {}
@@ -47,10 +47,10 @@ class PortMaps:
         self._is_real = session.settings.meter is None
         self._host = mixer.generator.processor
         # Counters bear the names of the host's own model, which says what units each one sees.
-        model = self._host.model if gauge.meter.events else None
+        model = self._host.model if sampler.meter.events else None
         self._units = {
             name: {unit: model.copies_of(unit) for unit in model.units_of(name)}
-            for name in gauge.meter.events
+            for name in sampler.meter.events
             if model and name in model.resources
         }
 
@@ -66,9 +66,9 @@ class PortMaps:
         if known is None:
             opcodes = map(self._mixer.generator.isa.opcode, names)
             candidates = [opcode for opcode in opcodes if not self._host.missing(opcode)]
-            disturbances = self._gauge.disturbances
+            disturbances = self._sampler.disturbances
             survey, is_confirmed = self._survey(candidates)
-            known = self._named(survey, is_confirmed, self._gauge.disturbances != disturbances)
+            known = self._named(survey, is_confirmed, self._sampler.disturbances != disturbances)
             self._maps[names] = known
         return known
 
@@ -81,9 +81,9 @@ class PortMaps:
             for _ in range(_MOST_SURVEYS):
                 # A survey confirms another only if it shares no calibration with it.
                 self._counter.calibrate()
-                disturbances = self._gauge.disturbances
-                survey = Surveyor(self._gauge, self._mixer, self._counter, self._units).survey(candidates)
-                if self._gauge.disturbances != disturbances:
+                disturbances = self._sampler.disturbances
+                survey = Surveyor(self._sampler, self._mixer, self._counter, self._units).survey(candidates)
+                if self._sampler.disturbances != disturbances:
                     break
                 if survey.outline in outlines:
                     if cache:
@@ -97,7 +97,7 @@ class PortMaps:
         return SurveyCache(
             {
                 "host": f"{found.label}, {found.signature}, {found.brand}",
-                "meter": " ".join([self._gauge.meter.source, *self._units]),
+                "meter": " ".join([self._sampler.meter.source, *self._units]),
                 "candidates": " ".join(opcode.name for opcode in candidates),
             },
             _boot(),

@@ -2,9 +2,9 @@
 
 from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.isa import Opcode
+from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
-from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.placement import Limits, PortUsage, Readings, port_usage
 from pyexegesis.measure.uops.port_map import PortMap, PortMaps
 from pyexegesis.measure.uops.subject import Subject
@@ -22,10 +22,10 @@ class Disturbed(Exception):
 
 
 class PortFinder:
-    def __init__(self, gauge: Gauge, mixer: Mixer, maps: PortMaps) -> None:
-        self._gauge = gauge
+    def __init__(self, sampler: Sampler, mixer: Mixer, maps: PortMaps) -> None:
+        self._sampler = sampler
         self._maps = maps
-        self._blocking = Blocking(gauge, mixer)
+        self._blocking = Blocking(sampler, mixer)
 
     def find(self, subject: Subject, totals: Totals) -> tuple[PortUsage | None, list[str]]:
         """The sets, where they can be measured, and the notes that go with them."""
@@ -34,16 +34,16 @@ class PortFinder:
         port_map = self._maps.for_width(subject.stream.bits)
         if port_map.is_disturbed:
             raise Disturbed
-        disturbances, pace = self._gauge.disturbances, totals.pace
+        disturbances, pace = self._sampler.disturbances, totals.pace
         if (fullest := subject.fullest) and pace.cycles < _LONGEST_CHAINED_CYCLES:
-            cycles = self._gauge.cycles(fullest.snippet) / fullest.plan.copies
+            cycles = self._sampler.cycles(fullest.snippet).value / fullest.plan.copies
             pace = pace._replace(least_cycles=min(cycles, pace.cycles))
         limits = _limits(subject, totals, pace)
         readings = self._read(port_map, subject.stream, pace, limits.accesses)
         if subject.helpers and totals.helpers_pace:
             share = self._read(port_map, subject.helpers, totals.helpers_pace)
             readings = {name: _without(reading, share[name]) for name, reading in readings.items()}
-        if self._gauge.disturbances != disturbances:
+        if self._sampler.disturbances != disturbances:
             raise Disturbed
         tried = [reading for reading in readings.values() if reading]
         if 2 * len(tried) <= len(readings) and not any(reading.uops for reading in tried):
@@ -69,7 +69,7 @@ class PortFinder:
         return usage, notes
 
     def _obstacle(self, subject: Subject) -> str | None:
-        if self._gauge.doubt:
+        if self._sampler.doubt:
             return "they need a clock that can be trusted"
         if subject.wrappers is not None:
             return "its helpers cannot run alone, to be subtracted"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, mixed
 from pyexegesis.isa import Opcode
+from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
 from pyexegesis.measure.uops.counting import TimedCounter
-from pyexegesis.measure.uops.gauge import Gauge
 from pyexegesis.measure.uops.subject import stays_in_vectors
 
 _CANDIDATE_COPIES = 12
@@ -46,12 +46,12 @@ class Survey(NamedTuple):
 
 
 class Surveyor:
-    def __init__(self, gauge: Gauge, mixer: Mixer, counter: TimedCounter, units: Units) -> None:
-        self._gauge = gauge
+    def __init__(self, sampler: Sampler, mixer: Mixer, counter: TimedCounter, units: Units) -> None:
+        self._sampler = sampler
         self._mixer = mixer
         self._counter = counter
         self._units = units
-        self._blocking = Blocking(gauge, mixer)
+        self._blocking = Blocking(sampler, mixer)
 
     def survey(self, candidates: Sequence[Opcode]) -> Survey:
         usable = list(filter(None, map(self._as_blocker, candidates)))
@@ -78,7 +78,7 @@ class Surveyor:
         copies = self._mixer.copies(opcode, frozenset(), _CANDIDATE_COPIES)
         if copies is None:
             return None
-        rate = len(copies.units) / self._gauge.least_cycles(copies.snippet, _RUNS)
+        rate = len(copies.units) / self._sampler.least_cycles(copies.snippet, _RUNS)
         size = round(rate)
         if not size or not _WHOLE_RATE[0] <= rate / size <= _WHOLE_RATE[1]:
             return None
@@ -126,8 +126,8 @@ class Surveyor:
 
     def _with_counters(self, blocker: Blocker, copies: Stream) -> Blocker:
         """The counters that between them see its uop, if they see no port beyond its own."""
-        counted = self._gauge.count(copies.snippet, list(self._units))
-        shares = {name: counted.of(name) / len(copies.units) for name in self._units}
+        counted = self._sampler.count(copies.snippet, list(self._units))
+        shares = {name: counted.median(name) / len(copies.units) for name in self._units}
         busy = [name for name in self._units if shares[name] > _LEAST_COUNT]
 
         def one_uop(names: Sequence[str], widths: range) -> tuple[str, ...]:
@@ -173,7 +173,7 @@ class Surveyor:
         if not one or not other:
             return None
         mix = mixed([(one, _MIXED_ROUNDS * first.size), (other, _MIXED_ROUNDS * second.size)])
-        return len(mix.lines) / self._gauge.least_cycles(mix, _RUNS)
+        return len(mix.lines) / self._sampler.least_cycles(mix, _RUNS)
 
     def _copies(self, blocker: Blocker, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
         return self._mixer.copies(self._mixer.generator.isa.opcode(blocker.opcode), taken, most, lane)

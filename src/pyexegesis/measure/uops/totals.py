@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Stream
 from pyexegesis.measure.meter import UOPS
+from pyexegesis.measure.sampling import BODY, Sampler
 from pyexegesis.measure.uops.blocking import Pace
 from pyexegesis.measure.uops.counting import Count, TimedCounter
-from pyexegesis.measure.uops.gauge import BODY, Gauge
 from pyexegesis.measure.uops.subject import Subject
 
 # Beside a pass this long the loop is nothing, and a body of many would only cost time.
@@ -28,10 +28,10 @@ class Totals(NamedTuple):
     helpers_pace: Pace | None = None
 
 
-def measure_totals(gauge: Gauge, timed: TimedCounter, subject: Subject) -> Totals:
-    totals = _of_stream(gauge, timed, subject.stream)
+def measure_totals(sampler: Sampler, timed: TimedCounter, subject: Subject) -> Totals:
+    totals = _of_stream(sampler, timed, subject.stream)
     if subject.helpers:
-        share = _of_stream(gauge, timed, subject.helpers)
+        share = _of_stream(sampler, timed, subject.helpers)
         uops = len(subject.helpers.units[0]) if share.uop_count.bounded else share.uop_count.uops
         totals = totals._replace(
             uop_count=_without(totals.uop_count, uops, share.uop_count.bounded),
@@ -39,8 +39,10 @@ def measure_totals(gauge: Gauge, timed: TimedCounter, subject: Subject) -> Total
         )
     # Beside the subject, helpers take the ports that it leaves free, so their share is what more of them add.
     if subject.doubled and totals.issued:
-        more, units = gauge.count(subject.doubled.snippet, list(totals.issued)), len(subject.doubled.units)
-        issued = {name: max(2 * value - more.of(name) / units, 0.0) for name, value in totals.issued.items()}
+        more, units = sampler.count(subject.doubled.snippet, list(totals.issued)), len(subject.doubled.units)
+        issued = {
+            name: max(2 * value - more.median(name) / units, 0.0) for name, value in totals.issued.items()
+        }
         totals = totals._replace(issued=issued)
     if subject.wrappers is not None:
         why = "it may include uops of the helpers that keep it valid"
@@ -48,19 +50,19 @@ def measure_totals(gauge: Gauge, timed: TimedCounter, subject: Subject) -> Total
     return totals
 
 
-def _of_stream(gauge: Gauge, timed: TimedCounter, stream: Stream) -> Totals:
-    units, events = len(stream.units), gauge.meter.events
+def _of_stream(sampler: Sampler, timed: TimedCounter, stream: Stream) -> Totals:
+    units, events = len(stream.units), sampler.meter.events
     body = len(stream.snippet.lines)
-    cycles = gauge.cycles(stream.snippet, body) / units
+    cycles = sampler.cycles(stream.snippet, body).value / units
     if cycles * units < _SLOW_PASS_CYCLES:
         body = BODY
-        cycles = gauge.cycles(stream.snippet, body) / units
-    counted = gauge.count(stream.snippet, events, body) if events else None
+        cycles = sampler.cycles(stream.snippet, body).value / units
+    counted = sampler.count(stream.snippet, events, body) if events else None
     if counted and UOPS in events:
-        count = _from_counter([sample / units for sample in counted.samples[UOPS]])
+        count = _from_counter([sample / units for sample in counted.events[UOPS]])
     else:
         count = timed.count(stream, cycles)
-    issued = {name: counted.of(name) / units for name in events if counted and name != UOPS}
+    issued = {name: counted.median(name) / units for name in events if counted and name != UOPS}
     pace = Pace(cycles, count.uops + count.wasted, cycles)
     return Totals(pace, count, issued, counted.validation if counted else {})
 
