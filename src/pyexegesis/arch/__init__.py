@@ -15,6 +15,13 @@ class Arch(ABC):
     title: str  # as messages spell it
     llvm_target: str  # its directory under llvm/lib/Target
     constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
+    baseline_cpu: str  # LLVM's CPU with the features that every CPU has
+    cpu_aliases: str  # names that LLVM's scheduling tables do not explain, as `cpu:alias,alias cpu:alias`
+    optional_features: tuple[str, ...]  # those that a CPU may have though LLVM does not list them for it
+    signature_pattern: str  # matches `Host.signature`, which stands for a CPU that LLVM does not know
+    names_each_core_type: bool  # a hybrid CPU's efficiency cores have a name and a model of their own
+    register_add: str  # an opcode that takes one cycle on every core
+    costly_prefixes: tuple[str, ...]  # those that make an instruction much slower
 
     @abstractmethod
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:

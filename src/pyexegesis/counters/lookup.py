@@ -5,6 +5,7 @@ from pyexegesis.counters.events import Encoding, builtin_encoding
 from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
 from pyexegesis.host.cpu import Host
 from pyexegesis.model.cpu_names import spelling
+from pyexegesis.model.processor import is_unmodelled_core
 
 
 class Catalogue:
@@ -21,9 +22,7 @@ class Catalogue:
                 self.custom.append(Tables(emitted, model))
 
     def for_host(self, host: Host) -> CpuCounters:
-        # On Arm, each kind of core has a name of its own.
-        efficiency = host.core_type == "efficiency" and host.arch == "x86_64"
-        return self.for_cpu(host.name or host.signature, host.arch, efficiency, is_host=True)
+        return self.for_cpu(host.name or host.signature, host.arch, is_unmodelled_core(host), is_host=True)
 
     def for_cpu(self, cpu: str, arch: str, efficiency: bool = False, is_host: bool = False) -> CpuCounters:
         bundled = bundled_tables(arch).counters(cpu, efficiency)

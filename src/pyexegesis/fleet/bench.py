@@ -25,7 +25,7 @@ from pyexegesis.measure.cores import first_thread
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Session, Settings, Task
 from pyexegesis.measure.workers import Worker, run_tasks
-from pyexegesis.model.processor import host_id, resolve
+from pyexegesis.model.processor import host_id, is_unmodelled_core, resolve
 from pyexegesis.validate.measurer import this_machine
 
 # Of runs on a shared scheduler, whose clients may have died, a worker remembers this many.
@@ -195,8 +195,7 @@ def prepare(order: Order, announced: str, name: str) -> Readiness:
     found, processor = host.detect(_station.core), bench.processor
     machine = this_machine(processor, bench.cores)._replace(name=name)
     machine.metadata.update(meter=meter, cores_used=list(_station.cores))
-    # On Arm, each kind of core has a name of its own.
-    is_efficiency_core = found.core_type == "efficiency" and found.arch == "x86_64"
+    is_efficiency_core = is_unmodelled_core(found)
     features = resolve(core=_station.core).features
     return Readiness(machine, processor.arch, features, meter, is_efficiency_core, warnings)
 

@@ -2,28 +2,16 @@
 
 from collections.abc import Collection
 
+from pyexegesis.arch import load_arch
 from pyexegesis.host.cpu import entries
+from pyexegesis.isa import ARCHES
 
 
 def _aliases(text: str) -> dict[str, str]:
     return {alias: name for name, aliases in entries(text) for alias in aliases}
 
 
-CPU_ALIASES = _aliases(
-    "amdfam10:barcelona arrowlake-s:arrowlake_s athlon:athlon-tbird athlon-xp:athlon-4,athlon-mp "
-    "bonnell:atom broadwell:core_5th_gen_avx,core_5th_gen_avx_tsx core2:core_2_duo_ssse3 "
-    "goldmont:atom_sse4_2_movbe goldmont-plus:goldmont_plus graniterapids-d:graniterapids_d "
-    "haswell:core-avx2,core_4th_gen_avx,core_4th_gen_avx_tsx icelake-client:icelake_client "
-    "icelake-server:icelake_server ivybridge:core-avx-i,core_3rd_gen_avx k8:athlon-fx,athlon64,opteron "
-    "k8-sse3:athlon64-sse3,opteron-sse3 knl:mic_avx512 nehalem:corei7,core_i7_sse4_2 "
-    "penryn:core_2_duo_sse4_1 pentium-m:pentium_m pentium-mmx:pentium_mmx pentium2:pentium_ii "
-    "pentium3:pentium3m,pentium_iii,pentium_iii_no_xmm_regs pentium4:pentium4m,pentium_4 "
-    "pentiumpro:pentium_pro prescott:pentium_4_sse3 sandybridge:corei7-avx,core_2nd_gen_avx "
-    "silvermont:slm,atom_sse4_2 skylake-avx512:skx,skylake_avx512 westmere:core_aes_pclmulqdq "
-    "apple-a7:cyclone,apple-a8,apple-a9 apple-a12:apple-s4,apple-s5 apple-a13:apple-s6,apple-s7,apple-s8 "
-    "apple-a14:apple-m1 apple-a15:apple-m2 apple-a16:apple-m3,apple-s9,apple-s10 apple-m4:apple-a18 "
-    "apple-m5:apple-a19 neoverse-n2:cobalt-100"
-)
+CPU_ALIASES = _aliases(" ".join(load_arch(arch).cpu_aliases for arch in ARCHES))
 
 GPU_ALIASES = _aliases(
     "gfx600:tahiti gfx601:pitcairn,verde gfx602:hainan,oland gfx700:kaveri gfx701:hawaii "

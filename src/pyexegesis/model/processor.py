@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from pyexegesis import host
+from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.target_ids import TargetId, invalid, parse
 from pyexegesis.errors import InputError, unknown_name
@@ -16,26 +17,6 @@ from pyexegesis.tables import load_isa
 if TYPE_CHECKING:
     from pyexegesis.model.model import Model
     from pyexegesis.model.models import ModelSet
-
-# What stands for the name of a host that LLVM does not know: see Host.signature.
-_SIGNATURE = re.compile(r"(?P<arm>arm-[0-9a-f]{2}-[0-9a-f]{3})|[a-z]{3,12}-\d{1,3}-\d{1,3}")
-# Arm licenses these apart from the core, so LLVM leaves them out of many CPUs that can have them.
-_OPTIONAL = {
-    "x86_64": (),
-    "aarch64": (
-        "aes",
-        "sha2",
-        "sha3",
-        "sm4",
-        "crypto",
-        "rand",
-        "sve-aes",
-        "sve-sha3",
-        "sve-sm4",
-        "f32mm",
-        "f64mm",
-    ),
-}
 
 
 class Processor:
@@ -153,13 +134,17 @@ def host_warnings(processor: Processor, core: int | None = None) -> list[str]:
             f"no scheduling model lists this host ({found.label}), so there are no verdicts; "
             "name a model's CPU with --cpu"
         )
-    # On Arm, each kind of core has a name and a model of its own.
-    if found.core_type == "efficiency" and found.arch == "x86_64":
+    if is_unmodelled_core(found):
         warnings.append(
             f"this is an efficiency core, and the model of {processor.name} describes performance cores; "
             "choose one with --core"
         )
     return warnings
+
+
+def is_unmodelled_core(found: host.Host) -> bool:
+    """Whether it is an efficiency core, under a name that stands for the performance cores."""
+    return found.core_type == "efficiency" and not load_arch(found.arch).names_each_core_type
 
 
 def known_cpus(arch: str | None = None) -> list[str]:
@@ -203,23 +188,24 @@ def _find(name: str, arch: str | None, model: StrPath | None) -> _Entry:
     for each in arches:
         if spelled := spelling(name, load_isa(each).cpus):
             return _bundled_entry(spelled, each)
-    if signature := _SIGNATURE.fullmatch(name):
-        return _unlisted_entry(name, "aarch64" if signature["arm"] else "x86_64")
+    for each in ARCHES:
+        if re.fullmatch(load_arch(each).signature_pattern, name):
+            return _unlisted_entry(name, each)
     gpus = [] if arch else [*GPU_FEATURES, *GPU_ALIASES]
     kind = f"{arch} processor" if arch else "processor"
     raise unknown_name(kind, name, known_cpus(arch) + gpus, "`pyexegesis counters --list` names every CPU")
 
 
 def _bundled_entry(name: str, arch: ArchName) -> _Entry:
-    cpu = load_isa(arch).cpus[name]
-    possible = cpu.features.union(_OPTIONAL[arch])
-    optional = {feature for feature in _OPTIONAL[arch] if _closure(feature, arch) <= possible}
+    cpu, candidates = load_isa(arch).cpus[name], load_arch(arch).optional_features
+    possible = cpu.features.union(candidates)
+    optional = {feature for feature in candidates if _closure(feature, arch) <= possible}
     return _Entry(name, arch, cpu.features, cpu.features | cpu.tuning | optional)
 
 
 def _unlisted_entry(name: str, arch: ArchName) -> _Entry:
     isa = load_isa(arch)
-    baseline = isa.cpus["x86-64" if arch == "x86_64" else "generic"].features
+    baseline = isa.cpus[load_arch(arch).baseline_cpu].features
     return _Entry(
         name, arch, baseline, frozenset(known for known, each in isa.features.items() if not each.is_tuning)
     )

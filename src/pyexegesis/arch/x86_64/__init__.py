@@ -10,6 +10,24 @@ class X86_64(Arch):
     title = "x86-64"
     llvm_target = "X86"
     constant_registers = frozenset({"RIP", "EIP"})
+    baseline_cpu = "x86-64"
+    cpu_aliases = (
+        "amdfam10:barcelona arrowlake-s:arrowlake_s athlon:athlon-tbird athlon-xp:athlon-4,athlon-mp "
+        "bonnell:atom broadwell:core_5th_gen_avx,core_5th_gen_avx_tsx core2:core_2_duo_ssse3 "
+        "goldmont:atom_sse4_2_movbe goldmont-plus:goldmont_plus graniterapids-d:graniterapids_d "
+        "haswell:core-avx2,core_4th_gen_avx,core_4th_gen_avx_tsx icelake-client:icelake_client "
+        "icelake-server:icelake_server ivybridge:core-avx-i,core_3rd_gen_avx k8:athlon-fx,athlon64,opteron "
+        "k8-sse3:athlon64-sse3,opteron-sse3 knl:mic_avx512 nehalem:corei7,core_i7_sse4_2 "
+        "penryn:core_2_duo_sse4_1 pentium-m:pentium_m pentium-mmx:pentium_mmx pentium2:pentium_ii "
+        "pentium3:pentium3m,pentium_iii,pentium_iii_no_xmm_regs pentium4:pentium4m,pentium_4 "
+        "pentiumpro:pentium_pro prescott:pentium_4_sse3 sandybridge:corei7-avx,core_2nd_gen_avx "
+        "silvermont:slm,atom_sse4_2 skylake-avx512:skx,skylake_avx512 westmere:core_aes_pclmulqdq"
+    )
+    optional_features = ()
+    signature_pattern = r"(?!arm-)[a-z]{3,12}-\d{1,3}-\d{1,3}"
+    names_each_core_type = False
+    register_add = "ADD64rr"
+    costly_prefixes = ("lock", "rep", "repne")
 
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         from pyexegesis.arch.x86_64.effects import effects
