@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+# Each is what `uname -m` prints, and the name of a folder in arch/.
 ArchName = Literal["x86_64", "aarch64"]
-ARCHES: tuple[ArchName, ...] = ("x86_64", "aarch64")
+ARCHES: tuple[ArchName, ...] = get_args(ArchName)
 
 OperandValue = str | int | None
 """A register's name, an immediate, or None for an absent register."""

@@ -9,6 +9,7 @@ from counters.recorded_sysfs import use_sysfs
 
 from counters import recorded_sysfs as trees
 from pyexegesis import host
+from pyexegesis.arch.detection import Host
 from pyexegesis.counters.events import builtin_encoding
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.measure.perf.kernel import LinuxKernel, Placement, placement_in
@@ -43,7 +44,7 @@ def test_hybrid_events_name_their_pmu():
 
 @pytest.mark.parametrize(("core_type", "uops", "ports"), [("performance", 0x1AE, 7), ("efficiency", 0x0E, 0)])
 def test_each_kind_of_core_has_its_own_events(core_type, uops, ports):
-    found = host.Host("x86_64", "raptorlake", "", "", core_type, frozenset(), frozenset())
+    found = Host("x86_64", "raptorlake", "", "", core_type, frozenset(), frozenset())
     table = Catalogue().for_host(found)
     assert (table.encodings[table.uops].config, len(table.issue)) == (uops, ports)
 

@@ -18,6 +18,7 @@ from fleet.meter import Meter, machine
 
 from pyexegesis import host
 from pyexegesis.api.validate import Policy, Scope
+from pyexegesis.arch.detection import Host
 from pyexegesis.core.findings import MACHINE
 from pyexegesis.fleet import bench
 from pyexegesis.fleet.access import Access
@@ -26,7 +27,6 @@ from pyexegesis.fleet.release import PACKAGE
 from pyexegesis.fleet.validate import validate_fleet
 from pyexegesis.fleet.worker import ANNOUNCEMENT, serve_on
 from pyexegesis.host import topology
-from pyexegesis.host.cpu import Host
 from pyexegesis.measure.session import Settings
 from pyexegesis.tables import load_isa
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.values import lanes
-from pyexegesis.code.registry import target_for
+from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.code.user.annotations import Annotations

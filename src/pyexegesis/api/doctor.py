@@ -2,6 +2,7 @@
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
+from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
@@ -38,14 +39,14 @@ def doctor(
     ]
 
 
-def _cpu(found: host.Host, core: int) -> Check:
+def _cpu(found: Host, core: int) -> Check:
     detail = f"{found.label}: {found.brand} ({found.signature}), {found.arch}, core {core}"
     if found.core_type == "efficiency":
         return Check("cpu", "warning", detail, "choose a performance core with --core")
     return Check("cpu", "ok", detail)
 
 
-def _model(processor: Processor, found: host.Host) -> Check:
+def _model(processor: Processor, found: Host) -> Check:
     model = processor.model
     if model is None or model.is_default:
         detail = f"no scheduling model describes {found.label}, so measurements get no verdict"

@@ -1,11 +1,20 @@
 """All that is particular to an instruction set, a folder for each. Other packages ask an `Arch`."""
 
+from __future__ import annotations
+
 import importlib
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cache
+from typing import TYPE_CHECKING
 
 from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import ArchName, Opcode
+
+if TYPE_CHECKING:
+    from pyexegesis.arch.base import Encode, Target
+    from pyexegesis.arch.detection import Host, Native
+    from pyexegesis.arch.framing import Framing
 
 
 class Arch(ABC):
@@ -14,6 +23,7 @@ class Arch(ABC):
     name: ArchName
     title: str  # as messages spell it
     llvm_target: str  # its directory under llvm/lib/Target
+    syscalls: Mapping[str, int]  # Linux's numbers for those that we make
     constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
     baseline_cpu: str  # LLVM's CPU with the features that every CPU has
     cpu_aliases: str  # names that LLVM's scheduling tables do not explain, as `cpu:alias,alias cpu:alias`
@@ -26,6 +36,22 @@ class Arch(ABC):
     @abstractmethod
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         """What it reads and writes."""
+
+    @abstractmethod
+    def framing(self) -> Framing:
+        """How the codec's words become bytes."""
+
+    @abstractmethod
+    def detect(self, native: Native) -> Host:
+        """The core that the caller is pinned to."""
+
+    @abstractmethod
+    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
+        """How to make and run snippets on one processor."""
+
+    def cache_flush(self) -> bytes:
+        """A function of a start and an end address, to call after code is rewritten. Empty if needless."""
+        return b""
 
 
 @cache

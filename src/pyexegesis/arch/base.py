@@ -9,6 +9,13 @@ GENERAL = "general"
 FLAGS = "flags"
 MEMORY = "memory"
 
+Wrapper = Callable[[Instruction], Sequence[Instruction]]
+"""Gives the instruction among others that keep it valid, such as a call before a return."""
+
+
+class Encode(Protocol):
+    def __call__(self, *instructions: Instruction) -> bytes: ...
+
 
 class Unsupported(Exception):
     """The snippet cannot be made on this processor. The message is the reason that users see."""
@@ -47,8 +54,7 @@ class Usage(NamedTuple):
     loads_pointer: bool = False  # the result is the memory word itself, so it can be the next address
     case: Literal["fast", "slow"] | None = None  # the operand values, for a divider
     only_source: str | None = None  # this usage exists for the paths from one input
-    # Gives the instruction among others that keep it valid, such as a call before a return.
-    wrapper: Callable[[Instruction], Sequence[Instruction]] | None = None
+    wrapper: Wrapper | None = None
     wrapper_is_skipped: bool = False  # it is only padding that a branch jumps over
     leaves_core: bool = False  # its time is that of memory or of a shared unit, and only bounds the core's
     varies: bool = False  # its time depends on its operands' values, in more ways than two cases show

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.framing import Unencodable
 from pyexegesis.codec.decoder import Decoder
-from pyexegesis.codec.framing import Unencodable, framing_for
 from pyexegesis.codec.spellings import Spelling
 from pyexegesis.codec.store import KIND, VERSION, Layout, Place, Store
 from pyexegesis.errors import InputError
@@ -20,7 +21,7 @@ class EncodingError(InputError):
 class Codec:
     def __init__(self, arch: ArchName, entries: Mapping[str, Any]) -> None:
         self.arch = arch
-        self._store = Store(entries, framing_for(arch))
+        self._store = Store(entries, load_arch(arch).framing())
         self._emit = self._store.framing.emit
         self._encodings: dict[Opcode, tuple[int, Layout]] = {}
         self._templates: dict[Opcode, tuple[str, list[tuple[Place, Spelling]]]] = {}
@@ -48,8 +49,11 @@ class Codec:
         except Unencodable as reason:
             raise _refusal(instruction, str(reason)) from None
 
+    def encode_all(self, *instructions: Instruction) -> bytes:
+        return b"".join(map(self.encode, instructions))
+
     def text(self, instruction: Instruction) -> str:
-        """One line for `llvm-mc`, in AT&T syntax on x86. Only `encode` checks the operands in full."""
+        """One line for `llvm-mc`, in its default syntax. Only `encode` checks the operands in full."""
         opcode, operands = instruction
         template, slots = self._templates.get(opcode) or self._load_template(opcode)
         try:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from pyexegesis import tables
+from pyexegesis.arch.framing import Window
 from pyexegesis.codec.fields import AddressField
-from pyexegesis.codec.framing import Window
-from pyexegesis.codec.memo import Memo
 from pyexegesis.codec.store import Store, bucket_key
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
 
 

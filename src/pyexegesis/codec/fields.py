@@ -14,8 +14,8 @@ from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
-from pyexegesis.codec.framing import Framing, Unencodable
-from pyexegesis.codec.memo import Memo
+from pyexegesis.arch.framing import Framing, Unencodable
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import OperandValue
 
 

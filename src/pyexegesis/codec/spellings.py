@@ -10,8 +10,8 @@ A spelling is stored as one of
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pyexegesis.codec.framing import Framing
-from pyexegesis.codec.memo import Memo
+from pyexegesis.arch.framing import Framing
+from pyexegesis.core.memo import Memo
 
 Spelling = Mapping[Any, str]
 

@@ -12,10 +12,10 @@ A place is an operand's index, or [start, stop] for several. All but opcodes and
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pyexegesis.arch.framing import Framing
 from pyexegesis.codec.fields import Field, make_field
-from pyexegesis.codec.framing import Framing
-from pyexegesis.codec.memo import Memo
 from pyexegesis.codec.spellings import Spelling, make_spelling
+from pyexegesis.core.memo import Memo
 from pyexegesis.tables.pack import Rows
 
 KIND = "codec"

@@ -14,9 +14,11 @@ The result is JSON, and names each counter by its index in `names`:
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pyexegesis.arch import load_arch
 from pyexegesis.counters.declared import Binding, Counters, Declared
 from pyexegesis.counters.events import terms
 from pyexegesis.errors import InputError
+from pyexegesis.isa import ARCHES
 
 FORMAT_VERSION = 1
 Emitted = dict[str, Any]
@@ -69,9 +71,10 @@ def counters_in(counters: Counters) -> Iterator[str]:
 def _only_target(declared: Declared) -> str:
     if not declared.targets:
         place = declared.bindings[0].place if declared.bindings else f"{declared.origin}:1"
+        example = load_arch(ARCHES[0]).llvm_target
         raise InputError(
-            f'{place}: these tables have no target; declare one, as `target = "X86"` in TOML '
-            "or `def X86 : Target` in TableGen"
+            f'{place}: these tables have no target; declare one, as `target = "{example}"` in TOML '
+            f"or `def {example} : Target` in TableGen"
         )
     (first, first_place), *others = declared.targets
     if others:

@@ -4,20 +4,22 @@ import json
 import os
 from collections.abc import Callable
 
+from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters import from_toml, libpfm
 from pyexegesis.counters.declared import Counters
 from pyexegesis.counters.emit import counters_in, emit
 from pyexegesis.counters.events import Encoding, builtin_encoding, terms
-from pyexegesis.counters.tables import TARGETS, Tables
+from pyexegesis.counters.tables import Tables
 from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.isa import ArchName
 from pyexegesis.model.cpu_names import CPU_ALIASES
 from pyexegesis.model.models import load_models
 
 Encoder = Callable[[str], Encoding | None]
 
 
-def generate(sources: StrPath, arch: str, encode: Encoder = libpfm.encode) -> str:
+def generate(sources: StrPath, arch: ArchName, encode: Encoder = libpfm.encode) -> str:
     """The text of the packaged file."""
     declared = from_toml.declared_in(os.fspath(sources))
     models = load_models(arch)
@@ -37,11 +39,9 @@ def generate(sources: StrPath, arch: str, encode: Encoder = libpfm.encode) -> st
             bindings=[*declared.bindings, *aliases],
         )
     )
-    tables = Tables(emitted, sources)
+    tables, target = Tables(emitted, sources), load_arch(arch).llvm_target
     if tables.arch != arch or tables.counters("") is None:
-        raise InputError(
-            f"{declared.targets[0][1]}: these tables need the target {TARGETS[arch]} and a default"
-        )
+        raise InputError(f"{declared.targets[0][1]}: these tables need the target {target} and a default")
     for binding in declared.bindings:
         found = tables.counters(binding.cpu, binding.efficiency)
         if found and found.issue:

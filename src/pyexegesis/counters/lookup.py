@@ -1,9 +1,9 @@
 """Chooses a CPU's counters among a user's tables, a model's and the bundled ones, and encodes them."""
 
+from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters.events import Encoding, builtin_encoding
 from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
-from pyexegesis.host.cpu import Host
 from pyexegesis.model.cpu_names import spelling
 from pyexegesis.model.processor import is_unmodelled_core
 

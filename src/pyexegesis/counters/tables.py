@@ -7,12 +7,13 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters.emit import FORMAT_VERSION, Emitted, emit
 from pyexegesis.counters.events import Encoding, terms
 from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.isa import ARCHES, ArchName
 
-TARGETS = {"x86_64": "X86", "aarch64": "AArch64"}
 BUNDLED = "bundled"
 
 
@@ -62,7 +63,7 @@ class Tables:
             raise InputError(f"{origin}: its counter tables are from another release; make the file again")
         self.emitted = emitted
         self.origin = os.fspath(origin)
-        self.arch = next((arch for arch in TARGETS if emitted["target"].lower() in _spellings(arch)), None)
+        self.arch = next((arch for arch in ARCHES if emitted["target"].lower() in _spellings(arch)), None)
         self.resources: Mapping[str, list[str]] | None = emitted["resources"]
         self._bindings: dict[str, int] = dict(emitted["bindings"])
         self._efficiency: dict[str, int] = dict(emitted["efficiency"])
@@ -94,8 +95,9 @@ class Tables:
         )
 
 
-def _spellings(arch: str) -> tuple[str, ...]:
-    return arch, arch.replace("_", "-"), TARGETS[arch].lower()
+def _spellings(name: ArchName) -> tuple[str, ...]:
+    arch = load_arch(name)
+    return name, arch.title.lower(), arch.llvm_target.lower()
 
 
 def bundled_path(arch: str) -> str:

@@ -5,12 +5,13 @@ import os
 import sys
 from typing import cast
 
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.detection import Host
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
-from pyexegesis.host.cpu import Host
 from pyexegesis.isa import ARCHES, ArchName
 
-__all__ = ["ARCH", "Host", "detect", "topology"]
+__all__ = ["ARCH", "detect", "topology"]
 
 ARCH = cast(ArchName, os.uname().machine)
 
@@ -18,18 +19,17 @@ ARCH = cast(ArchName, os.uname().machine)
 def detect(core: int | None = None) -> Host:
     """The CPU as one core sees it. The cores of a hybrid CPU differ."""
     if sys.platform != "linux" or ARCH not in ARCHES:
+        supported = " or ".join(load_arch(name).title for name in ARCHES)
         raise MeasurementError(
-            f"this host ({sys.platform} on {ARCH}) is not Linux on x86-64 or AArch64; "
-            "look-ups work with --cpu"
+            f"this host ({sys.platform} on {ARCH}) is not Linux on {supported}; look-ups work with --cpu"
         )
     return _detect(topology.default_core() if core is None else core)
 
 
 @functools.cache
 def _detect(core: int) -> Host:
-    from pyexegesis.arch.aarch64 import detection as aarch64
-    from pyexegesis.arch.x86_64 import detection as x86_64
+    from pyexegesis.host import code
 
     with topology.pinned(core):
-        found = x86_64.detect() if ARCH == "x86_64" else aarch64.detect()
+        found = load_arch(ARCH).detect(code)
     return found._replace(core_type=found.core_type or topology.core_type(core))

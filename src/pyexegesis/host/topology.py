@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyexegesis.arch.detection import CoreType
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.host import sysfs
-from pyexegesis.host.cpu import CoreType
 
 PMUS = "bus/event_source/devices"
-_INTEL_CORE_PMUS: dict[str, CoreType] = {
+_TYPE_BY_PMU: dict[str, CoreType] = {
     "cpu_core": "performance",
     "cpu_atom": "efficiency",
     "cpu_lowpower": "efficiency",
@@ -48,17 +48,17 @@ def core_type(core: int) -> CoreType | None:
 
 def core_pmus() -> dict[str, list[int]]:
     """The PMUs that serve only some cores, with those cores. A hybrid CPU has one for each kind."""
+    # As perf tells them: a PMU outside the cores has a `cpumask` instead.
     return {
         name: cores
         for name in sysfs.entries(PMUS)
-        if name.startswith(("cpu_", "armv", "apple_"))
-        and (cores := sysfs.number_list(sysfs.read(f"{PMUS}/{name}/cpus")))
+        if (cores := sysfs.number_list(sysfs.read(f"{PMUS}/{name}/cpus")))
     }
 
 
 @functools.cache
 def _core_types(_root: str) -> dict[int, CoreType]:
-    """Intel names the kinds of core. Arm ranks them by capacity."""
+    """By the PMU's name where that tells, else by the cores' capacity."""
     pmus = core_pmus()
     if len(pmus) < 2:
         return {}
@@ -68,7 +68,7 @@ def _core_types(_root: str) -> dict[int, CoreType]:
     }
     largest = max(capacity.values())
     return {
-        core: _INTEL_CORE_PMUS.get(name, "performance" if capacity[name] == largest else "efficiency")
+        core: _TYPE_BY_PMU.get(name, "performance" if capacity[name] == largest else "efficiency")
         for name, cores in pmus.items()
         for core in cores
     }

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from pyexegesis.arch.detection import Host
 from pyexegesis.core.measurement import Measurement, Path
-from pyexegesis.host import Host, speculation
+from pyexegesis.host import speculation
 from pyexegesis.tables import load_isa
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import Probe
 from pyexegesis.arch.x86_64 import user_code as x86_64
-from pyexegesis.code.registry import target_for
+from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.user.snippet import UserSnippet
 from pyexegesis.core.measurement import Measurement, Mode
 from pyexegesis.measure.bodies import best_cycles

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from pyexegesis import host
 from pyexegesis.arch import load_arch
+from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.target_ids import TargetId, invalid, parse
 from pyexegesis.errors import InputError, unknown_name
@@ -142,7 +143,7 @@ def host_warnings(processor: Processor, core: int | None = None) -> list[str]:
     return warnings
 
 
-def is_unmodelled_core(found: host.Host) -> bool:
+def is_unmodelled_core(found: Host) -> bool:
     """Whether it is an efficiency core, under a name that stands for the performance cores."""
     return found.core_type == "efficiency" and not load_arch(found.arch).names_each_core_type
 
@@ -163,7 +164,7 @@ def _load_models(arch: str | None, file: StrPath | None) -> "ModelSet":
     return load_models(arch, file)
 
 
-def _host_entry(found: host.Host, model: StrPath | None) -> _Entry:
+def _host_entry(found: Host, model: StrPath | None) -> _Entry:
     name = found.name or found.signature
     if model is not None:
         models = _load_models(found.arch, model)

@@ -93,7 +93,7 @@ class _Names:
         if origin is model:
             # Of groups with the same units, a bundled model uses the first, and an imported one any.
             return next(each for each in model.resources if model.units_of(each) == model.units_of(resource))
-        from pyexegesis.code.registry import target_for
+        from pyexegesis.code.generate.generator import target_for
 
         blockers = target_for(self._processor).uop_probes.blockers
         candidates = dict.fromkeys(opcode for bits in _VECTOR_BITS for opcode in blockers(bits))

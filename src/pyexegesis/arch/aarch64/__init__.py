@@ -1,8 +1,18 @@
 """The AArch64 instruction set."""
 
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
 from pyexegesis.arch import Arch
 from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Opcode
+
+if TYPE_CHECKING:
+    from pyexegesis.arch.base import Encode, Target
+    from pyexegesis.arch.detection import Host, Native
+    from pyexegesis.arch.framing import Framing
 
 _CRYPTO_FEATURES = ("aes", "sha2", "sha3", "sm4", "crypto", "sve-aes", "sve-sha3", "sve-sm4")
 
@@ -11,6 +21,7 @@ class AArch64(Arch):
     name = "aarch64"
     title = "AArch64"
     llvm_target = "AArch64"
+    syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
     constant_registers = frozenset({"XZR", "WZR"})
     baseline_cpu = "generic"
     cpu_aliases = (
@@ -29,6 +40,27 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.effects import effects
 
         return effects(opcode, prefixes)
+
+    def framing(self) -> Framing:
+        from pyexegesis.arch.framing import Framing
+
+        # The top bits choose the class of an instruction, and bits 10 to 15 often the opcode in it.
+        return Framing(max_bytes=4, bucket_mask=0xFFE00000, selector_mask=0xFFE0FC00)
+
+    def detect(self, native: Native) -> Host:
+        from pyexegesis.arch.aarch64.detection import detect
+
+        return detect(native)
+
+    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
+        from pyexegesis.arch.aarch64.target import Target
+
+        return Target(cpu, features, encode)
+
+    def cache_flush(self) -> bytes:
+        from pyexegesis.arch.aarch64.harness import CACHE_FLUSH
+
+        return CACHE_FLUSH
 
 
 ARCH = AArch64()

@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from pyexegesis.codec import load_codec
 from pyexegesis.isa import Instruction, OperandValue
 from pyexegesis.tables import load_isa
 
@@ -13,10 +12,6 @@ FULL_SYSTEM = 15  # a barrier's scope
 
 def op(name: str, *operands: OperandValue) -> Instruction:
     return Instruction(load_isa("aarch64").opcode(name), operands)
-
-
-def code(*instructions: Instruction) -> bytes:
-    return b"".join(map(load_codec("aarch64").encode, instructions))
 
 
 @cache

@@ -1,14 +1,14 @@
 """An Arm CPU's name from MIDR_EL1, as in LLVM's Host.cpp, and its usable features from Linux's HWCAPs."""
 
+import struct
 from collections.abc import Sequence
 
-from pyexegesis.host import code
-from pyexegesis.host.cpu import Host, entries
+from pyexegesis.arch.detection import Host, Native, entries
 
 _AT_HWCAPS = (16, 26, 29)  # AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
 _HWCAP_CPUID = 1 << 11  # the kernel answers reads of the ID registers
 _PR_SVE_GET_VL = 51
-_READ_MIDR = (0xD5380000, 0xD65F03C0)  # mrs x0, midr_el1; ret
+_READ_MIDR = struct.pack("<2I", 0xD5380000, 0xD65F03C0)  # mrs x0, midr_el1; ret
 
 # For each HWCAP word: LLVM features, and the bits that must all be set.
 _FEATURE_BITS = (
@@ -60,11 +60,10 @@ _PARTS = {
 }
 
 
-def detect() -> Host:
-    """The core that the caller is pinned to."""
-    hwcaps = [code.libc.getauxval(key) for key in _AT_HWCAPS]
-    midr = code.function(code.aarch64_words(*_READ_MIDR))() if hwcaps[0] & _HWCAP_CPUID else 0
-    answer = code.libc.prctl(_PR_SVE_GET_VL, 0, 0, 0, 0)
+def detect(native: Native) -> Host:
+    hwcaps = [native.libc.getauxval(key) for key in _AT_HWCAPS]
+    midr = native.function(_READ_MIDR)() if hwcaps[0] & _HWCAP_CPUID else 0
+    answer = native.libc.prctl(_PR_SVE_GET_VL, 0, 0, 0, 0)
     return identify(midr, hwcaps, 8 * (answer & 0xFFFF) if answer > 0 else None)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64 import wrappers
 from pyexegesis.arch.aarch64.assembly import FULL_SYSTEM
+from pyexegesis.arch.base import Wrapper
 from pyexegesis.arch.patterns import first_match
 from pyexegesis.arch.values import ALL_ONES
 
@@ -17,7 +18,7 @@ class Special(NamedTuple):
     refused: bool = False
     general: int | None = None  # the value of its general registers, but for addresses
     immediates: tuple[int, ...] = ()  # the first few
-    wrapper: wrappers.Wrapper | None = None  # with one, it has no latency
+    wrapper: Wrapper | None = None  # with one, it has no latency
     pins_predicate: bool = False
     merges: bool = False  # it keeps part of its destination, though LLVM ties no source to that
     walks: bool = False  # it moves its base by a fixed step

@@ -1,12 +1,13 @@
 """The AArch64 machine code round a snippet."""
 
 import re
+import struct
 from collections.abc import Callable, Set
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.aarch64.assembly import FULL_SYSTEM, WORD, code, op, part
+from pyexegesis.arch.aarch64.assembly import FULL_SYSTEM, WORD, op, part
 from pyexegesis.arch.aarch64.values import PREDICATE_BITS, VECTOR_BITS
-from pyexegesis.arch.base import Probe
+from pyexegesis.arch.base import Encode, Probe
 from pyexegesis.errors import InputError
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa
@@ -24,6 +25,32 @@ _MOST_GRANULES = 16
 _CONDITIONAL_REACH = 1 << 20
 # Ranks. The first-fault register is set through a predicate, and all but the last kind through _SCRATCH.
 _FIRST_FAULT, _THROUGH_SCRATCH, _GENERAL = 0, 10, 20
+# Cleans the data cache over [x0, x1), then invalidates the instruction cache, by CTR_EL0's line sizes.
+_FLUSH_WORDS = (
+    0xD53B0023,  # mrs  x3, ctr_el0
+    0xD2800085,  # mov  x5, #4
+    0xD3504C64,  # ubfx x4, x3, #16, #4
+    0x9AC420A4,  # lsl  x4, x5, x4
+    0xCB0403E2,  # neg  x2, x4
+    0x8A020002,  # and  x2, x0, x2
+    0xD50B7B22,  # 1: dc cvau, x2
+    0x8B040042,  # add  x2, x2, x4
+    0xEB01005F,  # cmp  x2, x1
+    0x54FFFFA3,  # b.lo 1b
+    0xD5033B9F,  # dsb  ish
+    0x92400C64,  # and  x4, x3, #15
+    0x9AC420A4,  # lsl  x4, x5, x4
+    0xCB0403E2,  # neg  x2, x4
+    0x8A020002,  # and  x2, x0, x2
+    0xD50B7522,  # 2: ic ivau, x2
+    0x8B040042,  # add  x2, x2, x4
+    0xEB01005F,  # cmp  x2, x1
+    0x54FFFFA3,  # b.lo 2b
+    0xD5033B9F,  # dsb  ish
+    0xD5033FDF,  # isb
+    0xD65F03C0,  # ret
+)
+CACHE_FLUSH = struct.pack(f"<{len(_FLUSH_WORDS)}I", *_FLUSH_WORDS)
 
 
 def _system_register(group: int, row: int, number: int) -> int:
@@ -91,8 +118,9 @@ class Harness:
     audit_arch = 0xC000_00B7
     traps_after = False
 
-    def __init__(self, features: Set[str]) -> None:
+    def __init__(self, features: Set[str], encode: Encode) -> None:
         self._features = features
+        self._encode = encode
 
     def driver(self, probe: Probe) -> bytes:
         read = self._read(probe)
@@ -109,10 +137,10 @@ class Harness:
             op("ADR", "X0", WORD * (2 + len(windows) + len(finished))),
             _put(layout.ABORT, "X0"),
         ]
-        return code(*self._enter(), *notes, *windows, *finished, *self._recover(), *self._leave(1))
+        return self._encode(*self._enter(), *notes, *windows, *finished, *self._recover(), *self._leave(1))
 
     def fault_handler(self) -> bytes:
-        return code(
+        return self._encode(
             _state(),
             _get("X3", layout.SAVED_STACK),
             op("CBNZX", "X3", 2),
@@ -130,6 +158,7 @@ class Harness:
         )
 
     def set_register(self, register: str, value: int, constant: Callable[[bytes], int]) -> tuple[int, bytes]:
+        code = self._encode
         isa = load_isa("aarch64")
         root = isa.registers[register].root
 
@@ -157,7 +186,7 @@ class Harness:
         raise InputError(f"{register} cannot be given a value")
 
     def loop_start(self, counter: str | None) -> bytes:
-        return code(
+        return self._encode(
             *([_state(counter), _get(counter, layout.ITERATIONS, counter)] if counter else []), _isb()
         )
 
@@ -184,7 +213,7 @@ class Harness:
             tail.append(op("B", -(body_size // WORD + len(tail))))
         else:
             tail.append(op("CBNZX", counter, -(body_size // WORD + len(tail))))
-        return code(*tail, _state(), _get(_SCRATCH, layout.RESUME), op("BR", _SCRATCH))
+        return self._encode(*tail, _state(), _get(_SCRATCH, layout.RESUME), op("BR", _SCRATCH))
 
     def _enter(self) -> list[Instruction]:
         return [

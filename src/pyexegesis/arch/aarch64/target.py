@@ -8,9 +8,8 @@ from pyexegesis.arch.aarch64.exceptions import special
 from pyexegesis.arch.aarch64.harness import Harness
 from pyexegesis.arch.aarch64.helpers import Helpers
 from pyexegesis.arch.aarch64.usage import usages
-from pyexegesis.arch.base import Unsupported, UopProbes, Usage
+from pyexegesis.arch.base import Encode, Unsupported, UopProbes, Usage
 from pyexegesis.isa import Opcode
-from pyexegesis.model.processor import Processor
 
 # The cores that run several threads, and the NOPs a cycle that one thread reaches at least.
 _NOP_WIDTHS = {
@@ -31,14 +30,14 @@ _SME_WITHOUT_STREAMING = ("rdsvl", "addsvl", "addspl")
 class Target:
     counter = "X28"
 
-    def __init__(self, processor: Processor) -> None:
-        self.harness = Harness(processor.features)
+    def __init__(self, cpu: str, features: frozenset[str], encode: Encode) -> None:
+        self.harness = Harness(features, encode)
         self.one_cycle_chain = op("ADDXrs", "X0", "X0", "X1", 0)
         # The 32-bit form, which every core takes in a fixed number of cycles.
         self.check_chain = op("MADDWrrr", "W0", "W0", "W1", "WZR")
         self.nop = op("NOP")
-        self.may_share_core = processor.name in _NOP_WIDTHS
-        self.nop_width = _NOP_WIDTHS.get(processor.name, _LEAST_NOP_WIDTH)
+        self.may_share_core = cpu in _NOP_WIDTHS
+        self.nop_width = _NOP_WIDTHS.get(cpu, _LEAST_NOP_WIDTH)
         self.uop_probes = UopProbes(
             # Neoverse cores fuse a NOP with the next instruction. Most zero a register in the renamer.
             lambda spare: [op("MOVZXi", spare, 0, 0), self.nop],
@@ -48,9 +47,7 @@ class Target:
             lambda bits: _BLOCKERS.split(),
         )
         self.helpers = cache(Helpers)
-        self._outside_streaming = {
-            name for name in processor.features if not name.startswith(("sme", "ssve"))
-        }
+        self._outside_streaming = {name for name in features if not name.startswith(("sme", "ssve"))}
 
     def usages(self, opcode: Opcode) -> Sequence[Usage]:
         exception = special(opcode.name)

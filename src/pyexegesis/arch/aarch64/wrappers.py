@@ -1,11 +1,9 @@
 """What must stand round a branch, an authentication or an exclusive store for its copies to be valid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pyexegesis.arch.aarch64.assembly import WORD, op
 from pyexegesis.isa import Instruction
-
-Wrapper = Callable[[Instruction], Sequence[Instruction]]
 
 
 def _padding() -> list[Instruction]:

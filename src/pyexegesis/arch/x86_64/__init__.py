@@ -1,14 +1,27 @@
 """The x86-64 instruction set."""
 
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
 from pyexegesis.arch import Arch
 from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Opcode
+
+if TYPE_CHECKING:
+    from pyexegesis.arch.base import Encode, Target
+    from pyexegesis.arch.detection import Host, Native
+    from pyexegesis.arch.framing import Framing
 
 
 class X86_64(Arch):
     name = "x86_64"
     title = "x86-64"
     llvm_target = "X86"
+    syscalls = MappingProxyType(
+        {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317}
+    )
     constant_registers = frozenset({"RIP", "EIP"})
     baseline_cpu = "x86-64"
     cpu_aliases = (
@@ -33,6 +46,21 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.effects import effects
 
         return effects(opcode, prefixes)
+
+    def framing(self) -> Framing:
+        from pyexegesis.arch.x86_64.encoding.framing import X86Framing
+
+        return X86Framing()
+
+    def detect(self, native: Native) -> Host:
+        from pyexegesis.arch.x86_64.detection import detect
+
+        return detect(native)
+
+    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
+        from pyexegesis.arch.x86_64.target import Target
+
+        return Target(cpu, features, encode)
 
 
 ARCH = X86_64()

@@ -5,8 +5,7 @@ import functools
 import struct
 from collections.abc import Callable
 
-from pyexegesis.host import code
-from pyexegesis.host.cpu import CoreType, Host, entries
+from pyexegesis.arch.detection import CoreType, Host, Native, entries
 
 Cpuid = Callable[[int, int], tuple[int, ...]]
 EAX, EBX, ECX, EDX = range(4)
@@ -97,23 +96,22 @@ _HYPERVISOR_BIT = 31
 _CORE_TYPES: dict[int, CoreType] = {0x20: "efficiency", 0x40: "performance"}
 
 
-def detect() -> Host:
-    """The core that the caller is pinned to."""
-    run, registers = code.function(_CPUID, 3), (ctypes.c_uint32 * 4)()
+def detect(native: Native) -> Host:
+    run, registers = native.function(_CPUID, 3), (ctypes.c_uint32 * 4)()
 
     @functools.cache  # in a VM, each CPUID leaves the guest
     def cpuid(leaf: int, subleaf: int) -> tuple[int, ...]:
         run(leaf, subleaf, ctypes.addressof(registers))
         return tuple(registers)
 
-    xcr0 = code.function(_XGETBV)() if cpuid(1, 0)[ECX] >> 27 & 1 else 0
+    xcr0 = native.function(_XGETBV)() if cpuid(1, 0)[ECX] >> 27 & 1 else 0
     if xcr0 & _TILES:
         # Linux faults on tile registers until a process asks for them. Children inherit the permission.
         try:
-            code.syscall("arch_prctl", _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA)
+            native.syscall("arch_prctl", _ARCH_REQ_XCOMP_PERM, _XFEATURE_XTILEDATA)
         except OSError:
             xcr0 &= ~_TILES
-    return identify(cpuid, xcr0, code.libc.getauxval(_AT_HWCAP2))
+    return identify(cpuid, xcr0, native.libc.getauxval(_AT_HWCAP2))
 
 
 def identify(cpuid: Cpuid, xcr0: int, hwcap2: int) -> Host:

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Callable, Set
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Probe
-from pyexegesis.arch.x86_64.assembly import IF_NOT_ZERO, IF_ZERO, absolute, at, code, op
+from pyexegesis.arch.base import Encode, Probe
+from pyexegesis.arch.x86_64.assembly import IF_NOT_ZERO, IF_ZERO, absolute, at, op
 from pyexegesis.errors import InputError
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa
@@ -29,11 +29,6 @@ def _get(register: str, word: int) -> Instruction:
     return op("MOV64rm", register, *absolute(word))
 
 
-def _jump_back(distance: int, condition: int | None = None) -> bytes:
-    """A jump to `distance` bytes before itself."""
-    return code(op("JMP_4", -distance - 5) if condition is None else op("JCC_4", -distance - 6, condition))
-
-
 def _low_byte(register: str) -> str:
     return f"{register}B" if register[1].isdigit() else f"{register[1:].rstrip('X')}L"
 
@@ -42,10 +37,12 @@ class Harness:
     audit_arch = 0xC000_003E
     traps_after = True
 
-    def __init__(self, features: Set[str]) -> None:
+    def __init__(self, features: Set[str], encode: Encode) -> None:
         self._features = features
+        self._encode = encode
 
     def driver(self, probe: Probe) -> bytes:
+        code = self._encode
         read = self._read(probe)
         next_window = code(_get("RAX", layout.NEXT_WINDOW), op("CMP64mi8", *at("RAX"), 0))
         start = code(
@@ -58,7 +55,7 @@ class Harness:
         resume = code(_get("RSP", layout.SAVED_STACK)) + read + self._clean_up()
         next_window += code(op("JCC_4", len(start) + len(resume) + 5, IF_ZERO))
         windows = next_window + start + resume
-        windows += _jump_back(len(windows))
+        windows += self._jump_back(len(windows))
         finished = self._leave(0)
         aborted = code(_get("RSP", layout.SAVED_STACK)) + self._clean_up() + self._leave(1)
 
@@ -71,7 +68,7 @@ class Harness:
         return self._enter() + note_resume + note_abort + windows + finished + aborted
 
     def fault_handler(self) -> bytes:
-        return code(
+        return self._encode(
             op("CMP64mi8", *absolute(layout.SAVED_STACK), 0),
             op("JCC_1", 1, IF_NOT_ZERO),
             op("RET64"),
@@ -87,6 +84,7 @@ class Harness:
         )
 
     def set_register(self, register: str, value: int, constant: Callable[[bytes], int]) -> tuple[int, bytes]:
+        code = self._encode
         known = load_isa("x86_64").registers[register]
 
         def held(size: int) -> tuple[str | int | None, ...]:
@@ -122,11 +120,12 @@ class Harness:
         raise InputError(f"{register} cannot be given a value")
 
     def loop_start(self, counter: str | None) -> bytes:
-        return code(*([_get(counter, layout.ITERATIONS)] if counter else []), op("LFENCE"))
+        return self._encode(*([_get(counter, layout.ITERATIONS)] if counter else []), op("LFENCE"))
 
     def loop_end(
         self, body_size: int, counter: str | None, keeps_flags: bool, rewound: tuple[tuple[str, int], ...]
     ) -> bytes:
+        code = self._encode
         leave = code(op("JMP64m", *absolute(layout.RESUME)))
         tail = b""
         for register, unsigned in rewound:
@@ -142,7 +141,7 @@ class Harness:
             tail += code(
                 op("DEC64r", counter, counter) if counter else op("DEC64m", *absolute(layout.ITERATIONS))
             )
-            return tail + _jump_back(body_size + len(tail), IF_NOT_ZERO) + leave
+            return tail + self._jump_back(body_size + len(tail), IF_NOT_ZERO) + leave
         # JRCXZ is the one conditional jump that needs no flag, so RCX is borrowed for it.
         count_down = op("LEA64r", "RCX", *at("RCX", -1))
         if counter == "RCX":
@@ -155,7 +154,12 @@ class Harness:
             borrow += code(_put(layout.ITERATIONS, "RCX"))
             give_back = code(_get("RCX", layout.SPILL))
         tail += borrow + code(op("JRCXZ", len(give_back) + 5)) + give_back
-        return tail + _jump_back(body_size + len(tail)) + leave
+        return tail + self._jump_back(body_size + len(tail)) + leave
+
+    def _jump_back(self, distance: int, condition: int | None = None) -> bytes:
+        """A jump to `distance` bytes before itself."""
+        jump = op("JMP_4", -distance - 5) if condition is None else op("JCC_4", -distance - 6, condition)
+        return self._encode(jump)
 
     def _vector_load(self, register: str) -> str:
         if register.startswith("ZMM"):
@@ -168,7 +172,7 @@ class Harness:
 
     def _enter(self) -> bytes:
         thread = [op("RDFSBASE64", "RAX"), _put(layout.SAVED_THREAD, "RAX")]
-        return code(
+        return self._encode(
             *[op("PUSH64r", register) for register in _CALLEE_SAVED],
             *(thread if "fsgsbase" in self._features else []),
             op("STMXCSR", *absolute(layout.SAVED_CONTROL)),
@@ -181,12 +185,12 @@ class Harness:
     def _clean_up(self) -> bytes:
         """What a snippet may leave behind that would slow or break the next code."""
         upper_halves = [op("VZEROUPPER")] if "avx" in self._features else []
-        return code(op("PUSH64i32", _PLAIN_FLAGS), op("POPF64"), op("FNINIT"), *upper_halves)
+        return self._encode(op("PUSH64i32", _PLAIN_FLAGS), op("POPF64"), op("FNINIT"), *upper_halves)
 
     def _leave(self, result: int) -> bytes:
         thread = [_get("RAX", layout.SAVED_THREAD), op("WRFSBASE64", "RAX")]
         thread += [op("MOV32ri", "EAX", 0), op("WRGSBASE64", "RAX")]
-        return code(
+        return self._encode(
             *(thread if "fsgsbase" in self._features else []),
             *([op("TILERELEASE")] if "amx-tile" in self._features else []),
             op("LDMXCSR", *absolute(layout.SAVED_CONTROL)),
@@ -215,7 +219,7 @@ class Harness:
         else:
             arguments = {"EAX": _SYSCALL_READ, "EDI": probe.descriptor, "EDX": 8 * probe.words}
             steps = [*[op("MOV32ri", *argument) for argument in arguments.items()], op("SYSCALL")]
-        return code(
+        return self._encode(
             _get("RSI", layout.NEXT_READING),
             op("ADD64mi32", *absolute(layout.NEXT_READING), 8 * probe.words),
             op("LFENCE"),

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from pyexegesis.arch.base import FLAGS, GENERAL
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, at, op, part
 from pyexegesis.isa import Instruction
-from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 
 VECTOR, MASK, MMX, X87, TILE = "vector", "mask", "mmx", "x87", "tile"
@@ -43,13 +42,13 @@ class Dialect(NamedTuple):
 
 
 class Helpers:
-    def __init__(self, processor: Processor, dialect: Dialect) -> None:
-        self._processor = processor
+    def __init__(self, features: frozenset[str], dialect: Dialect) -> None:
+        self._features = features
         # Without AVX512VL, an EVEX helper can only be 512 bits wide.
-        only_wide = dialect.encoding == "evex" and "avx512vl" not in processor.features
+        only_wide = dialect.encoding == "evex" and "avx512vl" not in features
         self._dialect = dialect._replace(bits=512) if only_wide else dialect
         pairs = [(GENERAL, FLAGS), (GENERAL, VECTOR), (GENERAL, MMX), (X87, FLAGS)]
-        if "avx512f" in processor.features:
+        if "avx512f" in features:
             pairs += [(GENERAL, MASK), (VECTOR, MASK)]
         self.crossings: Sequence[tuple[str, str]] = [
             *[(file, file) for file in (GENERAL, VECTOR, MASK, MMX, X87)],
@@ -159,7 +158,7 @@ class Helpers:
         return part(register, self._dialect.bits)
 
     def _mask(self, stem: str) -> str:
-        return stem + ("Qkk" if "avx512bw" in self._processor.features else "Wkk")
+        return stem + ("Qkk" if "avx512bw" in self._features else "Wkk")
 
     def _scalar(self, stem: str) -> str:
         return {"legacy": stem, "vex": f"V{stem}", "evex": f"V{stem}Z"}[self._dialect.encoding]
@@ -173,4 +172,5 @@ class Helpers:
     def _for_domain(self, integer: str, floating: str) -> str:
         """The stem of the instruction's own domain, unless this processor has only the other."""
         stems = [self._packed(stem) for stem in (integer, floating)[:: 1 if self._dialect.integer else -1]]
-        return stems[bool(self._processor.missing(load_isa("x86_64").opcode(stems[0] + "rr")))]
+        required = load_isa("x86_64").opcode(stems[0] + "rr").features
+        return stems[any(map(self._features.isdisjoint, required))]

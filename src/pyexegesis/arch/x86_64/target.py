@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from functools import cache
 
-from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.arch.base import Encode, Unsupported, Usage
 from pyexegesis.arch.x86_64.assembly import op
 from pyexegesis.arch.x86_64.exceptions import special
 from pyexegesis.arch.x86_64.harness import Harness
 from pyexegesis.arch.x86_64.helpers import Dialect, Helpers
 from pyexegesis.arch.x86_64.uop_probes import uop_probes
 from pyexegesis.arch.x86_64.usage import usages
+from pyexegesis.arch.x86_64.wrappers import BranchWrappers
 from pyexegesis.isa import Opcode
-from pyexegesis.model.processor import Processor
 
 # For the cores that run two threads: below the dispatch width where the decoders are narrower, since
 # one-byte NOPs are too dense for some uop caches.
@@ -31,20 +31,21 @@ class Target:
     counter = "R15"
     may_share_core = True
 
-    def __init__(self, processor: Processor) -> None:
-        self.harness = Harness(processor.features)
+    def __init__(self, cpu: str, features: frozenset[str], encode: Encode) -> None:
+        self.harness = Harness(features, encode)
         # Never an immediate: Golden Cove folds chains of those in the renamer.
         self.one_cycle_chain = op("ADD64rr", "RAX", "RAX", "RBX")
         self.check_chain = op("IMUL32rr", "EAX", "EAX", "EBX")
+        self._wrappers = BranchWrappers(encode)
         self.nop = op("NOOP")
-        self.uop_probes = uop_probes(processor.features)
-        widths = [width for width, names in _NOP_WIDTHS.items() if processor.name in names.split()]
-        widths += [width for width, features in _NOP_WIDTHS_SINCE.items() if features <= processor.features]
+        self.uop_probes = uop_probes(features)
+        widths = [width for width, names in _NOP_WIDTHS.items() if cpu in names.split()]
+        widths += [width for width, since in _NOP_WIDTHS_SINCE.items() if since <= features]
         self.nop_width = widths[0] if widths else None
-        self.helpers = cache(lambda dialect: Helpers(processor, Dialect.parse(dialect)))
+        self.helpers = cache(lambda dialect: Helpers(features, Dialect.parse(dialect)))
 
     def usages(self, opcode: Opcode) -> Sequence[Usage]:
         exception = special(opcode.name)
         if exception.refused:
             raise Unsupported(exception.reason)
-        return usages(opcode, exception)
+        return usages(opcode, exception, self._wrappers)

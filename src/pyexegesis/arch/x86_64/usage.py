@@ -5,12 +5,12 @@ from functools import cache
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import GENERAL, Slot, Usage
 from pyexegesis.arch.values import Case
-from pyexegesis.arch.x86_64 import wrappers
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON
 from pyexegesis.arch.x86_64.exceptions import MXCSR, Special
 from pyexegesis.arch.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
 from pyexegesis.arch.x86_64.slots import Slots, tests_condition
 from pyexegesis.arch.x86_64.values import has_cases, immediate
+from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, level_x87_stack
 from pyexegesis.isa import Opcode, Operand, OperandValue
 
 _POINTER_LOADS = ("MOV64rm", "MOV32rm")
@@ -18,12 +18,12 @@ _FILLED_BYTES = 2048
 _LINE_BYTES = 64
 
 
-def usages(opcode: Opcode, special: Special) -> list[Usage]:
+def usages(opcode: Opcode, special: Special, wrappers: BranchWrappers) -> list[Usage]:
     if has_cases(opcode.mnemonic):
         return [_usage(opcode, special, "slow"), _usage(opcode, special, "fast")]
     usage = _usage(opcode, special)
     if not opcode.traits.isdisjoint(("branch", "call", "return")):
-        return _branch_usages(opcode, usage._replace(no_latency="a branch has no result to wait for"))
+        return _branch_usages(opcode, usage, wrappers)
     if special.uncached:
         usage = usage._replace(leaves_core=True, no_latency="the result goes past the caches to memory")
         # At one address, a partial line stays in its write-combining buffer.
@@ -33,11 +33,12 @@ def usages(opcode: Opcode, special: Special) -> list[Usage]:
     return [usage]
 
 
-def _branch_usages(opcode: Opcode, usage: Usage) -> list[Usage]:
+def _branch_usages(opcode: Opcode, usage: Usage, wrappers: BranchWrappers) -> list[Usage]:
+    usage = usage._replace(no_latency="a branch has no result to wait for")
     if "return" in opcode.traits:
         return [usage._replace(wrapper=wrappers.called)]
     if opcode.operands[0].role:
-        scratch = Slot(GENERAL, None, None, (wrappers.TARGET_REGISTER,))
+        scratch = Slot(GENERAL, None, None, (TARGET_REGISTER,))
         return [usage._replace(slots=(*usage.slots, scratch), wrapper=wrappers.through_memory)]
     if opcode.operands[0].kind == "register":
         return [usage._replace(wrapper=wrappers.through_register)]
@@ -76,7 +77,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         (displacement, _step(size)) if displacement is not None and spreads else None,
         opcode.name in _POINTER_LOADS,
         case,
-        wrapper=wrappers.level_x87_stack if opcode.x87_pushes else None,
+        wrapper=level_x87_stack if opcode.x87_pushes else None,
         leaves_core=special.leaves_core,
         varies=special.varies,
         has_no_text=special.has_no_text,

@@ -4,12 +4,12 @@ from collections.abc import Sequence, Set
 from functools import cache, partial
 from typing import NamedTuple
 
+from pyexegesis.arch import load_arch
 from pyexegesis.arch.base import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.draft import Context, Plan
 from pyexegesis.code.generate.registers import RegisterOrder
-from pyexegesis.code.registry import target_for
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import load_codec
 from pyexegesis.isa import Instruction, Line, Opcode
@@ -35,12 +35,17 @@ def _as_bytes(line: Line) -> Line:
     return line._replace(text=f".byte {', '.join(map(hex, line.code))} /* {line.text} */")
 
 
+def target_for(processor: Processor) -> Target:
+    encode = load_codec(processor.arch).encode_all
+    return load_arch(processor.arch).target(processor.name, processor.features, encode)
+
+
 class Generator:
     def __init__(self, processor: Processor, seed: int = 0, avoided: Set[str] = frozenset()) -> None:
         """No snippet chooses one of the `avoided` root registers."""
         self.processor = processor
         self.isa = load_isa(processor.arch)
-        self.target: Target = target_for(processor)
+        self.target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self.line = cache(self._line)
         self.context = Context(

@@ -4,7 +4,7 @@ import re
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.values import float_bits, lanes
-from pyexegesis.code.registry import target_for
+from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.snippet import Memory
 from pyexegesis.code.source import Source
 from pyexegesis.code.user.annotations import Annotations, Value

@@ -13,7 +13,7 @@ from pyexegesis.codec.fields import AddressField, Field, make_field
 from pyexegesis.codec.learn.operands import Domain, Part, varied
 from pyexegesis.codec.learn.probing import LearningError, Probing, disassemble, encode
 from pyexegesis.codec.learn.target import LearningTarget, Stored
-from pyexegesis.codec.memo import Memo
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode
 
 Changes = tuple[int | None, ...]

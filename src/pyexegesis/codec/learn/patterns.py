@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.codec.framing import Unencodable
+from pyexegesis.arch.framing import Unencodable
 from pyexegesis.codec.learn.encodings import Encoding
 from pyexegesis.codec.learn.probing import Probing, disassemble, encode
 from pyexegesis.codec.learn.target import LearningTarget

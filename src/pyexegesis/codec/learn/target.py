@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
-from pyexegesis.codec.framing import framing_for
+from pyexegesis.arch import load_arch
 from pyexegesis.codec.learn.operands import Domain, Part, with_values
 from pyexegesis.codec.learn.probing import Probing, print_text
-from pyexegesis.codec.memo import Memo
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode, Operand
 from pyexegesis.tables import InstructionSet
 from pyexegesis.tables.exporter import Exporter
@@ -36,7 +36,7 @@ class LearningTarget:
     separator = "nop"  # between lines that are assembled together
 
     def __init__(self, isa: InstructionSet, exporter: Exporter) -> None:
-        self.isa, self.framing = isa, framing_for(isa.arch)
+        self.isa, self.framing = isa, load_arch(isa.arch).framing()
         self.numbers: Mapping[str | None, int] = exporter.dump("register-numbers")
         self._domains = Memo[tuple[Any, Sequence[Any]], Domain](lambda key: Domain(*key))
         self._class_domains = Memo[str, Domain](lambda name: self.domain("register", self.registers_in(name)))

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
 from pyexegesis.codec.learn.probing import LearningError, Probing
 from pyexegesis.codec.learn.target import LearningTarget, Stored, Template
-from pyexegesis.codec.memo import Memo
 from pyexegesis.codec.spellings import Spelling, make_spelling
 from pyexegesis.codec.store import make_place
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode
 
 _tokens = re.compile(r"-?\w+|.").findall

@@ -10,7 +10,7 @@ from pyexegesis.arch.x86_64.encoding.address import GPR32, GPR64
 from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
 from pyexegesis.codec.learn.probing import Probing, encode
 from pyexegesis.codec.learn.target import LearningTarget, Leeway, Stored, Template, random_value
-from pyexegesis.codec.memo import Memo
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode
 
 _HIGH_BYTES = ("AH", "BH", "CH", "DH")

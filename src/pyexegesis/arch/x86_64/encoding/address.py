@@ -1,7 +1,7 @@
 """Addresses in 64-bit mode: base, scale, index, displacement and segment as ModRM, SIB and prefixes."""
 
+from pyexegesis.arch.framing import Address, Unencodable, Window
 from pyexegesis.arch.x86_64.encoding import word as w
-from pyexegesis.codec.framing import Address, Unencodable, Window
 from pyexegesis.isa import OperandValue
 
 _FIRST_EIGHT = ("AX", "CX", "DX", "BX", "SP", "BP", "SI", "DI")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from pyexegesis.arch.framing import Address, Addressing, Framing, Unencodable, Window
 from pyexegesis.arch.x86_64.encoding import word as w
 from pyexegesis.arch.x86_64.encoding.address import X86Addressing, address_text
 from pyexegesis.arch.x86_64.encoding.prefixes import prefix_bytes, read_word
-from pyexegesis.codec.framing import Address, Addressing, Framing, Unencodable, Window
-from pyexegesis.codec.memo import Memo
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Opcode
 
 _PREFIX_NAMES = {w.LOCK: "lock", w.REP: "rep", w.REPNE: "repne", w.DATA16: "data16", w.ADDR32: "addr32"}
@@ -16,13 +16,15 @@ _PREFIX_BYTES = Memo(prefix_bytes)
 
 
 class X86Framing(Framing):
-    max_bytes = 15
-    bucket_mask = w.SPACE | w.MAP | w.OPCODE
-    selector_mask = bucket_mask | w.DATA16 | w.REP | w.REPNE | w.PP | w.W | w.L0 | w.L1 | w.MOD | w.REG
     head_mask = w.HEAD
     prefix_mask = w.SEGMENT | sum(_PREFIX_NAMES)
     form_mask = w.REX | w.REX2
     short_form = w.NO_REX
+
+    def __init__(self) -> None:
+        bucket = w.SPACE | w.MAP | w.OPCODE
+        selector = bucket | w.DATA16 | w.REP | w.REPNE | w.PP | w.W | w.L0 | w.L1 | w.MOD | w.REG
+        super().__init__(max_bytes=15, bucket_mask=bucket, selector_mask=selector)
 
     def emit(self, word: int, size: int) -> bytes:
         prefixes = _PREFIX_BYTES[word & w.PREFIXES]

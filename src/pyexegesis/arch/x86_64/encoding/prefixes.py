@@ -1,7 +1,7 @@
 """Prefixes and escapes: from a word's low bits to the shortest bytes that hold them, and back."""
 
+from pyexegesis.arch.framing import Unencodable, Window
 from pyexegesis.arch.x86_64.encoding import word as w
-from pyexegesis.codec.framing import Unencodable, Window
 
 _SEGMENT_BYTES = (b"", b"\x26", b"\x2e", b"\x36", b"\x3e", b"\x64", b"\x65")
 _FLAG_BYTES = {w.ADDR32: 0x67, w.DATA16: 0x66, w.LOCK: 0xF0, w.NOTRACK: 0x3E, w.REP: 0xF3, w.REPNE: 0xF2}

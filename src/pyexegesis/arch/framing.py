@@ -1,4 +1,4 @@
-"""The seam between the codec and a target.
+"""The seam between the codec and an instruction set.
 
 The codec works on *words*: integers in which every field of an opcode has one fixed place, whatever
 its operands are. A framing turns a word into bytes and back.
@@ -7,7 +7,7 @@ its operands are. A framing turns a word into bytes and back.
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from pyexegesis.isa import ArchName, Opcode, OperandValue
+from pyexegesis.isa import Opcode, OperandValue
 
 Address = tuple[Any, ...]
 """The operands that make up one memory address."""
@@ -31,15 +31,17 @@ class Addressing(Protocol):
 
 
 class Framing:
-    """Instructions of four bytes, which are their own words."""
+    """Instructions of one width, which are their own words. Others need a subclass."""
 
-    max_bytes = 4
-    bucket_mask = 0xFFE00000  # the bits under which the stored patterns are filed
-    selector_mask = 0xFFE0FC00  # more bits, which seldom belong to operands
-    head_mask = 0xFFFFFFFF  # the bits that come before any address
+    head_mask = -1  # the bits that come before any address
     prefix_mask = 0  # the bits of prefixes that any instruction may carry
     form_mask = 0  # bits that only ask for a longer form, and so tell no values apart
     short_form = 0  # a bit that some operands require, and that the others leave open
+
+    def __init__(self, max_bytes: int, bucket_mask: int, selector_mask: int) -> None:
+        self.max_bytes = max_bytes
+        self.bucket_mask = bucket_mask  # the bits under which the stored patterns are filed
+        self.selector_mask = selector_mask  # more bits, which seldom belong to operands
 
     def emit(self, word: int, size: int) -> bytes:
         """The instruction, which has `size` bytes besides its prefixes and its address."""
@@ -57,11 +59,3 @@ class Framing:
 
     def address_text(self, address: Address) -> str:
         raise NotImplementedError("this target's addresses are plain operands")
-
-
-def framing_for(arch: ArchName) -> Framing:
-    if arch == "x86_64":
-        from pyexegesis.arch.x86_64.encoding.framing import X86Framing
-
-        return X86Framing()
-    return Framing()

@@ -1,10 +1,22 @@
-"""What detection finds."""
+"""What detecting the host's CPU needs, and what it finds."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
 
 from pyexegesis.isa import ArchName
 
 CoreType = Literal["performance", "efficiency"]
+
+
+class Native(Protocol):
+    """The means to run code and make system calls on the host."""
+
+    @property
+    def libc(self) -> Any: ...
+
+    def function(self, code: bytes, arguments: int = 0) -> Callable[..., int]: ...
+
+    def syscall(self, name: str, *arguments: int) -> int: ...
 
 
 class Host(NamedTuple):
