@@ -223,13 +223,13 @@ def timings() -> Iterator[tuple[str, str]]:
     ]
     examples = [example_instruction(opcode, isa.register_classes, isa.registers) for opcode in opcodes]
     code = Random(0).choices(examples, k=100_000)
-    run_once(model, examples, isa.registers)
+    run_once(model, examples, isa)
     actions = {
         "predict": lambda: list(map(model.predict, code)),
         "run_once, blocks of 4": lambda: [
-            run_once(model, code[i : i + 4], isa.registers) for i in range(0, len(code), 4)
+            run_once(model, code[i : i + 4], isa) for i in range(0, len(code), 4)
         ],
-        "steady_state, one loop of 100,000": lambda: steady_state(model, code, isa.registers),
+        "steady_state, one loop of 100,000": lambda: steady_state(model, code, isa),
     }
     for name, action in actions.items():
         yield name, f"{cpu_seconds(action) / len(code) * 1e6:.1f} us an instruction"

@@ -113,8 +113,8 @@ class ModelMeter:
 
     def sample(self, snippet, repeats, count, events=()):
         instructions = [line.instruction for line in snippet.lines]
-        model, registers = self._generator.processor.model, self._generator.isa.registers
-        return Samples([steady_state(model, instructions, registers).cycles] * count)
+        model, isa = self._generator.processor.model, self._generator.isa
+        return Samples([steady_state(model, instructions, isa).cycles] * count)
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ IMUL = "IMUL64rr RAX RAX RCX"
 
 def run(function, cpu, lines, arch="x86_64"):
     isa = load_isa(arch)
-    return function(load_models(arch).model(cpu), list(map(isa.parse_instruction, lines)), isa.registers)
+    return function(load_models(arch).model(cpu), list(map(isa.parse_instruction, lines)), isa)
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: A
 def _sequence(cpu: Modelled, instructions: Sequence[Instruction]) -> dict[str, Any]:
     from pyexegesis.model.sequence import steady_state
 
-    return steady_state(cpu.model, instructions, load_isa(cpu.processor.arch).registers)._asdict()
+    return steady_state(cpu.model, instructions, load_isa(cpu.processor.arch))._asdict()
 
 
 def _records(

@@ -17,11 +17,12 @@ class Place(NamedTuple):
     clears_rest: bool = False  # a write that zeroes the rest of every register that contains this one
     is_at_decoding: bool = False  # a write that the front end makes, so that nothing waits for it
 
-    def register(self, operands: Sequence[OperandValue]) -> str | None:
+    def register(self, operands: Sequence[OperandValue]) -> str:
+        """Its name; empty if the operand is absent."""
         if isinstance(self.at, str):
             return self.at
         value = operands[self.at] if self.at < len(operands) else None
-        return value if isinstance(value, str) else None
+        return value if isinstance(value, str) else ""
 
 
 class Effects(NamedTuple):
@@ -36,6 +37,7 @@ class Effects(NamedTuple):
     flags_written: frozenset[str] = frozenset()
     is_idiom: bool = False  # with all its sources in one register, the result does not depend on it
     is_repeated: bool = False  # a prefix runs it as many times as a register says
+    hidden_chain: str = ""  # why no model can follow its dependencies, if none can
 
     def registers(self, operands: Sequence[OperandValue]) -> tuple[list[str], list[str]]:
         """The names of the registers whose values it uses, and of those that it changes."""

@@ -1,13 +1,13 @@
 """The cycles of straight-line code that runs once, on an idle processor."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.isa import Instruction, Register
-from pyexegesis.model.arithmetic import read_advance
-from pyexegesis.model.dataflow import steps_of
+from pyexegesis.isa import Instruction
+from pyexegesis.model.dataflow import Renamer
 from pyexegesis.model.model import Model
+from pyexegesis.tables import InstructionSet
 
 
 class Block(NamedTuple):
@@ -16,31 +16,22 @@ class Block(NamedTuple):
     unmodelled: int  # instructions for which LLVM's defaults stood in
 
 
-def run_once(model: Model, instructions: Iterable[Instruction], registers: Mapping[str, Register]) -> Block:
+def run_once(model: Model, instructions: Iterable[Instruction], isa: InstructionSet) -> Block:
     """Issue slots and units are taken in order. On an in-order core, a wait delays all that follows."""
     width, is_in_order = model.issue_width, model.machine.uop_buffer_size <= 1
     busy_until: dict[str, int] = {}
-    ready: dict[int, tuple[int, int]] = {}  # by register unit: the cycle, and the write's ID
+    starts: list[int] = []
     slots = delay = end = end_without_waits = unmodelled = 0
-    for prediction, reads, writes, is_modelled in steps_of(model, instructions, registers):
+    for prediction, waits, is_modelled, _ in map(Renamer(model, isa).step, instructions):
         turn = slots // width
         for units, cycles in prediction.demands.items():
             free, chosen = min([(busy_until.get(copy, 0), copy) for copy in _copies(model, units)])
             busy_until[chosen] = max(free, slots // width) + cycles
             turn = max(turn, free)
         start = turn + delay
-        entry = prediction.entry
-        for register, use_index in reads:
-            for unit in register.units:
-                if unit in ready:
-                    cycle, write_id = ready[unit]
-                    if entry.advances:
-                        cycle -= read_advance(entry, use_index, write_id)
-                    start = max(start, cycle)
-        for register, write in writes:
-            result = start + write.cycles, write.write_id
-            for unit in register.units:
-                ready[unit] = result
+        for producer, cycles, _ in waits:
+            start = max(start, starts[producer] + cycles)
+        starts.append(start)
         if is_in_order:
             delay, slots = start - turn, max(slots, turn * width)
         slots += prediction.uops

@@ -1,63 +1,60 @@
-"""The dependency chain that limits a loop: the cycle of the greatest latency a pass."""
+"""The dependency chain that limits a loop: the cycle of the greatest latency an iteration."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.isa import Register
-from pyexegesis.model.arithmetic import read_advance
-from pyexegesis.model.dataflow import Step
-from pyexegesis.model.types import WriteLatency
+from pyexegesis.isa import Instruction
+from pyexegesis.model.dataflow import Renamer, Step
 
 
 class Link(NamedTuple):
     producer: int
     consumer: int
-    register: Register
+    register: str
     cycles: int  # from the producer's issue to the consumer's
-    passes: int  # 1 when the value comes from the pass before
+    iterations: int  # how many earlier the value was written
 
 
-def longest_chain(steps: Sequence[Step]) -> list[Link]:
-    """Its links in order, from its first instruction; none when no pass waits for an earlier one."""
-    links = _links(steps)
+def steady_steps(renamer: Renamer, instructions: Sequence[Instruction]) -> tuple[list[Step], list[Link]]:
+    """An iteration of a loop in its steady state, and all that its instructions wait for."""
+    # Eliminated moves can hand a value on for several iterations before it is read.
+    iteration, before = 0, renamer.state()
+    steps = list(map(renamer.step, instructions))
+    while (state := renamer.state()) != before:
+        iteration, before = iteration + 1, state
+        steps = list(map(renamer.step, instructions))
+    return steps, [
+        Link(position % len(steps), consumer, register, cycles, iteration - position // len(steps))
+        for consumer, step in enumerate(steps)
+        for position, cycles, register in step.waits
+    ]
+
+
+def longest_chain(links: Sequence[Link], length: int) -> list[Link]:
+    """Its links in order, from its first instruction; none when no iteration waits for an earlier one."""
     best: list[Link] = []
-    while longer := _chain_above(links, len(steps), best):
+    while longer := _chain_above(links, length, best):
         best = longer
     first = min(range(len(best)), key=lambda position: best[position].producer, default=0)
     return best[first:] + best[:first]
 
 
-def cycles_per_pass(chain: Sequence[Link]) -> float:
-    return sum(link.cycles for link in chain) / max(sum(link.passes for link in chain), 1)
+def cycles_per_iteration(chain: Sequence[Link]) -> float:
+    return sum(link.cycles for link in chain) / max(sum(link.iterations for link in chain), 1)
 
 
-def _links(steps: Sequence[Step]) -> list[Link]:
-    """Each read with the writes that it waits for, in the order of the readers."""
-    writers: dict[int, tuple[int, WriteLatency]] = {}
-    links = []
-    # The first round only leaves the writers that the pass before would.
-    for is_recorded in (False, True):
-        for consumer, step in enumerate(steps):
-            for register, use_index in step.reads if is_recorded else ():
-                for producer, write in sorted({writers[unit] for unit in register.units if unit in writers}):
-                    cycles = write.cycles - read_advance(step.prediction.entry, use_index, write.write_id)
-                    links.append(Link(producer, consumer, register, cycles, int(producer >= consumer)))
-            for register, write in step.writes:
-                writers |= dict.fromkeys(register.units, (consumer, write))
-    return links
-
-
-def _chain_above(links: Sequence[Link], count: int, best: Sequence[Link]) -> list[Link]:
+def _chain_above(links: Sequence[Link], length: int, best: Sequence[Link]) -> list[Link]:
     """A cycle that is slower than `best`, if any.
 
-    With each pass charged `best`'s time, such a cycle has positive length, and in Bellman-Ford's search
+    With each iteration charged `best`'s time, such a cycle has positive length, and in Bellman-Ford's search
     for longest paths it shows as a loop among the links last used.
     """
-    cycles, passes = sum(link.cycles for link in best), max(sum(link.passes for link in best), 1)
+    cycles, iterations = sum(link.cycles for link in best), max(sum(link.iterations for link in best), 1)
     weighted = [
-        (link.producer, link.consumer, link.cycles * passes - link.passes * cycles, link) for link in links
+        (link.producer, link.consumer, link.cycles * iterations - link.iterations * cycles, link)
+        for link in links
     ]
-    lengths = [0] * count
+    lengths = [0] * length
     last_used: dict[int, Link] = {}
     changed = True
     while changed:
@@ -66,7 +63,7 @@ def _chain_above(links: Sequence[Link], count: int, best: Sequence[Link]) -> lis
             if lengths[producer] + weight > lengths[consumer]:
                 lengths[consumer], last_used[consumer], changed = lengths[producer] + weight, link, True
         if loops := _loops(last_used):
-            return max(loops, key=cycles_per_pass)
+            return max(loops, key=cycles_per_iteration)
     return []
 
 

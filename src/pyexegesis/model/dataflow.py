@@ -1,165 +1,180 @@
-"""What each instruction of a sequence reads, writes and occupies, as the model has it."""
+"""Which earlier results each instruction of a sequence waits for, by the rules of llvm-mca."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.isa import ARCHES, Instruction, Opcode, Register
-from pyexegesis.model import arithmetic
-from pyexegesis.model.model import Model, NoPrediction, Prediction, def_count
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.effects import Place
+from pyexegesis.isa import Instruction, Opcode, Register
+from pyexegesis.model.arithmetic import read_advance, write_of
+from pyexegesis.model.model import Model, Prediction
 from pyexegesis.model.predicates import holds
-from pyexegesis.model.types import Idiom, RegisterFile, Rule, SchedClass, WriteLatency
-from pyexegesis.tables import load_isa
-
-# Nothing waits for these: they are constants, or the front end keeps them.
-_NEVER_AWAITED = frozenset({"XZR", "WZR", "RIP", "EIP"})
+from pyexegesis.model.types import RegisterFile, Rule, WriteLatency
+from pyexegesis.tables import InstructionSet
 
 
 class Step(NamedTuple):
     prediction: Prediction
-    reads: list[tuple[Register, int]]  # with the use index
-    writes: list[tuple[Register, WriteLatency]]
+    # Each has a producer's position, the cycles from its issue to this one's, and the register.
+    waits: list[tuple[int, int, str]]
     is_modelled: bool
+    is_eliminated: bool = False  # a move that the renamer carries out
+
+
+class _Result(NamedTuple):
+    position: int  # of the instruction that wrote it
+    write: WriteLatency
+    is_zero: bool
 
 
 class _Shape(NamedTuple):
-    """What the opcode and its class settle of a step. An operand is its index, or an implicit register."""
+    """What the opcode and its class settle of a step."""
 
     prediction: Prediction
-    reads: list[tuple[int | str, int]]
-    writes: list[tuple[int | str, WriteLatency]]
     is_modelled: bool
+    reads: list[tuple[Place, int]]  # with the use index
+    writes: list[tuple[Place, WriteLatency]]  # the slowest last, since that stays if two name one register
     idioms: Rule | None
 
 
-_flows: dict[Model, "_Dataflow"] = {}
+class _Storage(NamedTuple):
+    """How a model holds a register."""
+
+    inside: tuple[str, ...]  # itself and the registers that it contains
+    renamed: tuple[str, ...]  # the same, of the register that it is renamed as
+    cleared: tuple[str, ...]  # the same, of the widest register that contains it
+    merged_into: str  # the wider register that it is renamed as, if any
+    file: RegisterFile | None
+    can_eliminate_moves: bool
 
 
-def steps_of(
-    model: Model, instructions: Iterable[Instruction], registers: Mapping[str, Register]
-) -> list[Step]:
-    if model not in _flows or _flows[model].all_registers is not registers:
-        _flows[model] = _Dataflow(model, registers)
-    return _flows[model].steps(instructions)
+class Renamer:
+    """Follows the values in the registers, one instruction after another."""
 
+    def __init__(self, model: Model, isa: InstructionSet) -> None:
+        self._model, self._isa = model, isa
+        self._storage, self._shapes = _tables(model, isa)
+        self._values: dict[str, _Result] = {}
+        self._position = -1
 
-class _Dataflow:
-    def __init__(self, model: Model, registers: Mapping[str, Register]) -> None:
-        self._model = model
-        self.all_registers = registers
-        self._registers: dict[object, Register] = {
-            name: register for name, register in registers.items() if name not in _NEVER_AWAITED
-        }
-        self._results = self._registers
-        if "WZR" in registers:
-            # AArch64 clears the rest of a register that it writes, so nothing older is waited for.
-            self._results = {name: self._whole(register) for name, register in self._registers.items()}
-        self._shapes: dict[tuple[Opcode, int], _Shape] = {}
+    def state(self) -> object:
+        """Equal at two points of a loop if all that follows them is."""
+        return {name: (self._position - position, *rest) for name, (position, *rest) in self._values.items()}
 
-    def _whole(self, register: Register) -> Register:
-        known = self.all_registers
-        roots = [known[known[part].root] for part in register.parts or (register.name,)]
-        return register._replace(units=register.units.union(*[root.units for root in roots]))
+    def step(self, instruction: Instruction) -> Step:
+        self._position += 1
+        prediction, is_modelled, sources, results, rule = self._shape(instruction)
+        storage, values, operands = self._storage, self._values, instruction.operands
+        reads = [(name, use) for place, use in sources if (name := place.register(operands)) in storage]
+        writes = [(name, *each) for each in results if (name := each[0].register(operands)) in storage]
+        is_zero = False
+        if rule is not None:
+            idioms = rule.zero_idioms + rule.dependency_breakers
+            if idiom := next((each for each in idioms if holds(each.predicate, instruction) is True), None):
+                ignored = idiom.uses or [use for place, use in sources if isinstance(place.at, int)]
+                reads, is_zero = [read for read in reads if read[1] not in ignored], idiom in rule.zero_idioms
+            elif holds(rule.optimizable_move, instruction) is True and self._eliminates(reads, writes):
+                return Step(prediction._replace(latency=0, demands={}), [], is_modelled, is_eliminated=True)
+        waits, entry = [], prediction.entry
+        for name, use in reads:
+            for position, write, _ in {values[part] for part in storage[name].inside if part in values}:
+                advance = read_advance(entry, use, write.write_id) if entry.advances else 0
+                waits.append((position, max(write.cycles - advance, 0), name))
+        for name, place, write in writes:
+            held = storage[name]
+            old = None if place.clears_rest else values.get(held.merged_into)
+            if old and old.position != self._position:
+                # It merges with the wider register's old value, so it must end after that is ready.
+                waits.append((old.position, max(old.write.cycles - max(write.cycles - 1, 0), 0), name))
+            parts = held.cleared if place.clears_rest else held.renamed
+            values |= dict.fromkeys(parts, _Result(self._position, write, is_zero))
+        return Step(prediction, waits, is_modelled)
 
-    def steps(self, instructions: Iterable[Instruction]) -> list[Step]:
-        registers, written = self._registers, self._results
-        zeroed: set[str] = set()
-        steps = []
-        for instruction in instructions:
-            operands = instruction.operands + (None,) * (
-                len(instruction.opcode.operands) - len(instruction.operands)
-            )
-            prediction, sources, results, is_modelled, rule = self._shape(instruction)
-            reads = [
-                (register, use)
-                for at, use in sources
-                if (register := registers.get(at if isinstance(at, str) else operands[at]))
-            ]
-            writes = [
-                (register, write)
-                for at, write in results
-                if (register := written.get(at if isinstance(at, str) else operands[at]))
-            ]
-            step, is_zero = Step(prediction, reads, writes, is_modelled), False
-            if rule is not None:
-                step, is_zero = self._with_idioms(step, instruction, rule, zeroed)
-            if is_zero:
-                zeroed.update(register.root for register, _ in writes[:1])
-            elif zeroed:
-                zeroed.difference_update(register.root for register, _ in writes)
-            steps.append(step)
-        return steps
+    def _eliminates(
+        self, reads: Sequence[tuple[str, int]], writes: Sequence[tuple[str, Place, WriteLatency]]
+    ) -> bool:
+        """Gives the destinations of a move or a swap their sources' values, if the register file can."""
+        if len(reads) != len(writes):
+            return False
+        moved: dict[str, _Result | None] = {}
+        for (source, _), (destination, place, _) in zip(reversed(reads), writes, strict=True):
+            origin, held = self._storage[source], self._storage[destination]
+            if not (held.file and held.file is origin.file and held.can_eliminate_moves):
+                return False
+            value = self._values.get(source)
+            is_partial = held.merged_into and not place.clears_rest
+            if is_partial or (held.file.eliminates_only_zero_moves and not (value and value.is_zero)):
+                return False
+            moved |= dict.fromkeys(held.cleared if place.clears_rest else held.renamed, value)
+        for part, value in moved.items():
+            if value:
+                self._values[part] = value
+            else:
+                self._values.pop(part, None)
+        return True
 
     def _shape(self, instruction: Instruction) -> _Shape:
-        opcode, predicted = instruction.opcode, self._model.predict(instruction)
-        key = opcode, id(predicted) if isinstance(predicted, Prediction) else 0
-        if key not in self._shapes:
-            is_modelled = (
-                not isinstance(predicted, NoPrediction) and min(predicted.latency, predicted.uops) >= 0
-            )
-            prediction = (
-                predicted if isinstance(predicted, Prediction) and is_modelled else self._model.assume(opcode)
-            )
-            defs, count = def_count(opcode), len(opcode.operands)
-            sources: list[int | str] = [*range(defs, count), *opcode.implicit_reads]
-            results: list[int | str] = [*range(defs), *opcode.implicit_writes]
-            rule = self._model.rule(opcode.name)
-            self._shapes[key] = _Shape(
+        model, opcode = self._model, instruction.opcode
+        predicted = model.predict(instruction)
+        known = predicted if isinstance(predicted, Prediction) else None
+        if (shape := self._shapes.get((opcode, id(known)))) is None:
+            is_modelled = known is not None and min(known.latency, known.uops) >= 0
+            prediction = known if known and is_modelled else model.assume(opcode)
+            effects, rule = load_arch(self._isa.arch).effects(opcode), model.rule(opcode.name)
+            has_idioms = rule and (rule.zero_idioms or rule.dependency_breakers or rule.optimizable_move)
+            writes = [
+                (place, write_of(prediction.entry, place.number))
+                for place in effects.writes
+                if place.number is not None and not place.is_at_decoding
+            ]
+            shape = self._shapes[opcode, id(known)] = _Shape(
                 prediction,
-                [
-                    (at, use)
-                    for use, at in enumerate(sources)
-                    if isinstance(at, str) or opcode.operands[at].kind == "register"
-                ],
-                [
-                    (at, arithmetic.write_of(prediction.entry, index))
-                    for index, at in enumerate(results)
-                    # x86's stack engine moves the stack pointer at decoding, as llvm-mca also assumes.
-                    if not (at == "RSP" and opcode.name.startswith(("PUSH", "POP")))
-                ],
                 is_modelled,
-                rule
-                if rule and (rule.zero_idioms or rule.dependency_breakers or rule.optimizable_move)
-                else None,
+                [(place, place.number) for place in effects.reads if place.number is not None],
+                sorted(writes, key=lambda each: each[1].cycles),
+                rule if has_idioms else None,
             )
-        return self._shapes[key]
+        return shape
 
-    def _with_idioms(
-        self, step: Step, instruction: Instruction, rule: Rule, zeroed: set[str]
-    ) -> tuple[Step, bool]:
-        """The step as the renamer passes it on, and whether its result is known to be zero."""
-        zero_idiom = _matching(rule.zero_idioms, instruction)
-        if idiom := zero_idiom or _matching(rule.dependency_breakers, instruction):
-            broken = idiom.uses or range(len(instruction.opcode.operands) - def_count(instruction.opcode))
-            return step._replace(reads=[read for read in step.reads if read[1] not in broken]), bool(
-                zero_idiom
-            )
-        if not (step.reads and step.writes and holds(rule.optimizable_move, instruction) is True):
-            return step, False
-        is_zero = all(register.root in zeroed for register, _ in step.reads)
-        file = self._renamers.get(step.writes[0][0].root)
-        if file is None or (file.eliminates_only_zero_moves and not is_zero):
-            return step, False
-        free = step.prediction._replace(
-            latency=0, demands={}, entry=SchedClass("eliminated", step.prediction.uops)
+
+@cache
+def _tables(
+    model: Model, isa: InstructionSet
+) -> tuple[dict[str, _Storage], dict[tuple[Opcode, int], _Shape]]:
+    """The storage of each register that can be waited for, and a cache of shapes."""
+    inside = _nesting(isa)
+    # A register that no file names is renamed as the first wider one that a file does name.
+    renamed_as: dict[str, tuple[str, RegisterFile | None, bool]] = {}
+    for file in model.machine.register_files:
+        for cost in file.costs:
+            for name in isa.register_classes.get(cost.register_class, ()):
+                renamed_as[name] = name, file, cost.allows_move_elimination
+                for part in inside[name]:
+                    renamed_as.setdefault(part, renamed_as[name])
+    storage: dict[str, _Storage] = {}
+    for name in inside.keys() - load_arch(isa.arch).constant_registers:
+        whole, owner, can_eliminate = renamed_as.get(name, (name, None, False))
+        cleared = inside[isa.registers[name].root]
+        storage[name] = _Storage(
+            inside[name], inside[whole], cleared, whole if whole != name else "", owner, can_eliminate
         )
-        return step._replace(
-            prediction=free, writes=[(each, WriteLatency(0)) for each, _ in step.writes]
-        ), is_zero
-
-    @cached_property
-    def _renamers(self) -> dict[str, RegisterFile]:
-        """By root register, the register file that can eliminate moves to it."""
-        classes = load_isa(self._model.arch).register_classes if self._model.arch in ARCHES else {}
-        return {
-            self._registers[name].root: file
-            for file in self._model.machine.register_files
-            for cost in file.costs
-            if cost.allows_move_elimination
-            for name in classes.get(cost.register_class, ())
-            if name in self._registers
-        }
+    return storage, {}
 
 
-def _matching(idioms: Iterable[Idiom], instruction: Instruction) -> Idiom | None:
-    return next((idiom for idiom in idioms if holds(idiom.predicate, instruction) is True), None)
+@cache
+def _nesting(isa: InstructionSet) -> dict[str, tuple[str, ...]]:
+    """For each register, itself and those that it contains. A tuple only stands for its members."""
+    families: defaultdict[str, list[Register]] = defaultdict(list)
+    for register in isa.registers.values():
+        families[register.root].append(register)
+    return {
+        name: tuple(
+            inner.name
+            for outer in map(isa.registers.__getitem__, register.parts or (name,))
+            for inner in families[outer.root]
+            if inner.units < outer.units or (inner.units == outer.units and inner.bits <= outer.bits)
+        )
+        for name, register in isa.registers.items()
+    }

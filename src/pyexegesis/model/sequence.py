@@ -1,16 +1,19 @@
-"""The steady state of a loop: the cycles a pass, and what limits them.
+"""The steady state of a loop: the cycles an iteration, and what limits them.
 
 Dependencies through memory are not followed, and buffers are taken to be large enough.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.isa import Instruction, Opcode, Register
-from pyexegesis.model.chains import Link, cycles_per_pass, longest_chain
-from pyexegesis.model.dataflow import steps_of
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.effects import Effects
+from pyexegesis.isa import Instruction
+from pyexegesis.model.chains import Link, cycles_per_iteration, longest_chain, steady_steps
+from pyexegesis.model.dataflow import Renamer
 from pyexegesis.model.model import Model
+from pyexegesis.tables import InstructionSet
 
 Limit = Literal["resource", "issue_width", "dependency"]
 _MOST_LINKS_NAMED = 8
@@ -26,23 +29,21 @@ class Steady(NamedTuple):
     chain_cycles: float
     resource_cycles: float
     issue_cycles: float
-    hidden_chains: tuple[str, ...]  # why a pass may take longer than `cycles`
+    hidden_chains: tuple[str, ...]  # why an iteration may take longer than `cycles`
 
 
-def steady_state(
-    model: Model, instructions: Sequence[Instruction], registers: Mapping[str, Register]
-) -> Steady:
-    steps = steps_of(model, instructions, registers)
+def steady_state(model: Model, instructions: Sequence[Instruction], isa: InstructionSet) -> Steady:
+    steps, links = steady_steps(Renamer(model, isa), instructions)
     demands: Counter[frozenset[str]] = Counter()
     for step in steps:
         demands.update(step.prediction.demands)
     pressure = model.spread(demands)
     busy = {unit: cycles / model.copies_of(unit) for unit, cycles in pressure.items()}
     uops = sum(step.prediction.uops for step in steps)
-    chain = longest_chain(steps)
+    chain = longest_chain(links, len(steps))
     # Of equal limits the first is named, since a chain stays when the machine is made wider.
     limits: dict[Limit, float] = {
-        "dependency": cycles_per_pass(chain),
+        "dependency": cycles_per_iteration(chain),
         "resource": max(busy.values(), default=0.0),
         "issue_width": uops / model.issue_width,
     }
@@ -66,23 +67,19 @@ def steady_state(
         limits["dependency"],
         limits["resource"],
         limits["issue_width"],
-        _hidden_chains({each.opcode for each in instructions}),
+        _hidden_chains(list(map(load_arch(isa.arch).effects, {each.opcode for each in instructions}))),
     )
 
 
-def _hidden_chains(opcodes: Set[Opcode]) -> tuple[str, ...]:
-    traits = {trait for opcode in opcodes for trait in opcode.traits}
-    causes = {
-        "a load may wait for a store, and such a dependency is not modelled": traits >= {"load", "store"},
-        "LLVM does not follow dependencies through the x87 stack": any(
-            "ST0" in opcode.hidden_reads for opcode in opcodes
-        ),
-    }
-    return tuple([cause for cause, applies in causes.items() if applies])
+def _hidden_chains(effects: Sequence[Effects]) -> tuple[str, ...]:
+    causes = sorted({each.hidden_chain for each in effects if each.hidden_chain})
+    if any(each.loads for each in effects) and any(each.stores for each in effects):
+        causes.insert(0, "a load may wait for a store, and such a dependency is not modelled")
+    return tuple(causes)
 
 
 def _chain_name(chain: Sequence[Link], instructions: Sequence[Instruction]) -> str:
-    through = ", ".join(dict.fromkeys(link.register.name for link in chain))
+    through = ", ".join(dict.fromkeys(link.register for link in chain))
     links = [f"{instructions[link.producer].opcode.name} #{link.producer + 1}" for link in chain]
     if len(links) > _MOST_LINKS_NAMED:
         links[_MOST_LINKS_NAMED - 1 : -1] = [f"{len(links) - _MOST_LINKS_NAMED} more"]

@@ -98,7 +98,7 @@ class FunctionFigures:
     def _blocks(
         self, numbers: Sequence[int], labels: Mapping[int, str], name: str
     ) -> tuple[list[Record], int]:
-        model, registers = self._processor.model, load_isa(self._processor.arch).registers
+        model, isa = self._processor.model, load_isa(self._processor.arch)
         blocks: list[Record] = []
         unmodelled = 0
         start = self._code.offset(self._graph.blocks[numbers[0]].start)
@@ -108,7 +108,7 @@ class FunctionFigures:
             instructions = [
                 with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction
             ]
-            timing = run_once(model, instructions, registers) if model else None
+            timing = run_once(model, instructions, isa) if model else None
             unmodelled += timing.unmodelled if timing else 0
             blocks.append(
                 {

@@ -25,7 +25,7 @@ def judge_chain(
     latency: float = prediction.latency
     entry = prediction.entry
     if latency > 0 and (entry.advances or len({write.cycles for write in entry.writes}) > 1):
-        latency = steady_state(model, [instruction], isa.registers).chain_cycles or latency
+        latency = steady_state(model, [instruction], isa).chain_cycles or latency
     opinion = judge_latency(measurement, latency, prediction, model)
     if opinion.verdict == "differs" and not _feeds_itself(instruction, isa):
         return opinion.doubted("the instruction reads nothing that it writes, so this is not a latency")
@@ -34,7 +34,7 @@ def judge_chain(
 
 def _judge_round_trip(measurement: Measurement, model: Model, isa: InstructionSet) -> Opinion:
     instructions = [isa.parse_instruction(text) for text in measurement.instructions]
-    steady = steady_state(model, instructions, isa.registers)
+    steady = steady_state(model, instructions, isa)
     if steady.unmodelled:
         return Opinion(None, "inconclusive", (f"no figures for {', '.join(steady.unmodelled)}",))
     opinion = compared(measurement, steady.cycles / len(instructions))

@@ -23,7 +23,7 @@ def judge_snippet(measurement: Measurement, model: Model, isa: InstructionSet) -
         for index, line in enumerate(measurement.asm):
             if line.startswith("lock"):
                 instructions[index] = with_prefixes(instructions[index], ("lock",))
-    steady = steady_state(model, instructions, isa.registers)
+    steady = steady_state(model, instructions, isa)
     if steady.unmodelled:
         return Opinion(None, "inconclusive", (f"no figures for {', '.join(steady.unmodelled)}",))
     traits = {trait for instruction in instructions for trait in instruction.opcode.traits}

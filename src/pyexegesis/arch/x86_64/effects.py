@@ -16,6 +16,7 @@ _NO_ACCESS = re.compile(r"LEA\d|NOOP|PREFETCH|[LMS]FENCE|PAUSE|ENDBR|CLFLUSH|CLW
 _STACK = re.compile(r"(PUSH)|POP(?!CNT)|LEAVE")
 # The stack engine moves the stack pointer for these. Like llvm-mca, we do not assume it for PUSHF or PUSH2.
 _STACK_ENGINE = re.compile(r"(PUSH|POP)(16|32|64|[C-GS]S)")
+_X87_CHAIN = "LLVM does not follow dependencies through the x87 stack"
 # Each matches the names of registers, and those of their classes.
 _NARROW = re.compile(r"GR(8|16)|[A-D][LHX]$|(SP|BP|SI|DI)$")
 _DOUBLEWORD = re.compile(r"GR32|E([A-D]X|SP|BP|SI|DI)$")
@@ -43,6 +44,7 @@ def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         flags_written=opcode.flags_written & _CONDITION_FLAGS,
         is_idiom=bool(_IDIOM.match(name)),
         is_repeated=is_repeated,
+        hidden_chain=_X87_CHAIN if "ST0" in opcode.hidden_reads else "",
     )
 
 
