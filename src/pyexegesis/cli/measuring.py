@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from pyexegesis.cli.options import processor_options, tables_option, together
 
 Item = TypeVar("Item")
-_LEAST_FOR_PROGRESS = 50
+_LEAST_FOR_PROGRESS = 50  # fewer records are done before a bar could be read
+_SMOOTHING = 0.02  # of the rate, since records come in batches and differ widely in cost
 
 measuring_options = together(
     click.option(
@@ -36,8 +37,12 @@ def with_progress(items: Iterable[Item], total: int, label: str = "measuring") -
     """A bar with the time left, where someone is watching."""
     if total < _LEAST_FOR_PROGRESS or not sys.stderr.isatty():
         return iter(items)
+    return progress_bar(items, total, label, leave=False, unit=" records", smoothing=_SMOOTHING)
+
+
+def progress_bar(items: Iterable[Item], total: int, label: str, **style: Any) -> Iterator[Item]:
     from tqdm import tqdm
 
     # Its monitor thread would be running when workers are forked.
     tqdm.monitor_interval = 0
-    return iter(tqdm(items, label, total, leave=False, unit=" records", smoothing=0.02))
+    return iter(tqdm(items, label, total, **style))

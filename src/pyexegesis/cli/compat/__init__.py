@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from pyexegesis.cli import prepare_process
-from pyexegesis.cli.compat.flags import LlvmCommand, llvm_flags
-from pyexegesis.errors import InputError
+from pyexegesis.cli.compat.flags import LlvmCommand, arch_for, llvm_flags
 
 
 @click.command("compat", cls=LlvmCommand, context_settings={"help_option_names": ["-h", "--help"]})
@@ -20,11 +19,6 @@ def command(**values: Any) -> None:
     """
     flags = SimpleNamespace(**values)
     prepare_process()  # as `pyexegesis-compat`, this is the entry point
-    if flags.x86_lbr_sample_period:
-        raise InputError(
-            "--x86-lbr-sample-period is not supported: cycles come from a counter or the clock, "
-            "never from last branch records; leave it out"
-        )
     if flags.mcpu == "help":
         _list_cpus(flags.mtriple)
     elif flags.mode == "analysis":
@@ -39,7 +33,6 @@ def command(**values: Any) -> None:
 
 def _list_cpus(triple: str | None) -> None:
     from pyexegesis import host
-    from pyexegesis.api.compat import arch_for
     from pyexegesis.tables import load_isa
 
     click.echo("\n".join(load_isa(arch_for(triple) or host.ARCH).cpus))

@@ -4,13 +4,18 @@ from types import SimpleNamespace
 
 import click
 
-from pyexegesis.analysis.clusters import Clustering
-from pyexegesis.api.compat import analysis_of, target_id
+from pyexegesis.analysis.clusters import Clustering, find_clusters
+from pyexegesis.api.analyze import judge_again
+from pyexegesis.api.results import read_results
+from pyexegesis.cli.compat.flags import arch_for, target_id
 from pyexegesis.cli.options import warn
 from pyexegesis.core.files import declare_output, open_output
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError
 from pyexegesis.formats.reading import EmptyFile
+from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.report.exegesis_analysis import Lister, write_clusters, write_inconsistencies
+from pyexegesis.tables import load_isa
 
 
 def analyse(flags: SimpleNamespace) -> None:
@@ -26,19 +31,25 @@ def analyse(flags: SimpleNamespace) -> None:
     clustering = Clustering(
         flags.analysis_clustering, flags.analysis_clustering_epsilon, flags.analysis_numpoints
     )
-    cpu = triple = None
-    if flags.analysis_override_benchmark_triple_and_cpu:
-        cpu, triple = target_id(flags.mcpu, flags.mattr) or "native", flags.mtriple
     try:
-        analysis = analysis_of(flags.benchmarks_file, clustering, flags.analysis_filter, cpu, triple, warn)
+        saved = read_results([flags.benchmarks_file], warn, keep_code=True)
     except EmptyFile:
-        analysis = None
-    if analysis is None:
+        saved = []
+    if not saved:
         click.echo("no benchmarks to analyze", err=True)
         return
 
-    measurements, found, processor = analysis.measurements, analysis.clusters, analysis.processor
-    click.echo(f"using Triple '{analysis.triple}' and CPU '{processor.name}'", err=True)
+    processor, triple = _target(saved, flags)
+    judged = judge_again(saved, cpu=processor.id, arch=processor.arch, warn=warn)
+    keep = flags.analysis_filter
+    measurements = [
+        each for each in judged if keep == "all" or _involves_memory(each) == (keep == "mem-only")
+    ]
+    if clustering.algorithm == "naive":
+        numbers = {name: number for number, name in enumerate(load_isa(processor.arch).opcode_names)}
+        measurements.sort(key=lambda each: numbers.get(each.opcode or "", len(numbers)))
+    found = find_clusters(measurements, clustering)
+    click.echo(f"using Triple '{triple}' and CPU '{processor.name}'", err=True)
     listing = Lister(processor.arch).listing
     if clusters_file:
         _announce("analysis clusters", clusters_file)
@@ -46,8 +57,8 @@ def analyse(flags: SimpleNamespace) -> None:
             write_clusters(measurements, found, listing, stream)
     if page_file:
         _announce("sched class consistency analysis", page_file)
-        figures = [each.details.get("port_model", {}) for each in measurements]
-        if unknown := sorted({port for ports in figures for port, figure in ports.items() if figure is None}):
+        modelled = [each.details.get("port_model", {}) for each in measurements]
+        if unknown := sorted({port for ports in modelled for port, uops in ports.items() if uops is None}):
             warn(f"the model of {processor.name} has no resource {', '.join(unknown)}, so it is not compared")
         with open_output(page_file) as stream:
             write_inconsistencies(
@@ -56,11 +67,31 @@ def analyse(flags: SimpleNamespace) -> None:
                 processor,
                 listing,
                 stream,
-                triple=analysis.triple,
+                triple=triple,
                 epsilon=flags.analysis_inconsistency_epsilon,
                 unstable=flags.analysis_display_unstable_clusters,
             )
-    click.echo(f"Parsed {analysis.parsed} benchmark points")
+    click.echo(f"Parsed {len(saved)} benchmark points")
+
+
+def _target(saved: list[Measurement], flags: SimpleNamespace) -> tuple[Processor, str]:
+    """The CPU that judges the records, and its triple: the file's, unless the flags override them."""
+    path, cpu, triple = flags.benchmarks_file, None, None
+    if flags.analysis_override_benchmark_triple_and_cpu:
+        cpu, triple = target_id(flags.mcpu, flags.mattr) or "native", flags.mtriple
+    cpus, modes = sorted({each.cpu.lower() for each in saved}), sorted({each.mode for each in saved})
+    if cpu is None and len(cpus) > 1:
+        raise InputError(f"{path} has several CPUs ({', '.join(cpus[:5])}); `pyexegesis analyze` takes that")
+    if len(modes) > 1:
+        raise InputError(f"{path} has several modes ({', '.join(modes)}); `pyexegesis analyze` takes that")
+    processor = resolve(cpu or saved[0].cpu, arch_for(triple) or saved[0].arch)
+    return processor, triple or saved[0].details.get("triple") or f"{processor.arch}-unknown-linux-gnu"
+
+
+def _involves_memory(measurement: Measurement) -> bool:
+    isa = load_isa(measurement.arch)
+    names = {text.partition(" ")[0] for text in measurement.instructions}
+    return any(isa.opcode(name).traits & {"load", "store"} for name in names)
 
 
 def _announce(what: str, path: str) -> None:

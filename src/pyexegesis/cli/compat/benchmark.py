@@ -1,25 +1,28 @@
 """`--mode=latency`, `inverse_throughput` and `uops`."""
 
 import os
-import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
+from statistics import fmean
 from types import SimpleNamespace
 
 import click
 
 from pyexegesis import host
-from pyexegesis.api import compat
 from pyexegesis.api.measure import Run, measure
+from pyexegesis.cli.compat.flags import UPPER_REGISTERS, arch_for, target_id
+from pyexegesis.cli.measuring import progress_bar
 from pyexegesis.cli.options import warn
 from pyexegesis.core.files import declare_output, open_output, output_path
 from pyexegesis.core.measurement import Measurement
-from pyexegesis.errors import InputError
+from pyexegesis.counters.events import VALIDATION_KINDS
+from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.formats.exegesis_yaml_writer import DEFAULT_REPETITIONS, write_yaml
-from pyexegesis.model.processor import resolve
+from pyexegesis.model.processor import Processor, resolve
+from pyexegesis.model.types import Invalid
+from pyexegesis.tables import load_isa
 
-_UPPER_SSE = frozenset(f"ZMM{number}" for number in range(8, 16))
 _NO_DUMP, _TEMPORARY_DUMP = (None, "false", "0"), ("", "true", "1")
 
 
@@ -30,8 +33,8 @@ def benchmark(flags: SimpleNamespace) -> None:
         declare_output(flags.benchmarks_file)
     if flags.dump_object_to_disk not in (*_NO_DUMP, *_TEMPORARY_DUMP):
         declare_output(flags.dump_object_to_disk)
-    kinds = compat.validation_kinds(flags.validation_counter)
-    cpu, arch = compat.target_id(flags.mcpu, flags.mattr), compat.arch_for(flags.mtriple)
+    kinds = _validation_kinds(flags.validation_counter)
+    cpu, arch = target_id(flags.mcpu, flags.mattr), arch_for(flags.mtriple)
     if cpu is None and arch not in (None, host.ARCH):
         raise InputError(f"--mtriple={flags.mtriple} is not this host's target, so give --mcpu too")
     try:
@@ -40,7 +43,7 @@ def benchmark(flags: SimpleNamespace) -> None:
         raise InputError(f"{'--mcpu and --mattr' if flags.mattr else '--mcpu'}: {error}") from None
     opcodes = flags.opcode_name or ()
     if flags.opcode_index not in (0, -1):
-        opcodes = compat.opcode_at(flags.opcode_index, processor)
+        opcodes = _opcode_at(flags.opcode_index, processor)
     run = measure(
         flags.mode,
         opcodes=opcodes,
@@ -52,7 +55,7 @@ def benchmark(flags: SimpleNamespace) -> None:
         core=None if flags.benchmark_process_cpu < 0 else flags.benchmark_process_cpu,
         dry_run=flags.benchmark_phase != "measure" or flags.skip_measurements,
         keep_code=flags.benchmark_phase != "prepare-snippet",
-        avoided_registers=_UPPER_SSE if flags.x86_disable_upper_sse_registers else frozenset(),
+        avoided_registers=UPPER_REGISTERS if flags.avoid_upper_registers else frozenset(),
         warn=warn,
     )
     with closing(run), open_output(flags.benchmarks_file or None) as stream:
@@ -61,11 +64,15 @@ def benchmark(flags: SimpleNamespace) -> None:
 
 def _records(run: Run, flags: SimpleNamespace, kinds: list[str]) -> Iterator[Measurement]:
     last_with_code = None
-    for record in _with_progress(run) if flags.measurements_print_progress else run:
+    for record in (
+        progress_bar(run, run.total, "Processing", mininterval=1)
+        if flags.measurements_print_progress
+        else run
+    ):
         if record.status == "unsupported" or (record.status == "failed" and not record.instructions):
             click.echo(f"{record.opcode or 'snippet'}: {record.reason}", err=True)
             continue
-        if flags.ignore_invalid_sched_class and not compat.has_sched_class(record.opcode, run.processor):
+        if flags.ignore_invalid_sched_class and not _has_sched_class(record.opcode, run.processor):
             click.echo(f"{record.opcode}: ignoring instruction without sched class", err=True)
             continue
         if flags.mtriple:
@@ -73,18 +80,11 @@ def _records(run: Run, flags: SimpleNamespace, kinds: list[str]) -> Iterator[Mea
         if record.details.get("code"):
             last_with_code = record
         if flags.use_dummy_perf_counters:
-            yield compat.without_values(record)
+            yield _without_values(record)
         else:
-            yield compat.with_validation(compat.aggregated(record, flags.result_aggregation_mode), kinds)
+            yield _with_validation(_aggregated(record, flags.result_aggregation_mode), kinds)
     if last_with_code and flags.dump_object_to_disk not in _NO_DUMP:
-        _dump(compat.object_file(last_with_code), flags.dump_object_to_disk)
-
-
-def _with_progress(run: Run) -> Iterable[Measurement]:
-    from tqdm import tqdm
-
-    tqdm.monitor_interval = 0  # its thread would be running when workers are forked
-    return tqdm(run, "Processing", run.total, file=sys.stderr, mininterval=1)
+        _dump(_object_file(last_with_code), flags.dump_object_to_disk)
 
 
 def _dump(image: bytes, path: str) -> None:
@@ -94,3 +94,67 @@ def _dump(image: bytes, path: str) -> None:
     with output_path(path) as written, open(written, "wb") as file:
         file.write(image)
     click.echo(f"Check generated assembly with: objdump -d {path}", err=True)
+
+
+def _opcode_at(index: int, processor: Processor) -> str:
+    isa = load_isa(processor.arch)
+    if not 0 <= index < len(isa.opcode_names):
+        raise InputError(
+            f"--opcode-index={index}: LLVM {isa.llvm_version} numbers its {isa.arch} opcodes "
+            f"up to {len(isa.opcode_names) - 1}, and -1 means all"
+        )
+    return isa.opcode_names[index]
+
+
+def _has_sched_class(opcode: str | None, processor: Processor) -> bool:
+    if opcode is None:
+        return True
+    rule = processor.model.rule(opcode) if processor.model else None
+    return rule is not None and not isinstance(rule.tree, Invalid)
+
+
+def _aggregated(measurement: Measurement, aggregation: str) -> Measurement:
+    """Our value comes from the lowest samples that agree, which serves both `min` and `min-variance`."""
+    if aggregation not in ("max", "mean") or not measurement.samples or measurement.mode == "uops":
+        return measurement
+    return measurement._replace(value=(max if aggregation == "max" else fmean)(measurement.samples))
+
+
+def _validation_kinds(lists: Sequence[str]) -> list[str]:
+    kinds = [kind for kind in ",".join(lists).split(",") if kind]
+    for kind in kinds:
+        if kind not in VALIDATION_KINDS:
+            raise unknown_name("--validation-counter", kind, VALIDATION_KINDS)
+    return kinds
+
+
+def _with_validation(measurement: Measurement, kinds: Collection[str]) -> Measurement:
+    if measurement.status == "ok" and (missing := sorted(set(kinds) - set(measurement.validation))):
+        raise InputError(f"--validation-counter: {measurement.host} has no counter for {', '.join(missing)}")
+    return measurement._replace(validation={k: n for k, n in measurement.validation.items() if k in kinds})
+
+
+def _without_values(measurement: Measurement) -> Measurement:
+    """What dummy counters give: the code ran, and nothing was counted."""
+    if measurement.status not in ("ok", "unstable"):
+        return measurement
+    return measurement._replace(
+        status="ok",
+        reason=None,
+        source=None,
+        value=None,
+        uncertainty=None,
+        bound=None,
+        paths=None,
+        ports=None,
+    )
+
+
+def _object_file(measurement: Measurement) -> bytes:
+    """An ELF object whose function `foo` is one iteration of the code that ran."""
+    from pyexegesis.code.source import Source
+    from pyexegesis.code.text import assemble_object
+
+    code = ",".join(map(str, bytes.fromhex(measurement.details["code"])))
+    text = f".text\n.globl foo\n.type foo,@function\nfoo:\n.byte {code}\nret\n.size foo,.-foo\n"
+    return assemble_object(Source(text), measurement.arch)

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import click
@@ -10,6 +11,7 @@ from pyexegesis.cli.exits import Program, say
 from pyexegesis.cli.options import together
 from pyexegesis.core.files import MIB, read_text
 from pyexegesis.errors import InputError
+from pyexegesis.isa import ARCHES, ArchName
 
 
 class LlvmCommand(Program):
@@ -71,6 +73,15 @@ def _choice(name: str, text: str, choices: str) -> Any:
     return _flag(name, text, type=click.Choice(choices.split()), default=choices.split()[0])
 
 
+def _refuse_branch_records(ctx: click.Context, option: click.Parameter, period: int | None) -> None:
+    if period:
+        raise InputError(
+            f"{option.opts[0]} is not supported: cycles come from a counter or the clock, "
+            "never from last branch records; leave it out"
+        )
+
+
+UPPER_REGISTERS = frozenset(f"ZMM{number}" for number in range(8, 16))
 _COUNT, _POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
 _NO_EFFECT = "Accepted; the harness chooses for itself."
 _REPETITION_MODES = ["duplicate", "loop", "min", "middle-half-duplicate", "middle-half-loop"]
@@ -82,7 +93,7 @@ llvm_flags = together(
     _flag("--snippets-file", "Assembly to measure; - is standard input.", metavar="FILE"),
     _flag("--benchmarks-file", "The YAML to write, or to read in analysis.", metavar="FILE"),
     _flag("--mcpu", "The CPU whose features and model to use; `help` lists them.", metavar="CPU"),
-    _flag("--mtriple", "An x86-64 or AArch64 triple.", metavar="TRIPLE"),
+    _flag("--mtriple", "The target, if it is not this host's.", metavar="TRIPLE"),
     _flag("--mattr", "Features to turn on or off.", metavar="+A,-B", multiple=True),
     _flag("--min-instructions --num-repetitions", "Written to the YAML. " + _NO_EFFECT, type=_POSITIVE),
     _flag("--repetition-mode", _NO_EFFECT, type=click.Choice(_REPETITION_MODES)),
@@ -103,8 +114,11 @@ llvm_flags = together(
     _flag("--dump-object-to-disk", "Write the code as an ELF object.", metavar="[=FILE]"),
     _switch("--measurements-print-progress", "Show progress on standard error."),
     _switch("--ignore-invalid-sched-class", "Skip opcodes for which the model has no class."),
-    _switch("--x86-disable-upper-sse-registers", "Keep XMM8 to XMM15 out of generated snippets."),
-    _flag("--x86-lbr-sample-period", "Not supported.", type=_COUNT, default=0),
+    _switch(
+        "--x86-disable-upper-sse-registers avoid_upper_registers",
+        "Keep XMM8 to XMM15 out of generated snippets.",
+    ),
+    _flag("--x86-lbr-sample-period", "Not supported.", type=_COUNT, callback=_refuse_branch_records),
     _flag("--analysis-clusters-output-file", "The CSV to write.", metavar="FILE"),
     _flag("--analysis-inconsistencies-output-file", "The HTML to write.", metavar="FILE"),
     _choice("--analysis-clustering", "By distance, or one cluster per opcode.", "dbscan naive"),
@@ -120,3 +134,27 @@ llvm_flags = together(
     _choice("--analysis-filter", "Which records to analyse.", "all reg-only mem-only"),
     _switch("--analysis-override-benchmark-triple-and-cpu", "Use --mtriple and --mcpu, not the file's."),
 )
+
+
+def arch_for(triple: str | None) -> ArchName | None:
+    from pyexegesis.formats.exegesis_yaml import arch_of_triple
+
+    if not triple:
+        return None
+    for arch in ARCHES:
+        if arch == arch_of_triple(triple):
+            return arch
+    raise InputError(f"--mtriple={triple} is not supported: the targets are {' and '.join(ARCHES)}")
+
+
+def target_id(cpu: str | None, attributes: Sequence[str]) -> str | None:
+    """`--mcpu=haswell --mattr=-avx2` as `haswell:avx2-`. None is the host as it is."""
+    from pyexegesis.model.processor import resolve
+
+    settings = {}
+    for word in ",".join(attributes).split(","):
+        if name := word.strip().lstrip("+-"):
+            settings[name] = "-" if word.strip().startswith("-") else "+"
+    if not settings:
+        return cpu or None
+    return ":".join([cpu if cpu and cpu != "native" else resolve().name, *map("".join, settings.items())])
