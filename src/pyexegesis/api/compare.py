@@ -2,35 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.stats import compare_stats, is_stats_file
+from pyexegesis.analysis.rejudge import rejudge
+from pyexegesis.api.stats import compare_stats
+from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import Key
-from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.model.models import is_model_file
-from pyexegesis.validate.accepted import Accepted, read_accepted
-from pyexegesis.validate.baseline import ALARMS, Baseline
-from pyexegesis.validate.comparison import Change, compare_checks
-from pyexegesis.validate.doubts import noisy_machines, widespread_failures
-from pyexegesis.validate.history.database import Database
-from pyexegesis.validate.history.stored import load_baseline
-from pyexegesis.validate.review import Checked, cpus_without_model, no_model_error
-from pyexegesis.validate.saved import checked_records, load, run_named
+from pyexegesis.stats.changes import is_stats_file
+from pyexegesis.validate.accepted import read_accepted
+from pyexegesis.validate.comparison import compare_results
+from pyexegesis.validate.results import load
 
 Kind = Literal["results", "stats", "models"]
-FailOn = Literal["change", "new", "any", "never"]
-BUNDLED = "bundled"  # in place of a model file: the tables that come with pyexegesis
+_BUNDLED = "bundled"  # in place of a model file: the tables that come with pyexegesis
 _NOUNS: dict[Kind, str] = {"results": "results", "stats": "statistics", "models": "a model"}
-_FAILING_EFFECTS: dict[FailOn, tuple[str, ...]] = {
-    "change": ("breaks", "worsens", "fixes", "improves", "neutral", "unmeasured"),
-    "new": ("breaks", "worsens"),
-    "any": ("breaks", "worsens", "improves"),
-    "never": (),
-}
 
 
 class Comparison(NamedTuple):
@@ -54,10 +41,9 @@ def compare(
 ) -> Comparison:
     """The options are the command's. `fail_on` is `new` with `against`, and otherwise `change`."""
     fail_on = fail_on or ("change" if against is None else "new")
-    if fail_on not in get_args(FailOn):
-        raise unknown_name("--fail-on", fail_on, get_args(FailOn))
+    check_fail_on(fail_on)
     kind, other = _kind_of(old), _kind_of(new)
-    if kind != other and all(os.path.exists(each) or each == BUNDLED for each in (old, new)):
+    if kind != other and all(os.path.exists(each) or each == _BUNDLED for each in (old, new)):
         if "results" in (kind, other):
             load(old if kind == "results" else new, db, warn)  # says what it is, if it is not results either
         raise InputError(f"{old} holds {_NOUNS[kind]} and {new} holds {_NOUNS[other]}; compare two of a kind")
@@ -67,89 +53,28 @@ def compare(
     allowed = read_accepted(accepted)
     if kind == "stats":
         changes = compare_stats(old, new, warn)
-        return Comparison(kind, changes, bool(changes) and fail_on != "never")
+        # Statistics have no verdicts, so any change counts as a new finding.
+        return Comparison(kind, changes, bool(changes) and fails(fail_on, "new"))
     if kind == "models":
-        from pyexegesis.api.patches import review_patch
+        from pyexegesis.validate.patches import review_patch
 
-        files = [None if each == BUNDLED else each for each in (old, new)]
+        old_file, new_file = (None if each == _BUNDLED else each for each in (old, new))
         records = load(against, db, warn).records if against else []
         if against and all(record.value is None for record in records):
             raise InputError(f"{against} has no measured value, so nothing can be judged")
-        touched = review_patch(*files, records=records, cpu=cpu, warn=warn)
-        allowed.check_names({each.cpu for each in touched}, warn, {each.opcode for each in touched})
-        failing = _FAILING_EFFECTS[fail_on]
-        changes = [
-            each._asdict()
-            | {
-                "fails": each.change in failing
-                and Key(each.cpu, each.opcode, each.mode, each.path) not in allowed
-            }
-            for each in touched
-        ]
+        changes = review_patch(old_file, new_file, records, cpu, fail_on, allowed, warn)
     else:
-
-        def checked_in(source: StrPath) -> list[Checked]:
-            records = load(source, db, warn).records
-            if cpu or model:
-                records = judge_again(records, cpu=cpu, arch=arch, model=model, warn=warn)
-            return checked_records(records)
-
-        changes = _compare_results(old, new, checked_in, db, fail_on, allowed, warn)
+        sides = [load(source, db, warn) for source in (old, new)]
+        if cpu or model:
+            sides = [side._replace(records=rejudge(side.records, warn, cpu, arch, model)) for side in sides]
+        changes = compare_results(sides[0], sides[1], db, fail_on, allowed, warn)
     changes.sort(key=lambda change: not change["fails"])
     return Comparison(kind, changes, any(change["fails"] for change in changes))
-
-
-def _compare_results(
-    old: StrPath,
-    new: StrPath,
-    checked_in: Callable[[StrPath], list[Checked]],
-    db: StrPath | None,
-    fail_on: FailOn,
-    allowed: Accepted,
-    warn: Warn,
-) -> list[dict[str, Any]]:
-    sides = {source: checked_in(source) for source in (old, new)}
-    before, after = ([check for _, checks in sides[source] for check in checks] for source in (old, new))
-    allowed.check_names({check.key.cpu for check in after}, warn)
-    found = compare_checks(before, after, _history(old, db, before), with_known=fail_on == "any")
-    if sum(change.kind == "added" for change in found) == len(after):
-        raise InputError(
-            f"{old} and {new} have no measured value in common; compare the same opcodes and modes"
-        )
-    changes = [change.as_record() | {"fails": _fails(change, fail_on, allowed)} for change in found]
-    if fail_on == "never" or any(change["fails"] for change in changes):
-        return changes
-    if fail_on != "change" and (cpus := cpus_without_model(after)):
-        raise InputError(f"{new}: {no_model_error(cpus[0])}")
-    for source, checked in sides.items():
-        doubts = [*noisy_machines(checked), *widespread_failures(record for record, _ in checked)]
-        if doubts:
-            raise MeasurementError(f"{source} cannot show that nothing changed: {doubts[0]}")
-    return changes
-
-
-def _history(source: StrPath, db: StrPath | None, checks: Iterable[Check]) -> Baseline:
-    """The baseline of these values in the history that the results come from, or that --db names."""
-    if (named := run_named(source, db)) is None and db is None:
-        return {}
-    with Database(named.db if named else db) as database:
-        return load_baseline(database, (check.key for check in checks))
 
 
 def _kind_of(source: StrPath) -> Kind:
     # To look into a pipe would be to use it up.
     is_file = os.path.isfile(source)
-    if source == BUNDLED or (is_file and is_model_file(source)):
+    if source == _BUNDLED or (is_file and is_model_file(source)):
         return "models"
     return "stats" if is_file and is_stats_file(source) else "results"
-
-
-def _fails(change: Change, fail_on: FailOn, allowed: Accepted) -> bool:
-    """A model's edit that does no harm is no change in the results, and two bounds do not show one."""
-    if fail_on == "never" or allowed.covers(change.latest):
-        return False
-    if fail_on == "any":
-        return change.new is not None and change.new.verdict == "differs"
-    is_exact = any(check and check.bound == "exact" for check in (change.old, change.new))
-    has_changed = is_exact and change.moved in ("hardware", "both")
-    return change.kind in ALARMS or (fail_on == "change" and has_changed)

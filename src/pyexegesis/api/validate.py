@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
+from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import Warn
 from pyexegesis.measure.executor import Executor
@@ -10,7 +11,6 @@ from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice
 from pyexegesis.validate.measurer import LocalMeasurer
 from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.results import Results
-from pyexegesis.validate.review import FailOn
 from pyexegesis.validate.rounds import Progress
 from pyexegesis.validate.run import Policy, run_validation
 

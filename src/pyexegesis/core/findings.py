@@ -1,6 +1,6 @@
 """What identifies a finding, and what is remembered of one from run to run."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pyexegesis.core.measurement import Measurement, Mode
 
@@ -23,6 +23,9 @@ class Key(NamedTuple):
     def is_uop_count(self) -> bool:
         return self.mode == "uops" and not self.path
 
+    def as_record(self) -> dict[str, Any]:
+        return {"cpu": self.cpu, "opcode": self.subject, "mode": self.mode, "path": self.path}
+
 
 class RecordKey(NamedTuple):
     """What identifies one record of a run."""
@@ -31,13 +34,6 @@ class RecordKey(NamedTuple):
     opcode: str | None  # None for a snippet
     mode: Mode
 
-
-State = Literal["new", "worse", "found", "first", "known", "accepted", "fixed", "changed"]
-"""`found` is for results that have no baseline, and `first` for what the baseline did not have yet.
-
-`fixed` and `changed` are no findings: the second is any other value that the hardware has moved.
-"""
-Moved = Literal["hardware", "model", "both"]
 
 MACHINE = "machine"  # the detail that names a record's machine, where a run has several
 REPEATS = "repeats"  # the detail that holds, by path, the readings from later processes
@@ -53,15 +49,6 @@ class Remembered(NamedTuple):
     model: float | None
     model_id: str | None
     is_finding: bool
-
-
-class Standing(NamedTuple):
-    """How a finding stands to the baseline."""
-
-    state: State
-    moved: Moved | None = None
-    old_value: float | None = None
-    old_model: float | None = None
 
 
 class Machine(NamedTuple):

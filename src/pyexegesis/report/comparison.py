@@ -5,42 +5,28 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
+from pyexegesis.core.changes import PATCH_WORDS
 from pyexegesis.formats.writing import Record, table
 from pyexegesis.report.summary import shortened_table
-from pyexegesis.report.wording import figure
+from pyexegesis.report.wording import TITLES, figure
 
-_TITLES = {
-    "results": {
-        "new": "New findings",
-        "worse": "Findings that got worse",
-        "changed": "Changed, with no new finding",
-        "fixed": "Fixed",
-        "known": "Findings on both sides",
-        "added": "Only in the new",
-        "removed": "Only in the old",
-    },
-    "models": {
-        "breaks": "Breaks",
-        "worsens": "Wrong before, and now further off",
-        "fixes": "Fixes",
-        "improves": "Nearer, but not yet shown right",
-        "neutral": "Within the tolerance before and after",
-        "unmeasured": "Unmeasured",
-    },
+_WORDS = {
+    "results": ["new", "worse", "changed", "fixed", "known", "added", "removed"],
+    "models": list(PATCH_WORDS.values()),
 }
 
 
 def comparison_text(kind: str, changes: Sequence[Record], most_rows: int) -> str:
     if not changes:
         return "No changes."
-    if kind not in _TITLES:
+    if kind not in _WORDS:
         return shortened_table(changes[: most_rows or None], len(changes))
     many_cpus = kind == "models" or len({change["cpu"] for change in changes}) > 1
-    sections = [_by_cpu(changes, list(_TITLES[kind]))] if many_cpus else []
-    for fails, (name, title) in product((True, False), _TITLES[kind].items()):
+    sections = [_by_cpu(changes, _WORDS[kind])] if many_cpus else []
+    for fails, name in product((True, False), _WORDS[kind]):
         if own := [change for change in changes if (change["fails"], change["change"]) == (fails, name)]:
             rows = [_row(change, many_cpus) for change in own[: most_rows or None]]
-            heading = f"{title} ({len(own):,})" + ", failing the comparison" * fails
+            heading = f"{TITLES[name]} ({len(own):,})" + ", failing the comparison" * fails
             sections.append(f"{heading}:\n{shortened_table(rows, len(own))}")
     return "\n\n".join(sections)
 

@@ -6,7 +6,6 @@ A case fails just when its findings make the command exit 1. Other findings make
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from pyexegesis.analysis.findings.checks import Check
@@ -19,7 +18,7 @@ from pyexegesis.validate.results import Results
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_junit(results: Results, stream: TextIO) -> None:
+def junit_text(results: Results) -> str:
     root = Element("testsuites", name="pyexegesis")
     suites: dict[str, Element] = {}
 
@@ -39,7 +38,7 @@ def write_junit(results: Results, stream: TextIO) -> None:
         element.attrib |= {name: str(tags[tag]) for name, tag in names.items()}
     indent(root)
     text = _FORBIDDEN.sub("\ufffd", tostring(root, encoding="unicode"))
-    stream.write(f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n')
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
 def _add_outcome(case: Element, record: Measurement, checks: Sequence[Check], results: Results) -> None:
@@ -49,7 +48,7 @@ def _add_outcome(case: Element, record: Measurement, checks: Sequence[Check], re
         for check in checks
         if check.verdict == "differs" and check.key in review.standings
     ]
-    if failing := [(check, standing) for check, standing in findings if review.fails(standing)]:
+    if failing := [(check, standing) for check, standing in findings if review.fails(standing.state)]:
         lines = [
             "; ".join(filter(None, [finding_text(check), movement_text(check, standing)]))
             for check, standing in failing

@@ -6,16 +6,17 @@ from typing import Any
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings, impact_of
-from pyexegesis.core.findings import Standing, State
+from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
 from pyexegesis.formats.writing import table
-from pyexegesis.report.wording import diagnosis, measured_text, movement_text, reproducing_command
-from pyexegesis.validate.baseline import ALARMS
+from pyexegesis.report.wording import TITLES, diagnosis, measured_text, movement_text, reproducing_command
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
 MOST_ROWS = 20
 _NOTHING_NEW = "Nothing new to report."
+_FAILING = "Findings that fail this run"
+_SECTIONS = (_FAILING, TITLES["new"], TITLES["changed"], TITLES["fixed"])
 _STATUSES = {"ok": "measured", "unstable": "unstable", "failed": "failed", "unsupported": "unsupported"}
 _VERDICTS = {
     "agrees": "agree",
@@ -39,22 +40,14 @@ def summary_text(results: Results, most_rows: int = MOST_ROWS) -> str:
     """With `most_rows` 0, nothing is left out."""
     review = results.review
     sections = ["\n".join([printable(results.name), *_count_lines(review)])]
-    failing = [state for state in _STATES if state != "found" and review.fails(Standing(state))]
-    findings = [check for check in review.checks if check.key in review.standings]
+    by_title: dict[str, list[Check]] = {title: [] for title in _SECTIONS}
+    for check in review.checks:
+        if (standing := review.standings.get(check.key)) and (title := _section_of(standing, review)):
+            by_title[title].append(check)
     listed: list[Check] = []
-    for title, is_listed in (
-        ("Findings that fail this run", lambda standing: standing.state in failing),
-        ("New findings", lambda standing: standing.state in ALARMS and standing.state not in failing),
-        (
-            "Changed, with no new finding",
-            lambda standing: _has_only_changed(standing) and standing.state not in failing,
-        ),
-        ("Fixed", lambda standing: standing.state == "fixed"),
-    ):
-        if checks := [check for check in findings if is_listed(review.standings[check.key])]:
-            checks.sort(
-                key=lambda check: (review.standings[check.key].state not in ALARMS, -impact_of(check))
-            )
+    for title, checks in by_title.items():
+        if checks:
+            checks.sort(key=lambda each: (review.standings[each.key].state not in ALARMS, -impact_of(each)))
             rows = [_finding_row(review, check) for check in checks[: most_rows or None]]
             sections.append(f"{title}:\n{shortened_table(rows, len(checks))}")
             listed += checks[:1]
@@ -68,6 +61,17 @@ def summary_text(results: Results, most_rows: int = MOST_ROWS) -> str:
             f"To see the first again: {printable(reproducing_command(example.record, results.options))}"
         )
     return "\n\n".join([*sections, conclusion(review)])
+
+
+def _section_of(standing: Standing, review: Review) -> str | None:
+    """Findings that have no baseline are left to the table of classes."""
+    if review.fails(standing.state) and standing.state != "found":
+        return _FAILING
+    if standing.state in ALARMS:
+        return TITLES["new"]
+    if standing.state == "fixed":
+        return TITLES["fixed"]
+    return TITLES["changed"] if _has_only_changed(standing) else None
 
 
 def shortened_table(rows: Sequence[Mapping[str, Any]], total: int) -> str:
@@ -87,13 +91,13 @@ def _count_lines(review: Review) -> Iterator[str]:
 
 
 def _has_only_changed(standing: Standing) -> bool:
-    return standing.state in ("known", "accepted", "changed") and standing.moved in ("hardware", "both")
+    return standing.state in ("known", "accepted", "changed") and standing.moved in HARDWARE
 
 
 def _setup_change(results: Results) -> Iterator[str]:
     """The likeliest cause of values that moved."""
     run = results.run
-    if run and any(each.moved in ("hardware", "both") for each in results.review.standings.values()):
+    if run and any(each.moved in HARDWARE for each in results.review.standings.values()):
         for earlier in [each for each in results.history if each.setup != run.setup][-1:]:
             steps = [
                 f"{name} {old} -> {new}"
@@ -134,7 +138,7 @@ def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
 
 def conclusion(review: Review) -> str:
     states = Counter(standing.state for standing in review.standings.values())
-    failing = sum(count for state, count in states.items() if review.fails(Standing(state)))
+    failing = sum(count for state, count in states.items() if review.fails(state))
     alarms = sum(states[state] for state in ALARMS)
     sentences = []
     if failing > alarms:

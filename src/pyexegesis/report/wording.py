@@ -6,8 +6,25 @@ from typing import Any
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings
-from pyexegesis.core.findings import Standing
+from pyexegesis.core.changes import HARDWARE, Standing
 from pyexegesis.core.measurement import Measurement
+
+# Of the sections that list changes, by the word that their records have.
+TITLES = {
+    "new": "New findings",
+    "worse": "Findings that got worse",
+    "changed": "Changed, with no new finding",
+    "fixed": "Fixed",
+    "known": "Findings on both sides",
+    "added": "Only in the new",
+    "removed": "Only in the old",
+    "breaks": "Breaks",
+    "worsens": "Wrong before, and now further off",
+    "fixes": "Fixes",
+    "improves": "Nearer, but not yet shown right",
+    "neutral": "Within the tolerance before and after",
+    "unmeasured": "Unmeasured",
+}
 
 
 def figure(value: float | None) -> str:
@@ -29,7 +46,7 @@ def finding_text(check: Check) -> str:
 
 def movement_text(check: Check, standing: Standing) -> str:
     parts = []
-    if standing.moved in ("hardware", "both"):
+    if standing.moved in HARDWARE:
         parts.append(f"hardware moved: {figure(standing.old_value)} -> {figure(check.value)}")
     if standing.moved in ("model", "both"):
         parts.append(f"model moved: {figure(standing.old_model)} -> {figure(check.model)}")

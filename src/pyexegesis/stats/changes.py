@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from pyexegesis.core.changes import State
 from pyexegesis.core.csv_table import Table, find_table
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError
@@ -179,7 +180,7 @@ def _differences(old: Record, new: Record) -> Iterator[tuple[str, Any, Any]]:
                 yield field, before, after
 
 
-def _change(name: str, change: str, field: str, old: Any, new: Any) -> Record:
+def _change(name: str, change: State, field: str, old: Any, new: Any) -> Record:
     is_number = all(type(value) in (int, float) and abs(value) < _LARGEST_FIGURE for value in (old, new))
     return {
         "name": name,

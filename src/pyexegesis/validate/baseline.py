@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.findings.checks import Check, apart, error_of
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
-from pyexegesis.core.findings import PORT, Key, Moved, Remembered, Standing, State
+from pyexegesis.core.changes import ALARMS, Moved, Standing, State
+from pyexegesis.core.findings import PORT, Key, Remembered
 from pyexegesis.core.ports import port_key
 
 Baseline = Mapping[Key, Remembered]
-ALARMS: tuple[State, ...] = ("new", "worse")
 _FIRST, _KNOWN = Standing("first"), Standing("known")
 
 

@@ -1,66 +1,83 @@
 """Two sets of results, the older standing as the baseline of the newer."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.findings.classes import impact_of
-from pyexegesis.core.findings import Key, Moved, Remembered, sched_class_of
+from pyexegesis.core.changes import HARDWARE, STATES, FailOn, Moved, State, fails
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.findings import Remembered, sched_class_of
+from pyexegesis.errors import InputError, MeasurementError, Warn
+from pyexegesis.validate.accepted import Accepted
 from pyexegesis.validate.baseline import Baseline, remember, renewed, standing_of, what_moved
+from pyexegesis.validate.doubts import noisy_machines, widespread_failures
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.stored import load_baseline
+from pyexegesis.validate.results import Saved, checked_records
+from pyexegesis.validate.review import cpus_without_model, no_model_error
 
-Kind = Literal["new", "worse", "changed", "fixed", "known", "added", "removed"]
-"""`known` is a finding on both sides, and nothing moved."""
-KINDS: tuple[Kind, ...] = get_args(Kind)
 
-
-class Change(NamedTuple):
-    kind: Kind
+class _Change(NamedTuple):
+    state: State
     moved: Moved | None
     old: Check | None
     new: Check | None
     latest: Check  # the new one, if there is one
 
-    def as_record(self) -> dict[str, Any]:
-        record: dict[str, Any] = dict(zip(("cpu", "opcode", "mode", "path"), self.latest.key, strict=True))
-        record |= {"change": self.kind, "moved": self.moved}
-        for field in ("value", "bound", "model", "verdict"):
-            record |= {
-                f"old_{field}": getattr(self.old, field, None),
-                f"new_{field}": getattr(self.new, field, None),
-            }
-        return record | {
-            "old_cpu": self.old and self.old.key.cpu,
-            "sched_class": sched_class_of(self.latest.record),
-        }
+
+def compare_results(
+    old: Saved, new: Saved, db: StrPath | None, fail_on: FailOn, accepted: Accepted, warn: Warn
+) -> list[dict[str, Any]]:
+    """A record for each change, the gravest first. It is an error if none fails, but one may be hidden."""
+    sides = [checked_records(side.records) for side in (old, new)]
+    before, after = ([check for _, checks in checked for check in checks] for checked in sides)
+    accepted.check_names({check.key.cpu for check in after}, warn)
+    history: Baseline = {}
+    if db := old.db or db:
+        with Database(db) as database:
+            history = load_baseline(database, (check.key for check in before))
+    changes = _changes(before, after, history, with_known=fails(fail_on, "known"))
+    if sum(change.state == "added" for change in changes) == len(after):
+        raise InputError(
+            f"{old.source} and {new.source} have no measured value in common; "
+            "compare the same opcodes and modes"
+        )
+    records = [_record(change, fail_on, accepted) for change in changes]
+    if fail_on == "never" or any(record["fails"] for record in records):
+        return records
+    if fail_on != "change" and (cpus := cpus_without_model(after)):
+        raise InputError(f"{new.source}: {no_model_error(cpus[0])}")
+    for side, checked in zip((old, new), sides, strict=True):
+        if doubts := [*noisy_machines(checked), *widespread_failures(record for record, _ in checked)]:
+            raise MeasurementError(f"{side.source} cannot show that nothing changed: {doubts[0]}")
+    return records
 
 
-def compare_checks(
-    old: Sequence[Check], new: Sequence[Check], history: Baseline, with_known: bool = False
-) -> list[Change]:
-    """The gravest first. Where each side has one CPU, they are set against each other whatever their IDs.
-
-    `history` tells which values have been seen to wander.
-    """
+def _changes(
+    old: Sequence[Check], new: Sequence[Check], history: Baseline, with_known: bool
+) -> list[_Change]:
+    """`history` tells which values have been seen to wander."""
     old_cpus, new_cpus = ({check.key.cpu for check in side} for side in (old, new))
-    renamed = min(new_cpus) if len(old_cpus) == len(new_cpus) == 1 and old_cpus != new_cpus else None
-    before: dict[Key, Check] = {
-        check.key._replace(cpu=renamed) if renamed else check.key: check for check in old
-    }
+    before = {check.key: check for check in old}
+    # Where each side has one CPU, they are set against each other whatever their IDs.
+    if len(old_cpus) == len(new_cpus) == 1 and old_cpus != new_cpus:
+        before = {key._replace(cpu=new[0].key.cpu): check for key, check in before.items()}
     changes = []
     for check in new:
         if (earlier := before.pop(check.key, None)) is None:
-            changes.append(Change("added", None, None, check, check))
+            changes.append(_Change("added", None, None, check, check))
         elif (earlier.readings, earlier.model) != (check.readings, check.model) and (
             change := _change(earlier, check, history.get(earlier.key))
         ):
             changes.append(change)
         elif with_known and check.verdict == "differs":
-            changes.append(Change("known", None, earlier, check, check))
-    changes += [Change("removed", None, check, None, check) for check in before.values()]
-    return sorted(changes, key=lambda change: (KINDS.index(change.kind), -impact_of(change.latest)))
+            changes.append(_Change("known", None, earlier, check, check))
+    changes += [_Change("removed", None, check, None, check) for check in before.values()]
+    return sorted(changes, key=lambda change: (STATES.index(change.state), -impact_of(change.latest)))
 
 
-def _change(old: Check, new: Check, seen: Remembered | None) -> Change | None:
+def _change(old: Check, new: Check, seen: Remembered | None) -> _Change | None:
     remembered = renewed(old, seen) if seen else remember(old)
     is_edited = old.readings == new.readings and not new.key.is_port
     if old.model != new.model and (old.key.cpu != new.key.cpu or is_edited):
@@ -70,5 +87,20 @@ def _change(old: Check, new: Check, seen: Remembered | None) -> Change | None:
     # `validate` would measure such a value again before it blamed the hardware.
     is_doubtful = moved == "hardware" and (old.is_lone_and_scattered or new.is_lone_and_scattered)
     if standing and standing.state in ("new", "worse", "fixed") and not is_doubtful:
-        return Change(standing.state, moved, old, new, new)
-    return Change("changed", moved, old, new, new) if moved else None
+        return _Change(standing.state, moved, old, new, new)
+    return _Change("changed", moved, old, new, new) if moved else None
+
+
+def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, Any]:
+    state, moved, old, new, latest = change
+    record: dict[str, Any] = latest.key.as_record() | {"change": state, "moved": moved}
+    for field in ("value", "bound", "model", "verdict"):
+        record |= {f"old_{field}": getattr(old, field, None), f"new_{field}": getattr(new, field, None)}
+    differs = record["new_verdict"] == "differs"
+    # An edit to the model that does no harm is no change in the results, and two bounds do not show one.
+    has_changed = moved in HARDWARE and "exact" in (record["old_bound"], record["new_bound"])
+    return record | {
+        "old_cpu": old and old.key.cpu,
+        "sched_class": sched_class_of(latest.record),
+        "fails": fails(fail_on, state, differs, has_changed) and not accepted.covers(latest),
+    }

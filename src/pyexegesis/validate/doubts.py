@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.core.changes import HARDWARE
 from pyexegesis.core.findings import MACHINE, REPEATS, Key, sched_class_of
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.validate.baseline import Baseline, standing_of
@@ -24,7 +25,7 @@ def needs_repeat(check: Check, baseline: Baseline, fails_run: bool = False) -> b
         if fails_run and check.verdict == "differs":
             return True
         if old and (standing := standing_of(check, old)):
-            if standing.moved in ("hardware", "both"):
+            if standing.moved in HARDWARE:
                 return True
             if standing.state == "fixed" and check.attempts == 1:
                 return True

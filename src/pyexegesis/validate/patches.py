@@ -1,37 +1,104 @@
 """What a patch to a model fixes and breaks, by measurements that were saved."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.judge import judge
+from pyexegesis.core.changes import PATCH_WORDS, STATES, FailOn, State, fails
+from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import Key
-from pyexegesis.core.measurement import Mode
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.target_ids import parse
+from pyexegesis.errors import InputError, Warn
+from pyexegesis.isa import ARCHES, Instruction
+from pyexegesis.model.differences import Difference, Differences
+from pyexegesis.model.model import Model
+from pyexegesis.model.models import ModelSet, load_models
+from pyexegesis.model.processor import resolve
+from pyexegesis.tables import load_isa
+from pyexegesis.tables.example import example_instruction
+from pyexegesis.validate.accepted import Accepted
+from pyexegesis.validate.results import checked_records
 
-Effect = Literal["breaks", "worsens", "fixes", "improves", "neutral", "unmeasured"]
-EFFECTS: tuple[Effect, ...] = ("breaks", "worsens", "fixes", "improves", "neutral", "unmeasured")
 
+class _Effect(NamedTuple):
+    """A value of the model that the patch changes. One of the whole core has no opcode and no mode."""
 
-class Touched(NamedTuple):
-    """A figure that the patch changes on one CPU. One of the whole core has no opcode and no mode."""
-
-    cpu: str
-    opcode: str
-    mode: Mode
-    path: str
-    change: Effect
-    value: float | None
-    bound: str | None
+    key: Key
+    state: State
+    measured: Check | None
     old_model: float | None
     new_model: float | None
     detail: str = ""
 
 
-def measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[Touched]:
+def review_patch(
+    old: StrPath | None,
+    new: StrPath | None,
+    records: Sequence[Measurement],
+    cpu: str | None,
+    fail_on: FailOn,
+    accepted: Accepted,
+    warn: Warn,
+) -> list[dict[str, Any]]:
+    """A record for every value that differs on any CPU, the gravest first. None is the bundled model.
+
+    With `cpu`, the records are taken to be that CPU's.
+    """
+    before, after = _model_sets(old, new)
+    by_cpu: dict[str, list[Measurement]] = {}
+    for record in records:
+        by_cpu.setdefault(cpu or record.cpu, []).append(record)
+    effects: list[_Effect] = []
+    unused = []
+    for target, own in by_cpu.items():
+        name = parse(target).processor
+        if name in after.cpus and after.arch in (None, own[0].arch):
+            effects += _measured_effects(_judged(own, name, old, before), _judged(own, name, new, after))
+        else:
+            unused.append(
+                f"{after.model_id} has no CPU {name}, so {len(own)} records are not used; see --cpu"
+            )
+    if unused and len(unused) == len(by_cpu):
+        raise InputError(f"nothing can be judged: {unused[0]}")
+    for message in unused:
+        warn(message)
+
+    shown = {each.key._replace(path="") for each in effects}
+    for name, differences in _differences(before, after, warn):
+        lacking = _lacking(
+            name, new if name in after.cpus else old, after, {each.opcode for each in differences}
+        )
+        effects += [
+            _Effect(Key._make((name, opcode, mode, path)), "unmeasured", None, old_model, new_model, detail)
+            for opcode, mode, path, old_model, new_model, detail in differences
+            if opcode not in lacking and (name, opcode, mode, "") not in shown
+        ]
+    effects.sort(key=lambda each: STATES.index(each.state))
+    accepted.check_names({each.key.cpu for each in effects}, warn, {each.key.subject for each in effects})
+    return [
+        each.key.as_record()
+        | {
+            "change": PATCH_WORDS[each.state],
+            "value": each.measured and each.measured.value,
+            "bound": each.measured and each.measured.bound,
+            "old_model": each.old_model,
+            "new_model": each.new_model,
+            "detail": each.detail,
+            "fails": fails(fail_on, each.state, has_changed=True) and each.key not in accepted,
+        }
+        for each in effects
+    ]
+
+
+def _measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[_Effect]:
     """`old` and `new` are the same measurements, judged by each model."""
     before, after = _with_idle_sets(old, new), _with_idle_sets(new, old)
     for key, check in after.items():
-        if key in before and before[key].model != check.model and (effect := _effect(before[key], check)):
-            yield Touched(*key, effect, check.value, check.bound, before[key].model, check.model)
+        if key in before and before[key].model != check.model and (state := _state(before[key], check)):
+            yield _Effect(key, state, check, before[key].model, check.model)
 
 
 def _with_idle_sets(checks: Sequence[Check], others: Sequence[Check]) -> dict[Key, Check]:
@@ -45,9 +112,67 @@ def _with_idle_sets(checks: Sequence[Check], others: Sequence[Check]) -> dict[Ke
     return {check.key: check for check in (*idle, *checks)}
 
 
-def _effect(old: Check, new: Check) -> Effect | None:
+def _state(old: Check, new: Check) -> State | None:
     if new.verdict == "differs":
-        return "breaks" if old.verdict != "differs" else "worsens" if new.error > old.error else "improves"
+        return "new" if old.verdict != "differs" else "worse" if new.error > old.error else "better"
     if new.verdict == "agrees":
-        return "fixes" if old.verdict == "differs" else "neutral"
-    return "improves" if old.verdict == "differs" and new.model is not None else None
+        return "fixed" if old.verdict == "differs" else "neutral"
+    return "better" if old.verdict == "differs" and new.model is not None else None
+
+
+def _differences(before: ModelSet, after: ModelSet, warn: Warn) -> Iterator[tuple[str, list[Difference]]]:
+    """For each CPU that has any. One that a side lacks has LLVM's default model there."""
+    isa = next((load_isa(arch) for arch in ARCHES if arch == after.arch), None)
+    classes = {**before.register_classes, **after.register_classes, **(isa.register_classes if isa else {})}
+
+    @cache
+    def example(name: str) -> Instruction:
+        own = after.opcodes.get(name) or before.opcodes.get(name)
+        if isa and name in isa and (own is None or len(own.operands) == len(isa.opcode(name).operands)):
+            return example_instruction(isa.opcode(name), classes, isa.registers)
+        assert own
+        return example_instruction(own, classes)
+
+    @cache
+    def between(old: Model, new: Model) -> list[Difference]:
+        found = Differences(old, new, example, classes, skips_cpp=before.is_compiled != after.is_compiled)
+        if found.skipped:
+            warn(
+                "compiled tables lack the cases that only the code generator chooses, so those of "
+                f"{len(found.skipped)} opcodes on {new.name} are not compared; import both from TableGen"
+            )
+        return list(found)
+
+    for name in dict.fromkeys([*after.cpus, *before.cpus]):
+        models = [each.model(name) if name in each.cpus else each.named(None) for each in (before, after)]
+        if differences := between(*models):
+            yield name, differences
+
+
+def _lacking(cpu: str, file: StrPath | None, models: ModelSet, opcodes: Iterable[str]) -> set[str]:
+    """Those of the opcodes that the CPU cannot run, so that its model's values for them are never used."""
+    if models.arch not in ARCHES:
+        return set()
+    processor = resolve(cpu, models.arch, file)
+    isa = load_isa(processor.arch)
+    return {name for name in opcodes if name in isa and processor.missing(isa.opcode(name))}
+
+
+def _model_sets(old: StrPath | None, new: StrPath | None) -> tuple[ModelSet, ModelSet]:
+    if old is None and new is None:
+        raise InputError("both models are the bundled one; give a file from `model import` for one")
+    arch = load_models(None, old or new).arch
+    if arch is None and None in (old, new):
+        raise InputError(f"there is no bundled model for the target of {old or new}; give two files")
+    before, after = load_models(arch, old), load_models(arch, new)
+    if before.target != after.target:
+        raise InputError(
+            f"{old} is for {before.target} and {new} for {after.target}; compare models of one target"
+        )
+    return before, after
+
+
+def _judged(records: Sequence[Measurement], cpu: str, file: StrPath | None, models: ModelSet) -> list[Check]:
+    processor = resolve(cpu, records[0].arch, file) if cpu in models.cpus else None
+    checked = checked_records(judge(record._replace(cpu=cpu), processor) for record in records)
+    return [check for _, checks in checked for check in checks]

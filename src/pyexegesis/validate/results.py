@@ -1,28 +1,160 @@
-"""Reviewed results, with what is known of where they came from."""
+"""Loading saved results, from a file or from a run in a history."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from pyexegesis.core.findings import RecordKey
-from pyexegesis.validate.history.runs import Run
-from pyexegesis.validate.review import Review
+import msgspec
+
+from pyexegesis.analysis.findings.checks import Repeat, checks_of, with_repeat
+from pyexegesis.analysis.findings.two_speeds import with_both_speeds
+from pyexegesis.analysis.rejudge import rejudge
+from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.core.changes import Standing
+from pyexegesis.core.files import StrPath, is_database
+from pyexegesis.core.findings import REPEATS, Key, RecordKey, record_key, subject_of
+from pyexegesis.core.measurement import Bound, Measurement, Path, Verdict, headline
+from pyexegesis.errors import InputError, Warn
+from pyexegesis.formats.reading import read_file
+from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.runs import Run, find_run, is_run_name, list_runs
+from pyexegesis.validate.history.stored import load_records, load_standings, load_trend
+from pyexegesis.validate.review import Checked, Review
+
+_RUNS_IN_HISTORY = 30  # a month of nights
+_MOST_TRENDS = 2000  # each takes a query for every run
+_MOST_REPEATS = 30  # more say nothing new, and each copies the earlier ones
+
+
+class Saved(NamedTuple):
+    source: StrPath  # as the user named it
+    records: list[Measurement]
+    # Of a run in a history:
+    db: StrPath | None = None
+    run: Run | None = None
+    standings: dict[Key, Standing] | None = None  # if it was judged
 
 
 class Results(NamedTuple):
+    """A review, with what is known of where its results came from."""
+
     review: Review
     name: str  # the files, or the run
     options: Mapping[str, Any] = {}  # as the run was given them; `model` is the file that judged them
     run: Run | None = None
     history: Sequence[Run] = ()  # the latest finished runs on these CPUs, up to this one
-    trends: Mapping[
-        RecordKey, Sequence[float | None]
-    ] = {}  # in those runs, for records whose findings changed
+    trends: Mapping[RecordKey, Sequence[float | None]] = {}  # in those runs, of the records that moved
     files: Sequence[str] = ()  # that they were read from
 
     @property
     def inputs(self) -> list[str]:
         """The files that no report of these results may replace."""
-        named = [
-            self.options.get(name) for name in ("opcodes_file", "snippet", "model", "tables", "accepted")
-        ]
+        named = map(self.options.get, ("opcodes_file", "snippet", "model", "tables", "accepted"))
         return [*self.files, *filter(None, named)]
+
+
+class _Details(msgspec.Struct, rename={"repeats": REPEATS}):
+    """The details that findings are made from, which a file may have wrong."""
+
+    repeats: dict[str, list[Repeat]] = {}
+    port_model: dict[str, float | None] = {}
+    port_verdicts: dict[str, Verdict] = {}
+    port_bound: Bound = "exact"
+    count_verdict: Verdict | None = None
+
+
+def _run_named(source: StrPath, db: StrPath | None) -> tuple[StrPath | None, str] | None:
+    """`12`, `latest` or `previous` in `db`; `FILE:12` in another history; or `FILE` for its latest run."""
+    if is_database(source):
+        return source, "latest"
+    file, _, name = os.fspath(source).rpartition(":")
+    if not is_run_name(name) or (os.path.exists(source) and db is None):
+        return None
+    return db if file in ("", "run") else file, name
+
+
+def load(source: StrPath, db: StrPath | None, warn: Warn) -> Saved:
+    """With the verdicts that were saved. Records that no model has judged are judged now."""
+    if named := _run_named(source, db):
+        db, name = named
+        with Database(db) as database:
+            run = find_run(database, name)
+            if not run.finished:
+                warn(
+                    f"run {run.id} is {run.state}, so it is not whole and its differences may be unconfirmed"
+                )
+            standings = load_standings(database, run.id) if run.is_judged else None
+            return Saved(source, list(load_records(database, run.id).values()), database.path, run, standings)
+    records = [_consistent(record, source) for record in read_file(source, warn)]
+    unjudged = [
+        index
+        for index, record in enumerate(records)
+        if record.value is not None and record.model is None and not record.model_id
+    ]
+    for index, record in zip(unjudged, rejudge((records[index] for index in unjudged), warn), strict=True):
+        records[index] = record
+    return Saved(source, records)
+
+
+def _consistent(record: Measurement, source: StrPath) -> Measurement:
+    """A value that was edited in a file outranks the verdict, and the path, that it came from."""
+    try:
+        msgspec.convert(record.details, _Details)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"{source}: the details of {subject_of(record)} ({record.mode}) are damaged: {error}"
+        ) from error
+    if not record.paths:
+        if "count_verdict" not in record.details:
+            return record._replace(verdict=_verdict(record, record.verdict))
+        return record._replace(
+            details={**record.details, "count_verdict": _verdict(record, record.details["count_verdict"])}
+        )
+    paths, main = record.paths, headline(record.paths)
+    if main and record.value is not None and all(path.value != record.value for path in paths):
+        paths = tuple(path._replace(value=record.value) if path is main else path for path in paths)
+    elif main and record.model is not None and all(path.model != record.model for path in paths):
+        paths = tuple(path._replace(model=record.model) if path is main else path for path in paths)
+    return record._replace(
+        paths=tuple([path._replace(verdict=_verdict(path, path.verdict)) for path in paths])
+    )
+
+
+def _verdict(measured: Measurement | Path, saved: Verdict | None) -> Verdict | None:
+    if saved == "inconclusive" or measured.value is None or measured.model is None:
+        return saved if saved == "inconclusive" else None
+    return verdict_of(measured.value, measured.model, measured.uncertainty, measured.bound)
+
+
+def checked_records(records: Iterable[Measurement]) -> list[Checked]:
+    """One for each CPU, opcode and mode. Later records of the same count as repeats of the first."""
+    merged: dict[tuple[str, str, str], Measurement] = {}
+    more: dict[tuple[str, str, str], int] = {}
+    for record in records:
+        key = record.cpu, subject_of(record), record.mode
+        first = merged.setdefault(key, record)
+        if first.status != "ok":
+            merged[key] = record
+        elif first is not record and record.status == "ok" and more.get(key, 0) < _MOST_REPEATS:
+            more[key] = more.get(key, 0) + 1
+            merged[key] = with_repeat(first, record, [check.key.path for check in checks_of(record)])
+    return [(record, checks_of(record)) for record in with_both_speeds(list(merged.values()))]
+
+
+def results_of_run(database: Database, number: int, review: Review, **options: Any) -> Results:
+    """With the runs that led up to it. `options` replace those that it was given."""
+    runs = list_runs(database)
+    run = find_run(database, str(number))
+    history = [
+        each
+        for each in runs
+        if each.id <= number and each.finished and each.counts.keys() & review.counts.keys()
+    ]
+    history = history[-_RUNS_IN_HISTORY:]
+    changed = {key for key, standing in review.standings.items() if standing.moved}
+    keys = list(dict.fromkeys(record_key(check.record) for check in review.checks if check.key in changed))
+    trends = {key: load_trend(database, [each.id for each in history], key) for key in keys[:_MOST_TRENDS]}
+    name = f"Run {number} in {database.path}"
+    if resumed := run.options.get("resumed"):
+        name += f", started at {run.started} and resumed at {resumed}"
+    return Results(review, name, run.options | options, run, history, trends)

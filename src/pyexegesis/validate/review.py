@@ -3,24 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from pyexegesis.analysis.findings.checks import Check, with_final_verdicts
 from pyexegesis.analysis.findings.classes import ClassFindings, group_by_class
-from pyexegesis.core.findings import Key, Standing, State
+from pyexegesis.core.changes import FailOn, Standing, State, fails
+from pyexegesis.core.findings import Key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.validate.accepted import Accepted
-from pyexegesis.validate.baseline import ALARMS, Baseline, standing_of
+from pyexegesis.validate.baseline import Baseline, standing_of
 from pyexegesis.validate.doubts import Noise, machine_of
 
-FailOn = Literal["new", "any", "never"]
 Checked = tuple[Measurement, Sequence[Check]]
-_FAILING: dict[FailOn, tuple[State, ...]] = {
-    "new": (*ALARMS, "found"),
-    "any": (*ALARMS, "found", "first", "known"),
-    "never": (),
-}
 
 
 class Review:
@@ -58,13 +53,13 @@ class Review:
             check for check in self.checks if check.verdict != "differs" or check.key in self.standings
         )
 
-    def fails(self, standing: Standing) -> bool:
-        return standing.state in _FAILING[self.fail_on]
+    def fails(self, state: State) -> bool:
+        return fails(self.fail_on, state)
 
     @property
     def exit_code(self) -> int:
         """CI may let a noisy host pass, so that code never stands for findings or for a missing model."""
-        if any(map(self.fails, self.standings.values())):
+        if any(self.fails(standing.state) for standing in self.standings.values()):
             return 1
         if self.without_model and self.fail_on != "never":
             return InputError.exit_code

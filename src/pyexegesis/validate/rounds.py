@@ -6,6 +6,7 @@ from contextlib import closing
 from pyexegesis.analysis.findings.checks import Check, checks_of, with_repeat
 from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.core.changes import HARDWARE
 from pyexegesis.core.findings import RecordKey, record_key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.measure.sampling import SHARED_CORE
@@ -155,7 +156,7 @@ def _ceiling(check: Check, baseline: Baseline) -> float:
     It cannot show that the hardware has become slower, so a value that has moved is measured in full.
     """
     old = baseline.get(check.key)
-    if check.model is None or (old and what_moved(check, old) in ("hardware", "both")):
+    if check.model is None or (old and what_moved(check, old) in HARDWARE):
         return 0.0
     ceiling = min(check.readings) * _SAME_VALUE
     return ceiling if verdict_of(ceiling, check.model, check.uncertainty, "upper") == "differs" else 0.0

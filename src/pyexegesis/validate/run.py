@@ -3,13 +3,15 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
+from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import RecordKey
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.core.processes import collector_paused
-from pyexegesis.errors import Warn, unknown_name
+from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.accepted import Accepted, read_accepted
 from pyexegesis.validate.baseline import Baseline, baseline_updates, with_excursions
@@ -21,10 +23,9 @@ from pyexegesis.validate.history.runs import count_records, list_runs, now
 from pyexegesis.validate.history.stored import load_baseline, load_records
 from pyexegesis.validate.measurer import Measurer
 from pyexegesis.validate.plan import Scope, absolute, interrupted_scope, make_plan, resumable_run
-from pyexegesis.validate.results import Results
-from pyexegesis.validate.review import Checked, FailOn, Review, standings_against, trusted
+from pyexegesis.validate.results import Results, results_of_run
+from pyexegesis.validate.review import Checked, Review, standings_against, trusted
 from pyexegesis.validate.rounds import Progress, Rounds
-from pyexegesis.validate.saved import results_of_run
 
 
 class Policy(NamedTuple):
@@ -47,8 +48,7 @@ def run_validation(
     progress: Progress | None = None,
 ) -> Results:
     """`settings` and `model` are those that the measurer was given."""
-    if policy.fail_on not in get_args(FailOn):
-        raise unknown_name("--fail-on", policy.fail_on, get_args(FailOn))
+    check_fail_on(policy.fail_on, ("new", "any", "never"))
     if policy.update_baseline and policy.fail_on == "new":
         policy = policy._replace(fail_on="never")  # what has just been made the baseline is not new
     accepted = read_accepted(policy.accepted)
@@ -116,9 +116,7 @@ class _Validation:
             baseline = load_baseline(
                 self._database, (checks[0].key for _, checks in rounds.checked if checks)
             )
-            noise = rounds.confirm(
-                baseline, lambda check: self._policy.fail_on == "any" and not self._accepted.covers(check)
-            )
+            noise = rounds.confirm(baseline, self._fails_even_if_known)
             if measurer.await_more():
                 if not self._scope.reads_stdin:
                     self._plan = make_plan(self._scope, measurer.processors, self._settings)
@@ -130,6 +128,9 @@ class _Validation:
                 self._start()
             else:
                 return rounds, baseline, noise
+
+    def _fails_even_if_known(self, finding: Check) -> bool:
+        return fails(self._policy.fail_on, "known") and not self._accepted.covers(finding)
 
     def _kept(self) -> dict[RecordKey, Measurement]:
         """The records that the run has so far. Those that the measurer has discredited are deleted."""

@@ -3,22 +3,26 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
 
-from pyexegesis.model.processor import Processor
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.report.html.data import page_data
 from pyexegesis.report.summary import conclusion, is_all_well
+from pyexegesis.report.tablegen.suggestions import judging_processors
 from pyexegesis.validate.results import Results
 
 _HERE = Path(__file__).parent
 _SCRIPTS = ("common.js", "details.js", "tables.js", "scatter.js", "charts.js", "matrix.js", "main.js")
 
 
-def html_text(results: Results, processors: Mapping[str, Processor]) -> str:
-    """`processors` have the models that judged the results, by target ID."""
+def html_text(results: Results, warn: Warn) -> str:
+    try:
+        processors = judging_processors(results)
+    except InputError as error:
+        warn(f"the page has no TableGen suggestions: {error}")
+        processors = {}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,

@@ -2,17 +2,21 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.fitting.classes import Fitter
 from pyexegesis.analysis.fitting.resources import supers_of
+from pyexegesis.analysis.rejudge import rejudge
+from pyexegesis.errors import InputError
 from pyexegesis.model.model import Model
-from pyexegesis.model.processor import Processor
+from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.model.types import Machine, ModelData, Resource
 from pyexegesis.report.tablegen import syntax
 from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
 from pyexegesis.tables import load_isa
+from pyexegesis.validate.results import Results, checked_records
 
 _FASTEST_OPCODES = 3
 _WIDEST = 16
@@ -27,7 +31,20 @@ foreach read = !instances<SchedRead>() in
     def : ReadAdvance<read, 0>;"""
 
 
-def draft_text(checks: Sequence[Check], cpu: str, like: Processor, template: Model) -> str:
+def draft_text(results: Results, like: str) -> str:
+    records, file = results.review.records, results.options.get("model")
+    if len(cpus := list(results.review.counts)) != 1:
+        raise InputError(
+            f"--like drafts a model for one CPU, and these results are of {', '.join(cpus) or 'none'}"
+        )
+    nearest = resolve(like, records[0].arch, file)
+    if nearest.model is None or not nearest.model.machine.has_classes:
+        raise InputError(f"{nearest.id} has no scheduling classes to start from; give --like another CPU")
+    checked = checked_records(rejudge(records, warnings.warn, like, nearest.arch, file))
+    return _draft([check for _, checks in checked for check in checks], cpus[0], nearest, nearest.model)
+
+
+def _draft(checks: Sequence[Check], cpu: str, like: Processor, template: Model) -> str:
     """`checks` are of measurements on `cpu`, judged against `template`, which is the model of `like`."""
     words = re.findall("[A-Za-z0-9]+", cpu.partition(":")[0])
     prefix = "".join(word.capitalize() for word in words)

@@ -1,18 +1,20 @@
 """A SchedWriteRes and an InstRW for the opcodes that have findings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pyexegesis.analysis.findings.checks import Check
 from pyexegesis.analysis.fitting.classes import Fitter
 from pyexegesis.core.findings import sched_class_of
+from pyexegesis.errors import InputError
 from pyexegesis.model.model import Model
-from pyexegesis.model.processor import Processor
+from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.model.types import ClassTree, SchedClass, Variant
 from pyexegesis.report.tablegen import syntax
 from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
 from pyexegesis.report.wording import finding_text
 from pyexegesis.tables import load_isa
+from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
 _MOST_EVIDENCE = 4
@@ -69,7 +71,31 @@ def _instrw_place(tree: ClassTree) -> str:
     return next((origin.location for origin in origins if origin.kind == "InstRW"), "")
 
 
-def suggestions_text(review: Review, processors: Mapping[str, Processor]) -> str:
+def judging_processors(results: Results) -> dict[str, Processor]:
+    """The processors whose models gave the verdicts, by target ID."""
+    judged = {
+        (each.cpu, each.arch, each.model_id) for each in results.review.records if each.model is not None
+    }
+    processors = {}
+    for cpu, arch, model_id in sorted(judged, key=str):
+        try:
+            processor = resolve(cpu, arch, results.options.get("model"))
+            problem = f"and not {processor.model_id}" if model_id not in (None, processor.model_id) else ""
+        except InputError as error:
+            problem = f"which is not at hand ({error})"
+        if problem:
+            raise InputError(
+                f"{cpu} was judged by {model_id}, {problem}; give that file, or another, with --model"
+            )
+        processors[cpu] = processor
+    return processors
+
+
+def suggestions_text(results: Results) -> str:
+    review, processors = results.review, judging_processors(results)
+    if not processors:
+        cpus = ", ".join(review.counts) or "these results"
+        raise InputError(f"no model judged {cpus}; draft one from the nearest with --like CPU")
     return "\n".join(line for processor in processors.values() for line in _file_lines(review, processor))
 
 

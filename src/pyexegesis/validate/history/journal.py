@@ -11,7 +11,8 @@ from typing import Any, Self
 
 import msgspec
 
-from pyexegesis.core.findings import REPEATS, Key, Machine, Remembered, Standing
+from pyexegesis.core.changes import Standing
+from pyexegesis.core.findings import REPEATS, Key, Machine, Remembered
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError
 from pyexegesis.validate.history.database import Busy, Database

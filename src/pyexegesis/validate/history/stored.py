@@ -4,7 +4,8 @@ import json
 import zlib
 from collections.abc import Iterable, Sequence
 
-from pyexegesis.core.findings import REPEATS, Key, RecordKey, Remembered, Standing, record_key
+from pyexegesis.core.changes import Standing
+from pyexegesis.core.findings import REPEATS, Key, RecordKey, Remembered, record_key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError
 from pyexegesis.formats.records import Damaged, NewerFormat, read_json
