@@ -17,10 +17,9 @@ from pathlib import Path
 
 from sweeps import PYEXEGESIS, values
 
-from pyexegesis.fleet.bench import Order
 from pyexegesis.fleet.clusters import Local
-from pyexegesis.fleet.lab import FleetLab
-from pyexegesis.fleet.release import PACKAGE
+from pyexegesis.fleet.scheduling import Fleet
+from pyexegesis.fleet.supervisor import PACKAGE, RunConfig
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.journal import Journal
@@ -76,7 +75,7 @@ def scaling(modes, repeats):
     return one / records
 
 
-class TimedLab(FleetLab):
+class TimedFleet(Fleet):
     """Keeps one copy of each record, and the main thread's time for getting them."""
 
     seconds = 0.0
@@ -96,11 +95,11 @@ def overhead(modes, seconds_a_record):
 
     settings = Settings(meter=Meter)
     with tempfile.TemporaryDirectory() as folder, Local(2).connect(print) as connection:
-        lab = TimedLab(connection, [], Order("", settings, None, None, None), None, 60, print)
+        fleet = TimedFleet(connection, [], RunConfig(settings), None, 60, print)
         process, thread = time.process_time(), time.thread_time()
-        results = run_validation(lab, Scope([modes]), Policy(Path(folder, "run.db")), settings)
+        results = run_validation(fleet, Scope([modes]), Policy(Path(folder, "run.db")), settings)
         process, thread = time.process_time() - process, time.thread_time() - thread
-        records = pickle.loads(lab.first_round)
+        records = pickle.loads(fleet.first_round)
         with Database(Path(folder, "again.db"), create=True) as database:
             start = time.perf_counter()
             with Journal.start(database, "", len(records), 0, {}) as journal:
@@ -111,9 +110,9 @@ def overhead(modes, seconds_a_record):
     count = len(results.review.records)
     costs = {
         "Dask's scheduler and TLS": process - thread,
-        "sending tasks, unpacking records": lab.seconds,
+        "sending tasks, unpacking records": fleet.seconds,
         "the database": storing,
-        "findings and the rest": thread - lab.seconds - storing,
+        "findings and the rest": thread - fleet.seconds - storing,
         "the whole client": process,
     }
     print(f"{count:,} simulated records; a real one takes a worker {seconds_a_record * 1e6:.0f} us")

@@ -1,7 +1,24 @@
 import pytest
-from fleet.rig import running_rig
+from fleet.rig import LAUNCHER, running_rig
 
 from pyexegesis import host
+from pyexegesis.fleet import agreement, membership, scheduling
+
+
+@pytest.fixture(scope="session", autouse=True)
+def launcher():
+    yield
+    LAUNCHER.stop()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_waits():
+    """Simulated machines come at once, and a few values show whether they agree."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(membership, "POLL_SECONDS", 0.05)
+        patch.setattr(scheduling, "POLL_SECONDS", 0.05)
+        patch.setattr(agreement, "_SAMPLE_OPCODES", 8)
+        yield
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """A meter that runs no code."""
 
 import os
-import time
+import signal
 
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import Samples
@@ -18,7 +18,8 @@ class Meter:
         self.source = machine.get("meter", "clock")
 
     def sample(self, snippet, repeats, count, events=()):
-        time.sleep(machine.get("seconds", 0))
+        if "stalls_at" in machine and snippet.asm[0].startswith(machine["stalls_at"]):
+            signal.pause()
         return Samples([len(snippet.lines) * machine.get("cycles", 1.0)] * count)
 
 

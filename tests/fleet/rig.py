@@ -1,6 +1,6 @@
 """A real scheduler and real workers on loopback, whose hardware is simulated.
 
-Run as a program, this is a machine with one worker. It claims no core, so any host can run several.
+A simulated machine has one worker. It claims no core, so any host can run several.
 """
 
 import json
@@ -9,8 +9,10 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 import psutil
@@ -20,10 +22,10 @@ from pyexegesis import host
 from pyexegesis.api.validate import Policy, Scope
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.findings import MACHINE
-from pyexegesis.fleet import bench
+from pyexegesis.fleet import supervisor
 from pyexegesis.fleet.access import Access
 from pyexegesis.fleet.clusters import Existing, own_scheduler
-from pyexegesis.fleet.release import PACKAGE
+from pyexegesis.fleet.supervisor import PACKAGE
 from pyexegesis.fleet.validate import validate_fleet
 from pyexegesis.fleet.worker import ANNOUNCEMENT, serve_on
 from pyexegesis.host import topology
@@ -32,7 +34,35 @@ from pyexegesis.tables import load_isa
 
 TESTS = Path(__file__).resolve().parents[1]
 SWEEP = Scope(["inverse_throughput"], ["VP[A-M]*rr"])
+LAST = "vpmuludq"  # the last mnemonic of SWEEP
 FEW = Scope(["inverse_throughput"], ["ADD64rr", "IMUL64rr"])
+
+
+class Launcher:
+    """A process that has imported what a worker needs, which takes a second, and forks machines."""
+
+    process = None
+
+    def ask(self, *request):
+        if not self.process:
+            paths = os.pathsep.join([str(TESTS), str(PACKAGE.parent)])
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", "import fleet.rig; fleet.rig.launch_machines()"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+                env=os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+            )
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return int(self.process.stdout.readline())
+
+    def stop(self):
+        if self.process:
+            self.process.communicate()
+            self.process = None
+
+
+LAUNCHER = Launcher()
 
 
 class Rig:
@@ -42,19 +72,23 @@ class Rig:
         self.warnings = []
 
     def start(self, name, access=None, **pretence):
-        """`cpu`, `lacks`, `release`, `meter`, the `cycles` of an instruction, the `seconds` of a sample.
+        """`cpu`, `lacks`, `version`, `meter`, the `cycles` of an instruction, the mnemonic it `stalls_at`.
 
         A machine has a `boot` ID of its own, and is `called` by its name, unless those are given.
         """
-        paths = [str(TESTS), str(PACKAGE.parent)]
-        process = self.machines[name] = psutil.Popen(
-            [sys.executable, "-c", "import fleet.rig; fleet.rig.main()", name, json.dumps(pretence)],
-            stdin=subprocess.PIPE,
-            cwd=self.folder,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "TMPDIR": str(self.folder)},
-        )
-        process.stdin.write((access or self.access).as_line().encode())
-        process.stdin.flush()
+        line = (access or self.access).as_line()
+        self.machines[name] = psutil.Process(LAUNCHER.ask("start", name, line, str(self.folder), pretence))
+
+    def exit_code(self, name):
+        process = self.machines.pop(name)
+        until(lambda: is_gone(process))
+        return LAUNCHER.ask("wait", process.pid)
+
+    def stop(self):
+        for process in self.machines.values():
+            process.terminate()
+        for name in list(self.machines):
+            self.exit_code(name)
 
     def add(self, **machines):
         expected = len(self.present()) + len(machines)
@@ -70,7 +104,7 @@ class Rig:
         return [each[ANNOUNCEMENT][1] for each in workers if ANNOUNCEMENT in each]
 
     def kill(self, name, generation=1, number=signal.SIGKILL):
-        """Generation 1 is the Dask worker, and 2 is its bench."""
+        """Generation 1 is the Dask worker, and 2 is its supervisor."""
         process = self.machines[name]
         for _ in range(generation):
             [process] = process.children()
@@ -95,10 +129,7 @@ def running_rig(folder):
         try:
             yield rig
         finally:
-            for process in rig.machines.values():
-                process.stdin.close()
-            for process in rig.machines.values():
-                process.wait(30)
+            rig.stop()
 
 
 def after(count, action):
@@ -152,18 +183,34 @@ def sockets_of(processes, status=psutil.CONN_LISTEN):
     return found
 
 
-def main():
-    machine.update(json.loads(sys.argv[2]))
+def launch_machines():
+    """The launcher's process. Its machines stop when it does."""
+    import_module("pyexegesis.fleet.nodes")
+    lifeline, held = os.pipe()
+    for line in sys.stdin:
+        verb, *arguments = json.loads(line)
+        if verb == "wait":
+            answer = os.waitstatus_to_exitcode(os.waitpid(*arguments, 0)[1])
+        elif not (answer := os.fork()):
+            os.close(held)
+            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+            sys.exit(run_machine(lifeline, *arguments))
+        print(answer, flush=True)
+
+
+def run_machine(lifeline, name, access, folder, pretence):
+    os.chdir(folder)
+    tempfile.tempdir = folder
+    machine.update(pretence)
     cpu, lacks = machine.get("cpu", "znver3"), frozenset(machine.get("lacks", ()))
     features = load_isa("x86_64").cpus[cpu].features - lacks
     pretended = Host("x86_64", cpu, "Simulated-0-0", "Simulated", None, features, lacks)
     # There is no seam for CPUID, and no code is run.
     host.ARCH, host.detect = "x86_64", lambda core=None: pretended
-    bench.Settings = lambda: Settings(meter=Meter)
-    bench.boot_id = lambda: machine.get("boot", sys.argv[1])
-    if "release" in machine:
-        bench.release = lambda: machine["release"]
+    supervisor.Settings = lambda: Settings(meter=Meter)
+    supervisor.boot_id = lambda: machine.get("boot", name)
+    if "version" in machine:
+        supervisor.code_version = lambda: machine["version"]
     cores = topology.allowed_cores()
     core = cores[0 if "boot" in machine else os.getpid() % len(cores)]
-    name = machine.get("called", sys.argv[1])
-    sys.exit(serve_on([core], lambda: Access.from_line(sys.stdin.buffer.readline()), name, print, 0))
+    return serve_on([core], lambda: Access.from_line(access), machine.get("called", name), print, lifeline)

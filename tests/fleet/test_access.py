@@ -79,7 +79,7 @@ def test_a_client_or_worker_with_other_credentials_is_told_so(tmp_path):
             pass
         rig.access = stranger.access
         rig.start("stranger")
-        assert rig.machines["stranger"].wait(30) == 3 and not rig.present()
+        assert rig.exit_code("stranger") == 3 and not rig.present()
 
 
 def test_scratch_directories_are_private_and_nothing_is_imported_from_them(tmp_path, monkeypatch):

@@ -13,8 +13,7 @@ from pyexegesis import host
 from pyexegesis.cli import fleet, main, validate
 from pyexegesis.fleet.access import Credentials
 from pyexegesis.fleet.clusters import Local
-from pyexegesis.fleet.placement import spare_cores
-from pyexegesis.fleet.worker import ANNOUNCEMENT
+from pyexegesis.fleet.worker import ANNOUNCEMENT, spare_cores
 from pyexegesis.host import topology
 
 SWEEP = "--opcode", {"x86_64": "[A-P]*rr", "aarch64": "[A-U]*v4i32*,*Xr*"}[host.ARCH], "--mode", "throughput"
@@ -67,11 +66,11 @@ def test_a_worker_owns_its_core_and_dasks_threads_keep_off_it():
         [facts] = until(lambda: client.scheduler_info(n_workers=-1)["workers"]).values()
         [pid] = client.run(lambda: __import__("os").getpid()).values()
         core, worker = facts[ANNOUNCEMENT][5], psutil.Process(pid)
-        [bench] = worker.children()
-        assert (bench.num_threads(), bench.cpu_affinity()) == (1, [core])
+        [supervisor] = worker.children()
+        assert (supervisor.num_threads(), supervisor.cpu_affinity()) == (1, [core])
         for thread in worker.threads():
             assert set(psutil.Process(thread.id).cpu_affinity()) == (spare_cores([core]) or {core})
-    until(lambda: is_gone(worker) and is_gone(bench))
+    until(lambda: is_gone(worker) and is_gone(supervisor))
 
 
 def test_sibling_threads_are_not_spare(monkeypatch):

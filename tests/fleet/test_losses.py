@@ -4,14 +4,17 @@ import signal
 import sqlite3
 from contextlib import closing
 
+import dask.config
 import pytest
-from fleet.rig import after, is_gone, machines_of, running_rig, until
+from fleet.rig import LAST, after, is_gone, machines_of, running_rig, until
 
 from pyexegesis.fleet import nodes
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.stored import load_records
 
-SLOW = {"seconds": 0.00002}
+# Workers do not wait for the client, so one that is to die with work left must not get to the end.
+UNFINISHING = {"stalls_at": LAST}
+STUCK = {"stalls_at": "vp"}  # in its first batch
 
 
 def assert_whole(results, db):
@@ -29,8 +32,8 @@ def stored(db):
         return load_records(database, 1)
 
 
-def test_the_shares_of_killed_workers_are_measured_elsewhere(rig):
-    rig.add(first=SLOW, second=SLOW, survivor=SLOW)
+def test_the_batches_of_killed_workers_are_measured_elsewhere(rig):
+    rig.add(first=STUCK, second=STUCK, survivor={})
     family = [child for name in ("first", "second") for child in rig.machines[name].children(recursive=True)]
 
     def kill():
@@ -47,7 +50,7 @@ def test_the_shares_of_killed_workers_are_measured_elsewhere(rig):
 
 def test_losing_every_worker_exits_3_and_a_resumed_run_measures_only_the_rest(rig):
     db = rig.folder / "history.db"
-    rig.add(first={})
+    rig.add(first=UNFINISHING)
     results = rig.validate(progress=after(1, lambda: rig.kill("first")))
     assert results.review.exit_code == 3
     assert any("--resume" in error for error in results.review.errors)
@@ -59,17 +62,25 @@ def test_losing_every_worker_exits_3_and_a_resumed_run_measures_only_the_rest(ri
 
 
 def test_a_worker_that_comes_late_takes_over(rig):
-    rig.add(first={})
+    rig.add(first=UNFINISHING)
     results = rig.validate(wait=60, progress=after(1, lambda: (rig.kill("first"), rig.start("late"))))
     assert_whole(results, rig.folder / "history.db")
     assert machines_of(results) == {each.name for each in results.run.machines} == {"first", "late"}
+
+
+def test_batches_that_dask_gives_up_on_are_submitted_again(tmp_path):
+    """It blames a task for the deaths of the workers that had it, as when a whole host goes."""
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), running_rig(tmp_path) as rig:
+        rig.add(first=STUCK, survivor={})
+        results = rig.validate(progress=after(1, lambda: rig.kill("first")))
+    assert_whole(results, tmp_path / "history.db")
 
 
 def test_a_worker_that_falls_silent_is_dropped(tmp_path, monkeypatch):
     """As when its host loses power, no connection closes."""
     monkeypatch.setitem(nodes._SETTINGS, "distributed.scheduler.worker-ttl", "1s")
     with running_rig(tmp_path) as rig:
-        rig.add(silent=SLOW, survivor=SLOW)
+        rig.add(silent=STUCK, survivor={})
         try:
             results = rig.validate(progress=after(1, lambda: rig.kill("silent", number=signal.SIGSTOP)))
         finally:

@@ -12,8 +12,9 @@ from pyexegesis.api.report import load_results
 from pyexegesis.core.findings import MACHINE
 from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.fleet import agreement
+from pyexegesis.fleet.agreement import _SAMPLE_OPCODES, outliers
 from pyexegesis.fleet.nodes import Worker
-from pyexegesis.fleet.twins import dissenters
 from pyexegesis.fleet.worker import ANNOUNCEMENT
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
@@ -23,33 +24,36 @@ from pyexegesis.validate.run import Policy, run_validation
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with running_rig(tmp_path_factory.mktemp("lab")) as rig:
+def mixed(tmp_path_factory):
+    """Machines of several types, which no test may stop."""
+    with running_rig(tmp_path_factory.mktemp("mixed")) as rig:
         rig.add(
             zen1={},
             zen2={},
             hidden={"lacks": ["vaes"]},
             intel={"cpu": "skylake", "cycles": 2.0},
-            old={"release": version("pyexegesis") + "+0123456789ab"},
+            old={"version": version("pyexegesis") + "+0123456789ab"},
         )
         yield rig
 
 
 @pytest.fixture(scope="module")
-def sweep(lab):
-    return lab.validate(Scope(SWEEP.modes, [*SWEEP.opcodes, "VAES*Yrr"]), db="sweep.db"), list(lab.warnings)
+def sweep(mixed):
+    return mixed.validate(Scope(SWEEP.modes, [*SWEEP.opcodes, "VAES*Yrr"]), db="sweep.db"), list(
+        mixed.warnings
+    )
 
 
-def test_a_worker_announces_every_feature_its_meter_and_its_version(lab):
-    workers = lab.client.scheduler_info(n_workers=-1)["workers"].values()
+def test_a_worker_announces_every_feature_its_meter_and_its_version(mixed):
+    workers = mixed.client.scheduler_info(n_workers=-1)["workers"].values()
     announced = {each[ANNOUNCEMENT][1]: each[ANNOUNCEMENT] for each in workers}
-    release, _, _, target, meter, *_ = announced["hidden"]
+    code, _, _, target, meter, *_ = announced["hidden"]
     assert (parse(target).processor, meter) == ("znver3", "clock")
     assert parse(target).features["avx2"] and not parse(target).features["vaes"]
-    assert release != announced["old"][0]
+    assert code != announced["old"][0]
 
 
-def test_types_are_kept_apart_and_twins_share_a_sweep(sweep):
+def test_types_are_kept_apart_and_machines_of_one_type_share_a_sweep(sweep):
     results, _ = sweep
     seen = {}
     for record in results.review.records:
@@ -63,8 +67,8 @@ def test_types_are_kept_apart_and_twins_share_a_sweep(sweep):
     assert results.review.exit_code == 0
 
 
-def test_an_opcode_goes_to_the_twins_that_have_its_feature(lab):
-    results = lab.validate(Scope(SWEEP.modes, ["VAES*Yrr"]), db="vaes.db", cpus=["znver3"])
+def test_an_opcode_goes_to_the_machines_that_have_its_feature(mixed):
+    results = mixed.validate(Scope(SWEEP.modes, ["VAES*Yrr"]), db="vaes.db", cpus=["znver3"])
     assert [record.status for record in results.review.records] == ["ok"] * 4
     assert "hidden" not in machines_of(results)
 
@@ -76,54 +80,54 @@ def test_other_code_of_the_same_version_is_refused(sweep):
     assert warning.startswith("old is refused") and "+0123456789ab" in warning
 
 
-def test_shares_are_measured_in_one_process_and_confirmed_in_another(lab):
+def test_batches_are_measured_in_one_process_and_confirmed_in_another(mixed):
     scope = Scope(SWEEP.modes, ["VP[A-D]*rr"])
-    results = lab.validate(scope, db="pids.db", cpus=["skylake"], settings=Settings(meter=ProcessMeter))
+    results = mixed.validate(scope, db="pids.db", cpus=["skylake"], settings=Settings(meter=ProcessMeter))
     readings = [check.readings for check in results.review.checks if check.key.subject.endswith("DYrr")]
     [(first, second)] = {(round(each[0]), round(each[1])) for each in readings}
     assert first != second and len(readings) > 5
 
 
-def test_a_target_id_chooses_the_workers(lab):
-    results = lab.validate(FEW, db="id.db", cpus=["znver3:vaes-"])
+def test_a_target_id_chooses_the_workers(mixed):
+    results = mixed.validate(FEW, db="id.db", cpus=["znver3:vaes-"])
     assert machines_of(results) == {"hidden"}
-    assert any(each.startswith("zen1 (znver3) gets no work") for each in lab.warnings)
+    assert any(each.startswith("zen1 (znver3) gets no work") for each in mixed.warnings)
     assert {record.cpu for record in results.review.records} == {"znver3:vaes-"}
 
 
-def test_ids_that_could_match_one_machine_are_refused(lab):
+def test_ids_that_could_match_one_machine_are_refused(mixed):
     with pytest.raises(InputError, match="one machine could be both"):
-        lab.validate(FEW, cpus=["znver3,znver3:vaes-"])
+        mixed.validate(FEW, cpus=["znver3,znver3:vaes-"])
 
 
-def test_a_type_with_no_worker_exits_3_and_the_others_are_measured(lab):
-    results = lab.validate(FEW, db="absent.db", cpus=["skylake", "haswell"])
+def test_a_type_with_no_worker_exits_3_and_the_others_are_measured(mixed):
+    results = mixed.validate(FEW, db="absent.db", cpus=["skylake", "haswell"])
     assert results.review.exit_code == 3
     assert "haswell" in results.review.errors[0]
-    assert any(each.startswith("no worker can measure for haswell") for each in lab.warnings)
+    assert any(each.startswith("no worker can measure for haswell") for each in mixed.warnings)
     assert [(record.cpu, record.status) for record in results.review.records] == [("skylake", "ok")] * 2
 
 
-def test_a_nightly_resume_measures_again_while_another_type_is_down(lab):
+def test_a_nightly_resume_measures_again_while_another_type_is_down(mixed):
     options = {"db": "nights.db", "cpus": ["skylake", "haswell"], "settings": Settings(meter=ProcessMeter)}
-    first, second = (lab.validate(FEW, resume=True, **options) for _ in range(2))
+    first, second = (mixed.validate(FEW, resume=True, **options) for _ in range(2))
     assert second.run.id != first.run.id and second.review.exit_code
     values = [{record.value for record in each.review.records} for each in (first, second)]
     assert values[1] and values[1].isdisjoint(values[0])
-    latest = load_results(db=lab.folder / "nights.db", warn=lab.warnings.append)
+    latest = load_results(db=mixed.folder / "nights.db", warn=mixed.warnings.append)
     assert latest.run.id == second.run.id and "haswell" in latest.review.errors[0]
 
 
-def test_a_type_whose_machines_cannot_measure_exits_3(lab):
-    results = lab.validate(FEW, db="broken.db", settings=Settings(meter=meter_but_on_intel))
-    assert "intel is set aside: no PMU" in lab.warnings
+def test_a_type_whose_machines_cannot_measure_exits_3(mixed):
+    results = mixed.validate(FEW, db="broken.db", settings=Settings(meter=meter_but_on_intel))
+    assert "intel is set aside: no PMU" in mixed.warnings
     assert results.review.exit_code == 3 and "skylake" in results.review.errors[0]
     assert {record.cpu for record in results.review.records} == {"znver3"}
 
 
-def test_records_and_findings_are_those_of_one_machine(lab, tmp_path):
+def test_records_and_findings_are_those_of_one_machine(mixed, tmp_path):
     scope = Scope(["latency", "inverse_throughput"], ["IMUL*", "VPADDD*"])
-    fleet = lab.validate(scope, db="same.db", cpus=["znver3:vaes+"]).review
+    fleet = mixed.validate(scope, db="same.db", cpus=["znver3:vaes+"]).review
     settings = Settings(meter=Meter)
     with Executor(settings, cpu="znver3:vaes+") as executor:
         alone = run_validation(LocalMeasurer(executor), scope, Policy(tmp_path / "alone.db"), settings).review
@@ -138,7 +142,7 @@ def test_records_and_findings_are_those_of_one_machine(lab, tmp_path):
     assert comparable(fleet) == comparable(alone)
 
 
-def test_a_model_and_tables_reach_workers_that_cannot_open_them(lab, tmp_path, monkeypatch):
+def test_a_model_and_tables_reach_workers_that_cannot_open_them(mixed, tmp_path, monkeypatch):
     """Relative paths name nothing where the workers are."""
     monkeypatch.chdir(tmp_path)
     import_model(PLANTED + 'def : ProcessorModel<"skylake", PlantedModel, []>;\n', tmp_path / "mine.model")
@@ -149,26 +153,27 @@ def test_a_model_and_tables_reach_workers_that_cannot_open_them(lab, tmp_path, m
         "model": "mine.model",
         "cpus": "skylake",
     }
-    [record] = lab.validate(Scope(["latency"], ["IMUL64rr"]), db="model.db", **options).review.records
+    [record] = mixed.validate(Scope(["latency"], ["IMUL64rr"]), db="model.db", **options).review.records
     assert record.model == 9
-    with sqlite3.connect(lab.folder / "model.db") as connection:
+    with sqlite3.connect(mixed.folder / "model.db") as connection:
         assert connection.execute("SELECT model_id FROM hosts").fetchall() == [(record.model_id,)]
 
     # Only the worker, which knows its CPU, sets the tables against the model.
     (tmp_path / "mine.toml").write_text(tables.format('issue = { NoSuchPort = "cpu-clock" }'))
     with pytest.raises(InputError, match=r"mine.toml.*NoSuchPort"):
-        lab.validate(FEW, db="model.db", **options)
+        mixed.validate(FEW, db="model.db", **options)
 
 
-def test_a_snippet_reaches_the_workers(lab, add):
+def test_a_snippet_reaches_the_workers(mixed, add):
     if add != "ADD64rr":
         pytest.skip("this host is not x86-64, and its assembler takes only its own code")
-    results = lab.validate(Scope(["latency"], asm="imul %rax, %rax"), db="snippet.db")
+    results = mixed.validate(Scope(["latency"], asm="imul %rax, %rax"), db="snippet.db")
     assert [(each.cpu, each.value) for each in results.review.records] == [("skylake", 2), ("znver3", 1)]
 
 
-def test_a_host_that_disagrees_with_its_twins_is_named_and_gets_no_work(rig):
+def test_a_host_that_disagrees_with_its_type_is_named_and_gets_no_work(rig, monkeypatch):
     """Though it has the other's name."""
+    monkeypatch.setattr(agreement, "_SAMPLE_OPCODES", _SAMPLE_OPCODES)
     rig.add(sound={"called": "vm"}, slow={"called": "vm", "cycles": 1.5})
     results = rig.validate(FEW)
     [sound] = machines_of(results)
@@ -192,8 +197,8 @@ def test_the_majority_decides_even_against_a_faster_host():
     def readings(value, odd=100):
         return {("cpu", f"OP{n}", "latency", ""): value if n < odd else 3.0 for n in range(100)}
 
-    assert dissenters({"a": readings(3.0), "b": readings(3.05), "c": readings(2.0)}).keys() == {"c"}
-    assert not dissenters({"a": readings(3.0), "b": readings(4.0, odd=2)})
+    assert outliers({"a": readings(3.0), "b": readings(3.05), "c": readings(2.0)}).keys() == {"c"}
+    assert not outliers({"a": readings(3.0), "b": readings(4.0, odd=2)})
 
 
 def test_meters_are_not_mixed(rig):

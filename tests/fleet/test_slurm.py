@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fleet.rig import FEW, SWEEP, Rig, after, machines_of, records_in, start_command, until
+from fleet.rig import FEW, LAST, SWEEP, Rig, after, machines_of, records_in, start_command, until
 
 from pyexegesis.errors import InputError
 from pyexegesis.fleet.access import VARIABLE, Access
@@ -47,8 +47,7 @@ def slurm(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     rig = Queue(None, None, tmp_path)
     yield rig
-    for process in rig.machines.values():
-        process.communicate()
+    rig.stop()
 
 
 class Queue(Rig):
@@ -89,16 +88,16 @@ def test_the_script_starts_a_worker_holds_no_secret_and_is_cancelled(cli, add, s
 
 def test_work_starts_with_the_first_job_and_one_that_expires_is_replaced(slurm):
     run = slurm.submit(SWEEP, copies=2, progress=after(1, lambda: slurm.kill("first", 0, signal.SIGTERM)))
-    slurm.run_job("local/1", "first")
+    slurm.run_job("local/1", "first", stalls_at=LAST)
     slurm.run_job("local/3", "replacement")
     results = run.result(60)
     assert results.review.exit_code == 0 and machines_of(results) == {"first", "replacement"}
     assert not slurm.jobs()
 
 
-def test_a_job_is_compared_with_a_twin_that_starts_after_it_has_ended(slurm):
+def test_a_job_is_compared_with_one_of_its_type_that_starts_after_it_has_ended(slurm):
     run = slurm.submit(SWEEP, progress=after(1, lambda: slurm.kill("slow")))
-    slurm.run_job("local/1", "slow", cycles=1.5)
+    slurm.run_job("local/1", "slow", cycles=1.5, stalls_at=LAST)
     slurm.run_job("local/2", "sound")
     results = run.result(60)
     assert results.review.exit_code == 0 and machines_of(results) == {"sound"}

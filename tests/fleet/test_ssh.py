@@ -11,7 +11,7 @@ import pytest
 from fleet.rig import sockets_of, until
 
 from pyexegesis.fleet.clusters import shell_line
-from pyexegesis.fleet.release import PACKAGE
+from pyexegesis.fleet.supervisor import PACKAGE
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def sshd(tmp_path_factory):
 
 @pytest.mark.timing
 def test_only_a_host_whose_key_is_known_gets_credentials_and_work(cli, sshd, add, tmp_path):
-    python = tmp_path / "the lab's python"
+    python = tmp_path / "the site's python"
     python.write_text(
         f'#!/bin/sh\necho "$@" >> {tmp_path}/seen; env >> {tmp_path}/seen\n'
         f'PYTHONPATH={PACKAGE.parent} exec {sys.executable} "$@"'

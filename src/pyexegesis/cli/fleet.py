@@ -52,20 +52,20 @@ def command() -> None:
 @click.option("--wait", type=float, metavar="S", help="For workers. [default: 60; Slurm 3600; your own 20]")
 @click.option("--python", metavar="PATH", help="Python on the other hosts. [default: as here]")
 @click.option("--listen", metavar="HOST[:PORT]", help="This host's address, as the others reach it.")
-@click.option("--ssh-command", metavar="COMMAND", default="ssh", help="Such as 'ssh -F lab.conf'.")
+@click.option("--ssh-command", metavar="COMMAND", default="ssh", help="Such as 'ssh -F hosts.conf'.")
 @click.option("--sbatch", metavar="OPTIONS", multiple=True, help="One kind of job; repeat it for more.")
 @click.option("--print-script", is_flag=True, help="Show Slurm's job scripts, and submit nothing.")
 @_tls_options
 @validation_options
 def validate(wait: float | None, print_script: bool, **options: Any) -> None:
-    """Check scheduling models against a whole lab: one run, one history and one report.
+    """Check scheduling models on many machines: one run, one history and one report.
 
     Each type of CPU is validated apart, and its sweep is split among the machines of that type.
     --jobs and --core apply to each host.
 
     \b
     pyexegesis fleet validate --local 0
-    pyexegesis fleet validate --ssh zen4a,zen4b,spr1 --cpu znver4,sapphirerapids --html lab.html
+    pyexegesis fleet validate --ssh zen4a,zen4b,spr1 --cpu znver4,sapphirerapids --html report.html
     """
     require_extra()
     from pyexegesis.api.validate import Policy, Scope
@@ -100,7 +100,7 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
     conclude(results, reports)
 
 
-# A lab has several types of CPU.
+# A fleet has several types of CPU.
 validate.params = [
     click.Option(["--cpu"], metavar="IDS", multiple=True, help="Target IDs. [default: each type that comes]")
     if each.name == "cpu"

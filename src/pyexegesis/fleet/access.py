@@ -19,6 +19,8 @@ LOOPBACK = "127.0.0.1"
 FROM_STDIN, FROM_ENVIRONMENT = "-", "env"
 VARIABLE = "PYEXEGESIS_FLEET_ACCESS"
 _DASK_PORT = 8786
+# A certificate starts early, for hosts whose clocks are slow, and outlasts any queue.
+_VALID_BEFORE, _VALID_AFTER = datetime.timedelta(days=1), datetime.timedelta(days=60)
 
 
 class Credentials(NamedTuple):
@@ -37,9 +39,9 @@ class Credentials(NamedTuple):
 
         key = ec.generate_private_key(ec.SECP256R1())
         name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "pyexegesis fleet")])
-        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        now = datetime.datetime.now(datetime.UTC)
         builder = x509.CertificateBuilder(
-            name, name, key.public_key(), x509.random_serial_number(), now - day, now + 60 * day
+            name, name, key.public_key(), x509.random_serial_number(), now - _VALID_BEFORE, now + _VALID_AFTER
         )
         pem = serialization.Encoding.PEM
         certificate = builder.sign(key, hashes.SHA256()).public_bytes(pem).decode()
@@ -87,7 +89,7 @@ class Credentials(NamedTuple):
 class Access(NamedTuple):
     address: str
     credentials: Credentials | None
-    ticket: str = ""  # by which the client knows, of the hosts that it started, which have come
+    launch: str = ""  # names one start of `fleet worker`, so that the client knows which have come
 
     @classmethod
     def checked(cls, address: str, credentials: Credentials | None) -> Self:
@@ -119,8 +121,8 @@ class Access(NamedTuple):
     @classmethod
     def from_line(cls, line: str | bytes) -> Self:
         try:
-            address, credentials, ticket = json.loads(line)
-            return cls.checked(address, Credentials(*credentials))._replace(ticket=ticket)
+            address, credentials, launch = json.loads(line)
+            return cls.checked(address, Credentials(*credentials))._replace(launch=launch)
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError("no scheduler's address and credentials came from `fleet validate`") from error
 

@@ -32,7 +32,12 @@ if TYPE_CHECKING:
     from distributed import Client
 
 PLAIN_TCP = "with plain TCP, any user of this host can run code as the workers' user; prefer tls://"
+# Each host takes a process, a thread and two pipes of the client.
 _MOST_HOSTS = 1000
+# For a login, and for Python to start from a cold disk.
+_SSH_WAIT_SECONDS = 60
+# For a dismissed host to remove its scratch directory.
+_EXIT_SECONDS = 1
 _HOST = re.compile(r"[\w\[][\w.@:%\[\]-]*")
 # They follow the user's own options, which therefore outrank them.
 _SSH_OPTIONS = ("BatchMode=yes", "StrictHostKeyChecking=yes", "ConnectTimeout=20", "ServerAliveInterval=30")
@@ -42,27 +47,24 @@ class Connection:
     """To a scheduler. As it stands, to one whose workers the user starts."""
 
     is_queued = False  # whether hosts come far apart, and for a limited time
+    wait: float = 20  # seconds for a worker, unless the user says; these should be there already
 
     def __init__(self, client: "Client", origins: dict[str, str]) -> None:
         self.client = client
-        self.origins = origins  # what brings workers, by their ticket; "" for any that the user starts
+        self.origins = origins  # what brings workers, by their launch; "" for any that the user starts
 
-    def tickets(self) -> set[str] | None:
+    def launches(self) -> set[str] | None:
         """Of the hosts that were started and have not ended. None where the user starts them."""
         return None
 
-    def release(self, tickets: Collection[str]) -> None:
+    def release(self, launches: Collection[str]) -> None:
         """Give these hosts back to their queue."""
 
-    def replace(self, tickets: Collection[str]) -> None:
+    def replace(self, launches: Collection[str]) -> None:
         """Ask the queue for others like these hosts, whose workers have gone."""
 
 
 class Cluster(Protocol):
-    @property
-    def wait(self) -> float:
-        """The seconds to wait for a worker, unless the user says."""
-
     def connect(self, warn: Warn) -> AbstractContextManager[Connection]: ...
 
 
@@ -70,16 +72,12 @@ class Local(NamedTuple):
     workers: int  # 0 for one on every physical core
     core: int | None = None
 
-    @property
-    def wait(self) -> float:
-        """Like `validate`, it waits for as long as another run holds the cores."""
-        return math.inf
-
     def connect(self, warn: Warn) -> AbstractContextManager[Connection]:
         if self.core is not None:
             topology.check_core(self.core)
         command = worker_command(sys.executable, FROM_STDIN, self.workers, self.core)
-        return _started([("", command)], LOOPBACK, warn)
+        # Like `validate`, it waits for as long as another run holds the cores.
+        return _started([("", command)], LOOPBACK, math.inf, warn)
 
 
 class Ssh(NamedTuple):
@@ -90,10 +88,6 @@ class Ssh(NamedTuple):
     listen: str | None = None
     command: str = "ssh"
 
-    @property
-    def wait(self) -> float:
-        return 60
-
     def connect(self, warn: Warn) -> AbstractContextManager[Connection]:
         hosts = read_hosts(self.hosts)
         commands = []
@@ -102,7 +96,7 @@ class Ssh(NamedTuple):
             name = host.rpartition("@")[2]
             remote = shell_line([*worker, "--name", name])
             commands.append((name, [*self._ssh(), "--", host, remote]))
-        return _started(commands, self.listen or self._own_address(hosts), warn)
+        return _started(commands, self.listen or self._own_address(hosts), _SSH_WAIT_SECONDS, warn)
 
     def _ssh(self) -> list[str]:
         try:
@@ -126,10 +120,6 @@ class Existing(NamedTuple):
     """A scheduler that the user runs."""
 
     access: Access
-
-    @property
-    def wait(self) -> float:
-        return 20
 
     @contextmanager
     def connect(self, warn: Warn) -> Iterator[Connection]:
@@ -254,23 +244,25 @@ class _Host:
     def stop(self) -> None:
         self.dismiss()
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(1)
+            self.process.wait(_EXIT_SECONDS)
         self.process.kill()
         self.process.wait()
 
 
 class _Hosts(Connection):
-    def __init__(self, client: "Client", hosts: Sequence[_Host]) -> None:
+    def __init__(self, client: "Client", hosts: Sequence[_Host], wait: float) -> None:
         super().__init__(client, {str(number): host.name or "this host" for number, host in enumerate(hosts)})
-        self.hosts = hosts
+        self.hosts, self.wait = hosts, wait
 
-    def tickets(self) -> set[str]:
-        """A host counts until its last words are out."""
+    def launches(self) -> set[str]:
+        """A host counts until all of its messages have been shown."""
         return {str(number) for number, host in enumerate(self.hosts) if host.relay.is_alive()}
 
 
 @contextmanager
-def _started(commands: Sequence[tuple[str, Sequence[str]]], listen: str, warn: Warn) -> Iterator[Connection]:
+def _started(
+    commands: Sequence[tuple[str, Sequence[str]]], listen: str, wait: float, warn: Warn
+) -> Iterator[Connection]:
     with ExitStack() as stack:
         # Before Dask is imported, so that they import it meanwhile.
         hosts = []
@@ -280,5 +272,5 @@ def _started(commands: Sequence[tuple[str, Sequence[str]]], listen: str, warn: W
         client, access = stack.enter_context(own_scheduler(listen))
         for number, host in enumerate(hosts):
             stack.callback(host.dismiss)
-            host.invite(access._replace(ticket=str(number)))
-        yield _Hosts(client, hosts)
+            host.invite(access._replace(launch=str(number)))
+        yield _Hosts(client, hosts, wait)

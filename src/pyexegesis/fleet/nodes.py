@@ -11,7 +11,6 @@ import dask.config
 import distributed
 from distributed.versions import VersionMismatchWarning
 
-CONNECT_SECONDS = 10
 _SETTINGS = {
     # Left alone, the profiler and the tick wake a worker every 10 and 20 ms.
     "distributed.worker.profile.enabled": False,
@@ -25,12 +24,12 @@ _SETTINGS = {
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # A worker that has run out of batches idles for up to this long.
     "distributed.scheduler.work-stealing-interval": "100ms",
     # A host that loses power closes no connection. Dask looks this often, so it may take twice as long.
     "distributed.scheduler.worker-ttl": "30s",
-    # No snippet can kill a worker, so a share that was on several dead ones was only unlucky.
-    "distributed.scheduler.allowed-failures": 20,
-    "distributed.comm.timeouts.connect": f"{CONNECT_SECONDS}s",
+    # A wrong address or a lost scheduler is reported after this long.
+    "distributed.comm.timeouts.connect": "10s",
 }
 
 

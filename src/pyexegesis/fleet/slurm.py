@@ -26,6 +26,7 @@ from dask_jobqueue.slurm import SLURMJob  # noqa: E402
 
 signal.signal(signal.SIGINT, _on_interrupt)
 
+# Several times what a worker, its supervisor and its measuring process take.
 _MEGABYTES_A_CORE = 1024
 # Slurm's manual asks programs to spare its controller.
 _QUEUE_SECONDS = 15
@@ -44,11 +45,6 @@ class Slurm(NamedTuple):
     core: int | None = None
     python: str | None = None
     listen: str | None = None
-
-    @property
-    def wait(self) -> float:
-        """Jobs sit in a queue."""
-        return 3600
 
     @contextmanager
     def connect(self, warn: Warn) -> Iterator[Connection]:
@@ -93,11 +89,12 @@ class _Job(NamedTuple):
 
 class _Queue(Connection):
     is_queued = True
+    wait = 3600  # jobs sit in a queue
 
     def __init__(self, client: Client, access: Access, name: str, warn: Warn) -> None:
         super().__init__(client, {})
         self._access, self._name, self._warn = access, name, warn
-        self._jobs: dict[str, _Job] = {}  # by ticket
+        self._jobs: dict[str, _Job] = {}  # by launch
         self._cancelled: set[str] = set()
         self._ended: set[str] = set()
         self._replaced: set[str] = set()
@@ -108,13 +105,13 @@ class _Queue(Connection):
         self._thread = ThreadPoolExecutor(1)
 
     def submit(self, origin: str, script: str, replacements: int = 0) -> None:
-        ticket = str(len(self.origins))
-        self.origins[ticket] = origin
-        self._thread.submit(self._submit, ticket, script, replacements).result()
+        launch = str(len(self.origins))
+        self.origins[launch] = origin
+        self._thread.submit(self._submit, launch, script, replacements).result()
 
-    def _submit(self, ticket: str, script: str, replacements: int) -> None:
+    def _submit(self, launch: str, script: str, replacements: int) -> None:
         # In the environment, the key needs no shared directory.
-        secret = {VARIABLE: self._access._replace(ticket=ticket).as_line()}
+        secret = {VARIABLE: self._access._replace(launch=launch).as_line()}
         with tempfile.NamedTemporaryFile("w", suffix=".sh") as file:
             print(script, end="", file=file, flush=True)
             answer = _run(["sbatch", "--export=ALL", "--parsable", file.name], _SUBMIT_SECONDS, **secret)
@@ -122,9 +119,9 @@ class _Queue(Connection):
             self._may_have_strays = True
             raise InputError(f"sbatch did not take the job: {(answer.stderr or answer.stdout).strip()}")
         cluster = (f"--clusters={found[2]}",) if found[2] else ()
-        self._jobs[ticket] = _Job(found[1], cluster, script, replacements)
+        self._jobs[launch] = _Job(found[1], cluster, script, replacements)
 
-    def tickets(self) -> set[str]:
+    def launches(self) -> set[str]:
         """A job that fails before it has a worker must not be waited for. A busy squeue says nothing."""
         if time.monotonic() > self._due:
             for cluster, numbers in self._by_cluster(self._jobs.keys() - self._ended).items():
@@ -134,20 +131,20 @@ class _Queue(Connection):
             self._due = time.monotonic() + _QUEUE_SECONDS
         return self._jobs.keys() - self._ended - self._cancelled
 
-    def replace(self, tickets: Collection[str]) -> None:
-        for ticket in sorted(set(tickets) - self._replaced):
-            self._replaced.add(ticket)
-            job = self._jobs[ticket]
+    def replace(self, launches: Collection[str]) -> None:
+        for launch in sorted(set(launches) - self._replaced):
+            self._replaced.add(launch)
+            job = self._jobs[launch]
             if job.replacements < _MOST_REPLACEMENTS:
-                self.release([ticket])
+                self.release([launch])
                 self._warn(f"Slurm job {job.number} has ended with work left, so another is submitted")
                 try:
-                    self.submit(self.origins[ticket], job.script, job.replacements + 1)
+                    self.submit(self.origins[launch], job.script, job.replacements + 1)
                 except InputError as error:
                     self._warn(str(error))
 
-    def release(self, tickets: Collection[str]) -> None:
-        self._thread.submit(self._cancel, tickets).result()
+    def release(self, launches: Collection[str]) -> None:
+        self._thread.submit(self._cancel, launches).result()
 
     def close(self) -> None:
         with self._thread:
@@ -159,20 +156,20 @@ class _Queue(Connection):
         if self._may_have_strays:
             _run(["scancel", f"--name={self._name}", f"--user={os.getuid()}"])
 
-    def _cancel(self, tickets: Collection[str]) -> None:
-        left = set(tickets) - self._cancelled
+    def _cancel(self, launches: Collection[str]) -> None:
+        left = set(launches) - self._cancelled
         self._cancelled |= left
         for cluster, numbers in self._by_cluster(left).items():
             command = ["scancel", *cluster, *numbers]
             if (answer := _run(command)).returncode and not self._ended.issuperset(numbers.values()):
                 self._warn(f"jobs may be left, as `{shlex.join(command)}` failed: {answer.stderr.strip()}")
 
-    def _by_cluster(self, tickets: Collection[str]) -> dict[tuple[str, ...], dict[str, str]]:
-        """Tickets by their jobs' numbers."""
+    def _by_cluster(self, launches: Collection[str]) -> dict[tuple[str, ...], dict[str, str]]:
+        """Launches by their jobs' numbers."""
         clusters: dict[tuple[str, ...], dict[str, str]] = {}
-        for ticket, job in self._jobs.items():
-            if ticket in tickets:
-                clusters.setdefault(job.cluster, {})[job.number] = ticket
+        for launch, job in self._jobs.items():
+            if launch in launches:
+                clusters.setdefault(job.cluster, {})[job.number] = launch
         return clusters
 
 

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.core.signals import unwinding_on_signals
@@ -11,11 +12,11 @@ from pyexegesis.core.target_ids import TargetId, conflicts, parse
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.fleet import require_extra
-from pyexegesis.fleet.absences import remembered_types
-from pyexegesis.fleet.bench import Order, boot_id
 from pyexegesis.fleet.clusters import Cluster
-from pyexegesis.fleet.lab import FleetLab
-from pyexegesis.fleet.placement import move_process, spare_cores
+from pyexegesis.fleet.membership import remembered_types
+from pyexegesis.fleet.scheduling import Fleet
+from pyexegesis.fleet.supervisor import Announcement, RunConfig, boot_id
+from pyexegesis.fleet.worker import move_process, spare_cores
 from pyexegesis.measure.session import Settings
 from pyexegesis.measure.tasks import parse_modes
 from pyexegesis.model.processor import resolve
@@ -50,19 +51,19 @@ def validate_fleet(
     parse_modes(scope.modes or "all")
     read_accepted(policy.accepted)
     targets = _targets(cpus, arch, model)
-    order = _order(settings, arch, model)
-    warn = _once(warn)
+    config = _config(settings, arch, model)
+    warn = cache(warn)  # each of a host's workers has the same to say
     with Database(policy.db, create=True) as database:
         remembered = remembered_types(list_runs(database))
     with unwinding_on_signals(), cluster.connect(warn) as connection:
-        seconds = cluster.wait if wait is None else wait
-        lab = FleetLab(connection, targets, order, model, seconds, warn, remembered)
+        seconds = connection.wait if wait is None else wait
+        fleet = Fleet(connection, targets, config, model, seconds, warn, remembered)
         if "-" in (scope.snippet, scope.opcodes_file):
-            lab.takes_new_types = False
-            if len(lab.processors) > 1:
+            fleet.takes_new_types = False
+            if len(fleet.processors) > 1:
                 raise InputError("standard input can be read for only one type of CPU; give a file")
-        with _off_measuring_cores(lab):
-            return run_validation(lab, scope, policy, settings, model, warn, progress)
+        with _off_measuring_cores(fleet.cluster.workers.values()):
+            return run_validation(fleet, scope, policy, settings, model, warn, progress)
 
 
 def _targets(cpus: Iterable[str], arch: str | None, model: StrPath | None) -> list[TargetId]:
@@ -74,31 +75,18 @@ def _targets(cpus: Iterable[str], arch: str | None, model: StrPath | None) -> li
     return targets
 
 
-def _order(settings: Settings, arch: str | None, model: StrPath | None) -> Order:
+def _config(settings: Settings, arch: str | None, model: StrPath | None) -> RunConfig:
     """Counter tables go parsed, since they may be a directory or include other files."""
     if settings.tables is not None or model is not None:
         settings = settings._replace(catalogue=Catalogue(settings.tables, model))
-    return Order("", settings, None, arch, None if model is None else read_bytes(model, MAX_FILE_BYTES))
-
-
-def _once(warn: Warn) -> Warn:
-    """Each of a host's workers has the same to say."""
-    said: set[str] = set()
-
-    def warn_once(message: str) -> None:
-        if message not in said:
-            said.add(message)
-            warn(message)
-
-    return warn_once
+    return RunConfig(settings, arch, None if model is None else read_bytes(model, MAX_FILE_BYTES))
 
 
 @contextmanager
-def _off_measuring_cores(lab: FleetLab) -> Iterator[None]:
+def _off_measuring_cores(workers: Iterable[Announcement]) -> Iterator[None]:
     allowed = os.sched_getaffinity(0)
-    measuring = {
-        core for each in lab.roster.workers.values() if each.boot == boot_id() for core in each.cores
-    }
+    boot = boot_id()
+    measuring = {core for each in workers if each.boot == boot for core in each.cores}
     move_process(spare_cores(measuring) or measuring & allowed or allowed)
     try:
         yield

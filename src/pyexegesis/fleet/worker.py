@@ -1,4 +1,4 @@
-"""A host's workers: for each physical core that it claims, a Dask worker and its bench."""
+"""A host's workers: for each physical core that it claims, a Dask worker and its supervisor."""
 
 import asyncio
 import os
@@ -6,21 +6,22 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import wait
 from typing import Any, NoReturn
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 from pyexegesis.core.processes import fork_context
 from pyexegesis.errors import MeasurementError, PyexegesisError, Warn
-from pyexegesis.fleet import bench
+from pyexegesis.fleet import supervisor
 from pyexegesis.fleet.access import Access, own_address_towards
-from pyexegesis.fleet.placement import move_process, spare_cores
 from pyexegesis.host import topology
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import claim_cores
 
 ANNOUNCEMENT = "pyexegesis"  # its key in the scheduler's facts of a worker
+# For a scheduler that is still starting. A job whose client has been killed ends after this long.
 _PATIENCE_SECONDS = 60
 
 
@@ -53,24 +54,24 @@ def serve_on(
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from pyexegesis.fleet.nodes import quiet_dask
 
-    spare = spare_cores(cores)
     with quiet_dask(), tempfile.TemporaryDirectory(prefix="pyexegesis-") as directory:
-        granted = access()
-        ticket = granted.ticket or bench.new_name()
-        workers = [
-            fork_context().Process(
-                target=_work,
-                args=(
-                    bench.Station(name, ticket, core, cores),
-                    spare or {core},
-                    granted,
-                    directory,
-                    warn,
-                    os.getpid(),
-                ),
-            )
-            for core in cores
-        ]
+        granted, parent = access(), os.getpid()
+        launch, spare = granted.launch or uuid4().hex, spare_cores(cores)
+
+        def work(core: int) -> NoReturn:
+            """Dask's threads, and the pool that holds the supervisor, would hold up an ordinary exit."""
+            sandbox.isolate(core, parent)
+            try:
+                announcement = supervisor.start(name, launch, core, cores)
+                move_process(spare or {core})
+                asyncio.run(_run_dask(granted, announcement, directory))
+            except PyexegesisError as error:
+                warn(f"the worker for core {core} stops: {error}")
+                sys.stderr.flush()
+                os._exit(error.exit_code)
+            os._exit(0)
+
+        workers = [fork_context().Process(target=work, args=[core]) for core in cores]
         try:
             for worker in workers:
                 worker.start()
@@ -86,28 +87,7 @@ def serve_on(
                 worker.join()
 
 
-def _work(
-    station: bench.Station,
-    own_cores: Collection[int],
-    access: Access,
-    directory: str,
-    warn: Warn,
-    parent: int,
-) -> NoReturn:
-    """Dask's threads, and the pool that holds the bench, would hold up an ordinary exit."""
-    sandbox.isolate(station.core, parent)
-    try:
-        announcement = bench.start(station)
-        move_process(own_cores)
-        asyncio.run(_run_dask(access, announcement, directory))
-    except PyexegesisError as error:
-        warn(f"the worker for core {station.core} stops: {error}")
-        sys.stderr.flush()
-        os._exit(error.exit_code)
-    os._exit(0)
-
-
-async def _run_dask(access: Access, announcement: bench.Announcement, directory: str) -> None:
+async def _run_dask(access: Access, announcement: supervisor.Announcement, directory: str) -> None:
     from distributed.comm.core import connect
 
     from pyexegesis.fleet.nodes import Worker, first_cause
@@ -131,3 +111,15 @@ async def _run_dask(access: Access, announcement: bench.Announcement, directory:
     except (OSError, RuntimeError) as error:
         raise MeasurementError(f"cannot join {access.address}: {first_cause(error)}") from error
     await worker.finished()
+
+
+def spare_cores(measuring: Collection[int]) -> set[int]:
+    """Not even their sibling threads, where work would slow every sample and not just interrupt a few."""
+    return set(topology.allowed_cores()).difference(measuring, *map(topology.siblings, measuring))
+
+
+def move_process(cores: Collection[int]) -> None:
+    """Moves every thread, and so those that they start later."""
+    for thread in os.listdir("/proc/self/task"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)

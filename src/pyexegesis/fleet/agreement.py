@@ -12,9 +12,10 @@ from pyexegesis.measure.session import OpcodeTask
 
 # In fresh processes, since a few instructions keep one of two speeds for the life of a process.
 SAMPLE_RUNS = 3
+# Enough to show a machine that is broadly off, in under a second.
 _SAMPLE_OPCODES = 80
-_MOST_APART_SHARE = 0.03
-_FEWEST_APART = 4
+# Sound machines differ by chance in a value or two, so it takes this share of them, and this many.
+_MOST_APART_SHARE, _FEWEST_APART = 0.03, 4
 
 Readings = dict[Key, float]
 
@@ -35,8 +36,8 @@ def readings_of(records: Iterable[Measurement]) -> Readings:
     return {key: median_low(each) for key, each in values.items() if len(each) > 1 and not _differ(*each)}
 
 
-def dissenters(machines: Mapping[str, Readings]) -> dict[str, str]:
-    """Those that disagree with their twins, each with the evidence.
+def outliers(machines: Mapping[str, Readings]) -> dict[str, str]:
+    """The machines that disagree with the others, each with the evidence.
 
     The median decides. Where the vote is tied it is the lower value, since faults add time.
     """
