@@ -18,7 +18,8 @@ from bench_sweep import busy
 from sweeps import PYEXEGESIS, TIMED_MODES, published, run_pinned
 
 from pyexegesis.api.report import load_results, write_tablegen
-from pyexegesis.core.measurement import headline
+from pyexegesis.core.observation import main_path
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.tablegen.records import load_records
 from pyexegesis.tables import load_isa
 
@@ -40,11 +41,13 @@ def report_findings(results, path):
     (cpu,) = results.review.counts
     expected = {mode: published(path, cpu, mode) for mode in TIMED_MODES}
     tally, mistakes = Counter(), []
-    for record, checks in results.review.checked:
+    for result in results.review.checked:
+        record, checks = measurement_of(result), result.checks
         value = expected.get(record.mode, {}).get(record.opcode)
         if value is None or record.model is None:
             continue
-        main = headline(record.paths or ())
+        paths = result.observation.paths or ()
+        main = None if (index := main_path(paths, record.value)) is None else paths[index]
         is_flagged = any(check.verdict == "differs" and check.path == main for check in checks)
         distance = abs(value - record.model)
         if distance > CONTRADICTS * min(value, record.model) or distance <= BEARS_OUT * record.model:
@@ -73,7 +76,7 @@ def report_findings(results, path):
 def report_draft(results, folder):
     """Draft a model from the measurements, import it on a skeleton of the target, and judge them again."""
     (cpu,) = results.review.counts
-    isa = load_isa(results.review.records[0].arch)
+    isa = load_isa(results.review.checked[0].observation.arch)
     source, model = Path(folder, "target.td"), Path(folder, "draft.model")
     write_tablegen(results, source, like=cpu)
     draft = source.read_text()

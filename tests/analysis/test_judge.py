@@ -1,7 +1,7 @@
 import pytest
+from judging import judge_record
 from results.saved import ADD, foreign, measured, snippet
 
-from pyexegesis.analysis.judge import judge
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import analyze
 from pyexegesis.core.measurement import Path
@@ -16,7 +16,7 @@ IMUL = "IMUL64rr RAX RAX RCX"
 
 
 def judged(record):
-    return judge(record, resolve(record.cpu))
+    return judge_record(record, resolve(record.cpu))
 
 
 def outcome(record):
@@ -154,7 +154,7 @@ def test_no_model_no_value_and_no_steady_value():
 def test_judging_again_leaves_nothing_of_the_first_verdict():
     record = measured(ADD, "uops", 1.0, ports={"SKLPort0": 1.0}, notes=("kept",))
     assert judged(record).verdict == "differs"
-    assert judge(judged(record), None) == record
+    assert judge_record(judged(record), None) == record
     assert judged(judged(record)) == judged(record)
 
 
@@ -229,7 +229,7 @@ def test_a_users_model_with_a_class_that_only_cpp_can_choose(cli, tmp_path):
 def test_a_snippets_lock_prefix_chooses_the_variant():
     def figure(text):
         record = snippet(["CMPXCHG64rm RDI i_0x1 %noreg i_0x0 %noreg RAX"], 20.0, asm=(text,))
-        return judge(record, resolve("btver2")).model
+        return judge_record(record, resolve("btver2")).model
 
     assert figure("lock cmpxchgq %rax, (%rdi)") > figure("cmpxchgq %rax, (%rdi)")
 

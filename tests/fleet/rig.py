@@ -21,7 +21,6 @@ from fleet.meter import Meter, machine
 from pyexegesis import host
 from pyexegesis.api.validate import Policy, Scope
 from pyexegesis.arch.detection import Host
-from pyexegesis.core.findings import MACHINE
 from pyexegesis.fleet import supervisor
 from pyexegesis.fleet.access import Access
 from pyexegesis.fleet.clusters import Existing, own_scheduler
@@ -154,7 +153,7 @@ def until(condition, seconds=60):
 
 
 def machines_of(results):
-    return {record.details[MACHINE] for record in results.review.records}
+    return {record.details["machine"] for record in results.review.records}
 
 
 def is_gone(process):

@@ -9,6 +9,7 @@ import pytest
 from fleet.rig import LAST, after, is_gone, machines_of, running_rig, until
 
 from pyexegesis.fleet import nodes
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.stored import load_records
 
@@ -29,7 +30,7 @@ def assert_whole(results, db):
 
 def stored(db):
     with Database(db) as database:
-        return load_records(database, 1)
+        return {key: measurement_of(each) for key, each in load_records(database, 1).items()}
 
 
 def test_the_batches_of_killed_workers_are_measured_elsewhere(rig):

@@ -9,7 +9,6 @@ from fleet.rig import FEW, SWEEP, machines_of, running_rig, until
 from validate.scripted import PLANTED, import_model
 
 from pyexegesis.api.report import load_results
-from pyexegesis.core.findings import MACHINE
 from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.fleet import agreement
@@ -59,8 +58,8 @@ def test_types_are_kept_apart_and_machines_of_one_type_share_a_sweep(sweep):
     for record in results.review.records:
         seen.setdefault(record.cpu, []).append(record)
     assert [each.opcode for each in seen["skylake"]] == [each.opcode for each in seen["znver3"]]
-    assert {each.details[MACHINE] for each in seen["skylake"]} == {"intel"}
-    assert len({each.details[MACHINE] for each in seen["znver3"]} & {"zen1", "zen2", "hidden"}) > 1
+    assert {each.details["machine"] for each in seen["skylake"]} == {"intel"}
+    assert len({each.details["machine"] for each in seen["znver3"]} & {"zen1", "zen2", "hidden"}) > 1
     values = {cpu: {each.value for each in seen[cpu] if each.opcode == "VPADDDrr"} for cpu in seen}
     assert values == {"skylake": {2.0}, "znver3": {1.0}}
     assert {each.name for each in results.run.machines} == {"zen1", "zen2", "hidden", "intel"}
@@ -134,7 +133,7 @@ def test_records_and_findings_are_those_of_one_machine(mixed, tmp_path):
 
     def comparable(review):
         return [
-            each | {"host": None, "details": each["details"] | {MACHINE: None}}
+            each | {"host": None, "details": each["details"] | {"machine": None}}
             for each in review.as_records()
         ]
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from judging import judge_record
 from uops.simulated_core import Cost, Design, SimulatedCore
 
-from pyexegesis.analysis.judge import judge
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.session import OpcodeTask, Settings
@@ -45,7 +45,7 @@ def records(tasks, quirk=lambda loop, cycles: cycles, cpu="skylake", **costs):
     with Executor(
         Settings(meter=lambda _: QuirkyCore(design, quirk)), cpu=cpu, warn=lambda _: None
     ) as executor:
-        return [judge(record, executor.processor) for record in executor.run(tasks)]
+        return [judge_record(record, executor.processor) for record in executor.run(tasks)]
 
 
 def latency(opcode, *quirk, paths=None, **design):

@@ -4,9 +4,9 @@ from functools import cache
 from unittest.mock import Mock
 
 import pytest
+from judging import judge_record
 from uops.simulated_core import Cost, Design, Machine
 
-from pyexegesis.analysis.judge import judge
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.tasks import make_tasks
@@ -34,7 +34,7 @@ def counted(design, opcode):
 def test_the_count_is_the_cores_and_not_the_models(opcode, cost, events):
     design = SKYLAKE._replace(events=events)
     assert counted(design, opcode) == ("ok", cost.slots, "exact")
-    record = judge(machine(design).measure(opcode), machine(design).processor)
+    record = judge_record(machine(design).measure(opcode), machine(design).processor)
     assert record.details["count_verdict"] == "differs"
     assert record.details["uop_kind"] == "dispatched"
 
@@ -88,13 +88,13 @@ def test_a_buffer_that_halves_is_measured_again():
 def test_executed_uops_are_not_compared_with_dispatched_ones():
     load, alu = frozenset({"Zn3Load"}), frozenset({"Zn3ALU1"})
     design = Design("znver3", 6, 160, (("ADD64rm", Cost(1, (load, alu))),), (UOPS,), counts_executed=True)
-    record = judge(machine(design).measure("ADD64rm"), machine(design).processor)
+    record = judge_record(machine(design).measure("ADD64rm"), machine(design).processor)
     assert (record.value, record.details["uop_kind"]) == (2, "executed")
     assert record.details["count_verdict"] == "inconclusive"
 
 
 def test_fused_uops_are_not_compared_with_a_model_of_unfused_ones():
-    record = judge(machine(SKYLAKE).measure("ADD64rm"), machine(SKYLAKE).processor)
+    record = judge_record(machine(SKYLAKE).measure("ADD64rm"), machine(SKYLAKE).processor)
     assert (record.value, record.details["count_verdict"]) == (1, "inconclusive")
 
 
@@ -115,7 +115,7 @@ def test_a_busy_sibling_makes_a_record_unstable_and_leaves_no_trace(impatient):
 
 def test_aarch64_needs_no_code_of_its_own():
     arm = machine(Design("neoverse-v2", 8, 160))
-    record = judge(arm.measure("FADDv2f64"), arm.processor)
+    record = judge_record(arm.measure("FADDv2f64"), arm.processor)
     assert (record.value, record.bound, record.ports) == (1, "exact", {"V2UnitV": 1})
 
 

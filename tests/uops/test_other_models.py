@@ -4,15 +4,16 @@ import json
 from functools import cache
 
 import pytest
+from judging import judge_record
 from uops.simulated_core import Machine
 from uops.test_ports import CLOCK, COUNTED, PLANTED, both_meters
 
-from pyexegesis.analysis.findings.checks import checks_of
-from pyexegesis.analysis.judge import judge
+from pyexegesis.analysis.checks import checks_of
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.core.ports import SURVEY
 from pyexegesis.formats.exegesis_yaml_writer import write_yaml
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.model import types
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
@@ -27,7 +28,7 @@ OPCODES = [name for name, _ in PLANTED] + ["ADD64rr", "IMUL64rr"]
 @cache
 def saved(design):
     machine = Machine(design)
-    return [judge(machine.measure(opcode), machine.processor) for opcode in OPCODES]
+    return [judge_record(machine.measure(opcode), machine.processor) for opcode in OPCODES]
 
 
 def without_surveys(records):
@@ -67,7 +68,7 @@ def edited(tmp_path_factory):
 
 
 def checks(records):
-    return {each.key: (each.value, each.model, each.verdict) for r in records for each in checks_of(r)}
+    return {each.key: (each.value, each.model, each.verdict) for r in records for each in result_of(r).checks}
 
 
 @both_meters
@@ -91,8 +92,8 @@ def test_another_cpus_model_is_judged_by_its_own_resources(design):
 @both_meters
 def test_saved_results_get_the_verdicts_that_measuring_with_the_model_gives(design, edited):
     processor, machine = resolve(CPU, model=edited(ICXPort5=2)), Machine(design)
-    fresh = [judge(machine.measure(opcode), processor) for opcode in OPCODES]
-    assert [judge(record, processor) for record in saved(design)] == fresh
+    fresh = [judge_record(machine.measure(opcode), processor) for opcode in OPCODES]
+    assert [judge_record(record, processor) for record in saved(design)] == fresh
 
 
 @pytest.mark.parametrize("stored", [list, without_surveys])
@@ -106,8 +107,8 @@ def test_ports_that_a_resized_resource_no_longer_fits_are_reported(stored, edite
 
 @pytest.mark.parametrize("name", ["icxport5", "pipe5"])
 def test_an_accepted_file_may_name_a_port_as_either_model_does(name, edited):
-    checked = [(record, checks_of(record)) for record in judge_again(saved(CLOCK), model=edited())]
-    standings = standings_against(None, [check for _, each in checked for check in each])
+    checked = [result_of(record) for record in judge_again(saved(CLOCK), model=edited())]
+    standings = standings_against(None, checks_of(checked))
     review = Review(checked, standings, Accepted([(CPU, "vpxorrr", "uops", f"port:{name}")]))
     assert review.standings[CPU, "VPXORrr", "uops", "port:ICXPort5"].state == "accepted"
 
@@ -115,7 +116,7 @@ def test_an_accepted_file_may_name_a_port_as_either_model_does(name, edited):
 def test_what_was_unclear_or_a_bound_when_findings_were_accepted_is_listed(tmp_path):
     clear = saved(CLOCK)[OPCODES.index("VPXORrr")]._replace(value=3.0)
     unclear = clear._replace(bound="upper", details={**clear.details, "confined_uops": {}})
-    clear, unclear = (checks_of(judge(each, resolve(CPU))) for each in (clear, unclear))
+    clear, unclear = (result_of(judge_record(each, resolve(CPU))).checks for each in (clear, unclear))
     assert {check.verdict for check in unclear} == {"inconclusive"}
     write_accepted(unclear, [], tmp_path / "accepted.txt")
     accepted = read_accepted(tmp_path / "accepted.txt")
@@ -126,7 +127,7 @@ def test_a_sets_figure_does_not_depend_on_what_was_measured():
     record = saved(CLOCK)[OPCODES.index("VPXORrr")]
     for sets, confined in [({"ICXPort015": 3}, {"ICXPort015": 3}), ({"ICXPort015": 1}, {}), ({}, {})]:
         details = {**record.details, "port_sets": sets, "confined_uops": confined}
-        other = judge(record._replace(ports=sets, details=details), resolve(CPU))
+        other = judge_record(record._replace(ports=sets, details=details), resolve(CPU))
         assert other.details["port_model"] == {"ICXPort015": 1}
     assert record.details["port_model"] == {"ICXPort5": 0, "ICXPort015": 1}
 

@@ -5,9 +5,9 @@ from collections import Counter
 from functools import cache
 
 import pytest
+from judging import judge_record
 from uops.simulated_core import Cost, Design, Machine, cost_of
 
-from pyexegesis.analysis.judge import judge
 from pyexegesis.measure.meter import UOPS
 
 
@@ -34,7 +34,7 @@ machine = cache(Machine)
 
 
 def judged(design, opcode):
-    return judge(machine(design).measure(opcode), machine(design).processor)
+    return judge_record(machine(design).measure(opcode), machine(design).processor)
 
 
 def sets_of(design, opcode):

@@ -5,8 +5,9 @@ from pathlib import Path as FilePath
 from tablegen.oracle import imported
 
 from pyexegesis.analysis.judge import judge
-from pyexegesis.core.findings import MACHINE, Machine
+from pyexegesis.core.findings import Machine
 from pyexegesis.core.measurement import Measurement, Path, headline
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.measure.session import Settings
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
@@ -50,10 +51,10 @@ class ScriptedMeasurer(Measurer):
                 if len(self.measured) == self._stop_after:
                     raise KeyboardInterrupt
                 self.measured.append((task, seed))
-                yield judge(self._record(processor.id, task, seed), processor)
+                yield judge(result_of(self._record(processor.id, task, seed)).observation, processor)
 
     def _record(self, cpu, task, seed):
-        details = {MACHINE: f"{cpu}-host"}
+        details = {"machine": f"{cpu}-host"}
         record = Measurement(
             task.opcode, task.mode, cpu, cpu, "ok", seed=seed, details=details, asm=("code",)
         )

@@ -72,7 +72,7 @@ def test_a_value_edited_by_hand_counts(saved, tmp_path):
     (tmp_path / "new.jsonl").write_text(json.dumps(json.loads(old.read_text()) | {"value": 7}))
     assert outcome(old, tmp_path / "new.jsonl") == (True, [("IMUL64rr", "new", "hardware")])
     (tmp_path / "new.jsonl").write_text(json.dumps(json.loads(old.read_text()) | {"details": {"repeats": 3}}))
-    with pytest.raises(InputError, match="details of IMUL64rr"):
+    with pytest.raises(InputError), pytest.warns(match=r"new.jsonl:1: .*details are damaged.*repeats"):
         compare(old, tmp_path / "new.jsonl")
 
 

@@ -14,6 +14,7 @@ from results.saved import foreign
 from validate.scripted import ScriptedMeasurer, night
 
 from pyexegesis import host
+from pyexegesis.analysis.checks import Result
 from pyexegesis.api.report import load_results, write_html, write_junit
 from pyexegesis.formats.writing import write_records
 
@@ -146,9 +147,9 @@ def test_the_page_can_be_searched_sorted_and_clicked(second_night, tmp_path):
 
 def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
     results = ScriptedMeasurer({IMUL: 3}, ["znver3", "znver2"]).night(db)
-    record, (check,) = results.review.checked[0]
-    many = [check._replace(key=check.key._replace(path=f"path{number}")) for number in range(40_000)]
-    results.review.checked[0] = record, many
+    first = results.review.checked[0].observation
+    many = tuple(first.paths[0]._replace(source=f"op{number}") for number in range(40_000))
+    results.review.checked[0] = Result(first._replace(paths=many))
     script = """
         byId("values").scrollTop = 24 * 39970;
         byId("values").dispatchEvent(new Event("scroll"));

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from pyexegesis.analysis.clusters import Clusters, centre
 from pyexegesis.analysis.dbscan import Point
 from pyexegesis.core.measurement import Measurement
-from pyexegesis.core.ports import compared_ports
 
 
 class ClassCluster(NamedTuple):
@@ -50,7 +49,10 @@ def inconsistent_classes(
 
 def _error(measurement: Measurement, keys: Sequence[str]) -> Point:
     """How far each coordinate is from the model. What cannot refute the model counts as no distance."""
-    ports, figures = compared_ports(measurement), measurement.details.get("port_model", {})
+    ports, figures = (
+        {**(measurement.ports or {}), **measurement.details.get("port_values", {})},
+        measurement.details.get("port_model", {}),
+    )
     if measurement.details.get("port_kind") == "confined":
         verdicts = measurement.details.get("port_verdicts", {})
         figures = {port: figures[port] for port in figures if verdicts[port] != "inconclusive"}

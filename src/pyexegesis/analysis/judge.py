@@ -1,75 +1,66 @@
-"""A measurement beside what a scheduling model says of the same code, with a verdict."""
+"""An observation judged by a scheduling model."""
 
+from pyexegesis.analysis.assessment import Assessment, inconclusive
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
-from pyexegesis.analysis.verdicts.opinion import Opinion, no_opinion
-from pyexegesis.analysis.verdicts.port_names import with_model_names
-from pyexegesis.core.measurement import FOREIGN, Measurement
-from pyexegesis.core.ports import VALUES
+from pyexegesis.analysis.verdicts.port_names import Names, port_names
+from pyexegesis.core.observation import Observation
 from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
-
-_NOTE_MARK = "model: "
-_DETAILS = frozenset({"sched_class", "bottleneck", "count_verdict", "port_model", "port_verdicts", VALUES})
+from pyexegesis.tables.instruction_set import InstructionSet
 
 
-def judge(measurement: Measurement, processor: Processor | None) -> Measurement:
-    """Fill in `model`, `verdict` and `model_id`, in place of any earlier judgement."""
-    model = processor.model if processor else None
-    if processor is None or model is None or model.is_default or measurement.status == "unsupported":
-        opinion = Opinion(None, None)
-    else:
-        if measurement.ports or "port_kind" in measurement.details:
-            measurement = with_model_names(measurement, model, processor)
-        opinion = _opinion(measurement, model, processor)
-
-    verdict, paths = opinion.verdict, opinion.paths
-    if measurement.value is None and not measurement.ports:
-        verdict = None
-    elif measurement.status != "ok":
-        verdict = verdict and "inconclusive"
-    if paths is None and measurement.paths is not None:
-        paths = tuple([path._replace(model=None, verdict=None) for path in measurement.paths])
-    notes = [note for note in measurement.notes if not note.startswith(_NOTE_MARK)]
-    details = {key: value for key, value in measurement.details.items() if key not in _DETAILS}
-    details.update(opinion.details)
-    return measurement._replace(
-        bound=opinion.bound or measurement.bound,
-        model=opinion.model,
-        verdict=verdict,
-        paths=paths,
-        model_id=processor.model_id if processor else None,
-        notes=(*notes, *[_NOTE_MARK + note for note in opinion.notes]),
-        details=details,
+def judge(seen: Observation, processor: Processor | None) -> Result:
+    """It depends on nothing but its arguments, so a saved observation is judged as a fresh one is."""
+    if processor is None:
+        return Result(seen)
+    model = processor.model
+    if model is None or model.is_default or seen.status == "unsupported":
+        return Result(seen, Assessment(model_id=processor.model_id))
+    names, keys = port_names(seen.ports, model, processor)
+    sched_class, said = _assess(seen, model, names, load_isa(processor.arch))
+    verdict = said.verdict if seen.status == "ok" else said.verdict and "inconclusive"
+    return Result(
+        seen,
+        said._replace(
+            verdict=verdict if seen.has_value else None,
+            model_id=processor.model_id,
+            sched_class=sched_class,
+            port_names=names,
+            port_keys=keys,
+        ),
     )
 
 
-def _opinion(measurement: Measurement, model: Model, processor: Processor) -> Opinion:
-    isa = load_isa(processor.arch)
-    if measurement.opcode is None:
-        return snippets.judge_snippet(measurement, model, isa)
-    if measurement.instructions:
-        instruction = isa.parse_instruction(measurement.instructions[0])
-    elif measurement.value is None and not measurement.ports:
-        return Opinion(None, None)
+def _assess(
+    seen: Observation, model: Model, names: Names, isa: InstructionSet
+) -> tuple[str | None, Assessment]:
+    """The scheduling class, and the rest."""
+    if seen.opcode is None:
+        return None, snippets.judge_snippet(seen, model, names, isa)
+    if seen.instructions:
+        instruction = isa.parse_instruction(seen.instructions[0])
+    elif seen.has_value:
+        instruction = example_instruction(isa.opcode(seen.opcode), isa.register_classes, isa.registers)
     else:
-        instruction = example_instruction(isa.opcode(measurement.opcode), isa.register_classes, isa.registers)
+        return None, Assessment()
     prediction = model.predict(instruction)
     if isinstance(prediction, NoPrediction):
-        return no_opinion(prediction)
+        return prediction.sched_class or None, inconclusive(prediction.reason)
 
-    is_foreign = measurement.details.get("origin") == FOREIGN
-    if measurement.mode == "uops":
-        opinion = uops.judge_uops(measurement, instruction, prediction, model, isa)
-    elif measurement.mode == "inverse_throughput":
-        opinion = cycles.judge_throughput(measurement, prediction, model)
-        if is_foreign and opinion.verdict == "differs":
-            opinion = foreign.excuse_hidden_chain(opinion, measurement, instruction, prediction, isa)
-    elif measurement.paths:
-        opinion = cycles.judge_paths(measurement.paths, instruction, model, isa)
-    elif is_foreign:
-        opinion = foreign.judge_chain(measurement, instruction, prediction, model, isa)
+    if seen.mode == "uops":
+        count = uops.judge_count(seen, prediction.uops, instruction.opcode.traits, model, isa)
+        said = uops.with_ports(count, seen, prediction.pressure, prediction.demands, model, names)
+    elif seen.mode == "inverse_throughput":
+        said = cycles.judge_throughput(seen, prediction, model)
+        if seen.is_foreign and said.verdict == "differs":
+            said = foreign.excuse_hidden_chain(said, seen, instruction, prediction, isa)
+    elif seen.paths:
+        said = cycles.judge_paths(seen.paths, seen.value, instruction, model, isa)
+    elif seen.is_foreign:
+        said = foreign.judge_chain(seen, instruction, prediction, model, isa)
     else:
-        opinion = cycles.judge_latency(measurement, prediction.latency, prediction, model)
-    return opinion._replace(details={"sched_class": prediction.sched_class, **opinion.details})
+        said = cycles.judge_latency(seen, prediction.latency, prediction, model)
+    return prediction.sched_class, said

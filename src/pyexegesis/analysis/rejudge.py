@@ -1,26 +1,26 @@
 """Saved results judged again, by their own CPUs' models or by another."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.ports import renamed
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.model.processor import Processor, resolve
 
 
 def rejudge(
-    measurements: Iterable[Measurement],
+    saved: Sequence[Result],
     warn: Warn,
     cpu: str | None = None,
     arch: str | None = None,
     model: StrPath | None = None,
-) -> list[Measurement]:
+) -> list[Result]:
     """Each record against the model of `cpu`, or else of its own CPU."""
-    measurements = list(measurements)
-    counts = Counter((measurement.cpu, measurement.arch) for measurement in measurements)
+    counts = Counter((each.observation.cpu, each.observation.arch) for each in saved)
     processors: dict[tuple[str, str], Processor | None] = {}
     refusals = {}
     for saved_cpu, saved_arch in counts:
@@ -40,22 +40,21 @@ def rejudge(
         warn(f"no verdicts for {counts[key]} records, unless --cpu names a model: {refusal}")
 
     judged = []
-    for measurement in measurements:
-        found = processors[measurement.cpu, measurement.arch]
-        if found and found.id != measurement.cpu:
-            host = (measurement.host or measurement.cpu) if cpu else measurement.host
-            measurement = measurement._replace(cpu=found.id, host=host)
-        judged.append(judge(measurement, found))
-    if lost := Counter(chain.from_iterable(map(_lost_ports, measurements, judged))):
+    for seen in (each.observation for each in saved):
+        found = processors[seen.cpu, seen.arch]
+        if found and found.id != seen.cpu:
+            host = (seen.host or seen.cpu) if cpu else seen.host
+            seen = seen._replace(cpu=found.id, host=host)
+        judged.append(judge(seen, found))
+    if lost := Counter(chain.from_iterable(map(_lost_ports, saved, judged))):
         warn(
             f"no resource of this model fits {', '.join(lost)}, so {lost.total()} values are no longer judged"
         )
     return judged
 
 
-def _lost_ports(saved: Measurement, judged: Measurement) -> Iterator[str]:
-    before, after = (each.details.get("port_model", {}) for each in (saved, judged))
-    # Renaming keeps their order.
-    for old, new in zip(saved.ports or (), judged.ports or (), strict=False):
-        if after.get(new, 0) is None and before.get(old) is not None:
-            yield old
+def _lost_ports(saved: Result, judged: Result) -> Iterator[str]:
+    before, after = saved.assessment, judged.assessment
+    for port in filter(after.ports.__contains__, before.ports):
+        if after.ports[port].model is None and before.ports[port].model is not None:
+            yield renamed(port, before.port_names)

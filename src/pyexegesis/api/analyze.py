@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from pyexegesis.analysis.clusters import Algorithm, Clustering, find_clusters
 from pyexegesis.analysis.rejudge import rejudge
-from pyexegesis.api.results import read_results
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
+from pyexegesis.formats.measurements import measurement_of, result_of
+from pyexegesis.formats.reading import read_file
 
 
 class Analyzed(NamedTuple):
@@ -39,8 +40,8 @@ def analyze(
 ) -> list[Analyzed]:
     """Every usable record, in the files' order. No cluster spans two CPUs or two modes."""
     options = Clustering(clustering, epsilon, min_points)
-    saved = read_results(paths, warn)
-    measurements = judge_again(saved, cpu=cpu, arch=arch, model=model, warn=warn)
+    saved = [result for path in paths for result in read_file(path, warn)]
+    measurements = list(map(measurement_of, rejudge(saved, warn, cpu, arch, model)))
     groups = defaultdict(list)
     for index, measurement in enumerate(measurements):
         groups[measurement.cpu, measurement.host, measurement.mode].append(index)
@@ -63,4 +64,4 @@ def judge_again(
     warn: Warn = warnings.warn,
 ) -> list[Measurement]:
     """Each record against the model of `cpu`, or else of its own CPU."""
-    return rejudge(measurements, warn, cpu, arch, model)
+    return list(map(measurement_of, rejudge(list(map(result_of, measurements)), warn, cpu, arch, model)))

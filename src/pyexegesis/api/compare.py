@@ -59,7 +59,7 @@ def compare(
         from pyexegesis.validate.patches import review_patch
 
         old_file, new_file = (None if each == _BUNDLED else each for each in (old, new))
-        records = load(against, db, warn).records if against else []
+        records = [each.observation for each in load(against, db, warn).records] if against else []
         if against and all(record.value is None for record in records):
             raise InputError(f"{against} has no measured value, so nothing can be judged")
         changes = review_patch(old_file, new_file, records, cpu, fail_on, allowed, warn)

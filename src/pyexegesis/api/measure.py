@@ -7,6 +7,7 @@ from pyexegesis.analysis.judge import judge
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
+from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
@@ -27,7 +28,7 @@ class Run(Iterator[Measurement]):
 
     def __next__(self) -> Measurement:
         try:
-            record = judge(next(self._records), self.processor)
+            record = measurement_of(judge(result_of(next(self._records)).observation, self.processor))
         except BaseException:
             self.close()
             raise

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable
 
+from pyexegesis.analysis.checks import checks_of
 from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath, open_output, protecting
@@ -34,14 +35,14 @@ def load_results(
     if cpu or model:
         judged = rejudge(records, warn, cpu, arch, model)
         if any(
-            (old.cpu, old.model_id) != (new.cpu, new.model_id)
+            (old.observation.cpu, old.assessment.model_id) != (new.observation.cpu, new.assessment.model_id)
             for old, new in zip(records, judged, strict=True)
         ):
             records, standings, options = judged, None, {"model": None} | options
     checked = checked_records(records)
-    allowed.check_names({record.cpu for record in records}, warn)
+    allowed.check_names({each.observation.cpu for each in records}, warn)
     if standings is None:
-        standings = standings_against(None, (check for _, checks in checked for check in checks))
+        standings = standings_against(None, checks_of(checked))
     fail_on: FailOn = run.options["fail_on"] if run else "new"
     review = Review(checked, standings, allowed, fail_on, run.errors if run else ())
     files = [os.path.abspath(path) for path in (*sources, accepted) if path and os.path.isfile(path)]
@@ -68,7 +69,7 @@ def write_accepted(results: Results, path: StrPath) -> None:
         raise InputError(
             f"{path} is left as it was, since not everything could be judged: {results.review.errors[0]}"
         )
-    accepted_file.write_accepted(results.review.checks, results.review.records, path)
+    accepted_file.write_accepted(results.review.checks, results.review.checked, path)
 
 
 def write_tablegen(results: Results, path: StrPath | None, like: str | None = None) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.formats.reading import read_file
 
 
@@ -17,4 +18,4 @@ def read_results(
     A damaged record, or one with an unknown opcode, is left out with a warning. With `keep_code`,
     a YAML record has its bytes in `details["code"]`, in place of `asm`.
     """
-    return [measurement for path in paths for measurement in read_file(path, warn, keep_code)]
+    return [measurement_of(result) for path in paths for result in read_file(path, warn, keep_code)]

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from pyexegesis.core.measurement import Measurement, Mode
+from pyexegesis.core.measurement import Mode
+from pyexegesis.core.observation import Observation
 
 PORT = "port:"  # how the path of a port's uops starts
 
@@ -35,10 +36,6 @@ class RecordKey(NamedTuple):
     mode: Mode
 
 
-MACHINE = "machine"  # the detail that names a record's machine, where a run has several
-REPEATS = "repeats"  # the detail that holds, by path, the readings from later processes
-
-
 class Remembered(NamedTuple):
     """The baseline of one key."""
 
@@ -58,19 +55,5 @@ class Machine(NamedTuple):
     metadata: dict[str, Any]
 
 
-def record_key(record: Measurement) -> RecordKey:
+def record_key(record: Observation) -> RecordKey:
     return RecordKey(record.cpu, record.opcode, record.mode)
-
-
-def subject_of(record: Measurement) -> str:
-    """The opcode, or a name that stays with a snippet for as long as its code is the same."""
-    if record.opcode is not None:
-        return record.opcode
-    import hashlib
-
-    code = "\n".join(record.asm or record.instructions).encode(errors="replace")
-    return "snippet-" + hashlib.sha256(code).hexdigest()[:10]
-
-
-def sched_class_of(record: Measurement) -> str:
-    return str(record.details.get("sched_class") or subject_of(record))

@@ -100,6 +100,10 @@ class Observation(NamedTuple):
         return (self.ports and self.ports.uops) or {}
 
     @property
+    def are_ports_sets(self) -> bool:
+        return self.ports is not None and self.ports.kind == "confined"
+
+    @property
     def has_value(self) -> bool:
         return self.value is not None or bool(self.port_uops)
 
@@ -112,3 +116,16 @@ class Observation(NamedTuple):
 
         code = "\n".join(self.asm or self.instructions).encode(errors="replace")
         return "snippet-" + hashlib.sha256(code).hexdigest()[:10]
+
+
+def main_path(paths: Sequence[ObservedPath], value: float | None = None) -> int | None:
+    """The index of the path that stands for a latency: the longest exact one, else the longest bound.
+
+    Where an observation's `value` is given, a path that has it comes first.
+    """
+    ranks = [
+        (path.value == value, path.bound == "exact", path.case != "fast", path.value, -index)
+        for index, path in enumerate(paths)
+        if path.value is not None
+    ]
+    return -max(ranks)[-1] if ranks else None

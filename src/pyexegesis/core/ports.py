@@ -1,14 +1,13 @@
-"""What a record says of its sets of ports, so that any model can be held against them."""
+"""The sets of ports that a survey found, so that any model can be held against them, and their names."""
 
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.findings import PORT
 
-SURVEY, KEYS, VALUES = "port_survey", "port_keys", "port_values"
-PORT = "port:"  # how the path in a port's key starts
+SURVEY = "port_survey"
 _NAME = re.compile(r"ports\(\w+\)|[\w|]+")
 
 
@@ -56,18 +55,6 @@ def renamed_in_text(text: str, names: Mapping[str, str]) -> str:
     return _NAME.sub(lambda word: names.get(word[0], word[0]), text)
 
 
-def port_key(record: Measurement, port: str) -> str:
-    """What a finding calls the port, whichever model judged the record."""
-    return str(record.details.get(KEYS, {}).get(port, port))
-
-
-def port_of_key(record: Measurement, key: str) -> str:
-    """What the record, and the model that judged it, call that port."""
-    return next((port for port, known in record.details.get(KEYS, {}).items() if known == key), key)
-
-
-def compared_ports(record: Measurement) -> Mapping[str, float]:
-    """The values that stand against `port_model`. A set that only the model fills has 0."""
-    details = record.details
-    idle = dict.fromkeys(details.get("port_verdicts", ()), 0.0)
-    return {**idle, **(record.ports or {}), **details.get(VALUES, {})}
+def renamed_path(path: str, names: Mapping[str, str]) -> str:
+    """The path of a key, which changes only if it is a port's."""
+    return PORT + renamed(path.removeprefix(PORT), names) if path.startswith(PORT) else path

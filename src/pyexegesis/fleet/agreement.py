@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping
 from statistics import median_low
 
-from pyexegesis.analysis.findings.checks import apart, checks_of
+from pyexegesis.analysis.checks import Result, apart
 from pyexegesis.analysis.findings.frequency import per_million
 from pyexegesis.core.findings import Key
-from pyexegesis.core.measurement import Measurement
 from pyexegesis.isa import ArchName
 from pyexegesis.measure.session import OpcodeTask
 
@@ -27,11 +26,11 @@ def sample_tasks(arch: ArchName) -> list[OpcodeTask]:
     return [OpcodeTask(name, mode) for name in commonest for mode in ("latency", "inverse_throughput")]
 
 
-def readings_of(records: Iterable[Measurement]) -> Readings:
+def readings_of(records: Iterable[Result]) -> Readings:
     """Values that settled, and were the same in every run."""
     values: dict[Key, list[float]] = {}
     for record in records:
-        for check in checks_of(record):
+        for check in record.checks:
             values.setdefault(check.key, []).append(check.value)
     return {key: median_low(each) for key, each in values.items() if len(each) > 1 and not _differ(*each)}
 

@@ -8,9 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 from uuid import uuid4
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import Machine
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.core.target_ids import TargetId
 from pyexegesis.errors import InputError, MeasurementError, PyexegesisError, Warn
 from pyexegesis.fleet import supervisor
@@ -28,7 +29,6 @@ from pyexegesis.fleet.pools import Addresses, WorkerPool
 from pyexegesis.fleet.supervisor import RunConfig
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor
-from pyexegesis.validate.doubts import machine_of
 from pyexegesis.validate.measurer import Measurer, Work
 
 # Each batch costs the client some milliseconds, and a lost one is measured again.
@@ -185,9 +185,9 @@ class Fleet(Measurer):
             or any(pool.present - had for pool, had in self._unfinished.items())
         )
 
-    def discredited(self, records: Iterable[Measurement]) -> set[str]:
+    def discredited(self, records: Iterable[Observation]) -> set[str]:
         """All of a type's records go, since the machine may have given the repeats of others'."""
-        measurers = {(record.cpu, machine_of(record)) for record in records}
+        measurers = {(record.cpu, record.machine or "") for record in records}
         found = set()
         for processor, pool in self._by_processor().items():
             names = [name for cpu, name in measurers if cpu == processor.id]
@@ -207,7 +207,7 @@ class Fleet(Measurer):
             expected[origin] = come if come and launch else come | before
         return absences(expected, {pool.target.processor for pool in self._by_processor().values()})
 
-    def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
+    def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         try:
             with self._until_lost():
                 if not self._is_lost:
@@ -218,7 +218,7 @@ class Fleet(Measurer):
             while self._batches:
                 self._batches.popitem()[0].cancel()
 
-    def _measure(self, work: Work, seed: int) -> Iterator[Measurement]:
+    def _measure(self, work: Work, seed: int) -> Iterator[Result]:
         unsent = {pool: list(work.get(each.id, ())) for each, pool in self._by_processor().items()}
         round_id = uuid4().hex
         while True:

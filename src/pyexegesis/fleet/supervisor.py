@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pyexegesis import host
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
-from pyexegesis.core.findings import MACHINE, Machine
+from pyexegesis.core.findings import Machine
 from pyexegesis.core.measurement import Measurement, Mode, Source
 from pyexegesis.core.processes import fork_context
 from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.isa import ArchName
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import first_thread
@@ -176,12 +178,12 @@ def prepare(run_id: str, config: RunConfig, name: str) -> Prepared:
     return Prepared(machine, processor.arch, resolve(core=core).features, meter, is_efficiency_core, warnings)
 
 
-def measure(run_id: str, round_id: str, tasks: Sequence[Task], seed: int) -> list[Measurement]:
+def measure(run_id: str, round_id: str, tasks: Sequence[Task], seed: int) -> list[Result]:
     """The calls of one round share a measuring process, and so its warm-up."""
     executor, name, _ = _runs[run_id] = _runs.pop(run_id)
     if round_id not in _measuring:
         _measuring_stack.close()
         _measuring.clear()
         _measuring[round_id] = _measuring_stack.enter_context(executor.workers(seed))
-    records = [judge(record, executor.processor) for record in run_tasks(tasks, _measuring[round_id])]
-    return [record._replace(details={**record.details, MACHINE: name}) for record in records]
+    records = run_tasks(tasks, _measuring[round_id])
+    return [judge(result_of(each).observation._replace(machine=name), executor.processor) for each in records]

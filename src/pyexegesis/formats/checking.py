@@ -4,31 +4,21 @@ import re
 from collections import Counter
 from functools import cache, lru_cache
 
-import msgspec
-
+from pyexegesis.analysis.assessment import Expected
+from pyexegesis.analysis.checks import Result
+from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.measurement import Measurement, Path
-from pyexegesis.core.ports import KEYS, SURVEY, VALUES, parse_survey
+from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.tables import InstructionSet, load_isa
 from pyexegesis.tables.former_names import current_name
 
-_LARGEST_VALUE = 1e12
-_FIGURES_IN_DETAILS = frozenset({"cases", "port_sets", "confined_uops", VALUES})
 # One that is damaged, or a negative one as its 64 bits.
 _has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
 
 
 def checked(measurement: Measurement) -> Measurement:
     """The record as `judge` needs it. ValueError or InputError says why it is of no use."""
-    for value in (measurement.value, measurement.uncertainty, *(measurement.ports or {}).values()):
-        _check_number(value)
-    if measurement.mode == "uops" or "cases" in measurement.details:
-        for key in _FIGURES_IN_DETAILS.intersection(measurement.details):
-            for value in msgspec.convert(measurement.details[key], dict[str, float]).values():
-                _check_number(value)
-        parse_survey(msgspec.convert(measurement.details.get(SURVEY, ""), str))
-        if KEYS in measurement.details:
-            msgspec.convert(measurement.details[KEYS], dict[str, str])
     if measurement.status == "ok" and measurement.value is None and not measurement.ports:
         raise ValueError("it has no value")
     isa = _isa_of(measurement)
@@ -58,13 +48,35 @@ def checked(measurement: Measurement) -> Measurement:
     return measurement._replace(cpu=cpu, arch=isa.arch, opcode=opcode, instructions=instructions, paths=paths)
 
 
-def _check_number(value: float | None) -> None:
-    if value is not None and not -1 < value < _LARGEST_VALUE:
-        raise ValueError(f"{value} is no count of cycles or uops")
+def with_edits(result: Result) -> Result:
+    """A value that was edited in a file outranks the verdict, and the path, that it came from."""
+    seen, said = result.observation, result.assessment
+    if seen.paths:
+        paths, expected = list(seen.paths), list(said.paths)
+        if (main := main_path(paths, seen.value)) is not None:
+            if seen.value not in (None, paths[main].value):
+                paths[main] = paths[main]._replace(value=seen.value)
+                seen = seen._replace(paths=tuple(paths))
+            elif said.model is not None and all(each.model != said.model for each in expected):
+                expected[main] = expected[main]._replace(model=said.model)
+        said = said._replace(paths=tuple(map(_current, paths, expected)))
+    elif said.uop_count:
+        said = said._replace(uop_count=_current(seen, said.uop_count))
+    else:
+        said = said._replace(verdict=_current(seen, Expected(said.model, said.verdict)).verdict)
+    return Result(seen, said)
+
+
+def _current(measured: Observation | ObservedPath, saved: Expected) -> Expected:
+    if saved.verdict == "inconclusive":
+        return saved
+    verdict = None
+    if measured.value is not None and saved.model is not None:
+        verdict = verdict_of(measured.value, saved.model, measured.uncertainty, measured.bound)
+    return saved if verdict == saved.verdict else Expected(saved.model, verdict)
 
 
 def _checked_path(path: Path, isa: InstructionSet) -> Path:
-    _check_number(path.value)
     spelled = path.instruction and _spelled(path.instruction, isa)
     source, destination = _path_end(path.source), _path_end(path.destination)
     if (spelled, source, destination) == (path.instruction, path.source, path.destination):

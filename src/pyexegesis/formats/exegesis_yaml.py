@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 import msgspec
 
 from pyexegesis.core.measurement import FOREIGN, MODES, UOP_COUNT_KEY, Measurement
+from pyexegesis.formats.measurements import Amount
 from pyexegesis.formats.records import Damaged, Entry, measurement_from_record
 from pyexegesis.isa import ArchName
 
@@ -182,6 +183,8 @@ def _measurement(document: Document, keep_code: bool) -> Measurement:
     value = next((values.pop(key) for key in values if key.lower() == count_key), None)
     if mode != "uops" and value is None and values:
         raise ValueError(f"it has no measurement with the key {mode}")
+
+    msgspec.convert([value or 0, *values.values()], list[Amount])
 
     details: dict[str, Any] = {"triple": document.triple} | ({} if ours else {"origin": FOREIGN})
     if keep_code:

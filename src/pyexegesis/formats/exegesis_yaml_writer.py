@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TextIO
 
 from pyexegesis.core.measurement import UNMODELLED_TEXT, UOP_COUNT_KEY, Measurement, headline
-from pyexegesis.core.ports import KEYS, SURVEY
+from pyexegesis.core.ports import SURVEY
 from pyexegesis.errors import printable
 from pyexegesis.formats.exegesis_yaml import INFO_MARK, NOT_RUN
 from pyexegesis.tables import load_isa
@@ -116,7 +116,16 @@ def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
         more["paths"] = [{key: record[key] for key in _PATH_KEYS} for record in records]
     if measurement.ports and not _counted_ports(measurement):
         more["ports"] = measurement.ports
-    kinds = ("uop_kind", "port_kind", "port_bound", "origin", "port_sets", "confined_uops", SURVEY, KEYS)
+    kinds = (
+        "uop_kind",
+        "port_kind",
+        "port_bound",
+        "origin",
+        "port_sets",
+        "confined_uops",
+        SURVEY,
+        "port_keys",
+    )
     if details := {key: measurement.details[key] for key in kinds if key in measurement.details}:
         more["details"] = details
     return more

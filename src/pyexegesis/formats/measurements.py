@@ -2,18 +2,28 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypedDict, TypeVar
 
 import msgspec
 
-from pyexegesis.analysis.result import Assessment, Expected, ExpectedPort, Result
+from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
+from pyexegesis.analysis.checks import UNCONFIRMED, Result
 from pyexegesis.core.measurement import FOREIGN, Bound, Case, Measurement, Path, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
-from pyexegesis.core.ports import PORT, neutral_name, parse_survey, renamed, renamed_in_text, survey_text
+from pyexegesis.core.ports import (
+    neutral_name,
+    parse_survey,
+    renamed,
+    renamed_in_text,
+    renamed_path,
+    survey_text,
+)
 
 _MODEL_NOTE = "model: "
-_UNCONFIRMED = "a difference was not seen again in a fresh process"
-_Uops = dict[str, int | float]  # whole numbers are written back as they came
+# Noise may take a value a little below zero, and no code that ends takes 1e12 cycles.
+_IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
+Amount = Annotated[float, _IN_RANGE]  # of cycles or uops
+_Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are written back as they came
 _V = TypeVar("_V")
 
 
@@ -27,7 +37,7 @@ class _Repeat(TypedDict):
 class _Details(msgspec.Struct, gc=False):
     triple: str | None = None
     origin: str | None = None
-    cases: dict[Case, float] = {}
+    cases: dict[Case, Amount] = {}
     uop_kind: UopKind | None = None
     uop_methods: tuple[str, ...] = ()
     port_kind: PortKind | None = None
@@ -48,13 +58,10 @@ class _Details(msgspec.Struct, gc=False):
     port_verdicts: dict[str, Verdict] = {}
 
 
-def measurement_of(result: Result) -> Measurement:
-    seen, said = result.observation, result.assessment
-    notes, paths = seen.notes, None
-    if said.port_names:
-        notes = tuple([renamed_in_text(note, said.port_names) for note in notes])
-    if said.notes:
-        notes += tuple([_MODEL_NOTE + note for note in said.notes])
+def measurement_of(result: Result, is_final: bool = True) -> Measurement:
+    """Final verdicts take the repeats into account."""
+    seen, said = result.observation, result.final_assessment if is_final else result.assessment
+    paths = None
     if seen.paths is not None:
         expected = said.paths or [Expected()] * len(seen.paths)
         paths = tuple([Path._make(p[:4] + e + p[4:]) for p, e in zip(seen.paths, expected, strict=True)])
@@ -82,8 +89,21 @@ def measurement_of(result: Result) -> Measurement:
         seen.arch,
         seen.instructions,
         seen.samples,
-        notes,
+        _notes(seen, said),
         _details(seen, said),
+    )
+
+
+def notes_of(result: Result) -> tuple[str, ...]:
+    return _notes(result.observation, result.final_assessment)
+
+
+def _notes(seen: Observation, said: Assessment) -> tuple[str, ...]:
+    if not (said.notes or said.port_names):
+        return seen.notes
+    return (
+        *[renamed_in_text(note, said.port_names) for note in seen.notes],
+        *[note if note == UNCONFIRMED else _MODEL_NOTE + note for note in said.notes],
     )
 
 
@@ -133,7 +153,7 @@ _NO_PORTS = Ports()
 def stored_repeats(seen: Observation, said: Assessment) -> dict[str, list[dict[str, Any]]]:
     """The repeats by the paths of their checks' keys."""
     return {
-        _renamed_path(path, said.port_keys): [repeat._asdict() for repeat in repeats]
+        renamed_path(path, said.port_keys): [repeat._asdict() for repeat in repeats]
         for path, repeats in seen.repeats.items()
     }
 
@@ -154,21 +174,22 @@ def _renamed(values: Mapping[str, _V] | None, names: Mapping[str, str]) -> Mappi
     return {renamed(port, names): value for port, value in values.items()} if values and names else values
 
 
-def _renamed_path(path: str, names: Mapping[str, str]) -> str:
-    return PORT + renamed(path.removeprefix(PORT), names) if path.startswith(PORT) else path
+def result_of(record: Measurement, repeats: str | None = None) -> Result:
+    """The observation, and apart from it what the record's model said. ValueError if it is damaged.
 
-
-def result_of(record: Measurement) -> Result:
-    """The observation, and apart from it what the record's model said. ValueError if it is damaged."""
+    A history has the `repeats` apart, as JSON.
+    """
     try:
         details = msgspec.convert(record.details, _Details)
+        if repeats:
+            details.repeats = msgspec.json.decode(repeats, type=dict[str, list[_Repeat]])
     except msgspec.ValidationError as error:
         raise ValueError(f"its details are damaged: {error}") from None
     notes, model_notes = [], []
     for note in record.notes:
-        if note.startswith(_MODEL_NOTE):
+        if note.startswith(_MODEL_NOTE) or note == UNCONFIRMED:
             model_notes.append(note.removeprefix(_MODEL_NOTE))
-        elif note != _UNCONFIRMED:
+        else:
             notes.append(note)
     is_foreign = details.origin == FOREIGN
     # llvm-exegesis knows no bounds, so one on its throughput is a model's conclusion.
@@ -206,10 +227,10 @@ def result_of(record: Measurement) -> Result:
         details.config,
     )
     said = Assessment(
-        record.model_id,
         record.model,
         record.verdict,
         tuple(model_notes),
+        record.model_id,
         details.sched_class,
         details.bottleneck,
         "upper" if is_concluded else None,
@@ -248,7 +269,7 @@ def _with_ports(
     repeats = seen.repeats
     if repeats and are_sets:
         of_keys = {key: port for port, key in keys.items()}
-        repeats = {_renamed_path(path, of_keys): more for path, more in repeats.items()}
+        repeats = {renamed_path(path, of_keys): more for path, more in repeats.items()}
     notes = tuple([renamed_in_text(note, of_sets) for note in seen.notes])
     return Result(
         seen._replace(ports=ports, notes=notes, repeats=repeats),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.codec import load_codec
 from pyexegesis.core.csv_table import find_table
 from pyexegesis.core.files import MIB, StrPath, read_text
@@ -10,6 +11,7 @@ from pyexegesis.core.measurement import FOREIGN, Measurement
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.checking import checked
 from pyexegesis.formats.exegesis_yaml import read_yaml
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.records import Damaged, Entry, NewerFormat, read_csv, read_json
 from pyexegesis.tables import load_isa
 
@@ -23,9 +25,9 @@ class EmptyFile(InputError):
     """There is nothing in it but comments."""
 
 
-def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Measurement]:
+def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Result]:
     """The usable records of a JSON, JSON lines, CSV or llvm-exegesis file. The others get a warning."""
-    measurements = []
+    results = []
     problems = []
     holds_records = False
     for line, entry in _read_entries(path, keep_code):
@@ -34,7 +36,7 @@ def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Measur
             continue
         holds_records = True
         try:
-            measurements.append(checked(entry) if keep_code else _with_text(checked(entry)))
+            results.append(result_of(checked(entry) if keep_code else _with_text(checked(entry))))
         except (ValueError, InputError) as error:
             problems.append((line, str(error)))
     if problems and not holds_records:
@@ -46,7 +48,7 @@ def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Measur
         warn(f"{path}:{line}: record skipped: {reason}")
     if len(problems) > _MOST_WARNINGS:
         warn(f"{path}: {len(problems) - _MOST_WARNINGS} more records skipped")
-    return measurements
+    return results
 
 
 def _with_text(measurement: Measurement) -> Measurement:

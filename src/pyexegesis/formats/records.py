@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 
 from pyexegesis.core.csv_table import Table
 from pyexegesis.core.measurement import FORMAT_VERSION, Measurement, Path
+from pyexegesis.formats.measurements import Amount
 
 
 class Damaged(NamedTuple):
@@ -36,10 +37,11 @@ def _schema(values: Any, types: Mapping[str, Any], defaults: Mapping[str, Any], 
     return msgspec.defstruct(values.__name__, fields, kw_only=True, gc=False, **options)
 
 
-_Path = _schema(Path, {}, {}, rename={"source": "from", "destination": "to"})
+_Path = _schema(Path, {"value": Amount | None}, {}, rename={"source": "from", "destination": "to"})
 _Record = _schema(
     Measurement,
-    {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int},  # type: ignore[valid-type]
+    {"value": Amount | None, "uncertainty": Amount | None, "ports": Mapping[str, Amount] | None}
+    | {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int},  # type: ignore[valid-type]
     # A record typed by hand needs only a mode, a CPU, an opcode and a value.
     {"opcode": None, "host": None, "status": "ok", "arch": "", "format_version": FORMAT_VERSION},
     forbid_unknown_fields=True,

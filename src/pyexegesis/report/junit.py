@@ -5,12 +5,9 @@ A case fails just when its findings make the command exit 1. Other findings make
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from pyexegesis.analysis.findings.checks import Check
-from pyexegesis.core.findings import sched_class_of, subject_of
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.analysis.checks import Result
 from pyexegesis.report.wording import finding_text, movement_text, reproducing_command
 from pyexegesis.validate.results import Results
 
@@ -29,9 +26,10 @@ def junit_text(results: Results) -> str:
 
     for number, error in enumerate(results.review.errors, 1):
         SubElement(add_case("run", "run", f"error {number}"), "error", message=error)
-    for record, checks in results.review.checked:
+    for result in results.review.checked:
+        record = result.observation
         suite = f"{record.cpu}.{record.mode}"
-        _add_outcome(add_case(suite, suite, subject_of(record)), record, checks, results)
+        _add_outcome(add_case(suite, suite, record.subject), result, results)
     for element in (root, *suites.values()):
         tags = Counter(each.tag for each in element.iter())
         names = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -41,8 +39,8 @@ def junit_text(results: Results) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
-def _add_outcome(case: Element, record: Measurement, checks: Sequence[Check], results: Results) -> None:
-    review = results.review
+def _add_outcome(case: Element, result: Result, results: Results) -> None:
+    review, record, checks = results.review, result.observation, result.checks
     findings = [
         (check, review.standings[check.key])
         for check in checks
@@ -56,7 +54,7 @@ def _add_outcome(case: Element, record: Measurement, checks: Sequence[Check], re
         failure = SubElement(case, "failure", message=lines[0], type=failing[0][1].state)
         asm = (failing[0][0].path or record).asm
         command = reproducing_command(record, results.options)
-        failure.text = "\n".join([*lines, f"class {sched_class_of(record)}", "", *asm, "", command])
+        failure.text = "\n".join([*lines, f"class {result.sched_class}", "", *asm, "", command])
     elif findings:
         SubElement(case, "skipped", message=f"{findings[0][1].state} finding: {finding_text(findings[0][0])}")
     elif record.status != "ok":

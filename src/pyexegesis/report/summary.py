@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings, impact_of
 from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
@@ -58,7 +58,7 @@ def summary_text(results: Results, most_rows: int = MOST_ROWS) -> str:
         sections.append(f"{title}\n{shortened_table(rows, len(groups))}")
         example = next(iter(listed), groups[0].findings[0])
         sections.append(
-            f"To see the first again: {printable(reproducing_command(example.record, results.options))}"
+            f"To see the first again: {printable(reproducing_command(example.observation, results.options))}"
         )
     return "\n\n".join([*sections, conclusion(review)])
 
@@ -82,7 +82,7 @@ def shortened_table(rows: Sequence[Mapping[str, Any]], total: int) -> str:
 
 
 def _count_lines(review: Review) -> Iterator[str]:
-    models = {record.cpu: record.model_id for record in review.records if record.model_id}
+    models = review.model_ids
     for cpu, counts in review.counts.items():
         yield printable(f"{cpu} (model: {models.get(cpu, 'none')})")
         for label, words in (("records", _STATUSES), ("values", _VERDICTS), ("findings", _STATES)):

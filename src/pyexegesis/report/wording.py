@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.findings.classes import ClassFindings
 from pyexegesis.core.changes import HARDWARE, Standing
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 
 # Of the sections that list changes, by the word that their records have.
 TITLES = {
@@ -59,7 +59,7 @@ def diagnosis(group: ClassFindings) -> str:
     return "wrong value"
 
 
-def command_options(record: Measurement, options: Mapping[str, Any]) -> str:
+def command_options(record: Observation, options: Mapping[str, Any]) -> str:
     """Those of `measure` that a run's records share. `options` are the run's, where they are known."""
     words = ["--cpu", record.cpu]
     words += ["--arch", record.arch] if record.cpu.startswith("generic") else []
@@ -78,6 +78,6 @@ def command_options(record: Measurement, options: Mapping[str, Any]) -> str:
     return shlex.join(words)
 
 
-def reproducing_command(record: Measurement, options: Mapping[str, Any]) -> str:
+def reproducing_command(record: Observation, options: Mapping[str, Any]) -> str:
     what = f" --opcode {shlex.quote(record.opcode)}" if record.opcode else ""
     return f"pyexegesis measure --mode {record.mode}{what} {command_options(record, options)}"

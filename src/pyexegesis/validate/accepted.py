@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from pyexegesis.analysis.findings.checks import Check, path_name
+from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.files import MIB, StrPath, open_output, read_text
-from pyexegesis.core.findings import Key, subject_of
-from pyexegesis.core.measurement import MODES, Measurement
+from pyexegesis.core.findings import Key
+from pyexegesis.core.measurement import MODES
+from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError, Warn, printable, unknown_name
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.processor import check_id, known_cpus
@@ -97,10 +98,13 @@ def _is_canonical_id(text: str) -> bool:
         return False
 
 
-def write_accepted(checks: Sequence[Check], records: Iterable[Measurement], path: StrPath) -> None:
+def write_accepted(checks: Sequence[Check], results: Iterable[Result], path: StrPath) -> None:
     """Add the findings to the file, and take out those that are fixed. All else stays."""
     remarks = {
-        key: "did not settle" for record in records if record.model_id for key in _unsettled_keys(record)
+        key: "did not settle"
+        for each in results
+        if each.assessment.model_id
+        for key in _unsettled_keys(each.observation)
     }
     for check in filter(_may_differ, checks):
         edge = "" if check.verdict == "differs" else ", on the edge"
@@ -122,11 +126,11 @@ def write_accepted(checks: Sequence[Check], records: Iterable[Measurement], path
                 stream.write(f"{key.cpu} {key.subject} {key.mode} {key.path or '-'}  # {remarks[key]}\n")
 
 
-def _unsettled_keys(record: Measurement) -> Iterator[Key]:
+def _unsettled_keys(record: Observation) -> Iterator[Key]:
     """Values that had no verdict today, and may settle on a difference another day."""
-    name = record.cpu, subject_of(record), record.mode
+    name = record.cpu, record.subject, record.mode
     if record.paths:
-        yield from (Key(*name, path_name(path)) for path in record.paths if path.status == "unstable")
+        yield from (Key(*name, path.name) for path in record.paths if path.status == "unstable")
     elif record.status == "unstable":
         yield Key(*name, "*" if record.mode == "uops" else "")
 

@@ -7,11 +7,11 @@ holds the range in which a value has been seen, so only a value that wanders has
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pyexegesis.analysis.findings.checks import Check, apart, error_of
+from pyexegesis.analysis.checks import Check, apart, error_of
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
 from pyexegesis.core.changes import ALARMS, Moved, Standing, State
 from pyexegesis.core.findings import PORT, Key, Remembered
-from pyexegesis.core.ports import port_key
+from pyexegesis.core.ports import renamed
 
 Baseline = Mapping[Key, Remembered]
 _FIRST, _KNOWN = Standing("first"), Standing("known")
@@ -25,7 +25,7 @@ def remember(check: Check) -> Remembered:
         max(readings),
         check.uncertainty,
         check.model,
-        check.record.model_id,
+        check.assessment.model_id,
         is_finding,
     )
 
@@ -42,7 +42,7 @@ def _is_clear_of(check: Check, old: Remembered, readings: Sequence[float]) -> bo
 
 def _has_model_moved(check: Check, old: Remembered) -> bool:
     """Which of a model's limits a value is held against can depend on the value."""
-    return check.model != old.model and check.record.model_id != old.model_id
+    return check.model != old.model and check.assessment.model_id != old.model_id
 
 
 def what_moved(check: Check, old: Remembered) -> Moved | None:
@@ -153,8 +153,10 @@ def _is_clear(check: Check) -> bool:
 
 def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
     """The named sets that neither hardware nor model uses. They have no check until one of them does."""
-    record = count.record
-    for port in record.details.get("confined_uops", ()):
-        if port.isidentifier() and port not in record.details.get("port_verdicts", record.ports or ()):
-            key = count.key._replace(path=PORT + port_key(record, port))
-            yield key, Remembered(0, 0, 0, 0, 0, record.model_id, False)
+    ports, said = count.observation.ports, count.assessment
+    for port in (ports and ports.confined) or ():
+        if renamed(port, said.port_names).isidentifier() and port not in (
+            said.ports or count.observation.port_uops
+        ):
+            key = count.key._replace(path=PORT + renamed(port, said.port_keys))
+            yield key, Remembered(0, 0, 0, 0, 0, said.model_id, False)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.findings.classes import impact_of
 from pyexegesis.core.changes import HARDWARE, STATES, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import Remembered, sched_class_of
+from pyexegesis.core.findings import Remembered
 from pyexegesis.errors import InputError, MeasurementError, Warn
 from pyexegesis.validate.accepted import Accepted
 from pyexegesis.validate.baseline import Baseline, remember, renewed, standing_of, what_moved
@@ -31,7 +31,7 @@ def compare_results(
 ) -> list[dict[str, Any]]:
     """A record for each change, the gravest first. It is an error if none fails, but one may be hidden."""
     sides = [checked_records(side.records) for side in (old, new)]
-    before, after = ([check for _, checks in checked for check in checks] for checked in sides)
+    before, after = map(checks_of, sides)
     accepted.check_names({check.key.cpu for check in after}, warn)
     history: Baseline = {}
     if db := old.db or db:
@@ -49,7 +49,7 @@ def compare_results(
     if fail_on != "change" and (cpus := cpus_without_model(after)):
         raise InputError(f"{new.source}: {no_model_error(cpus[0])}")
     for side, checked in zip((old, new), sides, strict=True):
-        if doubts := [*noisy_machines(checked), *widespread_failures(record for record, _ in checked)]:
+        if doubts := [*noisy_machines(checked), *widespread_failures(each.observation for each in checked)]:
             raise MeasurementError(f"{side.source} cannot show that nothing changed: {doubts[0]}")
     return records
 
@@ -101,6 +101,6 @@ def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, A
     has_changed = moved in HARDWARE and "exact" in (record["old_bound"], record["new_bound"])
     return record | {
         "old_cpu": old and old.key.cpu,
-        "sched_class": sched_class_of(latest.record),
+        "sched_class": latest.sched_class,
         "fails": fails(fail_on, state, differs, has_changed) and not accepted.covers(latest),
     }

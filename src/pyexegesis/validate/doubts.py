@@ -1,13 +1,13 @@
 """Which values must be measured again before they can be believed, and whether a host is fit to judge."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.core.changes import HARDWARE
-from pyexegesis.core.findings import MACHINE, REPEATS, Key, sched_class_of
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.findings import Key
+from pyexegesis.core.observation import Observation
 from pyexegesis.validate.baseline import Baseline, standing_of
 
 _ATTEMPTS_TO_CONFIRM = 3
@@ -48,7 +48,7 @@ def odd_ones_out(checks: Iterable[Check], baseline: Baseline) -> set[Key]:
     for check in checks:
         if check.model is not None and check.key not in baseline:
             cpu, _, mode, path = check.key
-            peers = (cpu, sched_class_of(check.record), mode, path)
+            peers = (cpu, check.sched_class, mode, path)
             if check.verdict == "differs":
                 balance[peers] += 1
             elif check.verdict == "agrees" and check.attempts == 1:
@@ -72,22 +72,18 @@ class Noise(NamedTuple):
         )
 
 
-def machine_of(record: Measurement) -> str:
-    """Empty where the run has only one."""
-    return str(record.details.get(MACHINE, ""))
-
-
-def noisy_machines(checked: Iterable[tuple[Measurement, Sequence[Check]]]) -> list[Noise]:
+def noisy_machines(checked: Iterable[Result]) -> list[Noise]:
     measured: Counter[str] = Counter()
     causes: dict[str, Counter[str]] = {}
-    for record, checks in checked:
+    for result in checked:
+        record = result.observation
         if record.status not in ("ok", "unstable"):
             continue
-        machine = machine_of(record)
+        machine = record.machine or ""
         measured[machine] += 1
         if record.status == "unstable":
             causes.setdefault(machine, Counter())[record.reason or "unstable"] += 1
-        elif REPEATS in record.details and not all(check.is_steady for check in checks):
+        elif record.repeats and not all(check.is_steady for check in result.checks):
             causes.setdefault(machine, Counter())["a second process read another value"] += 1
     return [
         Noise(machine, cause.total(), measured[machine], cause.most_common(1)[0][0])
@@ -100,7 +96,7 @@ def _are_too_many(doubtful: int, total: int) -> bool:
     return doubtful > _MOST_DOUBTFUL_SHARE * total and doubtful >= min(_FEWEST_DOUBTFUL, total)
 
 
-def widespread_failures(records: Iterable[Measurement]) -> Iterator[str]:
+def widespread_failures(records: Iterable[Observation]) -> Iterator[str]:
     """An error for each CPU on which so many opcodes failed that a sweep says little."""
     tried = [record for record in records if record.opcode and record.status != "unsupported"]
     for cpu, total in Counter(record.cpu for record in tried).items():

@@ -6,9 +6,11 @@ from contextlib import closing
 from typing import Any, Protocol
 
 from pyexegesis import host
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import Machine
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.host.tuning import system_metadata
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
@@ -28,17 +30,17 @@ class Measurer(Protocol):
     @property
     def machines(self) -> Sequence[Machine]: ...
 
-    def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
+    def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         """Judged records from fresh processes, in any order. One that never comes is left for --resume.
 
-        With several machines, a record names its own in `details[MACHINE]`.
+        With several machines, a record names its own in `machine`.
         """
 
     def await_more(self) -> bool:
         """Whether the run must go round again, since machines have come that it has work for."""
         return False
 
-    def discredited(self, records: Iterable[Measurement]) -> Collection[str]:
+    def discredited(self, records: Iterable[Observation]) -> Collection[str]:
         """The target IDs to measure afresh, since a machine that has been set aside had a part in them."""
         return ()
 
@@ -56,10 +58,10 @@ class LocalMeasurer(Measurer):
         self.processors = [executor.processor]
         self.machines = [this_machine(executor.processor, executor.cores)]
 
-    def measure(self, work: Work, seed: int) -> Generator[Measurement, None, None]:
+    def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
         with closing(self._executor.run(work.get(processor.id, ()), seed)) as records:
-            yield from (judge(record, processor) for record in records)
+            yield from (judge(result_of(record).observation, processor) for record in records)
 
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:

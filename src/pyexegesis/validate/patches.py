@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.changes import PATCH_WORDS, STATES, FailOn, State, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import Key
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.isa import ARCHES, Instruction
@@ -37,7 +37,7 @@ class _Effect(NamedTuple):
 def review_patch(
     old: StrPath | None,
     new: StrPath | None,
-    records: Sequence[Measurement],
+    records: Sequence[Observation],
     cpu: str | None,
     fail_on: FailOn,
     accepted: Accepted,
@@ -48,7 +48,7 @@ def review_patch(
     With `cpu`, the records are taken to be that CPU's.
     """
     before, after = _model_sets(old, new)
-    by_cpu: dict[str, list[Measurement]] = {}
+    by_cpu: dict[str, list[Observation]] = {}
     for record in records:
         by_cpu.setdefault(cpu or record.cpu, []).append(record)
     effects: list[_Effect] = []
@@ -103,7 +103,7 @@ def _measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[_E
 
 def _with_idle_sets(checks: Sequence[Check], others: Sequence[Check]) -> dict[Key, Check]:
     """A set of ports that the hardware leaves idle has a check only under a model that fills it."""
-    judged = {check.key._replace(path="") for check in checks if check.record.details.get("sched_class")}
+    judged = {check.key._replace(path="") for check in checks if check.assessment.sched_class}
     idle = [
         check._replace(model=0.0, verdict="agrees")
         for check in others
@@ -172,7 +172,7 @@ def _model_sets(old: StrPath | None, new: StrPath | None) -> tuple[ModelSet, Mod
     return before, after
 
 
-def _judged(records: Sequence[Measurement], cpu: str, file: StrPath | None, models: ModelSet) -> list[Check]:
+def _judged(records: Sequence[Observation], cpu: str, file: StrPath | None, models: ModelSet) -> list[Check]:
     processor = resolve(cpu, records[0].arch, file) if cpu in models.cpus else None
     checked = checked_records(judge(record._replace(cpu=cpu), processor) for record in records)
-    return [check for _, checks in checked for check in checks]
+    return checks_of(checked)

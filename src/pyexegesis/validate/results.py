@@ -4,22 +4,19 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
-from pyexegesis.analysis.findings.checks import Repeat, checks_of, with_repeat
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.rejudge import rejudge
-from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.changes import Standing
 from pyexegesis.core.files import StrPath, is_database
-from pyexegesis.core.findings import REPEATS, Key, RecordKey, record_key, subject_of
-from pyexegesis.core.measurement import Bound, Measurement, Path, Verdict, headline
-from pyexegesis.errors import InputError, Warn
+from pyexegesis.core.findings import Key, RecordKey, record_key
+from pyexegesis.errors import Warn
+from pyexegesis.formats.checking import with_edits
 from pyexegesis.formats.reading import read_file
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import Run, find_run, is_run_name, list_runs
 from pyexegesis.validate.history.stored import load_records, load_standings, load_trend
-from pyexegesis.validate.review import Checked, Review
+from pyexegesis.validate.review import Review
 
 _RUNS_IN_HISTORY = 30  # a month of nights
 _MOST_TRENDS = 2000  # each takes a query for every run
@@ -28,7 +25,7 @@ _MOST_REPEATS = 30  # more say nothing new, and each copies the earlier ones
 
 class Saved(NamedTuple):
     source: StrPath  # as the user named it
-    records: list[Measurement]
+    records: list[Result]
     # Of a run in a history:
     db: StrPath | None = None
     run: Run | None = None
@@ -53,16 +50,6 @@ class Results(NamedTuple):
         return [*self.files, *filter(None, named)]
 
 
-class _Details(msgspec.Struct, rename={"repeats": REPEATS}):
-    """The details that findings are made from, which a file may have wrong."""
-
-    repeats: dict[str, list[Repeat]] = {}
-    port_model: dict[str, float | None] = {}
-    port_verdicts: dict[str, Verdict] = {}
-    port_bound: Bound = "exact"
-    count_verdict: Verdict | None = None
-
-
 def _run_named(source: StrPath, db: StrPath | None) -> tuple[StrPath | None, str] | None:
     """`12`, `latest` or `previous` in `db`; `FILE:12` in another history; or `FILE` for its latest run."""
     if is_database(source):
@@ -85,60 +72,33 @@ def load(source: StrPath, db: StrPath | None, warn: Warn) -> Saved:
                 )
             standings = load_standings(database, run.id) if run.is_judged else None
             return Saved(source, list(load_records(database, run.id).values()), database.path, run, standings)
-    records = [_consistent(record, source) for record in read_file(source, warn)]
+    records = list(map(with_edits, read_file(source, warn)))
     unjudged = [
         index
         for index, record in enumerate(records)
-        if record.value is not None and record.model is None and not record.model_id
+        if record.observation.value is not None
+        and record.assessment.model is None
+        and not record.assessment.model_id
     ]
-    for index, record in zip(unjudged, rejudge((records[index] for index in unjudged), warn), strict=True):
+    for index, record in zip(unjudged, rejudge([records[index] for index in unjudged], warn), strict=True):
         records[index] = record
     return Saved(source, records)
 
 
-def _consistent(record: Measurement, source: StrPath) -> Measurement:
-    """A value that was edited in a file outranks the verdict, and the path, that it came from."""
-    try:
-        msgspec.convert(record.details, _Details)
-    except msgspec.ValidationError as error:
-        raise InputError(
-            f"{source}: the details of {subject_of(record)} ({record.mode}) are damaged: {error}"
-        ) from error
-    if not record.paths:
-        if "count_verdict" not in record.details:
-            return record._replace(verdict=_verdict(record, record.verdict))
-        return record._replace(
-            details={**record.details, "count_verdict": _verdict(record, record.details["count_verdict"])}
-        )
-    paths, main = record.paths, headline(record.paths)
-    if main and record.value is not None and all(path.value != record.value for path in paths):
-        paths = tuple(path._replace(value=record.value) if path is main else path for path in paths)
-    elif main and record.model is not None and all(path.model != record.model for path in paths):
-        paths = tuple(path._replace(model=record.model) if path is main else path for path in paths)
-    return record._replace(
-        paths=tuple([path._replace(verdict=_verdict(path, path.verdict)) for path in paths])
-    )
-
-
-def _verdict(measured: Measurement | Path, saved: Verdict | None) -> Verdict | None:
-    if saved == "inconclusive" or measured.value is None or measured.model is None:
-        return saved if saved == "inconclusive" else None
-    return verdict_of(measured.value, measured.model, measured.uncertainty, measured.bound)
-
-
-def checked_records(records: Iterable[Measurement]) -> list[Checked]:
+def checked_records(records: Iterable[Result]) -> list[Result]:
     """One for each CPU, opcode and mode. Later records of the same count as repeats of the first."""
-    merged: dict[tuple[str, str, str], Measurement] = {}
+    merged: dict[tuple[str, str, str], Result] = {}
     more: dict[tuple[str, str, str], int] = {}
     for record in records:
-        key = record.cpu, subject_of(record), record.mode
+        seen = record.observation
+        key = seen.cpu, seen.subject, seen.mode
         first = merged.setdefault(key, record)
-        if first.status != "ok":
+        if first.observation.status != "ok":
             merged[key] = record
-        elif first is not record and record.status == "ok" and more.get(key, 0) < _MOST_REPEATS:
+        elif first is not record and seen.status == "ok" and more.get(key, 0) < _MOST_REPEATS:
             more[key] = more.get(key, 0) + 1
-            merged[key] = with_repeat(first, record, [check.key.path for check in checks_of(record)])
-    return [(record, checks_of(record)) for record in with_both_speeds(list(merged.values()))]
+            merged[key] = first.with_repeat(record, [check.key.path for check in record.checks])
+    return with_both_speeds(list(merged.values()))
 
 
 def results_of_run(database: Database, number: int, review: Review, **options: Any) -> Results:
@@ -152,7 +112,9 @@ def results_of_run(database: Database, number: int, review: Review, **options: A
     ]
     history = history[-_RUNS_IN_HISTORY:]
     changed = {key for key, standing in review.standings.items() if standing.moved}
-    keys = list(dict.fromkeys(record_key(check.record) for check in review.checks if check.key in changed))
+    keys = list(
+        dict.fromkeys(record_key(check.observation) for check in review.checks if check.key in changed)
+    )
     trends = {key: load_trend(database, [each.id for each in history], key) for key in keys[:_MOST_TRENDS]}
     name = f"Run {number} in {database.path}"
     if resumed := run.options.get("resumed"):

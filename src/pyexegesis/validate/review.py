@@ -5,31 +5,30 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from pyexegesis.analysis.findings.checks import Check, with_final_verdicts
+from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.analysis.findings.classes import ClassFindings, group_by_class
 from pyexegesis.core.changes import FailOn, Standing, State, fails
 from pyexegesis.core.findings import Key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, MeasurementError
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.validate.accepted import Accepted
 from pyexegesis.validate.baseline import Baseline, standing_of
-from pyexegesis.validate.doubts import Noise, machine_of
-
-Checked = tuple[Measurement, Sequence[Check]]
+from pyexegesis.validate.doubts import Noise
 
 
 class Review:
     def __init__(
         self,
-        checked: Iterable[Checked],
+        checked: Iterable[Result],
         standings: Mapping[Key, Standing],
         accepted: Accepted,
         fail_on: FailOn = "new",
         errors: Sequence[str] = (),
     ) -> None:
         """`errors` says why the results are not to be relied on, or are not whole."""
-        self.checked = [(with_final_verdicts(record, checks), checks) for record, checks in checked]
-        self.checks = [check for _, checks in self.checked for check in checks]
+        self.checked = list(checked)
+        self.checks = checks_of(self.checked)
         self.standings = dict(standings)
         for check in self.checks if accepted else ():
             if (
@@ -44,7 +43,12 @@ class Review:
 
     @property
     def records(self) -> list[Measurement]:
-        return [record for record, _ in self.checked]
+        return list(map(measurement_of, self.checked))
+
+    @property
+    def model_ids(self) -> dict[str, str]:
+        """By target ID."""
+        return {each.observation.cpu: name for each in self.checked if (name := each.assessment.model_id)}
 
     @cached_property
     def groups(self) -> list[ClassFindings]:
@@ -70,7 +74,7 @@ class Review:
         """For each CPU: records by status, values by verdict, and findings by state."""
         counts: dict[str, Counter[str]] = {}
         for tally in (
-            Counter([(record.cpu, record.status) for record, _ in self.checked]),
+            Counter([(each.observation.cpu, each.observation.status) for each in self.checked]),
             Counter([(check.key.cpu, check.verdict or "unjudged") for check in self.checks]),
             Counter([(key.cpu, standing.state) for key, standing in self.standings.items()]),
         ):
@@ -80,12 +84,12 @@ class Review:
 
     def as_records(self) -> Iterator[dict[str, Any]]:
         """`measure`'s records, each with its class and its findings."""
-        for record, checks in self.checked:
-            yield record.as_record() | {
-                "sched_class": record.details.get("sched_class"),
+        for result in self.checked:
+            yield measurement_of(result).as_record() | {
+                "sched_class": result.assessment.sched_class,
                 "findings": [
                     finding_fields(check, standing)
-                    for check in checks
+                    for check in result.checks
                     if (standing := self.standings.get(check.key))
                 ],
             }
@@ -114,9 +118,9 @@ def finding_fields(check: Check, standing: Standing) -> dict[str, Any]:
     }
 
 
-def trusted(checked: Iterable[Checked], noise: Iterable[Noise]) -> list[Check]:
+def trusted(checked: Iterable[Result], noise: Iterable[Noise]) -> list[Check]:
     noisy = {each.machine for each in noise}
-    return [check for record, checks in checked if machine_of(record) not in noisy for check in checks]
+    return checks_of(each for each in checked if (each.observation.machine or "") not in noisy)
 
 
 def standings_against(baseline: Baseline | None, checks: Iterable[Check]) -> dict[Key, Standing]:

@@ -3,21 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
-from pyexegesis.analysis.findings.checks import Check, checks_of, with_repeat
+from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.changes import HARDWARE
 from pyexegesis.core.findings import RecordKey, record_key
-from pyexegesis.core.measurement import Measurement
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import OpcodeTask, Task
 from pyexegesis.validate.baseline import Baseline, what_moved
-from pyexegesis.validate.doubts import Noise, machine_of, needs_repeat, noisy_machines, odd_ones_out
+from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out
 from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.measurer import Measurer
-from pyexegesis.validate.review import Checked
 
-Progress = Callable[[Iterable[Measurement], int, str], Iterable[Measurement]]
+Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
 """Takes records, their number and a label, and passes the records on."""
 # A second process reads a steady value within this factor of the first.
 _SAME_VALUE = 1.05
@@ -32,7 +30,7 @@ class Rounds:
         tasks: Mapping[RecordKey, Task],
         seed: int,
         journal: Journal,
-        stored: Mapping[RecordKey, Measurement],
+        stored: Mapping[RecordKey, Result],
         progress: Progress | None,
     ) -> None:
         self._measurer = measurer
@@ -40,13 +38,11 @@ class Rounds:
         self._seed = seed
         self._journal = journal
         self._progress = progress
-        self._checked: dict[RecordKey, Checked] = {
-            key: (each, checks_of(each)) for key, each in stored.items()
-        }
+        self._checked = dict(stored)
         self.lost: set[RecordKey] = set()  # asked for, and never answered
 
     @property
-    def checked(self) -> list[Checked]:
+    def checked(self) -> list[Result]:
         return [self._checked[key] for key in self._tasks if key in self._checked]
 
     def measure_all(self) -> None:
@@ -58,9 +54,9 @@ class Rounds:
             key: self._tasks[key] for key in missing if key in self._checked and self._is_unsettled(key)
         }
         for record in self._measure(unsettled, self._seed, "settling"):
-            if record.status == "ok":
+            if record.observation.status == "ok":
                 self._keep(record)
-        records = [record for record, _ in self._checked.values()]
+        records = list(self._checked.values())
         for record, widened in zip(records, with_both_speeds(records), strict=True):
             if widened is not record:
                 self._keep(widened)
@@ -71,15 +67,15 @@ class Rounds:
         noisy = {each.machine for each in noise}
         keys = [
             key
-            for key, (record, checks) in self._checked.items()
-            if checks and machine_of(record) not in noisy
+            for key, result in self._checked.items()
+            if result.checks and (result.observation.machine or "") not in noisy
         ]
-        odd = odd_ones_out((check for key in keys for check in self._checked[key][1]), baseline)
+        odd = odd_ones_out((check for key in keys for check in self._checked[key].checks), baseline)
 
         failing = {
             check.key
             for key in keys
-            for check in self._checked[key][1]
+            for check in self._checked[key].checks
             if check.verdict == "differs" and fails_run(check)
         }
         if len(failing) > _MOST_FAILURES_IN_DOUBT:
@@ -92,36 +88,36 @@ class Rounds:
 
         # A resumed run goes on from the last seed that it used.
         seed = self._seed + max(
-            [check.attempts for key in keys for check in self._checked[key][1]], default=1
+            [check.attempts for key in keys for check in self._checked[key].checks], default=1
         )
         while doubts := {
-            key: found for key in keys if (found := list(filter(in_doubt, self._checked[key][1])))
+            key: found for key in keys if (found := list(filter(in_doubt, self._checked[key].checks)))
         }:
             tasks = {key: _narrowed(self._tasks[key], checks, baseline) for key, checks in doubts.items()}
             for again in self._measure(tasks, seed, "confirming"):
-                key = record_key(again)
-                record = with_repeat(self._checked[key][0], again, [check.key.path for check in doubts[key]])
-                self._checked[key] = record, checks_of(record)
-                self._journal.add_repeats(record)
+                key = record_key(again.observation)
+                self._checked[key] = self._checked[key].with_repeat(again, [c.key.path for c in doubts[key]])
+                self._journal.add_repeats(self._checked[key])
             for key in self.lost.intersection(doubts):
                 # A difference that nobody could measure again is no finding.
-                self._checked[key] = self._checked[key][0], []
-            keys = list(doubts)
+                failed = Result(self._checked[key].observation._replace(status="failed", seed=seed))
+                self._checked[key] = self._checked[key].with_repeat(failed, [c.key.path for c in doubts[key]])
+            keys = [key for key in doubts if key not in self.lost]
             seed += 1
         return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
 
     def _is_unsettled(self, key: RecordKey) -> bool:
         """Not an unsteady bound, which is slow to get and seldom refutes; nor a user's faulty snippet."""
-        record = self._checked[key][0]
+        record = self._checked[key].observation
         if record.status == "unstable":
             return record.bound != "upper" or record.reason == SHARED_CORE
         return record.status == "failed" and record.opcode is not None
 
-    def _keep(self, record: Measurement) -> None:
-        self._checked[record_key(record)] = record, checks_of(record)
+    def _keep(self, record: Result) -> None:
+        self._checked[record_key(record.observation)] = record
         self._journal.add(record)
 
-    def _measure(self, tasks: Mapping[RecordKey, Task], seed: int, label: str) -> Iterator[Measurement]:
+    def _measure(self, tasks: Mapping[RecordKey, Task], seed: int, label: str) -> Iterator[Result]:
         """Each task's record, at most once."""
         if not tasks:
             return
@@ -131,7 +127,7 @@ class Rounds:
         waiting = set(tasks)
         with closing(self._measurer.measure(work, seed)) as records:
             for record in self._progress(records, len(tasks), label) if self._progress else records:
-                if (key := record_key(record)) in waiting:
+                if (key := record_key(record.observation)) in waiting:
                     waiting.remove(key)
                     yield record
         self._journal.commit()

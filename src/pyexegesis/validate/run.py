@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.findings import RecordKey
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings
@@ -24,7 +24,7 @@ from pyexegesis.validate.history.stored import load_baseline, load_records
 from pyexegesis.validate.measurer import Measurer
 from pyexegesis.validate.plan import Scope, absolute, interrupted_scope, make_plan, resumable_run
 from pyexegesis.validate.results import Results, results_of_run
-from pyexegesis.validate.review import Checked, Review, standings_against, trusted
+from pyexegesis.validate.review import Review, standings_against, trusted
 from pyexegesis.validate.rounds import Progress, Rounds
 
 
@@ -114,7 +114,7 @@ class _Validation:
             rounds = Rounds(measurer, self._plan.tasks, self._settings.seed, journal, self._kept(), progress)
             rounds.measure_all()
             baseline = load_baseline(
-                self._database, (checks[0].key for _, checks in rounds.checked if checks)
+                self._database, (each.checks[0].key for each in rounds.checked if each.checks)
             )
             noise = rounds.confirm(baseline, self._fails_even_if_known)
             if measurer.await_more():
@@ -132,10 +132,10 @@ class _Validation:
     def _fails_even_if_known(self, finding: Check) -> bool:
         return fails(self._policy.fail_on, "known") and not self._accepted.covers(finding)
 
-    def _kept(self) -> dict[RecordKey, Measurement]:
+    def _kept(self) -> dict[RecordKey, Result]:
         """The records that the run has so far. Those that the measurer has discredited are deleted."""
         records = load_records(self._database, self._journal.run)
-        if cpus := self._measurer.discredited(records.values()):
+        if cpus := self._measurer.discredited(each.observation for each in records.values()):
             records = {key: record for key, record in records.items() if key.cpu not in cpus}
             self._journal.keep_only(records.values())
         return records
@@ -147,7 +147,7 @@ class _Validation:
         standings = standings_against(baseline, checks)
         updates = with_excursions(baseline, checks, load_excursions(self._database, journal.run))
         updates |= baseline_updates(checks, standings, {**baseline, **updates}, self._policy.update_baseline)
-        records = [record for record, _ in checked]
+        records = [each.observation for each in checked]
         errors = [
             *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),
             *_unmeasured(records, self._plan.named_opcodes, bool(self._scope.modes)),
@@ -169,7 +169,7 @@ class _Validation:
         return review
 
 
-def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_named: bool) -> list[str]:
+def _unmeasured(records: Iterable[Observation], literal: frozenset[str], modes_named: bool) -> list[str]:
     """A store has no latency, which is no error unless that mode was asked for."""
     named = [record for record in records if record.opcode is None or record.opcode in literal]
     measured = {(record.cpu, record.opcode) for record in named if record.status != "unsupported"}
@@ -181,8 +181,9 @@ def _unmeasured(records: Iterable[Measurement], literal: frozenset[str], modes_n
     ]
 
 
-def _nothing_measured(checked: Sequence[Checked]) -> Iterator[str]:
-    with_values = {record.cpu for record, checks in checked if checks}
-    for cpu in dict.fromkeys(record.cpu for record, _ in checked if record.cpu not in with_values):
-        reasons = Counter(record.reason for record, _ in checked if record.cpu == cpu)
+def _nothing_measured(checked: Sequence[Result]) -> Iterator[str]:
+    with_values = {each.observation.cpu for each in checked if each.checks}
+    records = [each.observation for each in checked]
+    for cpu in dict.fromkeys(record.cpu for record in records if record.cpu not in with_values):
+        reasons = Counter(record.reason for record in records if record.cpu == cpu)
         yield f"nothing could be measured on {cpu}, so nothing was judged ({reasons.most_common(1)[0][0]})"

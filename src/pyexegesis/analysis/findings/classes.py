@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check, apart
+from pyexegesis.analysis.checks import Check, apart
 from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.core.findings import sched_class_of
 from pyexegesis.core.measurement import Mode
 
 # What an opcode weighs that no counted binary holds, in occurrences per million.
@@ -36,14 +35,14 @@ def impact_of(check: Check) -> float:
     Frequencies span seven orders of magnitude and errors two, so the plain product would rank by
     frequency alone.
     """
-    return check.error * math.sqrt(per_million(check.record.arch).get(check.key.subject, 0) + _UNSEEN)
+    return check.error * math.sqrt(per_million(check.observation.arch).get(check.key.subject, 0) + _UNSEEN)
 
 
 def group_by_class(checks: Iterable[Check]) -> list[ClassFindings]:
     members: dict[tuple[str, str, Mode], list[Check]] = defaultdict(list)
     for check in checks:
         if check.verdict in ("agrees", "differs"):
-            members[check.key.cpu, sched_class_of(check.record), check.key.mode].append(check)
+            members[check.key.cpu, check.sched_class, check.key.mode].append(check)
     groups = []
     for name, judged in members.items():
         ranked = [(impact_of(check), check) for check in judged if check.verdict == "differs"]

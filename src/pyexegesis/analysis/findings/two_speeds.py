@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.tolerance import RELATIVE, is_scattered, verdict_of
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
 
@@ -27,27 +28,28 @@ class Speeds(NamedTuple):
     slow: float
 
 
-def with_both_speeds(records: Sequence[Measurement]) -> list[Measurement]:
-    """The records. A throughput at one of its form's two speeds gets an uncertainty that covers the other."""
+def with_both_speeds(results: Sequence[Result]) -> list[Result]:
+    """The results. A throughput at one of its form's two speeds gets an uncertainty that covers the other."""
+    records = [each.observation for each in results]
     timed = [each for each in records if each.mode == "inverse_throughput" and each.status == "ok"]
     # Once is enough, or one speed's new uncertainty would suggest a third.
     timed = [each for each in timed if not any(note.startswith(_NOTE) for note in each.notes)]
     seen = {id(record): speeds for record in timed if (speeds := _own_speeds(record))}
     if len(seen) < _FEWEST_OPCODES:
-        return list(records)
-    forms: dict[object, list[Measurement]] = defaultdict(list)
+        return list(results)
+    forms: dict[object, list[Observation]] = defaultdict(list)
     for record in timed:
         if record.opcode:
             forms[record.cpu, _form(record.arch, record.opcode)].append(record)
-    widened = {
-        id(record): _covering(record, speeds)
+    shared = {
+        id(record): speeds
         for members in forms.values()
         for record, speeds in _shared(members, [seen[id(each)] for each in members if id(each) in seen])
     }
-    return [widened.get(id(record), record) for record in records]
+    return [_covering(each, both) if (both := shared.get(id(each.observation))) else each for each in results]
 
 
-def _own_speeds(record: Measurement) -> Speeds | None:
+def _own_speeds(record: Observation) -> Speeds | None:
     """A throughput is the best speed that was seen, so another lies above it."""
     fast = record.value or 0.0
     if not is_scattered(fast, record.uncertainty):
@@ -65,7 +67,7 @@ def _form(arch: ArchName, name: str) -> object:
     return frozenset(files), opcode.traits & {"load", "store"}
 
 
-def _shared(members: Sequence[Measurement], seen: Sequence[Speeds]) -> Iterator[tuple[Measurement, Speeds]]:
+def _shared(members: Sequence[Observation], seen: Sequence[Speeds]) -> Iterator[tuple[Observation, Speeds]]:
     while len(seen) >= _FEWEST_OPCODES:
         speeds = sorted(seen, key=lambda each: each.slow)[len(seen) // 2]
         others = [each for each in seen if not all(map(_is_near, each, speeds))]
@@ -80,12 +82,12 @@ def _is_near(value: float | None, speed: float) -> bool:
     return abs((value or 0) - speed) <= _SAME * speed
 
 
-def _covering(record: Measurement, speeds: Speeds) -> Measurement:
+def _covering(result: Result, speeds: Speeds) -> Result:
+    seen, said = result.observation, result.assessment
     uncertainty = round((speeds.slow - speeds.fast) / 2, 4)
-    if record.value is None or uncertainty <= (record.uncertainty or 0):
-        return record
-    verdict = record.verdict
-    if verdict == "differs" and record.model is not None:
-        verdict = verdict_of(record.value, record.model, uncertainty, record.bound)
+    if seen.value is None or uncertainty <= (seen.uncertainty or 0):
+        return result
+    if said.verdict == "differs" and said.model is not None:
+        said = said._replace(verdict=verdict_of(seen.value, said.model, uncertainty, seen.bound))
     note = f"{_NOTE}: {speeds.fast:.2f} and {speeds.slow:.2f}"
-    return record._replace(uncertainty=uncertainty, verdict=verdict, notes=(*record.notes, note))
+    return Result(seen._replace(uncertainty=uncertainty, notes=(*seen.notes, note)), said)

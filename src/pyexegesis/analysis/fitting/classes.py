@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting import latencies, resources
 from pyexegesis.analysis.fitting.latencies import Latencies, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter
 from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
 from pyexegesis.core.findings import PORT
-from pyexegesis.core.measurement import Path
+from pyexegesis.core.observation import ObservedPath
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model import arithmetic
 from pyexegesis.model.model import Model, Prediction, def_count, def_index, use_index
@@ -85,7 +85,7 @@ class Fitter:
         }
 
     def _instruction(self, opcode: Opcode, check: Check) -> Instruction:
-        text = (check.path and check.path.instruction) or "".join(check.record.instructions[:1])
+        text = (check.path and check.path.instruction) or "".join(check.observation.instructions[:1])
         isa = self._isa
         return (
             isa.parse_instruction(text)
@@ -128,7 +128,7 @@ class Fitter:
         wanted = resources.Wanted(
             rate and _band(rate),
             tuple((name, _band(check)) for name, check in ports),
-            any(check.record.details.get("port_kind") == "confined" for _, check in ports),
+            any(check.observation.are_ports_sets for _, check in ports),
             uops,
         )
         usage = self._resources.fit(figures.cycles, wanted)
@@ -182,7 +182,7 @@ def _is_borderline(check: Check) -> bool:
     return check.attempts > 1 and check.verdict == "inconclusive" and check.bound == "exact"
 
 
-def _is_modelled(path: Path) -> bool:
+def _is_modelled(path: ObservedPath) -> bool:
     return path.case != "fast" and "memory" not in (path.source, path.destination)
 
 

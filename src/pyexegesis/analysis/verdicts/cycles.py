@@ -1,90 +1,96 @@
 """Verdicts on an opcode's latency and inverse throughput."""
 
-from pyexegesis.analysis.verdicts.opinion import Opinion, compared, no_opinion
-from pyexegesis.core.measurement import Measurement, Path, headline
+from collections.abc import Sequence
+
+from pyexegesis.analysis.assessment import Assessment, Expected, compared, inconclusive
+from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model, NoPrediction, Prediction
 from pyexegesis.tables.instruction_set import InstructionSet
 
+# A chain whose links take a cycle reads no less than this, even with noise.
 _LESS_THAN_A_CYCLE = 0.75
 _ONLY_THE_SLOW_CASE = "there is one latency for all operand values, so only the slow case counts"
 
 
-def judge_throughput(measurement: Measurement, prediction: Prediction, model: Model) -> Opinion:
+def judge_throughput(seen: Observation, prediction: Prediction, model: Model) -> Assessment:
     """The model limits throughput by its resources and by its issue width.
 
     Where the width is the tighter limit, a value nearer to that of the resources is judged against
     them: if anything is wrong then, it is the uop count, which has its own verdict.
     """
     resources, width = prediction.rthroughput, prediction.uops / model.issue_width
-    if width > resources and (measurement.value is None or measurement.value > (resources + width) / 2):
+    if width > resources and (seen.value is None or seen.value > (resources + width) / 2):
         note = f"{prediction.uops} uops at an issue width of {model.issue_width} set the limit"
-        return compared(measurement, width)._replace(notes=(note,), details={"bottleneck": "issue width"})
-    return compared(measurement, resources)
+        return compared(seen, width)._replace(notes=(note,), bottleneck="issue width")
+    return compared(seen, resources)
 
 
 def judge_latency(
-    measured: Measurement | Path, latency: float, prediction: Prediction, model: Model
-) -> Opinion:
+    measured: Observation | ObservedPath, latency: float, prediction: Prediction, model: Model
+) -> Assessment:
     if latency < 0:
-        return Opinion(None, "inconclusive", ("the latency is declared unknown",))
-    opinion = compared(measured, float(latency))
-    if opinion.verdict != "differs" or measured.value is None or measured.value < latency:
-        return opinion
+        return inconclusive("the latency is declared unknown")
+    said = compared(measured, float(latency))
+    if said.verdict != "differs" or measured.value is None or measured.value < latency:
+        return said
     # No chain runs faster than independent copies do. That is all one sees of an eliminated move.
     floor = max(prediction.rthroughput, prediction.uops / model.issue_width)
     if floor > latency and compared(measured, floor).verdict == "agrees":
-        return Opinion(floor, "agrees", (f"throughput limits this chain, not the latency of {latency:g}",))
+        return Assessment(floor, "agrees", (f"throughput limits this chain, not the latency of {latency:g}",))
     if latency == 0 and measured.value < _LESS_THAN_A_CYCLE:
-        return opinion.doubted("a chain this fast shows the throughput, and the latency may well be 0")
-    return opinion
+        return said.doubted("a chain this fast shows the throughput, and the latency may well be 0")
+    return said
 
 
-def judge_paths(paths: tuple[Path, ...], default: Instruction, model: Model, isa: InstructionSet) -> Opinion:
-    judged = []
-    notes: dict[str, None] = {}
+def judge_paths(
+    paths: Sequence[ObservedPath],
+    value: float | None,
+    default: Instruction,
+    model: Model,
+    isa: InstructionSet,
+) -> Assessment:
+    expected = []
+    notes: tuple[str, ...] = ()
     for path in paths:
-        opinion = _judge_path(
+        said = _judge_path(
             path, isa.parse_instruction(path.instruction) if path.instruction else default, model
         )
-        judged.append(
-            path._replace(model=opinion.model, verdict=None if path.value is None else opinion.verdict)
-        )
-        for note in opinion.notes:
-            notes[note] = None
-    paths = tuple(judged)
-    main = headline(paths) or max(paths, key=lambda path: path.model or 0)
-    return Opinion(main.model, main.verdict, tuple(notes), paths=paths)
+        expected.append(Expected(said.model, None if path.value is None else said.verdict))
+        notes += said.notes
+    index = main_path(paths, value)
+    main = max(expected, key=lambda each: each.model or 0) if index is None else expected[index]
+    return Assessment(main.model, main.verdict, tuple(dict.fromkeys(notes)), paths=tuple(expected))
 
 
-def _judge_path(path: Path, instruction: Instruction, model: Model) -> Opinion:
+def _judge_path(path: ObservedPath, instruction: Instruction, model: Model) -> Assessment:
     latency = model.path_latency(instruction, path.source, path.destination)
     if isinstance(latency, NoPrediction):
         return _judge_unlisted_path(path, instruction, model, latency)
-    opinion = compared(path, float(latency))
-    if opinion.verdict != "differs":
-        return opinion
+    said = compared(path, float(latency))
+    if said.verdict != "differs":
+        return said
     if "memory" in (path.source, path.destination):
         # Store forwarding may take longer than a load, or nothing at all where memory is renamed.
-        return opinion.doubted("a path through memory includes store forwarding, which is not modelled")
+        return said.doubted("a path through memory includes store forwarding, which is not modelled")
     if path.case == "fast":
-        return opinion.doubted(_ONLY_THE_SLOW_CASE)
+        return said.doubted(_ONLY_THE_SLOW_CASE)
     prediction = model.predict(instruction)
     if isinstance(prediction, NoPrediction):
-        return no_opinion(prediction)
+        return inconclusive(prediction.reason)
     return judge_latency(path, latency, prediction, model)
 
 
 def _judge_unlisted_path(
-    path: Path, instruction: Instruction, model: Model, refusal: NoPrediction
-) -> Opinion:
+    path: ObservedPath, instruction: Instruction, model: Model, refusal: NoPrediction
+) -> Assessment:
     """LLVM does not list the x87 stack among operands, so there the latency of the whole stands in."""
     prediction = model.predict(instruction)
     if isinstance(prediction, NoPrediction) or "FPSW" not in instruction.opcode.implicit_writes:
-        return no_opinion(refusal)
-    opinion = judge_latency(path, prediction.latency, prediction, model)
+        return inconclusive(refusal.reason)
+    said = judge_latency(path, prediction.latency, prediction, model)
     if path.case == "fast":
-        return opinion.doubted(_ONLY_THE_SLOW_CASE)
+        return said.doubted(_ONLY_THE_SLOW_CASE)
     if instruction.opcode.traits.isdisjoint(("load", "store")) or path.source.endswith((".base", ".index")):
-        return opinion
-    return opinion.doubted("its one latency includes the memory access, which is not on this path")
+        return said
+    return said.doubted("its one latency includes the memory access, which is not on this path")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
 from pyexegesis.analysis.tolerance import RELATIVE
 from pyexegesis.analysis.verdicts.cycles import judge_latency
-from pyexegesis.analysis.verdicts.opinion import Opinion, compared
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model, Prediction
 from pyexegesis.model.sequence import steady_state
@@ -13,64 +13,58 @@ from pyexegesis.tables.instruction_set import InstructionSet
 
 
 def judge_chain(
-    measurement: Measurement,
+    seen: Observation,
     instruction: Instruction,
     prediction: Prediction,
     model: Model,
     isa: InstructionSet,
-) -> Opinion:
+) -> Assessment:
     """A latency there is that of one chain, averaged over the instructions on it."""
-    if len(measurement.instructions) > 1:
-        return _judge_round_trip(measurement, model, isa)
+    if len(seen.instructions) > 1:
+        return _judge_round_trip(seen, model, isa)
     latency: float = prediction.latency
     entry = prediction.entry
     if latency > 0 and (entry.advances or len({write.cycles for write in entry.writes}) > 1):
         latency = steady_state(model, [instruction], isa).chain_cycles or latency
-    opinion = judge_latency(measurement, latency, prediction, model)
-    if opinion.verdict == "differs" and not _feeds_itself(instruction, isa):
-        return opinion.doubted("the instruction reads nothing that it writes, so this is not a latency")
-    return opinion
+    said = judge_latency(seen, latency, prediction, model)
+    if said.verdict == "differs" and not _feeds_itself(instruction, isa):
+        return said.doubted("the instruction reads nothing that it writes, so this is not a latency")
+    return said
 
 
-def _judge_round_trip(measurement: Measurement, model: Model, isa: InstructionSet) -> Opinion:
-    instructions = [isa.parse_instruction(text) for text in measurement.instructions]
+def _judge_round_trip(seen: Observation, model: Model, isa: InstructionSet) -> Assessment:
+    instructions = [isa.parse_instruction(text) for text in seen.instructions]
     steady = steady_state(model, instructions, isa)
     if steady.unmodelled:
-        return Opinion(None, "inconclusive", (f"no figures for {', '.join(steady.unmodelled)}",))
-    opinion = compared(measurement, steady.cycles / len(instructions))
-    partners = sorted({each.opcode.name for each in instructions} - {measurement.opcode})
+        return inconclusive(f"no values for {', '.join(steady.unmodelled)}")
+    said = compared(seen, steady.cycles / len(instructions))
+    partners = sorted({each.opcode.name for each in instructions} - {seen.opcode})
     own = model.predict(instructions[0])
-    round_trip = measurement._replace(value=(measurement.value or 0) * len(instructions), bound="upper")
+    round_trip = seen._replace(value=(seen.value or 0) * len(instructions), bound="upper")
     if not partners or (
         isinstance(own, Prediction) and compared(round_trip, own.latency).verdict == "differs"
     ):
-        return opinion
-    return opinion.doubted(
-        f"the value is an average with {', '.join(partners)}, which may be the one at fault"
-    )
+        return said
+    return said.doubted(f"the value is an average with {', '.join(partners)}, which may be the one at fault")
 
 
 def excuse_hidden_chain(
-    opinion: Opinion,
-    measurement: Measurement,
+    said: Assessment,
+    seen: Observation,
     instruction: Instruction,
     prediction: Prediction,
     isa: InstructionSet,
-) -> Opinion:
+) -> Assessment:
     """A throughput is only a bound where copies wait for each other, as on the carry flag of ADC."""
-    if (
-        opinion.model is None
-        or (measurement.value or 0) < opinion.model
-        or not _feeds_itself(instruction, isa)
-    ):
-        return opinion
+    if said.model is None or (seen.value or 0) < said.model or not _feeds_itself(instruction, isa):
+        return said
     opcode = instruction.opcode
     one_chain = _overlap(opcode.implicit_reads, opcode.implicit_writes, isa)
-    chains = 1 if one_chain else len(set(measurement.instructions))
-    if chains > 1 and prediction.latency / chains < opinion.model * (1 - RELATIVE):
-        return opinion
+    chains = 1 if one_chain else len(set(seen.instructions))
+    if chains > 1 and prediction.latency / chains < said.model * (1 - RELATIVE):
+        return said
     reason = "the copies depend on each other, so latency limits this value"
-    return opinion.doubted(reason)._replace(bound="upper")
+    return said.doubted(reason)._replace(bound="upper")
 
 
 def _feeds_itself(instruction: Instruction, isa: InstructionSet) -> bool:

@@ -12,6 +12,8 @@ from pyexegesis.tables.instruction_set import InstructionSet
 
 # Opcodes are in the order of their names, so a few thousand at even steps hold every family.
 _SAMPLED_OPCODES = 2000
+# Two units can be the same only if most of the opcodes that may use either may use both.
+_LEAST_LIKENESS = 0.5
 
 Units = frozenset[str]
 Fitting = Mapping[Units, str]
@@ -44,13 +46,13 @@ def set_counterpart(
     """For a set known only as a resource of `origin`, by a survey of the core that `origin` describes."""
     members: dict[Units, list[str]] = {}
     for opcode in sorted(candidates, key=lambda opcode: name not in _resources(opcode, origin, isa)):
-        for size in {_size(origin.units_of(each), origin) for each in _resources(opcode, origin, isa)}:
+        for size in {size_of(each, origin) for each in _resources(opcode, origin, isa)}:
             if len(fitting := _fitting(opcode, size, origin, isa)) == 1:
                 members.setdefault(next(iter(fitting)), []).append(opcode)
     sets = [
         PortSet(
             "",
-            _size(units, origin),
+            sum(map(origin.copies_of, units)),
             sum((units < other) << place for place, other in enumerate(members)),
             sum(units.isdisjoint(other) << place for place, other in enumerate(members)),
             tuple(opcodes),
@@ -84,7 +86,7 @@ def _unit_pairs(origin: Model, model: Model, isa: InstructionSet) -> dict[str, s
             before, after = users[0].get(old, set()), users[1].get(new, set())
             likeness = len(before & after) / len(before | after) if before or after else 1
             # Units that serve the same opcodes, as two load ports do, differ only in their names.
-            if likeness > 0.5 and origin.copies_of(old) == model.copies_of(new):
+            if likeness > _LEAST_LIKENESS and origin.copies_of(old) == model.copies_of(new):
                 ranked.append((likeness, _common_ending(old, new), old, new))
     pairs: dict[str, str] = {}
     for *_, old, new in sorted(ranked, key=lambda pair: pair[:2], reverse=True):
@@ -113,12 +115,12 @@ def _claim(place: int, sets: Sequence[PortSet], fitting: Sequence[Sequence[Fitti
 
 
 def _fitting(opcode: str, size: int, model: Model, isa: InstructionSet) -> Fitting:
-    units = {name: model.units_of(name) for name in _resources(opcode, model, isa)}
-    return {each: name for name, each in units.items() if _size(each, model) == size}
+    used = _resources(opcode, model, isa)
+    return {model.units_of(name): name for name in used if size_of(name, model) == size}
 
 
-def _size(units: Units, model: Model) -> int:
-    return sum(map(model.copies_of, units))
+def size_of(resource: str, model: Model) -> int:
+    return sum(map(model.copies_of, model.units_of(resource)))
 
 
 def _resources(opcode: str, model: Model, isa: InstructionSet) -> list[str]:

@@ -1,16 +1,16 @@
 """Verdicts on uop counts and on the use of ports."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import lru_cache
-from typing import Any
 
+from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort, compared, inconclusive
 from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
-from pyexegesis.analysis.verdicts.opinion import Opinion, compared
+from pyexegesis.analysis.verdicts.port_names import Names
 from pyexegesis.analysis.verdicts.resources import Units
-from pyexegesis.core.measurement import Bound, Measurement, Verdict
-from pyexegesis.core.ports import SURVEY, VALUES, parse_survey
-from pyexegesis.isa import Instruction
-from pyexegesis.model.model import Model, NoPrediction, Prediction
+from pyexegesis.core.measurement import Verdict
+from pyexegesis.core.observation import Observation, Ports, UopKind
+from pyexegesis.core.ports import parse_survey, renamed
+from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.pressure import Demands
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.instruction_set import InstructionSet
@@ -18,127 +18,138 @@ from pyexegesis.tables.instruction_set import InstructionSet
 # One uop when dispatched and two when executed, on every core: a model's count for it tells its kind.
 _FUSED_OPCODE = {"x86_64": "ADD64rm", "aarch64": "STRXui"}
 
-Figures = dict[str, float | None]
-
-
-def judge_uops(
-    measurement: Measurement,
-    instruction: Instruction,
-    prediction: Prediction,
-    model: Model,
-    isa: InstructionSet,
-) -> Opinion:
-    uses_memory = not instruction.opcode.traits.isdisjoint(("load", "store"))
-    count = judge_count(measurement, prediction.uops, uses_memory, model, isa)
-    return with_ports(count, measurement, prediction.pressure, prediction.demands, model)
-
 
 def judge_count(
-    measurement: Measurement, uops: float, uses_memory: bool, model: Model, isa: InstructionSet
-) -> Opinion:
+    seen: Observation, uops: float, traits: Set[str], model: Model, isa: InstructionSet
+) -> Assessment:
     if uops < 0:
-        return Opinion(None, "inconclusive", ("the uop count depends on the operands",))
-    counted, modelled = measurement.details.get("uop_kind"), kind_of_uops(model, isa)
+        return inconclusive("the uop count depends on the operands")
+    counted, modelled = seen.uop_kind, kind_of_uops(model, isa)
     # Where a model counts executed uops, only memory accesses fuse, so both counts are equal without one.
-    if counted not in (None, modelled) and (uses_memory or counted == "executed"):
-        return Opinion(None, "inconclusive", (f"it counts {uops:g} {modelled} uops, not {counted} ones",))
-    opinion = compared(measurement, float(uops))
-    if counted == "executed" and measurement.value is not None and measurement.value < uops == 1:
-        return opinion.doubted("an instruction that is eliminated at renaming executes no uop")
-    return opinion
+    if counted not in (None, modelled) and (
+        counted == "executed" or not traits.isdisjoint(("load", "store"))
+    ):
+        return inconclusive(f"it counts {uops:g} {modelled} uops, not {counted} ones")
+    said = compared(seen, float(uops))
+    if counted == "executed" and seen.value is not None and seen.value < uops == 1:
+        return said.doubted("an instruction that is eliminated at renaming executes no uop")
+    return said
 
 
 @lru_cache(maxsize=64)
-def kind_of_uops(model: Model, isa: InstructionSet) -> str:
-    """LLVM defines NumMicroOps as dispatch slots, but its Intel and most Arm models count unfused uops."""
+def kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
+    """LLVM defines NumMicroOps as dispatch slots, but many of its models count unfused uops."""
     fused = example_instruction(isa.opcode(_FUSED_OPCODE[isa.arch]), isa.register_classes, isa.registers)
     prediction = model.predict(fused)
     return "dispatched" if isinstance(prediction, NoPrediction) or prediction.uops < 2 else "executed"
 
 
 def with_ports(
-    count: Opinion,
-    measurement: Measurement,
+    count: Assessment,
+    seen: Observation,
     pressure: Mapping[str, float],
     demands: Demands | None,
     model: Model,
-) -> Opinion:
-    """The opinion on the count, which a port that differs overrules."""
-    ports, details = measurement.ports or {}, measurement.details
-    are_sets = details.get("port_kind") == "confined"
-    sets = ports if are_sets else details.get("port_sets", {})
-    figures, values = _compared_sets(sets, details, demands, model)
-    # More than the model has, but all of it on subsets with no name: those are not judged.
-    judged = {port: value for port, value in values.items() if port in sets or value <= (figures[port] or 0)}
-    verdicts = set_verdicts = _verdicts(measurement, judged, figures, "exact")
-    notes = [*count.notes, *_differences("the set ", values, figures, verdicts)]
-    found: dict[str, object] = {"count_verdict": count.verdict}
-    if not are_sets:
-        figures = {port: _pressure_on(port, pressure, model) for port in ports}
-        # Helpers that inflate a counted total inflate its ports too.
-        verdicts = _verdicts(measurement, ports, figures, details.get("port_bound", measurement.bound))
+    names: Names,
+) -> Assessment:
+    """The assessment of the count, which a port that differs overrules."""
+    uop_count = Expected(count.model, count.verdict)
+    if seen.ports is None:
+        return count._replace(uop_count=uop_count)
+    ports = sets = _judge_sets(seen, seen.ports, demands, model, names)
+    notes = [*count.notes, *_differences("the set ", sets, names, "g")]
+    if seen.ports.kind != "confined":
+        ports = _judge_counters(seen, seen.ports, pressure, model, names)
         # The model's spread is an ideal. Where the sets are right, the core has only chosen differently.
-        if {*set_verdicts.values()} == {"agrees"}:
-            uneven = [port for port in ports if verdicts[port] == "differs" and figures[port]]
-            verdicts |= {port: "inconclusive" for port in uneven if ports[port] > ABSOLUTE}
-        notes += _differences("", ports, figures, verdicts, ".2f")
-    elif others := {port: value for port, value in values.items() if value != sets.get(port, 0)}:
-        found[VALUES] = others
-    if unknown := [port for port in ports if port.lower() not in _units_by_name(model)]:
+        if {each.verdict for each in sets.values()} == {"agrees"}:
+            ports |= {
+                port: each._replace(verdict="inconclusive")
+                for port, each in ports.items()
+                if each.verdict == "differs" and each.model and each.value > ABSOLUTE
+            }
+        notes += _differences("", ports, names, ".2f")
+    named = [renamed(port, names) for port in seen.port_uops]
+    if unknown := [name for name in named if not _units(name, model)]:
         notes.append(f"no resource fits {', '.join(unknown)}")
-    if not verdicts:
-        return count._replace(details=found)
+    if not ports:
+        return count._replace(uop_count=uop_count)
 
-    verdict = count.verdict
-    if "differs" in (*verdicts.values(), *set_verdicts.values()):
+    verdict, verdicts = count.verdict, {each.verdict for each in ports.values()}
+    if "differs" in verdicts or any(each.verdict == "differs" for each in sets.values()):
         verdict = "differs"
     elif verdict is None:
-        verdict = "agrees" if "agrees" in verdicts.values() else "inconclusive"
-    return Opinion(
-        count.model, verdict, tuple(notes), found | {"port_model": figures, "port_verdicts": verdicts}
-    )
+        verdict = "agrees" if "agrees" in verdicts else "inconclusive"
+    return Assessment(count.model, verdict, tuple(notes), uop_count=uop_count, ports=ports)
 
 
-def _pressure_on(port: str, pressure: Mapping[str, float], model: Model) -> float | None:
-    units = _units_by_name(model).get(port.lower())
-    return None if units is None else float(sum([pressure.get(unit, 0.0) for unit in units]))
+def _judge_counters(
+    seen: Observation, ports: Ports, pressure: Mapping[str, float], model: Model, names: Names
+) -> dict[str, ExpectedPort]:
+    judged = {}
+    for port, value in seen.port_uops.items():
+        units = _units(renamed(port, names), model)
+        uops = float(sum([pressure.get(unit, 0.0) for unit in units])) if units else None
+        verdict: Verdict = "inconclusive"
+        if uops is not None and seen.status == "ok":
+            # Helpers that inflate a counted total inflate its ports too.
+            verdict = verdict_of(value, uops, seen.uncertainty, ports.bound or seen.bound)
+        judged[port] = ExpectedPort(value, uops, verdict)
+    return judged
 
 
-def _compared_sets(
-    sets: Mapping[str, float], details: Mapping[str, Any], demands: Demands | None, model: Model
-) -> tuple[Figures, dict[str, float]]:
-    """For each set that the host or the model fills: the model's figure, and the value where that is clear.
+def _judge_sets(
+    seen: Observation, ports: Ports, demands: Demands | None, model: Model, names: Names
+) -> dict[str, ExpectedPort]:
+    """Each set that the host or the model fills."""
+    are_sets = ports.kind == "confined"
+    sets = (ports.uops if are_sets else ports.sets) or {}
+    # Its uncertainty is that of its count. A set's uops are whole, from experiments of their own.
+    uncertainty = None if are_sets else seen.uncertainty
+    judged = {port: ExpectedPort(uops, None, "inconclusive") for port, uops in sets.items()}
+    for port, value, uops in () if demands is None else _set_sums(ports, sets, demands, model, names):
+        verdict: Verdict = "inconclusive"
+        # More than the model has, but all of it on subsets with no name, is not judged.
+        if value is not None and (port in sets or value <= uops) and seen.status == "ok":
+            verdict = verdict_of(value, uops, uncertainty)
+        listed = sets.get(port, 0.0)
+        judged[port] = ExpectedPort(listed if value is None or value == listed else value, uops, verdict)
+    return judged
+
+
+def _set_sums(
+    ports: Ports, sets: Mapping[str, float], demands: Demands, model: Model, names: Names
+) -> Iterator[tuple[str, float | None, float]]:
+    """Each set with its measured uops, where they are clear, and the model's.
 
     A subset with no blocker shows only in the set round it, and one with no name is nowhere in the model.
     So each side gives a set all that stays within it, but for what stays within a smaller named set.
     """
-    figures: Figures = dict.fromkeys(sets)
-    if demands is None:
-        return figures, {}
-    confined, names = details.get("confined_uops"), _units_by_name(model)
+    confined = ports.confined
     if confined is None:
-        known = {port: value for port, value in sets.items() if port.lower() in names}
-        return figures | {port: float(demands.get(names[port.lower()], 0)) for port in known}, known
-    surveyed = [each.name for each in parse_survey(details.get(SURVEY, ""))]
-    values = {}
-    for port, units, inner in _nesting(tuple(dict.fromkeys([*surveyed, *confined, *sets])), model):
+        for port, listed in sets.items():
+            if units := _units(renamed(port, names), model):
+                yield port, listed, float(demands.get(units, 0))
+        return
+    known = dict.fromkeys([*[each.name for each in parse_survey(ports.survey)], *confined, *sets])
+    for port, units, inner in _nesting(tuple(known), tuple(names.items()), model):
         parts = [part for part in demands if part <= units and not any(map(part.issubset, inner.values()))]
-        figure, value = float(sum(map(demands.__getitem__, parts))), None
+        uops, value = float(sum(map(demands.__getitem__, parts))), None
         if port in confined and inner.keys() <= confined.keys():
             # A uop on the ports that two of those sets share is confined to both.
-            twice = [uops for name, uops in sets.items() if "&" in name and {*name.split("&")} <= {*inner}]
-            value = max(confined[port] - sum(map(confined.get, inner)) + sum(twice), 0)
-        if figure or value or port in sets:
-            figures[port] = figure
-            if value is not None:
-                values[port] = value
-    return figures, values
+            twice = [
+                shared for name, shared in sets.items() if "&" in name and {*name.split("&")} <= {*inner}
+            ]
+            value = max(confined[port] - sum([confined[each] for each in inner]) + sum(twice), 0)
+        if uops or value or port in sets:
+            yield port, value, uops
 
 
 @lru_cache(maxsize=1024)
-def _nesting(ports: tuple[str, ...], model: Model) -> list[tuple[str, Units, dict[str, Units]]]:
+def _nesting(
+    ports: tuple[str, ...], names: tuple[tuple[str, str], ...], model: Model
+) -> list[tuple[str, Units, dict[str, Units]]]:
     """Those that the model has, each with its units and with the largest of the others that lie inside it."""
-    named = {port: units for port in ports if (units := _units_by_name(model).get(port.lower()))}
+    named = {port: units for port in ports if (units := _units(renamed(port, dict(names)), model))}
 
     def inside(outer: Units) -> dict[str, Units]:
         inner = {port: units for port, units in named.items() if units < outer}
@@ -147,31 +158,18 @@ def _nesting(ports: tuple[str, ...], model: Model) -> list[tuple[str, Units, dic
     return [(port, units, inside(units)) for port, units in named.items()]
 
 
-def _verdicts(
-    measurement: Measurement, values: Mapping[str, float], figures: Figures, bound: Bound | None
-) -> dict[str, Verdict]:
-    # The record's uncertainty is that of its count. A set's uops are whole, from experiments of their own.
-    uncertainty = None if measurement.details.get("port_kind") == "confined" else measurement.uncertainty
-    return {
-        port: "inconclusive"
-        if figure is None or port not in values or measurement.status != "ok"
-        else verdict_of(values[port], figure, uncertainty, bound)
-        for port, figure in figures.items()
-    }
-
-
-def _differences(
-    kind: str, values: Mapping[str, float], figures: Figures, verdicts: Mapping[str, Verdict], form: str = "g"
-) -> list[str]:
+def _differences(kind: str, ports: Mapping[str, ExpectedPort], names: Names, form: str) -> list[str]:
     return [
-        f"{kind}{port} has {figures[port]:{form}}, and {values[port]:{form}} was measured"
-        for port, verdict in verdicts.items()
-        if verdict == "differs"
+        f"{kind}{renamed(port, names)} has {each.model:{form}}, and {each.value:{form}} was measured"
+        for port, each in ports.items()
+        if each.verdict == "differs"
     ]
 
 
-@lru_cache(maxsize=64)
-def _units_by_name(model: Model) -> dict[str, Units]:
-    """Old llvm-exegesis files give a resource's number, counted from 1."""
-    numbered = enumerate(model.resources, 1)
-    return {key: model.units_of(name) for number, name in numbered for key in (name.lower(), str(number))}
+@lru_cache(maxsize=4096)
+def _units(name: str, model: Model) -> Units | None:
+    """Of a resource named in any case, or by its number, counted from 1, as in old llvm-exegesis files."""
+    for number, resource in enumerate(model.resources, 1):
+        if name.lower() in (resource.lower(), str(number)):
+            return model.units_of(resource)
+    return None

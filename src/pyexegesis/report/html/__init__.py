@@ -38,7 +38,7 @@ def html_text(results: Results, warn: Warn) -> str:
         review=review,
         conclusion=conclusion(review),
         is_all_well=is_all_well(review),
-        models={record.cpu: record.model_id for record in review.records if record.model_id},
+        models=review.model_ids,
         # Within a script element only `<` can begin markup, and in JSON it occurs only in strings.
         data=data.replace("<", "\\u003c"),
         script=script,

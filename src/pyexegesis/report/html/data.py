@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.findings.classes import impact_of
 from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.core.findings import record_key, sched_class_of, subject_of
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.findings import record_key
+from pyexegesis.core.observation import Observation
+from pyexegesis.formats.measurements import notes_of
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.processor import Processor
 from pyexegesis.report.tablegen.rules import new_resources_of
@@ -33,21 +34,22 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
     suggestions = _suggestions(results, processors)
     records: list[list[Any]] = []
     rows: list[list[Any]] = []
-    for record, checks in review.checked:
+    for result in review.checked:
+        record, checks = result.observation, result.checks
         if record.status == "unsupported":
             continue
-        subject = subject_of(record)
+        subject, notes = record.subject, notes_of(result)
         has_findings = any(check.verdict == "differs" for check in checks)
         texts = (
-            *(record.cpu, subject, record.mode, sched_class_of(record), record.status),
-            "\n".join([record.reason, *record.notes] if record.reason else record.notes),
+            *(record.cpu, subject, record.mode, result.sched_class, record.status),
+            "\n".join([record.reason, *notes] if record.reason else notes),
             command_options(record, results.options),
             suggestions.get((record.cpu, subject), "") if has_findings else "",
             _pressure(record, processors) if record.mode != "latency" else "",
         )
         rows += [[len(records), *_row(check, results, strings)] for check in checks]
         if not checks:
-            figures = _number(record.value), 0, _number(record.model)
+            figures = _number(record.value), 0, _number(result.assessment.model)
             rows.append([len(records), strings[""], *figures, strings[record.status]])
         trend = results.trends.get(record_key(record))
         records.append(
@@ -84,7 +86,7 @@ def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
     ]
     if (standing := results.review.standings.get(check.key)) is None:
         return row
-    asm = (check.path or check.record).asm
+    asm = (check.path or check.observation).asm
     lines = [*asm[:_MOST_SNIPPET_LINES], *["..."] * (len(asm) > _MOST_SNIPPET_LINES)]
     return [
         *row,
@@ -101,7 +103,7 @@ def _number(value: float | None) -> float | None:
     return round(value, 3) if value is not None and math.isfinite(value) else None
 
 
-def _pressure(record: Measurement, processors: Mapping[str, Processor]) -> str:
+def _pressure(record: Observation, processors: Mapping[str, Processor]) -> str:
     """The model's cycles on each unit, as `unit=cycles` words."""
     model = processors[record.cpu].model if record.cpu in processors else None
     if model is None or not record.opcode or not record.instructions:

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.fitting.classes import Fitter
 from pyexegesis.analysis.fitting.resources import supers_of
 from pyexegesis.analysis.rejudge import rejudge
@@ -32,16 +32,16 @@ foreach read = !instances<SchedRead>() in
 
 
 def draft_text(results: Results, like: str) -> str:
-    records, file = results.review.records, results.options.get("model")
+    records, file = results.review.checked, results.options.get("model")
     if len(cpus := list(results.review.counts)) != 1:
         raise InputError(
             f"--like drafts a model for one CPU, and these results are of {', '.join(cpus) or 'none'}"
         )
-    nearest = resolve(like, records[0].arch, file)
+    nearest = resolve(like, records[0].observation.arch, file)
     if nearest.model is None or not nearest.model.machine.has_classes:
         raise InputError(f"{nearest.id} has no scheduling classes to start from; give --like another CPU")
     checked = checked_records(rejudge(records, warnings.warn, like, nearest.arch, file))
-    return _draft([check for _, checks in checked for check in checks], cpus[0], nearest, nearest.model)
+    return _draft(checks_of(checked), cpus[0], nearest, nearest.model)
 
 
 def _draft(checks: Sequence[Check], cpu: str, like: Processor, template: Model) -> str:

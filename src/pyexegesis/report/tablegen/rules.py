@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.classes import Figures, Fitter
 from pyexegesis.model.predicates import AllOf, Predicate
 from pyexegesis.model.types import ClassTree, Resource, SchedClass, Variant
@@ -16,8 +16,8 @@ _NOT_PORTABLE = (
 def checks_by_opcode(checks: Iterable[Check], cpu: str) -> dict[str, list[Check]]:
     by_opcode: dict[str, list[Check]] = {}
     for check in checks:
-        if check.key.cpu == cpu and check.record.opcode:
-            by_opcode.setdefault(check.record.opcode, []).append(check)
+        if check.key.cpu == cpu and check.observation.opcode:
+            by_opcode.setdefault(check.observation.opcode, []).append(check)
     return by_opcode
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pyexegesis.analysis.findings.checks import Check
+from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.classes import Fitter
-from pyexegesis.core.findings import sched_class_of
 from pyexegesis.errors import InputError
 from pyexegesis.model.model import Model
 from pyexegesis.model.processor import Processor, resolve
@@ -58,7 +57,7 @@ def suggest(review: Review, processor: Processor) -> list[Suggestion]:
             continue
         if cases := cases_of(rule.tree, fitter.fit(isa.opcode(opcode), checks[opcode]), fitter):
             findings = [check for check in checks[opcode] if check.verdict == "differs"]
-            name, replaces = sched_class_of(findings[0].record), _instrw_place(rule.tree)
+            name, replaces = findings[0].sched_class, _instrw_place(rule.tree)
             suggestion = suggestions.setdefault(
                 (name, cases, replaces), Suggestion(name, cases, [], findings, replaces)
             )
@@ -74,7 +73,9 @@ def _instrw_place(tree: ClassTree) -> str:
 def judging_processors(results: Results) -> dict[str, Processor]:
     """The processors whose models gave the verdicts, by target ID."""
     judged = {
-        (each.cpu, each.arch, each.model_id) for each in results.review.records if each.model is not None
+        (each.observation.cpu, each.observation.arch, each.assessment.model_id)
+        for each in results.review.checked
+        if each.assessment.model is not None
     }
     processors = {}
     for cpu, arch, model_id in sorted(judged, key=str):

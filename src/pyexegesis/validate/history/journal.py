@@ -11,10 +11,13 @@ from typing import Any, Self
 
 import msgspec
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.core.changes import Standing
-from pyexegesis.core.findings import REPEATS, Key, Machine, Remembered
+from pyexegesis.core.findings import Key, Machine, Remembered
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError
+from pyexegesis.formats.measurements import measurement_of, stored_repeats
 from pyexegesis.validate.history.database import Busy, Database
 from pyexegesis.validate.history.runs import Run, now, this_process
 
@@ -36,8 +39,8 @@ class Journal:
         self.is_only_resumed = False  # it was taken up, and no record has come since
         self._database = database
         self._owner = this_process()
-        self._records: list[Measurement] = []
-        self._repeated: list[Measurement] = []
+        self._records: list[Result] = []
+        self._repeated: list[Result] = []
         self._due = 0.0
 
     def start(self, plan: str, planned: int, seed: int, options: Mapping[str, Any]) -> None:
@@ -80,12 +83,12 @@ class Journal:
         with self._writing() as connection:
             connection.executemany("INSERT OR REPLACE INTO hosts VALUES (?,?,?,?,?)", rows)
 
-    def add(self, record: Measurement) -> None:
+    def add(self, record: Result) -> None:
         self.is_only_resumed = False
         self._records.append(record)
         self._commit_if_due()
 
-    def add_repeats(self, record: Measurement) -> None:
+    def add_repeats(self, record: Result) -> None:
         """Of a record that has been added already."""
         self._repeated.append(record)
         self._commit_if_due()
@@ -96,13 +99,13 @@ class Journal:
                 "UPDATE runs SET plan = ?, planned = ? WHERE id = ?", (plan, planned, self.run)
             )
 
-    def keep_only(self, records: Iterable[Measurement]) -> None:
+    def keep_only(self, records: Iterable[Result]) -> None:
         """Delete the run's other records. One batch holds many, so all are written again."""
         with self._writing() as connection:
             for table in ("batches", "records", "repeats"):
                 connection.execute(f"DELETE FROM {table} WHERE run = ?", (self.run,))
         self._records = list(records)
-        self._repeated = [each for each in self._records if REPEATS in each.details]
+        self._repeated = [each for each in self._records if each.observation.repeats]
         self.commit()
 
     def _commit_if_due(self) -> None:
@@ -114,7 +117,8 @@ class Journal:
             self._due = ended + max(pause, _COMMIT_SECONDS)
 
     def commit(self, *pragmas: str) -> None:
-        records, repeated = self._records, self._repeated
+        # The first reading's verdicts are stored, since more repeats may follow.
+        records = [measurement_of(each, is_final=False) for each in self._records]
         rows = [
             (
                 *self._key(each),
@@ -127,7 +131,10 @@ class Journal:
             )
             for each in records
         ]
-        repeats = [(*self._key(each), _json(each.details[REPEATS])) for each in repeated]
+        repeats = [
+            (*self._key(each.observation), _json(stored_repeats(each.observation, each.assessment)))
+            for each in self._repeated
+        ]
         lines = _encoder.encode_lines([record.as_record() for record in records])
         with self._writing(*pragmas) as connection:
             if records:
@@ -138,7 +145,7 @@ class Journal:
             connection.executemany("INSERT OR REPLACE INTO repeats VALUES (?,?,?,?,?)", repeats)
         self._records, self._repeated = [], []
 
-    def _key(self, record: Measurement) -> tuple[int, str, str, str]:
+    def _key(self, record: Measurement | Observation) -> tuple[int, str, str, str]:
         return self.run, record.cpu, record.opcode or "", record.mode
 
     def finish(

@@ -1,18 +1,18 @@
 """Reading what runs have stored."""
 
-import json
 import zlib
 from collections.abc import Iterable, Sequence
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.core.changes import Standing
-from pyexegesis.core.findings import REPEATS, Key, RecordKey, Remembered, record_key
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.findings import Key, RecordKey, Remembered
 from pyexegesis.errors import InputError
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.records import Damaged, NewerFormat, read_json
 from pyexegesis.validate.history.database import Database
 
 
-def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
+def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
     """With their repeats, in the order in which they came."""
     with database.reading("repeats") as connection:
         if not connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
@@ -21,22 +21,19 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Measurement]:
         repeats = connection.execute("SELECT * FROM repeats WHERE run = ?", (run,)).fetchall()
         (count,) = connection.execute("SELECT count(*) FROM records WHERE run = ?", (run,)).fetchone()
     records = {}
+    later = {RecordKey(cpu, opcode or None, mode): text for _, cpu, opcode, mode, text in repeats}
     with database.parsing():
         for (batch,) in batches:
             try:
                 for _, record in read_json(zlib.decompress(batch).decode()):
                     if isinstance(record, Damaged):
                         raise InputError(f"{database.path}: run {run} has a damaged record: {record.reason}")
-                    records[record_key(record)] = record
+                    key = RecordKey(record.cpu, record.opcode, record.mode)
+                    records[key] = result_of(record, later.get(key))
             except NewerFormat as error:
                 raise InputError(f"{database.path}: run {run}: {error}") from error
         if len(records) != count:
             raise database.damaged(f"run {run} has {len(records)} of its {count} records")
-        for _, cpu, opcode, mode, readings in repeats:
-            record = records[RecordKey(cpu, opcode or None, mode)]
-            records[record_key(record)] = record._replace(
-                details={**record.details, REPEATS: json.loads(readings)}
-            )
     return records
 
 

@@ -1,0 +1,56 @@
+"""What a model says of an observation."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.core.measurement import Bound, Verdict
+from pyexegesis.core.observation import Observation, ObservedPath
+
+
+class Expected(NamedTuple):
+    """The model's value for a measured one, and the verdict on the two."""
+
+    model: float | None = None
+    verdict: Verdict | None = None
+
+
+class ExpectedPort(NamedTuple):
+    value: float  # the measured uops, summed as this model groups its ports
+    model: float | None = None
+    verdict: Verdict | None = None
+
+
+class Assessment(NamedTuple):
+    """Its verdicts are on the first reading. Ports are named as in the observation."""
+
+    model: float | None = None
+    verdict: Verdict | None = None  # on the whole: the main path, or the uop count and the ports together
+    notes: tuple[str, ...] = ()
+    model_id: str | None = None
+    sched_class: str | None = None
+    bottleneck: str | None = None
+    bound: Bound | None = None  # set where the model shows that the value is only a bound
+    paths: tuple[Expected, ...] = ()  # for each of the observation's, or for none
+    uop_count: Expected | None = None  # without the ports
+    ports: Mapping[str, ExpectedPort] = {}
+    port_names: Mapping[str, str] = {}  # in this model
+    port_keys: Mapping[str, str] = {}  # in the CPU's bundled model, so that findings outlive a model's edits
+
+    def doubted(self, reason: str) -> "Assessment":
+        """The same, except that a difference does not count against the model."""
+        if self.verdict != "differs":
+            return self
+        return self._replace(verdict="inconclusive", notes=(*self.notes, reason))
+
+
+def compared(measured: Observation | ObservedPath, model: float) -> Assessment:
+    if measured.value is None:
+        return Assessment(model)
+    if measured.status != "ok":
+        return Assessment(model, "inconclusive")
+    return Assessment(model, verdict_of(measured.value, model, measured.uncertainty, measured.bound))
+
+
+def inconclusive(reason: str) -> Assessment:
+    return Assessment(None, "inconclusive", (reason,))

@@ -1,0 +1,198 @@
+"""A result, and its checks: each measured value beside the model's, once its repeats are counted in."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import NamedTuple
+
+from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
+from pyexegesis.analysis.tolerance import is_scattered, verdict_of
+from pyexegesis.core.findings import PORT, Key
+from pyexegesis.core.measurement import Bound, Verdict
+from pyexegesis.core.observation import Observation, ObservedPath, Repeat, main_path
+from pyexegesis.core.ports import renamed, renamed_path
+
+UNCONFIRMED = "a difference was not seen again in a fresh process"
+# Added to both sides of a ratio, so that 0 against 1 counts as a large error and not an infinite one.
+_SOFTENING = 0.25
+
+
+class Check(NamedTuple):
+    """One settled value. Its verdict is `differs` only if every reading differs on the same side."""
+
+    key: Key
+    value: float
+    uncertainty: float
+    bound: Bound
+    model: float | None
+    verdict: Verdict | None
+    readings: tuple[float, ...]  # one for each process that gave a value
+    attempts: int
+    observation: Observation
+    assessment: Assessment
+    name: str  # the key's path, with a port as the observation names it
+    path: ObservedPath | None = None
+    is_overruled: bool = False  # a repeat did not bear out the first reading's verdict
+
+    @property
+    def error(self) -> float:
+        return error_of(self.value, self.model)
+
+    @property
+    def sched_class(self) -> str:
+        """A subject that has none is a class of its own."""
+        return self.assessment.sched_class or self.key.subject
+
+    @property
+    def model_key(self) -> Key:
+        """Its key, with a port under the name that the judging model has for it."""
+        if not self.key.is_port:
+            return self.key
+        return self.key._replace(path=renamed_path(self.name, self.assessment.port_names))
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether its readings agree with each other."""
+        return len(self.readings) == 1 or not apart(min(self.readings), max(self.readings), self.uncertainty)
+
+    @property
+    def is_vague(self) -> bool:
+        """A port that this process could not read clearly enough to judge. Another may."""
+        return self.key.is_port and self.verdict not in ("agrees", "differs")
+
+    @property
+    def is_lone_and_scattered(self) -> bool:
+        """One process read it, and not steadily, so another may well read something else."""
+        return self.attempts == 1 and is_scattered(self.value, self.uncertainty)
+
+
+@dataclass(frozen=True)
+class Result:
+    """An observation, and what one model says of it."""
+
+    observation: Observation
+    assessment: Assessment = Assessment()  # noqa: RUF009 (it is immutable)
+
+    @property
+    def sched_class(self) -> str:
+        """A subject that has none is a class of its own."""
+        return self.assessment.sched_class or self.observation.subject
+
+    @cached_property
+    def checks(self) -> Sequence[Check]:
+        """A value that did not settle has none."""
+        checks, repeats = _first_readings(self.observation, self.assessment), self.observation.repeats
+        if not repeats:
+            return tuple(checks)
+        return tuple([_repeated(each, more) if (more := repeats.get(each.name)) else each for each in checks])
+
+    def with_repeat(self, again: "Result", paths: Collection[str]) -> "Result":
+        """With what another process read for the keys that have these paths."""
+        seed, repeats = again.observation.seed, dict(self.observation.repeats)
+        read = {each.key.path: each for each in _first_readings(again.observation, again.assessment)}
+        names = {check.key.path: check.name for check in self.checks}
+        for path in filter(names.__contains__, paths):
+            reading = Repeat(seed)
+            if (check := read.get(path)) and not check.is_vague:
+                reading = Repeat(seed, check.value, check.uncertainty, check.bound)
+            repeats[names[path]] = [*repeats.get(names[path], ()), reading]
+        return Result(self.observation._replace(repeats=repeats), self.assessment)
+
+    @property
+    def final_assessment(self) -> Assessment:
+        """As it is published: a verdict that a repeat did not bear out is inconclusive."""
+        seen, said = self.observation, self.assessment
+        overruled = seen.repeats and {check.name for check in self.checks if check.is_overruled}
+        if not overruled:
+            return said
+        said = said._replace(notes=tuple(dict.fromkeys([*said.notes, UNCONFIRMED])))
+        if seen.paths:
+            paths = tuple(
+                each._replace(verdict="inconclusive") if path.name in overruled else each
+                for path, each in zip(seen.paths, said.paths, strict=True)
+            )
+            return said._replace(paths=paths, verdict=paths[main_path(seen.paths, seen.value) or 0].verdict)
+        if said.uop_count and "" in overruled:
+            said = said._replace(uop_count=said.uop_count._replace(verdict="inconclusive"))
+        ports = {
+            port: each._replace(verdict="inconclusive") if PORT + port in overruled else each
+            for port, each in said.ports.items()
+        }
+        differs = any(check.verdict == "differs" for check in self.checks)
+        return said._replace(verdict="differs" if differs else "inconclusive", ports=ports)
+
+
+def checks_of(results: Iterable[Result]) -> list[Check]:
+    return [check for result in results for check in result.checks]
+
+
+def error_of(value: float, model: float | None) -> float:
+    """In doublings, so that a model twice too slow is as wrong as one twice too fast."""
+    return (
+        0.0 if model is None else abs(math.log2((max(value, 0) + _SOFTENING) / (max(model, 0) + _SOFTENING)))
+    )
+
+
+def apart(low: float, high: float, uncertainty: float) -> bool:
+    """Whether `high` is above `low` by more than the tolerance."""
+    return high > low and verdict_of(low, high, uncertainty) == "differs"
+
+
+def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
+    if seen.status != "ok" and not (seen.status == "unstable" and seen.paths):
+        return
+    cpu, subject, mode = seen.cpu, seen.subject, seen.mode
+    if seen.paths:
+        named: dict[str, Check] = {}
+        for path, (model, verdict) in zip(seen.paths, said.paths or repeat(Expected()), strict=False):
+            if path.status == "ok" and path.value is not None:
+                name = path.name
+                if (other := named.get(name)) and other.path and not main_path((other.path, path)):
+                    continue
+                values = path.value, path.uncertainty or 0.0, path.bound, model, verdict, (path.value,)
+                named[name] = Check(Key(cpu, subject, mode, name), *values, 1, seen, said, name, path)
+        yield from named.values()
+        return
+    uncertainty, bound = seen.uncertainty or 0.0, seen.bound or "exact"
+    if seen.value is not None:
+        values = seen.value, uncertainty, bound, said.model, (said.uop_count or said).verdict, (seen.value,)
+        yield Check(Key(cpu, subject, mode), *values, 1, seen, said, "")
+    if seen.ports:
+        bound = seen.ports.bound or ("exact" if seen.ports.kind == "confined" else bound)
+        unjudged = {
+            port: ExpectedPort(uops) for port, uops in seen.port_uops.items() if port not in said.ports
+        }
+        for port, (value, model, verdict) in {**said.ports, **unjudged}.items():
+            key = Key(cpu, subject, mode, PORT + renamed(port, said.port_keys))
+            yield Check(key, value, uncertainty, bound, model, verdict, (value,), 1, seen, said, PORT + port)
+
+
+def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
+    readings = [(check.value, check.uncertainty, check.bound)]
+    readings += [(each.value, each.uncertainty, each.bound) for each in repeats if each.value is not None]
+    model, verdict = check.model, check.verdict
+    values = tuple([reading[0] for reading in readings])
+    if model is not None and verdict in ("agrees", "differs"):
+        verdicts = {
+            verdict_of(value, model, uncertainty, bound) for value, uncertainty, bound in readings[1:]
+        }
+        straddles = min(values) < model < max(values)
+        holds = (
+            "differs" not in verdicts if verdict == "agrees" else verdicts == {"differs"} and not straddles
+        )
+        verdict = verdict if holds else "inconclusive"
+    value, uncertainty, bound = readings[0]
+    if apart(min(values), max(values), uncertainty):
+        # The median. Of two middle readings it is the lower, since noise adds time.
+        value, uncertainty, bound = sorted(readings)[(len(readings) - 1) // 2]
+    return check._replace(
+        value=value,
+        uncertainty=uncertainty,
+        bound=bound,
+        verdict=verdict,
+        readings=values,
+        attempts=1 + len(repeats),
+        is_overruled=verdict != check.verdict,
+    )
