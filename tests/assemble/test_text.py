@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis import host
-from pyexegesis.code.listing import instructions_of
+from pyexegesis.code.listing import read_listing
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.errors import InputError
@@ -28,6 +28,9 @@ FOREIGN = next(arch for arch in ARCHES if arch != host.ARCH)
         (".globl f\nf: jmp f", "ebfe"),
         (".macro twice what\n\\what\n\\what\n.endm\ntwice nop", "9090"),
         ('.ascii "\\"\\\\"', "225c"),
+        ('.LONG 1; .ascii ".L 1B"', "010000002e4c203142"),
+        (".intel_syntax noprefix\nmov eax, dword ptr[rdi]", "8b07"),
+        (".loc 1 2 3 view .LVU1; nop\n.intel_syntax noprefix\nmovsx rax, edi", "904863c7"),
         ("vaddps %zmm0, %zmm1, %zmm2", "62f1744858d0"),
     ],
 )
@@ -50,6 +53,7 @@ def test_every_aarch64_feature_is_on():
         ('# 70 "main.c"\nfrob', "x.s:2: "),
         (".macro m a\nnop\nfrob \\a\n.endm\nm 1", r"x.s:3: .*\n +frob"),
         ("nop\n.quad missing", "x.s:2: the symbol 'missing' is not defined"),
+        ("nop\n.quad .L3", "x.s:2: the symbol '.L3' is not defined"),
         ("nop\n.quad 1f", "x.s:2: "),
         ("nop\n.quad here\n.data\nhere:", "x.s:2: .*only to a linker"),
         ("nop\n.rept 3\nnop", "x.s:2: "),
@@ -73,8 +77,8 @@ def test_a_computed_count_meets_the_assemblers_limits():
 
 
 def test_code_that_is_only_looked_at_may_name_symbols():
-    found = instructions_of(Source("call puts; mov counter(%rip), %eax"), "x86_64")
-    assert [each.opcode.name for each, _ in found] == ["CALL64pcrel32", "MOV32rm"]
+    found = read_listing(Source("call puts; mov .LC0(%rip), %eax"), "x86_64")
+    assert [line.instruction.opcode.name for line in found] == ["CALL64pcrel32", "MOV32rm"]
 
 
 def test_a_foreign_target_needs_llvm_mc(monkeypatch, tmp_path):

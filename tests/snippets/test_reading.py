@@ -207,7 +207,7 @@ def test_a_walk_that_cannot_be_set_back_is_known(text, walks_on):
     assert read(text).walks_on == walks_on
 
 
-def test_a_rep_prefix_repeats_in_every_pass():
+def test_a_rep_prefix_repeats_in_every_iteration():
     assert read("rep stosb", "DEFREG RCX 40").snippet.asm[0] == "movabsq $64, %rcx"
     assert len(read("mov $8,%ecx; rep stosb", "DEFREG RCX 40").snippet.asm) == 2
 
@@ -216,7 +216,7 @@ def test_a_rep_prefix_repeats_in_every_pass():
     ("text", "keeps"),
     [("adc %rax,%rbx", True), ("inc %rcx; adc %rax,%rbx", True), ("cmp %rax,%rbx; setl %cl", False)],
 )
-def test_the_loop_keeps_flags_that_the_next_pass_reads(text, keeps):
+def test_the_loop_keeps_flags_that_the_next_iteration_reads(text, keeps):
     assert read(text).snippet.keeps_flags == keeps
 
 

@@ -114,7 +114,7 @@ def test_setting_a_walk_back_does_not_cut_a_chain_through_memory(source, destina
     assert walking == pytest.approx(cycles(chain.format(source, source)), rel=0.3)
 
 
-def test_a_declared_rep_count_holds_for_every_pass():
+def test_a_declared_rep_count_holds_for_every_iteration():
     assert cycles("rep stosb", "DEFREG RCX 1000") > 4096 / 128  # no core stores more in a cycle
 
 

@@ -64,10 +64,10 @@ def _is_assembly(pattern: str) -> bool:
 
 
 def _assembled(text: str, arch: ArchName) -> list[Instruction]:
-    from pyexegesis.code.listing import instructions_of
+    from pyexegesis.code.listing import read_listing
     from pyexegesis.code.source import Source
 
-    return [instruction for instruction, _ in instructions_of(Source(text, "PATTERN"), arch)]
+    return [line.instruction for line in read_listing(Source(text, "PATTERN"), arch) if line.instruction]
 
 
 def _search(pattern: str, names: Collection[str], mnemonics: Mapping[str, str]) -> Collection[str]:

@@ -73,16 +73,15 @@ def _assembled(
     snippet: StrPath | None, asm: str | None, arch: ArchName
 ) -> tuple[list[Instruction], list[str]]:
     """The instructions, marked with their prefixes, and their text."""
-    from pyexegesis.code.listing import instructions_of
+    from pyexegesis.code.listing import read_listing
     from pyexegesis.code.source import Source
-    from pyexegesis.codec import load_codec
 
-    source, codec = Source.of(snippet, asm), load_codec(arch)
-    found = instructions_of(source, arch)
+    source = Source.of(snippet, asm)
+    found = read_listing(source, arch)
     if len(found) > MOST_INSTRUCTIONS:
         raise source.error(None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`")
-    texts = [" ".join([*prefixes, codec.text(instruction)]) for instruction, prefixes in found]
-    return [with_prefixes(*each) for each in found], texts
+    instructions = [with_prefixes(line.instruction, line.prefixes) for line in found if line.instruction]
+    return instructions, [line.text for line in found]
 
 
 def _ignored_prefixes(model: Model, instructions: Sequence[Instruction], arch: ArchName) -> list[str]:

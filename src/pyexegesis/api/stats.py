@@ -35,7 +35,8 @@ def stats(
 ) -> list[Record]:
     """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
     from pyexegesis.code.elf import MAGIC, read_elf
-    from pyexegesis.stats.compiler_text import arch_of, assemble_for_stats
+    from pyexegesis.code.source import Source
+    from pyexegesis.code.text import arch_of, assemble_object
     from pyexegesis.stats.program import function_records
 
     name = "<stdin>" if path == "-" else str(path)
@@ -50,7 +51,7 @@ def stats(
     else:
         text = decode_text(data, name)
         processor = _processor(name, arch_of(text), cpu, arch, model, warn)
-        elf = read_elf(assemble_for_stats(text, name, processor.arch), name)
+        elf = read_elf(assemble_object(Source(text, name).with_includes(), processor.arch), name)
     size = sum(len(section.data) for section in elf.sections if section.is_code)
     if size > MAX_CODE_BYTES:
         limit = f"the limit of {MAX_CODE_BYTES // MIB} MiB"

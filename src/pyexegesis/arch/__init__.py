@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.syntax import Syntax
+    from pyexegesis.arch.user_code import UserCode
 
 
 class Arch(ABC):
@@ -24,6 +26,7 @@ class Arch(ABC):
     title: str  # as messages spell it
     llvm_target: str  # its directory under llvm/lib/Target
     syscalls: Mapping[str, int]  # Linux's numbers for those that we make
+    instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
     constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
     baseline_cpu: str  # LLVM's CPU with the features that every CPU has
     cpu_aliases: str  # names that LLVM's scheduling tables do not explain, as `cpu:alias,alias cpu:alias`
@@ -52,6 +55,14 @@ class Arch(ABC):
     def cache_flush(self) -> bytes:
         """A function of a start and an end address, to call after code is rewritten. Empty if needless."""
         return b""
+
+    @abstractmethod
+    def syntax(self) -> Syntax:
+        """How its assembly text is written."""
+
+    @abstractmethod
+    def user_code(self) -> UserCode:
+        """Its part in the starting state of a user's snippet."""
 
 
 @cache

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyexegesis import host
+from pyexegesis.arch import load_arch
 from pyexegesis.core.files import MIB
 from pyexegesis.core.processes import Child
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 
 _TRIPLE = "{}-unknown-linux-gnu"
-# x86's assembler takes every instruction whatever the features.
-_FEATURES = {"x86_64": "", "aarch64": "+all"}
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|bad_alloc|MemoryError|Allocation failed|allocate memory|too large"
 )
@@ -104,7 +103,9 @@ def _llvmlite(text: str, arch: ArchName) -> Callable[[int], None]:
         llvm.initialize_native_asmparser()
         escaped = text.replace("\\", "\\5C").replace('"', "\\22").replace("\0", "\\00")
         target = llvm.Target.from_triple(_TRIPLE.format(arch))
-        machine = target.create_target_machine(features=_FEATURES[arch], opt=0, codemodel="small")
+        machine = target.create_target_machine(
+            features=load_arch(arch).syntax().assembler_features, opt=0, codemodel="small"
+        )
         with open(output, "wb") as file:
             file.write(machine.emit_object(llvm.parse_assembly(f'module asm "{escaped}"')))
 
@@ -120,7 +121,11 @@ def _llvm_mc(text: str, arch: ArchName) -> Callable[[int], None]:
             source.seek(0)
             os.dup2(source.fileno(), 0)
         os.set_inheritable(output, True)
-        options = [f"--triple={_TRIPLE.format(arch)}", f"--mattr={_FEATURES[arch]}", "--filetype=obj"]
+        options = [
+            f"--triple={_TRIPLE.format(arch)}",
+            f"--mattr={load_arch(arch).syntax().assembler_features}",
+            "--filetype=obj",
+        ]
         os.execv(program, [program, *options, "-o", f"/proc/self/fd/{output}"])
 
     return assemble

@@ -10,6 +10,7 @@ from elftools.construct import ConstructError
 from elftools.elf.constants import SH_FLAGS, SHN_INDICES
 from elftools.elf.elffile import ELFFile
 
+from pyexegesis.code.source import as_written
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 
@@ -113,7 +114,7 @@ def _symbols(
         if index is not None:
             base = sections[index].address
             address += 0 if is_linked else base
-        name = names[start : names.index(0, start)].decode(errors="replace")
+        name = as_written(names[start : names.index(0, start)].decode(errors="replace"))
         binding, is_ifunc = info >> 4, info & 15 == _IFUNC
         kind = "function" if is_ifunc else _SYMBOL_KINDS.get(info & 15, "other")
         symbols.append(Symbol(name, kind, index, address, size, binding == 0, binding == _WEAK, is_ifunc))

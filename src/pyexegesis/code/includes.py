@@ -4,13 +4,14 @@ import os
 import re
 from typing import NamedTuple
 
+from pyexegesis.arch.syntax import STRING
 from pyexegesis.core.files import MIB, declare_input, read_text
 from pyexegesis.errors import InputError
 
-# Comments and strings are matched only to pass over them. On AArch64, `#1` is an immediate.
+# Comments and strings are matched only to pass over them. `#1` may be an immediate.
 _DIRECTIVE = re.compile(
     r'(?:^|(?<=[;:]))[ \t]*\.(?P<kind>include|incbin)[ \t]*"(?P<name>[^"\n]+)"'
-    r'|"(?:[^"\\\n]|\\.)*"|/\*(?s:.*?)(?:\*/|\Z)|//.*|#(?![-\d]).*',
+    rf"|{STRING}|/\*(?s:.*?)(?:\*/|\Z)|//.*|#(?![-\d]).*",
     re.MULTILINE | re.IGNORECASE,
 )
 # Files that include each other twice over can make millions of inclusions out of little text.

@@ -18,14 +18,14 @@ class Mapped(NamedTuple):
 
 
 class Snippet(NamedTuple):
-    lines: tuple[Line, ...]  # one pass
+    lines: tuple[Line, ...]  # one iteration
     # Set before each timed window. Any register that the target can set: a general one takes all
     # its bits, and a vector one is loaded at the width named.
     registers: Mapping[str, int]
-    counter: str | None  # a general register that the pass leaves alone; None counts in memory
+    counter: str | None  # a general register that the lines leave alone; None counts in memory
     memory: tuple[Memory, ...] = ()  # written before each run, to scratch or into `mappings`
-    keeps_flags: bool = False  # the next pass reads this one's flags, so the loop must not write them
-    rewound: tuple[str, ...] = ()  # pointers that walk, and are set back in each iteration
+    keeps_flags: bool = False  # the next iteration reads this one's flags, so the loop must not write them
+    rewound: tuple[str, ...] = ()  # pointers that walk, and are set back each time round the loop
     mappings: tuple[Mapped, ...] = ()  # page-aligned memory to map, outside the reserved region
     address: int | None = None  # where the program must start, page-aligned
 

@@ -8,12 +8,15 @@ from pyexegesis.core.files import MIB, StrPath, decode_text, read_text
 from pyexegesis.errors import InputError, printable
 
 MAX_SNIPPET_TEXT_BYTES = 16 * MIB
+KEPT_LABEL = "_local_L"  # stands for `.L` in the text that the assembler is given
+_LONGEST_EXCERPT = 300  # characters: a generated line can run to megabytes
 
 _ERROR = re.compile(
     r"^(?:error: )?(?P<buffer>[^:\n]+):(?P<line>\d+):(?:\d+:)? (?:error: )?(?P<message>.*)"
     r"(?=\n(?P<text>.*)|)",
     re.MULTILINE,
 )
+_OTHER_TARGET = r"unknown directive|Not 64-bit mode"
 
 
 class Source(NamedTuple):
@@ -60,12 +63,15 @@ class Source(NamedTuple):
 
     def assembler_error(self, diagnostics: str) -> InputError:
         """The first of LLVM's errors, at the user's own line."""
+        diagnostics = as_written(diagnostics)
         found = next((match for match in _ERROR.finditer(diagnostics) if _is_error(match)), None)
         if found is None:
             # A failed assertion, such as for a value that does not fit its field, names no place.
             cause = re.search(r'&& "(.*)"|(?:ERROR|error): (.*)', diagnostics)
             return self.error(None, f"cannot assemble: {cause[1] or cause[2] if cause else 'LLVM crashed'}")
         message = found["message"]
+        if re.search(_OTHER_TARGET, message):
+            message += "; only 64-bit code for ELF targets, such as Linux, is read"
         if found["buffer"] in ("<inline asm>", "<stdin>"):
             return self.error(min(int(found["line"]), self.text.rstrip().count("\n") + 1), message)
         if found["buffer"] == "<instantiation>":
@@ -100,6 +106,11 @@ class Source(NamedTuple):
         return self.error(line, f"the label {symbol} is not defined")
 
 
+def as_written(text: str) -> str:
+    """A name or a message from the assembler, with labels spelled as the user's text has them."""
+    return text.replace(KEPT_LABEL, ".L")
+
+
 def _is_error(match: re.Match[str]) -> bool:
     return "error: " in match[0].partition("\n")[0]
 
@@ -115,4 +126,4 @@ def _in_order(pieces: list[str], text: str) -> bool:
 
 
 def _excerpt(text: str) -> str:
-    return printable(text[:300])
+    return printable(text[:_LONGEST_EXCERPT])

@@ -1,54 +1,79 @@
-"""Users' assembly text as an ELF object or as bytes."""
+"""The one reader of assembly text, hand-written or from a compiler: it gives an ELF object, or code."""
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.syntax import STRING, replace_outside_strings
 from pyexegesis.code.assembler import PastLimit, Rejected, run_assembler
-from pyexegesis.code.source import Source
+from pyexegesis.code.source import KEPT_LABEL, Source
 from pyexegesis.core.files import MIB
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ArchName
+from pyexegesis.isa import ARCHES, ArchName
 
 MAX_CODE_BYTES = MIB
+_SAMPLE_CHARACTERS = 1 << 16  # enough to tell a text's instruction set, and quick to search
+_MOST_LABELS_TRIED = 100  # each costs a search of the whole text
 
-_X86_REGISTER = (
-    r"(?:[re]?(?:[abcd]x|[sd]i|[sb]p)|[abcd][lh]|(?:[sd]i|[sb]p)l|rip|r\d\d?[bwd]?"
-    r"|[xyzt]?mm\d\d?|k[0-7]|st)\b"
-)
-_NOT_CODE = r'"(?:[^"\\\n]|\\.)*"|/\*(?s:.*?)(?:\*/|\Z)|//.*|#.*'
-_ATT_SIGNS = rf"(?i)%(?:{_X86_REGISTER}|[cdefgs]s:|\\|[a-z]+\\)"
-_INTEL_SIGNS = rf"(?i)\[|(?<![\w.$\\]){_X86_REGISTER}|\b(?:push|ret|int|enter)[ \t]+-?\d"
+_NOT_CODE = rf"{STRING}|/\*(?s:.*?)(?:\*/|\Z)|//.*|#.*"
 # Line markers would move LLVM's line numbers into a C file, and .arch and .cpu would switch features off.
 _IGNORED = r'(?m)^[ \t]*(?:# *\d+ +".*|\.(?:arch|cpu)[ \t][^;\n]*)'
 # The assembler leaves a branch to an exported label to the linker, and a snippet has none.
 _EXPORTS = r"(?im)^[ \t]*\.(?:globa?l|weak)[ \t][^;\n]*"
 # LLVM takes the rest of a file that is in capitals, but not these.
 _LOWER_CASE_ONLY = (
-    r"\.(?:(?:INTEL|ATT)_SYNTAX[ A-Z]*|REPT|IRPC?|END[RM]|MACRO|TEXT|DATA|SECTION|TYPE|SIZE|INST)\b(?!:)"
-    r"|(?i:\b(?:lock|repn?[ez]?|notrack|x(?:acquire|release))[ \t]+)[A-Z]\w*"
-    r"|[ \t]\d+[BF](?=[ \t]*(?:[\n;#/]|\Z))"
+    r"(?<![\w.$])\.(?:REPT|IRPC?|END[RM]|MACRO|TEXT|DATA|SECTION|TYPE|SIZE)\b(?!:)"
+    r"|[ \t]\d+[BF](?=[ \t]*[\n;#/])"
 )
-_LOCAL_DEFINITION = r"(\.L[\w.$]+)\s*[:=]|\.(?:set|equ\w*|l?comm)\s+(\.L[\w.$]+)"
+_LOCAL_LABEL = r"\.L(?<![\w.]\.L)(?!(?i:ong|oc|ocal|comm|torg)[ \t\n;])"  # and no directive in capitals
 _EXPANDS = r"(?i)\.(?:rept?|irpc?|fill|zero|skip|space|org|incbin|macro)\b"
 _REPEATS = r"(?i)\.(?:rept?[ \t]+(0x[\da-f]{1,30}|[1-9]\d{0,30})?|(irpc?)\b|(endr)\b)"
 
+_SECTION = (
+    r'(?m)^[ \t]*\.(?:(?:push)?section[ \t]+"?(?P<name>[^\s,"]+)'
+    r"|(?P<short>text|data|bss|previous|popsection)\b).*"
+)
+_UNNEEDED_SECTIONS = (".debug_", ".zdebug_", ".gnu.lto_", ".gnu.debuglto_", ".llvm.lto", ".stab")
+_DATA_SECTIONS = (".data", ".rodata", ".tdata", ".ldata")
+_EMPTY_SECTIONS = (".bss", ".tbss", ".lbss")  # they take no room in the object
+# GNU as and LLVM differ most in these, and none makes code.
+_UNNEEDED_DIRECTIVES = (
+    rf'(?m)^[ \t]*\.(?:loc|loc_view|file|ident|stab[sdn]|addrsig\w*|symver)\b(?:{STRING}|[^;"#/\n]+)*'
+)
+_ALIGNMENT = r"(?m)^[ \t]*\.(?:p2align|balign|align)[ \t][^;\n]*"
+_LARGE_ARRAY = r"(?m)^[ \t]*\.(?:zero|skip|space)[ \t]+\d{7,}\b"
+# Compilers print such a name bare, and LLVM's assembler takes it only in quotes.
+_NON_ASCII_NAME = r"(?<![\w.])(?=[\w.$]*[^\0-\x7f])[\w.][\w.$]*+"
 
-def assemble_object(source: Source, arch: ArchName) -> bytes:
-    """A relocatable ELF object. x86 text may be in AT&T or Intel syntax, with or without a directive."""
-    text = re.sub(_IGNORED, "", source.text) + "\n"
-    if "\0" in text:
+
+def arch_of(text: str) -> ArchName | None:
+    """The instruction set whose registers the text names most often."""
+    signs = {arch: load_arch(arch).syntax().signs for arch in ARCHES}
+    counts = {arch: len(re.findall(signs[arch], text[:_SAMPLE_CHARACTERS].lower())) for arch in ARCHES}
+    if not any(counts.values()):
+        return next((arch for arch in ARCHES if re.search(signs[arch], text)), None)
+    return max(counts, key=counts.__getitem__)
+
+
+def assemble_object(source: Source, arch: ArchName, *, is_snippet: bool = False) -> bytes:
+    """A relocatable ELF object, with a symbol for every label.
+
+    A snippet keeps every byte as written. Other text loses its alignment padding and the bulk of its arrays.
+    """
+    if "\0" in source.text:
         raise source.error(source.line_at(source.text.find("\0")), "a NUL byte; save the file as UTF-8 text")
     _refuse_huge_repeats(source)
-    rejections = []
-    for prelude in _x86_preludes(text) if arch == "x86_64" else [""]:
+    rejections: dict[str, Rejected] = {}
+    for text in _readings(source.text + "\n", arch, is_snippet):
         try:
-            result = run_assembler(prelude + text, arch)
+            result = rejections.get(text) or run_assembler(text, arch)
         except PastLimit as limit:
             raise _too_much(source, f"assembling passed the limit of {limit}") from None
         if not isinstance(result, Rejected):
             return result
-        rejections.append(result)
-    raise source.assembler_error(rejections[0].diagnostics)
+        rejections[text] = result
+    raise source.assembler_error(next(iter(rejections.values())).diagnostics)
 
 
 def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False) -> bytes:
@@ -58,14 +83,7 @@ def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False
     """
     from llvmlite.binding import ObjectFileRef
 
-    text = re.sub(_LOWER_CASE_ONLY, lambda match: match[0].lower(), re.sub(_EXPORTS, "", source.text))
-    if allow_symbols:
-        # A loop cut from compiler output names labels outside it, and LLVM insists that .L ones exist.
-        missing = set(re.findall(r"(?<![\w.])\.L[\w.$]+", text)).difference(
-            *re.findall(_LOCAL_DEFINITION, text)
-        )
-        text += "".join(f"\n.data\n{label}:" for label in sorted(missing))
-    image = assemble_object(source._replace(text=text), arch)
+    image = assemble_object(source, arch, is_snippet=True)
     # llvmlite is loaded already, and importing pyelftools would make a look-up a third slower.
     code, relocated = [], False
     for section in ObjectFileRef.from_data(image).sections():
@@ -84,29 +102,61 @@ def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False
     return b"".join(code)
 
 
-def without_comments(text: str) -> str:
-    """x86 text without its comments and strings, on the same lines."""
+def _readings(text: str, arch: ArchName, is_snippet: bool) -> Iterator[str]:
+    """The texts to give the assembler, the likeliest first. Every line keeps its number."""
+    syntax = load_arch(arch).syntax()
+    text = _trim_sections(re.sub(_IGNORED, "", text), arch, is_snippet)
+    text = replace_outside_strings(f"{_LOWER_CASE_ONLY}|{syntax.lower_case_only}", str.lower, text)
+    # The assembler keeps no symbol for a label that starts with .L, and insists that it is defined.
+    text = replace_outside_strings(_LOCAL_LABEL, lambda _: KEPT_LABEL, text)
+    # LLVM misreads some of what compilers print, and correcting that can spoil hand-written text.
+    for is_compiled in (False, True) if is_snippet else (True, False):
+        spelled = syntax.from_compiler(_from_compiler(text)) if is_compiled else text
+        for prelude in syntax.preludes(_without_comments(spelled[:MIB])):
+            yield prelude + spelled
+
+
+def _from_compiler(text: str) -> str:
+    text = re.sub(_UNNEEDED_DIRECTIVES, "", text)
+    text = re.sub(r"\.section[ \t]+__patchable_function_entries.*", ".section .rodata", text)
+    return text if text.isascii() else replace_outside_strings(_NON_ASCII_NAME, '"{}"'.format, text)
+
+
+def _trim_sections(text: str, arch: ArchName, is_snippet: bool) -> str:
+    def trimmed(body: str, section: str) -> str:
+        if section.startswith(_UNNEEDED_SECTIONS):
+            return "\n" * body.count("\n")
+        if is_snippet:
+            return re.sub(_EXPORTS, "", body)
+        # Data keeps its layout, since code refers to a static variable by its place in the section.
+        if section.startswith(_EMPTY_SECTIONS):
+            return body
+        if section.startswith(_DATA_SECTIONS):
+            return re.sub(_LARGE_ARRAY, ".zero 16", body)
+        return re.sub(_ALIGNMENT, f".balign {load_arch(arch).instruction_alignment}", body)
+
+    pieces = []
+    start, section = 0, ".text"
+    for directive in re.finditer(_SECTION, text):
+        pieces += [trimmed(text[start : directive.start()], section), directive[0]]
+        start, section = directive.end(), directive["name"] or f".{directive['short']}"
+    return "".join([*pieces, trimmed(text[start:], section)])
+
+
+def _without_comments(text: str) -> str:
+    """The text without its comments and strings, on the same lines."""
     return re.sub(_NOT_CODE, lambda match: "\n" * match[0].count("\n"), text)
-
-
-def _x86_preludes(text: str) -> list[str]:
-    """What to put before the text for each syntax that it may be in, the likelier first."""
-    att, intel = "", ".intel_syntax noprefix;"
-    code = re.split(r"(?i)\.(?:intel|att)_syntax", without_comments(text[:MIB]), maxsplit=1)[0]
-    if re.search(_ATT_SIGNS, code):
-        return [att]
-    return [intel, att] if re.search(_INTEL_SIGNS, code) else [att, intel]
 
 
 def _refuse_huge_repeats(source: Source) -> None:
     """Plain counts are refused at once; the assembler's own limits stop computed ones."""
     if not re.search(r"(?i)\.rep", source.text):
         return
-    code = without_comments(source.text)
+    code = _without_comments(source.text)
     copies = [1]
     for directive in re.finditer(_REPEATS, code):
         if not directive[3]:
-            is_plain = directive[1] and re.match(r"[ \t]*(?:[;\n]|\Z)", code[directive.end() :][:80])
+            is_plain = directive[1] and re.compile(r"[ \t]*(?:[;\n]|\Z)").match(code, directive.end())
             copies.append(copies[-1] * (int(directive[1], 0) if is_plain else 1))
         elif len(copies) > 1:
             copies.pop()
@@ -117,7 +167,7 @@ def _refuse_huge_repeats(source: Source) -> None:
 
 def _too_much(source: Source, problem: str) -> InputError:
     """The assembler does not say which directive ran away, so the line is that of the first that could."""
-    code = without_comments(source.text)
+    code = _without_comments(source.text)
     lines = [code.count("\n", 0, each.start()) + 1 for each in islice(re.finditer(_EXPANDS, code), 2)]
     where = "here or in a later directive" if lines[1:] else "here"
     remedy = f"lower the count {where}, or end the macro's recursion" if lines else "give less code"
@@ -136,7 +186,7 @@ def _refuse_relocation(source: Source, image: bytes) -> None:
         raise source.error(source.line_using(symbol.name), problem)
     labels = re.findall(r"(?m)^[ \t]*([\w.$]+):", source.text) if not symbol.name else [symbol.name]
     raise source.error(
-        next(filter(None, map(source.line_using, labels[:100])), None),
+        next(filter(None, map(source.line_using, labels[:_MOST_LABELS_TRIED])), None),
         "the address of a label is known only to a linker; keep data in LLVM-EXEGESIS-MEM-DEF memory, "
         "or in .text and reach it relative to the program counter",
     )

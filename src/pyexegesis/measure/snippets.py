@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import Probe
-from pyexegesis.arch.x86_64 import user_code as x86_64
 from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.user.snippet import UserSnippet
 from pyexegesis.core.measurement import Measurement, Mode
@@ -22,7 +21,6 @@ _LONG_PASS_CYCLES = 2000
 _LONG_PASS_LINES = 1000
 # Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
 _TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
-_SYSTEM_CALLS = ("SYSCALL", "SYSENTER", "INT", "SVC")
 
 
 class SnippetTask(NamedTuple):
@@ -89,18 +87,18 @@ class SnippetTask(NamedTuple):
         """Bring in the memory that it may reach, and see that it can run back to back."""
         runner, snippet = session.runner, self.user.snippet
         # Where the kernel cannot stop a system call, one that can be seen is not run.
-        for line in snippet.lines if (cause := runner.unconfined_because) else ():
-            if line.instruction and line.instruction.opcode.name in _SYSTEM_CALLS:
-                raise Failed(f"system call, which snippets may not make, in `{line.text}`; {cause}")
+        if (call := self.user.system_call) and (cause := runner.unconfined_because):
+            raise Failed(f"system call, which snippets may not make, in `{call.text}`; {cause}")
         # A walk may go downwards, or along the stack.
         below = _TOUCHED_ABOVE // 2 if snippet.rewound else _TOUCHED_BELOW
         for name, value in snippet.registers.items():
             region = layout.STACK if name in snippet.rewound and value < layout.STACK.end else layout.SCRATCH
             if region.start + below <= value <= region.end - _TOUCHED_ABOVE:
                 runner.touch(value - below, below + _TOUCHED_ABOVE)
-        if trial := x86_64.with_x87_status_stored(snippet):
-            runner.run([(runner.load(trial, 1).entry, x86_64.X87_TRIAL_PASSES)], Probe())
-            if cause := x86_64.x87_stack_fault(snippet, runner.read(x86_64.X87_STATUS, 2)):
+        if self.user.trial:
+            code, trial = self.user.trial
+            runner.run([(runner.load(code, 1).entry, trial.iterations)], Probe())
+            if cause := trial.fault(runner.read(trial.status_address, trial.status_bytes)):
                 raise Failed(cause)
 
     def _explained(self, failure: Failed, session: Session) -> str:

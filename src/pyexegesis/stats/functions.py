@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.code.elf import Elf, Section, Symbol
-from pyexegesis.stats.compiler_text import as_written
 from pyexegesis.stats.unwinding import Unwound
 
 # Code that is unlikely to run, and the other sections of -fbasic-block-sections.
@@ -32,10 +31,10 @@ class Span(NamedTuple):
 def labels_of(elf: Elf) -> dict[int, str]:
     """A name for each labelled address in code."""
     return {
-        symbol.address: name
+        symbol.address: symbol.name
         for symbol in reversed(elf.symbols)
         if symbol.kind == "label" and _in_code(symbol, elf)
-        if (name := as_written(symbol.name)) and not _BOOKKEEPING.match(name)
+        if symbol.name and not _BOOKKEEPING.match(symbol.name)
     }
 
 
@@ -111,10 +110,17 @@ def _start(span: Span) -> int:
     return span.start
 
 
-def _best_name_first(symbol: Symbol) -> tuple[int, bool, int, bool, str]:
+def _best_name_first(symbol: Symbol) -> tuple[int, bool, bool, int, bool, str]:
     """A linker reorders symbols, so their order must not choose among aliases."""
     underscores = len(symbol.name) - len(symbol.name.lstrip("_"))
-    return symbol.address, symbol.is_local, underscores, symbol.is_weak, symbol.name
+    return (
+        symbol.address,
+        symbol.is_local,
+        symbol.name.startswith(".L"),
+        underscores,
+        symbol.is_weak,
+        symbol.name,
+    )
 
 
 def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol, int]) -> Iterator[Span]:
@@ -127,7 +133,7 @@ def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol
     exported = [*(symbol.address for symbol in symbols if not symbol.is_local), _end_of(section)]
     for start, following in zip(at, [*list(at)[1:], _end_of(section)], strict=False):
         size = max(symbol.size for symbol in at[start])
-        name, *aliases = dict.fromkeys(as_written(symbol.name) for symbol in at[start])
+        name, *aliases = dict.fromkeys(symbol.name for symbol in at[start])
         notes = [
             f"{symbol.name} is an IFUNC: these figures are for its resolver, which only picks the code to run"
             for symbol in at[start]
@@ -141,7 +147,7 @@ def _stripped(
     unwound: Sequence[Unwound], symbols: Sequence[Symbol], section: Section, declared: Sequence[Span]
 ) -> Iterator[Span]:
     """`strip --strip-unneeded` takes a static function's symbol, and leaves its unwind information."""
-    named = {symbol.address for symbol in symbols if not as_written(symbol.name).startswith(".L")}
+    named = {symbol.address for symbol in symbols if not symbol.name.startswith(".L")}
     note = "it has no symbol, as after `strip`, so it is named after its place"
     for start, end, _, _ in unwound:
         before = bisect_left(declared, end, key=_start)
@@ -160,7 +166,7 @@ def _undeclared(
     declared: Sequence[Span],
     entries_among: Callable[[Span, Sequence[int]], Sequence[int]],
 ) -> Iterator[Span]:
-    labels = [each for each in symbols if each.kind == "label" and not as_written(each.name).startswith(".L")]
+    labels = [each for each in symbols if each.kind == "label" and not each.name.startswith(".L")]
     addresses = [label.address for label in labels]
     gap_starts = [section.address, *(span.end for span in declared)]
     for start, end in zip(gap_starts, [*(span.start for span in declared), _end_of(section)], strict=True):

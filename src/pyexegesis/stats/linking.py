@@ -6,7 +6,6 @@ from functools import cache
 
 from pyexegesis.code.elf import Symbol
 from pyexegesis.code.listing import disassemble
-from pyexegesis.stats.compiler_text import as_written
 from pyexegesis.stats.effects import Machine
 from pyexegesis.stats.functions import is_mapping
 from pyexegesis.stats.image import Image, Referent
@@ -28,7 +27,7 @@ class Links:
         # A linker reorders aliases and makes hidden ones local, so only their spelling can choose among them.
         for symbol in sorted(image.elf.symbols, key=lambda symbol: symbol.name, reverse=True):
             # Constants are numbered through a file, so their labels say nothing about one function.
-            if symbol.section is None or as_written(symbol.name).startswith(".L") or is_mapping(symbol):
+            if symbol.section is None or symbol.name.startswith(".L") or is_mapping(symbol):
                 continue
             if symbol.kind == "thread_local" and image.elf.is_linked:
                 self._thread_local[symbol.address] = symbol.name

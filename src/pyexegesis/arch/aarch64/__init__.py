@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.syntax import Syntax
+    from pyexegesis.arch.user_code import UserCode
 
 _CRYPTO_FEATURES = ("aes", "sha2", "sha3", "sm4", "crypto", "sve-aes", "sve-sha3", "sve-sm4")
 
@@ -22,6 +24,7 @@ class AArch64(Arch):
     title = "AArch64"
     llvm_target = "AArch64"
     syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
+    instruction_alignment = 4
     constant_registers = frozenset({"XZR", "WZR"})
     baseline_cpu = "generic"
     cpu_aliases = (
@@ -61,6 +64,16 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.harness import CACHE_FLUSH
 
         return CACHE_FLUSH
+
+    def syntax(self) -> Syntax:
+        from pyexegesis.arch.aarch64.syntax import AArch64Syntax
+
+        return AArch64Syntax()
+
+    def user_code(self) -> UserCode:
+        from pyexegesis.arch.aarch64.user_code import AArch64UserCode
+
+        return AArch64UserCode()
 
 
 ARCH = AArch64()

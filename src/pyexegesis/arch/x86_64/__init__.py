@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.syntax import Syntax
+    from pyexegesis.arch.user_code import UserCode
 
 
 class X86_64(Arch):
@@ -22,6 +24,7 @@ class X86_64(Arch):
     syscalls = MappingProxyType(
         {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317}
     )
+    instruction_alignment = 1
     constant_registers = frozenset({"RIP", "EIP"})
     baseline_cpu = "x86-64"
     cpu_aliases = (
@@ -61,6 +64,16 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.target import Target
 
         return Target(cpu, features, encode)
+
+    def syntax(self) -> Syntax:
+        from pyexegesis.arch.x86_64.syntax import X86Syntax
+
+        return X86Syntax()
+
+    def user_code(self) -> UserCode:
+        from pyexegesis.arch.x86_64.user_code import X86UserCode
+
+        return X86UserCode()
 
 
 ARCH = X86_64()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from pyexegesis.arch import layout
+from pyexegesis.arch import layout, load_arch
+from pyexegesis.arch.syntax import STRING
 from pyexegesis.code.snippet import Mapped
 from pyexegesis.code.source import Source
 from pyexegesis.core.files import MIB
@@ -12,39 +13,34 @@ from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ArchName, Register
 from pyexegesis.tables import load_isa
 
-MAX_MEMORY_BYTES = 256 * MIB
-MAX_MAPPINGS = 4096
+MAX_MEMORY_BYTES = 256 * MIB  # it is all written before each run
+MAX_MAPPINGS = 4096  # far below the 65,530 that Linux allows a process
 
 _MARK = "LLVM-EXEGESIS-"
-# On AArch64 a `#` after an instruction starts an immediate.
-_COMMENTS = {
-    "x86_64": r'"(?:[^"\\\n]|\\.)*"|/\*(?s:(.*?))(?:\*/|\Z)|(?:#|//)(.*)',
-    "aarch64": rf'"(?:[^"\\\n]|\\.)*"|/\*(?s:(.*?))(?:\*/|\Z)|(?:^[ \t]*#|#(?=[ \t]*{_MARK})|//)(.*)',
-}
-_ADDRESS_BITS = {"x86_64": 47, "aarch64": 48}
 _LONGEST_NUMBER = 2100  # digits, well past the widest register
 
 
-class Value(NamedTuple):
+class DeclaredValue(NamedTuple):
     line: int
     register: Register
     number: int
     bare_digits: int  # how many were written, when there was no 0x and no sign
 
 
-class Named(NamedTuple):
+class NamedRegister(NamedTuple):
     line: int
     register: Register
 
 
 class Annotations:
     def __init__(self, source: Source, arch: ArchName, page_bytes: int) -> None:
-        self.values: list[Value] = []
-        self.live_in: list[Named] = []
-        self.loop_register: Named | None = None
+        self.values: list[DeclaredValue] = []
+        self.live_in: list[NamedRegister] = []
+        self.loop_register: NamedRegister | None = None
         self.mappings: list[Mapped] = []
         self.address: int | None = None
-        self._arch = arch
+        self._arch = load_arch(arch)
+        self._address_end = 1 << self._arch.user_code().address_bits
         self._page_bytes = page_bytes
         self._line = 0
         self._place = source.place
@@ -59,7 +55,9 @@ class Annotations:
             return source.text
         pieces, position, self._line = [], 0, 1
         seen = set()  # a file that is included twice defines its memory once
-        for comment in re.finditer(_COMMENTS[self._arch], source.text, re.MULTILINE | re.IGNORECASE):
+        start = rf"{self._arch.syntax().comment_start}|#(?=[ \t]*{_MARK})"
+        comments = rf"{STRING}|/\*(?s:(.*?))(?:\*/|\Z)|(?:{start})(.*)"
+        for comment in re.finditer(comments, source.text, re.MULTILINE | re.IGNORECASE):
             text = (comment[1] or comment[2] or "").strip()
             if text.upper().startswith(_MARK):
                 pieces += [source.text[position : comment.start()], "\n" * comment[0].count("\n")]
@@ -93,16 +91,16 @@ class Annotations:
     def _define_register(self, name: str, value: str) -> None:
         bare_digits = len(value) if re.fullmatch(r"[\da-fA-F]+", value) else 0
         number = -_number(value[1:], 16) if value.startswith("-") else _number(value, 16)
-        self.values.append(Value(self._line, self._register(name), number, bare_digits))
+        self.values.append(DeclaredValue(self._line, self._register(name), number, bare_digits))
 
     def _declare_live(self, name: str) -> None:
-        self.live_in.append(Named(self._line, self._register(name)))
+        self.live_in.append(NamedRegister(self._line, self._register(name)))
 
     def _choose_counter(self, name: str) -> None:
         register = self._register(name)
         if self.loop_register and self.loop_register.register != register:
             raise InputError(f"{self._place(self.loop_register.line)} names another loop register; keep one")
-        self.loop_register = Named(self._line, register)
+        self.loop_register = NamedRegister(self._line, register)
 
     def _define_memory(self, name: str, size_text: str, value: str) -> None:
         size = _number(size_text, 10)
@@ -126,7 +124,7 @@ class Annotations:
         self._mapped_bytes += len(content)
         if self._mapped_bytes > MAX_MEMORY_BYTES or len(self.mappings) == MAX_MAPPINGS:
             limits = f"{MAX_MAPPINGS} mappings and {MAX_MEMORY_BYTES // MIB} MiB"
-            raise InputError(f"this passes the limit of {limits} in all; map less")
+            raise InputError(f"this exceeds the limit of {limits} in all; map less")
         address = _number(address_text, 10)
         self._claim(address, len(content), "it is decimal unless it starts with 0x")
         self.mappings.append(Mapped(address, content, name))
@@ -139,7 +137,7 @@ class Annotations:
 
     def _claim(self, start: int, size: int, base: str) -> None:
         end, reserved = start + size, layout.RESERVED
-        if not self._page_bytes <= start < end < 1 << _ADDRESS_BITS[self._arch]:
+        if not self._page_bytes <= start < end < self._address_end:
             raise InputError(f"a process cannot map that; give an address from {self._page_bytes:#x} upwards")
         if start % self._page_bytes:
             raise InputError(f"{start:#x} is not a multiple of the page size, {self._page_bytes} ({base})")
@@ -154,14 +152,11 @@ class Annotations:
 
     def _register(self, name: str) -> Register:
         """By LLVM's name or the assembler's, in any letter case."""
-        registers = load_isa(self._arch).registers
-        spelling = re.sub(r"[%()]", "", name).upper()
-        spelling = {"X29": "FP", "X30": "LR", "ST": "ST0", "RFLAGS": "EFLAGS"}.get(spelling, spelling)
+        registers = load_isa(self._arch.name).registers
+        spelling = self._arch.syntax().register_name(name.upper())
         if spelling not in registers:
-            spelling = re.sub(r"^V(?=\d+$)", "Q", spelling)
-        if spelling not in registers:
-            raise unknown_name(f"{self._arch} register", name, registers)
-        return registers[re.sub(r"^FP(?=\d)", "ST", spelling)]
+            raise unknown_name(f"{self._arch.name} register", name, registers)
+        return registers[spelling]
 
 
 def _number(text: str, base: int) -> int:

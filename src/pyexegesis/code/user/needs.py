@@ -1,38 +1,21 @@
-"""What a pass needs of the registers that it reads before it writes them."""
+"""What an iteration of a user's snippet needs of the registers that it reads before it writes them."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence, Set
-from enum import IntEnum
 from typing import NamedTuple
 
 from pyexegesis.arch import Arch
+from pyexegesis.arch.user_code import Use, UserCode
 from pyexegesis.isa import Instruction, Line, Opcode, OperandValue, Register
+from pyexegesis.tables import load_isa
 
-FLAG_REGISTERS = ("EFLAGS", "NZCV")
-_CONDITION_FLAGS = frozenset({"CF", "ZF", "SF", "OF", "PF"})
-# String instructions and their like, whose address LLVM gives no operand.
-_IMPLICIT_POINTERS = {"XLAT": "RBX", "MASKMOV": "RDI", "LEAVE": "RBP", "CLZERO": "RAX", "MONITORX": "RAX"}
-# Shifts, products and extensions, whose result can only be an offset from a pointer.
-_SCALES = re.compile(r"SH[LR]|SAR|IMUL|MOV[SZ]X|CDQE|[SU]BFM|LS[LR]V|[SU]?MADD")
-# A value may go round several registers, one a pass, before it is an address.
+# A value may go round several registers, one an iteration, before it is an address.
 _MOST_ROUNDS = 8
-
-
-class Use(IntEnum):
-    """A register that has several uses is given a value for the highest."""
-
-    DATA = 0
-    ZERO = 1  # the top half of a dividend, or what is added to a divisor
-    INDEX = 2  # or a stride, or whatever else is added to a pointer
-    DIVISOR = 3
-    POINTER = 4
-
-
 _ADDRESSES = (Use.INDEX, Use.POINTER)
+_POINTER_BITS = 64
 
 
 class Input(NamedTuple):
-    name: str  # the widest part that is read
+    register: Register  # the widest part that is read
     use: Use
     reader: Opcode  # the first
 
@@ -43,27 +26,27 @@ class Needs(NamedTuple):
     inputs: Mapping[str, Input]
     touched: frozenset[str]
     written: frozenset[str]
-    walking: frozenset[str]  # pointers and indexes that each pass moves on
+    walking: frozenset[str]  # pointers and indexes that each iteration moves on
     walks_in_memory: bool  # it loads a part of an address from a place that it changes
     chases_pointers: bool  # something loaded becomes an address
     divides_by_memory: bool
-    reads_flags: bool  # that an earlier pass left
-    x87_depth: int  # how many values it expects on that stack
+    reads_flags: bool  # that an earlier iteration left
 
 
-def find_needs(lines: Sequence[Line], registers: Mapping[str, Register], arch: Arch) -> Needs:
+def find_needs(lines: Sequence[Line], arch: Arch) -> Needs:
+    rules = arch.user_code()
     keys = [(line.instruction, line.prefixes) for line in lines if line.instruction]
-    steps = {key: _Step(*key, registers, arch) for key in set(keys)}
+    steps = {key: _Step(*key, arch, rules) for key in set(keys)}
     ordered = [steps[key] for key in keys]
     # A branch may skip a write, so only those before the first one hide an input.
     first_branch = next((n for n, step in enumerate(ordered) if "branch" in step.opcode.traits), len(ordered))
     uses: dict[str, Use] = {}
     loaded: dict[tuple[str, _Step], Use] = {}
     offsets = _offsets(ordered)
-    for _ in range(_MOST_ROUNDS):  # each round sees what the next pass does with each result
+    for _ in range(_MOST_ROUNDS):  # each round sees what the next iteration does with each result
         before = dict(uses)
         for position, step in reversed(list(enumerate(ordered))):
-            step.pass_back(uses, loaded, offsets[position], is_certain=position <= first_branch)
+            step.propagate(uses, loaded, offsets[position], is_certain=position <= first_branch)
         if uses == before:
             break
     widest: dict[str, Register] = {}
@@ -76,69 +59,60 @@ def find_needs(lines: Sequence[Line], registers: Mapping[str, Register], arch: A
             readers.setdefault(register.root, step.opcode)
     written = frozenset(register.root for step in steps.values() for register in step.writes)
     return Needs(
-        {root: Input(widest[root].name, uses[root], readers[root]) for root in widest if root in uses},
+        {root: Input(widest[root], uses[root], readers[root]) for root in widest if root in uses},
         written.union(widest),
         written,
         frozenset(root for root in written - {root for root, _ in loaded} if uses.get(root) in _ADDRESSES),
         not _changed_places(steps.values()).isdisjoint(step.address for _, step in loaded),
         Use.POINTER in loaded.values(),
-        any(step.is_integer_division and "load" in step.opcode.traits for step in steps.values()),
+        any(step.operation == "divide" and step.effects.loads for step in steps.values()),
         _reads_flags(ordered),
-        _x87_depth(ordered),
     )
 
 
 class _Step:
     def __init__(
-        self, instruction: Instruction, prefixes: tuple[str, ...], known: Mapping[str, Register], arch: Arch
+        self, instruction: Instruction, prefixes: tuple[str, ...], arch: Arch, rules: UserCode
     ) -> None:
-        def expand(names: Sequence[str]) -> list[Register]:
-            parts = [known[part] for name in names for part in known[name].parts or (name,)]
-            return [part for part in parts if part.root not in arch.constant_registers]
+        def expand(*names: OperandValue) -> list[Register]:
+            named = [known[name] for name in names if isinstance(name, str)]
+            parts = [part for each in named for part in each.parts or (each.name,)]
+            return [known[part] for part in parts if part not in arch.constant_registers]
 
-        opcode = self.opcode = instruction.opcode
-        reads, writes = arch.effects(opcode, prefixes).registers(instruction.operands)
-        self.reads, self.writes = expand(reads), expand(writes)
-        self.is_integer_division = bool(re.match(r"I?DIV\d", opcode.name))
-        self._loads = "load" in opcode.traits
-        accesses = self._loads or "store" in opcode.traits
+        known = load_isa(arch.name).registers
+        opcode, operands = instruction
+        self.opcode = opcode
+        self.effects = arch.effects(opcode, prefixes)
+        self.operation = rules.operation(opcode)
+        self.reads, self.writes = (expand(*names) for names in self.effects.registers(operands))
+        partial = [place.register(operands) for place in self.effects.writes if place.is_partial]
+        self._partly_written = {register.root for register in expand(*partial)}
+        # A prefetch or a cache flush neither loads nor stores, and still needs a valid address.
+        accesses = not opcode.traits.isdisjoint({"load", "store"})
         self._own_uses = {register.root: Use.DATA for register in self.reads}
         self.sources: list[str] = []  # of its result, the one that would be a pointer first
-        self._updated = {"RSP"}  # pointers that it moves on, and does not load
-        roles = {
-            operand.role: value for operand, value in zip(opcode.operands, instruction.operands, strict=False)
-        }
+        self._updated = set(rules.stay_pointers)  # pointers that it moves on, and does not load
+        roles = {operand.role: value for operand, value in zip(opcode.operands, operands, strict=False)}
         self.address = tuple(value for role, value in roles.items() if role)
-        for operand, value in zip(opcode.operands, instruction.operands, strict=False):
-            for register in expand([value] if isinstance(value, str) and not operand.is_def else []):
+        for operand, value in zip(opcode.operands, operands, strict=False):
+            for register in [] if operand.is_def else expand(value):
                 if operand.role in ("base", "pointer") and accesses:
                     self._own_uses[register.root] = Use.POINTER
                     if operand.role == "pointer" or operand.tied_to is not None:
                         self._updated.add(register.root)
                 elif operand.role == "index" and accesses:
-                    # With no base, as in (,%rdi), the index is the address.
+                    # With no base and no displacement, the index is the address.
                     is_address = (
                         not roles.get("base") and roles.get("scale") == 1 and not roles["displacement"]
                     )
                     self._own_uses[register.root] = (
-                        Use.POINTER if is_address and register.bits <= 64 else Use.INDEX
+                        Use.POINTER if is_address and register.bits <= _POINTER_BITS else Use.INDEX
                     )
                 elif operand.role != "segment":
                     self.sources += [register.root] * (register in self.reads)
-        if opcode.name == "SYSxt":  # cache maintenance, such as `dc zva`
-            self._own_uses |= dict.fromkeys(self.sources, Use.POINTER)
-        if re.match(r"BT[CRS]?\d+mr", opcode.name):  # the bit's number reaches past the word
-            self._own_uses |= dict.fromkeys(self.sources, Use.INDEX)
-        if self.is_integer_division:
-            self._own_uses |= {"RDX": Use.ZERO} if "RDX" in self._own_uses else {}
-            self._own_uses |= dict.fromkeys(self.sources, Use.DIVISOR)
-        for part, root in _IMPLICIT_POINTERS.items():
-            if part in opcode.name and root in self._own_uses and (root != "RDI" or "RDI" in reads):
-                self._own_uses[root] = Use.POINTER
-        if "RSP" in self._own_uses and "RSP" not in self.sources:
-            self._own_uses["RSP"] = Use.POINTER
+        self._own_uses |= rules.special_uses(opcode, self._own_uses, self.sources)
 
-    def pass_back(
+    def propagate(
         self,
         uses: dict[str, Use],
         loaded: dict[tuple[str, "_Step"], Use],
@@ -149,25 +123,23 @@ class _Step:
         for register in self.writes:
             root = register.root
             use = uses.get(root, Use.DATA)
-            # An x86 write of 8 or 16 bits keeps the rest.
-            if is_certain and register.bits > 16:
+            if is_certain and root not in self._partly_written:
                 uses.pop(root, None)
             if use is Use.DATA or root in self._updated:
                 if root in self._updated and use is Use.POINTER:
                     uses[root] = use
-            elif self._loads and root not in self.sources:
+            elif self.effects.loads and root not in self.sources:
                 if use in _ADDRESSES:
                     loaded[root, self] = use
             else:
-                self._pass_to_sources(use, uses, offsets)
+                self._propagate_to_sources(use, uses, offsets)
         for root, use in self._own_uses.items():
             uses[root] = max(uses.get(root, use), use)
 
-    def _pass_to_sources(self, use: Use, uses: dict[str, Use], offsets: Set[str]) -> None:
-        selects = self.opcode.name.startswith(("CMOV", "CSEL", "XCHG"))
+    def _propagate_to_sources(self, use: Use, uses: dict[str, Use], offsets: Set[str]) -> None:
         others = Use.INDEX if use in _ADDRESSES else Use.ZERO
         for position, root in enumerate(sorted(self.sources, key=offsets.__contains__)):
-            wanted = use if selects or not position else others
+            wanted = use if self.operation == "select" or not position else others
             uses[root] = max(uses.get(root, wanted), wanted)
 
 
@@ -176,45 +148,27 @@ def _offsets(steps: Sequence[_Step]) -> list[Set[str]]:
     found: list[Set[str]] = [frozenset()]
     for step in steps:
         scaled, results = found[-1], {register.root for register in step.writes}
-        is_offset = _SCALES.match(step.opcode.name) or (step.sources and scaled >= {*step.sources})
+        is_offset = step.operation == "scale" or (step.sources and scaled >= {*step.sources})
         found.append(scaled | results if is_offset else scaled - results)
     return found
 
 
 def _changed_places(steps: Collection[_Step]) -> set[tuple[OperandValue, ...]]:
     """The addresses that get a computed value, and not just a copy of one."""
-    arithmetic = [step for step in steps if step.opcode.traits.isdisjoint({"load", "move"})]
+    arithmetic = [step for step in steps if not (step.effects.loads or "move" in step.opcode.traits)]
     computed = {register.root for step in arithmetic for register in step.writes}
     return {
         step.address
         for step in steps
-        if step.address and "store" in step.opcode.traits
-        if "load" in step.opcode.traits or not computed.isdisjoint(step.sources)
+        if step.address and step.effects.stores
+        if step.effects.loads or not computed.isdisjoint(step.sources)
     }
 
 
 def _reads_flags(steps: Sequence[_Step]) -> bool:
     written: set[str] = set()
     for step in steps:
-        opcode = step.opcode
-        if any(register.root in FLAG_REGISTERS for register in step.reads):
-            # A condition code can name any flag.
-            has_condition = any(operand.type_name == "COND_CODE" for operand in opcode.operands)
-            read = _CONDITION_FLAGS if has_condition else opcode.flags_read & _CONDITION_FLAGS
-            if not written or not read <= written:
-                return True
-        # Only x86 has instructions that write some flags and keep the rest.
-        for register in step.writes:
-            if register.root in FLAG_REGISTERS:
-                written |= opcode.flags_written if register.root == "EFLAGS" else _CONDITION_FLAGS
+        if not step.effects.flags_read <= written:
+            return True
+        written |= step.effects.flags_written
     return False
-
-
-def _x87_depth(steps: Sequence[_Step]) -> int:
-    needed = pushed = 0
-    for step in steps:
-        for register in step.reads:
-            if re.fullmatch(r"ST\d", register.name):
-                needed = max(needed, int(register.name[2]) + 1 - pushed)
-        pushed += step.opcode.x87_pushes
-    return min(needed, 8)

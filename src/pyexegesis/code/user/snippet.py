@@ -5,19 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.x86_64 import user_code as x86_64
-from pyexegesis.code import listing
+from pyexegesis.arch.user_code import TrialRun
+from pyexegesis.code.listing import disassemble, with_exact_text
 from pyexegesis.code.snippet import Memory, Snippet
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.code.user.annotations import Annotations
-from pyexegesis.code.user.needs import find_needs
-from pyexegesis.code.user.spelling import spelled_lines
 from pyexegesis.code.user.state import State
+from pyexegesis.codec import load_codec
+from pyexegesis.isa import Line
 from pyexegesis.model.processor import Processor
-from pyexegesis.tables import load_isa
 
-_SHOWN_BYTES = 8
+_SHOWN_BYTES = 8  # of each piece of memory, among the initial values
 
 
 class UserSnippet(NamedTuple):
@@ -25,42 +24,39 @@ class UserSnippet(NamedTuple):
     initial_values: Mapping[str, str]
     notes: Sequence[str]
     walks_on: bool = False  # an address moves, and the loop cannot set it back
+    trial: tuple[Snippet, TrialRun] | None = None  # to run before the snippet is timed
+    system_call: Line | None = None  # the first
 
 
 def read_snippet(source: Source, processor: Processor) -> UserSnippet:
-    arch = processor.arch
-    annotations = Annotations(source, arch, resource.getpagesize())
-    code = assemble_code(annotations.code, arch)
-    if arch == "aarch64" and len(code) % 4:
+    arch, encode = load_arch(processor.arch), load_codec(processor.arch).encode
+    rules = arch.user_code()
+    annotations = Annotations(source, arch.name, resource.getpagesize())
+    code = assemble_code(annotations.code, arch.name)
+    if len(code) % arch.instruction_alignment:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
-    decoded = listing.disassemble(code, arch)
-    needs = find_needs(decoded, load_isa(arch).registers, load_arch(arch))
-    state = State(source, annotations, needs, processor)
-    instructions = {(line.instruction, line.prefixes) for line in decoded if line.instruction}
+    lines = disassemble(code, arch.name)
+    state = State(source, annotations, lines, processor)
+    opcodes = {line.instruction.opcode for line in lines if line.instruction}
+    notes = state.notes + sorted(f"{each.name} {why}" for each in opcodes if (why := processor.missing(each)))
 
-    notes = list(state.notes)
-    notes += sorted(
-        {f"{each.opcode.name} {why}" for each, _ in instructions if (why := processor.missing(each.opcode))}
-    )
-    if count := x86_64.count_for_each_pass(decoded, state.registers):
-        if any(value.register.root == "RCX" for value in annotations.values):
-            decoded = listing.disassemble(count + code, arch)
-            notes.append("a rep prefix counts RCX down, so an added first instruction sets it in each pass")
-        else:
-            notes.append("a rep prefix counts RCX down, so this is the cost of a count of 0; declare RCX")
+    declared = {value.register.root for value in annotations.values}
+    reloads, reload_notes = rules.reload(lines, state.registers, declared)
+    lines[:0] = disassemble(b"".join(map(encode, reloads)), arch.name)
+    notes += reload_notes
     if state.walks_on:
         notes.append(
             "an address that moves in memory or in a vector is not set back, and may leave the cache"
         )
-    is_opaque = any(line.instruction is None for line in decoded)
+    is_opaque = any(line.instruction is None for line in lines)
     if is_opaque:
         notes.append("some bytes are no known instruction, so the registers that they read are not known")
     snippet = Snippet(
-        spelled_lines(decoded, arch),
+        with_exact_text(lines, arch.name),
         state.registers,
         None if is_opaque and not annotations.loop_register else state.counter,
         tuple(state.memory),
-        needs.reads_flags or is_opaque,
+        state.reads_flags or is_opaque,
         tuple(state.rewound),
         tuple(annotations.mappings),
         annotations.address,
@@ -68,4 +64,13 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     values = {name: hex(value) for name, value in state.registers.items()}
     for memory in [*(Memory(each.address, each.content) for each in snippet.mappings), *snippet.memory]:
         values[f"[{memory.address:#x}]"] = hex(int.from_bytes(memory.content[:_SHOWN_BYTES], "little"))
-    return UserSnippet(snippet, values, notes, state.walks_on)
+    trial = None
+    if run := rules.trial_run(lines):
+        last = Line(encode(run.last), run.last.opcode.mnemonic)
+        trial = snippet._replace(lines=(*snippet.lines, last)), run
+    calls = (
+        each
+        for each in snippet.lines
+        if each.instruction and each.instruction.opcode.name in rules.system_calls
+    )
+    return UserSnippet(snippet, values, notes, state.walks_on, trial, next(calls, None))

@@ -1,0 +1,24 @@
+"""AArch64 assembly text."""
+
+import re
+
+from pyexegesis.arch.syntax import Syntax
+
+
+class AArch64Syntax(Syntax):
+    signs = r"(?m)^[^#\"\n]*[a-z]\s+(?:[xw]\d\d?|sp|[vz]\d\d?\.\w+|[qds]\d\d?),|\.arch\s+armv[89]"
+    comment_start = r"^[ \t]*#|//"  # after an instruction, `#` starts an immediate
+    lower_case_only = r"\.INST\b(?!:)"
+    comment = "//"
+    assembler_features = "+all"
+
+    def from_compiler(self, text: str) -> str:
+        """GNU as encodes `uxtw` as a move, and LLVM as a bit-field extraction."""
+        return re.sub(r"uxtw[ \t]+x(?=\d+, *w)", "mov w", text)
+
+    def raw(self, code: bytes) -> str:
+        return f".inst {int.from_bytes(code, 'little'):#010x}"
+
+    def register_name(self, spelling: str) -> str:
+        spelling = re.sub(r"^V(?=\d+$)", "Q", spelling.removeprefix("%"))
+        return {"X29": "FP", "X30": "LR"}.get(spelling, spelling)
