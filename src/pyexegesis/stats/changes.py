@@ -14,7 +14,7 @@ from pyexegesis.errors import InputError
 FORMAT_VERSION = 2  # version 1 has the same keys, but another hash and other rules for calls and spills
 MAX_FILE_BYTES = 1024 * MIB
 
-_LARGEST_FIGURE = 1e300
+_LARGEST_VALUE = 1e300  # a difference of two must still be a float
 _REQUIRED = ("name", "binary_hash", "instructions", "blocks", "static_cycles")
 _TEXT = ("name", "binary_hash", "cpu", "model_id")
 _GROUPS = ("registers_used", "registers_total", "max_register_pressure", "memory_accesses", "verbose")
@@ -22,7 +22,7 @@ _COUNTS = (  # by the end of the key
     *("instructions", "cycles", "spills", "fills", "weighted", "bytes", "barriers", "loops"),
     *("saved_registers", "format_version"),
 )
-_NOT_FIGURES = ("name", "aliases", "notes", "cpu", "model_id", "format_version")
+_NOT_VALUES = ("name", "aliases", "notes", "cpu", "model_id", "format_version")
 # Where an absent key is a count of zero.
 _TALLIES = ("memory_accesses.", "verbose.mnemonics.")
 
@@ -60,7 +60,7 @@ def read_stats(path: StrPath) -> list[Record]:
 
 
 def changes(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
-    """A record for each function that came or went, and for each figure that moved. Big moves come first."""
+    """A record for each function that came or went, and for each value that moved. Big moves come first."""
     before = _by_name(old, {})
     # Which of a function's aliases is its name can change with their binding.
     kept = {record["name"] for record in new}
@@ -75,10 +75,10 @@ def changes(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
     for key in before | after:
         name = key[0]
         if key in before and key in after:
-            figures = _figures(before[key]), _figures(after[key])
+            values = _values(before[key]), _values(after[key])
             if before[key]["format_version"] != after[key]["format_version"]:
-                del figures[0]["binary_hash"]
-            moved = [_change(name, "changed", *difference) for difference in _differences(*figures)]
+                del values[0]["binary_hash"]
+            moved = [_change(name, "changed", *difference) for difference in _differences(*values)]
         elif key in before:
             moved = [_change(name, "removed", "instructions", before[key]["instructions"], None)]
         else:
@@ -109,7 +109,7 @@ def _is_sound(key: str, value: Any) -> bool:
 
 
 def _is_count(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < _LARGEST_FIGURE and value == int(value)
+    return type(value) in (int, float) and 0 <= value < _LARGEST_VALUE and value == int(value)
 
 
 def _json_values(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
@@ -156,9 +156,9 @@ def _by_name(records: Sequence[Record], former: Mapping[str, str]) -> dict[tuple
     return keyed
 
 
-def _figures(record: Record) -> Record:
+def _values(record: Record) -> Record:
     depth = max((block["loop_depth"] for block in record["blocks"]), default=0)
-    summary = {key: value for key, value in record.items() if key not in _NOT_FIGURES}
+    summary = {key: value for key, value in record.items() if key not in _NOT_VALUES}
     return dict(_flatten(summary | {"blocks": len(record["blocks"]), "max_loop_depth": depth}, ""))
 
 
@@ -181,7 +181,7 @@ def _differences(old: Record, new: Record) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _change(name: str, change: State, field: str, old: Any, new: Any) -> Record:
-    is_number = all(type(value) in (int, float) and abs(value) < _LARGEST_FIGURE for value in (old, new))
+    is_number = all(type(value) in (int, float) and abs(value) < _LARGEST_VALUE for value in (old, new))
     return {
         "name": name,
         "change": change,

@@ -21,7 +21,7 @@ let SchedModel = DraftPlantedModel in {
   def DraftPlantedALU : ProcResGroup<[DraftPlantedP0, DraftPlantedP1, DraftPlantedP2, DraftPlantedP3]>;
   def DraftPlantedP01 : ProcResGroup<[DraftPlantedP0, DraftPlantedP1]>;
 
-  // TableGen wants figures for each of the target's own writes and reads, though the InstRWs below leave
+  // TableGen wants values for each of the target's own writes and reads, though the InstRWs below leave
   // them only to opcodes that have none. !instances needs LLVM 21 or later.
   foreach write = !instances<SchedWrite>() in
     if !not(!or(!isa<SchedWriteRes>(write), !isa<SchedVariant>(write), !isa<WriteSequence>(write))) then

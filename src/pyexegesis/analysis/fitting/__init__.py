@@ -1,1 +1,1 @@
-"""Figures for a model that fit what was measured, and depart as little as they can from its own."""
+"""Values for a model that fit what was measured, and depart as little as they can from its own."""

@@ -1,7 +1,7 @@
 """Write latencies and read advances for measured paths.
 
-A model has one figure for each result and one for each input, and a path takes the first less the
-second. Hardware need not be so regular, so some paths may not fit.
+A model has a latency for each result and an advance for each input, and a path takes the first less
+the second. Hardware need not be so regular, so some paths may not fit.
 """
 
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 
-class Wanted(NamedTuple):
+class WantedPath(NamedTuple):
     use: int
     write: int
-    best: int  # the figure to give the path, if it can be had
+    best: int  # the latency to give the path, if it can be had
     fitting: frozenset[int] | range  # those that its measurement would not refute
 
 
@@ -20,23 +20,23 @@ class Latencies(NamedTuple):
     writes: tuple[int, ...]  # by def index
     advances: tuple[int, ...]  # by use index
 
-    def of(self, path: Wanted) -> int:
+    def of(self, path: WantedPath) -> int:
         return max(self.writes[path.write] - self.advances[path.use], 0)
 
 
 @lru_cache(maxsize=4096)
-def fit_latencies(start: Latencies, paths: tuple[Wanted, ...]) -> Latencies:
+def fit_latencies(start: Latencies, paths: tuple[WantedPath, ...]) -> Latencies:
     if all(start.of(path) in path.fitting for path in paths):
         return start
 
     def cost(trial: Latencies) -> tuple[int, ...]:
-        figures = [(trial.of(path), path) for path in paths]
+        latencies = [(trial.of(path), path) for path in paths]
         return (
-            sum(figure not in path.fitting for figure, path in figures),
+            sum(cycles not in path.fitting for cycles, path in latencies),
             # Read advances are shared and subtle, and one below zero is rarely what a model's author wants.
             sum(cycles < min(old, 0) for cycles, old in zip(trial.advances, start.advances, strict=True)),
             _changes(trial.advances, start.advances),
-            sum(abs(figure - path.best) for figure, path in figures),
+            sum(abs(cycles - path.best) for cycles, path in latencies),
             _changes(trial.writes, start.writes),
         )
 
@@ -56,8 +56,8 @@ def fit_latencies(start: Latencies, paths: tuple[Wanted, ...]) -> Latencies:
     return min(map(descend, starts), key=cost)
 
 
-def _neighbours(fit: Latencies, paths: Sequence[Wanted]) -> list[Latencies]:
-    """The fits that give one path its best figure by changing one number."""
+def _neighbours(fit: Latencies, paths: Sequence[WantedPath]) -> list[Latencies]:
+    """The fits that give one path its best latency by changing one number."""
     found = {fit: None}
     for path in paths:
         write = max(path.best + fit.advances[path.use], 0)

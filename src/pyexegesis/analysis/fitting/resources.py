@@ -13,14 +13,15 @@ from pyexegesis.model.pressure import declared_cycles
 from pyexegesis.model.types import Resource, SchedClass
 
 Cycles = Mapping[str, int]
-_MOST_STEPS = 12
-_MOST_NEW_UNITS = 16
+_MOST_STEPS = 12  # of a descent, each of which changes one resource; no class lists so many
+_MOST_NEW_UNITS = 16  # no core is wider
+_DIGITS = 6  # misses that agree this far are equal, whatever the order of their sums
 # Of the tolerance. A fit on its very edge would be a finding again on another day.
 _MARGIN = 0.7
 
 
 class Band(NamedTuple):
-    """The figures that a measurement allows."""
+    """The values that a measurement allows."""
 
     value: float
     low: float
@@ -28,22 +29,23 @@ class Band(NamedTuple):
 
     @classmethod
     def around(cls, value: float, is_bound: bool) -> "Band":
+        # Two digits, so that opcodes that are alike share one fit.
         value = float(f"{value:.2g}") if value < 10 else round(value)
         slack = _MARGIN * max(ABSOLUTE, RELATIVE * value)
         return cls(value, 0.0 if is_bound else value - slack, value + slack)
 
-    def miss(self, figure: float) -> float:
-        return max(self.low - figure, figure - self.high, 0.0)
+    def miss(self, value: float) -> float:
+        return max(self.low - value, value - self.high, 0.0)
 
 
-class Wanted(NamedTuple):
+class WantedUse(NamedTuple):
     throughput: Band | None
     ports: tuple[tuple[str, Band], ...]  # by the name of a resource
     confined: bool  # each port counts only the uops that can go nowhere else
     uops: int
 
 
-class Usage(NamedTuple):
+class ResourceFit(NamedTuple):
     cycles: tuple[tuple[str, int], ...]
     new_resources: tuple[Resource, ...] = ()  # where none of the model's has the right number of units
     fits_ports: bool = True
@@ -73,20 +75,21 @@ class ResourceFitter:
                 cycles[parent or ""] -= use.release
         return tuple((name, held) for name, held in cycles.items() if held > 0)
 
-    def _fit(self, start: tuple[tuple[str, int], ...], wanted: Wanted) -> Usage:
+    def _fit(self, start: tuple[tuple[str, int], ...], wanted: WantedUse) -> ResourceFit:
         cycles = self._descend(dict(start), wanted, self._recounted)
         if self._miss(cycles, wanted):
             moved = self._descend(dict(start), wanted, self._moved)
             # Without measured ports, another resource is a guess, which must at least fit.
-            if self._miss(moved, wanted) < (self._miss(cycles, wanted) if wanted.ports else 1e-9):
+            miss = self._miss(moved, wanted)
+            if not miss or (wanted.ports and miss < self._miss(cycles, wanted)):
                 cycles = moved
         fits_ports = not self._port_miss(cycles, wanted)
         if wanted.throughput and self._throughput_miss(cycles, wanted):
             return self._with_new_resources(cycles, wanted, wanted.throughput)
-        return Usage(tuple(cycles.items()), fits_ports=fits_ports)
+        return ResourceFit(tuple(cycles.items()), fits_ports=fits_ports)
 
     def _descend(
-        self, cycles: Cycles, wanted: Wanted, steps: Callable[[Cycles, Wanted], Iterator[Cycles]]
+        self, cycles: Cycles, wanted: WantedUse, steps: Callable[[Cycles, WantedUse], Iterator[Cycles]]
     ) -> Cycles:
         def cost(trial: Cycles) -> tuple[float, int, float]:
             target = wanted.throughput.value if wanted.throughput else 0
@@ -101,13 +104,13 @@ class ResourceFitter:
             cycles = better
         return cycles
 
-    def _recounted(self, cycles: Cycles, wanted: Wanted) -> Iterator[Cycles]:
+    def _recounted(self, cycles: Cycles, wanted: WantedUse) -> Iterator[Cycles]:
         """The same resources, with one of them held for longer or shorter."""
-        for name in sorted(cycles, key=lambda name: -cycles[name] / self._units(name)):
+        for name in sorted(cycles, key=lambda name: -cycles[name] / self._model.copies_of(name)):
             for count in self._counts(name, cycles, wanted):
                 yield {**cycles, name: count}
 
-    def _moved(self, cycles: Cycles, wanted: Wanted) -> Iterator[Cycles]:
+    def _moved(self, cycles: Cycles, wanted: WantedUse) -> Iterator[Cycles]:
         """Also one resource in place of another that shares a unit with it, or that was measured."""
         yield from self._recounted(cycles, wanted)
         model = self._model
@@ -126,12 +129,12 @@ class ResourceFitter:
                     }:
                         yield {**rest, name: count}
 
-    def _counts(self, name: str, cycles: Cycles, wanted: Wanted) -> list[int]:
+    def _counts(self, name: str, cycles: Cycles, wanted: WantedUse) -> list[int]:
         counts = {1}
         if band := wanted.throughput:
             others = self._loads({other: count for other, count in cycles.items() if other != name})
             for held in self._held(name):
-                room = (band.value - others.get(held, 0)) * self._units(held)
+                room = (band.value - others.get(held, 0)) * self._model.copies_of(held)
                 counts |= {math.floor(room), math.ceil(room)}
         if wanted.ports:
             units = self._model.units_of(name)
@@ -144,7 +147,7 @@ class ResourceFitter:
             }
         return sorted(count for count in counts if count > 0)
 
-    def _with_new_resources(self, cycles: Cycles, wanted: Wanted, band: Band) -> Usage:
+    def _with_new_resources(self, cycles: Cycles, wanted: WantedUse, band: Band) -> ResourceFit:
         """Each resource that is too narrow, and else the busiest, gives way to one of the right width."""
         ratio = Fraction(max(band.value, 1 / _MOST_NEW_UNITS))
         widths = (ratio.limit_denominator(units) for units in range(1, _MOST_NEW_UNITS + 1))
@@ -163,13 +166,15 @@ class ResourceFitter:
             Resource(f"{name}_x{ratio.denominator}", ratio.denominator)
             for name in replaced or [self._model.name]
         ]
-        return Usage((*kept.items(), *((each.name, ratio.numerator) for each in new)), tuple(new), fits_ports)
+        return ResourceFit(
+            (*kept.items(), *((each.name, ratio.numerator) for each in new)), tuple(new), fits_ports
+        )
 
-    def _miss(self, cycles: Cycles, wanted: Wanted) -> float:
-        return round(self._throughput_miss(cycles, wanted) + self._port_miss(cycles, wanted), 6)
+    def _miss(self, cycles: Cycles, wanted: WantedUse) -> float:
+        return round(self._throughput_miss(cycles, wanted) + self._port_miss(cycles, wanted), _DIGITS)
 
-    def _throughput_miss(self, cycles: Cycles, wanted: Wanted) -> float:
-        """Every resource that is too slow counts, so that mending one of two is a step forward."""
+    def _throughput_miss(self, cycles: Cycles, wanted: WantedUse) -> float:
+        """Every resource that is too slow counts, so that fixing one of two is a step forward."""
         if (band := wanted.throughput) is None:
             return 0.0
         loads = self._loads(cycles).values()
@@ -177,7 +182,7 @@ class ResourceFitter:
         limit = max([*loads, width if width <= band.high else 0.0])
         return sum([load - band.high for load in loads if load > band.high]) + max(band.low - limit, 0.0)
 
-    def _port_miss(self, cycles: Cycles, wanted: Wanted) -> float:
+    def _port_miss(self, cycles: Cycles, wanted: WantedUse) -> float:
         if not wanted.ports:
             return 0.0
         model = self._model
@@ -205,11 +210,8 @@ class ResourceFitter:
         loads: dict[str, float] = {}
         for name, count in cycles.items():
             for held in self._held(name):
-                loads[held] = loads.get(held, 0) + count / self._units(held)
+                loads[held] = loads.get(held, 0) + count / self._model.copies_of(held)
         return loads
-
-    def _units(self, name: str) -> int:
-        return self._model.copies_of(name)
 
     def _held_with(self, name: str) -> tuple[str, ...]:
         """What TableGen takes a use of this resource to hold: itself, its supers, and groups round it."""

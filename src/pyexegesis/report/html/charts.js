@@ -19,7 +19,7 @@ function showPorts(shown) {
   const lines = busiest.map(([label, [value, model]]) =>
     ports.length
       ? portLine(label, value / count, model && model / count)
-      : { label, bars: [["agrees", model / count]], note: figure(model / count) });
+      : { label, bars: [["agrees", model / count]], note: decimals(model / count) });
   const caption = ports.length
     ? `Mean uops on each port, over the ${grouped(count)} uops records in view.`
     : "No ports were measured for the values in view: that takes --mode uops." +

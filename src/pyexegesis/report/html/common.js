@@ -21,8 +21,8 @@ const rows = data.rows.map(([number, path, value, isBound, model, verdict, state
 
 const hasManyCpus = records.some((record) => record.cpu !== records[0].cpu);
 const isAlarm = (row) => row.state === "new" || row.state === "worse";
-const figure = (value) => (value === null || value === undefined ? "–" : value.toFixed(2));
-const measured = (row) => (row.isBound ? "≤ " : row.verdict === "unstable" ? "~ " : "") + figure(row.value);
+const decimals = (value) => (value === null || value === undefined ? "–" : value.toFixed(2));
+const measured = (row) => (row.isBound ? "≤ " : row.verdict === "unstable" ? "~ " : "") + decimals(row.value);
 const grouped = (count) => count.toLocaleString("en");
 const byId = (id) => document.getElementById(id);
 

@@ -3,7 +3,7 @@
 const PORT = "port:";
 
 function portLine(label, value, model) {
-  return { label, bars: [["differs", value], ["agrees", model]], note: `${figure(value)} measured, ${figure(model)} model` };
+  return { label, bars: [["differs", value], ["agrees", model]], note: `${decimals(value)} measured, ${decimals(model)} model` };
 }
 
 function pressureOf(record) {
@@ -15,8 +15,8 @@ function showDetails(row) {
   if (!row) return panel.replaceChildren(element("p", "quiet", "No value matches."));
   const { record } = row;
   const facts = {
-    measured: measured(row) + (row.readings?.length > 1 ? ` (in separate processes: ${row.readings.map(figure).join(", ")})` : ""),
-    model: figure(row.model),
+    measured: measured(row) + (row.readings?.length > 1 ? ` (in separate processes: ${row.readings.map(decimals).join(", ")})` : ""),
+    model: decimals(row.model),
     verdict: [row.verdict, row.state, row.movement].filter(Boolean).join(", "),
     class: record.schedClass,
     emitted: record.isSnippet ? "" : record.perMillion ? `${grouped(record.perMillion)} in a million instructions` : "not in the counted binaries",
@@ -25,8 +25,8 @@ function showDetails(row) {
   const terms = Object.entries(facts).filter(([, fact]) => fact).flatMap(([name, fact]) => [element("dt", "", name), element("dd", "", fact)]);
   const command = `pyexegesis measure --mode ${record.mode} ${record.isSnippet ? "" : `--opcode ${record.opcode} `}${record.options}`;
   const ports = record.rows.filter((each) => each.path.startsWith(PORT)).map((each) => portLine(each.path.slice(PORT.length), each.value, each.model));
-  const pressure = pressureOf(record).map(([label, cycles]) => ({ label, bars: [["agrees", cycles]], note: figure(cycles) }));
-  const trend = record.trend?.map((value, index) => ({ label: `run ${data.runs[index].id}`, bars: [["differs", value]], note: figure(value) }));
+  const pressure = pressureOf(record).map(([label, cycles]) => ({ label, bars: [["agrees", cycles]], note: decimals(cycles) }));
+  const trend = record.trend?.map((value, index) => ({ label: `run ${data.runs[index].id}`, bars: [["differs", value]], note: decimals(value) }));
   const parts = [
     ["Reproduce", element("pre", "command", command)],
     ["Suggested TableGen", row.verdict === "differs" && record.suggestion && element("pre", "tablegen", record.suggestion)],

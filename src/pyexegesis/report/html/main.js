@@ -9,7 +9,7 @@ const values = new Table(byId("values"), [
   { title: "path", width: "1.6fr", key: (row) => row.path },
   { title: "class", width: "1.5fr", key: (row) => row.record.schedClass },
   { title: "measured", width: "96px", isNumber: true, key: (row) => row.value, show: measured },
-  { title: "model", width: "70px", isNumber: true, key: (row) => row.model, show: (row) => figure(row.model) },
+  { title: "model", width: "70px", isNumber: true, key: (row) => row.model, show: (row) => decimals(row.model) },
   { title: "verdict", width: "116px", key: verdictText, className: (row) => (isAlarm(row) || row.state === "fixed" ? row.state : row.verdict) },
   { title: "impact", width: "76px", isNumber: true, key: (row) => row.impact, show: (row) => (row.impact ? row.impact.toFixed(1) : "") },
 ], showDetails);
@@ -26,7 +26,7 @@ const classes = new Table(byId("classes"), [
 
 const scatter = new Scatter(byId("scatter"), byId("tip"), (chosen) => {
   const members = new Set(chosen);
-  narrowTo(`measured ${measured(chosen[0])}, model ${figure(chosen[0].model)}`, (row) => members.has(row));
+  narrowTo(`measured ${measured(chosen[0])}, model ${decimals(chosen[0].model)}`, (row) => members.has(row));
 });
 
 let narrowed = null;

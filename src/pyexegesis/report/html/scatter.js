@@ -17,7 +17,7 @@ class Scatter {
       if (!dot) return;
       const [row] = dot.rows;
       const more = dot.rows.length > 1 ? ` and ${grouped(dot.rows.length - 1)} more` : "";
-      tip.textContent = `${row.record.opcode}${more}\nmeasured ${measured(row)}, model ${figure(row.model)}`;
+      tip.textContent = `${row.record.opcode}${more}\nmeasured ${measured(row)}, model ${decimals(row.model)}`;
       Object.assign(tip.style, { left: `${dot.x + 10}px`, top: `${dot.y + 10}px` });
     };
     canvas.onmouseleave = () => (tip.hidden = true);

@@ -18,10 +18,11 @@ from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_res
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.results import Results, checked_records
 
-_FASTEST_OPCODES = 3
-_WIDEST = 16
+_FASTEST_OPCODES = 3  # one or two may have been misread
+_WIDEST = 16  # no core is wider
+_NEARLY_WHOLE = 0.3  # noise only slows a rate, so 5.7 instructions a cycle show a width of 6
 _PLACEHOLDERS = """\
-// TableGen wants figures for each of the target's own writes and reads, though the InstRWs below leave
+// TableGen wants values for each of the target's own writes and reads, though the InstRWs below leave
 // them only to opcodes that have none. !instances needs LLVM 21 or later.
 foreach write = !instances<SchedWrite>() in
   if !not(!or(!isa<SchedWriteRes>(write), !isa<SchedVariant>(write), !isa<WriteSequence>(write))) then
@@ -86,10 +87,10 @@ def _draft(checks: Sequence[Check], cpu: str, like: Processor, template: Model) 
 
 def _issue_width(checks: Iterable[Check], template: Model) -> int:
     """The template's, unless several opcodes ran faster than it allows."""
-    rates = sorted(check.value for check in checks if check.key.mode == "inverse_throughput")[
-        :_FASTEST_OPCODES
-    ]
-    seen = math.floor(1 / max(rates[-1], 1 / _WIDEST) + 0.3) if len(rates) == _FASTEST_OPCODES else 0
+    rates = sorted(check.value for check in checks if check.key.mode == "inverse_throughput")
+    if len(rates) < _FASTEST_OPCODES:
+        return template.issue_width
+    seen = math.floor(1 / max(rates[_FASTEST_OPCODES - 1], 1 / _WIDEST) + _NEARLY_WHOLE)
     return max(template.issue_width, seen)
 
 
@@ -128,6 +129,6 @@ def _renamed_resource(resource: Resource, names: Mapping[str, str]) -> Resource:
 
 def _renamed_cases(cases: syntax.Cases, names: Mapping[str, str]) -> syntax.Cases:
     return tuple(
-        (predicate, figures._replace(cycles=tuple((names[name], held) for name, held in figures.cycles)))
-        for predicate, figures in cases
+        (predicate, values._replace(cycles=tuple((names[name], held) for name, held in values.cycles)))
+        for predicate, values in cases
     )

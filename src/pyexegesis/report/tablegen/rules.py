@@ -1,9 +1,9 @@
-"""An opcode's whole rule, with fitted figures in the cases that were measured."""
+"""An opcode's whole rule, with fitted values in the cases that were measured."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.fitting.classes import Figures, Fitter
+from pyexegesis.analysis.fitting.classes import ClassValues, Fitter
 from pyexegesis.model.predicates import AllOf, Predicate
 from pyexegesis.model.types import ClassTree, Resource, SchedClass, Variant
 from pyexegesis.report.tablegen.syntax import Cases, NotPortable, predicate_text
@@ -21,14 +21,14 @@ def checks_by_opcode(checks: Iterable[Check], cpu: str) -> dict[str, list[Check]
     return by_opcode
 
 
-def cases_of(tree: ClassTree, fitted: Mapping[int | None, Figures], fitter: Fitter) -> Cases:
-    """Empty if there are no figures at all. An InstRW replaces every variant, so all are written again."""
+def cases_of(tree: ClassTree, fitted: Mapping[int | None, ClassValues], fitter: Fitter) -> Cases:
+    """Empty if there are no values at all. An InstRW replaces every variant, so all are written again."""
     leaves = list(_leaves(tree, ()))
-    figures = [
-        fitted.get(id(leaf)) or fitter.figures_of(leaf) if isinstance(leaf, SchedClass) else fitted.get(None)
+    values = [
+        fitted.get(id(leaf)) or fitter.values_of(leaf) if isinstance(leaf, SchedClass) else fitted.get(None)
         for _, leaf in leaves
     ]
-    known = [(terms, each) for (terms, _), each in zip(leaves, figures, strict=True) if each]
+    known = [(terms, each) for (terms, _), each in zip(leaves, values, strict=True) if each]
     try:
         cases = [(predicate_text(AllOf(terms)), each) for terms, each in known[:-1]]
         if known and len(known) < len(leaves):
@@ -50,8 +50,8 @@ def _leaves(
 
 
 def remarks_of(cases: Cases) -> list[str]:
-    return list(dict.fromkeys(remark for _, figures in cases for remark in figures.remarks))
+    return list(dict.fromkeys(remark for _, values in cases for remark in values.remarks))
 
 
 def new_resources_of(many: Iterable[Cases]) -> list[Resource]:
-    return sorted({resource for cases in many for _, figures in cases for resource in figures.new_resources})
+    return sorted({resource for cases in many for _, values in cases for resource in values.new_resources})

@@ -16,7 +16,7 @@ from pyexegesis.tables import load_isa
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
-_MOST_EVIDENCE = 4
+_MOST_EVIDENCE = 4  # an opcode's further paths mostly repeat the first ones
 _NEW_RESOURCES = (
     "For some rates, no resource of the model has the right number of units. Each of these stands in for "
     "the one that it is named after; if that one's own units or members are wrong, change it instead."
@@ -24,7 +24,7 @@ _NEW_RESOURCES = (
 
 
 class Suggestion(NamedTuple):
-    """New figures for those opcodes of one class that behave alike."""
+    """New values for those opcodes of one class that behave alike."""
 
     sched_class: str
     cases: syntax.Cases

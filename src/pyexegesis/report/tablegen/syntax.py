@@ -1,16 +1,16 @@
-"""Figures and predicates as TableGen text."""
+"""Values and predicates as TableGen text."""
 
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
-from pyexegesis.analysis.fitting.classes import Figures
+from pyexegesis.analysis.fitting.classes import ClassValues
 from pyexegesis.model import predicates as p
 from pyexegesis.model.types import Resource
 
-Cases = tuple[tuple[str | None, Figures], ...]
-"""Figures under MCInstPredicates, of which the first that holds decides. None always holds."""
-_WIDTH = 100
+Cases = tuple[tuple[str | None, ClassValues], ...]
+"""Values under MCInstPredicates, of which the first that holds decides. None always holds."""
+_WIDTH = 100  # of a line
 
 
 class NotPortable(Exception):
@@ -57,12 +57,12 @@ def mapping(name: str, cases: Cases, opcodes: Sequence[str]) -> list[str]:
         operands, lines = _writes(name, cases[0][1])
     else:
         operands, lines, choices = [name], [], []
-        for number, (predicate, figures) in enumerate(cases):
-            writes, definitions = _writes(f"{name}_Case{number}", figures)
+        for number, (predicate, values) in enumerate(cases):
+            writes, definitions = _writes(f"{name}_Case{number}", values)
             lines += definitions
             condition = f"MCSchedPredicate<{predicate}>" if predicate else "NoSchedPred"
             choices.append(f"  SchedVar<{condition}, [{', '.join(writes)}]>,")
-        variadic = " { let Variadic = 1; }" if any(len(figures.writes) > 1 for _, figures in cases) else ";"
+        variadic = " { let Variadic = 1; }" if any(len(values.writes) > 1 for _, values in cases) else ";"
         lines += [
             f"def {name} : SchedWriteVariant<[",
             *choices[:-1],
@@ -83,15 +83,15 @@ def _instrw(operands: Sequence[str], opcodes: Sequence[str]) -> list[str]:
     )
 
 
-def _writes(name: str, figures: Figures) -> tuple[list[str], list[str]]:
+def _writes(name: str, values: ClassValues) -> tuple[list[str], list[str]]:
     """The first write holds the resources, and each other one only a result's latency."""
-    held = ", ".join(identifier(resource) for resource, _ in figures.cycles)
-    lines = [f"def {name} : SchedWriteRes<[{held}]> {{", f"  let Latency = {figures.writes[0]};"]
-    if figures.cycles:
-        lines.append(f"  let ReleaseAtCycles = [{', '.join(str(cycles) for _, cycles in figures.cycles)}];")
-    lines += [f"  let NumMicroOps = {figures.uops};", *(f"  let {flag} = 1;" for flag in figures.flags), "}"]
+    held = ", ".join(identifier(resource) for resource, _ in values.cycles)
+    lines = [f"def {name} : SchedWriteRes<[{held}]> {{", f"  let Latency = {values.writes[0]};"]
+    if values.cycles:
+        lines.append(f"  let ReleaseAtCycles = [{', '.join(str(cycles) for _, cycles in values.cycles)}];")
+    lines += [f"  let NumMicroOps = {values.uops};", *(f"  let {flag} = 1;" for flag in values.flags), "}"]
     names = [name]
-    for index, latency in enumerate(figures.writes[1:], 1):
+    for index, latency in enumerate(values.writes[1:], 1):
         names.append(f"{name}_Def{index}")
         lines.append(definition(names[-1], "SchedWriteRes<[]>", [f"Latency = {latency}", "NumMicroOps = 0"]))
     return names, lines

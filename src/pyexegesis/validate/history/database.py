@@ -18,12 +18,11 @@ from typing import Self
 
 from pyexegesis.core.files import MIB, SQLITE_SIDE_FILES, StrPath, declare_history, default_history
 from pyexegesis.errors import InputError
-from pyexegesis.validate.history import wal
-from pyexegesis.validate.history.locks import CONNECTIONS, LockedFile, span_of
+from pyexegesis.validate.history.file import HistoryFile
 
 SCHEMA_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"pyEx")
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 120  # far longer than the largest commit or prune takes
 # SQLite checks this much in a tenth of a second. Of a larger file, the tables in use are checked.
 _MOST_CHECKED_WHOLE = 8 * MIB
 _NOT_A_HISTORY = "--db takes a history that `validate` made, or a new file's name"
@@ -56,16 +55,15 @@ class Database:
         """`create` implies `write`. Without either, no file is changed or made."""
         self.path = Path(default_history() if path is None else path)
         declare_history(self.path)
-        self._real_path = Path(os.path.realpath(self.path))
         self._may_write = create or write
         self._checked: set[str] = set()
         self._copy: Path | None = None
         with _one_thread, ExitStack() as self._resources, self.explained():
-            self._file = self._resources.enter_context(closing(self._open(create)))
+            self.file = self._resources.enter_context(closing(self._open(create)))
             self._prepare(create)
             self._resources = self._resources.pop_all()
 
-    def _open(self, create: bool) -> LockedFile:
+    def _open(self, create: bool) -> HistoryFile:
         flags = os.O_RDWR if self._may_write else os.O_RDONLY
         if not self.path.exists():
             if not create:
@@ -76,7 +74,7 @@ class Database:
             flags |= os.O_CREAT
         elif not self.path.is_file():
             raise InputError(f"{self.path} is not a file; {_NOT_A_HISTORY}")
-        return LockedFile(self._real_path, flags)
+        return HistoryFile(self.path, flags)
 
     def _prepare(self, create: bool) -> None:
         with self.reading() as connection:
@@ -97,7 +95,7 @@ class Database:
                     f"{self.path} has schema version {version}, and this release reads {SCHEMA_VERSION}; "
                     "upgrade pyexegesis"
                 )
-            if os.fstat(self._file.descriptor).st_size <= _MOST_CHECKED_WHOLE:
+            if self.path.stat().st_size <= _MOST_CHECKED_WHOLE:
                 self._check(connection, "PRAGMA integrity_check")
 
     def _check(self, connection: sqlite3.Connection, pragma: str) -> None:
@@ -130,12 +128,11 @@ class Database:
 
         if self._copy is None:
             options = "mode=rw" if self._may_write else "mode=ro"
-            if wal.uses_log(self._file):
-                # This keeps others from migrating the file, or removing its log.
-                stack.enter_context(self._file.sharing(CONNECTIONS))
-                options = "mode=ro&readonly_shm=1" if wal.has_logged_pages(self._real_path) else "immutable=1"
+            if self.file.uses_log():
+                stack.enter_context(self.file.locked())
+                options = "mode=ro&readonly_shm=1" if self.file.has_logged_pages() else "immutable=1"
             try:
-                return begin(self._real_path, options)
+                return begin(self.file.path, options)
             except sqlite3.OperationalError as error:
                 if _kind(error) not in ("SQLITE_READONLY", "SQLITE_CANTOPEN"):
                     raise
@@ -145,19 +142,19 @@ class Database:
 
     def _private_copy(self) -> Path:
         copy = Path(self._resources.enter_context(tempfile.TemporaryDirectory(prefix="pyexegesis-")), "copy")
-        with self._file.sharing(CONNECTIONS):
+        with self.file.locked():
             for suffix in ("", *SQLITE_SIDE_FILES):
                 with suppress(FileNotFoundError):
-                    shutil.copyfile(f"{self._real_path}{suffix}", f"{copy}{suffix}")
+                    shutil.copyfile(f"{self.file.path}{suffix}", f"{copy}{suffix}")
         return copy
 
     @contextmanager
     def _connected(self, *pragmas: str) -> Iterator[sqlite3.Connection]:
         with _one_thread, self.explained():
             self._copy = None
-            if wal.uses_log(self._file):
-                wal.migrate(self._real_path, self._file)
-            with closing(_connect(self._real_path, "mode=rw")) as connection:
+            if self.file.uses_log():
+                self.file.remove_log()
+            with closing(_connect(self.file.path, "mode=rw")) as connection:
                 # Debian's SQLite would wipe deleted pages, and so copy them all to the journal.
                 for pragma in (*pragmas, "PRAGMA secure_delete = OFF"):
                     connection.execute(pragma)
@@ -183,7 +180,7 @@ class Database:
         try:
             return attempt()
         except NoRoom:
-            if not os.access(self._real_path.parent, os.W_OK):
+            if not os.access(self.file.path.parent, os.W_OK):
                 raise
             # There is no room for a journal. Without one a commit must not be cut short.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -193,17 +190,6 @@ class Database:
                 )
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def claim(self, run: int) -> None:
-        """Show that this process has the run in hand, until the database is closed."""
-        self._file.take(span_of(run))
-
-    def is_claimed(self, run: int, has_owner: bool = False) -> bool:
-        """By another. A run of 0.1.0 claims nothing, but it keeps a connection with a write-ahead log."""
-        with self.explained():
-            return self._file.is_held(span_of(run)) or (
-                has_owner and wal.uses_log(self._file) and self._file.is_held(CONNECTIONS)
-            )
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -226,15 +212,12 @@ class Database:
         except (zlib.error, ValueError, TypeError, KeyError) as error:
             raise self.damaged(error) from error
 
-    def close(self) -> None:
-        with _one_thread:
-            self._resources.close()
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        with _one_thread:
+            self._resources.close()
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:

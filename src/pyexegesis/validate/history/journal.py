@@ -51,19 +51,19 @@ class Journal:
                 (now(), version("pyexegesis"), str(seed), json.dumps(options), plan, planned, self._owner),
             )
             self.run, self.is_only_resumed = cursor.lastrowid or 0, False
-            self._database.claim(self.run)
+            self._database.file.claim(self.run)
 
     def resume(self, run: Run, options: Mapping[str, Any]) -> bool:
         """False if another process has taken the run up, or deleted it, in the meantime."""
         with self._database.writing() as connection:
             query = "UPDATE runs SET owner = ?, options = ? WHERE id = ? AND finished IS NULL"
             if (
-                self._database.is_claimed(run.id)
+                self._database.file.is_claimed(run.id)
                 or not connection.execute(query, (self._owner, json.dumps(options), run.id)).rowcount
             ):
                 return False
             self.run, self.is_only_resumed = run.id, True
-            self._database.claim(self.run)
+            self._database.file.claim(self.run)
         return True
 
     @contextmanager

@@ -62,7 +62,7 @@ def list_runs(database: Database) -> list[Run]:
     with database.reading("hosts", "runs") as connection:
         hosts = connection.execute("SELECT * FROM hosts").fetchall()
         rows = connection.execute("SELECT * FROM runs ORDER BY id").fetchall()
-    with database.parsing():
+    with database.explained(), database.parsing():
         machines: dict[int, list[Machine]] = {}
         for run, name, cpu, model_id, metadata in hosts:
             machines.setdefault(run, []).append(Machine(name, cpu, model_id, json.loads(metadata)))
@@ -75,7 +75,11 @@ def _run(database: Database, row: tuple[Any, ...], machines: list[Machine]) -> R
         number,
         started,
         finished,
-        "finished" if finished else "running" if database.is_claimed(number, bool(owner)) else "interrupted",
+        "finished"
+        if finished
+        else "running"
+        if database.file.is_claimed(number, bool(owner))
+        else "interrupted",
         version,
         int(seed),
         json.loads(options),
@@ -117,7 +121,7 @@ def delete_run(database: Database, run: int) -> bool:
 
     def delete(connection: sqlite3.Connection) -> bool:
         # No other process can claim it during the transaction.
-        if database.is_claimed(run):
+        if database.file.is_claimed(run):
             return False
         for table in ("hosts", "batches", "records", "repeats", "findings"):
             connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))

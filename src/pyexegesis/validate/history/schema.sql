@@ -27,7 +27,7 @@ CREATE TABLE batches (
     jsonl BLOB NOT NULL         -- zlib-compressed JSON lines; a later record replaces an earlier one
 );
 CREATE INDEX batches_by_run ON batches (run);
--- The same records' main figures, for queries.
+-- The same records' main values, for queries.
 CREATE TABLE records (
     run INTEGER NOT NULL,
     cpu TEXT NOT NULL,
@@ -64,7 +64,7 @@ CREATE TABLE findings (
     old_model REAL,
     PRIMARY KEY (run, cpu, opcode, mode, path)
 ) WITHOUT ROWID;
--- It holds its own figures, so pruning the run that they came from loses nothing.
+-- It holds its own values, so pruning the run that they came from loses nothing.
 CREATE TABLE baselines (
     cpu TEXT NOT NULL,
     opcode TEXT NOT NULL,
