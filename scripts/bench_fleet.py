@@ -92,8 +92,9 @@ class TimedFleet(Fleet):
 def overhead(modes, seconds_a_record):
     """Costs are for a record of the run, with its share of the repeats that confirm findings."""
     from fleet.meter import Meter
+    from simulated_hardware import SimulatedHardware
 
-    settings = Settings(meter=Meter)
+    settings = Settings(hardware=SimulatedHardware(Meter))
     with tempfile.TemporaryDirectory() as folder, Local(2).connect(print) as connection:
         fleet = TimedFleet(connection, [], RunConfig(settings), None, 60, print)
         process, thread = time.process_time(), time.thread_time()

@@ -15,7 +15,8 @@ from pathlib import Path
 from sweeps import TIMED_MODES, published, run_pinned, sweep, values
 
 from pyexegesis import host
-from pyexegesis.measure.session import OpcodeTask, Session, Settings
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.processor import resolve
 
 
@@ -87,7 +88,7 @@ def seconds_in_snippets(mode, core):
 
     session.runner.run = timed_run
     for name in session.generator.isa.opcode_names:
-        OpcodeTask(name, mode).run(session)
+        session.run(OpcodeTask(name, mode))
     return total
 
 

@@ -19,8 +19,8 @@ from pyexegesis.core.ports import SURVEY, neutral_name, parse_survey
 from pyexegesis.host import topology
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.session import Session, Settings
-from pyexegesis.measure.uops import open_experiment
 from pyexegesis.measure.uops.blocking import Blocker
+from pyexegesis.measure.uops.experiment import Uops
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.processor import resolve
 
@@ -118,7 +118,7 @@ def from_port_sets(members, uops):
     """The busiest of dispatch, each set, and each two sets that overlap."""
     port_map = uops.port_maps.for_width(max(member.bits for member in members))
     survey = port_map.survey
-    blockers = {port_map.names[blocker.opcode]: blocker for blocker in survey.blockers}
+    blockers = {blocker.name: blocker for blocker in survey.blockers}
     loads = Counter()
     for member in members:
         for name, count in member.ports.items():
@@ -149,7 +149,7 @@ def from_model(streams, model):
 
 def compare_mixes(records, throughputs, core, wanted, seed):
     session = Session(resolve(core=core), Settings(), core)
-    uops, model = open_experiment(session), session.processor.model
+    uops, model = Uops(session), session.processor.model
     # The widest code has a survey of its own, so a mix keeps to the opcodes of one.
     pools = {}
     for member in mix_members(session, uops, records, throughputs):

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from simulated_hardware import SimulatedHardware
 
 from pyexegesis.api.measure import measure
 from pyexegesis.arch import layout
@@ -11,7 +12,8 @@ from pyexegesis.arch.aarch64.exceptions import _TABLE, special
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.measure.meter import Samples
-from pyexegesis.measure.session import OpcodeTask, Session, Settings
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.sequence import steady_state
 from pyexegesis.tables import load_isa
@@ -64,7 +66,7 @@ def test_every_opcode_of_any_extension_is_planned_or_refused():
     session = Session(processor, Settings(dry_run=True), 0)
     # Opcodes of one mnemonic and one kind of operands are read alike.
     kinds = {(each.mnemonic, each.operands[:3]): each.name for each in map(isa.opcode, isa.opcode_names)}
-    records = [OpcodeTask(name, "inverse_throughput").run(session) for name in kinds.values()]
+    records = [session.run(OpcodeTask(name, "inverse_throughput")) for name in kinds.values()]
     assert [(record.opcode, record.reason) for record in records if record.status == "failed"] == []
     assert sum(record.status == "planned" for record in records) > 2000
 
@@ -119,8 +121,8 @@ class ModelMeter:
 
 @pytest.fixture(scope="module")
 def simulated():
-    session = Session(resolve(CPU), Settings(meter=ModelMeter), 0)
-    return lambda opcode, mode: OpcodeTask(opcode, mode).run(session)
+    session = Session(resolve(CPU), Settings(hardware=SimulatedHardware(ModelMeter, CPU)), 0)
+    return lambda opcode, mode: session.run(OpcodeTask(opcode, mode))
 
 
 @pytest.mark.parametrize(

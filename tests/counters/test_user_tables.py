@@ -12,7 +12,7 @@ from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import load_tables
 from pyexegesis.errors import InputError
 from pyexegesis.host import topology
-from pyexegesis.measure.perf import table_warnings
+from pyexegesis.measure.hardware import Hardware
 
 TBLGEN = ["llvm-tblgen-22", "-I/usr/include/llvm-22"]
 TOY = """include "llvm/Target/TargetPfmCounters.td"
@@ -205,7 +205,10 @@ def test_mangled_toml_gives_a_table_or_a_clear_error(tmp_path_factory, edits):
 def test_tables_that_cannot_be_used_give_a_warning(default, warning, tmp_path):
     text = default + "\n" + TOML.replace("znver3", "toy").replace("X86", "Any")
     assert (
-        warning in table_warnings(topology.default_core(), Catalogue(written(tmp_path, "lab.toml", text)))[0]
+        warning
+        in Hardware().table_warnings(topology.default_core(), Catalogue(written(tmp_path, "lab.toml", text)))[
+            0
+        ]
     )
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import psutil
 from fleet.meter import Meter, machine
+from simulated_hardware import SimulatedHardware
 
 from pyexegesis import host
 from pyexegesis.api.validate import Policy, Scope
@@ -115,7 +116,7 @@ class Rig:
             cluster or Existing(self.access),
             scope,
             Policy(self.folder / db, resume),
-            settings or Settings(meter=Meter),
+            settings or Settings(hardware=SimulatedHardware(Meter)),
             warn=self.warnings.append,
             **{"wait": 0} | options,
         )
@@ -206,7 +207,7 @@ def run_machine(lifeline, name, access, folder, pretence):
     pretended = Host("x86_64", cpu, "Simulated-0-0", "Simulated", None, features, lacks)
     # There is no seam for CPUID, and no code is run.
     host.ARCH, host.detect = "x86_64", lambda core=None: pretended
-    supervisor.Settings = lambda: Settings(meter=Meter)
+    supervisor.Settings = lambda: Settings(hardware=SimulatedHardware(Meter))
     supervisor.boot_id = lambda: machine.get("boot", name)
     if "version" in machine:
         supervisor.code_version = lambda: machine["version"]

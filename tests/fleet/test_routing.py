@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 from fleet.meter import Meter, ProcessMeter, meter_but_on_intel
 from fleet.rig import FEW, SWEEP, machines_of, running_rig, until
+from simulated_hardware import SimulatedHardware
 from validate.scripted import PLANTED, import_model
 
 from pyexegesis.api.report import load_results
@@ -81,7 +82,9 @@ def test_other_code_of_the_same_version_is_refused(sweep):
 
 def test_batches_are_measured_in_one_process_and_confirmed_in_another(mixed):
     scope = Scope(SWEEP.modes, ["VP[A-D]*rr"])
-    results = mixed.validate(scope, db="pids.db", cpus=["skylake"], settings=Settings(meter=ProcessMeter))
+    results = mixed.validate(
+        scope, db="pids.db", cpus=["skylake"], settings=Settings(hardware=SimulatedHardware(ProcessMeter))
+    )
     readings = [check.readings for check in results.review.checks if check.key.subject.endswith("DYrr")]
     [(first, second)] = {(round(each[0]), round(each[1])) for each in readings}
     assert first != second and len(readings) > 5
@@ -108,7 +111,11 @@ def test_a_type_with_no_worker_exits_3_and_the_others_are_measured(mixed):
 
 
 def test_a_nightly_resume_measures_again_while_another_type_is_down(mixed):
-    options = {"db": "nights.db", "cpus": ["skylake", "haswell"], "settings": Settings(meter=ProcessMeter)}
+    options = {
+        "db": "nights.db",
+        "cpus": ["skylake", "haswell"],
+        "settings": Settings(hardware=SimulatedHardware(ProcessMeter)),
+    }
     first, second = (mixed.validate(FEW, resume=True, **options) for _ in range(2))
     assert second.run.id != first.run.id and second.review.exit_code
     values = [{record.value for record in each.review.records} for each in (first, second)]
@@ -118,7 +125,9 @@ def test_a_nightly_resume_measures_again_while_another_type_is_down(mixed):
 
 
 def test_a_type_whose_machines_cannot_measure_exits_3(mixed):
-    results = mixed.validate(FEW, db="broken.db", settings=Settings(meter=meter_but_on_intel))
+    results = mixed.validate(
+        FEW, db="broken.db", settings=Settings(hardware=SimulatedHardware(meter_but_on_intel))
+    )
     assert "intel is set aside: no PMU" in mixed.warnings
     assert results.review.exit_code == 3 and "skylake" in results.review.errors[0]
     assert {record.cpu for record in results.review.records} == {"znver3"}
@@ -127,7 +136,7 @@ def test_a_type_whose_machines_cannot_measure_exits_3(mixed):
 def test_records_and_findings_are_those_of_one_machine(mixed, tmp_path):
     scope = Scope(["latency", "inverse_throughput"], ["IMUL*", "VPADDD*"])
     fleet = mixed.validate(scope, db="same.db", cpus=["znver3:vaes+"]).review
-    settings = Settings(meter=Meter)
+    settings = Settings(hardware=SimulatedHardware(Meter, "znver3"))
     with Executor(settings, cpu="znver3:vaes+") as executor:
         alone = run_validation(LocalMeasurer(executor), scope, Policy(tmp_path / "alone.db"), settings).review
 
@@ -148,7 +157,7 @@ def test_a_model_and_tables_reach_workers_that_cannot_open_them(mixed, tmp_path,
     tables = 'target = "X86"\n[counters.Mine]\ncycles = "task-clock"\ncpus = ["skylake"]\n{}\n'
     (tmp_path / "mine.toml").write_text(tables.format(""))
     options = {
-        "settings": Settings(tables="mine.toml", meter=Meter),
+        "settings": Settings(tables="mine.toml", hardware=SimulatedHardware(Meter)),
         "model": "mine.model",
         "cpus": "skylake",
     }

@@ -2,12 +2,15 @@
 
 from collections import Counter
 
-from judging import judge_record
+from simulated_hardware import SimulatedHardware
 from uops.simulated_core import Cost, Design, SimulatedCore
 
+from pyexegesis.analysis.judge import judge
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.meter import Failed, Samples
-from pyexegesis.measure.session import OpcodeTask, Settings
+from pyexegesis.measure.session import Settings
+from pyexegesis.measure.tasks import OpcodeTask
 
 PORT_0, PORT_1 = frozenset({"SKLPort0"}), frozenset({"SKLPort1"})
 ALUS = frozenset({"SKLPort0", "SKLPort1", "SKLPort5", "SKLPort6"})
@@ -43,9 +46,11 @@ class QuirkyCore(SimulatedCore):
 def records(tasks, quirk=lambda loop, cycles: cycles, cpu="skylake", **costs):
     design = Design(cpu, costs=tuple(costs.items()), noise=0)
     with Executor(
-        Settings(meter=lambda _: QuirkyCore(design, quirk)), cpu=cpu, warn=lambda _: None
+        Settings(hardware=SimulatedHardware(lambda _: QuirkyCore(design, quirk), cpu)),
+        cpu=cpu,
+        warn=lambda _: None,
     ) as executor:
-        return [judge_record(record, executor.processor) for record in executor.run(tasks)]
+        return [measurement_of(judge(seen, executor.processor)) for seen in executor.run(tasks)]
 
 
 def latency(opcode, *quirk, paths=None, **design):

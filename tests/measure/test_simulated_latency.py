@@ -5,7 +5,7 @@ from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, latency, r
 
 from pyexegesis.measure import sampling
 from pyexegesis.measure.meter import Failed, Samples
-from pyexegesis.measure.session import OpcodeTask
+from pyexegesis.measure.tasks import OpcodeTask
 
 # One input and one output, so one path. Its chain has two copies, and its unchained loop has one.
 ROTATE = "RORX64ri"

@@ -23,7 +23,8 @@ from pyexegesis.measure import workers
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.session import OpcodeTask, Settings
+from pyexegesis.measure.session import Settings
+from pyexegesis.measure.tasks import OpcodeTask
 
 pytestmark = pytest.mark.timing
 
@@ -36,19 +37,21 @@ class Bytes(NamedTuple):
     code: str
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         snippet = Snippet((Line(bytes.fromhex(self.code), "the line"),), {"RAX": 0, "RDX": 0}, "R15")
         try:
             session.sampler.cycles(snippet, 8, latency_bound=True)
         except Failed as error:
-            return session.record(self, "failed", str(error))
-        return session.record(self, "failed", "it ran")
+            return self.describe(session)._replace(status="failed", reason=str(error))
+        return self.describe(session)._replace(status="failed", reason="it ran")
 
 
 class Killer(NamedTuple):
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -57,10 +60,13 @@ class Killer(NamedTuple):
 class Whereabouts(NamedTuple):
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         time.sleep(0.002)
-        return session.record(self, "unsupported")._replace(samples=(os.getpid(), *os.sched_getaffinity(0)))
+        return self.describe(session)._replace(
+            status="unsupported", samples=(os.getpid(), *os.sched_getaffinity(0))
+        )
 
 
 def run(tasks, jobs=1, **settings):
@@ -104,12 +110,13 @@ class Stopper(NamedTuple):
     times: int
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         self.file.write_text(self.file.read_text() + "x")
         if len(self.file.read_text()) <= self.times:
             os.kill(os.getpid(), signal.SIGSTOP)
-        return session.record(self, "unsupported", "it ran")
+        return self.describe(session)._replace(status="unsupported", reason="it ran")
 
 
 class Bulky(NamedTuple):
@@ -118,9 +125,10 @@ class Bulky(NamedTuple):
     load: str = "x" * 300_000
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
-        return session.record(self, "unsupported", self.load)
+        return self.describe(session)._replace(status="unsupported", reason=self.load)
 
 
 @pytest.fixture
@@ -156,10 +164,11 @@ class Suspender(NamedTuple):
 
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         os.killpg(0, signal.SIGSTOP)
-        return session.record(self, "unsupported")
+        return self.describe(session)._replace(status="unsupported")
 
 
 def test_a_run_that_was_suspended_for_longer_than_the_timeout_loses_nothing(impatient):

@@ -14,6 +14,7 @@ from pyexegesis.arch.x86_64.assembly import absolute, op
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
+from pyexegesis.measure.tasks import OpcodeTask
 
 pytestmark = pytest.mark.timing
 
@@ -64,6 +65,7 @@ class LastResults(NamedTuple):
 
     opcode: str
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         generator, results = session.generator, []
@@ -74,7 +76,7 @@ class LastResults(NamedTuple):
             loop = session.runner.load(built.snippet._replace(lines=(*built.snippet.lines, keep)), 50)
             session.runner.run([(loop.entry, 200)], Probe())
             results += struct.unpack("d", session.runner.read(layout.DATA + 4096, 8))
-        return session.record(self, "unsupported")._replace(samples=tuple(results))
+        return self.describe(session)._replace(status="unsupported", samples=tuple(results))
 
 
 @pytest.mark.parametrize("opcode", ["DIVSDrr", "DIVSDrm", "DIVPDrr", "SQRTSDr"])
@@ -90,6 +92,7 @@ class X87Exceptions(NamedTuple):
 
     opcode: None = None
     mode: str = "latency"
+    describe = OpcodeTask.describe
 
     def run(self, session):
         generator, ran, raised = session.generator, 0, []
@@ -108,7 +111,7 @@ class X87Exceptions(NamedTuple):
                     ran += 1
                     if session.runner.read(layout.DATA + 4096, 1)[0] & 0x5F:
                         raised.append(snippet.asm[0])
-        return session.record(self, "unsupported")._replace(samples=(ran,), notes=tuple(raised))
+        return self.describe(session)._replace(status="unsupported", samples=(ran,), notes=tuple(raised))
 
 
 def test_c10_x87_values_stay_finite_and_normal(x86):

@@ -186,8 +186,8 @@ def test_a_host_that_llvm_does_not_know(monkeypatch):
     assert (processor.id, processor.model, processor.model_id) == (unknown.signature, None, None)
     assert unknown.features <= processor.features
     assert resolve(processor.id).arch == host.ARCH
-    assert "no scheduling model" in host_warnings(processor)[0]
-    assert "not generic" in host_warnings(resolve("generic"))[0]
+    assert "no scheduling model" in host_warnings(processor, host.detect())[0]
+    assert "not generic" in host_warnings(resolve("generic"), host.detect())[0]
 
 
 @pytest.mark.parametrize(

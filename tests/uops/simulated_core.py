@@ -8,9 +8,14 @@ from collections import Counter
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from simulated_hardware import SimulatedHardware
+
+from pyexegesis.analysis.checks import Result
 from pyexegesis.arch import load_arch
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.meter import UOPS, Samples
-from pyexegesis.measure.session import OpcodeTask, Session, Settings
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.pressure import spread
 from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
@@ -67,13 +72,15 @@ class SimulatedCore:
 class Machine:
     """A measuring session on a simulated core, in this process."""
 
-    def __init__(self, design, seed=0):
+    def __init__(self, design, seed=0, brand=None):
         self.core = SimulatedCore(design)
         self.processor = resolve(design.cpu)
-        self.session = Session(self.processor, Settings(seed=seed, meter=lambda _: self.core), 0)
+        hardware = SimulatedHardware(lambda _: self.core, design.cpu)
+        hardware.brand = brand or hardware.brand
+        self.session = Session(self.processor, Settings(seed=seed, hardware=hardware), 0)
 
     def measure(self, opcode):
-        return OpcodeTask(opcode, "uops").run(self.session)
+        return measurement_of(Result(self.session.run(OpcodeTask(opcode, "uops"))))
 
 
 def _read_and_written(design, instruction):

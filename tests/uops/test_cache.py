@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from uops.simulated_core import Design, Machine
 
-from pyexegesis.measure.session import Settings
 from pyexegesis.measure.uops.blocking import Blocker
 from pyexegesis.measure.uops.cache import SurveyCache
 from pyexegesis.measure.uops.survey import Overlap, Survey
@@ -26,14 +25,6 @@ def home(tmp_path, monkeypatch):
     return tmp_path
 
 
-def posing_as_host():
-    """Only the host's own meter is cached, so the session is told that this is it."""
-    machine = Machine(Design(buffer=128))
-    assert machine.session.sampler.meter is machine.core
-    machine.session.settings, machine.session.host = Settings(), machine.processor
-    return machine
-
-
 def test_a_survey_is_kept_for_its_own_host_and_meter():
     CACHE.save(SURVEY)
     assert CACHE.load() == SURVEY
@@ -47,7 +38,7 @@ def test_a_survey_is_used_again_until_a_restart_or_new_microcode(home, monkeypat
     runs = []
     for text in ("0x1", "0x1", "0x2"):
         version.write_text(text)
-        machine = posing_as_host()
+        machine = Machine(Design(buffer=128), brand="the same host")
         assert machine.measure("VADDPSrr").ports == {"ports(VPADDSWrr)": 1}
         runs.append(machine.core.runs)
     assert runs[1] < min(runs[0], runs[2]) / 3
@@ -93,7 +84,7 @@ def test_a_reader_sees_whole_files_while_others_write(home):
 
 
 def test_a_disturbed_survey_gives_no_ports_and_is_made_again_at_once(home, impatient):
-    machine = posing_as_host()
+    machine = Machine(Design(buffer=128), brand="the same host")
     sample = machine.core.sample
 
     def shared_for_a_while(*arguments):

@@ -126,7 +126,7 @@ def test_aarch64_needs_no_code_of_its_own():
         (".rept 400; neg %rax; not %rbx; .endr", 2000, "upper"),
     ],
 )
-def test_a_snippet_is_counted_by_the_pass(asm, uops, bound):
-    (task,) = make_tasks(machine(SKYLAKE).processor, ["uops"], (), None, asm)
-    record = task.run(machine(SKYLAKE).session)
+def test_a_snippet_is_counted_by_the_iteration(asm, uops, bound):
+    [task], _ = make_tasks(machine(SKYLAKE).processor, ["uops"], asm=asm)
+    record = machine(SKYLAKE).session.run(task)
     assert (record.value, record.bound) == (uops, bound)

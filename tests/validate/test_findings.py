@@ -10,7 +10,8 @@ from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_pat
 from pyexegesis.api.validate import Scope
 from pyexegesis.isa import ARCHES
 from pyexegesis.measure.executor import Executor
-from pyexegesis.measure.session import OpcodeTask, Settings
+from pyexegesis.measure.session import Settings
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.tables import load_isa
 
 ADD, SUB, IMUL = (("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "latency"))

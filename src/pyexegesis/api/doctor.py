@@ -8,7 +8,7 @@ from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host.tuning import Check, disturbances
-from pyexegesis.measure.session import SourceChoice
+from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.model.processor import Processor, resolve
 
 _REGISTER_ADD = {"x86_64": "ADD64rr", "aarch64": "ADDXrs"}

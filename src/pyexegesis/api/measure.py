@@ -7,12 +7,11 @@ from pyexegesis.analysis.judge import judge
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
-from pyexegesis.formats.measurements import measurement_of, result_of
+from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.executor import Executor
-from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice, Task
+from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
-from pyexegesis.tables import load_isa
-from pyexegesis.tables.selection import Selection, check_one_kind, select_opcodes
 
 
 class Run(Iterator[Measurement]):
@@ -28,7 +27,7 @@ class Run(Iterator[Measurement]):
 
     def __next__(self) -> Measurement:
         try:
-            record = measurement_of(judge(result_of(next(self._records)).observation, self.processor))
+            record = measurement_of(judge(next(self._records), self.processor))
         except BaseException:
             self.close()
             raise
@@ -75,14 +74,10 @@ def measure(
     settings = Settings(source, tables, seed, timeout, dry_run, keep_code, avoided_registers)
     executor = Executor(settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, warn=warn)
     try:
-        check_one_kind(
-            opcodes=opcodes, opcodes_file=opcodes_file, all_opcodes=all_opcodes, snippet=snippet, asm=asm
+        tasks, named = make_tasks(
+            executor.processor, chosen_modes, opcodes, opcodes_file, all_opcodes, snippet, asm
         )
-        selection = Selection((), frozenset())
-        if snippet is None and asm is None:
-            selection = select_opcodes(load_isa(executor.processor.arch), opcodes, opcodes_file, all_opcodes)
-        tasks = make_tasks(executor.processor, chosen_modes, selection.opcodes, snippet, asm)
     except BaseException:
         executor.close()
         raise
-    return Run(executor, tasks, selection.literal)
+    return Run(executor, tasks, named)

@@ -7,7 +7,8 @@ from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import Warn
 from pyexegesis.measure.executor import Executor
-from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, SourceChoice
+from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings
 from pyexegesis.validate.measurer import LocalMeasurer
 from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.results import Results

@@ -7,7 +7,7 @@ from pyexegesis.analysis.checks import Result, apart
 from pyexegesis.analysis.findings.frequency import per_million
 from pyexegesis.core.findings import Key
 from pyexegesis.isa import ArchName
-from pyexegesis.measure.session import OpcodeTask
+from pyexegesis.measure.tasks import OpcodeTask
 
 # In fresh processes, since a few instructions keep one of two speeds for the life of a process.
 SAMPLE_RUNS = 3

@@ -18,15 +18,15 @@ from pyexegesis import host
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import Machine
-from pyexegesis.core.measurement import Measurement, Mode, Source
+from pyexegesis.core.measurement import Source
 from pyexegesis.core.processes import fork_context
 from pyexegesis.errors import InputError, MeasurementError
-from pyexegesis.formats.measurements import result_of
 from pyexegesis.isa import ArchName
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import first_thread
 from pyexegesis.measure.executor import Executor
-from pyexegesis.measure.session import Session, Settings, Task
+from pyexegesis.measure.session import Settings, Task
+from pyexegesis.measure.tasks import SourceTask
 from pyexegesis.measure.workers import Worker, run_tasks
 from pyexegesis.model.processor import host_id, is_unmodelled_core, resolve
 from pyexegesis.validate.measurer import this_machine
@@ -70,16 +70,6 @@ class Prepared(NamedTuple):
     meter: Source
     is_efficiency_core: bool
     warnings: list[str]
-
-
-class _MeterTask(NamedTuple):
-    """Only a measuring process may open a meter."""
-
-    opcode: None = None
-    mode: Mode = "latency"
-
-    def run(self, session: Session) -> Measurement:
-        return session.record(self, "planned")._replace(source=session.sampler.meter.source)
 
 
 # Dask calls plain functions, so what lasts from one call to the next is the module's.
@@ -139,7 +129,7 @@ def _announce(name: str, launch: str, core: int, cores: Sequence[int]) -> Announ
 
 
 def _meter_of(executor: Executor) -> Source:
-    [record] = executor.run([_MeterTask()])
+    [record] = executor.run([SourceTask()])
     return record.source or "clock"
 
 
@@ -186,4 +176,4 @@ def measure(run_id: str, round_id: str, tasks: Sequence[Task], seed: int) -> lis
         _measuring.clear()
         _measuring[round_id] = _measuring_stack.enter_context(executor.workers(seed))
     records = run_tasks(tasks, _measuring[round_id])
-    return [judge(result_of(each).observation._replace(machine=name), executor.processor) for each in records]
+    return [judge(each._replace(machine=name), executor.processor) for each in records]

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pyexegesis.errors import InputError
 from pyexegesis.host import topology
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2  # too seldom to disturb the run that is waited for
 # Files that every user can open and nobody has to create. Byte N of each stands for core N. The kernel
 # mounts another sysfs for each network namespace, but two containers that are in one user or time
 # namespace open the same inode for it.

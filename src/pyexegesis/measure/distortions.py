@@ -3,29 +3,28 @@
 from collections.abc import Iterable
 
 from pyexegesis.arch.detection import Host
-from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.observation import Observation, ObservedPath
 from pyexegesis.host import speculation
 from pyexegesis.tables import load_isa
 
 
 class Distortions:
-    def __init__(self, host: Host) -> None:
-        """Make it in the measuring process, whose own state it reads."""
+    def __init__(self, host: Host, disabled: list[speculation.Control]) -> None:
         self._host = host
-        self._disabled = speculation.disabled()
+        self._disabled = disabled
 
-    def marked(self, record: Measurement) -> Measurement:
+    def marked(self, seen: Observation) -> Observation:
         """A distorted value is only a bound, and `unstable`, so that no model is judged by it."""
-        if record.value is None or not (self._disabled or self._host.emulated):
-            return record
-        cause = self._cause(record.instructions, record.helpers)
-        if record.paths and (cause or self._disabled):
-            paths, causes = zip(*map(self._marked_path, record.paths), strict=True)
+        if seen.value is None or not (self._disabled or self._host.emulated):
+            return seen
+        cause = self._cause(seen.instructions, seen.helpers)
+        if seen.paths and (cause or self._disabled):
+            paths, causes = zip(*map(self._marked_path, seen.paths), strict=True)
             notes = dict.fromkeys(f"on some paths, {each}" for each in causes if each and not cause)
-            record = record._replace(paths=paths, notes=(*record.notes, *notes))
-        return record._replace(status="unstable", reason=cause, bound="upper") if cause else record
+            seen = seen._replace(paths=paths, notes=(*seen.notes, *notes))
+        return seen._replace(status="unstable", reason=cause, bound="upper") if cause else seen
 
-    def _marked_path(self, path: Path) -> tuple[Path, str | None]:
+    def _marked_path(self, path: ObservedPath) -> tuple[ObservedPath, str | None]:
         cause = self._cause([path.instruction], path.helpers)
         return path._replace(status="unstable", bound="upper") if cause else path, cause
 

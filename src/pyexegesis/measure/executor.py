@@ -6,17 +6,16 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Self, get_args
 
-from pyexegesis import host
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.measure.cores import claim_cores
-from pyexegesis.measure.perf import table_warnings
-from pyexegesis.measure.session import Session, Settings, SourceChoice, Task
+from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.session import Session, Settings, Task
 from pyexegesis.measure.workers import Worker, run_tasks
 from pyexegesis.model.processor import Processor, host_warnings, resolve
 
-_LONGEST_TIMEOUT = 86400
+_LONGEST_TIMEOUT = 86400  # a day, which is as good as none; the kernel's timer overflows on some longer ones
 
 
 class Executor:
@@ -43,10 +42,11 @@ class Executor:
         self.settings = settings
         with ExitStack() as claims:
             self.cores = claim_cores(claims, core, jobs, wait_for_core, warn)
-            self.processor: Processor = resolve(cpu, arch, model, self.cores[0])
+            self._host = settings.hardware.describe(self.cores[0])
+            self.processor: Processor = resolve(cpu, arch, model, found=self._host)
             if settings.tables is not None or model is not None:
                 self._read_counter_tables(model)
-            if not settings.dry_run and not settings.meter:
+            if not settings.dry_run:
                 self._check_host(warn)
             self._claims = claims.pop_all()
 
@@ -55,24 +55,24 @@ class Executor:
         from pyexegesis.counters.lookup import Catalogue
 
         catalogue = self.settings.catalogue or Catalogue(self.settings.tables, model)
-        catalogue.for_host(host.detect(self.cores[0]))
+        catalogue.for_host(self._host)
         self.settings = self.settings._replace(catalogue=catalogue)
 
     def _check_host(self, warn: Warn) -> None:
         processor = self.processor
-        if processor.arch != host.ARCH:
+        if processor.arch != self._host.arch:
             raise InputError(
-                f"{processor.id} is {processor.arch} and this host is {host.ARCH}, so its code cannot run "
-                "here; use --dry-run to see the snippets, or `predict` for the model's figures"
+                f"{processor.id} is {processor.arch} and this host is {self._host.arch}, so its code cannot "
+                "run here; use --dry-run to see the snippets, or `predict` for the model's values"
             )
-        for warning in host_warnings(processor, self.cores[0]):
+        for warning in host_warnings(processor, self._host):
             warn(warning)
         if self.settings.source != "clock":
-            for warning in table_warnings(self.cores[0], self.settings.catalogue):
+            for warning in self.settings.hardware.table_warnings(self.cores[0], self.settings.catalogue):
                 warn(warning)
 
-    def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Measurement, None, None]:
-        """A record for each task, in order, from fresh processes. Another `seed` takes other registers."""
+    def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Observation, None, None]:
+        """Observations in order, from fresh processes. Another `seed` takes other registers."""
         with self.workers(seed, len(tasks) or 1) as workers:
             yield from run_tasks(tasks, workers)
 

@@ -11,11 +11,11 @@ from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.generate.links import Link
-from pyexegesis.core.measurement import Path, headline
+from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.outcome import Outcome, rounded
-from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Estimate, Sampler
+from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Estimate
+from pyexegesis.measure.session import Session, rounded
 
 # The loop's own instructions run beside the chain, so a short body will do.
 _BODY = 60
@@ -89,7 +89,7 @@ def _reported(timed: Timed) -> Timed:
     return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
 
 
-def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]]:
+def _chains(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]]:
     """The chains that can be built, and why others cannot."""
     if usages[0].no_latency:
         raise Unsupported(f"no latency: {usages[0].no_latency}")
@@ -102,9 +102,9 @@ def chains_of(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain
     return chains, list(dict.fromkeys(reasons))
 
 
-def _path(chain: Chain, built: Built, timed: Timed | None = None) -> Path:
+def _path(chain: Chain, built: Built, timed: Timed | None = None) -> ObservedPath:
     latency = timed.latency if timed else None
-    return Path(
+    return ObservedPath(
         chain.source.source or "",
         chain.output.destination or "",
         rounded(latency.value) if latency else None,
@@ -119,45 +119,43 @@ def _path(chain: Chain, built: Built, timed: Timed | None = None) -> Path:
     )
 
 
-def plan_latency(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
-    chains, notes = chains_of(generator, usages)
-    built = [generator.build(chain.plan, opcode) for chain in chains]
-    return Outcome(built[0], paths=tuple(map(_path, chains, built)), notes=notes)
+def plan_latency(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
+    chains, notes = _chains(session.generator, usages)
+    built = [session.generator.build(chain.plan, opcode) for chain in chains]
+    paths = tuple(map(_path, chains, built))
+    return session.planned(built[0], "latency")._replace(paths=paths, notes=tuple(notes))
 
 
 class Latency:
-    def __init__(self, generator: Generator, sampler: Sampler) -> None:
-        self._generator = generator
-        self._sampler = sampler
+    def __init__(self, session: Session) -> None:
+        self._session, self._generator, self._sampler = session, session.generator, session.sampler
         self._costs: dict[Link, Cost] = {}
         self._unchained = cache(self._measure_unchained)
 
     def measure(
-        self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float] | None = None
-    ) -> Outcome:
-        """`only` limits it to the paths with these ends. A bound under a path's ceiling there will do."""
-        chains, notes = chains_of(self._generator, usages)
+        self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float]
+    ) -> Observation:
+        """`only`, unless empty, has the ends of the wanted paths, and ceilings for a bound to be under."""
+        chains, notes = _chains(self._generator, usages)
         self._unchained.cache_clear()
-        results: list[tuple[Path, Timed]] = []
+        results: list[Timed] = []
         for chain in chains:
             ends = chain.source.source or "", chain.output.destination or ""
-            if only is not None and ends not in only:
+            if only and ends not in only:
                 continue
-            timed = self._repeatable_latency(chain, opcode, only[ends] if only else 0.0)
+            timed = self._repeatable_latency(chain, opcode, only.get(ends, 0.0))
             if timed is None:
                 notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
             else:
                 # A sibling thread leaves a plain chain its whole cycles, and takes turns with microcode.
                 if timed.latency.shared and (_is_fractional(timed) or self._is_microcoded(chain, opcode)):
                     timed = _doubted(timed, SHARED_CORE)
-                timed = _reported(timed)
-                results.append((_path(chain, timed.built, timed), timed))
-        paths = tuple([path for path, _ in results])
-        longest = headline(paths)
-        if longest is None:
+                results.append(_reported(timed))
+        paths = tuple([_path(timed.chain, timed.built, timed) for timed in results])
+        if (main := main_path(paths)) is None:
             raise Unsupported("no latency: " + "; ".join(notes))
-        timed = next(timed for path, timed in results if path is longest)
-        return Outcome(timed.built, timed.latency, longest.bound, paths, notes)
+        planned = self._session.planned(results[main].built, "latency")._replace(paths=paths)
+        return self._session.measured(planned, results[main].latency, paths[main].bound, notes)
 
     def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | None:
         """One loop is believed only if it gives whole cycles, and not for microcode, which can settle

@@ -1,50 +1,44 @@
-"""One process's measuring: from a task to its record."""
+"""What one measuring process has for its tasks, and how their observations are made."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from pyexegesis import host
-from pyexegesis.arch.base import Unsupported, Usage
-from pyexegesis.code.generate.generator import Generator
+from pyexegesis.arch.base import Unsupported
+from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import EncodingError
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.measurement import Measurement, Mode, Status
-from pyexegesis.errors import MeasurementError
-from pyexegesis.isa import Opcode
-from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.core.measurement import Bound, Mode
+from pyexegesis.core.observation import Observation
 from pyexegesis.measure.distortions import Distortions
-from pyexegesis.measure.latency import Latency, plan_latency
-from pyexegesis.measure.meter import Failed, Meter
-from pyexegesis.measure.outcome import Outcome, rounded
+from pyexegesis.measure.hardware import Hardware, SourceChoice
+from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.runner import Runner
-from pyexegesis.measure.sampling import Sampler
-from pyexegesis.measure.throughput import Throughput, plan_throughput
+from pyexegesis.measure.sampling import Estimate, Sampler
 from pyexegesis.model.processor import Processor, resolve
 
 if TYPE_CHECKING:
-    from pyexegesis.code.snippet import Snippet
     from pyexegesis.counters.lookup import Catalogue
 
-SourceChoice = Literal["auto", "counters", "clock"]
-DEFAULT_TIMEOUT = 10.0
-_VARIES = "its time depends on its operands, and this is for `initial_values` alone; time others with --asm"
+DEFAULT_TIMEOUT = 10.0  # a few times the longest that the sampler waits or samples
+_Experiment = TypeVar("_Experiment")
 
 
 class Settings(NamedTuple):
     source: SourceChoice = "auto"
     tables: StrPath | None = None
     seed: int = 0
-    timeout: float = DEFAULT_TIMEOUT  # seconds of processor time for one record
+    timeout: float = DEFAULT_TIMEOUT  # seconds of processor time for one task
     dry_run: bool = False
-    keep_code: bool = False  # put each record's bytes in its details
-    avoided_registers: frozenset[str] = frozenset()  # roots, such as ZMM8
-    meter: Callable[[Generator], Meter] | None = None  # in place of the host's own
+    keep_code: bool = False  # put the code's bytes in each observation
+    avoided_registers: frozenset[str] = frozenset()  # by the names of their widest forms
+    hardware: Hardware = Hardware()
     catalogue: "Catalogue | None" = None  # `tables` and the model's counter tables, once they are read
 
 
 class Task(Protocol):
-    """What to measure for one record."""
+    """What to measure for one observation."""
 
     @property
     def opcode(self) -> str | None: ...
@@ -52,29 +46,11 @@ class Task(Protocol):
     @property
     def mode(self) -> Mode: ...
 
-    def run(self, session: "Session") -> Measurement: ...
+    def describe(self, session: "Session") -> Observation:
+        """What is known before it runs, and so even if the process dies."""
 
-
-class OpcodeTask(NamedTuple):
-    opcode: str
-    mode: Mode
-    # For a second reading. An upper bound under a ceiling will do, and is quicker to get than a value.
-    paths: Mapping[tuple[str, str], float] | None = None  # of a latency: only these ends, with their ceilings
-    ceiling: float = 0.0  # of a throughput
-
-    def run(self, session: "Session") -> Measurement:
-        try:
-            return session.measure_opcode(self)
-        except Unsupported as error:
-            return session.record(self, "unsupported", str(error))
-        except Failed as error:
-            return session.record(self, "failed", str(error))._replace(source=session.sampler.meter.source)
-        except EncodingError as error:
-            return session.record(self, "failed", str(error))
-
-
-class Experiment(Protocol):
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome: ...
+    def run(self, session: "Session") -> Observation:
+        """Raises Unsupported if there is no code for it, and Failed if that cannot be measured."""
 
 
 class Session:
@@ -85,129 +61,81 @@ class Session:
         self.settings = settings
         self.core = core
         self.generator = Generator(processor, settings.seed, settings.avoided_registers)
-        self.host = processor if processor.is_host or settings.dry_run else resolve(core=core)
-        self._experiments: dict[Mode, Experiment] = {}
-        found = host.detect(core)
-        self._host_name = None if settings.dry_run else found.label
+        self.detected = settings.hardware.describe(core)
+        self.host = processor if processor.is_host or settings.dry_run else resolve(found=self.detected)
+        self._host_name = None if settings.dry_run else self.detected.label
+        self._experiments: dict[object, Any] = {}
+
+    def run(self, task: Task) -> Observation:
+        try:
+            return self._distortions.marked(task.run(self))
+        except Unsupported as error:
+            return task.describe(self)._replace(status="unsupported", reason=str(error))
+        except EncodingError as error:
+            return task.describe(self)._replace(status="failed", reason=str(error))
+        except Failed as error:
+            source = self.sampler.meter.source
+            return task.describe(self)._replace(status="failed", reason=str(error), source=source)
+
+    @cached_property
+    def host_generator(self) -> Generator:
+        """For calibration, fillers and blockers, which may use all that the host has."""
+        return self.generator if self.host is self.processor else Generator(self.host, self.settings.seed)
 
     @cached_property
     def runner(self) -> Runner:
-        return Runner(self._host_generator.target.harness)
-
-    @cached_property
-    def _distortions(self) -> Distortions:
-        return Distortions(host.detect(self.core))
-
-    def run(self, task: Task) -> Measurement:
-        record = task.run(self)
-        return record if self.settings.meter or self.settings.dry_run else self._distortions.marked(record)
-
-    @cached_property
-    def _host_generator(self) -> Generator:
-        return self.generator if self.host is self.processor else Generator(self.host)
+        return self.settings.hardware.runner(self.host_generator.target.harness)
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self._open_meter())
+        hardware, source, tables = self.settings.hardware, self.settings.source, self.settings.catalogue
+        return Sampler(hardware.meter(self.runner, self.host_generator, self.core, source, tables))
 
-    def _open_meter(self) -> Meter:
-        if self.settings.meter:
-            return self.settings.meter(self.generator)
-        if self.settings.source != "clock":
-            from pyexegesis.measure.perf import open_meter
+    @cached_property
+    def _distortions(self) -> Distortions:
+        return Distortions(self.detected, self.settings.hardware.disabled_speculation())
 
-            insist = self.settings.source == "counters"
-            try:
-                return open_meter(
-                    self.runner, self._host_generator, self.core, self.settings.catalogue, insist
-                )
-            except MeasurementError:
-                if insist:
-                    raise
-        return ClockMeter(self.runner, self._host_generator, bool(host.topology.siblings(self.core)))
+    def experiment(self, kind: Callable[["Session"], _Experiment]) -> _Experiment:
+        """One of each kind, which keeps its calibrations from task to task."""
+        if kind not in self._experiments:
+            self._experiments[kind] = kind(self)
+        experiment: _Experiment = self._experiments[kind]
+        return experiment
 
-    def record(self, task: Task, status: Status, reason: str | None = None) -> Measurement:
-        """A record with no value."""
-        processor = self.processor
-        record = Measurement(
-            task.opcode,
-            task.mode,
-            processor.id,
-            self._host_name,
-            status,
-            reason,
-            seed=self.settings.seed,
-            arch=processor.arch,
-        )
-        # A user's code is known before it runs, so its record has it even if the process dies.
-        described = getattr(task, "described", None)
-        return described(record, self) if described else record
+    def blank(self, opcode: str | None, mode: Mode) -> Observation:
+        """An observation with no code and no value."""
+        cpu, arch = self.processor.id, self.processor.arch
+        return Observation(opcode, mode, cpu, arch, self._host_name, "planned", seed=self.settings.seed)
 
-    def measure_opcode(self, task: OpcodeTask) -> Measurement:
-        opcode = self.generator.isa.opcode(task.opcode)
-        usages = self.generator.usages(opcode)
-        if (
-            self.host is not self.processor
-            and not self.settings.meter
-            and (missing := self.host.missing(opcode))
-        ):
-            return self.record(task, "unsupported", missing)
-        if self.settings.dry_run:
-            outcome = (plan_latency if task.mode == "latency" else plan_throughput)(
-                self.generator, opcode, usages
-            )
-        elif task.paths and isinstance(latency := self._experiment(task.mode), Latency):
-            outcome = latency.measure(opcode, usages, task.paths)
-        elif task.ceiling and isinstance(throughput := self._experiment(task.mode), Throughput):
-            outcome = throughput.bound(opcode, usages, task.ceiling)
-        else:
-            outcome = self._experiment(task.mode).measure(opcode, usages)
-        record = self._outcome_record(task, outcome)
-        if usages[0].varies and outcome.estimate:
-            paths = record.paths and tuple(path._replace(status="unstable") for path in record.paths)
-            return record._replace(status="unstable", reason=_VARIES, paths=paths)
-        return record
-
-    def _experiment(self, mode: Mode) -> Experiment:
-        if mode not in self._experiments:
-            if mode == "latency":
-                self._experiments[mode] = Latency(self.generator, self.sampler)
-            elif mode == "inverse_throughput":
-                self._experiments[mode] = Throughput(self.generator, self.sampler)
-            else:
-                from pyexegesis.measure.uops import open_experiment
-
-                self._experiments[mode] = open_experiment(self)
-        return self._experiments[mode]
-
-    def _outcome_record(self, task: Task, outcome: Outcome) -> Measurement:
-        built, estimate = outcome.built, outcome.estimate
-        return Measurement(
-            task.opcode,
-            task.mode,
-            self.processor.id,
-            self._host_name,
-            "planned" if estimate is None else "unstable" if estimate.unstable else "ok",
-            estimate and estimate.unstable,
-            estimate and self.sampler.meter.source,
-            estimate and rounded(estimate.value),
-            estimate and rounded(estimate.uncertainty),
-            outcome.bound,
-            paths=outcome.paths,
-            ports=outcome.ports,
+    def planned(self, built: Built, mode: Mode) -> Observation:
+        """An observation with generated code and no value."""
+        return self.blank(built.instruction.opcode.name, mode)._replace(
+            instructions=(str(built.instruction),),
             asm=built.snippet.asm,
-            seed=self.settings.seed,
             helpers=built.helpers,
             initial_values=built.plan.initial_values,
-            validation=estimate.validation if estimate else {},
-            arch=self.processor.arch,
-            instructions=(str(built.instruction),),
-            samples=tuple(map(rounded, estimate.samples)) if estimate else (),
-            notes=tuple(outcome.notes),
-            details={**outcome.details, **self.code_details(built.snippet)},
+            code=self.code_of(built.snippet),
         )
 
-    def code_details(self, snippet: "Snippet") -> dict[str, str]:
-        return (
-            {"code": b"".join([line.code for line in snippet.lines]).hex()} if self.settings.keep_code else {}
+    def measured(
+        self, planned: Observation, estimate: Estimate, bound: Bound, notes: Sequence[str] = ()
+    ) -> Observation:
+        return planned._replace(
+            status="unstable" if estimate.unstable else "ok",
+            reason=estimate.unstable,
+            source=self.sampler.meter.source,
+            value=rounded(estimate.value),
+            uncertainty=rounded(estimate.uncertainty),
+            bound=bound,
+            samples=tuple(map(rounded, estimate.samples)),
+            validation=estimate.validation,
+            notes=(*planned.notes, *notes),
         )
+
+    def code_of(self, snippet: Snippet) -> bytes | None:
+        return b"".join([line.code for line in snippet.lines]) if self.settings.keep_code else None
+
+
+def rounded(value: float) -> float:
+    """To four decimals, which is finer than any meter, and several times as quick as `round`."""
+    return (value * 10000 + 0.5) // 1 / 10000

@@ -1,4 +1,4 @@
-"""A user's own code, in cycles or uops a pass."""
+"""A user's own code, in cycles or uops an iteration."""
 
 import signal
 from functools import cache
@@ -6,19 +6,16 @@ from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import Probe
-from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.user.snippet import UserSnippet
-from pyexegesis.core.measurement import Measurement, Mode
+from pyexegesis.core.measurement import Bound, Mode
+from pyexegesis.core.observation import Observation
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.outcome import rounded
-from pyexegesis.measure.sampling import Estimate
+from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, Estimate
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.walks import walk_cycles
 
-# Beside a pass this long, the loop's own branch is lost in the noise and copies would only cost time.
-_LONG_PASS_CYCLES = 2000
-_LONG_PASS_LINES = 1000
+_AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
 # Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
 _TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
 
@@ -28,59 +25,40 @@ class SnippetTask(NamedTuple):
     mode: Mode
     opcode: None = None
 
-    def described(self, record: Measurement, session: Session) -> Measurement:
+    def describe(self, session: Session) -> Observation:
         snippet, text_of = self.user.snippet, cache(str)
-        return record._replace(
+        return session.blank(None, self.mode)._replace(
+            instructions=tuple([text_of(line.instruction) for line in snippet.lines if line.instruction]),
             asm=snippet.asm,
             initial_values=self.user.initial_values,
-            instructions=tuple([text_of(line.instruction) for line in snippet.lines if line.instruction]),
             notes=tuple(self.user.notes),
-            details=session.code_details(snippet),
+            code=session.code_of(snippet),
         )
 
-    def run(self, session: Session) -> Measurement:
-        record = session.record(self, "planned")
+    def run(self, session: Session) -> Observation:
+        """Latency and inverse throughput are one experiment here: the code is timed as it was written."""
+        planned = self.describe(session)
         if session.settings.dry_run:
-            return record
-        record = record._replace(source=session.sampler.meter.source)
+            return planned
         try:
-            if not session.settings.meter:
-                self._prepare(session)
-            if self.mode == "uops":
-                return self._with_uops(record, session)
-            return self._with_value(record, self._cycles(session))
+            self._prepare(session)
+            if self.mode != "uops":
+                bound: Bound = "upper" if self.user.walks_on else "exact"
+                return session.measured(planned, self._cycles(session), bound)
+
+            from pyexegesis.measure.uops.experiment import Uops
+
+            return session.experiment(Uops).measure_snippet(planned, self.user.snippet)
         except Failed as error:
-            return record._replace(status="failed", reason=self._explained(error, session))
-
-    def _with_uops(self, record: Measurement, session: Session) -> Measurement:
-        from pyexegesis.measure.uops import open_experiment
-
-        found = open_experiment(session).measure_snippet(self.user.snippet)
-        return self._with_value(record, found.estimate)._replace(
-            bound=found.bound,
-            ports=found.ports,
-            notes=(*record.notes, *found.notes),
-            details={**found.details, **record.details},
-        )
-
-    def _with_value(self, record: Measurement, estimate: Estimate) -> Measurement:
-        return record._replace(
-            status="unstable" if estimate.unstable else "ok",
-            reason=estimate.unstable,
-            value=rounded(estimate.value),
-            uncertainty=rounded(estimate.uncertainty),
-            bound="upper" if self.user.walks_on else "exact",
-            validation=estimate.validation,
-            samples=tuple(map(rounded, estimate.samples)),
-        )
+            raise Failed(self._explained(error, session)) from error
 
     def _cycles(self, session: Session) -> Estimate:
         snippet = self.user.snippet
         alone = session.sampler.cycles(snippet, len(snippet.lines))
-        if alone.value > _LONG_PASS_CYCLES or len(snippet.lines) >= _LONG_PASS_LINES:
+        if alone.value > AMPLE_BODY_CYCLES or len(snippet.lines) >= _AMPLE_LINES:
             return alone
         if snippet.rewound:
-            return walk_cycles(session.sampler, snippet, target_for(session.host).harness)
+            return walk_cycles(session.sampler, snippet, session.host_generator.target.harness)
         return best_cycles(session.sampler, snippet)
 
     def _prepare(self, session: Session) -> None:

@@ -6,51 +6,48 @@ from contextlib import suppress
 
 from pyexegesis.arch.base import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains
-from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.generate.generator import Built
+from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.bodies import DISTINCT, best_cycles
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.outcome import Outcome, rounded
-from pyexegesis.measure.sampling import Estimate, Sampler
+from pyexegesis.measure.sampling import Estimate
+from pyexegesis.measure.session import Session
 
 _QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles` would try
 # If an iteration takes this share of its time with half of the copies, it takes one copy's latency.
 _LATENCY_BOUND_SHARE = 0.93
 
 
-def plan_throughput(generator: Generator, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
+def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
     shares_input = any(slot.source for slot in cut_slots(usages[0], Cut.SHARED))
-    plan = generator.copies(usages[0], Cut.SHARED if shares_input else Cut.NEEDED)
-    return Outcome(generator.build(plan, opcode))
+    plan = session.generator.copies(usages[0], Cut.SHARED if shares_input else Cut.NEEDED)
+    return session.planned(session.generator.build(plan, opcode), "inverse_throughput")
 
 
 class Throughput:
-    def __init__(self, generator: Generator, sampler: Sampler) -> None:
-        self._generator = generator
-        self._sampler = sampler
+    def __init__(self, session: Session) -> None:
+        self._session, self._generator, self._sampler = session, session.generator, session.sampler
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
-        outcomes = [self._measure_usage(opcode, usage) for usage in usages if usage.only_source is None]
-        cases = {
-            case: rounded(outcome.estimate.value)
-            for outcome in outcomes
-            if (case := outcome.built.plan.usage.case) and outcome.estimate
-        }
-        if cases:
-            return outcomes[0]._replace(details={"cases": cases})
-        return min(outcomes, key=lambda outcome: outcome.estimate.value if outcome.estimate else 0)
-
-    def bound(self, opcode: Opcode, usages: Sequence[Usage], ceiling: float) -> Outcome:
-        """No loop beats the throughput, so one run under `ceiling` will do. Else it is measured in full."""
-        if len(usages) == 1:
+    def measure(self, opcode: Opcode, usages: Sequence[Usage], ceiling: float) -> Observation:
+        """No loop beats the throughput, so if there is a `ceiling`, one run under it will do as a bound."""
+        if ceiling and len(usages) == 1:
             with suppress(Failed):
                 built = self._generator.build(self._generator.copies(usages[0], Cut.NEEDED), opcode)
                 run = self._sampler.cycles(built.snippet, _QUICK_BODY).per(built.plan.copies)
                 if not run.unstable and run.value <= ceiling:
-                    return Outcome(built, run, "upper")
-        return self.measure(opcode, usages)
+                    return self._session.measured(self._planned(built), run, "upper")
+        found = [
+            (usage.case, self._measure_usage(opcode, usage)) for usage in usages if usage.only_source is None
+        ]
+        if cases := {case: seen.value or 0.0 for case, seen in found if case}:
+            return found[0][1]._replace(cases=cases)
+        return min([seen for _, seen in found], key=lambda seen: seen.value or 0.0)
 
-    def _measure_usage(self, opcode: Opcode, usage: Usage) -> Outcome:
+    def _planned(self, built: Built) -> Observation:
+        return self._session.planned(built, "inverse_throughput")
+
+    def _measure_usage(self, opcode: Opcode, usage: Usage) -> Observation:
         plan = self._generator.copies(usage, Cut.NEEDED)
         built = self._generator.build(plan, opcode)
         best = self._per_copy(built)
@@ -65,15 +62,16 @@ class Throughput:
         for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
             if better := self._better(opcode, usage, other_cut, best):
                 (built, best), cut, chained = better, other_cut, False
+        notes = []
         if usage.leaves_core:
-            return Outcome(built, best, "upper", notes=["it waits for memory or a unit outside the core"])
-        if chained:
-            return Outcome(built, best, "upper", notes=["latency limits it: there are too few registers"])
-        if usage.wrapper and built.helpers and not usage.wrapper_is_skipped:
-            return Outcome(built, best, "upper", notes=["includes the helpers that keep it valid"])
-        if built.plan.helpers and self._helpers_show(opcode, built, cut, best):
-            return Outcome(built, best, "upper", notes=["includes the helpers that cut its dependencies"])
-        return Outcome(built, best, "exact")
+            notes.append("it waits for memory or a unit outside the core")
+        elif chained:
+            notes.append("latency limits it: there are too few registers")
+        elif usage.wrapper and built.helpers and not usage.wrapper_is_skipped:
+            notes.append("includes the helpers that keep it valid")
+        elif built.plan.helpers and self._helpers_show(opcode, built, cut, best):
+            notes.append("includes the helpers that cut its dependencies")
+        return self._session.measured(self._planned(built), best, "upper" if notes else "exact", notes)
 
     def _per_copy(self, built: Built) -> Estimate:
         return best_cycles(self._sampler, built.snippet, built.plan.copies).per(built.plan.copies)

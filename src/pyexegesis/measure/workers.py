@@ -13,13 +13,14 @@ from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.core.processes import Child
 from pyexegesis.errors import MeasurementError, PyexegesisError
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Task
 
-_MOST_IN_BATCH = 48
+# A batch saves the cost of messages, but each worker needs several, so that all finish together.
+_MOST_IN_BATCH, _BATCHES_FOR_EACH = 48, 8
 # Results wait in memory for the earlier ones, so no worker runs further ahead than this.
 _MOST_AHEAD = 4096
 # How often a silent child is looked at. One look counts for no longer than this, so that the time that
@@ -28,14 +29,14 @@ _POLL_SECONDS = 0.1
 # However short the timeout, a child may wait this long for a disk, or to be continued after its parent.
 _LEAST_BLOCKED_SECONDS = 1.0
 _LENGTH = struct.Struct("Q")  # before each reply
-_PIPE_BYTES = 1 << 16
+_PIPE_BYTES = 1 << 16  # what a pipe holds
 
 
-def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[Measurement, None, None]:
-    """One record for each task, in order. The workers' processes live on, warm, until they are stopped."""
-    size = max(1, min(_MOST_IN_BATCH, len(tasks) // (8 * len(workers))))
+def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[Observation, None, None]:
+    """An observation for each task, in order. The workers live on, warm, until they are stopped."""
+    size = max(1, min(_MOST_IN_BATCH, len(tasks) // (_BATCHES_FOR_EACH * len(workers))))
     batches = deque(list(range(first, min(first + size, len(tasks)))) for first in range(0, len(tasks), size))
-    done: dict[int, Measurement] = {}
+    done: dict[int, Observation] = {}
     crashed_once: set[int] = set()
     wanted = 0
     try:
@@ -49,13 +50,15 @@ def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[M
             busy = [worker for worker in workers if worker.batch]
             for worker in _finished(busy) if busy else ():
                 batch = worker.batch
-                if (records := worker.collect()) is not None:
-                    done.update(zip(batch, records, strict=True))
+                if (observations := worker.collect()) is not None:
+                    done.update(zip(batch, observations, strict=True))
                     continue
                 culprit, cause, timed_out = worker.post_mortem(batch)
                 # An earlier snippet may have done the damage, so a fresh process gets the last word.
                 if timed_out or culprit in crashed_once:
-                    done[culprit] = worker.session.record(tasks[culprit], "failed", cause)
+                    done[culprit] = (
+                        tasks[culprit].describe(worker.session)._replace(status="failed", reason=cause)
+                    )
                     again = [[index for index in batch if index != culprit]]
                 else:
                     crashed_once.add(culprit)
@@ -134,12 +137,12 @@ class Worker:
                 self._blocked_seconds += _POLL_SECONDS
         return self._blocked_seconds >= max(self.session.settings.timeout, _LEAST_BLOCKED_SECONDS)
 
-    def collect(self) -> list[Measurement] | None:
+    def collect(self) -> list[Observation] | None:
         """None if the child has died or is stuck."""
         self.batch = []
         if not self._has_replied():
             return None
-        reply: list[Measurement] | BaseException = pickle.loads(self._received[_LENGTH.size :])
+        reply: list[Observation] | BaseException = pickle.loads(self._received[_LENGTH.size :])
         if isinstance(reply, BaseException):
             raise reply
         return reply
@@ -196,16 +199,16 @@ class Worker:
             _reply(replies, error)
             raise
 
-    def _run(self, index: int, task: Task | None) -> Measurement:
+    def _run(self, index: int, task: Task | None) -> Observation:
         self._current[0] = index
         # The kernel's time counts too: it emulates some instructions.
         signal.setitimer(signal.ITIMER_PROF, self.session.settings.timeout)
-        record = self.session.run(task or self._inherited[index])
+        seen = self.session.run(task or self._inherited[index])
         signal.setitimer(signal.ITIMER_PROF, 0)
-        return record
+        return seen
 
 
-def _reply(replies: BinaryIO, reply: list[Measurement] | BaseException) -> None:
+def _reply(replies: BinaryIO, reply: list[Observation] | BaseException) -> None:
     content = pickle.dumps(reply)
     replies.write(_LENGTH.pack(len(content)) + content)
     replies.flush()

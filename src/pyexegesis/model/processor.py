@@ -73,13 +73,17 @@ class _Entry(NamedTuple):
 
 
 def resolve(
-    cpu: str | None = None, arch: str | None = None, model: StrPath | None = None, core: int | None = None
+    cpu: str | None = None,
+    arch: str | None = None,
+    model: StrPath | None = None,
+    core: int | None = None,
+    found: Host | None = None,
 ) -> Processor:
-    """With no `cpu` it is the host, with the features that it really has."""
+    """With no `cpu` it is the host, as `found` or else as detected, with the features that it really has."""
     if cpu is None or cpu.lower() == "native":
         if arch not in (None, host.ARCH):
             raise InputError(f"this host is {host.ARCH}, so --arch {arch} needs a --cpu")
-        found = host.detect(core)
+        found = found or host.detect(core)
         entry = _host_entry(found, model)
         features = _without(entry.features, found.lacks, entry.arch) | found.features
         return Processor(TargetId(entry.name), found.arch, features, model, is_host=True)
@@ -121,9 +125,8 @@ def host_id(core: int | None = None) -> str:
     return str(TargetId(entry.name, settings))
 
 
-def host_warnings(processor: Processor, core: int | None = None) -> list[str]:
-    """What a user should know before measurements on this core are judged against `processor`."""
-    found = host.detect(core)
+def host_warnings(processor: Processor, found: Host) -> list[str]:
+    """What a user should know before measurements on this host are judged against `processor`."""
     warnings = []
     if processor.name not in (_host_entry(found, None).name, found.name):
         warnings.append(

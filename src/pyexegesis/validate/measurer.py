@@ -10,7 +10,6 @@ from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.findings import Machine
 from pyexegesis.core.observation import Observation
-from pyexegesis.formats.measurements import result_of
 from pyexegesis.host.tuning import system_metadata
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
@@ -61,7 +60,7 @@ class LocalMeasurer(Measurer):
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
         with closing(self._executor.run(work.get(processor.id, ()), seed)) as records:
-            yield from (judge(result_of(record).observation, processor) for record in records)
+            yield from (judge(record, processor) for record in records)
 
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:

@@ -14,8 +14,6 @@ from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 from pyexegesis.model.processor import Processor
-from pyexegesis.tables import load_isa
-from pyexegesis.tables.selection import check_one_kind, select_opcodes
 from pyexegesis.validate.history.runs import Run
 
 # Less than the time between two nights, so that no night passes on the values of the one before.
@@ -49,16 +47,12 @@ def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings)
     is_snippet = scope.snippet is not None or scope.asm is not None
     if not (scope.opcodes or is_snippet) and scope.opcodes_file is None:
         scope = scope._replace(all_opcodes=True)
-    check_one_kind(**{name: value for name, value in scope._asdict().items() if name != "modes"})
     tasks: dict[RecordKey, Task] = {}
     named: frozenset[str] = frozenset()
     for processor in processors:
-        opcodes: Sequence[str] = ()
-        if not is_snippet:
-            isa = load_isa(processor.arch)
-            opcodes, literal = select_opcodes(isa, scope.opcodes, scope.opcodes_file, scope.all_opcodes)
-            named |= literal
-        for task in make_tasks(processor, modes, opcodes, scope.snippet, scope.asm):
+        own, literal = make_tasks(processor, modes, *scope[1:])
+        named |= literal
+        for task in own:
             tasks[RecordKey(processor.id, task.opcode, task.mode)] = task
 
     conditions = {"seed": str(settings.seed), "source": settings.source, "tables": absolute(settings.tables)}

@@ -9,7 +9,8 @@ from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.changes import HARDWARE
 from pyexegesis.core.findings import RecordKey, record_key
 from pyexegesis.measure.sampling import SHARED_CORE
-from pyexegesis.measure.session import OpcodeTask, Task
+from pyexegesis.measure.session import Task
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.validate.baseline import Baseline, what_moved
 from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out
 from pyexegesis.validate.history.journal import Journal

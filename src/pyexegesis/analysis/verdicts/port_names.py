@@ -64,6 +64,11 @@ def _counterpart(port: str, is_set: bool, model: Model, judging: Model, processo
     models, isa = load_models(processor.arch), load_isa(processor.arch)
     origins = chain([_bundled(processor)], map(models.named, models.model_names), [judging])
     origin = next((each for each in origins if parts <= each.resources.keys()), None)
+    if origin and len(parts) > 1:
+        # A set that several counters cover is the resource that has just their units, if there is one.
+        units = frozenset().union(*map(origin.units_of, parts))
+        if whole := next((each for each in origin.resources if origin.units_of(each) == units), None):
+            return _counterpart(whole, is_set, model, judging, processor)
     if origin is None or model.is_default:
         return port
     if not is_set:

@@ -12,29 +12,30 @@ from statistics import median
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, interleaved
+from pyexegesis.core.ports import neutral_name
 from pyexegesis.measure.sampling import BODY, Sampler
 
 # A blocker that reads its own result needs several registers to keep its ports full.
 BLOCKER_COPIES = 8
 # A timed reading strays by about a 250th of a uop for each blocker.
 _QUARTILE_SHORTFALL = 0.67 / 250  # of normal errors, the quartile is 0.67 deviations below the middle
-_FEW_BLOCKERS = 12
-_BLOCKERS_FOR_ANOTHER_READING = 24
-_MOST_BLOCKERS_FOR_CLEAR = 64
-_MOST_BLOCKERS = 72
-_MOST_BLOCKERS_COUNTED = 240
+_FEW_BLOCKERS = 12  # among no more, that error is too small to hide a uop from a single reading
+_BLOCKERS_FOR_ANOTHER_READING = 24  # each so many add a tenth of a uop to the error
+# Among more than the first, the error fills the tolerance below, and among more than the second, exceeds it.
+_MOST_BLOCKERS_FOR_CLEAR, _MOST_BLOCKERS = 64, 72
+_MOST_BLOCKERS_COUNTED = 240  # a counter has no such error, but the mix must fit in the uop cache
 # Among fewer, a scheduler that picks ports early may leave one idle beside each copy.
 _WELL_PACKED_BLOCKERS = 30
-_FEWEST_MIXES = 4
-_MOST_READINGS = 16
-_FULL_RATE = 0.94
-_SAME_RATE = 0.99
-_RATE_RUNS = 12
+_FEWEST_MIXES, _MOST_READINGS = 4, 16  # enough for a quartile, and for each mix to be read several times
+FULL_RATE = 0.94  # of a set's size: a slower blocker has some other limit than its ports
+_RATE_RUNS, _SAME_RATE = 12, 0.99  # the runs that pack best agree this well, and there are a few in a dozen
 # In uops. A scheduler that picks ports early sends a few uops to a full one, so errors lean upwards.
 _BELOW, _ABOVE = 0.2, 0.3
-_ROUNDING_UP = 0.3
+_ROUNDING_UP = 0.3  # for the same reason, a fraction counts as a uop only from 0.7
 # So many uops collide in ways that add fractions, and a few readings are then whole by chance.
 _MANY_UOPS = 4
+# The blockers run for at least so many cycles, and so many times as long as anything else in the mix takes.
+_LEAST_BLOCKED_CYCLES, _MARGIN = 3, 2
 
 
 class Blocker(NamedTuple):
@@ -49,6 +50,11 @@ class Blocker(NamedTuple):
     inside: tuple[str, ...] = ()  # the blockers of the larger sets that contain it
     counters: tuple[str, ...] = ()  # those that count exactly its set
     companions: tuple[str, ...] = ()  # those that count a second uop, such as a store's address
+
+    @property
+    def name(self) -> str:
+        """Of its set. Whoever judges it finds what a model calls that."""
+        return "|".join(self.counters) or neutral_name(self.opcode)
 
     @property
     def is_masked(self) -> bool:
@@ -137,7 +143,7 @@ class Blocking:
         if not copies or least > (_MOST_BLOCKERS_COUNTED if blocker.counters else _MOST_BLOCKERS):
             return
         rate = self._rate(blocker, copies)
-        if rate < _FULL_RATE * blocker.size:
+        if rate < FULL_RATE * blocker.size:
             return
         # Each mix ends on another of the set's ports. Longer ones pack better, but are timed less exactly.
         step = blocker.size + 1
@@ -160,9 +166,9 @@ class Blocking:
         yield from map(read, islice(cycle(best), max(_MOST_READINGS - len(mixes), 0)))
 
     def _rate(self, blocker: Blocker, copies: Stream) -> float:
-        """With a third of its copies in hand, as anything delays chains that only just fill the ports.
+        """Blockers a cycle: the median of the best runs, as each blocker in a mix multiplies its error.
 
-        Its error is multiplied by the blockers in every reading, so it is the median of the best runs.
+        Only two thirds of the copies run. In a mix, anything delays chains that only just fill the ports.
         """
         key = blocker.opcode, len(copies.units)
         if key in self._rates:
@@ -181,7 +187,7 @@ class Blocking:
 
 def _blockers_needed(pace: Pace, blocker: Blocker) -> int:
     """For their ports to be the bottleneck, and neither dispatch nor anything in the subject."""
-    size = blocker.size
-    spare_slots = max(blocker.dispatch_rate - size, 1)
+    spare_slots = max(blocker.dispatch_rate - blocker.size, 1)
     # Paces are mostly whole numbers and halves, so rounding up would leave the choice to noise.
-    return round(max(3 * size, 2 * pace.cycles * size, size + 2 * pace.slots * size / spare_slots))
+    cycles = max(_LEAST_BLOCKED_CYCLES, _MARGIN * pace.cycles, 1 + _MARGIN * pace.slots / spare_slots)
+    return round(cycles * blocker.size)

@@ -13,7 +13,7 @@ from pyexegesis.measure.uops.survey import Survey
 
 # Raise it whenever the same host would be surveyed differently.
 FORMAT_VERSION = 2
-_MOST_BYTES = 1 << 20
+_MOST_BYTES = 1 << 20  # a survey has a few thousand, so a larger file is not ours
 
 Key = Mapping[str, str]
 """All that a survey depends on."""

@@ -15,18 +15,18 @@ PADDING, REORDER_BUFFER = "padding", "reorder buffer"
 _BOTH = (REORDER_BUFFER, PADDING)
 # An instruction with more comes from microcode, round which dispatch slots go to waste.
 MOST_DECODED_UOPS = 4
-_NEAR = 0.3
-_MOST_PADDINGS = 10
+_NEAR = 0.3  # to a whole count, which leaves a gap between counts where a reading means neither
+_MOST_PADDINGS = 10  # more than a dispatch group has places
+_CONSENSUS_PLACES = 3  # in a dispatch group: a stall can waste the same slots at two
 # In cycles. A slower instruction needs so many fillers that their timing error is a whole uop.
 _SLOWEST_FOR_PADDING_ALONE = 8
 # So many slots over the buffer's count, twice, are the waste round microcode, which no padding removes.
 _WASTED_SLOTS = 4
-_TRIES = 3
+_TRIES = 3  # one may be disturbed, and the next may find the calibrations stale
 # On some cores one of the methods never works, and it is then checked only now and then.
-_MOST_FAILED_CHECKS = 4
-_CHECKS_IN_PAUSE = 1000
-_OTHER_SHARES = (0.7, 0.85, 0.55)
-_SCATTER = 0.1
+_MOST_FAILED_CHECKS, _CHECKS_IN_PAUSE = 4, 1000
+_OTHER_SHARES = (0.7, 0.85, 0.55)  # of the most copies: a true count is the same with any number of them
+_SCATTER = 0.1  # of a count: readings that are further apart are not of one number
 
 
 class Count(NamedTuple):
@@ -133,11 +133,11 @@ class TimedCounter:
         return count
 
     def _consensus(self, readings: Sequence[Reading]) -> int | None:
-        """What most paddings read, if they end at three different places in a dispatch group."""
+        """What most paddings read, if they end at several places in a dispatch group."""
         for uops, times in Counter(map(_whole_reading, readings)).most_common(1):
             group = round(self.padding.width)
             places = {each.fillers % group for each in readings if _whole_reading(each) == uops}
-            if 2 * times > len(readings) and len(places) >= min(3, group):
+            if 2 * times > len(readings) and len(places) >= min(_CONSENSUS_PLACES, group):
                 return uops
         return None
 
@@ -172,4 +172,4 @@ def _is_saturated(many: Occupancy, few: Occupancy) -> bool:
 
 def _whole_reading(reading: Reading) -> int | None:
     is_whole = reading.uncertainty < _NEAR and abs(reading.uops - round(reading.uops)) < _NEAR
-    return round(reading.uops) if is_whole and reading.uops > 0.5 else None
+    return round(reading.uops) if is_whole and round(reading.uops) > 0 else None

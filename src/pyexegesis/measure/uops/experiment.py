@@ -1,111 +1,77 @@
 """The uops and ports of an opcode or a snippet, by whatever the meter offers."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyexegesis.arch.base import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut
-from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.generate.generator import Built
 from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.core.measurement import Bound
-from pyexegesis.core.ports import SURVEY
+from pyexegesis.core.observation import Observation, Ports, UopKind
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import UOPS
-from pyexegesis.measure.outcome import Outcome, rounded
 from pyexegesis.measure.sampling import DISTURBANCES, Estimate
+from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.uops.counting import Count, TimedCounter
+from pyexegesis.measure.uops.padding import FEW_COPIES
 from pyexegesis.measure.uops.port_map import PortMaps
-from pyexegesis.measure.uops.ports import Disturbed, PortFinder
-from pyexegesis.measure.uops.subject import Subject, opcode_subject, snippet_subject
-from pyexegesis.measure.uops.totals import Totals, measure_totals
-
-if TYPE_CHECKING:
-    from pyexegesis.measure.session import Session
-
-# Few enough to leave registers for the blockers.
-_COPIES = 6
-
-
-class Finding(NamedTuple):
-    """For one copy of an opcode, or one pass of a snippet."""
-
-    estimate: Estimate
-    bound: Bound
-    ports: Mapping[str, float] | None
-    notes: Sequence[str]
-    details: Mapping[str, Any]
+from pyexegesis.measure.uops.ports import DISTURBED, PortFinder
+from pyexegesis.measure.uops.subject import Subject, opcode_subject
+from pyexegesis.measure.uops.totals import measure_totals
 
 
 class Uops:
-    def __init__(self, session: "Session") -> None:
-        self._generator = generator = session.generator
-        # Fillers and blockers are instruments, so they may use all that the host has. A meter that is
-        # passed in stands for the chosen processor.
-        if session.host is not session.processor and not session.settings.meter:
-            generator = Generator(session.host, session.settings.seed)
-        self.mixer = Mixer(generator)
-        self._sampler = session.sampler
-        plain = self._copies_of(generator.target.one_cycle_chain.opcode)
+    def __init__(self, session: Session) -> None:
+        self._session, self._generator, self._sampler = session, session.generator, session.sampler
+        self.mixer = Mixer(session.host_generator)
+        plain = self._copies_of(session.host_generator.target.one_cycle_chain.opcode)
         self.timed = TimedCounter(self._sampler, self.mixer, plain)
-        self.port_maps = PortMaps(session, self._sampler, self.mixer, self.timed)
+        self.port_maps = PortMaps(session, self.mixer, self.timed)
         self._ports = PortFinder(self._sampler, self.mixer, self.port_maps)
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Outcome:
+    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
         built = self._build(opcode, usages)
-        found = self._find(opcode_subject(self._generator, self.mixer, built))
-        return Outcome(built, found.estimate, found.bound, None, found.notes, found.ports, found.details)
+        subject = opcode_subject(self._generator, self.mixer, built)
+        return self._observe(self._session.planned(built, "uops"), subject)
 
-    def measure_snippet(self, snippet: Snippet) -> Finding:
-        return self._find(snippet_subject(self.mixer, snippet))
+    def measure_snippet(self, planned: Observation, snippet: Snippet) -> Observation:
+        opcodes = [line.instruction.opcode for line in snippet.lines if line.instruction]
+        return self._observe(planned, Subject(self.mixer.stream(snippet), opcodes))
 
     def _build(self, opcode: Opcode, usages: Sequence[Usage]) -> Built:
         # Of the ways to run a store that bypasses the caches, the last waits least for memory.
-        plan = self._generator.copies(usages[-1 if usages[0].leaves_core else 0], Cut.NEEDED, _COPIES)
+        plan = self._generator.copies(usages[-1 if usages[0].leaves_core else 0], Cut.NEEDED, FEW_COPIES)
         return self._generator.build(plan, opcode)
 
-    def _find(self, subject: Subject) -> Finding:
+    def _observe(self, planned: Observation, subject: Subject) -> Observation:
         sampler = self._sampler
         disturbances = sampler.disturbances
         totals = measure_totals(sampler, self.timed, subject)
+        if totals.uop_count.is_only_a_ceiling and len(subject.opcodes) > 1:
+            totals = totals._replace(uop_count=self._sum_of_parts(subject) or totals.uop_count)
         count = totals.uop_count
-        if count.is_only_a_ceiling and len(subject.opcodes) > 1:
-            count = self._sum_of_parts(subject) or count
-        is_disturbed = sampler.disturbances != disturbances and UOPS not in sampler.meter.events
+        # An unstable value is measured again. A counter's stands, as it counts one thread.
+        is_timed = UOPS not in sampler.meter.events
+        is_disturbed = is_timed and sampler.disturbances != disturbances
         unstable = sampler.doubt or (sampler.disturbed_by if is_disturbed else count.unstable)
-        return self._with_ports(subject, totals._replace(uop_count=count._replace(unstable=unstable)))
-
-    def _with_ports(self, subject: Subject, totals: Totals) -> Finding:
-        count = totals.uop_count
-        try:
-            if count.unstable in DISTURBANCES:
-                raise Disturbed
-            usage, notes = self._ports.find(subject, totals)
-        except Disturbed:
-            usage, notes = None, ["no port sets: another thread used the core"]
-            # Unstable records are measured again. A counter's values stand, as it counts one thread.
-            if UOPS not in self._sampler.meter.events:
-                count = count._replace(unstable=count.unstable or self._sampler.disturbed_by)
-        details: dict[str, Any] = {"uop_kind": self._kind, "uop_methods": list(count.methods)}
-        ports = None
-        if usage:
-            # An empty mapping says that it uses no port, which takes a try of every set.
-            ports = usage.uops if usage.uops or not usage.untried else None
-            details |= {"port_kind": "confined", "port_sets": usage.uops, "confined_uops": usage.confined}
-            details |= {SURVEY: usage.survey} if usage.survey else {}
+        ports, notes = (None, [DISTURBED]) if unstable in DISTURBANCES else self._ports.find(subject, totals)
+        if is_timed and DISTURBED in notes:
+            unstable = unstable or sampler.disturbed_by
         if totals.issued:
-            ports = {name: rounded(value) for name, value in totals.issued.items()}
-            is_inflated = subject.helpers or subject.wrappers is not None
-            details |= {"port_kind": "counted", "port_bound": "upper" if is_inflated else "exact"}
-            if usage and usage.uops:
-                terms = [f"{uops}*{name}" for name, uops in usage.uops.items()]
-                notes.insert(0, f"port sets: {' + '.join(terms)}")
-        estimate = Estimate(count.uops, count.uncertainty, count.readings, count.unstable, totals.validation)
+            if ports and ports.sets:
+                notes.insert(0, "port sets: " + " + ".join(f"{n}*{name}" for name, n in ports.sets.items()))
+            ports = (ports or Ports())._replace(
+                uops={name: rounded(value) for name, value in totals.issued.items()},
+                kind="counted",
+                bound="upper" if subject.helpers or subject.wrappers is not None else "exact",
+            )
+        planned = planned._replace(uop_kind=self._kind, uop_methods=tuple(count.methods), ports=ports)
+        estimate = Estimate(count.uops, count.uncertainty, count.readings, unstable, totals.validation)
         if count.bounded:
-            return Finding(estimate, "upper", ports, [count.bounded, *notes], details)
-        return Finding(estimate, "exact", ports, notes, details)
+            return self._session.measured(planned, estimate, "upper", [count.bounded, *notes])
+        return self._session.measured(planned, estimate, "exact", notes)
 
     def _sum_of_parts(self, subject: Subject) -> Count | None:
         """For straight-line code that is too long for the reorder buffer."""
@@ -130,19 +96,15 @@ class Uops:
         return Count(uops, 0, [uops], ["sum of opcodes"], why)
 
     @cached_property
-    def _kind(self) -> str:
+    def _kind(self) -> UopKind:
         """Timing counts dispatch slots. A counter's kind shows in what it makes of a fused instruction."""
         if UOPS not in self._sampler.meter.events:
             return "dispatched"
         fused = self._copies_of(self._generator.isa.opcode(self._generator.target.uop_probes.fused))
         uops = self._sampler.count(fused.snippet, [UOPS]).median(UOPS) / len(fused.units)
-        return "executed" if uops > 1.5 else "dispatched"
+        return "executed" if round(uops) > 1 else "dispatched"
 
     def _copies_of(self, opcode: Opcode) -> Stream:
-        copies = self.mixer.copies(opcode, frozenset(), _COPIES)
+        copies = self.mixer.copies(opcode, frozenset(), FEW_COPIES)
         assert copies
         return copies
-
-
-def open_experiment(session: "Session") -> Uops:
-    return Uops(session)

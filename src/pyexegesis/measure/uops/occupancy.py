@@ -1,8 +1,8 @@
 """Uops from the entries that an instruction takes in the reorder buffer.
 
-A pass is a chain of slow instructions, some copies, and fillers. While the chain holds up retirement,
-the next pass's chain can start only if it too fits in the buffer, so a few fillers too many make the
-pass take far longer. Each uop of the copies moves that edge by one filler. Slots that the front end
+An iteration is a chain of slow instructions, some copies, and fillers. While the chain holds up retirement,
+the next chain can start only if it too fits in the buffer, so a few fillers too many make the iteration
+take far longer. Each uop of the copies moves that edge by one filler. Slots that the front end
 wastes do not move it, so this counts microcoded and slow instructions too.
 """
 
@@ -18,18 +18,21 @@ from pyexegesis.measure.sampling import Sampler
 _CHAIN_LINKS = (16, 28)
 # With more, a register file or the store queue could fill before the buffer does.
 _MOST_COPIES = 16
-_FEW_COPIES = 6
-_SCANNED_FILLERS = [round(32 * 1.15**step) for step in range(31)]
-_LEAST_JUMP = 1.2
-# Of the time of a pass whose chains do not overlap.
-_COPIES_SHARE = 0.35
+_FEW_COPIES = 6  # with fewer, the edge's error is over a quarter of a uop each
+# From 32 to 2,100, which takes in every known buffer, in steps fine enough to find the edge between two.
+_FIRST_FILLERS, _FILLERS_RATIO, _SCAN_STEPS = 32, 1.15, 31
+_SCANNED_FILLERS = [round(_FIRST_FILLERS * _FILLERS_RATIO**step) for step in range(_SCAN_STEPS)]
+_LEAST_JUMP = 1.2  # at the edge the time nearly doubles, and fillers alone add little beside the chain
+_EDGE_WIDTH = 4  # fillers for each link of the chain, over which the time rises
+_COPIES_SHARE = 0.35  # of an iteration whose chains do not overlap: copies that take longer blur the edge
+_COPIES_FOR_MARGIN = 5  # so that a guess is confirmed to within a fifth of a uop a copy
 # Of the buffer. Copies that take more can make an edge of their own.
 _FULLEST = 0.65
 # How far an edge strays, in entries.
 _EDGE_ERROR = 1.5
 
 Timer = Callable[[int], float]
-"""The cycles of a pass, given its fillers."""
+"""The cycles of an iteration, given its fillers."""
 
 
 class Occupancy(NamedTuple):
@@ -39,12 +42,12 @@ class Occupancy(NamedTuple):
 
 
 class _Edge(NamedTuple):
-    """What was found with no copies in the pass."""
+    """What was found with no copies in the iteration."""
 
     links: int
     kind: int  # of filler
     fillers: int  # the most that fit
-    drop: float  # cycles from a pass that does not fit down to the edge
+    drop: float  # cycles from an iteration that does not fit down to the edge
     full_cycles: float
     fillers_per_uop: int = 1  # more where fillers share an entry
 
@@ -55,7 +58,7 @@ class _Edge(NamedTuple):
     @property
     def beyond(self) -> int:
         """So many fillers that no link of the next chain fits."""
-        return self.fillers + 4 * self.links
+        return self.fillers + _EDGE_WIDTH * self.links
 
 
 class ReorderBuffer:
@@ -82,7 +85,7 @@ class ReorderBuffer:
             if shift is not None and own is not None and (copies == 1 or shift < _FULLEST * edge.entries):
                 uops, error = (shift - own) / (copies - few), _EDGE_ERROR / (copies - few)
                 # An instruction that drains the buffer leaves an edge that is not its own.
-                return Occupancy(uops, error, copies) if uops > 0.5 else None
+                return Occupancy(uops, error, copies) if round(uops) > 0 else None
             copies //= 2
         return None
 
@@ -93,7 +96,8 @@ class ReorderBuffer:
             return None
         # Most instructions have one uop or two, and for those a run on each side of the edge is enough.
         for uops in (1, 2) if copies >= 2 * _FEW_COPIES else ():
-            lost, margin = uops * copies * edge.fillers_per_uop, copies * edge.fillers_per_uop // 5
+            lost = uops * copies * edge.fillers_per_uop
+            margin = copies * edge.fillers_per_uop // _COPIES_FOR_MARGIN
             limit = timer(edge.beyond - lost) - edge.drop
             if timer(edge.fillers - lost - margin) < limit:
                 if timer(edge.fillers - lost + margin + 1) >= limit:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from pyexegesis.measure.uops.blocking import Blocker, Confined
-from pyexegesis.measure.uops.port_map import PortMap
 from pyexegesis.measure.uops.survey import Survey
 
 Readings = dict[str, Confined | None]
@@ -13,7 +12,7 @@ Readings = dict[str, Confined | None]
 Shares = Counter[tuple[Blocker, ...]]
 """Uops by their set of ports: one blocker's, or what two have in common."""
 
-_FULL = 0.9
+_FULL = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
 
 
 class Limits(NamedTuple):
@@ -30,14 +29,13 @@ class PortUsage(NamedTuple):
     uops: Mapping[str, float]  # that may use any port of a set, by its name; none of them is zero
     confined: Mapping[str, float]  # to each set, its subsets included, where that was clearly measured
     untried: tuple[str, ...]
-    unclear: tuple[str, ...]  # those in `uops` whose figure separate mixes did not confirm
+    unclear: tuple[str, ...]  # those in `uops` whose value separate mixes did not confirm
     delayed: tuple[str, ...]  # those that are clearly busier beside it than its uops explain
-    survey: str
 
 
-def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsage:
+def port_usage(survey: Survey, readings: Readings, limits: Limits) -> PortUsage:
     """Work from small sets to large, and leave to each what the sets inside it do not explain."""
-    names, blockers = port_map.names, port_map.survey.blockers
+    blockers = survey.blockers
     shares: Shares = Counter()
     confined: dict[str, float] = {}
     unclear, delayed = [], []
@@ -51,30 +49,30 @@ def port_usage(port_map: PortMap, readings: Readings, limits: Limits) -> PortUsa
     for blocker, reading in tried:
         extra = reading.uops - _inside(shares, blocker)
         if extra > 0:
-            _place(shares, blocker, extra, readings, limits, port_map.survey)
+            _place(shares, blocker, extra, readings, limits, survey)
         is_placed = _inside(shares, blocker) == reading.uops
         if reading.is_clear and is_placed:
-            confined[names[blocker.opcode]] = reading.uops
+            confined[blocker.name] = reading.uops
         elif shares[blocker,]:
-            unclear.append(names[blocker.opcode])
+            unclear.append(blocker.name)
         elif reading.is_clear and extra > 0:
-            delayed.append(names[blocker.opcode])
+            delayed.append(blocker.name)
     # Time cannot show a set that is as wide as dispatch, but a uop that fits no smaller set must be there.
     masked = [
         each for each in blockers if each.is_masked and each.stays_in_vectors == limits.stays_in_vectors
     ]
     if limits.needs_ports and len(tried) + 1 == len(blockers) and masked and shares.total() < limits.uops:
         shares[masked[0],] = limits.uops - shares.total()
-        unclear.append(names[masked[0].opcode])
+        unclear.append(masked[0].name)
     uops: Counter[str] = Counter()
     for sets, count in sorted((+shares).items(), key=lambda share: blockers.index(share[0][0])):
-        uops["&".join(names[blocker.opcode] for blocker in sets)] += count
-        if companion := port_map.companion_names.get(sets[0].opcode):
+        uops["&".join(blocker.name for blocker in sets)] += count
+        if companion := "|".join(sets[0].companions):
             uops[companion] += count
     untried = tuple(
-        names[blocker.opcode] for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
+        blocker.name for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
     )
-    return PortUsage(dict(uops), confined, untried, tuple(unclear), tuple(delayed), port_map.text)
+    return PortUsage(dict(uops), confined, untried, tuple(unclear), tuple(delayed))
 
 
 def _inside(shares: Shares, blocker: Blocker) -> int:

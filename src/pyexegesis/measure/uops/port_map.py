@@ -1,50 +1,40 @@
-"""A host's named sets of ports, surveyed on first use and then kept."""
+"""A host's sets of ports, surveyed on first use and then kept."""
 
 import signal
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from pyexegesis import host
 from pyexegesis.code.generate.mixes import Mixer
-from pyexegesis.core.ports import PortSet, neutral_name, survey_text
+from pyexegesis.core.ports import PortSet, survey_text
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.sampling import Sampler
+from pyexegesis.measure.session import Session
 from pyexegesis.measure.uops.cache import SurveyCache
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.survey import Survey, Surveyor
-from pyexegesis.model.model import Model
 
-if TYPE_CHECKING:
-    from pyexegesis.measure.session import Session
-
-_MOST_SURVEYS = 6
+_MOST_SURVEYS = 6  # a host on which no two of these agree is too noisy for now
 _BOOT_FILES = ("/proc/sys/kernel/random/boot_id", "/sys/devices/system/cpu/cpu0/microcode/version")
 # After an unconfirmed survey, the next is tried at once, and then ever less often: some hosts never settle.
-_BACKOFF = 4
-_MOST_RECORDS_BETWEEN_TRIES = 500
+_BACKOFF, _MOST_RECORDS_BETWEEN_TRIES = 4, 500
 
 
 class PortMap(NamedTuple):
     survey: Survey
-    names: Mapping[str, str]  # by blocker
-    companion_names: Mapping[str, str]
     text: str  # the sets that have no counters, as a record keeps them
     is_confirmed: bool  # two undisturbed surveys found the same
     is_disturbed: bool
 
 
 class PortMaps:
-    def __init__(self, session: "Session", sampler: Sampler, mixer: Mixer, counter: TimedCounter) -> None:
-        self._session = session
-        self._sampler = sampler
+    def __init__(self, session: Session, mixer: Mixer, counter: TimedCounter) -> None:
+        self._detected = session.detected
+        self._sampler = sampler = session.sampler
         self._mixer = mixer
         self._counter = counter
         self._maps: dict[tuple[str, ...], PortMap] = {}
         self._uses_left = self._next_pause = 1
-        # A meter that is passed in says nothing about this host.
-        self._is_real = session.settings.meter is None
         self._host = mixer.generator.processor
         # Counters bear the names of the host's own model, which says what units each one sees.
         model = self._host.model if sampler.meter.events else None
@@ -68,16 +58,17 @@ class PortMaps:
             candidates = [opcode for opcode in opcodes if not self._host.missing(opcode)]
             disturbances = self._sampler.disturbances
             survey, is_confirmed = self._survey(candidates)
-            known = self._named(survey, is_confirmed, self._sampler.disturbances != disturbances)
+            is_disturbed = self._sampler.disturbances != disturbances
+            known = PortMap(survey, survey_text(_timed_sets(survey)), is_confirmed, is_disturbed)
             self._maps[names] = known
         return known
 
     def _survey(self, candidates: Sequence[Opcode]) -> tuple[Survey, bool]:
-        cache = self._cache(candidates) if self._is_real else None
-        if cache and (kept := cache.load()):
+        cache = self._cache(candidates)
+        if kept := cache.load():
             return kept, True
         outlines = []
-        with _off_the_clock():
+        with _without_time_limit():
             for _ in range(_MOST_SURVEYS):
                 # A survey confirms another only if it shares no calibration with it.
                 self._counter.calibrate()
@@ -86,14 +77,13 @@ class PortMaps:
                 if self._sampler.disturbances != disturbances:
                     break
                 if survey.outline in outlines:
-                    if cache:
-                        cache.save(survey)
+                    cache.save(survey)
                     return survey, True
                 outlines.append(survey.outline)
         return survey, False
 
     def _cache(self, candidates: Sequence[Opcode]) -> SurveyCache:
-        found = host.detect(self._session.core)
+        found = self._detected
         return SurveyCache(
             {
                 "host": f"{found.label}, {found.signature}, {found.brand}",
@@ -101,18 +91,6 @@ class PortMaps:
                 "candidates": " ".join(opcode.name for opcode in candidates),
             },
             _boot(),
-        )
-
-    def _named(self, survey: Survey, is_confirmed: bool, is_disturbed: bool) -> PortMap:
-        names = {blocker.opcode: neutral_name(blocker.opcode) for blocker in survey.blockers}
-        companions = {}
-        for blocker in survey.blockers:
-            if blocker.counters and (model := self._host.model):
-                names[blocker.opcode] = _counters_name(blocker.counters, model)
-                if blocker.companions:
-                    companions[blocker.opcode] = _counters_name(blocker.companions, model)
-        return PortMap(
-            survey, names, companions, survey_text(_timed_sets(survey)), is_confirmed, is_disturbed
         )
 
 
@@ -132,18 +110,11 @@ def _timed_sets(survey: Survey) -> Iterator[PortSet]:
         for place, other in enumerate(timed):
             within |= (other.is_masked or other.opcode in blocker.inside) << place
             apart |= (survey.shared_ports(blocker, other) == 0) << place
-        yield PortSet(neutral_name(blocker.opcode), blocker.size, within, apart, blocker.members)
-
-
-def _counters_name(counters: Sequence[str], model: Model) -> str:
-    """The model's resource that has just the units of these counters."""
-    units = frozenset(unit for counter in counters for unit in model.units_of(counter))
-    fitting = (name for name in model.resources if model.units_of(name) == units)
-    return counters[0] if len(counters) == 1 else next(fitting, "|".join(counters))
+        yield PortSet(blocker.name, blocker.size, within, apart, blocker.members)
 
 
 @contextmanager
-def _off_the_clock() -> Iterator[None]:
+def _without_time_limit() -> Iterator[None]:
     """A survey serves every record, so it is not charged to the time limit of the one that asked first."""
     left, _ = signal.setitimer(signal.ITIMER_PROF, 0)
     try:

@@ -1,11 +1,12 @@
-"""The port sets of a subject, and what a record must say about their limits."""
+"""The port sets of a subject, and what an observation must say about their limits."""
 
 from pyexegesis.code.generate.mixes import Mixer, Stream
+from pyexegesis.core.observation import Ports
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
-from pyexegesis.measure.uops.placement import Limits, PortUsage, Readings, port_usage
+from pyexegesis.measure.uops.placement import Limits, Readings, port_usage
 from pyexegesis.measure.uops.port_map import PortMap, PortMaps
 from pyexegesis.measure.uops.subject import Subject
 from pyexegesis.measure.uops.totals import Totals
@@ -15,10 +16,7 @@ _MOST_LINES = 16
 # A slower copy is not waiting for its own result, so more registers would not help.
 _LONGEST_CHAINED_CYCLES = 16
 _NONE_CONFINED = Confined(0, True)
-
-
-class Disturbed(Exception):
-    """Another thread used the core, and its uops would pass for the subject's."""
+DISTURBED = "no port sets: another thread used the core"  # its uops would be taken for the subject's
 
 
 class PortFinder:
@@ -27,13 +25,13 @@ class PortFinder:
         self._maps = maps
         self._blocking = Blocking(sampler, mixer)
 
-    def find(self, subject: Subject, totals: Totals) -> tuple[PortUsage | None, list[str]]:
+    def find(self, subject: Subject, totals: Totals) -> tuple[Ports | None, list[str]]:
         """The sets, where they can be measured, and the notes that go with them."""
         if obstacle := self._obstacle(subject):
             return None, [f"no port sets: {obstacle}"]
         port_map = self._maps.for_width(subject.stream.bits)
         if port_map.is_disturbed:
-            raise Disturbed
+            return None, [DISTURBED]
         disturbances, pace = self._sampler.disturbances, totals.pace
         if (fullest := subject.fullest) and pace.cycles < _LONGEST_CHAINED_CYCLES:
             cycles = self._sampler.cycles(fullest.snippet).value / fullest.plan.copies
@@ -44,21 +42,24 @@ class PortFinder:
             share = self._read(port_map, subject.helpers, totals.helpers_pace)
             readings = {name: _without(reading, share[name]) for name, reading in readings.items()}
         if self._sampler.disturbances != disturbances:
-            raise Disturbed
+            return None, [DISTURBED]
         tried = [reading for reading in readings.values() if reading]
         if 2 * len(tried) <= len(readings) and not any(reading.uops for reading in tried):
             return None, ["no port sets: it is too slow to show among blockers, or leaves them no registers"]
         if totals.uop_count.is_only_a_ceiling and len(tried) > 2 and all(each.uops for each in tried):
             return None, ["no port sets: it holds up blockers of every kind, as a fence does"]
-        usage = port_usage(port_map, readings, limits)
+        usage = port_usage(port_map.survey, readings, limits)
+        # An empty mapping says that it uses no port, which takes a try of every set.
+        uops = usage.uops if usage.uops or not usage.untried else None
+        ports = Ports(uops, "confined", None, usage.uops, usage.confined, port_map.text)
         notes = []
         if usage.untried and not (limits.needs_ports and sum(usage.uops.values()) >= limits.uops):
             notes.append(f"uops confined to these sets would not show: {', '.join(usage.untried)}")
         if not port_map.is_confirmed:
-            return usage._replace(confined={}), [*notes, "the core was too noisy to confirm the port sets"]
+            return ports._replace(confined={}), [*notes, "the core was too noisy to confirm the port sets"]
         # Among many uops, one that only delays a set's blockers cannot be told from one that runs there.
         if len(subject.opcodes) > 1 and not all(blocker.counters for blocker in port_map.survey.blockers):
-            return usage._replace(confined={}), [
+            return ports._replace(confined={}), [
                 *notes,
                 "the port sets of several instructions are estimates",
             ]
@@ -66,7 +67,7 @@ class PortFinder:
             notes.append(f"likely, but not confirmed: the uops on {', '.join(usage.unclear)}")
         if usage.delayed:
             notes.append(f"it also delays the uops on {', '.join(usage.delayed)}, and may use those ports")
-        return usage, notes
+        return ports, notes
 
     def _obstacle(self, subject: Subject) -> str | None:
         if self._sampler.doubt:

@@ -7,7 +7,6 @@ from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.generate.mixes import Mixer, Stream
-from pyexegesis.code.snippet import Snippet
 from pyexegesis.isa import Line, Opcode
 
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
@@ -47,11 +46,6 @@ def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
     if not wrappers or plan.usage.wrapper_is_skipped:
         return subject
     return subject._replace(wrappers=0 if subject.branches else wrappers)
-
-
-def snippet_subject(mixer: Mixer, snippet: Snippet) -> Subject:
-    opcodes = [line.instruction.opcode for line in snippet.lines if line.instruction]
-    return Subject(mixer.stream(snippet), opcodes)
 
 
 def stays_in_vectors(usage: Usage) -> bool:

@@ -7,18 +7,19 @@ from typing import NamedTuple
 from pyexegesis.code.generate.mixes import Mixer, Stream, mixed
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.sampling import Sampler
-from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, Blocker, Blocking, Pace
+from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, FULL_RATE, Blocker, Blocking, Pace
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.subject import stays_in_vectors
 
-_CANDIDATE_COPIES = 12
-_SUBJECT_COPIES = 4
-_RUNS = 4
-_MIXED_ROUNDS = 24
-# A rate that is no whole number of ports has some other limit in it.
-_WHOLE_RATE = (0.94, 1.03)
-_LEAST_COUNT = 0.05
-_ONE_UOP = (0.85, 1.15)
+_CANDIDATE_COPIES = 12  # enough chains to fill any set of ports
+_SUBJECT_COPIES = 4  # few enough to leave registers for a blocker of the same kind
+_RUNS = 4  # bodies, of which one is enough to pack well
+_MIXED_ROUNDS = 24  # of both blockers in an iteration, so that the seam between iterations hardly matters
+_HIGHEST_RATE = 1.03  # of a whole number of ports, which only the meter's error can exceed
+_COLLISIONS = 0.6  # uops a cycle by which they may keep a mix under the number of its ports
+_LEAST_COUNT = 0.05  # a copy: less is what the loop or an interrupt leaves in a counter
+_ONE_UOP = (0.85, 1.15)  # a sum of three counters may be off by that much each
+_WIDER_COMPANION = 2  # a store's address may have this many more ports than its data
 
 Units = Mapping[str, Mapping[str, int]]
 """For each counter, the units that it counts and how many there are of each."""
@@ -80,7 +81,7 @@ class Surveyor:
             return None
         rate = len(copies.units) / self._sampler.least_cycles(copies.snippet, _RUNS)
         size = round(rate)
-        if not size or not _WHOLE_RATE[0] <= rate / size <= _WHOLE_RATE[1]:
+        if not size or not FULL_RATE <= rate / size <= _HIGHEST_RATE:
             return None
         if self._counter.count(copies, 1 / rate).uops != 1:
             return None
@@ -146,7 +147,9 @@ class Surveyor:
         own = one_uop(busy, range(blocker.size, blocker.size + 1))
         seen = {unit for name in own for unit in self._units[name]}
         others = [name for name in busy if own and seen.isdisjoint(self._units[name])]
-        return blocker._replace(counters=own, companions=one_uop(others, range(blocker.size + 3)))
+        return blocker._replace(
+            counters=own, companions=one_uop(others, range(blocker.size + _WIDER_COMPANION + 1))
+        )
 
     def _occupies(self, candidate: Blocker, blocker: Blocker) -> bool:
         if blocker.is_masked:
@@ -160,8 +163,7 @@ class Surveyor:
         rate = self._joint_rate(first, second)
         if rate is None:
             return None
-        # Collisions keep the rate a little under the number of ports.
-        ports = int(rate + 0.6)
+        ports = int(rate + _COLLISIONS)
         shared = min(max(first.size + second.size - ports, 0), first.size)
         is_hidden = shared and ports + 0.5 > min(first.dispatch_rate, second.dispatch_rate)
         return None if is_hidden else Overlap(first.opcode, second.opcode, shared)

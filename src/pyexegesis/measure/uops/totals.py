@@ -11,11 +11,11 @@ from pyexegesis.measure.uops.blocking import Pace
 from pyexegesis.measure.uops.counting import Count, TimedCounter
 from pyexegesis.measure.uops.subject import Subject
 
-# Beside a pass this long the loop is nothing, and a body of many would only cost time.
-_SLOW_PASS_CYCLES = 100
+# Beside an iteration this long the loop is nothing, and a body of many would only cost time.
+_SLOW_ITERATION_CYCLES = 100
 # What the loop or a stray interrupt leaves in a count.
 _COUNTER_ERROR = 0.05
-_WIDEST_COUNTER_SPREAD = 0.1
+_WIDEST_COUNTER_SPREAD = 0.1  # of a count; a wider one is no interrupt, but uops that vary
 
 
 class Totals(NamedTuple):
@@ -54,7 +54,7 @@ def _of_stream(sampler: Sampler, timed: TimedCounter, stream: Stream) -> Totals:
     units, events = len(stream.units), sampler.meter.events
     body = len(stream.snippet.lines)
     cycles = sampler.cycles(stream.snippet, body).value / units
-    if cycles * units < _SLOW_PASS_CYCLES:
+    if cycles * units < _SLOW_ITERATION_CYCLES:
         body = BODY
         cycles = sampler.cycles(stream.snippet, body).value / units
     counted = sampler.count(stream.snippet, events, body) if events else None

@@ -1,0 +1,116 @@
+"""All that measuring asks of the machine, so that a simulated one can take its place."""
+
+from typing import TYPE_CHECKING, Literal
+
+from pyexegesis import host
+from pyexegesis.arch.base import Harness
+from pyexegesis.arch.detection import Host
+from pyexegesis.code.generate.generator import Generator
+from pyexegesis.counters.events import HARDWARE, SOFTWARE, Encoding, terms
+from pyexegesis.errors import MeasurementError
+from pyexegesis.host import speculation
+from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.meter import Meter
+from pyexegesis.measure.perf.kernel import Kernel, LinuxKernel
+from pyexegesis.measure.perf.pmu import find_pmu, refusal
+from pyexegesis.measure.runner import Runner
+from pyexegesis.measure.sharing import SharingWatch
+
+if TYPE_CHECKING:
+    from pyexegesis.counters.lookup import Catalogue
+
+SourceChoice = Literal["auto", "counters", "clock"]
+
+
+class Hardware:
+    """This machine. A simulation describes its own, and replaces the meter, or the runner and kernel."""
+
+    def describe(self, core: int) -> Host:
+        return host.detect(core)
+
+    def has_sibling(self, core: int) -> bool:
+        return bool(host.topology.siblings(core))
+
+    def disabled_speculation(self) -> list[speculation.Control]:
+        """For the calling process."""
+        return speculation.disabled()
+
+    def runner(self, harness: Harness) -> Runner:
+        return Runner(harness)
+
+    def kernel(self, core: int) -> Kernel:
+        return LinuxKernel(find_pmu(core))
+
+    def meter(
+        self,
+        runner: Runner,
+        generator: Generator,
+        core: int,
+        source: SourceChoice,
+        tables: "Catalogue | None",
+    ) -> Meter:
+        """For a process that is pinned to `core`. With `auto`, counters if they work, and else the clock."""
+        if source != "clock":
+            try:
+                return self._perf_meter(runner, generator, core, tables, insist=source == "counters")
+            except MeasurementError:
+                if source == "counters":
+                    raise
+        return ClockMeter(runner, generator, self.has_sibling(core))
+
+    def _perf_meter(
+        self, runner: Runner, generator: Generator, core: int, tables: "Catalogue | None", insist: bool
+    ) -> Meter:
+        """Raises MeasurementError where counters do not work.
+
+        Unless the caller `insist`s, that includes counters that are very slow to read, or that cannot time
+        a chain of one-cycle instructions.
+        """
+        kernel = self.kernel(core)
+        if kernel.pmu is None and tables is None:
+            # Most virtual machines end here, so find that out before any table is loaded.
+            try:
+                kernel.close(kernel.open(Encoding(HARDWARE, 0)))
+            except OSError as error:
+                raise MeasurementError(refusal(error, None)) from error
+
+        from pyexegesis.counters.lookup import Catalogue
+        from pyexegesis.measure.perf.meter import PerfMeter
+        from pyexegesis.measure.perf.plan import Planner
+
+        planner = Planner(kernel, (tables or Catalogue()).for_host(self.describe(core)))
+        if not insist:
+            planner.refuse_slow_reads()
+        target, watch = generator.target, None
+        nop = generator.repeat(target.nop)
+        if planner.counts_hardware and (target.may_share_core or self.has_sibling(core)):
+            watch = SharingWatch(runner, nop, target.nop_width)
+        meter = PerfMeter(runner, planner, nop, watch)
+        if planner.counts_hardware and not insist:
+            meter.refuse_miscounts(generator.repeat(target.one_cycle_chain))
+        return meter
+
+    def table_warnings(self, core: int, tables: "Catalogue | None") -> list[str]:
+        """What a user should know of the counter table that `meter` will use."""
+        if tables is None and self.kernel(core).pmu is None:
+            return []
+
+        from pyexegesis.counters.lookup import Catalogue
+        from pyexegesis.counters.tables import BUNDLED
+
+        table = (tables or Catalogue()).for_host(self.describe(core))
+        warnings = []
+        if tables and tables.users and table.origin != tables.users.origin:
+            warnings.append(
+                f"{tables.users.origin} has no table for this host ({table.cpu}), so it is not used"
+            )
+        if table.is_default and table.origin == BUNDLED and self.kernel(core).pmu:
+            warnings.append(
+                f"no table lists {table.cpu}, so counters fall back on the generic event {table.cycles}"
+            )
+        if table.unencoded:
+            warnings.append(f"no encoding is known for {', '.join(table.unencoded)}, which cannot be counted")
+        encodings = [table.encodings.get(event) for event in terms(table.cycles or "")]
+        if any(encoding and encoding.type == SOFTWARE for encoding in encodings):
+            warnings.append(f"{table.cycles} is a software event, so values are in its unit, not in cycles")
+        return warnings
