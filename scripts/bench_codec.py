@@ -13,13 +13,13 @@ from typing import Any
 import click
 from elftools.elf.elffile import ELFFile
 
+from generators import codec_exporter
+from generators.codec.assembler import Assembler
+from generators.codec.learn import learning_target
+from generators.codec.target import LearningTarget
 from pyexegesis.codec import Codec, EncodingError, load_codec
-from pyexegesis.codec.learn.assembler import Assembler
-from pyexegesis.codec.learn.tables import EXPORTER_PARTS, learning_target
-from pyexegesis.codec.learn.target import LearningTarget
 from pyexegesis.isa import ARCHES, ArchName, Instruction
 from pyexegesis.tables.example import example_instruction
-from pyexegesis.tables.exporter import Exporter
 
 COLD_START = """
 import time
@@ -108,7 +108,7 @@ def main(binaries: tuple[Path, ...]) -> None:
     for binary in binaries:
         time_decoding(binary)
     for arch in ARCHES:
-        with Exporter(arch, EXPORTER_PARTS) as exporter:
+        with codec_exporter(arch) as exporter:
             target, codec, random = learning_target(arch, exporter), load_codec(arch), Random(1)
             code = codec.encode(target.isa.parse_instruction(FIRST_INSTRUCTION[arch]))
             encoding, decoding = (

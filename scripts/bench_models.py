@@ -17,11 +17,13 @@ from random import Random
 
 import click
 
+from generators import BUNDLED_LLVM_CONFIG
+from pyexegesis.arch import load_arch
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.formats.writing import table
 from pyexegesis.isa import ARCHES, ArchName, Instruction
 from pyexegesis.model.block import run_once
-from pyexegesis.model.llvm.importer import PARTS
+from pyexegesis.model.llvm.importer import SOURCES
 from pyexegesis.model.llvm.space import Space
 from pyexegesis.model.model import Model, NoPrediction, Prediction
 from pyexegesis.model.models import load_models
@@ -167,7 +169,7 @@ def mismatches(arch: ArchName, sample: int | None, seed: int, counts: Counter[st
     lines = [f"{text} // line {number}" for number, (_, text) in enumerate(texts)]
     requests = [f"sched-figures {instruction}" for instruction in instructions]
     reached, fatal = set(), set[str]()
-    with Exporter(arch, PARTS) as exporter:
+    with Exporter(load_arch(arch).triple, SOURCES, BUNDLED_LLVM_CONFIG) as exporter:
         for cpu, model in cpus_of(arch).items():
             counts["models"] += 1
             for instruction, theirs in rows_of(run_mca(arch, cpu, lines, fatal), texts, model):

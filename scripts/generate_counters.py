@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from pyexegesis.counters.generate import generate
+from generators.counters import generate
 from pyexegesis.counters.tables import bundled_path
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES

@@ -2,17 +2,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from generators import codec_exporter
+from generators.codec.assembler import Assembler
+from generators.codec.learn import learning_target
 from pyexegesis.codec import load_codec
-from pyexegesis.codec.learn.assembler import Assembler
-from pyexegesis.codec.learn.tables import EXPORTER_PARTS, learning_target
 from pyexegesis.isa import ARCHES
-from pyexegesis.tables.exporter import Exporter
 
 
 @pytest.fixture(scope="session", params=ARCHES)
 def llvm(request):
     """One target's bundled codec, beside the parts of LLVM that it must agree with."""
-    with Exporter(request.param, EXPORTER_PARTS) as exporter:
+    with codec_exporter(request.param) as exporter:
         target = learning_target(request.param, exporter)
         yield SimpleNamespace(
             arch=request.param,

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from pyexegesis.codec.learn import verify
-from pyexegesis.codec.learn.tables import learn_entries
+from generators.codec import verify
+from generators.codec.learn import learn_entries
+from generators.tables import unpacked
 from pyexegesis.codec.store import KIND, VERSION
-from pyexegesis.tables.pack import bundled_path, pack, unpacked
+from pyexegesis.tables.pack import bundled_path, pack
 
 PER_OPCODE = 4
 

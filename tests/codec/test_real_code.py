@@ -9,8 +9,8 @@ import psutil
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from pyexegesis.codec.learn import verify
-from pyexegesis.codec.learn.probing import disassemble, run_probings
+from generators.codec import verify
+from generators.codec.probing import disassemble, run_probings
 
 LINE = re.compile(r"^ *([0-9a-f]+):\s+(\S+)(.*)", re.MULTILINE)
 # llvm-objdump puts these on a line of their own.

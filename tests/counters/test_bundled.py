@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from generators.counters import generate
 from pyexegesis.api.counters import counters, list_counters
 from pyexegesis.counters import libpfm
 from pyexegesis.counters.events import Encoding, builtin_encoding
-from pyexegesis.counters.generate import generate
 from pyexegesis.counters.tables import bundled_path, bundled_tables
 from pyexegesis.errors import InputError
 from pyexegesis.host import ARCH

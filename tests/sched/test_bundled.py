@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from generators.tables import sched_file, unpacked
 from pyexegesis.isa import ARCHES
-from pyexegesis.model.llvm.importer import generate_tables
 from pyexegesis.model.model import NoPrediction
 from pyexegesis.model.models import load_models
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG
-from pyexegesis.tables.pack import bundled_path, unpacked
+from pyexegesis.tables.pack import bundled_path
 
 
 def look_up(cpu, text):
@@ -22,8 +21,7 @@ def look_up(cpu, text):
 
 @pytest.mark.parametrize("arch", ARCHES)
 def test_the_tables_are_what_llvm_gives(arch):
-    [(name, data)] = generate_tables(arch, BUNDLED_LLVM_CONFIG).items()
-    is_current = unpacked(data) == unpacked(Path(bundled_path(name)).read_bytes())
+    is_current = unpacked(sched_file(arch)) == unpacked(Path(bundled_path(f"sched-{arch}")).read_bytes())
     assert is_current, "run scripts/generate_tables.py sched"
 
 

@@ -2,36 +2,38 @@ import os
 
 import pytest
 
+from generators import BUNDLED_LLVM_CONFIG, codec_exporter
+from generators.tables import isa_file, unpacked
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
+from pyexegesis.model.llvm.importer import describe
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG, Exporter, build_exporter, find_llvm
-from pyexegesis.tables.extract.tables import export_isa, generate_tables
-from pyexegesis.tables.pack import bundled_path, unpacked
+from pyexegesis.tables.exporter import Exporter
+from pyexegesis.tables.exporter.build import build_exporter, find_llvm
+from pyexegesis.tables.pack import bundled_path
 
 
 @pytest.mark.parametrize("arch", ARCHES)
 def test_the_bundled_tables_are_what_llvm_gives(arch):
-    [(name, data)] = generate_tables(arch, BUNDLED_LLVM_CONFIG).items()
-    with open(bundled_path(name), "rb") as file:
-        bundled, fresh = unpacked(file.read())["entries"], unpacked(data)["entries"]
+    with open(bundled_path(f"isa-{arch}"), "rb") as file:
+        bundled, fresh = unpacked(file.read())["entries"], unpacked(isa_file(arch))["entries"]
     changed = [entry for entry in bundled | fresh if bundled.get(entry) != fresh.get(entry)]
     assert not changed, "run scripts/generate_tables.py"
 
 
 def test_llvm_19_describes_an_opcode_alike():
-    with Exporter("x86_64", ["isa"], "llvm-config-19") as exporter:
-        isa = export_isa(exporter)
+    with Exporter("x86_64-unknown-linux-gnu", ["isa.cpp"], "llvm-config-19") as exporter:
+        isa = describe(exporter)
     assert isa.llvm_version.startswith("19.")
-    assert isa.opcode("ADD64rm").operands == load_isa("x86_64").opcode("ADD64rm").operands
-    assert "zero_masked" in isa.opcode("VADDPSZrrkz").traits
+    assert isa.opcodes["ADD64rm"].operands == load_isa("x86_64").opcode("ADD64rm").operands
+    assert "zero_masked" in isa.opcodes["VADDPSZrrkz"].traits
     assert "avx512f" in isa.cpus["znver4"].features
 
 
 def test_a_target_without_bundled_tables_is_described():
-    with Exporter("riscv64-unknown-linux-gnu", ["isa"]) as exporter:
-        isa = export_isa(exporter)
-    assert [(operand.register_class, operand.is_def) for operand in isa.opcode("ADD").operands] == [
+    with Exporter("riscv64-unknown-linux-gnu", ["isa.cpp"], BUNDLED_LLVM_CONFIG) as exporter:
+        isa = describe(exporter)
+    assert [(operand.register_class, operand.is_def) for operand in isa.opcodes["ADD"].operands] == [
         ("GPR", True),
         ("GPR", False),
         ("GPR", False),
@@ -40,7 +42,7 @@ def test_a_target_without_bundled_tables_is_described():
 
 def test_failed_requests_leave_the_rest_of_a_large_batch_in_order():
     requests = ["encode ADD64rr RAX RAX RBX", "encode NOPE", "nonsense", "encode ADD64rr RAX RAX i_0xZ"]
-    with Exporter("x86_64", ["codec"]) as exporter:
+    with codec_exporter("x86_64") as exporter:
         answers = exporter.ask(requests * 20_000)
         assert exporter.ask([]) == []
         with pytest.raises(InputError, match="unknown CPU"):
@@ -49,8 +51,11 @@ def test_failed_requests_leave_the_rest_of_a_large_batch_in_order():
 
 
 def test_a_target_that_llvm_lacks_is_an_error():
-    with Exporter("nonesuch-unknown-linux", []) as exporter, pytest.raises(InputError, match="this target"):
-        exporter.ask(["version"])
+    with (
+        Exporter("nonesuch-unknown-linux", [], BUNDLED_LLVM_CONFIG) as exporter,
+        pytest.raises(InputError, match="this target"),
+    ):
+        exporter.ask(["cpu generic"])
 
 
 def test_a_second_build_reuses_the_first():

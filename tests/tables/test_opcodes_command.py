@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from generators import BUNDLED_LLVM_CONFIG
 from pyexegesis.api.opcodes import find_opcodes
 from pyexegesis.errors import InputError
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.exporter import BUNDLED_LLVM_CONFIG, find_llvm
+from pyexegesis.tables.exporter.build import find_llvm
 
 
 def names(pattern, cpu="znver3"):

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from generators.tables import unpacked
 from pyexegesis.errors import InputError
 from pyexegesis.tables import pack as container
-from pyexegesis.tables.pack import Pack, Rows, pack, split_rows, unpacked
+from pyexegesis.tables.pack import Pack, Rows, pack, split_rows
 
 ENTRIES = {"numbers": list(range(50)), "text": "µop", "nested": {"a": [None, True]}}
 DATA = pack("sample", 3, ENTRIES)

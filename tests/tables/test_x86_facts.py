@@ -2,8 +2,9 @@
 
 import pytest
 
+from generators.x86_64.features import requirement_of
+from pyexegesis.arch.x86_64.descriptors import OWN_FEATURES
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.extract.x86_features import OWN_FEATURES, requirement_of
 
 ISA = load_isa("x86_64")
 REAL = [opcode for opcode in map(ISA.opcode, ISA.opcode_names) if "pseudo" not in opcode.traits]

@@ -63,6 +63,9 @@ class Catalogue:
     def __contains__(self, name: str) -> bool:
         return name in (self._isa if self._is_bundled else self._models.opcodes)
 
+    def current_name(self, former: str) -> str:
+        return self._isa.current_name(former)
+
     def opcode(self, name: str) -> Opcode:
         """The bundled opcode knows its features and addressing, so it serves unless the operands differ."""
         if self._is_bundled:

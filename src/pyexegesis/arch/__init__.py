@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.user_code import UserCode
+    from pyexegesis.tables.exporter import Exporter
+    from pyexegesis.tables.exporter.description import Description
 
 
 class Arch(ABC):
@@ -25,6 +27,7 @@ class Arch(ABC):
     name: ArchName
     title: str  # as messages spell it
     llvm_target: str  # its directory under llvm/lib/Target
+    triple: str
     syscalls: Mapping[str, int]  # Linux's numbers for those that we make
     instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
     constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
@@ -39,6 +42,10 @@ class Arch(ABC):
     @abstractmethod
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         """What it reads and writes."""
+
+    @abstractmethod
+    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
+        """Add what an LLVM's descriptors say in this instruction set's own fields."""
 
     @abstractmethod
     def framing(self) -> Framing:

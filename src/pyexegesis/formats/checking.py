@@ -11,7 +11,6 @@ from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.tables import InstructionSet, load_isa
-from pyexegesis.tables.former_names import current_name
 
 # One that is damaged, or a negative one as its 64 bits.
 _has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
@@ -109,7 +108,7 @@ def _opcode(name: str, isa: InstructionSet) -> Opcode:
         return isa.opcode(name)
     except KeyError:
         spellings = _opcode_spellings(isa.arch)
-        if spelled := spellings.get(name.upper()) or spellings.get(current_name(name[:80]).upper()):
+        if spelled := spellings.get(name.upper()) or spellings.get(isa.current_name(name[:80]).upper()):
             return isa.opcode(spelled)
         raise ValueError(f"LLVM {isa.llvm_version} has no {isa.arch} opcode {name[:80]!r}") from None
 

@@ -1,5 +1,6 @@
 """A target's opcodes, registers, CPUs and features, each decoded when it is first asked for."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from operator import getitem
@@ -14,7 +15,7 @@ _SIGN_BIT = 1 << 63
 
 
 class InstructionSet:
-    """Reads the entries that `extract.store` writes."""
+    """Reads the entries that scripts/generate_tables.py writes."""
 
     def __init__(self, entries: Mapping[str, Any]) -> None:
         self._entries = entries
@@ -52,6 +53,16 @@ class InstructionSet:
     def mnemonics(self) -> Mapping[str, str]:
         """Each lower-case mnemonic, with its opcodes' names between spaces."""
         return Rows(self._entries, "mnemonics")
+
+    def current_name(self, former: str) -> str:
+        """What became of an opcode that an older LLVM named. The result may be unknown too."""
+        for pattern, replacement in self._former_names:
+            former = re.sub(pattern, replacement, former)
+        return former
+
+    @cached_property
+    def _former_names(self) -> list[tuple[str, str]]:
+        return list(self._entries["former_names"])
 
     def parse_instruction(self, text: str) -> Instruction:
         """The inverse of `str(instruction)`. The operands are not checked against the opcode's."""

@@ -40,19 +40,11 @@ def _compress(value: object) -> bytes:
     return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 9)
 
 
-def _split(data: bytes) -> tuple[memoryview, memoryview]:
+def split_file(data: bytes) -> tuple[memoryview, memoryview]:
     """The compressed index, and the entries."""
     start = len(MAGIC) + _SIZE_BYTES
     end = start + int.from_bytes(data[len(MAGIC) : start], "little")
     return memoryview(data)[start:end], memoryview(data)[end:]
-
-
-def unpacked(data: bytes) -> dict[str, object]:
-    """A sound file's content without its compression, for comparing two files."""
-    compressed_index, body = _split(data)
-    index = json.loads(zlib.decompress(compressed_index))
-    entries = {name: zlib.decompress(body[start:end]) for name, (start, end) in index["entries"].items()}
-    return {**index, "entries": entries}
 
 
 class Pack(Mapping[str, Any]):
@@ -62,7 +54,7 @@ class Pack(Mapping[str, Any]):
         self._origin = origin
         if not data.startswith(MAGIC):
             raise InputError(f"{origin}: not a pyexegesis {kind} file, or one from another release")
-        index, self._body = _split(data)
+        index, self._body = split_file(data)
         match self._decode(index):
             case {"kind": found_kind, "version": found_version, "entries": dict(spans)}:
                 self._spans: dict[str, object] = spans

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 from pyexegesis.core.csv_table import find_table, without_separator_line
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.tables.former_names import current_name
 
 _LARGEST_FILE = 16 * MIB
 _MOST_GLOBS = 2000
@@ -25,6 +24,8 @@ class Names(Protocol):
     def opcode_names(self) -> Collection[str]: ...
 
     def __contains__(self, name: str) -> bool: ...
+
+    def current_name(self, former: str) -> str: ...
 
 
 class Selection(NamedTuple):
@@ -118,7 +119,7 @@ class _Matcher:
             return [word]
         if _is_glob(word) and len(word) <= _LONGEST_PATTERN:
             return self._match_glob(word)
-        names = self._spellings(word) or self._spellings(current_name(word[:_LONGEST_PATTERN]))
+        names = self._spellings(word) or self._spellings(isa.current_name(word[:_LONGEST_PATTERN]))
         if not names:
             raise unknown_name("opcode", word, isa.opcode_names, _REMEDY)
         if len(names) > 1:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.user_code import UserCode
+    from pyexegesis.tables.exporter import Exporter
+    from pyexegesis.tables.exporter.description import Description
 
 _CRYPTO_FEATURES = ("aes", "sha2", "sha3", "sm4", "crypto", "sve-aes", "sve-sha3", "sve-sm4")
 
@@ -23,6 +25,7 @@ class AArch64(Arch):
     name = "aarch64"
     title = "AArch64"
     llvm_target = "AArch64"
+    triple = "aarch64-unknown-linux-gnu"
     syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
     instruction_alignment = 4
     constant_registers = frozenset({"XZR", "WZR"})
@@ -43,6 +46,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.effects import effects
 
         return effects(opcode, prefixes)
+
+    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
+        from pyexegesis.arch.aarch64.descriptors import add_descriptor_facts
+
+        add_descriptor_facts(isa)
 
     def framing(self) -> Framing:
         from pyexegesis.arch.framing import Framing

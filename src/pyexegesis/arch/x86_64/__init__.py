@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.user_code import UserCode
+    from pyexegesis.tables.exporter import Exporter
+    from pyexegesis.tables.exporter.description import Description
 
 
 class X86_64(Arch):
     name = "x86_64"
     title = "x86-64"
     llvm_target = "X86"
+    triple = "x86_64-unknown-linux-gnu"
     syscalls = MappingProxyType(
         {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317}
     )
@@ -49,6 +52,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.effects import effects
 
         return effects(opcode, prefixes)
+
+    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
+        from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts
+
+        add_descriptor_facts(isa, exporter)
 
     def framing(self) -> Framing:
         from pyexegesis.arch.x86_64.encoding.framing import X86Framing

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
-from pyexegesis.errors import InputError
-from pyexegesis.isa import ARCHES, ArchName
+from pyexegesis.isa import ARCHES
 from pyexegesis.model.checks import overlapping_groups
 from pyexegesis.model.llvm.dump import ModelDump, set_bits
 from pyexegesis.model.llvm.induction import Tree, conditions
@@ -14,13 +14,12 @@ from pyexegesis.model.llvm.probing import Learned, Prober
 from pyexegesis.model.llvm.renames import renamed_opcodes
 from pyexegesis.model.llvm.space import Space
 from pyexegesis.model.predicates import AnyOf, HasPrefix, Opaque
-from pyexegesis.model.storage import pack_models
 from pyexegesis.model.types import ClassTree, Cpu, Idiom, ModelData, Rule, TargetData, Variant
-from pyexegesis.tables import InstructionSet, load_isa
+from pyexegesis.tables import load_isa
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.tables import export_isa
+from pyexegesis.tables.exporter.description import Description, read_description
 
-PARTS = ("isa", "sched")
+SOURCES = ("isa.cpp", "sched.cpp")
 UNCONFIRMED = Opaque("probes of LLVM's predicate found no rule that fresh probes confirm")
 _UNPROBED = Opaque("the immediate is outside the range in which LLVM's predicate was probed")
 _CODE_GENERATOR_ONLY = Opaque("the predicate is C++ that only LLVM's code generator runs")
@@ -28,25 +27,25 @@ _X86_HAS_LOCK = 1 << 4  # X86::IP_HAS_LOCK, a flag of an MCInst
 _NO_IDIOMS = (-1, -1, 0)
 
 
-def generate_tables(arch: ArchName, llvm_config: StrPath) -> dict[str, bytes]:
-    """The bundled file of a target, by name."""
-    data = import_llvm(arch, llvm_config)
-    for model in data.models:
-        for name, rule in model.rules.items():
-            if rule.tree is UNCONFIRMED:
-                raise InputError(f"{name} on {model.machine.name}: {UNCONFIRMED.reason}")
-    return {f"sched-{arch}": pack_models(data, bundled=True)}
+def describe(exporter: Exporter) -> Description:
+    """What any target's descriptors give, without probing. The exporter needs isa.cpp."""
+    isa = read_description(exporter)
+    for arch in filter(exporter.triple.startswith, ARCHES):
+        load_arch(arch).add_descriptor_facts(isa, exporter)
+    return isa
 
 
 def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
     arch = next((each for each in ARCHES if arch_or_triple.partition("-")[0] == each), None)
-    with Exporter(arch_or_triple, PARTS, llvm_config) as exporter:
-        isa = export_isa(exporter)
+    triple = load_arch(arch).triple if arch and arch == arch_or_triple else arch_or_triple
+    with Exporter(triple, SOURCES, llvm_config) as exporter:
+        isa = describe(exporter)
+        isa.mark_tuning_features()
         overview = exporter.dump("sched-overview")
         names = model_names(exporter.llvm.library_dir, overview)
         families = _read_families(exporter, isa, overview)
     # Instructions are always decoded and generated under the bundled names.
-    renamed = renamed_opcodes(load_isa(arch), isa) if arch else {}
+    renamed = renamed_opcodes(load_isa(arch), isa.opcodes) if arch else {}
     models: dict[str, ModelData] = {}
     cpus: dict[str, Cpu] = {}
     for family, dump, rules in families:
@@ -63,21 +62,21 @@ def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
         source=f"llvm-{exporter.llvm.version}",
         cpus=cpus,
         models=list(models.values()),
-        opcodes={name: isa.opcode(name) for name in isa.opcode_names},
+        opcodes=isa.opcodes,
         register_classes=isa.register_classes,
         problems=[problem for model in models.values() for problem in overlapping_groups(model.machine)],
     )
 
 
 def _read_families(
-    exporter: Exporter, isa: InstructionSet, overview: Mapping[str, Any]
+    exporter: Exporter, isa: Description, overview: Mapping[str, Any]
 ) -> list[tuple[list[str], ModelDump, dict[str, Rule]]]:
     """Each family of CPUs, with its model's tables and its rule for each opcode."""
     ids: dict[str, int] = overview["models"]
     one_cpu = {number: cpu for cpu, number in ids.items()}
     dumps = {number: ModelDump(exporter.dump(f"sched-model {cpu}")) for number, cpu in one_cpu.items()}
-    class_of = dict(zip(isa.opcode_names, overview["classes"], strict=True))
-    spaces = {name: Space(isa.opcode(name), isa.register_classes, isa.registers) for name in class_of}
+    class_of = dict(zip(isa.opcodes, overview["classes"], strict=True))
+    spaces = {name: Space(isa.opcodes[name], isa.register_classes, isa.registers) for name in class_of}
     variants = {n for n in set(class_of.values()) if any(dump.is_variant(n) for dump in dumps.values())}
     idioms = _opcodes_with_idioms(exporter, list(one_cpu.values()), spaces)
     probed = [space for name, space in spaces.items() if class_of[name] in variants or name in idioms]

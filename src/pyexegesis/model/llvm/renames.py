@@ -1,6 +1,6 @@
 """Opcodes that another release of LLVM calls by other names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import SequenceMatcher
 
 from pyexegesis.isa import Opcode
@@ -9,12 +9,13 @@ from pyexegesis.tables import InstructionSet
 _FORMS = frozenset({"broadcast", "merge_masked", "zero_masked", "load", "store"})
 
 
-def renamed_opcodes(ours: InstructionSet, theirs: InstructionSet) -> dict[str, str]:
+def renamed_opcodes(ours: InstructionSet, theirs: Mapping[str, Opcode]) -> dict[str, str]:
     """Their name for each opcode of ours that they have under another.
 
     The two have the same mnemonic and operands. Where several do, each must be the other's nearest name.
     """
-    only_ours, only_theirs = _by_shape(ours, theirs), _by_shape(theirs, ours)
+    only_ours = _by_shape(ours.opcode(name) for name in ours.opcode_names if name not in theirs)
+    only_theirs = _by_shape(opcode for name, opcode in theirs.items() if name not in ours)
     renamed = {}
     for shape, names in only_ours.items():
         candidates = only_theirs.get(shape, [])
@@ -25,11 +26,11 @@ def renamed_opcodes(ours: InstructionSet, theirs: InstructionSet) -> dict[str, s
     return renamed
 
 
-def _by_shape(isa: InstructionSet, other: InstructionSet) -> dict[object, list[str]]:
+def _by_shape(opcodes: Iterable[Opcode]) -> dict[object, list[str]]:
     names: dict[object, list[str]] = {}
-    for name in isa.opcode_names:
-        if name not in other and (opcode := isa.opcode(name)).mnemonic:
-            names.setdefault(_shape(opcode), []).append(name)
+    for opcode in opcodes:
+        if opcode.mnemonic:
+            names.setdefault(_shape(opcode), []).append(opcode.name)
     return names
 
 

@@ -51,9 +51,10 @@ def find_llvm(llvm_config: StrPath) -> Llvm:
     return llvm
 
 
-def build_exporter(llvm: Llvm, parts: Sequence[str], archives: Sequence[str] = ()) -> Path:
-    """The program with the verbs of each `parts`.cpp, linked with LLVM's static `archives` too.
+def build_exporter(llvm: Llvm, sources: Sequence[StrPath], archives: Sequence[str] = ()) -> Path:
+    """The program with the verbs of `sources`, linked with LLVM's static `archives` too.
 
+    A source with no directory is one of this package's.
     Objects are cached. The link is cached by its libraries' times, so a rebuilt LLVM is linked again.
     """
     compiler = shlex.split(os.environ.get("CXX") or "c++")
@@ -64,13 +65,13 @@ def build_exporter(llvm: Llvm, parts: Sequence[str], archives: Sequence[str] = (
     headers = [*sorted(_SOURCES.glob("*.h")), *sorted((llvm.include_dir / "llvm/MC").glob("*.h"))]
     header_digest = _digest(llvm.version, *(header.read_text("utf-8") for header in headers))
 
-    def compile_part(part: str) -> str:
-        source = _SOURCES / f"{part}.cpp"
+    def compile_source(name: StrPath) -> str:
+        source = _SOURCES / name
         key = _digest(header_digest, *compile_command, source.read_text("utf-8"))
-        return str(_cached(f"{part}-{key}.o", [*compile_command, str(source)], llvm))
+        return str(_cached(f"{source.stem}-{key}.o", [*compile_command, f"-I{_SOURCES}", str(source)], llvm))
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        objects = list(pool.map(compile_part, ["main", *parts]))
+        objects = list(pool.map(compile_source, ["main.cpp", *sources]))
     link_command = [
         *compiler,
         *objects,

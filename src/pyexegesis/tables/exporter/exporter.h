@@ -1,7 +1,7 @@
 // The exporter dumps LLVM's MC layer and answers probes. It decides nothing: that is left to Python.
 //
 // A request is one line, a verb and its words. Its answer is one line too, and starts with '!' if it failed.
-// Each .cpp file here adds its verbs by defining static Verb objects.
+// Each .cpp file adds its verbs by defining static Verb objects.
 #pragma once
 
 #include "llvm/ADT/ArrayRef.h"
@@ -36,7 +36,7 @@ struct Machine {
   llvm::StringMap<unsigned> opcodeNumbers, registerNumbers;
 
   std::unique_ptr<llvm::MCSubtargetInfo> makeSubtarget(llvm::StringRef cpu, llvm::StringRef features) const;
-  // Both use the spelling of result files: ADD64ri8 RAX RAX i_0x-5, and %noreg.
+  // Both use the spelling of result files: the opcode, then register names, i_0x-5 or %noreg.
   llvm::MCInst parseInstruction(Words words) const;
   void printInstruction(const llvm::MCInst &instruction, llvm::raw_ostream &out) const;
 };

@@ -14,18 +14,6 @@ std::unique_ptr<MCInstPrinter> makePrinter(const Machine &machine, unsigned synt
       machine.triple, syntax, *machine.asmInfo, *machine.instructions, *machine.registers));
 }
 
-// The opcode's text up to its first operand.
-const char *textStart(MCInstPrinter &printer, unsigned opcode) {
-  MCInst instruction;
-  instruction.setOpcode(opcode);
-#if LLVM_VERSION_MAJOR >= 20
-  const char *text = printer.getMnemonic(instruction).first;
-#else
-  const char *text = printer.getMnemonic(&instruction).first;
-#endif
-  return text ? text : "";
-}
-
 template <typename Range> json::Array registerNames(const Machine &machine, Range numbers) {
   json::Array names;
   for (unsigned number : numbers)
@@ -76,8 +64,6 @@ json::Array traits(const MCInstrDesc &desc) {
 }
 
 Verb opcodes("opcodes", [](Machine &machine, Words, raw_ostream &out) {
-  auto printer = makePrinter(machine);
-  auto intelPrinter = machine.triple.isX86() ? makePrinter(machine, 1) : nullptr;
   json::OStream stream(out);
   stream.arrayBegin();
   for (unsigned number = 0; number < machine.instructions->getNumOpcodes(); ++number) {
@@ -89,8 +75,6 @@ Verb opcodes("opcodes", [](Machine &machine, Words, raw_ostream &out) {
                                      desc.getOperandConstraint(index, MCOI::EARLY_CLOBBER) >= 0});
     stream.value(json::Object{
         {"name", machine.instructions->getName(number)},
-        {"text_start", textStart(*printer, number)},
-        {"intel_text_start", intelPrinter ? textStart(*intelPrinter, number) : ""},
         {"defs", desc.getNumDefs()},
         {"operands", std::move(operands)},
         {"implicit_reads", registerNames(machine, desc.implicit_uses())},
@@ -102,12 +86,24 @@ Verb opcodes("opcodes", [](Machine &machine, Words, raw_ostream &out) {
   stream.arrayEnd();
 });
 
-// print-alias INSTRUCTION -> its text as a disassembly shows it, such as cmp for a subs whose result is dropped.
-Verb printAlias("print-alias", [](Machine &machine, Words words, raw_ostream &out) {
-  static auto printer = makePrinter(machine);
-  static auto subtarget = machine.makeSubtarget("", machine.triple.isAArch64() ? "+all" : "");
-  MCInst instruction = machine.parseInstruction(words);
-  printer->printInst(&instruction, 0, "", *subtarget, out);
+// text-starts SYNTAX -> each opcode's text up to its first operand, in the syntax of that number.
+Verb textStarts("text-starts", [](Machine &machine, Words words, raw_ostream &out) {
+  unsigned syntax;
+  if (words.size() != 1 || words[0].getAsInteger(10, syntax))
+    refuse("expected the number of a syntax");
+  auto printer = makePrinter(machine, syntax);
+  json::Array all;
+  for (unsigned number = 0; number < machine.instructions->getNumOpcodes(); ++number) {
+    MCInst instruction;
+    instruction.setOpcode(number);
+#if LLVM_VERSION_MAJOR >= 20
+    const char *text = printer->getMnemonic(instruction).first;
+#else
+    const char *text = printer->getMnemonic(&instruction).first;
+#endif
+    all.push_back(text ? text : "");
+  }
+  out << json::Value(std::move(all));
 });
 
 Verb registers("registers", [](Machine &machine, Words, raw_ostream &out) {

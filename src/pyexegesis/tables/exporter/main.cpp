@@ -98,8 +98,6 @@ Verb cpu("cpu", [](Machine &machine, Words words, raw_ostream &) {
   machine.subtarget = machine.makeSubtarget(words[0], words.size() > 1 ? words[1] : "");
 });
 
-Verb version("version", [](Machine &, Words, raw_ostream &out) { out << LLVM_VERSION_STRING; });
-
 } // namespace
 
 Verb::Verb(const char *name, Handler handler) { verbs()[name] = handler; }

@@ -9,10 +9,10 @@ from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple
 
+from generators.codec.operands import Domain, Part, varied
+from generators.codec.probing import LearningError, Probing, disassemble, encode
+from generators.codec.target import LearningTarget, Stored
 from pyexegesis.codec.fields import AddressField, Field, make_field
-from pyexegesis.codec.learn.operands import Domain, Part, varied
-from pyexegesis.codec.learn.probing import LearningError, Probing, disassemble, encode
-from pyexegesis.codec.learn.target import LearningTarget, Stored
 from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode
 

@@ -2,11 +2,12 @@
 
 import re
 
+from generators.isa.probes import immediate_indexes, print_text, with_operand
+from pyexegesis.arch.x86_64.descriptors import PREFIX_WORDS
 from pyexegesis.isa import Opcode
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.description import Description, mnemonic_of
-from pyexegesis.tables.extract.probes import immediate_indexes, print_text, with_operand
+from pyexegesis.tables.exporter.description import Description, mnemonic_of
 
 _VECTOR_COMPARISON = re.compile(r"(V?CMP[BPS]|VPC(MP|OM)U?[BWDQ])\w*[rm]b?i")
 _PREDICATES = range(32)
@@ -30,7 +31,7 @@ def _printed(isa: Description, exporter: Exporter, opcode: Opcode, values: range
     example = example_instruction(opcode, isa.register_classes, isa.registers)
     last = immediate_indexes(opcode)[-1]
     texts = print_text(exporter, [with_operand(example, last, value) for value in values])
-    return [mnemonic_of(text) for text in texts]
+    return [mnemonic_of(text, PREFIX_WORDS) for text in texts]
 
 
 def _with_conditions(opcode: Opcode, printed: list[str]) -> set[str]:

@@ -75,15 +75,26 @@ struct AArch64Printer : MCInstPrinter {
   virtual void printInstruction(const MCInst *, uint64_t address, const MCSubtargetInfo &, raw_ostream &) = 0;
 };
 
+MCInstPrinter *makePrinter(const Machine &machine) {
+  return machine.target->createMCInstPrinter(machine.triple, 0, *machine.asmInfo, *machine.instructions,
+                                             *machine.registers);
+}
+
 // print INSTRUCTION -> its assembly text.
 Verb print("print", [](Machine &machine, Words words, raw_ostream &out) {
-  static MCInstPrinter *printer = machine.target->createMCInstPrinter(
-      machine.triple, 0, *machine.asmInfo, *machine.instructions, *machine.registers);
+  static MCInstPrinter *printer = makePrinter(machine);
   MCInst instruction = parseWhole(machine, words);
   if (machine.triple.isAArch64())
     static_cast<AArch64Printer *>(printer)->printInstruction(&instruction, 0, everyFeature(machine), out);
   else
     printer->printInst(&instruction, 0, "", everyFeature(machine), out);
+});
+
+// print-alias INSTRUCTION -> its text as a disassembly shows it, such as cmp for a subs whose result is dropped.
+Verb printAlias("print-alias", [](Machine &machine, Words words, raw_ostream &out) {
+  static MCInstPrinter *printer = makePrinter(machine);
+  MCInst instruction = machine.parseInstruction(words);
+  printer->printInst(&instruction, 0, "", everyFeature(machine), out);
 });
 
 // register-numbers -> a JSON object with the number that encodes each register.

@@ -4,9 +4,9 @@ import random
 from collections.abc import Collection, Iterable, Sequence
 
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.description import Requirement
+from pyexegesis.tables.exporter.description import Requirement
 
-ARCHIVES = ("libLLVMExegesisAArch64.a", "libLLVMExegesisX86.a")
+# Enough random feature sets to refuse each clause of each requirement. As many fresh ones check the result.
 _SAMPLES = 300
 
 

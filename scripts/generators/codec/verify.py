@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from random import Random
 from typing import NamedTuple
 
+from generators.codec.assembler import Assembler
+from generators.codec.probing import Probing, disassemble, encode, print_text, run_probings
+from generators.codec.target import LearningTarget
 from pyexegesis.codec.codec import Codec, EncodingError
-from pyexegesis.codec.learn.assembler import Assembler
-from pyexegesis.codec.learn.probing import Probing, disassemble, encode, print_text, run_probings
-from pyexegesis.codec.learn.target import LearningTarget
 from pyexegesis.isa import Instruction
 from pyexegesis.tables.exporter import Exporter
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from pyexegesis.codec.learn.assembler import Assembler
-from pyexegesis.codec.learn.encodings import Encoding
-from pyexegesis.codec.learn.probing import encode, run_probings
-from pyexegesis.codec.learn.target import LearningTarget, Template
-from pyexegesis.codec.learn.templates import TemplateLearner
+from generators.codec.assembler import Assembler
+from generators.codec.encodings import Encoding
+from generators.codec.probing import encode, run_probings
+from generators.codec.target import LearningTarget, Template
+from generators.codec.templates import TemplateLearner
 from pyexegesis.isa import Opcode
 from pyexegesis.tables.exporter import Exporter
 

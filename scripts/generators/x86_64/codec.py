@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Any
 
+from generators.codec.operands import Domain, Part, varied, with_values
+from generators.codec.probing import Probing, encode
+from generators.codec.target import LearningTarget, Leeway, Stored, Template, random_value
 from pyexegesis.arch.x86_64.encoding import word as w
 from pyexegesis.arch.x86_64.encoding.address import GPR32, GPR64
-from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
-from pyexegesis.codec.learn.probing import Probing, encode
-from pyexegesis.codec.learn.target import LearningTarget, Leeway, Stored, Template, random_value
 from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode
 
@@ -26,7 +26,7 @@ _IS4_PADDING = 0xF << w.IMMEDIATE_SHIFT  # beside a register that is named in an
 _NEVER_MATTERS = w.SEGMENT | w.LOCK | w.NOTRACK | w.STRING_ORDER | w.REX | w.NO_REX | w.R3 | w.X3 | w.R4
 
 
-class X86Target(LearningTarget):
+class Target(LearningTarget):
     shared_bits = w.ADDR32
     # LLVM disassembles an F2 or F3 directly before an XCHG or a store as a lock elision prefix alone.
     harmless_bits = w.REX

@@ -1,10 +1,10 @@
 """What the learner is told about AArch64."""
 
-from pyexegesis.codec.learn.target import LearningTarget
+from generators.codec.target import LearningTarget
 from pyexegesis.isa import Instruction
 
 
-class AArch64Target(LearningTarget):
+class Target(LearningTarget):
     assembler_options = ("-mattr=+all",)
     separator = "brk #0"  # the assembler restricts what may follow a MOVPRFX
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
-from pyexegesis.codec.learn.operands import Domain, Part, varied, with_values
-from pyexegesis.codec.learn.probing import LearningError, Probing
-from pyexegesis.codec.learn.target import LearningTarget, Stored, Template
+from generators.codec.operands import Domain, Part, varied, with_values
+from generators.codec.probing import LearningError, Probing
+from generators.codec.target import LearningTarget, Stored, Template
 from pyexegesis.codec.spellings import Spelling, make_spelling
 from pyexegesis.codec.store import make_place
 from pyexegesis.core.memo import Memo

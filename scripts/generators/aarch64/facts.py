@@ -1,56 +1,30 @@
-"""AArch64's flags, operand types, required features and aliases."""
+"""The facts of AArch64 opcodes that take probing: features, immediates, memory, conditions and aliases."""
 
 from collections.abc import Iterator
 from itertools import product
 
+from generators.aarch64.immediates import add_immediate_values
+from generators.aarch64.memory import add_memory_facts
+from generators.isa.availability import Availability
+from generators.isa.probes import immediate_indexes, print_text, with_operand
 from pyexegesis.isa import Instruction
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.aarch64_immediates import add_immediate_values
-from pyexegesis.tables.extract.aarch64_memory import add_memory_facts
-from pyexegesis.tables.extract.availability import Availability
-from pyexegesis.tables.extract.description import FIRST_TARGET_TYPE, Description, mnemonic_of
-from pyexegesis.tables.extract.probes import immediate_indexes, print_text, with_operand
+from pyexegesis.tables.exporter.description import Description, mnemonic_of
 
-_FLAGS = frozenset("NZCV")
-# The descriptors name only the whole of NZCV. These use a part of it: (read, written).
-_PARTIAL_FLAGS = {
-    **dict.fromkeys(["adc", "sbc"], ("C", "")),
-    **dict.fromkeys(["adcs", "sbcs"], ("C", "NZCV")),
-    **dict.fromkeys(["setf8", "setf16"], ("", "NZV")),
-    **dict.fromkeys(["ctermeq", "ctermne"], ("C", "NV")),
-    "cfinv": ("C", "C"),
-    "axflag": ("ZCV", "NZCV"),
-    "xaflag": ("ZC", "NZCV"),
-}
-_PRIVILEGED = frozenset(["eret", "eretaa", "eretab", "hvc", "smc", "drps", "ldgm", "stgm", "stzgm"])
-_TYPE_NAMES = dict(
-    enumerate(["IMPLICIT_IMM_0", "SHIFT_MSL", "SHIFTED_REGISTER", "SHIFTED_IMMEDIATE"], FIRST_TARGET_TYPE)
+# Patterns and replacements that turn the opcode names of LLVM 14 and 19 into today's.
+FORMER_NAMES = (
+    (r"^([SU]DOT_ZZZI?)_S$", r"\1_BtoS"),
+    (r"^([SU]DOT_ZZZI?)_D$", r"\1_HtoD"),
+    (r"_(REAL|NAME)$", ""),
 )
 # Bit-field moves print as shifts, extensions, extractions and insertions for these positions.
 _BIT_POSITIONS = (0, 1, 7, 15, 30, 31, 62, 63)
 
 
-def add_descriptor_facts(isa: Description) -> None:
-    for opcode in list(isa.opcodes.values()):
-        whole = [
-            _FLAGS if "NZCV" in names else "" for names in (opcode.implicit_reads, opcode.implicit_writes)
-        ]
-        read, written = _PARTIAL_FLAGS.get(opcode.mnemonic, whole)
-        types = [operand[1] for operand in isa.descriptors[opcode.name]["operands"]]
-        isa.update(
-            opcode,
-            operands=tuple(
-                operand._replace(type_name=_TYPE_NAMES.get(number, ""))
-                for operand, number in zip(opcode.operands, types, strict=True)
-            ),
-            traits=opcode.traits | ({"privileged"} if opcode.mnemonic in _PRIVILEGED else set()),
-            flags_read=frozenset(read),
-            flags_written=frozenset(written),
-        )
-
-
 def add_probed_facts(isa: Description, exporter: Exporter) -> None:
+    # Some extensions add only system registers, and no CPU has them yet.
+    isa.architectural = frozenset(name for name, each in isa.features.items() if "Armv" in each.description)
     # With the feature `all`, the assembler accepts everything.
     features = sorted(isa.features.keys() - {"all"})
     learned = Availability(exporter, isa.feature_bits).learn(list(isa.opcodes), features)

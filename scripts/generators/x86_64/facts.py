@@ -2,16 +2,16 @@
 
 import re
 
+from generators.isa.availability import Availability
+from generators.isa.probes import encode, immediate_indexes, round_trip, with_operand
+from generators.x86_64.features import features_from_name
+from generators.x86_64.iced import with_iced_facts
+from generators.x86_64.spellings import add_spellings
+from pyexegesis.arch.x86_64.descriptors import APX_MAP, TargetFlags
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.availability import Availability
-from pyexegesis.tables.extract.description import Description
-from pyexegesis.tables.extract.probes import encode, immediate_indexes, round_trip, with_operand
-from pyexegesis.tables.extract.x86_descriptors import APX_MAP, TargetFlags
-from pyexegesis.tables.extract.x86_features import features_from_name
-from pyexegesis.tables.extract.x86_iced import with_iced_facts
-from pyexegesis.tables.extract.x86_spellings import add_spellings
+from pyexegesis.tables.exporter.description import Description
 
 # Instructions use these without naming them, or treat them specially.
 _SPECIAL_ROOTS = frozenset(
@@ -22,7 +22,7 @@ _LEGACY_MODES = (("16bit-mode", "32bit-mode"),)
 # LLVM's assembler takes these in 64-bit mode, which has no 16-bit addresses, nor such branches on Intel.
 _SIXTEEN_BIT = re.compile(r"MOV\d+(ao16|o16a)|JMP_2|JCC_2")
 # From an APX opcode's name to that of the older opcode that treats flags and memory alike.
-_TO_TWIN = {
+_TO_OLDER = {
     r"_NF|_ND|_EVEX|(?<=IMUL)ZU|(?<=SET)ZU|(?<=^MOV)RS|(?<=^PUSH)P|(?<=^POP)P(?=64)": "",
     r"^C(?=CMP|TEST)": "",
     r"^CFCMOV(?=\d+mr)": "MOV",
@@ -32,6 +32,34 @@ _TO_TWIN = {
 _SUFFIX_TYPES = {"bf16": "bf16", "ph": "f16", "sh": "f16", "ps": "f32", "ss": "f32", "pd": "f64", "sd": "f64"}
 _FEATURE_TRAITS = {"msr-imm": "privileged", "amx-movrs": "load"}
 _PAIR_BYTES = 16
+_TAKES_IMMEDIATE = (
+    "AESKEYGENASSIST|CMPS[SDH]|EXTRACT|INSERT|PCLMULQDQ|PCMP[EI]STR|PEXTR|PINSR|FPCLASS|PERM2|ROUND|SM3RNDS2"
+    "|RNDSCALES"
+)
+# Patterns and replacements that turn the opcode names of LLVM 14 and 19 into today's. They are applied
+# in order, since some opcodes were renamed more than once.
+FORMER_NAMES = (
+    (r"^(K[A-Z]+)rr$", r"\1kk"),
+    (r"^(KSHIFT[A-Z]+)ri$", r"\1ki"),
+    (r"^(VPMOV.2MZ\d*)rr$", r"\1kr"),
+    (r"^(VPMOVM2.Z\d*)rr$", r"\1rk"),
+    (r"(?<=AESKEYGENASSIST)128", ""),
+    (r"(?<=[FI](?:32|64))x", "X"),
+    (rf"^((?:V|MMX_)?(?:{_TAKES_IMMEDIATE})[A-Z\d]*[rm]++)(?!i)", r"\1i"),
+    (r"^(VFPCLASS\w+?)r(?=[rm]i)", r"\1"),
+    (r"^(VFPCLASS\w+|VPCMP\w+)mib", r"\1mbi"),
+    (r"^(VPDP[A-Z\d]+|VRNDSCALES.Z)(?=[rm](?![rm]))", r"\1r"),
+    (r"^(VP?BLENDV[A-Z]+r[rm])$", r"\1r"),
+    (r"^(VPERM[IT]2[A-Z]+?)(?<!Z)(?=128|256|r)", r"\1Z"),
+    (r"^(VBROADCAST[FI]128)$", r"\1rm"),
+    (r"^(VBROADCAST[FI]\d\dX\d)(?:Z128(?=rm))", r"\1Z256"),
+    (r"^(VBROADCAST[FI]\d\dX\d)(?=rm)", r"\1Z"),
+    (r"_Int(kz?)$", r"\1_Int"),
+    (r"^PUSHi16$", "PUSH16i"),
+    (r"^PUSHi32$", "PUSH32i"),
+    (r"^MMX_MOVD64from64rm$", "MMX_MOVD64from64mr"),
+    (r"_(REAL|NAME)$", ""),
+)
 
 
 def add_probed_facts(isa: Description, exporter: Exporter) -> None:
@@ -100,11 +128,11 @@ def _add_facts_by_encoding(isa: Description, opcode: Opcode) -> None:
         features.add("avx10.2")
     if not features:
         raise RuntimeError(f"iced-x86 cannot decode {opcode.name}, and no rule gives its features")
-    twin_name = opcode.name
-    for pattern, replacement in _TO_TWIN.items():
-        twin_name = re.sub(pattern, replacement, twin_name)
-    if twin_name != opcode.name:
-        opcode = _inherit(isa, opcode, isa.opcodes[twin_name])
+    older_name = opcode.name
+    for pattern, replacement in _TO_OLDER.items():
+        older_name = re.sub(pattern, replacement, older_name)
+    if older_name != opcode.name:
+        opcode = _inherit(isa, opcode, isa.opcodes[older_name])
     elif "push2pop2" in features:
         opcode = isa.update(opcode, memory_bytes=_PAIR_BYTES, element_type="int")
     elif "avx10.2" in features and any(operand.role for operand in opcode.operands):
@@ -118,20 +146,20 @@ def _add_facts_by_encoding(isa: Description, opcode: Opcode) -> None:
     )
 
 
-def _inherit(isa: Description, opcode: Opcode, twin: Opcode) -> Opcode:
+def _inherit(isa: Description, opcode: Opcode, older: Opcode) -> Opcode:
     # With a new destination, the result goes there and not back to memory.
     inherited = {"load", "privileged", "locked"} | (set() if "_ND" in opcode.name else {"store"})
     return isa.update(
         opcode,
-        traits=opcode.traits | (twin.traits & inherited),
-        features=twin.features,
-        flags_read=twin.flags_read,
-        flags_written=frozenset() if "_NF" in opcode.name else twin.flags_written,
-        flags_undefined=frozenset() if "_NF" in opcode.name else twin.flags_undefined,
-        memory_bytes=twin.memory_bytes,
-        element_type=twin.element_type,
-        hidden_reads=twin.hidden_reads,
-        hidden_writes=twin.hidden_writes,
+        traits=opcode.traits | (older.traits & inherited),
+        features=older.features,
+        flags_read=older.flags_read,
+        flags_written=frozenset() if "_NF" in opcode.name else older.flags_written,
+        flags_undefined=frozenset() if "_NF" in opcode.name else older.flags_undefined,
+        memory_bytes=older.memory_bytes,
+        element_type=older.element_type,
+        hidden_reads=older.hidden_reads,
+        hidden_writes=older.hidden_writes,
     )
 
 

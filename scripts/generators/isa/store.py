@@ -4,14 +4,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import fields
 from typing import Any
 
-from pyexegesis.isa import Opcode, Operand
-from pyexegesis.tables.extract.description import Description
+from pyexegesis.isa import ArchName, Opcode, Operand
+from pyexegesis.tables.exporter.description import Description
 from pyexegesis.tables.pack import split_rows
 
 _POOLED_FIELDS = [field.name for field in fields(Opcode)][3:]
 
 
-class _Pool(dict[Any, int]):
+class Numbering(dict[Any, int]):
     """Numbers values in the order that they are first seen."""
 
     def __missing__(self, value: Hashable) -> int:
@@ -19,9 +19,9 @@ class _Pool(dict[Any, int]):
         return self[value]
 
 
-def to_entries(isa: Description) -> dict[str, Any]:
-    operands, value_sets = _Pool(), _Pool()
-    pools = {name: _Pool() for name in _POOLED_FIELDS}
+def to_entries(isa: Description, arch: ArchName) -> dict[str, Any]:
+    operands, value_sets = Numbering(), Numbering()
+    pools = {name: Numbering() for name in _POOLED_FIELDS}
     rows = {
         name: [
             opcode.mnemonic,
@@ -32,7 +32,7 @@ def to_entries(isa: Description) -> dict[str, Any]:
     }
     operand_rows = [_set_fields(operand) | {"values": value_sets[operand.values]} for operand in operands]
     return {
-        "about": {"arch": isa.arch, "llvm_version": isa.llvm_version},
+        "about": {"arch": arch, "llvm_version": isa.llvm_version},
         "opcode_names": " ".join(isa.opcodes),
         "operands": operand_rows,
         "value_sets": [_runs(values) for values in value_sets],

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from generators.codec.encodings import Encoding
+from generators.codec.probing import Probing, disassemble, encode
+from generators.codec.target import LearningTarget
 from pyexegesis.arch.framing import Unencodable
-from pyexegesis.codec.learn.encodings import Encoding
-from pyexegesis.codec.learn.probing import Probing, disassemble, encode
-from pyexegesis.codec.learn.target import LearningTarget
 from pyexegesis.isa import Opcode
 
 # Some operands turn an opcode into another, as EAX turns XCHG into NOP, so one example is not enough.

@@ -1,6 +1,6 @@
 """What LLVM's descriptors say of any target, before probing and target knowledge add to it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,6 @@ UNKNOWN_TYPE, REGISTER_TYPE, MEMORY_TYPE, PCREL_TYPE, FIRST_TARGET_TYPE = 0, 2, 
 class Description:
     """An instruction set while it is being made."""
 
-    arch: str
     llvm_version: str
     opcodes: dict[str, Opcode]
     spellings: dict[str, set[str]]  # every mnemonic of each opcode
@@ -26,6 +25,7 @@ class Description:
     features: dict[str, Feature]
     feature_bits: dict[str, int]
     descriptors: dict[str, dict[str, Any]]  # each opcode as the exporter dumped it
+    architectural: frozenset[str] = frozenset()  # features known to be so, though nothing needs them
 
     def update(self, opcode: Opcode, **changes: Any) -> Opcode:
         self.opcodes[opcode.name] = replace(opcode, **changes)
@@ -41,8 +41,7 @@ class Description:
         needed |= {name for opcode in self.opcodes.values() for names in opcode.features for name in names}
         needed |= {name for name, feature in self.features.items() if feature.implies & needed} - tuning
         needed |= {implied for name in needed for implied in self.features[name].implies}
-        # Some Arm extensions add only system registers, and no CPU has them yet.
-        needed |= {name for name, feature in self.features.items() if "Armv" in feature.description} - tuning
+        needed |= self.architectural - tuning
         self.features = {name: f._replace(is_tuning=name not in needed) for name, f in self.features.items()}
         # A few CPUs list architectural features among their tuning flags.
         self.cpus = {
@@ -53,12 +52,12 @@ class Description:
 
 def read_description(exporter: Exporter) -> Description:
     descriptors = {descriptor["name"]: descriptor for descriptor in exporter.dump("opcodes")}
-    opcodes = {name: _opcode(descriptor) for name, descriptor in descriptors.items()}
+    starts = zip(descriptors.items(), exporter.dump("text-starts 0"), strict=True)
+    opcodes = {name: _opcode(descriptor, text) for (name, descriptor), text in starts}
     classes = exporter.dump("register-classes")
     features = exporter.dump("features")
     direct = {name: feature["implies"] for name, feature in features.items()}
     return Description(
-        arch=exporter.arch,
         llvm_version=exporter.llvm.version,
         opcodes=opcodes,
         spellings={name: {opcode.mnemonic} - {""} for name, opcode in opcodes.items()},
@@ -77,15 +76,15 @@ def read_description(exporter: Exporter) -> Description:
     )
 
 
-def mnemonic_of(text: str) -> str:
-    """The first word of assembly text after any prefixes. Pseudos print as comments, and have none."""
+def mnemonic_of(text: str, prefixes: Container[str] = ()) -> str:
+    """The first word of assembly text after any `prefixes`. Pseudos print as comments, and have none."""
     words = [word for word in text.lower().replace(";", " ").split() if word[0] != "{"]
-    if len(words) > 1 and words[0] in ("rep", "lock", "notrack"):
+    if len(words) > 1 and words[0] in prefixes:
         del words[0]
     return words[0] if words and words[0][0].isalpha() else ""
 
 
-def _opcode(descriptor: dict[str, Any]) -> Opcode:
+def _opcode(descriptor: dict[str, Any], text_start: str) -> Opcode:
     operands = []
     for index, (class_name, operand_type, tied_to, early_clobber) in enumerate(descriptor["operands"]):
         is_register = class_name or operand_type == REGISTER_TYPE
@@ -100,7 +99,7 @@ def _opcode(descriptor: dict[str, Any]) -> Opcode:
         )
     return Opcode(
         name=descriptor["name"],
-        mnemonic="" if "pseudo" in descriptor["traits"] else mnemonic_of(descriptor["text_start"]),
+        mnemonic="" if "pseudo" in descriptor["traits"] else mnemonic_of(text_start),
         operands=tuple(operands),
         implicit_reads=tuple(descriptor["implicit_reads"]),
         implicit_writes=tuple(descriptor["implicit_writes"]),

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Any, NamedTuple
 
+from generators.codec.operands import Domain, Part, with_values
+from generators.codec.probing import Probing, print_text
 from pyexegesis.arch import load_arch
-from pyexegesis.codec.learn.operands import Domain, Part, with_values
-from pyexegesis.codec.learn.probing import Probing, print_text
 from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode, Operand
 from pyexegesis.tables import InstructionSet
@@ -117,7 +117,7 @@ class LearningTarget:
         return False
 
     def corrected_text(self, instruction: Instruction, text: str) -> str:
-        """LLVM's text, mended where the assembler would reject it or read another instruction."""
+        """LLVM's text, fixed where the assembler would reject it or read another instruction."""
         return text
 
     def print(self, instructions: Sequence[Instruction]) -> Probing[list[str]]:

@@ -2,10 +2,10 @@
 
 import re
 
+from generators.isa.probes import immediate_indexes, print_text, with_operand
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.description import Description
-from pyexegesis.tables.extract.probes import immediate_indexes, print_text, with_operand
+from pyexegesis.tables.exporter.description import Description
 
 # A lane or a tile slice has brackets too, but with no space before them.
 _ADDRESS = re.compile(r"\s\[(\w+)(?:\.\w)?(?:, ([wxz]\d+))?[^]]*\]")

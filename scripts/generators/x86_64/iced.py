@@ -8,9 +8,9 @@ from typing import Any
 
 import iced_x86 as iced
 
+from generators.x86_64.features import requirement_of
+from pyexegesis.arch.x86_64.descriptors import STATUS_FLAGS
 from pyexegesis.isa import Instruction, Opcode, Operand, Register
-from pyexegesis.tables.extract.x86_descriptors import STATUS_FLAGS
-from pyexegesis.tables.extract.x86_features import requirement_of
 
 
 def _names(constants: ModuleType) -> dict[int, str]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import repeat
 from operator import contains
 
+from generators.isa.probes import disassemble, immediate_indexes, round_trip, with_operand
 from pyexegesis.isa import Instruction
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.extract.description import Description
-from pyexegesis.tables.extract.probes import disassemble, immediate_indexes, round_trip, with_operand
+from pyexegesis.tables.exporter.description import Description
 
 _SEEDS = range(512)
 _LADDER = [value for bit in range(3, 27) for value in (-(1 << bit), 1 - (1 << bit), (1 << bit) - 1, 1 << bit)]
@@ -77,7 +77,7 @@ def _search_valid(exporter: Exporter, example: Instruction) -> tuple[str, list[i
     decoded = [(name, immediates) for name, immediates in answers if name and len(immediates) == count]
     if not decoded:
         raise RuntimeError(f"found no valid immediates for {example.opcode.name}")
-    # An opcode for the code generator alone disassembles as its twin.
+    # An opcode for the code generator alone disassembles as the real one.
     return next((answer for answer in decoded if answer[0] == example.opcode.name), decoded[0])
 
 
@@ -110,7 +110,7 @@ def _valid(exporter: Exporter, fields: list[_Field], candidates: Sequence[Sequen
         found = []
         for value, (name, immediates) in zip(values, answers, strict=False):
             expected[place] = value
-            # A move from lane 0 disassembles as a twin that streaming mode allows.
+            # A move from lane 0 disassembles as a variant that streaming mode allows.
             if immediates == expected and name in (field.decodes_as, f"{field.decodes_as}_idx0"):
                 found.append(value)
         valid.append(found)

@@ -1,9 +1,11 @@
 """What x86's descriptors say beyond the common fields: addresses, immediates, encodings and masks."""
 
+import re
 from typing import Any, Literal, NamedTuple
 
-from pyexegesis.isa import Opcode, Operand
-from pyexegesis.tables.extract.description import (
+from pyexegesis.isa import Feature, Opcode, Operand
+from pyexegesis.tables.exporter import Exporter
+from pyexegesis.tables.exporter.description import (
     FIRST_TARGET_TYPE,
     MEMORY_TYPE,
     UNKNOWN_TYPE,
@@ -13,6 +15,8 @@ from pyexegesis.tables.extract.description import (
 
 STATUS_FLAGS = frozenset(["CF", "PF", "AF", "ZF", "SF", "OF"])
 APX_MAP = 8
+PREFIX_WORDS = ("rep", "lock", "notrack")  # printed before some mnemonics
+_SYNTAXES = (0, 1)  # LLVM's numbers for AT&T's and Intel's
 
 _PSEUDO_FORM, _MOFFS_FORM, _SOURCE_FORM, _DESTINATION_FORM, _BOTH_FORM = 0, 3, 4, 5, 6
 _FAR_BRANCH_FORM = 8
@@ -28,6 +32,37 @@ _SHORT_ADDRESSES: dict[int, tuple[Role, ...]] = {
     _SOURCE_FORM: ("pointer", "segment"),
     _DESTINATION_FORM: ("pointer",),
     _BOTH_FORM: ("pointer", "pointer", "segment"),
+}
+
+_K7_TO_K10 = r"athlon.*|k8.*|opteron.*|amdfam10|barcelona|geode"
+# Features that LLVM lacks or has dropped: what each is, and a pattern for the CPUs that have it.
+# The pattern is searched in "cpu=NAME" followed by the CPU's features in LLVM.
+OWN_FEATURES = {
+    "3dnow": ("3DNow! instructions", rf"cpu=({_K7_TO_K10}|k6-[23]|c3|winchip2) "),
+    "3dnowa": ("Athlon's extensions to 3DNow!", rf"cpu=({_K7_TO_K10}) "),
+    "avx5124fmaps": ("Xeon Phi's fused multiply-add of four registers", "cpu=knm "),
+    "avx5124vnniw": ("Xeon Phi's dot products of four registers", "cpu=knm "),
+    "avx512er": ("Xeon Phi's exponentials and reciprocals", "cpu=(kn[lm]|mic_avx512) "),
+    "avx512pf": ("Xeon Phi's gather and scatter prefetches", "cpu=(kn[lm]|mic_avx512) "),
+    "prefetchwt1": ("prefetch to L2 with intent to write", "cpu=(kn[lm]|mic_avx512) "),
+    "monitor": ("monitor and mwait", " sse3 "),
+    "rdtscp": ("rdtscp", " (sse4.2|sse4a) |cpu=(k8|opteron|athlon64)-sse3 "),
+    "smap": ("clac and stac", "cpu=(?!kn|mic_).* rdseed "),
+    "svm": ("AMD's virtualisation", " sse4a "),
+    "vmx": ("Intel's virtualisation", "cpu=(?!x86-64)(?!.* sse4a ).* ssse3 "),
+    "invlpgb": ("broadcast TLB invalidation", " rdpru .* vaes "),
+    "sev-snp": ("AMD's secure nested paging", " rdpru .* vaes "),
+    "rmpquery": ("rmpquery", " avx512f .* rdpru "),
+    "fred": ("flexible return and event delivery", "cpu=(pantherlake|wildcatlake) | (usermsr|egpr) "),
+    "lkgs": ("lkgs", "cpu=(pantherlake|wildcatlake) | (usermsr|egpr) "),
+    # These come with some parts of a family only, or with no CPU that LLVM lists.
+    "smx": ("Intel's safer mode", None),
+    "tdx": ("Intel's trust domains", None),
+    "tse": ("Intel's total storage encryption", None),
+    "msrlist": ("rdmsrlist and wrmsrlist", None),
+    "wrmsrns": ("wrmsrns", None),
+    "msr-imm": ("rdmsr and wrmsrns with an immediate", None),
+    "padlock": ("VIA's PadLock", None),
 }
 
 
@@ -60,20 +95,24 @@ _FIELDS = (
 _THREE_D_NOW_MAP = 7
 
 
-def signed_range(bits: int) -> range:
+def _signed_range(bits: int) -> range:
     return range(-(1 << bits - 1), 1 << bits - 1)
 
 
-def add_descriptor_facts(isa: Description) -> None:
-    for opcode in list(isa.opcodes.values()):
+def add_descriptor_facts(isa: Description, exporter: Exporter) -> None:
+    _add_own_features(isa)
+    syntaxes = [exporter.dump(f"text-starts {number}") for number in _SYNTAXES]
+    for opcode, *texts in zip(list(isa.opcodes.values()), *syntaxes, strict=True):
+        att, intel = (mnemonic_of(text, PREFIX_WORDS) for text in texts)
         descriptor = isa.descriptors[opcode.name]
         flags = TargetFlags.of(descriptor)
         operands = _operands(opcode, [operand[1] for operand in descriptor["operands"]], flags)
         encoding = ("legacy", "vex", "xop", "evex")[flags.encoding]
         is_pseudo = flags.form == _PSEUDO_FORM
+        mnemonic = "" if is_pseudo or "pseudo" in opcode.traits else att
         isa.update(
             opcode,
-            mnemonic="" if is_pseudo else opcode.mnemonic,
+            mnemonic=mnemonic,
             operands=operands,
             traits=opcode.traits | _traits(flags, any(operand.role for operand in operands)),
             flags_read=_flags_in(opcode.implicit_reads),
@@ -81,8 +120,7 @@ def add_descriptor_facts(isa: Description) -> None:
             encoding="3dnow" if flags.opcode_map == _THREE_D_NOW_MAP else encoding,
             domain=("", "single", "double", "int")[flags.domain],
         )
-        intel = mnemonic_of(descriptor["intel_text_start"])
-        isa.spellings[opcode.name] = set() if is_pseudo else {opcode.mnemonic, intel} - {""}
+        isa.spellings[opcode.name] = set() if is_pseudo else {mnemonic, intel} - {""}
 
 
 def _flags_in(registers: tuple[str, ...]) -> frozenset[str]:
@@ -121,7 +159,7 @@ def _operands(opcode: Opcode, types: list[int], flags: TargetFlags) -> tuple[Ope
             elif flags.immediate_type == _REGISTER_IN_IMMEDIATE:
                 operand = operand._replace(values=range(1 << bits))
             else:
-                operand = operand._replace(values=signed_range(next(widths)))
+                operand = operand._replace(values=_signed_range(next(widths)))
         operands.append(operand)
     return tuple(operands)
 
@@ -130,8 +168,18 @@ def _address_part(operand: Operand, role: Role, displacement_bits: int) -> Opera
     if role == "scale":
         return operand._replace(role=role, values=(1, 2, 4, 8))
     if role == "displacement":
-        return operand._replace(role=role, values=signed_range(displacement_bits))
+        return operand._replace(role=role, values=_signed_range(displacement_bits))
     # Before LLVM 22, only the code generator knew the class of an address register.
     pointer_class = "GR64_NOSP" if role == "index" else "GR64"
     known = operand.register_class != "pointer"
     return operand._replace(role=role, register_class=operand.register_class if known else pointer_class)
+
+
+def _add_own_features(isa: Description) -> None:
+    listings = {name: f"cpu={name} {' '.join(sorted(cpu.features))} " for name, cpu in isa.cpus.items()}
+    for feature, (description, pattern) in OWN_FEATURES.items():
+        implies = isa.features["avx512f"].implies | {"avx512f"} if "avx512" in feature else frozenset()
+        isa.features.setdefault(feature, Feature(feature, implies, False, description))
+        for name, cpu in isa.cpus.items():
+            if pattern and re.search(pattern, listings[name]):
+                isa.cpus[name] = cpu._replace(features=cpu.features | {feature})

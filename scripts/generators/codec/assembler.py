@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from elftools.elf.elffile import ELFFile
 
-from pyexegesis.codec.learn.probing import LearningError
-from pyexegesis.codec.learn.target import LearningTarget
+from generators.codec.probing import LearningError
+from generators.codec.target import LearningTarget
 from pyexegesis.tables.exporter import Exporter
-from pyexegesis.tables.exporter.driver import TRIPLES
 
 _ERROR = re.compile(r"^<stdin>:(\d+):\d+: error", re.MULTILINE)
 _LINES_PER_ENTRY = 3
@@ -20,10 +19,9 @@ _MARK = bytes.fromhex("d6f1a3c5e7b9084e")  # comes before each entry, and is fol
 class Assembler:
     def __init__(self, target: LearningTarget, exporter: Exporter) -> None:
         [directory] = exporter.llvm.flags("--bindir")
-        triple = TRIPLES[target.isa.arch]
         self._command = [
             f"{directory}/llvm-mc",
-            f"-triple={triple}",
+            f"-triple={exporter.triple}",
             "-filetype=obj",
             *target.assembler_options,
         ]

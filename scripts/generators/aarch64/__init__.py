@@ -1,0 +1,1 @@
+"""What the generators are told about AArch64."""

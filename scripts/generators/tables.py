@@ -1,0 +1,57 @@
+"""The three bundled files of an instruction set."""
+
+import importlib
+import json
+import zlib
+
+from generators import BUNDLED_LLVM_CONFIG, codec_exporter, isa_exporter
+from generators.codec.learn import check, learn_entries, learning_target
+from generators.isa.store import to_entries
+from pyexegesis.codec import Codec, store
+from pyexegesis.core.files import StrPath
+from pyexegesis.errors import InputError
+from pyexegesis.isa import ArchName
+from pyexegesis.model.llvm.importer import UNCONFIRMED, describe, import_llvm
+from pyexegesis.model.storage import pack_models
+from pyexegesis.tables import instruction_set
+from pyexegesis.tables.pack import Pack, pack, split_file
+
+
+def isa_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> bytes:
+    facts = importlib.import_module(f"generators.{arch}.facts")
+    with isa_exporter(arch, llvm_config) as exporter:
+        isa = describe(exporter)
+        facts.add_probed_facts(isa, exporter)
+    isa.mark_tuning_features()
+    entries = to_entries(isa, arch) | {"former_names": facts.FORMER_NAMES}
+    return pack(instruction_set.KIND, instruction_set.VERSION, entries)
+
+
+def codec_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> bytes:
+    """Raises LearningError unless fresh random probes all match."""
+    with codec_exporter(arch, llvm_config) as exporter:
+        target = learning_target(arch, exporter)
+        data = pack(store.KIND, store.VERSION, learn_entries(target, exporter))
+        check(Codec(arch, Pack(data, store.KIND, store.VERSION)), target, exporter)
+    return data
+
+
+def sched_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> bytes:
+    data = import_llvm(arch, llvm_config)
+    for model in data.models:
+        for name, rule in model.rules.items():
+            if rule.tree is UNCONFIRMED:
+                raise InputError(f"{name} on {model.machine.name}: {UNCONFIRMED.reason}")
+    return pack_models(data, bundled=True)
+
+
+def unpacked(data: bytes) -> dict[str, object]:
+    """A sound file's content without its compression, for comparing two files."""
+    compressed_index, body = split_file(data)
+    index = json.loads(zlib.decompress(compressed_index))
+    entries = {name: zlib.decompress(body[start:end]) for name, (start, end) in index["entries"].items()}
+    return {**index, "entries": entries}
+
+
+# In this order, since the later generators read the instruction set's file.
+GENERATORS = {"isa": isa_file, "codec": codec_file, "sched": sched_file}

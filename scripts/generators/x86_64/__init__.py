@@ -1,0 +1,1 @@
+"""What the generators are told about x86-64."""
