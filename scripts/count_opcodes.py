@@ -7,7 +7,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path
+from pyexegesis.analysis.ranking import FREQUENCY_FORMAT_VERSION, frequency_path
 from pyexegesis.code.elf import read_elf
 from pyexegesis.code.listing import disassemble
 from pyexegesis.codec import EncodingError, load_codec
@@ -71,7 +71,7 @@ def main():
     (arch,) = arches
     shares.update({name: shares[twin] for name, twin in twins(arch) if twin in shares and name not in shares})
     data = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FREQUENCY_FORMAT_VERSION,
         "method": METHOD,
         "origin": options.origin,
         "sources": sources,

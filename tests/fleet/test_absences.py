@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 from fleet.rig import FEW, until
 
-from pyexegesis.core.findings import Machine
 from pyexegesis.fleet.membership import absences, remembered_types
+from pyexegesis.validate.history.runs import MachineInfo
 
 
 def test_a_type_whose_every_machine_is_down_fails_each_night_until_cpu_leaves_it_out(rig):
@@ -22,7 +22,7 @@ def test_a_type_whose_every_machine_is_down_fails_each_night_until_cpu_leaves_it
 
 def test_a_host_that_is_down_matters_unless_another_of_its_type_is_known_to_stand_in():
     nights = [("a", "znver3"), ("b", "skylake")], [("a", "znver4:avx512f-")]
-    runs = [SimpleNamespace(machines=[Machine(*each, None, {}) for each in night]) for night in nights]
+    runs = [SimpleNamespace(machines=[MachineInfo(*each, None, {}) for each in night]) for night in nights]
     types = remembered_types(runs)
     assert types == {"a": {"znver4"}, "b": {"skylake"}}
     known, unknown = absences({**types, "c": set()}, ["znver4"])

@@ -8,7 +8,6 @@ from judging import judge_record
 from uops.simulated_core import Machine
 from uops.test_ports import CLOCK, COUNTED, PLANTED, both_meters
 
-from pyexegesis.analysis.checks import checks_of
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.core.ports import SURVEY
@@ -19,7 +18,7 @@ from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.accepted import Accepted, read_accepted, write_accepted
-from pyexegesis.validate.review import Review, standings_against
+from pyexegesis.validate.review import Review
 
 CPU = CLOCK.cpu
 OPCODES = [name for name, _ in PLANTED] + ["ADD64rr", "IMUL64rr"]
@@ -108,19 +107,18 @@ def test_ports_that_a_resized_resource_no_longer_fits_are_reported(stored, edite
 @pytest.mark.parametrize("name", ["icxport5", "pipe5"])
 def test_an_accepted_file_may_name_a_port_as_either_model_does(name, edited):
     checked = [result_of(record) for record in judge_again(saved(CLOCK), model=edited())]
-    standings = standings_against(None, checks_of(checked))
-    review = Review(checked, standings, Accepted([(CPU, "vpxorrr", "uops", f"port:{name}")]))
+    review = Review(checked, None, Accepted([(CPU, "vpxorrr", "uops", f"port:{name}")]))
     assert review.standings[CPU, "VPXORrr", "uops", "port:ICXPort5"].state == "accepted"
 
 
 def test_what_was_unclear_or_a_bound_when_findings_were_accepted_is_listed(tmp_path):
     clear = saved(CLOCK)[OPCODES.index("VPXORrr")]._replace(value=3.0)
     unclear = clear._replace(bound="upper", details={**clear.details, "confined_uops": {}})
-    clear, unclear = (result_of(judge_record(each, resolve(CPU))).checks for each in (clear, unclear))
-    assert {check.verdict for check in unclear} == {"inconclusive"}
-    write_accepted(unclear, [], tmp_path / "accepted.txt")
+    clear, unclear = (result_of(judge_record(each, resolve(CPU))) for each in (clear, unclear))
+    assert {check.verdict for check in unclear.checks} == {"inconclusive"}
+    write_accepted([unclear], tmp_path / "accepted.txt")
     accepted = read_accepted(tmp_path / "accepted.txt")
-    assert [(check.verdict, check.key in accepted) for check in clear] == [("differs", True)] * 3
+    assert [(check.verdict, check.key in accepted) for check in clear.checks] == [("differs", True)] * 3
 
 
 def test_a_sets_figure_does_not_depend_on_what_was_measured():

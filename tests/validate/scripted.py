@@ -5,12 +5,12 @@ from pathlib import Path as FilePath
 from tablegen.oracle import imported
 
 from pyexegesis.analysis.judge import judge
-from pyexegesis.core.findings import Machine
 from pyexegesis.core.measurement import Measurement, Path, headline
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.measure.session import Settings
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
+from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import Measurer
 from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.run import Policy, run_validation
@@ -41,7 +41,9 @@ class ScriptedMeasurer(Measurer):
         self.hardware = hardware
         self.model = model
         self.processors = [resolve(cpu, "x86_64", model) for cpu in cpus]
-        self.machines = [Machine(f"{each.id}-host", each.id, each.model_id, {}) for each in self.processors]
+        self.machines = [
+            MachineInfo(f"{each.id}-host", each.id, each.model_id, {}) for each in self.processors
+        ]
         self.measured = []
         self._stop_after = stop_after
 

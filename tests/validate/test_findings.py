@@ -6,7 +6,7 @@ import pytest
 from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis import host
-from pyexegesis.analysis.findings.frequency import FORMAT_VERSION, frequency_path, per_million
+from pyexegesis.analysis.ranking import FREQUENCY_FORMAT_VERSION, frequency_path, per_million
 from pyexegesis.api.validate import Scope
 from pyexegesis.isa import ARCHES
 from pyexegesis.measure.executor import Executor
@@ -109,7 +109,7 @@ def test_classes_rank_by_error_and_by_frequency(db):
 @pytest.mark.parametrize("arch", ARCHES)
 def test_frequencies_name_real_opcodes_and_their_sources(arch):
     data = json.loads(frequency_path(arch).read_text())
-    assert data["format_version"] == FORMAT_VERSION
+    assert data["format_version"] == FREQUENCY_FORMAT_VERSION
     assert sum(source["instructions"] for source in data["sources"]) > 1e6
     assert all(name in load_isa(arch) for name in per_million(arch))
 

@@ -14,7 +14,7 @@ from validate.test_history import HARDWARE, query
 
 from pyexegesis.api.history import list_runs, prune
 from pyexegesis.api.report import load_results
-from pyexegesis.core.findings import Key
+from pyexegesis.core.keys import Key
 from pyexegesis.errors import InputError
 from pyexegesis.validate.history import database
 from pyexegesis.validate.history.stored import load_baseline

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.tolerance import is_scattered, verdict_of
-from pyexegesis.core.findings import PORT, Key
+from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, Repeat, main_path
 from pyexegesis.core.ports import renamed, renamed_path

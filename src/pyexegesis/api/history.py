@@ -43,7 +43,7 @@ def prune(
         return [record for run, record in records.items() if dry_run or runs.delete_run(database, run)]
 
 
-def _record(database: Database, run: runs.Run) -> dict[str, Any]:
+def _record(database: Database, run: runs.StoredRun) -> dict[str, Any]:
     counts = sum(map(Counter, run.counts.values()), Counter[str]())
     return {
         "run": run.id,

@@ -4,15 +4,14 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from pyexegesis.analysis.checks import checks_of
 from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath, open_output, protecting
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.validate import accepted as accepted_file
 from pyexegesis.validate.history.database import Database
-from pyexegesis.validate.results import Results, checked_records, load, results_of_run
-from pyexegesis.validate.review import Review, standings_against
+from pyexegesis.validate.results import Results, load, merge_results, results_of_run
+from pyexegesis.validate.review import Review
 
 
 def load_results(
@@ -39,12 +38,9 @@ def load_results(
             for old, new in zip(records, judged, strict=True)
         ):
             records, standings, options = judged, None, {"model": None} | options
-    checked = checked_records(records)
     allowed.check_names({each.observation.cpu for each in records}, warn)
-    if standings is None:
-        standings = standings_against(None, checks_of(checked))
     fail_on: FailOn = run.options["fail_on"] if run else "new"
-    review = Review(checked, standings, allowed, fail_on, run.errors if run else ())
+    review = Review(merge_results(records), standings, allowed, fail_on, run.errors if run else ())
     files = [os.path.abspath(path) for path in (*sources, accepted) if path and os.path.isfile(path)]
     if run:
         with Database(saved[0].db) as database:
@@ -69,7 +65,7 @@ def write_accepted(results: Results, path: StrPath) -> None:
         raise InputError(
             f"{path} is left as it was, since not everything could be judged: {results.review.errors[0]}"
         )
-    accepted_file.write_accepted(results.review.checks, results.review.checked, path)
+    accepted_file.write_accepted(results.review.checked, path)
 
 
 def write_tablegen(results: Results, path: StrPath | None, like: str | None = None) -> None:

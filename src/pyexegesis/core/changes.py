@@ -42,6 +42,18 @@ HARDWARE: tuple[Moved, ...] = ("hardware", "both")  # the measured value has mov
 FailOn = Literal["change", "new", "any", "never"]
 
 
+class BaselineEntry(NamedTuple):
+    """The baseline of one key."""
+
+    value: float
+    low: float  # the least and the greatest that it has been seen to be
+    high: float
+    uncertainty: float
+    model: float | None
+    model_id: str | None
+    is_finding: bool
+
+
 class Standing(NamedTuple):
     """How a value stands to the baseline."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from pyexegesis.core.findings import PORT
+from pyexegesis.core.keys import PORT
 
 SURVEY = "port_survey"
 _NAME = re.compile(r"ports\(\w+\)|[\w|]+")

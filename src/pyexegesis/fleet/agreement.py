@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from statistics import median_low
 
 from pyexegesis.analysis.checks import Result, apart
-from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.core.findings import Key
+from pyexegesis.analysis.ranking import per_million
+from pyexegesis.core.keys import Key
 from pyexegesis.isa import ArchName
 from pyexegesis.measure.tasks import OpcodeTask
 

@@ -11,7 +11,7 @@ from pyexegesis.fleet import supervisor
 from pyexegesis.fleet.clusters import Connection
 from pyexegesis.fleet.supervisor import Announcement
 from pyexegesis.fleet.worker import ANNOUNCEMENT
-from pyexegesis.validate.history.runs import Run
+from pyexegesis.validate.history.runs import StoredRun
 
 ORIGIN = "origin"  # in a machine's metadata: the ssh host, kind of Slurm job or scheduler that brought it
 # How soon a worker that comes or goes is noticed. Each look makes the scheduler describe every worker.
@@ -151,7 +151,7 @@ def type_of(target: str) -> str:
     return target.partition(":")[0]
 
 
-def remembered_types(runs: Iterable[Run]) -> Types:
+def remembered_types(runs: Iterable[StoredRun]) -> Types:
     """Each machine counts as what it was last, since hardware is replaced."""
     latest = {
         (each.metadata.get(ORIGIN, each.name), each.name): type_of(each.metadata.get("host_id", each.cpu))

@@ -5,7 +5,6 @@ from contextlib import suppress
 from uuid import uuid4
 
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import Machine
 from pyexegesis.core.target_ids import TargetId, compatible, parse
 from pyexegesis.errors import InputError, PyexegesisError, Warn
 from pyexegesis.fleet import agreement, supervisor
@@ -14,6 +13,7 @@ from pyexegesis.fleet.supervisor import Announcement, Prepared, RunConfig
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.tables import load_isa
+from pyexegesis.validate.history.runs import MachineInfo
 
 Addresses = frozenset[str]
 
@@ -26,7 +26,7 @@ class WorkerPool:
     ) -> None:
         self.target, self.run_id = target, uuid4().hex
         self.processor = resolve(config.cpu, config.arch, model) if config.cpu else None
-        self.machines: dict[str, Machine] = {}
+        self.machines: dict[str, MachineInfo] = {}
         self.refusals: dict[str, PyexegesisError] = {}  # by machine
         self.is_discredited = False  # a machine that may have had work has been outvoted since
         self.launches: dict[str, str] = {}  # of its members, present or not, by address

@@ -10,7 +10,6 @@ from uuid import uuid4
 
 from pyexegesis.analysis.checks import Result
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import Machine
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.target_ids import TargetId
 from pyexegesis.errors import InputError, MeasurementError, PyexegesisError, Warn
@@ -29,6 +28,7 @@ from pyexegesis.fleet.pools import Addresses, WorkerPool
 from pyexegesis.fleet.supervisor import RunConfig
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor
+from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import Measurer, Work
 
 # Each batch costs the client some milliseconds, and a lost one is measured again.
@@ -89,7 +89,7 @@ class Fleet(Measurer):
             raise MeasurementError("no worker came that this run could use, so nothing was measured")
 
     @property
-    def machines(self) -> list[Machine]:
+    def machines(self) -> list[MachineInfo]:
         return [machine for pool in self._pools for machine in pool.machines.values()]
 
     def _by_processor(self) -> dict[Processor, WorkerPool]:

@@ -17,7 +17,6 @@ from typing import NamedTuple
 from pyexegesis import host
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
-from pyexegesis.core.findings import Machine
 from pyexegesis.core.measurement import Source
 from pyexegesis.core.processes import fork_context
 from pyexegesis.errors import InputError, MeasurementError
@@ -29,6 +28,7 @@ from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import SourceTask
 from pyexegesis.measure.workers import Worker, run_tasks
 from pyexegesis.model.processor import host_id, is_unmodelled_core, resolve
+from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import this_machine
 
 PACKAGE = Path(__file__).parents[1]
@@ -64,7 +64,7 @@ class RunConfig(NamedTuple):
 class Prepared(NamedTuple):
     """What a worker that has taken a RunConfig will measure on."""
 
-    machine: Machine
+    machine: MachineInfo
     arch: ArchName
     features: frozenset[str]
     meter: Source

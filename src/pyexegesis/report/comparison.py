@@ -8,7 +8,7 @@ from typing import Any
 from pyexegesis.core.changes import PATCH_WORDS
 from pyexegesis.formats.writing import Record, table
 from pyexegesis.report.summary import shortened_table
-from pyexegesis.report.wording import TITLES, figure
+from pyexegesis.report.wording import TITLES, decimals
 
 _WORDS = {
     "results": ["new", "worse", "changed", "fixed", "known", "added", "removed"],
@@ -45,14 +45,14 @@ def _by_cpu(changes: Sequence[Record], names: Sequence[str]) -> str:
 def _row(change: Record, with_cpu: bool) -> dict[str, Any]:
     row = {"cpu": change["cpu"] * with_cpu} | {name: change[name] for name in ("opcode", "mode", "path")}
     sides = ("",) if "value" in change else ("old_", "new_")
-    values = ["<=" * (change[f"{side}bound"] == "upper") + figure(change[f"{side}value"]) for side in sides]
+    values = ["<=" * (change[f"{side}bound"] == "upper") + decimals(change[f"{side}value"]) for side in sides]
     return row | {
         "measured": _step(values),
-        "model": _step([figure(change["old_model"]), figure(change["new_model"])]),
+        "model": _step([decimals(change["old_model"]), decimals(change["new_model"])]),
         "moved": change.get("moved") or "",
         "detail": change.get("detail", ""),
     }
 
 
-def _step(figures: Sequence[str]) -> str:
-    return "" if set(figures) == {figure(None)} else " -> ".join(dict.fromkeys(figures))
+def _step(values: Sequence[str]) -> str:
+    return "" if set(values) == {decimals(None)} else " -> ".join(dict.fromkeys(values))

@@ -41,11 +41,7 @@ def junit_text(results: Results) -> str:
 
 def _add_outcome(case: Element, result: Result, results: Results) -> None:
     review, record, checks = results.review, result.observation, result.checks
-    findings = [
-        (check, review.standings[check.key])
-        for check in checks
-        if check.verdict == "differs" and check.key in review.standings
-    ]
+    findings = review.findings_of(check for check in checks if check.verdict == "differs")
     if failing := [(check, standing) for check, standing in findings if review.fails(standing.state)]:
         lines = [
             "; ".join(filter(None, [finding_text(check), movement_text(check, standing)]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.findings.classes import ClassFindings, impact_of
+from pyexegesis.analysis.ranking import ClassFindings, impact_of
 from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
 from pyexegesis.formats.writing import table
@@ -13,7 +13,8 @@ from pyexegesis.report.wording import TITLES, diagnosis, measured_text, movement
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
-MOST_ROWS = 20
+_MOST_ROWS = 20  # a screenful
+_WIDEST_CLASS = 28  # an InstRW's class is named after all of its opcodes
 _NOTHING_NEW = "Nothing new to report."
 _FAILING = "Findings that fail this run"
 _SECTIONS = (_FAILING, TITLES["new"], TITLES["changed"], TITLES["fixed"])
@@ -36,13 +37,13 @@ _STATES: dict[State, str] = {
 }
 
 
-def summary_text(results: Results, most_rows: int = MOST_ROWS) -> str:
+def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
     """With `most_rows` 0, nothing is left out."""
     review = results.review
     sections = ["\n".join([printable(results.name), *_count_lines(review)])]
     by_title: dict[str, list[Check]] = {title: [] for title in _SECTIONS}
-    for check in review.checks:
-        if (standing := review.standings.get(check.key)) and (title := _section_of(standing, review)):
+    for check, standing in review.findings_of(review.checks):
+        if title := _section_of(standing, review):
             by_title[title].append(check)
     listed: list[Check] = []
     for title, checks in by_title.items():
@@ -123,10 +124,10 @@ def _finding_row(review: Review, check: Check) -> dict[str, Any]:
 
 
 def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
-    worst = group.findings[0]
+    name, worst = group.sched_class, group.findings[0]
     return {
         "cpu": group.cpu if len(review.counts) > 1 else "",
-        "class": group.sched_class if len(group.sched_class) <= 28 else group.sched_class[:25] + "...",
+        "class": name if len(name) <= _WIDEST_CLASS else name[: _WIDEST_CLASS - 3] + "...",
         "mode": group.mode,
         "opcodes": f"{len(group.opcodes)} of {group.measured_opcodes}",
         "for example": f"{worst.key.subject} {worst.key.path}".rstrip(),

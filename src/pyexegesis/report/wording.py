@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.findings.classes import ClassFindings
+from pyexegesis.analysis.ranking import ClassFindings
 from pyexegesis.core.changes import HARDWARE, Standing
 from pyexegesis.core.observation import Observation
 
@@ -27,7 +27,7 @@ TITLES = {
 }
 
 
-def figure(value: float | None) -> str:
+def decimals(value: float | None) -> str:
     return "none" if value is None else f"{value:.2f}"
 
 
@@ -35,27 +35,27 @@ def measured_text(check: Check) -> str:
     """A bound never reads as exact, nor readings that disagree as one value."""
     sign = "<=" if check.bound == "upper" else ""
     if check.is_steady:
-        return sign + figure(check.value)
-    return f"{sign}{figure(min(check.readings))}..{figure(max(check.readings))}"
+        return sign + decimals(check.value)
+    return f"{sign}{decimals(min(check.readings))}..{decimals(max(check.readings))}"
 
 
 def finding_text(check: Check) -> str:
     name = " ".join(filter(None, (check.key.mode, check.key.path)))
-    return f"{name}: measured {measured_text(check)}, model {figure(check.model)}"
+    return f"{name}: measured {measured_text(check)}, model {decimals(check.model)}"
 
 
 def movement_text(check: Check, standing: Standing) -> str:
     parts = []
     if standing.moved in HARDWARE:
-        parts.append(f"hardware moved: {figure(standing.old_value)} -> {figure(check.value)}")
+        parts.append(f"hardware moved: {decimals(standing.old_value)} -> {decimals(check.value)}")
     if standing.moved in ("model", "both"):
-        parts.append(f"model moved: {figure(standing.old_model)} -> {figure(check.model)}")
+        parts.append(f"model moved: {decimals(standing.old_model)} -> {decimals(check.model)}")
     return "; ".join(parts)
 
 
 def diagnosis(group: ClassFindings) -> str:
     if group.spread:
-        return f"split the class: {figure(group.spread[0])} to {figure(group.spread[1])}"
+        return f"split the class: {decimals(group.spread[0])} to {decimals(group.spread[1])}"
     return "wrong value"
 
 

@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-from pyexegesis.analysis.checks import Check, Result
+from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.files import MIB, StrPath, open_output, read_text
-from pyexegesis.core.findings import Key
+from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import MODES
 from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError, Warn, printable, unknown_name
@@ -21,12 +21,15 @@ _TITLE = "# pyexegesis accepted findings, format "
 _HEADER = (
     f"{_TITLE}{FORMAT_VERSION}\n# CPU OPCODE MODE [PATH]; * and ? are wildcards, and no PATH means all\n"
 )
-_LARGEST_FILE = 256 * MIB
+_LARGEST_FILE = 256 * MIB  # a hundred sweeps' findings
+# Every finding is matched against every pattern, and each star multiplies the time that a match can take.
 _MOST_PATTERNS = 1000
 _MOST_STARS = 4
-_MOST_WARNINGS = 20
-# A value that passes by less than this share of itself may fail on another day.
+_LONGEST_LINE = 1000  # the rest is not read; a line's fields take a tenth of this
+_MOST_WARNINGS = 20  # a screenful
+# A value that agrees by less than this share of itself, or so many uncertainties, may differ another day.
 _NEAR_THE_EDGE = 0.03
+_NEAR_UNCERTAINTIES = 2
 _SEPARATORS = re.compile(r"[\s,;\"]+")
 _ARROW = re.compile(r"\s*->\s*")
 _PATH = re.compile(r".+->.+|port:.+|.*[*?].*|-")
@@ -98,8 +101,9 @@ def _is_canonical_id(text: str) -> bool:
         return False
 
 
-def write_accepted(checks: Sequence[Check], results: Iterable[Result], path: StrPath) -> None:
+def write_accepted(results: Sequence[Result], path: StrPath) -> None:
     """Add the findings to the file, and take out those that are fixed. All else stays."""
+    checks = checks_of(results)
     remarks = {
         key: "did not settle"
         for each in results
@@ -145,7 +149,7 @@ def _may_differ(check: Check) -> bool:
     is_never_judged = check.verdict != "agrees" and check.attempts == 1 and not check.is_vague
     if check.model is None or is_never_judged:
         return False
-    reach = max(_NEAR_THE_EDGE * check.value, 2 * check.uncertainty)
+    reach = max(_NEAR_THE_EDGE * check.value, _NEAR_UNCERTAINTIES * check.uncertainty)
     extremes = min(check.readings) - reach, max(check.readings) + reach
     return any(verdict_of(value, check.model, None, check.bound) == "differs" for value in extremes)
 
@@ -165,7 +169,7 @@ def _lines(path: StrPath) -> Iterator[tuple[str, Fields]]:
         if line.startswith(_TITLE) and not line.removeprefix(_TITLE).startswith(str(FORMAT_VERSION)):
             raise InputError(f"{path}:{number}: written in a newer format; upgrade pyexegesis")
         fields = tuple(
-            filter(None, _SEPARATORS.split(_ARROW.sub("->", line.partition("#")[0].lower()[:1000])))
+            filter(None, _SEPARATORS.split(_ARROW.sub("->", line.partition("#")[0].lower()[:_LONGEST_LINE])))
         )
         if fields[:3] == _HEADINGS:
             fields = ()

@@ -1,7 +1,7 @@
 """Tonight's values against the baseline's.
 
 A verdict alone would flip from night to night for a value on the edge of the tolerance. So a finding is
-new only when something moved: the model's figure, or the measured value by a whole tolerance. The baseline
+new only when something moved: the model's value, or the measured value by a whole tolerance. The baseline
 holds the range in which a value has been seen, so only a value that wanders has a wide one.
 """
 
@@ -9,17 +9,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.checks import Check, apart, error_of
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
-from pyexegesis.core.changes import ALARMS, Moved, Standing, State
-from pyexegesis.core.findings import PORT, Key, Remembered
+from pyexegesis.core.changes import ALARMS, BaselineEntry, Moved, Standing, State
+from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.ports import renamed
 
-Baseline = Mapping[Key, Remembered]
+Baseline = Mapping[Key, BaselineEntry]
 _FIRST, _KNOWN = Standing("first"), Standing("known")
 
 
-def remember(check: Check) -> Remembered:
+def entry_of(check: Check) -> BaselineEntry:
     readings, is_finding = check.readings, check.verdict == "differs"
-    return Remembered(
+    return BaselineEntry(
         check.value,
         min(readings),
         max(readings),
@@ -30,7 +30,7 @@ def remember(check: Check) -> Remembered:
     )
 
 
-def _is_clear_of(check: Check, old: Remembered, readings: Sequence[float]) -> bool:
+def _is_clear_of(check: Check, old: BaselineEntry, readings: Sequence[float]) -> bool:
     """Whether the readings all lie a whole tolerance above the old range, or all below it."""
     low, high = (old.high, min(readings)) if min(readings) > old.high else (max(readings), old.low)
     uncertainty = max(check.uncertainty, old.uncertainty)
@@ -40,17 +40,17 @@ def _is_clear_of(check: Check, old: Remembered, readings: Sequence[float]) -> bo
     return apart(low, high, uncertainty)
 
 
-def _has_model_moved(check: Check, old: Remembered) -> bool:
+def _has_model_moved(check: Check, old: BaselineEntry) -> bool:
     """Which of a model's limits a value is held against can depend on the value."""
     return check.model != old.model and check.assessment.model_id != old.model_id
 
 
-def what_moved(check: Check, old: Remembered) -> Moved | None:
+def what_moved(check: Check, old: BaselineEntry) -> Moved | None:
     hardware, model = _is_clear_of(check, old, check.readings), _has_model_moved(check, old)
     return "both" if hardware and model else "hardware" if hardware else "model" if model else None
 
 
-def standing_of(check: Check, old: Remembered | None) -> Standing | None:
+def standing_of(check: Check, old: BaselineEntry | None) -> Standing | None:
     """None for what is no finding, and is as it was."""
     if old is None:
         return _FIRST if check.verdict == "differs" else None
@@ -59,7 +59,7 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     state: State
     if check.verdict == "differs":
         state = _state_of_finding(check, old, moved)
-    elif old.is_finding and _passes(check, moved):
+    elif old.is_finding and _is_fixed(check, moved):
         state = "fixed"
     elif moved != "model" and _is_clear(check):
         state = "changed"
@@ -68,7 +68,7 @@ def standing_of(check: Check, old: Remembered | None) -> Standing | None:
     return Standing(state, moved, old.value, old.model)
 
 
-def _state_of_finding(check: Check, old: Remembered, moved: Moved) -> State:
+def _state_of_finding(check: Check, old: BaselineEntry, moved: Moved) -> State:
     if moved == "model":
         growth = error_of(check.value, check.model) - error_of(check.value, old.model)
     else:
@@ -82,15 +82,15 @@ def _state_of_finding(check: Check, old: Remembered, moved: Moved) -> State:
     return "worse" if growth > 0 and (check.bound == "exact" or moved != "hardware") else "known"
 
 
-def _passes(check: Check, moved: Moved) -> bool:
-    """A model may be mended to lie within a bound, but a looser bound mends nothing."""
+def _is_fixed(check: Check, moved: Moved) -> bool:
+    """A model may be fixed to lie within a bound, but a looser bound fixes nothing."""
     is_within_bound = check.bound == "upper" and check.model is not None and check.model < min(check.readings)
     return check.verdict == "agrees" or (is_within_bound and moved != "hardware")
 
 
 def with_excursions(
     baseline: Baseline, checks: Iterable[Check], excursions: Mapping[Key, Sequence[float]]
-) -> dict[Key, Remembered]:
+) -> dict[Key, BaselineEntry]:
     """Wider entries for the values that have been away on earlier nights, and are back."""
     return {
         check.key: _including(old, excursions[check.key])
@@ -99,19 +99,19 @@ def with_excursions(
     }
 
 
-def _including(old: Remembered, values: Sequence[float]) -> Remembered:
+def _including(old: BaselineEntry, values: Sequence[float]) -> BaselineEntry:
     return old._replace(low=min(old.low, *values), high=max(old.high, *values))
 
 
 def baseline_updates(
     checks: Iterable[Check], standings: Mapping[Key, Standing], baseline: Baseline, accept_all: bool
-) -> dict[Key, Remembered]:
+) -> dict[Key, BaselineEntry]:
     """What is seen for the first time, what wanders, and what a model's edit changed without an alarm.
 
-    The last makes a mended error new again if it returns. A steady reading never replaces an entry or
+    The last makes a fixed error new again if it returns. A steady reading never replaces an entry or
     widens it, or a slow drift would go unseen.
     """
-    updates: dict[Key, Remembered] = {}
+    updates: dict[Key, BaselineEntry] = {}
     for check in checks:
         old = baseline.get(check.key)
         if check.key.is_uop_count:
@@ -119,7 +119,7 @@ def baseline_updates(
         if not _is_clear(check):
             continue
         if old is None:
-            updates[check.key] = remember(check)
+            updates[check.key] = entry_of(check)
             continue
         entry = _including(old, check.readings) if _has_wandered(check, old) else old
         is_harmless = standings.get(check.key, _KNOWN).state not in ALARMS and not check.is_overruled
@@ -130,16 +130,16 @@ def baseline_updates(
     return updates
 
 
-def _has_wandered(check: Check, old: Remembered) -> bool:
+def _has_wandered(check: Check, old: BaselineEntry) -> bool:
     """Whether some processes read the old value and others another. One alone may have been disturbed."""
     if len(check.readings) < 3:
         return False
     return 1 < sum(_is_clear_of(check, old, [reading]) for reading in check.readings) < len(check.readings)
 
 
-def renewed(check: Check, old: Remembered) -> Remembered:
+def renewed(check: Check, old: BaselineEntry) -> BaselineEntry:
     """Tonight's entry. What is known of its wandering holds, unless it has moved to another value."""
-    entry = remember(check)
+    entry = entry_of(check)
     if _is_clear_of(check, old, check.readings):
         return entry
     entry = entry._replace(uncertainty=max(entry.uncertainty, old.uncertainty))
@@ -151,7 +151,7 @@ def _is_clear(check: Check) -> bool:
     return not check.is_vague and (check.attempts == 1 or len(check.readings) > 1)
 
 
-def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
+def _idle_ports(count: Check) -> Iterator[tuple[Key, BaselineEntry]]:
     """The named sets that neither hardware nor model uses. They have no check until one of them does."""
     ports, said = count.observation.ports, count.assessment
     for port in (ports and ports.confined) or ():
@@ -159,4 +159,4 @@ def _idle_ports(count: Check) -> Iterator[tuple[Key, Remembered]]:
             said.ports or count.observation.port_uops
         ):
             key = count.key._replace(path=PORT + renamed(port, said.port_keys))
-            yield key, Remembered(0, 0, 0, 0, 0, said.model_id, False)
+            yield key, BaselineEntry(0, 0, 0, 0, 0, said.model_id, False)

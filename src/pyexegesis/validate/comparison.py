@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, checks_of
-from pyexegesis.analysis.findings.classes import impact_of
-from pyexegesis.core.changes import HARDWARE, STATES, FailOn, Moved, State, fails
+from pyexegesis.analysis.ranking import impact_of
+from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import Remembered
 from pyexegesis.errors import InputError, MeasurementError, Warn
 from pyexegesis.validate.accepted import Accepted
-from pyexegesis.validate.baseline import Baseline, remember, renewed, standing_of, what_moved
+from pyexegesis.validate.baseline import Baseline, entry_of, renewed, standing_of, what_moved
 from pyexegesis.validate.doubts import noisy_machines, widespread_failures
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.stored import load_baseline
-from pyexegesis.validate.results import Saved, checked_records
+from pyexegesis.validate.results import Saved, merge_results
 from pyexegesis.validate.review import cpus_without_model, no_model_error
 
 
@@ -30,7 +29,7 @@ def compare_results(
     old: Saved, new: Saved, db: StrPath | None, fail_on: FailOn, accepted: Accepted, warn: Warn
 ) -> list[dict[str, Any]]:
     """A record for each change, the gravest first. It is an error if none fails, but one may be hidden."""
-    sides = [checked_records(side.records) for side in (old, new)]
+    sides = [merge_results(side.records) for side in (old, new)]
     before, after = map(checks_of, sides)
     accepted.check_names({check.key.cpu for check in after}, warn)
     history: Baseline = {}
@@ -77,13 +76,13 @@ def _changes(
     return sorted(changes, key=lambda change: (STATES.index(change.state), -impact_of(change.latest)))
 
 
-def _change(old: Check, new: Check, seen: Remembered | None) -> _Change | None:
-    remembered = renewed(old, seen) if seen else remember(old)
+def _change(old: Check, new: Check, seen: BaselineEntry | None) -> _Change | None:
+    entry = renewed(old, seen) if seen else entry_of(old)
     is_edited = old.readings == new.readings and not new.key.is_port
     if old.model != new.model and (old.key.cpu != new.key.cpu or is_edited):
         # One file of models gives each CPU its own.
-        remembered = remembered._replace(model_id="another")
-    standing, moved = standing_of(new, remembered), what_moved(new, remembered)
+        entry = entry._replace(model_id="another")
+    standing, moved = standing_of(new, entry), what_moved(new, entry)
     # `validate` would measure such a value again before it blamed the hardware.
     is_doubtful = moved == "hardware" and (old.is_lone_and_scattered or new.is_lone_and_scattered)
     if standing and standing.state in ("new", "worse", "fixed") and not is_doubtful:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.core.changes import HARDWARE
-from pyexegesis.core.findings import Key
+from pyexegesis.core.keys import Key
 from pyexegesis.core.observation import Observation
 from pyexegesis.validate.baseline import Baseline, standing_of
 
-_ATTEMPTS_TO_CONFIRM = 3
+_ATTEMPTS_TO_CONFIRM = 3  # a third reading decides between two that disagree
 # A few instructions have two speeds, and keep one for the life of a process.
 _ATTEMPTS_TO_BE_SURE = 8
 # A sound host leaves under 1% in doubt, and a disturbed one nearly all. A few say nothing of the host.
@@ -39,11 +39,11 @@ def needs_repeat(check: Check, baseline: Baseline, fails_run: bool = False) -> b
 
 
 def odd_ones_out(checks: Iterable[Check], baseline: Baseline) -> set[Key]:
-    """Values on their way into the baseline that pass, though many of their class fail.
+    """Values on their way into the baseline that agree, though many of their class differ.
 
-    If noise made one pass, its true value would look like a change of hardware on the next night.
+    If noise made one agree, its true value would look like a change of hardware on the next night.
     """
-    passing: list[tuple[tuple[str, ...], Key]] = []
+    agreeing: list[tuple[tuple[str, ...], Key]] = []
     balance: Counter[tuple[str, ...]] = Counter()
     for check in checks:
         if check.model is not None and check.key not in baseline:
@@ -53,8 +53,8 @@ def odd_ones_out(checks: Iterable[Check], baseline: Baseline) -> set[Key]:
                 balance[peers] += 1
             elif check.verdict == "agrees" and check.attempts == 1:
                 balance[peers] -= 1
-                passing.append((peers, check.key))
-    return {key for peers, key in passing if balance[peers] >= 0}
+                agreeing.append((peers, check.key))
+    return {key for peers, key in agreeing if balance[peers] >= 0}
 
 
 class Noise(NamedTuple):
@@ -90,6 +90,11 @@ def noisy_machines(checked: Iterable[Result]) -> list[Noise]:
         for machine, cause in causes.items()
         if _are_too_many(cause.total(), measured[machine])
     ]
+
+
+def without_noisy(results: Iterable[Result], noise: Iterable[Noise]) -> list[Result]:
+    noisy = {each.machine for each in noise}
+    return [each for each in results if (each.observation.machine or "") not in noisy]
 
 
 def _are_too_many(doubtful: int, total: int) -> bool:

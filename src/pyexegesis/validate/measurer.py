@@ -8,12 +8,12 @@ from typing import Any, Protocol
 from pyexegesis import host
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
-from pyexegesis.core.findings import Machine
 from pyexegesis.core.observation import Observation
 from pyexegesis.host.tuning import system_metadata
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor, host_id
+from pyexegesis.validate.history.runs import MachineInfo
 
 Work = Mapping[str, Sequence[Task]]
 """Tasks by target ID."""
@@ -27,7 +27,7 @@ class Measurer(Protocol):
         """The CPUs to validate."""
 
     @property
-    def machines(self) -> Sequence[Machine]: ...
+    def machines(self) -> Sequence[MachineInfo]: ...
 
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         """Judged records from fresh processes, in any order. One that never comes is left for --resume.
@@ -50,7 +50,7 @@ class Measurer(Protocol):
 
 class LocalMeasurer(Measurer):
     processors: Sequence[Processor] = ()
-    machines: Sequence[Machine] = ()
+    machines: Sequence[MachineInfo] = ()
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
@@ -63,7 +63,7 @@ class LocalMeasurer(Measurer):
             yield from (judge(record, processor) for record in records)
 
 
-def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:
+def this_machine(processor: Processor, cores: Sequence[int]) -> MachineInfo:
     import psutil
 
     found = host.detect(cores[0])
@@ -76,7 +76,7 @@ def this_machine(processor: Processor, cores: Sequence[int]) -> Machine:
         "memory_bytes": psutil.virtual_memory().total,
         "microcode": _microcode(),
     }
-    return Machine(os.uname().nodename, processor.id, processor.model_id, metadata)
+    return MachineInfo(os.uname().nodename, processor.id, processor.model_id, metadata)
 
 
 def _microcode() -> str | None:

@@ -8,7 +8,7 @@ from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.changes import PATCH_WORDS, STATES, FailOn, State, fails
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import Key
+from pyexegesis.core.keys import Key
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, Warn
@@ -20,7 +20,7 @@ from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.example import example_instruction
 from pyexegesis.validate.accepted import Accepted
-from pyexegesis.validate.results import checked_records
+from pyexegesis.validate.results import merge_results
 
 
 class _Effect(NamedTuple):
@@ -174,5 +174,5 @@ def _model_sets(old: StrPath | None, new: StrPath | None) -> tuple[ModelSet, Mod
 
 def _judged(records: Sequence[Observation], cpu: str, file: StrPath | None, models: ModelSet) -> list[Check]:
     processor = resolve(cpu, records[0].arch, file) if cpu in models.cpus else None
-    checked = checked_records(judge(record._replace(cpu=cpu), processor) for record in records)
+    checked = merge_results(judge(record._replace(cpu=cpu), processor) for record in records)
     return checks_of(checked)

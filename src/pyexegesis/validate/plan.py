@@ -9,14 +9,14 @@ from typing import NamedTuple
 import msgspec
 
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import RecordKey
+from pyexegesis.core.keys import RecordKey
 from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 from pyexegesis.model.processor import Processor
-from pyexegesis.validate.history.runs import Run
+from pyexegesis.validate.history.runs import StoredRun
 
-# Less than the time between two nights, so that no night passes on the values of the one before.
+# Less than the time between two nights, so that no night succeeds on the values of the one before.
 _MOST_HOURS_TO_RESUME = 12
 
 
@@ -36,13 +36,13 @@ class Scope(NamedTuple):
         return "-" in (self.snippet, self.opcodes_file)
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     tasks: dict[RecordKey, Task]
     named_opcodes: frozenset[str]  # those that the user named one by one, which must not fail
     digest: str  # equal for two runs whose records can stand for each other's
 
 
-def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings) -> Plan:
+def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings) -> RunPlan:
     modes = parse_modes(scope.modes or "all")
     is_snippet = scope.snippet is not None or scope.asm is not None
     if not (scope.opcodes or is_snippet) and scope.opcodes_file is None:
@@ -61,7 +61,7 @@ def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings)
         conditions["snippet"] = os.urandom(8).hex()
     models = {each.id: each.model_id for each in processors}
     content = msgspec.json.encode([version("pyexegesis"), models, conditions, list(tasks)])
-    return Plan(tasks, named, hashlib.sha256(content).hexdigest())
+    return RunPlan(tasks, named, hashlib.sha256(content).hexdigest())
 
 
 def absolute(path: StrPath | None) -> str | None:
@@ -69,7 +69,7 @@ def absolute(path: StrPath | None) -> str | None:
     return None if path is None else "-" if path == "-" else os.path.abspath(path)
 
 
-def interrupted_scope(runs: Sequence[Run]) -> Scope:
+def interrupted_scope(runs: Sequence[StoredRun]) -> Scope:
     """The scope for a bare --resume: the last run's, if that was interrupted not long ago."""
     if runs and runs[-1].state == "interrupted" and _is_recent(runs[-1]):
         scope = Scope._make(runs[-1].options[name] for name in Scope._fields)
@@ -78,9 +78,9 @@ def interrupted_scope(runs: Sequence[Run]) -> Scope:
     return Scope()
 
 
-def resumable_run(runs: Sequence[Run], plan: Plan, warn: Warn) -> Run | None:
+def resumable_run(runs: Sequence[StoredRun], plan: RunPlan, warn: Warn) -> StoredRun | None:
     """The latest run with this plan, if it was interrupted not long ago."""
-    run: Run | None = next((each for each in reversed(runs) if each.plan == plan.digest), None)
+    run: StoredRun | None = next((each for each in reversed(runs) if each.plan == plan.digest), None)
     if run and run.state == "interrupted":
         if _is_recent(run):
             return run
@@ -90,5 +90,5 @@ def resumable_run(runs: Sequence[Run], plan: Plan, warn: Warn) -> Run | None:
     return None
 
 
-def _is_recent(run: Run) -> bool:
+def _is_recent(run: StoredRun) -> bool:
     return abs(run.age_in_days) * 24 < _MOST_HOURS_TO_RESUME

@@ -2,23 +2,23 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Result
-from pyexegesis.analysis.findings.two_speeds import with_both_speeds
 from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.core.changes import Standing
 from pyexegesis.core.files import StrPath, is_database
-from pyexegesis.core.findings import Key, RecordKey, record_key
+from pyexegesis.core.keys import Key, RecordKey, record_key
 from pyexegesis.errors import Warn
 from pyexegesis.formats.checking import with_edits
 from pyexegesis.formats.reading import read_file
 from pyexegesis.validate.history.database import Database
-from pyexegesis.validate.history.runs import Run, find_run, is_run_name, list_runs
-from pyexegesis.validate.history.stored import load_records, load_standings, load_trend
+from pyexegesis.validate.history.runs import StoredRun, find_run, is_run_name, list_runs
+from pyexegesis.validate.history.stored import RECENT_RUNS, load_records, load_standings, load_trend
 from pyexegesis.validate.review import Review
+from pyexegesis.validate.two_speeds import with_both_speeds
 
-_RUNS_IN_HISTORY = 30  # a month of nights
 _MOST_TRENDS = 2000  # each takes a query for every run
 _MOST_REPEATS = 30  # more say nothing new, and each copies the earlier ones
 
@@ -28,7 +28,7 @@ class Saved(NamedTuple):
     records: list[Result]
     # Of a run in a history:
     db: StrPath | None = None
-    run: Run | None = None
+    run: StoredRun | None = None
     standings: dict[Key, Standing] | None = None  # if it was judged
 
 
@@ -38,8 +38,8 @@ class Results(NamedTuple):
     review: Review
     name: str  # the files, or the run
     options: Mapping[str, Any] = {}  # as the run was given them; `model` is the file that judged them
-    run: Run | None = None
-    history: Sequence[Run] = ()  # the latest finished runs on these CPUs, up to this one
+    run: StoredRun | None = None
+    history: Sequence[StoredRun] = ()  # the latest finished runs on these CPUs, up to this one
     trends: Mapping[RecordKey, Sequence[float | None]] = {}  # in those runs, of the records that moved
     files: Sequence[str] = ()  # that they were read from
 
@@ -73,19 +73,16 @@ def load(source: StrPath, db: StrPath | None, warn: Warn) -> Saved:
             standings = load_standings(database, run.id) if run.is_judged else None
             return Saved(source, list(load_records(database, run.id).values()), database.path, run, standings)
     records = list(map(with_edits, read_file(source, warn)))
-    unjudged = [
-        index
-        for index, record in enumerate(records)
-        if record.observation.value is not None
-        and record.assessment.model is None
-        and not record.assessment.model_id
-    ]
-    for index, record in zip(unjudged, rejudge([records[index] for index in unjudged], warn), strict=True):
-        records[index] = record
-    return Saved(source, records)
+    judged = iter(rejudge(list(filter(_is_unjudged, records)), warn))
+    return Saved(source, [next(judged) if _is_unjudged(each) else each for each in records])
 
 
-def checked_records(records: Iterable[Result]) -> list[Result]:
+def _is_unjudged(result: Result) -> bool:
+    said = result.assessment
+    return result.observation.value is not None and said.model is None and not said.model_id
+
+
+def merge_results(records: Iterable[Result]) -> list[Result]:
     """One for each CPU, opcode and mode. Later records of the same count as repeats of the first."""
     merged: dict[tuple[str, str, str], Result] = {}
     more: dict[tuple[str, str, str], int] = {}
@@ -103,19 +100,21 @@ def checked_records(records: Iterable[Result]) -> list[Result]:
 
 def results_of_run(database: Database, number: int, review: Review, **options: Any) -> Results:
     """With the runs that led up to it. `options` replace those that it was given."""
-    runs = list_runs(database)
     run = find_run(database, str(number))
     history = [
         each
-        for each in runs
+        for each in list_runs(database)
         if each.id <= number and each.finished and each.counts.keys() & review.counts.keys()
     ]
-    history = history[-_RUNS_IN_HISTORY:]
-    changed = {key for key, standing in review.standings.items() if standing.moved}
-    keys = list(
-        dict.fromkeys(record_key(check.observation) for check in review.checks if check.key in changed)
+    history = history[-RECENT_RUNS:]
+    keys = dict.fromkeys(
+        record_key(check.observation)
+        for check, standing in review.findings_of(review.checks)
+        if standing.moved
     )
-    trends = {key: load_trend(database, [each.id for each in history], key) for key in keys[:_MOST_TRENDS]}
+    trends = {
+        key: load_trend(database, [each.id for each in history], key) for key in islice(keys, _MOST_TRENDS)
+    }
     name = f"Run {number} in {database.path}"
     if resumed := run.options.get("resumed"):
         name += f", started at {run.started} and resumed at {resumed}"

@@ -6,37 +6,34 @@ from functools import cached_property
 from typing import Any
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
-from pyexegesis.analysis.findings.classes import ClassFindings, group_by_class
+from pyexegesis.analysis.ranking import ClassFindings, group_by_class
 from pyexegesis.core.changes import FailOn, Standing, State, fails
-from pyexegesis.core.findings import Key
+from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.validate.accepted import Accepted
-from pyexegesis.validate.baseline import Baseline, standing_of
-from pyexegesis.validate.doubts import Noise
 
 
 class Review:
     def __init__(
         self,
         checked: Iterable[Result],
-        standings: Mapping[Key, Standing],
+        standings: Mapping[Key, Standing] | None,
         accepted: Accepted,
         fail_on: FailOn = "new",
         errors: Sequence[str] = (),
     ) -> None:
-        """`errors` says why the results are not to be relied on, or are not whole."""
+        """`standings` is None where there is no baseline. `errors` says why the results are not reliable."""
         self.checked = list(checked)
         self.checks = checks_of(self.checked)
+        differing = [check for check in self.checks if check.verdict == "differs"]
+        if standings is None:
+            standings = dict.fromkeys((check.key for check in differing), Standing("found"))
         self.standings = dict(standings)
-        for check in self.checks if accepted else ():
-            if (
-                (standing := standings.get(check.key))
-                and check.verdict == "differs"
-                and accepted.covers(check)
-            ):
-                self.standings[check.key] = standing._replace(state="accepted")
+        for check in differing if accepted else ():
+            if check.key in standings and accepted.covers(check):
+                self.standings[check.key] = standings[check.key]._replace(state="accepted")
         self.fail_on = fail_on
         self.without_model = cpus_without_model(self.checks)
         self.errors = [*errors, *(no_model_error(cpu) for cpu in self.without_model if fail_on != "never")]
@@ -56,6 +53,10 @@ class Review:
         return group_by_class(
             check for check in self.checks if check.verdict != "differs" or check.key in self.standings
         )
+
+    def findings_of(self, checks: Iterable[Check]) -> list[tuple[Check, Standing]]:
+        """The checks that have a standing, each with it: findings, and values that have moved."""
+        return [(check, standing) for check in checks if (standing := self.standings.get(check.key))]
 
     def fails(self, state: State) -> bool:
         return fails(self.fail_on, state)
@@ -88,9 +89,15 @@ class Review:
             yield measurement_of(result).as_record() | {
                 "sched_class": result.assessment.sched_class,
                 "findings": [
-                    finding_fields(check, standing)
-                    for check in result.checks
-                    if (standing := self.standings.get(check.key))
+                    {
+                        "path": check.key.path,
+                        "value": check.value,
+                        "bound": check.bound,
+                        "model": check.model,
+                        "readings": check.readings,
+                        **standing._asdict(),
+                    }
+                    for check, standing in self.findings_of(result.checks)
                 ],
             }
 
@@ -105,27 +112,3 @@ def no_model_error(cpu: str) -> str:
         f"nothing was judged on {cpu}, since no scheduling model describes it; give a --model or a --cpu "
         "that has one, or --fail-on never to keep only the measurements"
     )
-
-
-def finding_fields(check: Check, standing: Standing) -> dict[str, Any]:
-    return {
-        "path": check.key.path,
-        "value": check.value,
-        "bound": check.bound,
-        "model": check.model,
-        "readings": check.readings,
-        **standing._asdict(),
-    }
-
-
-def trusted(checked: Iterable[Result], noise: Iterable[Noise]) -> list[Check]:
-    noisy = {each.machine for each in noise}
-    return checks_of(each for each in checked if (each.observation.machine or "") not in noisy)
-
-
-def standings_against(baseline: Baseline | None, checks: Iterable[Check]) -> dict[Key, Standing]:
-    if baseline is None:
-        return {check.key: Standing("found") for check in checks if check.verdict == "differs"}
-    return {
-        check.key: standing for check in checks if (standing := standing_of(check, baseline.get(check.key)))
-    }

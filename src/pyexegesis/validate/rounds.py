@@ -3,25 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
-from pyexegesis.analysis.checks import Check, Result
-from pyexegesis.analysis.findings.two_speeds import with_both_speeds
+from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.changes import HARDWARE
-from pyexegesis.core.findings import RecordKey, record_key
+from pyexegesis.core.keys import RecordKey, record_key
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import Task
 from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.validate.baseline import Baseline, what_moved
-from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out
+from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out, without_noisy
 from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.measurer import Measurer
+from pyexegesis.validate.two_speeds import with_both_speeds
 
 Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
-"""Takes records, their number and a label, and passes the records on."""
+"""Takes records, their number and a label, and yields the records."""
 # A second process reads a steady value within this factor of the first.
 _SAME_VALUE = 1.05
 # Chance does not make so many findings, so the run fails whatever more repeats would show.
 _MOST_FAILURES_IN_DOUBT = 2000
+
+
+class _Unconfirmed(Result):
+    """It was in doubt, and nobody could measure it again, so it gives no finding and no baseline."""
+
+    checks = ()
 
 
 class Rounds:
@@ -65,20 +71,10 @@ class Rounds:
     def confirm(self, baseline: Baseline, fails_run: Callable[[Check], bool]) -> list[Noise]:
         """Returns the machines that are too noisy, on which no more time is spent."""
         noise = noisy_machines(self._checked.values())
-        noisy = {each.machine for each in noise}
-        keys = [
-            key
-            for key, result in self._checked.items()
-            if result.checks and (result.observation.machine or "") not in noisy
-        ]
-        odd = odd_ones_out((check for key in keys for check in self._checked[key].checks), baseline)
-
-        failing = {
-            check.key
-            for key in keys
-            for check in self._checked[key].checks
-            if check.verdict == "differs" and fails_run(check)
-        }
+        trusted = [each for each in without_noisy(self._checked.values(), noise) if each.checks]
+        checks = checks_of(trusted)
+        odd = odd_ones_out(checks, baseline)
+        failing = {check.key for check in checks if check.verdict == "differs" and fails_run(check)}
         if len(failing) > _MOST_FAILURES_IN_DOUBT:
             failing.clear()
 
@@ -88,23 +84,23 @@ class Rounds:
             )
 
         # A resumed run goes on from the last seed that it used.
-        seed = self._seed + max(
-            [check.attempts for key in keys for check in self._checked[key].checks], default=1
-        )
+        seed = self._seed + max([check.attempts for check in checks], default=1)
+        keys = [record_key(each.observation) for each in trusted]
         while doubts := {
             key: found for key in keys if (found := list(filter(in_doubt, self._checked[key].checks)))
         }:
-            tasks = {key: _narrowed(self._tasks[key], checks, baseline) for key, checks in doubts.items()}
+            tasks = {key: _narrowed(self._tasks[key], own, baseline) for key, own in doubts.items()}
             for again in self._measure(tasks, seed, "confirming"):
                 key = record_key(again.observation)
                 self._checked[key] = self._checked[key].with_repeat(again, [c.key.path for c in doubts[key]])
                 self._journal.add_repeats(self._checked[key])
             for key in self.lost.intersection(doubts):
-                # A difference that nobody could measure again is no finding.
-                failed = Result(self._checked[key].observation._replace(status="failed", seed=seed))
-                self._checked[key] = self._checked[key].with_repeat(failed, [c.key.path for c in doubts[key]])
-            keys = [key for key in doubts if key not in self.lost]
+                self._checked[key] = _Unconfirmed(
+                    self._checked[key].observation, self._checked[key].assessment
+                )
+            keys = list(doubts)
             seed += 1
+        noisy = {each.machine for each in noise}
         return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
 
     def _is_unsettled(self, key: RecordKey) -> bool:

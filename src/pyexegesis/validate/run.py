@@ -5,26 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from pyexegesis.analysis.checks import Check, Result
+from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.findings import RecordKey
+from pyexegesis.core.keys import RecordKey
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.accepted import Accepted, read_accepted
-from pyexegesis.validate.baseline import Baseline, baseline_updates, with_excursions
-from pyexegesis.validate.doubts import Noise, widespread_failures
+from pyexegesis.validate.baseline import Baseline, baseline_updates, standing_of, with_excursions
+from pyexegesis.validate.doubts import Noise, widespread_failures, without_noisy
 from pyexegesis.validate.history.database import Database
-from pyexegesis.validate.history.excursions import load_excursions
 from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.history.runs import count_records, list_runs, now
-from pyexegesis.validate.history.stored import load_baseline, load_records
+from pyexegesis.validate.history.stored import load_baseline, load_excursions, load_records
 from pyexegesis.validate.measurer import Measurer
 from pyexegesis.validate.plan import Scope, absolute, interrupted_scope, make_plan, resumable_run
 from pyexegesis.validate.results import Results, results_of_run
-from pyexegesis.validate.review import Review, standings_against, trusted
+from pyexegesis.validate.review import Review
 from pyexegesis.validate.rounds import Progress, Rounds
 
 
@@ -61,13 +60,13 @@ def run_validation(
     with Database(policy.db, create=True) as database, collector_paused():
         if policy.resume and scope == Scope():
             scope = interrupted_scope(list_runs(database))
-        validation = _Validation(measurer, scope, policy, settings, model, accepted, database, warn)
-        with validation.start_or_resume() as journal:
-            review = validation.conclude(*validation.measure(progress))
+        run = _RunInProgress(measurer, scope, policy, settings, model, accepted, database, warn)
+        with run.start_or_resume() as journal:
+            review = run.conclude(*run.measure(progress))
         return results_of_run(database, journal.run, review)
 
 
-class _Validation:
+class _RunInProgress:
     def __init__(
         self,
         measurer: Measurer,
@@ -143,8 +142,10 @@ class _Validation:
     def conclude(self, rounds: Rounds, baseline: Baseline, noise: Sequence[Noise]) -> Review:
         """Sets the values against the baseline, and stores the findings and the new baseline."""
         checked, journal = rounds.checked, self._journal
-        checks = trusted(checked, noise)
-        standings = standings_against(baseline, checks)
+        checks = checks_of(without_noisy(checked, noise))
+        standings = {
+            each.key: found for each in checks if (found := standing_of(each, baseline.get(each.key)))
+        }
         updates = with_excursions(baseline, checks, load_excursions(self._database, journal.run))
         updates |= baseline_updates(checks, standings, {**baseline, **updates}, self._policy.update_baseline)
         records = [each.observation for each in checked]
@@ -159,11 +160,7 @@ class _Validation:
         ]
         errors = errors or [*widespread_failures(records), *_nothing_measured(checked)]
         review = Review(checked, standings, self._accepted, self._policy.fail_on, errors)
-        findings = [
-            (check.key, check.value, check.model, review.standings[check.key])
-            for check in checks
-            if check.key in standings
-        ]
+        findings = review.findings_of(checks)
         journal.add_machines(self._measurer.machines)  # some may have joined since the start
         journal.finish(findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
         return review

@@ -9,7 +9,7 @@ from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.latencies import Latencies, WantedPath, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter, WantedUse
 from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
-from pyexegesis.core.findings import PORT
+from pyexegesis.core.keys import PORT
 from pyexegesis.core.observation import ObservedPath
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model import arithmetic

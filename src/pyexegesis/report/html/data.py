@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.findings.classes import impact_of
-from pyexegesis.analysis.findings.frequency import per_million
-from pyexegesis.core.findings import record_key
+from pyexegesis.analysis.ranking import impact_of, per_million
+from pyexegesis.core.keys import record_key
 from pyexegesis.core.observation import Observation
 from pyexegesis.formats.measurements import notes_of
 from pyexegesis.model.model import Prediction
@@ -19,7 +18,7 @@ from pyexegesis.report.wording import command_options, diagnosis, movement_text
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.results import Results
 
-_MOST_SNIPPET_LINES = 400
+_MOST_SNIPPET_LINES = 400  # a user's snippet may have a million
 
 
 class _Strings(dict[str, int]):
@@ -49,8 +48,8 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
         )
         rows += [[len(records), *_row(check, results, strings)] for check in checks]
         if not checks:
-            figures = _number(record.value), 0, _number(result.assessment.model)
-            rows.append([len(records), strings[""], *figures, strings[record.status]])
+            values = _number(record.value), 0, _number(result.assessment.model)
+            rows.append([len(records), strings[""], *values, strings[record.status]])
         trend = results.trends.get(record_key(record))
         records.append(
             [

@@ -16,7 +16,7 @@ from pyexegesis.model.types import Machine, ModelData, Resource
 from pyexegesis.report.tablegen import syntax
 from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
 from pyexegesis.tables import load_isa
-from pyexegesis.validate.results import Results, checked_records
+from pyexegesis.validate.results import Results, merge_results
 
 _FASTEST_OPCODES = 3  # one or two may have been misread
 _WIDEST = 16  # no core is wider
@@ -41,7 +41,7 @@ def draft_text(results: Results, like: str) -> str:
     nearest = resolve(like, records[0].observation.arch, file)
     if nearest.model is None or not nearest.model.machine.has_classes:
         raise InputError(f"{nearest.id} has no scheduling classes to start from; give --like another CPU")
-    checked = checked_records(rejudge(records, warnings.warn, like, nearest.arch, file))
+    checked = merge_results(rejudge(records, warnings.warn, like, nearest.arch, file))
     return _draft(checks_of(checked), cpus[0], nearest, nearest.model)
 
 

@@ -11,15 +11,15 @@ from typing import Any, Self
 
 import msgspec
 
-from pyexegesis.analysis.checks import Result
-from pyexegesis.core.changes import Standing
-from pyexegesis.core.findings import Key, Machine, Remembered
+from pyexegesis.analysis.checks import Check, Result
+from pyexegesis.core.changes import BaselineEntry, Standing
+from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import measurement_of, stored_repeats
 from pyexegesis.validate.history.database import Busy, Database
-from pyexegesis.validate.history.runs import Run, now, this_process
+from pyexegesis.validate.history.runs import MachineInfo, StoredRun, now, this_process
 
 # A commit for each record would take longer than measuring it. This much work is at risk.
 _COMMIT_SECONDS = 0.2
@@ -53,7 +53,7 @@ class Journal:
             self.run, self.is_only_resumed = cursor.lastrowid or 0, False
             self._database.file.claim(self.run)
 
-    def resume(self, run: Run, options: Mapping[str, Any]) -> bool:
+    def resume(self, run: StoredRun, options: Mapping[str, Any]) -> bool:
         """False if another process has taken the run up, or deleted it, in the meantime."""
         with self._database.writing() as connection:
             query = "UPDATE runs SET owner = ?, options = ? WHERE id = ? AND finished IS NULL"
@@ -78,7 +78,7 @@ class Journal:
                 )
             yield connection
 
-    def add_machines(self, machines: Iterable[Machine]) -> None:
+    def add_machines(self, machines: Iterable[MachineInfo]) -> None:
         rows = [(self.run, *machine[:3], json.dumps(machine.metadata)) for machine in machines]
         with self._writing() as connection:
             connection.executemany("INSERT OR REPLACE INTO hosts VALUES (?,?,?,?,?)", rows)
@@ -150,8 +150,8 @@ class Journal:
 
     def finish(
         self,
-        findings: Iterable[tuple[Key, float, float | None, Standing]],
-        baseline_updates: Mapping[Key, Remembered],
+        findings: Iterable[tuple[Check, Standing]],
+        baseline_updates: Mapping[Key, BaselineEntry],
         counts: Mapping[str, Mapping[str, int]],
         errors: Sequence[str],
         exit_code: int,
@@ -164,7 +164,7 @@ class Journal:
             connection.execute("DELETE FROM findings WHERE run = ?", (run,))
             connection.executemany(
                 "INSERT INTO findings VALUES (?,?,?,?,?,?,?,?,?,?,?)",
-                [(run, *key, value, model, *standing) for key, value, model, standing in findings],
+                [(run, *each.key, each.value, each.model, *standing) for each, standing in findings],
             )
             connection.executemany(
                 "INSERT OR REPLACE INTO baselines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",

@@ -6,7 +6,6 @@ import sqlite3
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from pyexegesis.core.findings import Machine
 from pyexegesis.errors import InputError
 from pyexegesis.validate.history.database import Database
 
@@ -14,7 +13,14 @@ _FROM_THE_END = {"latest": 1, "previous": 2}
 _SECONDS_IN_DAY = 86400
 
 
-class Run(NamedTuple):
+class MachineInfo(NamedTuple):
+    name: str
+    cpu: str  # the target ID that it measures for
+    model_id: str | None
+    metadata: dict[str, Any]
+
+
+class StoredRun(NamedTuple):
     id: int
     started: str
     finished: str | None
@@ -27,7 +33,7 @@ class Run(NamedTuple):
     exit_code: int | None
     errors: list[str]
     counts: dict[str, dict[str, int]]  # by target ID, as in Review.counts
-    machines: list[Machine]
+    machines: list[MachineInfo]
 
     @property
     def is_judged(self) -> bool:
@@ -57,21 +63,21 @@ def this_process() -> str:
     return json.dumps([os.uname().nodename, os.getpid(), psutil.Process().create_time()])
 
 
-def list_runs(database: Database) -> list[Run]:
+def list_runs(database: Database) -> list[StoredRun]:
     """The oldest first."""
     with database.reading("hosts", "runs") as connection:
         hosts = connection.execute("SELECT * FROM hosts").fetchall()
         rows = connection.execute("SELECT * FROM runs ORDER BY id").fetchall()
     with database.explained(), database.parsing():
-        machines: dict[int, list[Machine]] = {}
+        machines: dict[int, list[MachineInfo]] = {}
         for run, name, cpu, model_id, metadata in hosts:
-            machines.setdefault(run, []).append(Machine(name, cpu, model_id, json.loads(metadata)))
+            machines.setdefault(run, []).append(MachineInfo(name, cpu, model_id, json.loads(metadata)))
         return [_run(database, row, machines.get(row[0], [])) for row in rows]
 
 
-def _run(database: Database, row: tuple[Any, ...], machines: list[Machine]) -> Run:
+def _run(database: Database, row: tuple[Any, ...], machines: list[MachineInfo]) -> StoredRun:
     number, started, finished, version, seed, options, plan, planned, owner, exit_code, errors, counts = row
-    return Run(
+    return StoredRun(
         number,
         started,
         finished,
@@ -96,7 +102,7 @@ def is_run_name(name: str) -> bool:
     return (name.isascii() and name.isdigit()) or name.lower() in _FROM_THE_END
 
 
-def find_run(database: Database, name: str) -> Run:
+def find_run(database: Database, name: str) -> StoredRun:
     """By its number, or `latest` or `previous` of those that came to an exit code, whole or not."""
     runs = list_runs(database)
     if back := _FROM_THE_END.get(name.lower()):

@@ -1,15 +1,20 @@
 """Reading what runs have stored."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from pyexegesis.analysis.checks import Result
-from pyexegesis.core.changes import Standing
-from pyexegesis.core.findings import Key, RecordKey, Remembered
+from pyexegesis.core.changes import BaselineEntry, Standing
+from pyexegesis.core.keys import Key, RecordKey
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.records import Damaged, NewerFormat, read_json
 from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.runs import list_runs
+
+RECENT_RUNS = 30  # a month of nights; each has tens of thousands of findings to look through
+_VALUE = "SELECT value FROM records WHERE run = ? AND cpu = ? AND opcode = ? AND mode = ? AND status = 'ok'"
 
 
 def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
@@ -43,13 +48,13 @@ def load_standings(database: Database, run: int) -> dict[Key, Standing]:
         return {Key._make(row[:4]): Standing._make(row[4:]) for row in connection.execute(query, (run,))}
 
 
-def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Remembered]:
+def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, BaselineEntry]:
     """The entries of these keys' subjects on their CPUs, in every mode."""
     subjects = dict.fromkeys((key.cpu, key.subject) for key in keys)
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
     with database.reading("baselines") as connection:
         return {
-            Key._make(row[:4]): Remembered._make(row[4:11])
+            Key._make(row[:4]): BaselineEntry._make(row[4:11])
             for subject in subjects
             for row in connection.execute(query, subject)
         }
@@ -57,8 +62,35 @@ def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Remember
 
 def load_trend(database: Database, runs: Sequence[int], key: RecordKey) -> list[float | None]:
     """One record's value in each of these runs."""
-    query = (
-        "SELECT value FROM records WHERE run = ? AND cpu = ? AND opcode = ? AND mode = ? AND status = 'ok'"
-    )
     with database.reading() as connection:
-        return [(connection.execute(query, (run, *key)).fetchone() or [None])[0] for run in runs]
+        return [(connection.execute(_VALUE, (run, *key)).fetchone() or [None])[0] for run in runs]
+
+
+def load_excursions(database: Database, run: int) -> dict[Key, list[float]]:
+    """What was read of each value that has gone twice, on hosts that were set up as this run's are.
+
+    One that went once and came back may have been a real change, which was then undone.
+    """
+    runs = list_runs(database)
+    setup = next(each.setup for each in runs if each.id == run)
+    alike = [each.id for each in runs if each.finished and not each.errors and each.setup == setup]
+    alike = alike[-RECENT_RUNS:]
+    moves = (
+        "SELECT cpu, opcode, mode, path, findings.value FROM findings JOIN baselines"
+        " USING (cpu, opcode, mode, path)"
+        " WHERE findings.run = ? AND moved = 'hardware' AND findings.run > baselines.run"
+    )
+    away: dict[Key, dict[int, float]] = defaultdict(dict)
+    with database.reading() as connection:
+        for number in alike:
+            for row in connection.execute(moves, (number,)):
+                away[Key._make(row[:4])][number] = row[4]
+        return {
+            key: list(values.values())
+            for key, values in away.items()
+            if any(
+                connection.execute(_VALUE, (number, key.cpu, key.subject, key.mode)).fetchone()
+                for number in alike
+                if min(values) < number < max(values) and number not in values
+            )
+        }

@@ -1,14 +1,18 @@
 """Findings grouped by scheduling class, with the most important class first."""
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pyexegesis.analysis.checks import Check, apart
-from pyexegesis.analysis.findings.frequency import per_million
 from pyexegesis.core.measurement import Mode
+from pyexegesis.isa import ArchName
 
+FREQUENCY_FORMAT_VERSION = 1
 # What an opcode weighs that no counted binary holds, in occurrences per million.
 _UNSEEN = 0.01
 
@@ -17,16 +21,28 @@ class ClassFindings(NamedTuple):
     cpu: str
     sched_class: str
     mode: Mode
-    # `wrong`: other figures for the whole class would do. `split`: its opcodes differ from each other.
+    # `wrong`: other values for the whole class would do. `split`: its opcodes differ from each other.
     kind: Literal["wrong", "split"]
     findings: list[Check]  # the weightiest first
     measured_opcodes: int
-    spread: tuple[float, float] | None  # for a split, two values of one path that no single figure fits
+    spread: tuple[float, float] | None  # for a split, two values of one path that no single one fits
     impact: float
 
     @property
     def opcodes(self) -> list[str]:
         return list(dict.fromkeys(check.key.subject for check in self.findings))
+
+
+def frequency_path(arch: ArchName) -> Path:
+    """scripts/count_opcodes.py makes these files from real binaries."""
+    return Path(__file__).with_name("data") / f"frequency-{arch}.json"
+
+
+@cache
+def per_million(arch: ArchName) -> Mapping[str, float]:
+    """Occurrences in a million compiled instructions. An opcode that was never seen is absent."""
+    shares: dict[str, float] = json.loads(frequency_path(arch).read_bytes())["per_million"]
+    return shares
 
 
 def impact_of(check: Check) -> float:

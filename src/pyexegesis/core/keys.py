@@ -1,4 +1,4 @@
-"""What identifies a finding, and what is remembered of one from run to run."""
+"""What identifies a measured value, and a record, from run to run."""
 
 from typing import Any, NamedTuple
 
@@ -34,25 +34,6 @@ class RecordKey(NamedTuple):
     cpu: str
     opcode: str | None  # None for a snippet
     mode: Mode
-
-
-class Remembered(NamedTuple):
-    """The baseline of one key."""
-
-    value: float
-    low: float  # the least and the greatest that it has been seen to be
-    high: float
-    uncertainty: float
-    model: float | None
-    model_id: str | None
-    is_finding: bool
-
-
-class Machine(NamedTuple):
-    name: str
-    cpu: str  # the target ID that it measures for
-    model_id: str | None
-    metadata: dict[str, Any]
 
 
 def record_key(record: Observation) -> RecordKey:
