@@ -6,15 +6,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from pyexegesis import host
-from pyexegesis.api.subjects import Catalogue, modelled_cpus
+from pyexegesis.arch import arch_named
 from pyexegesis.core.files import StrPath, declare_output, protecting
 from pyexegesis.errors import InputError, Warn, unknown_name
+from pyexegesis.formats.models import as_json, model_sets, read_tablegen
 from pyexegesis.isa import ARCHES
-from pyexegesis.model.models import ModelSet, is_model_file, load_models
-from pyexegesis.model.types import Cpu, Problem, TargetData
+from pyexegesis.model.cpu_names import spelling
+from pyexegesis.model.models import is_model_file, load_models
+from pyexegesis.model.opcodes import ModelOpcodes
+from pyexegesis.model.processor import resolve_modelled
+from pyexegesis.model.types import Cpu, Problem
 from pyexegesis.tables.selection import select_opcodes
-
-_LLVM_TARGETS = {"x86": "x86_64", "x86-64": "x86_64", "arm64": "aarch64", "riscv": "riscv64"}
 
 
 @protecting()
@@ -42,17 +44,17 @@ def import_model(
     declare_output(output)
     if os.fspath(output).endswith(".td") and os.path.exists(output) and not is_model_file(output):
         raise InputError(f"--output would overwrite {output}, which is TableGen source; choose another file")
-    target = target and _LLVM_TARGETS.get(target.lower(), target.lower())
+    target = target and arch_named(target)
     if source is not None:
         if target is not None and target not in ARCHES:
             raise unknown_name("architecture", target, ARCHES, "TableGen of another target needs no --target")
-        data = _from_tablegen(source, include_dirs, tblgen)
+        data = read_tablegen(source, include_dirs, tblgen)
         data = data._replace(arch=target or data.arch)
     else:
         from pyexegesis.model.llvm.importer import import_llvm
 
         assert llvm_config is not None
-        data = import_llvm(target or host.ARCH, llvm_config)
+        data = import_llvm("riscv64" if target == "riscv" else target or host.ARCH, llvm_config)
     write_models(data, output)
     if data.problems:
         warn(f"the model has problems; `pyexegesis model check {output}` lists them")
@@ -67,17 +69,6 @@ def import_model(
     }
 
 
-def _from_tablegen(source: StrPath, include_dirs: Iterable[StrPath], tblgen: StrPath | None) -> TargetData:
-    from pyexegesis.counters.from_tablegen import counters_of
-    from pyexegesis.tablegen.importer import import_records
-    from pyexegesis.tablegen.records import load_records
-
-    if is_model_file(source):
-        raise InputError(f"{source} is already a model file; give it to other commands as --model")
-    records = load_records(source, include_dirs, tblgen)
-    return import_records(records)._replace(counters=counters_of(records))
-
-
 def list_cpus(arch: str | None = None, model: StrPath | None = None) -> list[dict[str, Any]]:
     """Each CPU with the model that it uses, which is None where it has only LLVM's defaults."""
     return [
@@ -87,7 +78,7 @@ def list_cpus(arch: str | None = None, model: StrPath | None = None) -> list[dic
             "sched_model": None if models.model(name).is_default else cpu.model,
             "borrowed_from": cpu.borrows_from,
         }
-        for models in _model_sets(arch, model)
+        for models in model_sets(arch, model)
         for name, cpu in models.cpus.items()
     ]
 
@@ -97,10 +88,10 @@ def show_cpu(
 ) -> list[dict[str, Any]]:
     """Each CPU's widths, buffers, resources and register files."""
     records = []
-    for each in modelled_cpus(cpu, arch, model):
-        figures = _plain(each.model.machine)
-        del figures["name"]
-        records.append({"cpu": each.processor.id, **each.identity(), **figures})
+    for each in resolve_modelled(cpu, arch, model):
+        values = as_json(each.require_model().machine)
+        del values["name"]
+        records.append({"cpu": each.id, **each.model_keys(), **values})
     return records
 
 
@@ -113,20 +104,17 @@ def show_opcodes(
     """For each opcode and CPU, the `chain` from class to writes to resources, as a tree."""
     from pyexegesis.model.explain import explain
 
-    cpus = modelled_cpus(cpu, arch, model)
-    catalogue = Catalogue(cpus[0].processor, is_bundled=model is None)
-    instructions = [
-        catalogue.example(catalogue.opcode(name)) for name in select_opcodes(catalogue, opcodes).opcodes
-    ]
+    cpus = resolve_modelled(cpu, arch, model)
+    known = ModelOpcodes(cpus[0].arch, model)
     return [
         {
             "opcode": instruction.opcode.name,
-            "cpu": each.processor.id,
-            **each.identity(),
+            "cpu": each.id,
+            **each.model_keys(),
             "instruction": str(instruction),
-            "chain": _plain(explain(each.model, instruction)),
+            "chain": as_json(explain(each.require_model(), instruction)),
         }
-        for instruction in instructions
+        for instruction in map(known.example, select_opcodes(known, opcodes).opcodes)
         for each in cpus
     ]
 
@@ -144,26 +132,17 @@ def check_model(
     problems: list[Problem] = []
     cpus: dict[str, Cpu] = {}
     if source is not None and not is_model_file(source):
-        data = _from_tablegen(source, include_dirs, tblgen)
+        data = read_tablegen(source, include_dirs, tblgen)
         problems, cpus = list(data.problems), dict(data.cpus)
     else:
-        sets = _model_sets(arch, source)
+        sets = model_sets(arch, source)
         for models in sets:
             problems += models.problems
             cpus |= models.cpus
         if sets[0].is_compiled:
             warn("compiled tables show only faults in resource groups; give the TableGen source for the rest")
-    if cpu is not None and cpu not in cpus:
-        raise unknown_name("CPU", cpu, cpus)
-    return [each._asdict() for each in problems if cpu is None or each.model in (None, cpus[cpu].model)]
-
-
-def _model_sets(arch: str | None, file: StrPath | None) -> list[ModelSet]:
-    return [load_models(each, file) for each in (ARCHES if arch is None and file is None else [arch])]
-
-
-def _plain(value: Any) -> Any:
-    """Named tuples as JSON objects, at any depth."""
-    if hasattr(value, "_asdict"):
-        return {key: _plain(field) for key, field in value._asdict().items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    if cpu is not None:
+        if (name := cpu if cpu in cpus else spelling(cpu, cpus)) is None:
+            raise unknown_name("CPU", cpu, cpus)
+        problems = [each for each in problems if each.model in (None, cpus[name].model)]
+    return [each._asdict() for each in problems]

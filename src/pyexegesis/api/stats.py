@@ -1,15 +1,10 @@
 """Static statistics of compiled code."""
 
 import warnings
-from typing import TYPE_CHECKING
 
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.isa import ArchName
 from pyexegesis.stats.changes import Record, changes, is_stats_file, read_stats
-
-if TYPE_CHECKING:
-    from pyexegesis.model.processor import Processor
 
 __all__ = ["compare_stats", "is_stats_file", "stats"]
 
@@ -37,6 +32,7 @@ def stats(
     from pyexegesis.code.elf import MAGIC, read_elf
     from pyexegesis.code.source import Source
     from pyexegesis.code.text import arch_of, assemble_object
+    from pyexegesis.model.processor import resolve_for_code
     from pyexegesis.stats.program import function_records
 
     name = "<stdin>" if path == "-" else str(path)
@@ -47,10 +43,10 @@ def stats(
     is_elf = data.startswith(MAGIC)
     if is_elf:
         elf = read_elf(data, name)
-        processor = _processor(name, elf.arch, cpu, arch, model, warn)
+        processor = resolve_for_code(name, elf.arch, cpu, arch, model, warn)
     else:
         text = decode_text(data, name)
-        processor = _processor(name, arch_of(text), cpu, arch, model, warn)
+        processor = resolve_for_code(name, arch_of(text), cpu, arch, model, warn)
         elf = read_elf(assemble_object(Source(text, name).with_includes(), processor.arch), name)
     size = sum(len(section.data) for section in elf.sections if section.is_code)
     if size > MAX_CODE_BYTES:
@@ -83,30 +79,3 @@ def compare_stats(old: StrPath, new: StrPath, warn: Warn = warnings.warn) -> lis
             "functions can differ for the same code; run `pyexegesis stats` again to replace it"
         )
     return changes(before, after)
-
-
-def _processor(
-    name: str,
-    found: ArchName | None,
-    cpu: str | None,
-    arch: str | None,
-    model: StrPath | None,
-    warn: Warn,
-) -> "Processor":
-    from pyexegesis import host
-    from pyexegesis.model.processor import resolve
-
-    wanted = arch or found
-    if cpu is None and wanted not in (None, host.ARCH):
-        cpu = "x86-64" if wanted == "x86_64" else "generic"
-        warn(f"{name} is {wanted} code, so cycles are for the CPU `{cpu}`; choose another with --cpu")
-    processor = resolve(cpu, arch or (found if cpu and cpu.lower().startswith("generic") else None), model)
-    if found not in (None, processor.arch):
-        raise InputError(
-            f"{name} is {found} code, but {processor.id} is {processor.arch}; give another --cpu"
-        )
-    if processor.model is None:
-        warn(f"no scheduling model lists {processor.id}, so there are no cycles; name a CPU with --cpu")
-    elif processor.model.is_default:
-        warn(f"{processor.id} has no scheduling model, so cycles are only LLVM's defaults; try another --cpu")
-    return processor

@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from pyexegesis.arch.effects import Effects
-from pyexegesis.isa import ArchName, Opcode
+from pyexegesis.isa import ARCHES, ArchName, Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.base import Encode, Target
@@ -31,6 +31,7 @@ class Arch(ABC):
     syscalls: Mapping[str, int]  # Linux's numbers for those that we make
     instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
     constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
+    other_names: tuple[str, ...]  # in triples, and as people type it
     baseline_cpu: str  # LLVM's CPU with the features that every CPU has
     cpu_aliases: str  # names that LLVM's scheduling tables do not explain, as `cpu:alias,alias cpu:alias`
     optional_features: tuple[str, ...]  # those that a CPU may have though LLVM does not list them for it
@@ -76,3 +77,8 @@ class Arch(ABC):
 def load_arch(name: ArchName) -> Arch:
     arch: Arch = importlib.import_module(f"pyexegesis.arch.{name}").ARCH
     return arch
+
+
+def arch_named(text: str) -> str:
+    """Our name for an instruction set. One that we do not know keeps its own, in lower case."""
+    return next((name for name in ARCHES if text.lower() in load_arch(name).other_names), text.lower())

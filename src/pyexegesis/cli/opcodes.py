@@ -1,27 +1,18 @@
-from collections.abc import Iterable
+from typing import Any
 
 import click
 
 from pyexegesis.api.opcodes import find_opcodes
 from pyexegesis.cli.options import output_options, processor_options
-from pyexegesis.formats.writing import Record, table, write_records
-from pyexegesis.isa import ArchName
-
-_X86_ADDRESS = "base, scale, index, displacement, segment"
+from pyexegesis.formats.writing import write_records
+from pyexegesis.report.opcodes import opcode_table
 
 
 @click.command()
 @click.argument("pattern", nargs=-1)
 @processor_options
 @output_options()
-def command(
-    pattern: tuple[str, ...],
-    cpu: str | None,
-    arch: ArchName | None,
-    model: str | None,
-    output_format: str,
-    output: str | None,
-) -> None:
+def command(pattern: tuple[str, ...], output_format: str, output: str | None, **options: Any) -> None:
     """Find an opcode by name, mnemonic or assembly text.
 
     \b
@@ -32,22 +23,5 @@ def command(
       an instruction                'add rax, [rbx]'
     With none, every opcode is listed.
     """
-    records = find_opcodes(" ".join(pattern), cpu=cpu, arch=arch, model=model)
-    write_records(records, output_format, output, _render)
-
-
-def _render(records: Iterable[Record]) -> str:
-    return table(map(_row, records))
-
-
-def _row(record: Record) -> Record:
-    row = {
-        "opcode": record["opcode"],
-        "example": record["asm"],
-        "operands": ", ".join(record["operands"]).replace(_X86_ADDRESS, "memory") or None,
-        "features": ", ".join("|".join(alternatives) for alternatives in record["features"]) or None,
-    }
-    if record["cpu"] is not None:
-        answer = "pseudo" if "pseudo" in record["traits"] else "yes" if record["supported"] else "no"
-        row[f"on {record['cpu']}"] = answer
-    return row
+    records = find_opcodes(" ".join(pattern), **options)
+    write_records(records, output_format, output, opcode_table)

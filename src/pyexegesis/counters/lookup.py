@@ -1,11 +1,14 @@
 """Chooses a CPU's counters among a user's tables, a model's and the bundled ones, and encodes them."""
 
+from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.target_ids import parse
 from pyexegesis.counters.events import Encoding, builtin_encoding
 from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
-from pyexegesis.model.cpu_names import spelling
-from pyexegesis.model.processor import is_unmodelled_core
+from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.model.cpu_names import CPU_ALIASES, spelling
+from pyexegesis.model.processor import detect_host, is_native, is_unmodelled_core, known_cpus, resolve
 
 
 class Catalogue:
@@ -21,8 +24,10 @@ class Catalogue:
             if emitted := load_models(None, model).counters:
                 self.custom.append(Tables(emitted, model))
 
-    def for_host(self, host: Host) -> CpuCounters:
-        return self.for_cpu(host.name or host.signature, host.arch, is_unmodelled_core(host), is_host=True)
+    def for_host(self, found: Host) -> CpuCounters:
+        return self.for_cpu(
+            found.name or found.signature, found.arch, is_unmodelled_core(found), is_host=True
+        )
 
     def for_cpu(self, cpu: str, arch: str, efficiency: bool = False, is_host: bool = False) -> CpuCounters:
         bundled = bundled_tables(arch).counters(cpu, efficiency)
@@ -77,3 +82,26 @@ def _encoded(found: CpuCounters, bundled: CpuCounters, is_host: bool) -> CpuCoun
         event: known.get(event.lower()) or builtin_encoding(event) or encode(event) for event in found.events
     }
     return found._replace(encodings={event: each for event, each in encodings.items() if each is not None})
+
+
+def look_up(
+    catalogue: Catalogue, cpu: str | None, arch: str | None, core: int | None
+) -> tuple[CpuCounters, str]:
+    """The counters and the architecture of the CPU that a user names, which only their tables need list."""
+    if cpu is None or is_native(cpu):
+        return catalogue.for_host(detect_host(arch, core, "a CPU name")), host.ARCH
+    typed = parse(cpu).processor
+    for tables in catalogue.custom:
+        own_arch = tables.arch or arch or host.ARCH
+        name = typed if typed in tables.cpus else spelling(typed, [*tables.cpus, *(tables.resources or ())])
+        if name and arch in (None, own_arch):
+            return catalogue.for_cpu(name, own_arch), own_arch
+    try:
+        processor = resolve(cpu, arch, catalogue.model)
+    except InputError as error:
+        custom = [name for tables in catalogue.custom for name in tables.cpus]
+        if custom and typed == cpu:
+            raise unknown_name("processor", typed, [*custom, *known_cpus(arch)]) from error
+        raise
+    name = typed.lower() if typed.lower() in CPU_ALIASES else processor.name
+    return catalogue.for_cpu(name, processor.arch), processor.arch

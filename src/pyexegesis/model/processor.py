@@ -1,7 +1,7 @@
-"""From a target ID, or the host, to the features and the model that it stands for."""
+"""The choice of CPU: from a target ID, or the host, to the features and the model that it stands for."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -10,7 +10,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.target_ids import TargetId, invalid, parse
-from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.model.cpu_names import CPU_ALIASES, GPU_ALIASES, GPU_FEATURES, spelling
 from pyexegesis.tables import load_isa
@@ -18,6 +18,8 @@ from pyexegesis.tables import load_isa
 if TYPE_CHECKING:
     from pyexegesis.model.model import Model
     from pyexegesis.model.models import ModelSet
+
+_MOST_CPUS_NAMED = 8  # in a message, which must stay a line or two
 
 
 class Processor:
@@ -62,6 +64,22 @@ class Processor:
     def model_id(self) -> str | None:
         return self.models.model_id if self.name in self.models.cpus else None
 
+    def require_model(self) -> "Model":
+        if self.model is None:
+            known = self.models.cpus
+            choices = _some_of(known) if len(known) <= _MOST_CPUS_NAMED else "see `model show --list`"
+            owner = self._model_file or self.models.model_id
+            raise InputError(f"{owner} has no model for {self.name}; name a CPU with --cpu ({choices})")
+        return self.model
+
+    def model_keys(self) -> dict[str, str | None]:
+        """The keys with which a record names the model of its values."""
+        return {
+            "sched_model": self.require_model().name,
+            "borrowed_from": self.models.cpus[self.name].borrows_from,
+            "model_id": self.model_id,
+        }
+
 
 class _Entry(NamedTuple):
     """A CPU as the tables have it."""
@@ -80,10 +98,8 @@ def resolve(
     found: Host | None = None,
 ) -> Processor:
     """With no `cpu` it is the host, as `found` or else as detected, with the features that it really has."""
-    if cpu is None or cpu.lower() == "native":
-        if arch not in (None, host.ARCH):
-            raise InputError(f"this host is {host.ARCH}, so --arch {arch} needs a --cpu")
-        found = found or host.detect(core)
+    if cpu is None or is_native(cpu):
+        found = found or detect_host(arch, core)
         entry = _host_entry(found, model)
         features = _without(entry.features, found.lacks, entry.arch) | found.features
         return Processor(TargetId(entry.name), found.arch, features, model, is_host=True)
@@ -99,9 +115,58 @@ def resolve(
     return Processor(target, entry.arch, _without(entry.features | on, off, entry.arch), model)
 
 
+def resolve_modelled(
+    cpu: str | Iterable[str] | None, arch: str | None, model: StrPath | None
+) -> list[Processor]:
+    """The CPUs of one or more lists with commas, each once, or else the host. Each must have a model."""
+    texts = [cpu] if isinstance(cpu, str) else cpu or ["native"]
+    chosen: dict[str, Processor] = {}
+    for text in ",".join(texts).split(","):
+        processor = resolve(text.strip(), arch, model)
+        processor.require_model()
+        chosen.setdefault(processor.id, processor)
+    if len({each.arch for each in chosen.values()}) > 1:
+        raise InputError(
+            f"{', '.join(chosen)} are of different targets; ask about each apart, or give --arch"
+        )
+    return list(chosen.values())
+
+
+def resolve_for_code(
+    name: str, found: ArchName | None, cpu: str | None, arch: str | None, model: StrPath | None, warn: Warn
+) -> Processor:
+    """The CPU for the code in the file `name`, whose instruction set is `found` if that could be told."""
+    wanted = arch or found
+    if cpu is None and wanted is not None and wanted != host.ARCH:
+        cpu = load_arch(_arch_name(wanted)).baseline_cpu
+        warn(f"{name} is {wanted} code, so cycles are for the CPU `{cpu}`; choose another with --cpu")
+    # Only the generic CPUs have names that targets share.
+    processor = resolve(cpu, wanted if cpu and cpu.lower().startswith("generic") else arch, model)
+    if found not in (None, processor.arch):
+        raise InputError(
+            f"{name} is {found} code, but {processor.id} is {processor.arch}; give another --cpu"
+        )
+    if processor.model is None:
+        warn(f"no scheduling model lists {processor.id}, so there are no cycles; name a CPU with --cpu")
+    elif processor.model.is_default:
+        warn(f"{processor.id} has no scheduling model, so cycles are only LLVM's defaults; try another --cpu")
+    return processor
+
+
+def is_native(cpu: str) -> bool:
+    return cpu.lower() == "native"
+
+
+def detect_host(arch: str | None, core: int | None, needed: str = "a --cpu") -> Host:
+    """The host, for a user who named no CPU. `needed` is how they would name one of another `arch`."""
+    if arch not in (None, host.ARCH):
+        raise InputError(f"this host is {host.ARCH}, so --arch {arch} needs {needed}")
+    return host.detect(core)
+
+
 def check_id(text: str, arch: str | None = None, model: StrPath | None = None) -> TargetId:
     """The canonical form of a CPU's or a GPU's ID. `native` is the host, with every feature explicit."""
-    if text.lower() == "native":
+    if is_native(text):
         return parse(host_id())
     target = parse(text)
     gpu = _gpu_name(target.processor)
@@ -157,6 +222,16 @@ def known_cpus(arch: str | None = None) -> list[str]:
     return sorted(cpus.union(alias for alias, cpu in CPU_ALIASES.items() if cpu in cpus))
 
 
+def _some_of(cpus: Collection[str]) -> str:
+    return ", ".join(sorted(cpus)[:_MOST_CPUS_NAMED] or ["none"]) + ", ..." * (len(cpus) > _MOST_CPUS_NAMED)
+
+
+def _arch_name(arch: str) -> ArchName:
+    if arch not in ARCHES:
+        raise unknown_name("architecture", arch, ARCHES, f"choose {' or '.join(ARCHES)}")
+    return arch
+
+
 def _gpu_name(name: str) -> str | None:
     return name if name in GPU_FEATURES else GPU_ALIASES.get(name)
 
@@ -184,9 +259,7 @@ def _host_entry(found: Host, model: StrPath | None) -> _Entry:
 
 
 def _find(name: str, arch: str | None, model: StrPath | None) -> _Entry:
-    if arch is not None and arch not in ARCHES:
-        raise unknown_name("architecture", arch, ARCHES, f"choose {' or '.join(ARCHES)}")
-    arches = [arch] if arch else sorted(ARCHES, key=lambda each: each != host.ARCH)
+    arches = [_arch_name(arch)] if arch else sorted(ARCHES, key=lambda each: each != host.ARCH)
     if model is not None:
         return _file_entry(name, arches[0], model)
     for each in arches:
@@ -219,8 +292,7 @@ def _file_entry(name: str, arch: ArchName, model: StrPath) -> _Entry:
     models = _load_models(arch, model)
     spelled = spelling(name, models.cpus)
     if spelled is None:
-        listed = ", ".join(sorted(models.cpus)[:8]) + (", ..." if len(models.cpus) > 8 else "")
-        raise unknown_name("processor", name, models.cpus, f"{model} has {listed or 'none'}")
+        raise unknown_name("processor", name, models.cpus, f"{model} has {_some_of(models.cpus)}")
     arch = cast(ArchName, models.arch or arch)
     isa = load_isa(arch)
     features = frozenset(models.cpus[spelled].features)

@@ -29,6 +29,7 @@ class AArch64(Arch):
     syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
     instruction_alignment = 4
     constant_registers = frozenset({"XZR", "WZR"})
+    other_names = ("arm64", "arm64e")
     baseline_cpu = "generic"
     cpu_aliases = (
         "apple-a7:cyclone,apple-a8,apple-a9 apple-a12:apple-s4,apple-s5 "

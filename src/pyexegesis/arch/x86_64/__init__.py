@@ -29,6 +29,7 @@ class X86_64(Arch):
     )
     instruction_alignment = 1
     constant_registers = frozenset({"RIP", "EIP"})
+    other_names = ("amd64", "x86", "x86-64", "x86_64h")
     baseline_cpu = "x86-64"
     cpu_aliases = (
         "amdfam10:barcelona arrowlake-s:arrowlake_s athlon:athlon-tbird athlon-xp:athlon-4,athlon-mp "

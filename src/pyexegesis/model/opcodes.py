@@ -1,0 +1,45 @@
+"""The opcodes that a look-up is about: the bundled ones, or those of a model file."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from pyexegesis.core.files import StrPath
+from pyexegesis.isa import ArchName, Instruction, Opcode
+from pyexegesis.model.models import load_models
+from pyexegesis.tables import load_isa
+from pyexegesis.tables.example import example_instruction
+from pyexegesis.tables.instruction_set import InstructionSet
+
+
+class ModelOpcodes:
+    def __init__(self, arch: ArchName, file: StrPath | None) -> None:
+        self._arch = arch
+        self._file = None if file is None else load_models(arch, file)
+
+    @cached_property
+    def _isa(self) -> InstructionSet:
+        return load_isa(self._arch)
+
+    @property
+    def opcode_names(self) -> Collection[str]:
+        return self._file.opcodes.keys() if self._file else self._isa.opcode_names
+
+    def __contains__(self, name: str) -> bool:
+        return name in (self._file.opcodes if self._file else self._isa)
+
+    def current_name(self, former: str) -> str:
+        return self._isa.current_name(former)
+
+    def opcode(self, name: str) -> Opcode:
+        """The bundled opcode knows its features and addressing, so it serves unless the operands differ."""
+        if not self._file:
+            return self._isa.opcode(name)
+        own = self._file.opcodes[name]
+        bundled = self._isa.opcode(name) if self._file.arch and name in self._isa else own
+        return bundled if len(bundled.operands) == len(own.operands) else own
+
+    def example(self, name: str) -> Instruction:
+        opcode = self.opcode(name)
+        if self._file and opcode is self._file.opcodes[name]:
+            return example_instruction(opcode, self._file.register_classes)
+        return example_instruction(opcode, self._isa.register_classes, self._isa.registers)

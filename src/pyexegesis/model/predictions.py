@@ -1,0 +1,90 @@
+"""A model's predictions as records: one for each instruction and CPU, with an instruction's CPUs together."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pyexegesis.arch import load_arch
+from pyexegesis.errors import Warn
+from pyexegesis.isa import Instruction, Line
+from pyexegesis.model.arithmetic import default_throughput
+from pyexegesis.model.model import Model, NoPrediction, Prediction
+from pyexegesis.model.opcodes import ModelOpcodes
+from pyexegesis.model.predicates import HasPrefix, holds, with_prefixes
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.types import Variant
+from pyexegesis.tables import load_isa
+
+Record = dict[str, Any]
+_VALUES = Prediction._fields[: Prediction._fields.index("pressure") + 1]
+
+
+def opcode_records(cpus: Sequence[Processor], known: ModelOpcodes, names: Sequence[str]) -> list[Record]:
+    models = [cpu.require_model() for cpu in cpus]
+
+    def instruction(name: str) -> Instruction:
+        # Choosing operands is most of the work of a sweep, and only a variant looks at them.
+        has_variants = any((rule := model.rule(name)) and isinstance(rule.tree, Variant) for model in models)
+        return known.example(name) if has_variants else Instruction(known.opcode(name))
+
+    instructions = list(map(instruction, names))
+    return _interleaved(_records(cpu, instructions, [None] * len(names), None) for cpu in cpus)
+
+
+def sequence_records(cpus: Sequence[Processor], lines: Sequence[Line], warn: Warn) -> list[Record]:
+    """Each record's `sequence` holds the steady state of all the lines in a loop."""
+    from pyexegesis.model.sequence import steady_state
+
+    isa = load_isa(cpus[0].arch)
+    instructions = [with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction]
+    columns = []
+    for cpu in cpus:
+        model = cpu.require_model()
+        for prefix in load_arch(cpu.arch).costly_prefixes:
+            if any(
+                model.predict(each) == model.predict(each._replace(opcode=isa.opcode(each.opcode.name)))
+                for each in instructions
+                if holds(HasPrefix(prefix), each)
+            ):
+                warn(f"the values for {cpu.name} leave out the cost of the {prefix} prefix")
+        sequence = steady_state(model, instructions, isa)._asdict()
+        columns.append(_records(cpu, instructions, [line.text for line in lines], sequence))
+    return _interleaved(columns)
+
+
+def _interleaved(columns: Iterable[list[Record]]) -> list[Record]:
+    return [record for row in zip(*columns, strict=True) for record in row]
+
+
+def _records(
+    cpu: Processor, instructions: Sequence[Instruction], texts: Sequence[str | None], sequence: object
+) -> list[Record]:
+    model, model_keys = cpu.require_model(), cpu.model_keys()
+    return [
+        {
+            "opcode": instruction.opcode.name,
+            "cpu": cpu.id,
+            **_values(model, model.predict(instruction)),
+            "unavailable": cpu.missing(instruction.opcode),
+            "asm": text,
+            **model_keys,
+            "sequence": sequence,
+        }
+        for instruction, text in zip(instructions, texts, strict=True)
+    ]
+
+
+def _values(model: Model, prediction: Prediction | NoPrediction) -> Record:
+    if isinstance(prediction, NoPrediction):
+        values: Record = dict.fromkeys(_VALUES) | {"sched_class": prediction.sched_class}
+        if prediction.invalid:
+            # LLVM's answers for an invalid class.
+            values |= {"latency": 0, "rthroughput": default_throughput(model.machine), "forwarding_delay": 0}
+            values |= {"bypass_delay": 0, "resources": {}, "pressure": {}}
+        status = "inconclusive" if prediction.opaque else "unmodelled"
+        return values | {"status": status, "reason": prediction.reason}
+    values = dict(zip(_VALUES, prediction, strict=False))
+    values |= {"resources": dict(prediction.resources), "pressure": dict(prediction.pressure)}
+    if model.is_default:
+        return values | {"status": "default", "reason": "the CPU has no scheduling model"}
+    is_known = min(prediction.uops, prediction.latency) >= 0
+    return values | {"status": "ok", "reason": None if is_known else "a negative value means unknown"}
