@@ -9,6 +9,7 @@ has no known cause.
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 from collections import Counter
@@ -36,7 +37,9 @@ MCA = [
     *("llvm-mca-22", "-json", "-all-views=false", "-instruction-info", "-timeline", "-timeline-max-cycles=0"),
     *(f"-iterations={ITERATIONS}", "-skip-unsupported-instructions=any", "-disable-im"),
 ]
+MCA_SECONDS = 2  # of processor time: the longest input takes a fraction, but a few never finish
 AGREES, UNREADABLE, UNEXPLAINED = "agree", "unreadable", "unexplained"
+REFUSED = "llvm-mca fails or hangs"
 IN_ORDER = "in order, never too early"
 STALE_ALIAS = "llvm-mca's stale alias"
 UNKNOWN_LATENCY = "no latency in the model"
@@ -61,11 +64,17 @@ def inputs_of(tests: Path) -> list[tuple[Path, str, tuple[str, ...]]]:
 
 
 def simulate(arch: ArchName, cpu: str, text: str, options: Sequence[str] = ()) -> list[Any]:
-    """llvm-mca's code regions; none if it refuses the text."""
+    """llvm-mca's code regions; none if it refuses the text or never finishes."""
     command = [*MCA, f"-mtriple={arch}", f"-mcpu={cpu}", *options]
     environment = os.environ | {"LLVM_DISABLE_SYMBOLIZATION": "1"}
-    done = subprocess.run(command, input=text, capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        command, input=text, capture_output=True, text=True, env=environment, preexec_fn=_limit_time
+    )
     return [] if done.returncode else list(json.loads(done.stdout)["CodeRegions"])
+
+
+def _limit_time() -> None:
+    resource.setrlimit(resource.RLIMIT_CPU, (MCA_SECONDS, MCA_SECONDS))
 
 
 @cache
@@ -148,7 +157,8 @@ def main(source: Path | None, only: str) -> None:
         regions, instructions = Counter[str](), Counter[str]()
         for path, cpu, options in inputs_of(tests):
             if only in str(path) and cpu in load_models(arch).cpus:
-                for result in compare(arch, cpu, simulate(arch, cpu, path.read_text(), options)):
+                simulated = simulate(arch, cpu, path.read_text(), options)
+                for result in compare(arch, cpu, simulated) if simulated else [Result(REFUSED, 0)]:
                     regions[result.kind] += 1
                     instructions[result.kind] += result.instructions
                     if result.kind not in (AGREES, IN_ORDER):
