@@ -48,11 +48,15 @@ class Effects(NamedTuple):
                 reads = reads[len(sources) :]
         return reads, _names(self.writes, operands)
 
-    def merges(self, operand: int) -> bool:
+    def merges(self, output: int | str) -> bool:
         """Whether an output keeps some of its old value, though LLVM lists no input for that."""
-        return any(place.at == operand and place.is_partial for place in self.writes) or (
-            Place(operand, None) in self.reads
-        )
+        is_partial = any(place.at == output and place.is_partial for place in self.writes)
+        return is_partial or (isinstance(output, int) and Place(output, None) in self.reads)
+
+
+def implicit_registers(places: Iterable[Place]) -> list[str]:
+    """The names of those that no operand gives."""
+    return [place.at for place in places if isinstance(place.at, str)]
 
 
 def _names(places: Iterable[Place], operands: Sequence[OperandValue]) -> list[str]:

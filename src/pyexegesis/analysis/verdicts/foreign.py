@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
 from pyexegesis.analysis.tolerance import RELATIVE
 from pyexegesis.analysis.verdicts.cycles import judge_latency
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.effects import implicit_registers
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model, Prediction
@@ -58,8 +60,8 @@ def excuse_hidden_chain(
     """A throughput is only a bound where copies wait for each other, as on the carry flag of ADC."""
     if said.model is None or (seen.value or 0) < said.model or not _feeds_itself(instruction, isa):
         return said
-    opcode = instruction.opcode
-    one_chain = _overlap(opcode.implicit_reads, opcode.implicit_writes, isa)
+    effects = load_arch(isa.arch).effects(instruction.opcode)
+    one_chain = _overlap(implicit_registers(effects.reads), implicit_registers(effects.writes), isa)
     chains = 1 if one_chain else len(set(seen.instructions))
     if chains > 1 and prediction.latency / chains < said.model * (1 - RELATIVE):
         return said
@@ -68,18 +70,10 @@ def excuse_hidden_chain(
 
 
 def _feeds_itself(instruction: Instruction, isa: InstructionSet) -> bool:
-    opcode = instruction.opcode
-    if any(operand.tied_to is not None or operand.merges for operand in opcode.operands):
-        return True
-    reads, writes = list(opcode.implicit_reads), list(opcode.implicit_writes)
-    for operand, value in zip(opcode.operands, instruction.operands, strict=False):
-        if isinstance(value, str):
-            (writes if operand.is_def else reads).append(value)
-    # An x86 write of 8 or 16 bits keeps the rest of the register.
-    reads += [
-        name for name in writes if isa.registers[name].root[0] == "R" and isa.registers[name].bits <= 16
-    ]
-    return _overlap(reads, writes, isa)
+    effects = load_arch(isa.arch).effects(instruction.opcode)
+    # Only some cores know an idiom.
+    reads, writes = effects._replace(is_idiom=False).registers(instruction.operands)
+    return any(place.is_partial for place in effects.writes) or _overlap(reads, writes, isa)
 
 
 def _overlap(reads: Sequence[str], writes: Sequence[str], isa: InstructionSet) -> bool:

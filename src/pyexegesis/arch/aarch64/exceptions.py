@@ -20,7 +20,6 @@ class Special(NamedTuple):
     immediates: tuple[int, ...] = ()  # the first few
     wrapper: Wrapper | None = None  # with one, it has no latency
     pins_predicate: bool = False
-    merges: bool = False  # it keeps part of its destination, though LLVM ties no source to that
     walks: bool = False  # it moves its base by a fixed step
 
 
@@ -59,7 +58,6 @@ _TABLE = {
     r"[CT]BZ\w": Special("the branch is not taken", general=ALL_ONES),
     r"[CT]BNZ\w": Special("the branch is not taken", general=0),
     r"WRFFR": Special("the predicate must have no gaps", pins_predicate=True),
-    r"FMOVXDHighr": Special("the low half is kept", merges=True),
     r"D[MS]B": Special("the scope that programs use", immediates=(_INNER_SHAREABLE,)),
     r"ISB|CLREX": Special("the one defined option", immediates=(FULL_SYSTEM,)),
     r"HINT": Special("YIELD, since other hints may wait or trap", immediates=(1,)),

@@ -1,15 +1,16 @@
 """From an AArch64 opcode's operands to a valid way of running it."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64 import values, wrappers
+from pyexegesis.arch.aarch64.effects import effects
 from pyexegesis.arch.aarch64.exceptions import Special
 from pyexegesis.arch.aarch64.helpers import ALL_TRUE, NEON, NZCV, PREDICATE, REGISTERS, SVE, VECTOR
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Usage
+from pyexegesis.arch.effects import implicit_registers
 from pyexegesis.arch.values import GENERAL_VALUE, Case, lanes
 from pyexegesis.isa import Opcode, Operand, OperandValue
 from pyexegesis.tables import load_isa
@@ -17,7 +18,6 @@ from pyexegesis.tables import load_isa
 _FILES = {root: file for file in (GENERAL, VECTOR, PREDICATE) for root in REGISTERS[file]} | {"LR": GENERAL}
 _BRANCH = frozenset({"branch", "call", "return"})
 _WRITE_BACK = frozenset({"pre_indexed", "post_indexed"})
-_EXCLUSIVE_LOAD = re.compile(r"lda?t?x[rp]\w?")
 _FILLED_BYTES = 2048
 _CACHE_LINE = 64
 # Four vector pipes with a latency of up to six cycles.
@@ -86,12 +86,8 @@ class _Reader:
         # A structure load or store adds its last operand to its base.
         is_stepped = self._writes_back and operands[-1].kind == "register" and not operands[-1].role
         self._stride = len(operands) - 1 if is_stepped else None
-        # LLVM also calls a barrier, a prefetch or an exclusive load a store, to keep it in its place.
-        accesses = "base" in self._roles and "prf" not in opcode.mnemonic
-        self._loads = accesses and "load" in opcode.traits and not opcode.mnemonic.startswith("st")
-        self._stores = (
-            accesses and "store" in opcode.traits and not _EXCLUSIVE_LOAD.fullmatch(opcode.mnemonic)
-        )
+        self._effects = effects(opcode)
+        self._loads, self._stores = self._effects.loads and "base" in self._roles, self._effects.stores
         self._data = [
             at
             for at in self._kinds
@@ -140,7 +136,7 @@ class _Reader:
             slot = Slot(kind.file, None, f"op{index}" if operand.is_def else None, kind.choices, places)
             if operand.is_def:
                 # The last register of a structure is the last to be loaded.
-                slot = slot._replace(merges=self._special.merges, part=(kind.parts - 1) * self._loads)
+                slot = slot._replace(merges=self._effects.merges(index), part=(kind.parts - 1) * self._loads)
             if source is None:
                 yield slot
             elif operands[source].role:
@@ -184,7 +180,7 @@ class _Reader:
         return GENERAL_VALUE if self._special.general is None else self._special.general
 
     def _implicit_slots(self) -> Iterator[Slot]:
-        reads, writes = self._opcode.implicit_reads, self._opcode.implicit_writes
+        reads, writes = map(implicit_registers, (self._effects.reads, self._effects.writes))
         for name in sorted({*reads, *writes}):
             ends = (name if name in reads else None, name if name in writes else None)
             if name == NZCV:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot
+from pyexegesis.arch.effects import implicit_registers
 from pyexegesis.arch.values import ALL_ONES, Case
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON
+from pyexegesis.arch.x86_64.effects import effects, tests_condition
 from pyexegesis.arch.x86_64.exceptions import Special
 from pyexegesis.arch.x86_64.helpers import (
     ADDRESS_REGISTERS,
@@ -62,17 +64,13 @@ def _class(name: str | None, addresses: bool = False) -> _Class:
     return _Class(file, tuple(member.name for member in members), first.bits)
 
 
-def tests_condition(opcode: Opcode) -> bool:
-    return "EFLAGS" in opcode.implicit_reads and any(op.type_name == "COND_CODE" for op in opcode.operands)
-
-
 class Slots:
     def __init__(self, opcode: Opcode, special: Special, case: Case | None) -> None:
         self._opcode = opcode
         self._special = special
         self._case = case
-        self._reads = (*opcode.implicit_reads, *opcode.hidden_reads)
-        self._writes = (*opcode.implicit_writes, *opcode.hidden_writes)
+        self._effects = effects(opcode)
+        self._reads, self._writes = map(implicit_registers, (self._effects.reads, self._effects.writes))
         self._classes = [_class(op.register_class, op.role is not None) for op in opcode.operands]
         self.files = {kind.file for kind in self._classes} | set(map(_file_of, self._reads + self._writes))
         if opcode.x87_pushes:
@@ -96,7 +94,7 @@ class Slots:
                 yield self._address(index, operand, file, choices)
                 continue
             source = tied.get(index) if operand.is_def and not self._special.reads_output else index
-            written = operand.is_def or operand.overwritten
+            written = any(place.at == index for place in self._effects.writes)
             value, pinned = self._value(file, "operands", is_last=source == self._last_vector)
             # The second output of a VEX gather is its mask.
             if self.gathers and file == VECTOR and index == 1:
@@ -109,17 +107,8 @@ class Slots:
                 (index,) if source in (None, index) else (index, source),
                 value,
                 pinned and source is not None,
-                merges=written and source is None and self._keeps_rest(index),
+                merges=written and source is None and self._effects.merges(index),
             )
-
-    def _keeps_rest(self, index: int) -> bool:
-        """Whether an output that LLVM does not list as an input keeps some of its old bits."""
-        opcode, (file, _, bits) = self._opcode, self._classes[index]
-        if file == GENERAL:
-            return bits < 32
-        is_scalar = (opcode.operands[index].register_class or "").startswith("FR")
-        is_scalar_result = is_scalar and opcode.encoding == "legacy" and not opcode.mnemonic.startswith("mov")
-        return file == VECTOR and (is_scalar_result or "merge_masked" in opcode.traits)
 
     def _address(self, index: int, operand: Operand, file: str, choices: tuple[str, ...]) -> Slot:
         name = f"op{index}.{operand.role}"
@@ -155,7 +144,7 @@ class Slots:
                 (root,),
                 value=value,
                 pinned=pinned and source is not None,
-                merges=file == GENERAL and root in writes and registers[writes[root]].bits < 32,
+                merges=root in writes and self._effects.merges(writes[root]),
                 addresses=points,
                 walks=walks and source is not None,
             )

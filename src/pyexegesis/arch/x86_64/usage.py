@@ -6,9 +6,10 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.base import GENERAL, Slot, Usage
 from pyexegesis.arch.values import Case
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON
+from pyexegesis.arch.x86_64.effects import tests_condition
 from pyexegesis.arch.x86_64.exceptions import MXCSR, Special
 from pyexegesis.arch.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
-from pyexegesis.arch.x86_64.slots import Slots, tests_condition
+from pyexegesis.arch.x86_64.slots import Slots
 from pyexegesis.arch.x86_64.values import has_cases, immediate
 from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, level_x87_stack
 from pyexegesis.isa import Opcode, Operand, OperandValue

@@ -5,8 +5,9 @@ from functools import lru_cache
 from itertools import chain, cycle, islice
 from typing import NamedTuple
 
-from pyexegesis.arch import layout
+from pyexegesis.arch import layout, load_arch
 from pyexegesis.arch.base import GENERAL, Unsupported
+from pyexegesis.arch.effects import implicit_registers
 from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator
@@ -60,8 +61,8 @@ class Mixer:
         instructions = [line.instruction for line in lines if line.instruction]
         names = {*snippet.registers, snippet.counter, *chain.from_iterable(each[1] for each in instructions)}
         for opcode in {each.opcode for each in instructions}:
-            names.update(opcode.implicit_reads, opcode.implicit_writes)
-            names.update(opcode.hidden_reads, opcode.hidden_writes)
+            effects = load_arch(self.generator.isa.arch).effects(opcode)
+            names.update(implicit_registers(effects.reads + effects.writes))
         known = self.generator.isa.registers
         registers = [known[name] for name in names if isinstance(name, str) and name in known]
         return Stream(
