@@ -8,10 +8,10 @@ import pytest
 
 FAILING = """
 import os, signal, sys, time, click
-from pyexegesis.cli import compat, doctor, main
+from pyexegesis.cli import compat, main, measure
 def fail(**_):
     {}
-doctor.command.callback = compat.command.callback = fail
+measure.doctor_command.callback = compat.command.callback = fail
 main()
 """
 

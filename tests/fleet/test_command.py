@@ -23,7 +23,7 @@ def test_it_takes_every_option_of_validate():
     def spellings(command):
         return {spelling for parameter in command.params for spelling in parameter.opts}
 
-    assert spellings(validate.command) < spellings(fleet.validate)
+    assert spellings(validate.validate_command) < spellings(fleet.validate)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_text_resolves_variants_and_gives_the_bottleneck(cli, text):
     zeroing, multiply = predict(asm=text, cpu="znver3")
     assert (zeroing["latency"], multiply["opcode"], multiply["sequence"]["cycles"]) == (0, "IMUL64rr", 3)
     shown = cli("predict", "--snippet", "-", "--cpu", "znver3", input=text).stdout
-    assert "3.00 cycles a pass; bottleneck: dependency chain through RBX: IMUL64rr #2" in shown
+    assert "3.00 cycles an iteration; bottleneck: dependency chain through RBX: IMUL64rr #2" in shown
 
 
 def test_a_model_may_ask_for_the_lock_prefix():

@@ -7,6 +7,7 @@ from math import dist, inf
 from typing import Literal, NamedTuple
 
 from pyexegesis.analysis.dbscan import Point, dbscan
+from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
 from pyexegesis.core.measurement import UOP_COUNT_KEY, Measurement
 from pyexegesis.errors import InputError, unknown_name
 
@@ -17,8 +18,8 @@ ALGORITHMS: tuple[Algorithm, ...] = ("dbscan", "naive")
 @dataclass(frozen=True, slots=True)
 class Clustering:
     algorithm: Algorithm = "dbscan"
-    epsilon: float = 0.1
-    min_points: int = 3  # counting the point itself; DBSCAN only
+    epsilon: float = CLUSTER_EPSILON
+    min_points: int = CLUSTER_MIN_POINTS  # counting the point itself; DBSCAN only
 
     def __post_init__(self) -> None:
         if self.algorithm not in ALGORITHMS:

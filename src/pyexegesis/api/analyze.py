@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pyexegesis.analysis.clusters import Algorithm, Clustering, find_clusters
 from pyexegesis.analysis.rejudge import rejudge
+from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
@@ -34,8 +35,8 @@ def analyze(
     arch: str | None = None,
     model: StrPath | None = None,
     clustering: Algorithm = "dbscan",
-    epsilon: float = 0.1,
-    min_points: int = 3,
+    epsilon: float = CLUSTER_EPSILON,
+    min_points: int = CLUSTER_MIN_POINTS,
     warn: Warn = warnings.warn,
 ) -> list[Analyzed]:
     """Every usable record, in the files' order. No cluster spans two CPUs or two modes."""

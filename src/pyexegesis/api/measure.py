@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
 from pyexegesis.analysis.judge import judge
+from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
-from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings, Task
+from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 
 
@@ -60,7 +61,7 @@ def measure(
     core: int | None = None,
     jobs: int = 1,
     seed: int = 0,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float = TIMEOUT_SECONDS,
     dry_run: bool = False,
     keep_code: bool = False,
     avoided_registers: frozenset[str] = frozenset(),

@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Iterable
 
 from pyexegesis.core.changes import FailOn
+from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import Warn
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
-from pyexegesis.measure.session import DEFAULT_TIMEOUT, Settings
+from pyexegesis.measure.session import Settings
 from pyexegesis.validate.measurer import LocalMeasurer
 from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.results import Results
@@ -39,7 +40,7 @@ def validate(
     core: int | None = None,
     jobs: int = 1,
     seed: int = 0,
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float = TIMEOUT_SECONDS,
     warn: Warn = warnings.warn,
     progress: Progress | None = None,
 ) -> Results:

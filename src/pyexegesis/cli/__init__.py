@@ -1,4 +1,4 @@
-"""The command line. Each command is a module with a `command`, imported only when it is used."""
+"""The command line. A command's module is imported only when it is used."""
 
 import importlib
 import io
@@ -9,22 +9,23 @@ import click
 from pyexegesis.cli.exits import Program
 from pyexegesis.core.processes import tune_collector
 
+# Where each is defined, and its line in --help.
 COMMANDS = {
-    "measure": "Measure latency, throughput or uops on this machine.",
-    "predict": "Show what a scheduling model says.",
-    "opcodes": "Find an opcode by name, mnemonic or assembly text.",
-    "validate": "Check a scheduling model against this machine.",
-    "analyze": "Judge saved results again, and cluster them.",
-    "compare": "Show what changed between two results, runs or models.",
-    "report": "Make HTML, JUnit or TableGen from saved results.",
-    "history": "List or prune the runs in a database.",
-    "stats": "Give static statistics of compiled code.",
-    "model": "Import, show or check a scheduling model.",
-    "counters": "Look up a CPU's performance counters.",
-    "target": "Normalise and compare target IDs.",
-    "doctor": "Say what this machine can measure, and how to get more.",
-    "fleet": "Validate on many machines at once.",
-    "compat": "Take llvm-exegesis's flags, and write its output.",
+    "measure": ("measure.measure_command", "Measure latency, throughput or uops on this machine."),
+    "predict": ("lookups.predict_command", "Show what a scheduling model says."),
+    "opcodes": ("lookups.opcodes_command", "Find an opcode by name, mnemonic or assembly text."),
+    "validate": ("validate.validate_command", "Check a scheduling model against this machine."),
+    "analyze": ("results.analyze_command", "Judge saved results again, and cluster them."),
+    "compare": ("results.compare_command", "Show what changed between two results, runs or models."),
+    "report": ("validate.report_command", "Make HTML, JUnit or TableGen from saved results."),
+    "history": ("results.history_command", "List or prune the runs in a database."),
+    "stats": ("stats.command", "Give static statistics of compiled code."),
+    "model": ("model.command", "Import, show or check a scheduling model."),
+    "counters": ("counters.command", "Look up a CPU's performance counters."),
+    "target": ("target.command", "Normalise and compare target IDs."),
+    "doctor": ("measure.doctor_command", "Say what this machine can measure, and how to get more."),
+    "fleet": ("fleet.command", "Validate on many machines at once."),
+    "compat": ("compat.command", "Take llvm-exegesis's flags, and write its output."),
 }
 
 
@@ -35,7 +36,8 @@ class _Commands(Program, click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"pyexegesis.cli.{cmd_name}").command
+        module, name = COMMANDS[cmd_name][0].split(".")
+        command: click.Command = getattr(importlib.import_module(f"pyexegesis.cli.{module}"), name)
         if ctx.resilient_parsing:
             from pyexegesis.cli.completion import add_completions
 
@@ -44,16 +46,17 @@ class _Commands(Program, click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
 
 def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
+        from pyexegesis.isa import ARCHES
         from pyexegesis.tables import load_isa
 
-        click.echo(f"pyexegesis {version('pyexegesis')}, tables from LLVM {load_isa('x86_64').llvm_version}")
+        click.echo(f"pyexegesis {version('pyexegesis')}, tables from LLVM {load_isa(ARCHES[0]).llvm_version}")
         ctx.exit()
 
 

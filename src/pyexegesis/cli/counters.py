@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pyexegesis.api import counters as api
-from pyexegesis.cli.options import arch_option, model_option, output_options, tables_option, warn
+from pyexegesis.cli.options import arch_option, core_option, model_option, output_options, tables_option, warn
 from pyexegesis.formats.writing import write_records
 from pyexegesis.report.counters import cpu_table, list_table, trial_table
 
@@ -14,7 +14,7 @@ from pyexegesis.report.counters import cpu_table, list_table, trial_table
 @click.argument("cpu", required=False)
 @click.option("--list", "list_all", is_flag=True, help="Show every CPU.")
 @click.option("--check", is_flag=True, help="Open each event on this host, and say which count.")
-@click.option("--core", type=click.IntRange(min=0), metavar="N", help="The core to look up or check.")
+@core_option("The core to look up or check.")
 @tables_option
 @arch_option
 @model_option

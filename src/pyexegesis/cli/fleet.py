@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from pyexegesis.cli.measuring import with_progress
-from pyexegesis.cli.options import together, warn
-from pyexegesis.cli.reporting import Reports
-from pyexegesis.cli.validate import conclude, validation_options
+from pyexegesis.cli.options import together, warn, with_progress
+from pyexegesis.cli.validate import Reports, conclude, validation_options
 from pyexegesis.errors import InputError
 from pyexegesis.fleet import require_extra
 

@@ -1,14 +1,24 @@
+"""`pyexegesis measure` and `doctor`."""
+
 from collections.abc import Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from pyexegesis.cli.measuring import measuring_options, with_progress
-from pyexegesis.cli.options import output_options, warn, what_options
+from pyexegesis.cli.options import (
+    core_option,
+    measuring_options,
+    model_option,
+    output_options,
+    tables_option,
+    warn,
+    what_options,
+    with_progress,
+)
 from pyexegesis.core.files import open_output
 from pyexegesis.errors import MeasurementError
-from pyexegesis.formats.writing import dump_records
+from pyexegesis.formats.writing import dump_records, write_records
 
 if TYPE_CHECKING:
     from pyexegesis.core.measurement import Measurement
@@ -27,8 +37,8 @@ if TYPE_CHECKING:
 @measuring_options
 @click.option("--dry-run", is_flag=True, help="Print the snippets, for any --cpu, and run nothing.")
 @output_options("yaml", "pyperf")
-def command(output_format: str, output: str | None, **options: Any) -> None:
-    """Measure latency, throughput or uops on this machine, beside the scheduling model's figure.
+def measure_command(output_format: str, output: str | None, **options: Any) -> None:
+    """Measure latency, throughput or uops on this machine, beside the scheduling model's value.
 
     \b
     pyexegesis measure --mode latency --opcode IMUL64rr
@@ -64,3 +74,16 @@ def _write(measurements: "Iterable[Measurement]", output_format: str, stream: Te
         write_pyperf(measurements, stream)
     else:
         dump_records((measurement.as_record() for measurement in measurements), output_format, stream)
+
+
+@click.command("doctor")
+@core_option("The core to examine.")
+@tables_option
+@model_option
+@output_options()
+def doctor_command(output_format: str, output: str | None, **options: Any) -> None:
+    """Say what this machine can measure, what disturbs it, and the remedies. It changes nothing."""
+    from pyexegesis.api.doctor import doctor
+    from pyexegesis.report.diagnosis import checks_text
+
+    write_records([check._asdict() for check in doctor(**options)], output_format, output, checks_text)

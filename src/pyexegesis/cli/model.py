@@ -4,8 +4,7 @@ from typing import Any
 import click
 
 from pyexegesis.api import model as api
-from pyexegesis.cli.options import arch_option, model_option, output_options, together, warn
-from pyexegesis.cli.predict import cpus_option
+from pyexegesis.cli.options import arch_option, cpus_option, model_option, output_options, together, warn
 from pyexegesis.formats.writing import FORMATS, write_records
 from pyexegesis.model.models import is_model_file
 from pyexegesis.report.predictions import chain_text, machine_text, problem_text
@@ -32,7 +31,7 @@ def command() -> None:
     "--arch",
     "--triple",
     metavar="NAME",
-    help="Such as aarch64 or riscv64. [default: the host's]",
+    help="An architecture or a triple. [default: the host's]",
 )
 @click.option("--output", "-o", metavar="FILE", required=True, help="The model file to write.")
 @click.option(
@@ -44,7 +43,7 @@ def import_command(output_format: str, **options: Any) -> None:
     SOURCE is a target's top .td file, or the output of `llvm-tblgen --dump-json` for it.
 
     \b
-      pyexegesis model import X86.td -I llvm/include -o mine.model
+      pyexegesis model import MyTarget.td -I llvm/include -o mine.model
       pyexegesis model import --llvm-config build/bin/llvm-config -o mine.model
     """
     write_records([api.import_model(**options, warn=warn)], output_format, None)

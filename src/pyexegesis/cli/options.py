@@ -1,16 +1,21 @@
-"""Options that several commands share."""
+"""What several commands share: options, warnings and the progress bar."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import click
 
 from pyexegesis.cli.exits import say
-from pyexegesis.core.files import declare_input, declare_output
+from pyexegesis.core.defaults import TIMEOUT_SECONDS
+from pyexegesis.core.files import declare_history, declare_input, declare_output
 from pyexegesis.formats.writing import FORMATS
 from pyexegesis.isa import ARCHES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Item = TypeVar("Item")
+_LEAST_FOR_PROGRESS = 50  # fewer records are done before a bar could be read
+_SMOOTHING = 0.02  # of the rate, since records come in batches and differ widely in cost
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -20,6 +25,18 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def choice_option(
+    name: str, choices: Iterable[str], text: str, default: str | None = None
+) -> Callable[[Command], Command]:
+    """Any letter case is taken."""
+    kind = click.Choice(list(choices), case_sensitive=False)
+    return click.option(name, type=kind, default=default, show_default=True, help=text)
+
+
+def core_option(text: str) -> Callable[[Command], Command]:
+    return click.option("--core", type=click.IntRange(0), metavar="N", help=text)
 
 
 def file_option(
@@ -49,11 +66,12 @@ def output_options(*more_formats: str) -> Callable[[Command], Command]:
 cpu_option = click.option(
     "--cpu", metavar="ID", help="A target ID such as znver3:avx2-. [default: this host]"
 )
-arch_option = click.option(
-    "--arch",
-    type=click.Choice(ARCHES, case_sensitive=False),
-    help="Settle a CPU name that two targets share.",
+cpus_option = click.option(
+    "--cpu", metavar="ID", multiple=True, help="Repeat it, or use commas, for several. [default: this host]"
 )
+
+
+arch_option = choice_option("--arch", ARCHES, "Settle a CPU name that two targets share.")
 model_option = file_option("--model", help="A file from `model import`, in place of LLVM 22's.")
 processor_options = together(cpu_option, arch_option, model_option)
 tables_option = file_option("--tables", help="Your own counter tables: TOML, .td or its JSON.")
@@ -65,9 +83,60 @@ what_options = together(
     file_option("--opcodes-file", help="A file of opcode names or globs."),
     click.option("--all", "all_opcodes", is_flag=True, help="Every opcode."),
     file_option("--snippet", help="A file of assembly, or - for standard input."),
-    click.option("--asm", metavar="TEXT", help="Assembly text, AT&T or Intel."),
+    click.option("--asm", metavar="TEXT", help="Assembly text, in any syntax that LLVM takes."),
+)
+
+
+measuring_options = together(
+    choice_option(
+        "--source", ["auto", "counters", "clock"], "Hardware counters, or the calibrated clock.", "auto"
+    ),
+    processor_options,
+    core_option("The core to measure on. [default: a free one]"),
+    click.option(
+        "--jobs", "-j", type=click.IntRange(0), default=1, metavar="N", help="Physical cores; 0 for all."
+    ),
+    click.option("--seed", type=int, default=0, metavar="N", help="Chooses the registers."),
+    tables_option,
+    click.option(
+        "--timeout",
+        type=float,
+        default=TIMEOUT_SECONDS,
+        show_default=True,
+        metavar="S",
+        help="For one record.",
+    ),
+)
+
+
+db_option = file_option(
+    "--db", declare=declare_history, help="The history. [default: in your data directory]"
+)
+accepted_option = file_option("--accepted", help="A file of findings that do not fail.")
+top_option = click.option(
+    "--top",
+    type=click.IntRange(0),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="Rows in a table; 0 for all.",
 )
 
 
 def warn(message: str) -> None:
     say(f"Warning: {message}")
+
+
+def with_progress(items: Iterable[Item], total: int, label: str = "measuring") -> Iterator[Item]:
+    """A bar with the time left, where someone is watching."""
+    if total < _LEAST_FOR_PROGRESS or not sys.stderr.isatty():
+        return iter(items)
+    return progress_bar(items, total, label, leave=False, unit=" records", smoothing=_SMOOTHING)
+
+
+def progress_bar(items: Iterable[Item], total: int, label: str, **style: Any) -> Iterator[Item]:
+    from tqdm import tqdm
+
+    # Its monitor thread would be running when workers are forked.
+    tqdm.monitor_interval = 0
+    return iter(tqdm(items, label, total, **style))

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, TextIO
 
 from pyexegesis.core.csv_table import escaped
@@ -12,42 +13,60 @@ from pyexegesis.errors import printable
 Record = Mapping[str, Any]
 Renderer = Callable[[Iterable[Record]], str]
 FORMATS = ("table", "json", "jsonl", "csv")
+# tabulate takes 40 microseconds a row, which is seconds for a sweep. No other library is much quicker.
+_MOST_TABULATED_ROWS = 500
+_HEADING_PADDING = 2  # tabulate's
+_LONGEST_CLASS_NAME = 28  # in a table; LLVM joins the names of all of a class's opcodes into one
 
 _to_json = json.JSONEncoder(check_circular=False, default=dict).encode
 
 
 def table(rows: Iterable[Record]) -> str:
     """Rows with the same keys as aligned text. Floats get two decimals, and None a dash."""
-    from tabulate import tabulate
-
     rows = list(rows)
     if not rows:
         return ""
-    values = list(zip(*[row.values() for row in rows], strict=False))
-    columns = [list(map(_table_cell, column)) for column in values]
-    numeric = [any(map(_is_number, column)) for column in values]
-    # tabulate takes over a second on a sweep, so it lays out only the widest cells, and the rest follow them.
-    *heading, _ = tabulate(
-        [["x" * max(1, *map(len, column)) for column in columns]],
-        headers=list(rows[0]),
-        disable_numparse=True,
-        colalign=["right" if is_numeric else "left" for is_numeric in numeric],
-    ).split("\n")
-    rules = zip(heading[-1].split(), numeric, strict=True)
-    layout = "  ".join([f"%{len(rule) if is_numeric else -len(rule)}s" for rule, is_numeric in rules])
-    return "\n".join([*heading, *[(layout % cells).rstrip() for cells in zip(*columns, strict=True)]])
+    # Cells go to tabulate as text, or it would take a name such as `1e5` for a number.
+    columns, sides = zip(*map(_column, zip(*[row.values() for row in rows], strict=False)), strict=True)
+    if len(rows) > _MOST_TABULATED_ROWS:
+        return _long_table(list(rows[0]), columns, sides)
+    from tabulate import tabulate
+
+    return tabulate(zip(*columns, strict=True), list(rows[0]), colalign=sides, disable_numparse=True)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def _column(values: Sequence[Any]) -> tuple[list[str], str]:
+    """Its cells, and the side to which they are aligned."""
+    types = set(map(type, values))
+    if types == {str} and "".join(values).isprintable():
+        return list(map(str.strip, values)), "left"
+    has_number = any(issubclass(each, int | float) for each in types - {bool})
+    return list(map(_cell, values)), "right" if has_number else "left"
 
 
-def _table_cell(value: object) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.2f}"
-    if value is None:
-        return "-"
-    return printable(str(value)).strip()
+    return "-" if value is None else printable(str(value)).strip()
+
+
+def _long_table(titles: Sequence[str], columns: Sequence[list[str]], sides: Sequence[str]) -> str:
+    """The same text as tabulate's."""
+    headings = [title.split("\n") for title in titles]
+    widths = [
+        max(max(map(len, heading)) + _HEADING_PADDING, max(map(len, column)))
+        for heading, column in zip(headings, columns, strict=True)
+    ]
+    layout = "  ".join(
+        f"%{width if side == 'right' else -width}s" for width, side in zip(widths, sides, strict=True)
+    )
+    rule = tuple("-" * width for width in widths)
+    lines = [*zip_longest(*headings, fillvalue=""), rule, *zip(*columns, strict=True)]
+    return "\n".join([(layout % cells).rstrip() for cells in lines])
+
+
+def shortened(text: str, width: int = _LONGEST_CLASS_NAME) -> str:
+    return text if len(text) <= width else text[: width - len("...")] + "..."
 
 
 def csv_cell(value: object) -> object:

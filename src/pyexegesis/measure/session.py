@@ -8,6 +8,7 @@ from pyexegesis.arch.base import Unsupported
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import EncodingError
+from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Bound, Mode
 from pyexegesis.core.observation import Observation
@@ -21,7 +22,6 @@ from pyexegesis.model.processor import Processor, resolve
 if TYPE_CHECKING:
     from pyexegesis.counters.lookup import Catalogue
 
-DEFAULT_TIMEOUT = 10.0  # a few times the longest that the sampler waits or samples
 _Experiment = TypeVar("_Experiment")
 
 
@@ -29,7 +29,7 @@ class Settings(NamedTuple):
     source: SourceChoice = "auto"
     tables: StrPath | None = None
     seed: int = 0
-    timeout: float = DEFAULT_TIMEOUT  # seconds of processor time for one task
+    timeout: float = TIMEOUT_SECONDS  # seconds of processor time for one task
     dry_run: bool = False
     keep_code: bool = False  # put the code's bytes in each observation
     avoided_registers: frozenset[str] = frozenset()  # by the names of their widest forms

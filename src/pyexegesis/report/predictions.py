@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pyexegesis.formats.writing import Record, table
+from pyexegesis.formats.writing import Record, shortened, table
 
-_LONGEST_CLASS_NAME = 28
-_MOST_ROWS_WITH_PRESSURE = 10
+_MOST_ROWS_WITH_PRESSURE = 10  # the column is wide, so it is for a close look at a few opcodes
 _DELAYS = {"forwarding_delay": "forwarding", "bypass_delay": "bypass"}
 
 
@@ -18,22 +17,8 @@ def prediction_table(records: Iterable[Record]) -> str:
     columns = list(by_cpu.values())
     rows = _detailed_rows(columns[0]) if len(columns) == 1 else list(map(_compared_row, *columns))
     summaries = [line for column in columns for line in _summary(column[0])]
-    return _text([*_opcode_table([record["opcode"] for record in columns[0]], rows), "", *summaries])
-
-
-def _opcode_table(opcodes: Sequence[str], rows: Sequence[Record]) -> list[str]:
-    """Without its empty columns. Layout is slow and most rows of a sweep repeat, so each is laid out once."""
-    keys = [tuple(row.values()) for row in rows]
-    distinct = dict(zip(keys, rows, strict=True))
-    used = [title for title in rows[0] if any(row[title] != "" for row in distinct.values())]
-    lines = table({title: row[title] for title in used} for row in distinct.values()).split("\n")
-    heading, line_of = lines[: -len(distinct)], dict(zip(distinct, lines[-len(distinct) :], strict=True))
-    width = max(map(len, ["opcode", *opcodes]))
-    names = ["opcode", *[""] * (len(heading) - 2), "-" * width, *opcodes]
-    return [
-        f"{name:{width}}  {line}"
-        for name, line in zip(names, heading + [line_of[key] for key in keys], strict=True)
-    ]
+    used = [title for title in rows[0] if any(row[title] != "" for row in rows)]
+    return table({title: row[title] for title in used} for row in rows) + "\n\n" + _text(summaries)
 
 
 def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -41,11 +26,10 @@ def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
     with_pressure = len(records) <= _MOST_ROWS_WITH_PRESSURE and not records[0]["sequence"]
     return [
         {
+            "opcode": record["opcode"],
             "asm": record["asm"] or "",
-            "class": _shortened(record["sched_class"] or ""),
-            **_figures(
-                record, {"uops": "uops", "latency": "latency", "rthroughput": "rthroughput", **delays}
-            ),
+            "class": shortened(record["sched_class"] or ""),
+            **_values(record, {"uops": "uops", "latency": "latency", "rthroughput": "rthroughput", **delays}),
             "resources": _cycles(record["resources"]),
             "pressure": _cycles(record["pressure"]) if with_pressure else "",
             "note": record["unavailable"] or record["reason"] or "",
@@ -55,16 +39,16 @@ def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
 
 
 def _compared_row(*records: Record) -> dict[str, Any]:
-    row: dict[str, Any] = {"asm": records[0]["asm"] or ""}
+    row: dict[str, Any] = {"opcode": records[0]["opcode"], "asm": records[0]["asm"] or ""}
     notes = []
     for record in records:
         cpu = record["cpu"]
-        row |= _figures(record, {key: f"{cpu}\n{key}" for key in ("uops", "latency", "rthroughput")})
+        row |= _values(record, {key: f"{cpu}\n{key}" for key in ("uops", "latency", "rthroughput")})
         notes.append(record["unavailable"] or (record["reason"] and f"{cpu}: {record['reason']}"))
     return row | {"note": "; ".join(filter(None, notes))}
 
 
-def _figures(record: Record, titles: Mapping[str, str]) -> dict[str, Any]:
+def _values(record: Record, titles: Mapping[str, str]) -> dict[str, Any]:
     is_known = record["uops"] is not None
     return {title: record[key] if is_known else None for key, title in titles.items()}
 
@@ -72,7 +56,7 @@ def _figures(record: Record, titles: Mapping[str, str]) -> dict[str, Any]:
 def _summary(record: Record) -> Iterator[str]:
     yield model_line(record)
     if steady := record["sequence"]:
-        yield f"  {steady['cycles']:.2f} cycles a pass; bottleneck: {steady['bottleneck']}"
+        yield f"  {steady['cycles']:.2f} cycles an iteration; bottleneck: {steady['bottleneck']}"
         yield (
             f"  limits: dependencies {steady['chain_cycles']:.2f}, resources {steady['resource_cycles']:.2f},"
             f" issue width {steady['issue_cycles']:.2f} ({steady['uops']} uops)"
@@ -93,10 +77,6 @@ def _cycles(cycles: Mapping[str, float] | None) -> str:
     return " ".join([f"{name}={round(value, 2):g}" for name, value in (cycles or {}).items()])
 
 
-def _shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_CLASS_NAME else name[: _LONGEST_CLASS_NAME - 3] + "..."
-
-
 def machine_text(records: Iterable[Record]) -> str:
     return "\n\n".join(part for record in records for part in _machine_parts(record) if part)
 
@@ -104,9 +84,9 @@ def machine_text(records: Iterable[Record]) -> str:
 def _machine_parts(record: Record) -> Iterator[str]:
     yield _text([model_line(record)])
     apart = ("cpu", "sched_model", "borrowed_from", "model_id", "resources", "register_files", "retire_unit")
-    figures = {key: value for key, value in record.items() if key not in apart}
-    figures |= {f"retire_unit.{key}": value for key, value in (record["retire_unit"] or {}).items()}
-    yield table({"property": key, "value": _cell(value)} for key, value in figures.items() if _cell(value))
+    values = {key: value for key, value in record.items() if key not in apart}
+    values |= {f"retire_unit.{key}": value for key, value in (record["retire_unit"] or {}).items()}
+    yield table({"property": key, "value": _cell(value)} for key, value in values.items() if _cell(value))
     for kind in ("resources", "register_files"):
         keys = [key for key in next(iter(record[kind]), ()) if any(each[key] for each in record[kind])]
         yield table(
@@ -133,7 +113,7 @@ def chain_text(records: Iterable[Record]) -> str:
 
 def _chain_lines(nodes: Iterable[Record], depth: int) -> Iterator[str]:
     for node in nodes:
-        name = _shortened(node["name"]) if node["kind"] in ("class", "variant") else node["name"]
+        name = shortened(node["name"]) if node["kind"] in ("class", "variant") else node["name"]
         detail, place = (
             node["detail"] and f": {node['detail']}",
             node["location"] and f"  ({node['location']})",

@@ -12,8 +12,7 @@ import click
 from pyexegesis import host
 from pyexegesis.api.measure import Run, measure
 from pyexegesis.cli.compat.flags import UPPER_REGISTERS, arch_for, target_id
-from pyexegesis.cli.measuring import progress_bar
-from pyexegesis.cli.options import warn
+from pyexegesis.cli.options import progress_bar, warn
 from pyexegesis.core.files import declare_output, open_output, output_path
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.counters.events import VALIDATION_KINDS

@@ -9,6 +9,7 @@ import click
 
 from pyexegesis.cli.exits import Program, say
 from pyexegesis.cli.options import together
+from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
 from pyexegesis.core.files import MIB, read_text
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES, ArchName
@@ -122,8 +123,13 @@ llvm_flags = together(
     _flag("--analysis-clusters-output-file", "The CSV to write.", metavar="FILE"),
     _flag("--analysis-inconsistencies-output-file", "The HTML to write.", metavar="FILE"),
     _choice("--analysis-clustering", "By distance, or one cluster per opcode.", "dbscan naive"),
-    _flag("--analysis-numpoints", "The neighbours that start a cluster.", type=_COUNT, default=3),
-    _flag("--analysis-clustering-epsilon", "The distance between neighbours.", default=0.1),
+    _flag(
+        "--analysis-numpoints",
+        "The neighbours that start a cluster.",
+        type=_COUNT,
+        default=CLUSTER_MIN_POINTS,
+    ),
+    _flag("--analysis-clustering-epsilon", "The distance between neighbours.", default=CLUSTER_EPSILON),
     _flag(
         "--analysis-inconsistency-epsilon",
         "The distance from the model that is a mismatch.",
