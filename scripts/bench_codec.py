@@ -17,9 +17,9 @@ from generators import codec_exporter
 from generators.codec.assembler import Assembler
 from generators.codec.learn import learning_target
 from generators.codec.target import LearningTarget
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.codec import Codec, EncodingError, load_codec
 from pyexegesis.isa import ARCHES, ArchName, Instruction
-from pyexegesis.tables.example import example_instruction
 
 COLD_START = """
 import time
@@ -61,9 +61,7 @@ def valid(codec: Codec, instructions: Iterator[Instruction]) -> Iterator[Instruc
 
 def time_sweep(target: LearningTarget, varied: list[Instruction]) -> None:
     isa = target.isa
-    examples = [
-        example_instruction(opcode, isa.register_classes, isa.registers) for opcode in target.opcodes()
-    ]
+    examples = [example_instruction(opcode, isa) for opcode in target.opcodes()]
     examples = list(valid(load_codec(isa.arch), iter(examples)))
     fresh = load_codec.__wrapped__(isa.arch)
     for name, function in (("encode", fresh.encode), ("text", fresh.text)):

@@ -19,6 +19,7 @@ import click
 
 from generators import BUNDLED_LLVM_CONFIG
 from pyexegesis.arch import load_arch
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.formats.writing import table
 from pyexegesis.isa import ARCHES, ArchName, Instruction
@@ -31,7 +32,6 @@ from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.sequence import steady_state
 from pyexegesis.model.types import Variant
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 
 MCA = [
@@ -68,7 +68,7 @@ def instructions_to_try(arch: ArchName, sample: int | None, seed: int) -> list[I
     instructions = []
     for name in random.sample(isa.opcode_names, sample) if sample else isa.opcode_names:
         opcode = isa.opcode(name)
-        instructions.append(example_instruction(opcode, isa.register_classes, isa.registers))
+        instructions.append(example_instruction(opcode, isa))
         if any(isinstance(model.rules[name].tree, Variant) for model in models):
             space = Space(opcode, isa.register_classes, isa.registers)
             space.random = random
@@ -223,7 +223,7 @@ def timings() -> Iterator[tuple[str, str]]:
     opcodes = [
         isa.opcode(name) for name in isa.opcode_names if re.match("ADD|XOR|MOV|LEA|IMUL|CMP|VADD|VMUL", name)
     ]
-    examples = [example_instruction(opcode, isa.register_classes, isa.registers) for opcode in opcodes]
+    examples = [example_instruction(opcode, isa) for opcode in opcodes]
     code = Random(0).choices(examples, k=100_000)
     run_once(model, examples, isa)
     actions = {

@@ -8,11 +8,11 @@ from collections import Counter
 from pathlib import Path
 
 from pyexegesis.analysis.ranking import FREQUENCY_FORMAT_VERSION, frequency_path
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.code.elf import read_elf
 from pyexegesis.code.listing import disassemble
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
 
 SAMPLE_BYTES = 1 << 20
 WINDOW_BYTES = 4096
@@ -43,9 +43,7 @@ def twins(arch):
     isa, codec = load_isa(arch), load_codec(arch)
     for opcode in filter(codec.can_encode, map(isa.opcode, isa.opcode_names)):
         try:
-            decoded = codec.decode(
-                codec.encode(example_instruction(opcode, isa.register_classes, isa.registers))
-            )
+            decoded = codec.decode(codec.encode(example_instruction(opcode, isa)))
         except EncodingError:
             continue
         if decoded and not decoded.prefixes and decoded.instruction.opcode is not opcode:

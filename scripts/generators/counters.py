@@ -7,8 +7,7 @@ from collections.abc import Callable
 from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters import from_toml, libpfm
-from pyexegesis.counters.declared import Counters
-from pyexegesis.counters.emit import counters_in, emit
+from pyexegesis.counters.emit import Counters, counters_in, emit
 from pyexegesis.counters.events import Encoding, builtin_encoding, terms
 from pyexegesis.counters.tables import Tables
 from pyexegesis.errors import InputError, unknown_name

@@ -7,13 +7,13 @@ import zlib
 from generators import BUNDLED_LLVM_CONFIG, codec_exporter, isa_exporter
 from generators.codec.learn import check, learn_entries, learning_target
 from generators.isa.store import to_entries
+from pyexegesis import tables
 from pyexegesis.codec import Codec, store
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 from pyexegesis.model.llvm.importer import UNCONFIRMED, describe, import_llvm
 from pyexegesis.model.storage import pack_models
-from pyexegesis.tables import instruction_set
 from pyexegesis.tables.pack import Pack, pack, split_file
 
 
@@ -24,7 +24,7 @@ def isa_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> byte
         facts.add_probed_facts(isa, exporter)
     isa.mark_tuning_features()
     entries = to_entries(isa, arch) | {"former_names": facts.FORMER_NAMES}
-    return pack(instruction_set.KIND, instruction_set.VERSION, entries)
+    return pack(tables.KIND, tables.VERSION, entries)
 
 
 def codec_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> bytes:

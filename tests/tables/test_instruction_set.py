@@ -8,12 +8,11 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyexegesis.codec import load_codec
-from pyexegesis.codec.codec import EncodingError
+from pyexegesis.arch.example import example_instruction
+from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
 
 X86 = load_isa("x86_64")
 
@@ -44,7 +43,7 @@ def test_every_real_opcode_is_complete_and_parses_back(arch):
             assert operand.tied_to is None or opcode.operands[operand.tied_to].is_def, opcode
         assert not any(isa.features[name].is_tuning for names in opcode.features for name in names), opcode
         assert opcode.flags_undefined <= opcode.flags_written
-        instruction = example_instruction(opcode, isa.register_classes, isa.registers)
+        instruction = example_instruction(opcode, isa)
         assert isa.parse_instruction(str(instruction)) == instruction
 
 
@@ -140,7 +139,7 @@ def example_lines(arch):
     for opcode in map(isa.opcode, list(isa.opcode_names)[::4]):
         if opcode.traits.isdisjoint({"privileged", "side_effects", "prefix", "branch", "call"}):
             with contextlib.suppress(EncodingError):
-                lines.append(codec.text(example_instruction(opcode, isa.register_classes, isa.registers)))
+                lines.append(codec.text(example_instruction(opcode, isa)))
     return lines
 
 

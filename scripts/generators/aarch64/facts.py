@@ -6,9 +6,8 @@ from itertools import product
 from generators.aarch64.immediates import add_immediate_values
 from generators.aarch64.memory import add_memory_facts
 from generators.isa.availability import Availability
-from generators.isa.probes import immediate_indexes, print_text, with_operand
+from generators.isa.probes import examples_of, immediate_indexes, print_text, with_operand
 from pyexegesis.isa import Instruction
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import Description, mnemonic_of
 
@@ -32,7 +31,7 @@ def add_probed_facts(isa: Description, exporter: Exporter) -> None:
         isa.update(isa.opcodes[name], features=requirement)
     add_immediate_values(isa, exporter)
     _mark_conditions(isa, exporter)
-    examples = _examples(isa)
+    examples = examples_of(isa, "aarch64")
     add_memory_facts(isa, exporter, examples)
     variants = [variant for example in examples for variant in _alias_candidates(isa, example)]
     texts = exporter.ask(f"print-alias {variant}" for variant in variants)
@@ -40,13 +39,9 @@ def add_probed_facts(isa: Description, exporter: Exporter) -> None:
         isa.spellings[variant.opcode.name] |= {mnemonic_of(text)} - {""}
 
 
-def _examples(isa: Description) -> list[Instruction]:
-    return [example_instruction(opcode, isa.register_classes, isa.registers) for opcode in isa.real_opcodes()]
-
-
 def _mark_conditions(isa: Description, exporter: Exporter) -> None:
     """A condition is an immediate that prints as `ne` when it is 1. It alone says which flags are read."""
-    for example in _examples(isa):
+    for example in examples_of(isa, "aarch64"):
         opcode = example.opcode
         for index in immediate_indexes(opcode) if opcode.flags_read else ():
             [text] = print_text(exporter, [with_operand(example, index, 1)])

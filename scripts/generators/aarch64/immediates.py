@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import repeat
 from operator import contains
 
-from generators.isa.probes import disassemble, immediate_indexes, round_trip, with_operand
+from generators.isa.probes import disassemble, examples_of, immediate_indexes, round_trip, with_operand
 from pyexegesis.isa import Instruction
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import Description
 
@@ -58,8 +57,7 @@ def _check_against_random_words(isa: Description, exporter: Exporter) -> None:
 
 
 def _fields(isa: Description, exporter: Exporter) -> list[_Field]:
-    opcodes = [opcode for opcode in isa.real_opcodes() if immediate_indexes(opcode)]
-    examples = [example_instruction(opcode, isa.register_classes, isa.registers) for opcode in opcodes]
+    examples = [example for example in examples_of(isa, "aarch64") if immediate_indexes(example.opcode)]
     answers = round_trip(exporter, [_with_immediates(example, repeat(0)) for example in examples])
     fields = []
     for example, (name, immediates) in zip(examples, answers, strict=True):

@@ -14,7 +14,7 @@ from generators.codec.probing import LearningError, run_probings
 from generators.codec.target import LearningTarget, Template
 from generators.codec.templates import TemplateLearner
 from generators.isa.store import Numbering
-from pyexegesis.codec.codec import Codec
+from pyexegesis.codec import Codec
 from pyexegesis.codec.store import bucket_key, row_key
 from pyexegesis.isa import ArchName, Opcode
 from pyexegesis.tables import load_isa

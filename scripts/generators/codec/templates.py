@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from generators.codec.operands import Domain, Part, varied, with_values
 from generators.codec.probing import LearningError, Probing
 from generators.codec.target import LearningTarget, Stored, Template
-from pyexegesis.codec.spellings import Spelling, make_spelling
+from pyexegesis.codec.fields import Spelling, make_spelling
 from pyexegesis.codec.store import make_place
 from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Opcode

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from generators.codec.assembler import Assembler
 from generators.codec.probing import Probing, disassemble, encode, print_text, run_probings
 from generators.codec.target import LearningTarget
-from pyexegesis.codec.codec import Codec, EncodingError
+from pyexegesis.codec import Codec, EncodingError
 from pyexegesis.isa import Instruction
 from pyexegesis.tables.exporter import Exporter
 

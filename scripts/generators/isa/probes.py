@@ -2,8 +2,15 @@
 
 from collections.abc import Iterable
 
-from pyexegesis.isa import Instruction, Opcode, OperandValue
+from pyexegesis.arch.example import example_among
+from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
 from pyexegesis.tables.exporter import Exporter
+from pyexegesis.tables.exporter.description import Description
+
+
+def examples_of(isa: Description, arch: ArchName) -> list[Instruction]:
+    """One for each opcode that is no pseudo-instruction."""
+    return [example_among(opcode, arch, isa.register_classes, isa.registers) for opcode in isa.real_opcodes()]
 
 
 def encode(exporter: Exporter, instructions: Iterable[Instruction]) -> list[bytes]:

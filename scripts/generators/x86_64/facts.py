@@ -7,9 +7,9 @@ from generators.isa.probes import encode, immediate_indexes, round_trip, with_op
 from generators.x86_64.features import features_from_name
 from generators.x86_64.iced import with_iced_facts
 from generators.x86_64.spellings import add_spellings
+from pyexegesis.arch.example import example_among
 from pyexegesis.arch.x86_64.descriptors import APX_MAP, TargetFlags
 from pyexegesis.isa import Instruction, Opcode
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import Description
 
@@ -82,7 +82,7 @@ def _probes(isa: Description, opcodes: list[Opcode]) -> list[Instruction]:
         for name, members in isa.register_classes.items()
     }
     classes["GR8_NOREX"] = ["BL", "BH"]
-    probes = [example_instruction(opcode, classes, isa.registers) for opcode in opcodes]
+    probes = [example_among(opcode, "x86_64", classes, isa.registers) for opcode in opcodes]
     return [_with_first_condition(probe) for probe in probes]
 
 

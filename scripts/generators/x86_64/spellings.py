@@ -3,9 +3,9 @@
 import re
 
 from generators.isa.probes import immediate_indexes, print_text, with_operand
+from pyexegesis.arch.example import example_among
 from pyexegesis.arch.x86_64.descriptors import PREFIX_WORDS
 from pyexegesis.isa import Opcode
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import Description, mnemonic_of
 
@@ -28,7 +28,7 @@ def add_spellings(isa: Description, exporter: Exporter) -> None:
 
 def _printed(isa: Description, exporter: Exporter, opcode: Opcode, values: range) -> list[str]:
     """The mnemonic for each value of the last immediate."""
-    example = example_instruction(opcode, isa.register_classes, isa.registers)
+    example = example_among(opcode, "x86_64", isa.register_classes, isa.registers)
     last = immediate_indexes(opcode)[-1]
     texts = print_text(exporter, [with_operand(example, last, value) for value in values])
     return [mnemonic_of(text, PREFIX_WORDS) for text in texts]

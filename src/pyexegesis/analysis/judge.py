@@ -4,12 +4,11 @@ from pyexegesis.analysis.assessment import Assessment, inconclusive
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
 from pyexegesis.analysis.verdicts.port_names import Names, port_names
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.observation import Observation
 from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.processor import Processor
-from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet, load_isa
 
 
 def judge(seen: Observation, processor: Processor | None) -> Result:
@@ -43,7 +42,7 @@ def _assess(
     if seen.instructions:
         instruction = isa.parse_instruction(seen.instructions[0])
     elif seen.has_value:
-        instruction = example_instruction(isa.opcode(seen.opcode), isa.register_classes, isa.registers)
+        instruction = example_instruction(isa.opcode(seen.opcode), isa)
     else:
         return None, Assessment()
     prediction = model.predict(instruction)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from pyexegesis import host
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.codec import load_codec
 from pyexegesis.core.files import StrPath
 from pyexegesis.isa import ArchName, Instruction
 from pyexegesis.model.processor import resolve
 from pyexegesis.report.opcodes import opcode_record
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.tables.selection import OpcodeIndex
 
 
@@ -51,7 +51,7 @@ def find_opcodes(
         found = filter(None, [line.instruction for line in read_listing(Source(pattern, "PATTERN"), arch)])
     else:
         names = OpcodeIndex(isa).search(pattern, isa.mnemonics)
-        found = (example_instruction(isa.opcode(name), isa.register_classes, isa.registers) for name in names)
+        found = (example_instruction(isa.opcode(name), isa) for name in names)
     return (
         opcode_record(each.opcode, codec.text(each) if codec.can_encode(each.opcode) else None, processor)
         for each in found

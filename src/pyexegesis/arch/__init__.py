@@ -44,6 +44,10 @@ class Arch(ABC):
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         """What it reads and writes."""
 
+    def address_registers(self, opcode: Opcode) -> Mapping[int, str | None]:
+        """By operand, those that a plain address cannot choose. None is a register that it leaves out."""
+        return {}
+
     @abstractmethod
     def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
         """Add what an LLVM's descriptors say in this instruction set's own fields."""

@@ -1,8 +1,9 @@
 """The seam between the generic generator and runner and the facts of one instruction set."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
 
+from pyexegesis.arch.values import Case
 from pyexegesis.isa import Instruction, Opcode, OperandValue
 
 GENERAL = "general"
@@ -45,14 +46,14 @@ class Usage(NamedTuple):
 
     slots: tuple[Slot, ...]
     operands: tuple[OperandValue, ...]  # immediates; None where a slot's register goes
-    dialect: str = ""  # which helpers suit it, in the target's own terms
+    dialect: Hashable = None  # which helpers suit it, in the target's own terms
     state: tuple[tuple[str, int], ...] = ()  # control registers that it needs set
     memory: bytes = b""  # what it finds at layout.DATA
     memory_bytes: int = 0
     memory_carrier: str | None = None  # the file whose loads and stores can close a chain through memory
     displacement: tuple[int, int] | None = None  # the operand that moves a copy's address, and the step
     loads_pointer: bool = False  # the result is the memory word itself, so it can be the next address
-    case: Literal["fast", "slow"] | None = None  # the operand values, for a divider
+    case: Case | None = None  # the operand values, for a divider
     only_source: str | None = None  # this usage exists for the paths from one input
     wrapper: Wrapper | None = None
     wrapper_is_skipped: bool = False  # it is only padding that a branch jumps over
@@ -68,9 +69,7 @@ class Usage(NamedTuple):
 class Helpers(Protocol):
     """Instructions that join and cut dependencies. A register is named by its root, a flag by itself."""
 
-    @property
-    def crossings(self) -> Sequence[tuple[str, str]]:
-        """The pairs of files that `transfer` joins on this processor, a file with itself included."""
+    crossings: Sequence[tuple[str, str]]  # the pairs of files that `transfer` joins, a file with itself too
 
     def registers(self, file: str) -> tuple[str, ...]:
         """The root registers that these helpers can use; for FLAGS, one flag."""
@@ -113,13 +112,8 @@ class Probe(NamedTuple):
 class Harness(Protocol):
     """The machine code round a snippet. It shares its state with the runner through `layout`."""
 
-    @property
-    def audit_arch(self) -> int:
-        """The kernel's name for this system call convention."""
-
-    @property
-    def traps_after(self) -> bool:
-        """Whether a breakpoint reports the address of the next instruction."""
+    audit_arch: int  # the kernel's name for this system call convention
+    traps_after: bool  # whether a breakpoint reports the address of the next instruction
 
     def driver(self, probe: Probe) -> bytes:
         """A C function that runs layout.WINDOWS into layout.READINGS. It returns nonzero after a fault."""
@@ -150,40 +144,17 @@ class UopProbes(NamedTuple):
     blockers: Callable[[int], Sequence[str]]
 
 
-class Target(Protocol):
+class Target(NamedTuple):
     """Facts about one instruction set, as far as one processor has it."""
 
-    @property
-    def harness(self) -> Harness: ...
-
-    @property
-    def counter(self) -> str:
-        """The general register that generated snippets leave to the loop."""
-
-    @property
-    def one_cycle_chain(self) -> Instruction:
-        """Register to register, one cycle on every core: the clock meter's unit."""
-
-    @property
-    def check_chain(self) -> Instruction:
-        """Another chain of a whole number of cycles, to check that unit against."""
-
-    @property
-    def nop(self) -> Instruction:
-        """Takes a dispatch slot and no execution unit."""
-
-    @property
-    def may_share_core(self) -> bool:
-        """Whether the core may run a second hardware thread, which a virtual machine can hide."""
-
-    @property
-    def nop_width(self) -> int | None:
-        """The NOPs a cycle that this kind of core is known to reach. It only tells a shared core."""
-
-    @property
-    def uop_probes(self) -> UopProbes: ...
-
-    def usages(self, opcode: Opcode) -> Sequence[Usage]:
-        """The first is the usual one: for a divider, the slow case. Raises Unsupported if there is none."""
-
-    def helpers(self, dialect: str) -> Helpers: ...
+    harness: Harness
+    counter: str  # the general register that generated snippets leave to the loop
+    one_cycle_chain: Instruction  # register to register, one cycle on every core: the clock meter's unit
+    check_chain: Instruction  # another chain of a whole number of cycles, to check that unit against
+    nop: Instruction  # takes a dispatch slot and no execution unit
+    may_share_core: bool  # the core may run a second hardware thread, which a virtual machine can hide
+    nop_width: int | None  # the NOPs a cycle that such a core is known to reach; it only tells a shared core
+    uop_probes: UopProbes
+    # The first is the usual one: for a divider, the slow case. Raises Unsupported if there is none.
+    usages: Callable[[Opcode], Sequence[Usage]]
+    helpers: Callable[[Any], Helpers]  # for a usage's dialect

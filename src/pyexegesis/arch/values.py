@@ -9,6 +9,8 @@ Case = Literal["fast", "slow"]
 FLOAT_FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52), "f80": (15, 64)}
 # Not zero in any width, and a valid count for every shift.
 GENERAL_VALUE = 0x0101_0101_0101_0103
+CACHE_LINE_BYTES = 64
+FILLED_BYTES = 2048  # of memory that is given a value: enough for every copy to have its own
 ALL_ONES = (1 << 64) - 1
 # A full fraction, so that a divider cannot stop early.
 SLOW_DIVIDEND = 3**0.5

@@ -1,6 +1,90 @@
 """Instructions to bytes and text, and bytes back to instructions, exactly as LLVM does it."""
 
-from pyexegesis.codec.codec import Codec, EncodingError, load_codec
-from pyexegesis.codec.decoder import Decoded
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
-__all__ = ["Codec", "Decoded", "EncodingError", "load_codec"]
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.framing import Unencodable
+from pyexegesis.codec.decoder import Decoder
+from pyexegesis.codec.fields import Spelling
+from pyexegesis.codec.store import KIND, VERSION, Layout, Place, Store
+from pyexegesis.errors import InputError
+from pyexegesis.isa import ArchName, Instruction, Opcode
+from pyexegesis.tables.pack import Pack, bundled_path
+
+
+class EncodingError(InputError):
+    """An instruction that has no encoding."""
+
+
+class Codec:
+    def __init__(self, arch: ArchName, entries: Mapping[str, Any]) -> None:
+        self.arch = arch
+        self._store = Store(entries, load_arch(arch).framing())
+        self._emit = self._store.framing.emit
+        self._encodings: dict[Opcode, tuple[int, Layout]] = {}
+        self._templates: dict[Opcode, tuple[str, list[tuple[Place, Spelling]]]] = {}
+        self.decode = Decoder(arch, self._store).decode
+
+    def can_encode(self, opcode: Opcode) -> bool:
+        """False for a pseudo-instruction, which the compiler replaces before it emits code."""
+        return opcode.name in self._store.opcodes
+
+    def encode(self, instruction: Instruction) -> bytes:
+        """The bytes that LLVM emits. A pcrel operand is the displacement that the disassembler gives."""
+        opcode, operands = instruction
+        word, (size, count, bit_maps, ties, _) = self._encodings.get(opcode) or self._load_encoding(opcode)
+        if len(operands) != count:
+            raise _refusal(instruction, f"it takes {count} operands")
+        for source, destination in ties:
+            if operands[source] != operands[destination]:
+                raise _refusal(instruction, f"operands {destination} and {source} must be the same register")
+        try:
+            for place, bits in bit_maps:
+                word |= bits[operands[place]]
+            return self._emit(word, size)
+        except KeyError:
+            raise _refusal(instruction, f"operand {place} cannot be {operands[place]}") from None
+        except Unencodable as reason:
+            raise _refusal(instruction, str(reason)) from None
+
+    def encode_all(self, *instructions: Instruction) -> bytes:
+        return b"".join(map(self.encode, instructions))
+
+    def text(self, instruction: Instruction) -> str:
+        """One line for `llvm-mc`, in its default syntax. Only `encode` checks the operands in full."""
+        opcode, operands = instruction
+        template, slots = self._templates.get(opcode) or self._load_template(opcode)
+        try:
+            return template % tuple([spelling[operands[place]] for place, spelling in slots])
+        except (LookupError, TypeError, ValueError):
+            self.encode(instruction)  # it knows what is wrong
+            raise
+
+    def _load_encoding(self, opcode: Opcode) -> tuple[int, Layout]:
+        fixed, layout, _, _ = self._row(opcode)
+        encoding = self._encodings[opcode] = (fixed, self._store.layouts[layout])
+        return encoding
+
+    def _load_template(self, opcode: Opcode) -> tuple[str, list[tuple[Place, Spelling]]]:
+        _, _, text, slots = self._row(opcode)
+        template = self._templates[opcode] = (text, self._store.slots[slots])
+        return template
+
+    def _row(self, opcode: Opcode) -> Any:
+        try:
+            return self._store.opcodes[opcode.name]
+        except KeyError:
+            raise EncodingError(
+                f"{opcode.name} has no encoding on {self.arch}: LLVM replaces it before it emits code"
+            ) from None
+
+
+def _refusal(instruction: Instruction, reason: str) -> EncodingError:
+    return EncodingError(f"cannot encode {instruction}: {reason}")
+
+
+@cache
+def load_codec(arch: ArchName) -> Codec:
+    return Codec(arch, Pack.open(bundled_path(f"{KIND}-{arch}"), KIND, VERSION))

@@ -14,12 +14,10 @@ from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
 class Decoded(NamedTuple):
     instruction: Instruction
     size: int  # in bytes, prefixes included
-    # Those that neither the opcode nor its operands account for: lock, rep, repne, data16, addr32,
-    # notrack, or a segment such as cs.
-    prefixes: tuple[str, ...] = ()
+    prefixes: tuple[str, ...] = ()  # the names of those that neither the opcode nor its operands account for
 
 
-class _Reader(NamedTuple):
+class _OperandReader(NamedTuple):
     """How to take one opcode's operands out of a word."""
 
     opcode: Opcode
@@ -81,7 +79,7 @@ class Decoder:
             if not (selector ^ bits) & mask & framing.selector_mask
         ]
 
-    def _reader(self, name: str) -> _Reader:
+    def _reader(self, name: str) -> _OperandReader:
         fixed, number, _, _ = self._store.opcodes[name]
         layout = self._store.layouts[number]
         fields, read_address, address_place, used = {}, None, slice(0), fixed
@@ -94,7 +92,7 @@ class Decoder:
                 assert isinstance(place, int)
                 fields[place] = (field.mask, field.values)
         fields |= {source: fields[destination] for source, destination in layout.ties}
-        return _Reader(
+        return _OperandReader(
             tables.load_isa(self._arch).opcode(name),
             layout.size,
             [fields[place] for place in sorted(fields)],

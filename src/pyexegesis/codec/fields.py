@@ -1,12 +1,16 @@
-"""Fields: the maps from an operand's value to bits of a word, which many opcodes share.
+"""The maps from an operand's value to its bits and to its text, which many opcodes share.
 
-A field is stored as one of
+A field gives bits of a word, and is stored as one of
 
     ["table", values, bits]                    a value listed twice has a second form, which only decodes
     ["number", runs, lowest, highest, signed]  runs of [place in the value, width, place in the word]
-    ["address", parameters...]                 the target's `Addressing`
+    ["address", parameters...]                 the framing's `Addressing`
 
-A number that cannot be positive is held negated.
+A number that cannot be positive is held negated. A spelling gives text, and is stored as one of
+
+    ["table", values, texts]                 a list among the values stands for neighbouring operands
+    ["number", pattern, scale, offset]       pattern % (scale * value + offset)
+    ["address"]                              the framing's `address_text`
 """
 
 from collections.abc import Mapping, Sequence
@@ -66,6 +70,7 @@ class AddressField:
 
 
 Field = TableField | NumberField | AddressField
+Spelling = Mapping[Any, str]
 
 
 def make_field(stored: Sequence[Any], framing: Framing) -> Field:
@@ -73,3 +78,14 @@ def make_field(stored: Sequence[Any], framing: Framing) -> Field:
     if kind == "table":
         return TableField(parameters[0], parameters[1], framing)
     return NumberField(*parameters) if kind == "number" else AddressField(parameters, framing)
+
+
+def make_spelling(stored: Sequence[Any], framing: Framing) -> Spelling:
+    kind, *parameters = stored
+    if kind == "table":
+        values, texts = parameters
+        return dict(zip(map(tuple, values) if isinstance(values[0], list) else values, texts, strict=True))
+    if kind == "number":
+        pattern, scale, offset = parameters
+        return Memo(lambda value: pattern % (scale * value + offset))
+    return Memo(framing.address_text)

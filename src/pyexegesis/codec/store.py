@@ -3,7 +3,7 @@
     opcodes    name -> [fixed bits, layout, template, slots]
     layouts    [size, operand count, [[place, field]...], [[source, the destination tied to it]...]]
     slots      [[place, spelling]...], one for each %s of a template
-    fields, spellings    see their modules
+    fields, spellings    see fields.py
     patterns   bucket -> [[opcode, mask, bits]...], in the order in which to try them
 
 A place is an operand's index, or [start, stop] for several. All but opcodes and patterns are keyed by number.
@@ -13,8 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyexegesis.arch.framing import Framing
-from pyexegesis.codec.fields import Field, make_field
-from pyexegesis.codec.spellings import Spelling, make_spelling
+from pyexegesis.codec.fields import Field, Spelling, make_field, make_spelling
 from pyexegesis.core.memo import Memo
 from pyexegesis.tables.pack import Rows
 

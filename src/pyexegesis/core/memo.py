@@ -6,7 +6,7 @@ from typing import TypeVar
 K = TypeVar("K")
 V = TypeVar("V")
 
-_MAX_ENTRIES = 1 << 16
+_MAX_ENTRIES = 1 << 16  # room for every 16-bit immediate, in a few megabytes
 
 
 class Memo(dict[K, V]):

@@ -1,6 +1,7 @@
-"""Checks declared tables and flattens them, by the rules of `llvm-tblgen -gen-exegesis`.
+"""Counter tables as TOML or TableGen declares them, where a `place` is `file:line`.
 
-The result is JSON, and names each counter by its index in `names`:
+`emit` checks and flattens them by the rules of `llvm-tblgen -gen-exegesis`.
+Its result is JSON, and names each counter by its index in `names`:
 
     names      every counter, once, sorted
     issue      [counter, resource, place], the tables' issue counters one after another
@@ -12,16 +13,55 @@ The result is JSON, and names each counter by its index in `names`:
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.counters.declared import Binding, Counters, Declared
-from pyexegesis.counters.events import terms
+from pyexegesis.counters.events import Encoding, terms
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
 
 FORMAT_VERSION = 1
 Emitted = dict[str, Any]
+
+
+class IssueCounter(NamedTuple):
+    resource: str
+    counter: str
+    place: str
+
+
+class ValidationCounter(NamedTuple):
+    number: int
+    kind: str
+    counter: str
+    place: str
+
+
+class Counters(NamedTuple):
+    name: str
+    place: str
+    cycles: str = ""
+    uops: str = ""
+    issue: Sequence[IssueCounter] = ()
+    validation: Sequence[ValidationCounter] = ()
+    encodings: Mapping[str, Encoding] = {}
+    pmu: str = ""  # libpfm's name for the PMU that has the other events
+    note: str = ""
+
+
+class Binding(NamedTuple):
+    cpu: str  # empty for the default
+    counters: str
+    place: str
+    efficiency: bool = False  # for the efficiency cores of a hybrid CPU
+
+
+class Declared(NamedTuple):
+    origin: str
+    targets: Sequence[tuple[str, str]]  # each name with its place
+    counters: Sequence[Counters]
+    bindings: Sequence[Binding]
+    resources: Mapping[str, Sequence[str]] | None = None  # by CPU, where the source has models too
 
 
 def emit(declared: Declared) -> Emitted:

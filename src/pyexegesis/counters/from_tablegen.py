@@ -1,7 +1,14 @@
 """Counter tables from the records of LLVM's TargetPfmCounters.td."""
 
-from pyexegesis.counters.declared import Binding, Counters, Declared, Issue, Validation
-from pyexegesis.counters.emit import Emitted, emit
+from pyexegesis.counters.emit import (
+    Binding,
+    Counters,
+    Declared,
+    Emitted,
+    IssueCounter,
+    ValidationCounter,
+    emit,
+)
 from pyexegesis.counters.events import VALIDATION_KINDS
 from pyexegesis.tablegen.records import Record, Records
 
@@ -17,10 +24,10 @@ def declared_in(records: Records) -> Declared:
     def place(record: Record) -> str:
         return record.place or records.path
 
-    def validation(record: Record) -> Validation:
+    def validation(record: Record) -> ValidationCounter:
         event = record.record("EventType")
         kind = _KINDS.get(event.name, event.name)
-        return Validation(event.integer("EventNumber"), kind, record.text("Counter"), place(record))
+        return ValidationCounter(event.integer("EventNumber"), kind, record.text("Counter"), place(record))
 
     counters = {
         record.name: Counters(
@@ -29,7 +36,7 @@ def declared_in(records: Records) -> Declared:
             record.record("CycleCounter").text("Counter"),
             record.record("UopsCounter").text("Counter"),
             [
-                Issue(each.text("ResourceName"), each.text("Counter"), place(each))
+                IssueCounter(each.text("ResourceName"), each.text("Counter"), place(each))
                 for each in record.records("IssueCounters")
             ],
             [validation(each) for each in record.records("ValidationCounters")],

@@ -3,12 +3,13 @@
 import os
 from typing import Any
 
-from pyexegesis.counters.declared import Binding, Counters, Declared, Issue, Validation
+from pyexegesis.counters.emit import Binding, Counters, Declared, IssueCounter, ValidationCounter
 from pyexegesis.counters.events import RAW, VALIDATION_KINDS, Encoding
 from pyexegesis.counters.toml_places import Keys, TomlFile
 from pyexegesis.errors import InputError, unknown_name
 
 FORMAT_VERSION = 1
+# Far beyond any real table. They bound the work that a faulty file can cause.
 MAX_ANCESTORS = 100
 MAX_COUNTERS = 200_000  # over all tables, the inherited ones included
 _FILE_KEYS = ("format", "target", "default", "counters")
@@ -104,8 +105,8 @@ def _counters(name: str, homes: dict[str, TomlFile]) -> Counters:
     return Counters(
         name,
         homes[name].place("counters", name),
-        issue=[Issue(resource and prefix + resource, *entry) for resource, entry in issue.items()],
-        validation=[Validation(numbers[kind], kind, *entry) for kind, entry in validation.items()],
+        issue=[IssueCounter(resource and prefix + resource, *entry) for resource, entry in issue.items()],
+        validation=[ValidationCounter(numbers[kind], kind, *entry) for kind, entry in validation.items()],
         encodings=encodings,
         **texts,
     )

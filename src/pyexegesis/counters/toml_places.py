@@ -8,6 +8,7 @@ from pyexegesis.core.files import MIB, read_text
 from pyexegesis.errors import InputError, unknown_name
 
 MAX_BYTES = 4 * MIB
+_MOST_KEYS = 8  # deeper than any key of the format, and it bounds the work on a line of dots
 Keys = tuple[str, ...]
 _T = TypeVar("_T")
 _KEY = r"""(?:[\w-]++|"[^"]*+"|'[^']*+')"""
@@ -23,7 +24,7 @@ class TomlFile:
         self._keys_at = _keys_by_line(text)
         self._lines: dict[Keys, int] = {}
         for line, keys in self._keys_at.items():
-            for length in range(1, min(len(keys), 6) + 1):
+            for length in range(1, len(keys) + 1):
                 self._lines.setdefault(keys[:length], line)
         try:
             self.root = tomllib.loads(text)
@@ -77,7 +78,9 @@ def _keys_by_line(text: str) -> dict[int, Keys]:
     header: Keys = ()
     for number, line in enumerate(text.split("\n"), 1):
         if match := _LINE.match(line):
-            keys = tuple(key.strip("\"'") for key in re.findall(_KEY, match["header"] or match["key"])[:8])
+            keys = tuple(
+                key.strip("\"'") for key in re.findall(_KEY, match["header"] or match["key"])[:_MOST_KEYS]
+            )
             if match["header"]:
                 header = found[number] = keys
             else:

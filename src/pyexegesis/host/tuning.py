@@ -5,11 +5,12 @@ from typing import Any, Literal, NamedTuple
 from pyexegesis.host import speculation, sysfs, topology
 
 _CPUS = "devices/system/cpu"
-_BUSY_PERCENT = 25
+# The kernel counts load in ticks of 10 ms. This is ten of them, of which a stray task may take two.
 _LOAD_SECONDS = 0.1
+_BUSY_PERCENT = 25
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
     check: str
     status: Literal["ok", "warning", "unavailable", "unknown"]
     detail: str
@@ -24,7 +25,7 @@ def system_metadata() -> dict[str, Any]:
     return {key: value for key, value in metadata.items() if not key.startswith(("python_", "mem_", "timer"))}
 
 
-def disturbances(core: int) -> list[Check]:
+def disturbances(core: int) -> list[Diagnosis]:
     import psutil
 
     # Other programs' load is sampled first, while this one sleeps.
@@ -35,26 +36,31 @@ def disturbances(core: int) -> list[Check]:
     checks += speculation_checks()
     if quota := metadata.get("cpu_quota"):
         remedy = "lift the cgroup's limit, or keep --jobs within it"
-        checks.append(Check("quota", "warning", f"this process may use only {quota}", remedy))
+        checks.append(Diagnosis("quota", "warning", f"this process may use only {quota}", remedy))
     if (battery := psutil.sensors_battery()) and battery.power_plugged is False:
-        checks.append(Check("power", "warning", "on battery, where the clock rate varies more", "plug it in"))
+        checks.append(
+            Diagnosis("power", "warning", "on battery, where the clock rate varies more", "plug it in")
+        )
     keys = ("platform", "cpu_freq", "cpu_config", "cpu_temp")
-    return [*checks, Check("system", "ok", "; ".join(str(metadata[key]) for key in keys if key in metadata))]
+    return [
+        *checks,
+        Diagnosis("system", "ok", "; ".join(str(metadata[key]) for key in keys if key in metadata)),
+    ]
 
 
 def _online_cores() -> list[int]:
     return sysfs.number_list(sysfs.read(f"{_CPUS}/online")) or topology.allowed_cores()
 
 
-def governor(core: int) -> Check:
+def governor(core: int) -> Diagnosis:
     name = sysfs.read(f"{_CPUS}/cpu{core}/cpufreq/scaling_governor")
     if name is None:
-        return Check(
+        return Diagnosis(
             "governor", "unknown", "the kernel does not control the clock rate, as in a virtual machine"
         )
     if name == "performance":
-        return Check("governor", "ok", name)
-    return Check(
+        return Diagnosis("governor", "ok", name)
+    return Diagnosis(
         "governor",
         "warning",
         f"{name} changes the clock rate, so the clock meter rejects more samples",
@@ -62,7 +68,7 @@ def governor(core: int) -> Check:
     )
 
 
-def turbo(core: int) -> Check:
+def turbo(core: int) -> Diagnosis:
     # Each driver has a switch of its own, and the value that turns turbo off.
     switches = {
         f"{_CPUS}/intel_pstate/no_turbo": "1",
@@ -71,18 +77,18 @@ def turbo(core: int) -> Check:
     }
     for name, off in switches.items():
         if (value := sysfs.read(name)) == off:
-            return Check("turbo", "ok", "off")
+            return Diagnosis("turbo", "ok", "off")
         if value is not None:
             detail = (
                 "on: the clock meter calibrates beside each sample, and rejects those where the rate moved"
             )
-            return Check("turbo", "warning", detail, f"`echo {off} | sudo tee /sys/{name}`")
-    return Check("turbo", "unknown", "the kernel has no switch for it")
+            return Diagnosis("turbo", "warning", detail, f"`echo {off} | sudo tee /sys/{name}`")
+    return Diagnosis("turbo", "unknown", "the kernel has no switch for it")
 
 
-def speculation_checks() -> list[Check]:
+def speculation_checks() -> list[Diagnosis]:
     warnings = [
-        Check(
+        Diagnosis(
             "speculation",
             "warning",
             f"{control.name} is disabled and cannot be enabled, so values that it slows are `unstable`",
@@ -92,15 +98,17 @@ def speculation_checks() -> list[Check]:
     ]
     lifted = " and ".join(control.name for control in speculation.disabled())
     detail = f"the measuring process enables {lifted} for itself" if lifted else "Linux does not restrict it"
-    return warnings or [Check("speculation", "ok", detail)]
+    return warnings or [Diagnosis("speculation", "ok", detail)]
 
 
-def sibling(core: int, busy: dict[int, float]) -> Check:
+def sibling(core: int, busy: dict[int, float]) -> Diagnosis:
     threads = topology.siblings(core)
     if not threads:
-        return Check("smt", "ok", f"the kernel shows no sibling of core {core}; a hypervisor may hide one")
+        return Diagnosis(
+            "smt", "ok", f"the kernel shows no sibling of core {core}; a hypervisor may hide one"
+        )
     percent = max(busy.get(thread, 0) for thread in threads)
-    return Check(
+    return Diagnosis(
         "smt",
         "warning",
         f"core {core} shares its units with SMT sibling {topology.spans(threads)}, now {percent:.0f}% busy; "
@@ -109,11 +117,11 @@ def sibling(core: int, busy: dict[int, float]) -> Check:
     )
 
 
-def load(core: int, busy: dict[int, float], average: float) -> Check:
+def load(core: int, busy: dict[int, float], average: float) -> Diagnosis:
     detail = f"core {core} is {busy.get(core, 0):.0f}% busy, and the load average is {average:.2f}"
     if busy.get(core, 0) < _BUSY_PERCENT:
-        return Check("load", "ok", detail)
+        return Diagnosis("load", "ok", detail)
     idle = [each for each in topology.physical_cores(core) if busy.get(each, 100) < _BUSY_PERCENT]
-    return Check(
+    return Diagnosis(
         "load", "warning", detail, f"use --core {idle[0]}" if idle else "stop other work, or wait for it"
     )

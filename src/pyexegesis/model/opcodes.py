@@ -3,12 +3,11 @@
 from collections.abc import Collection
 from functools import cached_property
 
+from pyexegesis.arch.example import example_among, example_instruction
 from pyexegesis.core.files import StrPath
 from pyexegesis.isa import ArchName, Instruction, Opcode
 from pyexegesis.model.models import load_models
-from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet, load_isa
 
 
 class ModelOpcodes:
@@ -41,5 +40,5 @@ class ModelOpcodes:
     def example(self, name: str) -> Instruction:
         opcode = self.opcode(name)
         if self._file and opcode is self._file.opcodes[name]:
-            return example_instruction(opcode, self._file.register_classes)
-        return example_instruction(opcode, self._isa.register_classes, self._isa.registers)
+            return example_among(opcode, self._isa.arch, self._file.register_classes, {})
+        return example_instruction(opcode, self._isa)

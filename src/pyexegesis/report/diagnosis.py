@@ -12,7 +12,7 @@ from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError, printable
 from pyexegesis.formats.writing import Record
-from pyexegesis.host.tuning import Check, disturbances
+from pyexegesis.host.tuning import Diagnosis, disturbances
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.model.processor import Processor, resolve
 
@@ -23,7 +23,7 @@ _LABEL_COLUMNS, _LINE_COLUMNS = 28, 110
 
 def diagnose(
     core: int, tables: StrPath | None, model: StrPath | None, measure_latency: MeasureLatency
-) -> list[Check]:
+) -> list[Diagnosis]:
     found = host.detect(core)
     table = Catalogue(tables, model).for_host(found)
     surroundings = disturbances(core)
@@ -36,44 +36,46 @@ def diagnose(
     return [_cpu(found, core), _model(processor, found), _table(table), counters, clock, auto, *surroundings]
 
 
-def _cpu(found: Host, core: int) -> Check:
+def _cpu(found: Host, core: int) -> Diagnosis:
     detail = f"{found.label}: {found.brand} ({found.signature}), {found.arch}, core {core}"
     if found.core_type == "efficiency":
-        return Check("cpu", "warning", detail, "choose a performance core with --core")
-    return Check("cpu", "ok", detail)
+        return Diagnosis("cpu", "warning", detail, "choose a performance core with --core")
+    return Diagnosis("cpu", "ok", detail)
 
 
-def _model(processor: Processor, found: Host) -> Check:
+def _model(processor: Processor, found: Host) -> Diagnosis:
     model = processor.model
     if model is None or model.is_default:
         detail = f"no scheduling model describes {found.label}, so measurements get no verdict"
-        return Check(
+        return Diagnosis(
             "model", "warning", detail, "name a similar CPU with --cpu, or bring a model with --model"
         )
-    return Check("model", "ok", f"{model.name}, from {processor.model_id}")
+    return Diagnosis("model", "ok", f"{model.name}, from {processor.model_id}")
 
 
-def _table(table: CpuCounters) -> Check:
+def _table(table: CpuCounters) -> Diagnosis:
     if table.is_default:
         detail = f"no table lists {table.cpu}, so counters fall back on the generic event {table.cycles}"
-        return Check("counter table", "warning", detail, "give this CPU's events with --tables")
+        return Diagnosis("counter table", "warning", detail, "give this CPU's events with --tables")
     uops = "uops" if table.uops else "no uops"
     others = f"{len(table.issue)} issue and {len(table.validation)} validation counters"
-    return Check("counter table", "ok", f"{table.table}: cycles, {uops}, {others}")
+    return Diagnosis("counter table", "ok", f"{table.table}: cycles, {uops}, {others}")
 
 
-def _meter(source: SourceChoice, measure_latency: MeasureLatency) -> tuple[Check, str | None]:
+def _meter(source: SourceChoice, measure_latency: MeasureLatency) -> tuple[Diagnosis, str | None]:
     """How the trial went, and which meter made it."""
     opcode = load_arch(host.ARCH).register_add
     try:
         record = measure_latency(opcode, source)
     except MeasurementError as error:
         cause, _, remedy = str(error).partition("; ")
-        return Check(source, "unavailable", cause, remedy or None), None
+        return Diagnosis(source, "unavailable", cause, remedy or None), None
     if record.status == "ok" and record.value is not None and abs(record.value - 1) <= _ADD_TOLERANCE:
-        return Check(source, "ok", f"works: {opcode} takes {record.value:.2f} cycles"), record.source
+        return Diagnosis(source, "ok", f"works: {opcode} takes {record.value:.2f} cycles"), record.source
     detail = record.reason or f"{opcode} reads as {record.value} cycles, where 1 is right"
-    return Check(source, "warning", detail, "fix the other warnings, or try another --source"), record.source
+    return Diagnosis(
+        source, "warning", detail, "fix the other warnings, or try another --source"
+    ), record.source
 
 
 def checks_text(checks: Iterable[Record]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.judge import judge
+from pyexegesis.arch.example import example_among
 from pyexegesis.core.changes import PATCH_WORDS, STATES, FailOn, State, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.keys import Key
@@ -18,7 +19,6 @@ from pyexegesis.model.model import Model
 from pyexegesis.model.models import ModelSet, load_models
 from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.example import example_instruction
 from pyexegesis.validate.accepted import Accepted
 from pyexegesis.validate.results import merge_results
 
@@ -129,9 +129,9 @@ def _differences(before: ModelSet, after: ModelSet, warn: Warn) -> Iterator[tupl
     def example(name: str) -> Instruction:
         own = after.opcodes.get(name) or before.opcodes.get(name)
         if isa and name in isa and (own is None or len(own.operands) == len(isa.opcode(name).operands)):
-            return example_instruction(isa.opcode(name), classes, isa.registers)
+            return example_among(isa.opcode(name), isa.arch, classes, isa.registers)
         assert own
-        return example_instruction(own, classes)
+        return example_among(own, isa.arch if isa else None, classes, {})
 
     @cache
     def between(old: Model, new: Model) -> list[Difference]:

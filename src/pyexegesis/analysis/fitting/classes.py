@@ -9,14 +9,14 @@ from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.latencies import Latencies, WantedPath, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter, WantedUse
 from pyexegesis.analysis.tolerance import RELATIVE, verdict_of
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.keys import PORT
 from pyexegesis.core.observation import ObservedPath
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model import arithmetic
 from pyexegesis.model.model import Model, Prediction, def_count, def_index, use_index
 from pyexegesis.model.types import Resource, SchedClass
-from pyexegesis.tables.example import example_instruction
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet
 
 # A chain this fast shows only how quickly copies can be renamed.
 _NO_LATENCY_BELOW = 0.75
@@ -84,11 +84,7 @@ class Fitter:
     def _instruction(self, opcode: Opcode, check: Check) -> Instruction:
         text = (check.path and check.path.instruction) or "".join(check.observation.instructions[:1])
         isa = self._isa
-        return (
-            isa.parse_instruction(text)
-            if text
-            else example_instruction(opcode, isa.register_classes, isa.registers)
-        )
+        return isa.parse_instruction(text) if text else example_instruction(opcode, isa)
 
     def _fitted(
         self, opcode: Opcode, values: ClassValues, checks: Sequence[Check], is_blank: bool

@@ -6,7 +6,7 @@ from pyexegesis.analysis.assessment import Assessment, Expected, compared, incon
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model, NoPrediction, Prediction
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet
 
 # A chain whose links take a cycle reads no less than this, even with noise.
 _LESS_THAN_A_CYCLE = 0.75

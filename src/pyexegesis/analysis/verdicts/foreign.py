@@ -11,7 +11,7 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model, Prediction
 from pyexegesis.model.sequence import steady_state
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet
 
 
 def judge_chain(

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.ports import PortSet, neutral_name
 from pyexegesis.model.model import Model, Prediction
-from pyexegesis.tables.example import example_instruction
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet
 
 # Opcodes are in the order of their names, so a few thousand at even steps hold every family.
 _SAMPLED_OPCODES = 2000
@@ -125,7 +125,7 @@ def size_of(resource: str, model: Model) -> int:
 
 def _resources(opcode: str, model: Model, isa: InstructionSet) -> list[str]:
     try:
-        example = example_instruction(isa.opcode(opcode), isa.register_classes, isa.registers)
+        example = example_instruction(isa.opcode(opcode), isa)
     except KeyError:  # a blocker that these tables lack has no vote
         return []
     prediction = model.predict(example)

@@ -11,7 +11,7 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.model.model import Model
 from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.sequence import steady_state
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet
 
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 

@@ -7,13 +7,13 @@ from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort, c
 from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
 from pyexegesis.analysis.verdicts.port_names import Names
 from pyexegesis.analysis.verdicts.resources import Units
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.measurement import Verdict
 from pyexegesis.core.observation import Observation, Ports, UopKind
 from pyexegesis.core.ports import parse_survey, renamed
 from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.pressure import Demands
-from pyexegesis.tables.example import example_instruction
-from pyexegesis.tables.instruction_set import InstructionSet
+from pyexegesis.tables import InstructionSet
 
 # One uop when dispatched and two when executed, on every core: a model's count for it tells its kind.
 _FUSED_OPCODE = {"x86_64": "ADD64rm", "aarch64": "STRXui"}
@@ -39,7 +39,7 @@ def judge_count(
 @lru_cache(maxsize=64)
 def kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
     """LLVM defines NumMicroOps as dispatch slots, but many of its models count unfused uops."""
-    fused = example_instruction(isa.opcode(_FUSED_OPCODE[isa.arch]), isa.register_classes, isa.registers)
+    fused = example_instruction(isa.opcode(_FUSED_OPCODE[isa.arch]), isa)
     prediction = model.predict(fused)
     return "dispatched" if isinstance(prediction, NoPrediction) or prediction.uops < 2 else "executed"
 

@@ -65,9 +65,9 @@ class AArch64(Arch):
         return detect(native)
 
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
-        from pyexegesis.arch.aarch64.target import Target
+        from pyexegesis.arch.aarch64.target import target
 
-        return Target(cpu, features, encode)
+        return target(cpu, features, encode)
 
     def cache_flush(self) -> bytes:
         from pyexegesis.arch.aarch64.harness import CACHE_FLUSH

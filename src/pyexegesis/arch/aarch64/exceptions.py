@@ -66,4 +66,4 @@ _TABLE = {
         "the pattern that programs use", immediates=(_ALL_ELEMENTS,)
     ),
 }
-special = first_match(_TABLE, Special(""))
+special_case = first_match(_TABLE, Special(""))

@@ -1,14 +1,13 @@
-"""The AArch64 side of the Target seam."""
+"""The instructions and limits of an AArch64 processor that measuring relies on."""
 
-from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
 from pyexegesis.arch.aarch64.assembly import op
-from pyexegesis.arch.aarch64.exceptions import special
+from pyexegesis.arch.aarch64.exceptions import special_case
 from pyexegesis.arch.aarch64.harness import Harness
 from pyexegesis.arch.aarch64.helpers import Helpers
 from pyexegesis.arch.aarch64.usage import usages
-from pyexegesis.arch.base import Encode, Unsupported, UopProbes, Usage
+from pyexegesis.arch.base import Encode, Target, Unsupported, UopProbes, Usage
 from pyexegesis.isa import Opcode
 
 # The cores that run several threads, and the NOPs a cycle that one thread reaches at least.
@@ -27,35 +26,35 @@ _BLOCKERS = (
 _SME_WITHOUT_STREAMING = ("rdsvl", "addsvl", "addspl")
 
 
-class Target:
-    counter = "X28"
-
-    def __init__(self, cpu: str, features: frozenset[str], encode: Encode) -> None:
-        self.harness = Harness(features, encode)
-        self.one_cycle_chain = op("ADDXrs", "X0", "X0", "X1", 0)
+def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
+    outside_streaming = {name for name in features if not name.startswith(("sme", "ssve"))}
+    return Target(
+        Harness(features, encode),
+        counter="X28",
+        one_cycle_chain=op("ADDXrs", "X0", "X0", "X1", 0),
         # The 32-bit form, which every core takes in a fixed number of cycles.
-        self.check_chain = op("MADDWrrr", "W0", "W0", "W1", "WZR")
-        self.nop = op("NOP")
-        self.may_share_core = cpu in _NOP_WIDTHS
-        self.nop_width = _NOP_WIDTHS.get(cpu, _LEAST_NOP_WIDTH)
-        self.uop_probes = UopProbes(
+        check_chain=op("MADDWrrr", "W0", "W0", "W1", "WZR"),
+        nop=op("NOP"),
+        may_share_core=cpu in _NOP_WIDTHS,
+        nop_width=_NOP_WIDTHS.get(cpu, _LEAST_NOP_WIDTH),
+        uop_probes=UopProbes(
             # Neoverse cores fuse a NOP with the next instruction. Most zero a register in the renamer.
-            lambda spare: [op("MOVZXi", spare, 0, 0), self.nop],
-            ("FSQRTDr",),
-            "STRXui",
-            "LDRXui",
-            lambda bits: _BLOCKERS.split(),
-        )
-        self.helpers = cache(Helpers)
-        self._outside_streaming = {name for name in features if not name.startswith(("sme", "ssve"))}
+            fillers=lambda spare: [op("MOVZXi", spare, 0, 0), op("NOP")],
+            slow=("FSQRTDr",),
+            fused="STRXui",
+            elsewhere="LDRXui",
+            blockers=lambda bits: _BLOCKERS.split(),
+        ),
+        usages=partial(_usages, outside_streaming),
+        helpers=cache(Helpers),
+    )
 
-    def usages(self, opcode: Opcode) -> Sequence[Usage]:
-        exception = special(opcode.name)
-        if exception.refused:
-            raise Unsupported(exception.reason)
-        needs_streaming = any(map(self._outside_streaming.isdisjoint, opcode.features))
-        if needs_streaming and opcode.mnemonic not in _SME_WITHOUT_STREAMING:
-            raise Unsupported(
-                "runs only in SME's streaming mode, where a unit outside the core may do the work"
-            )
-        return usages(opcode, exception)
+
+def _usages(outside_streaming: set[str], opcode: Opcode) -> list[Usage]:
+    special = special_case(opcode.name)
+    if special.refused:
+        raise Unsupported(special.reason)
+    needs_streaming = any(map(outside_streaming.isdisjoint, opcode.features))
+    if needs_streaming and opcode.mnemonic not in _SME_WITHOUT_STREAMING:
+        raise Unsupported("runs only in SME's streaming mode, where a unit outside the core may do the work")
+    return usages(opcode, special)

@@ -11,15 +11,13 @@ from pyexegesis.arch.aarch64.exceptions import Special
 from pyexegesis.arch.aarch64.helpers import ALL_TRUE, NEON, NZCV, PREDICATE, REGISTERS, SVE, VECTOR
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Usage
 from pyexegesis.arch.effects import implicit_registers
-from pyexegesis.arch.values import GENERAL_VALUE, Case, lanes
+from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, GENERAL_VALUE, Case, lanes
 from pyexegesis.isa import Opcode, Operand, OperandValue
 from pyexegesis.tables import load_isa
 
 _FILES = {root: file for file in (GENERAL, VECTOR, PREDICATE) for root in REGISTERS[file]} | {"LR": GENERAL}
 _BRANCH = frozenset({"branch", "call", "return"})
 _WRITE_BACK = frozenset({"pre_indexed", "post_indexed"})
-_FILLED_BYTES = 2048
-_CACHE_LINE = 64
 # Four vector pipes with a latency of up to six cycles.
 _MOST_VECTOR_CHAINS = 24
 
@@ -198,7 +196,7 @@ class _Reader:
         carrier, size = self._carrier()
         is_plain_load = carrier == GENERAL and not self._stores and len(self._kinds) == 2
         usage = usage._replace(
-            memory=self._general().to_bytes(8, "little") * (_FILLED_BYTES // 8),
+            memory=self._general().to_bytes(8, "little") * (FILLED_BYTES // 8),
             memory_bytes=size,
             memory_carrier=carrier,
             loads_pointer=is_plain_load and size >= 4,
@@ -220,7 +218,7 @@ class _Reader:
         """Bytes from one copy's memory to the next one's. 0 where the vector length decides the width."""
         size = self._opcode.memory_bytes
         if self._loads and self._stores:
-            return _CACHE_LINE
+            return CACHE_LINE_BYTES
         return max(8, 1 << (size - 1).bit_length()) if size else 0
 
     def _carrier(self) -> tuple[str | None, int]:

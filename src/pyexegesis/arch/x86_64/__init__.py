@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -54,6 +55,11 @@ class X86_64(Arch):
 
         return effects(opcode, prefixes)
 
+    def address_registers(self, opcode: Opcode) -> Mapping[int, str | None]:
+        from pyexegesis.arch.x86_64.assembly import address_registers
+
+        return address_registers(opcode)
+
     def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
         from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts
 
@@ -70,9 +76,9 @@ class X86_64(Arch):
         return detect(native)
 
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
-        from pyexegesis.arch.x86_64.target import Target
+        from pyexegesis.arch.x86_64.target import target
 
-        return Target(cpu, features, encode)
+        return target(cpu, features, encode)
 
     def syntax(self) -> Syntax:
         from pyexegesis.arch.x86_64.syntax import X86Syntax

@@ -2,8 +2,7 @@
 
 from functools import cache
 
-from pyexegesis.codec import load_codec
-from pyexegesis.isa import Instruction, OperandValue
+from pyexegesis.isa import Instruction, Opcode, OperandValue
 from pyexegesis.tables import load_isa
 
 Address = tuple[OperandValue, ...]
@@ -17,16 +16,25 @@ def op(name: str, *operands: OperandValue) -> Instruction:
     return Instruction(load_isa("x86_64").opcode(name), operands)
 
 
-def code(*instructions: Instruction) -> bytes:
-    return b"".join(map(load_codec("x86_64").encode, instructions))
-
-
 def at(base: str | None, displacement: int = 0) -> Address:
     return (base, 1, None, displacement, None)
 
 
 def absolute(address: int) -> Address:
     return at(None, address)
+
+
+def address_registers(opcode: Opcode) -> dict[int, str | None]:
+    """A string instruction's pointers, and no segment or index but a gather's vector."""
+    roles = [operand.role for operand in opcode.operands]
+    fixed: dict[int, str | None] = {}
+    for index, operand in enumerate(opcode.operands):
+        if operand.role == "pointer":
+            # Only the source can have its segment overridden.
+            fixed[index] = "RSI" if roles[index + 1 : index + 2] == ["segment"] else "RDI"
+        elif operand.role in ("index", "segment") and not (operand.register_class or "").startswith("VR"):
+            fixed[index] = None
+    return fixed
 
 
 @cache

@@ -114,4 +114,4 @@ _TABLE = {
     ),
     r"V?DPP[SD]\w+": Special("every lane takes part", immediates=(0xFF,)),
 }
-special = first_match(_TABLE, Special(""))
+special_case = first_match(_TABLE, Special(""))

@@ -32,14 +32,6 @@ class Dialect(NamedTuple):
     bits: int = 128
     integer: bool = True
 
-    def __str__(self) -> str:
-        return f"{self.encoding} {self.bits} {self.integer:d}"
-
-    @classmethod
-    def parse(cls, text: str) -> "Dialect":
-        encoding, bits, integer = text.split()
-        return cls(encoding, int(bits), integer == "1")
-
 
 class Helpers:
     def __init__(self, features: frozenset[str], dialect: Dialect) -> None:

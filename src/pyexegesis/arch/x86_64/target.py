@@ -1,17 +1,15 @@
-"""The x86-64 side of the Target seam."""
+"""The instructions and limits of an x86-64 processor that measuring relies on."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 
-from pyexegesis.arch.base import Encode, Unsupported, Usage
-from pyexegesis.arch.x86_64.assembly import op
-from pyexegesis.arch.x86_64.exceptions import special
+from pyexegesis.arch.base import Encode, Target, UopProbes
+from pyexegesis.arch.x86_64.assembly import at, op, part
 from pyexegesis.arch.x86_64.harness import Harness
-from pyexegesis.arch.x86_64.helpers import Dialect, Helpers
-from pyexegesis.arch.x86_64.uop_probes import uop_probes
+from pyexegesis.arch.x86_64.helpers import Helpers
 from pyexegesis.arch.x86_64.usage import usages
 from pyexegesis.arch.x86_64.wrappers import BranchWrappers
-from pyexegesis.isa import Opcode
+from pyexegesis.isa import Instruction
 
 # For the cores that run two threads: below the dispatch width where the decoders are narrower, since
 # one-byte NOPs are too dense for some uop caches.
@@ -25,27 +23,47 @@ _NOP_WIDTHS = {
 }
 # A core that is not listed is at least as wide as the first that had its features.
 _NOP_WIDTHS_SINCE = {8: {"sse4a", "avx512vp2intersect"}, 5: {"avxvnni"}, 4: {"avx2"}}
+# The blockers. Those that do not read their destination come first: they need only one register for it.
+_SCALAR = "ANDN64rr CMP64rr IMUL64rri8 RORX64ri SHL64ri BT64rr CMOV64rr POPCNT64rr MOV64rm MOV64mr"
+# Without AVX, each is used under its legacy name, which has no V.
+_NARROW = """
+    VPADDDrr VPANDrr VPADDSWrr VMULPSrr VADDPSrr VMAXPSrr VPMULLWrr VPSLLDri VPSHUFDri VUNPCKLPSrr
+    VPACKSSWBrr VPALIGNRrri VCVTDQ2PSrr VRCPPSr VPCMPGTQrr VPMOVMSKBrr VMOVPQIto64rr
+    VMOV64toPQIrr VMOVUPSrm VMOVUPSmr
+"""
+# Intel's server cores close one vector port while 512-bit uops are in flight, which changes every set.
+_WIDE = """
+    VPADDDZrr VPANDDZrr VPADDSWZrr VMULPSZrr VADDPSZrr VMAXPSZrr VPMULLWZrr VPSLLDZri VPSHUFDZri
+    VUNPCKLPSZrr VPACKSSWBZrr VPALIGNRZrri VCVTDQ2PSZrr VPCMPDZrri VPMOVD2MZkr VPMOVMSKBrr
+    VMOV64toPQIrr VMOVUPSZrm VMOVUPSZmr
+"""
 
 
-class Target:
-    counter = "R15"
-    may_share_core = True
-
-    def __init__(self, cpu: str, features: frozenset[str], encode: Encode) -> None:
-        self.harness = Harness(features, encode)
+def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
+    widths = [width for width, names in _NOP_WIDTHS.items() if cpu in names.split()]
+    widths += [width for width, since in _NOP_WIDTHS_SINCE.items() if since <= features]
+    narrow = _NARROW.split() if "avx" in features else [name[1:] for name in _NARROW.split()]
+    return Target(
+        Harness(features, encode),
+        counter="R15",
         # Never an immediate: Golden Cove folds chains of those in the renamer.
-        self.one_cycle_chain = op("ADD64rr", "RAX", "RAX", "RBX")
-        self.check_chain = op("IMUL32rr", "EAX", "EAX", "EBX")
-        self._wrappers = BranchWrappers(encode)
-        self.nop = op("NOOP")
-        self.uop_probes = uop_probes(features)
-        widths = [width for width, names in _NOP_WIDTHS.items() if cpu in names.split()]
-        widths += [width for width, since in _NOP_WIDTHS_SINCE.items() if since <= features]
-        self.nop_width = widths[0] if widths else None
-        self.helpers = cache(lambda dialect: Helpers(features, Dialect.parse(dialect)))
+        one_cycle_chain=op("ADD64rr", "RAX", "RAX", "RBX"),
+        check_chain=op("IMUL32rr", "EAX", "EAX", "EBX"),
+        nop=op("NOOP"),
+        may_share_core=True,
+        nop_width=widths[0] if widths else None,
+        uop_probes=UopProbes(
+            _fillers,
+            slow=("VSQRTPDr", "SQRTPDr"),
+            fused="ADD64rm",
+            elsewhere="MOV64rm",
+            blockers=lambda bits: [*_SCALAR.split(), *(_WIDE.split() if bits == 512 else narrow)],
+        ),
+        usages=partial(usages, wrappers=BranchWrappers(encode)),
+        helpers=cache(partial(Helpers, features)),
+    )
 
-    def usages(self, opcode: Opcode) -> Sequence[Usage]:
-        exception = special(opcode.name)
-        if exception.refused:
-            raise Unsupported(exception.reason)
-        return usages(opcode, exception, self._wrappers)
+
+def _fillers(spare: str) -> Sequence[Instruction]:
+    """One-byte NOPs are too dense for Intel's uop cache, Zen 5 is slow with others, and Zen 4 fuses all."""
+    return [op("NOOPL", *at("RAX", 8)), op("NOOP"), op("XOR32rr", *[part(spare, 32)] * 3)]

@@ -3,11 +3,11 @@
 from functools import cache
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import GENERAL, Slot, Usage
-from pyexegesis.arch.values import Case
-from pyexegesis.arch.x86_64.assembly import CONDITION_ON
+from pyexegesis.arch.base import GENERAL, Slot, Unsupported, Usage
+from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, Case
+from pyexegesis.arch.x86_64.assembly import CONDITION_ON, address_registers
 from pyexegesis.arch.x86_64.effects import tests_condition
-from pyexegesis.arch.x86_64.exceptions import MXCSR, Special
+from pyexegesis.arch.x86_64.exceptions import MXCSR, Special, special_case
 from pyexegesis.arch.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
 from pyexegesis.arch.x86_64.slots import Slots
 from pyexegesis.arch.x86_64.values import has_cases, immediate
@@ -15,11 +15,12 @@ from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, lev
 from pyexegesis.isa import Opcode, Operand, OperandValue
 
 _POINTER_LOADS = ("MOV64rm", "MOV32rm")
-_FILLED_BYTES = 2048
-_LINE_BYTES = 64
 
 
-def usages(opcode: Opcode, special: Special, wrappers: BranchWrappers) -> list[Usage]:
+def usages(opcode: Opcode, wrappers: BranchWrappers) -> list[Usage]:
+    special = special_case(opcode.name)
+    if special.refused:
+        raise Unsupported(special.reason)
     if has_cases(opcode.mnemonic):
         return [_usage(opcode, special, "slow"), _usage(opcode, special, "fast")]
     usage = _usage(opcode, special)
@@ -55,7 +56,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
     operands = _fixed_operands(opcode, special, condition)
     if special.bare:
         addresses = tuple(slot for slot in slots.explicit() if slot.addresses)
-        return Usage(addresses, operands, str(Dialect()), memory=special.memory)
+        return Usage(addresses, operands, Dialect(), memory=special.memory)
     size = opcode.memory_bytes
     displacement = next(
         (index for index, op in enumerate(opcode.operands) if op.role == "displacement"), None
@@ -65,12 +66,12 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         _cell(memory[0].value, size) if memory else bytes(8 * (displacement is not None))
     )
     # Copies use neighbouring addresses: in other lines, the same offset would be the same cache bank.
-    spreads = slots.accesses and max(size, len(special.memory)) <= _LINE_BYTES
+    spreads = slots.accesses and max(size, len(special.memory)) <= CACHE_LINE_BYTES
     places = (*slots.explicit(), *slots.implicit(), *slots.flags(condition), *memory)
     return Usage(
         places,
         operands,
-        str(_dialect(opcode, slots)),
+        _dialect(opcode, slots),
         _state(slots),
         _filled(content),
         size,
@@ -99,8 +100,7 @@ def _fixed_operands(opcode: Opcode, special: Special, condition: str) -> tuple[O
     def fixed(index: int, operand: Operand) -> OperandValue:
         match operand:
             case Operand(role="pointer"):
-                # Only a string instruction's source can have its segment overridden.
-                return "RSI" if [op.role for op in operands[index + 1 : index + 2]] == ["segment"] else "RDI"
+                return address_registers(opcode)[index]
             case Operand(role="scale"):
                 return 1
             case Operand(role="displacement"):
@@ -140,7 +140,7 @@ def _carrier(slots: Slots, size: int) -> str | None:
 
 
 def _step(size: int) -> int:
-    return max(8, 1 << (size - 1).bit_length()) if 0 < size < _LINE_BYTES else _LINE_BYTES
+    return max(8, 1 << (size - 1).bit_length()) if 0 < size < CACHE_LINE_BYTES else CACHE_LINE_BYTES
 
 
 def _cell(value: int, size: int) -> bytes:
@@ -150,4 +150,4 @@ def _cell(value: int, size: int) -> bytes:
 
 @cache
 def _filled(cell: bytes) -> bytes:
-    return cell and cell * max(1, _FILLED_BYTES // len(cell))
+    return cell and cell * max(1, FILLED_BYTES // len(cell))

@@ -7,6 +7,7 @@ from pyexegesis.arch.base import FLAGS, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
 from pyexegesis.code.generate.links import Link, close_chain
 
+# Copies that take turns at so many addresses make the chain through each an eighth as long.
 _ADDRESSES = 8
 
 
@@ -102,7 +103,7 @@ def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays:
         links += _delay(draft, source, placement, 0 if delay_output else delays)
         draft.cut(others, placement)
     if source.file == FLAGS and output.file != FLAGS:
-        # The loop's own counting writes the flags, so a pass must end where a register holds the chain.
+        # The loop's own counting writes the flags, so an iteration must end where a register holds the chain.
         draft.steps.append(draft.steps.pop(0))
     keeps_flags = source.file == output.file == FLAGS
     return Chain(source, output, draft.finish(placement, keeps_flags), tuple(links))

@@ -1,4 +1,4 @@
-"""A snippet in the making, and the finished plan that serves every opcode of one shape."""
+"""A snippet being built, and the finished plan that serves every opcode of one shape."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What every draft draws on."""
+    """What all the drafts for one processor share."""
 
     target: Target
     order: RegisterOrder

@@ -9,7 +9,7 @@ from pyexegesis.arch.base import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.draft import Context, Plan
-from pyexegesis.code.generate.registers import RegisterOrder
+from pyexegesis.code.generate.registers import RegisterOrder, roots_of
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import load_codec
 from pyexegesis.isa import Instruction, Line, Opcode
@@ -48,9 +48,8 @@ class Generator:
         self.target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self.line = cache(self._line)
-        self.context = Context(
-            self.target, RegisterOrder(self.isa.registers, seed, avoided), cache(self._helper_line)
-        )
+        order = RegisterOrder(cache(partial(roots_of, self.isa.registers)), seed, avoided)
+        self.context = Context(self.target, order, cache(self._helper_line))
         self.chains = cache(self._chains)
         # These two raise Unsupported, which is not cached: a plan is refused early, and rarely.
         self.chain = cache(partial(chains.chain, self.context))

@@ -1,5 +1,6 @@
 """Helpers that lead an output back to an input, and the loops that time those helpers."""
 
+from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
 from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
@@ -12,7 +13,7 @@ class Link(NamedTuple):
     """One helper step on a chain, whose cost is taken off the chain's."""
 
     kind: LinkKind
-    dialect: str
+    dialect: Hashable
     source: str  # a file
     destination: str
 

@@ -1,7 +1,7 @@
 """Copies of one instruction among other instructions, with which they share no register and no memory."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain, cycle, islice
 from typing import NamedTuple
 
@@ -11,13 +11,14 @@ from pyexegesis.arch.effects import implicit_registers
 from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator
-from pyexegesis.code.generate.registers import Choices, RegisterOrder
 from pyexegesis.code.snippet import Memory, Snippet
 from pyexegesis.isa import Instruction, Line, Opcode
 
 # Each stream of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
 # where loads alias stores.
 _LANE_BYTES = 0x3300
+# A sweep asks for the same blockers beside opcodes of one shape, but meets too many shapes to keep all.
+_CACHED_STREAMS = 8192
 
 
 class Stream(NamedTuple):
@@ -33,18 +34,6 @@ class Stream(NamedTuple):
         return list(chain.from_iterable(islice(cycle(self.units), units)))
 
 
-class _OrderWithout(RegisterOrder):
-    def __init__(self, order: RegisterOrder, taken: frozenset[str]) -> None:
-        self._order = order
-        self._taken = taken
-        self.roots = order.roots
-        self.by_root = lru_cache(maxsize=None)(self._by_root)
-
-    def _by_root(self, choices: Choices) -> dict[str, str]:
-        views = self._order.by_root(choices).items()
-        return {root: name for root, name in views if self._taken.isdisjoint(self.roots(name))}
-
-
 class Mixer:
     """Each method that is told what is `taken` gives None when too few registers are left."""
 
@@ -52,9 +41,9 @@ class Mixer:
         self.generator = generator
         self._probes = generator.target.uop_probes
         self._order = generator.context.order
-        self.copies = lru_cache(maxsize=8192)(self._copies)
-        self.fillers = lru_cache(maxsize=None)(self._fillers)
-        self.slow_chain = lru_cache(maxsize=None)(self._slow_chain)
+        self.copies = lru_cache(_CACHED_STREAMS)(self._copies)
+        self.fillers = cache(self._fillers)
+        self.slow_chain = cache(self._slow_chain)
 
     def stream(self, snippet: Snippet, units: int = 1) -> Stream:
         lines, size = snippet.lines, len(snippet.lines) // units
@@ -112,7 +101,7 @@ class Mixer:
         return self.stream(start.snippet._replace(lines=(first, *[link] * (links - 1))))
 
     def _plan(self, opcode: Opcode, taken: frozenset[str], most: int) -> Plan | None:
-        context = self.generator.context._replace(order=_OrderWithout(self._order, taken))
+        context = self.generator.context._replace(order=self._order.without(taken))
         try:
             return copies(context, self.generator.usages(opcode)[0], Cut.NEEDED, most)
         except Unsupported:

@@ -1,31 +1,36 @@
 """Choosing registers that do not overlap, in an order that the seed fixes."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Set
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import cache
 
 from pyexegesis.arch.base import Unsupported
 from pyexegesis.isa import Register
 
 Choices = tuple[str, ...]
+# Multiplying the names' hashes modulo a prime shuffles them, differently for each seed.
+_PRIME = 65521
+
+
+def roots_of(registers: Mapping[str, Register], name: str) -> tuple[str, ...]:
+    """Several for a pair or tuple of registers."""
+    return tuple(registers[part].root for part in registers[name].parts or (name,))
 
 
 class RegisterOrder:
-    def __init__(self, registers: Mapping[str, Register], seed: int, avoided: Set[str]) -> None:
-        self._registers = registers
+    def __init__(self, roots: Callable[[str], tuple[str, ...]], seed: int, avoided: Set[str]) -> None:
+        self.roots = roots
         self._avoided = avoided
         self._seed = seed
-        self.by_root = lru_cache(maxsize=None)(self._by_root)
-        self.roots = lru_cache(maxsize=None)(self._roots)
+        self.by_root = cache(self._by_root)
 
-    def _roots(self, name: str) -> tuple[str, ...]:
-        """Several for a pair or tuple of registers."""
-        return tuple(self._registers[part].root for part in self._registers[name].parts or (name,))
+    def without(self, roots: Set[str]) -> "RegisterOrder":
+        return RegisterOrder(self.roots, self._seed, self._avoided | roots)
 
     def _by_root(self, choices: Choices) -> dict[str, str]:
         """Each choice under its first root, in the seed's order."""
         views = {self.roots(name)[0]: name for name in choices if self._avoided.isdisjoint(self.roots(name))}
-        ranked = sorted(views, key=lambda root: zlib.crc32(root.encode()) * (2 * self._seed + 1) % 65521)
+        ranked = sorted(views, key=lambda root: zlib.crc32(root.encode()) * (2 * self._seed + 1) % _PRIME)
         return {root: views[root] for root in ranked}
 
 
