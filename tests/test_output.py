@@ -53,6 +53,16 @@ def test_users_text_is_no_command_to_a_terminal():
     assert "\x1b" not in table([{"text": "\x1b[2J"}])
 
 
+def test_a_long_table_is_laid_out_as_a_short_one():
+    rows = [
+        {"name": "1e5", "two\nlines": 0.5, "count": 1234567890, "flag": True, "note": ""},
+        {"name": " a long name", "two\nlines": None, "count": 2, "flag": False, "note": "a\tb"},
+    ]
+    *heading, first, second = table(rows).split("\n")
+    assert first.split() == ["1e5", "0.50", "1234567890", "True"]
+    assert table(rows * 1000).split("\n") == heading + [first, second] * 1000
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 Warn = Callable[[str], None]
+_LONGEST_NAME = 80  # anything longer is no typo, and would make difflib slow
 
 
 class PyexegesisError(Exception):
@@ -26,9 +27,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -
     import difflib
 
     spellings = {candidate.lower(): candidate for candidate in known}
-    nearest = [spellings[match] for match in difflib.get_close_matches(name.lower()[:80], spellings, n=5)]
+    name = name[:_LONGEST_NAME]
+    nearest = [spellings[match] for match in difflib.get_close_matches(name.lower(), spellings, n=5)]
     advice = [f"did you mean {', '.join(nearest)}?" if nearest else "", remedy]
-    return InputError(" ".join([f"unknown {kind} {name[:80]!r};", *filter(None, advice)]).rstrip(";"))
+    return InputError(" ".join([f"unknown {kind} {name!r};", *filter(None, advice)]).rstrip(";"))
 
 
 def printable(text: str) -> str:

@@ -12,17 +12,11 @@ def canonical(target: str, *, arch: str | None = None, model: StrPath | None = N
     return str(check_id(target, arch, model))
 
 
-def incompatibility(
-    provided: str, requested: str, *, arch: str | None = None, model: StrPath | None = None
-) -> str | None:
-    """Why what was made for `provided` does not suit a machine that is `requested`; None if it does."""
-    return ids.incompatibility(check_id(provided, arch, model), check_id(requested, arch, model))
-
-
 def compatible(
     provided: str, requested: str, *, arch: str | None = None, model: StrPath | None = None
 ) -> bool:
-    return incompatibility(provided, requested, arch=arch, model=model) is None
+    """Whether what was made for `provided` suits a machine that is `requested`."""
+    return ids.compatible(check_id(provided, arch, model), check_id(requested, arch, model))
 
 
 def conflicts(

@@ -38,6 +38,7 @@ class Arch(ABC):
     signature_pattern: str  # matches `Host.signature`, which stands for a CPU that LLVM does not know
     names_each_core_type: bool  # a hybrid CPU's efficiency cores have a name and a model of their own
     register_add: str  # an opcode that takes one cycle on every core
+    examples: Mapping[str, str]  # for help texts: an opcode, a glob, a mnemonic, some asm and two cpus
     costly_prefixes: tuple[str, ...]  # those that make an instruction much slower
 
     @abstractmethod

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from pyexegesis.cli.exits import Program
+from pyexegesis.cli.exits import EntryPoint
 from pyexegesis.core.processes import tune_collector
 
 # Where each is defined, and its line in --help.
@@ -29,7 +29,7 @@ COMMANDS = {
 }
 
 
-class _Commands(Program, click.Group):
+class _Commands(EntryPoint, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

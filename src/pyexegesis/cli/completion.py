@@ -7,9 +7,8 @@ from click.shell_completion import CompletionItem
 
 from pyexegesis.core.measurement import MODES
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ARCHES
-from pyexegesis.model.processor import resolve
-from pyexegesis.tables import load_isa
+from pyexegesis.model.opcodes import ModelOpcodes
+from pyexegesis.model.processor import known_cpus, resolve
 
 
 class _Names(click.types.StringParamType):
@@ -26,16 +25,16 @@ class _Names(click.types.StringParamType):
 
 
 def _opcodes(context: click.Context) -> Iterable[str]:
-    given = context.params.get("cpu") or None
+    cpu, arch, model = (context.params.get(name) or None for name in ("cpu", "arch", "model"))
     try:
-        processor = resolve(given[0] if isinstance(given, tuple) else given, context.params.get("arch"))
+        processor = resolve(cpu[0] if isinstance(cpu, tuple) else cpu, arch, model)
+        return ModelOpcodes(processor.arch, model).opcode_names
     except InputError:
         return ()
-    return load_isa(processor.arch).opcode_names
 
 
 _BY_PARAMETER = {
-    "cpu": _Names(lambda _: sorted({cpu for arch in ARCHES for cpu in load_isa(arch).cpus})),
+    "cpu": _Names(lambda _: known_cpus()),
     "modes": _Names(lambda _: (*MODES, "all")),
     "opcodes": _Names(_opcodes),
 }

@@ -1,4 +1,4 @@
-"""`pyexegesis counters`"""
+"""`pyexegesis counters`."""
 
 from typing import Any
 

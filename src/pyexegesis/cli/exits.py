@@ -15,6 +15,7 @@ from pyexegesis.errors import InputError, PyexegesisError, printable
 
 INTERNAL_ERROR = os.EX_SOFTWARE
 _SIGNALLED = 128  # a shell adds the signal's number to this
+_LONGEST_CAUSE = 500  # an unexpected error may quote a whole input
 
 
 def say(message: str) -> None:
@@ -23,7 +24,7 @@ def say(message: str) -> None:
         click.echo(message, err=True)
 
 
-class Program(click.Command):
+class EntryPoint(click.Command):
     """Every failure ends in a message and an exit code, and no output replaces an input."""
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
@@ -76,7 +77,7 @@ def _bug_report(error: Exception) -> str:
     if sys.flags.dev_mode:
         sys.excepthook(type(error), error, error.__traceback__)
     return (
-        f"internal error: {type(error).__name__}: {printable(str(error))[:500]}; "
+        f"internal error: {type(error).__name__}: {printable(str(error))[:_LONGEST_CAUSE]}; "
         "please report it, with the details that PYTHONDEVMODE=1 adds"
     )
 

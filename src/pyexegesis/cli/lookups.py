@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from pyexegesis.cli.options import (
+    WithExamples,
     arch_option,
     cpus_option,
     model_option,
@@ -16,7 +17,7 @@ from pyexegesis.cli.options import (
 from pyexegesis.formats.writing import write_records
 
 
-@click.command("opcodes")
+@click.command("opcodes", cls=WithExamples)
 @click.argument("pattern", nargs=-1)
 @processor_options
 @output_options()
@@ -25,10 +26,10 @@ def opcodes_command(pattern: tuple[str, ...], output_format: str, output: str | 
 
     \b
     PATTERN may be, in any letter case:
-      a name, or a part of one      ADD64rr
-      a glob                        'VFMADD231PS*'
-      a mnemonic, in any syntax     imulq
-      an instruction                'add rax, [rbx]'
+      a name, or a part of one      {opcode}
+      a glob                        '{glob}'
+      a mnemonic, in any syntax     {mnemonic}
+      instructions                  '{asm}'
     With none, every opcode is listed.
     """
     from pyexegesis.api.opcodes import find_opcodes
@@ -38,7 +39,7 @@ def opcodes_command(pattern: tuple[str, ...], output_format: str, output: str | 
     write_records(records, output_format, output, opcode_table)
 
 
-@click.command("predict")
+@click.command("predict", cls=WithExamples)
 @what_options
 @cpus_option
 @arch_option
@@ -50,8 +51,8 @@ def predict_command(output_format: str, output: str | None, **options: Any) -> N
     For assembly, also show the cycles of one iteration of a loop, and what limits them.
 
     \b
-      pyexegesis predict --opcode IMUL64rr --cpu haswell --cpu znver4
-      pyexegesis predict --asm 'imul %rbx, %rax; add %rax, %rcx'
+      pyexegesis predict --opcode {opcode} --cpu {cpus}
+      pyexegesis predict --asm '{asm}'
     """
     from pyexegesis.api.predict import predict
     from pyexegesis.report.predictions import model_line, prediction_table

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from pyexegesis.cli.options import (
+    WithExamples,
     core_option,
     measuring_options,
     model_option,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from pyexegesis.core.measurement import Measurement
 
 
-@click.command("measure")
+@click.command("measure", cls=WithExamples)
 @click.option(
     "--mode",
     "modes",
@@ -41,9 +42,9 @@ def measure_command(output_format: str, output: str | None, **options: Any) -> N
     """Measure latency, throughput or uops on this machine, beside the scheduling model's value.
 
     \b
-    pyexegesis measure --mode latency --opcode IMUL64rr
-    pyexegesis measure --mode all --opcode 'VFMADD231PS*r'
-    pyexegesis measure --mode latency --asm 'imul %rbx, %rax; add %rax, %rbx'
+    pyexegesis measure --mode latency --opcode {opcode}
+    pyexegesis measure --mode all --opcode '{glob}'
+    pyexegesis measure --mode latency --asm '{asm}'
     """
     from pyexegesis.api.measure import measure
 

@@ -1,3 +1,5 @@
+"""`pyexegesis model`."""
+
 import sys
 from typing import Any
 

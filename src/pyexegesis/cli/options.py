@@ -18,6 +18,18 @@ _LEAST_FOR_PROGRESS = 50  # fewer records are done before a bar could be read
 _SMOOTHING = 0.02  # of the rate, since records come in batches and differ widely in cost
 
 
+class WithExamples(click.Command):
+    """Its help has fields of `Arch.examples`, so that the examples run on this host."""
+
+    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from pyexegesis import host
+        from pyexegesis.arch import load_arch
+
+        examples = load_arch(host.ARCH if host.ARCH in ARCHES else ARCHES[0]).examples
+        self.help = self.help and self.help.format_map(examples)
+        super().format_help_text(ctx, formatter)
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -64,13 +76,11 @@ def output_options(*more_formats: str) -> Callable[[Command], Command]:
 
 
 cpu_option = click.option(
-    "--cpu", metavar="ID", help="A target ID such as znver3:avx2-. [default: this host]"
+    "--cpu", metavar="ID", help="A CPU, or a target ID: CPU:FEATURE-. [default: this host]"
 )
 cpus_option = click.option(
     "--cpu", metavar="ID", multiple=True, help="Repeat it, or use commas, for several. [default: this host]"
 )
-
-
 arch_option = choice_option("--arch", ARCHES, "Settle a CPU name that two targets share.")
 model_option = file_option("--model", help="A file from `model import`, in place of LLVM 22's.")
 processor_options = together(cpu_option, arch_option, model_option)
@@ -85,8 +95,6 @@ what_options = together(
     file_option("--snippet", help="A file of assembly, or - for standard input."),
     click.option("--asm", metavar="TEXT", help="Assembly text, in any syntax that LLVM takes."),
 )
-
-
 measuring_options = together(
     choice_option(
         "--source", ["auto", "counters", "clock"], "Hardware counters, or the calibrated clock.", "auto"
@@ -107,8 +115,6 @@ measuring_options = together(
         help="For one record.",
     ),
 )
-
-
 db_option = file_option(
     "--db", declare=declare_history, help="The history. [default: in your data directory]"
 )

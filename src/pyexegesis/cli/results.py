@@ -119,7 +119,7 @@ def compare_command(
 
     \b
     pyexegesis compare previous latest
-    pyexegesis compare zen4.jsonl zen5.jsonl
+    pyexegesis compare monday.jsonl friday.jsonl
     pyexegesis compare old.model new.model --against results.jsonl
     """
     from pyexegesis.api.compare import compare

@@ -1,3 +1,5 @@
+"""`pyexegesis stats`."""
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -5,9 +7,10 @@ import click
 
 from pyexegesis.api.stats import stats
 from pyexegesis.cli.options import output_options, processor_options, warn
-from pyexegesis.formats.writing import Record, table, write_records
+from pyexegesis.formats.writing import Record, shortened, table, write_records
 
-_LONGEST_NAME = 48
+# A mangled name is cut in the middle, since overloads and clones differ at the end.
+_LONGEST_NAME, _KEPT_END = 48, 12
 
 
 @click.command("stats")
@@ -34,7 +37,9 @@ def _render(records: Iterable[Record]) -> str:
 
 def _name(record: Record) -> str:
     name: str = record["name"]
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 15]}...{name[-12:]}"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return shortened(name, _LONGEST_NAME - _KEPT_END) + name[-_KEPT_END:]
 
 
 def _summary(record: Record) -> Record:

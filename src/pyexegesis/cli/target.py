@@ -1,4 +1,4 @@
-"""`pyexegesis target`"""
+"""`pyexegesis target`."""
 
 import sys
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ import click
 
 from pyexegesis.api import target as api
 from pyexegesis.cli.options import arch_option, model_option, output_options, together
-from pyexegesis.core.target_ids import parse
+from pyexegesis.core.target_ids import incompatibility, parse
 from pyexegesis.formats.writing import Record, write_records
 
 _options = together(arch_option, model_option, output_options())
@@ -16,7 +16,7 @@ _options = together(arch_option, model_option, output_options())
 
 @click.group("target")
 def command() -> None:
-    """Normalise and compare target IDs, such as znver3:avx2- or gfx908:sramecc+:xnack-.
+    """Normalise and compare target IDs, which are a CPU or GPU with features, as in gfx908:sramecc+:xnack-.
 
     The ID `native` is this host, with every feature explicit.
     """
@@ -38,13 +38,9 @@ def canonical(target: str, output_format: str, output: str | None, **where: Any)
 @_options
 def compatible(provided: str, requested: str, output_format: str, output: str | None, **where: Any) -> None:
     """Say whether what was made for PROVIDED suits a machine that is REQUESTED. Exits 1 if not."""
-    reason = api.incompatibility(provided, requested, **where)
-    record = {
-        "provided": api.canonical(provided, **where),
-        "requested": api.canonical(requested, **where),
-        "compatible": reason is None,
-        "reason": reason,
-    }
+    provided, requested = api.canonical(provided, **where), api.canonical(requested, **where)
+    reason = incompatibility(parse(provided), parse(requested))
+    record = {"provided": provided, "requested": requested, "compatible": reason is None, "reason": reason}
     text = f"incompatible: {reason}" if reason else "compatible"
     write_records([record], output_format, output, lambda _: text)
     sys.exit(reason is not None)

@@ -8,6 +8,7 @@ import click
 
 from pyexegesis.cli.exits import say
 from pyexegesis.cli.options import (
+    WithExamples,
     accepted_option,
     arch_option,
     choice_option,
@@ -93,12 +94,12 @@ class Reports(NamedTuple):
         """The summary, or the records. Standard output is left to a report that was sent there."""
         from pyexegesis.report.summary import summary_text
 
-        if self.output is not None or "-" not in self[:3]:
+        if self.output is not None or "-" not in (self.write_accepted, self.html, self.junit):
             records = results.review.as_records()
             write_records(records, self.output_format, self.output, lambda _: summary_text(results, self.top))
 
 
-@click.command("validate")
+@click.command("validate", cls=WithExamples)
 @validation_options
 def validate_command(**options: Any) -> None:
     """Check a scheduling model against this machine: by default, every opcode in every mode.
@@ -107,7 +108,7 @@ def validate_command(**options: Any) -> None:
 
     \b
     pyexegesis validate --html report.html
-    pyexegesis validate --opcode 'VPERM*' --model mine.model --fail-on any
+    pyexegesis validate --opcode '{glob}' --model mine.model --fail-on any
     """
     from pyexegesis.api.validate import validate
 

@@ -19,7 +19,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SQLITE_SIDE_FILES = ("-journal", "-wal", "-shm")
 # Names of descriptors. Behind one may be a log that the shell has opened for appending.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
-_HEAD_BYTES = 256
+_HEAD_BYTES = 256  # binary data shows a control code this early
 # How the files start that people give in place of text. Some of them are valid UTF-8.
 _NOT_TEXT = {
     rb"\x1f\x8b": "not text, but compressed with gzip; unpack it with `gunzip`",

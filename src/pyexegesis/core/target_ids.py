@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyexegesis.errors import InputError
 
-MAX_LENGTH = 16384
+MAX_LENGTH = 16384  # several times that of an ID that sets every feature of a CPU
 
 
 class TargetId(NamedTuple):
@@ -30,12 +30,12 @@ def parse(text: str) -> TargetId:
         raise invalid(text, f"longer than the limit of {MAX_LENGTH} characters")
     processor, *settings = text.removesuffix(":").split(":")
     if not processor:
-        raise invalid(text, "it must start with a processor, as in znver3:avx2-")
+        raise invalid(text, "it must start with a processor, as in gfx908:xnack-")
     features: dict[str, bool] = {}
     for setting in settings:
         name, sign = setting[:-1], setting[-1:]
         if not name or sign not in "+-":
-            example = word if (word := setting.strip("+-")[:40]).isprintable() and word else "avx2"
+            example = word if (word := setting.strip("+-")[:40]).isprintable() and word else "xnack"
             raise invalid(text, f"a feature is a name and then a sign, as in {example}+ or {example}-")
         if name in features:
             raise invalid(text, f"it gives {name[:40]!r} twice")

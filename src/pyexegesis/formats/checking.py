@@ -1,7 +1,6 @@
 """A saved record checked against our tables, with names in their own spelling."""
 
 import re
-from collections import Counter
 from functools import cache, lru_cache
 
 from pyexegesis.analysis.assessment import Expected
@@ -11,6 +10,7 @@ from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.tables import InstructionSet, load_isa
+from pyexegesis.tables.selection import OpcodeIndex
 
 # One that is damaged, or a negative one as its 64 bits.
 _has_unusual_immediate = re.compile(r"i_0x(?!-?[0-9a-f]{1,15}(?!\S))").search
@@ -95,7 +95,7 @@ def _isa_of(measurement: Measurement) -> InstructionSet:
     if measurement.arch:
         raise ValueError(f"there are no tables for the target {measurement.arch[:40]!r}")
     name = measurement.opcode or "".join(measurement.instructions[:1]).partition(" ")[0]
-    return load_isa(next((arch for arch in ARCHES if name.upper() in _opcode_spellings(arch)), ARCHES[0]))
+    return load_isa(next((arch for arch in ARCHES if _opcode_index(arch).spellings(name)), ARCHES[0]))
 
 
 def _are_plain_copies(instructions: tuple[str, ...], opcode: str) -> bool:
@@ -107,9 +107,9 @@ def _opcode(name: str, isa: InstructionSet) -> Opcode:
     try:
         return isa.opcode(name)
     except KeyError:
-        spellings = _opcode_spellings(isa.arch)
-        if spelled := spellings.get(name.upper()) or spellings.get(isa.current_name(name[:80]).upper()):
-            return isa.opcode(spelled)
+        # Of names that differ only in letter case, either might be meant.
+        if len(names := _opcode_index(isa.arch).named(name)) == 1:
+            return isa.opcode(names[0])
         raise ValueError(f"LLVM {isa.llvm_version} has no {isa.arch} opcode {name[:80]!r}") from None
 
 
@@ -157,11 +157,8 @@ def _operands(text: str, isa: InstructionSet) -> tuple[str, list[bool]]:
 
 
 @cache
-def _opcode_spellings(arch: ArchName) -> dict[str, str]:
-    """Names that differ only in letter case are left out, since either might be meant."""
-    names = load_isa(arch).opcode_names
-    counts = Counter(map(str.upper, names))
-    return {name.upper(): name for name in names if counts[name.upper()] == 1}
+def _opcode_index(arch: ArchName) -> OpcodeIndex:
+    return OpcodeIndex(load_isa(arch))
 
 
 @cache

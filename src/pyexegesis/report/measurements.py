@@ -1,13 +1,15 @@
 """Measurements as a table for people."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pyexegesis.arch import load_arch
 from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.formats.writing import table
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
+_LAST_DIGIT = 0.01  # of a table; an uncertainty must not read as 0.00
 
 
 def measurements_table(measurements: Iterable[Measurement]) -> str:
@@ -42,7 +44,9 @@ def _row(name: str, mode: str, measured: Measurement | Path, source: str | None,
         "opcode": name,
         "mode": mode,
         "measured": None if measured.value is None else Qualified(sign, measured.value),
-        "uncertainty": None if measured.uncertainty is None else max(float(measured.uncertainty), 0.01),
+        "uncertainty": None
+        if measured.uncertainty is None
+        else max(float(measured.uncertainty), _LAST_DIGIT),
         "model": None if measured.model is None else float(measured.model),
         "verdict": measured.verdict,
         "source": source,
@@ -72,7 +76,9 @@ def _notes(record: Measurement) -> Iterator[str]:
     if record.reason:
         yield f"{record.status}: {record.reason}"
     if record.ports:
-        yield " + ".join(f"{uops:.3g}*{ports}" for ports, uops in record.ports.items() if uops >= 0.005)
+        yield " + ".join(
+            f"{uops:.3g}*{ports}" for ports, uops in record.ports.items() if uops >= _LAST_DIGIT / 2
+        )
     if cases := record.details.get("cases"):
         yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
     if bottleneck := record.details.get("bottleneck"):
@@ -81,11 +87,9 @@ def _notes(record: Measurement) -> Iterator[str]:
 
 def _plan_lines(record: Measurement) -> Iterator[str]:
     """As assembly, with all else in comments."""
-    comment = "#" if record.arch == "x86_64" else "//"
+    comment = load_arch(record.arch).syntax().comment
     title = f"{comment} {record.opcode or 'snippet'} {record.mode}"
-    passes: Sequence[tuple[str, Sequence[str]]] = [
-        (f" {_path_name(path)}", path.asm) for path in record.paths or ()
-    ]
-    for name, lines in passes or [(f": {record.reason}" if record.reason else "", record.asm)]:
+    snippets = [(f" {_path_name(path)}", path.asm) for path in record.paths or ()]
+    for name, lines in snippets or [(f": {record.reason}" if record.reason else "", record.asm)]:
         yield title + name
         yield from (f"    {line}" for line in lines)

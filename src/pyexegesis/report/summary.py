@@ -8,13 +8,12 @@ from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.ranking import ClassFindings, impact_of
 from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
-from pyexegesis.formats.writing import table
+from pyexegesis.formats.writing import shortened, table
 from pyexegesis.report.wording import TITLES, diagnosis, measured_text, movement_text, reproducing_command
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
 _MOST_ROWS = 20  # a screenful
-_WIDEST_CLASS = 28  # an InstRW's class is named after all of its opcodes
 _NOTHING_NEW = "Nothing new to report."
 _FAILING = "Findings that fail this run"
 _SECTIONS = (_FAILING, TITLES["new"], TITLES["changed"], TITLES["fixed"])
@@ -124,10 +123,10 @@ def _finding_row(review: Review, check: Check) -> dict[str, Any]:
 
 
 def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
-    name, worst = group.sched_class, group.findings[0]
+    worst = group.findings[0]
     return {
         "cpu": group.cpu if len(review.counts) > 1 else "",
-        "class": name if len(name) <= _WIDEST_CLASS else name[: _WIDEST_CLASS - 3] + "...",
+        "class": shortened(group.sched_class),
         "mode": group.mode,
         "opcodes": f"{len(group.opcodes)} of {group.measured_opcodes}",
         "for example": f"{worst.key.subject} {worst.key.path}".rstrip(),

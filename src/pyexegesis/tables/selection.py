@@ -103,7 +103,7 @@ def _matching(glob: str, names: Iterable[str], flags: re.RegexFlag = re.IGNORECA
     return list(filter(re.compile(fnmatch.translate(glob), flags).match, names))
 
 
-class Selection(NamedTuple):
+class OpcodeSelection(NamedTuple):
     opcodes: tuple[str, ...]  # in the order asked for, each once
     literal: frozenset[str]  # those named one by one, which must not fail
 
@@ -113,7 +113,7 @@ def select_opcodes(
     opcodes: str | Iterable[str] = (),
     opcodes_file: StrPath | None = None,
     all_opcodes: bool = False,
-) -> Selection:
+) -> OpcodeSelection:
     index = OpcodeIndex(isa)
     typed = [word for text in ([opcodes] if isinstance(opcodes, str) else opcodes) for word in _words(text)]
     chosen = dict.fromkeys(name for word in typed for name in index.match(word))
@@ -124,7 +124,7 @@ def select_opcodes(
         chosen |= dict.fromkeys(isa.opcode_names)
     if not chosen:
         raise InputError(f"{opcodes_file} names no opcode" if opcodes_file else "--opcode names no opcode")
-    return Selection(tuple(chosen), literal)
+    return OpcodeSelection(tuple(chosen), literal)
 
 
 def check_one_kind(**given: object) -> None:

@@ -41,6 +41,15 @@ class AArch64(Arch):
     signature_pattern = r"arm-[0-9a-f]{2}-[0-9a-f]{3}"
     names_each_core_type = True
     register_add = "ADDXrs"
+    examples = MappingProxyType(
+        {
+            "opcode": "MADDXrrr",
+            "glob": "FMLAv*f32",
+            "mnemonic": "madd",
+            "asm": "mul x0, x0, x1; add x1, x1, x0",
+            "cpus": "cortex-a57,neoverse-v2",
+        }
+    )
     costly_prefixes = ()
 
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:

@@ -48,6 +48,15 @@ class X86_64(Arch):
     signature_pattern = r"(?!arm-)[a-z]{3,12}-\d{1,3}-\d{1,3}"
     names_each_core_type = False
     register_add = "ADD64rr"
+    examples = MappingProxyType(
+        {
+            "opcode": "IMUL64rr",
+            "glob": "VFMADD231PS*r",
+            "mnemonic": "imulq",
+            "asm": "imul %rbx, %rax; add %rax, %rbx",
+            "cpus": "haswell,znver4",
+        }
+    )
     costly_prefixes = ("lock", "rep", "repne")
 
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from pyexegesis.cli.exits import Program, say
+from pyexegesis.cli.exits import EntryPoint, say
 from pyexegesis.cli.options import together
 from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
 from pyexegesis.core.files import MIB, read_text
@@ -15,7 +15,7 @@ from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES, ArchName
 
 
-class LlvmCommand(Program):
+class LlvmCommand(EntryPoint):
     """LLVM takes one dash or two, `--switch=false` and `@FILE`, and exits 1 on any error."""
 
     def fail(self, message: str, exit_code: int) -> NoReturn:
