@@ -12,6 +12,7 @@ from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 
 if TYPE_CHECKING:
+    from pyexegesis.arch.abi import Abi
     from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
@@ -27,6 +28,7 @@ class Arch(ABC):
     name: ArchName
     title: str  # as messages spell it
     llvm_target: str  # its directory under llvm/lib/Target
+    elf_machine: str
     triple: str
     syscalls: Mapping[str, int]  # Linux's numbers for those that we make
     instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
@@ -76,6 +78,10 @@ class Arch(ABC):
     @abstractmethod
     def user_code(self) -> UserCode:
         """Its part in the starting state of a user's snippet."""
+
+    @abstractmethod
+    def abi(self) -> Abi:
+        """What is needed to follow compiled code."""
 
 
 @cache

@@ -45,7 +45,7 @@ class UserCode(ABC):
 
     general: Sequence[str]
     stack_pointer: str
-    scratch_pointer: str  # where llvm-exegesis passes its scratch memory
+    scratch_pointer: str  # where llvm-exegesis puts the address of its scratch memory
     flags: str
     spare_counters: Sequence[str]  # for the loop, where the snippet takes the usual one
     cannot_count: Collection[str] = ()

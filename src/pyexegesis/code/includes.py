@@ -8,7 +8,7 @@ from pyexegesis.arch.syntax import STRING
 from pyexegesis.core.files import MIB, declare_input, read_text
 from pyexegesis.errors import InputError
 
-# Comments and strings are matched only to pass over them. `#1` may be an immediate.
+# Comments and strings are matched only to skip them. `#1` may be an immediate.
 _DIRECTIVE = re.compile(
     r'(?:^|(?<=[;:]))[ \t]*\.(?P<kind>include|incbin)[ \t]*"(?P<name>[^"\n]+)"'
     rf"|{STRING}|/\*(?s:.*?)(?:\*/|\Z)|//.*|#(?![-\d]).*",
@@ -72,7 +72,7 @@ class _Expansion:
         self._size += len(text)
         if self._size > self._limit or self._inclusions > _MOST_INCLUSIONS:
             limits = f"{_MOST_INCLUSIONS} inclusions and {self._limit // MIB} MiB"
-            raise InputError(f"{place}: this passes the limit of {limits} in all; include less")
+            raise InputError(f"{place}: this exceeds the limit of {limits} in all; include less")
         return text
 
     def _write(self, text: str) -> None:

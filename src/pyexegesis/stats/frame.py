@@ -6,9 +6,9 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from pyexegesis.stats.code import Code
-from pyexegesis.stats.effects import MASKS, Assignment, Effect, Flow, Machine
-from pyexegesis.stats.flow import Graph
+from pyexegesis.arch.abi import MASKS, Abi, Action, Assignment, Flow
+from pyexegesis.code.binary.flow import Graph
+from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.stats.liveness import solve
 
 _Value = tuple[int, int]
@@ -52,9 +52,9 @@ class _Transfer(NamedTuple):
         return {slot: self.size // len(self.moved) for slot, _ in self.placed()} or {self.slot: self.size}
 
 
-def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Sequence[int]) -> Frame:
+def find_frame(code: FunctionCode, graph: Graph, abi: Abi, written_before: Sequence[int]) -> Frame:
     """A spill stores to a slot that is loaded again and is no part of an object; a fill loads it."""
-    walk = _Walk(code, machine, written_before)
+    walk = _Walk(code, abi, written_before)
     walk.visit(graph)
     pushed = {place for each in walk.stores for place in each.placed()}
     # A pop into another register only moves the stack pointer, as past a call's arguments.
@@ -69,14 +69,14 @@ def find_frame(code: Code, graph: Graph, machine: Machine, written_before: Seque
     loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
     # With no callee and no pointer to use the other half, a lone store or load still counts.
-    if not walk.taken and not any(effect.flow is Flow.CALL for effect in code.effects):
+    if not walk.taken and not any(action.flow is Flow.CALL for action in code.actions):
         spills, fills = (
             {*paired, *filter(_is_in_own_slot, kind)} for paired, kind in ((spills, stores), (fills, loads))
         )
     return Frame(
         walk.deepest,
         walk.is_dynamic,
-        len({register for _, register in walk.saves if register & machine.callee_saved}),
+        len({register for _, register in walk.saves if register & abi.callee_saved}),
         [each.instruction for each in spills if not sum(each.moved) & MASKS],
         [each.instruction for each in fills if not sum(each.moved) & MASKS],
         [each.instruction for each in spills if sum(each.moved) & MASKS],
@@ -146,10 +146,10 @@ def _overlapping(transfers: Sequence[_Transfer], others: Sequence[_Transfer]) ->
 class _Walk:
     """Follows stack addresses through registers. Compilers give a block one frame, whatever the path."""
 
-    def __init__(self, code: Code, machine: Machine, written_before: Sequence[int]) -> None:
-        self._effects = code.effects
+    def __init__(self, code: FunctionCode, abi: Abi, written_before: Sequence[int]) -> None:
+        self._actions = code.actions
         self._is_compiled = code.spans[0].is_declared
-        self._machine = machine
+        self._abi = abi
         self._written_before = written_before
         self._anchor_depths = {_ENTRY: 0}
         self.deepest = 0
@@ -161,16 +161,16 @@ class _Walk:
         self.not_spilled: set[_Value] = set()
 
     def visit(self, graph: Graph) -> None:
-        stack = self._machine.stack_pointer
+        stack = self._abi.stack_pointer
         # A fragment may use a frame pointer that it does not set.
-        entry = {0: (_ZERO, 0), stack: (_ENTRY, 0), self._machine.frame_pointer: (_CALLERS_FRAME, 0)}
+        entry = {0: (_ZERO, 0), stack: (_ENTRY, 0), self._abi.frame_pointer: (_CALLERS_FRAME, 0)}
         seen = {0}
         waiting = [(0, entry)]
         while waiting:
             number, values = waiting.pop()
             values, before = dict(values), values[stack]
             for index in graph.blocks[number]:
-                self._step(index, self._effects[index], values)
+                self._step(index, self._actions[index], values)
             if number in graph.successors[number] and values[stack] != before:
                 self._end_probe_loop(graph.blocks[number], values)
             for successor in reversed(graph.successors[number]):
@@ -178,19 +178,19 @@ class _Walk:
                     seen.add(successor)
                     waiting.append((successor, values))
 
-    def _step(self, index: int, effect: Effect, values: dict[int, _Value]) -> None:
-        stack, frame = self._machine.stack_pointer, self._machine.frame_pointer
-        if effect.access and effect.access.base in values:
-            self._note_access(index, effect, values)
-        assignment = effect.assignment
+    def _step(self, index: int, action: Action, values: dict[int, _Value]) -> None:
+        stack, frame = self._abi.stack_pointer, self._abi.frame_pointer
+        if action.access and action.access.base in values:
+            self._note_access(index, action, values)
+        assignment = action.assignment
         result = (
             self._evaluate(index, assignment, values) if assignment and assignment.source in values else None
         )
-        for register in [register for register in values if register & effect.writes & ~stack]:
+        for register in [register for register in values if register & action.writes & ~stack]:
             del values[register]
         if assignment and assignment.destination == stack and result and result[0] in self._anchor_depths:
             self._move_stack(result, values)
-        elif effect.writes & stack and effect.flow is Flow.NEXT:
+        elif action.writes & stack and action.flow is Flow.NEXT:
             self.is_dynamic = True
             self._move_stack(self._new_anchor(index, values[stack], 0), values)
         elif assignment and result:
@@ -221,21 +221,21 @@ class _Walk:
         return self._anchor_depths[value[0]] - value[1] if value[0] in self._anchor_depths else 0
 
     def _move_stack(self, value: _Value, values: dict[int, _Value]) -> None:
-        values[self._machine.stack_pointer] = value
+        values[self._abi.stack_pointer] = value
         self.deepest = max(self.deepest, self._depth(value))
 
     def _end_probe_loop(self, block: range, values: dict[int, _Value]) -> None:
         """A large frame is touched a page at a time, until the stack pointer equals another register."""
-        stack = self._machine.stack_pointer
+        stack = self._abi.stack_pointer
         for index in block:
-            limit = values.get(self._effects[index].reads & ~stack, (_ZERO, 0))
-            if self._effects[index].reads & stack and limit[0] in self._anchor_depths:
+            limit = values.get(self._actions[index].reads & ~stack, (_ZERO, 0))
+            if self._actions[index].reads & stack and limit[0] in self._anchor_depths:
                 self._move_stack(limit, values)
                 return
         self.is_dynamic = True
 
-    def _note_access(self, index: int, effect: Effect, values: dict[int, _Value]) -> None:
-        access = effect.access
+    def _note_access(self, index: int, action: Action, values: dict[int, _Value]) -> None:
+        access = action.access
         assert access is not None
         base = values[access.base]
         if base[0] == _ZERO:
@@ -244,23 +244,23 @@ class _Walk:
         depth = self._depth(slot)
         # A leaf function may use the red zone below the stack pointer. An index can make any offset valid.
         if depth > self.deepest and not (
-            access.is_indexed and depth > self.deepest + self._machine.red_zone_bytes
+            access.is_indexed and depth > self.deepest + self._abi.red_zone_bytes
         ):
             self.deepest = depth
         if access.is_indexed:
             self.taken.add(slot)
-        if "converts" in effect.tags:
+        if "converts" in action.tags:
             self.not_spilled.add(slot)
-        if access.is_indexed or effect.tags & {"flag_spill", "flag_fill", "barrier"}:
+        if access.is_indexed or action.tags & {"flag_spill", "flag_fill", "barrier"}:
             return
-        if effect.load_bytes > 0:
-            self.loads.append(_Transfer(index, slot, effect.load_bytes, access.moved, access.is_push_or_pop))
-        if effect.store_bytes > 0 and not access.is_only_loaded:
-            store = _Transfer(index, slot, effect.store_bytes, access.moved, access.is_push_or_pop)
+        if action.load_bytes > 0:
+            self.loads.append(_Transfer(index, slot, action.load_bytes, access.moved, access.is_push_or_pop))
+        if action.store_bytes > 0 and not access.is_only_loaded:
+            store = _Transfer(index, slot, action.store_bytes, access.moved, access.is_push_or_pop)
             saved = ~self._written_before[index]
             # Compilers push any other register that they have not set only to align the stack.
             if not (access.is_push_or_pop and self._is_compiled):
-                saved &= self._machine.callee_saved
+                saved &= self._abi.callee_saved
             if access.moved and all(register & saved for register in access.moved):
                 self.saves |= store.placed()
             else:

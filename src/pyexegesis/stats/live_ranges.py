@@ -6,8 +6,8 @@ A live range joins every write of a register with the reads that it can reach, a
 from collections import Counter
 from collections.abc import Iterable
 
-from pyexegesis.stats.effects import GPRS, VECTORS, each_register
-from pyexegesis.stats.flow import Graph
+from pyexegesis.arch.abi import GPRS, VECTORS, each_register
+from pyexegesis.code.binary.flow import Graph
 from pyexegesis.stats.liveness import Liveness
 
 _Range = tuple[
@@ -15,7 +15,7 @@ _Range = tuple[
 ]  # where it starts (an instruction, or ~block for one that flows in), and its register
 
 
-def live_range_figures(graph: Graph, liveness: Liveness, blocks: Iterable[int]) -> dict[str, float]:
+def live_range_values(graph: Graph, liveness: Liveness, blocks: Iterable[int]) -> dict[str, float]:
     numbers = {number for number in blocks if graph.blocks[number]}
     merged: dict[_Range, _Range] = {}
 

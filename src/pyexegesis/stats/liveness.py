@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.stats.code import Code
-from pyexegesis.stats.effects import GPRS, MASKS, VECTORS, Flow, Machine
-from pyexegesis.stats.flow import Graph
+from pyexegesis.arch.abi import GPRS, MASKS, VECTORS, Abi, Flow
+from pyexegesis.code.binary.flow import Graph
+from pyexegesis.code.binary.functions import FunctionCode
 
 _ALLOCATED = GPRS | VECTORS | MASKS
 
@@ -20,10 +20,10 @@ class Liveness(NamedTuple):
     written_before: Sequence[int]  # by the function itself, on some path
 
 
-def find_liveness(code: Code, graph: Graph, machine: Machine) -> Liveness:
-    tracked = _ALLOCATED & ~machine.stack_pointer
-    writes = [effect.writes & tracked for effect in code.effects]
-    reads = _reads(code, graph, machine, writes)
+def find_liveness(code: FunctionCode, graph: Graph, abi: Abi) -> Liveness:
+    tracked = _ALLOCATED & ~abi.stack_pointer
+    writes = [action.writes & tracked for action in code.actions]
+    reads = _reads(code, graph, abi, writes)
     nothing = [0] * len(writes)
     # A function that jumps to its own start has first given the caller's registers back.
     is_declared = code.spans[0].is_declared
@@ -31,32 +31,32 @@ def find_liveness(code: Code, graph: Graph, machine: Machine) -> Liveness:
     written = solve(graph.blocks, graph.predecessors, onward, writes, nothing)
     backwards = [block[::-1] for block in graph.blocks]
     needed = solve(backwards, graph.successors, graph.predecessors, reads, writes)
-    given = machine.set_on_entry if is_declared else tracked
+    given = abi.set_on_entry if is_declared else tracked
     before, after = [], []
-    for index, effect in enumerate(code.effects):
+    for index, action in enumerate(code.actions):
         defined = (written[index] | given) & tracked
         before.append((needed[index] & ~writes[index] | reads[index]) & defined)
-        if effect.flow is Flow.CALL:
+        if action.flow is Flow.CALL:
             writes[index] &= needed[index]
         after.append(needed[index] & defined | writes[index])
     return Liveness(before, after, writes, written)
 
 
-def _reads(code: Code, graph: Graph, machine: Machine, writes: Sequence[int]) -> list[int]:
-    """Machine code does not say what a call takes or a function returns: it is what nothing else has read."""
-    may_read = [effect.may_read for effect in code.effects]
+def _reads(code: FunctionCode, graph: Graph, abi: Abi, writes: Sequence[int]) -> list[int]:
+    """Abi code does not say what a call takes or a function returns: it is what nothing else has read."""
+    may_read = [action.may_read for action in code.actions]
     for index in graph.tail_calls:
-        may_read[index] = machine.set_on_entry
-    fresh = [0 if each.flow is Flow.CALL else bits for each, bits in zip(code.effects, writes, strict=True)]
-    used = [(each.reads | bits) & ~new for each, bits, new in zip(code.effects, may_read, fresh, strict=True)]
+        may_read[index] = abi.set_on_entry
+    fresh = [0 if each.flow is Flow.CALL else bits for each, bits in zip(code.actions, writes, strict=True)]
+    used = [(each.reads | bits) & ~new for each, bits, new in zip(code.actions, may_read, fresh, strict=True)]
     spent = solve(graph.blocks, graph.predecessors, graph.successors, used, fresh, at_entry=_ALLOCATED)
-    reads = [effect.reads for effect in code.effects]
+    reads = [action.reads for action in code.actions]
     for index, candidates in enumerate(may_read):
         if unread := candidates & ~spent[index]:
             reads[index] |= unread
-            if candidates == machine.set_on_entry:
+            if candidates == abi.set_on_entry:
                 # Arguments fill their registers in order, so those before an unread one are arguments too.
-                for registers in machine.arguments:
+                for registers in abi.arguments:
                     count = max(
                         (n + 1 for n, register in enumerate(registers) if register & unread), default=0
                     )

@@ -10,6 +10,7 @@ from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
+    from pyexegesis.arch.abi import Abi
     from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
@@ -25,6 +26,7 @@ class AArch64(Arch):
     name = "aarch64"
     title = "AArch64"
     llvm_target = "AArch64"
+    elf_machine = "EM_AARCH64"
     triple = "aarch64-unknown-linux-gnu"
     syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
     instruction_alignment = 4
@@ -92,6 +94,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.user_code import AArch64UserCode
 
         return AArch64UserCode()
+
+    def abi(self) -> Abi:
+        from pyexegesis.arch.aarch64.abi import AArch64Abi
+
+        return AArch64Abi()
 
 
 ARCH = AArch64()

@@ -1,4 +1,4 @@
-"""AArch64 and its procedure call standard, for static statistics."""
+"""AArch64 and its procedure call standard."""
 
 import re
 from collections.abc import Sequence
@@ -6,18 +6,18 @@ from functools import cache
 from typing import NamedTuple, cast
 
 from pyexegesis.arch.aarch64.effects import effects
-from pyexegesis.isa import Instruction, Line, Opcode
-from pyexegesis.stats.effects import (
+from pyexegesis.arch.abi import (
     FLAGS,
-    Access,
+    Abi,
+    Action,
     Assignment,
-    Effect,
     Flow,
-    RegisterBits,
+    StackAccess,
     TableEntry,
     flow_of,
     tags_of,
 )
+from pyexegesis.isa import Instruction, Line, Opcode
 from pyexegesis.tables import load_isa
 
 _X = [1 << n for n in range(31)]
@@ -26,7 +26,7 @@ _SP = 1 << 81  # not a general register here
 _PASSED = sum(_X[:9] + _V[:8])  # x8 holds the address of a large result
 _RETURNED = sum(_X[:2] + _V[:4])
 _NZCV_SYSTEM_REGISTER = 0xDA10
-# An SVE frame grows with the vector length; figures are for the least that the architecture allows.
+# An SVE frame grows with the vector length; values are for the least that the architecture allows.
 _VECTOR_BYTES = 16
 _SCALABLE_BYTES = {"_ZXI": _VECTOR_BYTES, "_PXI": _VECTOR_BYTES // 8}
 
@@ -51,17 +51,17 @@ class _Facts(NamedTuple):
 
 @cache
 def _facts(opcode: Opcode) -> _Facts:
-    name, traits = opcode.name, opcode.traits
-    flow = Flow.TRAP if name in ("BRK", "UDF", "HLT") else flow_of(traits)
-    is_memory = re.match(rf"LD|ST|[GS](LD|ST)|{_ATOMIC}", name)
+    name, own = opcode.name, effects(opcode)
+    flow = Flow.TRAP if name in ("BRK", "UDF", "HLT") else flow_of(opcode.traits)
+    is_memory = own.loads or own.stores
     width = _SCALABLE_BYTES.get(name[3:]) or opcode.memory_bytes or -1
     is_copy = bool(_COPY.match(name))
     roles = [operand.role for operand in opcode.operands]
     return _Facts(
         flow,
         roles.index("base") if "base" in roles and is_memory else None,
-        width if is_memory and "load" in traits and not name.startswith("ST") else 0,
-        width if is_memory and "store" in traits and not re.match(r"LD(A?X|A|R)[RPBHWX]", name) else 0,
+        width if own.loads else 0,
+        width if own.stores else 0,
         is_copy,
         (opcode.operands[-1].step_bytes or width) if is_copy else 0,
         tags_of(
@@ -77,27 +77,29 @@ def _facts(opcode: Opcode) -> _Facts:
     )
 
 
-class AArch64:
+class AArch64Abi(Abi):
     stack_pointer = _SP
     frame_pointer = _X[29]
-    arguments: Sequence[Sequence[int]] = (_X[:8], _V[:8])
+    arguments = (_X[:8], _V[:8])
     set_on_entry = _PASSED
     callee_saved = sum(_X[19:] + _V[8:16])
-    red_zone_bytes = 0
+    filler = bytes(4)
+    relative_relocations = (260, 261)  # PREL64 and PREL32
+    addend_relocations = (1027, 1032)  # RELATIVE and IRELATIVE
+    mapping_symbols = ("$x", "$d")
 
     def __init__(self) -> None:
-        registers = load_isa("aarch64").registers
         bits = {f"W{n}": _X[n] for n in range(31)} | {f"Q{n}": _V[n] for n in range(32)}
         bits |= {f"P{n}": 1 << 64 + n for n in range(16)} | {"SP": _SP, "NZCV": FLAGS}
-        self._bits = RegisterBits(registers, {registers[name].root: bit for name, bit in bits.items()})
+        super().__init__(load_isa("aarch64").registers, bits)
 
-    def effect(self, instruction: Instruction, prefixes: tuple[str, ...]) -> Effect:
+    def action(self, instruction: Instruction, prefixes: tuple[str, ...]) -> Action:
         opcode, operands = instruction
         name, facts = opcode.name, _facts(opcode)
         if name == "NOP" or (name == "HINT" and operands == (0,)):
-            return Effect(tags=tags_of(nop=True))
-        reads, writes = map(self._bits.of_all, effects(opcode).registers(operands))
-        named, may_read, tags = self._bits.of_all(operands), 0, facts.tags
+            return Action(tags=tags_of(nop=True))
+        reads, writes = map(self._bits, effects(opcode).registers(operands))
+        named, may_read, tags = self._bits(operands), 0, facts.tags
         if facts.flow is Flow.CALL:
             may_read, writes = _PASSED, _RETURNED | FLAGS
         elif facts.flow is Flow.RETURN:
@@ -110,7 +112,7 @@ class AArch64:
         if name.startswith("ORR") and _is_move(instruction):
             tags = frozenset()
         access = self._access(instruction, facts)
-        return Effect(
+        return Action(
             reads,
             writes,
             may_read,
@@ -121,7 +123,7 @@ class AArch64:
             access,
             assignment,
             tags,
-            self._bits.of(operands[1]) if _adds_page_offset(opcode) else 0,
+            self._bit[operands[1]] if _adds_page_offset(opcode) else 0,
         )
 
     def address_in(self, line: Line, previous: int | None) -> int | None:
@@ -153,27 +155,27 @@ class AArch64:
     def register_totals(self, features: frozenset[str]) -> dict[str, int]:
         return {"gpr": len(_X), "vector": len(_V)}
 
-    def _access(self, instruction: Instruction, facts: _Facts) -> Access | None:
+    def _access(self, instruction: Instruction, facts: _Facts) -> StackAccess | None:
         name, operands = instruction.opcode.name, instruction.operands
         if facts.base is None or operands[facts.base] not in ("SP", "FP"):
             return None
-        base = self._bits.of(operands[facts.base])
+        base = self._bit[operands[facts.base]]
         if not facts.is_copy:
-            return Access(base, 0, is_indexed=True)
+            return StackAccess(base, 0, is_indexed=True)
         offset = 0 if name.endswith("post") else cast(int, operands[-1]) * facts.scale
         data = operands[1 if name.endswith(("pre", "post")) else 0 : facts.base]
-        return Access(base, offset, moved=tuple(map(self._bits.of, data)))
+        return StackAccess(base, offset, moved=tuple(map(self._bit.__getitem__, data)))
 
     def _assignment(self, instruction: Instruction, facts: _Facts) -> Assignment | None:
         name, operands = instruction.opcode.name, instruction.operands
-        if not operands or not (destination := self._bits.of(operands[0])):
+        if not operands or not (destination := self._bit[operands[0]]):
             return None
         numbers = [value for value in operands if isinstance(value, int)]
         if facts.is_copy and name.endswith(("pre", "post")):
             return Assignment(destination, destination, numbers[-1] * facts.scale)
         if name in ("MOVZXi", "MOVZWi", "MOVKXi", "MOVKWi"):
             return Assignment(destination, destination if name[3] == "K" else 0, numbers[0] << numbers[1])
-        source = self._bits.of(operands[1]) if len(operands) > 1 else 0
+        source = self._bit[operands[1]] if len(operands) > 1 else 0
         if name in ("ADDXri", "SUBXri"):
             offset = numbers[0] << (numbers[1] & 63)
             return Assignment(destination, source, offset if name == "ADDXri" else -offset)
@@ -181,12 +183,12 @@ class AArch64:
             return Assignment(destination, source, numbers[0] * _VECTOR_BYTES)
         if name in ("SUBXrx64", "ADDXrx64") and source == _SP and not numbers[0] & 7:
             sign = -1 if name.startswith("SUB") else 1
-            return Assignment(destination, source, addend=self._bits.of(operands[2]), sign=sign)
+            return Assignment(destination, source, addend=self._bit[operands[2]], sign=sign)
         if name == "ANDXri" and destination == _SP:
             # A mask of the top bits is a run of ones, rotated right by this field.
             return Assignment(_SP, source, alignment=1 << 64 - (numbers[0] >> 6 & 63))
         if name == "ORRXrs" and _is_move(instruction) and operands[2] != "XZR":
-            return Assignment(destination, self._bits.of(operands[2]))
+            return Assignment(destination, self._bit[operands[2]])
         return None
 
 

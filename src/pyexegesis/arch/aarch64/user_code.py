@@ -23,7 +23,7 @@ class AArch64UserCode(UserCode):
         self.spare_counters = [name for name in self.general if name.startswith("X")]
         self.control_bits = {"FPCR": 32}
         self.operations = {"scale": r"[SU]BFM|LS[LR]V|[SU]?MADD|MOVZX|SH[LR]", "select": "CSEL"}
-        self.element_types = {"f64": r"F\w+(f64|_D|Dr+$)", "f16": r"F\w+(f16|_H|Hr+$)"}
+        self.element_types = {"f64": r"F\w+(f64|_D|Dr+i?$)", "f16": r"F\w+(f16|_H|Hr+i?$)"}
 
     def special_uses(self, opcode: Opcode, reads: Collection[str], sources: Sequence[str]) -> dict[str, Use]:
         is_cache_maintenance = opcode.name == "SYSxt"  # such as `dc zva`

@@ -11,6 +11,7 @@ from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
+    from pyexegesis.arch.abi import Abi
     from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
@@ -24,6 +25,7 @@ class X86_64(Arch):
     name = "x86_64"
     title = "x86-64"
     llvm_target = "X86"
+    elf_machine = "EM_X86_64"
     triple = "x86_64-unknown-linux-gnu"
     syscalls = MappingProxyType(
         {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317}
@@ -98,6 +100,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.user_code import X86UserCode
 
         return X86UserCode()
+
+    def abi(self) -> Abi:
+        from pyexegesis.arch.x86_64.abi import X86Abi
+
+        return X86Abi()
 
 
 ARCH = X86_64()

@@ -1,31 +1,31 @@
-"""x86-64 and the System V calling convention, for static statistics."""
+"""x86-64 and the System V calling convention."""
 
 import re
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, cast
 
-from pyexegesis.arch.x86_64.effects import effects
-from pyexegesis.isa import Instruction, Line, Opcode
-from pyexegesis.stats.effects import (
+from pyexegesis.arch.abi import (
     FLAGS,
-    GPRS,
-    Access,
+    Abi,
+    Action,
     Assignment,
-    Effect,
     Flow,
-    RegisterBits,
+    StackAccess,
     TableEntry,
     flow_of,
     tags_of,
 )
+from pyexegesis.arch.effects import Place
+from pyexegesis.arch.x86_64.effects import effects
+from pyexegesis.isa import Instruction, Line, Opcode
 from pyexegesis.tables import load_isa
 
 _GENERAL = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for n in range(8, 32)))
 _BITS = {
     name: 1 << index
     for index, name in enumerate([*_GENERAL, *(f"ZMM{n}" for n in range(32)), *(f"K{n}" for n in range(8))])
-} | {"EFLAGS": FLAGS, "RFLAGS": FLAGS}
+} | {"EFLAGS": FLAGS}
 _RSP, _RBP = _BITS["RSP"], _BITS["RBP"]
 _ARGUMENTS = (
     [_BITS[name] for name in ("RDI", "RSI", "RDX", "RCX", "R8", "R9")],
@@ -35,7 +35,6 @@ _ARGUMENTS = (
 _PASSED = sum(map(sum, _ARGUMENTS)) | _BITS["RAX"] | _BITS["R10"]
 _RETURNED = sum(_BITS[name] for name in ("RAX", "RDX", "ZMM0", "ZMM1"))
 
-_NO_ACCESS = re.compile(r"LEA\d|NOOP|PREFETCH|[LMS]FENCE|PAUSE|ENDBR|CLFLUSH|CLWB|CLDEMOTE")
 _COPY = re.compile(r"(MMX_|V|K)?MOV(?![SZ]X|MSK|[SD][HL]?DUP)")
 _MOVES_DATA = re.compile(
     r"(MMX_|V|K)?(MOV|P?BROADCAST|PMOV[SZ]X)|PUSH|POP(?!CNT)|LEAVE|XCHG|STOS|LODS|I?(LD|ST)_F"
@@ -58,36 +57,38 @@ class _Facts(NamedTuple):
     store_bytes: int
     stack_step: int
     is_copy: bool
+    partial_writes: Sequence[Place]
     tags: frozenset[str]
 
 
 @cache
 def _facts(opcode: Opcode) -> _Facts:
-    name, traits = opcode.name, opcode.traits
+    name, traits, own = opcode.name, opcode.traits, effects(opcode)
     flow = Flow.TRAP if re.match(r"TRAP|UD\d|HLT|INT3", name) else flow_of(traits)
     roles = [operand.role for operand in opcode.operands]
     stack = re.match(r"(PUSH|POP(?!CNT)|LEAVE)(2?)[FP]?(16)?", name)
     step = 0 if not stack else (2 if stack[3] else 16 if stack[2] else 8) * (-1 if stack[1] == "PUSH" else 1)
-    has_memory = (any(roles) or bool(opcode.memory_bytes and flow is Flow.NEXT)) and not _NO_ACCESS.match(
-        name
-    )
     width = opcode.memory_bytes or abs(step) or -1
-    loads = "load" in traits
-    stores = "store" in traits and flow is Flow.NEXT
+    # A return address does not count.
+    loads = own.loads and (flow is Flow.NEXT or any(roles))
+    stores = own.stores and flow is Flow.NEXT
+    is_hint = any(roles) and not (loads or stores)  # such as a prefetch
+    is_nop = name.startswith("NOOP") or name == "XCHG16ar"
     is_barrier = re.fullmatch(r"[LMS]FENCE|XCHG\d+rm", name) or "locked" in traits
     is_alu = flow is Flow.NEXT and opcode.operands and not _MOVES_DATA.match(name)
     return _Facts(
         flow,
         roles.index("base") if "base" in roles else None,
-        width if step > 0 or (has_memory and loads) else 0,
-        width if step < 0 or (has_memory and stores) else 0,
+        width if loads else 0,
+        width if stores else 0,
         step,
         bool(stack or _COPY.match(name)),
+        [place for place in own.writes if place.is_partial],
         tags_of(
-            nop=name.startswith("NOOP") or name == "XCHG16ar",
+            nop=is_nop,
             barrier=is_barrier,
             relative=any(operand.kind == "pcrel" for operand in opcode.operands),
-            alu=(is_alu and not _NO_ACCESS.match(name)) or re.match(r"LEA\d|C[BWDQ][WDQO]E?$", name),
+            alu=(is_alu and not is_hint and not is_nop) or re.match(r"LEA\d|C[BWDQ][WDQO]E?$", name),
             commutes=_COMMUTES.match(name),
             converts=_CONVERTS.match(name),
             flag_spill=re.match(r"PUSHF\d|LAHF", name),
@@ -96,28 +97,34 @@ def _facts(opcode: Opcode) -> _Facts:
     )
 
 
-class X86_64:
+class X86Abi(Abi):
     stack_pointer = _RSP
     frame_pointer = _RBP
-    arguments: Sequence[Sequence[int]] = _ARGUMENTS
+    arguments = _ARGUMENTS
     set_on_entry = _PASSED
     callee_saved = sum(_BITS[name] for name in ("RBX", "RBP", "R12", "R13", "R14", "R15"))
     red_zone_bytes = 128
+    filler = b"\xcc"
+    encoding_suffix = "_REV"
+    relative_relocations = (
+        *(2, 4, 24),  # PC32, PLT32 and PC64
+        *(9, 26, 41, 42, 43),  # GOTPCREL, GOTPC32 and the three GOTPCRELX
+        *(19, 20, 22, 34, 44, 45),  # TLSGD, TLSLD, GOTTPOFF and GOTPC32_TLSDESC, and the last two with REX2
+    )
+    addend_relocations = (8, 37)  # RELATIVE and IRELATIVE
+    relative_field_bytes = 4  # a displacement is last in an instruction that takes a table's address
 
     def __init__(self) -> None:
-        self._registers = load_isa("x86_64").registers
-        self._bits = RegisterBits(self._registers, _BITS)
+        super().__init__(load_isa("x86_64").registers, _BITS)
 
-    def effect(self, instruction: Instruction, prefixes: tuple[str, ...]) -> Effect:
+    def action(self, instruction: Instruction, prefixes: tuple[str, ...]) -> Action:
         opcode, operands = instruction
         facts = _facts(opcode)
         if "nop" in facts.tags:
-            return Effect(tags=facts.tags)
-        read, written = effects(opcode, prefixes).registers(operands)
-        reads, writes = self._bits.of_all(read), self._bits.of_all(written)
+            return Action(tags=facts.tags)
+        reads, writes = map(self._bits, effects(opcode, prefixes).registers(operands))
         named = reads | writes if "RSP" in operands else (reads | writes) & ~_RSP
-        narrow = [name for name in written if self._registers[name].bits <= 16 and self._bits.of(name) & GPRS]
-        may_read = self._bits.of_all(narrow)
+        may_read = self._bits([place.register(operands) for place in facts.partial_writes])
         tags = facts.tags | {"relative"} if "RIP" in operands else facts.tags
         if opcode.name.startswith("VCMPP") and opcode.encoding == "vex" and facts.address is None:
             tags |= tags_of(commutes=cast(int, operands[-1]) & 3 in _SYMMETRIC_COMPARISONS)
@@ -128,7 +135,7 @@ class X86_64:
             may_read, writes = _PASSED, _RETURNED | FLAGS
         elif facts.flow is Flow.RETURN:
             may_read = _RETURNED
-        return Effect(
+        return Action(
             reads,
             writes,
             may_read,
@@ -162,21 +169,21 @@ class X86_64:
     def register_totals(self, features: frozenset[str]) -> dict[str, int]:
         return {"gpr": 32 if "egpr" in features else 16, "vector": 32 if "avx512f" in features else 16}
 
-    def _access(self, instruction: Instruction, facts: _Facts) -> Access | None:
+    def _access(self, instruction: Instruction, facts: _Facts) -> StackAccess | None:
         operands, start = instruction.operands, facts.address
         if start is None:
             if not facts.stack_step:
                 return None
             if instruction.opcode.name.startswith("LEAVE"):
-                return Access(_RBP, 0, is_push_or_pop=True, moved=(_RBP,))
-            moved = tuple(filter(None, map(self._bits.of, reversed(operands))))
-            return Access(_RSP, min(facts.stack_step, 0), is_push_or_pop=True, moved=moved)
+                return StackAccess(_RBP, 0, is_push_or_pop=True, moved=(_RBP,))
+            moved = tuple(filter(None, map(self._bit.__getitem__, reversed(operands))))
+            return StackAccess(_RSP, min(facts.stack_step, 0), is_push_or_pop=True, moved=moved)
         base, _, index, displacement, segment = operands[start : start + 5]
         if segment or base not in ("RSP", "RBP"):
             return None
-        data = self._bits.of_all(operands[:start] + operands[start + 5 :]) if facts.is_copy else 0
-        return Access(
-            self._bits.of(base),
+        data = self._bits(operands[:start] + operands[start + 5 :]) if facts.is_copy else 0
+        return StackAccess(
+            self._bit[base],
             cast(int, displacement),
             bool(index),
             moved=(data,) if data else (),
@@ -188,11 +195,11 @@ class X86_64:
         if facts.stack_step:
             return Assignment(_RSP, _RBP if name.startswith("LEAVE") else _RSP, facts.stack_step)
         if name in ("MOV64rr", "MOV64rr_REV"):
-            return Assignment(self._bits.of(operands[0]), self._bits.of(operands[1]))
-        if name == "LEA64r" and operands[3] is None and (base := self._bits.of(operands[1])):
-            return Assignment(self._bits.of(operands[0]), base, cast(int, operands[4]))
+            return Assignment(self._bit[operands[0]], self._bit[operands[1]])
+        if name == "LEA64r" and operands[3] is None and (base := self._bit[operands[1]]):
+            return Assignment(self._bit[operands[0]], base, cast(int, operands[4]))
         if name[3:] in ("64ri8", "64ri32") and name[:3] in ("ADD", "SUB", "AND"):
-            register, constant = self._bits.of(operands[0]), cast(int, operands[2])
+            register, constant = self._bit[operands[0]], cast(int, operands[2])
             if name.startswith("AND"):
                 return Assignment(register, register, alignment=-constant) if constant < 0 else None
             return Assignment(register, register, constant if name.startswith("ADD") else -constant)

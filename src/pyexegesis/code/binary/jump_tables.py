@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import product
 
-from pyexegesis.stats.code import Code
-from pyexegesis.stats.effects import GPRS, Effect, Flow, Machine, each_register
-from pyexegesis.stats.image import Image
+from pyexegesis.arch.abi import GPRS, Action, Flow, each_register
+from pyexegesis.code.binary.functions import FunctionCode
+from pyexegesis.code.binary.image import Image
 
 Predecessors = Callable[[int], Iterable[int]]
 
 # GCC at -O0 takes seven instructions; more would reach into the computation of the index.
 _LONGEST_DISPATCH = 10
-_NEARBY = 8  # instructions
+_NEARBY = 8  # instructions that a compiler may schedule between two that belong together
 
 
 class JumpTables:
-    def __init__(self, code: Code, image: Image, machine: Machine, predecessors: Predecessors) -> None:
+    def __init__(self, code: FunctionCode, image: Image, predecessors: Predecessors) -> None:
         self._code = code
         self._image = image
-        self._machine = machine
+        self._abi = image.abi
         self._predecessors = predecessors
         # By register and instruction. Without it, each jump might search the whole function.
         self._writers: defaultdict[int, dict[int, int | None]] = defaultdict(dict)
@@ -29,7 +29,7 @@ class JumpTables:
         """Empty when no table leads into this function, as for a tail call through a pointer."""
         steps, addresses = self._trace(jump)
         in_code = [address for address in addresses if address in self._code.index_at]
-        entry = self._machine.table_entry(
+        entry = self._abi.table_entry(
             [each for step in steps if (each := self._code.lines[step].instruction)]
         )
         tables = [address for address in addresses if address not in in_code]
@@ -64,26 +64,26 @@ class JumpTables:
         waiting = deque([(jump, False)])
         while waiting and len(steps) < _LONGEST_DISPATCH:
             step, is_past_load = waiting.popleft()
-            effect = self._code.effects[step]
-            if step in steps or effect.flow is Flow.CALL:
+            action = self._code.actions[step]
+            if step in steps or action.flow is Flow.CALL:
                 continue
-            if (spilled := self._spilled_address(effect)) is not None:
+            if (spilled := self._spilled_address(action)) is not None:
                 addresses.append(spilled)
                 continue
             # A second load fetches the index.
-            if effect.load_bytes and is_past_load:
+            if action.load_bytes and is_past_load:
                 continue
             address = self._address(step)
             steps.append(step)
             if address:
                 addresses.append(address)
                 continue
-            for register in each_register(effect.reads & GPRS & ~self._machine.stack_pointer):
+            for register in each_register(action.reads & GPRS & ~self._abi.stack_pointer):
                 if (writer := self._writer(step, register)) is not None:
-                    waiting.append((writer, is_past_load or bool(effect.load_bytes)))
+                    waiting.append((writer, is_past_load or bool(action.load_bytes)))
         return steps, addresses
 
-    def _spilled_address(self, reload: Effect) -> int | None:
+    def _spilled_address(self, reload: Action) -> int | None:
         if reload.load_bytes != 8 or reload.access is None or reload.access.is_indexed:
             return None
         return self._spilled_addresses.get((reload.access.base, reload.access.offset))
@@ -92,13 +92,13 @@ class JumpTables:
     def _spilled_addresses(self) -> dict[tuple[int, int], int]:
         """The stack slots that are given a data address just after it is made."""
         slots = {}
-        for index, effect in enumerate(self._code.effects):
-            if effect.store_bytes == 8 and (access := effect.access) and access.moved:
+        for index, action in enumerate(self._code.actions):
+            if action.store_bytes == 8 and (access := action.access) and access.moved:
                 nearby = reversed(range(max(index - _NEARBY, 0), index))
                 writer = next(
-                    (each for each in nearby if self._code.effects[each].writes & access.moved[0]), None
+                    (each for each in nearby if self._code.actions[each].writes & access.moved[0]), None
                 )
-                if writer is None or self._code.effects[writer].load_bytes:
+                if writer is None or self._code.actions[writer].load_bytes:
                     continue
                 if address := self._address(writer):
                     slots[access.base, access.offset] = address
@@ -108,12 +108,12 @@ class JumpTables:
         referent = self._code.referents.get(step)
         if referent is not None:
             return referent if isinstance(referent, int) else None
-        # AArch64 builds an address from a page and an offset.
-        previous, assignment = None, self._code.effects[step].assignment
+        # An address may be built from a page and an offset.
+        previous, assignment = None, self._code.actions[step].assignment
         if assignment and assignment.source and self._image.elf.is_linked and not is_page:
             writer = self._writer(step, assignment.source)
             previous = None if writer is None else self._address(writer, is_page=True)
-        return self._machine.address_in(self._code.lines[step], previous)
+        return self._abi.address_in(self._code.lines[step], previous)
 
     def _writer(self, reader: int, register: int) -> int | None:
         """The nearest instruction before `reader`, on any path, that writes the register."""
@@ -123,7 +123,7 @@ class JumpTables:
         while waiting:
             later = waiting.popleft()
             for index in self._predecessors(later):
-                writer = index if self._code.effects[index].writes & register else known.get(index)
+                writer = index if self._code.actions[index].writes & register else known.get(index)
                 if writer is not None:
                     while known.get(later) is None:
                         known[later], later = writer, came_from[later]
@@ -136,12 +136,12 @@ class JumpTables:
 
     def _last_case(self, steps: Sequence[int]) -> int | None:
         """The bound in the range check before a jump. A linked file has no other sign of a table's end."""
-        effects, index = self._code.effects, steps[0]
+        actions, index = self._code.actions, steps[0]
         for _ in range(_NEARBY):
             index = next(iter(self._predecessors(index)), 0)
-            if index and effects[index].flow is Flow.BRANCH:
+            if index and actions[index].flow is Flow.BRANCH:
                 compare = self._code.lines[index - 1].instruction
-                checks_index = any(effects[index - 1].reads & effects[step].reads & GPRS for step in steps)
-                last = self._machine.last_case(compare) if compare and checks_index else None
+                checks_index = any(actions[index - 1].reads & actions[step].reads & GPRS for step in steps)
+                last = self._abi.last_case(compare) if compare and checks_index else None
                 return last if last and last > 0 else None
         return None

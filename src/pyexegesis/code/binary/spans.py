@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pyexegesis.code.elf import Elf, Section, Symbol
-from pyexegesis.stats.unwinding import Unwound
+from pyexegesis.code.binary.elf import Section, Symbol
+from pyexegesis.code.binary.image import Image
+from pyexegesis.code.binary.unwinding import FrameDescription
 
 # Code that is unlikely to run, and the other sections of -fbasic-block-sections.
 _PART = re.compile(r"(?P<owner>.+)\.(?:(?P<cold>cold(?:\.\d+)?)|eh|__part\.(?P<number>\d+))")
@@ -28,53 +29,57 @@ class Span(NamedTuple):
     unit: int = 0  # the source file that its symbol came from, by number
 
 
-def labels_of(elf: Elf) -> dict[int, str]:
+def labels_of(image: Image) -> dict[int, str]:
     """A name for each labelled address in code."""
     return {
         symbol.address: symbol.name
-        for symbol in reversed(elf.symbols)
-        if symbol.kind == "label" and _in_code(symbol, elf)
+        for symbol in reversed(image.elf.symbols)
+        if symbol.kind == "label" and _in_code(symbol, image)
         if symbol.name and not _BOOKKEEPING.match(symbol.name)
     }
 
 
-def data_in_code(elf: Elf) -> Sequence[tuple[int, int]]:
-    """Ranges that AArch64's mapping symbols mark as data, such as literal pools."""
+def data_in_code(image: Image) -> Sequence[tuple[int, int]]:
+    """Ranges that mapping symbols mark as data, such as literal pools."""
+    elf = image.elf
     marks = sorted(
-        (symbol.address, symbol.name.startswith("$d"), symbol.section or 0)
+        (symbol.address, symbol.name.startswith(image.abi.mapping_symbols[1]), symbol.section or 0)
         for symbol in elf.symbols
-        if is_mapping(symbol) and elf.sections[symbol.section or 0].is_code
+        if image.is_mapping(symbol) and elf.sections[symbol.section or 0].is_code
     )
     ends = [address for address, _, _ in marks[1:]] + [1 << 64]
     return [
-        (address, min(end, _end_of(elf.sections[section])))
+        (address, min(end, elf.sections[section].end))
         for (address, is_data, section), end in zip(marks, ends, strict=False)
         if is_data
     ]
 
 
 def find_spans(
-    elf: Elf, unwound: Sequence[Unwound], entries_among: Callable[[Span, Sequence[int]], Sequence[int]]
+    image: Image,
+    frames: Sequence[FrameDescription],
+    entries_among: Callable[[Span, Sequence[int]], Sequence[int]],
 ) -> list[Span]:
     """Every function, in the file's order.
 
     Hand-written code often declares none. There `entries_among` picks the plain labels that start one.
     """
+    elf = image.elf
     by_section: defaultdict[int, list[Symbol]] = defaultdict(list)
     units, unit = {}, 0
     for symbol in elf.symbols:
         unit += symbol.kind == "file"
-        if symbol.section is not None and symbol.kind in ("function", "label") and _in_code(symbol, elf):
+        if symbol.section is not None and symbol.kind in ("function", "label") and _in_code(symbol, image):
             by_section[symbol.section].append(symbol)
             units[symbol] = unit
-    starts = [each.start for each in unwound]
+    starts = [each.start for each in frames]
     spans = []
     for index, section in enumerate(elf.sections):
         if section.is_code and section.data:
             symbols = sorted(by_section[index], key=_best_name_first)
             declared = list(_declared(symbols, section, units))
             if not elf.is_linked:
-                inside = unwound[bisect_left(starts, section.address) : bisect_left(starts, _end_of(section))]
+                inside = frames[bisect_left(starts, section.address) : bisect_left(starts, section.end)]
                 declared = sorted([*declared, *_stripped(inside, symbols, section, declared)], key=_start)
             # In a linked file, the rest is the linker's own code, or functions that have lost their symbols.
             exported = {symbol.address for symbol in symbols if not symbol.is_local}
@@ -128,14 +133,14 @@ def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol
     for symbol in symbols:
         # clang gives a part a size, but no type.
         is_function = symbol.kind == "function" or (symbol.size and _PART.fullmatch(symbol.name))
-        if is_function and section.address <= symbol.address < _end_of(section):
+        if is_function and section.address <= symbol.address < section.end:
             at[symbol.address].append(symbol)
-    exported = [*(symbol.address for symbol in symbols if not symbol.is_local), _end_of(section)]
-    for start, following in zip(at, [*list(at)[1:], _end_of(section)], strict=False):
+    exported = [*(symbol.address for symbol in symbols if not symbol.is_local), section.end]
+    for start, following in zip(at, [*list(at)[1:], section.end], strict=False):
         size = max(symbol.size for symbol in at[start])
         name, *aliases = dict.fromkeys(symbol.name for symbol in at[start])
         notes = [
-            f"{symbol.name} is an IFUNC: these figures are for its resolver, which only picks the code to run"
+            f"{symbol.name} is an IFUNC: these values are for its resolver, which only picks the code to run"
             for symbol in at[start]
             if symbol.is_ifunc
         ]
@@ -144,15 +149,15 @@ def _declared(symbols: Sequence[Symbol], section: Section, units: Mapping[Symbol
 
 
 def _stripped(
-    unwound: Sequence[Unwound], symbols: Sequence[Symbol], section: Section, declared: Sequence[Span]
+    frames: Sequence[FrameDescription], symbols: Sequence[Symbol], section: Section, declared: Sequence[Span]
 ) -> Iterator[Span]:
     """`strip --strip-unneeded` takes a static function's symbol, and leaves its unwind information."""
     named = {symbol.address for symbol in symbols if not symbol.name.startswith(".L")}
     note = "it has no symbol, as after `strip`, so it is named after its place"
-    for start, end, _, _ in unwound:
+    for start, end, _, _ in frames:
         before = bisect_left(declared, end, key=_start)
         if start not in named and not (before and declared[before - 1].end > start):
-            yield Span(_place(section, start), start, min(end, _end_of(section)), notes=(note,))
+            yield Span(_place(section, start), start, min(end, section.end), notes=(note,))
 
 
 def _place(section: Section, address: int) -> str:
@@ -169,7 +174,7 @@ def _undeclared(
     labels = [each for each in symbols if each.kind == "label" and not each.name.startswith(".L")]
     addresses = [label.address for label in labels]
     gap_starts = [section.address, *(span.end for span in declared)]
-    for start, end in zip(gap_starts, [*(span.start for span in declared), _end_of(section)], strict=True):
+    for start, end in zip(gap_starts, [*(span.start for span in declared), section.end], strict=True):
         if start >= end:
             continue
         inside = labels[bisect_left(addresses, start) : bisect_right(addresses, end - 1)]
@@ -181,13 +186,6 @@ def _undeclared(
             yield Span(names.get(first, _place(section, first)), first, following, is_declared=False)
 
 
-def _in_code(symbol: Symbol, elf: Elf) -> bool:
-    return symbol.section is not None and elf.sections[symbol.section].is_code and not is_mapping(symbol)
-
-
-def is_mapping(symbol: Symbol) -> bool:
-    return symbol.name[:3] in ("$x", "$d", "$x.", "$d.")
-
-
-def _end_of(section: Section) -> int:
-    return section.address + len(section.data)
+def _in_code(symbol: Symbol, image: Image) -> bool:
+    is_code = symbol.section is not None and image.elf.sections[symbol.section].is_code
+    return is_code and not image.is_mapping(symbol)

@@ -1,17 +1,21 @@
-"""What an instruction does, as far as the statistics need to know.
+"""The calling convention and the ELF conventions, and what an instruction does to control flow and the frame.
 
 A set of registers is an integer with one bit for each architectural register.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
 
-from pyexegesis.isa import Instruction, Line, Register
+from pyexegesis.core.memo import Memo
+from pyexegesis.isa import Instruction, Line, OperandValue, Register
 
 GPRS = (1 << 32) - 1
 VECTORS = GPRS << 32
-MASKS = 0xFFFF << 64  # x86's k0-k7, and SVE's predicates
+MASKS = 0xFFFF << 64  # mask or predicate registers
 FLAGS = 1 << 80
 FILES = {"gpr": GPRS, "vector": VECTORS}
 
@@ -26,8 +30,8 @@ class Flow(Enum):
     TRAP = auto()
 
 
-class Access(NamedTuple):
-    """Memory at a register plus a constant."""
+class StackAccess(NamedTuple):
+    """Memory at the stack or frame pointer plus a constant."""
 
     base: int
     offset: int
@@ -48,7 +52,7 @@ class Assignment(NamedTuple):
     alignment: int = 1
 
 
-class Effect(NamedTuple):
+class Action(NamedTuple):
     reads: int = 0
     writes: int = 0
     # Inputs only if they hold a value that nothing has read: a call's arguments, a partial write's rest.
@@ -57,7 +61,7 @@ class Effect(NamedTuple):
     flow: Flow = Flow.NEXT
     load_bytes: int = 0  # -1 where the width is not known
     store_bytes: int = 0
-    access: Access | None = None
+    access: StackAccess | None = None
     assignment: Assignment | None = None
     # Any of: nop, barrier, alu, partial_write, byte_update, flag_spill, flag_fill; relative for one that
     # names an address by its distance, and page if that is only the address's page; converts for one that
@@ -72,52 +76,56 @@ class TableEntry(NamedTuple):
     shift: int = 0
 
 
-class Machine(Protocol):
-    """The facts of one instruction set and its calling convention."""
-
+class Abi(ABC):
     stack_pointer: int
     frame_pointer: int
     arguments: Sequence[Sequence[int]]  # in the order they are assigned, for each register file
     set_on_entry: int
     callee_saved: int
-    red_zone_bytes: int
+    red_zone_bytes = 0
+    filler: bytes  # what a linker puts between functions
+    encoding_suffix = ""  # ends the name of an opcode that is only another encoding of an instruction
+    # Relocation types: those that count from their own place, and those whose addend is the address meant.
+    relative_relocations: Collection[int]
+    addend_relocations: Collection[int]
+    relative_field_bytes = 0  # from a relative field to the place that its instruction counts from
+    mapping_symbols: Sequence[str] = ()  # up to any dot, the names that mark where code and where data starts
 
-    def effect(self, instruction: Instruction, prefixes: tuple[str, ...]) -> Effect: ...
+    def __init__(self, registers: Mapping[str, Register], bits: Mapping[str, int]) -> None:
+        """`bits` has a name for each register that is tracked."""
+        roots = {registers[name].root: bit for name, bit in bits.items()}
+        self._bit: Mapping[OperandValue, int] = Memo(lambda name: _bits_of(name, registers, roots))
 
+    def _bits(self, names: Iterable[OperandValue]) -> int:
+        return reduce(or_, map(self._bit.__getitem__, names), 0)
+
+    @abstractmethod
+    def action(self, instruction: Instruction, prefixes: tuple[str, ...]) -> Action: ...
+
+    @abstractmethod
     def address_in(self, line: Line, previous: int | None) -> int | None:
         """The address that an instruction without a relocation names.
 
         `previous` is the address that its source register was given, if any.
         """
 
+    @abstractmethod
     def table_entry(self, instructions: Sequence[Instruction]) -> TableEntry:
         """How the instructions that lead to an indirect jump, the jump first, read a table."""
 
+    @abstractmethod
     def last_case(self, compare: Instruction) -> int | None:
         """The constant of a comparison that may guard a jump table."""
 
+    @abstractmethod
     def register_totals(self, features: frozenset[str]) -> dict[str, int]: ...
 
 
-class RegisterBits:
-    """From LLVM's register names to bits."""
-
-    def __init__(self, registers: Mapping[str, Register], roots: Mapping[str, int]) -> None:
-        self._registers = registers
-        self._roots = roots
-
-    def of(self, name: object) -> int:
-        """Zero for an immediate, and for a register that is not tracked."""
-        if not isinstance(name, str):
-            return 0
-        register = self._registers[name]
-        return self.of_all(register.parts) if register.parts else self._roots.get(register.root, 0)
-
-    def of_all(self, names: Iterable[object]) -> int:
-        bits = 0
-        for name in names:
-            bits |= self.of(name)
-        return bits
+def _bits_of(name: OperandValue, registers: Mapping[str, Register], roots: Mapping[str, int]) -> int:
+    """Zero for an immediate, and for a register that is not tracked."""
+    if not isinstance(name, str):
+        return 0
+    return sum({roots.get(registers[part].root, 0) for part in registers[name].parts or (name,)})
 
 
 def each_register(registers: int) -> Iterator[int]:

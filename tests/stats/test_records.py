@@ -1,12 +1,12 @@
-"""Each figure, on code small enough to work out."""
+"""Each value, on code small enough to work out."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis.api.stats import stats
+from pyexegesis.code.binary.loops import find_loops
 from pyexegesis.errors import InputError
-from pyexegesis.stats.loops import find_loops
 
 X86 = "skylake"
 

@@ -1,53 +1,66 @@
-"""The record of one function."""
+"""The record of each function."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import or_
 
+from pyexegesis.arch.abi import FILES, Flow
+from pyexegesis.code.binary.flow import Graph
+from pyexegesis.code.binary.functions import FunctionCode
+from pyexegesis.code.binary.image import Image
+from pyexegesis.code.binary.loops import find_loops
+from pyexegesis.code.binary.spans import labels_of
 from pyexegesis.errors import InputError
 from pyexegesis.model.block import run_once
 from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.processor import Processor
 from pyexegesis.stats.changes import FORMAT_VERSION, Record
-from pyexegesis.stats.code import Code
-from pyexegesis.stats.effects import FILES, Flow, Machine
-from pyexegesis.stats.flow import Graph
 from pyexegesis.stats.frame import find_frame
-from pyexegesis.stats.live_ranges import live_range_figures
+from pyexegesis.stats.live_ranges import live_range_values
 from pyexegesis.stats.liveness import find_liveness
-from pyexegesis.stats.loops import find_loops
 from pyexegesis.tables import load_isa
 
-ITERATIONS_PER_LOOP = 16
+ITERATIONS_PER_LOOP = 16  # assumed of every loop, as in the vISA statistics that the records follow
 MAX_LOOP_DEPTH = 200  # 16 to this power is still a finite float for a JSON reader
+_MOST_NAMED = 5  # opcodes in a note, which should fit a line
 
 
-class FunctionFigures:
+def function_records(
+    image: Image, functions: Iterable[tuple[FunctionCode, Graph]], processor: Processor, verbose: bool
+) -> list[Record]:
+    """In the order of their code."""
+    labels = labels_of(image)
+    records: dict[int, Record] = {}
+    for code, graph in functions:
+        records.update(_FunctionStats(image, code, graph, processor).records(labels, verbose))
+    return [records[address] for address in sorted(records)]
+
+
+class _FunctionStats:
     """A function is analysed with all its parts, and each cold one gets a record of its own."""
 
-    def __init__(self, code: Code, graph: Graph, machine: Machine, processor: Processor) -> None:
+    def __init__(self, image: Image, code: FunctionCode, graph: Graph, processor: Processor) -> None:
         self._code = code
         self._graph = graph
-        self._machine = machine
+        self._image = image
         self._processor = processor
         self._loops = find_loops(graph.successors)
         if max(self._loops.depths) > MAX_LOOP_DEPTH:
             raise InputError(
                 f"{code.spans[0].name}: its loops nest deeper than the limit of {MAX_LOOP_DEPTH}"
             )
-        self._liveness = find_liveness(code, graph, machine)
-        self._frame = find_frame(code, graph, machine, self._liveness.written_before)
+        self._liveness = find_liveness(code, graph, image.abi)
+        self._frame = find_frame(code, graph, image.abi, self._liveness.written_before)
         self._weights = [
             weight
             for block, depth in zip(graph.blocks, self._loops.depths, strict=True)
             for weight in [ITERATIONS_PER_LOOP**depth] * len(block)
         ]
 
-    def records(
-        self, labels: Mapping[int, str], hash_of: Callable[[Code, range], str], verbose: bool
-    ) -> Iterator[tuple[int, Record]]:
+    def records(self, labels: Mapping[int, str], verbose: bool) -> Iterator[tuple[int, Record]]:
         """With the address of each."""
         code = self._code
         heads = [
@@ -65,7 +78,7 @@ class FunctionFigures:
                 span.start,
                 {
                     "name": span.name,
-                    "binary_hash": hash_of(code, part),
+                    "binary_hash": _code_hash(code, part, self._image),
                     "instructions": sum(code.lines[index].instruction is not None for index in part),
                     "blocks": blocks,
                     **_cycle_totals(blocks),
@@ -73,11 +86,11 @@ class FunctionFigures:
                     **self._stack(part),
                     "barriers": self._count("barrier", part),
                     "has_calls": any(
-                        code.effects[n].flow is Flow.CALL or n in self._graph.tail_calls for n in part
+                        code.actions[n].flow is Flow.CALL or n in self._graph.tail_calls for n in part
                     ),
                     "memory_accesses": {
-                        "loads": _by_width(code.effects[index].load_bytes for index in part),
-                        "stores": _by_width(code.effects[index].store_bytes for index in part),
+                        "loads": _by_width(code.actions[index].load_bytes for index in part),
+                        "stores": _by_width(code.actions[index].store_bytes for index in part),
                     },
                     "verbose": self._verbose(part, numbers) if verbose else None,
                     "aliases": list(span.aliases),
@@ -126,10 +139,10 @@ class FunctionFigures:
     def _registers(self, part: range) -> Record:
         span = slice(part.start, part.stop)
         states = {*self._liveness.before[span], *self._liveness.after[span]}
-        used = reduce(or_, states.union([effect.named for effect in self._code.effects[span]]))
+        used = reduce(or_, states.union([action.named for action in self._code.actions[span]]))
         return {
             "registers_used": {name: (used & file).bit_count() for name, file in FILES.items()},
-            "registers_total": self._machine.register_totals(self._processor.features),
+            "registers_total": self._image.abi.register_totals(self._processor.features),
             "max_register_pressure": {
                 name: max((state & file).bit_count() for state in states) for name, file in FILES.items()
             },
@@ -150,20 +163,20 @@ class FunctionFigures:
         }
 
     def _count(self, tag: str, part: range) -> int:
-        return sum([tag in effect.tags for effect in self._code.effects[part.start : part.stop]])
+        return sum([tag in action.tags for action in self._code.actions[part.start : part.stop]])
 
     def _verbose(self, part: range, numbers: Sequence[int]) -> Record:
-        effects = self._code.effects
+        actions = self._code.actions
         back_to_back = after_load = 0
         for number in numbers:
             previous = loaded = 0
             for index in self._graph.blocks[number]:
-                effect = effects[index]
-                back_to_back += bool(effect.reads & previous)
-                after_load += bool(effect.reads & loaded)
+                action = actions[index]
+                back_to_back += bool(action.reads & previous)
+                after_load += bool(action.reads & loaded)
                 # The front end tracks the stack pointer, and a call's results are not its own.
-                previous = 0 if effect.flow is Flow.CALL else effect.writes & ~self._machine.stack_pointer
-                loaded = loaded & ~(effect.reads | effect.writes) | (previous if effect.load_bytes else 0)
+                previous = 0 if action.flow is Flow.CALL else action.writes & ~self._image.abi.stack_pointer
+                loaded = loaded & ~(action.reads | action.writes) | (previous if action.load_bytes else 0)
         lines = self._code.lines[part.start : part.stop]
         mnemonics = Counter(line.instruction.opcode.mnemonic for line in lines if line.instruction)
         return {
@@ -172,7 +185,7 @@ class FunctionFigures:
             "byte_read_modify_writes": self._count("byte_update", part),
             "back_to_back_dependencies": back_to_back,
             "load_dependencies": after_load,
-            **live_range_figures(self._graph, self._liveness, numbers),
+            **live_range_values(self._graph, self._liveness, numbers),
             "mnemonics": dict(mnemonics.most_common()),
         }
 
@@ -181,11 +194,11 @@ class FunctionFigures:
         unknown = sum(len(line.code) for line in lines if line.instruction is None)
         opcodes = {line.instruction.opcode for line in lines if line.instruction}
         lacking = sorted(opcode.name for opcode in opcodes if self._processor.missing(opcode))
-        some_lacking = ", ".join(lacking[:5]) + ", ..." * (len(lacking) > 5)
+        some_lacking = ", ".join(lacking[:_MOST_NAMED]) + ", ..." * (len(lacking) > _MOST_NAMED)
         notes = {
             f"{unknown} bytes are no instruction": unknown,
             f"{self._processor.id} cannot run {some_lacking}": lacking,
-            f"the model has no figures for {unmodelled} of its instructions": unmodelled,
+            f"the model has no values for {unmodelled} of its instructions": unmodelled,
             "an indirect jump has no table that could be found, so it is taken to reach every block "
             "that nothing else does": any(jump in part for jump in self._graph.guessed_jumps),
             "a cycle with several entries is no natural loop, and adds no depth": set(numbers)
@@ -193,6 +206,40 @@ class FunctionFigures:
             "the frame also grows at run time, beyond stack_bytes": self._frame.is_dynamic,
         }
         return [note for note, applies in notes.items() if applies]
+
+
+def _code_hash(code: FunctionCode, part: range, image: Image) -> str:
+    """An address counts by what it reaches, so padding and other functions' sizes change nothing."""
+    pieces: list[object] = []
+    for index in part:
+        line, action, referent = code.lines[index], code.actions[index], code.referents.get(index)
+        if line.instruction is None:
+            pieces.append(line.code)
+            continue
+        opcode, operands = line.instruction
+        goal: object = None
+        if referent is not None:
+            operands = tuple(
+                0
+                if each.kind == "pcrel"
+                or (each.role == "displacement" and "relative" in action.tags)
+                or (each.kind == "immediate" and (action.offset_from or value == referent))
+                else value
+                for each, value in zip(opcode.operands, operands, strict=False)
+            )
+            # Many things share a page, so the instruction that adds the offset names the one that is meant.
+            if "page" not in action.tags and (goal := code.target(index)) is None:
+                goal = image.name_of(referent) or image.constant(referent, action.load_bytes)
+        if "commutes" in action.tags:
+            operands = (operands[0], *sorted(operands[1:3], key=str), *operands[3:])
+        # A branch's opcode also says how far it can reach.
+        kind = (
+            opcode.name.removesuffix(image.abi.encoding_suffix)
+            if action.flow is Flow.NEXT
+            else opcode.mnemonic
+        )
+        pieces.append((line.prefixes, kind, operands, goal))
+    return hashlib.blake2b(repr(pieces).encode(), digest_size=8).hexdigest()
 
 
 def _cycle_totals(blocks: Sequence[Record]) -> Record:

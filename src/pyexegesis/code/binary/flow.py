@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from pyexegesis.stats.addresses import follow_addresses
-from pyexegesis.stats.code import ENDS_PATH, Code
-from pyexegesis.stats.effects import Effect, Flow, Machine
-from pyexegesis.stats.image import Image, Referent
-from pyexegesis.stats.jump_tables import JumpTables
-from pyexegesis.stats.linking import Links
-from pyexegesis.stats.unwinding import CallSite
+from pyexegesis.arch.abi import Action, Flow
+from pyexegesis.code.binary.addresses import follow_addresses
+from pyexegesis.code.binary.functions import ENDS_PATH, FunctionCode
+from pyexegesis.code.binary.image import Image, Referent
+from pyexegesis.code.binary.jump_tables import JumpTables
+from pyexegesis.code.binary.unwinding import CallSite
 
 _NEVER_RETURNS = re.compile(
     r"abort|_{0,2}exit|_Exit|quick_exit|pthread_exit|v?errx?|_?(sig)?longjmp|__longjmp_chk|__assert(_perror)?_fail"
@@ -37,14 +36,12 @@ class Graph(NamedTuple):
 
 
 class FlowFinder:
-    def __init__(self, image: Image, machine: Machine, links: Links, sites: Sequence[CallSite]) -> None:
+    def __init__(self, image: Image, sites: Sequence[CallSite]) -> None:
         self._image = image
-        self._machine = machine
-        self._links = links
         self._sites = sites
         self._site_starts = [site.start for site in sites]
 
-    def graphs(self, functions: Sequence[Code]) -> list[Graph]:
+    def graphs(self, functions: Sequence[FunctionCode]) -> list[Graph]:
         """Each function also gains the referents that only its graph shows."""
         assumed = self._never_returning(functions)
         graphs = [self._graph(code, assumed) for code in functions]
@@ -59,17 +56,19 @@ class FlowFinder:
                 code.referents.update(self._followed(code._replace(referents=before), graph))
         return graphs
 
-    def _followed(self, code: Code, graph: Graph) -> dict[int, Referent]:
+    def _followed(self, code: FunctionCode, graph: Graph) -> dict[int, Referent]:
         is_linked = self._image.elf.is_linked
         if any(
-            (is_linked and "page" in effect.tags)
-            or (effect.flow in _TRANSFERS and not effect.load_bytes and "relative" not in effect.tags)
-            for effect in code.effects
+            (is_linked and "page" in action.tags)
+            or (action.flow in _TRANSFERS and not action.load_bytes and "relative" not in action.tags)
+            for action in code.actions
         ):
-            return follow_addresses(code, graph.blocks, graph.successors, self._machine, self._links)
+            return follow_addresses(code, graph.blocks, graph.successors, self._image)
         return {}
 
-    def _never_returning(self, functions: Sequence[Code], graphs: Sequence[Graph] = ()) -> set[Referent]:
+    def _never_returning(
+        self, functions: Sequence[FunctionCode], graphs: Sequence[Graph] = ()
+    ) -> set[Referent]:
         """Callees that are known by name, that hold no way out, or that end some function's code."""
         certain: set[Referent] = set()
         likely: set[Referent] = set()
@@ -80,23 +79,23 @@ class FlowFinder:
                 ends = {*code.firsts, len(code.lines)}
                 likely.update(callee for index, callee in _calls(code) if index + 1 in ends)
         for callee in {callee for code in functions for _, callee in _calls(code)}:
-            if _NEVER_RETURNS.fullmatch(self._links.name_of(callee)):
+            if _NEVER_RETURNS.fullmatch(self._image.name_of(callee)):
                 (certain if isinstance(callee, str) else likely).add(callee)
         # A call may end a function though its callee returns elsewhere, as glibc's error() does.
         for code, graph in zip(functions, graphs, strict=False):
             reached = {*graph.targets, *code.firsts, len(code.lines)}
             for index, callee in _calls(code):
-                if index + 1 not in reached and not _is_filler(code.effects[index + 1]):
+                if index + 1 not in reached and not _is_filler(code.actions[index + 1]):
                     likely.discard(callee)
         return certain | likely
 
-    def _graph(self, code: Code, never_return: Set[Referent]) -> Graph:
+    def _graph(self, code: FunctionCode, never_return: Set[Referent]) -> Graph:
         jumps: dict[int, tuple[int, ...]] = {}  # the instructions that end a block, with where they go
         stops = {first - 1 for first in code.firsts} | {len(code.lines) - 1}
         tail_calls, indirect = set(), []
         ends = _path_ends(code, code.referents, never_return)
-        for index, effect in enumerate(code.effects):
-            flow = effect.flow
+        for index, action in enumerate(code.actions):
+            flow = action.flow
             if flow is Flow.NEXT:
                 continue
             if flow in ENDS_PATH or index in ends:
@@ -122,7 +121,7 @@ class FlowFinder:
             for successor in following:
                 predecessors[successor].append(block)
         failures = [
-            index for index, callee in _calls(code) if self._links.name_of(callee).startswith(_CANARY_FAILURE)
+            index for index, callee in _calls(code) if self._image.name_of(callee).startswith(_CANARY_FAILURE)
         ]
         checks = [
             check
@@ -134,7 +133,7 @@ class FlowFinder:
         guessed = unresolved if orphans else ()
         return Graph(blocks, successors, predecessors, frozenset(tail_calls), guessed, targets, checks)
 
-    def _landing_pad(self, code: Code, call: int) -> int | None:
+    def _landing_pad(self, code: FunctionCode, call: int) -> int | None:
         address = code.lines[call].address
         site = bisect_right(self._site_starts, address) - 1
         if site < 0 or address >= self._sites[site].end:
@@ -142,7 +141,7 @@ class FlowFinder:
         return code.index_at.get(self._sites[site].landing_pad)
 
     def _resolve_tables(
-        self, code: Code, indirect: list[int], jumps: dict[int, tuple[int, ...]], stops: set[int]
+        self, code: FunctionCode, indirect: list[int], jumps: dict[int, tuple[int, ...]], stops: set[int]
     ) -> list[int]:
         """Add the edges of each jump whose table is found, and give the others."""
         if not indirect:
@@ -159,7 +158,7 @@ class FlowFinder:
 
         # An inner switch may take its table's address before the outer one, whose edges must be known first.
         while True:
-            tables = JumpTables(code, self._image, self._machine, predecessors)
+            tables = JumpTables(code, self._image, predecessors)
             for jump in indirect:
                 if targets := tables.targets(jump):
                     jumps[jump] = targets
@@ -171,44 +170,46 @@ class FlowFinder:
             indirect = unresolved
 
 
-def _calls(code: Code) -> Iterator[tuple[int, Referent]]:
+def _calls(code: FunctionCode) -> Iterator[tuple[int, Referent]]:
     for index, referent in code.referents.items():
-        if code.effects[index].flow is Flow.CALL and _is_direct(code.effects[index]):
+        if code.actions[index].flow is Flow.CALL and _is_direct(code.actions[index]):
             yield index, referent
 
 
-def _is_direct(transfer: Effect) -> bool:
+def _is_direct(transfer: Action) -> bool:
     """Whether its referent is where it goes, and not a table of such places."""
     return "relative" in transfer.tags or not transfer.load_bytes
 
 
-def _is_filler(effect: Effect) -> bool:
-    return effect.flow is Flow.TRAP or "nop" in effect.tags
+def _is_filler(action: Action) -> bool:
+    return action.flow is Flow.TRAP or "nop" in action.tags
 
 
-def _path_ends(code: Code, referents: Mapping[int, Referent], never_return: Set[Referent]) -> set[int]:
+def _path_ends(
+    code: FunctionCode, referents: Mapping[int, Referent], never_return: Set[Referent]
+) -> set[int]:
     """The calls that do not return, and the indirect jumps that have one known goal."""
     return {
         index
         for index, referent in referents.items()
-        if (flow := code.effects[index].flow) in _TRANSFERS
-        and _is_direct(code.effects[index])
+        if (flow := code.actions[index].flow) in _TRANSFERS
+        and _is_direct(code.actions[index])
         and (flow is Flow.INDIRECT_JUMP or referent in never_return)
     }
 
 
-def _has_way_out(code: Code) -> bool:
+def _has_way_out(code: FunctionCode) -> bool:
     return any(
-        effect.flow in (Flow.RETURN, Flow.INDIRECT_JUMP)
-        or (effect.flow in (Flow.JUMP, Flow.BRANCH) and code.target(index) is None)
-        for index, effect in enumerate(code.effects)
+        action.flow in (Flow.RETURN, Flow.INDIRECT_JUMP)
+        or (action.flow in (Flow.JUMP, Flow.BRANCH) and code.target(index) is None)
+        for index, action in enumerate(code.actions)
     )
 
 
-def _orphans(code: Code, reached: Set[int], stops: set[int]) -> tuple[int, ...]:
+def _orphans(code: FunctionCode, reached: Set[int], stops: set[int]) -> tuple[int, ...]:
     """Instructions that nothing is known to reach: the best guess at the targets of a jump with no table."""
     starts = {stop + 1 for stop in stops if 0 <= stop < len(code.lines) - 1}
-    return tuple(sorted(start for start in starts - reached if code.effects[start].flow is not Flow.TRAP))
+    return tuple(sorted(start for start in starts - reached if code.actions[start].flow is not Flow.TRAP))
 
 
 def _blocks(
