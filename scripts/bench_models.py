@@ -167,7 +167,7 @@ def mismatches(arch: ArchName, sample: int | None, seed: int, counts: Counter[st
     instructions = instructions_to_try(arch, sample, seed)
     texts = texts_of(arch, instructions)
     lines = [f"{text} // line {number}" for number, (_, text) in enumerate(texts)]
-    requests = [f"sched-figures {instruction}" for instruction in instructions]
+    requests = [f"sched-costs {instruction}" for instruction in instructions]
     reached, fatal = set(), set[str]()
     with Exporter(load_arch(arch).triple, SOURCES, BUNDLED_LLVM_CONFIG) as exporter:
         for cpu, model in cpus_of(arch).items():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sweeps import PYEXEGESIS, cost, published, sweep
 
-from pyexegesis.arch.base import FLAGS, MEMORY
+from pyexegesis.arch.target import FLAGS, MEMORY
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.draft import is_carried, is_fixed
 from pyexegesis.code.generate.mixes import mixed

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pyexegesis
 from pyexegesis.code.generate.copies import Cut
-from pyexegesis.measure.outcome import rounded
 from pyexegesis.measure.perf.validation import INSTRUCTIONS
-from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.session import Session, Settings, rounded
 from pyexegesis.model.processor import resolve
 
 _LOOP_INSTRUCTIONS = 2

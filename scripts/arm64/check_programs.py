@@ -12,7 +12,7 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64.assembly import op
 from pyexegesis.arch.aarch64.helpers import PREDICATE, VECTOR
 from pyexegesis.arch.aarch64.values import element_bits
-from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Probe, Slot, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Probe, Slot, Unsupported, Usage
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.draft import Plan

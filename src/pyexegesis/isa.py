@@ -67,9 +67,9 @@ class Opcode:
     flags_read: frozenset[str] = frozenset()
     flags_written: frozenset[str] = frozenset()
     memory_bytes: int = 0  # width of the access, 0 when none or unknown
-    encoding: str = ""  # x86: legacy, vex, evex, xop or 3dnow
-    domain: str = ""  # x86: int, single or double for vector code, else empty
-    element_type: str = ""  # x86: of the memory operand, when known: f16, bf16, f32, f64, f80 or int
+    encoding: str = ""  # where there are several: legacy, vex, evex, xop or 3dnow
+    domain: str = ""  # where LLVM says: int, single or double for vector code, else empty
+    element_type: str = ""  # of the memory operand, when known: f16, bf16, f32, f64, f80 or int
     # Registers that the instruction uses, though LLVM lists them neither as operands nor as implicit.
     hidden_reads: tuple[str, ...] = ()
     hidden_writes: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ import pytest
 from generate.dataflow import next_copies
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.base import MEMORY
+from pyexegesis.arch.target import MEMORY
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.codec import load_codec
 from pyexegesis.tables import load_isa

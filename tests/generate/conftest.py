@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 
-from pyexegesis.arch.base import Unsupported
+from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.model.processor import resolve

@@ -4,7 +4,7 @@ import pytest
 from generate.dataflow import next_copies
 from iced_x86 import Decoder, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt, RflagsBits
 
-from pyexegesis.arch.base import FLAGS, MEMORY
+from pyexegesis.arch.target import FLAGS, MEMORY
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.tables import load_isa
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Unsupported
+from pyexegesis.arch.target import Unsupported
 from pyexegesis.arch.values import float_bits, just_below_one, slow_division
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.program import Assembler

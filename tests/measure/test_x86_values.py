@@ -9,7 +9,7 @@ import pytest
 
 from pyexegesis.api.measure import measure
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Probe, Unsupported
+from pyexegesis.arch.target import Probe, Unsupported
 from pyexegesis.arch.x86_64.assembly import absolute, op
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.measure.executor import Executor

@@ -11,9 +11,10 @@ from pyexegesis.isa import Instruction
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import Description
 
-_SEEDS = range(512)
+_SEEDS = range(512)  # tried where zero is no valid immediate
+# Values beside each power of two, which show how wide a field is.
 _LADDER = [value for bit in range(3, 27) for value in (-(1 << bit), 1 - (1 << bit), (1 << bit) - 1, 1 << bit)]
-_RANDOM_WORDS = 400_000
+_RANDOM_WORDS = 400_000  # about fifty for each opcode
 # Two operands share one field, so neither can vary alone. Both keep the value 0.
 _ONE_FIELD_TWICE = ("LDR_ZA", "STR_ZA")
 _MOST_ENUMERATED = 1 << 13  # wider fields are plain numbers; the bit masks of logical operations are not

@@ -21,9 +21,9 @@ from pyexegesis.tables import load_isa
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.pack import split_rows
 
-_CHECKS_PER_OPCODE = 2
+_CHECKS_PER_OPCODE = 2  # opcodes share their fields, so each field is checked many times
 _MISMATCHES_SHOWN = 20
-_SHARED_ROWS_PER_BLOCK = 32
+_SHARED_ROWS_PER_BLOCK = 32  # a look-up decodes a whole block, and these rows are long
 
 
 def learning_target(arch: ArchName, exporter: Exporter) -> LearningTarget:

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Harness
+from pyexegesis.arch.target import Harness
 from pyexegesis.code.snippet import Snippet
 
 

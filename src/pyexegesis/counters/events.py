@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 # perf_event_attr.type
-HARDWARE, SOFTWARE, TRACEPOINT, CACHE, RAW = range(5)
+HARDWARE, SOFTWARE, CACHE, RAW = 0, 1, 3, 4
 
 # In the order of LLVM's event numbers: our spelling, which is llvm-exegesis's, and TableGen's.
 VALIDATION_KINDS = {

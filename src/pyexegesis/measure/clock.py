@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import sub
 
-from pyexegesis.arch.base import Probe
+from pyexegesis.arch.target import Probe
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Literal
 
 from pyexegesis import host
-from pyexegesis.arch.base import Harness
 from pyexegesis.arch.detection import Host
+from pyexegesis.arch.target import Harness
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.counters.events import HARDWARE, SOFTWARE, Encoding, terms
 from pyexegesis.errors import MeasurementError

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from pyexegesis.arch.base import FLAGS, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, Unsupported, Usage
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built, Generator

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Harness, Probe
+from pyexegesis.arch.target import Harness, Probe
 from pyexegesis.code.program import Assembler
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.host.code import flush_instruction_cache

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
-from pyexegesis.arch.base import Unsupported
+from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import EncodingError

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Probe
+from pyexegesis.arch.target import Probe
 from pyexegesis.code.user.snippet import UserSnippet
 from pyexegesis.core.measurement import Bound, Mode
 from pyexegesis.core.observation import Observation

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from pyexegesis.arch.base import Unsupported
+from pyexegesis.arch.target import Unsupported
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.arch.target import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains
 from pyexegesis.code.generate.generator import Built
 from pyexegesis.core.observation import Observation

@@ -7,7 +7,7 @@ one stored, setting back cuts that chain, so that trips overlap.
 
 from contextlib import suppress
 
-from pyexegesis.arch.base import Harness
+from pyexegesis.arch.target import Harness
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.isa import Line
 from pyexegesis.measure.bodies import best_cycles

@@ -16,6 +16,7 @@ from pyexegesis.errors import InputError
 
 MAGIC = b"pyexegesis pack 1\n"
 DATA_DIR = os.path.join(os.path.dirname(__file__), "data")
+# Far beyond any real file. They bound the memory that a damaged one can take.
 MAX_FILE_BYTES = 64 * MIB
 MAX_ENTRY_BYTES = 64 * MIB
 _SIZE_BYTES = 4

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64 import wrappers
 from pyexegesis.arch.aarch64.assembly import FULL_SYSTEM
-from pyexegesis.arch.base import Wrapper
 from pyexegesis.arch.patterns import first_match
+from pyexegesis.arch.target import Wrapper
 from pyexegesis.arch.values import ALL_ONES
 
 _INNER_SHAREABLE = 11

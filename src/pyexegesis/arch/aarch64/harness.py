@@ -7,7 +7,7 @@ from collections.abc import Callable, Set
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64.assembly import FULL_SYSTEM, WORD, op, part
 from pyexegesis.arch.aarch64.values import PREDICATE_BITS, VECTOR_BITS
-from pyexegesis.arch.base import Encode, Probe
+from pyexegesis.arch.target import Encode, Probe
 from pyexegesis.errors import InputError
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pyexegesis.arch.aarch64.assembly import IF_EQUAL, op, part
-from pyexegesis.arch.base import FLAGS, GENERAL
+from pyexegesis.arch.target import FLAGS, GENERAL
 from pyexegesis.isa import Instruction
 
 VECTOR, PREDICATE = "vector", "predicate"

@@ -7,7 +7,7 @@ from pyexegesis.arch.aarch64.exceptions import special_case
 from pyexegesis.arch.aarch64.harness import Harness
 from pyexegesis.arch.aarch64.helpers import Helpers
 from pyexegesis.arch.aarch64.usage import usages
-from pyexegesis.arch.base import Encode, Target, Unsupported, UopProbes, Usage
+from pyexegesis.arch.target import Encode, Target, Unsupported, UopProbes, Usage
 from pyexegesis.isa import Opcode
 
 # The cores that run several threads, and the NOPs a cycle that one thread reaches at least.

@@ -1,4 +1,4 @@
-"""What must stand round a branch, an authentication or an exclusive store for its copies to be valid."""
+"""The instructions that a branch, an authentication or an exclusive store needs around it to be valid."""
 
 from collections.abc import Sequence
 

@@ -12,10 +12,10 @@ from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
-    from pyexegesis.arch.base import Encode, Target
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
+    from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.user_code import UserCode
     from pyexegesis.tables.exporter import Exporter
     from pyexegesis.tables.exporter.description import Description

@@ -80,7 +80,6 @@ class TargetFlags(NamedTuple):
     zeroing: int
     evex_b: int  # broadcast or rounding; in APX's map, a new destination or zeroed upper bits
     displacement_scale: int  # of a compressed displacement: 0 for none, else 1 + log2 of the bytes
-    no_flags: int
 
     @classmethod
     def of(cls, descriptor: dict[str, Any]) -> "TargetFlags":
@@ -88,9 +87,10 @@ class TargetFlags(NamedTuple):
         return cls._make([bits >> shift & mask for shift, mask in _FIELDS])
 
 
+# The shift and the mask of each.
 _FIELDS = (
     *((0, 127), (13, 15), (18, 15), (25, 1), (26, 1), (27, 3)),
-    *((29, 3), (41, 1), (42, 1), (44, 1), (45, 7), (52, 1)),
+    *((29, 3), (41, 1), (42, 1), (44, 1), (45, 7)),
 )
 _THREE_D_NOW_MAP = 7
 

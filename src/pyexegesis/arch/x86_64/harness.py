@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Set
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import Encode, Probe
+from pyexegesis.arch.target import Encode, Probe
 from pyexegesis.arch.x86_64.assembly import IF_NOT_ZERO, IF_ZERO, absolute, at, op
 from pyexegesis.errors import InputError
 from pyexegesis.isa import Instruction

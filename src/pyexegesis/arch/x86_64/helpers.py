@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.arch.base import FLAGS, GENERAL
+from pyexegesis.arch.target import FLAGS, GENERAL
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, at, op, part
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from pyexegesis.arch.base import Encode, Target, UopProbes
+from pyexegesis.arch.target import Encode, Target, UopProbes
 from pyexegesis.arch.x86_64.assembly import at, op, part
 from pyexegesis.arch.x86_64.harness import Harness
 from pyexegesis.arch.x86_64.helpers import Helpers

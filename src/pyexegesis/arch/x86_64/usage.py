@@ -3,7 +3,7 @@
 from functools import cache
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import GENERAL, Slot, Unsupported, Usage
+from pyexegesis.arch.target import GENERAL, Slot, Unsupported, Usage
 from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, Case
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, address_registers
 from pyexegesis.arch.x86_64.effects import tests_condition

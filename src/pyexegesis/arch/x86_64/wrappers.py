@@ -1,8 +1,8 @@
-"""What must stand round a branch, or an x87 push or pop, for its copies to follow each other."""
+"""The instructions that a branch, or an x87 push or pop, needs around it for its copies to be valid."""
 
 from collections.abc import Sequence
 
-from pyexegesis.arch.base import Encode
+from pyexegesis.arch.target import Encode
 from pyexegesis.arch.x86_64.assembly import at, op
 from pyexegesis.arch.x86_64.helpers import X87_STACK
 from pyexegesis.isa import Instruction

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import FLAGS, MEMORY, Slot, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
 from pyexegesis.code.generate.links import Link, close_chain
 

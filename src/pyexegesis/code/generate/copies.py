@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import Enum
 
-from pyexegesis.arch.base import MEMORY, Slot, Unsupported, Usage
+from pyexegesis.arch.target import MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
 
 # An output that is not read can still be a false dependency, as in POPCNT on Skylake.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Target, Usage
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Target, Usage
 from pyexegesis.code.generate.registers import Allocation, RegisterOrder
 from pyexegesis.code.snippet import Memory
 from pyexegesis.isa import Instruction, Line, OperandValue

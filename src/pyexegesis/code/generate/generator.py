@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.base import Target, Unsupported, Usage
+from pyexegesis.arch.target import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.draft import Context, Plan

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
-from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan
 
 LinkKind = Literal["transfer", "dependency", "restore", "delay"]

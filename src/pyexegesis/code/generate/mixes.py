@@ -6,8 +6,8 @@ from itertools import chain, cycle, islice
 from typing import NamedTuple
 
 from pyexegesis.arch import layout, load_arch
-from pyexegesis.arch.base import GENERAL, Unsupported
 from pyexegesis.arch.effects import implicit_registers
+from pyexegesis.arch.target import GENERAL, Unsupported
 from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import cache
 
-from pyexegesis.arch.base import Unsupported
+from pyexegesis.arch.target import Unsupported
 from pyexegesis.isa import Register
 
 Choices = tuple[str, ...]

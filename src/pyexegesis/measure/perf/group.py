@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from operator import sub
 
-from pyexegesis.arch.base import Probe
+from pyexegesis.arch.target import Probe
 from pyexegesis.counters.events import Encoding
 from pyexegesis.measure.meter import Rejected
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from pyexegesis.arch.base import Unsupported, Usage
+from pyexegesis.arch.target import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built
 from pyexegesis.code.generate.mixes import Mixer, Stream

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.arch.base import FLAGS, GENERAL, MEMORY, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.generate.mixes import Mixer, Stream

@@ -38,7 +38,7 @@ class ModelDump:
                 )
                 for resource, units, members, parent, buffer in self._dumped["resources"]
             ),
-            **self._dumped["figures"],
+            **self._dumped["scalars"],
         )
         extra = self._dumped["extra"]
         if extra is None:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from pyexegesis.core.files import StrPath, cache_directory
 from pyexegesis.errors import InputError
 
-OLDEST_LLVM = 19
+OLDEST_LLVM = 19  # the oldest release that the sources are tested with
+_ERROR_LINES_SHOWN = 10  # the first say why, and the rest follow from them
 _SOURCES = Path(__file__).parent
 
 
@@ -115,5 +116,5 @@ def _run(command: list[str], meaning: str) -> str:
     if done.returncode:
         lines = done.stderr.splitlines()
         shown = [line for line in lines if "error" in line or "undefined" in line] or lines
-        raise InputError("\n".join([f"{command[0]} failed; {meaning}", *shown[:10]]))
+        raise InputError("\n".join([f"{command[0]} failed; {meaning}", *shown[:_ERROR_LINES_SHOWN]]))
     return done.stdout

@@ -127,7 +127,7 @@ Verb model("sched-model", [](Machine &machine, Words words, raw_ostream &out) {
     classes.push_back(schedClass(*subtarget, *model.getSchedClassDesc(number)));
     names.push_back(className(model, number));
   }
-  json::Object figures{{"issue_width", model.IssueWidth},
+  json::Object scalars{{"issue_width", model.IssueWidth},
                        {"uop_buffer_size", int(model.MicroOpBufferSize)},
                        {"loop_buffer_size", int(model.LoopMicroOpBufferSize)},
                        {"load_latency", model.LoadLatency},
@@ -136,7 +136,7 @@ Verb model("sched-model", [](Machine &machine, Words words, raw_ostream &out) {
                        {"post_ra_scheduler", model.PostRAScheduler},
                        {"complete", model.CompleteModel},
                        {"enable_intervals", model.EnableIntervals}};
-  out << json::Value(json::Object{{"figures", std::move(figures)},
+  out << json::Value(json::Object{{"scalars", std::move(scalars)},
                                   {"resources", resources(model)},
                                   {"classes", std::move(classes)},
                                   {"names", std::move(names)},
@@ -247,8 +247,8 @@ Verb outcomes("sched-outcomes", [](Machine &, Words, raw_ostream &out) {
   out << json::Value(std::move(all));
 });
 
-// sched-figures INSTRUCTION: uops, latency and reciprocal throughput by LLVM's own arithmetic, for checks.
-Verb figures("sched-figures", [](Machine &machine, Words words, raw_ostream &out) {
+// sched-costs INSTRUCTION: uops, latency and reciprocal throughput by LLVM's own arithmetic, for checks.
+Verb costs("sched-costs", [](Machine &machine, Words words, raw_ostream &out) {
   MCInst instruction;
   parsePadded(machine, words, instruction);
   const MCSubtargetInfo &subtarget = *selected.at(0);

@@ -18,8 +18,8 @@ NO_REX = 1 << 11  # AH, BH, CH and DH exist only without one
 REX2 = 1 << 12
 NO_REX2 = 1 << 15  # 3DNow! is an opcode map of its own, out of REX2's reach
 
-SPACE = 0b11 << 13
-LEGACY, VEX, XOP, EVEX = (number << 13 for number in range(4))
+SPACE = 0b11 << 13  # zero for the legacy encoding
+VEX, XOP, EVEX = (number << 13 for number in (1, 2, 3))
 
 # The three bytes that follow an EVEX escape, with no bit inverted. The other prefixes hold subsets.
 PAYLOAD_SHIFT = 16

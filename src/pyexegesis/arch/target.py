@@ -1,4 +1,4 @@
-"""The seam between the generic generator and runner and the facts of one instruction set."""
+"""What the snippet generator and the runner ask of an instruction set."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
