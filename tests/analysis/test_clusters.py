@@ -6,6 +6,7 @@ from results.saved import ADD, foreign, measured
 
 from pyexegesis.analysis.clusters import Cluster, Clustering, find_clusters
 from pyexegesis.analysis.dbscan import dbscan
+from pyexegesis.formats.measurements import result_of
 
 SUB = "SUB64rr RAX RAX RCX"
 
@@ -38,7 +39,10 @@ def test_dbscan_equals_the_textbook_algorithm(random, dimensions, min_points, ep
 
 
 def test_an_opcode_in_two_clusters_is_unstable():
-    records = [measured(text, "latency", value) for text, value in [(ADD, 1), (SUB, 1), (ADD, 3), (SUB, 1)]]
+    records = [
+        result_of(measured(text, "latency", value))
+        for text, value in [(ADD, 1), (SUB, 1), (ADD, 3), (SUB, 1)]
+    ]
     assert find_clusters(records, Clustering(min_points=1)).clusters == [
         Cluster([1, 3]),
         Cluster([]),

@@ -5,6 +5,7 @@ from results.saved import ADD, foreign, measured, snippet
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import analyze
 from pyexegesis.core.measurement import Path
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.model import types
 from pyexegesis.model.predicates import Opaque
 from pyexegesis.model.processor import resolve
@@ -66,7 +67,7 @@ def test_a_group_is_compared_with_the_sum_of_its_units(analyzed, copies):
     assert [(r.verdict, r.details["port_model"]) for r in records] == [("agrees", {"ZnAGU": 1.0})] * copies
 
 
-def test_each_path_has_its_own_figure_and_the_headline_decides():
+def test_each_path_has_its_own_value_and_the_main_one_decides():
     paths = (Path("op1", "op0", 1.0), Path("op2.base", "op0", 8.0, "upper"), Path("op1", "EFLAGS.CF", 0.8))
     record = judged(measured(f"ADD64rm RAX RAX {MEMORY}", "latency", 1.0, paths=paths))
     assert [(p.model, p.verdict) for p in record.paths] == [
@@ -238,3 +239,8 @@ def test_a_snippets_lock_prefix_chooses_the_variant():
 def test_a_result_that_merges_into_its_register_is_a_chain_too(analyzed, instruction):
     (record,) = analyzed(foreign(instruction, "inverse_throughput", inverse_throughput=4))
     assert (record.verdict, record.bound) == ("inconclusive", "upper")
+
+
+def test_the_uop_count_of_a_snippet_that_branches_is_no_finding():
+    record = snippet([ADD, "JCC_1 i_0x0 i_0x4"], 9.0, "uops")
+    assert [check.verdict for check in result_of(judged(record)).checks] == ["inconclusive"]

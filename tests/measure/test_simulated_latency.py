@@ -226,3 +226,12 @@ def test_one_disturbed_timing_of_a_helper_does_not_count():
 def test_a_fault_is_a_failed_record():
     record = latency("IMUL64rr", lambda *_: Failed("illegal instruction"))
     assert (record.status, record.reason, record.value) == ("failed", "illegal instruction", None)
+
+
+@pytest.mark.parametrize("opcode", ["LDRQpost", "LD1Onev4s_POST"])
+def test_a_load_that_writes_its_address_back_has_the_latency_of_its_data(opcode):
+    record = latency(opcode, cpu="neoverse-v2")
+    (write_back,) = [path for path in record.paths if path[:2] == ("op2.base", "op0")]
+    assert write_back.bound == "exact"
+    assert (record.bound, record.model) == ("upper", 6)
+    assert record.value == max(path.value for path in record.paths if path.destination == "op1")

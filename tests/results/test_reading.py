@@ -80,7 +80,7 @@ def test_a_typed_record_needs_few_keys_in_any_case(read):
     "old, new, cause",
     [
         ('"value": 1.02', '"value": "fast"', "value"),
-        ('"value": 1.02', '"value": 1e300', "no count"),
+        ('"value": 1.02', '"value": 1e300', "< 1000000000000"),
         ('"value": 1.02', '"value": null', "no value"),
         ('"value": 1.02', '"value" 1.02', "malformed"),
         ("ADD64ri8", "ADD64zz", "ADD64zz"),

@@ -1,3 +1,4 @@
+import pathlib
 import subprocess
 import sys
 
@@ -9,7 +10,8 @@ from results.saved import ADD, measured, sample_records, snippet
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.errors import MeasurementError
-from pyexegesis.formats.exegesis_yaml_writer import write_yaml
+from pyexegesis.formats.exegesis_yaml import write_yaml
+from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.pyperf_json import write_pyperf
 
 RECORDS = sample_records()
@@ -84,6 +86,21 @@ def test_pyperf_loads_cycles_as_plain_numbers(tmp_path):
 def test_pyperf_cannot_be_empty(tmp_path):
     with pytest.raises(MeasurementError, match="no value"):
         save(write_pyperf, RECORDS[-1:], tmp_path / "r.json")
+
+
+def test_a_snippet_has_one_name_in_every_format(tmp_path):
+    record = snippet(["ADD64ri8 RAX RAX i_0x1"], 1.0, asm=("addq $1, %rax", "1:"))
+    (read,) = read_results([save(write_yaml, [record], tmp_path / "r.yaml")], pytest.fail)
+    assert result_of(read).observation.subject == result_of(record).observation.subject
+
+
+def test_a_released_yaml_file_names_its_snippets_as_json_does():
+    folder = pathlib.Path(__file__).parents[1] / "released/files"
+    from_yaml, from_json = (
+        {result_of(each).observation.subject for each in read_results([folder / name]) if not each.opcode}
+        for name in ("results.yaml", "results.jsonl")
+    )
+    assert from_yaml == from_json
 
 
 def test_yaml_keeps_a_snippets_prefix_for_its_verdict(tmp_path):

@@ -1,18 +1,26 @@
-"""Ports that were measured once, judged by models that have other names and other resources."""
+"""Results that were measured once, judged by models that have other names and other resources."""
 
 import json
 from functools import cache
 
 import pytest
 from judging import judge_record
-from uops.simulated_core import Machine
+from results.saved import foreign, measured
+from simulated_hardware import SimulatedHardware
+from uops.simulated_core import Machine, SimulatedCore
 from uops.test_ports import CLOCK, COUNTED, PLANTED, both_meters
 
+from pyexegesis.analysis.checks import UNCONFIRMED
+from pyexegesis.analysis.judge import judge
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
+from pyexegesis.core.measurement import MODES
 from pyexegesis.core.ports import SURVEY
-from pyexegesis.formats.exegesis_yaml_writer import write_yaml
-from pyexegesis.formats.measurements import result_of
+from pyexegesis.formats.exegesis_yaml import write_yaml
+from pyexegesis.formats.measurements import measurement_of, result_of
+from pyexegesis.formats.writing import write_records
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.tasks import make_tasks
 from pyexegesis.model import types
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
@@ -88,11 +96,67 @@ def test_another_cpus_model_is_judged_by_its_own_resources(design):
     assert record.details["port_verdicts"]["SKXPort5"] == "differs"
 
 
+def validated(design, processor):
+    """Every mode of some opcodes and a snippet, each value with a repeat that takes other registers."""
+    hardware = SimulatedHardware(lambda _: SimulatedCore(design._replace(noise=0)), CPU)
+    hardware.brand = f"for judging again, with {len(design.events)} counters"  # so that one survey serves all
+    tasks = make_tasks(processor, MODES, ["VPXORrr", "VPORrr", "IMUL64rr", "ADD64rm"])[0]
+    tasks += make_tasks(processor, MODES, asm="imul %rax, %rax; vpxor %xmm1, %xmm2, %xmm3")[0]
+    first, again = (
+        [judge(session.run(task), processor) for task in tasks]
+        for session in (Session(processor, Settings(seed=seed, hardware=hardware), 0) for seed in (0, 1))
+    )
+    # A set that only one model fills is repeated only under that model, so those are left out.
+    return [
+        result.with_repeat(more, [each.key.path for each in result.checks if each.value])
+        for result, more in zip(first, again, strict=True)
+    ]
+
+
 @both_meters
-def test_saved_results_get_the_verdicts_that_measuring_with_the_model_gives(design, edited):
-    processor, machine = resolve(CPU, model=edited(ICXPort5=2)), Machine(design)
-    fresh = [judge_record(machine.measure(opcode), processor) for opcode in OPCODES]
-    assert [judge_record(record, processor) for record in saved(design)] == fresh
+@pytest.mark.parametrize("other", ["edited", "skylake-avx512"])
+def test_saved_results_are_judged_as_measuring_with_the_model_would(design, other, edited, tmp_path):
+    options = {"cpu": CPU, "model": edited(ICXPort5=2)} if other == "edited" else {"cpu": other}
+    results = validated_once(design), validated(design, resolve(**options))
+    before, fresh = ([measurement_of(each) for each in side] for side in results)
+    assert {each.status for each in before} == {"ok"}
+    assert [each.verdict for each in before] != [each.verdict for each in fresh]
+    for output_format in ("json", "jsonl", "csv"):
+        write_records([each.as_record() for each in before], output_format, tmp_path / "saved")
+        read = read_results([tmp_path / "saved"], pytest.fail)
+        assert read == before
+        assert judge_again(read, warn=lambda _: None, **options) == fresh
+
+    # YAML has no repeats, notes or samples.
+    with open(tmp_path / "saved", "w") as stream:
+        write_yaml(before, stream)
+    read = judge_again(read_results([tmp_path / "saved"], pytest.fail), warn=lambda _: None, **options)
+    unrepeated = [judge(each.observation._replace(repeats={}), resolve(**options)) for each in results[1]]
+    assert checks(read) == checks(map(measurement_of, unrepeated))
+
+
+@cache
+def validated_once(design):
+    return validated(design, resolve(CPU))
+
+
+def test_a_repeat_that_refutes_one_model_does_not_count_against_another():
+    seen = result_of(measured("VPMULLDrr XMM0 XMM1 XMM2", "latency", 4.0)).observation
+    result = judge(seen, resolve("skylake"))
+    doubted = measurement_of(result.with_repeat(judge(seen._replace(value=None), resolve("skylake")), [""]))
+    assert (doubted.verdict, doubted.notes) == ("inconclusive", (UNCONFIRMED,))
+    (other,) = judge_again([doubted], cpu="znver2")
+    assert (other.verdict, other.notes) == ("agrees", ())
+
+
+def test_a_bound_that_one_model_concluded_does_not_stay(tmp_path):
+    (tmp_path / "saved.yaml").write_text(
+        foreign("ADC64rr RAX RAX RCX", "inverse_throughput", inverse_throughput=1)
+    )
+    read = read_results([tmp_path / "saved.yaml"])
+    bounded = judge_again(read)
+    assert (bounded[0].bound, bounded[0].verdict) == ("upper", "inconclusive")
+    assert judge_again(bounded, cpu="btver2")[0].bound == judge_again(read, cpu="btver2")[0].bound == "exact"
 
 
 @pytest.mark.parametrize("stored", [list, without_surveys])

@@ -5,7 +5,8 @@ from pathlib import Path as FilePath
 from tablegen.oracle import imported
 
 from pyexegesis.analysis.judge import judge
-from pyexegesis.core.measurement import Measurement, Path, headline
+from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.observation import main_path
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.measure.session import Settings
 from pyexegesis.model.processor import resolve
@@ -72,7 +73,8 @@ class ScriptedMeasurer(Measurer):
             by_name = script if isinstance(script, dict) else {"op1->op0": script}
             paths = tuple(Path(*name.split("->"), *_reading(each)) for name, each in by_name.items())
             paths = tuple(path for path in paths if not task.paths or path[:2] in task.paths)
-            return record._replace(paths=paths, value=headline(paths).value, bound=headline(paths).bound)
+            main = paths[main_path(paths)]
+            return record._replace(paths=paths, value=main.value, bound=main.bound)
         ports = dict(script) if isinstance(script, dict) else {"": script}
         value, bound = _reading(ports.pop(""))
         if confined := ports.pop("confined", None):

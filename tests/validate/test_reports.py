@@ -157,7 +157,7 @@ def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
     """
     count, lines = in_browser(results, tmp_path, script)
     assert count == "40,001 of 40,001 values"
-    assert len(lines) < 50 and any("path39970" in line for line in lines)
+    assert len(lines) < 50 and any("op39970" in line for line in lines)
 
 
 def test_results_of_measure_or_llvm_exegesis_have_findings_too(cli, tmp_path):

@@ -1,7 +1,7 @@
 """What a model says of an observation."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.measurement import Bound, Verdict
@@ -21,6 +21,9 @@ class ExpectedPort(NamedTuple):
     verdict: Verdict | None = None
 
 
+_Expected = TypeVar("_Expected", Expected, ExpectedPort)
+
+
 class Assessment(NamedTuple):
     """Its verdicts are on the first reading. Ports are named as in the observation."""
 
@@ -34,6 +37,7 @@ class Assessment(NamedTuple):
     paths: tuple[Expected, ...] = ()  # for each of the observation's, or for none
     uop_count: Expected | None = None  # without the ports
     ports: Mapping[str, ExpectedPort] = {}
+    port_repeats: Mapping[str, Sequence[float | None]] = {}  # the value of each repeat, by `port:NAME`
     port_names: Mapping[str, str] = {}  # in this model
     port_keys: Mapping[str, str] = {}  # in the CPU's bundled model, so that findings outlive a model's edits
 
@@ -41,7 +45,16 @@ class Assessment(NamedTuple):
         """The same, except that a difference does not count against the model."""
         if self.verdict != "differs":
             return self
-        return self._replace(verdict="inconclusive", notes=(*self.notes, reason))
+        return self._replace(
+            verdict="inconclusive",
+            notes=(*self.notes, reason),
+            uop_count=self.uop_count and _doubted(self.uop_count),
+            ports={port: _doubted(each) for port, each in self.ports.items()},
+        )
+
+
+def _doubted(expected: _Expected) -> _Expected:
+    return expected._replace(verdict="inconclusive") if expected.verdict == "differs" else expected
 
 
 def compared(measured: Observation | ObservedPath, model: float) -> Assessment:

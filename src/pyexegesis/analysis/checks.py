@@ -1,7 +1,7 @@
 """A result, and its checks: each measured value beside the model's, once its repeats are counted in."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -80,25 +80,60 @@ class Result:
         """A subject that has none is a class of its own."""
         return self.assessment.sched_class or self.observation.subject
 
+    @property
+    def named_ports(self) -> Mapping[str, float]:
+        """The uops on each port, by the model's names."""
+        names = self.assessment.port_names
+        return {renamed(port, names): uops for port, uops in self.observation.port_uops.items()}
+
     @cached_property
     def checks(self) -> Sequence[Check]:
         """A value that did not settle has none."""
-        checks, repeats = _first_readings(self.observation, self.assessment), self.observation.repeats
-        if not repeats:
+        checks = _first_readings(self.observation, self.assessment)
+        if not (repeats := self.repeats):
             return tuple(checks)
         return tuple([_repeated(each, more) if (more := repeats.get(each.name)) else each for each in checks])
 
+    @property
+    def repeats(self) -> Mapping[str, Sequence[Repeat]]:
+        """The observation's, in which a port has the value that this model's grouping gives it."""
+        repeats = self.observation.repeats
+        valued = {
+            name: [each._replace(value=value) for each, value in zip(repeats[name], values, strict=True)]
+            for name, values in self.assessment.port_repeats.items()
+        }
+        return {**repeats, **valued} if valued else repeats
+
+    def first_reading(self, path: str) -> Check | None:
+        """None if that value did not settle, or is too vague to judge."""
+        checks = _first_readings(self.observation, self.assessment)
+        return next((check for check in checks if check.key.path == path and not check.is_vague), None)
+
     def with_repeat(self, again: "Result", paths: Collection[str]) -> "Result":
         """With what another process read for the keys that have these paths."""
-        seed, repeats = again.observation.seed, dict(self.observation.repeats)
-        read = {each.key.path: each for each in _first_readings(again.observation, again.assessment)}
-        names = {check.key.path: check.name for check in self.checks}
-        for path in filter(names.__contains__, paths):
-            reading = Repeat(seed)
-            if (check := read.get(path)) and not check.is_vague:
-                reading = Repeat(seed, check.value, check.uncertainty, check.bound)
-            repeats[names[path]] = [*repeats.get(names[path], ()), reading]
-        return Result(self.observation._replace(repeats=repeats), self.assessment)
+        seen, repeats, values = (
+            again.observation,
+            dict(self.observation.repeats),
+            dict(self.assessment.port_repeats),
+        )
+        for name, path in [(each.name, each.key.path) for each in self.checks if each.key.path in paths]:
+            reading, check = Repeat(seen.seed), again.first_reading(path)
+            if name.startswith(PORT):
+                values[name] = [*values.get(name, ()), check and check.value]
+                if seen.ports and seen.status == "ok":
+                    reading = Repeat(
+                        seen.seed,
+                        None,
+                        seen.uncertainty or 0.0,
+                        _port_bound(seen),
+                        seen.ports._replace(survey=""),
+                    )
+            elif check:
+                reading = Repeat(seen.seed, check.value, check.uncertainty, check.bound)
+            repeats[name] = [*repeats.get(name, ()), reading]
+        return Result(
+            self.observation._replace(repeats=repeats), self.assessment._replace(port_repeats=values)
+        )
 
     @property
     def final_assessment(self) -> Assessment:
@@ -160,13 +195,18 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
         values = seen.value, uncertainty, bound, said.model, (said.uop_count or said).verdict, (seen.value,)
         yield Check(Key(cpu, subject, mode), *values, 1, seen, said, "")
     if seen.ports:
-        bound = seen.ports.bound or ("exact" if seen.ports.kind == "confined" else bound)
+        bound = _port_bound(seen)
         unjudged = {
             port: ExpectedPort(uops) for port, uops in seen.port_uops.items() if port not in said.ports
         }
         for port, (value, model, verdict) in {**said.ports, **unjudged}.items():
             key = Key(cpu, subject, mode, PORT + renamed(port, said.port_keys))
             yield Check(key, value, uncertainty, bound, model, verdict, (value,), 1, seen, said, PORT + port)
+
+
+def _port_bound(seen: Observation) -> Bound:
+    """Sets come from experiments of their own, so a bound on the count does not hold for them."""
+    return (seen.ports and seen.ports.bound) or ("exact" if seen.are_ports_sets else seen.bound or "exact")
 
 
 def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:

@@ -1,4 +1,4 @@
-"""Measurements of one CPU and mode, grouped by what they cost."""
+"""Results of one CPU and mode, grouped by what they cost."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from math import dist, inf
 from typing import Literal, NamedTuple
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.dbscan import Point, dbscan
 from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
-from pyexegesis.core.measurement import UOP_COUNT_KEY, Measurement
+from pyexegesis.core.measurement import UOP_COUNT_KEY
 from pyexegesis.errors import InputError, unknown_name
 
 Algorithm = Literal["dbscan", "naive"]
@@ -29,37 +30,42 @@ class Clustering:
 
 
 class Cluster(NamedTuple):
-    members: list[int]  # indices of measurements
+    members: list[int]  # indices of results
     unstable: bool = False  # one opcode, whose measurements disagree with each other
 
 
 class Clusters(NamedTuple):
     keys: tuple[str, ...]  # what each coordinate of a point is
-    points: dict[int, Point]  # by index, for the measurements that succeeded
+    points: dict[int, Point]  # by index, for the results that succeeded
     clusters: list[Cluster]  # a cluster's number is its index; noise is in none
 
 
-def find_clusters(measurements: Sequence[Measurement], clustering: Clustering) -> Clusters:
+def find_clusters(results: Sequence[Result], clustering: Clustering) -> Clusters:
     usable = {
-        index: measurement
-        for index, measurement in enumerate(measurements)
-        if measurement.status == "ok" and (measurement.value is not None or measurement.ports)
+        index: seen
+        for index, result in enumerate(results)
+        if (seen := result.observation).status == "ok" and seen.has_value
     }
-    ports = tuple({port: None for measurement in usable.values() for port in measurement.ports or ()})
+    uops = {index: results[index].named_ports for index, seen in usable.items() if seen.ports}
+    ports = tuple({port: None for each in uops.values() for port in each})
     keys: tuple[str, ...] = ports
-    if any(measurement.value is not None for measurement in usable.values()):
-        keys += (UOP_COUNT_KEY if measurements[0].mode == "uops" else measurements[0].mode,)
+    if any(seen.value is not None for seen in usable.values()):
+        mode = results[0].observation.mode
+        keys += (UOP_COUNT_KEY if mode == "uops" else mode,)
     points = {
-        index: (*[(each.ports or {}).get(port, 0.0) for port in ports], each.value or 0.0)[: len(keys)]
-        for index, each in usable.items()
+        index: (*[uops.get(index, {}).get(port, 0.0) for port in ports], seen.value or 0.0)[: len(keys)]
+        for index, seen in usable.items()
     }
     # As in llvm-exegesis. An opcode's variants, such as its zero idiom, are different subjects.
-    variant = "sched_class" if clustering.algorithm == "naive" else "config"
+    by_class = clustering.algorithm == "naive"
     subjects = {
-        index: (each.opcode or each.instructions, str(each.details.get(variant)))
-        for index, each in usable.items()
+        index: (
+            seen.opcode or seen.instructions,
+            results[index].assessment.sched_class if by_class else seen.config,
+        )
+        for index, seen in usable.items()
     }
-    if clustering.algorithm == "naive":
+    if by_class:
         clusters = _by_subject(points, subjects, clustering.epsilon)
     else:
         clusters = _by_density(points, subjects, clustering)

@@ -12,6 +12,10 @@ from operator import mul
 Point = tuple[float, ...]
 Ball = list[Point]  # the first is its centre
 _MARGIN = 1 + 1e-9  # rounding must not hide a pair that is exactly epsilon apart
+# Up to here, trying every pair of points is quicker than sorting them along an axis first.
+_MOST_PAIRS = 64
+# Each dimension weighs this much less than the last, so that points on a grid seldom project to one place.
+_SLANT = 1.3
 
 
 def dbscan(points: Sequence[Point], epsilon: float, min_points: int) -> list[int | None]:
@@ -61,7 +65,7 @@ def dbscan(points: Sequence[Point], epsilon: float, min_points: int) -> list[int
 def _cover(points: list[Point], epsilon: float) -> tuple[list[Ball], list[list[int]]]:
     """The balls, and for each those that may hold a neighbour of a member, itself first."""
     # Points that are far apart along one axis are far apart. A slanted one separates the most.
-    axis = [1.3**-dimension for dimension in range(len(points[0]))]
+    axis = [_SLANT**-dimension for dimension in range(len(points[0]))]
     balls: list[Ball] = []
     positions: list[float] = []
     near: list[list[int]] = []
@@ -94,7 +98,7 @@ def _project(points: list[Point], axis: list[float]) -> list[float]:
 
 
 def _touch(first: list[Point], second: list[Point], epsilon: float) -> bool:
-    if len(first) * len(second) > 64:
+    if len(first) * len(second) > _MOST_PAIRS:
         axis = [b - a for a, b in zip(first[0], second[0], strict=True)]
         here, there = _project(first, axis), _project(second, axis)
         lowest, highest = min(there) - epsilon * _MARGIN, max(here) + epsilon * _MARGIN

@@ -5,7 +5,9 @@ from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
 from pyexegesis.analysis.verdicts.port_names import Names, port_names
 from pyexegesis.arch.example import example_instruction
-from pyexegesis.core.observation import Observation
+from pyexegesis.core.keys import PORT
+from pyexegesis.core.observation import Observation, Repeat
+from pyexegesis.core.ports import renamed_path
 from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import InstructionSet, load_isa
@@ -27,10 +29,24 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
             verdict=verdict if seen.has_value else None,
             model_id=processor.model_id,
             sched_class=sched_class,
+            port_repeats=_port_repeats(seen, processor, keys) if seen.repeats else said.port_repeats,
             port_names=names,
             port_keys=keys,
         ),
     )
+
+
+def _port_repeats(seen: Observation, processor: Processor, keys: Names) -> dict[str, list[float | None]]:
+    def value(name: str, repeat: Repeat) -> float | None:
+        if not (repeat.ports and seen.ports):
+            return repeat.value  # it failed, or is from a release that kept only the value
+        ports = repeat.ports._replace(survey=seen.ports.survey)
+        again = seen._replace(ports=ports, uncertainty=repeat.uncertainty, bound=repeat.bound, repeats={})
+        check = judge(again, processor).first_reading(renamed_path(name, keys))
+        return check.value if check else None
+
+    ports = [name for name in seen.repeats if name.startswith(PORT)]
+    return {name: [value(name, each) for each in seen.repeats[name]] for name in ports}
 
 
 def _assess(

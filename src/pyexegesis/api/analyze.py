@@ -22,7 +22,7 @@ class Analyzed(NamedTuple):
 
     def as_record(self) -> dict[str, Any]:
         record = self.measurement.as_record()
-        record["sched_class"] = self.measurement.details.get("sched_class")
+        record["sched_class"] = self.measurement.sched_class
         record["cluster"] = self.cluster
         record["unstable_cluster"] = self.unstable_cluster
         return record
@@ -41,19 +41,20 @@ def analyze(
 ) -> list[Analyzed]:
     """Every usable record, in the files' order. No cluster spans two CPUs or two modes."""
     options = Clustering(clustering, epsilon, min_points)
-    saved = [result for path in paths for result in read_file(path, warn)]
-    measurements = list(map(measurement_of, rejudge(saved, warn, cpu, arch, model)))
+    results = rejudge([result for path in paths for result in read_file(path, warn)], warn, cpu, arch, model)
     groups = defaultdict(list)
-    for index, measurement in enumerate(measurements):
-        groups[measurement.cpu, measurement.host, measurement.mode].append(index)
-    results = [Analyzed(measurement, None) for measurement in measurements]
+    for index, result in enumerate(results):
+        groups[result.observation.cpu, result.observation.host, result.observation.mode].append(index)
+    clusters: dict[int, tuple[int | None, bool]] = {}
     number = 0
     for indices in groups.values():
-        for cluster in find_clusters([measurements[index] for index in indices], options).clusters:
-            for member in cluster.members:
-                results[indices[member]] = Analyzed(measurements[indices[member]], number, cluster.unstable)
+        for cluster in find_clusters([results[index] for index in indices], options).clusters:
+            clusters |= {indices[member]: (number, cluster.unstable) for member in cluster.members}
             number += bool(cluster.members)
-    return results
+    return [
+        Analyzed(measurement_of(each), *clusters.get(index, (None, False)))
+        for index, each in enumerate(results)
+    ]
 
 
 def judge_again(

@@ -39,6 +39,8 @@ class Arch(ABC):
     optional_features: tuple[str, ...]  # those that a CPU may have though LLVM does not list them for it
     signature_pattern: str  # matches `Host.signature`, which stands for a CPU that LLVM does not know
     names_each_core_type: bool  # a hybrid CPU's efficiency cores have a name and a model of their own
+    triple_aliases: tuple[str, ...]  # other names for it in a target triple
+    fused_opcode: str  # dispatched as one uop and executed as two, on every core
     register_add: str  # an opcode that takes one cycle on every core
     examples: Mapping[str, str]  # for help texts: an opcode, a glob, a mnemonic, some asm and two cpus
     costly_prefixes: tuple[str, ...]  # those that make an instruction much slower
@@ -66,6 +68,10 @@ class Arch(ABC):
     @abstractmethod
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
         """How to make and run snippets on one processor."""
+
+    def has_unlisted_operands(self, opcode: Opcode) -> bool:
+        """Whether it works on registers that LLVM does not list, so that a model has no path for them."""
+        return False
 
     def cache_flush(self) -> bytes:
         """A function of a start and an end address, to call after code is rewritten. Empty if needless."""

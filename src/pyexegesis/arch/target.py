@@ -137,7 +137,6 @@ class UopProbes(NamedTuple):
     # Given a spare general register: those that may take a dispatch slot and no port, the best first.
     fillers: Callable[[str], Sequence[Instruction]]
     slow: Sequence[str]  # opcodes of one input and a long latency; the first that the processor has is used
-    fused: str  # an opcode that is dispatched as one uop and executed as two
     elsewhere: str  # an opcode that takes a dispatch slot and no integer port
     # Given the bits in the widest register in use: opcodes that may keep one set of ports busy, the
     # best first. They have no implicit register but the flags, and between them use every kind of port.

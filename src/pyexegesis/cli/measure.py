@@ -66,7 +66,7 @@ def _write(measurements: "Iterable[Measurement]", output_format: str, stream: Te
 
         stream.write(measurements_table(measurements) + "\n")
     elif output_format == "yaml":
-        from pyexegesis.formats.exegesis_yaml_writer import write_yaml
+        from pyexegesis.formats.exegesis_yaml import write_yaml
 
         write_yaml(measurements, stream)
     elif output_format == "pyperf":

@@ -1,9 +1,9 @@
-"""What one opcode or snippet cost in one mode. Plain data, so that any host can read and judge it."""
+"""The public record: what one opcode or snippet cost in one mode, and what a model says of that."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
-from pyexegesis.isa import ArchName
+from pyexegesis.isa import ARCHES, ArchName
 
 FORMAT_VERSION = 1
 
@@ -14,10 +14,7 @@ Source = Literal["counters", "clock"]
 Bound = Literal["exact", "upper"]
 Case = Literal["fast", "slow"]  # the operand values, for a divider
 Verdict = Literal["agrees", "differs", "inconclusive"]
-# How a line of `asm` starts when `instructions` does not tell all that it does.
-UNMODELLED_TEXT = ("lock", "rep", ".byte", ".inst")
 UOP_COUNT_KEY = "NumMicroOps"  # the name of the count where it stands among ports
-FOREIGN = "llvm-exegesis"  # `details["origin"]` of a record that we did not measure
 
 
 class Path(NamedTuple):
@@ -42,10 +39,10 @@ class Path(NamedTuple):
     samples: tuple[float, ...] = ()
 
     def as_record(self) -> dict[str, Any]:
-        return dict(zip(PATH_KEYS, self, strict=True))
+        return dict(zip(_PATH_KEYS, self, strict=True))
 
 
-PATH_KEYS = ("from", "to", *Path._fields[2:])
+_PATH_KEYS = ("from", "to", *Path._fields[2:])
 
 
 class Measurement(NamedTuple):
@@ -69,7 +66,7 @@ class Measurement(NamedTuple):
     initial_values: Mapping[str, str] = {}
     validation: Mapping[str, float] = {}
     model_id: str | None = None
-    arch: ArchName = "x86_64"
+    arch: ArchName = ARCHES[0]
     # What the model is asked about, as `str(Instruction)`: one copy of an opcode, or all of a snippet.
     instructions: tuple[str, ...] = ()
     samples: tuple[float, ...] = ()
@@ -77,31 +74,26 @@ class Measurement(NamedTuple):
     # What only some records have, such as a divider's `cases` or the `uop_kind` that was counted.
     details: Mapping[str, Any] = {}
 
+    @property
+    def sched_class(self) -> str | None:
+        return self.details.get("sched_class")
+
+    @property
+    def bottleneck(self) -> str | None:
+        return self.details.get("bottleneck")
+
+    @property
+    def cases(self) -> Mapping[Case, float]:
+        return self.details.get("cases") or {}
+
+    @property
+    def code(self) -> bytes:
+        """Empty unless it was asked for."""
+        return bytes.fromhex(self.details.get("code", ""))
+
     def as_record(self) -> dict[str, Any]:
         record = self._asdict()
         if self.paths is not None:
             record["paths"] = [path.as_record() for path in self.paths]
         record["format_version"] = FORMAT_VERSION
         return record
-
-
-class _Latency(Protocol):
-    @property
-    def value(self) -> float | None: ...
-    @property
-    def bound(self) -> Bound: ...
-    @property
-    def case(self) -> Case | None: ...
-
-
-_P = TypeVar("_P", bound=_Latency)
-
-
-def headline(paths: Iterable[_P]) -> _P | None:
-    """The path that stands for a latency record: the longest exact one, else the longest bound."""
-    measured = [path for path in paths if path.value is not None]
-    return max(
-        measured,
-        key=lambda path: (path.bound == "exact", path.case != "fast", path.value),
-        default=None,
-    )

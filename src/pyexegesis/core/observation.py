@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.core.measurement import Bound, Case, Mode, Source, Status
+from pyexegesis.core.measurement import Bound, Case, Mode, Path, Source, Status
 from pyexegesis.isa import ArchName
 
 UopKind = Literal["dispatched", "executed"]
@@ -53,6 +53,7 @@ class Repeat(NamedTuple):
     value: float | None = None  # None when it failed or did not settle
     uncertainty: float = 0.0
     bound: Bound = "exact"
+    ports: Ports | None = None  # in place of a port's value, which depends on how a model groups the ports
 
 
 class Observation(NamedTuple):
@@ -118,10 +119,11 @@ class Observation(NamedTuple):
         return "snippet-" + hashlib.sha256(code).hexdigest()[:10]
 
 
-def main_path(paths: Sequence[ObservedPath], value: float | None = None) -> int | None:
+def main_path(paths: Sequence[ObservedPath | Path], value: float | None = None) -> int | None:
     """The index of the path that stands for a latency: the longest exact one, else the longest bound.
 
-    Where an observation's `value` is given, a path that has it comes first.
+    Where an observation's `value` is given, a path that has it comes first: measuring may have had
+    reason to choose another.
     """
     ranks = [
         (path.value == value, path.bound == "exact", path.case != "fast", path.value, -index)

@@ -119,11 +119,11 @@ def _spelled(text: str, isa: InstructionSet) -> str:
     operands, are_registers = _operands("".join(rest), isa)
     expected = [operand.kind == "register" for operand in opcode.operands]
     given = are_registers[: len(expected)] if "variadic" in opcode.traits else are_registers
-    spelled = opcode.name + operands if given == expected else _mended(opcode, operands.split())
+    spelled = opcode.name + operands if given == expected else _with_our_operands(opcode, operands.split())
     return str(isa.parse_instruction(spelled)) if _has_unusual_immediate(operands) else spelled
 
 
-def _mended(opcode: Opcode, words: list[str]) -> str:
+def _with_our_operands(opcode: Opcode, words: list[str]) -> str:
     """An instruction whose operands llvm-exegesis lists otherwise than our tables do."""
     # Later releases tie a source to some destinations, such as BSR's.
     ties = [(index, each.tied_to) for index, each in enumerate(opcode.operands) if each.tied_to is not None]
@@ -136,7 +136,7 @@ def _mended(opcode: Opcode, words: list[str]) -> str:
         )
     for index, (word, operand) in enumerate(zip(words, opcode.operands, strict=True)):
         if word == "%noreg" and operand.kind != "register":
-            words[index] = "i_0x0"  # its zero for an operand without a type, such as AArch64's shift
+            words[index] = "i_0x0"  # its zero for an operand without a type, such as a shift
         elif word.startswith("i_0x") == (operand.kind == "register"):
             raise ValueError(f"operand {index} of {opcode.name} cannot be {word[:80]}")
     return " ".join([opcode.name, *words])

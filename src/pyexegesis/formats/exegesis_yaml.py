@@ -1,42 +1,61 @@
-"""llvm-exegesis's result files, versions 14 to 22, read as measurements."""
+"""llvm-exegesis's result files: read as versions 14 to 22 write them, and written as all of those read."""
 
+import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple, cast
+from typing import Annotated, Any, TextIO, cast
 
 import msgspec
 
-from pyexegesis.core.measurement import FOREIGN, MODES, UOP_COUNT_KEY, Measurement
-from pyexegesis.formats.measurements import Amount
+from pyexegesis.arch import load_arch
+from pyexegesis.core.measurement import MODES, UOP_COUNT_KEY, Measurement
+from pyexegesis.core.observation import main_path
+from pyexegesis.errors import printable
+from pyexegesis.formats.measurements import FOREIGN, Amount
 from pyexegesis.formats.records import Damaged, Entry, measurement_from_record
-from pyexegesis.isa import ArchName
+from pyexegesis.isa import ARCHES, ArchName
+from pyexegesis.tables import load_isa
 
+DEFAULT_REPETITIONS = 10000  # llvm-exegesis's own
 # The format has no room for more keys, so what we know besides follows this mark in `info`, as JSON.
-INFO_MARK = "pyexegesis "
-NOT_RUN = "actual measurements skipped."
-_MAX_DEPTH = 16
-_MACHINE_ALIASES = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64", "arm64e": "aarch64"}
+_INFO_MARK = "pyexegesis "
+_KEYS_IN_INFO = ("source", "bound", "uncertainty", "host", "seed", "validation")
+_PATH_KEYS_IN_INFO = ("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction")
+_DETAILS_IN_INFO = (
+    *("uop_kind", "port_kind", "port_bound", "origin"),
+    *("port_sets", "confined_uops", "port_survey", "port_keys"),
+)
+_NOT_RUN = "actual measurements skipped."
+_MAX_DEPTH = 16  # a result is 4 deep
+_PLAIN_TEXT = re.compile(r"[A-Za-z][\w.-]{5,}( [\w.,-]+)*|[A-Za-z]+\d\w*", re.ASCII)
+_HEX_NUMBER = re.compile(r"0x[0-9a-f]+", re.IGNORECASE)
+_Values = dict[Annotated[str, msgspec.Meta(min_length=1)], Amount]
 
 
-class Reading(NamedTuple):
-    key: str
-    value: float
-    per_snippet_value: float | None = None
-    validation: Mapping[str, float] = {}
+class _Reading(msgspec.Struct):
+    value: str
+    per_snippet_value: str | None = None
+    key: str = ""
+    debug_string: str = ""  # in place of the key, which LLVM 7 numbered
+    validation_counters: dict[str, str] = {}
 
 
-class Document(NamedTuple):
+class _Key(msgspec.Struct):
+    instructions: list[str] = []
+    config: str = ""
+    register_initial_values: list[str] = []
+
+
+class _Document(msgspec.Struct):
     mode: str
-    instructions: Sequence[str]
-    config: str
-    initial_values: Sequence[str]
-    cpu: str
-    triple: str
-    readings: Sequence[Reading]
+    key: _Key
+    cpu_name: str
+    measurements: list[_Reading]
     error: str
-    info: str
-    code: str
+    llvm_triple: str = ""
+    info: str = ""
+    assembled_snippet: str = ""
 
 
 _TEXT = r"('[^'\n]*+'|[A-Za-z][^\n:#]*+)"
@@ -79,23 +98,21 @@ def _holds_a_document(part: str) -> bool:
     return re.search(content, part, re.IGNORECASE | re.MULTILINE) is not None
 
 
-def _from_match(match: re.Match[str]) -> Document:
+def _from_match(match: re.Match[str]) -> _Document:
     mode, instructions, config, initial_values, cpu, triple, readings, error, info, code = match.groups()
-    return Document(
+    return _Document(
         mode,
-        instructions.split("'")[1::2],
-        config.strip("'"),
-        initial_values.split("'")[1::2],
+        _Key(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
         cpu,
-        triple,
-        [Reading(key, float(value), float(total)) for key, value, total in _readings_as_written(readings)],
+        [_Reading(value, total, key) for key, value, total in _readings_as_written(readings)],
         error.strip("'"),
+        triple,
         info.strip("'"),
         code.strip("'"),
     )
 
 
-def _parse(text: str) -> Document:
+def _parse(text: str) -> _Document:
     import yaml
 
     if len(re.findall(r"^mode *:", text, re.IGNORECASE | re.MULTILINE)) > 1:
@@ -112,100 +129,77 @@ def _parse(text: str) -> Document:
         fields = _mapping(yaml.load(text, yaml.CBaseLoader))
     except yaml.YAMLError as error:
         raise ValueError(f"not YAML: {getattr(error, 'problem', None) or error}") from error
-    try:
-        key = _mapping(fields["key"])
-        return Document(
-            _text(fields["mode"]),
-            [_text(line) for line in _list(key["instructions"])],
-            _text(key.get("config", "")),
-            [_text(line) for line in _list(key.get("register_initial_values"))],
-            _text(fields["cpu_name"]),
-            _text(fields.get("llvm_triple", "")),
-            [_reading(_mapping(reading)) for reading in _list(fields["measurements"])],
-            _text(fields["error"]),
-            _text(fields.get("info", "")),
-            _text(fields.get("assembled_snippet", "")),
-        )
-    except KeyError as error:
-        raise ValueError(f"the key {error} is missing") from error
+    readings = msgspec.convert(fields.get("measurements") or [], list)
+    if "measurements" in fields:
+        fields["measurements"] = list(map(_filled, readings))
+    return msgspec.convert(fields | {"key": _filled(fields.get("key"))}, _Document)
 
 
 def _lines(text: str) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
-def _text(value: object) -> str:
-    return msgspec.convert(value, str)
-
-
-def _list(value: object) -> list[Any]:
-    return msgspec.convert(value or [], list)
-
-
 def _mapping(value: object) -> dict[str, Any]:
     return {key.lower(): item for key, item in msgspec.convert(value or {}, dict[str, Any]).items()}
 
 
-def _reading(fields: dict[str, Any]) -> Reading:
-    total = fields.get("per_snippet_value")
-    counters = _mapping(fields.get("validation_counters"))
-    return Reading(
-        _text(fields.get("debug_string") or fields["key"]),  # LLVM 7 numbered its keys
-        float(_text(fields["value"])),
-        None if total is None else float(_text(total)),
-        {kind: float(_text(count)) for kind, count in counters.items()},
-    )
+def _filled(value: object) -> dict[str, Any]:
+    """An empty list or mapping may be written as nothing, which is then read as text."""
+    return {key: item for key, item in _mapping(value).items() if item}
 
 
 def arch_of_triple(triple: str) -> str:
+    """Its first part, if that is no instruction set of ours."""
     machine = triple.partition("-")[0].lower()
-    return _MACHINE_ALIASES.get(machine, machine)
+    return next((arch for arch in ARCHES if machine in load_arch(arch).triple_aliases), machine)
 
 
-def _measurement(document: Document, keep_code: bool) -> Measurement:
-    mode, instructions = document.mode.lower(), tuple(document.instructions)
+def _measurement(document: _Document, keep_code: bool) -> Measurement:
+    mode, instructions = document.mode.lower(), tuple(document.key.instructions)
     if mode not in MODES:
         raise ValueError(f"unknown mode {mode[:40]!r}")
     if not instructions:
         raise ValueError("it has no instructions")
-    ours = document.info[: len(INFO_MARK) + 1].lower() == INFO_MARK + "{"
-    more = msgspec.json.decode(document.info[len(INFO_MARK) :], type=dict[str, Any]) if ours else {}
+    ours = document.info[: len(_INFO_MARK) + 1].lower() == _INFO_MARK + "{"
+    more = msgspec.json.decode(document.info[len(_INFO_MARK) :], type=dict[str, Any]) if ours else {}
     # The generator explains each snippet that it makes, and a user's own has no explanation.
-    unexplained = len(instructions) > 1 and not (document.info or document.config)
+    unexplained = len(instructions) > 1 and not (document.info or document.key.config)
     is_snippet = "opcode" in more if ours else unexplained
 
     values: dict[str, float] = {}
     validation: dict[str, float] = {}
-    for key, each, total, counts in document.readings:
-        values[key] = each if not is_snippet else each * len(instructions) if total is None else total
-        validation.update(counts)
+    for reading in document.measurements:
+        each, total = float(reading.value), reading.per_snippet_value
+        if is_snippet:
+            each = each * len(instructions) if total is None else float(total)
+        values[reading.debug_string or reading.key] = each
+        validation |= {kind.lower(): float(count) for kind, count in reading.validation_counters.items()}
+    msgspec.convert(values, _Values)
     count_key = UOP_COUNT_KEY.lower() if mode == "uops" else mode
     value = next((values.pop(key) for key in values if key.lower() == count_key), None)
     if mode != "uops" and value is None and values:
         raise ValueError(f"it has no measurement with the key {mode}")
 
-    msgspec.convert([value or 0, *values.values()], list[Amount])
-
-    details: dict[str, Any] = {"triple": document.triple} | ({} if ours else {"origin": FOREIGN})
+    details: dict[str, Any] = {"triple": document.llvm_triple} | ({} if ours else {"origin": FOREIGN})
     if keep_code:
-        details["code"] = document.code
-    if document.config:
-        details["config"] = document.config
-    measured = not document.error and bool(document.readings)
+        details["code"] = document.assembled_snippet
+    if document.key.config:
+        details["config"] = document.key.config
+    measured = not document.error and bool(document.measurements)
     measurement = Measurement(
         opcode=None if is_snippet else instructions[0].partition(" ")[0],
         mode=mode,
-        cpu=document.cpu,
+        cpu=document.cpu_name,
         host=None,
-        status="ok" if measured else "planned" if _was_not_run(document.error) else "failed",
+        status="ok" if measured else "planned" if document.error.lower() in ("", _NOT_RUN) else "failed",
         reason=None if measured else document.error or "the file holds no measurement",
         source="counters" if measured else None,
         value=value,
         bound=None if value is None else "exact",
         ports=values if mode == "uops" and values else None,
-        initial_values=dict(line.partition("=")[::2] for line in document.initial_values),
+        initial_values=dict(line.partition("=")[::2] for line in document.key.register_initial_values),
         validation=validation,
-        arch=cast(ArchName, arch_of_triple(document.triple)),  # `checked` refuses the others
+        arch=cast(ArchName, arch_of_triple(document.llvm_triple)),  # `checked` refuses the others
         instructions=instructions,
         details=details,
     )
@@ -215,5 +209,106 @@ def _measurement(document: Document, keep_code: bool) -> Measurement:
     return measurement
 
 
-def _was_not_run(error: str) -> bool:
-    return error.lower() in ("", NOT_RUN)
+def write_yaml(
+    measurements: Iterable[Measurement],
+    stream: TextIO,
+    repetitions: int = DEFAULT_REPETITIONS,
+    triple: str | None = None,
+) -> None:
+    """A record without instructions would crash llvm-exegesis, so it becomes a comment."""
+    uops = []
+    for measurement in measurements:
+        if measurement.status == "unsupported" or not measurement.instructions:
+            outcome = measurement.reason or f"{measurement.mode} {measurement.value}"
+            stream.write(f"# {measurement.opcode or 'snippet'}: {json.dumps(outcome)}\n")
+        elif measurement.mode == "uops":
+            uops.append(measurement)
+        else:
+            stream.write(_document(measurement, (), repetitions, triple))
+            stream.flush()
+    # Its analysis needs the same keys in every record, and those are known only at the end.
+    ports = list({port: None for measurement in uops for port in _counted_ports(measurement)})
+    stream.writelines(_document(measurement, ports, repetitions, triple) for measurement in uops)
+
+
+def _counted_ports(measurement: Measurement) -> Iterable[str]:
+    """A key there counts all the uops on a resource, which is not what a port set counts."""
+    return () if measurement.details.get("port_kind") == "confined" else measurement.ports or ()
+
+
+def _document(measurement: Measurement, ports: Sequence[str], repetitions: int, triple: str | None) -> str:
+    instructions, paths = measurement.instructions, measurement.paths or ()
+    if (main := main_path(paths, measurement.value)) is not None and paths[main].instruction:
+        instructions = (paths[main].instruction,)
+    error = {"ok": "", "planned": _NOT_RUN}.get(measurement.status, measurement.reason or measurement.status)
+    triple = triple or measurement.details.get("triple") or f"{measurement.arch}-unknown-linux-gnu"
+    return (
+        f"---\nmode:            {measurement.mode}\nkey:\n"
+        f"  instructions:{_sequence('    ', map(_quoted, instructions))}"
+        f"  config:          {_scalar(measurement.details.get('config', ''))}\n"
+        f"  register_initial_values:{_sequence('    ', _initial_values(measurement))}"
+        f"cpu_name:        {_scalar(measurement.cpu.partition(':')[0])}\n"
+        f"llvm_triple:     {_scalar(triple)}\n"
+        f"num_repetitions: {repetitions}\n"
+        f"measurements:{_sequence('  ', _readings(measurement, ports, len(instructions)))}"
+        f"error:           {_scalar(error)}\n"
+        f"info:            {_quoted(_INFO_MARK + json.dumps(_beyond_the_format(measurement)))}\n"
+        f"assembled_snippet: {_quoted(measurement.details.get('code', '').upper())}\n...\n"
+    )
+
+
+def _sequence(indent: str, items: Iterable[str]) -> str:
+    return ("".join([f"\n{indent}- {item}" for item in items]) or " []") + "\n"
+
+
+def _scalar(text: str) -> str:
+    return text if _PLAIN_TEXT.fullmatch(text) else _quoted(text)
+
+
+def _quoted(text: str) -> str:
+    text = printable(text)
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _initial_values(measurement: Measurement) -> Iterator[str]:
+    registers = load_isa(measurement.arch).registers
+    for name, value in measurement.initial_values.items():
+        if name in registers and _HEX_NUMBER.fullmatch(value):
+            yield f"'{name}=0x{int(value, 16):X}'"
+
+
+def _readings(measurement: Measurement, ports: Sequence[str], length: int) -> Iterator[str]:
+    if measurement.value is None and not measurement.ports:
+        return
+    values = {port: (measurement.ports or {}).get(port, 0.0) for port in ports}
+    if measurement.value is not None:
+        values[UOP_COUNT_KEY if measurement.mode == "uops" else measurement.mode] = measurement.value
+    for key, value in values.items():
+        each, total = (value, value * length) if measurement.opcode else (value / length, value)
+        name = key if key.isidentifier() else _quoted(key)
+        yield f"{{ key: {name}, value: {_number(each)}, per_snippet_value: {_number(total)} }}"
+
+
+def _number(value: float) -> str:
+    """Without an exponent, since YAML 1.1 reads `1e-05` as text."""
+    return f"{value:.6f}".rstrip("0").rstrip(".")
+
+
+def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
+    """What a later verdict depends on, so that a bound is never read back as an exact value."""
+    more = {key: value for key in _KEYS_IN_INFO if (value := getattr(measurement, key)) not in (None, {})}
+    if measurement.status == "unstable":
+        more["status"] = measurement.status
+    if measurement.opcode is None:
+        # Its name comes from its text, and `instructions` lacks the prefixes that a verdict must know of.
+        more |= {"opcode": None, "asm": measurement.asm}
+    if ":" in measurement.cpu:
+        more["cpu"] = measurement.cpu
+    if measurement.paths:
+        records = [path.as_record() for path in measurement.paths]
+        more["paths"] = [{key: record[key] for key in _PATH_KEYS_IN_INFO} for record in records]
+    if measurement.ports and not _counted_ports(measurement):
+        more["ports"] = measurement.ports
+    if details := {key: measurement.details[key] for key in _DETAILS_IN_INFO if key in measurement.details}:
+        more["details"] = details
+    return more

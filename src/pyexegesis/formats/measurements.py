@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.checks import UNCONFIRMED, Result
-from pyexegesis.core.measurement import FOREIGN, Bound, Case, Measurement, Path, Verdict
+from pyexegesis.core.keys import PORT
+from pyexegesis.core.measurement import Bound, Case, Measurement, Path, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
 from pyexegesis.core.ports import (
     neutral_name,
@@ -19,6 +21,7 @@ from pyexegesis.core.ports import (
     survey_text,
 )
 
+FOREIGN = "llvm-exegesis"  # the origin of a record that we did not measure
 _MODEL_NOTE = "model: "
 # Noise may take a value a little below zero, and no code that ends takes 1e12 cycles.
 _IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
@@ -27,11 +30,20 @@ _Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are writt
 _V = TypeVar("_V")
 
 
-class _Repeat(TypedDict):
+class _RepeatedPorts(msgspec.Struct, gc=False):
+    uops: _Uops | None = None
+    kind: PortKind | None = None
+    bound: Bound | None = None
+    sets: _Uops | None = None
+    confined: _Uops | None = None
+
+
+class _Repeat(msgspec.Struct, gc=False):
     seed: int | None
     value: float | None
     uncertainty: float
     bound: Bound
+    ports: _RepeatedPorts | None = None
 
 
 class _Details(msgspec.Struct, gc=False):
@@ -128,7 +140,7 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         "code": None if seen.code is None else seen.code.hex(),
         "config": seen.config or None,
         "machine": seen.machine,
-        "repeats": stored_repeats(seen, said) if seen.repeats else None,
+        "repeats": stored_repeats(Result(seen, said)) if seen.repeats else None,
         "port_keys": _port_keys(ports, said) if said.port_keys != names else None,
         "sched_class": said.sched_class,
     }
@@ -150,12 +162,24 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
 _NO_PORTS = Ports()
 
 
-def stored_repeats(seen: Observation, said: Assessment) -> dict[str, list[dict[str, Any]]]:
+def stored_repeats(result: Result) -> dict[str, list[dict[str, Any]]]:
     """The repeats by the paths of their checks' keys."""
     return {
-        renamed_path(path, said.port_keys): [repeat._asdict() for repeat in repeats]
-        for path, repeats in seen.repeats.items()
+        renamed_path(path, result.assessment.port_keys): list(map(_stored_repeat, repeats))
+        for path, repeats in result.repeats.items()
     }
+
+
+def _stored_repeat(repeat: Repeat) -> dict[str, Any]:
+    stored = repeat._asdict()
+    if ports := stored.pop("ports"):
+        stored["ports"] = {key: getattr(ports, key) for key in _RepeatedPorts.__struct_fields__}
+    return stored
+
+
+def _observed_repeat(stored: _Repeat) -> Repeat:
+    ports = Ports(*astuple(stored.ports)) if stored.ports else None
+    return Repeat(stored.seed, None if ports else stored.value, stored.uncertainty, stored.bound, ports)
 
 
 def _port_keys(ports: Ports, said: Assessment) -> dict[str, str] | None:
@@ -221,7 +245,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         details.uop_methods,
         None,
         details.machine,
-        {path: [Repeat(**each) for each in more] for path, more in details.repeats.items()} or _EMPTY,
+        {path: list(map(_observed_repeat, more)) for path, more in details.repeats.items()} or _EMPTY,
         is_foreign,
         details.triple,
         details.config,
@@ -266,14 +290,17 @@ def _with_ports(
         renamed(port, observed): ExpectedPort(values.get(port, 0.0), details.port_model.get(port), verdict)
         for port, verdict in details.port_verdicts.items()
     }
-    repeats = seen.repeats
-    if repeats and are_sets:
-        of_keys = {key: port for port, key in keys.items()}
-        repeats = {renamed_path(path, of_keys): more for path, more in repeats.items()}
+    of_keys = {key: port for port, key in keys.items()} if are_sets and seen.repeats else {}
+    repeats = {renamed_path(path, of_keys): more for path, more in seen.repeats.items()} or _EMPTY
+    repeated = {
+        renamed_path(path, of_keys): [each.value for each in more]
+        for path, more in details.repeats.items()
+        if path.startswith(PORT)
+    }
     notes = tuple([renamed_in_text(note, of_sets) for note in seen.notes])
     return Result(
         seen._replace(ports=ports, notes=notes, repeats=repeats),
-        said._replace(ports=judged, port_names=names, port_keys=keys),
+        said._replace(ports=judged, port_repeats=repeated or _EMPTY, port_names=names, port_keys=keys),
     )
 
 

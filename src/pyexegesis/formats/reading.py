@@ -7,7 +7,7 @@ from pyexegesis.analysis.checks import Result
 from pyexegesis.codec import load_codec
 from pyexegesis.core.csv_table import find_table
 from pyexegesis.core.files import MIB, StrPath, read_text
-from pyexegesis.core.measurement import FOREIGN, Measurement
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.checking import checked
 from pyexegesis.formats.exegesis_yaml import read_yaml
@@ -17,7 +17,7 @@ from pyexegesis.tables import load_isa
 
 MAX_FILE_BYTES = 1024 * MIB
 _MOST_WARNINGS = 50  # a screenful
-_HEAD = 1 << 16
+_HEAD = 1 << 16  # the format shows within this many characters
 _FIRST_RECORD = re.compile(r"^[ \t]*(?:(?P<yaml>---[ \t]*$|--- |mode *:)|\{|\[[ \t]*(?:$|[]{]))", re.I | re.M)
 
 
@@ -30,7 +30,7 @@ def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Result
     results = []
     problems = []
     holds_records = False
-    for line, entry in _read_entries(path, keep_code):
+    for line, entry in _entries(path, keep_code):
         if isinstance(entry, Damaged):
             problems.append((line, entry.reason))
             continue
@@ -52,29 +52,31 @@ def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Result
 
 
 def _with_text(measurement: Measurement) -> Measurement:
-    """llvm-exegesis lists a whole iteration, so its `asm` can be printed, if our codec encodes all of it."""
-    if measurement.asm or measurement.details.get("origin") != FOREIGN:
+    """In YAML, a snippet and llvm-exegesis's own result list a whole iteration, so `asm` can be printed."""
+    is_whole = "origin" in measurement.details or (
+        measurement.opcode is None and "triple" in measurement.details
+    )
+    if measurement.asm or not is_whole:
         return measurement
     parse, text = load_isa(measurement.arch).parse_instruction, load_codec(measurement.arch).text
     try:
         return measurement._replace(asm=tuple([text(parse(line)) for line in measurement.instructions]))
-    except InputError:
+    except InputError:  # our codec does not encode all of it
         return measurement
 
 
-def _read_entries(path: StrPath, keep_code: bool = False) -> Iterator[Entry]:
+def _entries(path: StrPath, keep_code: bool) -> Iterator[Entry]:
+    text = read_text(path, MAX_FILE_BYTES)
+    first = _FIRST_RECORD.search(text, 0, _HEAD)
     try:
-        yield from _entries(read_text(path, MAX_FILE_BYTES), path, keep_code)
+        if table := find_table(text, {"cpu", "opcode", "mode"}, first.start() if first else _HEAD):
+            yield from read_csv(table)
+            return
+        if first:
+            yield from read_yaml(text, keep_code) if first["yaml"] else read_json(text)
+            return
     except NewerFormat as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _entries(text: str, path: StrPath, keep_code: bool) -> Iterator[Entry]:
-    first = _FIRST_RECORD.search(text, 0, _HEAD)
-    if table := find_table(text, {"cpu", "opcode", "mode"}, first.start() if first else _HEAD):
-        return read_csv(table)
-    if first:
-        return read_yaml(text, keep_code) if first["yaml"] else read_json(text)
     remedy = "give `measure`'s json, jsonl, csv or yaml output, or llvm-exegesis's --benchmarks-file"
     if re.search(r"^[ \t]*[^#\s]", text, re.MULTILINE):
         raise InputError(f"{path}: not a result file; {remedy}")

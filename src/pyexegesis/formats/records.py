@@ -107,11 +107,20 @@ def read_json(text: str) -> Iterator[Entry]:
         return
     if spread:
         text = text.replace("\n", " ")  # an array without indentation
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(_lines(text), 1):
         line = line.strip()
         for record in _array_items(line) if line.startswith("[") else [line]:
             if isinstance(record, msgspec.Raw) or (record := record.strip(",[] \t")):
                 yield number, _from_json(record)
+
+
+def _lines(text: str) -> Iterator[str]:
+    """One at a time, since a list of them would be a second copy of a sweep."""
+    start = 0
+    while (end := text.find("\n", start)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
 
 
 def _array_items(text: str) -> Sequence[str | msgspec.Raw]:

@@ -152,8 +152,16 @@ class Latency:
                     timed = _doubted(timed, SHARED_CORE)
                 results.append(_reported(timed))
         paths = tuple([_path(timed.chain, timed.built, timed) for timed in results])
-        if (main := main_path(paths)) is None:
+        if not paths:
             raise Unsupported("no latency: " + "; ".join(notes))
+        # A load's latency is that of its data, even where only the write-back of its address is exact.
+        writes_back = "load" in opcode.traits and not opcode.traits.isdisjoint(
+            ("pre_indexed", "post_indexed")
+        )
+        wanted = [
+            at for at, timed in enumerate(results) if not (writes_back and timed.chain.output.addresses)
+        ]
+        main = wanted[main_path([paths[at] for at in wanted]) or 0] if wanted else main_path(paths) or 0
         planned = self._session.planned(results[main].built, "latency")._replace(paths=paths)
         return self._session.measured(planned, results[main].latency, paths[main].bound, notes)
 

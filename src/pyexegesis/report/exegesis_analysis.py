@@ -6,10 +6,11 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, TextIO
 
+from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.clusters import Clusters
 from pyexegesis.analysis.inconsistencies import inconsistent_classes
 from pyexegesis.codec import load_codec
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
 from pyexegesis.formats.writing import csv_cell
 from pyexegesis.isa import ArchName
 from pyexegesis.model.model import Prediction
@@ -17,7 +18,7 @@ from pyexegesis.model.processor import Processor
 from pyexegesis.model.types import Variant
 from pyexegesis.tables import load_isa
 
-Listing = Callable[[Measurement], str]
+Listing = Callable[[Observation], str]
 _UNDECODABLE = "[error decoding asm snippet]"
 _STRETCH_BYTES, _LONGEST_INSTRUCTION = 96, 15
 
@@ -36,15 +37,11 @@ class Lister:
         self._stretch = lru_cache(maxsize=1 << 15)(self._read_stretch)
         self._listing = cache(self._disassemble)  # the CSV and the page both show it
 
-    def listing(self, measurement: Measurement) -> str:
+    def listing(self, seen: Observation) -> str:
         """One instruction a line."""
-        return self._listing(str(measurement.details.get("code", "")))
+        return self._listing(seen.code or b"")
 
-    def _disassemble(self, hexadecimal: str) -> str:
-        try:
-            code = bytes.fromhex(hexadecimal)
-        except ValueError:
-            return _UNDECODABLE
+    def _disassemble(self, code: bytes) -> str:
         pieces, offset = [], 0
         while offset < len(code):
             text, size = self._stretch(code[offset : offset + _STRETCH_BYTES])
@@ -75,17 +72,15 @@ class Lister:
         return "\n".join(lines), offset
 
 
-def write_clusters(
-    measurements: Sequence[Measurement], found: Clusters, listing: Listing, stream: TextIO
-) -> None:
+def write_clusters(results: Sequence[Result], found: Clusters, listing: Listing, stream: TextIO) -> None:
     stream.write(
         ",".join(map(_cell, ["cluster_id", "opcode_name", "config", "sched_class", *found.keys])) + "\n"
     )
     for number, cluster in enumerate(found.clusters):
         for index in cluster.members:
-            details = measurements[index].details
-            code = listing(measurements[index]).replace("\n", "; ")
-            texts = map(_cell, (code, details.get("config"), details.get("sched_class")))
+            result = results[index]
+            code = listing(result.observation).replace("\n", "; ")
+            texts = map(_cell, (code, result.observation.config, result.assessment.sched_class))
             values = [f"{value:.2f}" for value in found.points[index]]
             stream.write(",".join([str(number), *texts, *values]) + "\n")
         stream.write("\n\n")
@@ -98,7 +93,7 @@ def _cell(value: object) -> str:
 
 
 def write_inconsistencies(
-    measurements: Sequence[Measurement],
+    results: Sequence[Result],
     found: Clusters,
     processor: Processor,
     listing: Listing,
@@ -114,9 +109,11 @@ def write_inconsistencies(
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     clustered = {index for cluster in found.clusters for index in cluster.members}
     page = template.generate(
-        classes=inconsistent_classes(measurements, found, epsilon, unstable),
+        classes=inconsistent_classes(results, found, epsilon, unstable),
         noise=[
-            (measurements[index], point) for index, point in found.points.items() if index not in clustered
+            (results[index].observation, point)
+            for index, point in found.points.items()
+            if index not in clustered
         ],
         keys=found.keys,
         cpu=processor.name,
@@ -124,23 +121,23 @@ def write_inconsistencies(
         epsilon=epsilon,
         listing=listing,
         label=_label,
-        describe=lambda measurement: _describe(measurement, processor),
+        describe=lambda seen: _describe(seen, processor),
     )
     stream.writelines(page)
 
 
-def _label(measurement: Measurement) -> str:
-    names = [text.partition(" ")[0] for text in measurement.instructions] or [measurement.opcode or "snippet"]
-    if measurement.mode == "latency":
+def _label(seen: Observation) -> str:
+    names = [text.partition(" ")[0] for text in seen.instructions] or [seen.opcode or "snippet"]
+    if seen.mode == "latency":
         return " \N{RIGHTWARDS ARROW} ".join(names)
     return f"{names[0]} (x{len(names)})" if len(names) > 1 else names[0]
 
 
-def _describe(measurement: Measurement, processor: Processor) -> dict[str, Any] | None:
+def _describe(seen: Observation, processor: Processor) -> dict[str, Any] | None:
     model = processor.model
-    if model is None or not measurement.instructions:
+    if model is None or not seen.instructions:
         return None
-    instruction = load_isa(processor.arch).parse_instruction(measurement.instructions[0])
+    instruction = load_isa(processor.arch).parse_instruction(seen.instructions[0])
     prediction, rule = model.predict(instruction), model.rule(instruction.opcode.name)
     if rule is None or not isinstance(prediction, Prediction):
         return None

@@ -79,9 +79,9 @@ def _notes(record: Measurement) -> Iterator[str]:
         yield " + ".join(
             f"{uops:.3g}*{ports}" for ports, uops in record.ports.items() if uops >= _LAST_DIGIT / 2
         )
-    if cases := record.details.get("cases"):
+    if cases := record.cases:
         yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
-    if bottleneck := record.details.get("bottleneck"):
+    if bottleneck := record.bottleneck:
         yield f"model's bottleneck: {bottleneck}"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pyexegesis.analysis.assessment import Assessment, Expected, compared, inconclusive
+from pyexegesis.arch import Arch, load_arch
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model, NoPrediction, Prediction
@@ -54,7 +55,7 @@ def judge_paths(
     notes: tuple[str, ...] = ()
     for path in paths:
         said = _judge_path(
-            path, isa.parse_instruction(path.instruction) if path.instruction else default, model
+            path, isa.parse_instruction(path.instruction) if path.instruction else default, model, isa
         )
         expected.append(Expected(said.model, None if path.value is None else said.verdict))
         notes += said.notes
@@ -63,10 +64,12 @@ def judge_paths(
     return Assessment(main.model, main.verdict, tuple(dict.fromkeys(notes)), paths=tuple(expected))
 
 
-def _judge_path(path: ObservedPath, instruction: Instruction, model: Model) -> Assessment:
+def _judge_path(
+    path: ObservedPath, instruction: Instruction, model: Model, isa: InstructionSet
+) -> Assessment:
     latency = model.path_latency(instruction, path.source, path.destination)
     if isinstance(latency, NoPrediction):
-        return _judge_unlisted_path(path, instruction, model, latency)
+        return _judge_unlisted_path(path, instruction, model, load_arch(isa.arch), latency)
     said = compared(path, float(latency))
     if said.verdict != "differs":
         return said
@@ -82,11 +85,11 @@ def _judge_path(path: ObservedPath, instruction: Instruction, model: Model) -> A
 
 
 def _judge_unlisted_path(
-    path: ObservedPath, instruction: Instruction, model: Model, refusal: NoPrediction
+    path: ObservedPath, instruction: Instruction, model: Model, arch: Arch, refusal: NoPrediction
 ) -> Assessment:
-    """LLVM does not list the x87 stack among operands, so there the latency of the whole stands in."""
+    """For registers that LLVM does not list among the operands, the latency of the whole stands in."""
     prediction = model.predict(instruction)
-    if isinstance(prediction, NoPrediction) or "FPSW" not in instruction.opcode.implicit_writes:
+    if isinstance(prediction, NoPrediction) or not arch.has_unlisted_operands(instruction.opcode):
         return inconclusive(refusal.reason)
     said = judge_latency(path, prediction.latency, prediction, model)
     if path.case == "fast":

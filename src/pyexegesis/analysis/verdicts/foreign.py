@@ -57,7 +57,7 @@ def excuse_hidden_chain(
     prediction: Prediction,
     isa: InstructionSet,
 ) -> Assessment:
-    """A throughput is only a bound where copies wait for each other, as on the carry flag of ADC."""
+    """A throughput is only a bound where copies wait for each other, as on a carry flag."""
     if said.model is None or (seen.value or 0) < said.model or not _feeds_itself(instruction, isa):
         return said
     effects = load_arch(isa.arch).effects(instruction.opcode)

@@ -7,6 +7,7 @@ from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort, c
 from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
 from pyexegesis.analysis.verdicts.port_names import Names
 from pyexegesis.analysis.verdicts.resources import Units
+from pyexegesis.arch import load_arch
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.measurement import Verdict
 from pyexegesis.core.observation import Observation, Ports, UopKind
@@ -15,16 +16,13 @@ from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.pressure import Demands
 from pyexegesis.tables import InstructionSet
 
-# One uop when dispatched and two when executed, on every core: a model's count for it tells its kind.
-_FUSED_OPCODE = {"x86_64": "ADD64rm", "aarch64": "STRXui"}
-
 
 def judge_count(
     seen: Observation, uops: float, traits: Set[str], model: Model, isa: InstructionSet
 ) -> Assessment:
     if uops < 0:
         return inconclusive("the uop count depends on the operands")
-    counted, modelled = seen.uop_kind, kind_of_uops(model, isa)
+    counted, modelled = seen.uop_kind, _kind_of_uops(model, isa)
     # Where a model counts executed uops, only memory accesses fuse, so both counts are equal without one.
     if counted not in (None, modelled) and (
         counted == "executed" or not traits.isdisjoint(("load", "store"))
@@ -37,9 +35,9 @@ def judge_count(
 
 
 @lru_cache(maxsize=64)
-def kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
+def _kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
     """LLVM defines NumMicroOps as dispatch slots, but many of its models count unfused uops."""
-    fused = example_instruction(isa.opcode(_FUSED_OPCODE[isa.arch]), isa)
+    fused = example_instruction(isa.opcode(load_arch(isa.arch).fused_opcode), isa)
     prediction = model.predict(fused)
     return "dispatched" if isinstance(prediction, NoPrediction) or prediction.uops < 2 else "executed"
 

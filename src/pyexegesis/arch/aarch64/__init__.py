@@ -42,6 +42,8 @@ class AArch64(Arch):
     optional_features = (*_CRYPTO_FEATURES, "rand", "f32mm", "f64mm")
     signature_pattern = r"arm-[0-9a-f]{2}-[0-9a-f]{3}"
     names_each_core_type = True
+    triple_aliases = ("arm64", "arm64e")
+    fused_opcode = "STRXui"
     register_add = "ADDXrs"
     examples = MappingProxyType(
         {

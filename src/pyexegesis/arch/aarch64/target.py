@@ -41,7 +41,6 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
             # Neoverse cores fuse a NOP with the next instruction. Most zero a register in the renamer.
             fillers=lambda spare: [op("MOVZXi", spare, 0, 0), op("NOP")],
             slow=("FSQRTDr",),
-            fused="STRXui",
             elsewhere="LDRXui",
             blockers=lambda bits: _BLOCKERS.split(),
         ),

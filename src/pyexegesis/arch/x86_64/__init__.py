@@ -49,6 +49,8 @@ class X86_64(Arch):
     optional_features = ()
     signature_pattern = r"(?!arm-)[a-z]{3,12}-\d{1,3}-\d{1,3}"
     names_each_core_type = False
+    triple_aliases = ("amd64", "x86_64h")
+    fused_opcode = "ADD64rm"
     register_add = "ADD64rr"
     examples = MappingProxyType(
         {
@@ -75,6 +77,9 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts
 
         add_descriptor_facts(isa, exporter)
+
+    def has_unlisted_operands(self, opcode: Opcode) -> bool:
+        return "FPSW" in opcode.implicit_writes  # the x87 stack
 
     def framing(self) -> Framing:
         from pyexegesis.arch.x86_64.encoding.framing import X86Framing

@@ -55,7 +55,6 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
         uop_probes=UopProbes(
             _fillers,
             slow=("VSQRTPDr", "SQRTPDr"),
-            fused="ADD64rm",
             elsewhere="MOV64rm",
             blockers=lambda bits: [*_SCALAR.split(), *(_WIDE.split() if bits == 512 else narrow)],
         ),

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import click
 
 from pyexegesis.analysis.clusters import Clustering, find_clusters
-from pyexegesis.api.analyze import judge_again
-from pyexegesis.api.results import read_results
+from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.cli.compat.flags import arch_for, target_id
 from pyexegesis.cli.options import warn
 from pyexegesis.core.files import declare_output, open_output
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.observation import Observation
+from pyexegesis.core.ports import renamed
 from pyexegesis.errors import InputError
-from pyexegesis.formats.reading import EmptyFile
+from pyexegesis.formats.reading import EmptyFile, read_file
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.report.exegesis_analysis import Lister, write_clusters, write_inconsistencies
 from pyexegesis.tables import load_isa
@@ -32,37 +32,44 @@ def analyse(flags: SimpleNamespace) -> None:
         flags.analysis_clustering, flags.analysis_clustering_epsilon, flags.analysis_numpoints
     )
     try:
-        saved = read_results([flags.benchmarks_file], warn, keep_code=True)
+        saved = read_file(flags.benchmarks_file, warn, keep_code=True)
     except EmptyFile:
         saved = []
     if not saved:
         click.echo("no benchmarks to analyze", err=True)
         return
 
-    processor, triple = _target(saved, flags)
-    judged = judge_again(saved, cpu=processor.id, arch=processor.arch, warn=warn)
+    processor, triple = _target([each.observation for each in saved], flags)
+    judged = rejudge(saved, warn, processor.id, processor.arch)
     keep = flags.analysis_filter
-    measurements = [
-        each for each in judged if keep == "all" or _involves_memory(each) == (keep == "mem-only")
+    results = [
+        each for each in judged if keep == "all" or _involves_memory(each.observation) == (keep == "mem-only")
     ]
     if clustering.algorithm == "naive":
         numbers = {name: number for number, name in enumerate(load_isa(processor.arch).opcode_names)}
-        measurements.sort(key=lambda each: numbers.get(each.opcode or "", len(numbers)))
-    found = find_clusters(measurements, clustering)
+        results.sort(key=lambda each: numbers.get(each.observation.opcode or "", len(numbers)))
+    found = find_clusters(results, clustering)
     click.echo(f"using Triple '{triple}' and CPU '{processor.name}'", err=True)
     listing = Lister(processor.arch).listing
     if clusters_file:
         _announce("analysis clusters", clusters_file)
         with open_output(clusters_file) as stream:
-            write_clusters(measurements, found, listing, stream)
+            write_clusters(results, found, listing, stream)
     if page_file:
         _announce("sched class consistency analysis", page_file)
-        modelled = [each.details.get("port_model", {}) for each in measurements]
-        if unknown := sorted({port for ports in modelled for port, uops in ports.items() if uops is None}):
+        said = [each.assessment for each in results]
+        if unknown := sorted(
+            {
+                renamed(name, each.port_names)
+                for each in said
+                for name, port in each.ports.items()
+                if port.model is None
+            }
+        ):
             warn(f"the model of {processor.name} has no resource {', '.join(unknown)}, so it is not compared")
         with open_output(page_file) as stream:
             write_inconsistencies(
-                measurements,
+                results,
                 found,
                 processor,
                 listing,
@@ -74,7 +81,7 @@ def analyse(flags: SimpleNamespace) -> None:
     click.echo(f"Parsed {len(saved)} benchmark points")
 
 
-def _target(saved: list[Measurement], flags: SimpleNamespace) -> tuple[Processor, str]:
+def _target(saved: list[Observation], flags: SimpleNamespace) -> tuple[Processor, str]:
     """The CPU that judges the records, and its triple: the file's, unless the flags override them."""
     path, cpu, triple = flags.benchmarks_file, None, None
     if flags.analysis_override_benchmark_triple_and_cpu:
@@ -85,12 +92,12 @@ def _target(saved: list[Measurement], flags: SimpleNamespace) -> tuple[Processor
     if len(modes) > 1:
         raise InputError(f"{path} has several modes ({', '.join(modes)}); `pyexegesis analyze` takes that")
     processor = resolve(cpu or saved[0].cpu, arch_for(triple) or saved[0].arch)
-    return processor, triple or saved[0].details.get("triple") or f"{processor.arch}-unknown-linux-gnu"
+    return processor, triple or saved[0].triple or f"{processor.arch}-unknown-linux-gnu"
 
 
-def _involves_memory(measurement: Measurement) -> bool:
-    isa = load_isa(measurement.arch)
-    names = {text.partition(" ")[0] for text in measurement.instructions}
+def _involves_memory(seen: Observation) -> bool:
+    isa = load_isa(seen.arch)
+    names = {text.partition(" ")[0] for text in seen.instructions}
     return any(isa.opcode(name).traits & {"load", "store"} for name in names)
 
 

@@ -17,7 +17,7 @@ from pyexegesis.core.files import declare_output, open_output, output_path
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.counters.events import VALIDATION_KINDS
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.formats.exegesis_yaml_writer import DEFAULT_REPETITIONS, write_yaml
+from pyexegesis.formats.exegesis_yaml import DEFAULT_REPETITIONS, write_yaml
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.model.types import Invalid
 from pyexegesis.tables import load_isa
@@ -58,7 +58,9 @@ def benchmark(flags: SimpleNamespace) -> None:
         warn=warn,
     )
     with closing(run), open_output(flags.benchmarks_file or None) as stream:
-        write_yaml(_records(run, flags, kinds), stream, flags.min_instructions or DEFAULT_REPETITIONS)
+        write_yaml(
+            _records(run, flags, kinds), stream, flags.min_instructions or DEFAULT_REPETITIONS, flags.mtriple
+        )
 
 
 def _records(run: Run, flags: SimpleNamespace, kinds: list[str]) -> Iterator[Measurement]:
@@ -74,9 +76,7 @@ def _records(run: Run, flags: SimpleNamespace, kinds: list[str]) -> Iterator[Mea
         if flags.ignore_invalid_sched_class and not _has_sched_class(record.opcode, run.processor):
             click.echo(f"{record.opcode}: ignoring instruction without sched class", err=True)
             continue
-        if flags.mtriple:
-            record = record._replace(details={**record.details, "triple": flags.mtriple})
-        if record.details.get("code"):
+        if record.code:
             last_with_code = record
         if flags.use_dummy_perf_counters:
             yield _without_values(record)
@@ -154,6 +154,6 @@ def _object_file(measurement: Measurement) -> bytes:
     from pyexegesis.code.source import Source
     from pyexegesis.code.text import assemble_object
 
-    code = ",".join(map(str, bytes.fromhex(measurement.details["code"])))
+    code = ",".join(map(str, measurement.code))
     text = f".text\n.globl foo\n.type foo,@function\nfoo:\n.byte {code}\nret\n.size foo,.-foo\n"
     return assemble_object(Source(text), measurement.arch)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
+from pyexegesis.arch import load_arch
 from pyexegesis.arch.target import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built
@@ -100,7 +101,8 @@ class Uops:
         """Timing counts dispatch slots. A counter's kind shows in what it makes of a fused instruction."""
         if UOPS not in self._sampler.meter.events:
             return "dispatched"
-        fused = self._copies_of(self._generator.isa.opcode(self._generator.target.uop_probes.fused))
+        isa = self._generator.isa
+        fused = self._copies_of(isa.opcode(load_arch(isa.arch).fused_opcode))
         uops = self._sampler.count(fused.snippet, [UOPS]).median(UOPS) / len(fused.units)
         return "executed" if round(uops) > 1 else "dispatched"
 

@@ -131,10 +131,7 @@ class Journal:
             )
             for each in records
         ]
-        repeats = [
-            (*self._key(each.observation), _json(stored_repeats(each.observation, each.assessment)))
-            for each in self._repeated
-        ]
+        repeats = [(*self._key(each.observation), _json(stored_repeats(each))) for each in self._repeated]
         lines = _encoder.encode_lines([record.as_record() for record in records])
         with self._writing(*pragmas) as connection:
             if records:
