@@ -10,7 +10,11 @@ from pathlib import Path
 import pytest
 
 from pyexegesis import host
+from pyexegesis.api.opcodes import find_opcodes
+from pyexegesis.api.predict import predict
+from pyexegesis.arch import load_arch
 from pyexegesis.cli import COMMANDS
+from pyexegesis.isa import ARCHES
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -55,6 +59,16 @@ def test_the_version_names_the_tables_release(cli):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help(cli, command):
     assert "Usage:" in cli(command, "--help").stdout
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_the_examples_in_help_texts_are_valid(cli, arch):
+    examples = load_arch(arch).examples
+    assert predict(opcodes=[examples["opcode"], examples["glob"]], cpu=examples["cpus"])
+    assert examples["opcode"] in [each["opcode"] for each in find_opcodes(examples["mnemonic"], arch=arch)]
+    if arch == host.ARCH:
+        assert predict(asm=examples["asm"], cpu=examples["cpus"])
+        assert f"--asm '{examples['asm']}'" in cli("predict", "--help").stdout
 
 
 @pytest.mark.parametrize(

@@ -219,3 +219,8 @@ def test_a_loop_cut_from_compiler_output_may_name_labels_outside_it():
 def test_the_steady_state_owns_that_it_misses_x87_chains():
     (record,) = predict(asm="fadd %st(1), %st", cpu="skylake")
     assert "x87" in record["sequence"]["hidden_chains"][0]
+
+
+@pytest.mark.filterwarnings("ignore:compiled tables")
+def test_a_cpu_to_check_is_spelt_as_for_other_commands():
+    assert check_model(cpu="SKX", arch="x86_64") == check_model(cpu="skylake-avx512", arch="x86_64")

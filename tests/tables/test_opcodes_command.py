@@ -118,3 +118,7 @@ def test_any_pattern_finds_opcodes_or_is_an_input_error(pattern):
 
 def test_version_names_the_tables_llvm(cli):
     assert f"LLVM {load_isa('x86_64').llvm_version}" in cli("--version").stdout
+
+
+def test_a_former_name_is_found_as_other_commands_find_it():
+    assert [each["opcode"] for each in find_opcodes("KANDWrr", arch="x86_64")] == ["KANDWkk"]

@@ -18,6 +18,9 @@ from pyexegesis.model.processor import resolve_modelled
 from pyexegesis.model.types import Cpu, Problem
 from pyexegesis.tables.selection import select_opcodes
 
+# Targets whose name in LLVM starts no triple.
+_TRIPLES: dict[str | None, str] = {"riscv": "riscv64"}
+
 
 @protecting()
 def import_model(
@@ -54,7 +57,7 @@ def import_model(
         from pyexegesis.model.llvm.importer import import_llvm
 
         assert llvm_config is not None
-        data = import_llvm("riscv64" if target == "riscv" else target or host.ARCH, llvm_config)
+        data = import_llvm(_TRIPLES.get(target, target or host.ARCH), llvm_config)
     write_models(data, output)
     if data.problems:
         warn(f"the model has problems; `pyexegesis model check {output}` lists them")

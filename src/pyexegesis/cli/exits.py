@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from pyexegesis.core.files import protecting
-from pyexegesis.core.signals import Stopped, unwinding_on_signals
+from pyexegesis.core.processes import Stopped, unwinding_on_signals
 from pyexegesis.errors import InputError, PyexegesisError, printable
 
 INTERNAL_ERROR = os.EX_SOFTWARE

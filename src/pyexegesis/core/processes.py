@@ -1,11 +1,12 @@
-"""The only module that forks, and the only one that sets the garbage collector."""
+"""Forking, the garbage collector and the signals that stop a run. No other module does the first two."""
 
 import atexit
 import gc
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 # Tables and results are millions of small values with no cycles among them. At Python's default of 700
 # allocations between collections, they would be scanned again and again.
 _RARE_COLLECTIONS = (200_000, 50, 100)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
 class Child:
@@ -88,3 +90,33 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+class Stopped(KeyboardInterrupt):
+    """By the signal in `args`. It unwinds as Ctrl-C does, so that records are stored and workers end."""
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise `Stopped`. One that is handled or ignored is left alone."""
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as stack:
+        for number in _STOP_SIGNALS:
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, _stop)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise Stopped(number)
+
+
+def _restore_signals() -> None:
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) is _stop:
+            signal.signal(number, signal.SIG_DFL)
+
+
+# A child runs generated code, during which no handler in Python would be called.
+os.register_at_fork(after_in_child=_restore_signals)

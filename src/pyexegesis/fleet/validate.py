@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from pyexegesis.core.files import StrPath, read_bytes
-from pyexegesis.core.signals import unwinding_on_signals
+from pyexegesis.core.processes import unwinding_on_signals
 from pyexegesis.core.target_ids import TargetId, conflicts, parse
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.errors import InputError, Warn
