@@ -9,7 +9,7 @@ from pyexegesis.arch.target import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.draft import Context, Plan
-from pyexegesis.code.generate.registers import RegisterOrder, roots_of
+from pyexegesis.code.generate.registers import register_order
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import load_codec
 from pyexegesis.isa import Instruction, Line, Opcode
@@ -48,7 +48,7 @@ class Generator:
         self.target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self.line = cache(self._line)
-        order = RegisterOrder(cache(partial(roots_of, self.isa.registers)), seed, avoided)
+        order = register_order(self.isa.registers, seed).without(avoided)
         self.context = Context(self.target, order, cache(self._helper_line))
         self.chains = cache(self._chains)
         # These two raise Unsupported, which is not cached: a plan is refused early, and rarely.

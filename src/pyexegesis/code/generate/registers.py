@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Set
 from functools import cache
+from typing import NamedTuple
 
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.isa import Register
@@ -12,26 +13,29 @@ Choices = tuple[str, ...]
 _PRIME = 65521
 
 
-def roots_of(registers: Mapping[str, Register], name: str) -> tuple[str, ...]:
-    """Several for a pair or tuple of registers."""
-    return tuple(registers[part].root for part in registers[name].parts or (name,))
+class RegisterOrder(NamedTuple):
+    roots: Callable[[str], tuple[str, ...]]  # of a register: several for a pair or tuple
+    by_root: Callable[[Choices], dict[str, str]]  # each choice under its first root, in the seed's order
+
+    def without(self, taken: Set[str]) -> "RegisterOrder":
+        def by_root(choices: Choices) -> dict[str, str]:
+            views = self.by_root(choices).items()
+            return {root: name for root, name in views if taken.isdisjoint(self.roots(name))}
+
+        return RegisterOrder(self.roots, cache(by_root))
 
 
-class RegisterOrder:
-    def __init__(self, roots: Callable[[str], tuple[str, ...]], seed: int, avoided: Set[str]) -> None:
-        self.roots = roots
-        self._avoided = avoided
-        self._seed = seed
-        self.by_root = cache(self._by_root)
+def register_order(registers: Mapping[str, Register], seed: int) -> RegisterOrder:
+    @cache
+    def roots(name: str) -> tuple[str, ...]:
+        return tuple(registers[part].root for part in registers[name].parts or (name,))
 
-    def without(self, roots: Set[str]) -> "RegisterOrder":
-        return RegisterOrder(self.roots, self._seed, self._avoided | roots)
-
-    def _by_root(self, choices: Choices) -> dict[str, str]:
-        """Each choice under its first root, in the seed's order."""
-        views = {self.roots(name)[0]: name for name in choices if self._avoided.isdisjoint(self.roots(name))}
-        ranked = sorted(views, key=lambda root: zlib.crc32(root.encode()) * (2 * self._seed + 1) % _PRIME)
+    def by_root(choices: Choices) -> dict[str, str]:
+        views = {roots(name)[0]: name for name in choices}
+        ranked = sorted(views, key=lambda root: zlib.crc32(root.encode()) * (2 * seed + 1) % _PRIME)
         return {root: views[root] for root in ranked}
+
+    return RegisterOrder(roots, by_root)
 
 
 class Allocation:
