@@ -31,8 +31,10 @@ from pyexegesis.model.processor import Processor
 from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import Measurer, Work
 
-# Each batch costs the client some milliseconds, and a lost one is measured again.
-_LEAST_IN_BATCH, _MOST_IN_BATCH = 100, 3000
+# Dask takes all batches to cost the same, but slow opcodes come together. So batches take slices in turn.
+_TASKS_IN_SLICE = 12
+# In a batch. Each costs the client some milliseconds, and a lost one is measured again.
+_LEAST_SLICES, _MOST_SLICES = 8, 250
 # A batch is at most this part of what is left for a worker, so that a slow one has others to give up.
 _BATCH_SHARE = 1 / 4
 # Local workers come within a second and Slurm's within an hour, so the pause between looks grows.
@@ -42,12 +44,14 @@ _STRAGGLER_SECONDS = 3
 
 
 def _batches(tasks: list[Task], workers: int) -> Iterator[list[Task]]:
-    """They shrink towards the end, so that the workers finish together."""
-    least, start = min(_LEAST_IN_BATCH, math.ceil(len(tasks) / workers)), 0
-    while left := len(tasks) - start:
-        size = min(max(int(_BATCH_SHARE * left / workers), least), _MOST_IN_BATCH, left)
-        yield tasks[start : start + size]
-        start += size
+    """One for each worker at a time. They shrink towards the end, so that the workers finish together."""
+    step = min(_TASKS_IN_SLICE, math.ceil(len(tasks) / workers))
+    slices = [tasks[start : start + step] for start in range(0, len(tasks), step)]
+    while slices:
+        size = min(max(int(_BATCH_SHARE * len(slices) / workers), _LEAST_SLICES), _MOST_SLICES)
+        taken, slices = slices[: size * workers], slices[size * workers :]
+        for first in range(min(workers, len(taken))):
+            yield [task for each in taken[first::workers] for task in each]
 
 
 class Fleet(Measurer):
