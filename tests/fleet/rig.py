@@ -20,26 +20,32 @@ from fleet.meter import Meter, machine
 from simulated_hardware import SimulatedHardware
 
 from pyexegesis import host
+from pyexegesis.analysis.judge import judge
 from pyexegesis.api.validate import Policy, Scope
 from pyexegesis.arch.detection import Host
 from pyexegesis.fleet import supervisor
 from pyexegesis.fleet.access import Access
+from pyexegesis.fleet.agreement import sample_tasks
 from pyexegesis.fleet.clusters import Existing, own_scheduler
 from pyexegesis.fleet.supervisor import PACKAGE
 from pyexegesis.fleet.validate import validate_fleet
 from pyexegesis.fleet.worker import ANNOUNCEMENT, serve_on
 from pyexegesis.host import topology
-from pyexegesis.measure.session import Settings
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
 
 TESTS = Path(__file__).resolve().parents[1]
 SWEEP = Scope(["inverse_throughput"], ["VP[A-M]*rr"])
 LAST = "vpmuludq"  # the last mnemonic of SWEEP
+# A real worker waits for as long as other runs hold every core.
+CORE_WAIT = 240
+NOISY = "too noisy to judge"
 FEW = Scope(["inverse_throughput"], ["ADD64rr", "IMUL64rr"])
 
 
 class Launcher:
-    """A process that has imported what a worker needs, which takes a second, and forks machines."""
+    """A process that has loaded what a worker needs, which takes a second, and forks machines."""
 
     process = None
 
@@ -168,6 +174,15 @@ def start_command(*arguments, **options):
     return psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
+def judged(cli, *arguments, errors=0):
+    """Runs `fleet` on the real CPU. It may say that the host is too noisy, besides so many other errors."""
+    done = cli("fleet", *arguments, "--wait", CORE_WAIT, "--format", "jsonl", expect=None)
+    said = [line for line in done.stderr.splitlines() if line.startswith("Error:")]
+    assert sum(NOISY not in line for line in said) == errors, done.stderr
+    assert done.returncode == (3 if said else 0), done.stderr
+    return done
+
+
 def records_in(db):
     """So far, in a history that a run may be writing."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
@@ -186,6 +201,10 @@ def sockets_of(processes, status=psutil.CONN_LISTEN):
 def launch_machines():
     """The launcher's process. Its machines stop when it does."""
     import_module("pyexegesis.fleet.nodes")
+    processor = resolve("znver3")
+    session = Session(processor, Settings(hardware=SimulatedHardware(Meter, "znver3")), 0)
+    for task in sample_tasks(processor.arch)[:2]:
+        judge(session.run(task), processor)
     lifeline, held = os.pipe()
     for line in sys.stdin:
         verb, *arguments = json.loads(line)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fleet.rig import running_rig, sockets_of, until
+from fleet.rig import CORE_WAIT, running_rig, sockets_of, until
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -49,7 +49,7 @@ def test_every_socket_of_a_local_cluster_is_on_loopback_and_turns_strangers_away
     before = sockets_of([me])
     with Local(1).connect(print) as connection:
         client = connection.client
-        [worker] = until(lambda: client.scheduler_info(n_workers=-1)["workers"])
+        [worker] = until(lambda: client.scheduler_info(n_workers=-1)["workers"], CORE_WAIT)
         family = set(me.children(recursive=True)) - elders
         listening = sockets_of([me, *family]) - before
         assert {join_address("tls", *each) for each in listening} == {client.scheduler.address, worker}

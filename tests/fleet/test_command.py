@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 from click.testing import CliRunner
-from fleet.rig import is_gone, records_in, sockets_of, start_command, until
+from fleet.rig import CORE_WAIT, NOISY, is_gone, judged, records_in, sockets_of, start_command, until
 
 from pyexegesis import host
 from pyexegesis.cli import fleet, main, validate
@@ -15,6 +15,7 @@ from pyexegesis.fleet.access import Credentials
 from pyexegesis.fleet.clusters import Local
 from pyexegesis.fleet.worker import ANNOUNCEMENT, spare_cores
 from pyexegesis.host import topology
+from pyexegesis.validate.doubts import _MOST_DOUBTFUL_SHARE
 
 SWEEP = "--opcode", {"x86_64": "[A-P]*rr", "aarch64": "[A-U]*v4i32*,*Xr*"}[host.ARCH], "--mode", "throughput"
 
@@ -63,7 +64,7 @@ def test_without_dask_it_says_what_to_install_and_the_rest_works(tmp_path):
 def test_a_worker_owns_its_core_and_dasks_threads_keep_off_it():
     with Local(1).connect(print) as connection:
         client = connection.client
-        [facts] = until(lambda: client.scheduler_info(n_workers=-1)["workers"]).values()
+        [facts] = until(lambda: client.scheduler_info(n_workers=-1)["workers"], CORE_WAIT).values()
         [pid] = client.run(lambda: __import__("os").getpid()).values()
         core, worker = facts[ANNOUNCEMENT][5], psutil.Process(pid)
         [supervisor] = worker.children()
@@ -84,18 +85,24 @@ def test_a_killed_client_leaves_nothing_and_resumes_to_the_values_of_one_process
     db, page = tmp_path / "history.db", tmp_path / "page.html"
     arguments = "validate", "--local", min(2, len(topology.physical_cores())), *SWEEP, "--db", db
     client = start_command(*arguments)
-    until(lambda: records_in(db))
+    until(lambda: records_in(db), CORE_WAIT)
     family = client.children(recursive=True)
     client.kill()
     client.communicate()
     until(lambda: all(map(is_gone, family)))
 
-    records = cli("fleet", *arguments, "--resume", "--html", page, "--format", "jsonl").records
+    resumed = judged(cli, *arguments, "--resume", "--html", page)
+    records = resumed.records
     [run] = cli("history", "list", "--db", db, "--format", "jsonl").records
     assert run["state"] == "finished" and records_in(db) == len(records)
     assert 'id="matrix"' in page.read_text()
     alone = cli("measure", *SWEEP, "--format", "jsonl").records
     assert [each["opcode"] for each in records] == [each["opcode"] for each in alone]
+    unsettled = [each for each in alone if each["status"] == "unstable"]
+    if NOISY in resumed.stderr or len(unsettled) > _MOST_DOUBTFUL_SHARE * sum(
+        bool(each["value"]) for each in alone
+    ):
+        pytest.skip("the host is too noisy for the values of two runs to be compared")
     pairs = [
         (one["value"], other["value"]) for one, other in zip(records, alone, strict=True) if other["value"]
     ]
@@ -122,17 +129,17 @@ def test_your_own_scheduler_can_be_lost_and_the_run_resumed_on_another(cli, tmp_
         return "validate", "--scheduler", address, *tls, *SWEEP, "--db", tmp_path / "history.db"
 
     try:
-        client = start_command(*start_cluster())
+        client = start_command(*start_cluster(), "--wait", CORE_WAIT)
         scheduler, worker = started
         started.append(client)
-        until(lambda: records_in(tmp_path / "history.db"))
+        until(lambda: records_in(tmp_path / "history.db"), CORE_WAIT)
         assert len(sockets_of(worker.children(recursive=True))) == 1
         scheduler.kill()
         errors = client.communicate(timeout=60)[1]
         assert client.returncode == 3 and "lost the scheduler" in errors and "Traceback" not in errors
         assert "Traceback" not in worker.communicate(timeout=60)[1]
 
-        records = cli("fleet", *start_cluster(), "--resume", "--format", "jsonl").records
+        records = judged(cli, *start_cluster(), "--resume").records
         assert {each["details"]["machine"] for each in records} == {"lent1", "lent4"}
     finally:
         for process in started:

@@ -77,6 +77,23 @@ def test_batches_that_dask_gives_up_on_are_submitted_again(tmp_path):
     assert_whole(results, tmp_path / "history.db")
 
 
+def test_a_worker_that_joins_shares_the_round_that_is_under_way(rig):
+    def progress(records, total, label):
+        for record in records:
+            if "late" not in rig.machines:
+                rig.add(late={})
+            if record.observation.machine == "late" and not lost_before:
+                lost_before.append(any("lost" in each for each in rig.warnings))
+                rig.kill("first")
+                rig.kill("second")
+            yield record
+
+    lost_before = []
+    rig.add(first={"stalls_at": "vpm"}, second={"stalls_at": "vpm"})
+    assert_whole(rig.validate(progress=progress), rig.folder / "history.db")
+    assert lost_before == [False]
+
+
 def test_a_worker_that_falls_silent_is_dropped(tmp_path, monkeypatch):
     """As when its host loses power, no connection closes."""
     monkeypatch.setitem(nodes._SETTINGS, "distributed.scheduler.worker-ttl", "1s")

@@ -6,7 +6,19 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fleet.rig import FEW, LAST, SWEEP, Rig, after, machines_of, records_in, start_command, until
+from fleet.rig import (
+    FEW,
+    LAST,
+    NOISY,
+    SWEEP,
+    Rig,
+    after,
+    judged,
+    machines_of,
+    records_in,
+    start_command,
+    until,
+)
 
 from pyexegesis.errors import InputError
 from pyexegesis.fleet.access import VARIABLE, Access
@@ -77,10 +89,9 @@ def test_the_job_script(cli):
 @pytest.mark.timing
 def test_the_script_starts_a_worker_holds_no_secret_and_is_cancelled(cli, add, slurm, tmp_path):
     (tmp_path / "hook").write_text("bash script > log 2>&1 &")
-    done = cli(
-        "fleet", *COMMAND, "--opcode", add, "--mode", "latency", "--db", tmp_path / "db", "--format", "jsonl"
-    )
-    assert [round(record["value"]) for record in done.records] == [1]
+    done = judged(cli, *COMMAND, "--opcode", add, "--mode", "latency", "--db", tmp_path / "db")
+    [record] = done.records
+    assert NOISY in done.stderr or round(record["value"]) == 1
     assert (tmp_path / "arguments").read_text().startswith("--export=ALL ")
     assert not [name for name in ("arguments", "script", "log") if "BEGIN" in (tmp_path / name).read_text()]
     assert (tmp_path / "cancelled").read_text() == "1\n"

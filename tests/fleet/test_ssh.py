@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fleet.rig import sockets_of, until
+from fleet.rig import NOISY, judged, sockets_of, until
 
 from pyexegesis.fleet.clusters import shell_line
 from pyexegesis.fleet.supervisor import PACKAGE
@@ -53,13 +53,15 @@ def test_only_a_host_whose_key_is_known_gets_credentials_and_work(cli, sshd, add
         f'PYTHONPATH={PACKAGE.parent} exec {sys.executable} "$@"'
     )
     python.chmod(0o755)
-    done = cli(
-        *("fleet", "validate", "--ssh", "unknown,changed,trusted", "--ssh-command", sshd, "--python", python),
-        *("--opcode", add, "--mode", "latency", "--db", tmp_path / "history.db", "--format", "jsonl"),
-        expect=3,
+    done = judged(
+        cli,
+        *("validate", "--ssh", "unknown,changed,trusted", "--ssh-command", sshd, "--python", python),
+        *("--opcode", add, "--mode", "latency", "--db", tmp_path / "history.db"),
+        errors=1,
     )
     [record] = done.records
-    assert (record["details"]["machine"], round(record["value"])) == ("trusted", 1)
+    assert record["details"]["machine"] == "trusted"
+    assert NOISY in done.stderr or round(record["value"]) == 1
     for name in ("unknown", "changed"):
         assert f"{name}: Host key verification failed" in done.stderr
     assert "for want of a usable worker from changed, unknown" in done.stderr

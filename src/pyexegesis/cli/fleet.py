@@ -66,9 +66,10 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
     pyexegesis fleet validate --ssh zen4a,zen4b,spr1 --cpu znver4,sapphirerapids --html report.html
     """
     require_extra()
-    from pyexegesis.api.validate import Policy, Scope
     from pyexegesis.fleet.validate import validate_fleet
     from pyexegesis.measure.session import Settings
+    from pyexegesis.validate.plan import Scope
+    from pyexegesis.validate.run import Policy
 
     cluster = _cluster(options)
     if print_script:

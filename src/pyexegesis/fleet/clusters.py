@@ -220,15 +220,14 @@ class _Host:
         # Ctrl-C is for the client, which then stops its hosts.
         self.process = _running(command, stdin=subprocess.PIPE, start_new_session=True)
         self.relay = threading.Thread(target=self._relay, args=(name, warn), daemon=True)
-        self._is_dismissed = False
         self.relay.start()
 
     def _relay(self, name: str, warn: Warn) -> None:
-        assert self.process.stdout
+        assert self.process.stdin and self.process.stdout
         with self.process.stdout as lines:
             for line in lines:
                 text = printable(line.decode(errors="replace").strip())
-                if text and not self._is_dismissed:
+                if text and not self.process.stdin.closed:
                     warn(f"{name}: " * bool(name) + text.removeprefix("Warning: ").removeprefix("Error: "))
 
     def invite(self, access: Access) -> None:
@@ -238,7 +237,6 @@ class _Host:
 
     def dismiss(self) -> None:
         assert self.process.stdin
-        self._is_dismissed = True
         self.process.stdin.close()
 
     def stop(self) -> None:

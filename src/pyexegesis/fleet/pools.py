@@ -1,6 +1,6 @@
 """For each type of CPU, the workers that are fit to share its sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from uuid import uuid4
 
@@ -29,10 +29,8 @@ class WorkerPool:
         self.machines: dict[str, MachineInfo] = {}
         self.refusals: dict[str, PyexegesisError] = {}  # by machine
         self.is_discredited = False  # a machine that may have had work has been outvoted since
-        self.launches: dict[str, str] = {}  # of its members, present or not, by address
         self._config, self._model, self._cluster, self._warn = config, model, cluster, warn
-        self._members: dict[str, Prepared] = {}
-        self._asked: set[str] = set()
+        self._members: dict[str, Prepared] = {}  # by address, present or not
         self._reference: Prepared | None = None  # whose meter and kind of core all members have
         self._samples: dict[str, agreement.Readings] = {}
 
@@ -48,11 +46,15 @@ class WorkerPool:
     def present(self) -> Addresses:
         return frozenset(self._members.keys() & self._cluster.workers.keys())
 
-    def admit(self) -> bool:
-        """Looks at the workers that have come since the last time, and says whether its members changed."""
+    @property
+    def lost_launches(self) -> set[str]:
+        """Those that brought members, and have none left."""
+        launches = {each.launch for each in self._members.values()}
+        return launches - {self._members[address].launch for address in self.present}
+
+    def admit(self, new: Mapping[str, Announcement]) -> bool:
+        """Takes in those of the new workers that are fit, and says whether its members changed."""
         cluster = self._cluster
-        new = {address: cluster.workers[address] for address in sorted(cluster.workers.keys() - self._asked)}
-        self._asked.update(new)
         calls = {
             address: cluster.submit([address], supervisor.prepare, self.run_id, self._config, worker.name)
             for address, worker in new.items()
@@ -74,14 +76,13 @@ class WorkerPool:
         self._reference = self._reference or best
         before = set(self._members)
         for address, answer in ready.items():
-            answer.machine.metadata[ORIGIN] = cluster.origin(new[address].launch)
+            answer.machine.metadata[ORIGIN] = cluster.origin(answer.launch)
             self._add(address, answer, self._reference)
         if self.processor is None:
             features = frozenset().union(*(each.features for each in ready.values()))
             self.processor = Processor(parse(best.machine.cpu), best.arch, features, self._model)
         self._compare_machines(self.processor)
         self.is_discredited |= not before <= self._members.keys()
-        self.launches = {each: self.launches.get(each) or new[each].launch for each in self._members}
         return before != self._members.keys()
 
     def has_set_aside(self, name: str) -> bool:

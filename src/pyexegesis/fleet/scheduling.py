@@ -125,25 +125,25 @@ class Fleet(Measurer):
 
     def _poll(self) -> None:
         self.cluster.refresh()
-        workers = self.cluster.workers
+        new = {address: each for address, each in self.cluster.workers.items() if address not in self._seen}
+        self._seen.update(new)
         if self.takes_new_types:
-            types = {type_of(each.target) for each in workers.values()}
+            types = {type_of(each.target) for each in new.values()}
             for name in sorted(types - {pool.target.processor for pool in self._pools}):
                 self._pools.append(
                     WorkerPool(TargetId(name), self._config, self._model, self.cluster, self._warn)
                 )
-        changed = [pool for pool in self._pools if pool.admit()]
+        changed = [pool for pool in self._pools if pool.admit(new)]
         # A task may run only on the workers that it names, so what is left is divided afresh.
         for call, (pool, _) in self._batches.items():
             if pool in changed:
                 call.cancel()
         self._deadlines = {pool: when for pool, when in self._deadlines.items() if not pool.present}
         self._report_refusals()
-        for address in workers.keys() - self._seen:
-            self._seen.add(address)
-            if not any(pool.accepts(workers[address]) for pool in self._pools):
-                name, cpu = workers[address].name, type_of(workers[address].target)
-                self._warn(f"{name} ({cpu}) gets no work, as it matches no target ID of this run")
+        for worker in new.values():
+            if not any(pool.accepts(worker) for pool in self._pools):
+                cpu = type_of(worker.target)
+                self._warn(f"{worker.name} ({cpu}) gets no work, as it matches no target ID of this run")
         self._polled = time.monotonic()
 
     def _report_refusals(self) -> None:
@@ -262,8 +262,8 @@ class Fleet(Measurer):
         A type that has had no worker yet holds up no other. `await_more` waits for it.
         """
         present, now = pool.present, time.monotonic()
-        self.cluster.connection.replace({*pool.launches.values()} - {pool.launches[each] for each in present})
-        may_come = pool.launches and not present and self.cluster.awaited != 0
+        self.cluster.connection.replace(pool.lost_launches)
+        may_come = pool.lost_launches and not present and self.cluster.awaited != 0
         if may_come and now < self._deadlines.setdefault(pool, now + self._wait):
             return True
         self._unfinished.setdefault(pool, present)

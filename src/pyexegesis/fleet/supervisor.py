@@ -65,6 +65,7 @@ class Prepared(NamedTuple):
     """What a worker that has taken a RunConfig will measure on."""
 
     machine: MachineInfo
+    launch: str
     arch: ArchName
     features: frozenset[str]
     meter: Source
@@ -161,11 +162,10 @@ def prepare(run_id: str, config: RunConfig, name: str) -> Prepared:
     if len(_runs) > _MOST_RUNS:
         *_, oldest = _runs.pop(next(iter(_runs)))
         oldest.close()
-    processor = executor.processor
-    machine = this_machine(processor, executor.cores)._replace(name=name)
+    machine = this_machine(executor.processor, executor.cores)._replace(name=name)
     machine.metadata.update(meter=meter, cores_used=list(_announced.cores))
-    is_efficiency_core = is_unmodelled_core(host.detect(core))
-    return Prepared(machine, processor.arch, resolve(core=core).features, meter, is_efficiency_core, warnings)
+    cpu, is_efficiency_core = resolve(core=core), is_unmodelled_core(host.detect(core))
+    return Prepared(machine, _announced.launch, cpu.arch, cpu.features, meter, is_efficiency_core, warnings)
 
 
 def measure(run_id: str, round_id: str, tasks: Sequence[Task], seed: int) -> list[Result]:

@@ -2,8 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache
 
 from pyexegesis.core.files import StrPath, read_bytes
@@ -15,7 +14,7 @@ from pyexegesis.fleet import require_extra
 from pyexegesis.fleet.clusters import Cluster
 from pyexegesis.fleet.membership import remembered_types
 from pyexegesis.fleet.scheduling import Fleet
-from pyexegesis.fleet.supervisor import Announcement, RunConfig, boot_id
+from pyexegesis.fleet.supervisor import RunConfig, boot_id
 from pyexegesis.fleet.worker import move_process, spare_cores
 from pyexegesis.measure.session import Settings
 from pyexegesis.measure.tasks import parse_modes
@@ -62,8 +61,14 @@ def validate_fleet(
             fleet.takes_new_types = False
             if len(fleet.processors) > 1:
                 raise InputError("standard input can be read for only one type of CPU; give a file")
-        with _off_measuring_cores(fleet.cluster.workers.values()):
+        # Until the run ends, this process keeps off the cores of this host that measure.
+        allowed, boot = os.sched_getaffinity(0), boot_id()
+        cores = {core for each in fleet.cluster.workers.values() if each.boot == boot for core in each.cores}
+        move_process(spare_cores(cores) or cores & allowed or allowed)
+        try:
             return run_validation(fleet, scope, policy, settings, model, warn, progress)
+        finally:
+            move_process(allowed)
 
 
 def _targets(cpus: Iterable[str], arch: str | None, model: StrPath | None) -> list[TargetId]:
@@ -80,15 +85,3 @@ def _config(settings: Settings, arch: str | None, model: StrPath | None) -> RunC
     if settings.tables is not None or model is not None:
         settings = settings._replace(catalogue=Catalogue(settings.tables, model))
     return RunConfig(settings, arch, None if model is None else read_bytes(model, MAX_FILE_BYTES))
-
-
-@contextmanager
-def _off_measuring_cores(workers: Iterable[Announcement]) -> Iterator[None]:
-    allowed = os.sched_getaffinity(0)
-    boot = boot_id()
-    measuring = {core for each in workers if each.boot == boot for core in each.cores}
-    move_process(spare_cores(measuring) or measuring & allowed or allowed)
-    try:
-        yield
-    finally:
-        move_process(allowed)
