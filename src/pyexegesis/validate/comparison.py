@@ -32,11 +32,7 @@ def compare_results(
     sides = [merge_results(side.records) for side in (old, new)]
     before, after = map(checks_of, sides)
     accepted.check_names({check.key.cpu for check in after}, warn)
-    history: Baseline = {}
-    if db := old.db or db:
-        with Database(db) as database:
-            history = load_baseline(database, (check.key for check in before))
-    changes = _changes(before, after, history, with_known=fails(fail_on, "known"))
+    changes = _changes(before, after, old.db or db, with_known=fails(fail_on, "known"))
     if sum(change.state == "added" for change in changes) == len(after):
         raise InputError(
             f"{old.source} and {new.source} have no measured value in common; "
@@ -54,21 +50,25 @@ def compare_results(
 
 
 def _changes(
-    old: Sequence[Check], new: Sequence[Check], history: Baseline, with_known: bool
+    old: Sequence[Check], new: Sequence[Check], db: StrPath | None, with_known: bool
 ) -> list[_Change]:
-    """`history` tells which values have been seen to wander."""
+    """The history in `db` tells which values have been seen to wander."""
     old_cpus, new_cpus = ({check.key.cpu for check in side} for side in (old, new))
     before = {check.key: check for check in old}
     # Where each side has one CPU, they are set against each other whatever their IDs.
     if len(old_cpus) == len(new_cpus) == 1 and old_cpus != new_cpus:
         before = {key._replace(cpu=new[0].key.cpu): check for key, check in before.items()}
+    # A history only gives a value more room, so it is read only for those that have changed without it.
+    moved = {earlier.key for check in new if (earlier := before.get(check.key)) and _change(earlier, check)}
+    history: Baseline = {}
+    if db:
+        with Database(db) as database:
+            history = load_baseline(database, moved)
     changes = []
     for check in new:
         if (earlier := before.pop(check.key, None)) is None:
             changes.append(_Change("added", None, None, check, check))
-        elif (earlier.readings, earlier.model) != (check.readings, check.model) and (
-            change := _change(earlier, check, history.get(earlier.key))
-        ):
+        elif earlier.key in moved and (change := _change(earlier, check, history.get(earlier.key))):
             changes.append(change)
         elif with_known and check.verdict == "differs":
             changes.append(_Change("known", None, earlier, check, check))
@@ -76,18 +76,22 @@ def _changes(
     return sorted(changes, key=lambda change: (STATES.index(change.state), -impact_of(change.latest)))
 
 
-def _change(old: Check, new: Check, seen: BaselineEntry | None) -> _Change | None:
+def _change(old: Check, new: Check, seen: BaselineEntry | None = None) -> _Change | None:
+    if old.readings == new.readings and old.model == new.model:
+        return None
     entry = renewed(old, seen) if seen else entry_of(old)
     is_edited = old.readings == new.readings and not new.key.is_port
     if old.model != new.model and (old.key.cpu != new.key.cpu or is_edited):
         # One file of models gives each CPU its own.
         entry = entry._replace(model_id="another")
-    standing, moved = standing_of(new, entry), what_moved(new, entry)
+    if not (moved := what_moved(new, entry)):
+        return None
+    standing = standing_of(new, entry)
     # `validate` would measure such a value again before it blamed the hardware.
     is_doubtful = moved == "hardware" and (old.is_lone_and_scattered or new.is_lone_and_scattered)
     if standing and standing.state in ("new", "worse", "fixed") and not is_doubtful:
         return _Change(standing.state, moved, old, new, new)
-    return _Change("changed", moved, old, new, new) if moved else None
+    return _Change("changed", moved, old, new, new)
 
 
 def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, Any]:
