@@ -74,15 +74,10 @@ def _core_types(_root: str) -> dict[int, CoreType]:
     }
 
 
-def _fastest_cores() -> list[int]:
-    allowed = allowed_cores()
-    types = _core_types(sysfs.path(""))
-    return [core for core in allowed if types.get(core) != "efficiency"] or allowed
-
-
 def default_core() -> int:
     """A core of the fastest kind: if possible the one that the kernel gave us, as it picks idle ones."""
-    cores, current = _fastest_cores(), _first_core()
+    allowed, current = allowed_cores(), _first_core()
+    cores = [core for core in allowed if core_type(core) != "efficiency"] or allowed
     return current if current in cores else cores[-1]
 
 
@@ -96,11 +91,10 @@ def _first_core() -> int:
 def physical_cores(first: int | None = None) -> list[int]:
     """One thread of each physical core of the same kind as `first`, which leads the list."""
     first = default_core() if first is None else first
-    types = _core_types(sysfs.path(""))
     chosen: list[int] = []
     taken: set[int] = set()
     for core in (first, *allowed_cores()):
-        if core not in taken and types.get(core) == types.get(first):
+        if core not in taken and core_type(core) == core_type(first):
             chosen.append(core)
             taken.update((core, *siblings(core)))
     return chosen

@@ -5,7 +5,7 @@ from collections.abc import Callable, Set
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Encode, Probe
-from pyexegesis.arch.x86_64.assembly import IF_NOT_ZERO, IF_ZERO, absolute, at, op
+from pyexegesis.arch.x86_64.assembly import IF_NOT_ZERO, IF_ZERO, absolute, at, op, part
 from pyexegesis.errors import InputError
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa
@@ -27,10 +27,6 @@ def _put(word: int, register: str) -> Instruction:
 
 def _get(register: str, word: int) -> Instruction:
     return op("MOV64rm", register, *absolute(word))
-
-
-def _low_byte(register: str) -> str:
-    return f"{register}B" if register[1].isdigit() else f"{register[1:].rstrip('X')}L"
 
 
 class Harness:
@@ -85,7 +81,8 @@ class Harness:
 
     def set_register(self, register: str, value: int, constant: Callable[[bytes], int]) -> tuple[int, bytes]:
         code = self._encode
-        known = load_isa("x86_64").registers[register]
+        isa = load_isa("x86_64")
+        known = isa.registers[register]
 
         def held(size: int) -> tuple[str | int | None, ...]:
             return absolute(constant((value % (1 << 8 * size)).to_bytes(size, "little")))
@@ -114,7 +111,7 @@ class Harness:
             return _DATA, code(
                 op("KMOVQkm" if "avx512bw" in self._features else "KMOVWkm", register, *held(8))
             )
-        if known.root in load_isa("x86_64").register_classes["GR64"] and known.root != "RIP":
+        if known.root in isa.register_classes["GR64"] and known.root != "RIP":
             # From memory: Golden Cove tracks a small immediate in the renamer, which slows a later shift.
             return _GENERAL, code(op("MOV64rm", known.root, *held(8)))
         raise InputError(f"{register} cannot be given a value")
@@ -132,7 +129,7 @@ class Harness:
             value = unsigned - (unsigned >> 63 << 64)
             # Unlike a move, both ways leave the chain through the pointer whole.
             if keeps_flags:
-                keep = op("MOVZX64rr8", register, _low_byte(register))
+                keep = op("MOVZX64rr8", register, part(register, 8))
                 tail += code(keep, op("LEA64r", register, *at(register, value & ~0xFF)))
             else:
                 steps = ("AND64ri32", "OR64ri32") if value else ("AND64ri32",)

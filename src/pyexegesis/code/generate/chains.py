@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import FLAGS, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
-from pyexegesis.code.generate.links import Link, close_chain
+from pyexegesis.code.generate.links import Link, Linker
 
 # Copies that take turns at so many addresses make the chain through each an eighth as long.
 _ADDRESSES = 8
@@ -45,13 +45,12 @@ def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
 def chain(context: Context, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain:
     """`delays` lengthens each link, to tell the instruction's latency from its throughput."""
     slots = [slot for slot in usage.slots if not slot.optional or slot is source]
-    if usage.loads_pointer and source.addresses and not source.optional:
+    chases_pointer = usage.loads_pointer and source.addresses and not source.optional
+    if chases_pointer:
         usage = usage._replace(memory=layout.DATA.to_bytes(8, "little"))
-        return _ring(Draft(context, usage), slots, source, output, delays)
     interchangeable = source.file == output.file and not is_fixed(source) and not is_fixed(output)
-    if interchangeable and source is not output and not source.pinned:
-        return _ring(Draft(context, usage), slots, source, output, delays)
-    return _linked(Draft(context, usage), slots, source, output, delays)
+    is_ring = chases_pointer or (interchangeable and source is not output and not source.pinned)
+    return (_ring if is_ring else _linked)(Draft(context, usage), slots, source, output, delays)
 
 
 def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:
@@ -99,7 +98,7 @@ def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays:
     for number in range(_ADDRESSES if takes_turns else 1):
         draft.add_copy(placement, number)
         links = _delay(draft, output, placement, delays if delay_output else 0)
-        links += close_chain(draft, output, source, placement)
+        links += Linker(draft, placement).close(output, source)
         links += _delay(draft, source, placement, 0 if delay_output else delays)
         draft.cut(others, placement)
     if source.file == FLAGS and output.file != FLAGS:

@@ -1,10 +1,9 @@
 """Independent copies of an instruction, for its throughput."""
 
-from collections.abc import Sequence
 from enum import Enum
 
 from pyexegesis.arch.target import MEMORY, Slot, Unsupported, Usage
-from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
+from pyexegesis.code.generate.draft import Context, Draft, Plan, is_carried, is_fixed
 
 # An output that is not read can still be a false dependency, as in POPCNT on Skylake.
 _UNCHAINED_COPIES = 12
@@ -43,23 +42,17 @@ def copies(context: Context, usage: Usage, cut: Cut, most: int | None = None, he
         slot for slot in slots if (slot.destination or slot.step) and not is_fixed(slot) and not slot.walks
     ]
     cutting = cut_slots(usage, cut)
-    placements = [draft.place(slots)]
-    # The first copy takes the helpers' registers too, before the rest use up what is free.
-    _add_copy(draft, placements[0], 0, cutting, helper_sets)
+    first = placement = draft.place(slots)
     most = min(most or usage.most_copies, usage.most_copies)
     wanted = 1 if not own and not usage.displacement else most if has_own_chains(usage) else _UNCHAINED_COPIES
-    for number in range(1, min(wanted, most)):
-        try:
-            placements.append(placements[0] | draft.place(own, number))
-        except Unsupported:
-            break
-        _add_copy(draft, placements[-1], number, cutting, helper_sets)
-    return draft.finish(placements[0])
-
-
-def _add_copy(
-    draft: Draft, placement: Placement, number: int, cutting: Sequence[Slot], helper_sets: int
-) -> None:
-    for _ in range(helper_sets):
-        draft.cut(cutting, placement)
-    draft.add_copy(placement, number)
+    # The first copy takes the helpers' registers too, before the rest use up what is free.
+    for number in range(min(wanted, most)):
+        if number:
+            try:
+                placement = first | draft.place(own, number)
+            except Unsupported:
+                break
+        for _ in range(helper_sets):
+            draft.cut(cutting, placement)
+        draft.add_copy(placement, number)
+    return draft.finish(first)

@@ -18,12 +18,9 @@ class Link(NamedTuple):
     destination: str
 
 
-def close_chain(draft: Draft, output: Slot, source: Slot, placement: Placement) -> list[Link]:
-    """Add the helpers that make `source` of the next copy wait for `output` of this one."""
-    return _Linker(draft, placement).close(output, source)
+class Linker:
+    """Adds the helpers of one copy's chain to a draft."""
 
-
-class _Linker:
     def __init__(self, draft: Draft, placement: Placement) -> None:
         self._draft = draft
         self._helpers = draft.helpers
@@ -31,6 +28,7 @@ class _Linker:
         self._links: list[Link] = []
 
     def close(self, output: Slot, source: Slot) -> list[Link]:
+        """Make `source` of the next copy wait for `output` of this one."""
         draft = self._draft
         if output is source and (not source.pinned or source.walks or source.steady):
             return []
