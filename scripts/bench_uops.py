@@ -20,7 +20,7 @@ from pyexegesis.host import topology
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.uops.blocking import Blocker
-from pyexegesis.measure.uops.experiment import Uops
+from pyexegesis.measure.uops.experiment import UopsExperiment
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.processor import resolve
 
@@ -149,7 +149,7 @@ def from_model(streams, model):
 
 def compare_mixes(records, throughputs, core, wanted, seed):
     session = Session(resolve(core=core), Settings(), core)
-    uops, model = Uops(session), session.processor.model
+    uops, model = UopsExperiment(session), session.processor.model
     # The widest code has a survey of its own, so a mix keeps to the opcodes of one.
     pools = {}
     for member in mix_members(session, uops, records, throughputs):

@@ -4,7 +4,7 @@ import uuid
 
 from pyexegesis.arch.detection import Host
 from pyexegesis.measure.hardware import Hardware
-from pyexegesis.measure.perf.kernel import LinuxKernel
+from pyexegesis.measure.perf.kernel import Kernel
 from pyexegesis.measure.runner import Loop
 from pyexegesis.model.processor import resolve
 
@@ -47,7 +47,7 @@ class SimulatedHardware(Hardware):
         return IdleRunner()
 
     def kernel(self, core):
-        return LinuxKernel(None)
+        return Kernel(None)
 
     def meter(self, runner, generator, core, source, tables):
         return self.make_meter(generator)

@@ -16,7 +16,7 @@ from pyexegesis.measure.session import Session, Settings, rounded
 from pyexegesis.model.processor import resolve
 
 _LOOP_INSTRUCTIONS = 2
-_PASSES = (1, 7, 40)
+_REPEATS = (1, 7, 40)
 _FEW_OPCODES = "ADDSXrs,LDRXui,FMLAv4f32,LDGM"
 _MORE_OPCODES = "SDIVXr,LDPXpost,STRQui,LDADDX,CCMPXr,FDIVDrr,UMOVvi32,TBLv16i8Two,CBZX"
 _SNIPPET = "add x0, x0, x1; mul x0, x0, x0; ldr x2, [x3], #8"
@@ -44,7 +44,7 @@ def check_meter() -> None:
         allow_direct_reads(kind == "rdpmc")
         vars(session).pop("sampler", None)
         kinds.clear()
-        for repeats in _PASSES:
+        for repeats in _REPEATS:
             samples = session.sampler.meter.sample(snippet, repeats, 3)
             body = len(snippet.lines) * repeats
             cycles = [round(each * repeats, 6) for each in samples.cycles]
@@ -69,9 +69,9 @@ def check_command(opcodes: str) -> None:
             expect(name, record["status"], "unsupported")
             continue
         expect(name, (record["status"], record["source"], record["host"]), ("ok", "counters", resolve().name))
-        expect(f"{name}, instructions a pass", record["validation"][INSTRUCTIONS], len(record["asm"]))
+        expect(f"{name}, instructions an iteration", record["validation"][INSTRUCTIONS], len(record["asm"]))
         if record["mode"] == "inverse_throughput":
-            # Each sample is a cycle a copy, and the loop's own cycles shared among a body of whole passes.
+            # Each sample is a cycle a copy, and the loop's own cycles shared among a body of whole repeats.
             copies = len(record["asm"])
             implied = {rounded(1 + _LOOP_INSTRUCTIONS / (copies * repeats)) for repeats in range(1, 2000)}
             expect(f"{name}, samples that no loop implies", {*record["samples"]} - implied, set())
@@ -79,7 +79,7 @@ def check_command(opcodes: str) -> None:
 
 def check_snippets() -> None:
     [record] = measure("--source=counters", "--mode=inverse_throughput", "--asm", _SNIPPET)
-    expect("a snippet's instructions a pass", record["validation"][INSTRUCTIONS], 3)
+    expect("a snippet's instructions an iteration", record["validation"][INSTRUCTIONS], 3)
     [record] = measure("--source=counters", "--mode=inverse_throughput", "--asm", "mov x8, #172; svc #0")
     expect("a system call in a snippet is stopped", "SIGSYS" in record["reason"], True)
 

@@ -11,7 +11,7 @@ BITS = 48
 
 
 class FakePmu:
-    """An event is its `config`. It counts `rates[config]` a pass, and `loop_rates[config]` an iteration."""
+    """An event is its `config`. It counts `rates[config]` a repeat, and `loop_rates[config]` a trip."""
 
     pmu = Pmu("cpu", 4)
     progress = Progress

@@ -12,7 +12,7 @@ from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.counters.events import builtin_encoding
 from pyexegesis.counters.lookup import Catalogue
-from pyexegesis.measure.perf.kernel import LinuxKernel, Placement, placement_in
+from pyexegesis.measure.perf.kernel import Kernel, Placement, placement_in
 from pyexegesis.measure.perf.pmu import Pmu, explain, find_pmu
 
 MULTIPLY = {"x86_64": "IMUL64rr", "aarch64": "SMULHrr"}[host.ARCH]
@@ -78,7 +78,7 @@ def test_the_mapped_page_says_where_rdpmc_reads(index, capabilities, expected):
 
 @pytest.fixture
 def software_tables(tmp_path):
-    kernel = LinuxKernel(None)
+    kernel = Kernel(None)
     try:
         kernel.close(kernel.open(builtin_encoding("task-clock")))
     except OSError as error:

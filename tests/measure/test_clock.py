@@ -103,7 +103,7 @@ def test_nops_that_a_long_window_left_cold_are_not_taken_for_a_sibling(generator
     assert meter.sample(generator.repeat(generator.target.check_chain), 60, 3).cycles
 
 
-def test_a_pass_that_outlasts_a_steady_clock_has_the_drift_as_its_uncertainty(generator, monkeypatch):
+def test_an_iteration_that_outlasts_a_steady_clock_has_the_drift_as_its_uncertainty(generator, monkeypatch):
     monkeypatch.setitem(CYCLES, "VMULPSZrr", 9e6)
     snippet = generator.repeat(op("VMULPSZrr", "ZMM0", "ZMM0", "ZMM1"))
     estimate = Sampler(ClockMeter(Core(), generator)).cycles(snippet, 1)

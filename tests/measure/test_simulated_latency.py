@@ -13,7 +13,7 @@ PLAIN = Cost(1, (PORT_1,), 3)
 MICROCODED = Cost(6, (PORT_1,), 10)
 
 
-def figure(found):
+def summary(found):
     return found.status, found.bound, pytest.approx(found.value, abs=0.1)
 
 
@@ -33,19 +33,19 @@ def in_chain(factor):
 )
 def test_a_chain_gives_the_latency(cpu, opcode, cycles):
     record = latency(opcode, cpu=cpu)
-    assert (figure(record), record.verdict) == (("ok", "exact", cycles), "agrees")
+    assert (summary(record), record.verdict) == (("ok", "exact", cycles), "agrees")
 
 
 def test_helpers_are_taken_off_and_a_trip_through_memory_is_a_bound():
     record = latency("POPCNT64rm", POPCNT64rm=Cost(1, (PORT_1,), 8))
-    assert figure(path(record, "op1.base")) == ("ok", "exact", 8)
-    assert figure(path(record, "op1.base", "EFLAGS.SPAZO")) == ("ok", "exact", 8)
+    assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
+    assert summary(path(record, "op1.base", "EFLAGS.SPAZO")) == ("ok", "exact", 8)
     assert path(record, "memory").bound == "upper"
 
 
 def test_a_path_between_register_files_is_a_bound():
     record = latency("MOV64toPQIrr", MOV64toPQIrr=Cost(1, (PORT_0,), 3), MOVPQIto64rr=Cost(1, (PORT_1,), 2))
-    assert figure(record) == ("ok", "upper", 4)
+    assert summary(record) == ("ok", "upper", 4)
 
 
 def test_a_helper_that_takes_no_whole_cycles_gives_a_bound():
@@ -62,7 +62,7 @@ def test_a_loop_that_keeps_the_flags_is_long_enough_to_hide_that():
 
 def test_contention_in_most_loop_lengths_is_got_round():
     record = latency(ROTATE, in_chain(lambda loop: 1 if loop.length > 100 else 1.1), RORX64ri=PLAIN)
-    assert figure(record) == ("ok", "exact", 3)
+    assert summary(record) == ("ok", "exact", 3)
     assert record.uncertainty < 0.02
 
 
@@ -81,22 +81,22 @@ def test_a_value_a_little_off_whole_cycles_is_the_median_of_three_loops():
 def test_microcode_with_two_speeds_gives_the_faster_and_is_unstable(slow_loops):
     quirk = in_chain(lambda loop: 2 if loop.earlier < slow_loops else 1)
     record = latency(ROTATE, quirk, RORX64ri=MICROCODED)
-    assert (figure(record), record.verdict) == (("unstable", "exact", 10), "inconclusive")
+    assert (summary(record), record.verdict) == (("unstable", "exact", 10), "inconclusive")
     assert record.uncertainty == pytest.approx(5, abs=0.1)
 
 
 def test_microcode_with_one_speed_is_exact():
-    assert figure(latency(ROTATE, RORX64ri=MICROCODED)) == ("ok", "exact", 10)
+    assert summary(latency(ROTATE, RORX64ri=MICROCODED)) == ("ok", "exact", 10)
 
 
 @pytest.mark.parametrize(("uops", "cycles"), [(4, 2), (14, 13)])
 def test_a_chain_that_throughput_limits_is_timed_again_with_delays(uops, cycles):
     record = latency(ROTATE, RORX64ri=Cost(1, (PORT_1,) * uops, cycles), NOT64r=Cost(1, (PORT_0,)))
-    assert figure(record) == ("ok", "exact", cycles)
+    assert summary(record) == ("ok", "exact", cycles)
 
 
 def test_a_chain_that_no_delay_can_lengthen_is_a_bound():
-    assert figure(latency("CHS_F", CHS_F=Cost(1, (PORT_0,) * 4, 1))) == ("ok", "upper", 4)
+    assert summary(latency("CHS_F", CHS_F=Cost(1, (PORT_0,) * 4, 1))) == ("ok", "upper", 4)
 
 
 def test_a_delayed_chain_that_does_not_settle_leaves_a_bound():
@@ -106,7 +106,7 @@ def test_a_delayed_chain_that_does_not_settle_leaves_a_bound():
         )
 
     record = latency(ROTATE, doubted_with_delays, RORX64ri=Cost(1, (PORT_1,) * 4, 2))
-    assert figure(record) == ("ok", "upper", 4)
+    assert summary(record) == ("ok", "upper", 4)
 
 
 def test_helpers_that_queue_behind_microcode_do_not_hide_that_throughput_limits_it():
@@ -114,7 +114,7 @@ def test_helpers_that_queue_behind_microcode_do_not_hide_that_throughput_limits_
         return max(ideal, 10 * loop.names["POPCNT64rm"] + loop.names["XOR64rr"])
 
     record = latency("POPCNT64rm", queueing, POPCNT64rm=Cost(1, (PORT_1,), 6))
-    assert figure(path(record, "op1.base")) == ("ok", "exact", 6)
+    assert summary(path(record, "op1.base")) == ("ok", "exact", 6)
 
 
 @pytest.mark.parametrize(("delayed", "found"), [(0, ("ok", "exact", 0)), (1, ("ok", "upper", 0.5))])
@@ -123,7 +123,7 @@ def test_a_chain_of_under_a_cycle_is_a_bound_unless_delays_show_that_it_takes_no
         copies, delays = loop.names[ROTATE], loop.names["NOT64r"]
         return delays + delayed * copies if delays else 0.5 * copies if copies > 1 else 0.25
 
-    assert figure(latency(ROTATE, half_a_cycle)) == found
+    assert summary(latency(ROTATE, half_a_cycle)) == found
 
 
 def test_flags_that_come_in_no_time_did_not_wait():
@@ -147,7 +147,7 @@ def test_a_bound_is_never_below_zero():
 @pytest.mark.parametrize("move", [ELIMINATED, Cost(1, (ALUS,), 1)], ids=["eliminated", "executed"])
 def test_a_move_on_the_chain_costs_what_it_takes_alone(move):
     found = path(latency("BLENDVPSrr0", BLENDVPSrr0=Cost(1, (PORT_1,), 4), MOVAPSrr=move), "XMM0")
-    assert (found.helpers, figure(found)) == (("MOVAPSrr",), ("ok", "exact", 4))
+    assert (found.helpers, summary(found)) == (("MOVAPSrr",), ("ok", "exact", 4))
 
 
 def test_a_helper_that_cannot_be_timed_gives_a_bound():
@@ -182,7 +182,7 @@ def test_helpers_that_make_a_loop_of_their_own_are_no_path():
 @pytest.mark.parametrize(("ceiling", "bound"), [(3.5, "upper"), (2.5, "exact")])
 def test_a_second_reading_takes_only_the_paths_asked_for_and_a_bound_will_do(ceiling, bound):
     [found] = latency("IMUL64rr", paths={("op2", "op0"): ceiling}).paths
-    assert (found.source, figure(found)) == ("op2", ("ok", bound, 3))
+    assert (found.source, summary(found)) == ("op2", ("ok", bound, 3))
 
 
 @pytest.fixture
@@ -212,7 +212,7 @@ def test_a_helpers_cost_from_a_shared_core_is_not_kept(impatient):
 
     tasks = [OpcodeTask("POPCNT64rm", "latency")] * 2
     record = records(tasks, shared_at_first, POPCNT64rm=Cost(1, (PORT_1,), 8))[1]
-    assert figure(path(record, "op1.base")) == ("ok", "exact", 8)
+    assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
 
 
 def test_one_disturbed_timing_of_a_helper_does_not_count():
@@ -220,7 +220,7 @@ def test_one_disturbed_timing_of_a_helper_does_not_count():
         return ideal * (2 if set(loop.names) == {"XOR64rr"} and not loop.earlier else 1)
 
     record = latency("POPCNT64rm", disturbed_once, POPCNT64rm=Cost(1, (PORT_1,), 8))
-    assert figure(path(record, "op1.base")) == ("ok", "exact", 8)
+    assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
 
 
 def test_a_fault_is_a_failed_record():

@@ -8,7 +8,7 @@ from pyexegesis.measure.meter import Failed, Samples
 SLOW_MOVE = Cost(1, (PORT_0,) * 8)
 
 
-def figure(record):
+def summary(record):
     return record.status, record.bound, pytest.approx(record.value, rel=0.03)
 
 
@@ -17,19 +17,19 @@ def figure(record):
     [("skylake", "IMUL64rr", 1), ("skylake", "VMULPSYrr", 0.5), ("neoverse-v2", "FMULDrr", 0.25)],
 )
 def test_independent_copies_fill_the_ports(cpu, opcode, cycles):
-    assert figure(throughput(opcode, cpu=cpu)) == ("ok", "exact", cycles)
+    assert summary(throughput(opcode, cpu=cpu)) == ("ok", "exact", cycles)
 
 
 @pytest.mark.parametrize(("cycles", "verdict"), [(1.0, "agrees"), (1.15, "differs"), (1.2, "differs")])
 def test_a_steady_fraction_is_judged_as_it_stands(cycles, verdict):
     record = throughput("IMUL64rr", lambda loop, ideal: ideal * cycles)
-    assert (figure(record), record.model, record.verdict) == (("ok", "exact", cycles), 1, verdict)
+    assert (summary(record), record.model, record.verdict) == (("ok", "exact", cycles), 1, verdict)
     assert record.uncertainty < 0.01
 
 
 def test_a_state_that_few_runs_reach_is_the_value_and_the_rest_are_its_uncertainty():
     record = throughput("IMUL64rri8", lambda loop, ideal: ideal * (1 if loop.earlier % 5 == 2 else 1.3))
-    assert figure(record) == ("ok", "exact", 1)
+    assert summary(record) == ("ok", "exact", 1)
     assert record.uncertainty == pytest.approx(0.15, abs=0.01)
 
 
@@ -41,17 +41,17 @@ def test_one_disturbed_run_is_no_scatter():
 
 def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():
     record = throughput("IMUL64rri8", lambda loop, ideal: ideal * (1.6 if loop.length > 400 else 1))
-    assert (figure(record), record.uncertainty < 0.01) == (("ok", "exact", 1), True)
+    assert (summary(record), record.uncertainty < 0.01) == (("ok", "exact", 1), True)
 
 
 def test_near_the_front_ends_limit_every_body_is_tried():
     record = throughput("NOOP", lambda loop, _: 1 / 6 if loop.length > 900 else 1 / 5)
-    assert figure(record) == ("ok", "exact", 1 / 6)
+    assert summary(record) == ("ok", "exact", 1 / 6)
 
 
 def test_a_faster_run_is_given_the_chance_to_be_confirmed():
     record = throughput("IMUL64rri8", lambda loop, ideal: ideal * (2 if loop.earlier % 6 else 1))
-    assert figure(record) == ("ok", "exact", 1)
+    assert summary(record) == ("ok", "exact", 1)
 
 
 def test_runs_that_never_agree_are_unstable():
@@ -61,7 +61,7 @@ def test_runs_that_never_agree_are_unstable():
 
 def test_chains_too_long_for_the_registers_are_cut():
     record = throughput("IMUL64rr", IMUL64rr=Cost(1, (PORT_1,), 40), MOV64rr=ELIMINATED)
-    assert (figure(record), record.helpers) == (("ok", "exact", 1), ("MOV64rr",))
+    assert (summary(record), record.helpers) == (("ok", "exact", 1), ("MOV64rr",))
 
 
 def test_chains_that_cannot_be_cut_for_less_give_a_bound():
@@ -72,23 +72,23 @@ def test_chains_that_cannot_be_cut_for_less_give_a_bound():
 
 def test_fewer_copies_are_used_where_more_are_slower():
     record = throughput("IMUL64rr", lambda loop, ideal: ideal * (2 if loop.names["IMUL64rr"] > 8 else 1))
-    assert figure(record) == ("ok", "exact", 1)
+    assert summary(record) == ("ok", "exact", 1)
 
 
 def test_a_flag_that_all_copies_share_is_cut_and_free_helpers_leave_it_exact():
     record = throughput("ADC64rr", ADC64rr=Cost(1, (PORT_0,), 3))
-    assert (figure(record), record.helpers) == (("ok", "exact", 1), ("XOR32rr",))
+    assert (summary(record), record.helpers) == (("ok", "exact", 1), ("XOR32rr",))
 
 
 def test_helpers_that_take_time_give_a_bound():
     record = throughput("ADC64rr", ADC64rr=Cost(1, (ALUS,), 1))
-    assert figure(record) == ("ok", "upper", 0.5)
+    assert summary(record) == ("ok", "upper", 0.5)
     assert "cut its dependencies" in record.notes[0]
 
 
 def test_a_cut_that_gains_nothing_is_not_made():
     record = throughput("ADC64rr", ADC64rr=Cost(1, (PORT_0,) * 2, 1))
-    assert (figure(record), record.helpers) == (("ok", "exact", 2), ())
+    assert (summary(record), record.helpers) == (("ok", "exact", 2), ())
 
 
 @pytest.mark.parametrize(
@@ -112,13 +112,13 @@ def test_a_condition_that_exists_only_for_its_latency_is_not_timed():
     def carry_is_faster(loop, ideal):
         return 0.1 if loop.snippet.asm[0].startswith("setb") else ideal
 
-    assert figure(throughput("SETCCr", carry_is_faster)) == ("ok", "exact", 0.5)
+    assert summary(throughput("SETCCr", carry_is_faster)) == ("ok", "exact", 0.5)
 
 
 @pytest.mark.parametrize("is_spaced_faster", [False, True])
 def test_a_jump_takes_its_best_layout_and_padding_that_it_skips_is_free(is_spaced_faster):
     record = throughput("JMP_1", lambda loop, _: 1 if (len(loop.names) > 1) == is_spaced_faster else 3)
-    assert (figure(record), bool(record.helpers)) == (("ok", "exact", 1), is_spaced_faster)
+    assert (summary(record), bool(record.helpers)) == (("ok", "exact", 1), is_spaced_faster)
 
 
 @pytest.mark.parametrize("opcode", ["PDEP64rr", "PEXT32rr"])
@@ -127,7 +127,7 @@ def test_the_value_is_that_of_the_slow_operands_and_both_are_kept(opcode):
         return ideal * (1 + max(value.bit_count() for value in loop.snippet.registers.values()) // 8)
 
     record = throughput(opcode, by_bits_set)
-    assert figure(record) == ("ok", "exact", 9)
+    assert summary(record) == ("ok", "exact", 9)
     assert record.details["cases"] == pytest.approx({"slow": 9, "fast": 1}, rel=0.03)
 
 
@@ -139,14 +139,14 @@ def test_an_instruction_with_no_one_cost_is_not_judged():
 
 @pytest.mark.parametrize(("ceiling", "bound"), [(1.5, "upper"), (0.5, "exact")])
 def test_a_second_reading_under_its_ceiling_is_only_a_bound(ceiling, bound):
-    assert figure(throughput("IMUL64rr", ceiling=ceiling)) == ("ok", bound, 1)
+    assert summary(throughput("IMUL64rr", ceiling=ceiling)) == ("ok", bound, 1)
 
 
 def test_a_second_reading_that_did_not_settle_is_taken_in_full():
     def doubted_at_first(loop, ideal):
         return ideal if loop.earlier else Samples([ideal] * 3, doubt="unsettled")
 
-    assert figure(throughput("IMUL64rr", doubted_at_first, ceiling=1.5)) == ("ok", "exact", 1)
+    assert summary(throughput("IMUL64rr", doubted_at_first, ceiling=1.5)) == ("ok", "exact", 1)
 
 
 def test_a_fault_is_a_failed_record():

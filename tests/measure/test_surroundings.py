@@ -11,8 +11,8 @@ from pyexegesis.api.measure import measure
 from pyexegesis.host import speculation, tuning
 from pyexegesis.measure.sampling import DISTURBANCES
 
-# Ten million dependent additions in one pass.
-LONG_PASS = {
+# Ten million dependent additions in one iteration.
+LONG_ITERATION = {
     "x86_64": "mov $2500000,%ecx; 1:" + "add %rbx,%rax;" * 4 + "dec %ecx; jnz 1b",
     "aarch64": "mov x2,#0x260000; 1:" + "add x0,x0,x1;" * 4 + "subs x2,x2,#1; b.ne 1b",
 }[host.ARCH]
@@ -43,7 +43,7 @@ def test_another_process_on_the_core(add, work):
     core = host.topology.default_core()
     with neighbour(core, work):
         long, short = (
-            measured("latency", asm=LONG_PASS, core=core),
+            measured("latency", asm=LONG_ITERATION, core=core),
             measured("latency", opcodes=add, core=core),
         )
     assert long.reason in DISTURBANCES or long.value == pytest.approx(1e7, rel=0.05)

@@ -1,6 +1,6 @@
 """A core of known make behind the Meter seam. It runs the instructions of the snippets that it is given.
 
-What each instruction costs is a scheduling model's figure, unless `Design.costs` says otherwise.
+What each instruction costs is a scheduling model's value, unless `Design.costs` says otherwise.
 """
 
 import random
@@ -123,7 +123,7 @@ def _step(design, instruction):
 
 @lru_cache(maxsize=4096)
 def _run(design, instructions):
-    """The cycles of a pass, and each event's count."""
+    """The cycles of an iteration, and each event's count."""
     model, times = resolve(design.cpu).model, Counter(instructions)
     demands, slots = Counter(), 0
     for instruction, count in times.items():

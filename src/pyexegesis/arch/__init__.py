@@ -42,6 +42,7 @@ class Arch(ABC):
     triple_aliases: tuple[str, ...]  # other names for it in a target triple
     fused_opcode: str  # dispatched as one uop and executed as two, on every core
     register_add: str  # an opcode that takes one cycle on every core
+    counter_access_bit = 0  # in a perf event's config1, where user code must ask to read its counter
     examples: Mapping[str, str]  # for help texts: an opcode, a glob, a mnemonic, some asm and two cpus
     costly_prefixes: tuple[str, ...]  # those that make an instruction much slower
 

@@ -26,7 +26,7 @@ from pyexegesis.measure.cores import first_thread
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import SourceTask
-from pyexegesis.measure.workers import Worker, run_tasks
+from pyexegesis.measure.workers import WorkerProcess, run_tasks
 from pyexegesis.model.processor import host_id, is_unmodelled_core, resolve
 from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import this_machine
@@ -77,7 +77,7 @@ class Prepared(NamedTuple):
 _process: ProcessPoolExecutor
 _announced: Announcement
 _runs: dict[str, tuple[Executor, str, ExitStack]] = {}  # with this machine's name in each, and its files
-_measuring: dict[str, list[Worker]] = {}  # the process of the latest round
+_measuring: dict[str, list[WorkerProcess]] = {}  # the process of the latest round
 _measuring_stack = ExitStack()
 
 

@@ -8,10 +8,10 @@ from pyexegesis.arch.target import Probe
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
-from pyexegesis.measure.meter import Rejected, Samples
+from pyexegesis.measure.meter import RejectedRun, Samples
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import CYCLES, Counts, Run, WindowLoop, sample_windows
+from pyexegesis.measure.windows import CYCLES, Counts, WindowCounts, WindowLoop, sample_windows
 
 _TIMER = Probe("clock")
 _UNIT_REPEATS = 100  # of the one-cycle instruction, beside which the loop's branch runs for free
@@ -63,7 +63,7 @@ class ClockMeter:
         try:
             run = self._windows.run(self._read, self._runner.load(snippet, repeats), count)
             return self._samples(run, repeats, count)
-        except Rejected as error:
+        except RejectedRun as error:
             return Samples((), rejected=str(error))
 
     def _read(self, windows: Sequence[Window]) -> Counts:
@@ -75,7 +75,7 @@ class ClockMeter:
         readings = self._runner.run(windows, _TIMER)
         return map(sub, readings[1::2], readings[::2])
 
-    def _samples(self, run: Run, repeats: int, count: int) -> Samples:
+    def _samples(self, run: WindowCounts, repeats: int, count: int) -> Samples:
         _, unit_short, unit_long, _, nops_before = run.cycles[:5]
         _, nops_after, _, last_short, last_long = run.cycles[-5:]
         longs = run.cycles[-5 - count : -5]
@@ -97,11 +97,11 @@ class ClockMeter:
         """Correct the clock rate by the unit's cycles on each side of a run, and return the factor."""
         # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
         if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
-            raise Rejected("the core's clock rate kept changing")
+            raise RejectedRun("the core's clock rate kept changing")
         scale = 2 * self._unit_cycles / (before + after)
         if scale < _THROTTLED_BELOW and self._throttled_runs < _MOST_THROTTLED_RUNS:
             self._throttled_runs += 1
-            raise Rejected("the core kept throttling")
+            raise RejectedRun("the core kept throttling")
         self._cycles_per_tick, self._throttled_runs = self._cycles_per_tick * scale, 0
         return scale
 

@@ -1,10 +1,9 @@
 """The way in: checks the settings and the host, claims cores, and runs tasks on them."""
 
-import math
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Self, get_args
+from typing import get_args
 
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.observation import Observation
@@ -12,13 +11,13 @@ from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.session import Session, Settings, Task
-from pyexegesis.measure.workers import Worker, run_tasks
+from pyexegesis.measure.workers import WorkerProcess, run_tasks
 from pyexegesis.model.processor import Processor, host_warnings, resolve
 
 _LONGEST_TIMEOUT = 86400  # a day, which is as good as none; the kernel's timer overflows on some longer ones
 
 
-class Executor:
+class Executor(ExitStack):
     """Runs tasks in worker processes, on cores that it holds until it is closed. It judges nothing."""
 
     def __init__(
@@ -35,10 +34,11 @@ class Executor:
     ) -> None:
         if settings.source not in get_args(SourceChoice):
             raise unknown_name("source", settings.source, get_args(SourceChoice))
-        if not (math.isfinite(settings.timeout) and 0 < settings.timeout <= _LONGEST_TIMEOUT):
+        if not 0 < settings.timeout <= _LONGEST_TIMEOUT:
             raise InputError(
                 f"--timeout is {settings.timeout}; give seconds, above 0 and up to {_LONGEST_TIMEOUT}"
             )
+        super().__init__()
         self.settings = settings
         with ExitStack() as claims:
             self.cores = claim_cores(claims, core, jobs, wait_for_core, warn)
@@ -48,7 +48,7 @@ class Executor:
                 self._read_counter_tables(model)
             if not settings.dry_run:
                 self._check_host(warn)
-            self._claims = claims.pop_all()
+            self.push(claims.pop_all())
 
     def _read_counter_tables(self, model: StrPath | None) -> None:
         """Once for all workers, and so that a fault in them is an error whichever meter is used."""
@@ -77,20 +77,11 @@ class Executor:
             yield from run_tasks(tasks, workers)
 
     @contextmanager
-    def workers(self, seed: int | None = None, most: int | None = None) -> Iterator[list[Worker]]:
+    def workers(self, seed: int | None = None, most: int | None = None) -> Iterator[list[WorkerProcess]]:
         """Fresh processes, which warm up once however many runs they serve."""
         settings = self.settings if seed is None else self.settings._replace(seed=seed)
         with ExitStack() as stops:
-            workers = [Worker(Session(self.processor, settings, core)) for core in self.cores[:most]]
+            workers = [WorkerProcess(Session(self.processor, settings, core)) for core in self.cores[:most]]
             for worker in workers:
                 stops.callback(worker.stop)
             yield workers
-
-    def close(self) -> None:
-        self._claims.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -11,7 +11,7 @@ from pyexegesis.errors import MeasurementError
 from pyexegesis.host import speculation
 from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.meter import Meter
-from pyexegesis.measure.perf.kernel import Kernel, LinuxKernel
+from pyexegesis.measure.perf.kernel import Kernel
 from pyexegesis.measure.perf.pmu import find_pmu, refusal
 from pyexegesis.measure.runner import Runner
 from pyexegesis.measure.sharing import SharingWatch
@@ -39,7 +39,7 @@ class Hardware:
         return Runner(harness)
 
     def kernel(self, core: int) -> Kernel:
-        return LinuxKernel(find_pmu(core))
+        return Kernel(find_pmu(core))
 
     def meter(
         self,

@@ -126,7 +126,7 @@ def plan_latency(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> O
     return session.planned(built[0], "latency")._replace(paths=paths, notes=tuple(notes))
 
 
-class Latency:
+class LatencyExperiment:
     def __init__(self, session: Session) -> None:
         self._session, self._generator, self._sampler = session, session.generator, session.sampler
         self._costs: dict[Link, Cost] = {}

@@ -18,7 +18,7 @@ class Failed(Exception):
         self.pc = pc  # of the instruction that faulted; kept out of the reason, as it varies between runs
 
 
-class Rejected(Failed):
+class RejectedRun(Failed):
     """Only this run is spoilt. A meter reports it in `Samples.rejected`, and the sampler tries again."""
 
 

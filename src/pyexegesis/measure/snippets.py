@@ -46,9 +46,9 @@ class SnippetTask(NamedTuple):
                 bound: Bound = "upper" if self.user.walks_on else "exact"
                 return session.measured(planned, self._cycles(session), bound)
 
-            from pyexegesis.measure.uops.experiment import Uops
+            from pyexegesis.measure.uops.experiment import UopsExperiment
 
-            return session.experiment(Uops).measure_snippet(planned, self.user.snippet)
+            return session.experiment(UopsExperiment).measure_snippet(planned, self.user.snippet)
         except Failed as error:
             raise Failed(self._explained(error, session)) from error
 

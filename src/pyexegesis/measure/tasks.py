@@ -8,9 +8,9 @@ from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.errors import unknown_name
-from pyexegesis.measure.latency import Latency, plan_latency
+from pyexegesis.measure.latency import LatencyExperiment, plan_latency
 from pyexegesis.measure.session import Session, Task
-from pyexegesis.measure.throughput import Throughput, plan_throughput
+from pyexegesis.measure.throughput import ThroughputExperiment, plan_throughput
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.selection import check_one_kind, select_opcodes
@@ -42,13 +42,13 @@ class OpcodeTask(NamedTuple):
             plan = plan_latency if self.mode == "latency" else plan_throughput
             return plan(session, opcode, usages)._replace(mode=self.mode)
         if self.mode == "latency":
-            seen = session.experiment(Latency).measure(opcode, usages, self.paths or {})
+            seen = session.experiment(LatencyExperiment).measure(opcode, usages, self.paths or {})
         elif self.mode == "inverse_throughput":
-            seen = session.experiment(Throughput).measure(opcode, usages, self.ceiling)
+            seen = session.experiment(ThroughputExperiment).measure(opcode, usages, self.ceiling)
         else:
-            from pyexegesis.measure.uops.experiment import Uops
+            from pyexegesis.measure.uops.experiment import UopsExperiment
 
-            seen = session.experiment(Uops).measure(opcode, usages)
+            seen = session.experiment(UopsExperiment).measure(opcode, usages)
         if usages[0].varies:
             paths = seen.paths and tuple(path._replace(status="unstable") for path in seen.paths)
             return seen._replace(status="unstable", reason=_VARIES, paths=paths)

@@ -25,7 +25,7 @@ def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -
     return session.planned(session.generator.build(plan, opcode), "inverse_throughput")
 
 
-class Throughput:
+class ThroughputExperiment:
     def __init__(self, session: Session) -> None:
         self._session, self._generator, self._sampler = session, session.generator, session.sampler
 

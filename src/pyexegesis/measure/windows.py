@@ -7,7 +7,7 @@ short window and a long one, so their difference is the cost of the extra trips 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyexegesis.measure.meter import Rejected
+from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.runner import Loop, Progress, Runner, Window
 
 CYCLES = "(cycles)"  # no event has such a name
@@ -26,7 +26,7 @@ Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
 
 
-class Run(NamedTuple):
+class WindowCounts(NamedTuple):
     short: int  # trips
     long: int
     extra: Counts  # what each long window counted beyond the short ones
@@ -41,7 +41,7 @@ class WindowLoop(NamedTuple):
     after: Sequence[Window]
     is_timer: bool  # a timer runs on while the thread is away, and counters do not
 
-    def run(self, read: Callable[[Sequence[Window]], Counts], loop: Loop, count: int) -> Run:
+    def run(self, read: Callable[[Sequence[Window]], Counts], loop: Loop, count: int) -> WindowCounts:
         """Take `count` samples, in windows whose length a pilot run decides."""
         _, once, thrice = read([(loop.entry, trips) for trips in _PILOT_TRIPS])[CYCLES]
         trip_cycles = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
@@ -56,9 +56,9 @@ class WindowLoop(NamedTuple):
             extra = differences(counts, count, len(self.before))
             # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
             if min(extra[CYCLES]) > self.window_cycles / 2 or (preempted and self.is_timer):
-                return Run(short, long, extra, counts[CYCLES], preempted)
+                return WindowCounts(short, long, extra, counts[CYCLES], preempted)
             long += 2 * (long - short)
-        raise Rejected("more iterations did not take longer")
+        raise RejectedRun("more iterations did not take longer")
 
     def _was_preempted(self, before: Progress) -> bool:
         """Whether enough was lost to another process to matter.

@@ -32,7 +32,9 @@ _LENGTH = struct.Struct("Q")  # before each reply
 _PIPE_BYTES = 1 << 16  # what a pipe holds
 
 
-def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[Observation, None, None]:
+def run_tasks(
+    tasks: Sequence[Task], workers: Sequence["WorkerProcess"]
+) -> Generator[Observation, None, None]:
     """An observation for each task, in order. The workers live on, warm, until they are stopped."""
     size = max(1, min(_MOST_IN_BATCH, len(tasks) // (_BATCHES_FOR_EACH * len(workers))))
     batches = deque(list(range(first, min(first + size, len(tasks)))) for first in range(0, len(tasks), size))
@@ -70,14 +72,14 @@ def run_tasks(tasks: Sequence[Task], workers: Sequence["Worker"]) -> Generator[O
                 worker.stop()
 
 
-def _finished(busy: Sequence["Worker"]) -> list["Worker"]:
+def _finished(busy: Sequence["WorkerProcess"]) -> list["WorkerProcess"]:
     """Those that have replied, died or been blocked for too long, after a short wait for any of them."""
     sending = [worker.requests for worker in busy if worker.unsent]
     readable = select.select(busy, sending, [], _POLL_SECONDS)[0]
     return [worker for worker in busy if worker.exchange(worker in readable) or worker.is_stuck()]
 
 
-class Worker:
+class WorkerProcess:
     """The parent never blocks on a pipe, since the child at its other end may stop at any moment."""
 
     def __init__(self, session: Session) -> None:

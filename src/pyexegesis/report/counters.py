@@ -36,17 +36,17 @@ def table_record(counters: CpuCounters, arch: str) -> dict[str, Any]:
 
 def trial_records(counters: CpuCounters, core: int) -> list[dict[str, Any]]:
     """What each event counted on this host, by itself, over a little work."""
-    from pyexegesis.measure.meter import Rejected
-    from pyexegesis.measure.perf.kernel import LinuxKernel
+    from pyexegesis.measure.meter import RejectedRun
+    from pyexegesis.measure.perf.kernel import Kernel
     from pyexegesis.measure.perf.plan import try_event
     from pyexegesis.measure.perf.pmu import find_pmu
 
-    kernel = LinuxKernel(find_pmu(core))
+    kernel = Kernel(find_pmu(core))
 
     def trial(event: str) -> dict[str, Any]:
         try:
             count = try_event(kernel, counters, event)
-        except Rejected as error:
+        except RejectedRun as error:
             return {"status": "unavailable", "count": None, "reason": str(error)}
         return {"status": "counts" if count else "zero", "count": count, "reason": None}
 

@@ -45,6 +45,7 @@ class AArch64(Arch):
     triple_aliases = ("arm64", "arm64e")
     fused_opcode = "STRXui"
     register_add = "ADDXrs"
+    counter_access_bit = 1 << 1
     examples = MappingProxyType(
         {
             "opcode": "MADDXrrr",

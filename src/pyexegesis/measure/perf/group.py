@@ -6,7 +6,7 @@ from operator import sub
 
 from pyexegesis.arch.target import Probe
 from pyexegesis.counters.events import Encoding
-from pyexegesis.measure.meter import Rejected
+from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
 from pyexegesis.measure.perf.pmu import refusal
 from pyexegesis.measure.runner import Runner, Window
@@ -34,13 +34,13 @@ class Group:
         return list(self._descriptors)
 
     def add(self, event: str) -> None:
-        """Raises Rejected if the kernel lacks the event, or knows that there is no room for it."""
+        """Raises RejectedRun if the kernel lacks the event, or knows that there is no room for it."""
         if event not in self._encodings:
-            raise Rejected(NO_ENCODING)
+            raise RejectedRun(NO_ENCODING)
         try:
             descriptor = self._descriptors[event] = self._kernel.open(self._encodings[event], self._leader)
         except OSError as error:
-            raise Rejected(refusal(error, self._kernel.pmu)) from error
+            raise RejectedRun(refusal(error, self._kernel.pmu)) from error
         if self._leader < 0:
             self._leader = descriptor
 
@@ -61,12 +61,12 @@ class Group:
         return self._kernel.read(self._leader, len(self._descriptors))
 
     def trial(self) -> Counts:
-        """Count a little Python, or raise Rejected.
+        """Count a little Python, or raise RejectedRun.
 
         The kernel accepts a group that would fit an empty PMU, though its watchdog may hold a counter.
         """
         for _ in range(_TRIALS - 1):
-            with suppress(Rejected):
+            with suppress(RejectedRun):
                 return self._count_python()
         return self._count_python()
 
@@ -99,7 +99,7 @@ class Group:
     def _from_reads(self, words: Sequence[int]) -> Counts:
         _, enabled, running, *counts = _changes(words, HEADER_WORDS + len(self._descriptors))
         if running != enabled:
-            raise Rejected(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
+            raise RejectedRun(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
         return dict(zip(self._descriptors, counts, strict=True))
 
 

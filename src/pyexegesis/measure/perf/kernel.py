@@ -6,8 +6,9 @@ import fcntl
 import mmap
 import os
 import struct
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from pyexegesis.arch import load_arch
 from pyexegesis.counters.events import RAW, SOFTWARE, Encoding
 from pyexegesis.host import ARCH
 from pyexegesis.host.code import syscall
@@ -19,7 +20,6 @@ _DISABLED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 0, 1 << 5, 1 << 6
 _TIMES_AND_GROUP = 1 << 0 | 1 << 1 | 1 << 3
 _CLOSE_ON_EXEC = 1 << 3
 _ENABLE, _DISABLE = 0x2400, 0x2401
-_ARM_USER_ACCESS = 1 << 1  # in config1
 # perf_event_mmap_page: lock, index, capabilities and pmc_width.
 _PAGE = struct.Struct("8xII24xQH")
 _CAP_USER_RDPMC = 1 << 2
@@ -36,31 +36,15 @@ class Placement(NamedTuple):
     generation: int  # changes whenever the kernel moves or reloads the counter
 
 
-class Kernel(Protocol):
-    @property
-    def pmu(self) -> Pmu | None: ...
-
-    def open(self, encoding: Encoding, leader: int = -1) -> int:
-        """A descriptor, or OSError. A new leader is switched off."""
-
-    def close(self, descriptor: int) -> None: ...
-
-    def switch(self, leader: int, on: bool) -> None: ...
-
-    def read(self, leader: int, events: int) -> tuple[int, ...]: ...
-
-    def placement(self, descriptor: int) -> Placement | None:
-        """None where rdpmc is forbidden, and while the event is on no counter."""
-
-
-class LinuxKernel:
+class Kernel:
     def __init__(self, pmu: Pmu | None) -> None:
         self.pmu = pmu
         self._pages: dict[int, mmap.mmap] = {}
-        self._asks_access = ARCH == "aarch64" and kernel_setting("perf_user_access") == 1
+        self._access = load_arch(ARCH).counter_access_bit if kernel_setting("perf_user_access") == 1 else 0
 
     def open(self, encoding: Encoding, leader: int = -1) -> int:
-        access = _ARM_USER_ACCESS if self._asks_access and encoding.type == RAW else 0
+        """A descriptor, or OSError. A new leader is switched off."""
+        access = self._access if encoding.type == RAW else 0
         kind, config, config1, _ = self.pmu.address(encoding) if self.pmu else encoding
         flags = _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR | (_DISABLED if leader < 0 else 0)
         fields = _ATTR.pack(kind, _ATTR.size, config, _TIMES_AND_GROUP, flags, config1 | access)
@@ -85,6 +69,7 @@ class LinuxKernel:
         return struct.unpack(f"{words}Q", os.read(leader, 8 * words))
 
     def placement(self, descriptor: int) -> Placement | None:
+        """None where rdpmc is forbidden, and while the event is on no counter."""
         page = self._pages.get(descriptor)
         return None if page is None else placement_in(page[: _PAGE.size])
 

@@ -9,7 +9,7 @@ from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
 from pyexegesis.counters.events import terms
 from pyexegesis.errors import MeasurementError
-from pyexegesis.measure.meter import UOPS, Failed, Rejected, Samples
+from pyexegesis.measure.meter import UOPS, Failed, RejectedRun, Samples
 from pyexegesis.measure.perf.group import Group
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
@@ -85,7 +85,7 @@ class PerfMeter:
             return self._sample(
                 snippet, repeats, count, {name: self._event_counters[name] for name in events}
             )
-        except Rejected as error:
+        except RejectedRun as error:
             return Samples((), rejected=str(error))
 
     def _sample(self, snippet: Snippet, repeats: int, count: int, wanted: Mapping[str, str]) -> Samples:

@@ -7,7 +7,7 @@ from contextlib import closing
 from pyexegesis.counters.events import SOFTWARE, terms
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError
-from pyexegesis.measure.meter import Rejected
+from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.perf.group import Group
 from pyexegesis.measure.perf.kernel import Kernel
 
@@ -26,7 +26,7 @@ class Planner:
         with closing(self._new_group()) as group:
             try:
                 counts = group.trial()
-            except Rejected as error:
+            except RejectedRun as error:
                 raise MeasurementError(f"cannot count {counters.cycles}: {error}") from error
             with group:
                 self.reads_directly = group.reads_directly()
@@ -50,7 +50,7 @@ class Planner:
         """A PMU accepts any raw number, and counts nothing for an event that it does not implement."""
         try:
             counts = [try_event(self._kernel, self.counters, event) for event in terms(counter)]
-        except Rejected:
+        except RejectedRun:
             return False
         return any(counts)
 
@@ -70,7 +70,7 @@ class Planner:
         for event in dict.fromkeys(self.cycles):
             try:
                 group.add(event)
-            except Rejected as error:
+            except RejectedRun as error:
                 group.close()
                 raise MeasurementError(f"cannot count {event}: {error}") from error
         return group
@@ -81,14 +81,14 @@ def _joins(group: Group, event: str) -> bool:
     try:
         group.add(event)
         group.trial()
-    except Rejected:
+    except RejectedRun:
         if event in group.events:
             group.remove(event)
     return event in group.events
 
 
 def try_event(kernel: Kernel, counters: CpuCounters, event: str) -> int:
-    """What one event counts, by itself, over a little Python. Raises Rejected if it cannot be counted."""
+    """What one event counts, by itself, over a little Python. Raises RejectedRun if it cannot be counted."""
     with closing(Group(kernel, counters.encodings)) as group:
         group.add(event)
         return int(group.trial()[event][0])

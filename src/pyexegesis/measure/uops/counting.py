@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
-from pyexegesis.measure.uops.padding import Padding, Reading
+from pyexegesis.measure.uops.padding import PaddedReading, Padding
 
 PADDING, REORDER_BUFFER = "padding", "reorder buffer"
 _BOTH = (REORDER_BUFFER, PADDING)
@@ -90,7 +90,7 @@ class TimedCounter:
     def _count(self, subject: Stream, cycles: float) -> Count:
         first = self._buffer.occupancy(subject, cycles)
         uops = round(first.uops) if first else len(subject.units[0])
-        readings: list[Reading] = []
+        readings: list[PaddedReading] = []
         for reading in islice(self.padding.readings(subject, cycles, uops), _MOST_PADDINGS):
             readings.append(reading)
             if first and _is_whole(first) and _whole_reading(reading) == uops:
@@ -132,7 +132,7 @@ class TimedCounter:
             return count._replace(unstable=f"a copy took from {min(values):.1f} to {max(values):.1f} entries")
         return count
 
-    def _consensus(self, readings: Sequence[Reading]) -> int | None:
+    def _consensus(self, readings: Sequence[PaddedReading]) -> int | None:
         """What most paddings read, if they end at several places in a dispatch group."""
         for uops, times in Counter(map(_whole_reading, readings)).most_common(1):
             group = round(self.padding.width)
@@ -170,6 +170,6 @@ def _is_saturated(many: Occupancy, few: Occupancy) -> bool:
     return more > 1 and entries < more * few.uops / 2
 
 
-def _whole_reading(reading: Reading) -> int | None:
+def _whole_reading(reading: PaddedReading) -> int | None:
     is_whole = reading.uncertainty < _NEAR and abs(reading.uops - round(reading.uops)) < _NEAR
     return round(reading.uops) if is_whole and round(reading.uops) > 0 else None

@@ -19,11 +19,10 @@ from pyexegesis.measure.uops.counting import Count, TimedCounter
 from pyexegesis.measure.uops.padding import FEW_COPIES
 from pyexegesis.measure.uops.port_map import PortMaps
 from pyexegesis.measure.uops.ports import DISTURBED, PortFinder
-from pyexegesis.measure.uops.subject import Subject, opcode_subject
-from pyexegesis.measure.uops.totals import measure_totals
+from pyexegesis.measure.uops.subject import Subject, measure_totals, opcode_subject
 
 
-class Uops:
+class UopsExperiment:
     def __init__(self, session: Session) -> None:
         self._session, self._generator, self._sampler = session, session.generator, session.sampler
         self.mixer = Mixer(session.host_generator)

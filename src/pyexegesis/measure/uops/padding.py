@@ -28,7 +28,7 @@ _MOST_FILLERS = 80  # with more, that error is half a uop
 _MOST_FILLERS_FOR_ESTIMATE = 200
 
 
-class Reading(NamedTuple):
+class PaddedReading(NamedTuple):
     uops: float
     uncertainty: float
     fillers: int
@@ -51,7 +51,7 @@ class Padding:
         """Uops dispatched in a cycle."""
         return float((self._fillers or self._all_fillers[-1:])[0].rate)
 
-    def readings(self, subject: Stream, cycles: float, expected: int) -> Iterator[Reading]:
+    def readings(self, subject: Stream, cycles: float, expected: int) -> Iterator[PaddedReading]:
         """At one padding after another, for a subject whose unit takes `cycles` on its own.
 
         The first paddings make whole dispatch groups if it has the `expected` uops, so they waste least.
@@ -66,7 +66,7 @@ class Padding:
         ):
             if (baseline := self._baseline(filler, fillers)) is not None:
                 slots = self._slots(subject, filler, fillers)
-                yield Reading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
+                yield PaddedReading(1 + slots - baseline, slots * _RELATIVE_ERROR, fillers)
 
     def slots(self, subject: Stream, cycles: float) -> float:
         """Roughly those that a unit takes. Failing fillers, all that go by in its `cycles`."""

@@ -15,7 +15,7 @@ Shares = Counter[tuple[Blocker, ...]]
 _FULL = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
 
 
-class Limits(NamedTuple):
+class UopLimits(NamedTuple):
     """What an instruction is known to have at most."""
 
     uops: int
@@ -33,7 +33,7 @@ class PortUsage(NamedTuple):
     delayed: tuple[str, ...]  # those that are clearly busier beside it than its uops explain
 
 
-def port_usage(survey: Survey, readings: Readings, limits: Limits) -> PortUsage:
+def port_usage(survey: Survey, readings: Readings, limits: UopLimits) -> PortUsage:
     """Work from small sets to large, and leave to each what the sets inside it do not explain."""
     blockers = survey.blockers
     shares: Shares = Counter()
@@ -84,7 +84,7 @@ def _inside(shares: Shares, blocker: Blocker) -> int:
 
 
 def _place(
-    shares: Shares, blocker: Blocker, extra: int, readings: Readings, limits: Limits, survey: Survey
+    shares: Shares, blocker: Blocker, extra: int, readings: Readings, limits: UopLimits, survey: Survey
 ) -> None:
     """A uop can delay its neighbours without taking their ports, as when two results meet on one bus.
 

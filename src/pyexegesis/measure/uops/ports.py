@@ -6,10 +6,9 @@ from pyexegesis.isa import Opcode
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
-from pyexegesis.measure.uops.placement import Limits, Readings, port_usage
+from pyexegesis.measure.uops.placement import Readings, UopLimits, port_usage
 from pyexegesis.measure.uops.port_map import PortMap, PortMaps
-from pyexegesis.measure.uops.subject import Subject
-from pyexegesis.measure.uops.totals import Totals
+from pyexegesis.measure.uops.subject import Subject, Totals
 
 # Blockers follow a whole unit, so a longer one has left the scheduler before they come.
 _MOST_LINES = 16
@@ -27,8 +26,12 @@ class PortFinder:
 
     def find(self, subject: Subject, totals: Totals) -> tuple[Ports | None, list[str]]:
         """The sets, where they can be measured, and the notes that go with them."""
-        if obstacle := self._obstacle(subject):
-            return None, [f"no port sets: {obstacle}"]
+        if self._sampler.doubt:
+            return None, ["no port sets: they need a clock that can be trusted"]
+        if subject.wrappers is not None:
+            return None, ["no port sets: its helpers cannot run alone, to be subtracted"]
+        if len(subject.stream.units[0]) > _MOST_LINES:
+            return None, ["no port sets: it is too long to mix with blockers"]
         port_map = self._maps.for_width(subject.stream.bits)
         if port_map.is_disturbed:
             return None, [DISTURBED]
@@ -59,24 +62,13 @@ class PortFinder:
             return ports._replace(confined={}), [*notes, "the core was too noisy to confirm the port sets"]
         # Among many uops, one that only delays a set's blockers cannot be told from one that runs there.
         if len(subject.opcodes) > 1 and not all(blocker.counters for blocker in port_map.survey.blockers):
-            return ports._replace(confined={}), [
-                *notes,
-                "the port sets of several instructions are estimates",
-            ]
+            notes.append("the port sets of several instructions are estimates")
+            return ports._replace(confined={}), notes
         if usage.unclear:
             notes.append(f"likely, but not confirmed: the uops on {', '.join(usage.unclear)}")
         if usage.delayed:
             notes.append(f"it also delays the uops on {', '.join(usage.delayed)}, and may use those ports")
         return ports, notes
-
-    def _obstacle(self, subject: Subject) -> str | None:
-        if self._sampler.doubt:
-            return "they need a clock that can be trusted"
-        if subject.wrappers is not None:
-            return "its helpers cannot run alone, to be subtracted"
-        if len(subject.stream.units[0]) > _MOST_LINES:
-            return "it is too long to mix with blockers"
-        return None
 
     def _read(self, port_map: PortMap, stream: Stream, pace: Pace, accesses: int | None = None) -> Readings:
         """Where a set confines nothing, neither do those inside it. Otherwise they go first, and help."""
@@ -108,13 +100,13 @@ def _without(whole: Confined | None, helpers: Confined | None) -> Confined | Non
     return Confined(max(whole.uops - helpers.uops, 0), whole.is_clear and helpers == _NONE_CONFINED)
 
 
-def _limits(subject: Subject, totals: Totals, pace: Pace) -> Limits:
+def _limits(subject: Subject, totals: Totals, pace: Pace) -> UopLimits:
     uops = round(totals.uop_count.uops)
     accesses = sum(len(opcode.traits & {"load", "store"}) for opcode in subject.opcodes)
     # Microcode may access memory any number of times.
     is_microcoded = uops > MOST_DECODED_UOPS * len(subject.opcodes)
     needs_ports = not (accesses or totals.uop_count.bounded) and all(map(_computes, subject.opcodes))
-    return Limits(
+    return UopLimits(
         uops, accesses + uops * is_microcoded, pace.least_cycles, subject.stays_in_vectors, needs_ports
     )
 
