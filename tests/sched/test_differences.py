@@ -11,9 +11,8 @@ from validate.scripted import PLANTED, ScriptedMeasurer, import_model
 from pyexegesis.api.compare import compare
 from pyexegesis.errors import InputError
 from pyexegesis.formats.writing import write_records
-from pyexegesis.isa import Instruction, Operand
+from pyexegesis.isa import Instruction, Opcode, Operand
 from pyexegesis.model.cases import cases_of
-from pyexegesis.model.models import plain_opcode
 from pyexegesis.model.predicates import (
     AllOf,
     AnyOf,
@@ -37,7 +36,7 @@ OPERANDS = (
     Operand("register", "all", role="index"),
     Operand("immediate", values=range(-4, 9, 2)),
 )
-OPCODE = plain_opcode("OP", "op", OPERANDS, (), (), frozenset())
+OPCODE = Opcode("OP", "op", OPERANDS, (), (), frozenset())
 EVERY_INSTRUCTION = [
     Instruction(OPCODE, (first, first, *rest))
     for first, *rest in product(CLASSES["all"], CLASSES["some"], (*CLASSES["all"], None), OPERANDS[4].values)

@@ -15,7 +15,7 @@ from pyexegesis.model.cpu_names import spelling
 from pyexegesis.model.models import is_model_file, load_models
 from pyexegesis.model.opcodes import ModelOpcodes
 from pyexegesis.model.processor import resolve_modelled
-from pyexegesis.model.types import Cpu, Problem
+from pyexegesis.model.types import CpuEntry, Problem
 from pyexegesis.tables.selection import select_opcodes
 
 # Targets whose name in LLVM starts no triple.
@@ -133,7 +133,7 @@ def check_model(
 ) -> list[dict[str, Any]]:
     """The problems of a TableGen file, a model file or the bundled models; with `cpu`, of its model alone."""
     problems: list[Problem] = []
-    cpus: dict[str, Cpu] = {}
+    cpus: dict[str, CpuEntry] = {}
     if source is not None and not is_model_file(source):
         data = read_tablegen(source, include_dirs, tblgen)
         problems, cpus = list(data.problems), dict(data.cpus)

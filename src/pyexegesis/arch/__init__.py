@@ -13,6 +13,7 @@ from pyexegesis.isa import ARCHES, ArchName, Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
+    from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
@@ -53,6 +54,10 @@ class Arch(ABC):
     def address_registers(self, opcode: Opcode) -> Mapping[int, str | None]:
         """By operand, those that a plain address cannot choose. None is a register that it leaves out."""
         return {}
+
+    @abstractmethod
+    def cpp_names(self) -> CppNames:
+        """What the C++ in its scheduling models means."""
 
     @abstractmethod
     def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:

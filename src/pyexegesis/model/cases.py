@@ -1,7 +1,7 @@
 """Instructions of one opcode that take every way through a set of conditions."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from operator import ne
 
@@ -15,7 +15,7 @@ from pyexegesis.model.predicates import (
     tests_in,
     with_prefixes,
 )
-from pyexegesis.model.types import ClassTree, Rule, Variant
+from pyexegesis.model.types import Rule, leaves
 
 
 def tests_of(rule: Rule | None) -> frozenset[Predicate]:
@@ -23,14 +23,8 @@ def tests_of(rule: Rule | None) -> frozenset[Predicate]:
     if rule is None:
         return frozenset()
     idioms = [idiom.predicate for idiom in rule.zero_idioms + rule.dependency_breakers]
-    predicates = *_predicates(rule.tree), *idioms, rule.optimizable_move
+    predicates = *(term for terms, _ in leaves(rule.tree) for term in terms), *idioms, rule.optimizable_move
     return frozenset(test for predicate in predicates for test in tests_in(predicate))
-
-
-def _predicates(tree: ClassTree) -> Iterator[Predicate]:
-    for predicate, case in tree.cases if isinstance(tree, Variant) else ():
-        yield predicate
-        yield from _predicates(case)
 
 
 def cases_of(

@@ -7,7 +7,7 @@ from pyexegesis.isa import Instruction
 from pyexegesis.model.dataflow import Renamer, Step
 
 
-class Link(NamedTuple):
+class Dependency(NamedTuple):
     producer: int
     consumer: int
     register: str
@@ -15,7 +15,9 @@ class Link(NamedTuple):
     iterations: int  # how many earlier the value was written
 
 
-def steady_steps(renamer: Renamer, instructions: Sequence[Instruction]) -> tuple[list[Step], list[Link]]:
+def steady_steps(
+    renamer: Renamer, instructions: Sequence[Instruction]
+) -> tuple[list[Step], list[Dependency]]:
     """An iteration of a loop in its steady state, and all that its instructions wait for."""
     # Eliminated moves can hand a value on for several iterations before it is read.
     iteration, before = 0, renamer.state()
@@ -24,26 +26,26 @@ def steady_steps(renamer: Renamer, instructions: Sequence[Instruction]) -> tuple
         iteration, before = iteration + 1, state
         steps = list(map(renamer.step, instructions))
     return steps, [
-        Link(position % len(steps), consumer, register, cycles, iteration - position // len(steps))
+        Dependency(position % len(steps), consumer, register, cycles, iteration - position // len(steps))
         for consumer, step in enumerate(steps)
         for position, cycles, register in step.waits
     ]
 
 
-def longest_chain(links: Sequence[Link], length: int) -> list[Link]:
+def longest_chain(links: Sequence[Dependency], length: int) -> list[Dependency]:
     """Its links in order, from its first instruction; none when no iteration waits for an earlier one."""
-    best: list[Link] = []
+    best: list[Dependency] = []
     while longer := _chain_above(links, length, best):
         best = longer
     first = min(range(len(best)), key=lambda position: best[position].producer, default=0)
     return best[first:] + best[:first]
 
 
-def cycles_per_iteration(chain: Sequence[Link]) -> float:
+def cycles_per_iteration(chain: Sequence[Dependency]) -> float:
     return sum(link.cycles for link in chain) / max(sum(link.iterations for link in chain), 1)
 
 
-def _chain_above(links: Sequence[Link], length: int, best: Sequence[Link]) -> list[Link]:
+def _chain_above(links: Sequence[Dependency], length: int, best: Sequence[Dependency]) -> list[Dependency]:
     """A cycle that is slower than `best`, if any.
 
     With each iteration charged `best`'s time, such a cycle has positive length, and in Bellman-Ford's search
@@ -55,7 +57,7 @@ def _chain_above(links: Sequence[Link], length: int, best: Sequence[Link]) -> li
         for link in links
     ]
     lengths = [0] * length
-    last_used: dict[int, Link] = {}
+    last_used: dict[int, Dependency] = {}
     changed = True
     while changed:
         changed = False
@@ -67,7 +69,7 @@ def _chain_above(links: Sequence[Link], length: int, best: Sequence[Link]) -> li
     return []
 
 
-def _loops(incoming: dict[int, Link]) -> list[list[Link]]:
+def _loops(incoming: dict[int, Dependency]) -> list[list[Dependency]]:
     loops = []
     reached_from: dict[int, int] = {}
     for start in incoming:

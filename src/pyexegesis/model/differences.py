@@ -10,19 +10,19 @@ from pyexegesis.isa import Instruction
 from pyexegesis.model.arithmetic import read_advance, write_of
 from pyexegesis.model.cases import cases_of, tests_of
 from pyexegesis.model.model import Model, Prediction, def_count
-from pyexegesis.model.predicates import LLVM_FUNCTIONS, Meanings, Opaque, holds
+from pyexegesis.model.predicates import Assumed, Opaque, holds
 from pyexegesis.model.types import Machine, Rule, SchedClass, WriteLatency
 
 Facts: TypeAlias = dict[str, float]
-"""Figures by name. A yes is 1, and an opcode's figure that is absent is 0."""
+"""Values by name. A yes is 1, and an opcode's value that is absent is 0."""
 _MODES = "latency", "inverse_throughput", "uops"
 _NO_CLASS = SchedClass("", 0)
-_FIGURES = slice(SchedClass._fields.index("uops"), SchedClass._fields.index("origins"))
+_VALUES = slice(SchedClass._fields.index("uops"), SchedClass._fields.index("origins"))
 _MOST_FACTS_NAMED = 4
 
 
 class Difference(NamedTuple):
-    """Of an opcode in one mode; or, with neither, of the figure of the whole core that `path` names."""
+    """Of an opcode in one mode; or, with neither, of the value of the whole core that `path` names."""
 
     opcode: str
     mode: str
@@ -84,7 +84,7 @@ class Differences:
                 steps[_MOST_FACTS_NAMED:] = ["..."] * (len(steps) > _MOST_FACTS_NAMED)
                 detail = "; ".join(filter(None, [case.condition, *steps]))
                 for opcode in case.opcodes:
-                    # The plainest case is shown, unless only a later one moves the mode's own figure.
+                    # The plainest case is shown, unless only a later one moves the mode's own value.
                     shown = found.get((opcode, mode))
                     if shown is None or (shown.old == shown.new and mode in names):
                         found[opcode, mode] = Difference(
@@ -113,13 +113,12 @@ class Differences:
         self,
         opcodes: list[str],
         instructions: Sequence[Instruction],
-        assumptions: Iterable[Mapping[str, bool]],
+        assumptions: Iterable[Assumed],
     ) -> Iterator[_Case]:
         seen = set()
         for assumed, instruction in product(assumptions, instructions):
-            cpp = {**LLVM_FUNCTIONS, **assumed}
-            predictions = tuple(_prediction(model, instruction, cpp) for model in self._models)
-            idioms = tuple(_idiom_facts(model, instruction, cpp) for model in self._models)
+            predictions = tuple(_prediction(model, instruction, assumed) for model in self._models)
+            idioms = tuple(_idiom_facts(model, instruction, assumed) for model in self._models)
             if (key := (*map(id, predictions), *map(tuple, idioms))) not in seen:
                 seen.add(key)
                 added = instruction.opcode.traits - instructions[0].opcode.traits
@@ -130,7 +129,7 @@ class Differences:
                 yield _Case(opcodes, condition, predictions, idioms)
 
     def _facts(self, case: _Case, side: int) -> tuple[Facts, Facts, Facts]:
-        """By mode, what one model says. The mode's own name is that of `predict`'s figure."""
+        """By mode, what one model says. The mode's own name is that of `predict`'s value."""
         prediction = case.predictions[side]
         if prediction is None:
             return {}, {}, {}
@@ -213,17 +212,17 @@ def _content(rule: Rule | None) -> object:
     """Equal only for rules that say the same. Most classes differ from another only in name and origins."""
     match rule:
         case Rule(SchedClass() as entry, None, (), (), False):
-            return entry[_FIGURES], entry.declared
+            return entry[_VALUES], entry.declared
         case _:
             return id(rule)
 
 
-def _prediction(model: Model, instruction: Instruction, cpp: Meanings) -> Prediction | None:
+def _prediction(model: Model, instruction: Instruction, cpp: Assumed) -> Prediction | None:
     prediction = None if model.is_default else model.predict(instruction, cpp)
     return prediction if isinstance(prediction, Prediction) else None
 
 
-def _idiom_facts(model: Model, instruction: Instruction, cpp: Meanings) -> Facts:
+def _idiom_facts(model: Model, instruction: Instruction, cpp: Assumed) -> Facts:
     opcode, facts = instruction.opcode, Facts()
     if rule := model.rule(opcode.name):
         for name, idioms in (
@@ -244,8 +243,8 @@ def _machine_facts(machine: Machine) -> Facts:
         facts["reorder_buffer_size"], facts["retired_per_cycle"], _ = machine.retire_unit
     for file in machine.register_files:
         for cost in file.costs:
-            figures = (file._asdict() | cost._asdict()).items()
-            facts |= {f"{key} of {cost.register_class}": int(n) for key, n in figures if isinstance(n, int)}
+            values = (file._asdict() | cost._asdict()).items()
+            facts |= {f"{key} of {cost.register_class}": int(n) for key, n in values if isinstance(n, int)}
     return facts
 
 

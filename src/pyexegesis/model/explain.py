@@ -48,7 +48,7 @@ def _tree(model: Model, tree: ClassTree, chosen: object) -> Origin:
     if isinstance(tree, Opaque):
         return Origin("inconclusive", "", detail=tree.reason)
     if isinstance(tree, Invalid):
-        return Origin("class", tree.name, detail=tree.reason or "no figures")
+        return Origin("class", tree.name, detail=tree.reason or "no values")
     if isinstance(tree, Variant):
         cases = [
             Origin(

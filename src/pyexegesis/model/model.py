@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model import arithmetic
-from pyexegesis.model.predicates import LLVM_FUNCTIONS, Meanings, Opaque, holds
+from pyexegesis.model.predicates import NOTHING, Assumed, Opaque, holds
 from pyexegesis.model.pressure import Demands, declared_cycles, spread, units_of
 from pyexegesis.model.types import (
     ClassTree,
@@ -39,12 +39,10 @@ class NoPrediction(NamedTuple):
     reason: str
     sched_class: str | None = None
     opaque: bool = False  # the model has an answer, but only its C++ can choose it
-    invalid: bool = False  # the opcode has a class, and the model gives that no figures
+    invalid: bool = False  # the opcode has a class, and the model gives that no values
 
 
-def resolve(
-    tree: ClassTree, instruction: Instruction, cpp: Meanings = LLVM_FUNCTIONS
-) -> SchedClass | NoPrediction:
+def resolve(tree: ClassTree, instruction: Instruction, cpp: Assumed = NOTHING) -> SchedClass | NoPrediction:
     """The class that the instruction's operands choose."""
     name = None
     while isinstance(tree, Variant):
@@ -58,9 +56,7 @@ def resolve(
     if isinstance(tree, Opaque):
         return NoPrediction(f"the class cannot be told from the operands: {tree.reason}", name, opaque=True)
     if isinstance(tree, Invalid):
-        return NoPrediction(
-            tree.reason or "the model has no figures for this opcode", tree.name, invalid=True
-        )
+        return NoPrediction(tree.reason or "the model has no values for this opcode", tree.name, invalid=True)
     return tree
 
 
@@ -99,7 +95,7 @@ class Model:
             self._spreads[key] = spread(demands, capacity)
         return self._spreads[key]
 
-    def predict(self, instruction: Instruction, cpp: Meanings = LLVM_FUNCTIONS) -> Prediction | NoPrediction:
+    def predict(self, instruction: Instruction, cpp: Assumed = NOTHING) -> Prediction | NoPrediction:
         opcode = instruction.opcode
         if (known := self._by_opcode.get(opcode)) is not None:
             return known

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
 from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.errors import InputError, unknown_name
-from pyexegesis.isa import ARCHES, Opcode, Operand
+from pyexegesis.isa import ARCHES, Opcode
 from pyexegesis.model.model import Model
-from pyexegesis.model.serial import Decoder
-from pyexegesis.model.types import Cpu, Machine, ModelData, Problem
+from pyexegesis.model.serial import Reader
+from pyexegesis.model.types import CpuEntry, Machine, ModelData, Problem
 from pyexegesis.tables.pack import MAGIC, MAX_FILE_BYTES, Pack, Rows, bundled_path
 
 KIND = "model"
@@ -18,20 +18,18 @@ FORMAT_VERSION = 1
 _DIGEST_BYTES = 32
 _ANY_RELEASE = MAGIC.rpartition(b" ")[0]
 
-Value = TypeVar("Value")
+_Item = TypeVar("_Item")
 
 
-class _Decoded(Mapping[str, Value]):
+class _LazyRows(Mapping[str, _Item]):
     """Stored rows, each turned into its value when it is first asked for."""
 
-    def __init__(self, rows: Mapping[str, Any], decode: Callable[[str, Any], Value]) -> None:
-        self._rows, self._decode = rows, decode
-        self._values: dict[str, Value] = {}
+    def __init__(self, rows: Mapping[str, Any], decode: Callable[[str, Any], _Item]) -> None:
+        self._rows = rows
+        self._item = cache(lambda name: decode(name, rows[name]))
 
-    def __getitem__(self, name: str) -> Value:
-        if name not in self._values:
-            self._values[name] = self._decode(name, self._rows[name])
-        return self._values[name]
+    def __getitem__(self, name: str) -> _Item:
+        return self._item(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -43,7 +41,7 @@ class _Decoded(Mapping[str, Value]):
 class ModelSet:
     def __init__(self, entries: Pack, digest: str = "") -> None:
         self._entries = entries
-        self._decoder = Decoder(entries)
+        self._reader = Reader(entries)
         self._models: dict[str | None, Model] = {}
         header = entries["header"]
         self.target: str = header["target"]
@@ -51,7 +49,9 @@ class ModelSet:
         self.model_id: str = f"{header['source']}+{digest}" if digest else header["source"]
         # From an LLVM build, and not from TableGen.
         self.is_compiled = header["source"].startswith("llvm-") and header["source"][5:6].isdecimal()
-        self.cpus: Mapping[str, Cpu] = _Decoded(entries["cpus"], lambda _, row: self._decoder.decode(row))
+        self.cpus: Mapping[str, CpuEntry] = _LazyRows(
+            entries["cpus"], lambda _, row: self._reader.decode(row)
+        )
         self.model_names: list[str] = entries["models"]
 
     def model(self, cpu: str) -> Model:
@@ -68,8 +68,8 @@ class ModelSet:
             if name is not None:
                 number = self.model_names.index(name)
                 data = ModelData(
-                    self._decoder.decode(self._entries[f"machine/{number}"]),
-                    _Decoded(self._groups, lambda _, group: self._decoder.item(f"rules/{number}", group)),
+                    self._reader.decode(self._entries[f"machine/{number}"]),
+                    _LazyRows(self._groups, lambda _, group: self._reader.item(f"rules/{number}", group)),
                 )
             self._models[name] = Model(data, self.arch)
         return self._models[name]
@@ -81,12 +81,9 @@ class ModelSet:
     @cached_property
     def opcodes(self) -> Mapping[str, Opcode]:
         """The operands of a file's own opcodes. Bundled models leave that to the instruction set's tables."""
-
-        def decode(name: str, row: Any) -> Opcode:
-            mnemonic, operands, reads, writes, traits = self._decoder.decode(row)
-            return plain_opcode(name, mnemonic, operands, reads, writes, traits)
-
-        return _Decoded(Rows(self._entries, "opcodes"), decode)
+        return _LazyRows(
+            Rows(self._entries, "opcodes"), lambda name, row: Opcode(name, *self._reader.decode(row))
+        )
 
     @cached_property
     def register_classes(self) -> Mapping[str, list[str]]:
@@ -94,23 +91,11 @@ class ModelSet:
 
     @property
     def problems(self) -> tuple[Problem, ...]:
-        return tuple(self._decoder.decode(self._entries["problems"]))
+        return tuple(self._reader.decode(self._entries["problems"]))
 
     @property
     def counters(self) -> Any:
         return self._entries["counters"]
-
-
-def plain_opcode(
-    name: str,
-    mnemonic: str,
-    operands: tuple[Operand, ...],
-    reads: tuple[str, ...],
-    writes: tuple[str, ...],
-    traits: frozenset[str],
-) -> Opcode:
-    """An opcode with only what a model needs to know of it."""
-    return Opcode(name, mnemonic, operands, reads, writes, traits, (), frozenset(), frozenset(), 0, "", "")
 
 
 def load_models(arch: str | None, file: StrPath | None = None) -> ModelSet:

@@ -1,11 +1,13 @@
-"""Conditions on an instruction's operands, and the decision trees that choose a variant with them."""
+"""Conditions on an instruction's operands."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.arch import load_arch
+from pyexegesis.isa import ARCHES, Instruction, Opcode
 
 _Kind = TypeVar("_Kind")
 _CODE_FOLLOWS = " depends on C++ code: "
@@ -58,7 +60,7 @@ class OpcodeIn(NamedTuple):
 
 @_equal_by_type
 class HasPrefix(NamedTuple):
-    """An x86 prefix that is no part of the opcode: see `with_prefixes`."""
+    """A prefix that is no part of the opcode: see `with_prefixes`."""
 
     prefix: str
 
@@ -108,24 +110,47 @@ Predicate: TypeAlias = (
     | Not
     | Opaque
 )
-Meanings: TypeAlias = Mapping[str, Predicate]
-"""What pieces of C++ are taken to test."""
+Assumed: TypeAlias = Mapping[str, bool]
+"""The values that pieces of C++ of unknown meaning are taken to have."""
+NOTHING: Assumed = {}
 
-_MOST_OPERANDS = 12  # more than any AArch64 instruction with a floating-point register has
-
-
-def _names_a_register_of(*banks: str) -> Predicate:
-    registers = frozenset(f"{bank}{number}" for bank in banks for number in range(32))
-    return AnyOf(tuple(RegisterIn(operand, registers) for operand in range(_MOST_OPERANDS)))
+_MOST_OPERANDS = 12  # more than any instruction has whose registers a C++ function searches
 
 
-# The functions of LLVM's X86MCTargetDesc.cpp and AArch64MCTargetDesc.cpp that its models call.
-LLVM_FUNCTIONS: Meanings = {
-    "X86_MC::hasLockPrefix": HasPrefix("lock"),
-    "AArch64_MC::isHForm": _names_a_register_of("H"),
-    "AArch64_MC::isQForm": _names_a_register_of("Q"),
-    "AArch64_MC::isFpOrNEON": _names_a_register_of("B", "H", "S", "D", "Q"),
-}
+@cache
+def _known_functions() -> dict[str, Predicate]:
+    """What the C++ functions that LLVM's models call test."""
+    known: dict[str, Predicate] = {}
+    for names in (load_arch(arch).cpp_names() for arch in ARCHES):
+        known |= {name: HasPrefix(prefix) for name, (prefix, _) in names.prefix_tests.items()}
+        for name, registers in names.register_tests.items():
+            known[name] = any_of(RegisterIn(operand, registers) for operand in range(_MOST_OPERANDS))
+    return known
+
+
+def all_of(terms: Iterable[Predicate]) -> Predicate:
+    return _combined(AllOf, terms, decisive=False)
+
+
+def any_of(terms: Iterable[Predicate]) -> Predicate:
+    return _combined(AnyOf, terms, decisive=True)
+
+
+def negation(term: Predicate) -> Predicate:
+    return not term if isinstance(term, bool) else Not(term)
+
+
+def _combined(kind: type[AllOf | AnyOf], terms: Iterable[Predicate], decisive: bool) -> Predicate:
+    kept = tuple(term for term in terms if term is not (not decisive))
+    if any(term is decisive for term in kept):
+        return decisive
+    return kind(kept) if len(kept) > 1 else kept[0] if kept else not decisive
+
+
+def immediate_in(operand: int, values: Iterable[int], accepts: Callable[[int], bool]) -> ImmediateIn:
+    """The runs of accepted values, which must come in order."""
+    runs = [list(run) for inside, run in groupby(values, accepts) if inside]
+    return ImmediateIn(operand, tuple((run[0], run[-1]) for run in runs))
 
 
 def tests_in(predicate: Predicate) -> Iterator[Predicate]:
@@ -136,8 +161,8 @@ def tests_in(predicate: Predicate) -> Iterator[Predicate]:
                 yield from tests_in(term)
         case Not(term):
             yield from tests_in(term)
-        case Opaque(code=code) if code in LLVM_FUNCTIONS:
-            yield from tests_in(LLVM_FUNCTIONS[code])
+        case Opaque(code=code) if code in _known_functions():
+            yield from tests_in(_known_functions()[code])
         case _ if predicate not in (True, False):
             yield predicate
 
@@ -152,7 +177,7 @@ def _marked(opcode: Opcode, prefixes: tuple[str, ...]) -> Opcode:
     return replace(opcode, traits=opcode.traits.union(f"{prefix}_prefix" for prefix in prefixes))
 
 
-def holds(predicate: Predicate, instruction: Instruction, cpp: Meanings = LLVM_FUNCTIONS) -> bool | Opaque:
+def holds(predicate: Predicate, instruction: Instruction, cpp: Assumed = NOTHING) -> bool | Opaque:
     """The predicate's value, or the opaque part on which that depends."""
     operands = instruction.operands
     count = len(operands)
@@ -185,7 +210,9 @@ def holds(predicate: Predicate, instruction: Instruction, cpp: Meanings = LLVM_F
                 if isinstance(inner, Opaque):
                     result = inner
             return result
-        case Opaque(code=code) if code in cpp:
-            return holds(cpp[code], instruction, cpp)
+        case Opaque(code=code) if code in _known_functions():
+            return holds(_known_functions()[code], instruction)
+        case Opaque(code=code):
+            return cpp.get(code, predicate)
         case _:
             return predicate

@@ -1,8 +1,9 @@
-"""Which resources a class asks for, and the ideal spread of their cycles over the units."""
+"""Resources and their groups: which of them a class asks for, and the ideal spread over the units."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
-from pyexegesis.model.types import Resource, SchedClass
+from pyexegesis.model.types import Machine, Problem, Resource, SchedClass
 
 Demands = Mapping[frozenset[str], int]
 """Cycles that any one of a set of units can take."""
@@ -90,3 +91,17 @@ def _crowded_units(demands: Sequence[tuple[frozenset[str], int]], room: dict[str
             room[unit] -= amount
             left -= amount
     return frozenset(crowded)
+
+
+def overlapping_groups(machine: Machine) -> list[Problem]:
+    """Groups that share a unit compete, and only a group that holds both can count that."""
+    groups = [(resource, frozenset(resource.members)) for resource in machine.resources if resource.members]
+    problems = []
+    for (first, ours), (second, theirs) in combinations(groups, 2):
+        if ours & theirs and not any(ours | theirs <= members for _, members in groups):
+            message = (
+                f"{first.name} and {second.name} share {', '.join(sorted(ours & theirs))}, but no group holds"
+                f" both; add a ProcResGroup of {', '.join(sorted(ours | theirs))}"
+            )
+            problems.append(Problem("overlapping-groups", machine.name, first.name, message, first.location))
+    return problems

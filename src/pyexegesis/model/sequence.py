@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Instruction
-from pyexegesis.model.chains import Link, cycles_per_iteration, longest_chain, steady_steps
+from pyexegesis.model.chains import Dependency, cycles_per_iteration, longest_chain, steady_steps
 from pyexegesis.model.dataflow import Renamer
 from pyexegesis.model.model import Model
 from pyexegesis.tables import InstructionSet
@@ -78,7 +78,7 @@ def _hidden_chains(effects: Sequence[Effects]) -> tuple[str, ...]:
     return tuple(causes)
 
 
-def _chain_name(chain: Sequence[Link], instructions: Sequence[Instruction]) -> str:
+def _chain_name(chain: Sequence[Dependency], instructions: Sequence[Instruction]) -> str:
     through = ", ".join(dict.fromkeys(link.register for link in chain))
     links = [f"{instructions[link.producer].opcode.name} #{link.producer + 1}" for link in chain]
     if len(links) > _MOST_LINKS_NAMED:

@@ -1,6 +1,7 @@
 """The values of a model as JSON, with what many of them share stored once."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from pyexegesis.errors import InputError
@@ -12,7 +13,7 @@ _TYPES: tuple[Any, ...] = (
     *(None, tuple, frozenset, range, Operand),
     *(types.Resource, types.ResourceUse, types.WriteLatency, types.ReadAdvance, types.Stage, types.Itinerary),
     *(types.Origin, types.SchedClass, types.Invalid, types.Variant, types.Idiom, types.Rule),
-    *(types.RegisterCost, types.RegisterFile, types.RetireUnit, types.Machine, types.Cpu, types.Problem),
+    *(types.RegisterCost, types.RegisterFile, types.RetireUnit, types.Machine, types.CpuEntry, types.Problem),
     *(predicates.Same, predicates.RegisterIn, predicates.ImmediateIn, predicates.IsRegister),
     *(predicates.OperandCount, predicates.OpcodeIn, predicates.AllOf, predicates.AnyOf, predicates.Not),
     *(predicates.Opaque, predicates.HasPrefix),
@@ -20,9 +21,9 @@ _TYPES: tuple[Any, ...] = (
 _TAGS = {kind: tag for tag, kind in enumerate(_TYPES)}
 _SHARED = 0
 _SHARED_TYPES = (types.Origin, frozenset, predicates.AllOf, predicates.AnyOf)
-_LONGEST_INLINE_TEXT = 32
+_LONGEST_INLINE_TEXT = 32  # longer ones are mostly locations and messages, which repeat
 _DEEPEST = 200  # well inside Python's limit on recursion
-BLOCK = 128
+BLOCK = 128  # values in an entry: a look-up decodes a whole one, and smaller ones compress badly
 
 
 def blocks(name: str, values: list[Any]) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def blocks(name: str, values: list[Any]) -> dict[str, Any]:
     }
 
 
-class Encoder:
+class Writer:
     """Its results are nested tuples, so that equal values can be found by hashing."""
 
     def __init__(self) -> None:
@@ -74,20 +75,12 @@ def _fields(value: Any) -> list[Any]:
     return fields
 
 
-class Decoder:
-    def __init__(self, entries: Mapping[str, Any]) -> None:
-        self._entries = entries
-        self._blocks: dict[tuple[str, int], list[Any]] = {}
-        self._items: dict[tuple[str, int], Any] = {}
+class Reader:
+    """`item` gives one value of a list that `blocks` wrote, and the same object when asked again."""
 
-    def item(self, name: str, index: int) -> Any:
-        """One value of a list that `blocks` wrote. Asking again gives the same object."""
-        if (name, index) not in self._items:
-            block = name, index // BLOCK
-            if block not in self._blocks:
-                self._blocks[block] = self._entries[f"{name}/{index // BLOCK}"]
-            self._items[name, index] = self.decode(self._blocks[block][index % BLOCK])
-        return self._items[name, index]
+    def __init__(self, entries: Mapping[str, Any]) -> None:
+        block = cache(entries.__getitem__)
+        self.item = cache(lambda name, index: self.decode(block(f"{name}/{index // BLOCK}")[index % BLOCK]))
 
     def decode(self, encoded: Any) -> Any:
         if type(encoded) is not list:

@@ -10,8 +10,8 @@ from typing import Any
 
 from pyexegesis.core.files import StrPath, output_path
 from pyexegesis.model.models import FORMAT_VERSION, KIND
-from pyexegesis.model.serial import Encoder, blocks
-from pyexegesis.model.types import Cpu, Rule, TargetData
+from pyexegesis.model.serial import Writer, blocks
+from pyexegesis.model.types import CpuEntry, TargetData
 from pyexegesis.tables.pack import pack, split_rows
 
 
@@ -27,43 +27,41 @@ def pack_models(data: TargetData, bundled: bool = False) -> bytes:
     if bundled:
         cpus = {name: cpu._replace(features=()) for name, cpu in cpus.items()}
         data = data._replace(opcodes={}, register_classes={})
-    encoder = Encoder()
+    writer = Writer()
     entries: dict[str, Any] = {
         "header": {"target": data.target, "arch": data.arch, "source": data.source},
-        "cpus": {name: encoder.encode(cpu) for name, cpu in sorted(cpus.items())},
+        "cpus": {name: writer.encode(cpu) for name, cpu in sorted(cpus.items())},
         "models": [model.machine.name for model in data.models],
-        "problems": encoder.encode(tuple(data.problems)),
+        "problems": writer.encode(tuple(data.problems)),
         "counters": data.counters,
         "register-classes": {name: list(members) for name, members in data.register_classes.items()},
     }
     # Opcodes that every model treats alike form a group, and each model has one rule for each group.
     groups: dict[tuple[int, ...], int] = {}
     group_of: dict[str, int] = {}
-    rules_of: list[list[Rule | None]] = []
-    rule_numbers: dict[Any, int] = {}
+    numbers: dict[Any, int] = {}
     by_id: dict[int, int] = {}
     for name in sorted({name for model in data.models for name in model.rules}):
         rules = [model.rules.get(name) for model in data.models]
         for rule in rules:
             if id(rule) not in by_id:
-                by_id[id(rule)] = rule_numbers.setdefault(encoder.encode(rule), len(rule_numbers))
+                by_id[id(rule)] = numbers.setdefault(writer.encode(rule), len(numbers))
         group_of[name] = groups.setdefault(tuple(by_id[id(rule)] for rule in rules), len(groups))
-        if len(groups) > len(rules_of):
-            rules_of.append(rules)
     entries |= split_rows("groups", group_of)
+    encoded = list(numbers)
     for number, model in enumerate(data.models):
-        entries[f"machine/{number}"] = encoder.encode(model.machine)
-        entries |= blocks(f"rules/{number}", [encoder.encode(rules[number]) for rules in rules_of])
+        entries[f"machine/{number}"] = writer.encode(model.machine)
+        entries |= blocks(f"rules/{number}", [encoded[group[number]] for group in groups])
     opcodes = {
-        name: encoder.encode((op.mnemonic, op.operands, op.implicit_reads, op.implicit_writes, op.traits))
+        name: writer.encode((op.mnemonic, op.operands, op.implicit_reads, op.implicit_writes, op.traits))
         for name, op in data.opcodes.items()
     }
-    entries |= split_rows("opcodes", opcodes) | encoder.shared_entries()
+    entries |= split_rows("opcodes", opcodes) | writer.shared_entries()
     content = pack(KIND, FORMAT_VERSION, entries)
     return content + hashlib.sha256(content).digest()
 
 
-def _with_lenders(data: TargetData) -> dict[str, Cpu]:
+def _with_lenders(data: TargetData) -> dict[str, CpuEntry]:
     """A model belongs to the CPU whose name is most like its own. Others, except aliases, borrow it."""
 
     def likeness(cpu: str, model: str) -> tuple[int, float]:

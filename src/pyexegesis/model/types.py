@@ -3,7 +3,7 @@
 A `location` is `file:line`, or empty where the source does not say.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from pyexegesis.isa import Opcode
@@ -78,7 +78,7 @@ class SchedClass(NamedTuple):
 
 
 class Invalid(NamedTuple):
-    """A class for which the model has no figures."""
+    """A class for which the model has no values."""
 
     name: str
     reason: str = ""
@@ -93,6 +93,17 @@ class Variant(NamedTuple):
 
 
 ClassTree: TypeAlias = SchedClass | Invalid | Variant | Opaque
+
+
+def leaves(
+    tree: ClassTree, terms: tuple[Predicate, ...] = ()
+) -> Iterator[tuple[tuple[Predicate, ...], ClassTree]]:
+    """Each end of the tree in order, with the conditions of the cases that lead to it."""
+    if isinstance(tree, Variant):
+        for predicate, case in tree.cases:
+            yield from leaves(case, terms if predicate is True else (*terms, predicate))
+    else:
+        yield terms, tree
 
 
 class Idiom(NamedTuple):
@@ -135,7 +146,7 @@ class RetireUnit(NamedTuple):
 
 
 class Machine(NamedTuple):
-    """A model's figures for the processor as a whole. The defaults are LLVM's default model."""
+    """A model's values for the processor as a whole. The defaults are LLVM's default model."""
 
     name: str = "default"
     issue_width: int = 1
@@ -168,7 +179,7 @@ class ModelData(NamedTuple):
     rules: Mapping[str, Rule]  # by opcode name
 
 
-class Cpu(NamedTuple):
+class CpuEntry(NamedTuple):
     model: str | None  # a machine's name, or None for the default model
     features: tuple[str, ...] = ()  # with all that they imply
     location: str = ""
@@ -188,10 +199,10 @@ class Problem(NamedTuple):
 class TargetData(NamedTuple):
     """What an importer hands to `write_models`."""
 
-    target: str  # LLVM's name: X86, AArch64, RISCV, or a TableGen target's
-    arch: str | None  # x86_64 or aarch64 when the opcodes are theirs
+    target: str  # LLVM's name: that of its `Target` record
+    arch: str | None  # the instruction set whose opcodes it has, if we know it
     source: str  # such as llvm-19.1.7, or the TableGen file's name
-    cpus: Mapping[str, Cpu]
+    cpus: Mapping[str, CpuEntry]
     models: Sequence[ModelData]
     opcodes: Mapping[str, Opcode]  # so that opcodes which the bundled tables lack can be predicted
     register_classes: Mapping[str, Sequence[str]] = {}

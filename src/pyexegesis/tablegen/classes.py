@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 from pyexegesis.tablegen.instregex import NameIndex
+from pyexegesis.tablegen.operands import Selection
 from pyexegesis.tablegen.problems import Problems
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.sets import expand
@@ -14,31 +14,18 @@ from pyexegesis.tablegen.sets import expand
 NO_ITINERARY = "NoItinerary"
 
 
-class Signature(NamedTuple):
-    """A SchedWrite for each destination and a SchedRead for each source."""
-
-    writes: tuple[Record, ...] = ()
-    reads: tuple[Record, ...] = ()
-
-    @classmethod
-    def of(cls, record: Record, list_field: str) -> "Signature":
-        listed = record.records(list_field)
-        writes = tuple(item for item in listed if item.is_a("SchedWrite"))
-        return cls(writes, tuple(item for item in listed if not item.is_a("SchedWrite")))
-
-
 @dataclass(eq=False)
 class InstructionClass:
     name: str
     itinerary: Record
-    signature: Signature  # for the models that have no InstRW for it
+    selection: Selection  # for the models that have no InstRW for it
     instrws: dict[Record, Record] = field(default_factory=dict)  # by model
     contested: frozenset[Record] = frozenset()  # the models in which two InstRWs claim it
     size: int = 0
 
 
 class Partition:
-    """`classes` includes those that InstRWs have emptied: LLVM still requires figures for them."""
+    """`classes` includes those that InstRWs have emptied: LLVM still requires values for them."""
 
     def __init__(
         self, instructions: Mapping[str, Record], instrws: Iterable[Record], problems: Problems
@@ -46,10 +33,10 @@ class Partition:
         self._instructions = instructions
         self._problems = problems
         self._index = NameIndex(list(instructions))
-        declared: dict[tuple[Record, Signature], InstructionClass] = {}
+        declared: dict[tuple[Record, Selection], InstructionClass] = {}
         self.class_of: dict[str, InstructionClass] = {}
         for name, instruction in instructions.items():
-            key = instruction.record("Itinerary"), Signature.of(instruction, "SchedRW")
+            key = instruction.record("Itinerary"), Selection.of(instruction, "SchedRW")
             if key not in declared:
                 declared[key] = InstructionClass(_declared_name(*key), *key)
             self.class_of[name] = declared[key]
@@ -71,12 +58,12 @@ class Partition:
                 for name in names:
                     message = f"{name} is also matched by the {earlier.mention}; keep it in only one"
                     self._problems.add(
-                        "overlapping-instrw", model.name, self._instructions[name], message, instrw
+                        model.name, "overlapping-instrw", self._instructions[name], message, instrw
                     )
 
     def _split(self, old: InstructionClass, names: list[str]) -> InstructionClass:
         new = InstructionClass(
-            "_".join(names), old.itinerary, old.signature, dict(old.instrws), old.contested, len(names)
+            "_".join(names), old.itinerary, old.selection, dict(old.instrws), old.contested, len(names)
         )
         old.size -= len(names)
         self.classes.append(new)
@@ -84,8 +71,8 @@ class Partition:
         return new
 
     def _members(self, instrw: Record, model: Record) -> list[str]:
-        known = len(self._problems.found)
-        report = partial(self._problems.add, "unmatched-instrw", model.name, instrw)
+        known = len(self._problems)
+        report = partial(self._problems.add, model.name, "unmatched-instrw", instrw)
 
         def matching(pattern: str) -> list[str]:
             try:
@@ -101,18 +88,11 @@ class Partition:
         for name in listed:
             if name not in self._instructions:
                 report(f"{name} is not an instruction; remove it")
-        if not listed and len(self._problems.found) == known:
+        if not listed and len(self._problems) == known:
             report("this InstRW lists no instruction; remove it")
         return [name for name in listed if name in self._instructions]
 
 
-def _declared_name(itinerary: Record, signature: Signature) -> str:
-    leading = [] if itinerary.name == NO_ITINERARY else [itinerary.name]
-    name = class_name(
-        [*leading, *(write.name for write in signature.writes)], [r.name for r in signature.reads]
-    )
-    return name or "NoInstrModel"
-
-
-def class_name(writes: Iterable[str], reads: Iterable[str]) -> str:
-    return "_".join(writes) + "".join(f"_{read}" for read in reads)
+def _declared_name(itinerary: Record, selection: Selection) -> str:
+    leading = () if itinerary.name == NO_ITINERARY else ((itinerary,),)
+    return selection._replace(writes=leading + selection.writes).name or "NoInstrModel"

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterable
-from itertools import groupby
 
+from pyexegesis.arch import load_arch
+from pyexegesis.isa import ARCHES
 from pyexegesis.model.predicates import (
-    AllOf,
-    AnyOf,
     ImmediateIn,
     IsRegister,
     Not,
@@ -16,10 +15,16 @@ from pyexegesis.model.predicates import (
     Predicate,
     RegisterIn,
     Same,
+    all_of,
+    any_of,
+    immediate_in,
+    negation,
 )
-from pyexegesis.tablegen.cpp_names import CONSTANTS, DECODERS, PACKED_IMMEDIATES
 from pyexegesis.tablegen.records import Record
 
+_CPP_NAMES = [load_arch(arch).cpp_names() for arch in ARCHES]  # their namespaces keep them apart
+_CONSTANTS = {name: value for each in _CPP_NAMES for name, value in each.constants.items()}
+_DECODERS = {name: decoder for each in _CPP_NAMES for name, decoder in each.decoders.items()}
 _LOWEST, _HIGHEST = -(1 << 63), (1 << 63) - 1
 # Kinds of operand that exist only before an instruction is encoded.
 _SYMBOLIC_OPERAND = re.compile(
@@ -80,25 +85,6 @@ class Compiler:
         return any_of([*arms, all_of([unlisted, self.compile(statement.record("DefaultCase"))])])
 
 
-def all_of(terms: Iterable[Predicate]) -> Predicate:
-    return _combined(AllOf, terms, decisive=False)
-
-
-def any_of(terms: Iterable[Predicate]) -> Predicate:
-    return _combined(AnyOf, terms, decisive=True)
-
-
-def negation(term: Predicate) -> Predicate:
-    return not term if isinstance(term, bool) else Not(term)
-
-
-def _combined(kind: type[AllOf | AnyOf], terms: Iterable[Predicate], decisive: bool) -> Predicate:
-    kept = tuple(term for term in terms if term is not (not decisive))
-    if any(term is decisive for term in kept):
-        return decisive
-    return kind(kept) if len(kept) > 1 else kept[0] if kept else not decisive
-
-
 def _opcode_in(opcodes: Iterable[Record]) -> OpcodeIn:
     return OpcodeIn(frozenset(opcode.name for opcode in opcodes))
 
@@ -119,9 +105,14 @@ def _operand_check(check: Record) -> Predicate:
     if check.is_a("CheckRegOperandSimple") and not decoder:
         return Not(RegisterIn(index, frozenset([None])))
     ranges = _accepted_values(check)
-    if ranges is None or (decoder and decoder not in DECODERS):
-        return _opaque(check, decoder or str(check.value("ImmVal") or check.label))
-    return ImmediateIn(index, _before_decoding(decoder, ranges) if decoder else ranges)
+    if ranges is None or (decoder and decoder not in _DECODERS):
+        return Opaque.of(check.mention, decoder or str(check.value("ImmVal") or check.label))
+    if not decoder:
+        return ImmediateIn(index, ranges)
+    decode, packed = _DECODERS[decoder]
+    return immediate_in(
+        index, packed, lambda value: any(low <= decode(value) <= high for low, high in ranges)
+    )
 
 
 def _accepted_values(check: Record) -> tuple[tuple[int, int], ...] | None:
@@ -136,17 +127,9 @@ def _accepted_values(check: Record) -> tuple[tuple[int, int], ...] | None:
         value = (
             int(value, 0)
             if re.fullmatch(r"-?(0|[1-9]\d{0,18}|0x[0-9a-fA-F]+)", value)
-            else CONSTANTS.get(value)
+            else _CONSTANTS.get(value)
         )
     return ((value, value),) if isinstance(value, int) else None
-
-
-def _before_decoding(decoder: str, ranges: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
-    def accepted(packed: int) -> bool:
-        return any(low <= DECODERS[decoder](packed) <= high for low, high in ranges)
-
-    runs = [list(run) for inside, run in groupby(PACKED_IMMEDIATES, accepted) if inside]
-    return tuple((run[0], run[-1]) for run in runs)
 
 
 def _source_code(record: Record) -> Predicate:
@@ -154,8 +137,4 @@ def _source_code(record: Record) -> Predicate:
     code = " ".join(next((record.text(name) for name in fields if record.has(name)), record.label).split())
     if code == "false" or _SYMBOLIC_OPERAND.fullmatch(code):
         return False
-    return code == "true" or _opaque(record, code)
-
-
-def _opaque(record: Record, code: str) -> Opaque:
-    return Opaque.of(record.mention, code)
+    return code == "true" or Opaque.of(record.mention, code)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from itertools import filterfalse
-from typing import Literal, get_args
 
-from pyexegesis.isa import Opcode, Operand
+from pyexegesis.arch import load_arch
+from pyexegesis.isa import ARCHES, Opcode, Operand
 from pyexegesis.tablegen.records import Dag, Record, Records
 from pyexegesis.tablegen.sets import expand
 from pyexegesis.tables import load_isa
@@ -23,22 +23,13 @@ _TRAITS = {
 }
 _FIELDS = (
     *_TRAITS,
-    *(
-        "Namespace",
-        "AsmString",
-        "OutOperandList",
-        "InOperandList",
-        "Constraints",
-        "Uses",
-        "Defs",
-        "isBarrier",
-    ),
+    *("Namespace", "AsmString", "OutOperandList", "InOperandList", "Constraints"),
+    *("Uses", "Defs", "isBarrier"),
     *("SchedRW", "Itinerary", "Predicates", "hasNoSchedulingInfo"),
 )
 _TIE = re.compile(r"\$([\w.]+)\s*=\s*\$([\w.]+)")
 _EARLY_CLOBBER = re.compile(r"@earlyclobber\s+\$([\w.]+)")
-_AddressPart = Literal["base", "scale", "index", "displacement", "segment"]
-_X86_ADDRESS: tuple[_AddressPart, ...] = get_args(_AddressPart)
+_ADDRESSES = [each for arch in ARCHES for each in load_arch(arch).cpp_names().addresses.items()]
 
 
 def read_instructions(records: Records) -> dict[str, Record]:
@@ -50,7 +41,7 @@ def read_instructions(records: Records) -> dict[str, Record]:
         if not record.is_a("TargetSpecializedStandardPseudoInstruction")
     ]
     # The order of the generic opcodes is fixed in C++, and the same in every target's tables.
-    number = {name: position for position, name in enumerate(load_isa("x86_64").opcode_names)}
+    number = {name: position for position, name in enumerate(load_isa(ARCHES[0]).opcode_names)}
     generic = sorted(filter(is_generic, found), key=lambda record: number.get(record.name, len(number)))
     own = sorted(
         filterfalse(is_generic, found), key=lambda record: (not record.flag("isPseudo"), record.name)
@@ -106,10 +97,11 @@ def _entries(listed: object) -> Iterator[tuple[Record, str]]:
 def _flatten(kind: Record, is_def: bool) -> list[tuple[str, Operand]]:
     parts = list(_entries(kind.value("MIOperandInfo"))) or [(kind, "")]
     flat = [(name, _operand(part, is_def)) for part, name in parts]
-    if kind.is_a("X86MemOperand") and len(flat) == len(_X86_ADDRESS):
-        return [
-            (name, part._replace(role=role)) for (name, part), role in zip(flat, _X86_ADDRESS, strict=True)
-        ]
+    for name, roles in _ADDRESSES:
+        if kind.is_a(name) and len(flat) == len(roles):
+            return [
+                (label, part._replace(role=role)) for (label, part), role in zip(flat, roles, strict=True)
+            ]
     return flat
 
 
@@ -135,6 +127,6 @@ def _constrain(operands: list[Operand], positions: dict[str, list[int]], constra
 
 
 def _mnemonic(assembly: str) -> str:
-    """The first word of the first syntax: `add{l}` is AT&T's `addl`."""
+    """The first word of the first syntax: `add{l}` gives `addl`."""
     first_syntax = re.sub(r"(?<![$\\])\{([^{}|]*)[^{}]*\}", r"\1", assembly)
     return re.split(r"[\s$]", first_syntax.strip(), maxsplit=1)[0]

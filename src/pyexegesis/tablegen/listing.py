@@ -1,6 +1,6 @@
 """The output of `llvm-tblgen --print-detailed-records`, decoded to the values of a JSON dump.
 
-llvm-tblgen streams this listing, but builds a JSON dump in memory: for X86 that takes nine times as much.
+llvm-tblgen streams this listing, but builds a JSON dump in memory, which can take nine times as much.
 """
 
 import re

@@ -1,29 +1,42 @@
-"""A model's figures for the processor as a whole."""
+"""What a model has besides its classes: the processor as a whole, itineraries and idioms."""
 
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
+from typing import Any
 
-from pyexegesis.model.types import Machine, RegisterCost, RegisterFile, RetireUnit
+from pyexegesis.model.types import (
+    Idiom,
+    Itinerary,
+    Machine,
+    RegisterCost,
+    RegisterFile,
+    RetireUnit,
+    Rule,
+    Stage,
+)
+from pyexegesis.tablegen.conditions import Compiler
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
 from pyexegesis.tablegen.scope import Scope
 
-_DEFAULT = Machine()
+# A negative value asks for the default.
+_FIELDS = {
+    "issue_width": "IssueWidth",
+    "uop_buffer_size": "MicroOpBufferSize",
+    "loop_buffer_size": "LoopMicroOpBufferSize",
+    "load_latency": "LoadLatency",
+    "high_latency": "HighLatency",
+    "mispredict_penalty": "MispredictPenalty",
+}
 
 
 def read_machine(scope: Scope, resources: ResourceTable) -> Machine:
     model = scope.model
-
-    def stated(field: str, default: int) -> int:
-        return value if (value := model.integer(field)) >= 0 else default
-
+    stated: dict[str, Any] = {
+        ours: n for ours, theirs in _FIELDS.items() if (n := model.integer(theirs)) >= 0
+    }
     return Machine(
         name=scope.name,
-        issue_width=stated("IssueWidth", _DEFAULT.issue_width),
-        uop_buffer_size=stated("MicroOpBufferSize", _DEFAULT.uop_buffer_size),
-        loop_buffer_size=stated("LoopMicroOpBufferSize", _DEFAULT.loop_buffer_size),
-        load_latency=stated("LoadLatency", _DEFAULT.load_latency),
-        high_latency=stated("HighLatency", _DEFAULT.high_latency),
-        mispredict_penalty=stated("MispredictPenalty", _DEFAULT.mispredict_penalty),
+        **stated,
         post_ra_scheduler=model.flag("PostRAScheduler"),
         complete=model.flag("CompleteModel"),
         enable_intervals=model.flag("EnableIntervals"),
@@ -80,3 +93,50 @@ def _only(scope: Scope, kind: str, problem: str) -> Record | None:
     for extra in found[1:]:
         scope.report(problem, extra, f"there is another {kind} {found[0].whereabouts}; keep one")
     return found[0] if found else None
+
+
+def read_itineraries(table: Record) -> dict[Record, Itinerary]:
+    """A ProcessorItineraries record's entries, by itinerary class."""
+    bypass_bits = {bypass: 1 << position for position, bypass in enumerate(table.records("BP"))}
+    return {entry.record("TheClass"): _itinerary(entry, table, bypass_bits) for entry in table.records("IID")}
+
+
+def _itinerary(entry: Record, table: Record, bypass_bits: dict[Record, int]) -> Itinerary:
+    operand_cycles = entry.integers("OperandCycles")
+    bypasses = chain((bypass_bits.get(bypass, 0) for bypass in entry.records("Bypasses")), repeat(0))
+    return Itinerary(
+        uops=entry.integer("NumMicroOps"),
+        stages=tuple(map(_stage, entry.records("Stages"))),
+        operand_cycles=tuple(operand_cycles),
+        bypasses=tuple(islice(bypasses, len(operand_cycles))),
+        name=entry.record("TheClass").name,
+        location=entry.place_within(table),
+    )
+
+
+def _stage(stage: Record) -> Stage:
+    units = tuple(unit.name for unit in stage.records("Units"))
+    return Stage(stage.integer("Cycles"), units, stage.integer("TimeInc"), stage.flag("Kind"))
+
+
+def add_idioms(rules: dict[str, Rule], scope: Scope, compiler: Compiler) -> None:
+    """An opcode with an idiom gets a rule of its own, apart from the rest of its class."""
+    seen: dict[tuple[str, Record], Record] = {}
+    for definition in scope.owned("STIPredicate"):
+        function = definition.record("Declaration").text("Name")
+        for members in definition.records("Classes"):
+            for opcode in members.records("Opcodes"):
+                if earlier := seen.get((function, opcode)):
+                    message = f"{opcode.name} is also listed for {function} {earlier.whereabouts}; keep one"
+                    scope.report("duplicate-idiom", opcode, message, definition)
+                    continue
+                seen[function, opcode] = definition
+                if rule := rules.get(opcode.name):
+                    predicate = compiler.compile(members.record("Predicate"))
+                    uses = tuple(members.integers("OperandIndices"))
+                    idioms = (Idiom(predicate, uses, members.place_within(definition)),)
+                    rules[opcode.name] = {
+                        "isZeroIdiom": rule._replace(zero_idioms=idioms),
+                        "isDependencyBreaking": rule._replace(dependency_breakers=idioms),
+                        "isOptimizableRegisterMove": rule._replace(optimizable_move=predicate),
+                    }.get(function, rule)

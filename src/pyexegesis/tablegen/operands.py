@@ -1,16 +1,44 @@
 """SchedWrites and SchedReads: their numbers, and the sequences that they stand for."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record, Records, numeric_order
 
-MAX_NESTING = 64
+MAX_NESTING = 64  # LLVM's own models nest a few deep, so more is a loop
 MAX_SEQUENCE = 8192  # more uops than a class can count
 
 Steps: TypeAlias = tuple[Record, ...]
 """The writes of one operand, which follow one another; or its read."""
+
+
+class Selection(NamedTuple):
+    """The steps of every destination and every source of a class."""
+
+    writes: tuple[Steps, ...] = ()
+    reads: tuple[Steps, ...] = ()
+
+    @classmethod
+    def of(cls, record: Record, list_field: str) -> "Selection":
+        listed = record.records(list_field)
+        writes = tuple((item,) for item in listed if item.is_a("SchedWrite"))
+        return cls(writes, tuple((item,) for item in listed if not item.is_a("SchedWrite")))
+
+    @property
+    def steps(self) -> list[Record]:
+        return [step for steps in self.writes + self.reads for step in steps]
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(_steps_name, self.writes)) + "".join(
+            f"_{_steps_name(each)}" for each in self.reads
+        )
+
+
+def _steps_name(steps: Steps) -> str:
+    joined = "_".join(step.name for step in steps)
+    return joined if len(steps) == 1 else f"({joined})"
 
 
 def flatten(

@@ -1,14 +1,15 @@
 """The chain from a class through its reads and writes to resources, with the place of each link."""
 
 from pyexegesis.model.types import Origin
+from pyexegesis.tablegen.operands import Selection
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
 from pyexegesis.tablegen.scope import Scope
-from pyexegesis.tablegen.variants import Choice, Selection
+from pyexegesis.tablegen.variants import Choice
 
 _OPERAND_KINDS = ("SchedWriteVariant", "SchedReadVariant", "WriteSequence", "SchedWrite", "SchedRead")
-_FIGURES_KINDS = ("WriteRes", "SchedWriteRes", "ReadAdvance", "SchedReadAdvance")
+_DEFINITION_KINDS = ("WriteRes", "SchedWriteRes", "ReadAdvance", "SchedReadAdvance")
 _FLAGS = ("BeginGroup", "EndGroup", "SingleIssue", "RetireOOO", "Unsupported")
 
 
@@ -55,7 +56,7 @@ class Tracer:
         return self._traced[operand]
 
     def _trace(self, operand: Record, bare: Origin) -> Origin:
-        if alias := self._scope.alias(operand) or self._scope.figures_alias(operand):
+        if alias := self._scope.alias(operand) or self._scope.definition_alias(operand):
             link = _origin(alias, ("SchedAlias",), children=(self._operand(alias.record("AliasRW")),))
             return bare._replace(children=(link,))
         if operand.is_a("SchedVariant"):
@@ -64,34 +65,36 @@ class Tracer:
             repeat = operand.integer("Repeat")
             steps = tuple(map(self._operand, operand.records("Writes")))
             return bare._replace(detail=f"{repeat} times" if repeat != 1 else "", children=steps)
-        figures = self._scope.figures(operand)
-        if figures is None:
+        definition = self._scope.definition(operand)
+        if definition is None:
             return bare
         return (
-            self._figures(figures)
-            if figures is operand
-            else bare._replace(children=(self._figures(figures),))
+            self._definition(definition)
+            if definition is operand
+            else bare._replace(children=(self._definition(definition),))
         )
 
-    def _figures(self, figures: Record) -> Origin:
-        flags = [flag for flag in _FLAGS if figures.flag(flag)]
-        if figures.is_a("ProcReadAdvance"):
-            producers = ", ".join(write.label for write in figures.records("ValidWrites")) or "any write"
-            advance = f"advance {figures.integer('Cycles')} from {producers}"
-            tunables = figures.integers("CycleTunables")
+    def _definition(self, definition: Record) -> Origin:
+        flags = [flag for flag in _FLAGS if definition.flag(flag)]
+        if definition.is_a("ProcReadAdvance"):
+            producers = ", ".join(write.label for write in definition.records("ValidWrites")) or "any write"
+            advance = f"advance {definition.integer('Cycles')} from {producers}"
+            tunables = definition.integers("CycleTunables")
             return _origin(
-                figures, _FIGURES_KINDS, ", ".join([advance, *[f"plus {tunables}"] * bool(tunables), *flags])
+                definition,
+                _DEFINITION_KINDS,
+                ", ".join([advance, *[f"plus {tunables}"] * bool(tunables), *flags]),
             )
-        counts = [f"latency {figures.integer('Latency')}", f"uops {figures.integer('NumMicroOps')}"]
+        counts = [f"latency {definition.integer('Latency')}", f"uops {definition.integer('NumMicroOps')}"]
         resources = tuple(
             _origin(
                 resource,
                 ("ProcResGroup", "ProcResource", "ProcResourceUnits"),
                 f"cycles {use.acquire} to {use.release}" if use.acquire else f"cycles {use.release}",
             )
-            for resource, use in self._resources.declared_uses(figures)
+            for resource, use in self._resources.declared_uses(definition)
         )
-        return _origin(figures, _FIGURES_KINDS, ", ".join(counts + flags), resources)
+        return _origin(definition, _DEFINITION_KINDS, ", ".join(counts + flags), resources)
 
 
 def _origin(

@@ -158,7 +158,7 @@ class Records:
         return sorted(self._source.members(class_name), key=numeric_order)
 
     def of_class(self, class_name: str, keep: tuple[str, ...] = ()) -> list[Record]:
-        """`keep` names the only fields that will ever be read: an x86 instruction has over a hundred."""
+        """`keep` names the only fields that will ever be read: an instruction can have over a hundred."""
         return [self._decoded.get(name) or self._decode(name, keep) for name in self.names(class_name)]
 
     def _decode(self, name: str, keep: tuple[str, ...]) -> Record:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyexegesis.tablegen.records import Dag, Record
 
-_LONGEST_SEQUENCE = 1 << 16
+_LONGEST_SEQUENCE = 1 << 16  # LLVM numbers registers in 16 bits
 
 
 def expand(owner: Record, field: str, match_pattern: Callable[[str], list[str]] | None = None) -> list[str]:

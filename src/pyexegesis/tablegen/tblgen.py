@@ -11,7 +11,8 @@ from pathlib import Path
 from pyexegesis.core.files import StrPath, declare_input
 from pyexegesis.errors import InputError
 
-_SHOWN_LINES = 12
+_SHOWN_LINES = 12  # of llvm-tblgen's errors: the first, with its source line and notes
+_SHOWN_COLUMNS = 200  # a source line can be a whole generated file
 _INCLUDE = re.compile(rb'include\s*"([^"\n\0]+)"')
 
 
@@ -73,7 +74,7 @@ def _declare_includes(source: bytes, directories: list[Path]) -> None:
 
 
 def _default_includes(path: Path, program: Path) -> list[Path]:
-    """What LLVM's own build passes for a target's file, the current directory, and the program's headers."""
+    """What LLVM's own build gives for a target's file, the current directory, and the program's headers."""
 
     def headers(*trees: Path) -> list[Path]:
         return [tree / "include" for tree in trees if os.path.isfile(tree / "include/llvm/Target/Target.td")]
@@ -91,7 +92,9 @@ def _run(command: list[str], directory: str | None = None) -> subprocess.Complet
 
 
 def _failure(done: subprocess.CompletedProcess[bytes], path: StrPath, program: str) -> str:
-    lines = [line[:200] for line in done.stderr.decode(errors="replace").splitlines()[:_SHOWN_LINES]]
+    lines = [
+        line[:_SHOWN_COLUMNS] for line in done.stderr.decode(errors="replace").splitlines()[:_SHOWN_LINES]
+    ]
     cause = "\n".join(lines) or f"it ended with status {done.returncode} and no message"
     if "could not find include file" in cause.lower():
         cause += "\nadd the directory that holds it with -I"

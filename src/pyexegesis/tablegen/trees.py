@@ -1,31 +1,31 @@
-"""Each scheduling class of one model as a decision tree with figures at its leaves."""
+"""Each scheduling class of one model as a decision tree with values at its leaves."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from pyexegesis.model.predicates import Predicate
+from pyexegesis.model.predicates import Predicate, all_of
 from pyexegesis.model.types import ClassTree, Invalid, Origin, SchedClass, Variant
-from pyexegesis.tablegen.classes import InstructionClass, Signature
-from pyexegesis.tablegen.conditions import Compiler, all_of
-from pyexegesis.tablegen.figures import Summer
-from pyexegesis.tablegen.operands import MAX_NESTING, WriteTable, circular, flatten
+from pyexegesis.tablegen.classes import InstructionClass
+from pyexegesis.tablegen.conditions import Compiler
+from pyexegesis.tablegen.operands import MAX_NESTING, Selection, WriteTable, circular, flatten
 from pyexegesis.tablegen.origins import Tracer
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
 from pyexegesis.tablegen.scope import Scope
-from pyexegesis.tablegen.variants import Expander, Selection, Transition
+from pyexegesis.tablegen.totals import Summer
+from pyexegesis.tablegen.variants import Expander, Transition
 
 
-class _Source(NamedTuple):
+class _Mapping(NamedTuple):
     record: Record | None  # an InstRW, an ItinRW, or None for the instruction's own list
     selection: Selection
 
 
-# What decides a class's figures in one model: its InstRW, its itinerary class and its own list.
-_Key: TypeAlias = tuple[Record | None, Record, Signature]
-_OVERRIDDEN = Signature()
+# What decides a class's values in one model: its InstRW, its itinerary class and its own list.
+_Key: TypeAlias = tuple[Record | None, Record, Selection]
 
 
 class TreeBuilder:
@@ -34,14 +34,9 @@ class TreeBuilder:
     ) -> None:
         self._scope = scope
         self._compiler = compiler
-        self._expander = Expander(scope, writes)
-        self._selections = {
-            record: Selection.of(Signature.of(record, "OperandReadWrites"))
-            for record in scope.owned("InstRW", "ItinRW")
-        }
-        self._expanded: dict[Selection, list[Transition]] = {}
+        self._transitions = cache(Expander(scope, writes).transitions)
+        self._listed = cache(lambda record: Selection.of(record, "OperandReadWrites"))
         self._trees: dict[_Key, Variant | SchedClass | Invalid] = {}
-        self._totals: dict[Selection, SchedClass | Invalid] = {}
         borrowed = self._borrowed(dict.fromkeys(map(self._key, classes)))
         declared = [
             *scope.owned("WriteRes", "SchedWriteRes"),
@@ -49,9 +44,8 @@ class TreeBuilder:
         ]
         self.has_classes = bool(declared or scope.owned("ItinRW"))
         self.resources = ResourceTable(scope, declared)
-        self._summer = Summer(
-            scope, self.resources, writes, [*scope.owned("ReadAdvance", "SchedReadAdvance"), *borrowed]
-        )
+        advances = [*scope.owned("ReadAdvance", "SchedReadAdvance"), *borrowed]
+        self._total = cache(Summer(scope, self.resources, writes, advances).total)
         self._tracer = Tracer(scope, self.resources)
 
     def tree(self, group: InstructionClass) -> ClassTree:
@@ -70,26 +64,21 @@ class TreeBuilder:
 
     def _key(self, group: InstructionClass) -> _Key:
         instrw = group.instrws.get(self._scope.model)
-        return instrw, group.itinerary, _OVERRIDDEN if instrw else group.signature
+        return instrw, group.itinerary, Selection() if instrw else group.selection
 
-    def _sources(self, key: _Key) -> tuple[_Source, ...]:
+    def _sources(self, key: _Key) -> tuple[_Mapping, ...]:
         """The InstRW or else the instruction's own list, and then the ItinRW if there is one."""
-        instrw, itinerary, signature = key
-        own = _Source(instrw, self._selections[instrw] if instrw else Selection.of(signature))
+        instrw, itinerary, selection = key
+        own = _Mapping(instrw, self._listed(instrw) if instrw else selection)
         itinrw = self._scope.itinrw(itinerary)
-        return (own, _Source(itinrw, self._selections[itinrw])) if itinrw else (own,)
+        return (own, _Mapping(itinrw, self._listed(itinrw))) if itinrw else (own,)
 
-    def _transitions(self, selection: Selection) -> list[Transition]:
-        if selection not in self._expanded:
-            self._expanded[selection] = self._expander.transitions(selection)
-        return self._expanded[selection]
-
-    def _variant_sources(self, sources: Sequence[_Source]) -> list[_Source]:
+    def _variant_sources(self, sources: Sequence[_Mapping]) -> list[_Mapping]:
         """LLVM tries an ItinRW's variants first, even where its plain writes would be overridden."""
         candidates = [each for each in reversed(sources) if each.record or each.selection.writes]
         return [each for each in candidates if self._transitions(each.selection)]
 
-    def _from_sources(self, sources: Sequence[_Source]) -> Variant | SchedClass | Invalid:
+    def _from_sources(self, sources: Sequence[_Mapping]) -> Variant | SchedClass | Invalid:
         if varying := self._variant_sources(sources):
             transitions = [each for source in varying for each in self._transitions(source.selection)]
             return Variant(
@@ -125,9 +114,7 @@ class TreeBuilder:
         return self._leaf(selection, chosen + self._tracer.operands(selection))
 
     def _leaf(self, selection: Selection, origins: tuple[Origin, ...]) -> SchedClass | Invalid:
-        if selection not in self._totals:
-            self._totals[selection] = self._summer.total(selection)
-        total = self._totals[selection]
+        total = self._total(selection)
         return total._replace(origins=origins) if isinstance(total, SchedClass) else total
 
     def _borrowed(self, keys: Iterable[_Key]) -> list[Record]:
@@ -144,8 +131,7 @@ class TreeBuilder:
         found: list[Record] = []
         for selection in selections:
             with suppress(Fault):
-                steps = [step for operand in selection.writes + selection.reads for step in operand]
-                found += [plain for step in steps for plain in flatten(step, self._scope.alias)]
+                found += [plain for step in selection.steps for plain in flatten(step, self._scope.alias)]
         return list(dict.fromkeys(found))
 
 

@@ -3,33 +3,20 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pyexegesis.tablegen.classes import Signature, class_name
-from pyexegesis.tablegen.operands import MAX_NESTING, MAX_SEQUENCE, Steps, WriteTable, circular, flatten
+from pyexegesis.tablegen.operands import (
+    MAX_NESTING,
+    MAX_SEQUENCE,
+    Selection,
+    Steps,
+    WriteTable,
+    circular,
+    flatten,
+)
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.scope import Scope
 
-MAX_TRANSITIONS = 4096
-
-
-class Selection(NamedTuple):
-    """The steps of every operand of a class."""
-
-    writes: tuple[Steps, ...] = ()
-    reads: tuple[Steps, ...] = ()
-
-    @classmethod
-    def of(cls, signature: Signature) -> "Selection":
-        return cls(tuple((write,) for write in signature.writes), tuple((read,) for read in signature.reads))
-
-    @property
-    def name(self) -> str:
-        return class_name(map(_steps_name, self.writes), map(_steps_name, self.reads))
-
-
-def _steps_name(steps: Steps) -> str:
-    joined = "_".join(step.name for step in steps)
-    return joined if len(steps) == 1 else f"({joined})"
+MAX_TRANSITIONS = 4096  # far more than any class of LLVM's has, and still quick to expand
 
 
 class Choice(NamedTuple):
@@ -76,7 +63,7 @@ class Expander:
         flat = tuple(tuple(step for write in steps for step in flatten(write)) for steps in selection.writes)
         current = [Transition((), Selection(flat, selection.reads))]
         for _ in range(MAX_NESTING):
-            pending = [step for each in current for step in _steps(each.selection) if self._replacement(step)]
+            pending = [step for each in current for step in each.selection.steps if self._replacement(step)]
             following = [new for each in current for new in self._substitute(each)] if pending else current
             if following == current:
                 return [self._finished(each) for each in current if each.choices]
@@ -136,10 +123,6 @@ class Expander:
                 found = target if target.is_a("SchedVariant") or target.is_a("WriteSequence") else None
             self._replacements[step] = found
         return self._replacements[step]
-
-
-def _steps(selection: Selection) -> Iterable[Record]:
-    return (step for steps in (*selection.writes, *selection.reads) for step in steps)
 
 
 def _choices(variant: Record) -> list[Choice]:

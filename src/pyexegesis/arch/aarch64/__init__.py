@@ -11,6 +11,7 @@ from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
+    from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
@@ -61,6 +62,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.effects import effects
 
         return effects(opcode, prefixes)
+
+    def cpp_names(self) -> CppNames:
+        from pyexegesis.arch.aarch64.cpp_names import CPP_NAMES
+
+        return CPP_NAMES
 
     def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
         from pyexegesis.arch.aarch64.descriptors import add_descriptor_facts

@@ -12,6 +12,7 @@ from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
+    from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.syntax import Syntax
@@ -72,6 +73,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.assembly import address_registers
 
         return address_registers(opcode)
+
+    def cpp_names(self) -> CppNames:
+        from pyexegesis.arch.x86_64.cpp_names import CPP_NAMES
+
+        return CPP_NAMES
 
     def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
         from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts

@@ -1,20 +1,20 @@
 """Every model of one target of an LLVM build."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.isa import ARCHES
-from pyexegesis.model.checks import overlapping_groups
-from pyexegesis.model.llvm.dump import ModelDump, set_bits
+from pyexegesis.model.llvm.dump import ModelDump, model_names, set_bits
 from pyexegesis.model.llvm.induction import Tree, conditions
-from pyexegesis.model.llvm.names import model_names
 from pyexegesis.model.llvm.probing import Learned, Prober
 from pyexegesis.model.llvm.renames import renamed_opcodes
 from pyexegesis.model.llvm.space import Space
-from pyexegesis.model.predicates import AnyOf, HasPrefix, Opaque
-from pyexegesis.model.types import ClassTree, Cpu, Idiom, ModelData, Rule, TargetData, Variant
+from pyexegesis.model.predicates import HasPrefix, Opaque, any_of
+from pyexegesis.model.pressure import overlapping_groups
+from pyexegesis.model.types import ClassTree, CpuEntry, Idiom, ModelData, Rule, TargetData, Variant
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import Description, read_description
@@ -23,7 +23,6 @@ SOURCES = ("isa.cpp", "sched.cpp")
 UNCONFIRMED = Opaque("probes of LLVM's predicate found no rule that fresh probes confirm")
 _UNPROBED = Opaque("the immediate is outside the range in which LLVM's predicate was probed")
 _CODE_GENERATOR_ONLY = Opaque("the predicate is C++ that only LLVM's code generator runs")
-_X86_HAS_LOCK = 1 << 4  # X86::IP_HAS_LOCK, a flag of an MCInst
 _NO_IDIOMS = (-1, -1, 0)
 
 
@@ -47,7 +46,7 @@ def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
     # Instructions are always decoded and generated under the bundled names.
     renamed = renamed_opcodes(load_isa(arch), isa.opcodes) if arch else {}
     models: dict[str, ModelData] = {}
-    cpus: dict[str, Cpu] = {}
+    cpus: dict[str, CpuEntry] = {}
     for family, dump, rules in families:
         name = None
         if number := overview["models"][family[0]]:
@@ -55,7 +54,7 @@ def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
             name = f"{name}-{family[0]}" if name in models else name
             rules |= {ours: rules[theirs] for ours, theirs in renamed.items()}
             models[name] = ModelData(dump.machine(name), rules)
-        cpus |= {cpu: Cpu(name, tuple(sorted(isa.cpus[cpu].features))) for cpu in family}
+        cpus |= {cpu: CpuEntry(name, tuple(sorted(isa.cpus[cpu].features))) for cpu in family}
     return TargetData(
         target=overview["target"],
         arch=arch,
@@ -83,10 +82,13 @@ def _read_families(
     families = _families(exporter, ids, probed)
     cpus = [family[0] for family in families]
     learned = Prober(exporter, cpus, bool(idioms)).learn(probed)
-    if overview["target"] == "X86":
-        stores = [space for space in probed if "store" in space.opcode.traits]
-        for name, locked in Prober(exporter, cpus, False, _X86_HAS_LOCK).learn(stores).items():
-            learned[name] = list(map(_with_lock_case, learned[name], locked))
+    stores = [space for space in probed if "store" in space.opcode.traits]
+    for arch in map(load_arch, ARCHES):
+        for prefix, flag in (
+            arch.cpp_names().prefix_tests.values() if arch.llvm_target == overview["target"] else ()
+        ):
+            for name, prefixed in Prober(exporter, cpus, False, flag).learn(stores).items():
+                learned[name] = list(map(partial(_with_prefix_case, prefix), learned[name], prefixed))
     found = []
     for position, family in enumerate(families):
         dump = dumps[ids[family[0]]]
@@ -95,14 +97,14 @@ def _read_families(
     return found
 
 
-def _with_lock_case(plain: Learned, locked: Learned) -> Learned:
-    if plain.sched_class == locked.sched_class:
+def _with_prefix_case(prefix: str, plain: Learned, prefixed: Learned) -> Learned:
+    if plain.sched_class == prefixed.sched_class:
         return plain
-    return plain._replace(sched_class=((HasPrefix("lock"), locked.sched_class), (True, plain.sched_class)))
+    return plain._replace(sched_class=((HasPrefix(prefix), prefixed.sched_class), (True, plain.sched_class)))
 
 
 def _opcodes_with_idioms(exporter: Exporter, cpus: Sequence[str], spaces: Mapping[str, Space]) -> set[str]:
-    """An idiom shows with all registers equal, or with all distinct. XCHG64ar names only one."""
+    """An idiom shows with all registers equal, or with all distinct. A swap may name only one."""
     candidates = [space for space in spaces.values() if space.variables]
     instructions = [space.instruction(seed) for space in candidates for seed in space.seeds()[::2]]
     answers = Prober(exporter, cpus, idioms=True).answers(instructions)
@@ -142,13 +144,12 @@ def _rule(dump: ModelDump, number: int, learned: Learned | None) -> Rule:
     if None in learned:
         return Rule(UNCONFIRMED)
     zero_idioms, breakers = _idioms(learned.zero_idiom), _idioms(learned.dependency_breaker)
-    moves = tuple(condition for condition, answer in conditions(learned.optimizable_move) if answer)
     return Rule(
         class_tree(learned.sched_class) if dump.is_variant(number) else dump.entry(number),
         dump.itinerary(number),
         zero_idioms,
         () if breakers == zero_idioms else breakers,
-        AnyOf(moves) if len(moves) > 1 else moves[0] if moves else False,
+        any_of(condition for condition, answer in conditions(learned.optimizable_move) if answer),
     )
 
 

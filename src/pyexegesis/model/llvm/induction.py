@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from pyexegesis.isa import Instruction
 from pyexegesis.model.llvm.space import FIELD, Space
-from pyexegesis.model.predicates import AllOf, AnyOf, ImmediateIn, Not, Predicate, Same, holds
+from pyexegesis.model.predicates import ImmediateIn, Not, Predicate, Same, all_of, any_of, holds
 
 Tree: TypeAlias = int | tuple[tuple[Predicate, "Tree"], ...] | None
 """An answer, None where probes cannot tell, or cases of which the first that holds decides."""
@@ -66,9 +66,8 @@ def answer_of(tree: Tree, instruction: Instruction) -> int | None:
 def conditions(tree: Tree, path: tuple[Predicate, ...] = ()) -> Iterator[tuple[Predicate, int | None]]:
     """Each leaf with the whole condition for reaching it."""
     if not isinstance(tree, tuple):
-        yield (AllOf(path) if len(path) > 1 else path[0] if path else True), tree
+        yield all_of(path), tree
         return
-    tests = tuple(predicate for predicate, _ in tree[:-1])
+    otherwise = Not(any_of(predicate for predicate, _ in tree[:-1]))
     for predicate, case in tree:
-        otherwise = Not(AnyOf(tests) if len(tests) > 1 else tests[0])
         yield from conditions(case, (*path, otherwise if predicate is True else predicate))

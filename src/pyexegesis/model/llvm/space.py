@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import combinations, groupby, pairwise
+from itertools import combinations, pairwise
 from random import Random
 
 from pyexegesis.isa import Instruction, Opcode, Operand, OperandValue
-from pyexegesis.model.predicates import ImmediateIn, Predicate, RegisterIn
+from pyexegesis.model.predicates import Predicate, RegisterIn, immediate_in
 
 Point = tuple[OperandValue, ...]
 """A value for each variable."""
@@ -60,8 +60,7 @@ class Variable:
         values = frozenset().union(*(self.cells[number] for number in cells))
         if self.is_register:
             return RegisterIn(self.operands[-1], frozenset(v for v in values if not isinstance(v, int)))
-        runs = [list(run) for inside, run in groupby(IMMEDIATES, values.__contains__) if inside]
-        return ImmediateIn(self.operands[-1], tuple((run[0], run[-1]) for run in runs))
+        return immediate_in(self.operands[-1], IMMEDIATES, values.__contains__)
 
 
 def _is_periodic(starts: Sequence[int]) -> bool:

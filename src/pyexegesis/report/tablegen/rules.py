@@ -1,11 +1,11 @@
 """An opcode's whole rule, with fitted values in the cases that were measured."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.classes import ClassValues, Fitter
-from pyexegesis.model.predicates import AllOf, Predicate
-from pyexegesis.model.types import ClassTree, Resource, SchedClass, Variant
+from pyexegesis.model.predicates import AllOf
+from pyexegesis.model.types import ClassTree, Resource, SchedClass, leaves
 from pyexegesis.report.tablegen.syntax import Cases, NotPortable, predicate_text
 
 _NOT_PORTABLE = (
@@ -23,30 +23,20 @@ def checks_by_opcode(checks: Iterable[Check], cpu: str) -> dict[str, list[Check]
 
 def cases_of(tree: ClassTree, fitted: Mapping[int | None, ClassValues], fitter: Fitter) -> Cases:
     """Empty if there are no values at all. An InstRW replaces every variant, so all are written again."""
-    leaves = list(_leaves(tree, ()))
+    ends = list(leaves(tree))
     values = [
         fitted.get(id(leaf)) or fitter.values_of(leaf) if isinstance(leaf, SchedClass) else fitted.get(None)
-        for _, leaf in leaves
+        for _, leaf in ends
     ]
-    known = [(terms, each) for (terms, _), each in zip(leaves, values, strict=True) if each]
+    known = [(terms, each) for (terms, _), each in zip(ends, values, strict=True) if each]
     try:
         cases = [(predicate_text(AllOf(terms)), each) for terms, each in known[:-1]]
-        if known and len(known) < len(leaves):
+        if known and len(known) < len(ends):
             raise NotPortable
     except NotPortable:
         default = next(iter(fitted.values()), known[-1][1])
         return ((None, default._replace(remarks=(*default.remarks, _NOT_PORTABLE))),)
     return (*cases, *((None, each) for _, each in known[-1:]))
-
-
-def _leaves(
-    tree: ClassTree, terms: tuple[Predicate, ...]
-) -> Iterator[tuple[tuple[Predicate, ...], ClassTree]]:
-    if not isinstance(tree, Variant):
-        yield terms, tree
-        return
-    for predicate, case in tree.cases:
-        yield from _leaves(case, terms if predicate is True else (*terms, predicate))
 
 
 def remarks_of(cases: Cases) -> list[str]:

@@ -1,15 +1,14 @@
-"""The figures of a class without variants: the sum of its writes, and its read advances."""
+"""The values of a class without variants: the sum of its writes, and its read advances."""
 
 from collections.abc import Iterable
 from itertools import chain, repeat, takewhile
 
 from pyexegesis.model.types import Invalid, ReadAdvance, ResourceUse, SchedClass, WriteLatency
-from pyexegesis.tablegen.operands import Steps, WriteTable, flatten
+from pyexegesis.tablegen.operands import Selection, Steps, WriteTable, flatten
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable, Uses
 from pyexegesis.tablegen.scope import Scope
-from pyexegesis.tablegen.variants import Selection
 
 # LLVM counts uops in 13 bits and marks an invalid class by setting them all.
 _INVALID_UOPS = (1 << 13) - 1
@@ -34,8 +33,8 @@ class Summer:
     def total(self, selection: Selection) -> SchedClass | Invalid:
         """Reports every fault of the selection, and not only the first."""
         faults: list[Fault] = []
-        writes = [self._declarations(steps, faults) for steps in selection.writes]
-        reads = [self._declarations(steps, faults) for steps in selection.reads]
+        writes = [self._definitions(steps, faults) for steps in selection.writes]
+        reads = [self._definitions(steps, faults) for steps in selection.reads]
         for fault in faults:
             self._scope.report_fault(fault)
         if faults:
@@ -55,7 +54,7 @@ class Summer:
             latencies.append(WriteLatency(sum(each.integer("Latency") for each in supported), number))
         if uops & _INVALID_UOPS == _INVALID_UOPS or any(len(_before_unsupported(r)) < len(r) for r in reads):
             marked = [
-                step for each in writes + reads for step, figures in each if figures.flag("Unsupported")
+                step for each in writes + reads for step, definition in each if definition.flag("Unsupported")
             ]
             cause = f"marks {marked[0].label} as unsupported" if marked else "gives no uop count"
             return Invalid(selection.name, f"{self._scope.name} {cause}")
@@ -76,7 +75,7 @@ class Summer:
             declared=tuple(dict.fromkeys(name for each in counted for name in self._uses[each].declared)),
         )
 
-    def _declarations(self, steps: Steps, faults: list[Fault]) -> list[tuple[Record, Record]]:
+    def _definitions(self, steps: Steps, faults: list[Fault]) -> list[tuple[Record, Record]]:
         """Each plain read or write of one operand, with its WriteRes or ReadAdvance."""
         found = []
         if steps[0].is_a("SchedWrite"):
@@ -87,12 +86,12 @@ class Summer:
             )
         for step in steps:
             try:
-                if figures := self._scope.figures(step):
-                    if figures not in self._uses:
-                        self._uses[figures] = (
-                            Uses() if figures.flag("Unsupported") else self._resources.uses(figures)
+                if definition := self._scope.definition(step):
+                    if definition not in self._uses:
+                        self._uses[definition] = (
+                            Uses() if definition.flag("Unsupported") else self._resources.uses(definition)
                         )
-                    found.append((step, figures))
+                    found.append((step, definition))
             except Fault as fault:
                 faults.append(fault)
         return found
@@ -121,5 +120,7 @@ class Summer:
 
 def _before_unsupported(operand: list[tuple[Record, Record]]) -> list[Record]:
     return list(
-        takewhile(lambda figures: not figures.flag("Unsupported"), (figures for _, figures in operand))
+        takewhile(
+            lambda definition: not definition.flag("Unsupported"), (definition for _, definition in operand)
+        )
     )
