@@ -12,7 +12,7 @@ import re
 import resource
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -21,11 +21,11 @@ from typing import Any, NamedTuple
 import click
 
 from pyexegesis.arch import load_arch
-from pyexegesis.code.listing import instructions_of
+from pyexegesis.code.listing import read_listing
 from pyexegesis.code.source import Source
 from pyexegesis.errors import InputError
 from pyexegesis.formats.writing import table
-from pyexegesis.isa import ARCHES, ArchName, Instruction
+from pyexegesis.isa import ARCHES, ArchName, Instruction, Opcode
 from pyexegesis.model.dataflow import Renamer, Step
 from pyexegesis.model.model import Model
 from pyexegesis.model.models import load_models
@@ -38,16 +38,22 @@ MCA = [
     *(f"-iterations={ITERATIONS}", "-skip-unsupported-instructions=any", "-disable-im"),
 ]
 MCA_SECONDS = 2  # of processor time: the longest input takes a fraction, but a few never finish
-AGREES, UNREADABLE, UNEXPLAINED = "agree", "unreadable", "unexplained"
-REFUSED = "llvm-mca fails or hangs"
-IN_ORDER = "in order, never too early"
-STALE_ALIAS = "llvm-mca's stale alias"
-UNKNOWN_LATENCY = "no latency in the model"
+# What can come of an instruction. A code region counts as the last of these that it has.
+KINDS = (
+    AGREES := "agrees",
+    IN_ORDER := "in-order core: never issued before we say",
+    LATE_START := "llvm-mca counts a negative read advance from dispatch",
+    STALE_ALIAS := "llvm-mca reads an eliminated move's source after it changed",
+    ZERO_REGISTER := "llvm-mca reuses where an opcode's first use had the zero register",
+    UNKNOWN_LATENCY := "llvm-mca takes a call or an unknown latency as 100 cycles",
+    UNREADABLE := "we cannot read the text",
+    REFUSED := "llvm-mca refuses the input, or never finishes",
+    UNEXPLAINED := "unexplained",
+)
 
 
 class Result(NamedTuple):
     kind: str
-    instructions: int
     detail: str = ""
 
 
@@ -81,30 +87,34 @@ def _limit_time() -> None:
 def assembled(arch: ArchName, lines: tuple[str, ...]) -> list[Instruction] | None:
     """The instructions as `predict` reads them, if it finds one on each line."""
     try:
-        found = instructions_of(Source.of(None, "\n".join(lines)), arch)
+        found = read_listing(Source.of(None, "\n".join(lines)), arch)
     except InputError:
         return None
-    return [with_prefixes(*each) for each in found] if len(found) == len(lines) else None
+    instructions = [with_prefixes(line.instruction, line.prefixes) for line in found if line.instruction]
+    return instructions if len(instructions) == len(lines) else None
 
 
-def compare(arch: ArchName, cpu: str, regions: Sequence[Any]) -> Iterator[Result]:
+def compare(arch: ArchName, cpu: str, regions: Sequence[Any]) -> Iterator[list[Result]]:
+    """For each region, what came of each instruction that was simulated."""
     model = load_models(arch).model(cpu)
     whole = assembled(arch, tuple(line for region in regions for line in region["Instructions"]))
     first = 0
     for region in regions:
         lines = tuple(region["Instructions"])
         if instructions := whole[first : first + len(lines)] if whole else assembled(arch, lines):
-            yield _compare_region(arch, model, instructions, region)
+            yield list(_compare_region(arch, model, instructions * ITERATIONS, region))
         else:
-            yield Result(UNREADABLE, len(lines))
+            yield [Result(UNREADABLE)] * len(lines) * ITERATIONS
         first += len(lines)
 
 
-def _compare_region(arch: ArchName, model: Model, instructions: list[Instruction], region: Any) -> Result:
-    timeline = region["TimelineView"]["TimelineInfo"]
+def _compare_region(
+    arch: ArchName, model: Model, instructions: list[Instruction], region: Any
+) -> Iterator[Result]:
+    timeline, lines = region["TimelineView"]["TimelineInfo"], region["Instructions"] * ITERATIONS
     facts = region["InstructionInfoView"]["InstructionList"] * ITERATIONS
-    steps = list(map(Renamer(model, load_isa(arch)).step, instructions * ITERATIONS))
-    is_in_order = model.machine.uop_buffer_size <= 1
+    steps = list(map(Renamer(model, load_isa(arch)).step, instructions))
+    stale, misread = _stale_aliases(arch, instructions, steps), _zero_register_moved(arch, instructions)
     has_barrier = any(each["hasUnmodeledSideEffects"] and each["mayLoad"] for each in facts)
     memory_done = 0
     for position, (step, times, fact) in enumerate(zip(steps, timeline, facts, strict=True)):
@@ -115,34 +125,53 @@ def _compare_region(arch: ArchName, model: Model, instructions: list[Instruction
             latest = max(ours, memory_done)
         if fact["mayStore"] or fact["mayLoad"]:
             memory_done = max(memory_done, times["CycleExecuted"])
-        # In order, an instruction is dispatched only when it issues, so a wait that we miss does not show.
-        if not ours <= times["CycleReady"] <= latest:
-            line = " ".join(region["Instructions"][position % len(instructions)].split())
-            detail = f"#{position} `{line}` is ready in cycle {times['CycleReady']}, and we say {ours}"
-            cause = _cause(arch, instructions * ITERATIONS, steps, position)
-            return Result(cause, len(instructions), detail)
-    return Result(IN_ORDER if is_in_order else AGREES, len(instructions))
+        theirs, producers = times["CycleReady"], [producer for producer, _, _ in step.waits]
+        if ours <= theirs <= latest:
+            # In order, an instruction is dispatched only as it issues, so a wait that we miss does not show.
+            yield Result(IN_ORDER if model.machine.uop_buffer_size <= 1 else AGREES)
+            continue
+        causes = {
+            LATE_START: ours < theirs <= times["CycleDispatched"] + step.prediction.forwarding_delay,
+            STALE_ALIAS: position in stale,
+            ZERO_REGISTER: not misread.isdisjoint([position, *producers]),
+            UNKNOWN_LATENCY: any(
+                not steps[each].is_modelled or "call" in instructions[each].opcode.traits
+                for each in producers
+            ),
+        }
+        detail = f"#{position} `{' '.join(lines[position].split())}` is ready in cycle {theirs}, not {ours}"
+        yield Result(next(filter(causes.get, causes), UNEXPLAINED), detail)
 
 
-def _cause(arch: ArchName, instructions: Sequence[Instruction], steps: Sequence[Step], position: int) -> str:
-    if not all(steps[producer].is_modelled for producer, _, _ in steps[position].waits):
-        return UNKNOWN_LATENCY
-    # After an eliminated move, llvm-mca reads the move's source instead, even if that has changed since.
+def _stale_aliases(arch: ArchName, instructions: Sequence[Instruction], steps: Sequence[Step]) -> set[int]:
+    """The positions of those that use an eliminated move's result after its source was written again."""
     registers = load_isa(arch).registers
     aliases: dict[str, str] = {}
     stale: set[str] = set()
-    for instruction, step in zip(instructions[: position + 1], steps, strict=False):
-        named = load_arch(arch).effects(instruction.opcode).registers(instruction.operands)
+    found = set()
+    for position, ((opcode, operands), step) in enumerate(zip(instructions, steps, strict=True)):
+        named = load_arch(arch).effects(opcode)._replace(is_idiom=False).registers(operands)
         reads, writes = ([registers[name].root for name in names] for names in named)
-        is_affected = not stale.isdisjoint(reads + writes)
+        if not stale.isdisjoint(reads + writes):
+            found.add(position)
         stale = stale.difference(writes) | {name for name in aliases if aliases[name] in writes}
         aliases = {name: source for name, source in aliases.items() if name not in writes}
         if step.is_eliminated:
-            aliases |= {
-                name: aliases.get(source, source) for name, source in zip(writes, reads[::-1], strict=True)
-            }
-            stale.update(writes if is_affected or len(writes) > 1 else ())
-    return STALE_ALIAS if is_affected else UNEXPLAINED
+            aliases |= {name: aliases.get(old, old) for name, old in zip(writes, reads[::-1], strict=True)}
+            stale.update(writes if position in found or len(writes) > 1 else ())
+    return found
+
+
+def _zero_register_moved(arch: ArchName, instructions: Sequence[Instruction]) -> set[int]:
+    """The positions of those whose opcode came before with constant registers in other operands."""
+    constants = load_arch(arch).constant_registers
+    patterns: defaultdict[Opcode, set[tuple[bool, ...]]] = defaultdict(set)
+    found = set()
+    for position, (opcode, operands) in enumerate(instructions):
+        patterns[opcode].add(tuple(value in constants for value in operands))
+        if len(patterns[opcode]) > 1:
+            found.add(position)
+    return found
 
 
 @click.command(help=__doc__)
@@ -158,14 +187,16 @@ def main(source: Path | None, only: str) -> None:
         for path, cpu, options in inputs_of(tests):
             if only in str(path) and cpu in load_models(arch).cpus:
                 simulated = simulate(arch, cpu, path.read_text(), options)
-                for result in compare(arch, cpu, simulated) if simulated else [Result(REFUSED, 0)]:
-                    regions[result.kind] += 1
-                    instructions[result.kind] += result.instructions
-                    if result.kind not in (AGREES, IN_ORDER):
-                        click.echo(f"{path.relative_to(tests)}, {cpu}: {result.kind}: {result.detail}")
+                for results in compare(arch, cpu, simulated) if simulated else [[Result(REFUSED)]]:
+                    worst = max(results, key=lambda result: KINDS.index(result.kind))
+                    regions[worst.kind] += 1
+                    instructions.update(result.kind for result in results if simulated)
+                    if worst.kind not in (AGREES, IN_ORDER):
+                        click.echo(f"{path.relative_to(tests)}, {cpu}: {': '.join(filter(None, worst))}")
         rows += [
-            {"arch": arch, "result": kind, "regions": count, "instructions": instructions[kind]}
-            for kind, count in regions.most_common()
+            {"arch": arch, "result": kind, "regions": regions[kind], "instructions": instructions[kind]}
+            for kind in KINDS
+            if regions[kind] or instructions[kind]
         ]
     click.echo(table(rows))
     sys.exit(not rows or any(row["result"] == UNEXPLAINED for row in rows))

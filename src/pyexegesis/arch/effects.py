@@ -14,7 +14,6 @@ class Place(NamedTuple):
     number: int | None
     is_real: bool = True  # False where only LLVM has it, as with the address of a long NOP
     is_partial: bool = False  # a write that keeps the rest of a general register
-    clears_rest: bool = False  # a write that zeroes the rest of every register that contains this one
     is_at_decoding: bool = False  # a write that the front end makes, so that nothing waits for it
 
     def register(self, operands: Sequence[OperandValue]) -> str:
@@ -35,6 +34,8 @@ class Effects(NamedTuple):
     # The condition flags, as finely as they can be written apart. A condition code may read any.
     flags_read: frozenset[str] = frozenset()
     flags_written: frozenset[str] = frozenset()
+    # A write to a register of these classes zeroes the rest of the widest one that contains it.
+    clearing_classes: tuple[str, ...] = ()
     is_idiom: bool = False  # with all its sources in one register, the result does not depend on it
     is_repeated: bool = False  # a prefix runs it as many times as a register says
     hidden_chain: str = ""  # why no model can follow its dependencies, if none can

@@ -1,7 +1,7 @@
 """Which earlier results each instruction of a sequence waits for, by the rules of llvm-mca."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cache
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class _Shape(NamedTuple):
     is_modelled: bool
     reads: list[tuple[Place, int]]  # with the use index
     writes: list[tuple[Place, WriteLatency]]  # the slowest last, since that stays if two name one register
+    clearing: frozenset[str]  # the registers whose writes zero the rest
     idioms: Rule | None
 
 
@@ -65,49 +66,49 @@ class Renamer:
 
     def step(self, instruction: Instruction) -> Step:
         self._position += 1
-        prediction, is_modelled, sources, results, rule = self._shape(instruction)
+        prediction, is_modelled, sources, results, clearing, rule = self._shape(instruction)
         storage, values, operands = self._storage, self._values, instruction.operands
         reads = [(name, use) for place, use in sources if (name := place.register(operands)) in storage]
-        writes = [(name, *each) for each in results if (name := each[0].register(operands)) in storage]
+        writes = [(name, write) for place, write in results if (name := place.register(operands)) in storage]
         is_zero = False
         if rule is not None:
             idioms = rule.zero_idioms + rule.dependency_breakers
             if idiom := next((each for each in idioms if holds(each.predicate, instruction) is True), None):
                 ignored = idiom.uses or [use for place, use in sources if isinstance(place.at, int)]
                 reads, is_zero = [read for read in reads if read[1] not in ignored], idiom in rule.zero_idioms
-            elif holds(rule.optimizable_move, instruction) is True and self._eliminates(reads, writes):
+            elif holds(rule.optimizable_move, instruction) is True and self._moves(reads, writes, clearing):
                 return Step(prediction._replace(latency=0, demands={}), [], is_modelled, is_eliminated=True)
         waits, entry = [], prediction.entry
         for name, use in reads:
             for position, write, _ in {values[part] for part in storage[name].inside if part in values}:
                 advance = read_advance(entry, use, write.write_id) if entry.advances else 0
                 waits.append((position, max(write.cycles - advance, 0), name))
-        for name, place, write in writes:
+        for name, write in writes:
             held = storage[name]
-            old = None if place.clears_rest else values.get(held.merged_into)
+            old = None if name in clearing else values.get(held.merged_into)
             if old and old.position != self._position:
                 # It merges with the wider register's old value, so it must end after that is ready.
                 waits.append((old.position, max(old.write.cycles - max(write.cycles - 1, 0), 0), name))
-            parts = held.cleared if place.clears_rest else held.renamed
+            parts = held.cleared if name in clearing else held.renamed
             values |= dict.fromkeys(parts, _Result(self._position, write, is_zero))
         return Step(prediction, waits, is_modelled)
 
-    def _eliminates(
-        self, reads: Sequence[tuple[str, int]], writes: Sequence[tuple[str, Place, WriteLatency]]
+    def _moves(
+        self, reads: Sequence[tuple[str, int]], writes: Sequence[tuple[str, object]], clearing: Set[str]
     ) -> bool:
         """Gives the destinations of a move or a swap their sources' values, if the register file can."""
         if len(reads) != len(writes):
             return False
         moved: dict[str, _Result | None] = {}
-        for (source, _), (destination, place, _) in zip(reversed(reads), writes, strict=True):
+        for (source, _), (destination, _) in zip(reversed(reads), writes, strict=True):
             origin, held = self._storage[source], self._storage[destination]
             if not (held.file and held.file is origin.file and held.can_eliminate_moves):
                 return False
             value = self._values.get(source)
-            is_partial = held.merged_into and not place.clears_rest
+            is_partial = held.merged_into and destination not in clearing
             if is_partial or (held.file.eliminates_only_zero_moves and not (value and value.is_zero)):
                 return False
-            moved |= dict.fromkeys(held.cleared if place.clears_rest else held.renamed, value)
+            moved |= dict.fromkeys(held.cleared if destination in clearing else held.renamed, value)
         for part, value in moved.items():
             if value:
                 self._values[part] = value
@@ -134,9 +135,15 @@ class Renamer:
                 is_modelled,
                 [(place, place.number) for place in effects.reads if place.number is not None],
                 sorted(writes, key=lambda each: each[1].cycles),
+                _members(self._isa, effects.clearing_classes),
                 rule if has_idioms else None,
             )
         return shape
+
+
+@cache
+def _members(isa: InstructionSet, classes: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name for each in classes for name in isa.register_classes[each])
 
 
 @cache

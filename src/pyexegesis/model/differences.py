@@ -18,7 +18,7 @@ Facts: TypeAlias = dict[str, float]
 _MODES = "latency", "inverse_throughput", "uops"
 _NO_CLASS = SchedClass("", 0)
 _VALUES = slice(SchedClass._fields.index("uops"), SchedClass._fields.index("origins"))
-_MOST_FACTS_NAMED = 4
+_MOST_FACTS_NAMED = 4  # so that a difference fits on a line
 
 
 class Difference(NamedTuple):

@@ -22,7 +22,7 @@ from pyexegesis.model.predicates import (
 from pyexegesis.model.pressure import declared_cycles
 from pyexegesis.model.types import ClassTree, Idiom, Invalid, Itinerary, Origin, SchedClass, Variant
 
-_MOST_LISTED = 8
+_MOST_LISTED = 8  # so that a node fits on a line
 _UNBOUNDED = 2**63 - 1
 
 

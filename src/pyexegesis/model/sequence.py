@@ -16,7 +16,7 @@ from pyexegesis.model.model import Model
 from pyexegesis.tables import InstructionSet
 
 Limit = Literal["resource", "issue_width", "dependency"]
-_MOST_LINKS_NAMED = 8
+_MOST_LINKS_NAMED = 8  # so that a bottleneck fits on a line
 
 
 class Steady(NamedTuple):

@@ -8,8 +8,8 @@ from pyexegesis.isa import Opcode
 
 _FLAGS = frozenset({"NZCV"})
 _EXCLUSIVE_LOAD = re.compile(r"lda?t?x[rp]\w?")
-# A write of a W register, or of a scalar or NEON register, zeroes the rest. LLVM leaves tuples out of this.
-_CLEARS_REST = re.compile(r"GPR32|FPR\d")
+# These are LLVM's. The processor also clears the rest of WSP, and of the members of a tuple.
+_CLEARING_CLASSES = ("GPR32", "FPR8", "FPR16", "FPR32", "FPR64", "FPR128")
 
 
 @cache
@@ -22,16 +22,11 @@ def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
     accesses = bool(has_address) and "prf" not in opcode.mnemonic
     return Effects(
         reads,
-        tuple(place._replace(clears_rest=_clears_rest(opcode, place)) for place in writes),
+        writes,
         loads=accesses and loads and not opcode.mnemonic.startswith("st"),
         stores=accesses and stores and not _EXCLUSIVE_LOAD.fullmatch(opcode.mnemonic),
         flags_read=_FLAGS.intersection(opcode.implicit_reads),
         flags_written=_FLAGS.intersection(opcode.implicit_writes),
+        clearing_classes=_CLEARING_CLASSES,
         is_idiom=opcode.name in ("EORv8i8", "EORv16i8"),
-    )
-
-
-def _clears_rest(opcode: Opcode, place: Place) -> bool:
-    return isinstance(place.at, int) and bool(
-        _CLEARS_REST.match(opcode.operands[place.at].register_class or "")
     )

@@ -17,10 +17,9 @@ _STACK = re.compile(r"(PUSH)|POP(?!CNT)|LEAVE")
 # The stack engine moves the stack pointer for these. Like llvm-mca, we do not assume it for PUSHF or PUSH2.
 _STACK_ENGINE = re.compile(r"(PUSH|POP)(16|32|64|[C-GS]S)")
 _X87_CHAIN = "LLVM does not follow dependencies through the x87 stack"
-# Each matches the names of registers, and those of their classes.
+# Registers of 8 and 16 bits, and their classes.
 _NARROW = re.compile(r"GR(8|16)|[A-D][LHX]$|(SP|BP|SI|DI)$")
-_DOUBLEWORD = re.compile(r"GR32|E([A-D]X|SP|BP|SI|DI)$")
-_VECTOR = re.compile(r"VR(128|256)|FR\d|[XY]MM")
+_CLEARS_VECTORS = ("vex", "evex", "xop")
 
 
 @cache
@@ -37,11 +36,12 @@ def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
     stack = _STACK.match(name)
     return Effects(
         tuple(place._replace(is_real=is_real) for place in reads),
-        tuple(_write(opcode, place)._replace(is_real=is_real) for place in writes),
+        tuple(_write(opcode, place, is_real) for place in writes),
         loads=(accesses and loads) or bool(stack and not stack[1]),
         stores=(accesses and stores) or bool(stack and stack[1]),
         flags_read=_CONDITION_FLAGS if tests_condition(opcode) else opcode.flags_read & _CONDITION_FLAGS,
         flags_written=opcode.flags_written & _CONDITION_FLAGS,
+        clearing_classes=("GR32", "VR128X", "VR256X") if opcode.encoding in _CLEARS_VECTORS else ("GR32",),
         is_idiom=bool(_IDIOM.match(name)),
         is_repeated=is_repeated,
         hidden_chain=_X87_CHAIN if "ST0" in opcode.hidden_reads else "",
@@ -52,11 +52,10 @@ def tests_condition(opcode: Opcode) -> bool:
     return "EFLAGS" in opcode.implicit_reads and any(op.type_name == "COND_CODE" for op in opcode.operands)
 
 
-def _write(opcode: Opcode, place: Place) -> Place:
+def _write(opcode: Opcode, place: Place, is_real: bool) -> Place:
     kind = place.at if isinstance(place.at, str) else opcode.operands[place.at].register_class or ""
-    clears_vector = opcode.encoding in ("vex", "evex", "xop") and _VECTOR.match(kind)
     return place._replace(
+        is_real=is_real,
         is_partial=bool(_NARROW.match(kind)),
-        clears_rest=bool(clears_vector or _DOUBLEWORD.match(kind)),
         is_at_decoding=kind == "RSP" and bool(_STACK_ENGINE.match(opcode.name)),
     )

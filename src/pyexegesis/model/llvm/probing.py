@@ -14,7 +14,7 @@ from pyexegesis.model.llvm.induction import Tree, answer_of, induce
 from pyexegesis.model.llvm.space import Point, Space
 from pyexegesis.tables.exporter import Exporter
 
-_CHECKS_PER_OPCODE = 32
+_CHECKS_PER_OPCODE = 32  # a tree that is wrong for a tenth of the operands is caught 29 times in 30
 
 
 class Learned(NamedTuple):

@@ -23,8 +23,9 @@ IMMEDIATES = tuple(sorted({*range(-130, 0), *FIELD, *_EDGES, -(2**63), 2**63 - 1
 _IMMEDIATE_SET: frozenset[OperandValue] = frozenset(IMMEDIATES)
 _SMALLEST_FIRST = sorted(IMMEDIATES, key=abs)
 _as_set = cache(frozenset[OperandValue])
+# Comparisons change the outcome at a few values. More changes than these mean a test of some of the bits.
 _MOST_BOUNDARIES, _MOST_WIDE_BOUNDARIES = 16, 4
-_MOST_SAMPLES = 2000
+_MOST_SAMPLES = 2000  # of one opcode: the combinations of cells grow exponentially with the operands
 
 
 class Variable:
