@@ -32,7 +32,7 @@ _RUN_COLUMNS = (
     "fixed",
     "exit_code",
 )
-_LONGEST_NOTE = 100  # the other formats have the whole of it
+_LONGEST_CLASS, _LONGEST_NOTE = 32, 100  # in a table; the other formats have the whole of them
 
 
 @click.command("analyze")
@@ -84,7 +84,7 @@ def _analysis_table(records: Iterable[Record]) -> str:
             "model": record["model"],
             "verdict": record["verdict"] if record["status"] == "ok" else record["status"],
             "cluster": record["cluster"],
-            "sched_class": shortened(record["sched_class"] or ""),
+            "sched_class": shortened(record["sched_class"] or "", _LONGEST_CLASS),
             "note": shortened(_note(record), _LONGEST_NOTE),
         }
         for record in records

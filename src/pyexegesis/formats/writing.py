@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, TextIO
 
 from pyexegesis.core.csv_table import escaped
@@ -61,8 +61,14 @@ def _long_table(titles: Sequence[str], columns: Sequence[list[str]], sides: Sequ
         f"%{width if side == 'right' else -width}s" for width, side in zip(widths, sides, strict=True)
     )
     rule = tuple("-" * width for width in widths)
-    lines = [*zip_longest(*headings, fillvalue=""), rule, *zip(*columns, strict=True)]
+    lines = chain(zip_longest(*headings, fillvalue=""), [rule], zip(*columns, strict=True))
     return "\n".join([(layout % cells).rstrip() for cells in lines])
+
+
+def drop_empty_columns(rows: Sequence[dict[str, Any]], titles: Iterable[str]) -> None:
+    for title in [title for title in titles if all(row[title] == "" for row in rows)]:
+        for row in rows:
+            del row[title]
 
 
 def shortened(text: str, width: int = _LONGEST_CLASS_NAME) -> str:

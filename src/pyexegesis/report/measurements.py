@@ -5,7 +5,7 @@ from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.core.measurement import Measurement, Path
-from pyexegesis.formats.writing import table
+from pyexegesis.formats.writing import drop_empty_columns, table
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
@@ -18,8 +18,7 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
         return "\n\n".join("\n".join(_plan_lines(record)) for record in records)
     with_paths = len(records) <= _MOST_RECORDS_WITH_PATHS
     rows = [row for record in records for row in _rows(record, with_paths)]
-    if not any(row["note"] for row in rows):
-        rows = [{key: value for key, value in row.items() if key != "note"} for row in rows]
+    drop_empty_columns(rows, ["note"])
     notes = [
         f"{record.opcode or 'snippet'} {record.mode}: {note}"
         for record in (records if with_paths else ())

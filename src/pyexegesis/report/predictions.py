@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pyexegesis.formats.writing import Record, shortened, table
+from pyexegesis.formats.writing import Record, drop_empty_columns, shortened, table
 
 _MOST_ROWS_WITH_PRESSURE = 10  # the column is wide, so it is for a close look at a few opcodes
 _DELAYS = {"forwarding_delay": "forwarding", "bypass_delay": "bypass"}
@@ -17,8 +17,8 @@ def prediction_table(records: Iterable[Record]) -> str:
     columns = list(by_cpu.values())
     rows = _detailed_rows(columns[0]) if len(columns) == 1 else list(map(_compared_row, *columns))
     summaries = [line for column in columns for line in _summary(column[0])]
-    used = [title for title in rows[0] if any(row[title] != "" for row in rows)]
-    return table({title: row[title] for title in used} for row in rows) + "\n\n" + _text(summaries)
+    drop_empty_columns(rows, rows[0])
+    return table(rows) + "\n\n" + _text(summaries)
 
 
 def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
