@@ -18,7 +18,7 @@ from random import Random
 import click
 
 from generators import BUNDLED_LLVM_CONFIG
-from pyexegesis.arch import load_arch
+from pyexegesis.arch import linux_triple
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.formats.writing import table
@@ -169,7 +169,7 @@ def mismatches(arch: ArchName, sample: int | None, seed: int, counts: Counter[st
     lines = [f"{text} // line {number}" for number, (_, text) in enumerate(texts)]
     requests = [f"sched-costs {instruction}" for instruction in instructions]
     reached, fatal = set(), set[str]()
-    with Exporter(load_arch(arch).triple, SOURCES, BUNDLED_LLVM_CONFIG) as exporter:
+    with Exporter(linux_triple(arch), SOURCES, BUNDLED_LLVM_CONFIG) as exporter:
         for cpu, model in cpus_of(arch).items():
             counts["models"] += 1
             for instruction, theirs in rows_of(run_mca(arch, cpu, lines, fatal), texts, model):

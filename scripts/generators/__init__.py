@@ -6,7 +6,7 @@ Each instruction set has a folder here, with two modules: `facts` has `add_probe
 
 from pathlib import Path
 
-from pyexegesis.arch import load_arch
+from pyexegesis.arch import linux_triple, load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.isa import ARCHES, ArchName
 from pyexegesis.tables.exporter import Exporter
@@ -17,11 +17,11 @@ _HERE = Path(__file__).parent
 
 def codec_exporter(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> Exporter:
     """One that encodes, disassembles and prints."""
-    return Exporter(load_arch(arch).triple, [_HERE / "codec.cpp"], llvm_config)
+    return Exporter(linux_triple(arch), [_HERE / "codec.cpp"], llvm_config)
 
 
 def isa_exporter(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> Exporter:
     """One that also describes opcodes, and says which features they need."""
     archives = [f"libLLVMExegesis{load_arch(each).llvm_target}.a" for each in ARCHES]
     sources: list[StrPath] = ["isa.cpp", _HERE / "codec.cpp", _HERE / "availability.cpp"]
-    return Exporter(load_arch(arch).triple, sources, llvm_config, archives)
+    return Exporter(linux_triple(arch), sources, llvm_config, archives)

@@ -55,6 +55,22 @@ Verb encode("encode", [](Machine &machine, Words words, raw_ostream &out) {
   out << toHex(bytes, /*LowerCase=*/true);
 });
 
+// The inverse of parseInstruction.
+void spell(const Machine &machine, const MCInst &instruction, raw_ostream &out) {
+  out << machine.instructions->getName(instruction.getOpcode());
+  for (const MCOperand &operand : instruction) {
+    if (operand.isReg()) {
+      out << ' ' << (operand.getReg() ? machine.registers->getName(operand.getReg()) : "%noreg");
+    } else if (operand.isImm()) {
+      uint64_t bits = operand.getImm();
+      bool negative = operand.getImm() < 0;
+      (out << (negative ? " i_0x-" : " i_0x")).write_hex(negative ? -bits : bits);
+    } else {
+      refuse("an operand is neither a register nor an immediate");
+    }
+  }
+}
+
 // disassemble HEX -> SIZE INSTRUCTION. Operands that make the result unpredictable are accepted.
 Verb disassemble("disassemble", [](Machine &machine, Words words, raw_ostream &out) {
   static MCDisassembler *decoder = machine.target->createMCDisassembler(everyFeature(machine), *machine.context);
@@ -66,7 +82,7 @@ Verb disassemble("disassemble", [](Machine &machine, Words words, raw_ostream &o
   if (decoder->getInstruction(instruction, size, arrayRefFromStringRef(bytes), 0, nulls()) == MCDisassembler::Fail)
     refuse("invalid encoding");
   out << size << ' ';
-  machine.printInstruction(instruction, out);
+  spell(machine, instruction, out);
 });
 
 // AArch64's printer prefers aliases, which leave operands out, and only some of them can be turned off.

@@ -45,8 +45,8 @@ def test_failed_requests_leave_the_rest_of_a_large_batch_in_order():
     with codec_exporter("x86_64") as exporter:
         answers = exporter.ask(requests * 20_000)
         assert exporter.ask([]) == []
-        with pytest.raises(InputError, match="unknown CPU"):
-            exporter.dump("cpu nope")
+        with pytest.raises(InputError, match="unknown name NOPE"):
+            exporter.dump("encode NOPE")
     assert answers == ["4801d8", "!unknown name NOPE", "!unknown verb", "!bad immediate Z"] * 20_000
 
 
@@ -55,7 +55,7 @@ def test_a_target_that_llvm_lacks_is_an_error():
         Exporter("nonesuch-unknown-linux", [], BUNDLED_LLVM_CONFIG) as exporter,
         pytest.raises(InputError, match="this target"),
     ):
-        exporter.ask(["cpu generic"])
+        exporter.ask(["opcodes"])
 
 
 def test_a_second_build_reuses_the_first():

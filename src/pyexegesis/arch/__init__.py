@@ -26,26 +26,31 @@ if TYPE_CHECKING:
 class Arch(ABC):
     """Small facts are attributes. Larger parts are imported by their methods, so that look-ups stay quick."""
 
+    # Its names.
     name: ArchName
     title: str  # as messages spell it
-    llvm_target: str  # its directory under llvm/lib/Target
-    elf_machine: str
-    triple: str
-    syscalls: Mapping[str, int]  # Linux's numbers for those that we make
-    instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
-    constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
     other_names: tuple[str, ...]  # in triples, and as people type it
-    baseline_cpu: str  # LLVM's CPU with the features that every CPU has
+    llvm_target: str  # its directory under llvm/lib/Target
+    elf_machine: str  # as pyelftools spells it
+
+    # LLVM's CPUs.
+    baseline_cpu: str  # the one with the features that every CPU has
     cpu_aliases: str  # names that LLVM's scheduling tables do not explain, as `cpu:alias,alias cpu:alias`
     optional_features: tuple[str, ...]  # those that a CPU may have though LLVM does not list them for it
     signature_pattern: str  # matches `Host.signature`, which stands for a CPU that LLVM does not know
     names_each_core_type: bool  # a hybrid CPU's efficiency cores have a name and a model of their own
-    triple_aliases: tuple[str, ...]  # other names for it in a target triple
-    fused_opcode: str  # dispatched as one uop and executed as two, on every core
-    register_add: str  # an opcode that takes one cycle on every core
+
+    # Linux.
+    syscalls: Mapping[str, int]  # the numbers of those that we make
     counter_access_bit = 0  # in a perf event's config1, where user code must ask to read its counter
-    examples: Mapping[str, str]  # for help texts: an opcode, a glob, a mnemonic, some asm and two cpus
+
+    # Instructions.
+    instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
+    constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
     costly_prefixes: tuple[str, ...]  # those that make an instruction much slower
+    register_add: str  # an opcode that takes one cycle on every core
+    fused_opcode: str  # dispatched as one uop and executed as two, on every core
+    examples: Mapping[str, str]  # for help texts: an opcode, a glob, a mnemonic, some asm and two cpus
 
     @abstractmethod
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
@@ -55,45 +60,45 @@ class Arch(ABC):
         """By operand, those that a plain address cannot choose. None is a register that it leaves out."""
         return {}
 
-    @abstractmethod
-    def cpp_names(self) -> CppNames:
-        """What the C++ in its scheduling models means."""
-
-    @abstractmethod
-    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
-        """Add what an LLVM's descriptors say in this instruction set's own fields."""
+    def has_unlisted_operands(self, opcode: Opcode) -> bool:
+        """Whether it works on registers that LLVM does not list, so that a model has no path for them."""
+        return False
 
     @abstractmethod
     def framing(self) -> Framing:
         """How the codec's words become bytes."""
 
     @abstractmethod
-    def detect(self, native: Native) -> Host:
-        """The core that the caller is pinned to."""
-
-    @abstractmethod
-    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
-        """How to make and run snippets on one processor."""
-
-    def has_unlisted_operands(self, opcode: Opcode) -> bool:
-        """Whether it works on registers that LLVM does not list, so that a model has no path for them."""
-        return False
-
-    def cache_flush(self) -> bytes:
-        """A function of a start and an end address, to call after code is rewritten. Empty if needless."""
-        return b""
-
-    @abstractmethod
     def syntax(self) -> Syntax:
         """How its assembly text is written."""
+
+    @abstractmethod
+    def abi(self) -> Abi:
+        """What is needed to follow compiled code."""
 
     @abstractmethod
     def user_code(self) -> UserCode:
         """Its part in the starting state of a user's snippet."""
 
     @abstractmethod
-    def abi(self) -> Abi:
-        """What is needed to follow compiled code."""
+    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
+        """How to make and run snippets on one processor."""
+
+    @abstractmethod
+    def detect(self, native: Native) -> Host:
+        """The core that the caller is pinned to."""
+
+    def cache_flush(self) -> bytes:
+        """A function of a start and an end address, to call after code is rewritten. Empty if needless."""
+        return b""
+
+    @abstractmethod
+    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
+        """Add what an LLVM's descriptors say in this instruction set's own fields."""
+
+    @abstractmethod
+    def cpp_names(self) -> CppNames:
+        """What the C++ in its scheduling models means."""
 
 
 @cache
@@ -105,3 +110,7 @@ def load_arch(name: ArchName) -> Arch:
 def arch_named(text: str) -> str:
     """Our name for an instruction set. One that we do not know keeps its own, in lower case."""
     return next((name for name in ARCHES if text.lower() in load_arch(name).other_names), text.lower())
+
+
+def linux_triple(name: str) -> str:
+    return f"{name}-unknown-linux-gnu"

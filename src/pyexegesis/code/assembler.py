@@ -8,13 +8,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyexegesis import host
-from pyexegesis.arch import load_arch
+from pyexegesis.arch import linux_triple, load_arch
 from pyexegesis.core.files import MIB
 from pyexegesis.core.processes import Child
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 
-_TRIPLE = "{}-unknown-linux-gnu"
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|bad_alloc|MemoryError|Allocation failed|allocate memory|too large"
 )
@@ -102,7 +101,7 @@ def _llvmlite(text: str, arch: ArchName) -> Callable[[int], None]:
         llvm.initialize_native_asmprinter()
         llvm.initialize_native_asmparser()
         escaped = text.replace("\\", "\\5C").replace('"', "\\22").replace("\0", "\\00")
-        target = llvm.Target.from_triple(_TRIPLE.format(arch))
+        target = llvm.Target.from_triple(linux_triple(arch))
         machine = target.create_target_machine(
             features=load_arch(arch).syntax().assembler_features, opt=0, codemodel="small"
         )
@@ -122,7 +121,7 @@ def _llvm_mc(text: str, arch: ArchName) -> Callable[[int], None]:
             os.dup2(source.fileno(), 0)
         os.set_inheritable(output, True)
         options = [
-            f"--triple={_TRIPLE.format(arch)}",
+            f"--triple={linux_triple(arch)}",
             f"--mattr={load_arch(arch).syntax().assembler_features}",
             "--filetype=obj",
         ]

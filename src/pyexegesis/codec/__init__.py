@@ -6,7 +6,7 @@ from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.framing import Unencodable
-from pyexegesis.codec.decoder import Decoder
+from pyexegesis.codec.decoder import InstructionDecoder
 from pyexegesis.codec.fields import Spelling
 from pyexegesis.codec.store import KIND, VERSION, Layout, Place, Store
 from pyexegesis.errors import InputError
@@ -25,7 +25,7 @@ class Codec:
         self._emit = self._store.framing.emit
         self._encodings: dict[Opcode, tuple[int, Layout]] = {}
         self._templates: dict[Opcode, tuple[str, list[tuple[Place, Spelling]]]] = {}
-        self.decode = Decoder(arch, self._store).decode
+        self.decode = InstructionDecoder(arch, self._store).decode
 
     def can_encode(self, opcode: Opcode) -> bool:
         """False for a pseudo-instruction, which the compiler replaces before it emits code."""

@@ -36,7 +36,7 @@ class _Pattern(NamedTuple):
     name: str
 
 
-class Decoder:
+class InstructionDecoder:
     def __init__(self, arch: ArchName, store: Store) -> None:
         self._arch, self._store, self._framing = arch, store, store.framing
         self._candidates = Memo(self._select)

@@ -8,13 +8,13 @@ from typing import Annotated, Any, TextIO, cast
 
 import msgspec
 
-from pyexegesis.arch import load_arch
+from pyexegesis.arch import arch_named, linux_triple
 from pyexegesis.core.measurement import MODES, UOP_COUNT_KEY, Measurement
 from pyexegesis.core.observation import main_path
 from pyexegesis.errors import printable
 from pyexegesis.formats.measurements import FOREIGN, Amount
 from pyexegesis.formats.records import Damaged, Entry, measurement_from_record
-from pyexegesis.isa import ARCHES, ArchName
+from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
 
 DEFAULT_REPETITIONS = 10000  # llvm-exegesis's own
@@ -150,8 +150,7 @@ def _filled(value: object) -> dict[str, Any]:
 
 def arch_of_triple(triple: str) -> str:
     """Its first part, if that is no instruction set of ours."""
-    machine = triple.partition("-")[0].lower()
-    return next((arch for arch in ARCHES if machine in load_arch(arch).triple_aliases), machine)
+    return arch_named(triple.partition("-")[0])
 
 
 def _measurement(document: _Document, keep_code: bool) -> Measurement:
@@ -241,7 +240,7 @@ def _document(measurement: Measurement, ports: Sequence[str], repetitions: int, 
     if (main := main_path(paths, measurement.value)) is not None and paths[main].instruction:
         instructions = (paths[main].instruction,)
     error = {"ok": "", "planned": _NOT_RUN}.get(measurement.status, measurement.reason or measurement.status)
-    triple = triple or measurement.details.get("triple") or f"{measurement.arch}-unknown-linux-gnu"
+    triple = triple or measurement.details.get("triple") or linux_triple(measurement.arch)
     return (
         f"---\nmode:            {measurement.mode}\nkey:\n"
         f"  instructions:{_sequence('    ', map(_quoted, instructions))}"

@@ -26,13 +26,10 @@ _CRYPTO_FEATURES = ("aes", "sha2", "sha3", "sm4", "crypto", "sve-aes", "sve-sha3
 class AArch64(Arch):
     name = "aarch64"
     title = "AArch64"
+    other_names = ("arm64", "arm64e")
     llvm_target = "AArch64"
     elf_machine = "EM_AARCH64"
-    triple = "aarch64-unknown-linux-gnu"
-    syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
-    instruction_alignment = 4
-    constant_registers = frozenset({"XZR", "WZR"})
-    other_names = ("arm64", "arm64e")
+
     baseline_cpu = "generic"
     cpu_aliases = (
         "apple-a7:cyclone,apple-a8,apple-a9 apple-a12:apple-s4,apple-s5 "
@@ -43,10 +40,15 @@ class AArch64(Arch):
     optional_features = (*_CRYPTO_FEATURES, "rand", "f32mm", "f64mm")
     signature_pattern = r"arm-[0-9a-f]{2}-[0-9a-f]{3}"
     names_each_core_type = True
-    triple_aliases = ("arm64", "arm64e")
-    fused_opcode = "STRXui"
-    register_add = "ADDXrs"
+
+    syscalls = MappingProxyType({"mmap": 222, "mprotect": 226, "perf_event_open": 241, "seccomp": 277})
     counter_access_bit = 1 << 1
+
+    instruction_alignment = 4
+    constant_registers = frozenset({"XZR", "WZR"})
+    costly_prefixes = ()
+    register_add = "ADDXrs"
+    fused_opcode = "STRXui"
     examples = MappingProxyType(
         {
             "opcode": "MADDXrrr",
@@ -56,22 +58,11 @@ class AArch64(Arch):
             "cpus": "cortex-a57,neoverse-v2",
         }
     )
-    costly_prefixes = ()
 
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         from pyexegesis.arch.aarch64.effects import effects
 
         return effects(opcode, prefixes)
-
-    def cpp_names(self) -> CppNames:
-        from pyexegesis.arch.aarch64.cpp_names import CPP_NAMES
-
-        return CPP_NAMES
-
-    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
-        from pyexegesis.arch.aarch64.descriptors import add_descriptor_facts
-
-        add_descriptor_facts(isa)
 
     def framing(self) -> Framing:
         from pyexegesis.arch.framing import Framing
@@ -79,35 +70,45 @@ class AArch64(Arch):
         # The top bits choose the class of an instruction, and bits 10 to 15 often the opcode in it.
         return Framing(max_bytes=4, bucket_mask=0xFFE00000, selector_mask=0xFFE0FC00)
 
-    def detect(self, native: Native) -> Host:
-        from pyexegesis.arch.aarch64.detection import detect
-
-        return detect(native)
-
-    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
-        from pyexegesis.arch.aarch64.target import target
-
-        return target(cpu, features, encode)
-
-    def cache_flush(self) -> bytes:
-        from pyexegesis.arch.aarch64.harness import CACHE_FLUSH
-
-        return CACHE_FLUSH
-
     def syntax(self) -> Syntax:
         from pyexegesis.arch.aarch64.syntax import AArch64Syntax
 
         return AArch64Syntax()
+
+    def abi(self) -> Abi:
+        from pyexegesis.arch.aarch64.abi import AArch64Abi
+
+        return AArch64Abi()
 
     def user_code(self) -> UserCode:
         from pyexegesis.arch.aarch64.user_code import AArch64UserCode
 
         return AArch64UserCode()
 
-    def abi(self) -> Abi:
-        from pyexegesis.arch.aarch64.abi import AArch64Abi
+    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
+        from pyexegesis.arch.aarch64.target import target
 
-        return AArch64Abi()
+        return target(cpu, features, encode)
+
+    def detect(self, native: Native) -> Host:
+        from pyexegesis.arch.aarch64.detection import detect
+
+        return detect(native)
+
+    def cache_flush(self) -> bytes:
+        from pyexegesis.arch.aarch64.harness import CACHE_FLUSH
+
+        return CACHE_FLUSH
+
+    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
+        from pyexegesis.arch.aarch64.descriptors import add_descriptor_facts
+
+        add_descriptor_facts(isa)
+
+    def cpp_names(self) -> CppNames:
+        from pyexegesis.arch.aarch64.cpp_names import CPP_NAMES
+
+        return CPP_NAMES
 
 
 ARCH = AArch64()

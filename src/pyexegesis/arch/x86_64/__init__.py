@@ -25,15 +25,10 @@ if TYPE_CHECKING:
 class X86_64(Arch):
     name = "x86_64"
     title = "x86-64"
+    other_names = ("amd64", "x86", "x86-64", "x86_64h")
     llvm_target = "X86"
     elf_machine = "EM_X86_64"
-    triple = "x86_64-unknown-linux-gnu"
-    syscalls = MappingProxyType(
-        {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317}
-    )
-    instruction_alignment = 1
-    constant_registers = frozenset({"RIP", "EIP"})
-    other_names = ("amd64", "x86", "x86-64", "x86_64h")
+
     baseline_cpu = "x86-64"
     cpu_aliases = (
         "amdfam10:barcelona arrowlake-s:arrowlake_s athlon:athlon-tbird athlon-xp:athlon-4,athlon-mp "
@@ -50,9 +45,16 @@ class X86_64(Arch):
     optional_features = ()
     signature_pattern = r"(?!arm-)[a-z]{3,12}-\d{1,3}-\d{1,3}"
     names_each_core_type = False
-    triple_aliases = ("amd64", "x86_64h")
-    fused_opcode = "ADD64rm"
+
+    syscalls = MappingProxyType(
+        {"mmap": 9, "mprotect": 10, "arch_prctl": 158, "perf_event_open": 298, "seccomp": 317}
+    )
+
+    instruction_alignment = 1
+    constant_registers = frozenset({"RIP", "EIP"})
+    costly_prefixes = ("lock", "rep", "repne")
     register_add = "ADD64rr"
+    fused_opcode = "ADD64rm"
     examples = MappingProxyType(
         {
             "opcode": "IMUL64rr",
@@ -62,7 +64,6 @@ class X86_64(Arch):
             "cpus": "haswell,znver4",
         }
     )
-    costly_prefixes = ("lock", "rep", "repne")
 
     def effects(self, opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         from pyexegesis.arch.x86_64.effects import effects
@@ -74,16 +75,6 @@ class X86_64(Arch):
 
         return address_registers(opcode)
 
-    def cpp_names(self) -> CppNames:
-        from pyexegesis.arch.x86_64.cpp_names import CPP_NAMES
-
-        return CPP_NAMES
-
-    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
-        from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts
-
-        add_descriptor_facts(isa, exporter)
-
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         return "FPSW" in opcode.implicit_writes  # the x87 stack
 
@@ -92,30 +83,40 @@ class X86_64(Arch):
 
         return X86Framing()
 
-    def detect(self, native: Native) -> Host:
-        from pyexegesis.arch.x86_64.detection import detect
-
-        return detect(native)
-
-    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
-        from pyexegesis.arch.x86_64.target import target
-
-        return target(cpu, features, encode)
-
     def syntax(self) -> Syntax:
         from pyexegesis.arch.x86_64.syntax import X86Syntax
 
         return X86Syntax()
+
+    def abi(self) -> Abi:
+        from pyexegesis.arch.x86_64.abi import X86Abi
+
+        return X86Abi()
 
     def user_code(self) -> UserCode:
         from pyexegesis.arch.x86_64.user_code import X86UserCode
 
         return X86UserCode()
 
-    def abi(self) -> Abi:
-        from pyexegesis.arch.x86_64.abi import X86Abi
+    def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
+        from pyexegesis.arch.x86_64.target import target
 
-        return X86Abi()
+        return target(cpu, features, encode)
+
+    def detect(self, native: Native) -> Host:
+        from pyexegesis.arch.x86_64.detection import detect
+
+        return detect(native)
+
+    def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
+        from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts
+
+        add_descriptor_facts(isa, exporter)
+
+    def cpp_names(self) -> CppNames:
+        from pyexegesis.arch.x86_64.cpp_names import CPP_NAMES
+
+        return CPP_NAMES
 
 
 ARCH = X86_64()

@@ -6,6 +6,7 @@ import click
 
 from pyexegesis.analysis.clusters import Clustering, find_clusters
 from pyexegesis.analysis.rejudge import rejudge
+from pyexegesis.arch import linux_triple
 from pyexegesis.cli.compat.flags import arch_for, target_id
 from pyexegesis.cli.options import warn
 from pyexegesis.core.files import declare_output, open_output
@@ -92,7 +93,7 @@ def _target(saved: list[Observation], flags: SimpleNamespace) -> tuple[Processor
     if len(modes) > 1:
         raise InputError(f"{path} has several modes ({', '.join(modes)}); `pyexegesis analyze` takes that")
     processor = resolve(cpu or saved[0].cpu, arch_for(triple) or saved[0].arch)
-    return processor, triple or saved[0].triple or f"{processor.arch}-unknown-linux-gnu"
+    return processor, triple or saved[0].triple or linux_triple(processor.arch)
 
 
 def _involves_memory(seen: Observation) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from pyexegesis.arch import load_arch
+from pyexegesis.arch import linux_triple, load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.llvm.dump import ModelDump, model_names, set_bits
@@ -36,7 +36,7 @@ def describe(exporter: Exporter) -> Description:
 
 def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
     arch = next((each for each in ARCHES if arch_or_triple.partition("-")[0] == each), None)
-    triple = load_arch(arch).triple if arch and arch == arch_or_triple else arch_or_triple
+    triple = linux_triple(arch_or_triple) if arch_or_triple in ARCHES else arch_or_triple
     with Exporter(triple, SOURCES, llvm_config) as exporter:
         isa = describe(exporter)
         isa.mark_tuning_features()

@@ -30,15 +30,13 @@ struct Machine {
   std::unique_ptr<llvm::MCRegisterInfo> registers;
   std::unique_ptr<llvm::MCInstrInfo> instructions;
   std::unique_ptr<llvm::MCAsmInfo> asmInfo;
-  // The `cpu` verb replaces the subtarget, so keep no reference to it between requests.
   std::unique_ptr<llvm::MCSubtargetInfo> subtarget;
   std::unique_ptr<llvm::MCContext> context;
   llvm::StringMap<unsigned> opcodeNumbers, registerNumbers;
 
   std::unique_ptr<llvm::MCSubtargetInfo> makeSubtarget(llvm::StringRef cpu, llvm::StringRef features) const;
-  // Both use the spelling of result files: the opcode, then register names, i_0x-5 or %noreg.
+  // In the spelling of result files: the opcode, then register names, i_0x-5 or %noreg.
   llvm::MCInst parseInstruction(Words words) const;
-  void printInstruction(const llvm::MCInst &instruction, llvm::raw_ostream &out) const;
 };
 
 // Abandons the current request, whose answer becomes "!reason". So do LLVM's errors and crashes.

@@ -35,7 +35,6 @@ void load(Machine &machine) {
   InitializeAllTargetInfos();
   InitializeAllTargetMCs();
   InitializeAllDisassemblers();
-  InitializeAllAsmParsers();
   std::string error;
   machine.target = TargetRegistry::lookupTarget("", machine.triple, error);
   if (!machine.target) {
@@ -51,9 +50,8 @@ void load(Machine &machine) {
   machine.instructions.reset(machine.target->createMCInstrInfo());
   machine.asmInfo.reset(machine.target->createMCAsmInfo(*machine.registers, triple, machine.options));
   machine.subtarget = machine.makeSubtarget("", "");
-  static auto contextSubtarget = machine.makeSubtarget("", "");
   machine.context = std::make_unique<MCContext>(machine.triple, machine.asmInfo.get(),
-                                                machine.registers.get(), contextSubtarget.get());
+                                                machine.registers.get(), machine.subtarget.get());
   for (unsigned opcode = 0; opcode < machine.instructions->getNumOpcodes(); ++opcode)
     machine.opcodeNumbers[machine.instructions->getName(opcode)] = opcode;
   for (unsigned number = 1; number < machine.registers->getNumRegs(); ++number)
@@ -91,13 +89,6 @@ void answer(Machine &machine, StringRef request, SmallVectorImpl<char> &text) {
   handler(machine, Words(words).drop_front(), out);
 }
 
-// cpu NAME [+FEATURE,-FEATURE...]: the subtarget of later requests.
-Verb cpu("cpu", [](Machine &machine, Words words, raw_ostream &) {
-  if (words.empty() || !machine.subtarget->isCPUStringValid(words[0]))
-    refuse("unknown CPU");
-  machine.subtarget = machine.makeSubtarget(words[0], words.size() > 1 ? words[1] : "");
-});
-
 } // namespace
 
 Verb::Verb(const char *name, Handler handler) { verbs()[name] = handler; }
@@ -132,21 +123,6 @@ MCInst Machine::parseInstruction(Words words) const {
     instruction.addOperand(MCOperand::createImm(negative ? -magnitude : magnitude));
   }
   return instruction;
-}
-
-void Machine::printInstruction(const MCInst &instruction, raw_ostream &out) const {
-  out << instructions->getName(instruction.getOpcode());
-  for (const MCOperand &operand : instruction) {
-    if (operand.isReg()) {
-      out << ' ' << (operand.getReg() ? registers->getName(operand.getReg()) : "%noreg");
-    } else if (operand.isImm()) {
-      uint64_t bits = operand.getImm();
-      bool negative = operand.getImm() < 0;
-      (out << (negative ? " i_0x-" : " i_0x")).write_hex(negative ? -bits : bits);
-    } else {
-      refuse("an operand is neither a register nor an immediate");
-    }
-  }
 }
 
 } // namespace exporter
