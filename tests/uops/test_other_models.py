@@ -32,9 +32,14 @@ CPU = CLOCK.cpu
 OPCODES = [name for name, _ in PLANTED] + ["ADD64rr", "IMUL64rr"]
 
 
+def brand(design):
+    """One for each meter, so that one survey serves all of these tests."""
+    return f"judged by other models, with {len(design.events)} counters"
+
+
 @cache
 def saved(design):
-    machine = Machine(design)
+    machine = Machine(design, brand=brand(design))
     return [judge_record(machine.measure(opcode), machine.processor) for opcode in OPCODES]
 
 
@@ -99,8 +104,8 @@ def test_another_cpus_model_is_judged_by_its_own_resources(design):
 def validated(design, processor):
     """Every mode of some opcodes and a snippet, each value with a repeat that takes other registers."""
     hardware = SimulatedHardware(lambda _: SimulatedCore(design._replace(noise=0)), CPU)
-    hardware.brand = f"for judging again, with {len(design.events)} counters"  # so that one survey serves all
-    tasks = make_tasks(processor, MODES, ["VPXORrr", "VPORrr", "IMUL64rr", "ADD64rm"])[0]
+    hardware.brand = brand(design)
+    tasks = make_tasks(processor, MODES, ["VPXORrr", "VPORrr", "VADDPSrr", "ADD64rm"])[0]
     tasks += make_tasks(processor, MODES, asm="imul %rax, %rax; vpxor %xmm1, %xmm2, %xmm3")[0]
     first, again = (
         [judge(session.run(task), processor) for task in tasks]
@@ -114,13 +119,13 @@ def validated(design, processor):
 
 
 @both_meters
-@pytest.mark.parametrize("other", ["edited", "skylake-avx512"])
+@pytest.mark.parametrize("other", ["edited", "haswell"])
 def test_saved_results_are_judged_as_measuring_with_the_model_would(design, other, edited, tmp_path):
     options = {"cpu": CPU, "model": edited(ICXPort5=2)} if other == "edited" else {"cpu": other}
     results = validated_once(design), validated(design, resolve(**options))
     before, fresh = ([measurement_of(each) for each in side] for side in results)
     assert {each.status for each in before} == {"ok"}
-    assert [each.verdict for each in before] != [each.verdict for each in fresh]
+    assert [*checks(before).values()] != [*checks(fresh).values()]
     for output_format in ("json", "jsonl", "csv"):
         write_records([each.as_record() for each in before], output_format, tmp_path / "saved")
         read = read_results([tmp_path / "saved"], pytest.fail)
@@ -185,7 +190,7 @@ def test_what_was_unclear_or_a_bound_when_findings_were_accepted_is_listed(tmp_p
     assert [(check.verdict, check.key in accepted) for check in clear.checks] == [("differs", True)] * 3
 
 
-def test_a_sets_figure_does_not_depend_on_what_was_measured():
+def test_a_sets_model_value_does_not_depend_on_what_was_measured():
     record = saved(CLOCK)[OPCODES.index("VPXORrr")]
     for sets, confined in [({"ICXPort015": 3}, {"ICXPort015": 3}), ({"ICXPort015": 1}, {}), ({}, {})]:
         details = {**record.details, "port_sets": sets, "confined_uops": confined}
