@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from results.saved import ADD, foreign, measured
 
-from pyexegesis.analysis.clusters import Cluster, Clustering, find_clusters
+from pyexegesis.analysis.clusters import ResultCluster, Clustering, find_clusters
 from pyexegesis.analysis.dbscan import dbscan
 from pyexegesis.formats.measurements import result_of
 
@@ -44,11 +44,11 @@ def test_an_opcode_in_two_clusters_is_unstable():
         for text, value in [(ADD, 1), (SUB, 1), (ADD, 3), (SUB, 1)]
     ]
     assert find_clusters(records, Clustering(min_points=1)).clusters == [
-        Cluster([1, 3]),
-        Cluster([]),
-        Cluster([0, 2], unstable=True),
+        ResultCluster([1, 3]),
+        ResultCluster([]),
+        ResultCluster([0, 2], unstable=True),
     ]
-    assert find_clusters(records, Clustering("naive")).clusters == [Cluster([0, 2], True), Cluster([1, 3])]
+    assert find_clusters(records, Clustering("naive")).clusters == [ResultCluster([0, 2], True), ResultCluster([1, 3])]
 
 
 def test_analyze_judges_and_clusters_each_mode_and_cpu_apart(cli, tmp_path):

@@ -111,11 +111,15 @@ def validated(design, processor):
         [judge(session.run(task), processor) for task in tasks]
         for session in (Session(processor, Settings(seed=seed, hardware=hardware), 0) for seed in (0, 1))
     )
-    # A set that only one model fills is repeated only under that model, so those are left out.
     return [
-        result.with_repeat(more, [each.key.path for each in result.checks if each.value])
+        result.with_repeat(more, [each.key.path for each in result.checks if is_observed(each)])
         for result, more in zip(first, again, strict=True)
     ]
+
+
+def is_observed(check):
+    """Other sets have a check, and so a repeat, only under some models."""
+    return not check.key.is_port or check.name.removeprefix("port:") in check.observation.port_uops
 
 
 @both_meters
@@ -152,6 +156,26 @@ def test_a_repeat_that_refutes_one_model_does_not_count_against_another():
     assert (doubted.verdict, doubted.notes) == ("inconclusive", (UNCONFIRMED,))
     (other,) = judge_again([doubted], cpu="znver2")
     assert (other.verdict, other.notes) == ("agrees", ())
+
+
+def test_the_repeat_of_a_set_is_summed_as_the_judging_model_groups_its_ports(edited):
+    result = result_of(saved(CLOCK)[OPCODES.index("VPORrr")])
+    stored = measurement_of(result.with_repeat(result, ["port:ICXPort015"]))
+
+    def readings(record):
+        return [each.readings for each in result_of(record).checks if each.attempts > 1 and each.model]
+
+    assert readings(stored) == [(1, 1)]
+    # With two units in it, the model's port 5 fits no set, so that uop counts in the set round it.
+    wider = edited(ICXPort5=2, ICXPort0=0)
+    assert readings(*judge_again([stored], model=wider, warn=lambda _: None)) == [(2, 2)]
+
+
+def test_a_port_that_no_model_has_judged_takes_more_repeats():
+    result = result_of(saved(CLOCK)[OPCODES.index("VPXORrr")])
+    unjudged = judge(result.with_repeat(result, ["port:ICXPort5"]).observation, None)
+    port = unjudged.checks[-1].key.path
+    assert unjudged.with_repeat(unjudged, [port]).checks[-1].attempts == 3
 
 
 def test_a_bound_that_one_model_concluded_does_not_stay(tmp_path):

@@ -119,7 +119,8 @@ class Result:
         for name, path in [(each.name, each.key.path) for each in self.checks if each.key.path in paths]:
             reading, check = Repeat(seen.seed), again.first_reading(path)
             if name.startswith(PORT):
-                values[name] = [*values.get(name, ()), check and check.value]
+                earlier = [each.value for each in self.repeats.get(name, ())]
+                values[name] = [*earlier, check.value if check else None]
                 if seen.ports and seen.status == "ok":
                     reading = Repeat(
                         seen.seed,

@@ -29,7 +29,7 @@ class Clustering:
             raise InputError(f"the clustering epsilon must be a number from 0 up, not {self.epsilon}")
 
 
-class Cluster(NamedTuple):
+class ResultCluster(NamedTuple):
     members: list[int]  # indices of results
     unstable: bool = False  # one opcode, whose measurements disagree with each other
 
@@ -37,7 +37,7 @@ class Cluster(NamedTuple):
 class Clusters(NamedTuple):
     keys: tuple[str, ...]  # what each coordinate of a point is
     points: dict[int, Point]  # by index, for the results that succeeded
-    clusters: list[Cluster]  # a cluster's number is its index; noise is in none
+    clusters: list[ResultCluster]  # a cluster's number is its index; noise is in none
 
 
 def find_clusters(results: Sequence[Result], clustering: Clustering) -> Clusters:
@@ -76,29 +76,29 @@ def centre(points: Sequence[Point]) -> Point:
     return tuple([sum(axis) / len(points) for axis in zip(*points, strict=True)])
 
 
-def _by_subject(points: dict[int, Point], subjects: Mapping[int, Hashable], epsilon: float) -> list[Cluster]:
+def _by_subject(points: dict[int, Point], subjects: Mapping[int, Hashable], epsilon: float) -> list[ResultCluster]:
     groups = defaultdict(list)
     for index, subject in subjects.items():
         groups[subject].append(index)
     clusters = []
     for members in groups.values():
         middle = centre([points[index] for index in members])
-        clusters.append(Cluster(members, any(dist(points[index], middle) > epsilon / 2 for index in members)))
+        clusters.append(ResultCluster(members, any(dist(points[index], middle) > epsilon / 2 for index in members)))
     return clusters
 
 
 def _by_density(
     points: dict[int, Point], subjects: Mapping[int, Hashable], clustering: Clustering
-) -> list[Cluster]:
+) -> list[ResultCluster]:
     """An opcode that falls into several clusters moves to an unstable one of its own."""
     found = dbscan(list(points.values()), clustering.epsilon, clustering.min_points)
     labels = {index: label for index, label in zip(points, found, strict=True) if label is not None}
-    clusters = [Cluster([]) for _ in set(labels.values())]
+    clusters = [ResultCluster([]) for _ in set(labels.values())]
     first_label: dict[Hashable, int] = {}
-    unstable: dict[Hashable, Cluster] = {}
+    unstable: dict[Hashable, ResultCluster] = {}
     for index, label in labels.items():
         if first_label.setdefault(subjects[index], label) != label:
-            unstable.setdefault(subjects[index], Cluster([], unstable=True))
+            unstable.setdefault(subjects[index], ResultCluster([], unstable=True))
     for index, label in labels.items():
         unstable.get(subjects[index], clusters[label]).members.append(index)
     return [*clusters, *unstable.values()]

@@ -1,10 +1,10 @@
-"""When a measured value contradicts a model's figure."""
+"""When a measured value contradicts a model's."""
 
 from pyexegesis.core.measurement import Bound, Verdict
 
-ABSOLUTE = 0.05
-RELATIVE = 0.10
-UNCERTAINTIES = 3
+ABSOLUTE = 0.05  # cycles or uops: a share of a value near zero would be finer than any meter
+RELATIVE = 0.10  # above the bias that a loop's own instructions add, and below most steps in a model's values
+UNCERTAINTIES = 3  # noise alone seldom takes a value this far
 # From here on it is the uncertainty, and not the relative tolerance, that decides a verdict.
 _SCATTERED = RELATIVE / UNCERTAINTIES
 _ROUNDING = 1e-9  # 1.1 - 1.0 is a little over 0.1 in binary

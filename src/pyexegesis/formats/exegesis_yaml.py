@@ -33,7 +33,7 @@ _HEX_NUMBER = re.compile(r"0x[0-9a-f]+", re.IGNORECASE)
 _Values = dict[Annotated[str, msgspec.Meta(min_length=1)], Amount]
 
 
-class _Reading(msgspec.Struct):
+class _Counted(msgspec.Struct):
     value: str
     per_snippet_value: str | None = None
     key: str = ""
@@ -41,7 +41,7 @@ class _Reading(msgspec.Struct):
     validation_counters: dict[str, str] = {}
 
 
-class _Key(msgspec.Struct):
+class _Snippet(msgspec.Struct):
     instructions: list[str] = []
     config: str = ""
     register_initial_values: list[str] = []
@@ -49,9 +49,9 @@ class _Key(msgspec.Struct):
 
 class _Document(msgspec.Struct):
     mode: str
-    key: _Key
+    key: _Snippet
     cpu_name: str
-    measurements: list[_Reading]
+    measurements: list[_Counted]
     error: str
     llvm_triple: str = ""
     info: str = ""
@@ -102,9 +102,9 @@ def _from_match(match: re.Match[str]) -> _Document:
     mode, instructions, config, initial_values, cpu, triple, readings, error, info, code = match.groups()
     return _Document(
         mode,
-        _Key(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
+        _Snippet(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
         cpu,
-        [_Reading(value, total, key) for key, value, total in _readings_as_written(readings)],
+        [_Counted(value, total, key) for key, value, total in _readings_as_written(readings)],
         error.strip("'"),
         triple,
         info.strip("'"),

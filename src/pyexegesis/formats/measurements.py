@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Annotated, Any, TypeVar
+from operator import attrgetter
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import astuple
@@ -28,9 +29,13 @@ _IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
 Amount = Annotated[float, _IN_RANGE]  # of cycles or uops
 _Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are written back as they came
 _V = TypeVar("_V")
+# The fields that an observation and a measurement have alike.
+_SHARED = tuple({*Observation._fields} & {*Measurement._fields} - {"bound", "paths", "ports", "notes"})
+_shared_values = attrgetter(*_SHARED)
+_EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
 
 
-class _RepeatedPorts(msgspec.Struct, gc=False):
+class _StoredPorts(msgspec.Struct, gc=False):
     uops: _Uops | None = None
     kind: PortKind | None = None
     bound: Bound | None = None
@@ -38,12 +43,12 @@ class _RepeatedPorts(msgspec.Struct, gc=False):
     confined: _Uops | None = None
 
 
-class _Repeat(msgspec.Struct, gc=False):
+class _StoredRepeat(msgspec.Struct, gc=False):
     seed: int | None
     value: float | None
     uncertainty: float
     bound: Bound
-    ports: _RepeatedPorts | None = None
+    ports: _StoredPorts | None = None
 
 
 class _Details(msgspec.Struct, gc=False):
@@ -60,7 +65,7 @@ class _Details(msgspec.Struct, gc=False):
     code: str | None = None
     config: str = ""
     machine: str | None = None
-    repeats: dict[str, list[_Repeat]] = {}
+    repeats: dict[str, list[_StoredRepeat]] = {}
     port_keys: dict[str, str] = {}
     sched_class: str | None = None
     bottleneck: str | None = None
@@ -75,35 +80,24 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
     seen, said = result.observation, result.final_assessment if is_final else result.assessment
     paths = None
     if seen.paths is not None:
+        # A Path is an ObservedPath with the model's value and verdict after its fourth field.
         expected = said.paths or [Expected()] * len(seen.paths)
         paths = tuple([Path._make(p[:4] + e + p[4:]) for p, e in zip(seen.paths, expected, strict=True)])
     return Measurement(
-        seen.opcode,
-        seen.mode,
-        seen.cpu,
-        seen.host,
-        seen.status,
-        seen.reason,
-        seen.source,
-        seen.value,
-        seen.uncertainty,
-        said.bound or seen.bound,
-        said.model,
-        said.verdict,
-        paths,
-        seen.ports and _renamed(seen.ports.uops, said.port_names),
-        seen.asm,
-        seen.seed,
-        seen.helpers,
-        seen.initial_values,
-        seen.validation,
-        said.model_id,
-        seen.arch,
-        seen.instructions,
-        seen.samples,
-        _notes(seen, said),
-        _details(seen, said),
+        **_shared_fields(seen),
+        bound=said.bound or seen.bound,
+        model=said.model,
+        verdict=said.verdict,
+        model_id=said.model_id,
+        paths=paths,
+        ports=seen.ports and _renamed(seen.ports.uops, said.port_names),
+        notes=_notes(seen, said),
+        details=_details(seen, said),
     )
+
+
+def _shared_fields(source: Observation | Measurement) -> dict[str, Any]:
+    return dict(zip(_SHARED, _shared_values(source), strict=True))
 
 
 def notes_of(result: Result) -> tuple[str, ...]:
@@ -120,7 +114,7 @@ def _notes(seen: Observation, said: Assessment) -> tuple[str, ...]:
 
 
 def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
-    ports, names = seen.ports or _NO_PORTS, said.port_names
+    ports, names = seen.ports, said.port_names
     details: dict[str, Any] = {
         "triple": seen.triple,
         "origin": FOREIGN if seen.is_foreign else None,
@@ -128,7 +122,7 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         "uop_kind": seen.uop_kind,
         "uop_methods": list(seen.uop_methods) or None,
     }
-    if seen.ports:
+    if ports:
         details |= {
             "port_kind": ports.kind,
             "port_sets": _renamed(ports.sets, names),
@@ -141,7 +135,7 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         "config": seen.config or None,
         "machine": seen.machine,
         "repeats": stored_repeats(Result(seen, said)) if seen.repeats else None,
-        "port_keys": _port_keys(ports, said) if said.port_keys != names else None,
+        "port_keys": _port_keys(ports, said) if ports and said.port_keys != names else None,
         "sched_class": said.sched_class,
     }
     details = {key: value for key, value in details.items() if value is not None}
@@ -149,7 +143,7 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         details["count_verdict"] = said.uop_count.verdict
     if said.ports:
         judged = {renamed(port, names): each for port, each in said.ports.items()}
-        uops = _renamed(ports.uops, names) or {}
+        uops = _renamed(seen.port_uops, names) or {}
         if sums := {port: each.value for port, each in judged.items() if each.value != uops.get(port, 0)}:
             details["port_values"] = sums
         details["port_model"] = {port: each.model for port, each in judged.items()}
@@ -157,9 +151,6 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
     if said.bottleneck is not None:
         details["bottleneck"] = said.bottleneck
     return details
-
-
-_NO_PORTS = Ports()
 
 
 def stored_repeats(result: Result) -> dict[str, list[dict[str, Any]]]:
@@ -173,11 +164,11 @@ def stored_repeats(result: Result) -> dict[str, list[dict[str, Any]]]:
 def _stored_repeat(repeat: Repeat) -> dict[str, Any]:
     stored = repeat._asdict()
     if ports := stored.pop("ports"):
-        stored["ports"] = {key: getattr(ports, key) for key in _RepeatedPorts.__struct_fields__}
+        stored["ports"] = {key: value for key, value in ports._asdict().items() if value not in (None, "")}
     return stored
 
 
-def _observed_repeat(stored: _Repeat) -> Repeat:
+def _observed_repeat(stored: _StoredRepeat) -> Repeat:
     ports = Ports(*astuple(stored.ports)) if stored.ports else None
     return Repeat(stored.seed, None if ports else stored.value, stored.uncertainty, stored.bound, ports)
 
@@ -206,7 +197,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
     try:
         details = msgspec.convert(record.details, _Details)
         if repeats:
-            details.repeats = msgspec.json.decode(repeats, type=dict[str, list[_Repeat]])
+            details.repeats = msgspec.json.decode(repeats, type=dict[str, list[_StoredRepeat]])
     except msgspec.ValidationError as error:
         raise ValueError(f"its details are damaged: {error}") from None
     notes, model_notes = [], []
@@ -218,37 +209,21 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
     is_foreign = details.origin == FOREIGN
     # llvm-exegesis knows no bounds, so one on its throughput is a model's conclusion.
     is_concluded = is_foreign and record.mode == "inverse_throughput" and record.bound == "upper"
+    paths = record.paths
     seen = Observation(
-        record.opcode,
-        record.mode,
-        record.cpu,
-        record.arch,
-        record.host,
-        record.status,
-        record.reason,
-        record.source,
-        record.value,
-        record.uncertainty,
-        "exact" if is_concluded else record.bound,
-        record.samples,
-        record.validation,
-        tuple(notes),
-        record.instructions,
-        record.asm,
-        record.helpers,
-        record.initial_values,
-        record.seed,
-        None if details.code is None else bytes.fromhex(details.code),
-        None if record.paths is None else tuple([ObservedPath._make(p[:4] + p[6:]) for p in record.paths]),
-        details.cases or _EMPTY,
-        details.uop_kind,
-        details.uop_methods,
-        None,
-        details.machine,
-        {path: list(map(_observed_repeat, more)) for path, more in details.repeats.items()} or _EMPTY,
-        is_foreign,
-        details.triple,
-        details.config,
+        **_shared_fields(record),
+        bound="exact" if is_concluded else record.bound,
+        notes=tuple(notes),
+        code=None if details.code is None else bytes.fromhex(details.code),
+        paths=None if paths is None else tuple([ObservedPath._make(p[:4] + p[6:]) for p in paths]),
+        cases=details.cases or _EMPTY,
+        uop_kind=details.uop_kind,
+        uop_methods=details.uop_methods,
+        machine=details.machine,
+        repeats={path: list(map(_observed_repeat, more)) for path, more in details.repeats.items()} or _EMPTY,
+        is_foreign=is_foreign,
+        triple=details.triple,
+        config=details.config,
     )
     said = Assessment(
         record.model,
@@ -257,24 +232,21 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         record.model_id,
         details.sched_class,
         details.bottleneck,
-        "upper" if is_concluded else None,
-        tuple([Expected(path.model, path.verdict) for path in record.paths or ()]),
-        Expected(record.model, details.count_verdict) if "count_verdict" in record.details else None,
+        bound="upper" if is_concluded else None,
+        paths=tuple([Expected(path.model, path.verdict) for path in paths or ()]),
+        uop_count=Expected(record.model, details.count_verdict)
+        if "count_verdict" in record.details
+        else None,
     )
     if record.ports is None and details.port_kind is None and details.port_sets is None:
         return Result(seen, said)
     return _with_ports(seen, said, record.ports, details)
 
 
-_EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
-
-
 def _with_ports(
     seen: Observation, said: Assessment, uops: Mapping[str, float] | None, details: _Details
 ) -> Result:
-    survey, of_sets, of_counters, names, keys = _namings(
-        details.port_survey, tuple(details.port_keys.items())
-    )
+    survey, of_sets, of_counters, names, keys = _naming(details.port_survey, tuple(details.port_keys.items()))
     are_sets = details.port_kind == "confined"
     observed = of_sets if are_sets else of_counters
     ports = Ports(
@@ -304,15 +276,18 @@ def _with_ports(
     )
 
 
-@lru_cache(maxsize=1024)
-def _namings(
-    survey: str, stored_keys: tuple[tuple[str, str], ...]
-) -> tuple[str, dict[str, str], dict[str, str], dict[str, str], dict[str, str]]:
-    """The survey without a model's names; the observed name of each stored set and of each stored counter;
-    and the stored name and the key of each observed one.
+class _Naming(NamedTuple):
+    """A surveyed set is observed under its blocker's name, and any other port under its key."""
 
-    A surveyed set is known by its blocker, and any other port by its key.
-    """
+    survey: str  # without a model's names
+    of_sets: dict[str, str]  # the observed name for each stored one
+    of_counters: dict[str, str]
+    names: dict[str, str]  # the stored name for each observed one
+    keys: dict[str, str]
+
+
+@lru_cache(maxsize=1024)
+def _naming(survey: str, stored_keys: tuple[tuple[str, str], ...]) -> _Naming:
     of_counters = {
         part: key_part
         for name, key in stored_keys
@@ -323,4 +298,4 @@ def _namings(
     names = {port: name for name, port in [*of_counters.items(), *surveyed.items()]}
     keys = {port: of_counters.get(name, name) for name, port in surveyed.items()}
     neutral = survey_text(each._replace(name=surveyed[each.name]) for each in sets)
-    return neutral, of_counters | surveyed, of_counters, names, keys
+    return _Naming(neutral, of_counters | surveyed, of_counters, names, keys)
