@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from results.saved import ADD, foreign, measured
 
-from pyexegesis.analysis.clusters import ResultCluster, Clustering, find_clusters
+from pyexegesis.analysis.clusters import Clustering, ResultCluster, find_clusters
 from pyexegesis.analysis.dbscan import dbscan
 from pyexegesis.formats.measurements import result_of
 
@@ -48,7 +48,10 @@ def test_an_opcode_in_two_clusters_is_unstable():
         ResultCluster([]),
         ResultCluster([0, 2], unstable=True),
     ]
-    assert find_clusters(records, Clustering("naive")).clusters == [ResultCluster([0, 2], True), ResultCluster([1, 3])]
+    assert find_clusters(records, Clustering("naive")).clusters == [
+        ResultCluster([0, 2], True),
+        ResultCluster([1, 3]),
+    ]
 
 
 def test_analyze_judges_and_clusters_each_mode_and_cpu_apart(cli, tmp_path):

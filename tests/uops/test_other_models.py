@@ -15,7 +15,7 @@ from pyexegesis.analysis.judge import judge
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.core.measurement import MODES
-from pyexegesis.core.ports import SURVEY
+from pyexegesis.core.ports import SURVEY, parse_survey
 from pyexegesis.formats.exegesis_yaml import write_yaml
 from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.formats.writing import write_records
@@ -58,7 +58,7 @@ def renamed(value):
 
 @pytest.fixture(scope="module")
 def edited(tmp_path_factory):
-    """Writes the CPU's model with its resources renamed, and with more units in some."""
+    """Writes the CPU's model with its resources renamed, with more units in some, and lacking some opcodes."""
     model, isa = resolve(CPU).model, load_isa("x86_64")
     names = [name for name in isa.opcode_names if "Z" not in name and name.endswith(("rr", "ri", "mr"))]
     names += [*OPCODES, "IMUL64rri8", "MOV64rm", "VMOVUPSrm", "VPALIGNRrri", "ADD64rm", "VRCPPSr"]
@@ -66,11 +66,12 @@ def edited(tmp_path_factory):
     rules = {name: rename(model.rules[name]) for name in names}
 
     @cache
-    def write(**units):
+    def write(lacking=(), **units):
         resources = [
             each._replace(units=units.get(each.name, each.units)) for each in model.machine.resources
         ]
-        data = types.ModelData(renamed(model.machine._replace(resources=tuple(resources))), rules)
+        kept = {name: rule for name, rule in rules.items() if name not in lacking}
+        data = types.ModelData(renamed(model.machine._replace(resources=tuple(resources))), kept)
         cpus, opcodes = {CPU: types.Cpu(model.name)}, {name: isa.opcode(name) for name in rules}
         path = tmp_path_factory.mktemp("models") / "edited.model"
         write_models(types.TargetData("X86", "x86_64", "edited.td", cpus, [data], opcodes), path)
@@ -166,9 +167,9 @@ def test_the_repeat_of_a_set_is_summed_as_the_judging_model_groups_its_ports(edi
         return [each.readings for each in result_of(record).checks if each.attempts > 1 and each.model]
 
     assert readings(stored) == [(1, 1)]
-    # With two units in it, the model's port 5 fits no set, so that uop counts in the set round it.
-    wider = edited(ICXPort5=2, ICXPort0=0)
-    assert readings(*judge_again([stored], model=wider, warn=lambda _: None)) == [(2, 2)]
+    # A model that lacks its blockers has no name for port 5, so that uop counts in the set round it.
+    (port_5,) = [each for each in parse_survey(stored.details[SURVEY]) if each.name == "ICXPort5"]
+    assert readings(*judge_again([stored], model=edited(port_5.members), warn=lambda _: None)) == [(2, 2)]
 
 
 def test_a_port_that_no_model_has_judged_takes_more_repeats():

@@ -76,14 +76,18 @@ def centre(points: Sequence[Point]) -> Point:
     return tuple([sum(axis) / len(points) for axis in zip(*points, strict=True)])
 
 
-def _by_subject(points: dict[int, Point], subjects: Mapping[int, Hashable], epsilon: float) -> list[ResultCluster]:
+def _by_subject(
+    points: dict[int, Point], subjects: Mapping[int, Hashable], epsilon: float
+) -> list[ResultCluster]:
     groups = defaultdict(list)
     for index, subject in subjects.items():
         groups[subject].append(index)
     clusters = []
     for members in groups.values():
         middle = centre([points[index] for index in members])
-        clusters.append(ResultCluster(members, any(dist(points[index], middle) > epsilon / 2 for index in members)))
+        clusters.append(
+            ResultCluster(members, any(dist(points[index], middle) > epsilon / 2 for index in members))
+        )
     return clusters
 
 
