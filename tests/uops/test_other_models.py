@@ -58,7 +58,7 @@ def renamed(value):
 
 @pytest.fixture(scope="module")
 def edited(tmp_path_factory):
-    """Writes the CPU's model with its resources renamed, with more units in some, and lacking some opcodes."""
+    """Writes the CPU's model with its resources renamed, more units in some, and some opcodes lacking."""
     model, isa = resolve(CPU).model, load_isa("x86_64")
     names = [name for name in isa.opcode_names if "Z" not in name and name.endswith(("rr", "ri", "mr"))]
     names += [*OPCODES, "IMUL64rri8", "MOV64rm", "VMOVUPSrm", "VPALIGNRrri", "ADD64rm", "VRCPPSr"]
@@ -72,7 +72,7 @@ def edited(tmp_path_factory):
         ]
         kept = {name: rule for name, rule in rules.items() if name not in lacking}
         data = types.ModelData(renamed(model.machine._replace(resources=tuple(resources))), kept)
-        cpus, opcodes = {CPU: types.Cpu(model.name)}, {name: isa.opcode(name) for name in rules}
+        cpus, opcodes = {CPU: types.CpuEntry(model.name)}, {name: isa.opcode(name) for name in rules}
         path = tmp_path_factory.mktemp("models") / "edited.model"
         write_models(types.TargetData("X86", "x86_64", "edited.td", cpus, [data], opcodes), path)
         return path

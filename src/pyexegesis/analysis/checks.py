@@ -111,30 +111,20 @@ class Result:
 
     def with_repeat(self, again: "Result", paths: Collection[str]) -> "Result":
         """With what another process read for the keys that have these paths."""
-        seen, repeats, values = (
-            again.observation,
-            dict(self.observation.repeats),
-            dict(self.assessment.port_repeats),
-        )
-        for name, path in [(each.name, each.key.path) for each in self.checks if each.key.path in paths]:
-            reading, check = Repeat(seen.seed), again.first_reading(path)
-            if name.startswith(PORT):
-                earlier = [each.value for each in self.repeats.get(name, ())]
-                values[name] = [*earlier, check.value if check else None]
+        seen, said = again.observation, self.assessment
+        repeats, values = dict(self.observation.repeats), dict(said.port_repeats)
+        for check in [each for each in self.checks if each.key.path in paths]:
+            name, read = check.name, again.first_reading(check.key.path)
+            reading = Repeat(seen.seed)
+            if check.key.is_port:
+                values[name] = [*[each.value for each in self.repeats.get(name, ())], read and read.value]
                 if seen.ports and seen.status == "ok":
-                    reading = Repeat(
-                        seen.seed,
-                        None,
-                        seen.uncertainty or 0.0,
-                        _port_bound(seen),
-                        seen.ports._replace(survey=""),
-                    )
-            elif check:
-                reading = Repeat(seen.seed, check.value, check.uncertainty, check.bound)
+                    ports = seen.ports._replace(survey="")  # the first reading's serves
+                    reading = Repeat(seen.seed, None, seen.uncertainty or 0.0, _port_bound(seen), ports)
+            elif read:
+                reading = Repeat(seen.seed, read.value, read.uncertainty, read.bound)
             repeats[name] = [*repeats.get(name, ()), reading]
-        return Result(
-            self.observation._replace(repeats=repeats), self.assessment._replace(port_repeats=values)
-        )
+        return Result(self.observation._replace(repeats=repeats), said._replace(port_repeats=values))
 
     @property
     def final_assessment(self) -> Assessment:
