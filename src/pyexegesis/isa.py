@@ -11,6 +11,9 @@ ARCHES: tuple[ArchName, ...] = get_args(ArchName)
 OperandValue = str | int | None
 """A register's name, an immediate, or None for an absent register."""
 
+Role = Literal["base", "scale", "index", "displacement", "segment", "pointer"]
+"""An operand's part in an address. "pointer" is a bare address register, as in a string instruction."""
+
 
 class Register(NamedTuple):
     name: str
@@ -40,8 +43,7 @@ class Operand(NamedTuple):
     is_def: bool = False
     tied_to: int | None = None  # on a source: the destination that must be the same register
     early_clobber: bool = False  # on a destination: it may overlap no source
-    # Its part in an address. "pointer" is a bare address register, as in a string instruction.
-    role: Literal["base", "scale", "index", "displacement", "segment", "pointer"] | None = None
+    role: Role | None = None
     values: Sequence[int] = ()  # the immediates that encode, often a range
     type_name: str = ""  # the target's own name for the kind, such as COND_CODE
     overwritten: bool = False  # on a source: it is written too, though LLVM lists no destination for it

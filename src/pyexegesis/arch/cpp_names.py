@@ -1,7 +1,9 @@
 """What the names of C++ code mean in one target's TableGen files."""
 
 from collections.abc import Callable, Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from pyexegesis.isa import Role
 
 
 class CppNames(NamedTuple):
@@ -13,4 +15,4 @@ class CppNames(NamedTuple):
     # Functions that ask for a prefix of a store, each with the prefix and its flag in an MCInst.
     prefix_tests: Mapping[str, tuple[str, int]] = {}
     # The classes of operands that are addresses, with the role of each part.
-    addresses: Mapping[str, tuple[Literal["base", "scale", "index", "displacement", "segment"], ...]] = {}
+    addresses: Mapping[str, tuple[Role, ...]] = {}

@@ -34,8 +34,3 @@ class Host(NamedTuple):
         """The CPU as a record's `host` names it."""
         name = self.name or self.signature
         return f"{name} ({self.core_type} core)" if self.core_type else name
-
-
-def entries(text: str) -> list[tuple[str, list[str]]]:
-    """The rows of a table written as `key:value,value key:value`."""
-    return [(key, values.split(",")) for key, values in (entry.split(":") for entry in text.split())]

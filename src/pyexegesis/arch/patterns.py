@@ -1,4 +1,4 @@
-"""A table whose keys are patterns of opcode names."""
+"""Tables that are written compactly: keyed by patterns of opcode names, or as one string."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -21,3 +21,8 @@ def first_match(table: Mapping[str, Entry], default: Entry) -> Callable[[str], E
         return entries[match.lastgroup or ""] if match else default
 
     return find
+
+
+def entries(text: str) -> list[tuple[str, list[str]]]:
+    """The rows of a table written as `key:value,value key:value`."""
+    return [(key, values.split(",")) for key, values in (entry.split(":") for entry in text.split())]

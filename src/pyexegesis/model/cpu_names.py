@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.detection import entries
+from pyexegesis.arch.patterns import entries
 from pyexegesis.isa import ARCHES
 
 

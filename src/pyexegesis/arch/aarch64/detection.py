@@ -3,7 +3,8 @@
 import struct
 from collections.abc import Sequence
 
-from pyexegesis.arch.detection import Host, Native, entries
+from pyexegesis.arch.detection import Host, Native
+from pyexegesis.arch.patterns import entries
 
 _AT_HWCAPS = (16, 26, 29)  # AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
 _HWCAP_CPUID = 1 << 11  # the kernel answers reads of the ID registers

@@ -24,8 +24,8 @@ _MOST_VECTOR_CHAINS = 24
 
 def usages(opcode: Opcode, special: Special) -> list[Usage]:
     if values.is_divider(opcode):
-        return [_Reader(opcode, special, case).usage() for case in ("slow", "fast")]
-    usage = _Reader(opcode, special).usage()
+        return [_UsageBuilder(opcode, special, case).usage() for case in ("slow", "fast")]
+    usage = _UsageBuilder(opcode, special).usage()
     if not _BRANCH.isdisjoint(opcode.traits):
         return _branch_usages(opcode, usage._replace(no_latency="a branch has no result to wait for"))
     if special.wrapper:
@@ -70,7 +70,7 @@ def _kind(register_class: str) -> _Kind:
     return _Kind(file, tuple(usable), len(parts), first.bits // 8)
 
 
-class _Reader:
+class _UsageBuilder:
     def __init__(self, opcode: Opcode, special: Special, case: Case | None = None) -> None:
         self._opcode = opcode
         self._special = special

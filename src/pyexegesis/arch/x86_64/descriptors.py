@@ -1,9 +1,10 @@
 """What x86's descriptors say beyond the common fields: addresses, immediates, encodings and masks."""
 
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from pyexegesis.isa import Feature, Opcode, Operand
+from pyexegesis.arch.x86_64.cpp_names import ADDRESS_ROLES
+from pyexegesis.isa import Feature, Opcode, Operand, Role
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.description import (
     FIRST_TARGET_TYPE,
@@ -25,8 +26,6 @@ _REGISTER_IN_IMMEDIATE = 3
 _IMMEDIATE_BITS = (0, 8, 8, 4, 16, 16, 32, 32, 32, 64)
 _TARGET_TYPES = {FIRST_TARGET_TYPE: ("ROUNDING_CONTROL", 4), FIRST_TARGET_TYPE + 1: ("COND_CODE", 16)}
 
-Role = Literal["base", "scale", "index", "displacement", "segment", "pointer"]
-_ADDRESS: tuple[Role, ...] = ("base", "scale", "index", "displacement", "segment")
 _SHORT_ADDRESSES: dict[int, tuple[Role, ...]] = {
     _MOFFS_FORM: ("displacement", "segment"),
     _SOURCE_FORM: ("pointer", "segment"),
@@ -143,7 +142,7 @@ def _operands(opcode: Opcode, types: list[int], flags: TargetFlags) -> tuple[Ope
     # LEA's address has no operand type, since it touches no memory.
     address_types = (MEMORY_TYPE, UNKNOWN_TYPE) if opcode.name.startswith("LEA") else (MEMORY_TYPE,)
     in_address = [index for index, operand_type in enumerate(types) if operand_type in address_types]
-    roles = dict(zip(in_address, _SHORT_ADDRESSES.get(flags.form, _ADDRESS), strict=False))
+    roles = dict(zip(in_address, _SHORT_ADDRESSES.get(flags.form, ADDRESS_ROLES), strict=False))
     bits = _IMMEDIATE_BITS[flags.immediate_type]
     widths = iter([bits, 16 if flags.form == _FAR_BRANCH_FORM else 8])
     operands = []

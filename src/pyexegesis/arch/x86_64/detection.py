@@ -5,7 +5,8 @@ import functools
 import struct
 from collections.abc import Callable
 
-from pyexegesis.arch.detection import CoreType, Host, Native, entries
+from pyexegesis.arch.detection import CoreType, Host, Native
+from pyexegesis.arch.patterns import entries
 
 Cpuid = Callable[[int, int], tuple[int, ...]]
 EAX, EBX, ECX, EDX = range(4)
