@@ -7,7 +7,7 @@ from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import write_accepted
-from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.formats.writing import write_records
 from pyexegesis.report.summary import summary_text
 
@@ -156,3 +156,24 @@ def test_a_finding_that_would_fail_ci_must_hold_in_eight_processes(tmp_path):
 def test_a_scattered_reading_is_repeated_before_it_becomes_the_baseline(db):
     nights = [{IMUL: lambda seed: 1.5 if seed else reading(1.1, 0.1)}, {IMUL: 1.5}]
     assert exit_codes(db, nights) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("samples", "change"), [((1, 1, 1), "new"), ((1, 1, 1, 1.6), "new"), ((1, 1, 1, 1.25), "changed")]
+)
+def test_a_lone_reading_is_no_alarm_at_a_speed_that_its_own_samples_show(tmp_path, samples, change):
+    old, new = (
+        saved(tmp_path, name, {IMUL: record})
+        for name, record in [("old", reading(1, samples=samples)), ("new", reading(1.25))]
+    )
+    assert [each["change"] for each in compare(old, new).changes] == [change]
+
+
+@pytest.mark.parametrize(("uncertainty", "change"), [(0.01, "new"), (0.3, "changed")])
+def test_a_lone_latency_is_no_alarm_if_another_path_of_its_opcode_scatters(tmp_path, uncertainty, change):
+    def latencies(value):
+        paths = Path("op1", "op0", value), Path("op2", "op0", 3, uncertainty=uncertainty)
+        return {("IMUL64rr", "latency"): reading(value)._replace(paths=paths)}
+
+    old, new = (saved(tmp_path, str(value), latencies(value)) for value in (3, 4))
+    assert [each["change"] for each in compare(old, new).changes] == [change]

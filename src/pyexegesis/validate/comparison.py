@@ -1,10 +1,12 @@
 """Two sets of results, the older standing as the baseline of the newer."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.ranking import impact_of
+from pyexegesis.analysis.tolerance import is_scattered
 from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, MeasurementError, Warn
@@ -15,6 +17,7 @@ from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.stored import load_baseline
 from pyexegesis.validate.results import Saved, merge_results
 from pyexegesis.validate.review import cpus_without_model, no_model_error
+from pyexegesis.validate.two_speeds import SAME_SPEED
 
 
 class _Change(NamedTuple):
@@ -88,10 +91,27 @@ def _change(old: Check, new: Check, seen: BaselineEntry | None = None) -> _Chang
         return None
     standing = standing_of(new, entry)
     # `validate` would measure such a value again before it blamed the hardware.
-    is_doubtful = moved == "hardware" and (old.is_lone_and_scattered or new.is_lone_and_scattered)
+    is_doubtful = moved == "hardware" and (_may_wander(old, new.value) or _may_wander(new, old.value))
     if standing and standing.state in ("new", "worse", "fixed") and not is_doubtful:
         return _Change(standing.state, moved, old, new, new)
     return _Change("changed", moved, old, new, new)
+
+
+def _may_wander(check: Check, other: float) -> bool:
+    """Whether one process alone read the value, and its record shows that another could read `other`."""
+    if check.attempts > 1:
+        return False
+    # Microcode that has two speeds shows them on some of its paths in one process, and on others in the next.
+    paths = check.observation.paths or ()
+    if check.is_lone_and_scattered or any(
+        path.status == "unstable" or is_scattered(path.value or 0, path.uncertainty) for path in paths
+    ):
+        return True
+    samples = () if check.key.is_port else (check.path or check.observation).samples
+    return all(
+        any(math.isclose(sample, value, rel_tol=SAME_SPEED) for sample in samples)
+        for value in (check.value, other)
+    )
 
 
 def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, Any]:

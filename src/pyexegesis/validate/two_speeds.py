@@ -17,7 +17,7 @@ from pyexegesis.tables import load_isa
 
 _NOTE = "opcodes of this form were seen to run at two speeds"
 # Two processes that are in the same state read a throughput this alike.
-_SAME = 0.04
+SAME_SPEED = 0.04
 # Fewer of a form's opcodes than this may have a cause of their own, such as a carry.
 _LEAST_SHARE_OF_OPCODES = 0.1
 _FEWEST_OPCODES = 8
@@ -79,7 +79,7 @@ def _shared(members: Sequence[Observation], seen: Sequence[Speeds]) -> Iterator[
 
 
 def _is_near(value: float | None, speed: float) -> bool:
-    return abs((value or 0) - speed) <= _SAME * speed
+    return abs((value or 0) - speed) <= SAME_SPEED * speed
 
 
 def _covering(result: Result, speeds: Speeds) -> Result:
