@@ -115,6 +115,7 @@ def test_software_events_add_up(cli, software_tables):
         ('l1d-cache-load-misses = "cpu-clock"', "disturbed"),
     ],
 )
+@pytest.mark.timing
 def test_validation_counters_reject_real_samples(cli, software_tables, line, cause):
     (record,) = measure(cli, software_tables(f'cycles = "task-clock"\nvalidation.{line}'), expect=3).records
     assert record["value"] is None and cause in record["reason"]
