@@ -103,7 +103,8 @@ def overhead(modes, seconds_a_record):
         records = pickle.loads(fleet.first_round)
         with Database(Path(folder, "again.db"), create=True) as database:
             start = time.perf_counter()
-            with Journal.start(database, "", len(records), 0, {}) as journal:
+            with Journal(database) as journal:
+                journal.start("", len(records), 0, {})
                 for record in records:
                     journal.add(record)
                 journal.commit()

@@ -212,7 +212,7 @@ def _running(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
 
 
-class _Host:
+class _Launch:
     """A `fleet worker` that gets its access on standard input, and stops when that closes."""
 
     def __init__(self, name: str, command: Sequence[str], warn: Warn) -> None:
@@ -247,8 +247,8 @@ class _Host:
         self.process.wait()
 
 
-class _Hosts(Connection):
-    def __init__(self, client: "Client", hosts: Sequence[_Host], wait: float) -> None:
+class _Launches(Connection):
+    def __init__(self, client: "Client", hosts: Sequence[_Launch], wait: float) -> None:
         super().__init__(client, {str(number): host.name or "this host" for number, host in enumerate(hosts)})
         self.hosts, self.wait = hosts, wait
 
@@ -265,10 +265,10 @@ def _started(
         # Before Dask is imported, so that they import it meanwhile.
         hosts = []
         for name, command in commands:
-            hosts.append(_Host(name, command, warn))
+            hosts.append(_Launch(name, command, warn))
             stack.callback(hosts[-1].stop)
         client, access = stack.enter_context(own_scheduler(listen))
         for number, host in enumerate(hosts):
             stack.callback(host.dismiss)
             host.invite(access._replace(launch=str(number)))
-        yield _Hosts(client, hosts, wait)
+        yield _Launches(client, hosts, wait)
