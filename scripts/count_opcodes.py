@@ -10,7 +10,7 @@ from pathlib import Path
 from pyexegesis.analysis.ranking import FREQUENCY_FORMAT_VERSION, frequency_path
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.code.binary.elf import read_elf
-from pyexegesis.code.listing import disassemble
+from pyexegesis.code.listing import Disassembler
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.tables import load_isa
 
@@ -32,7 +32,9 @@ def count(elf):
     step = max(WINDOW_BYTES, len(code) // (SAMPLE_BYTES // WINDOW_BYTES) // 4 * 4)
     counts = Counter()
     for start in range(0, len(code), step):
-        for line in disassemble(code[start : start + WINDOW_BYTES], elf.arch)[OUT_OF_STEP:-OUT_OF_STEP]:
+        for line in Disassembler(elf.arch).lines(code[start : start + WINDOW_BYTES])[
+            OUT_OF_STEP:-OUT_OF_STEP
+        ]:
             if line.instruction and not line.instruction.opcode.mnemonic.startswith(PADDING):
                 counts[line.instruction.opcode.name] += 1
     return counts

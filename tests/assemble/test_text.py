@@ -72,7 +72,7 @@ def test_errors_name_their_place(arch, text, message):
 
 
 def test_a_computed_count_meets_the_assemblers_limits():
-    with pytest.raises(InputError, match=r":\d: assembling passed the limit"):
+    with pytest.raises(InputError, match=r":\d: assembling exceeded the limit"):
         assemble_code(Source(f".rept 1000*1000*1000\n{'nop;' * 50}\n.endr"), host.ARCH)
 
 

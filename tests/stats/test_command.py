@@ -85,7 +85,7 @@ def test_formats_and_verbosity_are_no_change(saved):
     assert compare_stats(saved / "old.csv", saved / "old.json") == []
 
 
-def test_a_cell_that_is_no_figure_is_named(saved, tmp_path):
+def test_a_cell_that_is_no_number_is_named(saved, tmp_path):
     header, row, *_ = (saved / "old.csv").read_text().splitlines()
     (tmp_path / "edited.csv").write_text(f"{header}\n{row.replace(',1,', ',few,', 1)}\n")
     with pytest.raises(InputError, match=r"edited\.csv:2: its 'instructions' is damaged"):

@@ -180,7 +180,7 @@ def test_barriers_and_widths(function):
     assert record["memory_accesses"] == {"loads": {"4": 1, "32": 1}, "stores": {"1": 1, "4": 1}}
 
 
-def test_verbose_figures(function):
+def test_verbose_values(function):
     verbose = function("movzbl (%rdi),%eax; add %esi,%eax; sete %cl; orb %cl,(%rdx); ret")["verbose"]
     del verbose["mnemonics"]
     assert verbose == {
@@ -241,3 +241,19 @@ def test_loops_agree_with_their_definition(successors):
             expected[node] += bool(latches)
     depths = find_loops(successors).depths
     assert {node: depths[node] for node in live} == expected
+
+
+def test_an_unwind_opcode_that_pyelftools_does_not_know(function):
+    assert function(".cfi_startproc; nop; .cfi_escape 0x2c; ret; .cfi_endproc")["instructions"] == 2
+
+
+def test_damaged_unwind_information_gives_a_warning(tmp_path):
+    (tmp_path / "code.s").write_text('f: ret\n.section .eh_frame,"a"\n.long 8, 99, 0\n')
+    warnings = []
+    (record,) = stats(tmp_path / "code.s", cpu=X86, warn=warnings.append)
+    assert record["instructions"] == 1 and ".eh_frame cannot be read" in warnings[0]
+
+
+def test_text_that_a_snippet_may_have(function):
+    record = function(".intel_syntax noprefix; .REPT 2; mov eax, dword ptr[rdi]; .ENDR; ret")
+    assert record["memory_accesses"]["loads"] == {"4": 2}

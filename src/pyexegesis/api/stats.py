@@ -20,12 +20,14 @@ def stats(
 ) -> list[Record]:
     """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
     from pyexegesis.code.binary.file import CompiledFile
+    from pyexegesis.core.processes import collector_paused
     from pyexegesis.model.processor import resolve_for_code
     from pyexegesis.stats.records import function_records
 
     file = CompiledFile(path)
     processor = resolve_for_code(file.name, file.arch, cpu, arch, model, warn)
-    return function_records(*file.read(processor.arch, warn), processor, verbose)
+    with collector_paused():
+        return function_records(*file.read(processor.arch, warn), processor, verbose)
 
 
 def compare_stats(old: StrPath, new: StrPath, warn: Warn = warnings.warn) -> list[Record]:

@@ -5,10 +5,9 @@ A set of registers is an integer with one bit for each architectural register.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from enum import Enum, auto
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Line, OperandValue, Register
@@ -18,16 +17,8 @@ VECTORS = GPRS << 32
 MASKS = 0xFFFF << 64  # mask or predicate registers
 FLAGS = 1 << 80
 FILES = {"gpr": GPRS, "vector": VECTORS}
-
-
-class Flow(Enum):
-    NEXT = auto()
-    CALL = auto()
-    BRANCH = auto()  # conditional
-    JUMP = auto()
-    INDIRECT_JUMP = auto()
-    RETURN = auto()
-    TRAP = auto()
+# A branch is conditional. These are strings because looking up a member of an Enum took 5% of `stats`.
+Flow = Literal["next", "call", "branch", "jump", "indirect_jump", "return", "trap"]
 
 
 class StackAccess(NamedTuple):
@@ -58,7 +49,7 @@ class Action(NamedTuple):
     # Inputs only if they hold a value that nothing has read: a call's arguments, a partial write's rest.
     may_read: int = 0
     named: int = 0  # the registers that count as used
-    flow: Flow = Flow.NEXT
+    flow: Flow = "next"
     load_bytes: int = 0  # -1 where the width is not known
     store_bytes: int = 0
     access: StackAccess | None = None
@@ -137,14 +128,14 @@ def each_register(registers: int) -> Iterator[int]:
 
 def flow_of(traits: frozenset[str]) -> Flow:
     if "call" in traits:
-        return Flow.CALL
+        return "call"
     if "return" in traits:
-        return Flow.RETURN
+        return "return"
     if "indirect" in traits:
-        return Flow.INDIRECT_JUMP
+        return "indirect_jump"
     if "branch" in traits:
-        return Flow.BRANCH if "conditional" in traits else Flow.JUMP
-    return Flow.NEXT
+        return "branch" if "conditional" in traits else "jump"
+    return "next"
 
 
 def tags_of(**facts: object) -> frozenset[str]:

@@ -5,7 +5,6 @@ import re
 import resource
 import signal
 from collections.abc import Callable
-from typing import NamedTuple
 
 from pyexegesis import host
 from pyexegesis.arch import linux_triple, load_arch
@@ -14,56 +13,46 @@ from pyexegesis.core.processes import Child
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 
+# The limits grow faster with the text than the assembler's needs, so only expansion can exhaust them.
+_LEAST_SECONDS, _SECONDS_PER_MIB = 3, 2
+_LEAST_BYTES, _BYTES_PER_CHARACTER = 256 * MIB, 64
+_WALL_TIME_FACTOR = 10  # ends a wait that uses no CPU, as for .include of a pipe, and spares a busy machine
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|bad_alloc|MemoryError|Allocation failed|allocate memory|too large"
 )
-
-
-class Rejected(NamedTuple):
-    diagnostics: str
 
 
 class PastLimit(Exception):
     """The text expands to more than the assembler may make. The message is the limit."""
 
 
-class Limits(NamedTuple):
-    """What the assembler may use. Both grow with the text, so only expansion can exhaust them."""
-
-    cpu_seconds: int
-    memory_bytes: int
-
-    @classmethod
-    def for_text(cls, text: str) -> "Limits":
-        return cls(3 + 2 * len(text) // MIB, 256 * MIB + 64 * len(text))
-
-
-def run_assembler(text: str, arch: ArchName) -> bytes | Rejected:
-    """An ELF object, or what the assembler said against the text."""
-    limits = Limits.for_text(text)
+def run_assembler(text: str, arch: ArchName) -> bytes | str:
+    """An ELF object, or the assembler's error messages."""
+    cpu_seconds = _LEAST_SECONDS + _SECONDS_PER_MIB * len(text) // MIB
+    memory_bytes = _LEAST_BYTES + _BYTES_PER_CHARACTER * len(text)
     assemble = _llvmlite(text, arch) if arch == host.ARCH else _llvm_mc(text, arch)
     with open(os.memfd_create("object"), "rb") as output, open(os.memfd_create("errors"), "rb") as errors:
-        status = _run_limited(lambda: assemble(output.fileno()), errors.fileno(), limits)
+        status = _run_limited(lambda: assemble(output.fileno()), errors.fileno(), cpu_seconds, memory_bytes)
         output.seek(0)
         errors.seek(0)
         if status == 0:
             return output.read()
         diagnostics = errors.read(MIB).decode(errors="replace")
     if status in (-signal.SIGXCPU, -signal.SIGKILL, -signal.SIGALRM):
-        raise PastLimit(f"{limits.cpu_seconds} s")
+        raise PastLimit(f"{cpu_seconds} s")
     if status == -signal.SIGXFSZ or _OUT_OF_MEMORY.search(diagnostics.partition("error: ")[0]):
-        raise PastLimit(f"{limits.memory_bytes // MIB} MiB")
-    return Rejected(diagnostics)
+        raise PastLimit(f"{memory_bytes // MIB} MiB")
+    return diagnostics
 
 
-def _run_limited(work: Callable[[], None], errors: int, limits: Limits) -> int:
+def _run_limited(work: Callable[[], None], errors: int, cpu_seconds: int, memory_bytes: int) -> int:
     """The exit code of a child that does `work`, or minus the signal that ended it."""
 
     def limited() -> None:
         try:
             os.dup2(errors, 1)  # .print writes to standard output
             os.dup2(errors, 2)
-            _limit_this_process(limits)
+            _limit_this_process(cpu_seconds, memory_bytes)
             work()
         except BaseException as error:
             os.write(errors, repr(error).encode())
@@ -77,20 +66,20 @@ def _run_limited(work: Callable[[], None], errors: int, limits: Limits) -> int:
         child.stop()
 
 
-def _limit_this_process(limits: Limits) -> None:
+def _limit_this_process(cpu_seconds: int, memory_bytes: int) -> None:
     with open("/proc/self/statm") as statm:
         data_bytes = int(statm.read().split()[5]) * resource.getpagesize()
     for kind, most in (
         (resource.RLIMIT_CORE, 0),
-        (resource.RLIMIT_CPU, limits.cpu_seconds),
-        (resource.RLIMIT_DATA, data_bytes + limits.memory_bytes),
-        (resource.RLIMIT_FSIZE, limits.memory_bytes),
+        (resource.RLIMIT_CPU, cpu_seconds),
+        (resource.RLIMIT_DATA, data_bytes + memory_bytes),
+        (resource.RLIMIT_FSIZE, memory_bytes),
     ):
         hard = resource.getrlimit(kind)[1]
         resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
     for number in (signal.SIGALRM, signal.SIGXFSZ, signal.SIGABRT, signal.SIGSEGV):
         signal.signal(number, signal.SIG_DFL)
-    signal.alarm(10 * limits.cpu_seconds)  # .include of a pipe waits without using the CPU
+    signal.alarm(_WALL_TIME_FACTOR * cpu_seconds)
 
 
 def _llvmlite(text: str, arch: ArchName) -> Callable[[int], None]:

@@ -16,10 +16,10 @@ _DIRECTIVE = re.compile(
 )
 # Files that include each other twice over can make millions of inclusions out of little text.
 _MOST_INCLUSIONS = 1000
-_MOST_DEPTH = 50
+_MOST_DEPTH = 50  # each level is a recursive call
 
 
-class Origin(NamedTuple):
+class LineOrigin(NamedTuple):
     """From line `start` on, the text is that of the file `name` from its line `first`."""
 
     start: int
@@ -27,7 +27,7 @@ class Origin(NamedTuple):
     first: int
 
 
-def expand_includes(text: str, name: str, limit: int) -> tuple[str, tuple[Origin, ...]]:
+def expand_includes(text: str, name: str, limit: int) -> tuple[str, tuple[LineOrigin, ...]]:
     """`name` is the text's file, and `limit` the most characters that may be included."""
     if not re.search(r"(?i)\.inc(?:lude|bin)", text):
         return text, ()
@@ -39,7 +39,7 @@ def expand_includes(text: str, name: str, limit: int) -> tuple[str, tuple[Origin
 class _Expansion:
     def __init__(self, limit: int) -> None:
         self.pieces: list[str] = []
-        self.origins: list[Origin] = []
+        self.origins: list[LineOrigin] = []
         self._line = 1
         self._limit = limit
         self._inclusions = self._size = 0
@@ -47,7 +47,7 @@ class _Expansion:
     def add(self, text: str, files: list[str]) -> None:
         """`files` are the text's own and those that include it, the innermost first."""
         position, line = 0, 1
-        self.origins.append(Origin(self._line, files[0], line))
+        self.origins.append(LineOrigin(self._line, files[0], line))
         for found in _DIRECTIVE.finditer(text):
             if not found["kind"]:
                 continue
@@ -63,7 +63,7 @@ class _Expansion:
             else:
                 self._write("\n")
                 self.add(self._read(path, f"{files[0]}:{line}") + "\n", [path, *files])
-                self.origins.append(Origin(self._line, files[0], line))
+                self.origins.append(LineOrigin(self._line, files[0], line))
         self._write(text[position:])
 
     def _read(self, path: str, place: str) -> str:

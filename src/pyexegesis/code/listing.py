@@ -7,28 +7,43 @@ from pyexegesis.arch import load_arch
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.codec import EncodingError, load_codec
+from pyexegesis.codec.decoder import Decoded
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName, Line
 
+_HEAD_BYTES = 3  # these nearly always settle an instruction's size
 _SLOT_BYTES = 16  # more than the longest instruction
 _FILLER = 0xCC  # of a slot; not zero, in which a longer encoding often ends
 
 
-def disassemble(code: bytes, arch: ArchName, address: int = 0) -> list[Line]:
-    """Every byte of `code`, in order. The lines have no text."""
-    decode, unknown = load_codec(arch).decode, (None, load_arch(arch).instruction_alignment, ())
-    lines = []
-    offset = 0
-    while offset < len(code):
-        instruction, size, prefixes = decode(code, offset) or unknown
-        lines.append(Line(code[offset : offset + size], "", instruction, prefixes, address + offset))
-        offset += size
-    return lines
+class Disassembler:
+    """Remembers what it has decoded: three quarters of a library's instructions repeat earlier ones."""
+
+    def __init__(self, arch: ArchName) -> None:
+        self._decode = load_codec(arch).decode
+        self._unknown = None, load_arch(arch).instruction_alignment, ()
+        self._seen: dict[bytes, Decoded] = {}
+        self._sizes: dict[bytes, int] = {}  # of the latest instruction that started with these bytes
+
+    def lines(self, code: bytes, address: int = 0) -> list[Line]:
+        """Every byte of `code`, in order. The lines have no text."""
+        lines, seen, sizes = [], self._seen, self._sizes
+        offset = 0
+        while offset < len(code):
+            head = code[offset : offset + _HEAD_BYTES]
+            # No instruction is the start of another, so a wrong guess at the size finds nothing.
+            decoded = seen.get(code[offset : offset + sizes.get(head, 0)])
+            if decoded is None and (decoded := self._decode(code, offset)):
+                seen[code[offset : offset + decoded.size]], sizes[head] = decoded, decoded.size
+            instruction, size, prefixes = decoded or self._unknown
+            lines.append(Line(code[offset : offset + size], "", instruction, prefixes, address + offset))
+            offset += size
+        return lines
 
 
 def read_listing(source: Source, arch: ArchName) -> list[Line]:
     """The instructions of a text that is only looked at, and so may name symbols that it does not define."""
-    lines = disassemble(assemble_code(source, arch, allow_symbols=True), arch)
+    lines = Disassembler(arch).lines(assemble_code(source, arch, allow_symbols=True))
     for line in lines:
         if line.instruction is None:
             raise source.error(

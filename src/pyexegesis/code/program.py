@@ -1,11 +1,14 @@
 """A snippet as a loop that the driver can enter."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Harness
 from pyexegesis.code.snippet import Snippet
+
+_CONSTANT_ALIGNMENT = 64  # a cache line, so that no load of one is split
+_CACHED_LOOP_ENDS = 4096  # bounds the memory of a sweep, whose bodies have many sizes
 
 
 class Program(NamedTuple):
@@ -20,22 +23,22 @@ class Assembler:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self.constants = bytearray()  # belongs at layout.CONSTANTS, and only grows
-        self._address_of = lru_cache(maxsize=None)(self._add_constant)
-        self._set_register = lru_cache(maxsize=None)(self._register_code)
-        self._loop_start = lru_cache(maxsize=None)(harness.loop_start)
-        self._loop_end = lru_cache(maxsize=4096)(harness.loop_end)
+        self._address_of = cache(self._add_constant)
+        self._set_register = cache(self._register_code)
+        self._loop_start = cache(harness.loop_start)
+        self._loop_end = lru_cache(maxsize=_CACHED_LOOP_ENDS)(harness.loop_end)
         self._latest: Snippet | None = None
 
     def assemble(self, snippet: Snippet, repeats: int) -> Program:
         # A snippet is timed in several loops in a row.
         if snippet is not self._latest:
             self._latest, self._parts = snippet, self._fixed_parts(snippet)
-        setup, one_pass, rewound = self._parts
-        tail = self._loop_end(len(one_pass) * repeats, snippet.counter, snippet.keeps_flags, rewound)
-        return Program(setup, one_pass * repeats, tail)
+        setup, iteration, rewound = self._parts
+        tail = self._loop_end(len(iteration) * repeats, snippet.counter, snippet.keeps_flags, rewound)
+        return Program(setup, iteration * repeats, tail)
 
     def _fixed_parts(self, snippet: Snippet) -> tuple[bytes, bytes, tuple[tuple[str, int], ...]]:
-        """The set-up, one pass, and the pointers to set back."""
+        """The set-up, one iteration, and the pointers to set back."""
         registers = snippet.registers
         settings = sorted(map(self._set_register, registers.items()))
         return (
@@ -49,5 +52,5 @@ class Assembler:
 
     def _add_constant(self, content: bytes) -> int:
         address = layout.CONSTANTS.start + len(self.constants)
-        self.constants += content + bytes(-len(content) % 64)
+        self.constants += content + bytes(-len(content) % _CONSTANT_ALIGNMENT)
         return address

@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
-from pyexegesis.code.includes import Origin, expand_includes
+from pyexegesis.code.includes import LineOrigin, expand_includes
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_text
 from pyexegesis.errors import InputError, printable
 
-MAX_SNIPPET_TEXT_BYTES = 16 * MIB
+MAX_SNIPPET_TEXT_BYTES = 16 * MIB  # ample for the most code that a snippet may have
 KEPT_LABEL = "_local_L"  # stands for `.L` in the text that the assembler is given
 _LONGEST_EXCERPT = 300  # characters: a generated line can run to megabytes
 
@@ -22,7 +22,7 @@ _OTHER_TARGET = r"unknown directive|Not 64-bit mode"
 class Source(NamedTuple):
     text: str
     name: str = "--asm"
-    origins: tuple[Origin, ...] = ()  # once other files are included
+    origins: tuple[LineOrigin, ...] = ()  # once other files are included
 
     @classmethod
     def of(cls, snippet: StrPath | None = None, asm: str | None = None) -> "Source":
@@ -41,7 +41,7 @@ class Source(NamedTuple):
     def place(self, line: int) -> str:
         """The file and line that a line of the text came from."""
         start, name, first = max(
-            each for each in (Origin(0, self.name, 0), *self.origins) if each.start <= line
+            each for each in (LineOrigin(0, self.name, 0), *self.origins) if each.start <= line
         )
         return f"{name}:{first + line - start}"
 
@@ -95,15 +95,12 @@ class Source(NamedTuple):
         return best
 
     def _undefined_label(self, symbol: str) -> InputError:
-        line = self.line_using(symbol)
-        if line is None:
-            # LLVM renames numbered labels, so look for a `1f` with no `1:` after it.
-            last_defined = {label[1]: label.start() for label in re.finditer(r"\b(\d+):", self.text)}
-            for use in re.finditer(r"(?<![\w.$#])(\d+)f\b", self.text):
-                if last_defined.get(use[1], -1) < use.start():
-                    symbol, line = use[0], self.line_at(use.start())
-                    break
-        return self.error(line, f"the label {symbol} is not defined")
+        """LLVM renames numbered labels, so this looks for a `1f` with no `1:` after it."""
+        last_defined = {label[1]: label.start() for label in re.finditer(r"\b(\d+):", self.text)}
+        for use in re.finditer(r"(?<![\w.$#])(\d+)f\b", self.text):
+            if last_defined.get(use[1], -1) < use.start():
+                return self.error(self.line_at(use.start()), f"the label {use[0]} is not defined")
+        return self.error(self.line_using(symbol), f"the label {symbol} is not defined")
 
 
 def as_written(text: str) -> str:

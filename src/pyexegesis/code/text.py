@@ -6,13 +6,13 @@ from itertools import islice
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING, replace_outside_strings
-from pyexegesis.code.assembler import PastLimit, Rejected, run_assembler
+from pyexegesis.code.assembler import PastLimit, run_assembler
 from pyexegesis.code.source import KEPT_LABEL, Source
 from pyexegesis.core.files import MIB
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES, ArchName
 
-MAX_CODE_BYTES = MIB
+MAX_CODE_BYTES = MIB  # several copies of a snippet must fit the memory for code
 _SAMPLE_CHARACTERS = 1 << 16  # enough to tell a text's instruction set, and quick to search
 _MOST_LABELS_TRIED = 100  # each costs a search of the whole text
 
@@ -64,16 +64,16 @@ def assemble_object(source: Source, arch: ArchName, *, is_snippet: bool = False)
     if "\0" in source.text:
         raise source.error(source.line_at(source.text.find("\0")), "a NUL byte; save the file as UTF-8 text")
     _refuse_huge_repeats(source)
-    rejections: dict[str, Rejected] = {}
+    rejections: dict[str, str] = {}
     for text in _readings(source.text + "\n", arch, is_snippet):
         try:
-            result = rejections.get(text) or run_assembler(text, arch)
+            result = rejections[text] if text in rejections else run_assembler(text, arch)
         except PastLimit as limit:
-            raise _too_much(source, f"assembling passed the limit of {limit}") from None
-        if not isinstance(result, Rejected):
+            raise _too_much(source, f"assembling exceeded the limit of {limit}") from None
+        if isinstance(result, bytes):
             return result
         rejections[text] = result
-    raise source.assembler_error(next(iter(rejections.values())).diagnostics)
+    raise source.assembler_error(next(iter(rejections.values())))
 
 
 def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False) -> bytes:
@@ -90,7 +90,7 @@ def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False
         relocated |= (section.name() or b"").startswith(b".rela.text")
         if section.is_text() and section.size():
             if section.size() > MAX_CODE_BYTES:
-                raise _too_much(source, f"{section.size()} bytes of code pass the limit of 1 MiB")
+                raise _too_much(source, f"{section.size()} bytes of code exceed the limit of 1 MiB")
             code.append(section.data())
     if not code:
         raise source.error(None, "there are no instructions in it")
@@ -162,7 +162,7 @@ def _refuse_huge_repeats(source: Source) -> None:
             copies.pop()
         if copies[-1] > MAX_CODE_BYTES:
             line = code.count("\n", 0, directive.start()) + 1
-            raise source.error(line, f"{copies[-1]} copies pass the limit of 1 MiB of code; repeat less")
+            raise source.error(line, f"{copies[-1]} copies exceed the limit of 1 MiB of code; repeat less")
 
 
 def _too_much(source: Source, problem: str) -> InputError:

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from pyexegesis.arch.abi import MASKS, Abi, Action, Assignment, Flow
+from pyexegesis.arch.abi import MASKS, Abi, Action, Assignment
 from pyexegesis.code.binary.flow import Graph
 from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.stats.liveness import solve
@@ -69,7 +69,7 @@ def find_frame(code: FunctionCode, graph: Graph, abi: Abi, written_before: Seque
     loads, stores = ([each for each in kind if each.slot not in fields] for kind in (loads, walk.stores))
     spills, fills = _overlapping(stores, loads), _overlapping(loads, stores)
     # With no callee and no pointer to use the other half, a lone store or load still counts.
-    if not walk.taken and not any(action.flow is Flow.CALL for action in code.actions):
+    if not walk.taken and not any(action.flow == "call" for action in code.actions):
         spills, fills = (
             {*paired, *filter(_is_in_own_slot, kind)} for paired, kind in ((spills, stores), (fills, loads))
         )
@@ -190,7 +190,7 @@ class _Walk:
             del values[register]
         if assignment and assignment.destination == stack and result and result[0] in self._anchor_depths:
             self._move_stack(result, values)
-        elif action.writes & stack and action.flow is Flow.NEXT:
+        elif action.writes & stack and action.flow == "next":
             self.is_dynamic = True
             self._move_stack(self._new_anchor(index, values[stack], 0), values)
         elif assignment and result:

@@ -1,14 +1,16 @@
-"""Which registers hold a value that will be read."""
+"""Which registers hold a value that will be read, and the live ranges of those values."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pyexegesis.arch.abi import GPRS, MASKS, VECTORS, Abi, Flow
+from pyexegesis.arch.abi import GPRS, MASKS, VECTORS, Abi, each_register
 from pyexegesis.code.binary.flow import Graph
 from pyexegesis.code.binary.functions import FunctionCode
 
 _ALLOCATED = GPRS | VECTORS | MASKS
+# Where a live range starts (an instruction, or ~block for one that flows in), and its register.
+_Range = tuple[int, int]
 
 
 class Liveness(NamedTuple):
@@ -36,7 +38,7 @@ def find_liveness(code: FunctionCode, graph: Graph, abi: Abi) -> Liveness:
     for index, action in enumerate(code.actions):
         defined = (written[index] | given) & tracked
         before.append((needed[index] & ~writes[index] | reads[index]) & defined)
-        if action.flow is Flow.CALL:
+        if action.flow == "call":
             writes[index] &= needed[index]
         after.append(needed[index] & defined | writes[index])
     return Liveness(before, after, writes, written)
@@ -47,7 +49,7 @@ def _reads(code: FunctionCode, graph: Graph, abi: Abi, writes: Sequence[int]) ->
     may_read = [action.may_read for action in code.actions]
     for index in graph.tail_calls:
         may_read[index] = abi.set_on_entry
-    fresh = [0 if each.flow is Flow.CALL else bits for each, bits in zip(code.actions, writes, strict=True)]
+    fresh = [0 if each.flow == "call" else bits for each, bits in zip(code.actions, writes, strict=True)]
     used = [(each.reads | bits) & ~new for each, bits, new in zip(code.actions, may_read, fresh, strict=True)]
     spent = solve(graph.blocks, graph.predecessors, graph.successors, used, fresh, at_entry=_ALLOCATED)
     reads = [action.reads for action in code.actions]
@@ -100,3 +102,58 @@ def solve(
             reaching[index] = state
             state = state & ~removes[index] | adds[index]
     return reaching
+
+
+def live_range_values(graph: Graph, liveness: Liveness, blocks: Iterable[int]) -> dict[str, float]:
+    """Counts of the interference graph. A live range joins writes with the reads that they reach."""
+    numbers = {number for number in blocks if graph.blocks[number]}
+    merged: dict[_Range, _Range] = {}
+
+    def find(start: _Range) -> _Range:
+        while (parent := merged.setdefault(start, start)) != start:
+            merged[start] = merged[parent]
+            start = merged[parent]
+        return start
+
+    crossing, pairs = [], []
+    for number in numbers:
+        block = graph.blocks[number]
+        held = {
+            bit: find((~number, bit)) for bit in each_register(liveness.before[block[0]] & (GPRS | VECTORS))
+        }
+        if number == 0:
+            pairs += [(a, b) for a in held.values() for b in held.values() if a < b and _file(a[1]) & b[1]]
+        for index in block:
+            for bit in each_register(liveness.writes[index] & (GPRS | VECTORS)):
+                # An update in place, as in `add`, goes on with the same range.
+                if not (liveness.before[index] & bit and bit in held):
+                    held[bit] = find((index, bit))
+                others = liveness.after[index] & _file(bit) & ~bit
+                pairs += [(held[bit], other) for register, other in held.items() if register & others]
+        for successor in _real_successors(graph, number):
+            live = liveness.before[graph.blocks[successor][0]] if successor in numbers else 0
+            for bit in held.keys() & each_register(live):
+                merged[find((~successor, bit))] = find(held[bit])
+                crossing.append(held[bit])
+    roots = {start: find(start) for start in list(merged)}
+    edges = {
+        (a, b) if a < b else (b, a) for a, b in {(roots[first], roots[second]) for first, second in pairs}
+    }
+    neighbors = Counter(end for edge in edges for end in edge)
+    count = len(set(roots.values()))
+    return {
+        "live_ranges": count,
+        "global_live_ranges": len({roots[start] for start in crossing}),
+        "interference_edges": len(edges),
+        "max_neighbors": max(neighbors.values(), default=0),
+        "average_neighbors": round(2 * len(edges) / count, 2) if count else 0.0,
+    }
+
+
+def _file(register: int) -> int:
+    return GPRS if register & GPRS else VECTORS
+
+
+def _real_successors(graph: Graph, number: int) -> list[int]:
+    following = graph.successors[number]
+    return [real for each in following for real in ([each] if graph.blocks[each] else graph.successors[each])]

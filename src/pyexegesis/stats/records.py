@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import pairwise
 from operator import or_
 
-from pyexegesis.arch.abi import FILES, Flow
+from pyexegesis.arch.abi import FILES
 from pyexegesis.code.binary.flow import Graph
 from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.code.binary.image import Image
@@ -19,8 +19,7 @@ from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.processor import Processor
 from pyexegesis.stats.changes import FORMAT_VERSION, Record
 from pyexegesis.stats.frame import find_frame
-from pyexegesis.stats.live_ranges import live_range_values
-from pyexegesis.stats.liveness import find_liveness
+from pyexegesis.stats.liveness import find_liveness, live_range_values
 from pyexegesis.tables import load_isa
 
 ITERATIONS_PER_LOOP = 16  # assumed of every loop, as in the vISA statistics that the records follow
@@ -79,14 +78,14 @@ class _FunctionStats:
                 {
                     "name": span.name,
                     "binary_hash": _code_hash(code, part, self._image),
-                    "instructions": sum(code.lines[index].instruction is not None for index in part),
+                    "instructions": sum(block["instructions"] for block in blocks),
                     "blocks": blocks,
                     **_cycle_totals(blocks),
                     **self._registers(part),
                     **self._stack(part),
                     "barriers": self._count("barrier", part),
                     "has_calls": any(
-                        code.actions[n].flow is Flow.CALL or n in self._graph.tail_calls for n in part
+                        code.actions[n].flow == "call" or n in self._graph.tail_calls for n in part
                     ),
                     "memory_accesses": {
                         "loads": _by_width(code.actions[index].load_bytes for index in part),
@@ -175,7 +174,7 @@ class _FunctionStats:
                 back_to_back += bool(action.reads & previous)
                 after_load += bool(action.reads & loaded)
                 # The front end tracks the stack pointer, and a call's results are not its own.
-                previous = 0 if action.flow is Flow.CALL else action.writes & ~self._image.abi.stack_pointer
+                previous = 0 if action.flow == "call" else action.writes & ~self._image.abi.stack_pointer
                 loaded = loaded & ~(action.reads | action.writes) | (previous if action.load_bytes else 0)
         lines = self._code.lines[part.start : part.stop]
         mnemonics = Counter(line.instruction.opcode.mnemonic for line in lines if line.instruction)
@@ -234,9 +233,7 @@ def _code_hash(code: FunctionCode, part: range, image: Image) -> str:
             operands = (operands[0], *sorted(operands[1:3], key=str), *operands[3:])
         # A branch's opcode also says how far it can reach.
         kind = (
-            opcode.name.removesuffix(image.abi.encoding_suffix)
-            if action.flow is Flow.NEXT
-            else opcode.mnemonic
+            opcode.name.removesuffix(image.abi.encoding_suffix) if action.flow == "next" else opcode.mnemonic
         )
         pieces.append((line.prefixes, kind, operands, goal))
     return hashlib.blake2b(repr(pieces).encode(), digest_size=8).hexdigest()

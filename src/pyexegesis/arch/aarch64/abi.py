@@ -52,7 +52,7 @@ class _Facts(NamedTuple):
 @cache
 def _facts(opcode: Opcode) -> _Facts:
     name, own = opcode.name, effects(opcode)
-    flow = Flow.TRAP if name in ("BRK", "UDF", "HLT") else flow_of(opcode.traits)
+    flow: Flow = "trap" if name in ("BRK", "UDF", "HLT") else flow_of(opcode.traits)
     is_memory = own.loads or own.stores
     width = _SCALABLE_BYTES.get(name[3:]) or opcode.memory_bytes or -1
     is_copy = bool(_COPY.match(name))
@@ -68,7 +68,7 @@ def _facts(opcode: Opcode) -> _Facts:
             barrier=_BARRIER.match(name),
             relative=any(operand.kind == "pcrel" for operand in opcode.operands),
             page=name == "ADRP",
-            alu=flow is Flow.NEXT
+            alu=flow == "next"
             and not (is_memory or _MOVES_DATA.match(name))
             and any(operand.is_def for operand in opcode.operands),
             partial_write=re.match(r"MOVK|INSv|LD[1-4]i", name),
@@ -100,9 +100,9 @@ class AArch64Abi(Abi):
             return Action(tags=tags_of(nop=True))
         reads, writes = map(self._bits, effects(opcode).registers(operands))
         named, may_read, tags = self._bits(operands), 0, facts.tags
-        if facts.flow is Flow.CALL:
+        if facts.flow == "call":
             may_read, writes = _PASSED, _RETURNED | FLAGS
-        elif facts.flow is Flow.RETURN:
+        elif facts.flow == "return":
             reads, named, may_read = 0, 0, _RETURNED
         elif name.startswith(("PACI", "AUTI")) and not operands:
             reads = writes = 0  # signing the return address leaves it the caller's

@@ -64,18 +64,18 @@ class _Facts(NamedTuple):
 @cache
 def _facts(opcode: Opcode) -> _Facts:
     name, traits, own = opcode.name, opcode.traits, effects(opcode)
-    flow = Flow.TRAP if re.match(r"TRAP|UD\d|HLT|INT3", name) else flow_of(traits)
+    flow: Flow = "trap" if re.match(r"TRAP|UD\d|HLT|INT3", name) else flow_of(traits)
     roles = [operand.role for operand in opcode.operands]
     stack = re.match(r"(PUSH|POP(?!CNT)|LEAVE)(2?)[FP]?(16)?", name)
     step = 0 if not stack else (2 if stack[3] else 16 if stack[2] else 8) * (-1 if stack[1] == "PUSH" else 1)
     width = opcode.memory_bytes or abs(step) or -1
     # A return address does not count.
-    loads = own.loads and (flow is Flow.NEXT or any(roles))
-    stores = own.stores and flow is Flow.NEXT
+    loads = own.loads and (flow == "next" or any(roles))
+    stores = own.stores and flow == "next"
     is_hint = any(roles) and not (loads or stores)  # such as a prefetch
     is_nop = name.startswith("NOOP") or name == "XCHG16ar"
     is_barrier = re.fullmatch(r"[LMS]FENCE|XCHG\d+rm", name) or "locked" in traits
-    is_alu = flow is Flow.NEXT and opcode.operands and not _MOVES_DATA.match(name)
+    is_alu = flow == "next" and opcode.operands and not _MOVES_DATA.match(name)
     return _Facts(
         flow,
         roles.index("base") if "base" in roles else None,
@@ -131,9 +131,9 @@ class X86Abi(Abi):
         if may_read or prefixes or facts.store_bytes == 1:
             is_byte_update = facts.store_bytes == facts.load_bytes == 1 and facts.address is not None
             tags |= tags_of(partial_write=may_read, barrier="lock" in prefixes, byte_update=is_byte_update)
-        if facts.flow is Flow.CALL:
+        if facts.flow == "call":
             may_read, writes = _PASSED, _RETURNED | FLAGS
-        elif facts.flow is Flow.RETURN:
+        elif facts.flow == "return":
             may_read = _RETURNED
         return Action(
             reads,

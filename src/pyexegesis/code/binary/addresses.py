@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pyexegesis.arch.abi import GPRS, Flow
+from pyexegesis.arch.abi import GPRS
 from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.code.binary.image import Image, Referent
 
@@ -20,7 +20,7 @@ def follow_addresses(
         action, access, copy = code.actions[index], code.actions[index].access, code.actions[index].assignment
         found.pop(index, None)
         if index not in code.referents and held:
-            is_transfer = action.flow in (Flow.CALL, Flow.INDIRECT_JUMP) and not action.load_bytes
+            is_transfer = action.flow in ("call", "indirect_jump") and not action.load_bytes
             source = action.reads & ~image.abi.stack_pointer if is_transfer else action.offset_from
             base, is_page = held.get(source, (None, False))
             if is_transfer and base is not None and not is_page:
@@ -33,7 +33,7 @@ def follow_addresses(
                 found[index] = image.behind(address)
         results: _Held = {}
         referent = found.get(index, code.referents.get(index))
-        if referent is not None and action.flow is Flow.NEXT and not action.reads & ~action.offset_from:
+        if referent is not None and action.flow == "next" and not action.reads & ~action.offset_from:
             results[action.writes & GPRS] = referent, "page" in action.tags
         elif copy and copy.source in held and not (copy.offset or copy.addend) and copy.alignment == 1:
             results[copy.destination] = held[copy.source]

@@ -11,14 +11,14 @@ from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.isa import ArchName
 
-MAX_FILE_BYTES = 512 * MIB
+MAX_FILE_BYTES = 512 * MIB  # leaves room for debug information
 MAX_CODE_BYTES = 16 * MIB  # every instruction is held in memory, decoded
 _OTHER_FORMATS = {
     b"BC\xc0\xde": "LLVM bitcode; compile without -flto and -emit-llvm",
     b"; ModuleID": "LLVM IR; compile without -flto and -emit-llvm",
     b"\xcf\xfa\xed\xfe": "a Mach-O file; compile for Linux",
     b"MZ\x90": "a Windows executable; compile for Linux",
-    b"\x64\x86": "a COFF object; compile for Linux",
+    bytes.fromhex("6486"): "a COFF object; compile for Linux",
 }
 
 

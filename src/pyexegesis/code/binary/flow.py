@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from pyexegesis.arch.abi import Action, Flow
+from pyexegesis.arch.abi import Action
 from pyexegesis.code.binary.addresses import follow_addresses
 from pyexegesis.code.binary.functions import ENDS_PATH, FunctionCode
 from pyexegesis.code.binary.image import Image, Referent
@@ -20,7 +20,7 @@ _NEVER_RETURNS = re.compile(
     r"|__asan_report_(load|store)(\d+|_n)|thrd_exit|__assert|__fortify_fail|__libc_fatal|_ZSt17rethrow_exception\w+"
 )
 _CANARY_FAILURE = "__stack_chk_fail"
-_TRANSFERS = (Flow.CALL, Flow.INDIRECT_JUMP)
+_TRANSFERS = ("call", "indirect_jump")
 
 
 class Graph(NamedTuple):
@@ -96,16 +96,16 @@ class FlowFinder:
         ends = _path_ends(code, code.referents, never_return)
         for index, action in enumerate(code.actions):
             flow = action.flow
-            if flow is Flow.NEXT:
+            if flow == "next":
                 continue
             if flow in ENDS_PATH or index in ends:
                 stops.add(index)
-            if flow is Flow.INDIRECT_JUMP and index not in ends:
+            if flow == "indirect_jump" and index not in ends:
                 indirect.append(index)
-            elif flow is Flow.CALL:
+            elif flow == "call":
                 if (pad := self._landing_pad(code, index)) is not None:
                     jumps[index] = (pad,)
-            elif flow in (Flow.BRANCH, Flow.JUMP, Flow.INDIRECT_JUMP):
+            elif flow in ("branch", "jump", "indirect_jump"):
                 target = code.target(index)
                 jumps[index] = () if target is None else (target,)
                 if target is None:
@@ -172,7 +172,7 @@ class FlowFinder:
 
 def _calls(code: FunctionCode) -> Iterator[tuple[int, Referent]]:
     for index, referent in code.referents.items():
-        if code.actions[index].flow is Flow.CALL and _is_direct(code.actions[index]):
+        if code.actions[index].flow == "call" and _is_direct(code.actions[index]):
             yield index, referent
 
 
@@ -182,7 +182,7 @@ def _is_direct(transfer: Action) -> bool:
 
 
 def _is_filler(action: Action) -> bool:
-    return action.flow is Flow.TRAP or "nop" in action.tags
+    return action.flow == "trap" or "nop" in action.tags
 
 
 def _path_ends(
@@ -194,14 +194,14 @@ def _path_ends(
         for index, referent in referents.items()
         if (flow := code.actions[index].flow) in _TRANSFERS
         and _is_direct(code.actions[index])
-        and (flow is Flow.INDIRECT_JUMP or referent in never_return)
+        and (flow == "indirect_jump" or referent in never_return)
     }
 
 
 def _has_way_out(code: FunctionCode) -> bool:
     return any(
-        action.flow in (Flow.RETURN, Flow.INDIRECT_JUMP)
-        or (action.flow in (Flow.JUMP, Flow.BRANCH) and code.target(index) is None)
+        action.flow in ("return", "indirect_jump")
+        or (action.flow in ("jump", "branch") and code.target(index) is None)
         for index, action in enumerate(code.actions)
     )
 
@@ -209,7 +209,7 @@ def _has_way_out(code: FunctionCode) -> bool:
 def _orphans(code: FunctionCode, reached: Set[int], stops: set[int]) -> tuple[int, ...]:
     """Instructions that nothing is known to reach: the best guess at the targets of a jump with no table."""
     starts = {stop + 1 for stop in stops if 0 <= stop < len(code.lines) - 1}
-    return tuple(sorted(start for start in starts - reached if code.actions[start].flow is not Flow.TRAP))
+    return tuple(sorted(start for start in starts - reached if code.actions[start].flow != "trap"))
 
 
 def _blocks(

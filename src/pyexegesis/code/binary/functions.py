@@ -1,19 +1,17 @@
 """The instructions of a function, each with its action and what it refers to."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
-from functools import cache
-from itertools import accumulate
+from collections.abc import Sequence, Set
+from itertools import accumulate, compress
 from typing import NamedTuple
 
-from pyexegesis.arch.abi import Action, Flow
+from pyexegesis.arch.abi import Action
 from pyexegesis.code.binary.image import Image, Referent
 from pyexegesis.code.binary.spans import Span, data_in_code, find_spans, with_parts
 from pyexegesis.code.binary.unwinding import FrameDescription
-from pyexegesis.code.listing import disassemble
 from pyexegesis.isa import Line
 
-ENDS_PATH = (Flow.JUMP, Flow.INDIRECT_JUMP, Flow.RETURN, Flow.TRAP)
+ENDS_PATH = ("jump", "indirect_jump", "return", "trap")
 _UNKNOWN = Action()
 _LEAST_ALIGNMENT = 8  # bytes; compilers align a branch target to no less
 
@@ -69,7 +67,7 @@ def _stripped_cold_parts(code: FunctionCode, nameless: Sequence[FrameDescription
     """Without its symbol, a jump to one would be taken for a tail call."""
     reached = set()
     for index, goal in code.referents.items() if nameless else ():
-        is_jump = code.actions[index].flow in (Flow.BRANCH, Flow.JUMP)
+        is_jump = code.actions[index].flow in ("branch", "jump")
         if is_jump and isinstance(goal, int) and goal not in code.index_at:
             below = bisect_right(nameless, goal, key=lambda each: each.start)
             if below and goal < nameless[below - 1].end:
@@ -81,36 +79,27 @@ class _FunctionReader:
     def __init__(self, image: Image, has_padding: bool) -> None:
         self._image = image
         self._has_padding = has_padding
-        self._action = cache(image.abi.action)
+        self._actions: dict[bytes, Action] = {}  # by an instruction's bytes
         self._data = data_in_code(image)
         self._data_ends = [end for _, end in self._data]
 
     def read(self, spans: Sequence[Span]) -> FunctionCode:
-        parts = [self._decode(span) for span in spans]
-        code = self._describe(spans, parts)
+        code = self._describe(spans)
         padding = _padding(code, self._image.abi.filler) if self._has_padding else set()
-        if not padding:
-            return code
-        kept = self._describe(
-            spans, [[line for line in part if line.address not in padding] for part in parts]
-        )
-        for line in reversed(code.lines):
-            if line.address in padding and (following := kept.index_at.get(line.address + len(line.code))):
-                kept.index_at[line.address] = following
-        return kept
+        return _without(padding, code) if padding else code
 
     def entries_among(self, gap: Span, labels: Sequence[int]) -> list[int]:
         """The labels that start a function: called, or with no flow into or across them."""
         if not labels:
             return []
-        code = self._describe([gap], [self._decode(gap)])
-        called = {referent for n, referent in code.referents.items() if code.actions[n].flow is Flow.CALL}
+        code = self._describe([gap])
+        called = {referent for n, referent in code.referents.items() if code.actions[n].flow == "call"}
         # Counts up where a branch's span begins, and down where it ends.
         steps = [0] * (len(code.lines) + 1)
         for index, referent in code.referents.items():
             target = code.target(index)
             if (
-                code.actions[index].flow in (Flow.BRANCH, Flow.JUMP)
+                code.actions[index].flow in ("branch", "jump")
                 and target is not None
                 and referent not in called
             ):
@@ -123,7 +112,7 @@ class _FunctionReader:
             before = first - 1
             while before > 0 and "nop" in code.actions[before].tags:
                 before -= 1
-            is_isolated = before >= 0 and code.actions[before].flow in (Flow.RETURN, Flow.JUMP, Flow.TRAP)
+            is_isolated = before >= 0 and code.actions[before].flow in ("return", "jump", "trap")
             if label in called or (is_isolated and not crossing[first]):
                 entries.append(label)
         return entries
@@ -133,16 +122,20 @@ class _FunctionReader:
         start, island = span.start, bisect_right(self._data_ends, span.start)
         while start < span.end:
             data_start, data_end = self._data[island] if island < len(self._data) else (span.end, span.end)
-            size = max(min(data_start, span.end) - start, 0)
-            lines += disassemble(self._image.read(start, size), self._image.elf.arch, start)
+            lines += self._image.lines(start, max(min(data_start, span.end) - start, 0))
             start, island = data_end, island + 1
         return lines
 
-    def _describe(self, spans: Sequence[Span], parts: Sequence[Sequence[Line]]) -> FunctionCode:
+    def _action(self, line: Line) -> Action:
+        action = self._image.abi.action(line.instruction, line.prefixes) if line.instruction else _UNKNOWN
+        return self._actions.setdefault(line.code, action)
+
+    def _describe(self, spans: Sequence[Span]) -> FunctionCode:
         lines: list[Line] = []
         firsts = []
         referents: dict[int, Referent] = {}
-        for span, part in zip(spans, parts, strict=True):
+        for span in spans:
+            part = self._decode(span)
             firsts.append(len(lines))
             addresses = [line.address for line in part]
             for relocation in self._image.relocations_in(span.start, span.end) if part else ():
@@ -151,10 +144,7 @@ class _FunctionReader:
                 if relocation.address < end:
                     referents[len(lines) + index] = self._image.referent(relocation, end)
             lines += part
-        action = self._action
-        actions = [
-            action(line.instruction, line.prefixes) if line.instruction else _UNKNOWN for line in lines
-        ]
+        actions = [self._actions.get(line.code) or self._action(line) for line in lines]
         fixed = self._image.fixed_addresses
         for index, (line, each) in enumerate(zip(lines, actions, strict=True)):
             if index in referents or line.instruction is None:
@@ -191,3 +181,16 @@ def _padding(code: FunctionCode, filler: bytes) -> set[int]:
         else:
             padding.add(line.address)
     return padding
+
+
+def _without(padding: Set[int], code: FunctionCode) -> FunctionCode:
+    is_kept = [line.address not in padding for line in code.lines]
+    place = [0, *accumulate(is_kept)]  # by old index
+    lines = list(compress(code.lines, is_kept))
+    index_at = {line.address: n for n, line in enumerate(lines)}
+    for line in reversed(code.lines):
+        if line.address in padding and (following := index_at.get(line.address + len(line.code))):
+            index_at[line.address] = following
+    referents = {place[index]: each for index, each in code.referents.items() if is_kept[index]}
+    firsts = [place[first] for first in code.firsts]
+    return FunctionCode(code.spans, firsts, lines, list(compress(code.actions, is_kept)), referents, index_at)

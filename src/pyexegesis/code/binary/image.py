@@ -7,7 +7,8 @@ from functools import cache, cached_property
 
 from pyexegesis.arch import load_arch
 from pyexegesis.code.binary.elf import Elf, Relocation, Section, Symbol
-from pyexegesis.code.listing import disassemble
+from pyexegesis.code.listing import Disassembler
+from pyexegesis.isa import Line
 
 Referent = int | str
 """An address, or the name of a symbol that the file does not define."""
@@ -23,6 +24,7 @@ _SERIAL_NUMBER = re.compile(r"\.\d+$")
 class Image:
     def __init__(self, elf: Elf) -> None:
         self.elf = elf
+        self._disassembler = Disassembler(elf.arch)
         self.abi = load_arch(elf.arch).abi()
         self.relocations = {entry.address: entry for section in elf.sections for entry in section.relocations}
         self._relocated = sorted(self.relocations)
@@ -59,6 +61,9 @@ class Image:
         """Fewer bytes at the end of a section, and none outside."""
         section = self.section_at(address)
         return section.data[address - section.address : address - section.address + size] if section else b""
+
+    def lines(self, address: int, size: int) -> list[Line]:
+        return self._disassembler.lines(self.read(address, size), address)
 
     def word(self, address: int, size: int, signed: bool) -> int | None:
         if relocation := self.relocations.get(address):
@@ -110,7 +115,7 @@ class Image:
         section = self.section_at(address)
         if section and section.name.startswith((".plt", ".iplt")):
             previous = None
-            for line in disassemble(self.read(address, _LONGEST_STUB), self.elf.arch, address):
+            for line in self.lines(address, _LONGEST_STUB):
                 if line.instruction:
                     previous = self.abi.address_in(line, previous)
                     if previous and self.abi.action(line.instruction, line.prefixes).load_bytes:

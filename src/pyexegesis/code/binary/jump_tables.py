@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import product
 
-from pyexegesis.arch.abi import GPRS, Action, Flow, each_register
+from pyexegesis.arch.abi import GPRS, Action, each_register
 from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.code.binary.image import Image
 
@@ -20,7 +20,6 @@ class JumpTables:
     def __init__(self, code: FunctionCode, image: Image, predecessors: Predecessors) -> None:
         self._code = code
         self._image = image
-        self._abi = image.abi
         self._predecessors = predecessors
         # By register and instruction. Without it, each jump might search the whole function.
         self._writers: defaultdict[int, dict[int, int | None]] = defaultdict(dict)
@@ -29,7 +28,7 @@ class JumpTables:
         """Empty when no table leads into this function, as for a tail call through a pointer."""
         steps, addresses = self._trace(jump)
         in_code = [address for address in addresses if address in self._code.index_at]
-        entry = self._abi.table_entry(
+        entry = self._image.abi.table_entry(
             [each for step in steps if (each := self._code.lines[step].instruction)]
         )
         tables = [address for address in addresses if address not in in_code]
@@ -65,7 +64,7 @@ class JumpTables:
         while waiting and len(steps) < _LONGEST_DISPATCH:
             step, is_past_load = waiting.popleft()
             action = self._code.actions[step]
-            if step in steps or action.flow is Flow.CALL:
+            if step in steps or action.flow == "call":
                 continue
             if (spilled := self._spilled_address(action)) is not None:
                 addresses.append(spilled)
@@ -78,7 +77,7 @@ class JumpTables:
             if address:
                 addresses.append(address)
                 continue
-            for register in each_register(action.reads & GPRS & ~self._abi.stack_pointer):
+            for register in each_register(action.reads & GPRS & ~self._image.abi.stack_pointer):
                 if (writer := self._writer(step, register)) is not None:
                     waiting.append((writer, is_past_load or bool(action.load_bytes)))
         return steps, addresses
@@ -113,7 +112,7 @@ class JumpTables:
         if assignment and assignment.source and self._image.elf.is_linked and not is_page:
             writer = self._writer(step, assignment.source)
             previous = None if writer is None else self._address(writer, is_page=True)
-        return self._abi.address_in(self._code.lines[step], previous)
+        return self._image.abi.address_in(self._code.lines[step], previous)
 
     def _writer(self, reader: int, register: int) -> int | None:
         """The nearest instruction before `reader`, on any path, that writes the register."""
@@ -139,9 +138,9 @@ class JumpTables:
         actions, index = self._code.actions, steps[0]
         for _ in range(_NEARBY):
             index = next(iter(self._predecessors(index)), 0)
-            if index and actions[index].flow is Flow.BRANCH:
+            if index and actions[index].flow == "branch":
                 compare = self._code.lines[index - 1].instruction
                 checks_index = any(actions[index - 1].reads & actions[step].reads & GPRS for step in steps)
-                last = self._abi.last_case(compare) if compare and checks_index else None
+                last = self._image.abi.last_case(compare) if compare and checks_index else None
                 return last if last and last > 0 else None
         return None

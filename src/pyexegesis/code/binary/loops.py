@@ -23,7 +23,7 @@ def find_loops(successors: Sequence[Sequence[int]]) -> Loops:
         return node
 
     def body_behind(latch: int, header: int, known: set[int]) -> set[int] | None:
-        """What reaches the latch without passing the header; None if the function's entry does."""
+        """What reaches the latch without going through the header; None if the function's entry does."""
         body, waiting = set(), [outermost(latch)]
         while waiting:
             node = waiting.pop()

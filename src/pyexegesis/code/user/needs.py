@@ -11,7 +11,7 @@ from pyexegesis.tables import load_isa
 # A value may go round several registers, one an iteration, before it is an address.
 _MOST_ROUNDS = 8
 _ADDRESSES = (Use.INDEX, Use.POINTER)
-_POINTER_BITS = 64
+_POINTER_BITS = 64  # a wider index is a vector
 
 
 class Input(NamedTuple):
@@ -36,12 +36,12 @@ class Needs(NamedTuple):
 def find_needs(lines: Sequence[Line], arch: Arch) -> Needs:
     rules = arch.user_code()
     keys = [(line.instruction, line.prefixes) for line in lines if line.instruction]
-    steps = {key: _Step(*key, arch, rules) for key in set(keys)}
+    steps = {key: _RegisterUses(*key, arch, rules) for key in set(keys)}
     ordered = [steps[key] for key in keys]
     # A branch may skip a write, so only those before the first one hide an input.
     first_branch = next((n for n, step in enumerate(ordered) if "branch" in step.opcode.traits), len(ordered))
     uses: dict[str, Use] = {}
-    loaded: dict[tuple[str, _Step], Use] = {}
+    loaded: dict[tuple[str, _RegisterUses], Use] = {}
     offsets = _offsets(ordered)
     for _ in range(_MOST_ROUNDS):  # each round sees what the next iteration does with each result
         before = dict(uses)
@@ -70,7 +70,7 @@ def find_needs(lines: Sequence[Line], arch: Arch) -> Needs:
     )
 
 
-class _Step:
+class _RegisterUses:
     def __init__(
         self, instruction: Instruction, prefixes: tuple[str, ...], arch: Arch, rules: UserCode
     ) -> None:
@@ -115,7 +115,7 @@ class _Step:
     def propagate(
         self,
         uses: dict[str, Use],
-        loaded: dict[tuple[str, "_Step"], Use],
+        loaded: dict[tuple[str, "_RegisterUses"], Use],
         offsets: Set[str],
         is_certain: bool,
     ) -> None:
@@ -143,7 +143,7 @@ class _Step:
             uses[root] = max(uses.get(root, wanted), wanted)
 
 
-def _offsets(steps: Sequence[_Step]) -> list[Set[str]]:
+def _offsets(steps: Sequence[_RegisterUses]) -> list[Set[str]]:
     """Before each step, the registers that have been scaled, and so are no pointers."""
     found: list[Set[str]] = [frozenset()]
     for step in steps:
@@ -153,7 +153,7 @@ def _offsets(steps: Sequence[_Step]) -> list[Set[str]]:
     return found
 
 
-def _changed_places(steps: Collection[_Step]) -> set[tuple[OperandValue, ...]]:
+def _changed_places(steps: Collection[_RegisterUses]) -> set[tuple[OperandValue, ...]]:
     """The addresses that get a computed value, and not just a copy of one."""
     arithmetic = [step for step in steps if not (step.effects.loads or "move" in step.opcode.traits)]
     computed = {register.root for step in arithmetic for register in step.writes}
@@ -165,7 +165,7 @@ def _changed_places(steps: Collection[_Step]) -> set[tuple[OperandValue, ...]]:
     }
 
 
-def _reads_flags(steps: Sequence[_Step]) -> bool:
+def _reads_flags(steps: Sequence[_RegisterUses]) -> bool:
     written: set[str] = set()
     for step in steps:
         if not step.effects.flags_read <= written:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.user_code import TrialRun
-from pyexegesis.code.listing import disassemble, with_exact_text
+from pyexegesis.code.listing import Disassembler, with_exact_text
 from pyexegesis.code.snippet import Memory, Snippet
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
@@ -30,19 +30,19 @@ class UserSnippet(NamedTuple):
 
 def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     arch, encode = load_arch(processor.arch), load_codec(processor.arch).encode
-    rules = arch.user_code()
+    rules, disassemble = arch.user_code(), Disassembler(arch.name).lines
     annotations = Annotations(source, arch.name, resource.getpagesize())
     code = assemble_code(annotations.code, arch.name)
     if len(code) % arch.instruction_alignment:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
-    lines = disassemble(code, arch.name)
+    lines = disassemble(code)
     state = State(source, annotations, lines, processor)
     opcodes = {line.instruction.opcode for line in lines if line.instruction}
     notes = state.notes + sorted(f"{each.name} {why}" for each in opcodes if (why := processor.missing(each)))
 
     declared = {value.register.root for value in annotations.values}
     reloads, reload_notes = rules.reload(lines, state.registers, declared)
-    lines[:0] = disassemble(b"".join(map(encode, reloads)), arch.name)
+    lines[:0] = disassemble(b"".join(map(encode, reloads)))
     notes += reload_notes
     if state.walks_on:
         notes.append(
