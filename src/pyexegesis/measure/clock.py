@@ -1,7 +1,7 @@
 """Cycles from a timer, calibrated beside every sample against a chain of one-cycle instructions."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from operator import sub
 
 from pyexegesis.arch.target import Probe
@@ -68,17 +68,12 @@ class ClockMeter:
 
     def _read(self, windows: Sequence[Window]) -> Counts:
         """At the last known clock rate."""
-        rate = self._cycles_per_tick
-        return {CYCLES: [ticks * rate for ticks in self._ticks(windows)]}
-
-    def _ticks(self, windows: Sequence[Window]) -> Iterator[int]:
-        readings = self._runner.run(windows, _TIMER)
-        return map(sub, readings[1::2], readings[::2])
+        readings, rate = iter(self._runner.run(windows, _TIMER)), self._cycles_per_tick
+        return {CYCLES: [(next(readings) - start) * rate for start in readings]}
 
     def _samples(self, run: WindowCounts, repeats: int, count: int) -> Samples:
         _, unit_short, unit_long, _, nops_before = run.cycles[:5]
-        _, nops_after, _, last_short, last_long = run.cycles[-5:]
-        longs = run.cycles[-5 - count : -5]
+        *longs, _, nops_after, _, last_short, last_long = run.cycles[-5 - count :]
         if run.preempted:
             # Subtracting a short window that was pre-empted could leave less than nothing.
             return Samples((), preempted=[each / (run.long * repeats) for each in longs])
@@ -108,7 +103,8 @@ class ClockMeter:
     def _survey_timer(self, unit: int, ruler: int) -> tuple[float, float]:
         """Cycles in a tick, and in the least step that the timer shows."""
         marks = [(ruler, trips) for trips in _RULER_TRIPS] * _RULER_ROUNDS
-        ticks = list(self._ticks(marks + [(unit, _RATE_TRIPS)] * _RATE_RUNS))
+        readings = self._runner.run(marks + [(unit, _RATE_TRIPS)] * _RATE_RUNS, _TIMER)
+        ticks = list(map(sub, readings[1::2], readings[::2]))
         cycles_per_tick = _RATE_TRIPS * _UNIT_REPEATS / max(min(ticks[len(marks) :]), 1)
         # A coarse timer gives only multiples of its step, give or take a tick.
         times = Counter(ticks[: len(marks)])

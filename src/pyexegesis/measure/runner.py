@@ -57,7 +57,9 @@ class Runner:
         self._harness = harness
         self._assembler = Assembler(harness)
         self._memory = sandbox.map_layout()
-        self._words = self._memory[: layout.STATE.size].cast("Q")
+        state = self._memory[: layout.STATE.size]
+        self._plan = state[layout.WINDOWS.start - layout.STATE.start :]
+        self._readings = state[layout.READINGS.start - layout.STATE.start :].cast("Q")
         self._constants_written = 0
         self._next_driver = layout.DRIVERS.start
         self._next_kept = layout.CODE.start
@@ -106,13 +108,11 @@ class Runner:
         if self._latest is not None:
             for address, content in self._latest.snippet.memory:
                 self._write(address, content)
-        plan = layout.WINDOWS.start - layout.STATE.start
-        struct.pack_into(f"{2 * len(windows) + 1}Q", self._memory, plan, *chain.from_iterable(windows), 0)
+        struct.pack_into(f"{2 * len(windows) + 1}Q", self._plan, 0, *chain.from_iterable(windows), 0)
         if driver():
             sandbox.catch_faults(self._handler, _FAULTS)
             raise self._fault()
-        first = (layout.READINGS.start - layout.STATE.start) // 8
-        return self._words[first : first + 2 * probe.words * len(windows)].tolist()
+        return self._readings[: 2 * probe.words * len(windows)].tolist()
 
     def progress(self) -> Progress:
         usage = resource.getrusage(resource.RUSAGE_THREAD)

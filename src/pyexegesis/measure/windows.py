@@ -11,7 +11,6 @@ from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.runner import Loop, Progress, Runner, Window
 
 CYCLES = "(cycles)"  # no event has such a name
-_PILOT_TRIPS = (2, 1, 3)  # the first warms the caches, and the others show roughly what a trip costs
 _WIDEST_CORE = 10  # no core completes more instructions in a cycle
 # A short window is long enough to fill the queues, and so short that its own pace hardly matters.
 _EXTRA_TRIPS_OVER_SHORT = 40
@@ -43,7 +42,8 @@ class WindowLoop(NamedTuple):
 
     def run(self, read: Callable[[Sequence[Window]], Counts], loop: Loop, count: int) -> WindowCounts:
         """Take `count` samples, in windows whose length a pilot run decides."""
-        _, once, thrice = read([(loop.entry, trips) for trips in _PILOT_TRIPS])[CYCLES]
+        # The first warms the caches, and the others show roughly what a trip costs.
+        _, once, thrice = read([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
         trip_cycles = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
         extra_trips = int(self.window_cycles / trip_cycles) + 1
         short = extra_trips // _EXTRA_TRIPS_OVER_SHORT + 1
