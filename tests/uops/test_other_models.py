@@ -167,9 +167,12 @@ def test_the_repeat_of_a_set_is_summed_as_the_judging_model_groups_its_ports(edi
         return [each.readings for each in result_of(record).checks if each.attempts > 1 and each.model]
 
     assert readings(stored) == [(1, 1)]
-    # A model that lacks its blockers has no name for port 5, so that uop counts in the set round it.
-    (port_5,) = [each for each in parse_survey(stored.details[SURVEY]) if each.name == "ICXPort5"]
-    assert readings(*judge_again([stored], model=edited(port_5.members), warn=lambda _: None)) == [(2, 2)]
+    # A model that lacks their blockers has no names for two subsets, so their uop counts in the outer set.
+    subsets = [
+        each for each in parse_survey(stored.details[SURVEY]) if each.name in ("ICXPort5", "ICXPort15")
+    ]
+    model = edited(subsets[0].members + subsets[1].members)
+    assert readings(*judge_again([stored], model=model, warn=lambda _: None)) == [(2, 2)]
 
 
 def test_a_port_that_no_model_has_judged_takes_more_repeats():

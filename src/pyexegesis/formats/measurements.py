@@ -1,8 +1,8 @@
 """A result as the public `Measurement`, which every file stores, and a stored one as a result."""
 
-from collections.abc import Mapping
-from functools import lru_cache
-from operator import attrgetter
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -29,9 +29,7 @@ _IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
 Amount = Annotated[float, _IN_RANGE]  # of cycles or uops
 _Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are written back as they came
 _V = TypeVar("_V")
-# The fields that an observation and a measurement have alike.
-_SHARED = tuple({*Observation._fields} & {*Measurement._fields} - {"bound", "paths", "ports", "notes"})
-_shared_values = attrgetter(*_SHARED)
+_Record = TypeVar("_Record", Measurement, Observation)
 _EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
 
 
@@ -83,8 +81,9 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
         # A Path is an ObservedPath with the model's value and verdict after its fourth field.
         expected = said.paths or [Expected()] * len(seen.paths)
         paths = tuple([Path._make(p[:4] + e + p[4:]) for p, e in zip(seen.paths, expected, strict=True)])
-    return Measurement(
-        **_shared_fields(seen),
+    return _converted(
+        seen,
+        Measurement,
         bound=said.bound or seen.bound,
         model=said.model,
         verdict=said.verdict,
@@ -96,8 +95,17 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
     )
 
 
-def _shared_fields(source: Observation | Measurement) -> dict[str, Any]:
-    return dict(zip(_SHARED, _shared_values(source), strict=True))
+def _converted(source: Observation | Measurement, target: type[_Record], **given: object) -> _Record:
+    """A `target` with the given fields, and the others from the fields of `source` that have their names."""
+    types: tuple[type, type] = type(source), target
+    return target._make(_picker(types, *given)((*given.values(), *source)))
+
+
+@cache
+def _picker(types: tuple[Any, Any], *given: str) -> Callable[[tuple[object, ...]], Any]:
+    """By position, which is several times as quick over a sweep as by keyword."""
+    source, target = types
+    return itemgetter(*map((*given, *source._fields).index, target._fields))
 
 
 def notes_of(result: Result) -> tuple[str, ...]:
@@ -115,30 +123,38 @@ def _notes(seen: Observation, said: Assessment) -> tuple[str, ...]:
 
 def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
     ports, names = seen.ports, said.port_names
-    details: dict[str, Any] = {
-        "triple": seen.triple,
-        "origin": FOREIGN if seen.is_foreign else None,
-        "cases": seen.cases or None,
-        "uop_kind": seen.uop_kind,
-        "uop_methods": list(seen.uop_methods) or None,
-    }
+    details: dict[str, Any] = {}
+    if seen.triple is not None:
+        details["triple"] = seen.triple
+    if seen.is_foreign:
+        details["origin"] = FOREIGN
+    if seen.cases:
+        details["cases"] = seen.cases
+    if seen.uop_kind:
+        details["uop_kind"] = seen.uop_kind
+    if seen.uop_methods:
+        details["uop_methods"] = list(seen.uop_methods)
     if ports:
-        details |= {
+        of_ports = {
             "port_kind": ports.kind,
             "port_sets": _renamed(ports.sets, names),
             "confined_uops": _renamed(ports.confined, names),
             "port_survey": _named_survey(ports.survey, tuple(names.items())) or None,
             "port_bound": ports.bound,
         }
-    details |= {
-        "code": None if seen.code is None else seen.code.hex(),
-        "config": seen.config or None,
-        "machine": seen.machine,
-        "repeats": stored_repeats(Result(seen, said)) if seen.repeats else None,
-        "port_keys": _port_keys(ports, said) if ports and said.port_keys != names else None,
-        "sched_class": said.sched_class,
-    }
-    details = {key: value for key, value in details.items() if value is not None}
+        details |= {key: value for key, value in of_ports.items() if value is not None}
+    if seen.code is not None:
+        details["code"] = seen.code.hex()
+    if seen.config:
+        details["config"] = seen.config
+    if seen.machine is not None:
+        details["machine"] = seen.machine
+    if seen.repeats:
+        details["repeats"] = stored_repeats(Result(seen, said))
+    if ports and said.port_keys != names and (keys := _port_keys(ports, said)):
+        details["port_keys"] = keys
+    if said.sched_class is not None:
+        details["sched_class"] = said.sched_class
     if said.uop_count:
         details["count_verdict"] = said.uop_count.verdict
     if said.ports:
@@ -173,10 +189,10 @@ def _observed_repeat(stored: _StoredRepeat) -> Repeat:
     return Repeat(stored.seed, None if ports else stored.value, stored.uncertainty, stored.bound, ports)
 
 
-def _port_keys(ports: Ports, said: Assessment) -> dict[str, str] | None:
+def _port_keys(ports: Ports, said: Assessment) -> dict[str, str]:
     listed = [*(ports.uops or ()), *(ports.sets or ()), *(ports.confined or ()), *said.ports]
     pairs = [(renamed(port, said.port_names), renamed(port, said.port_keys)) for port in listed]
-    return {name: key for name, key in pairs if name != key} or None
+    return {name: key for name, key in pairs if name != key}
 
 
 @lru_cache(maxsize=256)
@@ -186,7 +202,11 @@ def _named_survey(survey: str, names: tuple[tuple[str, str], ...]) -> str:
 
 
 def _renamed(values: Mapping[str, _V] | None, names: Mapping[str, str]) -> Mapping[str, _V] | None:
-    return {renamed(port, names): value for port, value in values.items()} if values and names else values
+    return (
+        {(names.get(port) or renamed(port, names)): value for port, value in values.items()}
+        if values and names
+        else values
+    )
 
 
 def result_of(record: Measurement, repeats: str | None = None) -> Result:
@@ -209,9 +229,12 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
     is_foreign = details.origin == FOREIGN
     # llvm-exegesis knows no bounds, so one on its throughput is a model's conclusion.
     is_concluded = is_foreign and record.mode == "inverse_throughput" and record.bound == "upper"
-    paths = record.paths
-    seen = Observation(
-        **_shared_fields(record),
+    paths, repeated = record.paths, _EMPTY
+    if details.repeats:
+        repeated = {path: list(map(_observed_repeat, more)) for path, more in details.repeats.items()}
+    seen = _converted(
+        record,
+        Observation,
         bound="exact" if is_concluded else record.bound,
         notes=tuple(notes),
         code=None if details.code is None else bytes.fromhex(details.code),
@@ -219,8 +242,9 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         cases=details.cases or _EMPTY,
         uop_kind=details.uop_kind,
         uop_methods=details.uop_methods,
+        ports=None,
         machine=details.machine,
-        repeats={path: list(map(_observed_repeat, more)) for path, more in details.repeats.items()} or _EMPTY,
+        repeats=repeated,
         is_foreign=is_foreign,
         triple=details.triple,
         config=details.config,
@@ -233,7 +257,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         details.sched_class,
         details.bottleneck,
         bound="upper" if is_concluded else None,
-        paths=tuple([Expected(path.model, path.verdict) for path in paths or ()]),
+        paths=tuple([Expected(path.model, path.verdict) for path in paths]) if paths else (),
         uop_count=Expected(record.model, details.count_verdict)
         if "count_verdict" in record.details
         else None,
