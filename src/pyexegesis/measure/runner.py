@@ -20,7 +20,7 @@ from pyexegesis.measure.meter import Failed
 Window = tuple[int, int]
 """A loop's entry, and how many trips round it to make between two readings."""
 
-_LINE = 64
+_LINE = 64  # bytes in a cache line
 # Writing over code that is still in the instruction caches clears the pipeline, so new loops take
 # fresh addresses in a ring larger than those caches and smaller than the second-level one.
 _RING_BYTES = 256 * layout.KIB
