@@ -26,7 +26,7 @@ from pyexegesis.code.source import Source
 from pyexegesis.errors import InputError
 from pyexegesis.formats.writing import table
 from pyexegesis.isa import ARCHES, ArchName, Instruction, Opcode
-from pyexegesis.model.dataflow import Renamer, Step
+from pyexegesis.model.dataflow import Renamer, Renamed
 from pyexegesis.model.model import Model
 from pyexegesis.model.models import load_models
 from pyexegesis.model.predicates import with_prefixes
@@ -143,7 +143,7 @@ def _compare_region(
         yield Result(next(filter(causes.get, causes), UNEXPLAINED), detail)
 
 
-def _stale_aliases(arch: ArchName, instructions: Sequence[Instruction], steps: Sequence[Step]) -> set[int]:
+def _stale_aliases(arch: ArchName, instructions: Sequence[Instruction], steps: Sequence[Renamed]) -> set[int]:
     """The positions of those that use an eliminated move's result after its source was written again."""
     registers = load_isa(arch).registers
     aliases: dict[str, str] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyexegesis.isa import Instruction
-from pyexegesis.model.dataflow import Renamer, Step
+from pyexegesis.model.dataflow import Renamer, Renamed
 
 
 class Dependency(NamedTuple):
@@ -17,7 +17,7 @@ class Dependency(NamedTuple):
 
 def steady_steps(
     renamer: Renamer, instructions: Sequence[Instruction]
-) -> tuple[list[Step], list[Dependency]]:
+) -> tuple[list[Renamed], list[Dependency]]:
     """An iteration of a loop in its steady state, and all that its instructions wait for."""
     # Eliminated moves can hand a value on for several iterations before it is read.
     iteration, before = 0, renamer.state()

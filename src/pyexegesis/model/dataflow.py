@@ -1,12 +1,12 @@
 """Which earlier results each instruction of a sequence waits for, by the rules of llvm-mca."""
 
 from collections import defaultdict
-from collections.abc import Sequence, Set
-from functools import cache
+from collections.abc import Set
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.effects import Place
+from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Instruction, Opcode, Register
 from pyexegesis.model.arithmetic import read_advance, write_of
 from pyexegesis.model.model import Model, Prediction
@@ -14,8 +14,12 @@ from pyexegesis.model.predicates import holds
 from pyexegesis.model.types import RegisterFile, Rule, WriteLatency
 from pyexegesis.tables import InstructionSet
 
+_MOST_REMEMBERED = 4096  # instructions: compiled code repeats most of its own, and these take a few MB
 
-class Step(NamedTuple):
+
+class Renamed(NamedTuple):
+    """An instruction as the renamer hands it on."""
+
     prediction: Prediction
     # Each has a producer's position, the cycles from its issue to this one's, and the register.
     waits: list[tuple[int, int, str]]
@@ -23,122 +27,122 @@ class Step(NamedTuple):
     is_eliminated: bool = False  # a move that the renamer carries out
 
 
-class _Result(NamedTuple):
-    position: int  # of the instruction that wrote it
-    write: WriteLatency
-    is_zero: bool
-
-
-class _Shape(NamedTuple):
-    """What the opcode and its class settle of a step."""
-
-    prediction: Prediction
-    is_modelled: bool
-    reads: list[tuple[Place, int]]  # with the use index
-    writes: list[tuple[Place, WriteLatency]]  # the slowest last, since that stays if two name one register
-    clearing: frozenset[str]  # the registers whose writes zero the rest
-    idioms: Rule | None
-
-
 class _Storage(NamedTuple):
     """How a model holds a register."""
 
     inside: tuple[str, ...]  # itself and the registers that it contains
-    renamed: tuple[str, ...]  # the same, of the register that it is renamed as
-    cleared: tuple[str, ...]  # the same, of the widest register that contains it
-    merged_into: str  # the wider register that it is renamed as, if any
+    renamed_as: str  # itself, or a wider register
     file: RegisterFile | None
     can_eliminate_moves: bool
 
 
+class _Write(NamedTuple):
+    register: str
+    latency: WriteLatency
+    changed: tuple[str, ...]  # all the registers that then hold this result
+    merged_into: str  # the wider register whose old value it needs, if any
+
+
+class _Operation(NamedTuple):
+    """What an instruction does, whatever came before it."""
+
+    prediction: Prediction
+    is_modelled: bool
+    reads: list[tuple[str, int]]  # with the use index
+    writes: list[_Write]
+    is_zero: bool  # its results are known to be zero
+    eliminated_by: RegisterFile | None  # for a move or a swap
+
+
 class Renamer:
-    """Follows the values in the registers, one instruction after another."""
+    """Follows the results in the registers, one instruction after another."""
 
     def __init__(self, model: Model, isa: InstructionSet) -> None:
-        self._model, self._isa = model, isa
-        self._storage, self._shapes = _tables(model, isa)
-        self._values: dict[str, _Result] = {}
+        self._model, self._isa, self._storage = model, isa, _storage(model, isa)
+        # By register: its writer's position, the latency, and whether it is known to be zero.
+        self._results: dict[str, tuple[int, WriteLatency, bool]] = {}
         self._position = -1
 
     def state(self) -> object:
         """Equal at two points of a loop if all that follows them is."""
-        return {name: (self._position - position, *rest) for name, (position, *rest) in self._values.items()}
+        return {name: (self._position - at, write, zero) for name, (at, write, zero) in self._results.items()}
 
-    def step(self, instruction: Instruction) -> Step:
+    def step(self, instruction: Instruction) -> Renamed:
         self._position += 1
-        prediction, is_modelled, sources, results, clearing, rule = self._shape(instruction)
-        storage, values, operands = self._storage, self._values, instruction.operands
-        reads = [(name, use) for place, use in sources if (name := place.register(operands)) in storage]
-        writes = [(name, write) for place, write in results if (name := place.register(operands)) in storage]
-        is_zero = False
-        if rule is not None:
-            idioms = rule.zero_idioms + rule.dependency_breakers
-            if idiom := next((each for each in idioms if holds(each.predicate, instruction) is True), None):
-                ignored = idiom.uses or [use for place, use in sources if isinstance(place.at, int)]
-                reads, is_zero = [read for read in reads if read[1] not in ignored], idiom in rule.zero_idioms
-            elif holds(rule.optimizable_move, instruction) is True and self._moves(reads, writes, clearing):
-                return Step(prediction._replace(latency=0, demands={}), [], is_modelled, is_eliminated=True)
-        waits, entry = [], prediction.entry
+        prediction, is_modelled, reads, writes, is_zero, file = _operation(
+            self._model, self._isa, instruction
+        )
+        results, entry = self._results, prediction.entry
+        if file and self._eliminate(reads, writes, file):
+            return Renamed(prediction._replace(latency=0, demands={}), [], is_modelled, is_eliminated=True)
+        waits = []
         for name, use in reads:
-            for position, write, _ in {values[part] for part in storage[name].inside if part in values}:
+            for position, write, _ in set(filter(None, map(results.get, self._storage[name].inside))):
                 advance = read_advance(entry, use, write.write_id) if entry.advances else 0
                 waits.append((position, max(write.cycles - advance, 0), name))
-        for name, write in writes:
-            held = storage[name]
-            old = None if name in clearing else values.get(held.merged_into)
-            if old and old.position != self._position:
-                # It merges with the wider register's old value, so it must end after that is ready.
-                waits.append((old.position, max(old.write.cycles - max(write.cycles - 1, 0), 0), name))
-            parts = held.cleared if name in clearing else held.renamed
-            values |= dict.fromkeys(parts, _Result(self._position, write, is_zero))
-        return Step(prediction, waits, is_modelled)
+        for name, write, changed, merged_into in writes:
+            if (old := results.get(merged_into)) and old[0] != self._position:
+                # It may start early, but must end after the old value is ready.
+                waits.append((old[0], max(old[1].cycles - max(write.cycles - 1, 0), 0), name))
+            results.update(dict.fromkeys(changed, (self._position, write, is_zero)))
+        return Renamed(prediction, waits, is_modelled)
 
-    def _moves(
-        self, reads: Sequence[tuple[str, int]], writes: Sequence[tuple[str, object]], clearing: Set[str]
-    ) -> bool:
-        """Gives the destinations of a move or a swap their sources' values, if the register file can."""
-        if len(reads) != len(writes):
+    def _eliminate(self, reads: list[tuple[str, int]], writes: list[_Write], file: RegisterFile) -> bool:
+        """Give the destinations their sources' results, if the register file allows that now."""
+        moved = [self._results.get(name) for name, _ in reversed(reads)]
+        if file.eliminates_only_zero_moves and not all(result and result[2] for result in moved):
             return False
-        moved: dict[str, _Result | None] = {}
-        for (source, _), (destination, _) in zip(reversed(reads), writes, strict=True):
-            origin, held = self._storage[source], self._storage[destination]
-            if not (held.file and held.file is origin.file and held.can_eliminate_moves):
-                return False
-            value = self._values.get(source)
-            is_partial = held.merged_into and destination not in clearing
-            if is_partial or (held.file.eliminates_only_zero_moves and not (value and value.is_zero)):
-                return False
-            moved |= dict.fromkeys(held.cleared if destination in clearing else held.renamed, value)
-        for part, value in moved.items():
-            if value:
-                self._values[part] = value
-            else:
-                self._values.pop(part, None)
+        for result, write in zip(moved, writes, strict=True):
+            for name in write.changed:
+                if result:
+                    self._results[name] = result
+                else:
+                    self._results.pop(name, None)
         return True
 
-    def _shape(self, instruction: Instruction) -> _Shape:
-        model, opcode = self._model, instruction.opcode
-        predicted = model.predict(instruction)
-        known = predicted if isinstance(predicted, Prediction) else None
-        if (shape := self._shapes.get((opcode, id(known)))) is None:
-            is_modelled = known is not None and min(known.latency, known.uops) >= 0
-            prediction = known if known and is_modelled else model.assume(opcode)
-            effects, rule = load_arch(self._isa.arch).effects(opcode), model.rule(opcode.name)
-            has_idioms = rule and (rule.zero_idioms or rule.dependency_breakers or rule.optimizable_move)
-            writes = [
-                (place, write_of(prediction.entry, place.number))
-                for place in effects.writes
-                if place.number is not None and not place.is_at_decoding
-            ]
-            shape = self._shapes[opcode, id(known)] = _Shape(
-                prediction,
-                is_modelled,
-                [(place, place.number) for place in effects.reads if place.number is not None],
-                sorted(writes, key=lambda each: each[1].cycles),
-                _members(self._isa, effects.clearing_classes),
-                rule if has_idioms else None,
+
+@lru_cache(_MOST_REMEMBERED)
+def _operation(model: Model, isa: InstructionSet, instruction: Instruction) -> _Operation:
+    opcode, operands = instruction
+    predicted, storage = model.predict(instruction), _storage(model, isa)
+    is_known = isinstance(predicted, Prediction) and min(predicted.latency, predicted.uops) >= 0
+    prediction = predicted if isinstance(predicted, Prediction) and is_known else model.assume(opcode)
+    effects, clearing, rule = _opcode_facts(model, isa, opcode)
+    idioms = rule.zero_idioms + rule.dependency_breakers if rule else ()
+    idiom = next((each for each in idioms if holds(each.predicate, instruction) is True), None)
+    reads = [
+        (name, place.number)
+        for place in effects.reads
+        if place.number is not None and (name := place.register(operands)) in storage
+        if not (idiom and (place.number in idiom.uses if idiom.uses else isinstance(place.at, int)))
+    ]
+    writes = []
+    for place in effects.writes:
+        name = place.register(operands)
+        if place.number is not None and name in storage and not place.is_at_decoding:
+            whole = isa.registers[name].root if name in clearing else storage[name].renamed_as
+            merged_into = "" if name in clearing or whole == name else whole
+            writes.append(
+                _Write(name, write_of(prediction.entry, place.number), storage[whole].inside, merged_into)
             )
-        return shape
+    # If two name one register, the slower stays.
+    writes.sort(key=lambda write: write.latency.cycles)
+    is_move = rule and len(reads) == len(writes) and holds(rule.optimizable_move, instruction) is True
+    file = None
+    if is_move and all(
+        storage[each.register].can_eliminate_moves and not each.merged_into for each in writes
+    ):
+        files = {storage[name].file for name, _ in reads} | {storage[each.register].file for each in writes}
+        file = files.pop() if len(files) == 1 else None
+    return _Operation(prediction, is_known, reads, writes, bool(rule and idiom in rule.zero_idioms), file)
+
+
+@cache
+def _opcode_facts(model: Model, isa: InstructionSet, opcode: Opcode) -> tuple[Effects, Set[str], Rule | None]:
+    """Its effects, the registers whose writes clear the rest, and its rule if that has idioms."""
+    effects, rule = load_arch(isa.arch).effects(opcode), model.rule(opcode.name)
+    has_idioms = rule and (rule.zero_idioms or rule.dependency_breakers or rule.optimizable_move)
+    return effects, _members(isa, effects.clearing_classes), rule if has_idioms else None
 
 
 @cache
@@ -147,27 +151,21 @@ def _members(isa: InstructionSet, classes: tuple[str, ...]) -> frozenset[str]:
 
 
 @cache
-def _tables(
-    model: Model, isa: InstructionSet
-) -> tuple[dict[str, _Storage], dict[tuple[Opcode, int], _Shape]]:
-    """The storage of each register that can be waited for, and a cache of shapes."""
+def _storage(model: Model, isa: InstructionSet) -> dict[str, _Storage]:
+    """For each register that can be waited for."""
     inside = _nesting(isa)
     # A register that no file names is renamed as the first wider one that a file does name.
-    renamed_as: dict[str, tuple[str, RegisterFile | None, bool]] = {}
+    owners: dict[str, tuple[str, RegisterFile | None, bool]] = {}
     for file in model.machine.register_files:
         for cost in file.costs:
             for name in isa.register_classes.get(cost.register_class, ()):
-                renamed_as[name] = name, file, cost.allows_move_elimination
+                owners[name] = name, file, cost.allows_move_elimination
                 for part in inside[name]:
-                    renamed_as.setdefault(part, renamed_as[name])
-    storage: dict[str, _Storage] = {}
-    for name in inside.keys() - load_arch(isa.arch).constant_registers:
-        whole, owner, can_eliminate = renamed_as.get(name, (name, None, False))
-        cleared = inside[isa.registers[name].root]
-        storage[name] = _Storage(
-            inside[name], inside[whole], cleared, whole if whole != name else "", owner, can_eliminate
-        )
-    return storage, {}
+                    owners.setdefault(part, owners[name])
+    return {
+        name: _Storage(inside[name], *owners.get(name, (name, None, False)))
+        for name in inside.keys() - load_arch(isa.arch).constant_registers
+    }
 
 
 @cache

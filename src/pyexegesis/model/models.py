@@ -9,7 +9,7 @@ from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ARCHES, Opcode
 from pyexegesis.model.model import Model
-from pyexegesis.model.serial import Reader
+from pyexegesis.model.serial import ValueReader
 from pyexegesis.model.types import CpuEntry, Machine, ModelData, Problem
 from pyexegesis.tables.pack import MAGIC, MAX_FILE_BYTES, Pack, Rows, bundled_path
 
@@ -41,7 +41,7 @@ class _LazyRows(Mapping[str, _Item]):
 class ModelSet:
     def __init__(self, entries: Pack, digest: str = "") -> None:
         self._entries = entries
-        self._reader = Reader(entries)
+        self._reader = ValueReader(entries)
         self._models: dict[str | None, Model] = {}
         header = entries["header"]
         self.target: str = header["target"]

@@ -33,7 +33,7 @@ def blocks(name: str, values: list[Any]) -> dict[str, Any]:
     }
 
 
-class Writer:
+class ValueWriter:
     """Its results are nested tuples, so that equal values can be found by hashing."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ def _fields(value: Any) -> list[Any]:
     return fields
 
 
-class Reader:
+class ValueReader:
     """`item` gives one value of a list that `blocks` wrote, and the same object when asked again."""
 
     def __init__(self, entries: Mapping[str, Any]) -> None:

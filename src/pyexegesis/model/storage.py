@@ -10,7 +10,7 @@ from typing import Any
 
 from pyexegesis.core.files import StrPath, output_path
 from pyexegesis.model.models import FORMAT_VERSION, KIND
-from pyexegesis.model.serial import Writer, blocks
+from pyexegesis.model.serial import ValueWriter, blocks
 from pyexegesis.model.types import CpuEntry, TargetData
 from pyexegesis.tables.pack import pack, split_rows
 
@@ -27,7 +27,7 @@ def pack_models(data: TargetData, bundled: bool = False) -> bytes:
     if bundled:
         cpus = {name: cpu._replace(features=()) for name, cpu in cpus.items()}
         data = data._replace(opcodes={}, register_classes={})
-    writer = Writer()
+    writer = ValueWriter()
     entries: dict[str, Any] = {
         "header": {"target": data.target, "arch": data.arch, "source": data.source},
         "cpus": {name: writer.encode(cpu) for name, cpu in sorted(cpus.items())},

@@ -17,7 +17,7 @@ from pyexegesis.tablegen.machine import add_idioms, read_itineraries, read_machi
 from pyexegesis.tablegen.operands import WriteTable
 from pyexegesis.tablegen.problems import Problems
 from pyexegesis.tablegen.records import Record, Records, load_records, numeric_order
-from pyexegesis.tablegen.scope import Declarations, Scope
+from pyexegesis.tablegen.scope import Declarations, ModelScope
 from pyexegesis.tablegen.trees import TreeBuilder
 from pyexegesis.tables import load_isa
 
@@ -149,7 +149,7 @@ class _Importer:
         return name
 
     def _build(self, source: _ModelSource, compiler: Compiler) -> ModelData:
-        scope = Scope(source.name, source.model, self._declarations, self._problems)
+        scope = ModelScope(source.name, source.model, self._declarations, self._problems)
         builder = TreeBuilder(scope, self._partition.classes, self._writes, compiler)
         itineraries = read_itineraries(source.itineraries)
         shared = {
@@ -169,7 +169,7 @@ class _Importer:
             self._report_gaps(scope, machine.has_itineraries)
         return ModelData(machine, rules)
 
-    def _report_gaps(self, scope: Scope, has_itineraries: bool) -> None:
+    def _report_gaps(self, scope: ModelScope, has_itineraries: bool) -> None:
         unsupported = set(scope.model.records("UnsupportedFeatures"))
         for name, group in self._partition.class_of.items():
             if group.selection.writes or scope.model in group.instrws:

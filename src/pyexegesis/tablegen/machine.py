@@ -16,7 +16,7 @@ from pyexegesis.model.types import (
 from pyexegesis.tablegen.conditions import Compiler
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
-from pyexegesis.tablegen.scope import Scope
+from pyexegesis.tablegen.scope import ModelScope
 
 # A negative value asks for the default.
 _FIELDS = {
@@ -29,7 +29,7 @@ _FIELDS = {
 }
 
 
-def read_machine(scope: Scope, resources: ResourceTable) -> Machine:
+def read_machine(scope: ModelScope, resources: ResourceTable) -> Machine:
     model = scope.model
     stated: dict[str, Any] = {
         ours: n for ours, theirs in _FIELDS.items() if (n := model.integer(theirs)) >= 0
@@ -50,7 +50,7 @@ def read_machine(scope: Scope, resources: ResourceTable) -> Machine:
     )
 
 
-def _register_file(scope: Scope, record: Record) -> RegisterFile:
+def _register_file(scope: ModelScope, record: Record) -> RegisterFile:
     if not record.integer("NumPhysRegs"):
         scope.report("empty-register-file", record, f"{record.label} has no physical registers; give it some")
     costs = chain(record.integers("RegCosts"), repeat(1))
@@ -68,7 +68,7 @@ def _register_file(scope: Scope, record: Record) -> RegisterFile:
     )
 
 
-def _retire_unit(scope: Scope) -> RetireUnit | None:
+def _retire_unit(scope: ModelScope) -> RetireUnit | None:
     unit = _only(scope, "RetireControlUnit", "multiple-retire-units")
     if unit is None:
         return None
@@ -77,7 +77,7 @@ def _retire_unit(scope: Scope) -> RetireUnit | None:
     )
 
 
-def _queue(scope: Scope, kind: str, resources: ResourceTable) -> str | None:
+def _queue(scope: ModelScope, kind: str, resources: ResourceTable) -> str | None:
     queue = _only(scope, kind, "multiple-queues")
     if queue is None:
         return None
@@ -88,7 +88,7 @@ def _queue(scope: Scope, kind: str, resources: ResourceTable) -> str | None:
     return None
 
 
-def _only(scope: Scope, kind: str, problem: str) -> Record | None:
+def _only(scope: ModelScope, kind: str, problem: str) -> Record | None:
     found = scope.owned(kind)
     for extra in found[1:]:
         scope.report(problem, extra, f"there is another {kind} {found[0].whereabouts}; keep one")
@@ -119,7 +119,7 @@ def _stage(stage: Record) -> Stage:
     return Stage(stage.integer("Cycles"), units, stage.integer("TimeInc"), stage.flag("Kind"))
 
 
-def add_idioms(rules: dict[str, Rule], scope: Scope, compiler: Compiler) -> None:
+def add_idioms(rules: dict[str, Rule], scope: ModelScope, compiler: Compiler) -> None:
     """An opcode with an idiom gets a rule of its own, apart from the rest of its class."""
     seen: dict[tuple[str, Record], Record] = {}
     for definition in scope.owned("STIPredicate"):

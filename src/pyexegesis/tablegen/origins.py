@@ -5,7 +5,7 @@ from pyexegesis.tablegen.operands import Selection
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
-from pyexegesis.tablegen.scope import Scope
+from pyexegesis.tablegen.scope import ModelScope
 from pyexegesis.tablegen.variants import Choice
 
 _OPERAND_KINDS = ("SchedWriteVariant", "SchedReadVariant", "WriteSequence", "SchedWrite", "SchedRead")
@@ -16,7 +16,7 @@ _FLAGS = ("BeginGroup", "EndGroup", "SingleIssue", "RetireOOO", "Unsupported")
 class Tracer:
     """Classes that share a read or write share its Origin."""
 
-    def __init__(self, scope: Scope, resources: ResourceTable) -> None:
+    def __init__(self, scope: ModelScope, resources: ResourceTable) -> None:
         self._scope = scope
         self._resources = resources
         self._traced: dict[Record, Origin] = {}

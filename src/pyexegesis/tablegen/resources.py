@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pyexegesis.model.types import Resource, ResourceUse
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record, numeric_order
-from pyexegesis.tablegen.scope import Scope
+from pyexegesis.tablegen.scope import ModelScope
 
 
 class Uses(NamedTuple):
@@ -17,7 +17,7 @@ class Uses(NamedTuple):
 class ResourceTable:
     """The resources that the model declares, and those of other models that `writes` borrow."""
 
-    def __init__(self, scope: Scope, writes: Iterable[Record]) -> None:
+    def __init__(self, scope: ModelScope, writes: Iterable[Record]) -> None:
         self._scope = scope
         self._units_of_kind: dict[Record, list[Record]] = {}
         for units in scope.owned("ProcResourceUnits"):

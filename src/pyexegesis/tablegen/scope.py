@@ -45,7 +45,7 @@ class Declarations:
                 report(f"{match.label} is itself the target of an alias; alias the original instead")
 
 
-class Scope:
+class ModelScope:
     """One model's view of the declarations."""
 
     def __init__(self, name: str, model: Record, declarations: Declarations, problems: Problems) -> None:

@@ -8,7 +8,7 @@ from pyexegesis.tablegen.operands import Selection, Steps, WriteTable, flatten
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable, Uses
-from pyexegesis.tablegen.scope import Scope
+from pyexegesis.tablegen.scope import ModelScope
 
 # LLVM counts uops in 13 bits and marks an invalid class by setting them all.
 _INVALID_UOPS = (1 << 13) - 1
@@ -16,7 +16,7 @@ _INVALID_UOPS = (1 << 13) - 1
 
 class Summer:
     def __init__(
-        self, scope: Scope, resources: ResourceTable, writes: WriteTable, advances: Iterable[Record]
+        self, scope: ModelScope, resources: ResourceTable, writes: WriteTable, advances: Iterable[Record]
     ) -> None:
         self._scope = scope
         self._resources = resources

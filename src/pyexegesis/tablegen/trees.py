@@ -14,7 +14,7 @@ from pyexegesis.tablegen.origins import Tracer
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.resources import ResourceTable
-from pyexegesis.tablegen.scope import Scope
+from pyexegesis.tablegen.scope import ModelScope
 from pyexegesis.tablegen.totals import Summer
 from pyexegesis.tablegen.variants import Expander, Transition
 
@@ -30,7 +30,7 @@ _Key: TypeAlias = tuple[Record | None, Record, Selection]
 
 class TreeBuilder:
     def __init__(
-        self, scope: Scope, classes: Sequence[InstructionClass], writes: WriteTable, compiler: Compiler
+        self, scope: ModelScope, classes: Sequence[InstructionClass], writes: WriteTable, compiler: Compiler
     ) -> None:
         self._scope = scope
         self._compiler = compiler

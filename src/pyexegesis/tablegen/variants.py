@@ -14,7 +14,7 @@ from pyexegesis.tablegen.operands import (
 )
 from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
-from pyexegesis.tablegen.scope import Scope
+from pyexegesis.tablegen.scope import ModelScope
 
 MAX_TRANSITIONS = 4096  # far more than any class of LLVM's has, and still quick to expand
 
@@ -53,7 +53,7 @@ class _Partial(NamedTuple):
 class Expander:
     """Substitutes variants in LLVM's order, which decides the class where several predicates hold."""
 
-    def __init__(self, scope: Scope, writes: WriteTable) -> None:
+    def __init__(self, scope: ModelScope, writes: WriteTable) -> None:
         self._scope = scope
         self._writes = writes
         self._replacements: dict[Record, Record | None] = {}
