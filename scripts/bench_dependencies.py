@@ -26,7 +26,7 @@ from pyexegesis.code.source import Source
 from pyexegesis.errors import InputError
 from pyexegesis.formats.writing import table
 from pyexegesis.isa import ARCHES, ArchName, Instruction, Opcode
-from pyexegesis.model.dataflow import Renamer, Renamed
+from pyexegesis.model.dataflow import Renamed, Renamer
 from pyexegesis.model.model import Model
 from pyexegesis.model.models import load_models
 from pyexegesis.model.predicates import with_prefixes

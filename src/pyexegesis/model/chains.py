@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyexegesis.isa import Instruction
-from pyexegesis.model.dataflow import Renamer, Renamed
+from pyexegesis.model.dataflow import Renamed, Renamer
 
 
 class Dependency(NamedTuple):
