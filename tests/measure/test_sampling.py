@@ -70,6 +70,14 @@ def test_a_core_that_stays_shared_gives_latency_but_no_trusted_throughput(monkey
     assert sampler.cycles(SNIPPET, 100, latency_bound=True).unstable is None
 
 
+def test_runs_that_a_busy_sibling_gets_rejected_do_not_end_the_wait_for_it(monkeypatch):
+    monkeypatch.setattr(sampling, "_REJECTED_SECONDS", -1)
+    answers = [Samples((), rejected="drift"), Samples((), shared=[2.0] * 3)]
+    meter = Scripted(lambda *_: answers[meter.runs % 2] if meter.runs < 900 else Samples([1.0] * 3))
+    estimate = Sampler(meter).cycles(SNIPPET, 100)
+    assert (estimate.value, estimate.unstable) == (1.0, None)
+
+
 def test_samples_that_agree_because_all_were_preempted_are_unstable():
     sampler = Sampler(Scripted(lambda _, count: Samples((), preempted=[26e6] * count)))
     assert sampler.cycles(SNIPPET, 1, latency_bound=True).unstable == PREEMPTED

@@ -108,7 +108,9 @@ class Sampler:
             elif run.shared and self._out_of(patience):
                 samples += run.shared
                 shared, unstable = True, unstable if latency_bound else SHARED_CORE
-            elif not run.shared:
+            elif run.shared:
+                rejected_runs = 0  # a busy sibling also unsettles the clock, and is being waited for
+            else:
                 rejected_runs += 1
                 if rejected_runs > _MOST_REJECTED_RUNS and time.monotonic() > started + _REJECTED_SECONDS:
                     unstable = run.rejected or "every sample was rejected"
