@@ -4,7 +4,6 @@ import os
 import warnings
 from typing import Any, Literal, NamedTuple
 
-from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.api.stats import compare_stats
 from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
@@ -66,7 +65,7 @@ def compare(
     else:
         sides = [load(source, db, warn) for source in (old, new)]
         if cpu or model:
-            sides = [side._replace(records=rejudge(side.records, warn, cpu, arch, model)) for side in sides]
+            sides = [side.rejudged(warn, cpu, arch, model) for side in sides]
         changes = compare_results(sides[0], sides[1], db, fail_on, allowed, warn)
     changes.sort(key=lambda change: not change["fails"])
     return Comparison(kind, changes, any(change["fails"] for change in changes))

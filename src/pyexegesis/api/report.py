@@ -4,13 +4,12 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath, open_output, protecting
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.validate import accepted as accepted_file
 from pyexegesis.validate.history.database import Database
-from pyexegesis.validate.results import Results, load, merge_results, results_of_run
+from pyexegesis.validate.results import Results, Saved, load, results_of_run
 from pyexegesis.validate.review import Review
 
 
@@ -27,25 +26,27 @@ def load_results(
     """Result files or runs; by default the latest run. With `cpu` or `model` they are judged again."""
     sources = list(sources) or ["latest"]
     allowed = accepted_file.read_accepted(accepted)
-    saved = [load(source, db, warn) for source in sources]
-    records = [record for each in saved for record in each.records]
-    run, standings = (saved[0].run, saved[0].standings) if len(saved) == 1 else (None, None)
+    parts = [load(source, db, warn) for source in sources]
+    saved = parts[0]
+    if len(parts) > 1:
+        saved = Saved(", ".join(map(str, sources)), [record for part in parts for record in part.records])
     options: dict[str, str | None] = {"model": os.path.abspath(model)} if model else {}
     if cpu or model:
-        judged = rejudge(records, warn, cpu, arch, model)
+        again = saved.rejudged(warn, cpu, arch, model)
         if any(
             (old.observation.cpu, old.assessment.model_id) != (new.observation.cpu, new.assessment.model_id)
-            for old, new in zip(records, judged, strict=True)
+            for old, new in zip(saved.records, again.records, strict=True)
         ):
-            records, standings, options = judged, None, {"model": None} | options
-    allowed.check_names({each.observation.cpu for each in records}, warn)
+            saved, options = again, {"model": None} | options
+    allowed.check_names({each.observation.cpu for each in saved.records}, warn)
+    run = saved.run
     fail_on: FailOn = run.options["fail_on"] if run else "new"
-    review = Review(merge_results(records), standings, allowed, fail_on, run.errors if run else ())
+    review = Review(saved.merged(), saved.standings, allowed, fail_on, run.errors if run else ())
     files = [os.path.abspath(path) for path in (*sources, accepted) if path and os.path.isfile(path)]
     if run:
-        with Database(saved[0].db) as database:
+        with Database(saved.db) as database:
             return results_of_run(database, run.id, review, **options)._replace(files=files)
-    return Results(review, ", ".join(map(str, sources)), options, files=files)
+    return Results(review, str(saved.source), options, files=files)
 
 
 def write_html(results: Results, path: StrPath | None, warn: Warn = warnings.warn) -> None:

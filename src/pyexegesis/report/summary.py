@@ -41,7 +41,7 @@ def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
     review = results.review
     sections = ["\n".join([printable(results.name), *_count_lines(review)])]
     by_title: dict[str, list[Check]] = {title: [] for title in _SECTIONS}
-    for check, standing in review.findings_of(review.checks):
+    for check, standing in review.findings:
         if title := _section_of(standing, review):
             by_title[title].append(check)
     listed: list[Check] = []

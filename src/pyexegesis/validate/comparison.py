@@ -15,7 +15,7 @@ from pyexegesis.validate.baseline import Baseline, entry_of, renewed, standing_o
 from pyexegesis.validate.doubts import noisy_machines, widespread_failures
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.stored import load_baseline
-from pyexegesis.validate.results import Saved, merge_results
+from pyexegesis.validate.results import Saved
 from pyexegesis.validate.review import cpus_without_model, no_model_error
 from pyexegesis.validate.two_speeds import SAME_SPEED
 
@@ -32,7 +32,7 @@ def compare_results(
     old: Saved, new: Saved, db: StrPath | None, fail_on: FailOn, accepted: Accepted, warn: Warn
 ) -> list[dict[str, Any]]:
     """A record for each change, the gravest first. It is an error if none fails, but one may be hidden."""
-    sides = [merge_results(side.records) for side in (old, new)]
+    sides = old.merged(), new.merged()
     before, after = map(checks_of, sides)
     accepted.check_names({check.key.cpu for check in after}, warn)
     changes = _changes(before, after, old.db or db, with_known=fails(fail_on, "known"))

@@ -29,7 +29,14 @@ class Saved(NamedTuple):
     # Of a run in a history:
     db: StrPath | None = None
     run: StoredRun | None = None
-    standings: dict[Key, Standing] | None = None  # if it was judged
+    standings: dict[Key, Standing] | None = None  # if it came to its end
+
+    def rejudged(self, warn: Warn, cpu: str | None, arch: str | None, model: StrPath | None) -> "Saved":
+        return self._replace(records=rejudge(self.records, warn, cpu, arch, model), standings=None)
+
+    def merged(self) -> list[Result]:
+        """`merge_results` of them. A run that came to its end has done that itself."""
+        return merge_results(self.records) if self.standings is None else self.records
 
 
 class Results(NamedTuple):
@@ -108,9 +115,7 @@ def results_of_run(database: Database, number: int, review: Review, **options: A
     ]
     history = history[-RECENT_RUNS:]
     keys = dict.fromkeys(
-        record_key(check.observation)
-        for check, standing in review.findings_of(review.checks)
-        if standing.moved
+        record_key(check.observation) for check, standing in review.findings if standing.moved
     )
     trends = {
         key: load_trend(database, [each.id for each in history], key) for key in islice(keys, _MOST_TRENDS)

@@ -27,13 +27,13 @@ class Review:
         """`standings` is None where there is no baseline. `errors` says why the results are not reliable."""
         self.checked = list(checked)
         self.checks = checks_of(self.checked)
-        differing = [check for check in self.checks if check.verdict == "differs"]
         if standings is None:
-            standings = dict.fromkeys((check.key for check in differing), Standing("found"))
+            standings = {check.key: Standing("found") for check in self.checks if check.verdict == "differs"}
         self.standings = dict(standings)
-        for check in differing if accepted else ():
-            if check.key in standings and accepted.covers(check):
+        for check in self.checks if accepted else ():
+            if check.verdict == "differs" and check.key in standings and accepted.covers(check):
                 self.standings[check.key] = standings[check.key]._replace(state="accepted")
+        self.findings = self.findings_of(self.checks)
         self.fail_on = fail_on
         self.without_model = cpus_without_model(self.checks)
         self.errors = [*errors, *(no_model_error(cpu) for cpu in self.without_model if fail_on != "never")]

@@ -160,9 +160,8 @@ class _RunInProgress:
         ]
         errors = errors or [*widespread_failures(records), *_nothing_measured(checked)]
         review = Review(checked, standings, self._accepted, self._policy.fail_on, errors)
-        findings = review.findings_of(checks)
         journal.add_machines(self._measurer.machines)  # some may have joined since the start
-        journal.finish(findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
+        journal.finish(review.findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
         return review
 
 
