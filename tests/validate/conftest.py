@@ -9,15 +9,15 @@ def db(tmp_path):
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """The planted model, and edits of it: IMUL64rr's latency mended or made worse, and WriteALU's broken."""
+    """The planted model, and edits of it: IMUL64rr's latency corrected or made worse, and WriteALU's broken."""
     folder = tmp_path_factory.mktemp("models")
-    mended = PLANTED.replace("let Latency = 9;", "let Latency = 3;")
+    corrected = PLANTED.replace("let Latency = 9;", "let Latency = 3;")
     texts = {
         "planted": PLANTED,
-        "mended": mended,
+        "corrected": corrected,
         "worse": PLANTED.replace("let Latency = 9;", "let Latency = 20;"),
-        "patched": mended.replace("<WriteALU, [PlALU]>;", "<WriteALU, [PlALU]> { let Latency = 2; }")
-        + 'def : ProcessorModel<"twin", PlantedModel, []>;\n',
-        "twins": PLANTED + 'def : ProcessorModel<"twin", PlantedModel, []>;\n',
+        "patched": corrected.replace("<WriteALU, [PlALU]>;", "<WriteALU, [PlALU]> { let Latency = 2; }")
+        + 'def : ProcessorModel<"sibling", PlantedModel, []>;\n',
+        "shared": PLANTED + 'def : ProcessorModel<"sibling", PlantedModel, []>;\n',
     }
     return {name: import_model(text, folder / f"{name}.model") for name, text in texts.items()}

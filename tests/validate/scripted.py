@@ -1,4 +1,4 @@
-"""A lab whose hardware is a table, so that any night can be staged on any host."""
+"""A measurer whose hardware is a table, so that any night can be staged on any host."""
 
 from pathlib import Path as FilePath
 

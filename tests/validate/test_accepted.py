@@ -26,7 +26,7 @@ def test_ci_passes_with_a_written_file_until_something_else_differs(tmp_path):
     assert night(tmp_path / "3.db", {IMUL: 5, ADD: 2}, accepted=file, fail_on="any").review.exit_code == 1
 
 
-def test_writing_again_keeps_comments_and_other_cpus_and_drops_what_is_mended(db, tmp_path):
+def test_writing_again_keeps_comments_and_other_cpus_and_drops_what_is_corrected(db, tmp_path):
     file = tmp_path / "accepted.txt"
     kept = ["# reviewed", "znver4 ADD64rr latency op1->op0  # not ours", "znver3 IMUL* inverse_throughput"]
     file.write_text("\n".join([*kept, "znver3 ADD64rr latency op1->op0", ""]))
@@ -90,11 +90,11 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
 )
 def test_a_line_that_can_match_nothing_gets_a_warning(db, tmp_path, line, warning):
     (tmp_path / "a").write_text(f"# fine\n{line}\n")
-    lab = ScriptedMeasurer({IMUL: 3})
-    lab.night(db, accepted=tmp_path / "a")
-    load_results(db=db, accepted=tmp_path / "a", warn=lab.warnings.append)
-    compare(db, db, accepted=tmp_path / "a", warn=lab.warnings.append)
-    assert [warning in each for each in lab.warnings] == [True] * 3 * bool(warning)
+    measurer = ScriptedMeasurer({IMUL: 3})
+    measurer.night(db, accepted=tmp_path / "a")
+    load_results(db=db, accepted=tmp_path / "a", warn=measurer.warnings.append)
+    compare(db, db, accepted=tmp_path / "a", warn=measurer.warnings.append)
+    assert [warning in each for each in measurer.warnings] == [True] * 3 * bool(warning)
 
 
 def test_what_did_not_settle_is_listed_until_it_agrees(tmp_path):

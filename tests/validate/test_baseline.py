@@ -25,9 +25,9 @@ def test_a_first_finding_is_recorded_and_then_known(db):
 
 def test_a_known_finding_is_measured_again_only_if_it_moved(db):
     night(db, {IMUL: 5, ADD: 3})
-    lab = ScriptedMeasurer({IMUL: 5, ADD: 2})
-    lab.night(db)
-    assert [task.opcode for task, _ in lab.measured] == ["IMUL64rr", *["ADD64rr"] * 8]
+    measurer = ScriptedMeasurer({IMUL: 5, ADD: 2})
+    measurer.night(db)
+    assert [task.opcode for task, _ in measurer.measured] == ["IMUL64rr", *["ADD64rr"] * 8]
 
 
 def test_a_new_finding_fails_every_night_until_it_is_accepted(db):
@@ -39,16 +39,16 @@ def test_a_new_finding_fails_every_night_until_it_is_accepted(db):
 
 
 def test_a_models_edit_is_told_from_a_change_of_hardware(db, models):
-    night(db, {IMUL: 3}, models["mended"])
+    night(db, {IMUL: 3}, models["corrected"])
     assert "model moved: 3.00 -> 9.00" in summary_text(night(db, {IMUL: 3}, models["planted"]))
     assert outcome(db, {IMUL: 3}, models["planted"]) == (1, "new")
     (standing,) = night(db, {IMUL: 5}, models["planted"]).review.standings.values()
     assert standing == ("new", "both", 3, 3)
-    assert outcome(db, {IMUL: 3}, models["mended"]) == (0, None)
+    assert outcome(db, {IMUL: 3}, models["corrected"]) == (0, None)
 
 
 def test_a_model_that_moves_past_a_bound_is_new(db, models):
-    nights = [outcome(db, {IMUL: ("upper", 7)}, models[name]) for name in ("mended", "planted")]
+    nights = [outcome(db, {IMUL: ("upper", 7)}, models[name]) for name in ("corrected", "planted")]
     assert nights == [(0, None), (1, "new")]
 
 
@@ -70,9 +70,10 @@ def test_a_port_that_was_too_vague_to_judge_has_no_baseline(db, models):
         assert list(states(night(db, hardware, models["planted"])).values()) == expected
 
 
-def test_an_error_that_was_mended_is_new_when_it_returns(db, models):
+def test_an_error_that_was_corrected_is_new_when_it_returns(db, models):
     nights = [
-        outcome(db, {IMUL: 3}, models[name]) for name in ("planted", "worse", "mended", "mended", "planted")
+        outcome(db, {IMUL: 3}, models[name])
+        for name in ("planted", "worse", "corrected", "corrected", "planted")
     ]
     assert nights == [(0, "first"), (1, "worse"), (0, "fixed"), (0, None), (1, "new")]
 
@@ -91,8 +92,8 @@ def test_a_partial_run_replaces_nothing_else(db):
 
 def test_each_target_id_has_its_own_baseline(db):
     night(db, {IMUL: 3})
-    lab = ScriptedMeasurer({IMUL: 4}, ["znver3", "znver3:avx2-"])
-    standings = lab.night(db).review.standings
+    measurer = ScriptedMeasurer({IMUL: 4}, ["znver3", "znver3:avx2-"])
+    standings = measurer.night(db).review.standings
     assert {key.cpu: each.state for key, each in standings.items()} == {
         "znver3": "new",
         "znver3:avx2-": "first",

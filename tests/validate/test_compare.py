@@ -49,10 +49,12 @@ def test_what_fails_can_be_chosen(saved):
 
 
 def test_files_judged_by_two_models(saved, models):
-    old, new = (saved(f"{name}.jsonl", {IMUL: 3}, "planted", models[name]) for name in ("planted", "mended"))
+    old, new = (
+        saved(f"{name}.jsonl", {IMUL: 3}, "planted", models[name]) for name in ("planted", "corrected")
+    )
     assert outcome(old, new) == (False, [("IMUL64rr", "fixed", "model")])
     assert outcome(new, old) == (True, [("IMUL64rr", "new", "model")])
-    assert outcome(new, old, model=models["mended"]) == (False, [])
+    assert outcome(new, old, model=models["corrected"]) == (False, [])
 
 
 def test_two_machines(saved):
@@ -88,17 +90,17 @@ def test_runs(cli, db, saved):
 
 def test_a_patch_is_reviewed_on_every_cpu_that_it_touches(cli, saved, models):
     results = saved("results.jsonl", {IMUL: 3, ADD: 1, RATE: 1}, "planted", models["planted"])
-    arguments = "compare", models["twins"], models["patched"], "--against", results
+    arguments = "compare", models["shared"], models["patched"], "--against", results
     changes = cli(*arguments, "--format=jsonl", expect=1).records
     assert {each["mode"] for each in changes} == {"latency"}
     assert {(each["cpu"], each["opcode"]): each["change"] for each in changes} == {
         ("planted", "ADD64rr"): "breaks",
         ("planted", "IMUL64rr"): "fixes",
         **{("planted", name): "unmeasured" for name in ("SUB64rr", "IMUL32rr")},
-        **{("twin", name): "unmeasured" for name in ("ADD64rr", "SUB64rr", "IMUL32rr", "IMUL64rr")},
+        **{("sibling", name): "unmeasured" for name in ("ADD64rr", "SUB64rr", "IMUL32rr", "IMUL64rr")},
     }
     assert "Breaks (1)" in cli(*arguments, expect=1).stdout
-    assert not compare(models["planted"], models["mended"], against=results).fails
+    assert not compare(models["planted"], models["corrected"], against=results).fails
     assert compare(models["planted"], models["worse"], against=results).changes[0]["change"] == "worsens"
     assert compare(models["planted"], models["planted"], against=results).changes == []
 

@@ -127,10 +127,12 @@ def test_a_comparison_that_could_find_nothing_does_not_pass(db, modelless):
 
 def test_a_night_that_lost_a_cpu_keeps_its_new_findings_and_says_what_it_lacks(cli, db):
     for value in (3, 5):
-        lab = ScriptedMeasurer({IMUL: value}, ["znver3", "znver2"])
-        measure = lab.measure
-        lab.measure = lambda work, seed, measure=measure: measure({"znver3": work.get("znver3", ())}, seed)
-        lab.night(db)
+        measurer = ScriptedMeasurer({IMUL: value}, ["znver3", "znver2"])
+        measure = measurer.measure
+        measurer.measure = lambda work, seed, measure=measure: measure(
+            {"znver3": work.get("znver3", ())}, seed
+        )
+        measurer.night(db)
     done = cli("report", "--db", db)
     assert "1 finding new or worse" in done.stdout
     assert "no machine measured 1 records for znver2" in done.stderr

@@ -34,9 +34,9 @@ def test_a_bound_refutes_only_from_its_side(db, reading, is_finding):
 
 
 def test_only_the_paths_that_differ_are_measured_again_with_another_seed(db):
-    lab = ScriptedMeasurer({IMUL: {"op1->op0": 3, "op2->op0": 5}, ADD: 1})
-    assert states(lab.night(db)) == {"IMUL64rr latency op2->op0": "first"}
-    assert [(task.opcode, task.paths, seed) for task, seed in lab.measured[2:]] == [
+    measurer = ScriptedMeasurer({IMUL: {"op1->op0": 3, "op2->op0": 5}, ADD: 1})
+    assert states(measurer.night(db)) == {"IMUL64rr latency op2->op0": "first"}
+    assert [(task.opcode, task.paths, seed) for task, seed in measurer.measured[2:]] == [
         ("IMUL64rr", {("op2", "op0"): 0}, 1)
     ]
 
@@ -56,9 +56,11 @@ def test_a_third_reading_settles_two_that_disagree(db):
 
 
 def test_a_bound_is_asked_for_only_where_it_would_refute_the_model(db):
-    lab = ScriptedMeasurer({("IMUL64rr", "inverse_throughput"): 0.4, ("IMUL32rr", "inverse_throughput"): 2})
-    lab.night(db)
-    assert {task.opcode: task.ceiling for task, seed in lab.measured if seed} == {
+    measurer = ScriptedMeasurer(
+        {("IMUL64rr", "inverse_throughput"): 0.4, ("IMUL32rr", "inverse_throughput"): 2}
+    )
+    measurer.night(db)
+    assert {task.opcode: task.ceiling for task, seed in measurer.measured if seed} == {
         "IMUL64rr": pytest.approx(0.42),
         "IMUL32rr": 0,
     }

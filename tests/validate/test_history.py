@@ -46,39 +46,39 @@ def test_resume_measures_only_what_is_missing(db, done):
         ScriptedMeasurer(HARDWARE, stop_after=done).night(db)
     assert [(run["state"], run["records"]) for run in list_runs(db)] == [("interrupted", min(done, 4))]
     assert query(db, "SELECT * FROM baselines") == []
-    lab = ScriptedMeasurer(HARDWARE)
-    results = lab.night(db, Scope(), resume=True)
-    assert (len(lab.measured), results.run.id, len(states(results))) == (8 - done, 1, 4)
+    measurer = ScriptedMeasurer(HARDWARE)
+    results = measurer.night(db, Scope(), resume=True)
+    assert (len(measurer.measured), results.run.id, len(states(results))) == (8 - done, 1, 4)
 
 
 def test_resume_never_mixes_two_models(db, models):
     with pytest.raises(KeyboardInterrupt):
         ScriptedMeasurer(HARDWARE, ["planted"], models["planted"], stop_after=2).night(db)
-    lab = ScriptedMeasurer(HARDWARE, ["planted"], models["mended"])
-    assert lab.night(db, resume=True).run.id == 2
-    assert "a new run starts" in lab.warnings[0]
+    measurer = ScriptedMeasurer(HARDWARE, ["planted"], models["corrected"])
+    assert measurer.night(db, resume=True).run.id == 2
+    assert "a new run starts" in measurer.warnings[0]
 
 
 def test_records_that_never_come_exit_3_and_are_left_for_resume(db):
-    lab = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
-    measure = lab.measure
-    lab.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
-    assert lab.night(db).review.errors == ["no machine measured 4 records for znver2; --resume will"]
-    lab = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
-    assert (lab.night(db, resume=True).review.exit_code, len(lab.measured)) == (0, 8)
+    measurer = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
+    measure = measurer.measure
+    measurer.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
+    assert measurer.night(db).review.errors == ["no machine measured 4 records for znver2; --resume will"]
+    measurer = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
+    assert (measurer.night(db, resume=True).review.exit_code, len(measurer.measured)) == (0, 8)
 
 
 def night_without_znver2(db):
-    lab = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
-    measure = lab.measure
-    lab.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
-    return lab, lab.night(db, resume=True)
+    measurer = ScriptedMeasurer(HARDWARE, ["znver3", "znver2"])
+    measure = measurer.measure
+    measurer.measure = lambda work, seed: measure({"znver3": work.get("znver3", ())}, seed)
+    return measurer, measurer.night(db, resume=True)
 
 
 def test_a_cpu_that_is_up_is_measured_each_night_while_another_is_down(db):
     for number in (1, 2, 3):
-        lab, results = night_without_znver2(db)
-        assert (results.run.id, sum(seed == 0 for _, seed in lab.measured)) == (number, 4)
+        measurer, results = night_without_znver2(db)
+        assert (results.run.id, sum(seed == 0 for _, seed in measurer.measured)) == (number, 4)
         assert "resumed" not in results.name
 
 
@@ -89,10 +89,10 @@ def test_only_a_recent_run_is_resumed_and_it_says_so(db, hours, is_resumed):
     query(db, f"UPDATE runs SET started = strftime('%Y-%m-%dT%H:%M:%S+00:00', 'now', '-{hours} hours')")
     with Database(db) as database:
         assert (interrupted_scope(stored_runs(database)) != Scope()) == is_resumed
-    lab = ScriptedMeasurer(HARDWARE)
-    first_line = summary_text(lab.night(db, resume=True)).partition("\n")[0]
-    assert (len(lab.measured), "resumed" in first_line) == (2 if is_resumed else 8, is_resumed)
-    assert ("resuming run 1" if is_resumed else "a new run starts") in lab.warnings[0]
+    measurer = ScriptedMeasurer(HARDWARE)
+    first_line = summary_text(measurer.night(db, resume=True)).partition("\n")[0]
+    assert (len(measurer.measured), "resumed" in first_line) == (2 if is_resumed else 8, is_resumed)
+    assert ("resuming run 1" if is_resumed else "a new run starts") in measurer.warnings[0]
 
 
 def test_runs_at_once_share_a_new_database(db):

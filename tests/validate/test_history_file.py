@@ -116,9 +116,9 @@ def test_a_user_who_cannot_write_can_read(db, writer):
 
 def test_a_live_run_is_left_alone_wherever_it_runs_and_resumed_once_killed(db):
     def run(wait):
-        lab = ScriptedMeasurer(HARDWARE)
-        lab.measure = lambda *_: wait()
-        lab.night(db)
+        measurer = ScriptedMeasurer(HARDWARE)
+        measurer.measure = lambda *_: wait()
+        measurer.night(db)
 
     with in_child(run):
         query(db, """UPDATE runs SET owner = '["another host", 1, 0]'""")

@@ -184,7 +184,7 @@ def test_a_bad_output_path_is_refused_before_measuring(cli, db, tmp_path):
 @pytest.mark.skipif(host.ARCH != "x86_64", reason="needs an x86-64 host to run x86-64 code")
 def test_a_snippet_is_validated_and_its_command_measures_it_again(cli, db, models, tmp_path):
     options = "--mode=latency", "--asm", "imul %rbx, %rax # <b>", "--cpu=planted", "--db", db
-    cli("validate", *options, "--model", models["mended"])
+    cli("validate", *options, "--model", models["corrected"])
     text = cli("validate", *options, "--model", models["planted"], expect=1).stdout
     assert "model moved: 4.00 -> 9.00" in text
     command = shlex.split(re.search("again: pyexegesis (.*)", text)[1])

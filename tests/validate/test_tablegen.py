@@ -39,7 +39,7 @@ def predicted(model, text, cpu="planted"):
     return load_models(None, model).model(cpu).predict(load_isa("x86_64").parse_instruction(text))
 
 
-def test_planted_errors_are_mended_in_the_models_own_names(db, models, tmp_path):
+def test_planted_errors_are_corrected_in_the_models_own_names(db, models, tmp_path):
     before = night(db, HARDWARE, models["planted"])
     assert {name.split()[0] for name in states(before)} == {"XOR64rr", "IMUL64rr", "IMUL32rr", "ADD64rm"}
     fixes, fixed = applied(before, tmp_path)
@@ -84,9 +84,9 @@ def test_an_instrw_that_is_in_the_way_is_pointed_out(db, tmp_path):
 
 def test_a_cpu_without_a_model_gets_a_draft(db, tmp_path):
     bare = 'def : ProcessorModel<"new-core", NoSchedModel, []>;'
-    lab = ScriptedMeasurer(HARDWARE, ["new-core"], import_model(PLANTED + bare, tmp_path / "bare.model"))
-    results = lab.night(db)
-    assert "--like" in lab.warnings[0]
+    measurer = ScriptedMeasurer(HARDWARE, ["new-core"], import_model(PLANTED + bare, tmp_path / "bare.model"))
+    results = measurer.night(db)
+    assert "--like" in measurer.warnings[0]
     with pytest.raises(InputError, match="--like CPU"):
         write_tablegen(results, None)
     draft, model = applied(results, tmp_path, "planted", bare.replace("NoSchedModel", "NewCoreModel"))

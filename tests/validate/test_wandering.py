@@ -61,9 +61,9 @@ def test_a_move_that_makes_no_new_finding_is_listed_too(db, key, old, state):
 
 def test_a_slower_value_is_confirmed_by_values_and_not_by_bounds(db):
     night(db, {IMUL: 0.33})
-    lab = ScriptedMeasurer({IMUL: 0.4})
-    lab.night(db)
-    assert [task.ceiling for task, _ in lab.measured] == [0] * 8
+    measurer = ScriptedMeasurer({IMUL: 0.4})
+    measurer.night(db)
+    assert [task.ceiling for task, _ in measurer.measured] == [0] * 8
 
 
 def test_repeats_that_go_both_ways_widen_that_value_on_that_cpu_alone(db):
@@ -97,9 +97,9 @@ def test_a_value_that_has_gone_and_come_back_twice_wanders(db):
 
 def test_a_value_that_follows_the_microcode_does_not_wander(db):
     def with_microcode(version):
-        lab = ScriptedMeasurer({IMUL: {"0x1": 1, "0x2": 1.25}[version]})
-        lab.machines[0].metadata["microcode"] = version
-        return lab.night(db)
+        measurer = ScriptedMeasurer({IMUL: {"0x1": 1, "0x2": 1.25}[version]})
+        measurer.machines[0].metadata["microcode"] = version
+        return measurer.night(db)
 
     nights = [with_microcode(version) for version in ["0x1", "0x2"] * 4]
     assert [each.review.exit_code for each in nights] == [0, 1] * 4

@@ -21,12 +21,15 @@ class ClassFindings(NamedTuple):
     cpu: str
     sched_class: str
     mode: Mode
-    # `wrong`: other values for the whole class would do. `split`: its opcodes differ from each other.
-    kind: Literal["wrong", "split"]
     findings: list[Check]  # the weightiest first
     measured_opcodes: int
     spread: tuple[float, float] | None  # for a split, two values of one path that no single one fits
     impact: float
+
+    @property
+    def kind(self) -> Literal["wrong", "split"]:
+        """`wrong`: other values for the whole class would do. `split`: its opcodes differ from each other."""
+        return "split" if self.spread else "wrong"
 
     @property
     def opcodes(self) -> list[str]:
@@ -66,11 +69,8 @@ def group_by_class(checks: Iterable[Check]) -> list[ClassFindings]:
             ranked.sort(key=lambda pair: -pair[0])
             # An opcode counts once, by its worst path.
             impact = sum({check.key.subject: weight for weight, check in reversed(ranked)}.values())
-            spread = _disagreement(judged)
             findings, opcodes = [check for _, check in ranked], len({check.key.subject for check in judged})
-            groups.append(
-                ClassFindings(*name, "split" if spread else "wrong", findings, opcodes, spread, impact)
-            )
+            groups.append(ClassFindings(*name, findings, opcodes, _disagreement(judged), impact))
     return sorted(groups, key=lambda group: -group.impact)
 
 

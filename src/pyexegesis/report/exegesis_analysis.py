@@ -20,7 +20,8 @@ from pyexegesis.tables import load_isa
 
 Listing = Callable[[Observation], str]
 _UNDECODABLE = "[error decoding asm snippet]"
-_STRETCH_BYTES, _LONGEST_INSTRUCTION = 96, 15
+_STRETCH_BYTES = 96  # a dozen instructions or so, which is short enough to recur
+_MARGIN_BYTES = 15  # no instruction is longer, so none that starts before a stretch's margin is cut off
 
 
 class Lister:
@@ -53,7 +54,7 @@ class Lister:
         """The whole instructions at its start, and their size."""
         lines = []
         texts, offset = self._texts, 0
-        end = len(code) - _LONGEST_INSTRUCTION * (len(code) == _STRETCH_BYTES)
+        end = len(code) - _MARGIN_BYTES * (len(code) == _STRETCH_BYTES)
         while offset < end:
             sizes = self._sizes[code[offset : offset + 3]]
             for size in sizes:

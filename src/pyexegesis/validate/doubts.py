@@ -13,9 +13,9 @@ from pyexegesis.validate.baseline import Baseline, standing_of
 _ATTEMPTS_TO_CONFIRM = 3  # a third reading decides between two that disagree
 # A few instructions have two speeds, and keep one for the life of a process.
 _ATTEMPTS_TO_BE_SURE = 8
-# A sound host leaves under 1% in doubt, and a disturbed one nearly all. A few say nothing of the host.
+# A sound host leaves under 1% in doubt, and a disturbed one nearly all.
 _MOST_DOUBTFUL_SHARE = 0.15
-_FEWEST_DOUBTFUL = 3
+_FEWEST_DOUBTFUL = 3  # fewer say nothing of the host
 
 
 def needs_repeat(check: Check, baseline: Baseline, fails_run: bool = False) -> bool:

@@ -20,10 +20,10 @@ _NOTE = "opcodes of this form were seen to run at two speeds"
 SAME_SPEED = 0.04
 # Fewer of a form's opcodes than this may have a cause of their own, such as a carry.
 _LEAST_SHARE_OF_OPCODES = 0.1
-_FEWEST_OPCODES = 8
+_FEWEST_OPCODES = 8  # noise does not give so many the same two speeds
 
 
-class Speeds(NamedTuple):
+class _Speeds(NamedTuple):
     fast: float
     slow: float
 
@@ -49,13 +49,13 @@ def with_both_speeds(results: Sequence[Result]) -> list[Result]:
     return [_covering(each, both) if (both := shared.get(id(each.observation))) else each for each in results]
 
 
-def _own_speeds(record: Observation) -> Speeds | None:
+def _own_speeds(record: Observation) -> _Speeds | None:
     """A throughput is the best speed that was seen, so another lies above it."""
     fast = record.value or 0.0
     if not is_scattered(fast, record.uncertainty):
         return None
     slower = [sample for sample in record.samples if sample > fast * (1 + RELATIVE)]
-    return Speeds(fast, median(slower)) if slower else None
+    return _Speeds(fast, median(slower)) if slower else None
 
 
 def _form(arch: ArchName, name: str) -> object:
@@ -67,7 +67,7 @@ def _form(arch: ArchName, name: str) -> object:
     return frozenset(files), opcode.traits & {"load", "store"}
 
 
-def _shared(members: Sequence[Observation], seen: Sequence[Speeds]) -> Iterator[tuple[Observation, Speeds]]:
+def _shared(members: Sequence[Observation], seen: Sequence[_Speeds]) -> Iterator[tuple[Observation, _Speeds]]:
     while len(seen) >= _FEWEST_OPCODES:
         speeds = sorted(seen, key=lambda each: each.slow)[len(seen) // 2]
         others = [each for each in seen if not all(map(_is_near, each, speeds))]
@@ -82,7 +82,7 @@ def _is_near(value: float | None, speed: float) -> bool:
     return abs((value or 0) - speed) <= SAME_SPEED * speed
 
 
-def _covering(result: Result, speeds: Speeds) -> Result:
+def _covering(result: Result, speeds: _Speeds) -> Result:
     seen, said = result.observation, result.assessment
     uncertainty = round((speeds.slow - speeds.fast) / 2, 4)
     if seen.value is None or uncertainty <= (seen.uncertainty or 0):

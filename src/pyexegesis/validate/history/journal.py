@@ -25,7 +25,7 @@ from pyexegesis.validate.history.runs import MachineInfo, StoredRun, now, this_p
 _COMMIT_SECONDS = 0.2
 # Where a commit is slow, as over NFS, there are fewer, so that they take a twentieth of the run.
 _WORK_FOR_COMMIT = 20
-_MOST_COMMIT_SECONDS = 10
+_MOST_COMMIT_SECONDS = 10  # even there, no more work than this is at risk
 # Another run's commit takes less. Behind a longer reader, the records wait and measuring goes on.
 _BRIEF_WAIT = "PRAGMA busy_timeout = 250"
 _encoder = msgspec.json.Encoder(enc_hook=dict)
