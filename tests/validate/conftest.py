@@ -9,7 +9,7 @@ def db(tmp_path):
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """The planted model, and edits of it: IMUL64rr's latency corrected or made worse, and WriteALU's broken."""
+    """The planted model, and edits of it: IMUL64rr's latency fixed or made worse, and WriteALU's broken."""
     folder = tmp_path_factory.mktemp("models")
     corrected = PLANTED.replace("let Latency = 9;", "let Latency = 3;")
     texts = {

@@ -7,11 +7,12 @@ from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import load_results, write_accepted
+from pyexegesis.core.keys import Key
 from pyexegesis.errors import InputError
 from pyexegesis.validate.accepted import read_accepted
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
-KEY = ("znver3", "IMUL64rr", "latency", "op1->op0")
+KEY = Key("znver3", "IMUL64rr", "latency", "op1->op0")
 
 
 def test_ci_passes_with_a_written_file_until_something_else_differs(tmp_path):
@@ -70,7 +71,7 @@ def test_any_text_is_read_or_refused(tmp_path_factory, text):
     file = tmp_path_factory.getbasetemp() / "fuzzed.txt"
     file.write_text(text)
     with contextlib.suppress(InputError):
-        assert ("skylake", "NOOP", "uops", "") not in read_accepted(file) or "*" in text
+        assert Key("skylake", "NOOP", "uops", "") not in read_accepted(file) or "*" in text
 
 
 @pytest.mark.parametrize(
