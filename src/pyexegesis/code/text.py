@@ -106,12 +106,14 @@ def _readings(text: str, arch: ArchName, is_snippet: bool) -> Iterator[str]:
     """The texts to give the assembler, the likeliest first. Every line keeps its number."""
     syntax = load_arch(arch).syntax()
     text = _trim_sections(re.sub(_IGNORED, "", text), arch, is_snippet)
-    text = replace_outside_strings(f"{_LOWER_CASE_ONLY}|{syntax.lower_case_only}", str.lower, text)
     # The assembler keeps no symbol for a label that starts with .L, and insists that it is defined.
     text = replace_outside_strings(_LOCAL_LABEL, lambda _: KEPT_LABEL, text)
     # LLVM misreads some of what compilers print, and correcting that can spoil hand-written text.
     for is_compiled in (False, True) if is_snippet else (True, False):
-        spelled = syntax.from_compiler(_from_compiler(text)) if is_compiled else text
+        if is_compiled:
+            spelled = syntax.from_compiler(_from_compiler(text))
+        else:
+            spelled = replace_outside_strings(f"{_LOWER_CASE_ONLY}|{syntax.lower_case_only}", str.lower, text)
         for prelude in syntax.preludes(_without_comments(spelled[:MIB])):
             yield prelude + spelled
 

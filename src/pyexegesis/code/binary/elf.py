@@ -1,15 +1,14 @@
 """The sections, symbols and relocations of an ELF file, as plain values."""
 
 import io
+import struct
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.constants import SH_FLAGS, SHN_INDICES
 from elftools.elf.elffile import ELFFile
-from elftools.elf.relocation import RelocationSection
-from elftools.elf.sections import SymbolTableIndexSection, SymbolTableSection
 
 from pyexegesis.arch import load_arch
 from pyexegesis.code.source import as_written
@@ -17,17 +16,10 @@ from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES, ArchName
 
 MAGIC = b"\x7fELF"
-# What pyelftools raises on a damaged file.
-DAMAGE = (ELFError, ConstructError, AssertionError, LookupError, ValueError, OverflowError)
-_IFUNC = "STT_LOOS"  # pyelftools' name for STT_GNU_IFUNC
-_SYMBOL_KINDS = {
-    "STT_NOTYPE": "label",
-    "STT_OBJECT": "object",
-    "STT_FUNC": "function",
-    _IFUNC: "function",
-    "STT_FILE": "file",
-    "STT_TLS": "thread_local",
-}
+# What reading a damaged file raises.
+DAMAGE = (ELFError, ConstructError, struct.error, AssertionError, LookupError, ValueError, OverflowError)
+_IFUNC, _WEAK = 10, 2
+_SYMBOL_KINDS = {0: "label", 1: "object", 2: "function", 4: "file", 6: "thread_local", _IFUNC: "function"}
 
 
 class Symbol(NamedTuple):
@@ -86,56 +78,41 @@ def _read(file: ELFFile, image: bytes, arch: ArchName) -> Elf:
     is_linked = file["e_type"] != "ET_REL"
     parsed = list(file.iter_sections())
     bases = [0 if is_linked else index << 32 for index in range(len(parsed))]
+
+    def contents(section: Any) -> bytes:
+        if section["sh_offset"] + section["sh_size"] > len(image):
+            raise ValueError("it is cut short")
+        return image[section["sh_offset"] : section["sh_offset"] + section["sh_size"]]
+
     sections = []
     for base, each in zip(bases, parsed, strict=True):
         is_loaded = each["sh_flags"] & SH_FLAGS.SHF_ALLOC and each["sh_type"] != "SHT_NOBITS"
-        start, size = each["sh_offset"], each["sh_size"] if is_loaded else 0
-        if size and start + size > len(image):
-            raise ValueError("it is cut short")
         address, is_code = each["sh_addr"] if is_linked else base, each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
-        sections.append(Section(each.name, address, image[start : start + size], bool(is_code), []))
+        sections.append(Section(each.name, address, contents(each) if is_loaded else b"", bool(is_code), []))
 
-    wide_indices = [each for each in parsed if isinstance(each, SymbolTableIndexSection)]
+    # pyelftools takes ten times as long over these tables (20 us a symbol), and text has one for each label.
+    wide_indices = b"".join(contents(each) for each in parsed if each["sh_type"] == "SHT_SYMTAB_SHNDX")
     tables = {
-        index: list(_symbols(each, wide_indices, bases))
+        index: list(_symbols(contents(each), contents(parsed[each["sh_link"]]), wide_indices, bases))
         for index, each in enumerate(parsed)
-        if isinstance(each, SymbolTableSection)
+        if each["sh_type"] in ("SHT_SYMTAB", "SHT_DYNSYM")
     }
     for each in parsed:
-        if isinstance(each, RelocationSection) and each.is_RELA() and each["sh_link"] in tables:
-            section, base, symbols = (
-                sections[each["sh_info"]],
-                bases[each["sh_info"]],
-                tables[each["sh_link"]],
-            )
-            section.relocations.extend(
-                Relocation(
-                    base + entry["r_offset"],
-                    entry["r_info_type"],
-                    symbols[entry["r_info_sym"]],
-                    entry["r_addend"],
-                )
-                for entry in (each.iter_relocations() if section.data or is_linked else ())
-            )
+        if each["sh_type"] == "SHT_RELA" and (symbols := tables.get(each["sh_link"])):
+            section, base = sections[each["sh_info"]], bases[each["sh_info"]]
+            entries = struct.iter_unpack("<QIIq", contents(each)) if section.data or is_linked else ()
+            for offset, kind, symbol, addend in entries:
+                section.relocations.append(Relocation(base + offset, kind, symbols[symbol], addend))
     return Elf(arch, is_linked, sections, max(tables.values(), key=len, default=[]))
 
 
-def _symbols(
-    table: SymbolTableSection, wide_indices: Sequence[SymbolTableIndexSection], bases: Sequence[int]
-) -> Iterator[Symbol]:
-    for number, symbol in enumerate(table.iter_symbols()):
-        index, info = symbol["st_shndx"], symbol["st_info"]
-        if index in ("SHN_XINDEX", SHN_INDICES.SHN_XINDEX):
-            index = wide_indices[0].get_section_index(number)
-        elif isinstance(index, str) or index >= SHN_INDICES.SHN_LORESERVE:
+def _symbols(table: bytes, names: bytes, wide_indices: bytes, bases: Sequence[int]) -> Iterator[Symbol]:
+    for number, (start, info, _, index, address, size) in enumerate(struct.iter_unpack("<IBBHQQ", table)):
+        if index == SHN_INDICES.SHN_XINDEX:
+            (index,) = struct.unpack_from("<I", wide_indices, 4 * number)
+        elif index == SHN_INDICES.SHN_UNDEF or index >= SHN_INDICES.SHN_LORESERVE:
             index = None
-        yield Symbol(
-            as_written(symbol.name),
-            _SYMBOL_KINDS.get(info.type, "other"),
-            index,
-            symbol["st_value"] + (0 if index is None else bases[index]),
-            symbol["st_size"],
-            is_local=info.bind == "STB_LOCAL",
-            is_weak=info.bind == "STB_WEAK",
-            is_ifunc=info.type == _IFUNC,
-        )
+        address += 0 if index is None else bases[index]
+        name = as_written(names[start : names.index(0, start)].decode(errors="replace"))
+        binding, kind = info >> 4, _SYMBOL_KINDS.get(info & 15, "other")
+        yield Symbol(name, kind, index, address, size, binding == 0, binding == _WEAK, info & 15 == _IFUNC)

@@ -41,7 +41,7 @@ class CallSite(NamedTuple):
 
 class _FrameHeaders(CallFrameInfo):
     def _parse_instructions(self, structs: DWARFStructs, offset: int, end_offset: int) -> list[Any]:
-        """Only the first byte. The rest would take half of the time, and pyelftools refuses new opcodes."""
+        """Only the first byte. The rest doubles the time (0.4 s for libc), and may have unknown opcodes."""
         return list(self.stream.read(max(end_offset - offset, 0))[:1])
 
 
