@@ -3,10 +3,10 @@
 import re
 from functools import cache, lru_cache
 
-from pyexegesis.analysis.assessment import Expected
+from pyexegesis.analysis.assessment import Assessment, Expected
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.tolerance import verdict_of
-from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.measurement import Measurement, Path, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.tables import InstructionSet, load_isa
@@ -58,21 +58,21 @@ def with_edits(result: Result) -> Result:
                 seen = seen._replace(paths=tuple(paths))
             elif said.model is not None and all(each.model != said.model for each in expected):
                 expected[main] = expected[main]._replace(model=said.model)
-        said = said._replace(paths=tuple(map(_current, paths, expected)))
+        if (current := tuple(map(_current, paths, expected))) != said.paths:
+            said = said._replace(paths=current)
     elif said.uop_count:
-        said = said._replace(uop_count=_current(seen, said.uop_count))
-    else:
-        said = said._replace(verdict=_current(seen, Expected(said.model, said.verdict)).verdict)
-    return Result(seen, said)
+        if (count := _current(seen, said.uop_count)) != said.uop_count:
+            said = said._replace(uop_count=count)
+    elif (verdict := _current(seen, said).verdict) != said.verdict:
+        said = said._replace(verdict=verdict)
+    return result if seen is result.observation and said is result.assessment else Result(seen, said)
 
 
-def _current(measured: Observation | ObservedPath, saved: Expected) -> Expected:
-    if saved.verdict == "inconclusive":
-        return saved
-    verdict = None
-    if measured.value is not None and saved.model is not None:
+def _current(measured: Observation | ObservedPath, saved: Expected | Assessment) -> Expected:
+    verdict: Verdict | None = saved.verdict if saved.verdict == "inconclusive" else None
+    if not verdict and measured.value is not None and saved.model is not None:
         verdict = verdict_of(measured.value, saved.model, measured.uncertainty, measured.bound)
-    return saved if verdict == saved.verdict else Expected(saved.model, verdict)
+    return Expected(saved.model, verdict)
 
 
 def _checked_path(path: Path, isa: InstructionSet) -> Path:
