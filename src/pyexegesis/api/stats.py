@@ -19,7 +19,7 @@ def stats(
     warn: Warn = warnings.warn,
 ) -> list[Record]:
     """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
-    from pyexegesis.code.binary.file import CompiledFile
+    from pyexegesis.code.compiled import CompiledFile
     from pyexegesis.core.processes import collector_paused
     from pyexegesis.model.processor import resolve_for_code
     from pyexegesis.stats.records import function_records

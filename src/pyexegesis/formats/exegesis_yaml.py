@@ -41,7 +41,7 @@ class _Counted(msgspec.Struct):
     validation_counters: dict[str, str] = {}
 
 
-class _Snippet(msgspec.Struct):
+class _YamlKey(msgspec.Struct):
     instructions: list[str] = []
     config: str = ""
     register_initial_values: list[str] = []
@@ -49,7 +49,7 @@ class _Snippet(msgspec.Struct):
 
 class _Document(msgspec.Struct):
     mode: str
-    key: _Snippet
+    key: _YamlKey
     cpu_name: str
     measurements: list[_Counted]
     error: str
@@ -102,7 +102,7 @@ def _from_match(match: re.Match[str]) -> _Document:
     mode, instructions, config, initial_values, cpu, triple, readings, error, info, code = match.groups()
     return _Document(
         mode,
-        _Snippet(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
+        _YamlKey(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
         cpu,
         [_Counted(value, total, key) for key, value, total in _readings_as_written(readings)],
         error.strip("'"),
