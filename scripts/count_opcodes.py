@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pyexegesis.analysis.ranking import FREQUENCY_FORMAT_VERSION, frequency_path
 from pyexegesis.arch.example import example_instruction
-from pyexegesis.code.binary.elf import read_elf
+from pyexegesis.code.elf import read_elf
 from pyexegesis.code.listing import Disassembler
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.tables import load_isa

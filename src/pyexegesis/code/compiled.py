@@ -1,10 +1,10 @@
 """A file of compiled code, as assembly text or ELF, and the functions in it."""
 
-from pyexegesis.code.binary.elf import DAMAGE, MAGIC, read_elf
 from pyexegesis.code.binary.flow import FlowFinder, Graph
 from pyexegesis.code.binary.functions import FunctionCode, find_functions
 from pyexegesis.code.binary.image import Image
 from pyexegesis.code.binary.unwinding import call_sites, frame_descriptions
+from pyexegesis.code.elf import DAMAGE, MAGIC, read_elf
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import arch_of, assemble_object
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes

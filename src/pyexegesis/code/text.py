@@ -177,7 +177,7 @@ def _too_much(source: Source, problem: str) -> InputError:
 
 
 def _refuse_relocation(source: Source, image: bytes) -> None:
-    from pyexegesis.code.binary.elf import read_elf
+    from pyexegesis.code.elf import read_elf
 
     elf = read_elf(image, source.name)
     symbol = next(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 
 from pyexegesis.arch import load_arch
-from pyexegesis.code.binary.elf import Elf, Relocation, Section, Symbol
+from pyexegesis.code.elf import Elf, Relocation, Section, Symbol
 from pyexegesis.code.listing import Disassembler
 from pyexegesis.isa import Line
 

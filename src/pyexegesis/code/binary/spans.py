@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pyexegesis.code.binary.elf import Section, Symbol
 from pyexegesis.code.binary.image import Image
 from pyexegesis.code.binary.unwinding import FrameDescription
+from pyexegesis.code.elf import Section, Symbol
 
 # Code that is unlikely to run, and the other sections of -fbasic-block-sections.
 _PART = re.compile(r"(?P<owner>.+)\.(?:(?P<cold>cold(?:\.\d+)?)|eh|__part\.(?P<number>\d+))")
