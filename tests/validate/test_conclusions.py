@@ -137,3 +137,12 @@ def test_a_night_that_lost_a_cpu_keeps_its_new_findings_and_says_what_it_lacks(c
     assert "1 finding new or worse" in done.stdout
     assert "no machine measured 1 records for znver2" in done.stderr
     assert [run["new"] for run in cli("history", "list", "--db", db, "--format=jsonl").records] == [0, 1]
+
+
+def test_a_move_that_no_machine_is_left_to_confirm_raises_no_alarm(db):
+    night(db, {IMUL: 3})
+    measurer = ScriptedMeasurer({IMUL: 5})
+    measure = measurer.measure
+    measurer.measure = lambda work, seed: measure(work if seed < 2 else {}, seed)
+    review = measurer.night(db).review
+    assert (review.exit_code, review.standings) == (3, {})
