@@ -8,7 +8,7 @@ from simulated_hardware import SimulatedHardware
 from pyexegesis.api.measure import measure
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64 import detection as aarch64
-from pyexegesis.arch.aarch64.exceptions import _TABLE, special
+from pyexegesis.arch.aarch64.exceptions import _TABLE, special_case
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.measure.meter import Samples
@@ -72,7 +72,7 @@ def test_every_opcode_of_any_extension_is_planned_or_refused():
 
 
 def test_every_exception_applies_to_an_opcode():
-    used = {id(special(name)) for name in load_isa("aarch64").opcode_names}
+    used = {id(special_case(name)) for name in load_isa("aarch64").opcode_names}
     assert [pattern for pattern, entry in _TABLE.items() if id(entry) not in used] == []
 
 

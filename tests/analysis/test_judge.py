@@ -217,7 +217,7 @@ def test_a_users_model_with_a_class_that_only_cpp_can_choose(cli, tmp_path):
     opcodes = {name: load_isa("x86_64").opcode(name) for name in rules}
     path = tmp_path / "toy.model"
     write_models(
-        types.TargetData("X86", "x86_64", "toy.td", {"toy": types.Cpu("Toy")}, [model], opcodes), path
+        types.TargetData("X86", "x86_64", "toy.td", {"toy": types.CpuEntry("Toy")}, [model], opcodes), path
     )
 
     text = foreign(IMUL, latency=3) + foreign(ADD, latency=1) + foreign("SUB64rr RAX RAX RCX", latency=1)
