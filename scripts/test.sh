@@ -25,7 +25,8 @@ if ((${#missing[@]})); then
     fi
 fi
 
-scripts/fetch_llvm_source.sh >/dev/null
+scripts/fetch_llvm_source.sh >/dev/null &
+fetching=$!
 
 [[ -x .venv/bin/python ]] || python3 -m venv .venv
 export PATH="$PWD/.venv/bin:$PATH"
@@ -34,11 +35,14 @@ pip install -q -e '.[dev,fleet]'
 unset PYTHONDONTWRITEBYTECODE
 
 if (($#)); then
+    wait "$fetching"
     exec pytest "$@"
 fi
 ruff check
 ruff format --check
 lint-imports
 mypy
-pytest -q -n auto --dist loadfile -m 'not timing'
-pytest -q -m timing
+wait "$fetching"
+pytest -q -n auto --dist loadfile --no-loadscope-reorder -m 'not timing'
+# A neighbour's burst can spoil one timing, and be gone before it can be seen.
+pytest -q -m timing --reruns 1

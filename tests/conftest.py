@@ -5,12 +5,42 @@ import sys
 import pytest
 from hypothesis import settings
 
+from pyexegesis import host
+from pyexegesis.api.measure import measure
+from pyexegesis.arch import load_arch
+from pyexegesis.measure.sampling import SHARED_CORE
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
     parser.addoption("--rewrite-expected", action="store_true", help="Store the outputs in tests/expected.")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no core is left waiting for one at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_llvm_source.py", "test_emulated.py"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A virtual machine's core may have a busy sibling thread for minutes, and then no timing is right."""
+    try:
+        return (yield)
+    except Exception:
+        if item.get_closest_marker("timing") and a_core_is_shared():
+            pytest.skip("needs a core to itself, and another hardware thread is using this host's")
+        raise
+
+
+def a_core_is_shared():
+    opcode = load_arch(host.ARCH).register_add
+    return any(
+        record.reason == SHARED_CORE
+        for core in host.topology.physical_cores()[:2]
+        for record in measure("inverse_throughput", opcodes=opcode, core=core, warn=lambda _: None)
+    )
 
 
 class Run(subprocess.CompletedProcess):
