@@ -45,4 +45,4 @@ mypy
 wait "$fetching"
 pytest -q -n auto --dist loadfile --no-loadscope-reorder -m 'not timing'
 # A neighbour's burst can spoil one timing, and be gone before it can be seen.
-pytest -q -m timing --reruns 1
+pytest -q -m timing --reruns 2

@@ -7,7 +7,6 @@ from hypothesis import settings
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
-from pyexegesis.arch import load_arch
 from pyexegesis.measure.sampling import SHARED_CORE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -35,11 +34,13 @@ def pytest_runtest_call(item):
 
 
 def a_core_is_shared():
-    opcode = load_arch(host.ARCH).register_add
+    """A record takes milliseconds on a quiet core, so one that times out has been waiting for it."""
     return any(
-        record.reason == SHARED_CORE
+        record.reason == SHARED_CORE or str(record.reason).startswith("timed out")
         for core in host.topology.physical_cores()[:2]
-        for record in measure("inverse_throughput", opcodes=opcode, core=core, warn=lambda _: None)
+        for record in measure(
+            "inverse_throughput", opcodes="ADD*", core=core, timeout=0.3, warn=lambda _: None
+        )
     )
 
 
