@@ -147,8 +147,11 @@ class LatencyExperiment:
             if timed is None:
                 notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
             else:
-                # A sibling thread leaves a plain chain its whole cycles, and takes turns with microcode.
-                if timed.latency.shared and (_is_fractional(timed) or self._is_microcoded(chain, opcode)):
+                # A sibling thread leaves a plain chain its whole cycles. It takes turns with microcode, and
+                # moves a trip through another register file or through memory by a cycle or two either way.
+                if timed.latency.shared and (
+                    not timed.exact or _is_fractional(timed) or self._is_microcoded(chain, opcode)
+                ):
                     timed = _doubted(timed, SHARED_CORE)
                 results.append(_reported(timed))
         paths = tuple([_path(timed.chain, timed.built, timed) for timed in results])
