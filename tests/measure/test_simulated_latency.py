@@ -205,6 +205,12 @@ def test_beside_a_busy_sibling_only_a_plain_chain_of_whole_cycles_is_trusted(
     assert record.status == status
 
 
+def test_beside_a_busy_sibling_no_bound_is_trusted(impatient):
+    costs = {"MOV64toPQIrr": Cost(1, (PORT_0,), 3), "MOVPQIto64rr": Cost(1, (PORT_1,), 2)}
+    record = latency("MOV64toPQIrr", lambda _, ideal: Samples((), shared=[ideal] * 3), **costs)
+    assert summary(record) == ("unstable", "upper", 4)
+
+
 def test_a_helpers_cost_from_a_shared_core_is_not_kept(impatient):
     def shared_at_first(loop, ideal):
         is_shared = set(loop.names) == {"XOR64rr"} and loop.earlier < 3
