@@ -169,7 +169,7 @@ def test_a_lone_reading_is_no_alarm_at_a_speed_that_its_own_samples_show(tmp_pat
     assert [each["change"] for each in compare(old, new).changes] == [change]
 
 
-@pytest.mark.parametrize(("uncertainty", "change"), [(0.01, "new"), (0.3, "changed")])
+@pytest.mark.parametrize(("uncertainty", "change"), [(0.01, "new"), (0.15, "new"), (0.3, "changed")])
 def test_a_lone_latency_is_no_alarm_if_another_path_of_its_opcode_scatters(tmp_path, uncertainty, change):
     def latencies(value):
         paths = Path("op1", "op0", value), Path("op2", "op0", 3, uncertainty=uncertainty)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.ranking import impact_of
-from pyexegesis.analysis.tolerance import is_scattered
 from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, MeasurementError, Warn
@@ -18,6 +17,9 @@ from pyexegesis.validate.history.stored import load_baseline
 from pyexegesis.validate.results import Saved
 from pyexegesis.validate.review import cpus_without_model, no_model_error
 from pyexegesis.validate.two_speeds import SAME_SPEED
+
+# In cycles. Results come in whole ones, so loops that differ by less than half of one have the same latency.
+_LEAST_SECOND_SPEED = 0.5
 
 
 class _Change(NamedTuple):
@@ -104,7 +106,9 @@ def _may_wander(check: Check, other: float) -> bool:
     # Microcode that has two speeds shows them on some of its paths in one process, and on others in the next.
     paths = check.observation.paths or ()
     if check.is_lone_and_scattered or any(
-        path.status == "unstable" or is_scattered(path.value or 0, path.uncertainty) for path in paths
+        path.status == "unstable"
+        or 2 * (path.uncertainty or 0) > max(SAME_SPEED * (path.value or 0), _LEAST_SECOND_SPEED)
+        for path in paths
     ):
         return True
     samples = () if check.key.is_port else (check.path or check.observation).samples
