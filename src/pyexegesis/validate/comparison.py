@@ -1,6 +1,5 @@
 """Two sets of results, the older standing as the baseline of the newer."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.stored import load_baseline
 from pyexegesis.validate.results import Saved
 from pyexegesis.validate.review import cpus_without_model, no_model_error
-from pyexegesis.validate.two_speeds import SAME_SPEED
+from pyexegesis.validate.two_speeds import SAME_SPEED, is_same_speed
 
 # In cycles. Results come in whole ones, so loops that differ by less than half of one have the same latency.
 _LEAST_SECOND_SPEED = 0.5
@@ -64,7 +63,11 @@ def _changes(
     if len(old_cpus) == len(new_cpus) == 1 and old_cpus != new_cpus:
         before = {key._replace(cpu=new[0].key.cpu): check for key, check in before.items()}
     # A history only gives a value more room, so it is read only for those that have changed without it.
-    moved = {earlier.key for check in new if (earlier := before.get(check.key)) and _change(earlier, check)}
+    moved = {
+        earlier.key: change
+        for check in new
+        if (earlier := before.get(check.key)) and (change := _change(earlier, check))
+    }
     history: Baseline = {}
     if db:
         with Database(db) as database:
@@ -73,8 +76,10 @@ def _changes(
     for check in new:
         if (earlier := before.pop(check.key, None)) is None:
             changes.append(_Change("added", None, None, check, check))
-        elif earlier.key in moved and (change := _change(earlier, check, history.get(earlier.key))):
-            changes.append(change)
+            continue
+        seen = history.get(earlier.key)
+        if found := _change(earlier, check, seen) if seen else moved.get(earlier.key):
+            changes.append(found)
         elif with_known and check.verdict == "differs":
             changes.append(_Change("known", None, earlier, check, check))
     changes += [_Change("removed", None, check, None, check) for check in before.values()]
@@ -112,10 +117,7 @@ def _may_wander(check: Check, other: float) -> bool:
     ):
         return True
     samples = () if check.key.is_port else (check.path or check.observation).samples
-    return all(
-        any(math.isclose(sample, value, rel_tol=SAME_SPEED) for sample in samples)
-        for value in (check.value, other)
-    )
+    return all(any(is_same_speed(sample, value) for sample in samples) for value in (check.value, other))
 
 
 def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Some instructions keep one of two speeds for minutes, in every process, so no re
 sweep has many opcodes of one form, and catches some of them going from one speed to the other.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.tolerance import RELATIVE, is_scattered, verdict_of
+from pyexegesis.arch import load_arch
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
@@ -62,24 +64,28 @@ def _form(arch: ArchName, name: str) -> object:
     """The register files that it writes and its kinds of memory access, which decide what it waits for."""
     isa = load_isa(arch)
     opcode = isa.opcode(name)
-    classes = [each.register_class for each in opcode.operands if each.is_def and each.register_class]
+    effects = load_arch(arch).effects(opcode)
+    written = [opcode.operands[place.at] for place in effects.writes if isinstance(place.at, int)]
+    classes = [each.register_class for each in written if each.register_class]
     files = {isa.registers[isa.register_classes[each][0]].root.rstrip("0123456789") for each in classes}
-    return frozenset(files), opcode.traits & {"load", "store"}
+    return frozenset(files), effects.loads, effects.stores
 
 
 def _shared(members: Sequence[Observation], seen: Sequence[_Speeds]) -> Iterator[tuple[Observation, _Speeds]]:
     while len(seen) >= _FEWEST_OPCODES:
         speeds = sorted(seen, key=lambda each: each.slow)[len(seen) // 2]
-        others = [each for each in seen if not all(map(_is_near, each, speeds))]
+        others = [each for each in seen if not all(map(is_same_speed, each, speeds))]
         alike, seen = len(seen) - len(others), others
         if alike >= _FEWEST_OPCODES:
-            at_either = [each for each in members if any(_is_near(each.value, speed) for speed in speeds)]
+            at_either = [
+                each for each in members if any(is_same_speed(each.value, speed) for speed in speeds)
+            ]
             if alike >= _LEAST_SHARE_OF_OPCODES * len(at_either):
                 yield from ((record, speeds) for record in at_either)
 
 
-def _is_near(value: float | None, speed: float) -> bool:
-    return abs((value or 0) - speed) <= SAME_SPEED * speed
+def is_same_speed(value: float | None, speed: float) -> bool:
+    return math.isclose(value or 0, speed, rel_tol=SAME_SPEED)
 
 
 def _covering(result: Result, speeds: _Speeds) -> Result:
