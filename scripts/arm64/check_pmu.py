@@ -11,12 +11,15 @@ from pathlib import Path
 
 import pyexegesis
 from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.measure.meter import Meter, Samples
 from pyexegesis.measure.perf.validation import INSTRUCTIONS
 from pyexegesis.measure.session import Session, Settings, rounded
 from pyexegesis.model.processor import resolve
 
 _LOOP_INSTRUCTIONS = 2
 _REPEATS = (1, 7, 40)
+_MOST_RUNS = 50  # they outlast any burst of the kernel's work
 _FEW_OPCODES = "ADDSXrs,LDRXui,FMLAv4f32,LDGM"
 _MORE_OPCODES = "SDIVXr,LDPXpost,STRQui,LDADDX,CCMPXr,FDIVDrr,UMOVvi32,TBLv16i8Two,CBZX"
 _SNIPPET = "add x0, x0, x1; mul x0, x0, x0; ldr x2, [x3], #8"
@@ -32,6 +35,19 @@ def allow_direct_reads(allowed: bool) -> None:
     Path("/proc/sys/kernel/perf_user_access").write_text(str(int(allowed)))
 
 
+def whole_run(meter: Meter, snippet: Snippet, repeats: int) -> Samples:
+    """Like the product's sampler, it tries again after a run that the meter set aside for a stated cause.
+
+    The guest has one core, so the kernel's own threads pre-empt about one run in 300.
+    """
+    for _ in range(_MOST_RUNS):
+        samples = meter.sample(snippet, repeats, 3)
+        if not (cause := samples.rejected or (samples.preempted and "it was pre-empted")):
+            return samples
+        print(f"a run is taken again: {cause}")
+    sys.exit(f"FAILED: all of {_MOST_RUNS} runs were set aside")
+
+
 def check_meter() -> None:
     """Whole counts for loops of known lengths, through read(2) and then from the counters' registers."""
     session = Session(resolve(), Settings("counters"), core=0)
@@ -45,7 +61,7 @@ def check_meter() -> None:
         vars(session).pop("sampler", None)
         kinds.clear()
         for repeats in _REPEATS:
-            samples = session.sampler.meter.sample(snippet, repeats, 3)
+            samples = whole_run(session.sampler.meter, snippet, repeats)
             body = len(snippet.lines) * repeats
             cycles = [round(each * repeats, 6) for each in samples.cycles]
             expect(f"{kind}, cycles in a loop of {body}", cycles, [body + _LOOP_INSTRUCTIONS] * 3)
