@@ -14,6 +14,7 @@ class Syntax(ABC):
     signs: str  # what shows that a text is for this instruction set
     comment_start: str  # of a comment that runs to the end of its line
     lower_case_only: str  # directives and words of its own that LLVM does not take in capitals
+    marker_bytes: bytes  # the markers of IACA and OSACA in machine code; the group `begin` tells the first
 
     comment: str  # starts a comment after an instruction
     assembler_features: str  # those that make LLVM's assembler take every instruction

@@ -1,14 +1,19 @@
 """A user's assembly text, and errors that point into it."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.syntax import STRING
 from pyexegesis.code.includes import LineOrigin, expand_includes
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_text
 from pyexegesis.errors import InputError, printable
+from pyexegesis.isa import ArchName
 
 MAX_SNIPPET_TEXT_BYTES = 16 * MIB  # ample for the most code that a snippet may have
 KEPT_LABEL = "_local_L"  # stands for `.L` in the text that the assembler is given
+ANNOTATION_MARK = "LLVM-EXEGESIS-"
 _LONGEST_EXCERPT = 300  # characters: a generated line can run to megabytes
 
 _ERROR = re.compile(
@@ -23,6 +28,7 @@ class Source(NamedTuple):
     text: str
     name: str = "--asm"
     origins: tuple[LineOrigin, ...] = ()  # once other files are included
+    written: str | None = None  # the text before it was edited for the assembler, on the same lines
 
     @classmethod
     def of(cls, snippet: StrPath | None = None, asm: str | None = None) -> "Source":
@@ -38,6 +44,30 @@ class Source(NamedTuple):
         text, origins = expand_includes(self.text, self.name, MAX_SNIPPET_TEXT_BYTES)
         return Source(text, self.name, origins)
 
+    def rewritten(self, text: str) -> "Source":
+        """With a text whose lines stand for the same lines. Errors still show the user's."""
+        return self._replace(text=text, written=self.written or self.text)
+
+    def edited(self, edits: Iterable[tuple[range, str]]) -> "Source":
+        """With each range of characters replaced, in order. Every line keeps its number."""
+        pieces, position = [], 0
+        for place, new in edits:
+            newlines = self.text.count("\n", place.start, place.stop)
+            pieces += [self.text[position : place.start], new, "\n" * newlines]
+            position = place.stop
+        return self.rewritten("".join([*pieces, self.text[position:]])) if pieces else self
+
+    def comments(self, arch: ArchName) -> Iterator[tuple[int, range, str]]:
+        """The line, the characters and the words of each comment."""
+        # Before the words of a tool, `#` starts a comment on every target.
+        start = rf"{load_arch(arch).syntax().comment_start}|#(?=[ \t]*(?:LLVM|OSACA)-)"
+        pattern = rf"{STRING}|/\*(?s:(.*?))(?:\*/|\Z)|(?:{start})(.*)"
+        line, position = 1, 0
+        for found in re.finditer(pattern, self.text, re.MULTILINE | re.IGNORECASE):
+            if found.lastindex:
+                line, position = line + self.text.count("\n", position, found.start()), found.start()
+                yield line, range(*found.span()), found[found.lastindex].strip()
+
     def place(self, line: int) -> str:
         """The file and line that a line of the text came from."""
         start, name, first = max(
@@ -47,7 +77,7 @@ class Source(NamedTuple):
 
     def error(self, line: int | None, message: str) -> InputError:
         """An error that shows the line, counted from 1."""
-        lines = self.text.split("\n")
+        lines = (self.written or self.text).split("\n")
         if line is None or not 1 <= line <= len(lines):
             return InputError(f"{self.name}: {_excerpt(message)}")
         return InputError(f"{self.place(line)}: {_excerpt(message)}\n    {_excerpt(lines[line - 1].strip())}")

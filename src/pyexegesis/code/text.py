@@ -7,7 +7,8 @@ from itertools import islice
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING, replace_outside_strings
 from pyexegesis.code.assembler import PastLimit, run_assembler
-from pyexegesis.code.source import KEPT_LABEL, Source
+from pyexegesis.code.markers import with_marker_labels
+from pyexegesis.code.source import ANNOTATION_MARK, KEPT_LABEL, Source
 from pyexegesis.core.files import MIB
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES, ArchName
@@ -15,6 +16,7 @@ from pyexegesis.isa import ARCHES, ArchName
 MAX_CODE_BYTES = MIB  # several copies of a snippet must fit the memory for code
 _SAMPLE_CHARACTERS = 1 << 16  # enough to tell a text's instruction set, and quick to search
 _MOST_LABELS_TRIED = 100  # each costs a search of the whole text
+_LINE_LABEL = ".Ltmp_line_"
 
 _NOT_CODE = rf"{STRING}|/\*(?s:.*?)(?:\*/|\Z)|//.*|#.*"
 # Line markers would move LLVM's line numbers into a C file, and .arch and .cpu would switch features off.
@@ -64,6 +66,7 @@ def assemble_object(source: Source, arch: ArchName, *, is_snippet: bool = False)
     if "\0" in source.text:
         raise source.error(source.line_at(source.text.find("\0")), "a NUL byte; save the file as UTF-8 text")
     _refuse_huge_repeats(source)
+    source = with_marker_labels(_without_annotations(source, arch), arch)
     rejections: dict[str, str] = {}
     for text in _readings(source.text + "\n", arch, is_snippet):
         try:
@@ -81,25 +84,56 @@ def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False
 
     A reference that only a linker could fill in is refused, unless the code is only to be looked at.
     """
+    image = assemble_object(source, arch, is_snippet=True)
+    code = code_sections(source, image)
+    if not allow_symbols:
+        if len(code) > 1:
+            raise source.error(None, "its code is in several sections; put all of it in .text")
+        if b".rela.text" in image:
+            _refuse_relocation(source, image)
+    return b"".join(code)
+
+
+def code_sections(source: Source, image: bytes) -> list[bytes]:
+    """The code of a snippet's object."""
     from llvmlite.binding import ObjectFileRef
 
-    image = assemble_object(source, arch, is_snippet=True)
     # llvmlite is loaded already, and importing pyelftools would make a look-up a third slower.
-    code, relocated = [], False
+    code = []
     for section in ObjectFileRef.from_data(image).sections():
-        relocated |= (section.name() or b"").startswith(b".rela.text")
         if section.is_text() and section.size():
             if section.size() > MAX_CODE_BYTES:
                 raise _too_much(source, f"{section.size()} bytes of code exceed the limit of 1 MiB")
             code.append(section.data())
     if not code:
         raise source.error(None, "there are no instructions in it")
-    if not allow_symbols:
-        if len(code) > 1:
-            raise source.error(None, "its code is in several sections; put all of it in .text")
-        if relocated:
-            _refuse_relocation(source, image)
-    return b"".join(code)
+    return code
+
+
+def lines_by_address(source: Source, arch: ArchName) -> dict[int, int]:
+    """Where the bytes of each line of a snippet start in its object. It is assembled again to find out."""
+    from pyexegesis.code.elf import read_elf
+
+    labelled = [
+        f".ifndef {_LINE_LABEL}{number};{_LINE_LABEL}{number}:;.endif;{line}"
+        for number, line in enumerate(source.text.split("\n"), 1)
+    ]
+    try:
+        image = assemble_object(source.rewritten("\n".join(labelled)), arch, is_snippet=True)
+    except InputError:
+        return {}
+    symbols = [each for each in read_elf(image, source.name).symbols if each.name.startswith(_LINE_LABEL)]
+    return dict(sorted((each.address, int(each.name.removeprefix(_LINE_LABEL))) for each in symbols))
+
+
+def _without_annotations(source: Source, arch: ArchName) -> Source:
+    """They may start with `#` where the assembler takes that for an immediate."""
+    if not re.search(ANNOTATION_MARK, source.text, re.IGNORECASE):
+        return source
+    comments = source.comments(arch)
+    return source.edited(
+        (place, "") for _, place, text in comments if text.upper().startswith(ANNOTATION_MARK)
+    )
 
 
 def _readings(text: str, arch: ArchName, is_snippet: bool) -> Iterator[str]:

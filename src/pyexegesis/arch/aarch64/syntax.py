@@ -9,6 +9,8 @@ class AArch64Syntax(Syntax):
     signs = r"(?m)^[^#\"\n]*[a-z]\s+(?:[xw]\d\d?|sp|[vz]\d\d?\.\w+|[qds]\d\d?),|\.arch\s+armv[89]"
     comment_start = r"^[ \t]*#|//"  # after an instruction, `#` starts an immediate
     lower_case_only = r"\.INST\b(?!:)"
+    # mov x1, #111 or #222, and the bytes of a NOP, which OSACA has in the wrong order.
+    marker_bytes = rb"(?:(?P<begin>\xe1\x0d)|\xc1\x1b)\x80\xd2\xd5\x03\x20\x1f"
     comment = "//"
     assembler_features = "+all"
 

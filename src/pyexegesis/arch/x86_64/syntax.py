@@ -36,6 +36,11 @@ class X86Syntax(Syntax):
         r"\.(?:INTEL|ATT)_SYNTAX[ A-Z]*\b(?!:)"
         r"|(?i:\b(?:lock|repn?[ez]?|notrack|x(?:acquire|release))[ \t]+)[A-Z]\w*"
     )
+    # mov $111 or $222 to EBX, and a NOP with two prefixes. IACA 2 has a ud2 outside each. MSVC stores to GS.
+    marker_bytes = (
+        rb"(?P<begin>(?:\x0f\x0b)?\xbb\x6f\0\0\0\x64\x67\x90|\x65\xc6\x04\x25\x6f\0\0\0\x6f)"
+        rb"|\xbb\xde\0\0\0\x64\x67\x90|\x65\xc6\x04\x25\xde\0\0\0\xde"
+    )
     comment = "#"
     assembler_features = ""  # it takes every instruction whatever the features
     listing_prelude = ".att_syntax\n"

@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from pyexegesis.arch import layout, load_arch
-from pyexegesis.arch.syntax import STRING
 from pyexegesis.code.snippet import Mapped
-from pyexegesis.code.source import Source
+from pyexegesis.code.source import ANNOTATION_MARK, Source
 from pyexegesis.core.files import MIB
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ArchName, Register
@@ -16,7 +15,6 @@ from pyexegesis.tables import load_isa
 MAX_MEMORY_BYTES = 256 * MIB  # it is all written before each run
 MAX_MAPPINGS = 4096  # far below the 65,530 that Linux allows a process
 
-_MARK = "LLVM-EXEGESIS-"
 _LONGEST_NUMBER = 2100  # digits, well past the widest register
 
 
@@ -47,29 +45,19 @@ class Annotations:
         self._definitions: dict[str, bytes] = {}
         self._defined_bytes = self._mapped_bytes = 0
         self._claimed: list[tuple[int, int, int]] = []  # start, end and line
-        self.code = source._replace(text=self._take_from(source))
+        if ANNOTATION_MARK in source.text.upper():
+            self._read_all(source)
 
-    def _take_from(self, source: Source) -> str:
-        """Read the annotations, and give the text without them."""
-        if _MARK not in source.text.upper():
-            return source.text
-        pieces, position, self._line = [], 0, 1
+    def _read_all(self, source: Source) -> None:
         seen = set()  # a file that is included twice defines its memory once
-        start = rf"{self._arch.syntax().comment_start}|#(?=[ \t]*{_MARK})"
-        comments = rf"{STRING}|/\*(?s:(.*?))(?:\*/|\Z)|(?:{start})(.*)"
-        for comment in re.finditer(comments, source.text, re.MULTILINE | re.IGNORECASE):
-            text = (comment[1] or comment[2] or "").strip()
-            if text.upper().startswith(_MARK):
-                pieces += [source.text[position : comment.start()], "\n" * comment[0].count("\n")]
-                self._line += pieces[-2].count("\n")
+        for line, _, text in source.comments(self._arch.name):
+            self._line = line
+            if text.upper().startswith(ANNOTATION_MARK) and (source.place(self._line), text) not in seen:
+                seen.add((source.place(self._line), text))
                 try:
-                    if (key := (source.place(self._line), text)) not in seen:
-                        self._read(re.split(r"#|//", text[len(_MARK) :])[0].split() or [""])
-                    seen.add(key)
+                    self._read(re.split(r"#|//", text[len(ANNOTATION_MARK) :])[0].split() or [""])
                 except InputError as error:
                     raise source.error(self._line, str(error)) from None
-                position, self._line = comment.end(), self._line + len(pieces[-1])
-        return "".join([*pieces, source.text[position:]])
 
     def _read(self, words: list[str]) -> None:
         forms: Mapping[str, tuple[Callable[..., None], str]] = {
@@ -82,10 +70,10 @@ class Annotations:
         }
         keyword, *fields = words
         if keyword.upper() not in forms:
-            raise unknown_name("annotation", keyword, forms, f"{_MARK} takes {', '.join(forms)}")
+            raise unknown_name("annotation", keyword, forms, f"{ANNOTATION_MARK} takes {', '.join(forms)}")
         read, form = forms[keyword.upper()]
         if len(fields) != len(form.split()):
-            raise InputError(f"wrong number of fields; write {_MARK}{keyword.upper()} {form}")
+            raise InputError(f"wrong number of fields; write {ANNOTATION_MARK}{keyword.upper()} {form}")
         read(*fields)
 
     def _define_register(self, name: str, value: str) -> None:

@@ -32,7 +32,7 @@ def read_snippet(source: Source, processor: Processor) -> UserSnippet:
     arch, encode = load_arch(processor.arch), load_codec(processor.arch).encode
     rules, disassemble = arch.user_code(), Disassembler(arch.name).lines
     annotations = Annotations(source, arch.name, resource.getpagesize())
-    code = assemble_code(annotations.code, arch.name)
+    code = assemble_code(source, arch.name)
     if len(code) % arch.instruction_alignment:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
     lines = disassemble(code)
