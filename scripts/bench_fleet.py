@@ -17,13 +17,13 @@ from pathlib import Path
 
 from sweeps import PYEXEGESIS, values
 
+from pyexegesis.core.scope import Scope
 from pyexegesis.fleet.clusters import Local
 from pyexegesis.fleet.scheduling import Fleet
 from pyexegesis.fleet.supervisor import PACKAGE, RunConfig
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.journal import Journal
-from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.run import Policy, run_validation
 
 RUNS = {

@@ -10,6 +10,7 @@ from simulated_hardware import SimulatedHardware
 from validate.scripted import PLANTED, import_model
 
 from pyexegesis.api.report import load_results
+from pyexegesis.core.scope import Scope
 from pyexegesis.core.target_ids import parse
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.fleet import agreement
@@ -19,7 +20,6 @@ from pyexegesis.fleet.worker import ANNOUNCEMENT
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.measurer import LocalMeasurer
-from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.run import Policy, run_validation
 
 

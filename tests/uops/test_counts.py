@@ -7,6 +7,7 @@ import pytest
 from judging import judge_record
 from uops.simulated_core import Cost, Design, Machine
 
+from pyexegesis.core.scope import Scope
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.tasks import make_tasks
@@ -127,6 +128,6 @@ def test_aarch64_needs_no_code_of_its_own():
     ],
 )
 def test_a_snippet_is_counted_by_the_iteration(asm, uops, bound):
-    [task], _ = make_tasks(machine(SKYLAKE).processor, ["uops"], asm=asm)
+    [task], _ = make_tasks(machine(SKYLAKE).processor, Scope(["uops"], asm=asm))
     record = machine(SKYLAKE).session.run(task)
     assert (record.value, record.bound) == (uops, bound)

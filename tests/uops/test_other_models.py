@@ -16,6 +16,7 @@ from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.core.measurement import MODES
 from pyexegesis.core.ports import SURVEY, parse_survey
+from pyexegesis.core.scope import Scope
 from pyexegesis.formats.exegesis_yaml import write_yaml
 from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.formats.writing import write_records
@@ -106,8 +107,8 @@ def validated(design, processor):
     """Every mode of some opcodes and a snippet, each value with a repeat that takes other registers."""
     hardware = SimulatedHardware(lambda _: SimulatedCore(design._replace(noise=0)), CPU)
     hardware.brand = brand(design)
-    tasks = make_tasks(processor, MODES, ["VPXORrr", "VPORrr", "VADDPSrr", "ADD64rm"])[0]
-    tasks += make_tasks(processor, MODES, asm="imul %rax, %rax; vpxor %xmm1, %xmm2, %xmm3")[0]
+    tasks = make_tasks(processor, Scope(MODES, ["VPXORrr", "VPORrr", "VADDPSrr", "ADD64rm"]))[0]
+    tasks += make_tasks(processor, Scope(MODES, asm="imul %rax, %rax; vpxor %xmm1, %xmm2, %xmm3"))[0]
     first, again = (
         [judge(session.run(task), processor) for task in tasks]
         for session in (Session(processor, Settings(seed=seed, hardware=hardware), 0) for seed in (0, 1))

@@ -7,13 +7,13 @@ from tablegen.oracle import imported
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.core.observation import main_path
+from pyexegesis.core.scope import Scope
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.measure.session import Settings
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.storage import write_models
 from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import Measurer
-from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.run import Policy, run_validation
 
 PLANTED = FilePath(__file__).with_name("planted.td").read_text()

@@ -7,7 +7,8 @@ from pyexegesis.analysis.judge import judge
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
-from pyexegesis.errors import Warn
+from pyexegesis.core.scope import Blocks, Params, Scope, listed
+from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
@@ -46,13 +47,21 @@ class Run(Iterator[Measurement]):
 
 
 def measure(
-    modes: str | Iterable[str],
+    modes: str | Iterable[str] = (),
     *,
     opcodes: str | Iterable[str] = (),
     opcodes_file: StrPath | None = None,
     all_opcodes: bool = False,
-    snippet: StrPath | None = None,
-    asm: str | None = None,
+    form: str | Iterable[str] = (),
+    snippet: StrPath | Iterable[StrPath] | None = None,
+    asm: str | Iterable[str] | None = None,
+    param: Params = (),
+    code: StrPath | None = None,
+    function: str | Iterable[str] = (),
+    blocks: Blocks | None = None,
+    event: str | Iterable[str] = (),
+    data: StrPath | None = None,
+    working_set: int | str | None = None,
     cpu: str | None = None,
     arch: str | None = None,
     model: StrPath | None = None,
@@ -67,17 +76,39 @@ def measure(
     avoided_registers: frozenset[str] = frozenset(),
     warn: Warn = warnings.warn,
 ) -> Run:
-    """One judged record for each opcode, or the snippet, and each mode. The options are the command's.
+    """One judged record for each opcode, or piece of code, and each mode. The options are the command's.
 
     Bad input raises InputError at once. What cannot be measured is a record with a `reason`.
     """
-    chosen_modes = parse_modes(modes)
+    scope = Scope.of(
+        modes=modes,
+        opcodes=opcodes,
+        opcodes_file=opcodes_file,
+        all_opcodes=all_opcodes,
+        form=form,
+        snippet=snippet,
+        asm=asm,
+        param=param,
+        code=code,
+        function=function,
+        blocks=blocks,
+    )
+    if scope.modes:
+        parse_modes(scope.modes)
+    scope.check()
+    events, inputs = listed(event), None
+    if scope.is_code:
+        from pyexegesis.code.user.inputs import Inputs
+
+        inputs = Inputs.of(data, working_set)
+    elif events or data is not None or working_set is not None:
+        raise InputError(
+            "--event, --data and --working-set are for code: --snippet, --asm, --code or --blocks"
+        )
     settings = Settings(source, tables, seed, timeout, dry_run, keep_code, avoided_registers)
     executor = Executor(settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, warn=warn)
     try:
-        tasks, named = make_tasks(
-            executor.processor, chosen_modes, opcodes, opcodes_file, all_opcodes, snippet, asm
-        )
+        tasks, named = make_tasks(executor.processor, scope, warn, inputs, events)
     except BaseException:
         executor.close()
         raise

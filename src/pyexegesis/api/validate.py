@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from pyexegesis.core.changes import FailOn
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.scope import Blocks, Params, Scope
 from pyexegesis.errors import Warn
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.measurer import LocalMeasurer
-from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.rounds import Progress
 from pyexegesis.validate.run import Policy, run_validation
@@ -25,8 +25,13 @@ def validate(
     opcodes: str | Iterable[str] = (),
     opcodes_file: StrPath | None = None,
     all_opcodes: bool = False,
-    snippet: StrPath | None = None,
-    asm: str | None = None,
+    form: str | Iterable[str] = (),
+    snippet: StrPath | Iterable[StrPath] | None = None,
+    asm: str | Iterable[str] | None = None,
+    param: Params = (),
+    code: StrPath | None = None,
+    function: str | Iterable[str] = (),
+    blocks: Blocks | None = None,
     db: StrPath | None = None,
     resume: bool = False,
     update_baseline: bool = False,
@@ -48,14 +53,22 @@ def validate(
 
     The options are the command's, and `.review.exit_code` of the result is its exit code.
     """
-    scope = Scope(_listed(modes), _listed(opcodes), opcodes_file, all_opcodes, snippet, asm)
+    scope = Scope.of(
+        modes=modes,
+        opcodes=opcodes,
+        opcodes_file=opcodes_file,
+        all_opcodes=all_opcodes,
+        form=form,
+        snippet=snippet,
+        asm=asm,
+        param=param,
+        code=code,
+        function=function,
+        blocks=blocks,
+    )
     policy = Policy(db, resume, update_baseline, fail_on, accepted)
     settings = Settings(source, tables, seed, timeout)
     with Executor(
         settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, wait_for_core=True, warn=warn
     ) as executor:
         return run_validation(LocalMeasurer(executor), scope, policy, settings, model, warn, progress)
-
-
-def _listed(words: str | Iterable[str]) -> tuple[str, ...]:
-    return (words,) if isinstance(words, str) else tuple(words)

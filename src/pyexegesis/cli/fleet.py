@@ -66,9 +66,9 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
     pyexegesis fleet validate --ssh zen4a,zen4b,spr1 --cpu znver4,sapphirerapids --html report.html
     """
     require_extra()
+    from pyexegesis.core.scope import Scope
     from pyexegesis.fleet.validate import validate_fleet
     from pyexegesis.measure.session import Settings
-    from pyexegesis.validate.plan import Scope
     from pyexegesis.validate.run import Policy
 
     cluster = _cluster(options)
@@ -86,7 +86,7 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
 
     results = validate_fleet(
         cluster,
-        Scope(**values_for(Scope._fields)),
+        Scope.from_options(options),
         Policy(**values_for(Policy._fields)),
         Settings(**values_for(Settings._fields)),
         cpus=options["cpu"],

@@ -17,12 +17,18 @@ from pyexegesis.cli.options import (
     what_options,
     with_progress,
 )
-from pyexegesis.core.files import open_output
+from pyexegesis.core.files import declare_input, open_output
 from pyexegesis.errors import MeasurementError
 from pyexegesis.formats.writing import dump_records, write_records
 
 if TYPE_CHECKING:
     from pyexegesis.core.measurement import Measurement
+
+
+def _declare_data(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    if value is not None and value.lower() not in ("zero", "random") and not ctx.resilient_parsing:
+        declare_input(value)
+    return value
 
 
 @click.command("measure", cls=WithExamples)
@@ -31,10 +37,14 @@ if TYPE_CHECKING:
     "modes",
     metavar="MODE",
     multiple=True,
-    required=True,
-    help="latency, inverse_throughput or uops; commas and `all` select several.",
+    help="latency, inverse_throughput or uops; commas and `all` select several. [default for code: cycles]",
 )
 @what_options
+@click.option("--event", metavar="NAME", multiple=True, help="With code: count a perf event an iteration.")
+@click.option(
+    "--data", metavar="zero|random|FILE", callback=_declare_data, help="What the code's arrays hold."
+)
+@click.option("--working-set", metavar="BYTES", help="How much memory the code walks through: 32K, 8M.")
 @measuring_options
 @click.option("--dry-run", is_flag=True, help="Print the snippets, for any --cpu, and run nothing.")
 @output_options("yaml", "pyperf")
@@ -54,9 +64,7 @@ def measure_command(output_format: str, output: str | None, **options: Any) -> N
         stream.flush()
         # While the output is open, so that an existing file is kept.
         if run.unmeasured:
-            reasons = [
-                f"{each.opcode or 'the snippet'} ({each.mode}): {each.reason}" for each in run.unmeasured
-            ]
+            reasons = [f"{each.label} ({each.mode}): {each.reason}" for each in run.unmeasured]
             raise MeasurementError("\nError: ".join(reasons))
 
 

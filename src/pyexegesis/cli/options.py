@@ -92,8 +92,17 @@ what_options = together(
     ),
     file_option("--opcodes-file", help="A file of opcode names or globs."),
     click.option("--all", "all_opcodes", is_flag=True, help="Every opcode."),
-    file_option("--snippet", help="A file of assembly, or - for standard input."),
-    click.option("--asm", metavar="TEXT", help="Assembly text, in any syntax that LLVM takes."),
+    click.option("--form", metavar="TEXT", multiple=True, help="Opcodes by mnemonic or form: 'div r64'."),
+    file_option(
+        "--snippet", multiple=True, help="A file of assembly, or - for standard input. Repeat it to compare."
+    ),
+    click.option("--asm", metavar="TEXT", multiple=True, help="Assembly text. Repeat it to compare."),
+    click.option(
+        "--param", metavar="NAME=1,2,4", multiple=True, help="A variant for each value of NAME in the text."
+    ),
+    file_option("--code", help="The inner loops of compiler output, an object, an archive or a program."),
+    click.option("--function", metavar="GLOB", multiple=True, help="With --code: only these functions."),
+    file_option("--blocks", help="Straight-line blocks as hex: one a line, or a CSV's first column."),
 )
 measuring_options = together(
     choice_option(

@@ -32,9 +32,9 @@ class RecordKey(NamedTuple):
     """What identifies one record of a run."""
 
     cpu: str
-    opcode: str | None  # None for a snippet
+    subject: str
     mode: Mode
 
 
 def record_key(record: Observation) -> RecordKey:
-    return RecordKey(record.cpu, record.opcode, record.mode)
+    return RecordKey(record.cpu, record.subject, record.mode)

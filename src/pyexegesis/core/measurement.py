@@ -1,7 +1,7 @@
 """The public record: what one opcode or snippet cost in one mode, and what a model says of that."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from pyexegesis.isa import ARCHES, ArchName
 
@@ -15,6 +15,14 @@ Bound = Literal["exact", "upper"]
 Case = Literal["fast", "slow"]  # the operand values, for a divider
 Verdict = Literal["agrees", "differs", "inconclusive"]
 UOP_COUNT_KEY = "NumMicroOps"  # the name of the count where it stands among ports
+
+
+class Relative(TypedDict):
+    """A ratio of two values, with its confidence interval."""
+
+    ratio: float
+    low: float
+    high: float
 
 
 class Path(NamedTuple):
@@ -73,6 +81,18 @@ class Measurement(NamedTuple):
     notes: tuple[str, ...] = ()
     # What only some records have, such as a divider's `cases` or the `uop_kind` that was counted.
     details: Mapping[str, Any] = {}
+    # Of a user's code.
+    name: str | None = None  # of a loop, marked region, block or variant
+    function: str | None = None
+    events: Mapping[str, float] | None = None  # perf events an iteration
+    relative: Relative | None = None  # its cycles over the first variant's
+
+    @property
+    def label(self) -> str:
+        """What to call it in a table or a message."""
+        if self.function and self.name and self.function not in self.name:
+            return f"{self.function} {self.name}"
+        return self.opcode or self.name or "snippet"
 
     @property
     def sched_class(self) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.core.measurement import Bound, Case, Mode, Path, Source, Status
+from pyexegesis.core.measurement import Bound, Case, Mode, Path, Relative, Source, Status
 from pyexegesis.isa import ArchName
 
 UopKind = Literal["dispatched", "executed"]
@@ -87,6 +87,13 @@ class Observation(NamedTuple):
     uop_methods: tuple[str, ...] = ()
     ports: Ports | None = None
 
+    # What only a user's code has.
+    name: str | None = None  # of a loop, marked region, block or variant
+    function: str | None = None
+    events: Mapping[str, float] | None = None  # perf events an iteration
+    relative: Relative | None = None  # its cycles over the first variant's
+    occurrence: int = 0  # how many pieces of its run, before it, have the same text
+
     # What a validation adds.
     machine: str | None = None  # where a run has several
     repeats: Mapping[str, Sequence[Repeat]] = {}  # by a path's name, `port:NAME`, or "" for `value`
@@ -111,12 +118,14 @@ class Observation(NamedTuple):
     @property
     def subject(self) -> str:
         """The opcode, or a name that stays with a snippet for as long as its code is the same."""
-        if self.opcode is not None:
-            return self.opcode
-        import hashlib
+        return self.opcode or subject_of(self.asm or self.instructions, self.occurrence)
 
-        code = "\n".join(self.asm or self.instructions).encode(errors="replace")
-        return "snippet-" + hashlib.sha256(code).hexdigest()[:10]
+
+def subject_of(lines: Sequence[str], occurrence: int = 0) -> str:
+    import hashlib
+
+    digest = hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:10]
+    return f"snippet-{digest}" + (f"-{occurrence + 1}" if occurrence else "")
 
 
 def main_path(paths: Sequence[ObservedPath | Path], value: float | None = None) -> int | None:

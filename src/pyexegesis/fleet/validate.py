@@ -7,6 +7,7 @@ from functools import cache
 
 from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.core.processes import unwinding_on_signals
+from pyexegesis.core.scope import Scope
 from pyexegesis.core.target_ids import TargetId, conflicts, parse
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.errors import InputError, Warn
@@ -23,7 +24,6 @@ from pyexegesis.tables.pack import MAX_FILE_BYTES
 from pyexegesis.validate.accepted import read_accepted
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import list_runs
-from pyexegesis.validate.plan import Scope
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.rounds import Progress
 from pyexegesis.validate.run import Policy, run_validation
@@ -57,7 +57,7 @@ def validate_fleet(
     with unwinding_on_signals(), cluster.connect(warn) as connection:
         seconds = connection.wait if wait is None else wait
         fleet = Fleet(connection, targets, config, model, seconds, warn, remembered)
-        if "-" in (scope.snippet, scope.opcodes_file):
+        if scope.reads_stdin:
             fleet.takes_new_types = False
             if len(fleet.processors) > 1:
                 raise InputError("standard input can be read for only one type of CPU; give a file")

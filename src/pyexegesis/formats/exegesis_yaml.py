@@ -20,10 +20,13 @@ from pyexegesis.tables import load_isa
 DEFAULT_REPETITIONS = 10000  # llvm-exegesis's own
 # The format has no room for more keys, so what we know besides follows this mark in `info`, as JSON.
 _INFO_MARK = "pyexegesis "
-_KEYS_IN_INFO = ("source", "bound", "uncertainty", "host", "seed", "validation")
+_KEYS_IN_INFO = (
+    *("source", "bound", "uncertainty", "host", "seed", "validation"),
+    *("name", "function", "events", "relative"),
+)
 _PATH_KEYS_IN_INFO = ("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction")
 _DETAILS_IN_INFO = (
-    *("uop_kind", "port_kind", "port_bound", "origin"),
+    *("uop_kind", "port_kind", "port_bound", "origin", "occurrence"),
     *("port_sets", "confined_uops", "port_survey", "port_keys"),
 )
 _NOT_RUN = "actual measurements skipped."
@@ -219,7 +222,7 @@ def write_yaml(
     for measurement in measurements:
         if measurement.status == "unsupported" or not measurement.instructions:
             outcome = measurement.reason or f"{measurement.mode} {measurement.value}"
-            stream.write(f"# {measurement.opcode or 'snippet'}: {json.dumps(outcome)}\n")
+            stream.write(f"# {printable(measurement.label)}: {json.dumps(outcome)}\n")
         elif measurement.mode == "uops":
             uops.append(measurement)
         else:

@@ -62,6 +62,7 @@ class _Details(msgspec.Struct, gc=False):
     port_bound: Bound | None = None
     code: str | None = None
     config: str = ""
+    occurrence: int = 0
     machine: str | None = None
     repeats: dict[str, list[_StoredRepeat]] = {}
     port_keys: dict[str, str] = {}
@@ -147,6 +148,8 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         details["code"] = seen.code.hex()
     if seen.config:
         details["config"] = seen.config
+    if seen.occurrence:
+        details["occurrence"] = seen.occurrence
     if seen.machine is not None:
         details["machine"] = seen.machine
     if seen.repeats:
@@ -248,6 +251,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         is_foreign=is_foreign,
         triple=details.triple,
         config=details.config,
+        occurrence=details.occurrence,
     )
     said = Assessment(
         record.model,

@@ -18,8 +18,11 @@ def write_pyperf(measurements: Iterable[Measurement], stream: TextIO) -> None:
     # pyperf's BenchmarkSuite takes quadratic time to fill, so its documented JSON is written directly.
     benchmarks = []
     seen: Counter[str] = Counter()
-    for measurement in measurements:
-        for name, measured in _named_values(measurement):
+    records = list(measurements)
+    # A lone snippet keeps one name, so that `compare_to` pairs it with another in a second file.
+    names = {record.label for record in records}
+    for measurement in records:
+        for name, measured in _named_values(measurement, len(names) > 1):
             if measured.value is not None and measured.value > 0:
                 seen[name] += 1
                 unique = name if seen[name] == 1 else f"{name}#{seen[name]}"
@@ -34,8 +37,10 @@ def write_pyperf(measurements: Iterable[Measurement], stream: TextIO) -> None:
     stream.write(json.dumps(suite) + "\n")
 
 
-def _named_values(measurement: Measurement) -> Iterator[tuple[str, Measurement | Path]]:
-    name = f"{measurement.opcode or 'snippet'}/{measurement.mode}"
+def _named_values(
+    measurement: Measurement, is_one_of_several: bool
+) -> Iterator[tuple[str, Measurement | Path]]:
+    name = f"{measurement.label if is_one_of_several else measurement.opcode or 'snippet'}/{measurement.mode}"
     yield name, measurement
     if measurement.paths and len(measurement.paths) > 1:
         for path in measurement.paths:
@@ -50,6 +55,8 @@ def _benchmark(name: str, measurement: Measurement, measured: Measurement | Path
         "target_id": measurement.cpu,
         "source": measurement.source,
         "model_id": measurement.model_id,
+        **{f"relative_{key}": value for key, value in (measurement.relative or {}).items()},
+        **{f"event_{key}": value for key, value in (measurement.events or {}).items()},
         **{key: getattr(measured, key) for key in ("status", "value", "bound", "model", "verdict")},
     }
     return {

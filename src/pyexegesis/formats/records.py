@@ -51,7 +51,7 @@ _PATHS = Measurement._fields.index("paths")
 _LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
 _NESTED = frozenset(
     {"paths", "ports", "asm", "helpers", "initial_values", "validation"}
-    | {"instructions", "samples", "notes", "details"}
+    | {"instructions", "samples", "notes", "details", "events", "relative"}
 )
 _decode_as_written = msgspec.json.Decoder(_Record).decode
 

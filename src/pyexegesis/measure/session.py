@@ -44,6 +44,10 @@ class Task(Protocol):
     def opcode(self) -> str | None: ...
 
     @property
+    def subject(self) -> str:
+        """Its observation's."""
+
+    @property
     def mode(self) -> Mode: ...
 
     def describe(self, session: "Session") -> Observation:

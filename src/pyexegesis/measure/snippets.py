@@ -1,18 +1,19 @@
 """A user's own code, in cycles or uops an iteration."""
 
 import signal
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Probe
 from pyexegesis.code.user.snippet import UserSnippet
-from pyexegesis.core.measurement import Bound, Mode
+from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, Estimate
-from pyexegesis.measure.session import Session
+from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.walks import walk_cycles
 
 _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
@@ -20,29 +21,29 @@ _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only c
 _TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
 
 
-class SnippetTask(NamedTuple):
-    user: UserSnippet
-    mode: Mode
-    opcode: None = None
+class StraightCode(NamedTuple):
+    """Code that is repeated back to back."""
 
-    def describe(self, session: Session) -> Observation:
+    user: UserSnippet
+
+    @property
+    def asm(self) -> tuple[str, ...]:
+        return self.user.snippet.asm
+
+    def describe(self, session: Session, blank: Observation) -> Observation:
         snippet, text_of = self.user.snippet, cache(str)
-        return session.blank(None, self.mode)._replace(
+        return blank._replace(
             instructions=tuple([text_of(line.instruction) for line in snippet.lines if line.instruction]),
-            asm=snippet.asm,
             initial_values=self.user.initial_values,
             notes=tuple(self.user.notes),
             code=session.code_of(snippet),
         )
 
-    def run(self, session: Session) -> Observation:
+    def measure(self, session: Session, planned: Observation) -> Observation:
         """Latency and inverse throughput are one experiment here: the code is timed as it was written."""
-        planned = self.describe(session)
-        if session.settings.dry_run:
-            return planned
         try:
             self._prepare(session)
-            if self.mode != "uops":
+            if planned.mode != "uops":
                 bound: Bound = "upper" if self.user.walks_on else "exact"
                 return session.measured(planned, self._cycles(session), bound)
 
@@ -51,6 +52,10 @@ class SnippetTask(NamedTuple):
             return session.experiment(UopsExperiment).measure_snippet(planned, self.user.snippet)
         except Failed as error:
             raise Failed(self._explained(error, session)) from error
+
+    def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
+        run = session.sampler.count(self.user.snippet, events)
+        return {event: rounded(run.median(event)) for event in events}
 
     def _cycles(self, session: Session) -> Estimate:
         snippet = self.user.snippet

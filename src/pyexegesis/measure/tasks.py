@@ -1,20 +1,25 @@
 """What to measure: a task for each opcode or snippet, in each mode."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch.target import Unsupported
-from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
-from pyexegesis.errors import unknown_name
+from pyexegesis.core.scope import Scope
+from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.measure.latency import LatencyExperiment, plan_latency
 from pyexegesis.measure.session import Session, Task
 from pyexegesis.measure.throughput import ThroughputExperiment, plan_throughput
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.selection import check_one_kind, select_opcodes
+from pyexegesis.tables.selection import opcodes_in
 
+if TYPE_CHECKING:
+    from pyexegesis.code.user.inputs import Inputs
+
+_CYCLES: Mode = "inverse_throughput"  # of code that is given no mode
 _VARIES = "its time depends on its operands, and this is for `initial_values` alone; time others with --asm"
 _MODE_NAMES: dict[str, tuple[Mode, ...]] = {
     **{mode: (mode,) for mode in MODES},
@@ -29,6 +34,10 @@ class OpcodeTask(NamedTuple):
     # For a second reading. An upper bound under a ceiling will do, and is quicker to get than a value.
     paths: Mapping[tuple[str, str], float] | None = None  # of a latency: only these ends, with their ceilings
     ceiling: float = 0.0  # of a throughput
+
+    @property
+    def subject(self) -> str:
+        return self.opcode
 
     def describe(self, session: Session) -> Observation:
         return session.blank(self.opcode, self.mode)
@@ -60,6 +69,7 @@ class SourceTask(NamedTuple):
 
     opcode: None = None
     mode: Mode = "latency"
+    subject: str = ""
 
     def describe(self, session: Session) -> Observation:
         return session.blank(None, self.mode)
@@ -81,24 +91,21 @@ def parse_modes(modes: str | Iterable[str]) -> tuple[Mode, ...]:
 
 def make_tasks(
     processor: Processor,
-    modes: Sequence[Mode],
-    opcodes: str | Iterable[str] = (),
-    opcodes_file: StrPath | None = None,
-    all_opcodes: bool = False,
-    snippet: StrPath | None = None,
-    asm: str | None = None,
+    scope: Scope,
+    warn: Warn = warnings.warn,
+    inputs: "Inputs | None" = None,
+    events: tuple[str, ...] = (),
 ) -> tuple[list[Task], frozenset[str]]:
-    """A task for each mode of each opcode, or of the user's code; and the opcodes named one by one."""
-    check_one_kind(
-        opcodes=opcodes, opcodes_file=opcodes_file, all_opcodes=all_opcodes, snippet=snippet, asm=asm
-    )
-    if snippet is None and asm is None:
-        selection = select_opcodes(load_isa(processor.arch), opcodes, opcodes_file, all_opcodes)
+    """A task for each mode of each opcode, or of each piece of code; and the opcodes named one by one."""
+    scope.check()
+    if not scope.is_code:
+        if not scope.modes:
+            raise InputError(f"give --mode for opcodes: {', '.join(MODES)} or all")
+        modes, selection = parse_modes(scope.modes), opcodes_in(scope, load_isa(processor.arch))
         return [OpcodeTask(name, mode) for name in selection.opcodes for mode in modes], selection.literal
 
-    from pyexegesis.code.source import Source
-    from pyexegesis.code.user.snippet import read_snippet
-    from pyexegesis.measure.snippets import SnippetTask
+    from pyexegesis.code.user.inputs import Inputs
+    from pyexegesis.measure.pieces import code_tasks
 
-    user = read_snippet(Source.of(snippet, asm), processor)
-    return [SnippetTask(user, mode) for mode in modes], frozenset()
+    modes = parse_modes(scope.modes or _CYCLES)
+    return list(code_tasks(processor, scope, modes, inputs or Inputs(), events, warn)), frozenset()

@@ -20,7 +20,7 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
     rows = [row for record in records for row in _rows(record, with_paths)]
     drop_empty_columns(rows, ["note"])
     notes = [
-        f"{record.opcode or 'snippet'} {record.mode}: {note}"
+        f"{record.label} {record.mode}: {note}"
         for record in (records if with_paths else ())
         for note in record.notes
     ]
@@ -31,7 +31,7 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
 
 
 def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
-    yield _row(record.opcode or "(snippet)", record.mode, record, record.source, "; ".join(_notes(record)))
+    yield _row(record.label, record.mode, record, record.source, "; ".join(_notes(record)))
     if with_paths and len(record.paths or ()) > 1:
         for path in record.paths or ():
             yield _row("", _path_name(path), path, "", "unstable" if path.status == "unstable" else "")

@@ -69,7 +69,7 @@ def command_options(record: Observation, options: Mapping[str, Any]) -> str:
         word for name in ("model", "tables") if options.get(name) for word in (f"--{name}", options[name])
     ]
     if record.opcode is None:
-        is_file = options.get("snippet") not in (None, "-")
+        is_file = isinstance(options.get("snippet"), str) and options["snippet"] != "-"
         words += (
             ["--snippet", options["snippet"]]
             if is_file

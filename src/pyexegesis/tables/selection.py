@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from pyexegesis.core.csv_table import find_table, without_separator_line
 from pyexegesis.core.files import MIB, StrPath, read_text
+from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, unknown_name
 
 _LARGEST_FILE = 16 * MIB  # the CSV of a whole sweep may serve as a list of opcodes
@@ -127,14 +128,11 @@ def select_opcodes(
     return OpcodeSelection(tuple(chosen), literal)
 
 
-def check_one_kind(**given: object) -> None:
-    """Exactly one way of saying what to work on. The keywords are the options' names."""
-    names = {"opcodes": "--opcode", "all_opcodes": "--all"}
-    options = {names.get(key, "--" + key.replace("_", "-")): value for key, value in given.items()}
-    used = [option for option, value in options.items() if value not in (None, False, (), [])]
-    if len(used) != 1:
-        problem = f"{' and '.join(used)} cannot be used together" if used else "nothing to work on"
-        raise InputError(f"{problem}; give one of {', '.join(options)}")
+def opcodes_in(scope: Scope, isa: OpcodeNames) -> OpcodeSelection:
+    """Those of a scope that is not code."""
+    if scope.form:
+        raise InputError("--form is not supported yet")
+    return select_opcodes(isa, scope.opcodes, scope.opcodes_file, scope.all_opcodes)
 
 
 def _words(text: str) -> list[str]:

@@ -8,32 +8,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from pyexegesis.core.files import StrPath
 from pyexegesis.core.keys import RecordKey
+from pyexegesis.core.scope import Scope, absolute
 from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings, Task
-from pyexegesis.measure.tasks import make_tasks, parse_modes
+from pyexegesis.measure.tasks import make_tasks
 from pyexegesis.model.processor import Processor
 from pyexegesis.validate.history.runs import StoredRun
 
 # Less than the time between two nights, so that no night succeeds on the values of the one before.
 _MOST_HOURS_TO_RESUME = 12
-
-
-class Scope(NamedTuple):
-    """What to validate. Left empty, it is every opcode in every mode."""
-
-    modes: Sequence[str] = ()
-    opcodes: Sequence[str] = ()
-    opcodes_file: StrPath | None = None
-    all_opcodes: bool = False
-    snippet: StrPath | None = None
-    asm: str | None = None
-
-    @property
-    def reads_stdin(self) -> bool:
-        """If so, it can be planned only once."""
-        return "-" in (self.snippet, self.opcodes_file)
 
 
 class RunPlan(NamedTuple):
@@ -42,21 +26,19 @@ class RunPlan(NamedTuple):
     digest: str  # equal for two runs whose records can stand for each other's
 
 
-def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings) -> RunPlan:
-    modes = parse_modes(scope.modes or "all")
-    is_snippet = scope.snippet is not None or scope.asm is not None
-    if not (scope.opcodes or is_snippet) and scope.opcodes_file is None:
-        scope = scope._replace(all_opcodes=True)
+def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings, warn: Warn) -> RunPlan:
+    if not scope.is_code:
+        scope = scope._replace(modes=scope.modes or ["all"], all_opcodes=scope.all_opcodes or scope.is_empty)
     tasks: dict[RecordKey, Task] = {}
     named: frozenset[str] = frozenset()
     for processor in processors:
-        own, literal = make_tasks(processor, modes, *scope[1:])
+        own, literal = make_tasks(processor, scope, warn)
         named |= literal
         for task in own:
-            tasks[RecordKey(processor.id, task.opcode, task.mode)] = task
+            tasks[RecordKey(processor.id, task.subject, task.mode)] = task
 
     conditions = {"seed": str(settings.seed), "source": settings.source, "tables": absolute(settings.tables)}
-    if is_snippet:
+    if scope.is_code:
         # Never resumed: a file's text may have changed since, and there is little to save.
         conditions["snippet"] = os.urandom(8).hex()
     models = {each.id: each.model_id for each in processors}
@@ -64,15 +46,10 @@ def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings)
     return RunPlan(tasks, named, hashlib.sha256(content).hexdigest())
 
 
-def absolute(path: StrPath | None) -> str | None:
-    """A file option as a history stores it, so that it holds in any directory."""
-    return None if path is None else "-" if path == "-" else os.path.abspath(path)
-
-
 def interrupted_scope(runs: Sequence[StoredRun]) -> Scope:
     """The scope for a bare --resume: the last run's, if that was interrupted not long ago."""
     if runs and runs[-1].state == "interrupted" and _is_recent(runs[-1]):
-        scope = Scope._make(runs[-1].options[name] for name in Scope._fields)
+        scope = Scope.from_options(runs[-1].options)
         if not scope.reads_stdin:
             return scope
     return Scope()

@@ -10,6 +10,7 @@ from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.core.changes import Standing
 from pyexegesis.core.files import StrPath, is_database
 from pyexegesis.core.keys import Key, RecordKey, record_key
+from pyexegesis.core.scope import Scope
 from pyexegesis.errors import Warn
 from pyexegesis.formats.checking import with_edits
 from pyexegesis.formats.reading import read_file
@@ -53,8 +54,8 @@ class Results(NamedTuple):
     @property
     def inputs(self) -> list[str]:
         """The files that no report of these results may replace."""
-        named = map(self.options.get, ("opcodes_file", "snippet", "model", "tables", "accepted"))
-        return [*self.files, *filter(None, named)]
+        named = map(self.options.get, ("model", "tables", "accepted"))
+        return [*self.files, *map(str, Scope.from_options(self.options).files), *filter(None, named)]
 
 
 def _run_named(source: StrPath, db: StrPath | None) -> tuple[StrPath | None, str] | None:

@@ -11,6 +11,7 @@ from pyexegesis.core.files import StrPath
 from pyexegesis.core.keys import RecordKey
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.processes import collector_paused
+from pyexegesis.core.scope import Scope, absolute
 from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.accepted import Accepted, read_accepted
@@ -21,7 +22,7 @@ from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.history.runs import count_records, list_runs, now
 from pyexegesis.validate.history.stored import load_baseline, load_excursions, load_records
 from pyexegesis.validate.measurer import Measurer
-from pyexegesis.validate.plan import Scope, absolute, interrupted_scope, make_plan, resumable_run
+from pyexegesis.validate.plan import interrupted_scope, make_plan, resumable_run
 from pyexegesis.validate.results import Results, results_of_run
 from pyexegesis.validate.review import Review
 from pyexegesis.validate.rounds import Progress, Rounds
@@ -80,11 +81,9 @@ class _RunInProgress:
     ) -> None:
         self._measurer, self._scope, self._policy, self._settings = measurer, scope, policy, settings
         self._accepted, self._database, self._warn = accepted, database, warn
-        self._plan = make_plan(scope, measurer.processors, settings)
+        self._plan = make_plan(scope, measurer.processors, settings, warn)
         self._journal = Journal(database)
-        self._options: dict[str, Any] = scope._asdict() | {
-            "opcodes_file": absolute(scope.opcodes_file),
-            "snippet": absolute(scope.snippet),
+        self._options: dict[str, Any] = scope.as_options() | {
             "source": settings.source,
             "fail_on": policy.fail_on,
             "model": absolute(model),
@@ -118,7 +117,7 @@ class _RunInProgress:
             noise = rounds.confirm(baseline, self._fails_even_if_known)
             if measurer.await_more():
                 if not self._scope.reads_stdin:
-                    self._plan = make_plan(self._scope, measurer.processors, self._settings)
+                    self._plan = make_plan(self._scope, measurer.processors, self._settings, self._warn)
                     journal.replan(self._plan.digest, len(self._plan.tasks))
             elif rounds.lost and journal.is_only_resumed:
                 # A resumed run that got nowhere: its old values must not pass for new ones.
@@ -170,7 +169,7 @@ def _unmeasured(records: Iterable[Observation], literal: frozenset[str], modes_n
     named = [record for record in records if record.opcode is None or record.opcode in literal]
     measured = {(record.cpu, record.opcode) for record in named if record.status != "unsupported"}
     return [
-        f"{record.opcode or 'the snippet'} ({record.mode}): {record.reason}"
+        f"{record.opcode or record.name} ({record.mode}): {record.reason}"
         for record in named
         if record.status == "failed"
         or (record.status == "unsupported" and (modes_named or (record.cpu, record.opcode) not in measured))

@@ -14,7 +14,6 @@ import msgspec
 from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.core.changes import BaselineEntry, Standing
 from pyexegesis.core.keys import Key
-from pyexegesis.core.measurement import Measurement
 from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import measurement_of, stored_repeats
@@ -121,7 +120,7 @@ class Journal:
         records = [measurement_of(each, is_final=False) for each in self._records]
         rows = [
             (
-                *self._key(each),
+                *self._key(result.observation),
                 each.status,
                 each.value,
                 each.bound,
@@ -129,7 +128,7 @@ class Journal:
                 each.verdict,
                 _json(each.samples),
             )
-            for each in records
+            for result, each in zip(self._records, records, strict=True)
         ]
         repeats = [(*self._key(each.observation), _json(stored_repeats(each))) for each in self._repeated]
         lines = _encoder.encode_lines([record.as_record() for record in records])
@@ -142,8 +141,8 @@ class Journal:
             connection.executemany("INSERT OR REPLACE INTO repeats VALUES (?,?,?,?,?)", repeats)
         self._records, self._repeated = [], []
 
-    def _key(self, record: Measurement | Observation) -> tuple[int, str, str, str]:
-        return self.run, record.cpu, record.opcode or "", record.mode
+    def _key(self, record: Observation) -> tuple[int, str, str, str]:
+        return self.run, record.cpu, record.subject, record.mode
 
     def finish(
         self,

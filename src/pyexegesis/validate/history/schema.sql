@@ -31,7 +31,7 @@ CREATE INDEX batches_by_run ON batches (run);
 CREATE TABLE records (
     run INTEGER NOT NULL,
     cpu TEXT NOT NULL,
-    opcode TEXT NOT NULL,       -- empty for a snippet
+    opcode TEXT NOT NULL,       -- or the name of a user's code, as in findings; 0.1.0 left that empty
     mode TEXT NOT NULL,
     status TEXT NOT NULL,
     value REAL,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pyexegesis.analysis.checks import Result
 from pyexegesis.core.changes import BaselineEntry, Standing
 from pyexegesis.core.keys import Key, RecordKey
+from pyexegesis.core.observation import subject_of
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.records import Damaged, NewerFormat, read_json
@@ -26,15 +27,17 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
         repeats = connection.execute("SELECT * FROM repeats WHERE run = ?", (run,)).fetchall()
         (count,) = connection.execute("SELECT count(*) FROM records WHERE run = ?", (run,)).fetchone()
     records = {}
-    later = {RecordKey(cpu, opcode or None, mode): text for _, cpu, opcode, mode, text in repeats}
+    later = {RecordKey(cpu, subject, mode): text for _, cpu, subject, mode, text in repeats}
     with database.parsing():
         for (batch,) in batches:
             try:
                 for _, record in read_json(zlib.decompress(batch).decode()):
                     if isinstance(record, Damaged):
                         raise InputError(f"{database.path}: run {run} has a damaged record: {record.reason}")
-                    key = RecordKey(record.cpu, record.opcode, record.mode)
-                    records[key] = result_of(record, later.get(key))
+                    subject = record.opcode or subject_of(record.asm, record.details.get("occurrence", 0))
+                    key = RecordKey(record.cpu, subject, record.mode)
+                    # Release 0.1.0 had one snippet a run, under no name.
+                    records[key] = result_of(record, later.get(key) or later.get(key._replace(subject="")))
             except NewerFormat as error:
                 raise InputError(f"{database.path}: run {run}: {error}") from error
         if len(records) != count:

@@ -1,0 +1,48 @@
+"""The data that a user's code is run on."""
+
+import random
+import re
+from typing import NamedTuple, Self
+
+from pyexegesis.core.files import MIB, StrPath, read_bytes
+from pyexegesis.errors import InputError
+
+MAX_WORKING_SET_BYTES = 1024 * MIB  # well past any cache
+_LEAST_WORKING_SET_BYTES = 64  # a cache line
+_MAX_DATA_BYTES = 64 * MIB
+_UNITS = "kmg"  # each 1024 times the one before
+
+
+class Inputs(NamedTuple):
+    """Where a field is None, whoever sets the code up chooses."""
+
+    data: str | None = None  # `zero`, `random` or a file's name, for the record
+    content: bytes | None = None  # to repeat; None for random data
+    working_set: int | None = None  # bytes, over all that the code walks through
+
+    @classmethod
+    def of(cls, data: StrPath | None, working_set: int | str | None) -> Self:
+        """From `--data` and `--working-set`."""
+        size = None if working_set is None else _size(str(working_set))
+        if data is None:
+            return cls(working_set=size)
+        if isinstance(data, str) and data.lower() in ("zero", "random"):
+            return cls(data.lower(), b"\0" if data.lower() == "zero" else None, size)
+        if not (content := read_bytes(data, _MAX_DATA_BYTES)):
+            raise InputError(f"{data} is empty; --data takes zero, random or a file of the bytes to repeat")
+        return cls(str(data), content, size)
+
+    def fill(self, size: int, seed: int = 0) -> bytes:
+        """The chosen data for an array. Arrays with other seeds get other random bytes."""
+        if self.content is None:
+            return b"".join(map(random.Random(seed).randbytes, [*[MIB] * (size // MIB), size % MIB]))
+        return (self.content * -(-size // len(self.content)))[:size]
+
+
+def _size(text: str) -> int:
+    found = re.fullmatch(rf"(\d{{1,12}}(?:\.\d+)?) *(?:([{_UNITS}])i?)?b?", text.strip().lower(), re.ASCII)
+    size = found and int(float(found[1]) * 1024 ** (1 + _UNITS.index(found[2]) if found[2] else 0))
+    if not size or not _LEAST_WORKING_SET_BYTES <= size <= MAX_WORKING_SET_BYTES:
+        limits = f"from {_LEAST_WORKING_SET_BYTES} to {MAX_WORKING_SET_BYTES // MIB}M"
+        raise InputError(f"--working-set is {text[:40]!r}; give bytes, as in 4096, 32K or 8M, {limits}")
+    return size

@@ -1,0 +1,44 @@
+"""From a user's files and text to the pieces of code to measure, and a task for each."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pyexegesis.code.source import Source
+from pyexegesis.code.user.inputs import Inputs
+from pyexegesis.code.user.snippet import read_snippet
+from pyexegesis.code.user.variants import read_variants
+from pyexegesis.core.measurement import Mode
+from pyexegesis.core.scope import Scope
+from pyexegesis.errors import InputError, Warn
+from pyexegesis.measure.code import Code, CodeTask, Piece
+from pyexegesis.measure.snippets import StraightCode
+from pyexegesis.model.processor import Processor
+
+
+def code_tasks(
+    processor: Processor,
+    scope: Scope,
+    modes: Sequence[Mode],
+    inputs: Inputs,
+    events: tuple[str, ...],
+    warn: Warn,
+) -> list[CodeTask]:
+    are_variants = False
+    if scope.code is not None:
+        raise InputError("--code is not supported yet")
+    if scope.blocks is not None:
+        raise InputError("--blocks is not supported yet")
+    variants = read_variants(scope)
+    pieces = [Piece(name, _text_code(source, processor, inputs)) for name, source in variants]
+    are_variants = len(variants) > 1
+    tasks: list[CodeTask] = []
+    seen: Counter[tuple[str, ...]] = Counter()
+    for piece in pieces:
+        asm = piece.code.asm
+        tasks += [CodeTask(piece, mode, seen[asm], are_variants, events) for mode in modes]
+        seen[asm] += 1
+    return tasks
+
+
+def _text_code(source: Source, processor: Processor, inputs: Inputs) -> Code:
+    return StraightCode(read_snippet(source, processor))
