@@ -8,7 +8,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters import from_toml, libpfm
 from pyexegesis.counters.emit import Counters, counters_in, emit
-from pyexegesis.counters.events import Encoding, builtin_encoding, terms
+from pyexegesis.counters.events import Encoding, builtin_encoding, builtin_meaning, terms
 from pyexegesis.counters.tables import Tables
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ArchName
@@ -51,7 +51,7 @@ def generate(sources: StrPath, arch: ArchName, encode: Encoder = libpfm.encode) 
 
 
 def _encoded(counters: Counters, encode: Encoder) -> Counters:
-    encodings = {}
+    encodings, meanings = {}, {}
     for event in filter(None, (event for counter in counters_in(counters) for event in terms(counter))):
         encoding = counters.encodings.get(event) or builtin_encoding(event)
         if encoding is None and counters.pmu:
@@ -61,8 +61,14 @@ def _encoded(counters: Counters, encode: Encoder) -> Counters:
                 f"{counters.place}: no source encodes {event} for {counters.name}; give libpfm4's `pmu` "
                 "(and install libpfm4), or `encodings` with their `source`"
             )
-        encodings[event] = encoding
-    return counters._replace(encodings=encodings)
+        meaning = counters.meanings.get(event) or builtin_meaning(encoding)
+        if meaning is None or not meaning.source:
+            raise InputError(
+                f"{counters.place}: nothing says what {event} counts for {counters.name}; describe it in "
+                "`events`, and name the vendor's list in `definitions`"
+            )
+        encodings[event], meanings[event] = encoding, meaning
+    return counters._replace(encodings=encodings, meanings=meanings)
 
 
 def _one_row_a_line(emitted: dict[str, object]) -> str:

@@ -12,6 +12,7 @@ from simulated_hardware import SimulatedHardware
 
 from pyexegesis.analysis.checks import Result
 from pyexegesis.arch import load_arch
+from pyexegesis.counters.tables import bundled_tables
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.meter import UOPS, Samples
 from pyexegesis.measure.session import Session, Settings
@@ -48,6 +49,8 @@ class SimulatedCore:
         self.design = design
         self.source = "counters" if design.events else "clock"
         self.events = design.events
+        claims = bundled_tables(resolve(design.cpu).arch).counters(design.cpu).claims
+        self.claims = {name: claims[name] for name in design.events if name != UOPS}
         self.is_shared = False  # a sibling thread is busy, and the meter can tell
         self.runs = 0
         self._random = random.Random(1)

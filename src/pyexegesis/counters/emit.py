@@ -6,7 +6,7 @@ Its result is JSON, and names each counter by its index in `names`:
     names      every counter, once, sorted
     issue      [counter, resource, place], the tables' issue counters one after another
     tables     name, cycles, uops, issue as [offset, count], validation as [kind, counter]
-               in event-number order, encodings, pmu, note
+               in event-number order, encodings, meanings, pmu, note
     bindings   [cpu, index of a table], sorted, so that the default with its empty name is first
     efficiency the same, for the efficiency cores of hybrid CPUs
     resources  by CPU, the resources of the models that came with the tables, or null
@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.counters.events import Encoding, terms
+from pyexegesis.counters.events import Encoding, Meaning, terms
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
 
@@ -47,6 +47,7 @@ class Counters(NamedTuple):
     encodings: Mapping[str, Encoding] = {}
     pmu: str = ""  # libpfm's name for the PMU that has the other events
     note: str = ""
+    meanings: Mapping[str, Meaning] = {}
 
 
 class Binding(NamedTuple):
@@ -84,6 +85,7 @@ def emit(declared: Declared) -> Emitted:
                 "issue": [len(issue), len(counters.issue)],
                 "validation": [[each.kind, number[each.counter]] for each in validation],
                 "encodings": {event: each.as_record() for event, each in sorted(counters.encodings.items())},
+                "meanings": {event: each.as_record() for event, each in sorted(counters.meanings.items())},
                 "pmu": counters.pmu,
                 "note": counters.note,
             }

@@ -1,4 +1,4 @@
-"""Event names, and the encodings that need no table: raw numbers and the kernel's generic events."""
+"""Event names, what events count, and those that need no table: raw numbers and the kernel's own."""
 
 import re
 from typing import Any, NamedTuple
@@ -17,6 +17,15 @@ VALIDATION_KINDS = {
     "instruction-tlb-load-misses": "InstructionTLBLoadMiss",
     "branch-prediction-misses": "BranchPredictionMiss",
 }
+
+# What an event may count. docs/counters.md defines each, and says how it is judged.
+EXECUTED_UOPS, PIPE_OPS = "executed-uops", "pipe-ops"
+QUANTITIES = (
+    *("cycles", "instructions", "misses", "busy-cycles"),
+    *("dispatched-uops", EXECUTED_UOPS, "uops", PIPE_OPS, "integer-ops", "vector-ops"),
+    *("loads", "stores", "pure-loads", "pure-stores", "load-stores", "divisions", "jumps", "shifts"),
+)
+_GENERIC_SOURCE = "Linux generic event"
 
 # The names of each event, in the order of its enum in linux/perf_event.h.
 _GENERIC = {
@@ -56,6 +65,31 @@ class Encoding(NamedTuple):
         return cls(record["type"], int(record["config"], 16), int(record["config1"], 16), record["source"])
 
 
+class Meaning(NamedTuple):
+    """What an event counts, by its vendor's definition."""
+
+    counts: str  # one of QUANTITIES
+    ports: tuple[int, ...] = ()  # as the vendor numbers them
+    omits: str = ""
+    source: str = ""
+    note: str = ""
+
+    def as_record(self) -> dict[str, Any]:
+        return self._asdict() | {"ports": list(self.ports)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Meaning":
+        return cls(**record)._replace(ports=tuple(record["ports"]))
+
+
+class Claim(NamedTuple):
+    """What an issue counter counts, all its events together."""
+
+    counts: str  # one of QUANTITIES, or several as `a + b`
+    ports: tuple[int, ...] = ()  # only if it sees every uop that runs on them
+    is_numbered: bool = False  # those are the vendor's numbers, and do not merely tell ports apart
+
+
 def terms(counter: str) -> list[str]:
     """The events whose counts add up to a counter written as `a + b`."""
     return [term.strip() for term in counter.split("+")]
@@ -69,5 +103,14 @@ def builtin_encoding(event: str) -> Encoding | None:
     if name.startswith(("perf_count_hw_", "perf_count_sw_")):
         name = name[len("perf_count_hw_") :].replace("_", "-")
     if name in _GENERIC_EVENTS:
-        return Encoding(*_GENERIC_EVENTS[name], source="Linux generic event")
+        return Encoding(*_GENERIC_EVENTS[name], source=_GENERIC_SOURCE)
     return None
+
+
+def builtin_meaning(encoding: Encoding) -> Meaning | None:
+    """For those of the kernel's generic events that a table has a use for."""
+    names = [name for name, known in _GENERIC_EVENTS.items() if known == encoding[:2]]
+    counts = names[0].rpartition("-")[2] if names and names[0] not in ("bus-cycles", "ref-cycles") else ""
+    if counts not in QUANTITIES:
+        return None
+    return Meaning(counts, source=_GENERIC_SOURCE, note="The kernel chooses the CPU's own event for it.")

@@ -4,7 +4,15 @@ import os
 from typing import Any
 
 from pyexegesis.counters.emit import Binding, Counters, Declared, IssueCounter, ValidationCounter
-from pyexegesis.counters.events import RAW, VALIDATION_KINDS, Encoding
+from pyexegesis.counters.events import (
+    EXECUTED_UOPS,
+    PIPE_OPS,
+    QUANTITIES,
+    RAW,
+    VALIDATION_KINDS,
+    Encoding,
+    Meaning,
+)
 from pyexegesis.counters.toml_places import Keys, TomlFile
 from pyexegesis.errors import InputError, unknown_name
 
@@ -13,7 +21,7 @@ FORMAT_VERSION = 1
 MAX_ANCESTORS = 100
 MAX_COUNTERS = 200_000  # over all tables, the inherited ones included
 _FILE_KEYS = ("format", "target", "default", "counters")
-_TEXT_KEYS = ("cycles", "uops", "pmu", "note", "resource_prefix")
+_TEXT_KEYS = ("cycles", "uops", "pmu", "note", "resource_prefix", "definitions")
 _TABLE_KEYS = (
     *_TEXT_KEYS,
     "inherits",
@@ -23,7 +31,9 @@ _TABLE_KEYS = (
     "validation",
     "encodings",
     "source",
+    "events",
 )
+_PORTS = range(36)  # a port is written as one digit or letter
 
 
 def declared_in(path: str) -> Declared:
@@ -44,7 +54,7 @@ def declared_in(path: str) -> Declared:
     counters, size = [], 0
     for name in sorted(homes):
         counters.append(table := _counters(name, homes))
-        size += len(table.issue) + len(table.encodings)
+        size += len(table.issue) + len(table.encodings) + len(table.meanings)
         if size > MAX_COUNTERS:
             raise InputError(f"{table.place}: more than the limit of {MAX_COUNTERS} counters in all")
     targets = [(name, file.place("target")) for file in files for name in _targets(file)]
@@ -91,6 +101,7 @@ def _counters(name: str, homes: dict[str, TomlFile]) -> Counters:
     issue: dict[str, tuple[str, str]] = {}
     validation: dict[str, tuple[str, str]] = {}
     encodings: dict[str, Encoding] = {}
+    meanings: dict[str, Meaning] = {}
     for ancestor in _lineage(name, homes):
         file, keys = homes[ancestor], ("counters", ancestor)
         texts["note"] = ""
@@ -100,7 +111,9 @@ def _counters(name: str, homes: dict[str, TomlFile]) -> Counters:
         validation = _overlaid(validation, file, (*keys, "validation"))
         for event in file.get((*keys, "encodings"), dict[str, Any]()):
             encodings[event] = _encoding(file, keys, event)
-    prefix = texts.pop("resource_prefix")
+        for event in file.get((*keys, "events"), dict[str, Any]()):
+            meanings[event] = _meaning(file, (*keys, "events", event))
+    prefix, definitions = texts.pop("resource_prefix"), texts.pop("definitions")
     numbers = {kind: number for number, kind in enumerate(VALIDATION_KINDS)}
     return Counters(
         name,
@@ -108,6 +121,9 @@ def _counters(name: str, homes: dict[str, TomlFile]) -> Counters:
         issue=[IssueCounter(resource and prefix + resource, *entry) for resource, entry in issue.items()],
         validation=[ValidationCounter(numbers[kind], kind, *entry) for kind, entry in validation.items()],
         encodings=encodings,
+        meanings={
+            event: each._replace(source=each.source or definitions) for event, each in meanings.items()
+        },
         **texts,
     )
 
@@ -137,3 +153,18 @@ def _encoding(file: TomlFile, table: Keys, event: str) -> Encoding:
     if not (0 <= kind < 1 << 32 and 0 <= config < 1 << 64 and 0 <= config1 < 1 << 64):
         raise file.error(keys, f"{event!r} needs a config, unsigned and of at most 64 bits")
     return Encoding(kind, config, config1, file.get((*table, "source"), ""))
+
+
+def _meaning(file: TomlFile, keys: Keys) -> Meaning:
+    file.allow_only(keys, Meaning._fields)
+    texts = {key: file.get((*keys, key), "") for key in Meaning._fields if key != "ports"}
+    if texts["counts"] not in QUANTITIES:
+        choices = f"{keys[-1]} needs `counts`, one of {', '.join(QUANTITIES)}"
+        cause = unknown_name("quantity", texts["counts"], QUANTITIES, choices) if texts["counts"] else choices
+        raise file.error((*keys, "counts"), cause)
+    ports = file.get((*keys, "ports"), list[Any]())
+    if not all(type(port) is int and port in _PORTS for port in ports) or len({*ports}) < len(ports):
+        raise file.error((*keys, "ports"), f"'ports' must be different numbers from 0 to {_PORTS[-1]}")
+    if ports and texts["counts"] not in (EXECUTED_UOPS, PIPE_OPS):
+        raise file.error((*keys, "ports"), f"only {EXECUTED_UOPS} and {PIPE_OPS} are counted by port")
+    return Meaning(ports=tuple(sorted(ports)), **texts)

@@ -4,7 +4,7 @@ from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.target_ids import parse
-from pyexegesis.counters.events import Encoding, builtin_encoding
+from pyexegesis.counters.events import EXECUTED_UOPS, Claim, Encoding, builtin_encoding, builtin_meaning
 from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.model.cpu_names import CPU_ALIASES, spelling
@@ -39,8 +39,29 @@ class Catalogue:
             found = tables.counters(name, efficiency)
             # LLVM's own defaults have a cycle counter at best, so ours serve a model's other CPUs better.
             if found and (not found.is_default or (tables is self.users and found.cycles)):
-                return _encoded(self._checked(found, tables), bundled, is_host)
+                found = _described(_encoded(self._checked(found, tables), bundled, is_host), bundled)
+                return self._with_assumed_ports(found, arch) if is_host else found
         return bundled
+
+    def _with_assumed_ports(self, found: CpuCounters, arch: str) -> CpuCounters:
+        """Where a table names no ports, a counter has as many as its resource has in the model."""
+        if Claim(EXECUTED_UOPS) not in found.claims.values():
+            return found
+        from pyexegesis.model.models import load_models
+
+        models = load_models(arch, self.model)
+        if not (name := spelling(found.cpu, models.cpus)):
+            return found
+        model = models.model(name)
+        units = [unit for unit, each in model.resources.items() if not each.members]
+        ports = [unit for unit in units for _ in range(model.copies_of(unit))]
+        return found._replace(
+            assumed_ports={
+                resource: tuple(port for port, unit in enumerate(ports) if unit in model.units_of(resource))
+                for resource in found.issue
+                if resource in model.resources
+            }
+        )
 
     def _checked(self, found: CpuCounters, tables: Tables) -> CpuCounters:
         resources = (tables.resources or {}).get(found.cpu)
@@ -82,6 +103,18 @@ def _encoded(found: CpuCounters, bundled: CpuCounters, is_host: bool) -> CpuCoun
         event: known.get(event.lower()) or builtin_encoding(event) or encode(event) for event in found.events
     }
     return found._replace(encodings={event: each for event, each in encodings.items() if each is not None})
+
+
+def _described(found: CpuCounters, bundled: CpuCounters) -> CpuCounters:
+    """An event that is the bundled table's, by name and by number, counts what it does there."""
+    known = {(event.lower(), bundled.encodings[event][:3]): each for event, each in bundled.meanings.items()}
+    meanings = {
+        event: known.get((event.lower(), encoding[:3])) or builtin_meaning(encoding)
+        for event, encoding in found.encodings.items()
+    }
+    return found._replace(
+        meanings={event: each for event, each in meanings.items() if each} | {**found.meanings}
+    )
 
 
 def look_up(

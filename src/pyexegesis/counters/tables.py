@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pyexegesis.arch import load_arch
 from pyexegesis.core.files import StrPath
 from pyexegesis.counters.emit import FORMAT_VERSION, Emitted, emit
-from pyexegesis.counters.events import Encoding, terms
+from pyexegesis.counters.events import EXECUTED_UOPS, Claim, Encoding, Meaning, terms
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ARCHES, ArchName
 
@@ -30,6 +30,8 @@ class CpuCounters(NamedTuple):
     note: str
     places: Mapping[str, str]  # where each issue counter was declared
     origin: str = ""
+    meanings: Mapping[str, Meaning] = {}  # by event. A user's table need not give any
+    assumed_ports: Mapping[str, tuple[int, ...]] = {}  # by resource, from a model, where it gives none
 
     @property
     def roles(self) -> list[tuple[str, str, str]]:
@@ -47,6 +49,22 @@ class CpuCounters(NamedTuple):
     @property
     def unencoded(self) -> list[str]:
         return [event for event in self.events if event not in self.encodings]
+
+    @property
+    def claims(self) -> dict[str, Claim]:
+        """By resource. An event that nobody has described is taken for the uops on its resource."""
+        claims = {}
+        for resource, counter in self.issue.items():
+            meanings = [self.meanings.get(event, Meaning(EXECUTED_UOPS)) for event in terms(counter)]
+            counts = " + ".join(dict.fromkeys(each.counts for each in meanings))
+            if counts != EXECUTED_UOPS:
+                claims[resource] = Claim(counts)
+            elif self.assumed_ports or not all(each.ports for each in meanings):
+                claims[resource] = Claim(counts, self.assumed_ports.get(resource, ()))
+            else:
+                ports = {port for each in meanings for port in each.ports}
+                claims[resource] = Claim(counts, tuple(sorted(ports)), is_numbered=True)
+        return claims
 
     def check_resources(self, resources: Collection[str]) -> None:
         for resource, place in self.places.items():
@@ -92,6 +110,8 @@ class Tables:
             table["note"],
             {resource: place for _, resource, place in issue},
             self.origin,
+            # The tables in a model file of release 0.1.0 have none.
+            {event: Meaning.from_record(record) for event, record in table.get("meanings", {}).items()},
         )
 
 

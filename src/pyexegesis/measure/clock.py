@@ -1,13 +1,15 @@
 """Cycles from a timer, calibrated beside every sample against a chain of one-cycle instructions."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import sub
+from types import MappingProxyType
 
 from pyexegesis.arch.target import Probe
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
+from pyexegesis.counters.events import Claim
 from pyexegesis.measure.meter import RejectedRun, Samples
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
@@ -38,6 +40,7 @@ _CHECK_TRIES = 200  # enough to outlast a neighbour's burst
 class ClockMeter:
     source: Source = "clock"
     events: Sequence[str] = ()
+    claims: Mapping[str, Claim] = MappingProxyType({})
 
     def __init__(self, runner: Runner, generator: Generator, has_sibling: bool = False) -> None:
         target = generator.target

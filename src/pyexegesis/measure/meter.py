@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
+from pyexegesis.counters.events import Claim
 
 UOPS = "uops"
 
@@ -46,6 +47,10 @@ class Meter(Protocol):
     @property
     def events(self) -> Sequence[str]:
         """What it counts besides cycles: UOPS, and the model's names of issue resources."""
+
+    @property
+    def claims(self) -> Mapping[str, Claim]:
+        """What each of those issue counters counts."""
 
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
         """Take up to `count` samples of a loop whose body is the snippet `repeats` times, or raise Failed."""

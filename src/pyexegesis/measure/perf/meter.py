@@ -7,7 +7,7 @@ from itertools import compress
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
-from pyexegesis.counters.events import terms
+from pyexegesis.counters.events import Claim, terms
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import UOPS, Failed, RejectedRun, Samples
 from pyexegesis.measure.perf.group import Group
@@ -79,6 +79,10 @@ class PerfMeter:
     def events(self) -> Sequence[str]:
         opened = {event for group in self._event_groups for event in group.events}
         return [name for name, counter in self._event_counters.items() if opened.issuperset(terms(counter))]
+
+    @cached_property
+    def claims(self) -> Mapping[str, Claim]:
+        return {name: claim for name, claim in self._planner.counters.claims.items() if name in self.events}
 
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
         try:

@@ -36,12 +36,10 @@ class PortMaps:
         self._maps: dict[tuple[str, ...], PortMap] = {}
         self._uses_left = self._next_pause = 1
         self._host = mixer.generator.processor
-        # Counters bear the names of the host's own model, which says what units each one sees.
-        model = self._host.model if sampler.meter.events else None
         self._units = {
-            name: {unit: model.copies_of(unit) for unit in model.units_of(name)}
-            for name in sampler.meter.events
-            if model and name in model.resources
+            name: {f"p{port}": 1 for port in claim.ports}
+            for name, claim in sampler.meter.claims.items()
+            if claim.ports
         }
 
     def for_width(self, bits: int) -> PortMap:
