@@ -1,0 +1,166 @@
+"""The simulated cores. Sizes are those of the vendors' optimization guides."""
+
+from rehearsal import events
+from rehearsal.core import Core
+
+_X86_ZERO_IDIOMS = "xor|sub|v?(pxor[dq]?|xorp[sd]|psub[bwdq]|pcmpgt[bwd])"
+_INTEL_FUSIONS = (("cmp|add|sub", "j(n?e|[abgl]e?)"), ("inc|dec", "j(n?e|[gl]e?)"), ("test|and", "j[^mr].*"))
+_INTEL = {
+    "arch": "x86_64",
+    "deals_by_cycle": True,
+    "closed_when_wide": "1",
+    "slots_for_update": 2,
+    "unlaminates": True,
+    "load_latency": 5,
+    "zero_idioms": _X86_ZERO_IDIOMS,
+    "dependency_breakers": "v?(pcmpeq[bwdq]|pcmpgtq)",
+    "fusions": _INTEL_FUSIONS,
+}
+
+SKYLAKE_SP = Core(
+    "skylake-sp",
+    "skylake-avx512",
+    pmu=events.SKYLAKE,
+    sets={
+        "alu": "0156", "fma": "01", "fadd": "01", "shuffle": "5", "load": "23", "vector_load": "23",
+        "address": "237", "indexed_address": "23", "data": "4", "vector_data": "4",
+    },
+    wide_sets={"fma": "05", "fadd": "05"},
+    resources={f"SKXPort{port}": port for port in "01234567"},
+    dispatch_width=4,
+    retire_width=4,
+    decode_width=4,
+    uop_cache=1536,
+    reorder_buffer=224,
+    scheduler=97,
+    load_queue=72,
+    store_queue=56,
+    integer_registers=180,
+    vector_registers=168,
+    mask_registers=136,
+    committed_registers=(16, 32, 8),
+    vector_load_latency={128: 6, 256: 7, 512: 7},
+    store_forwarding=4,
+    vector_store_forwarding=6,
+    false_dependencies="popcnt",
+    timer_step=2,
+    **_INTEL,
+)
+
+GOLDEN_COVE = Core(
+    "golden-cove",
+    "sapphirerapids",
+    pmu=events.GOLDEN_COVE,
+    sets={
+        "alu": "0156B", "fma": "01", "fadd": "15", "shuffle": "15", "load": "23A", "vector_load": "23A",
+        "address": "78", "data": "49", "vector_data": "49",
+    },
+    wide_sets={"fma": "05", "fadd": "05", "vector_load": "23", "vector_data": "49/s1"},
+    resources={
+        **{f"SPRPort{number:02}": port for number, port in enumerate("0123456789AB")},
+        "SPRPort02_03_10": "23A", "SPRPort04_09": "49", "SPRPort05_11": "5B", "SPRPort07_08": "78",
+    },
+    dispatch_width=6,
+    retire_width=8,
+    decode_width=6,
+    uop_cache=4096,
+    reorder_buffer=512,
+    scheduler=160,
+    load_queue=192,
+    store_queue=112,
+    integer_registers=280,
+    vector_registers=320,
+    mask_registers=144,
+    committed_registers=(16, 32, 8),
+    vector_load_latency={128: 7, 256: 8, 512: 8},
+    store_forwarding=5,
+    vector_store_forwarding=7,
+    folds_constants=True,
+    false_dependencies="vpmullq|vperm(d|q|ps|pd)|vrange[ps][sd]|vgetmant[ps][sd]",
+    timer_gigahertz=2.0,
+    timer_step=2,
+    **_INTEL,
+)
+
+# 0 to 3 are the integer units, 4 the second branch unit, 5 to 7 the address units, A to D the vector pipes,
+# and E and F those that lead out of the vector registers.
+ZEN3 = Core(
+    "zen3",
+    "znver3",
+    "x86_64",
+    events.ZEN3,
+    sets={
+        "alu": "0123", "fma": "AB", "fadd": "CD", "shuffle": "BC", "load": "567", "vector_load": "56",
+        "address": "67", "data": "", "vector_data": "EF/s1",
+    },
+    resources={
+        **{f"Zn3ALU{port}": port for port in "0123"},
+        **{f"Zn3AGU{number}": port for number, port in enumerate("567")},
+        **{f"Zn3FP{number}": port for number, port in enumerate("ABCDEF")},
+        "Zn3BRU1": "4", "Zn3Int": "01234567", "Zn3FP": "ABCDEF",
+    },
+    dispatch_width=6,
+    retire_width=8,
+    decode_width=4,
+    uop_cache=4096,
+    reorder_buffer=256,
+    scheduler=128,
+    load_queue=116,
+    store_queue=64,
+    integer_registers=192,
+    vector_registers=160,
+    mask_registers=0,
+    committed_registers=(16, 16, 0),
+    load_latency=4,
+    vector_load_latency={128: 7, 256: 7},
+    store_forwarding=4,
+    vector_store_forwarding=8,
+    most_decoded=2,
+    microcode_switch=0,
+    zero_idioms="xor|sub|v(pxor|xorp[sd]|pandn|andnp[sd]|psub[bwdq]|pcmpgt[bwd])",
+    dependency_breakers=f"{_X86_ZERO_IDIOMS}|cmp|sbb|pandn|andnp[sd]|v?(pcmpeq[bwdq]|pcmpgtq|psubu?s[bw])",
+    fusions=(("cmp|test|add|sub|and|or|xor|inc|dec", "j[^mr].*"),),
+    gigahertz=3.5,
+    timer_gigahertz=2.4,
+    timer_step=24,
+)
+
+# 0 and 1 branch, 2 to 5 are the simple integer pipes, 6 and 7 the multi-cycle ones, 8 to A load (8 and 9 also
+# store), B and C take a store's data, and D to G are the vector pipes V0 to V3.
+NEOVERSE_V2 = Core(
+    "neoverse-v2",
+    "neoverse-v2",
+    "aarch64",
+    events.NEOVERSE_V2,
+    sets={
+        "B": "01", "I": "234567", "F": "2367", "M": "67", "M0": "6",
+        "V": "DEFG", "V0": "D", "V1": "E", "V01": "DE", "V02": "DF", "V13": "EG",
+        "alu": "234567", "load": "89A", "vector_load": "89A",
+        "address": "89", "data": "BC", "vector_data": "DE",
+    },
+    resources={},
+    dispatch_width=8,
+    retire_width=8,
+    decode_width=6,
+    uop_cache=1536,
+    reorder_buffer=320,
+    scheduler=160,
+    load_queue=175,
+    store_queue=80,
+    integer_registers=213,
+    vector_registers=188,
+    mask_registers=64,
+    committed_registers=(32, 32, 16),
+    load_latency=4,
+    vector_load_latency={128: 6},
+    store_forwarding=4,
+    vector_store_forwarding=7,
+    most_decoded=8,
+    fusions=(("subs|adds|ands|bics", r"b\."), ("aes[ed]", "aesi?mc"), ("nop", ".*")),
+    threads=1,
+    gigahertz=2.8,
+    timer_gigahertz=1.0,
+    timer_step=32,
+)
+
+MACHINES = {core.name: core for core in (SKYLAKE_SP, GOLDEN_COVE, ZEN3, NEOVERSE_V2)}

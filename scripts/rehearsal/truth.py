@@ -1,0 +1,75 @@
+"""What an instruction really costs on a simulated core, from its uops alone."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import combinations
+
+from pyexegesis.codec import load_codec
+from pyexegesis.isa import Instruction
+from rehearsal.core import Core
+from rehearsal.loops import DECODERS
+from rehearsal.pipeline import Flag
+from rehearsal.uops import cost, microcode_cycles, uops_of
+
+MEMORY = "memory"
+
+
+class Truth:
+    def __init__(self, core: Core, instruction: Instruction) -> None:
+        self.core, self.instruction = core, instruction
+        self._decoder = DECODERS[core.arch]
+        self.decoded = self._decoder.decode(load_codec(core.arch).encode(instruction))
+        self._uops = uops_of(core, self.decoded)
+        self.row = cost(core, self.decoded).row  # 0 if the table lacks it, and it only has a stand-in
+        self.uops = sum(bool(uop.flags & Flag.SLOT) for uop in self._uops)
+
+    @cached_property
+    def port_usage(self) -> Mapping[str, int]:
+        """Uops by their set of ports, a character a port."""
+        return Counter(uop.ports for uop in self._uops if uop.ports)
+
+    @cached_property
+    def held(self) -> Mapping[str, int]:
+        """The cycles for which it keeps each unit that is not pipelined, and `microcode`."""
+        held = Counter({"microcode": microcode_cycles(self.core, self.uops)})
+        for uop in self._uops:
+            held[uop.unit] += uop.hold
+        return +held
+
+    @cached_property
+    def inverse_throughput(self) -> float:
+        """No set of ports can take the uops that are confined to it any faster than one a cycle each."""
+        usage = self.port_usage
+        limits = [self.uops / self.core.dispatch_width, *self.held.values()]
+        for size in range(1, len(usage) + 1):
+            for sets in combinations(usage, size):
+                limits.append(sum(usage[each] for each in sets) / len({*"".join(sets)}))
+        return max(limits)
+
+    def latency(self, source: str, destination: str) -> int | None:
+        """Between ends that are named as in a record's paths. None if the one does not wait for the other."""
+        ready = dict.fromkeys(self._registers(source), 0)
+        found = []
+        for uop in self._uops:
+            starts = [
+                ready[name] - uop.early * (not at) for at, name in enumerate(uop.reads) if name in ready
+            ]
+            done = max(starts) + uop.latency if starts else None
+            if source == MEMORY and uop.flags & Flag.LOAD:
+                done = 0
+            for name in uop.writes:
+                ready.pop(name, None)
+                if done is not None:
+                    ready[name] = done
+            if done is not None and destination == MEMORY and uop.flags & Flag.STORE:
+                found.append(done - uop.latency)
+        written = {name for uop in self._uops for name in uop.writes}
+        found += [ready[name] for name in self._registers(destination) if name in ready and name in written]
+        return max(found, default=None)
+
+    def _registers(self, end: str) -> Iterable[str]:
+        name = end.partition(".")[0]
+        if name.startswith("op"):
+            name = self.instruction.operands[int(name[2:])]
+        return self._decoder.root(name) if isinstance(name, str) and name != MEMORY else ()
