@@ -39,8 +39,13 @@ GOLDEN_COVE = Pmu(
         0x02C2: "slots",  # UOPS_RETIRED.SLOTS
         0x01B1: "0 1 2 3 4 5 6 7 8 9 A B",  # UOPS_EXECUTED.THREAD
         # UOPS_DISPATCHED. The third load port is A, and the fifth integer port B.
-        0x01B2: "0", 0x02B2: "1", 0x04B2: "2 3 A", 0x10B2: "4 9",
-        0x20B2: "5 B", 0x40B2: "6", 0x80B2: "7 8",
+        0x01B2: "0",
+        0x02B2: "1",
+        0x04B2: "2 3 A",
+        0x10B2: "4 9",
+        0x20B2: "5 B",
+        0x40B2: "6",
+        0x80B2: "7 8",
         0x0E12: "misses",  # DTLB_LOAD_MISSES.WALK_COMPLETED
     },
     generic={**_INTEL_GENERIC, _L1D_MISSES: 0x8D1, _L1I_MISSES: 0xE124, _DTLB_MISSES: 0xE12},
@@ -72,7 +77,10 @@ _DISPATCHED = {0x04: "vector_slots", 0x08: "slots -vector_slots"}
 ZEN3 = Pmu(
     counters=6,
     events={
-        0x76: "cycles", 0xC0: "instructions", 0xC2: "branches", 0xC3: "mispredictions",
+        0x76: "cycles",
+        0xC0: "instructions",
+        0xC2: "branches",
+        0xC3: "mispredictions",
         0xC1: "slots",  # ExRetOps: macro-ops
         0xD4: "divisions",  # ExDivCount
         **_unit_masks(0x29, {0x01: "loads", 0x02: "stores", 0x04: "load_stores"}),  # LsDispatch
@@ -80,22 +88,38 @@ ZEN3 = Pmu(
         **_unit_masks(0xAB, _DISPATCHED),
         **_unit_masks(0xAB, _DISPATCHED, mode=0x80),
         **_unit_masks(0x00, {0x01: "A", 0x02: "B", 0x04: "C", 0x08: "D"}),  # FpuPipeAssignment
-        0xC860: "misses", 0xF045: "misses",
+        0xC860: "misses",
+        0xF045: "misses",
     },
     generic={
-        _CYCLES: 0x76, _INSTRUCTIONS: 0xC0, _BRANCHES: 0xC2, _BRANCH_MISSES: 0xC3,
-        _L1D_MISSES: 0xC860, _L1I_MISSES: 0x81, _DTLB_MISSES: 0xF045, _ITLB_MISSES: 0xFF85,
+        _CYCLES: 0x76,
+        _INSTRUCTIONS: 0xC0,
+        _BRANCHES: 0xC2,
+        _BRANCH_MISSES: 0xC3,
+        _L1D_MISSES: 0xC860,
+        _L1I_MISSES: 0x81,
+        _DTLB_MISSES: 0xF045,
+        _ITLB_MISSES: 0xFF85,
     },
 )
 
 NEOVERSE_V2 = Pmu(
     counters=6,
     events={
-        0x11: "cycles", 0x08: "instructions", 0x1B: "instructions", 0x21: "branches",
-        0x10: "mispredictions", 0x22: "mispredictions",
-        0x3A: "slots", 0x3B: "slots",  # OP_RETIRED and OP_SPEC
-        0x70: "loads load_stores", 0x71: "stores load_stores",  # LD_SPEC and ST_SPEC
-        0x03: "misses", 0x05: "misses", 0x34: "misses", 0x42: "misses",
+        0x11: "cycles",
+        0x08: "instructions",
+        0x1B: "instructions",
+        0x21: "branches",
+        0x10: "mispredictions",
+        0x22: "mispredictions",
+        0x3A: "slots",
+        0x3B: "slots",  # OP_RETIRED and OP_SPEC
+        0x70: "loads load_stores",
+        0x71: "stores load_stores",  # LD_SPEC and ST_SPEC
+        0x03: "misses",
+        0x05: "misses",
+        0x34: "misses",
+        0x42: "misses",
     },
     generic={_CYCLES: 0x11, _INSTRUCTIONS: 0x08, _BRANCHES: 0x21, _BRANCH_MISSES: 0x10, _L1D_MISSES: 0x03},
     fixed=(0x11,),

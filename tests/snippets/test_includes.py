@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from pyexegesis.api.predict import predict
 from pyexegesis.api.stats import stats
+from pyexegesis.code.regions import read_regions
 from pyexegesis.code.source import Source
 from pyexegesis.code.user.snippet import read_snippet
 from pyexegesis.errors import InputError
@@ -26,7 +27,7 @@ def read(tmp_path, monkeypatch):
     def read(files, cpu="znver4"):
         for name, text in files.items():
             Path("d", name).write_bytes(text.encode())
-        return read_snippet(Source.of("d/a.s"), resolve(cpu)).snippet
+        return read_snippet(*read_regions(Source.of("d/a.s"), resolve(cpu).arch), resolve(cpu)).snippet
 
     return read
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pyexegesis.arch import layout
 from pyexegesis.arch.values import lanes
 from pyexegesis.code.generate.generator import target_for
+from pyexegesis.code.regions import read_regions
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.code.user.annotations import Annotations
@@ -17,7 +18,7 @@ from pyexegesis.model.processor import resolve
 
 def read(code, *annotations, cpu="znver4"):
     text = "".join(f"# LLVM-EXEGESIS-{annotation}\n" for annotation in annotations) + code
-    return read_snippet(Source(text, "x.s"), resolve(cpu))
+    return read_snippet(*read_regions(Source(text, "x.s"), resolve(cpu).arch), resolve(cpu))
 
 
 def is_pointer(value):
@@ -236,7 +237,7 @@ def test_a_file_as_people_save_it(tmp_path):
     found = []
     for text in (clean, "\ufeff\r\n" + clean.replace("\n", " \r\n\r\n"), clean.upper(), clean.lower()):
         (tmp_path / "x.s").write_bytes(text.encode())
-        user = read_snippet(Source.of(tmp_path / "x.s"), resolve("znver4"))
+        user = read_snippet(*read_regions(Source.of(tmp_path / "x.s"), "x86_64"), resolve("znver4"))
         found.append((user.snippet.lines, user.initial_values))
     assert found == [found[0]] * 4
 

@@ -15,8 +15,6 @@ from pyexegesis.isa import ArchName
 if TYPE_CHECKING:
     from pyexegesis.code.elf import Elf
 
-_LONGEST_NAME = 60  # characters of --asm text that name it
-
 
 @dataclass(frozen=True)
 class Region:
@@ -57,12 +55,8 @@ def read_regions(source: Source, arch: ArchName) -> list[Region]:
     elf = cache(partial(_read_elf, image, source.name))
     if may_have_markers(image, arch) and (regions := marked_regions(elf(), source)):
         return regions
-    name = source.name
-    if name == "--asm":
-        name = "; ".join(filter(None, [" ".join(line.split()) for line in source.text.split("\n")]))
-        name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
     lines = range(1, source.line_at(len(source.text)) + 1)
-    return [Region(name, arch, b"".join(code_sections(source, image)), source, lines, elf)]
+    return [Region(source.name, arch, b"".join(code_sections(source, image)), source, lines, elf)]
 
 
 def marked_regions(elf: "Elf", source: Source) -> list[Region]:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pyexegesis.code.source import Source
+from pyexegesis.code.regions import Region
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.code.user.snippet import read_snippet
-from pyexegesis.code.user.variants import read_variants
+from pyexegesis.code.user.variants import read_variants, regions_of
 from pyexegesis.core.measurement import Mode
 from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, Warn
@@ -29,7 +29,9 @@ def code_tasks(
     if scope.blocks is not None:
         raise InputError("--blocks is not supported yet")
     variants = read_variants(scope)
-    pieces = [Piece(name, _text_code(source, processor, inputs)) for name, source in variants]
+    pieces = [
+        Piece(each.name, _text_code(each, processor, inputs)) for each in regions_of(variants, processor.arch)
+    ]
     are_variants = len(variants) > 1
     tasks: list[CodeTask] = []
     seen: Counter[tuple[str, ...]] = Counter()
@@ -40,5 +42,5 @@ def code_tasks(
     return tasks
 
 
-def _text_code(source: Source, processor: Processor, inputs: Inputs) -> Code:
-    return StraightCode(read_snippet(source, processor))
+def _text_code(region: Region, processor: Processor, inputs: Inputs) -> Code:
+    return StraightCode(read_snippet(region, processor))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.user_code import TrialRun
+from pyexegesis.code.linking import link
 from pyexegesis.code.listing import Disassembler, with_exact_text
+from pyexegesis.code.regions import Region
 from pyexegesis.code.snippet import Memory, Snippet
-from pyexegesis.code.source import Source
-from pyexegesis.code.text import assemble_code
 from pyexegesis.code.user.annotations import Annotations
 from pyexegesis.code.user.state import State
 from pyexegesis.codec import load_codec
@@ -28,11 +28,12 @@ class UserSnippet(NamedTuple):
     system_call: Line | None = None  # the first
 
 
-def read_snippet(source: Source, processor: Processor) -> UserSnippet:
+def read_snippet(region: Region, processor: Processor) -> UserSnippet:
+    source = region.source
     arch, encode = load_arch(processor.arch), load_codec(processor.arch).encode
     rules, disassemble = arch.user_code(), Disassembler(arch.name).lines
     annotations = Annotations(source, arch.name, resource.getpagesize())
-    code = assemble_code(source, arch.name)
+    code = link(region)
     if len(code) % arch.instruction_alignment:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
     lines = disassemble(code)

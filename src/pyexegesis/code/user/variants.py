@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
+from pyexegesis.code.regions import Region, read_regions
 from pyexegesis.code.source import Source
 from pyexegesis.core.scope import Scope, listed
 from pyexegesis.errors import InputError
+from pyexegesis.isa import ArchName
 
 MAX_VARIANTS = 1000  # each is assembled, and then measured in several processes
 _LONGEST_NAME = 200  # characters of an --asm text that stand for it
@@ -36,6 +39,16 @@ def read_variants(scope: Scope) -> list[Variant]:
         for each in written
         for values in product(*params.values())
     ]
+
+
+def regions_of(variants: Sequence[Variant], arch: ArchName) -> list[Region]:
+    """A marked region keeps its own name, after its variant's if there are several."""
+    regions = []
+    for name, source in variants:
+        for region in read_regions(source, arch):
+            own = f"{name}: {region.name}" if variants[1:] else region.name
+            regions.append(replace(region, name=own if region.is_marked else name))
+    return regions
 
 
 def _in_one_line(text: str) -> str:
