@@ -27,7 +27,11 @@ def stats(
     file = CompiledFile(path)
     processor = resolve_for_code(file.name, file.arch, cpu, arch, model, warn)
     with collector_paused():
-        return function_records(*file.read(processor.arch, warn), processor, verbose)
+        return [
+            record
+            for unit in file.read(processor.arch, warn)
+            for record in function_records(unit.image, unit.functions, processor, verbose)
+        ]
 
 
 def compare_stats(old: StrPath, new: StrPath, warn: Warn = warnings.warn) -> list[Record]:

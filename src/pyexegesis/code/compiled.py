@@ -1,10 +1,17 @@
-"""A file of compiled code, as assembly text or ELF, and the functions in it."""
+"""A file of compiled code, as assembly text, ELF or an archive, and the functions in it."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from pyexegesis.code import archive
 from pyexegesis.code.binary.flow import FlowFinder, Graph
-from pyexegesis.code.binary.functions import FunctionCode, find_functions
+from pyexegesis.code.binary.functions import FunctionCode, FunctionReader, find_functions
 from pyexegesis.code.binary.image import Image
+from pyexegesis.code.binary.names import Chooser
+from pyexegesis.code.binary.spans import find_spans, with_parts
 from pyexegesis.code.binary.unwinding import call_sites, frame_descriptions
-from pyexegesis.code.elf import DAMAGE, MAGIC, read_elf
+from pyexegesis.code.elf import DAMAGE, MAGIC, Elf, read_elf
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import arch_of, assemble_object
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
@@ -22,35 +29,85 @@ _OTHER_FORMATS = {
 }
 
 
+class Unit(NamedTuple):
+    """A file, or a member of an archive."""
+
+    member: str | None
+    image: Image
+    functions: list[tuple[FunctionCode, Graph]]  # each with its control flow
+
+
 class CompiledFile:
     def __init__(self, path: StrPath) -> None:
         self.name = name = "<stdin>" if path == "-" else str(path)
         data = read_bytes(path, MAX_FILE_BYTES)
-        for magic, description in _OTHER_FORMATS.items():
-            if data.startswith(magic):
-                raise InputError(f"{name}: not assembly text or an ELF file, but {description}")
-        self._elf = read_elf(data, name) if data.startswith(MAGIC) else None
-        self._text = "" if self._elf else decode_text(data, name)
-        self.arch = self._elf.arch if self._elf else arch_of(self._text)  # None if the text does not show it
+        self._text: str | None = None
+        self._objects: list[tuple[str | None, bytes]] = [(None, data)]
+        if data.startswith((archive.MAGIC, archive.THIN_MAGIC)):
+            members = list(archive.members(data, name, partial(read_bytes, limit=MAX_FILE_BYTES)))
+            # Rust's libraries also hold their metadata.
+            self._objects = [(member, content) for member, content in members if content.startswith(MAGIC)]
+            if not self._objects:
+                for member, content in members:
+                    _refuse_other_formats(content, f"{name}({member})")
+                raise InputError(f"{name}: an archive with no ELF object in it")
+        elif not data.startswith(MAGIC):
+            _refuse_other_formats(data, name)
+            self._text = decode_text(data, name)
+        self._first = self._read_object(*self._objects[0]) if self._text is None else None
+        # None if the text does not show it.
+        self.arch = self._first.arch if self._first else arch_of(self._text or "")
 
-    def read(self, arch: ArchName, warn: Warn) -> tuple[Image, list[tuple[FunctionCode, Graph]]]:
-        """Its image, and each function with its control flow. Text is assembled for `arch`."""
-        name = self.name
-        elf = self._elf or read_elf(assemble_object(Source(self._text, name).with_includes(), arch), name)
+    def read(
+        self, arch: ArchName, warn: Warn, globs: Sequence[str] = (), *, as_it_runs: bool = False
+    ) -> Iterator[Unit]:
+        """The functions that the globs choose, or all. Text is assembled for `arch`.
+
+        `as_it_runs`, text keeps its alignment, and a stripped program has its unnamed functions.
+        """
+        chooser, is_empty = Chooser(globs), True
+        for member, elf in self._files(arch, as_it_runs):
+            name = self.name if member is None else f"{self.name}({member})"
+            if elf.arch != arch:
+                raise InputError(f"{name} is {elf.arch} code, and not {arch}")
+            image = Image(elf)
+            functions = self._functions(name, image, chooser, as_it_runs, warn)
+            is_empty &= not functions
+            yield Unit(member, image, functions)
+        chooser.check_all_matched(self.name)
+        if is_empty:
+            warn(f"{self.name} holds no code; -flto leaves none unless -ffat-lto-objects is given too")
+
+    def _files(self, arch: ArchName, keeps_alignment: bool) -> Iterator[tuple[str | None, Elf]]:
+        if self._first:
+            yield self._objects[0][0], self._first
+            yield from ((member, self._read_object(member, data)) for member, data in self._objects[1:])
+        else:
+            source = Source(self._text or "", self.name).with_includes()
+            yield None, read_elf(assemble_object(source, arch, keeps_alignment=keeps_alignment), self.name)
+
+    def _read_object(self, member: str | None, data: bytes) -> Elf:
+        return read_elf(data, self.name if member is None else f"{self.name}({member})")
+
+    def _functions(
+        self, name: str, image: Image, chooser: Chooser, as_it_runs: bool, warn: Warn
+    ) -> list[tuple[FunctionCode, Graph]]:
+        elf = image.elf
         size = sum(len(section.data) for section in elf.sections if section.is_code)
-        if size > MAX_CODE_BYTES:
-            limit = f"the limit of {MAX_CODE_BYTES // MIB} MiB"
-            raise InputError(f"{name}: {size} bytes of code exceed {limit}; give its objects one at a time")
-        image = Image(elf)
+        _limit_code(name, 0 if chooser.is_choosy else size)
         try:
             frames = frame_descriptions(image)
         except DAMAGE:
             warn(f"{name}: its .eh_frame cannot be read, so exception handlers and unnamed code are missed")
             frames = []
-        functions = find_functions(image, frames, has_padding=self._elf is not None)
-        if size and not functions and elf.is_linked:
+        reader = FunctionReader(image, has_padding=self._text is None or as_it_runs)
+        groups = with_parts(find_spans(image, frames, reader.entries_among, with_unnamed=as_it_runs))
+        if size and not groups and elf.is_linked:
             raise InputError(f"{name}: it has no symbols for its functions; give a file that is not stripped")
-        if self._elf and not elf.is_linked and not any(symbol.name for symbol in elf.symbols):
+        chosen = [parts for parts in groups if chooser.takes((parts[0].name, *parts[0].aliases))]
+        _limit_code(name, sum(span.end - span.start for parts in chosen for span in parts))
+        functions = find_functions(reader, frames, chosen)
+        if functions and self._text is None and not elf.is_linked and not any(s.name for s in elf.symbols):
             warn(
                 f"{name} is stripped, so its functions cannot be told apart; "
                 "give the object as it was compiled"
@@ -60,9 +117,24 @@ class CompiledFile:
                 code._replace(spans=[span._replace(notes=(note, *span.notes)) for span in code.spans])
                 for code in functions
             ]
-        if not functions:
-            warn(f"{name} holds no code; -flto leaves none unless -ffat-lto-objects is given too")
-        elif elf.is_linked and not any(section.name == ".symtab" for section in elf.sections):
+        is_stripped = elf.is_linked and not any(section.name == ".symtab" for section in elf.sections)
+        if functions and is_stripped and not (as_it_runs or chooser.is_choosy):
             warn(f"{name} is stripped, so only the functions that it exports are reported")
-        graphs = FlowFinder(image, call_sites(image, frames)).graphs(functions)
-        return image, list(zip(functions, graphs, strict=True))
+        # Their callees show which calls do not return.
+        called = {referent for code in functions for referent in code.referents.values()}
+        called -= {parts[0].start for parts in chosen}
+        callees = find_functions(reader, frames, [parts for parts in groups if parts[0].start in called])
+        graphs = FlowFinder(image, call_sites(image, frames)).graphs([*functions, *callees])
+        return list(zip(functions, graphs, strict=False))
+
+
+def _refuse_other_formats(data: bytes, name: str) -> None:
+    for magic, description in _OTHER_FORMATS.items():
+        if data.startswith(magic):
+            raise InputError(f"{name}: not assembly text or an ELF file, but {description}")
+
+
+def _limit_code(name: str, size: int) -> None:
+    if size > MAX_CODE_BYTES:
+        limit = f"the limit of {MAX_CODE_BYTES // MIB} MiB"
+        raise InputError(f"{name}: {size} bytes of code exceed {limit}; choose some of it with --function")

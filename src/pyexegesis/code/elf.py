@@ -46,6 +46,8 @@ class Section(NamedTuple):
     data: bytes  # empty for what is not loaded, such as debug information
     is_code: bool
     relocations: list[Relocation]
+    alignment: int = 1
+    is_writable: bool = False
 
     @property
     def end(self) -> int:
@@ -88,7 +90,10 @@ def _read(file: ELFFile, image: bytes, arch: ArchName) -> Elf:
     for base, each in zip(bases, parsed, strict=True):
         is_loaded = each["sh_flags"] & SH_FLAGS.SHF_ALLOC and each["sh_type"] != "SHT_NOBITS"
         address, is_code = each["sh_addr"] if is_linked else base, each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
-        sections.append(Section(each.name, address, contents(each) if is_loaded else b"", bool(is_code), []))
+        data, is_writable = contents(each) if is_loaded else b"", bool(each["sh_flags"] & SH_FLAGS.SHF_WRITE)
+        sections.append(
+            Section(each.name, address, data, bool(is_code), [], each["sh_addralign"] or 1, is_writable)
+        )
 
     # pyelftools takes ten times as long over these tables (20 us a symbol), and text has one for each label.
     wide_indices = b"".join(contents(each) for each in parsed if each["sh_type"] == "SHT_SYMTAB_SHNDX")

@@ -49,7 +49,7 @@ def read_listing(source: Source, arch: ArchName) -> list[Line]:
             raise source.error(
                 None, f"the bytes at offset {line.address} ({line.code.hex()}) are no instruction"
             )
-    return [_with_text(line, arch) for line in lines]
+    return [with_text(line, arch) for line in lines]
 
 
 def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
@@ -60,7 +60,7 @@ def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
     for code, line in distinct.items():
         with suppress(EncodingError):
             if line.instruction:
-                texts[code] = syntax.reassemblable(_with_text(line, arch))
+                texts[code] = syntax.reassemblable(with_text(line, arch))
     exact = _exact(texts, arch)
     for code, line in distinct.items():
         text = syntax.raw(code)
@@ -70,7 +70,7 @@ def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
     return tuple([distinct[line.code] for line in lines])
 
 
-def _with_text(line: Line, arch: ArchName) -> Line:
+def with_text(line: Line, arch: ArchName) -> Line:
     assert line.instruction
     return line._replace(text=" ".join([*line.prefixes, load_codec(arch).text(line.instruction)]))
 

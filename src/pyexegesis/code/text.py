@@ -58,17 +58,20 @@ def arch_of(text: str) -> ArchName | None:
     return max(counts, key=counts.__getitem__)
 
 
-def assemble_object(source: Source, arch: ArchName, *, is_snippet: bool = False) -> bytes:
+def assemble_object(
+    source: Source, arch: ArchName, *, is_snippet: bool = False, keeps_alignment: bool = False
+) -> bytes:
     """A relocatable ELF object, with a symbol for every label.
 
-    A snippet keeps every byte as written. Other text loses its alignment padding and the bulk of its arrays.
+    A snippet keeps every byte as written. Other text loses the bulk of its arrays, and its alignment padding
+    unless it `keeps_alignment`.
     """
     if "\0" in source.text:
         raise source.error(source.line_at(source.text.find("\0")), "a NUL byte; save the file as UTF-8 text")
     _refuse_huge_repeats(source)
     source = with_marker_labels(_without_annotations(source, arch), arch)
     rejections: dict[str, str] = {}
-    for text in _readings(source.text + "\n", arch, is_snippet):
+    for text in _readings(source.text + "\n", arch, is_snippet, keeps_alignment):
         try:
             result = rejections[text] if text in rejections else run_assembler(text, arch)
         except PastLimit as limit:
@@ -136,10 +139,10 @@ def _without_annotations(source: Source, arch: ArchName) -> Source:
     )
 
 
-def _readings(text: str, arch: ArchName, is_snippet: bool) -> Iterator[str]:
+def _readings(text: str, arch: ArchName, is_snippet: bool, keeps_alignment: bool) -> Iterator[str]:
     """The texts to give the assembler, the likeliest first. Every line keeps its number."""
     syntax = load_arch(arch).syntax()
-    text = _trim_sections(re.sub(_IGNORED, "", text), arch, is_snippet)
+    text = _trim_sections(re.sub(_IGNORED, "", text), arch, is_snippet, keeps_alignment)
     # The assembler keeps no symbol for a label that starts with .L, and insists that it is defined.
     text = replace_outside_strings(_LOCAL_LABEL, lambda _: KEPT_LABEL, text)
     # LLVM misreads some of what compilers print, and correcting that can spoil hand-written text.
@@ -158,7 +161,7 @@ def _from_compiler(text: str) -> str:
     return text if text.isascii() else replace_outside_strings(_NON_ASCII_NAME, '"{}"'.format, text)
 
 
-def _trim_sections(text: str, arch: ArchName, is_snippet: bool) -> str:
+def _trim_sections(text: str, arch: ArchName, is_snippet: bool, keeps_alignment: bool) -> str:
     def trimmed(body: str, section: str) -> str:
         if section.startswith(_UNNEEDED_SECTIONS):
             return "\n" * body.count("\n")
@@ -169,6 +172,8 @@ def _trim_sections(text: str, arch: ArchName, is_snippet: bool) -> str:
             return body
         if section.startswith(_DATA_SECTIONS):
             return re.sub(_LARGE_ARRAY, ".zero 16", body)
+        if keeps_alignment:
+            return body
         return re.sub(_ALIGNMENT, f".balign {load_arch(arch).instruction_alignment}", body)
 
     pieces = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyexegesis.arch.abi import Action
 from pyexegesis.code.binary.image import Image, Referent
-from pyexegesis.code.binary.spans import Span, data_in_code, find_spans, with_parts
+from pyexegesis.code.binary.spans import Span, data_in_code
 from pyexegesis.code.binary.unwinding import FrameDescription
 from pyexegesis.isa import Line
 
@@ -42,22 +42,23 @@ class FunctionCode(NamedTuple):
         return self.index_at.get(referent) if isinstance(referent, int) else None
 
 
-def find_functions(image: Image, frames: Sequence[FrameDescription], has_padding: bool) -> list[FunctionCode]:
-    """`has_padding` says that an assembler put in NOPs to align the code. They are left out."""
-    reader = _FunctionReader(image, has_padding)
-    spans = find_spans(image, frames, reader.entries_among)
+def find_functions(
+    reader: "FunctionReader", frames: Sequence[FrameDescription], groups: Sequence[Sequence[Span]]
+) -> list[FunctionCode]:
+    """Each group is a function with its parts."""
+    image = reader.image
     named = {symbol.address for symbol in image.elf.symbols if symbol.name and symbol.kind == "function"}
     nameless = [each for each in frames if each.starts_in_frame and each.start not in named]
     functions = []
     cold_starts: set[int] = set()
-    for parts in with_parts(spans):
+    for parts in groups:
         code = reader.read(parts)
         if cold := _stripped_cold_parts(code, nameless):
             code = reader.read([*parts, *cold])
             cold_starts.update(span.start for span in cold)
         functions.append(code)
     functions = [code for code in functions if code.lines and code.spans[0].start not in cold_starts]
-    if any(span.is_declared for span in spans):
+    if any(span.is_declared for parts in groups for span in parts):
         # NOPs between functions are padding, or room for a patch.
         return [code for code in functions if code.spans[0].is_declared or not code.is_only_nops]
     return functions
@@ -75,9 +76,10 @@ def _stripped_cold_parts(code: FunctionCode, nameless: Sequence[FrameDescription
     return [Span(f"{code.spans[0].name}.cold", start, end) for start, end in sorted(reached)]
 
 
-class _FunctionReader:
+class FunctionReader:
     def __init__(self, image: Image, has_padding: bool) -> None:
-        self._image = image
+        """`has_padding` says that an assembler put in NOPs to align the code. They are left out."""
+        self.image = image
         self._has_padding = has_padding
         self._actions: dict[bytes, Action] = {}  # by an instruction's bytes
         self._data = data_in_code(image)
@@ -85,7 +87,7 @@ class _FunctionReader:
 
     def read(self, spans: Sequence[Span]) -> FunctionCode:
         code = self._describe(spans)
-        padding = _padding(code, self._image.abi.filler) if self._has_padding else set()
+        padding = _padding(code, self.image.abi.filler) if self._has_padding else set()
         return _without(padding, code) if padding else code
 
     def entries_among(self, gap: Span, labels: Sequence[int]) -> list[int]:
@@ -122,12 +124,12 @@ class _FunctionReader:
         start, island = span.start, bisect_right(self._data_ends, span.start)
         while start < span.end:
             data_start, data_end = self._data[island] if island < len(self._data) else (span.end, span.end)
-            lines += self._image.lines(start, max(min(data_start, span.end) - start, 0))
+            lines += self.image.lines(start, max(min(data_start, span.end) - start, 0))
             start, island = data_end, island + 1
         return lines
 
     def _action(self, line: Line) -> Action:
-        action = self._image.abi.action(line.instruction, line.prefixes) if line.instruction else _UNKNOWN
+        action = self.image.abi.action(line.instruction, line.prefixes) if line.instruction else _UNKNOWN
         return self._actions.setdefault(line.code, action)
 
     def _describe(self, spans: Sequence[Span]) -> FunctionCode:
@@ -138,25 +140,25 @@ class _FunctionReader:
             part = self._decode(span)
             firsts.append(len(lines))
             addresses = [line.address for line in part]
-            for relocation in self._image.relocations_in(span.start, span.end) if part else ():
+            for relocation in self.image.relocations_in(span.start, span.end) if part else ():
                 index = max(bisect_right(addresses, relocation.address) - 1, 0)
                 end = addresses[index] + len(part[index].code)
                 if relocation.address < end:
-                    referents[len(lines) + index] = self._image.referent(relocation, end)
+                    referents[len(lines) + index] = self.image.referent(relocation, end)
             lines += part
         actions = [self._actions.get(line.code) or self._action(line) for line in lines]
-        fixed = self._image.fixed_addresses
+        fixed = self.image.fixed_addresses
         for index, (line, each) in enumerate(zip(lines, actions, strict=True)):
             if index in referents or line.instruction is None:
                 continue
             address = None
             if "relative" in each.tags:
-                address = self._image.abi.address_in(line, None)
+                address = self.image.abi.address_in(line, None)
             elif fixed:
                 numbers = [value for value in line.instruction.operands if isinstance(value, int)]
                 address = next(filter(fixed.__contains__, numbers), None)
             if address is not None:
-                referents[index] = address if "page" in each.tags else self._image.behind(address)
+                referents[index] = address if "page" in each.tags else self.image.behind(address)
         return FunctionCode(
             spans, firsts, lines, actions, referents, {line.address: n for n, line in enumerate(lines)}
         )

@@ -54,6 +54,26 @@ def find_loops(successors: Sequence[Sequence[int]]) -> Loops:
     return Loops(depths, [order[header] for header in sorted(headers)], irreducible)
 
 
+def innermost_cycles(successors: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The blocks of each loop that holds no other, its header first. It may have several ways in."""
+    order, last_below, predecessors = _search(successors)
+    in_cycle: set[int] = set()
+    cycles = []
+    for header in reversed(range(len(order))):
+        below = range(header, last_below[header] + 1)
+        if not (waiting := [latch for latch in predecessors[header] if latch in below]):
+            continue
+        body = {header}
+        while waiting and waiting[-1] not in in_cycle:
+            if (node := waiting.pop()) not in body:
+                body.add(node)
+                waiting += [each for each in predecessors[node] if each in below]
+        if not waiting:
+            cycles.append([order[node] for node in sorted(body)])
+        in_cycle |= body
+    return cycles
+
+
 def _search(successors: Sequence[Sequence[int]]) -> tuple[list[int], list[int], list[list[int]]]:
     """Blocks in depth-first order; and by place, the last place below each and its predecessors.
 

@@ -59,8 +59,9 @@ def find_spans(
     image: Image,
     frames: Sequence[FrameDescription],
     entries_among: Callable[[Span, Sequence[int]], Sequence[int]],
+    with_unnamed: bool,
 ) -> list[Span]:
-    """Every function, in the file's order.
+    """Every function, in the file's order, and `with_unnamed` those that a linked file has no symbol for.
 
     Hand-written code often declares none. There `entries_among` picks the plain labels that start one.
     """
@@ -78,7 +79,7 @@ def find_spans(
         if section.is_code and section.data:
             symbols = sorted(by_section[index], key=_best_name_first)
             declared = list(_declared(symbols, section, units))
-            if not elf.is_linked:
+            if with_unnamed or not elf.is_linked:
                 inside = frames[bisect_left(starts, section.address) : bisect_left(starts, section.end)]
                 declared = sorted([*declared, *_stripped(inside, symbols, section, declared)], key=_start)
             # In a linked file, the rest is the linker's own code, or functions that have lost their symbols.

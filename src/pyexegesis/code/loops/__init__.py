@@ -1,0 +1,1 @@
+"""The inner loops of compiled code, and the state and the code with which one runs by itself."""
