@@ -26,6 +26,10 @@ def root(name: str) -> tuple[str, ...]:
     return tuple(filter(_RENAMED.fullmatch, roots))
 
 
+def file_of(register: str) -> str:
+    return {"Z": "vector", "P": "mask"}.get(register[0], "integer")
+
+
 @cache
 def decode(code: bytes) -> Decoded:
     """The first instruction of `code`."""
@@ -72,7 +76,7 @@ def decode(code: bytes) -> Decoded:
         " ".join([f"{files} {opcode.name}", *[f"+{mark}" for mark, holds in marks.items() if holds]]),
         tuple(dict.fromkeys(sources)),
         tuple(dict.fromkeys(results)),
-        {"Z": "vector", "P": "mask"}.get(results[0][0], "integer") if results else "",
+        file_of(results[0]) if results else "",
         128 if {*files} - {"g"} else 0,
         address,
         tuple(address_sources),

@@ -52,6 +52,8 @@ class Core:
     miss_cycles: int = 300
     bypass_delay: int = 1  # between the integer and floating-point vector units
 
+    # Those of LLVM's resources that are no ports: their units, and whether they count `loads` or `stores`.
+    counted_resources: Mapping[str, tuple[int, str]] = field(default_factory=dict)
     deals_by_cycle: bool = False  # see `deal` in pipeline.c
     wide_sets: Mapping[str, str] = field(default_factory=dict)  # where `sets` differ for 512 bits
     closed_when_wide: str = ""  # ports that take no vector uop while 512-bit ones are in flight

@@ -142,6 +142,7 @@ ZEN3 = Core(
     vector_load_latency={128: 7, 256: 7},
     store_forwarding=4,
     vector_store_forwarding=8,
+    counted_resources={"Zn3Load": (3, "loads"), "Zn3Store": (2, "stores")},
     most_decoded=2,
     microcode_switch=0,
     zero_idioms="xor|sub|v(pxor|xorp[sd]|pandn|andnp[sd]|psub[bwdq]|pcmpgt[bwd])",

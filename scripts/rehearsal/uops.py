@@ -9,7 +9,7 @@ from rehearsal.decoded import LOADED, Decoded
 from rehearsal.pipeline import Flag, Uop
 
 _MICROCODE_WIDTH = 4
-_BETWEEN = "(between)"
+_BETWEEN, _ASIDE = "(between)", "(aside)"
 
 
 def _uop(step: Step, **fields: object) -> Uop:
@@ -40,7 +40,7 @@ def uops_of(core: Core, decoded: Decoded) -> tuple[Uop, ...]:
 
     # A load shares the slot of the uop that uses it, and a store's address that of its data.
     slots = found.numbers.get("slots", max(len(found.steps), 1) if work else 1)
-    if work and not work[0].ports:
+    if work and not work[-1].ports:
         slots = 1
     if stores and (work or loads):
         slots += core.slots_for_update - 1
@@ -97,7 +97,7 @@ def _work(core: Core, decoded: Decoded, found: Cost) -> list[Uop]:
 
     domain = next(iter(found.words & {"int", "fp"}), "")
     flags = Flag.VECTOR if decoded.bits else 0
-    aside = [_uop(step, reads=sources, flags=flags) for step in found.steps if step.is_aside]
+    aside = [_uop(step, reads=[_ASIDE], flags=flags) for step in found.steps if step.is_aside]
     chain = [
         _uop(step, reads=[_BETWEEN], writes=[_BETWEEN], flags=flags, domain=domain)
         for step in found.steps
@@ -111,8 +111,8 @@ def _work(core: Core, decoded: Decoded, found: Cost) -> list[Uop]:
         chain[0].early = chain[0].latency - found.numbers["accumulator"]
     if "div" in decoded.mnemonic and not decoded.bits:
         chain[0].tallies |= {"divisions"}
-    # The uops aside come first, so that they read their sources before the results replace them.
-    return [*aside, *chain]
+    # The uops aside are the younger, and need the sources as they were before the results replaced them.
+    return [*[Uop(reads=sources, writes=[_ASIDE])] * bool(aside), *chain, *aside]
 
 
 def _loads(core: Core, decoded: Decoded, found: Cost, only_moves: bool) -> list[Uop]:

@@ -51,6 +51,11 @@ def root(name: str) -> tuple[str, ...]:
     return (_root(number),) if number else ()
 
 
+def file_of(register: str) -> str:
+    """Flags are kept in the integer registers."""
+    return "vector" if register.startswith("ZMM") else "mask" if register.startswith("K") else "integer"
+
+
 def _root(register: int) -> str:
     is_renamed = register and not (RegisterExt.is_segment_register(register) or RegisterExt.is_ip(register))
     return _REGISTERS[RegisterExt.full_register(register)] if is_renamed else ""
@@ -134,14 +139,13 @@ def decode(code: bytes) -> Decoded:
         "one": kinds[-1:] == ["i"] and instruction.op_code().op_kind(len(kinds) - 1) == _ONE,
         "evex": instruction.encoding == iced.EncodingKind.EVEX,
     }
-    first = results[0] if results else ""
     return Decoded(
         instruction.len,
         mnemonic,
         " ".join([",".join(kinds), *[f"+{mark}" for mark, holds in marks.items() if holds]]),
         tuple(dict.fromkeys(sources)),
         tuple(dict.fromkeys(results + flags_written)),
-        {"Z": "vector", "K": "mask", "R": "integer"}.get(first[:1], "integer" if flags_written else ""),
+        file_of((results + flags_written)[0]) if results or flags_written else "",
         bits,
         address if accesses else None,
         address_sources,

@@ -1,0 +1,191 @@
+"""A validation on a simulated machine, set against that machine's truth."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.generate.copies import Cut
+from pyexegesis.code.generate.generator import Generator
+from pyexegesis.codec import EncodingError, load_codec
+from pyexegesis.core.measurement import MODES
+from pyexegesis.core.observation import Observation
+from pyexegesis.core.scope import Scope
+from pyexegesis.isa import Instruction
+from pyexegesis.measure.executor import Executor
+from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.session import Settings
+from pyexegesis.model.processor import resolve
+from pyexegesis.tables import load_isa
+from pyexegesis.validate.measurer import LocalMeasurer
+from pyexegesis.validate.run import Policy, run_validation
+from rehearsal.core import Core
+from rehearsal.machine import SimulatedMachine
+from rehearsal.model import write_model
+from rehearsal.truth import Truth
+
+TOLERANCE = 0.10
+_NEAR_ZERO = 0.05  # a share of a latency of 0 would be nothing
+
+
+@dataclass
+class Tally:
+    right: int = 0
+    misses: list[str] = field(default_factory=list)
+
+    @property
+    def total(self) -> int:
+        return self.right + len(self.misses)
+
+    def add(self, is_right: bool, miss: str) -> None:
+        self.right += is_right
+        self.misses += [miss] * (not is_right)
+
+
+@dataclass
+class Score:
+    """A record that failed or did not settle is a miss, and so is a bound that is not near the truth.
+
+    Only `bounds` is kept apart: latencies through memory or into another register file. A chain can time
+    such a path only with the way back, so it is right if it is not below the truth.
+    """
+
+    tallies: Mapping[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    findings: list[str] = field(default_factory=list)
+
+
+def measured_instructions(core: Core, names: Iterable[str]) -> dict[str, Instruction]:
+    """Of those opcodes that the core has and that have a snippet, a copy in the loop for their throughput."""
+    processor, codec = resolve(core.cpu), load_codec(core.arch)
+    generator, found = Generator(processor, 0), {}
+    for opcode in map(generator.isa.opcode, names):
+        if codec.can_encode(opcode) and not processor.missing(opcode):
+            try:
+                plan = generator.copies(generator.usages(opcode)[0], Cut.NEEDED, 1)
+                instruction = generator.build(plan, opcode).instruction
+                codec.encode(instruction)
+                found[opcode.name] = instruction
+            except (Unsupported, EncodingError):
+                continue
+    return found
+
+
+def rehearse(machine: SimulatedMachine, source: SourceChoice, opcodes: Sequence[str], modes=MODES) -> Score:
+    """Run `validate` against a model that equals the truth."""
+    core = machine.core
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "truth.model")
+        write_model(core, measured_instructions(core, [*opcodes, *_named_by_verdicts(core)]).values(), model)
+        settings = Settings(source, hardware=machine)
+        with Executor(settings, model=model, warn=_ignore) as executor:
+            scope = Scope.of(modes=modes, opcodes=[f"{name[:-1]}[{name[-1]}]" for name in opcodes])
+            policy = Policy(Path(folder, "history.db"), fail_on="any")
+            review = run_validation(LocalMeasurer(executor), scope, policy, settings, model, _ignore).review
+    score = score_records(core, [each.observation for each in review.checked])
+    for result in review.checked:
+        score.findings += [
+            f"{check.key.subject} {check.key.mode} {check.model_key.path}: {check.value:g}, "
+            f"model {check.model}; {'; '.join(result.assessment.notes)}"
+            for check in result.checks
+            if check.verdict == "differs"
+        ]
+    return score
+
+
+def _ignore(warning: str) -> None:
+    pass
+
+
+def _named_by_verdicts(core: Core) -> list[str]:
+    """A model's ports and its kind of uops are told from what it says of these opcodes."""
+    target = Generator(resolve(core.cpu), 0).target
+    return [
+        *target.uop_probes.blockers(128),
+        *target.uop_probes.blockers(512),
+        load_arch(core.arch).fused_opcode,
+    ]
+
+
+def score_records(core: Core, records: Sequence[Observation]) -> Score:
+    score, isa = Score(), load_isa(core.arch)
+    ports = []
+    for seen in records:
+        if seen.status == "unsupported":
+            continue
+        if not seen.instructions:
+            score.tallies[seen.mode].add(False, f"{seen.opcode}: {seen.reason}")
+            continue
+        truth = Truth(core, isa.parse_instruction(seen.instructions[0]))
+        if seen.mode == "latency":
+            _score_paths(score, core, seen)
+            continue
+        true = truth.uops if seen.mode == "uops" else truth.inverse_throughput
+        said = f"{seen.opcode}: {seen.value} {seen.bound}, truly {true:.3g}; {_remarks(seen)}"
+        score.tallies[seen.mode].add(seen.status == "ok" and _is_near(seen.value, true), said)
+        if seen.mode == "uops":
+            found = (seen.ports and seen.ports.sets) or {}
+            ports.append(
+                (seen, {name.removeprefix("p"): uops for name, uops in found.items()}, truth.port_usage)
+            )
+    _score_ports(score, ports)
+    return score
+
+
+def _remarks(seen: Observation) -> str:
+    return seen.reason or "; ".join(seen.notes)
+
+
+def _is_near(value: float, true: float) -> bool:
+    return abs(value - true) <= max(TOLERANCE * true, _NEAR_ZERO * (not true))
+
+
+def _score_paths(score: Score, core: Core, seen: Observation) -> None:
+    for path in seen.paths:
+        truth = Truth(core, load_isa(core.arch).parse_instruction(path.instruction)).with_distinct_registers()
+        true = truth.latency(path.source, path.destination)
+        said = f"{seen.opcode} {path.name}: {path.value} {path.bound} {path.status}, truly {true}"
+        if true is None or path.status != "ok":
+            score.tallies["latency"].add(False, said)
+        elif path.bound == "upper" and truth.crosses_files(path.source, path.destination):
+            score.tallies["bounds"].add(path.value >= true * (1 - TOLERANCE), said)
+        else:
+            score.tallies["latency"].add(_is_near(path.value, true), said)
+
+
+def _score_ports(score: Score, records: Sequence[tuple[Observation, Mapping, Mapping]]) -> None:
+    """A set is right with its ports and its number of uops. One too few or too many is a miss."""
+    names = _renaming([(found, true) for _, found, true in records])
+    for seen, found, true in records:
+        found = {"".join(sorted(names.get(port, "?") for port in ports)): n for ports, n in found.items()}
+        said = f"{seen.opcode}: {found}, truly {dict(true)}; {_remarks(seen)}"
+        score.tallies["port usages"].add(found == true, said)
+        for ports in true:
+            score.tallies["port sets"].add(found.get(ports) == true[ports], f"{ports} of {said}")
+        # A set with the wrong ports has been counted already, as the one that was missed.
+        for _ in range(len(found) - len(true)):
+            score.tallies["port sets"].add(False, f"too many of {said}")
+
+
+def _renaming(usages: Sequence[tuple[Mapping, Mapping]]) -> dict[str, str]:
+    """Timing finds ports only up to their names. Each is paired with the one that serves the same opcodes."""
+    users = [defaultdict(set), defaultdict(set)]
+    for number, pair in enumerate(usages):
+        for side, usage in zip(users, pair, strict=True):
+            for ports in usage:
+                for port in ports:
+                    side[port].add((number, len(ports)))
+    likeness = Counter(
+        {
+            (found, true): len(ours & theirs) / len(ours | theirs)
+            for found, ours in users[0].items()
+            for true, theirs in users[1].items()
+        }
+    )
+    names: dict[str, str] = {}
+    for (found, true), _ in likeness.most_common():
+        if found not in names and true not in names.values():
+            names[found] = true
+    return names
