@@ -67,6 +67,7 @@ def check_meter() -> None:
             expect(f"{kind}, cycles in a loop of {body}", cycles, [body + _LOOP_INSTRUCTIONS] * 3)
             expect(f"{kind}, instructions in its body", samples.validation[INSTRUCTIONS] * repeats, body)
         expect("the way that it read the counters", kind in kinds, True)
+        session.sampler.meter.planner.switch.to(None)
 
 
 def measure(*arguments: str) -> list[dict]:

@@ -181,7 +181,7 @@ def test_samples_beside_a_busy_sibling_are_set_apart(alone, overhead):
 @pytest.mark.parametrize(("switches", "is_preempted"), [(3, False), (100, True)])
 def test_only_frequent_switches_spoil_the_cycles_and_none_the_uops(switches, is_preempted):
     """Counters stop while the thread is away, so a busy process costs little more than its switches."""
-    pmu = machine(rdpmc=True)
+    pmu = machine({"cycles": 3000}, rdpmc=True)
     meter = meter_on(pmu)
     pmu.progress = cycle([Progress(), Progress(0.02, 0.01, switches)]).__next__
     samples = meter.sample(snippet_of("IMUL64rr"), 10, 3, [UOPS])

@@ -11,7 +11,7 @@ from pyexegesis.core.scope import Blocks, Params, Scope, listed
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.executor import Executor
-from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 
@@ -74,6 +74,7 @@ def measure(
     dry_run: bool = False,
     keep_code: bool = False,
     avoided_registers: frozenset[str] = frozenset(),
+    validates_all: bool = False,
     warn: Warn = warnings.warn,
 ) -> Run:
     """One judged record for each opcode, or piece of code, and each mode. The options are the command's.
@@ -105,9 +106,13 @@ def measure(
         raise InputError(
             "--event, --data and --working-set are for code: --snippet, --asm, --code or --blocks"
         )
-    settings = Settings(source, tables, seed, timeout, dry_run, keep_code, avoided_registers)
+    settings = Settings(
+        source, tables, seed, timeout, dry_run, keep_code, avoided_registers, Hardware(validates_all)
+    )
     executor = Executor(settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, warn=warn)
     try:
+        if events:
+            executor.check_events(events)
         tasks, named = make_tasks(executor.processor, scope, warn, inputs, events)
     except BaseException:
         executor.close()

@@ -36,7 +36,7 @@ _GENERIC = {
 }
 _CACHES = ("l1-dcache", "l1-icache", "llc", "dtlb", "itlb", "branch", "node")
 _ACCESSES = (("loads", "load-misses"), ("stores", "store-misses"), ("prefetches", "prefetch-misses"))
-_GENERIC_EVENTS = {
+GENERIC_EVENTS = {
     name: (kind, config)
     for kind, events in _GENERIC.items()
     for config, names in enumerate(events.split())
@@ -102,14 +102,14 @@ def builtin_encoding(event: str) -> Encoding | None:
         return Encoding(RAW, int(raw[1], 16), source="raw number")
     if name.startswith(("perf_count_hw_", "perf_count_sw_")):
         name = name[len("perf_count_hw_") :].replace("_", "-")
-    if name in _GENERIC_EVENTS:
-        return Encoding(*_GENERIC_EVENTS[name], source=_GENERIC_SOURCE)
+    if name in GENERIC_EVENTS:
+        return Encoding(*GENERIC_EVENTS[name], source=_GENERIC_SOURCE)
     return None
 
 
 def builtin_meaning(encoding: Encoding) -> Meaning | None:
     """For those of the kernel's generic events that a table has a use for."""
-    names = [name for name, known in _GENERIC_EVENTS.items() if known == encoding[:2]]
+    names = [name for name, known in GENERIC_EVENTS.items() if known == encoding[:2]]
     counts = names[0].rpartition("-")[2] if names and names[0] not in ("bus-cycles", "ref-cycles") else ""
     if counts not in QUANTITIES:
         return None

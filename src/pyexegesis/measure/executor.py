@@ -71,6 +71,16 @@ class Executor(ExitStack):
             for warning in self.settings.hardware.table_warnings(self.cores[0], self.settings.catalogue):
                 warn(warning)
 
+    def check_events(self, names: Sequence[str]) -> None:
+        """Refuse at once an event that is mistyped, or that the kernel will not open."""
+        from pyexegesis.counters.names import named_events
+        from pyexegesis.measure.perf.events import refuse_unopenable
+
+        hardware, core = self.settings.hardware, self.cores[0]
+        events = named_events(names, hardware.table(core, self.settings.catalogue))
+        if not self.settings.dry_run:
+            refuse_unopenable(hardware.kernel(core), events)
+
     def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Observation, None, None]:
         """Observations in order, from fresh processes. Another `seed` takes other registers."""
         with self.workers(seed, len(tasks) or 1) as workers:

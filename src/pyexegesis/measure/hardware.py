@@ -18,12 +18,21 @@ from pyexegesis.measure.sharing import SharingWatch
 
 if TYPE_CHECKING:
     from pyexegesis.counters.lookup import Catalogue
+    from pyexegesis.counters.names import NamedEvents
+    from pyexegesis.counters.tables import CpuCounters
+    from pyexegesis.measure.perf.events import EventCounter
 
 SourceChoice = Literal["auto", "counters", "clock"]
 
 
 class Hardware:
     """This machine. A simulation describes its own, and replaces the meter, or the runner and kernel."""
+
+    validates_all = False
+
+    def __init__(self, validates_all: bool = False) -> None:
+        """With `validates_all`, every run reads every validation counter, however slow that is."""
+        self.validates_all = validates_all
 
     def describe(self, core: int) -> Host:
         return host.detect(core)
@@ -40,6 +49,20 @@ class Hardware:
 
     def kernel(self, core: int) -> Kernel:
         return Kernel(find_pmu(core))
+
+    def table(self, core: int, tables: "Catalogue | None") -> "CpuCounters":
+        from pyexegesis.counters.lookup import Catalogue
+
+        return (tables or Catalogue()).for_host(self.describe(core))
+
+    def event_counter(self, meter: Meter, runner: Runner, core: int, events: "NamedEvents") -> "EventCounter":
+        """It takes turns on the counters with the meter, if that uses them."""
+        from pyexegesis.measure.perf.events import EventCounter
+        from pyexegesis.measure.perf.group import Switch
+        from pyexegesis.measure.perf.meter import PerfMeter
+
+        switch = meter.planner.switch if isinstance(meter, PerfMeter) else Switch(self.kernel(core))
+        return EventCounter(switch, runner, events)
 
     def meter(
         self,
@@ -74,18 +97,17 @@ class Hardware:
             except OSError as error:
                 raise MeasurementError(refusal(error, None)) from error
 
-        from pyexegesis.counters.lookup import Catalogue
         from pyexegesis.measure.perf.meter import PerfMeter
         from pyexegesis.measure.perf.plan import Planner
 
-        planner = Planner(kernel, (tables or Catalogue()).for_host(self.describe(core)))
+        planner = Planner(kernel, self.table(core, tables))
         if not insist:
             planner.refuse_slow_reads()
         target, watch = generator.target, None
         nop = generator.repeat(target.nop)
         if planner.counts_hardware and (target.may_share_core or self.has_sibling(core)):
             watch = SharingWatch(runner, nop, target.nop_width)
-        meter = PerfMeter(runner, planner, nop, watch)
+        meter = PerfMeter(runner, planner, nop, watch, self.validates_all)
         if planner.counts_hardware and not insist:
             meter.refuse_miscounts(generator.repeat(target.one_cycle_chain))
         return meter
@@ -95,10 +117,9 @@ class Hardware:
         if tables is None and self.kernel(core).pmu is None:
             return []
 
-        from pyexegesis.counters.lookup import Catalogue
         from pyexegesis.counters.tables import BUNDLED
 
-        table = (tables or Catalogue()).for_host(self.describe(core))
+        table = self.table(core, tables)
         warnings = []
         if tables and tables.users and table.origin != tables.users.origin:
             warnings.append(

@@ -90,7 +90,7 @@ class Sampler:
         A `latency_bound` loop may be little disturbed by another thread on the core. It waits less, and its
         caller decides whether to trust a `shared` estimate.
         """
-        runs = _Runs(self.meter, snippet, _repeats(snippet, instructions))
+        runs = _Runs(self.meter, snippet, repeats_in(snippet, instructions))
         patience = _LATENCY_PATIENCE_SECONDS if latency_bound else _PATIENCE_SECONDS
         samples: list[float] = []
         shared, unstable = False, None
@@ -135,7 +135,7 @@ class Sampler:
     def count(self, snippet: Snippet, events: Sequence[str], instructions: int = BODY) -> Samples:
         """A run that has all these events. They are one thread's, so a busy sibling is no reason to wait."""
         for _ in range(_MOST_EVENT_RUNS):
-            run = self.meter.sample(snippet, _repeats(snippet, instructions), _EVENT_SAMPLES, events)
+            run = self.meter.sample(snippet, repeats_in(snippet, instructions), _EVENT_SAMPLES, events)
             if all(run.events.get(event) for event in events):
                 return run
         raise Failed(run.rejected or "every sample was rejected")
@@ -162,7 +162,7 @@ class Sampler:
         return now - self._shared_since > patience
 
 
-def _repeats(snippet: Snippet, instructions: int) -> int:
+def repeats_in(snippet: Snippet, instructions: int) -> int:
     return max(1, round(instructions / len(snippet.lines)))
 
 

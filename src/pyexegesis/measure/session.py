@@ -16,7 +16,7 @@ from pyexegesis.measure.distortions import Distortions
 from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.runner import Runner
-from pyexegesis.measure.sampling import Estimate, Sampler
+from pyexegesis.measure.sampling import BODY, Estimate, Sampler, repeats_in
 from pyexegesis.model.processor import Processor, resolve
 
 if TYPE_CHECKING:
@@ -105,6 +105,25 @@ class Session:
             self._experiments[kind] = kind(self)
         experiment: _Experiment = self._experiments[kind]
         return experiment
+
+    def count_events(
+        self, snippet: Snippet, names: Sequence[str], instructions: int = BODY
+    ) -> dict[str, float]:
+        """Any perf events for an iteration, in a loop of about `instructions`, or raise Failed."""
+        from pyexegesis.counters.names import named_events
+
+        hardware, key = self.settings.hardware, tuple(names)
+        if key not in self._experiments:
+            events = named_events(names, hardware.table(self.core, self.settings.catalogue))
+            self._experiments[key] = hardware.event_counter(
+                self.sampler.meter, self.runner, self.core, events
+            )
+        counter = self._experiments[key]
+        for name, cause in counter.refused.items():
+            raise Failed(f"cannot count {name}: {cause}")
+        cycles = self.sampler.cycles(snippet, instructions, latency_bound=True).value
+        counts = counter.count(snippet, repeats_in(snippet, instructions), cycles)
+        return {name: rounded(counts[name]) for name in names}
 
     def blank(self, opcode: str | None, mode: Mode) -> Observation:
         """An observation with no code and no value."""

@@ -13,7 +13,7 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, Estimate
-from pyexegesis.measure.session import Session, rounded
+from pyexegesis.measure.session import Session
 from pyexegesis.measure.walks import walk_cycles
 
 _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
@@ -54,8 +54,7 @@ class StraightCode(NamedTuple):
             raise Failed(self._explained(error, session)) from error
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
-        run = session.sampler.count(self.user.snippet, events)
-        return {event: rounded(run.median(event)) for event in events}
+        return session.count_events(self.user.snippet, events)
 
     def _cycles(self, session: Session) -> Estimate:
         snippet = self.user.snippet

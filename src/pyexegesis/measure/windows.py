@@ -45,11 +45,9 @@ class WindowLoop(NamedTuple):
         # The first warms the caches, and the others show roughly what a trip costs.
         _, once, thrice = read([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
         trip_cycles = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
-        extra_trips = int(self.window_cycles / trip_cycles) + 1
-        short = extra_trips // _EXTRA_TRIPS_OVER_SHORT + 1
-        long = short + extra_trips
+        short, long = window_trips(int(self.window_cycles / trip_cycles) + 1)
         for _ in range(_MOST_RESIZES):
-            is_brief = self.is_timer and long * thrice / 3 <= _BRIEF_CYCLES
+            is_brief = long * thrice / 3 <= _BRIEF_CYCLES
             started = None if is_brief else self.runner.progress()
             counts = read([*self.before, *sample_windows(loop, short, long, count), *self.after])
             preempted = started is not None and self._was_preempted(started)
@@ -73,6 +71,12 @@ class WindowLoop(NamedTuple):
         if self.is_timer and running:
             lost += max(after.seconds - before.seconds - running, 0)
         return lost >= max(_SWITCH_SECONDS, _MOST_LOST * running)
+
+
+def window_trips(extra_trips: int) -> tuple[int, int]:
+    """For a short window and a long one."""
+    short = extra_trips // _EXTRA_TRIPS_OVER_SHORT + 1
+    return short, short + extra_trips
 
 
 def sample_windows(loop: Loop, short: int, long: int, count: int) -> list[Window]:

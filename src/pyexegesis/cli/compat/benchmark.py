@@ -55,6 +55,7 @@ def benchmark(flags: SimpleNamespace) -> None:
         dry_run=flags.benchmark_phase != "measure" or flags.skip_measurements,
         keep_code=flags.benchmark_phase != "prepare-snippet",
         avoided_registers=UPPER_REGISTERS if flags.avoid_upper_registers else frozenset(),
+        validates_all=bool(kinds),
         warn=warn,
     )
     with closing(run), open_output(flags.benchmarks_file or None) as stream:

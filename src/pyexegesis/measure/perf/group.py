@@ -1,13 +1,13 @@
 """Events that the PMU counts together, and their counts over the windows of a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from operator import sub
 
 from pyexegesis.arch.target import Probe
 from pyexegesis.counters.events import Encoding
 from pyexegesis.measure.meter import RejectedRun
-from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
+from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel, Placement
 from pyexegesis.measure.perf.pmu import refusal
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.windows import Counts
@@ -22,12 +22,33 @@ _TRIALS = 3
 _TRIAL_WORK = 2000  # multiplications in Python, which use every kind of unit a little
 
 
+class Switch:
+    """Keeps one of a thread's groups on, as two would take turns on the counters.
+
+    It stays on until another is needed, since a change costs more than a whole run.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.leader: int | None = None
+
+    def to(self, leader: int | None) -> None:
+        if leader != self.leader:
+            if self.leader is not None:
+                self.kernel.switch(self.leader, on=False)
+            if leader is not None:
+                self.kernel.switch(leader, on=True)
+            self.leader = leader
+
+
 class Group:
-    def __init__(self, kernel: Kernel, encodings: Mapping[str, Encoding]) -> None:
-        self._kernel = kernel
+    def __init__(self, switch: Switch, encodings: Mapping[str, Encoding]) -> None:
+        self._switch, self._kernel = switch, switch.kernel
         self._encodings = encodings
         self._descriptors: dict[str, int] = {}
         self._leader = -1
+        self._placements: list[Placement | None] = [None]  # as last seen
+        self._direct: tuple[Probe, list[int]] | None = None  # how to read them, and each counter's mask
 
     @property
     def events(self) -> list[str]:
@@ -44,20 +65,23 @@ class Group:
         if self._leader < 0:
             self._leader = descriptor
 
-    def remove(self, event: str) -> None:
-        self._kernel.close(self._descriptors.pop(event))
+    def join(self, event: str) -> None:
+        """Add the event if the group still runs with it, and else raise RejectedRun."""
+        self.add(event)
+        try:
+            self.trial()
+        except RejectedRun:
+            self._kernel.close(self._descriptors.pop(event))
+            raise
 
     def close(self) -> None:
-        for event in reversed(self.events):
-            self.remove(event)
-
-    def __enter__(self) -> None:
-        self._kernel.switch(self._leader, on=True)
-
-    def __exit__(self, *_: object) -> None:
-        self._kernel.switch(self._leader, on=False)
+        if self._switch.leader == self._leader:
+            self._switch.to(None)
+        while self._descriptors:
+            self._kernel.close(self._descriptors.popitem()[1])
 
     def read(self) -> tuple[int, ...]:
+        self._switch.to(self._leader)
         return self._kernel.read(self._leader, len(self._descriptors))
 
     def trial(self) -> Counts:
@@ -71,30 +95,49 @@ class Group:
         return self._count_python()
 
     def _count_python(self) -> Counts:
-        with self:
-            before = self.read()
-            sum(number * 0.5 for number in range(_TRIAL_WORK))
-            return self._from_reads([*before, *self.read()])
+        before = self.read()
+        sum(number * 0.5 for number in range(_TRIAL_WORK))
+        after = self.read()
+        self._switch.to(None)
+        return self._from_reads([*before, *after])
 
     def reads_directly(self) -> bool:
-        """Whether rdpmc is allowed. The group must be switched on."""
-        return all(map(self._kernel.placement, self._descriptors.values()))
+        """Whether rdpmc is allowed."""
+        self._switch.to(self._leader)
+        self._find_counters()
+        return self._direct is not None
 
     def count(self, runner: Runner, windows: Sequence[Window]) -> Counts:
-        """The group must be switched on."""
-        placements = list(map(self._kernel.placement, self._descriptors.values()))
-        placed = [each for each in placements if each is not None]
-        size = len(placements)
-        if len(placed) == size:
-            words = runner.run(windows, Probe("rdpmc", size, tuple([each.counter for each in placed])))
+        size, placement = len(self._descriptors), self._kernel.placement
+        if self._switch.leader != self._leader or placement(self._leader) != self._placements[0]:
+            self.reads_directly()
+        if self._direct:
+            probe, masks = self._direct
+            words = runner.run(windows, probe)
             # If the kernel touched a counter meanwhile, only it knows the true count: ask it instead.
-            if placements == list(map(self._kernel.placement, self._descriptors.values())):
+            if self._placements == list(map(placement, self._descriptors.values())):
                 return {
-                    event: [change % (1 << each.bits) for change in changes]
-                    for event, each, changes in zip(self.events, placed, _changes(words, size), strict=True)
+                    event: [change & mask for change in changes]
+                    for event, mask, changes in zip(
+                        self._descriptors, masks, _changes(words, size), strict=True
+                    )
                 }
-        probe = Probe("read", HEADER_WORDS + size, descriptor=self._leader)
-        return self._from_reads(runner.run(windows, probe))
+            self._find_counters()
+        words = runner.run(windows, Probe("read", HEADER_WORDS + size, descriptor=self._leader))
+        try:
+            return self._from_reads(words)
+        except RejectedRun:
+            # Switching it on again makes the kernel look for free counters at once, not at the next tick.
+            self._switch.to(None)
+            raise
+
+    def _find_counters(self) -> None:
+        self._placements = list(map(self._kernel.placement, self._descriptors.values()))
+        placed = [each for each in self._placements if each is not None]
+        self._direct = None
+        if len(placed) == len(self._placements):
+            probe = Probe("rdpmc", len(placed), tuple([each.counter for each in placed]))
+            self._direct = probe, [(1 << each.bits) - 1 for each in placed]
 
     def _from_reads(self, words: Sequence[int]) -> Counts:
         _, enabled, running, *counts = _changes(words, HEADER_WORDS + len(self._descriptors))
@@ -106,3 +149,17 @@ class Group:
 def _changes(words: Sequence[int], size: int) -> list[list[int]]:
     """For each of a reading's `size` words, how much it grew in each window."""
     return [list(map(sub, words[size + at :: 2 * size], words[at :: 2 * size])) for at in range(size)]
+
+
+def fill(groups: list[Group], event: str, new_group: Callable[[], Group]) -> None:
+    """Put the event in the first group that runs with it, or in a new one, or raise RejectedRun."""
+    for group in groups:
+        with suppress(RejectedRun):
+            return group.join(event)
+    group = new_group()
+    try:
+        group.join(event)
+    except RejectedRun:
+        group.close()
+        raise
+    return groups.append(group)

@@ -1,9 +1,9 @@
 """Cycles and events from perf counters, in as many runs as it takes to count them all unshared."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from itertools import compress
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
@@ -11,6 +11,7 @@ from pyexegesis.counters.events import Claim, terms
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import UOPS, Failed, RejectedRun, Samples
 from pyexegesis.measure.perf.group import Group
+from pyexegesis.measure.perf.loop_costs import LoopCosts
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
 from pyexegesis.measure.runner import Runner, Window
@@ -25,26 +26,45 @@ _OVERHEAD_WINDOWS = 8  # the first few are cold
 _CHECK_TRIES = 50  # enough to outlast another program's turn on the counters
 _CHECK_REPEATS = 100  # beside which the loop's branch runs for free
 _CHECK_TOLERANCE = 0.05  # several times a sample's scatter
-# Over the thousand trips between these, the few events that an interrupt adds do not show.
-_EMPTY_LOOP_TRIPS, _EMPTY_LOOP_SAMPLES = (200, 1200), 3
+_AGREEMENT = 0.015  # as the sampler's, so samples that it would take as they are raise no doubt
+_RUNS_BEFORE_TRUST = 500  # some dozens of opcodes, so that the records of a small job have every count
+_RUNS_BETWEEN_CHECKS = 100  # a few milliseconds of a sweep, at a cost of a few percent
+# The counters that most often show why a sample is off, for the places in the first group.
+_FIRST_KINDS = (INSTRUCTIONS, "branch-prediction-misses", "l1d-cache-load-misses", "l1i-cache-load-misses")
 
 
 class PerfMeter:
     source: Source = "counters"
 
     def __init__(
-        self, runner: Runner, planner: Planner, nop: Snippet, watch: SharingWatch | None = None
+        self,
+        runner: Runner,
+        planner: Planner,
+        nop: Snippet,
+        watch: SharingWatch | None = None,
+        validates_all: bool = False,
     ) -> None:
         self._runner = runner
-        self._planner = planner
+        self.planner = planner
         self._watch = watch
-        self._validation = planner.counters.validation
-        # The first of these has the instruction count, and gives the cycles that are reported.
-        self._validation_groups = planner.split(self._validation.values())
+        table = planner.counters
+        kinds = sorted(table.validation, key=_urgency)
+        self._validation = {kind: terms(table.validation[kind]) for kind in kinds}
+        # The first of these stays on. It has the instruction count, and gives the cycles that are reported.
+        self._validation_groups = planner.split(table.validation[kind] for kind in kinds)
+        self._instruction_events = {*self._validation.get(INSTRUCTIONS, ())}.difference(planner.cycles)
+        self._instruction_groups = [
+            group for group in self._validation_groups if self._instruction_events.intersection(group.events)
+        ]
+        others = {event for role, _, counter in table.roles if role != "cycles" for event in terms(counter)}
+        self._only_cycles = {*planner.cycles} - others
+        self._read_first = partial(self._read, self._validation_groups[0])
+        self._loop_costs, self._doubts = LoopCosts(runner), _Doubts(validates_all)
+        self._snippet, self._validator = nop, Validator(nop)
         overhead = 0.0  # the cycles of a window with next to nothing in it
         with suppress(Failed):
             windows = [(runner.load(nop, 1, keep=True).entry, 1)] * _OVERHEAD_WINDOWS
-            overhead = min(self._read(self._validation_groups[0], windows)[CYCLES])
+            overhead = min(self._read_first(windows)[CYCLES])
         least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
         window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
@@ -52,7 +72,6 @@ class PerfMeter:
         nops = [watch.window] if watch else []
         # The first NOPs only warm what switching the group on has disturbed.
         self._windows = WindowLoop(runner, window_cycles, nops * 2, nops, is_timer=False)
-        self._loop_costs: dict[object, dict[str, float]] = {}
 
     def refuse_miscounts(self, one_cycle_chain: Snippet) -> None:
         """A virtual PMU may count something else for an event, or spoil every sample with its traps."""
@@ -67,13 +86,13 @@ class PerfMeter:
 
     @cached_property
     def _event_counters(self) -> Mapping[str, str]:
-        table = self._planner.counters
-        uops = {UOPS: table.uops} if table.uops and self._planner.counts_something(table.uops) else {}
+        table = self.planner.counters
+        uops = {UOPS: table.uops} if table.uops and self.planner.counts_something(table.uops) else {}
         return {**uops, **table.issue}
 
     @cached_property
     def _event_groups(self) -> list[Group]:
-        return self._planner.split(self._event_counters.values())
+        return self.planner.split(self._event_counters.values())
 
     @cached_property
     def events(self) -> Sequence[str]:
@@ -82,92 +101,141 @@ class PerfMeter:
 
     @cached_property
     def claims(self) -> Mapping[str, Claim]:
-        return {name: claim for name, claim in self._planner.counters.claims.items() if name in self.events}
+        return {name: claim for name, claim in self.planner.counters.claims.items() if name in self.events}
 
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
         try:
-            return self._sample(
-                snippet, repeats, count, {name: self._event_counters[name] for name in events}
-            )
+            return self._sample(snippet, repeats, count, events)
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
-    def _sample(self, snippet: Snippet, repeats: int, count: int, wanted: Mapping[str, str]) -> Samples:
+    def _sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str]) -> Samples:
+        wanted = {name: terms(self._event_counters[name]) for name in events}
+        exact, event_groups = self._instruction_events, []
+        if wanted:
+            needed = {event for each in wanted.values() for event in each}
+            event_groups = [group for group in self._event_groups if needed.intersection(group.events)]
+            exact = exact | needed.difference(self.planner.cycles)
         # Only counts that grow with the loop's own instructions are corrected for them.
-        exact = {event for counter in wanted.values() for event in terms(counter)}
-        event_groups = [group for group in self._event_groups if exact & {*group.events}] if wanted else []
-        exact.update(terms(self._validation.get(INSTRUCTIONS, "")))
-        exact.difference_update(self._planner.cycles)
-        groups = [*self._validation_groups, *event_groups]
-        loop_costs = self._costs_of_loop(snippet, [group for group in groups if exact & {*group.events}])
+        costs: dict[str, float] = {}
+        for group in (*self._instruction_groups, *event_groups):
+            costs |= self._loop_costs.of(snippet, group)
+        if snippet is not self._snippet:
+            self._snippet, self._validator = snippet, Validator(snippet)
         loop = self._runner.load(snippet, repeats)
-        first = self._windows.run(partial(self._read, groups[0]), loop, count)
-        windows = sample_windows(loop, first.short, first.long, count)
-        runs = [first.extra, *[differences(self._read(group, windows), count) for group in groups[1:]]]
+        first = self._windows.run(self._read_first, loop, count)
         iterations = (first.long - first.short) * repeats
-        for run in runs:
-            for event, values in run.items():
-                own = loop_costs[event] / repeats if event in exact else 0
-                run[event] = [value / iterations - own for value in values]
-        samples = self._validated(runs, Validator(snippet, repeats), iterations, wanted)
-        if first.preempted:
-            # A switch costs cycles, and leaves this thread's counts of uops as they were.
-            return samples._replace(cycles=(), preempted=runs[0][CYCLES])
-        if self._watch and not self._watch.is_quiet(max(first.cycles[1], first.cycles[-1])):
-            return samples._replace(cycles=(), shared=samples.cycles)
-        return samples
+
+        def each_iteration(extra: Counts) -> Counts:
+            for event, values in extra.items():
+                own = costs[event] / repeats if event in exact else 0
+                extra[event] = [value / iterations - own for value in values]
+            return extra
+
+        def run(group: Group) -> Counts:
+            windows = sample_windows(loop, first.short, first.long, count)
+            return each_iteration(differences(self._read(group, windows), count))
+
+        counts = each_iteration(first.extra)
+        totals = _totals(self._validation, counts)
+        faults = self._validator.faults(counts[CYCLES], totals, repeats, iterations)
+        rejected = next(filter(None, faults), None)
+        cycles = [each for each, fault in zip(counts[CYCLES], faults, strict=True) if not fault]
+        # A switch costs cycles, and leaves this thread's counts of uops as they were.
+        preempted = counts[CYCLES] if first.preempted else ()
+        is_shared = bool(
+            self._watch and not preempted and not self._watch.is_quiet(max(first.cycles[1], first.cycles[-1]))
+        )
+        in_doubt = bool(rejected) or not (preempted or is_shared or _agree(cycles))
+        if len(self._validation_groups) > 1 and self._doubts.wants_all(snippet, in_doubt):
+            further = [run(group) for group in self._validation_groups[1:]]
+            steady = self._steady_fault(counts, further, totals, repeats, iterations)
+            self._doubts.found(bool(steady))
+            if steady:
+                cycles, rejected = [], rejected or steady
+        recorded = {kind: round(low, 6) if (low := min(each)) > 0 else 0.0 for kind, each in totals.items()}
+        counted: Counts = {}
+        if wanted and cycles:
+            for group in event_groups:
+                counts |= run(group)
+            counted = {
+                name: [max(each, 0.0) for each in sums] for name, sums in _totals(wanted, counts).items()
+            }
+        samples = Samples(cycles, 1 / iterations, counted, recorded, rejected)
+        if preempted:
+            return samples._replace(cycles=(), preempted=preempted)
+        return samples._replace(cycles=(), shared=cycles) if is_shared else samples
+
+    def _steady_fault(
+        self, first: Counts, further: Sequence[Counts], totals: Counts, repeats: int, iterations: int
+    ) -> str | None:
+        """A counter of another run cannot speak of the first's samples, unless it never saw a clean one.
+
+        The terms of a sum may lie in different runs. It is checked with the last, and added to `totals`.
+        """
+        merged, steady = dict(first), None
+        for counts in further:
+            merged |= counts
+            here = {
+                kind: each for kind, each in _totals(self._validation, merged).items() if kind not in totals
+            }
+            totals |= here
+            faults = self._validator.faults(counts[CYCLES], here, repeats, iterations)
+            steady = steady or (faults[0] if all(faults) else None)
+        return steady
 
     def _read(self, group: Group, windows: Sequence[Window]) -> Counts:
-        with group:
-            counts = group.count(self._runner, windows)
-        return {**counts, CYCLES: _sum([counts[event] for event in self._planner.cycles])}
-
-    def _costs_of_loop(self, snippet: Snippet, groups: Sequence[Group]) -> dict[str, float]:
-        """What a trip counts with no body: the same for all loops of one shape."""
-        shape = (snippet.counter is None, snippet.keeps_flags, len(snippet.rewound))
-        costs = self._loop_costs.setdefault(shape, {})
-        short, long = _EMPTY_LOOP_TRIPS
-        for group in groups:
-            if not costs.keys() >= {*group.events}:
-                loop = self._runner.load(snippet._replace(lines=()), 1)
-                counts = self._read(group, sample_windows(loop, short, long, _EMPTY_LOOP_SAMPLES))
-                for event, values in differences(counts, _EMPTY_LOOP_SAMPLES).items():
-                    costs[event] = max(min(values), 0) / (long - short)
-        return costs
-
-    def _validated(
-        self, runs: Sequence[Counts], validator: Validator, iterations: int, wanted: Mapping[str, str]
-    ) -> Samples:
-        """The first run's samples that the validation counters find no fault with, and the wanted counts."""
-        # The terms of a sum may lie in different runs. It is then checked with the run of its first term.
-        merged = {event: values for run in reversed(runs) for event, values in run.items()}
-        totals = _totals(self._validation, merged)
-        faults = []
-        for run in runs[: len(self._validation_groups)]:
-            here = {kind: totals[kind] for kind in totals if terms(self._validation[kind])[0] in run}
-            faults.append(validator.faults(run[CYCLES], here, iterations))
-        # Adding zero turns a rounded -0.0 into 0.0.
-        recorded = {kind: round(max(min(values), 0), 6) + 0.0 for kind, values in totals.items()}
-        rejected = next((fault for of_run in faults for fault in of_run if fault), None)
-        # A counter of another run cannot speak of these samples, unless it never saw a clean one.
-        if any(map(all, faults)):
-            return Samples((), 1 / iterations, {}, recorded, rejected)
-        merged = {event: values for run in runs for event, values in run.items()}
-        counted = {
-            name: [max(value, 0.0) for value in values] for name, values in _totals(wanted, merged).items()
-        }
-        cycles = list(compress(runs[0][CYCLES], [fault is None for fault in faults[0]]))
-        return Samples(cycles, 1 / iterations, counted, recorded, rejected)
+        counts = group.count(self._runner, windows)
+        counts[CYCLES] = _sum(self.planner.cycles, counts)
+        # The cycles are wanted only under that name, so they need not be worked on twice.
+        for event in self._only_cycles:
+            del counts[event]
+        return counts
 
 
-def _totals(counters: Mapping[str, str], counts: Counts) -> Counts:
+class _Doubts:
+    """Says when to read the validation groups after the first, each of which costs a run and a switch.
+
+    They can only show a disturbance that is in every sample. So they are read until they have long shown
+    none, and after that when a snippet's samples first disagree, and now and then.
+    """
+
+    def __init__(self, always: bool) -> None:
+        self._trusted_after = math.inf if always else _RUNS_BEFORE_TRUST
+        self._clean_runs = 0
+        self._latest: Snippet | None = None
+
+    def wants_all(self, snippet: Snippet, in_doubt: bool) -> bool:
+        self._clean_runs += 1
+        is_due = self._clean_runs <= self._trusted_after or self._clean_runs % _RUNS_BETWEEN_CHECKS == 0
+        if is_due or (in_doubt and snippet is not self._latest):
+            self._latest = snippet
+            return True
+        return False
+
+    def found(self, is_disturbed: bool) -> None:
+        if is_disturbed:
+            self._clean_runs = 0
+
+
+def _urgency(kind: str) -> int:
+    return _FIRST_KINDS.index(kind) if kind in _FIRST_KINDS else len(_FIRST_KINDS)
+
+
+def _agree(cycles: Sequence[float]) -> bool:
+    return max(cycles) - min(cycles) <= _AGREEMENT * min(cycles)
+
+
+def _totals(counters: Mapping[str, Sequence[str]], counts: Counts) -> Counts:
     """Those counters whose every term was counted."""
     return {
-        name: _sum([counts[event] for event in terms(counter)])
-        for name, counter in counters.items()
-        if counts.keys() >= {*terms(counter)}
+        name: _sum(events, counts)
+        for name, events in counters.items()
+        if all(map(counts.__contains__, events))
     }
 
 
-def _sum(series: Sequence[Sequence[float]]) -> list[float]:
-    return [sum(values) for values in zip(*series, strict=True)]
+def _sum(events: Sequence[str], counts: Counts) -> Sequence[float]:
+    if len(events) == 1:
+        return counts[events[0]]
+    return [sum(values) for values in zip(*[counts[event] for event in events], strict=True)]

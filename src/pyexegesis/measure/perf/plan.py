@@ -2,13 +2,13 @@
 
 import timeit
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 
 from pyexegesis.counters.events import SOFTWARE, terms
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import RejectedRun
-from pyexegesis.measure.perf.group import Group
+from pyexegesis.measure.perf.group import Group, Switch, fill
 from pyexegesis.measure.perf.kernel import Kernel
 
 _SLOWEST_READ_SECONDS = 200e-6  # several times what a whole run takes by the clock
@@ -18,7 +18,7 @@ class Planner:
     """Every group starts with the cycle counter, against which its other counts are judged."""
 
     def __init__(self, kernel: Kernel, counters: CpuCounters) -> None:
-        self._kernel = kernel
+        self.switch = Switch(kernel)
         self.counters = counters
         if counters.cycles is None:
             raise MeasurementError(f"the counter table {counters.table} has no cycle counter; give it one")
@@ -28,9 +28,8 @@ class Planner:
                 counts = group.trial()
             except RejectedRun as error:
                 raise MeasurementError(f"cannot count {counters.cycles}: {error}") from error
-            with group:
-                self.reads_directly = group.reads_directly()
-                self._read_seconds = min(timeit.repeat(group.read, number=1))
+            self.reads_directly = group.reads_directly()
+            self._read_seconds = min(timeit.repeat(group.read, number=1))
         if not any(counts[event][0] for event in self.cycles):
             raise MeasurementError(
                 f"{counters.cycles} opens but counts nothing, as when a hypervisor only pretends to have "
@@ -48,8 +47,9 @@ class Planner:
 
     def counts_something(self, counter: str) -> bool:
         """A PMU accepts any raw number, and counts nothing for an event that it does not implement."""
+        self.switch.to(None)
         try:
-            counts = [try_event(self._kernel, self.counters, event) for event in terms(counter)]
+            counts = [try_event(self.switch.kernel, self.counters, event) for event in terms(counter)]
         except RejectedRun:
             return False
         return any(counts)
@@ -58,15 +58,13 @@ class Planner:
         """At least one group. An event that does not run even beside the cycles alone is in none."""
         groups = [self._new_group()]
         for event in dict.fromkeys(event for counter in counters for event in terms(counter)):
-            if event in self.cycles or any(_joins(group, event) for group in groups):
-                continue
-            groups.append(self._new_group())
-            if not _joins(groups[-1], event):
-                groups.pop().close()
+            if event not in self.cycles:
+                with suppress(RejectedRun):
+                    fill(groups, event, self._new_group)
         return groups
 
     def _new_group(self) -> Group:
-        group = Group(self._kernel, self.counters.encodings)
+        group = Group(self.switch, self.counters.encodings)
         for event in dict.fromkeys(self.cycles):
             try:
                 group.add(event)
@@ -76,19 +74,8 @@ class Planner:
         return group
 
 
-def _joins(group: Group, event: str) -> bool:
-    """Add the event, if the group still runs with it."""
-    try:
-        group.add(event)
-        group.trial()
-    except RejectedRun:
-        if event in group.events:
-            group.remove(event)
-    return event in group.events
-
-
 def try_event(kernel: Kernel, counters: CpuCounters, event: str) -> int:
     """What one event counts, by itself, over a little Python. Raises RejectedRun if it cannot be counted."""
-    with closing(Group(kernel, counters.encodings)) as group:
+    with closing(Group(Switch(kernel), counters.encodings)) as group:
         group.add(event)
         return int(group.trial()[event][0])

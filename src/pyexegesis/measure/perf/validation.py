@@ -29,35 +29,46 @@ _SMALLEST_INSTRUCTION_CACHE = 16 << 10  # a longer body may miss by itself
 
 _ACCESSES_MEMORY = frozenset({"load", "store", "side_effects"})
 _BRANCHES = frozenset({"branch", "call", "return", "side_effects"})
+_FETCHES = ("l1i", "instruction")
 _UNCOUNTABLE = _BRANCHES | {"prefix"}
 
 
 class Validator:
-    def __init__(self, snippet: Snippet, repeats: int) -> None:
+    def __init__(self, snippet: Snippet) -> None:
         traits: set[str] = set()
         for line in snippet.lines:
             traits |= line.instruction.opcode.traits if line.instruction else _UNCOUNTABLE
         self._instructions = len(snippet.lines) if traits.isdisjoint(_UNCOUNTABLE) else None
+        self._bytes = sum([len(line.code) for line in snippet.lines])
         # Misses that this code may cause by itself, like a cache flush's, are part of its cost.
         self._own = {"l1d", "data"} if traits & _ACCESSES_MEMORY else set()
         if traits & _BRANCHES:
-            self._own |= {"branch", "l1i", "instruction"}
-        if repeats * sum(len(line.code) for line in snippet.lines) > _SMALLEST_INSTRUCTION_CACHE:
-            self._own |= {"l1i", "instruction"}
+            self._own |= {"branch", *_FETCHES}
 
     def faults(
-        self, cycles: Sequence[float], counts: Mapping[str, Sequence[float]], iterations: int
+        self, cycles: Sequence[float], counts: Mapping[str, Sequence[float]], repeats: int, iterations: int
     ) -> list[str | None]:
         """For each sample, why it is rejected. Counts are for one of the `iterations` in a sample."""
         faults: list[str | None] = [None] * len(cycles)
         for kind, values in counts.items():
-            for sample, value in enumerate(values):
-                if kind == INSTRUCTIONS:
-                    fault = self._instruction_fault(value, min(values), iterations)
-                else:
-                    fault = self._miss_fault(kind, value, min(values), cycles[sample], iterations)
-                faults[sample] = faults[sample] or fault
+            if kind == INSTRUCTIONS:
+                found = [self._instruction_fault(value, min(values), iterations) for value in values]
+            elif max(values) * iterations > _MISSES_ALWAYS_ALLOWED:
+                own = max(min(values), 0) * _OWN_MISS_SPREAD if self._may_cause(kind, repeats) else 0
+                found = [
+                    _miss_fault(kind, *each, own, iterations) for each in zip(values, cycles, strict=True)
+                ]
+            else:
+                continue
+            if any(found):
+                faults = [earlier or fault for earlier, fault in zip(faults, found, strict=True)]
         return faults
+
+    def _may_cause(self, kind: str, repeats: int) -> bool:
+        place = kind.partition("-")[0]
+        return place in self._own or (
+            place in _FETCHES and repeats * self._bytes > _SMALLEST_INSTRUCTION_CACHE
+        )
 
     def _instruction_fault(self, count: float, least: float, iterations: int) -> str | None:
         expected = least if self._instructions is None else self._instructions
@@ -65,11 +76,9 @@ class Validator:
             return None
         return f"{INSTRUCTIONS} counted {count:.2f} an iteration, where {expected:g} should run"
 
-    def _miss_fault(
-        self, kind: str, misses: float, least: float, cycles: float, iterations: int
-    ) -> str | None:
-        own = max(least, 0) * _OWN_MISS_SPREAD if kind.partition("-")[0] in self._own else 0
-        cost = (misses - own - _MISSES_ALWAYS_ALLOWED / iterations) * _MISS_CYCLES.get(kind, 0)
-        if cost <= _MOST_CYCLES_LOST * abs(cycles):
-            return None
-        return f"{kind} disturbed the samples: {misses:.3g} in an iteration of {cycles:.3g} cycles"
+
+def _miss_fault(kind: str, misses: float, cycles: float, own: float, iterations: int) -> str | None:
+    cost = (misses - own - _MISSES_ALWAYS_ALLOWED / iterations) * _MISS_CYCLES.get(kind, 0)
+    if cost <= _MOST_CYCLES_LOST * abs(cycles):
+        return None
+    return f"{kind} disturbed the samples: {misses:.3g} in an iteration of {cycles:.3g} cycles"
