@@ -3,6 +3,7 @@
 from pyexegesis.analysis.assessment import Assessment, inconclusive
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
+from pyexegesis.analysis.verdicts.counted import Modelled
 from pyexegesis.analysis.verdicts.port_names import Names, port_names
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.keys import PORT
@@ -67,7 +68,8 @@ def _assess(
 
     if seen.mode == "uops":
         count = uops.judge_count(seen, prediction.uops, instruction.opcode.traits, model, isa)
-        said = uops.with_ports(count, seen, prediction.pressure, prediction.demands, model, names)
+        modelled = Modelled(prediction.pressure, prediction.demands, instruction.opcode.traits)
+        said = uops.with_ports(count, seen, modelled, model, names)
     elif seen.mode == "inverse_throughput":
         said = cycles.judge_throughput(seen, prediction, model)
         if seen.is_foreign and said.verdict == "differs":

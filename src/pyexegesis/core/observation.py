@@ -86,6 +86,7 @@ class Observation(NamedTuple):
     uop_kind: UopKind | None = None
     uop_methods: tuple[str, ...] = ()
     ports: Ports | None = None
+    port_counts: Mapping[str, str] = {}  # what each issue counter counts, as its table says
 
     # What only a user's code has.
     name: str | None = None  # of a loop, marked region, block or variant

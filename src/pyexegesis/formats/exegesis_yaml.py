@@ -26,7 +26,7 @@ _KEYS_IN_INFO = (
 )
 _PATH_KEYS_IN_INFO = ("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction")
 _DETAILS_IN_INFO = (
-    *("uop_kind", "port_kind", "port_bound", "origin", "occurrence"),
+    *("uop_kind", "port_kind", "port_bound", "port_counts", "origin", "occurrence"),
     *("port_sets", "confined_uops", "port_survey", "port_keys"),
 )
 _NOT_RUN = "actual measurements skipped."

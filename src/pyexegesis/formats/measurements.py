@@ -60,6 +60,7 @@ class _Details(msgspec.Struct, gc=False):
     confined_uops: _Uops | None = None
     port_survey: str = ""
     port_bound: Bound | None = None
+    port_counts: dict[str, str] = {}
     code: str | None = None
     config: str = ""
     occurrence: int = 0
@@ -142,6 +143,7 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
             "confined_uops": _renamed(ports.confined, names),
             "port_survey": _named_survey(ports.survey, tuple(names.items())) or None,
             "port_bound": ports.bound,
+            "port_counts": _renamed(seen.port_counts, names) or None,
         }
         details |= {key: value for key, value in of_ports.items() if value is not None}
     if seen.code is not None:
@@ -246,6 +248,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         uop_kind=details.uop_kind,
         uop_methods=details.uop_methods,
         ports=None,
+        port_counts=_EMPTY,
         machine=details.machine,
         repeats=repeated,
         is_foreign=is_foreign,
@@ -299,7 +302,12 @@ def _with_ports(
     }
     notes = tuple([renamed_in_text(note, of_sets) for note in seen.notes])
     return Result(
-        seen._replace(ports=ports, notes=notes, repeats=repeats),
+        seen._replace(
+            ports=ports,
+            port_counts=_renamed(details.port_counts, of_counters) or _EMPTY,
+            notes=notes,
+            repeats=repeats,
+        ),
         said._replace(ports=judged, port_repeats=repeated or _EMPTY, port_names=names, port_keys=keys),
     )
 

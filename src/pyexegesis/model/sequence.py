@@ -25,6 +25,7 @@ class Steady(NamedTuple):
     kind: Limit
     uops: int
     pressure: Mapping[str, float]
+    demands: Mapping[frozenset[str], int]
     unmodelled: tuple[str, ...]  # opcodes for which LLVM's defaults stood in
     chain_cycles: float
     resource_cycles: float
@@ -63,6 +64,7 @@ def steady_state(model: Model, instructions: Sequence[Instruction], isa: Instruc
         kind,
         uops,
         pressure,
+        demands,
         tuple(dict.fromkeys(unmodelled)),
         limits["dependency"],
         limits["resource"],

@@ -3,6 +3,7 @@
 from functools import cache
 
 from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
+from pyexegesis.analysis.verdicts.counted import Modelled
 from pyexegesis.analysis.verdicts.port_names import Names
 from pyexegesis.analysis.verdicts.uops import judge_count, with_ports
 from pyexegesis.arch import load_arch
@@ -31,7 +32,7 @@ def judge_snippet(seen: Observation, model: Model, names: Names, isa: Instructio
 
     if seen.mode == "uops":
         count = judge_count(seen, steady.uops, traits, model, isa)
-        said = with_ports(count, seen, steady.pressure, None, model, names)
+        said = with_ports(count, seen, Modelled(steady.pressure, steady.demands, traits), model, names)
     else:
         said = compared(seen, steady.cycles)
         if steady.hidden_chains and (seen.value or 0) > steady.cycles:

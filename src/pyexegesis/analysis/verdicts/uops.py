@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Set
 from functools import lru_cache
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort, compared, inconclusive
-from pyexegesis.analysis.tolerance import ABSOLUTE, verdict_of
+from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.analysis.verdicts.counted import Modelled, judge_counters
 from pyexegesis.analysis.verdicts.port_names import Names
 from pyexegesis.analysis.verdicts.resources import Units
 from pyexegesis.arch import load_arch
@@ -45,8 +46,7 @@ def _kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
 def with_ports(
     count: Assessment,
     seen: Observation,
-    pressure: Mapping[str, float],
-    demands: Demands | None,
+    modelled: Modelled,
     model: Model,
     names: Names,
 ) -> Assessment:
@@ -54,17 +54,12 @@ def with_ports(
     uop_count = Expected(count.model, count.verdict)
     if seen.ports is None:
         return count._replace(uop_count=uop_count)
+    demands = modelled.demands if seen.opcode else None
     ports = sets = _judge_sets(seen, seen.ports, demands, model, names)
     notes = [*count.notes, *_differences("the set ", sets, names, "g")]
     if seen.ports.kind != "confined":
-        ports = _judge_counters(seen, seen.ports, pressure, model, names)
-        # The model's spread is an ideal. Where the sets are right, the core has only chosen differently.
-        if {each.verdict for each in sets.values()} == {"agrees"}:
-            ports |= {
-                port: each._replace(verdict="inconclusive")
-                for port, each in ports.items()
-                if each.verdict == "differs" and each.model and each.value > ABSOLUTE
-            }
+        units = {port: _units(renamed(port, names), model) for port in seen.port_uops}
+        ports = judge_counters(seen, units, modelled, model)
         notes += _differences("", ports, names, ".2f")
     named = [renamed(port, names) for port in seen.port_uops]
     if unknown := [name for name in named if not _units(name, model)]:
@@ -78,21 +73,6 @@ def with_ports(
     elif verdict is None:
         verdict = "agrees" if "agrees" in verdicts else "inconclusive"
     return Assessment(count.model, verdict, tuple(notes), uop_count=uop_count, ports=ports)
-
-
-def _judge_counters(
-    seen: Observation, ports: Ports, pressure: Mapping[str, float], model: Model, names: Names
-) -> dict[str, ExpectedPort]:
-    judged = {}
-    for port, value in seen.port_uops.items():
-        units = _units(renamed(port, names), model)
-        uops = float(sum([pressure.get(unit, 0.0) for unit in units])) if units else None
-        verdict: Verdict = "inconclusive"
-        if uops is not None and seen.status == "ok":
-            # Helpers that inflate a counted total inflate its ports too.
-            verdict = verdict_of(value, uops, seen.uncertainty, ports.bound or seen.bound)
-        judged[port] = ExpectedPort(value, uops, verdict)
-    return judged
 
 
 def _judge_sets(

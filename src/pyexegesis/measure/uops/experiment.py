@@ -60,6 +60,9 @@ class UopsExperiment:
         if is_timed and DISTURBED in notes:
             unstable = unstable or sampler.disturbed_by
         if totals.issued:
+            planned = planned._replace(
+                port_counts={name: each.counts for name, each in sampler.meter.claims.items()}
+            )
             if ports and ports.sets:
                 notes.insert(0, "port sets: " + " + ".join(f"{n}*{name}" for name, n in ports.sets.items()))
             ports = (ports or Ports())._replace(
