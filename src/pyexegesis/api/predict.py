@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from pyexegesis.code.selection import opcodes_in
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.scope import Blocks, Params, Scope
 from pyexegesis.errors import InputError, Warn
@@ -11,7 +12,6 @@ from pyexegesis.isa import ARCHES
 from pyexegesis.model.opcodes import ModelOpcodes
 from pyexegesis.model.predictions import opcode_records, sequence_records
 from pyexegesis.model.processor import resolve_modelled
-from pyexegesis.tables.selection import opcodes_in
 
 MOST_INSTRUCTIONS = 200_000  # of assembly text, each of which becomes a record
 
@@ -57,7 +57,7 @@ def predict(
             warn(f"{each.name} has no scheduling model, so its values are only LLVM's defaults")
     if not scope.is_code:
         known = ModelOpcodes(target, model)
-        return opcode_records(cpus, known, opcodes_in(scope, known).opcodes)
+        return opcode_records(cpus, known, opcodes_in(scope, known, cpus).opcodes)
     if cpus[0].models.arch is None and arch is None:
         raise InputError(
             f"{model} is not for {' or '.join(ARCHES)}, so text cannot be assembled; use --opcode"

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.user_code import UserCode
@@ -71,6 +72,10 @@ class Arch(ABC):
     @abstractmethod
     def syntax(self) -> Syntax:
         """How its assembly text is written."""
+
+    @abstractmethod
+    def notation(self) -> Notation:
+        """How its manuals write an instruction's form."""
 
     @abstractmethod
     def abi(self) -> Abi:

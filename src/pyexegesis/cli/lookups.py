@@ -8,6 +8,7 @@ from pyexegesis.cli.options import (
     WithExamples,
     arch_option,
     cpus_option,
+    form_option,
     model_option,
     output_options,
     processor_options,
@@ -19,6 +20,7 @@ from pyexegesis.formats.writing import write_records
 
 @click.command("opcodes", cls=WithExamples)
 @click.argument("pattern", nargs=-1)
+@form_option
 @processor_options
 @output_options()
 def opcodes_command(pattern: tuple[str, ...], output_format: str, output: str | None, **options: Any) -> None:

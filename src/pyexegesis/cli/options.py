@@ -86,13 +86,16 @@ model_option = file_option("--model", help="A file from `model import`, in place
 processor_options = together(cpu_option, arch_option, model_option)
 tables_option = file_option("--tables", help="Your own counter tables: TOML, .td or its JSON.")
 
+form_option = click.option(
+    "--form", metavar="TEXT", multiple=True, help="Opcodes by mnemonic, with or without kinds of operands."
+)
 what_options = together(
     click.option(
         "--opcode", "opcodes", metavar="NAMES", multiple=True, help="LLVM opcodes: commas and globs."
     ),
     file_option("--opcodes-file", help="A file of opcode names or globs."),
     click.option("--all", "all_opcodes", is_flag=True, help="Every opcode."),
-    click.option("--form", metavar="TEXT", multiple=True, help="Opcodes by mnemonic or form: 'div r64'."),
+    form_option,
     file_option(
         "--snippet", multiple=True, help="A file of assembly, or - for standard input. Repeat it to compare."
     ),

@@ -1,6 +1,6 @@
 """Instructions to bytes and text, and bytes back to instructions, exactly as LLVM does it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -61,6 +61,11 @@ class Codec:
         except (LookupError, TypeError, ValueError):
             self.encode(instruction)  # it knows what is wrong
             raise
+
+    def operand_texts(self, instruction: Instruction, places: Sequence[int]) -> list[str]:
+        """What `text` prints for the operands at these places, apart from an address."""
+        _, slots = self._templates.get(instruction.opcode) or self._load_template(instruction.opcode)
+        return [spelling[instruction.operands[place]] for place, spelling in slots if place in places]
 
     def _load_encoding(self, opcode: Opcode) -> tuple[int, Layout]:
         fixed, layout, _, _ = self._row(opcode)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.selection import opcodes_in
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.scope import Scope
@@ -14,7 +15,6 @@ from pyexegesis.measure.session import Session, Task
 from pyexegesis.measure.throughput import ThroughputExperiment, plan_throughput
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.selection import opcodes_in
 
 if TYPE_CHECKING:
     from pyexegesis.code.user.inputs import Inputs
@@ -101,7 +101,7 @@ def make_tasks(
     if not scope.is_code:
         if not scope.modes:
             raise InputError(f"give --mode for opcodes: {', '.join(MODES)} or all")
-        modes, selection = parse_modes(scope.modes), opcodes_in(scope, load_isa(processor.arch))
+        modes, selection = parse_modes(scope.modes), opcodes_in(scope, load_isa(processor.arch), [processor])
         return [OpcodeTask(name, mode) for name in selection.opcodes for mode in modes], selection.literal
 
     from pyexegesis.code.user.inputs import Inputs

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pyexegesis.arch.notation import Form
 from pyexegesis.formats.writing import Record, table
 from pyexegesis.isa import Opcode, Operand
 from pyexegesis.model.processor import Processor
@@ -10,13 +11,16 @@ from pyexegesis.model.processor import Processor
 _FULL_ADDRESS = "base, scale, index, displacement, segment"
 
 
-def opcode_record(opcode: Opcode, text: str | None, processor: Processor | None) -> dict[str, Any]:
+def opcode_record(
+    opcode: Opcode, text: str | None, form: Form | None, processor: Processor | None
+) -> dict[str, Any]:
     reason = "a pseudo-instruction, which has no encoding" if "pseudo" in opcode.traits else None
     if reason is None and processor is not None:
         reason = processor.missing(opcode)
     return {
         "opcode": opcode.name,
         "mnemonic": opcode.mnemonic or None,
+        "form": form and str(form),
         "asm": text and " ".join(text.split()),
         "operands": [_describe(operand) for operand in opcode.operands],
         "implicit_reads": [*opcode.implicit_reads, *opcode.hidden_reads],
@@ -46,6 +50,7 @@ def opcode_table(records: Iterable[Record]) -> str:
 def _row(record: Record) -> Record:
     row = {
         "opcode": record["opcode"],
+        "form": record["form"],
         "example": record["asm"],
         "operands": ", ".join(record["operands"]).replace(_FULL_ADDRESS, "memory") or None,
         "features": ", ".join("|".join(alternatives) for alternatives in record["features"]) or None,

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 
 from pyexegesis.core.csv_table import find_table, without_separator_line
 from pyexegesis.core.files import MIB, StrPath, read_text
-from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, unknown_name
 
 _LARGEST_FILE = 16 * MIB  # the CSV of a whole sweep may serve as a list of opcodes
@@ -126,13 +125,6 @@ def select_opcodes(
     if not chosen:
         raise InputError(f"{opcodes_file} names no opcode" if opcodes_file else "--opcode names no opcode")
     return OpcodeSelection(tuple(chosen), literal)
-
-
-def opcodes_in(scope: Scope, isa: OpcodeNames) -> OpcodeSelection:
-    """Those of a scope that is not code."""
-    if scope.form:
-        raise InputError("--form is not supported yet")
-    return select_opcodes(isa, scope.opcodes, scope.opcodes_file, scope.all_opcodes)
 
 
 def _words(text: str) -> list[str]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.user_code import UserCode
@@ -74,6 +75,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.syntax import AArch64Syntax
 
         return AArch64Syntax()
+
+    def notation(self) -> Notation:
+        from pyexegesis.arch.aarch64.notation import AArch64Notation
+
+        return AArch64Notation()
 
     def abi(self) -> Abi:
         from pyexegesis.arch.aarch64.abi import AArch64Abi

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.user_code import UserCode
@@ -87,6 +88,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.syntax import X86Syntax
 
         return X86Syntax()
+
+    def notation(self) -> Notation:
+        from pyexegesis.arch.x86_64.notation import X86Notation
+
+        return X86Notation()
 
     def abi(self) -> Abi:
         from pyexegesis.arch.x86_64.abi import X86Abi
