@@ -73,7 +73,7 @@ def test_a_record_says_whether_the_cpu_has_it(cli):
 def test_the_table_takes_unquoted_text(cli):
     header, _, row = cli("opcodes", "--cpu", "skylake", "add", "rax,", "[rbx]").stdout.splitlines()
     assert header.endswith("on skylake")
-    assert " ".join(row.split()) == "ADD64rm addq (%rbx), %rax out GR64, GR64=0, memory - yes"
+    assert " ".join(row.split()) == "ADD64rm add r64, m64 addq (%rbx), %rax out GR64, GR64=0, memory - yes"
 
 
 @pytest.mark.parametrize(("arch", "name"), [("x86_64", "ADD64rr"), ("aarch64", "ADDXri")])

@@ -76,7 +76,10 @@ def _begins(form: Form, wanted: Form, notation: Notation) -> bool:
     return (
         {*form.prefixes} - notation.optional_prefixes <= {*wanted.prefixes} <= {*form.prefixes}
         and len(wanted.operands) <= len(form.operands)
-        and all(re.match(rf"{want}(?!\w)", each) for want, each in zip(wanted.operands, form.operands, strict=False))
+        and all(
+            re.match(rf"{want}(?!\w)", each)
+            for want, each in zip(wanted.operands, form.operands, strict=False)
+        )
     )
 
 

@@ -42,7 +42,7 @@ class Forms:
         value = example.operands[int(name[2:])]
         # Of an output and the input that is tied to it, only one is printed.
         places = [place for place, each in enumerate(example.operands) if each == value]
-        spelt = [text.strip("%") for text in self._codec.operand_texts(example, places)]
+        spelt = [text.strip("%") for text in self._codec.operand_texts(example, places) if text]
         return ",".join(dict.fromkeys(spelt)) or str(value).lower()
 
     def path(self, opcode: str, source: str, destination: str) -> str:

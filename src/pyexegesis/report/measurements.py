@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pyexegesis.arch import load_arch
+from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.formats.writing import drop_empty_columns, table
 
@@ -32,9 +33,9 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
 
 def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
     yield _row(record.label, record.mode, record, record.source, "; ".join(_notes(record)))
-    if with_paths and len(record.paths or ()) > 1:
+    if with_paths:
         for path in record.paths or ():
-            yield _row("", _path_name(path), path, "", "unstable" if path.status == "unstable" else "")
+            yield _row("", path_name(record, path), path, "", "unstable" if path.status == "unstable" else "")
 
 
 def _row(name: str, mode: str, measured: Measurement | Path, source: str | None, note: str) -> dict[str, Any]:
@@ -67,13 +68,17 @@ class Qualified(float):
         return self.sign + super().__format__(specification)
 
 
-def _path_name(path: Path) -> str:
-    return f"{path.source} -> {path.destination}" + (f" ({path.case})" if path.case else "")
+def path_name(record: Measurement, path: Path) -> str:
+    """By the operands of the opcode's example."""
+    name = load_forms(record.arch).path(record.opcode or "", path.source, path.destination)
+    return name + (f" ({path.case})" if path.case else "")
 
 
 def _notes(record: Measurement) -> Iterator[str]:
     if record.reason:
         yield f"{record.status}: {record.reason}"
+    if record.paths and (example := load_forms(record.arch).example(record.opcode or "")):
+        yield example
     if record.ports:
         yield " + ".join(
             f"{uops:.3g}*{ports}" for ports, uops in record.ports.items() if uops >= _LAST_DIGIT / 2
@@ -88,7 +93,10 @@ def _plan_lines(record: Measurement) -> Iterator[str]:
     """As assembly, with all else in comments."""
     comment = load_arch(record.arch).syntax().comment
     title = f"{comment} {record.opcode or 'snippet'} {record.mode}"
-    snippets = [(f" {_path_name(path)}", path.asm) for path in record.paths or ()]
+    snippets = [
+        (f" {path.source} -> {path.destination}" + f" ({path.case})" * bool(path.case), path.asm)
+        for path in record.paths or ()
+    ]
     for name, lines in snippets or [(f": {record.reason}" if record.reason else "", record.asm)]:
         yield title + name
         yield from (f"    {line}" for line in lines)
