@@ -1,5 +1,6 @@
 """Verdicts on an opcode's latency and inverse throughput."""
 
+import math
 from collections.abc import Sequence
 
 from pyexegesis.analysis.assessment import Assessment, Expected, compared, inconclusive
@@ -15,16 +16,26 @@ _ONLY_THE_SLOW_CASE = "there is one latency for all operand values, so only the 
 
 
 def judge_throughput(seen: Observation, prediction: Prediction, model: Model) -> Assessment:
-    """The model limits throughput by its resources and by its issue width.
+    """The model limits throughput by each resource, by resources that share units, and by its issue width.
 
-    Where the width is the tighter limit, a value nearer to that of the resources is judged against
-    them: if anything is wrong then, it is the uop count, which has its own verdict.
+    Where a later limit is the tighter, a value nearer to the earlier is judged against that: if anything
+    is wrong then, it is the ports or the uop count, which have their own verdicts.
     """
     resources, width = prediction.rthroughput, prediction.uops / model.issue_width
-    if width > resources and (seen.value is None or seen.value > (resources + width) / 2):
+    notes: tuple[str, ...] = ()
+    # LLVM's figure takes each resource alone, but its schedulers and llvm-mca give a unit to one at a time.
+    shared = max([cycles / model.copies_of(unit) for unit, cycles in prediction.pressure.items()], default=0)
+    if seen.value is not None and _is_the_limit(shared, resources, seen):
+        resources, notes = shared, ("its resources share units, which sets the limit",)
+    if _is_the_limit(width, resources, seen):
         note = f"{prediction.uops} uops at an issue width of {model.issue_width} set the limit"
         return compared(seen, width)._replace(notes=(note,), bottleneck="issue width")
-    return compared(seen, resources)
+    return compared(seen, resources)._replace(notes=notes)
+
+
+def _is_the_limit(cycles: float, looser: float, seen: Observation) -> bool:
+    is_tighter = cycles > looser and not math.isclose(cycles, looser)
+    return is_tighter and (seen.value is None or seen.value > (looser + cycles) / 2)
 
 
 def judge_latency(
