@@ -80,9 +80,10 @@ def test_a_flag_that_all_copies_share_is_cut_and_free_helpers_leave_it_exact():
     assert (summary(record), record.helpers) == (("ok", "exact", 1), ("XOR32rr",))
 
 
-def test_helpers_that_take_time_give_a_bound():
+def test_helpers_that_take_time_give_a_close_bound():
     record = throughput("ADC64rr", ADC64rr=Cost(1, (ALUS,), 1))
-    assert summary(record) == ("ok", "upper", 0.5)
+    assert (record.status, record.bound) == ("ok", "upper")
+    assert 0.25 < record.value < 0.28
     assert "cut its dependencies" in record.notes[0]
 
 

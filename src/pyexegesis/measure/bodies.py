@@ -49,7 +49,7 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
             continue
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
-        is_final = unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or _is_whole(lowest[1] / copies))
+        is_final = unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or is_whole(lowest[1] / copies))
         # One slow run among three says little, so scatter is judged on all the bodies.
         if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
             break
@@ -75,7 +75,7 @@ def _lowest_confirmed(pool: Sequence[tuple[float, int]]) -> Sequence[float]:
     return ()
 
 
-def _is_whole(cycles: float) -> bool:
+def is_whole(cycles: float) -> bool:
     """Whole cycles a copy, or whole copies a cycle, which on any core is a port or a stage kept full.
 
     Another value may hide stalls that lift in a later run, so the search goes on. Only the runs can tell.

@@ -218,6 +218,10 @@ class LatencyExperiment:
         )
         if throughput_bound or timed.latency.value < _ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)
+        if _is_fractional(timed):
+            # Uops that no result waits for may still hold the chain's ports. Delays let them drain.
+            longer = self._lengthened(chain, opcode, timed)
+            return longer if longer and longer.exact and not _is_fractional(longer) else timed
         return timed
 
     def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed:

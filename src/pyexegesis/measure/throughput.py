@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pyexegesis.arch.target import Unsupported, Usage
-from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains
+from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains, rarely_cut
 from pyexegesis.code.generate.generator import Built
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.bodies import DISTINCT, best_cycles
+from pyexegesis.measure.bodies import DISTINCT, best_cycles, is_whole
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
@@ -17,6 +17,10 @@ from pyexegesis.measure.session import Session
 _QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles` would try
 # If an iteration takes this share of its time with half of the copies, it takes one copy's latency.
 _LATENCY_BOUND_SHARE = 0.93
+# If half of the copies each take this much longer, all of them may still be too few to fill the ports.
+_SHORT_OF_CHAINS = 1.3
+# Copies between two cuts. The more, the less the helpers show, until too few chains fit in the scheduler.
+_COPIES_BETWEEN_CUTS = (8, 16, 32)
 
 
 def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
@@ -52,12 +56,16 @@ class ThroughputExperiment:
         built = self._generator.build(plan, opcode)
         best = self._per_copy(built)
         cut, chained = Cut.NEEDED, False
-        if has_own_chains(usage) and plan.copies > 1:
+        # An output that is only written has no chain, unless the core waits for it all the same.
+        if plan.copies > 1 and (has_own_chains(usage) or not is_whole(best.value)):
             halved = self._with_half(built)
             chained = halved > _LATENCY_BOUND_SHARE * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
-            if halved < best.value * (plan.copies // 2) * (1 - DISTINCT):
+            ratio = halved / (best.value * (plan.copies // 2))
+            if ratio < 1 - DISTINCT:
                 built, best = self._better(opcode, usage, cut, best, plan.copies // 2) or (built, best)
+            elif ratio > _SHORT_OF_CHAINS and not has_own_chains(usage):
+                built, best = self._better(opcode, usage, cut, best, usage.most_copies) or (built, best)
         shared = cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
         for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
             if better := self._better(opcode, usage, other_cut, best):
@@ -71,6 +79,8 @@ class ThroughputExperiment:
             notes.append("includes the helpers that keep it valid")
         elif built.plan.helpers and self._helpers_show(opcode, built, cut, best):
             notes.append("includes the helpers that cut its dependencies")
+            if cut is Cut.SHARED:
+                built, best = self._with_fewer_helpers(opcode, built, best)
         return self._session.measured(self._planned(built), best, "upper" if notes else "exact", notes)
 
     def _per_copy(self, built: Built) -> Estimate:
@@ -84,6 +94,19 @@ class ThroughputExperiment:
             if (estimate := self._per_copy(built)).value < best.value * (1 - DISTINCT):
                 return built, estimate
         return None
+
+    def _with_fewer_helpers(self, opcode: Opcode, built: Built, best: Estimate) -> tuple[Built, Estimate]:
+        """A closer bound."""
+        with suppress(Unsupported, Failed):
+            for copies in _COPIES_BETWEEN_CUTS:
+                plan = rarely_cut(self._generator.context, built.plan.usage, copies)
+                other = self._generator.build(plan, opcode)
+                estimate = self._per_copy(other)
+                if estimate.unstable or estimate.value > best.value * (1 + DISTINCT):
+                    break
+                if estimate.value < best.value:
+                    built, best = other, estimate
+        return built, best
 
     def _with_half(self, built: Built) -> float:
         """Cycles for an iteration of only the first half of the copies."""

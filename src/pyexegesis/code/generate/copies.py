@@ -4,6 +4,7 @@ from enum import Enum
 
 from pyexegesis.arch.target import MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Plan, is_carried, is_fixed
+from pyexegesis.isa import Line
 
 # An output that is not read can still be a false dependency, as in POPCNT on Skylake.
 _UNCHAINED_COPIES = 12
@@ -43,10 +44,9 @@ def copies(context: Context, usage: Usage, cut: Cut, most: int | None = None, he
     ]
     cutting = cut_slots(usage, cut)
     first = placement = draft.place(slots)
-    most = min(most or usage.most_copies, usage.most_copies)
-    wanted = 1 if not own and not usage.displacement else most if has_own_chains(usage) else _UNCHAINED_COPIES
+    wanted = most or (usage.most_copies if has_own_chains(usage) else _UNCHAINED_COPIES)
     # The first copy takes the helpers' registers too, before the rest use up what is free.
-    for number in range(min(wanted, most)):
+    for number in range(min(wanted, usage.most_copies) if own or usage.displacement else 1):
         if number:
             try:
                 placement = first | draft.place(own, number)
@@ -56,3 +56,16 @@ def copies(context: Context, usage: Usage, cut: Cut, most: int | None = None, he
             draft.cut(cutting, placement)
         draft.add_copy(placement, number)
     return draft.finish(first)
+
+
+def rarely_cut(context: Context, usage: Usage, least: int) -> Plan:
+    """At `least` so many copies, whose shared dependencies are cut only once.
+
+    Each iteration is then a chain of its own, which the next ones overlap, and helpers take few slots.
+    """
+    if cut_slots(usage, Cut.NEEDED):
+        raise Unsupported("its values must be restored for every copy")
+    plan = copies(context, usage, Cut.SHARED)
+    steps = [step for step in plan.steps if not isinstance(step, Line)]
+    steps *= -(-least // len(steps))
+    return plan._replace(steps=(*plan.steps[: plan.steps.index(steps[0])], *steps), copies=len(steps))
