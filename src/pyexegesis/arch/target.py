@@ -138,9 +138,11 @@ class UopProbes(NamedTuple):
     fillers: Callable[[str], Sequence[Instruction]]
     slow: Sequence[str]  # opcodes of one input and a long latency; the first that the processor has is used
     elsewhere: str  # an opcode that takes a dispatch slot and no integer port
-    # Given the bits in the widest register in use: opcodes that may keep one set of ports busy, the
+    # Given the bits in the widest vector in use: opcodes that may keep one set of ports busy, the
     # best first. They have no implicit register but the flags, and between them use every kind of port.
     blockers: Callable[[int], Sequence[str]]
+    # Given an instruction's bytes: the bits that it works on, where its registers may be narrower.
+    vector_length: Callable[[bytes], int] = lambda _: 0
 
 
 class Target(NamedTuple):

@@ -10,6 +10,7 @@ Address = tuple[OperandValue, ...]
 # LLVM's condition codes, by the one flag that each tests.
 CONDITION_ON = {"OF": 0, "CF": 2, "ZF": 4, "SF": 8, "PF": 10}
 IF_ZERO, IF_NOT_ZERO = 4, 5
+TILE_ROWS, TILE_ROW_BYTES = 16, 64  # the largest tile, which is what the harness configures
 
 
 def op(name: str, *operands: OperandValue) -> Instruction:

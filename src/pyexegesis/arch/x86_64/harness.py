@@ -5,7 +5,16 @@ from collections.abc import Callable, Set
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Encode, Probe
-from pyexegesis.arch.x86_64.assembly import IF_NOT_ZERO, IF_ZERO, absolute, at, op, part
+from pyexegesis.arch.x86_64.assembly import (
+    IF_NOT_ZERO,
+    IF_ZERO,
+    TILE_ROW_BYTES,
+    TILE_ROWS,
+    absolute,
+    at,
+    op,
+    part,
+)
 from pyexegesis.errors import InputError
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa
@@ -15,8 +24,8 @@ _PLAIN_FLAGS = 0x202
 _SYSCALL_READ = 0
 # Offsets in the kernel's siginfo_t and ucontext_t.
 _SI_CODE, _SI_ADDR, _UC_RIP = 8, 16, 168
-# Palette 1, with eight tiles of 16 rows of 64 bytes.
-_TILE_CONFIGURATION = struct.pack("<B15x8H16x8B8x", 1, *[64] * 8, *[16] * 8)
+# Palette 1, with eight tiles.
+_TILE_CONFIGURATION = struct.pack("<B15x8H16x8B8x", 1, *[TILE_ROW_BYTES] * 8, *[TILE_ROWS] * 8)
 # Ranks. The x87 stack is filled from the bottom, and flags go through the stack before RSP is set.
 _CONTROL, _X87_STACK, _DATA, _FLAGS, _DIRECTION, _GENERAL = 0, 10, 20, 30, 31, 40
 

@@ -8,7 +8,7 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.effects import implicit_registers
 from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot
 from pyexegesis.arch.values import ALL_ONES, Case
-from pyexegesis.arch.x86_64.assembly import CONDITION_ON
+from pyexegesis.arch.x86_64.assembly import CONDITION_ON, TILE_ROW_BYTES
 from pyexegesis.arch.x86_64.effects import effects, tests_condition
 from pyexegesis.arch.x86_64.exceptions import Special
 from pyexegesis.arch.x86_64.helpers import (
@@ -115,6 +115,9 @@ class Slots:
         if self._opcode.mnemonic.startswith("lea"):
             return Slot(file, name, None, choices, (index,), self.values.general)
         is_base = operand.role == "base"
+        if TILE in self.files and not is_base:
+            # The distance between a tile's rows. Without it, all sixteen would be one cache line.
+            return Slot(file, name, None, choices, (index,), TILE_ROW_BYTES, pinned=True, addresses=True)
         optional = not is_base and file == GENERAL
         value = layout.DATA if is_base else 0
         return Slot(

@@ -37,6 +37,7 @@ _WIDE = """
     VUNPCKLPSZrr VPACKSSWBZrr VPALIGNRZrri VCVTDQ2PSZrr VPCMPDZrri VPMOVD2MZkr VPMOVMSKBrr
     VMOV64toPQIrr VMOVUPSZrm VMOVUPSZmr
 """
+_EVEX, _PREFIXES_BEFORE_EVEX = 0x62, bytes.fromhex("26 2e 36 3e 64 65 67")  # segments, and the address size
 
 
 def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
@@ -57,10 +58,19 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
             slow=("VSQRTPDr", "SQRTPDr"),
             elsewhere="MOV64rm",
             blockers=lambda bits: [*_SCALAR.split(), *(_WIDE.split() if bits == 512 else narrow)],
+            vector_length=_vector_length,
         ),
         usages=partial(usages, wrappers=BranchWrappers(encode)),
         helpers=cache(partial(Helpers, features)),
     )
+
+
+def _vector_length(code: bytes) -> int:
+    """EVEX.L'L of a memory form. `vcvtpd2ps (%rax), %ymm0` and its broadcast name no ZMM register."""
+    evex = code.lstrip(_PREFIXES_BEFORE_EVEX)
+    # Its three payload bytes are followed by the opcode and ModRM. Between registers, L'L may mean rounding.
+    is_memory_form = len(evex) > 5 and evex[0] == _EVEX and evex[5] >> 6 != 3
+    return 128 << (evex[3] >> 5 & 3) if is_memory_form else 0
 
 
 def _fillers(spare: str) -> Sequence[Instruction]:

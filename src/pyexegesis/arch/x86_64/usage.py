@@ -5,7 +5,7 @@ from functools import cache
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import GENERAL, Slot, Unsupported, Usage
 from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, Case
-from pyexegesis.arch.x86_64.assembly import CONDITION_ON, address_registers
+from pyexegesis.arch.x86_64.assembly import CONDITION_ON, TILE_ROW_BYTES, TILE_ROWS, address_registers
 from pyexegesis.arch.x86_64.effects import tests_condition
 from pyexegesis.arch.x86_64.exceptions import MXCSR, Special, special_case
 from pyexegesis.arch.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
@@ -67,6 +67,11 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
     )
     # Copies use neighbouring addresses: in other lines, the same offset would be the same cache bank.
     spreads = slots.accesses and max(size, len(special.memory)) <= CACHE_LINE_BYTES
+    step = _step(size)
+    if TILE in slots.files and displacement is not None:
+        # Each copy has a whole tile of its own. A page that was never written would be one for them all.
+        step = TILE_ROWS * TILE_ROW_BYTES
+        content = bytes(step * Usage._field_defaults["most_copies"])
     places = (*slots.explicit(), *slots.implicit(), *slots.flags(condition), *memory)
     return Usage(
         places,
@@ -76,7 +81,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
         _filled(content),
         size,
         _carrier(slots, size) if memory and not special.memory else None,
-        (displacement, _step(size)) if displacement is not None and spreads else None,
+        (displacement, step) if displacement is not None and spreads else None,
         opcode.name in _POINTER_LOADS,
         case,
         wrapper=level_x87_stack if opcode.x87_pushes else None,

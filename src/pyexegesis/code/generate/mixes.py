@@ -27,7 +27,7 @@ class Stream(NamedTuple):
     snippet: Snippet
     units: Sequence[tuple[Line, ...]]
     taken: frozenset[str]  # the root registers that it uses
-    bits: int  # in the widest register that it names
+    bits: int  # in the widest register or vector that it works on
 
     def lines(self, units: int) -> list[Line]:
         """Those of so many units, going round as often as it takes."""
@@ -54,11 +54,12 @@ class Mixer:
             names.update(implicit_registers(effects.reads + effects.writes))
         known = self.generator.isa.registers
         registers = [known[name] for name in names if isinstance(name, str) and name in known]
+        lengths = [self._probes.vector_length(line.code) for line in lines]
         return Stream(
             snippet,
             [lines[first : first + size] for first in range(0, len(lines), size)],
             frozenset(root for register in registers for root in self._order.roots(register.name)),
-            max([register.bits for register in registers], default=0),
+            max([register.bits for register in registers] + lengths, default=0),
         )
 
     def _copies(self, opcode: Opcode, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
