@@ -54,8 +54,10 @@ def test_each_kind_of_core_has_its_own_events(core_type, uops, ports):
     [
         (errno.ENOENT, None, 2, "no PMU", "paranoid"),
         (errno.EACCES, Pmu("cpu", 4), 4, "perf_event_paranoid is 4", "no PMU"),
+        (errno.EACCES, Pmu("cpu", 4), 3, "CAP_SYS_ADMIN", "CAP_PERFMON"),
         (errno.EACCES, None, 3, "no PMU", "seccomp"),
-        (errno.EPERM, Pmu("cpu", 4), 4, "seccomp", "paranoid"),
+        (errno.EPERM, Pmu("cpu", 4), 2, "seccomp", "paranoid"),
+        (errno.EPERM, Pmu("cpu", 4), 4, "PERFMON`), and run `sudo sysctl", "no PMU"),
         (errno.EACCES, Pmu("cpu", 4), 2, "security module", "paranoid"),
         (errno.ENOSYS, Pmu("cpu", 4), 2, "seccomp", "no PMU"),
         (errno.ENOSYS, None, None, "no perf_event_open", "seccomp"),

@@ -67,6 +67,8 @@ class Executor(ExitStack):
             )
         for warning in host_warnings(processor, self._host):
             warn(warning)
+        if self.settings.source == "auto" and (why := self.settings.hardware.counters_refusal(self.cores[0])):
+            warn(f"this host has counters, but measuring uses the clock: {why}")
         if self.settings.source != "clock":
             for warning in self.settings.hardware.table_warnings(self.cores[0], self.settings.catalogue):
                 warn(warning)

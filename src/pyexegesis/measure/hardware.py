@@ -1,18 +1,22 @@
 """All that measuring asks of the machine, so that a simulated one can take its place."""
 
+import errno
+import os
+import resource
 from typing import TYPE_CHECKING, Literal
 
 from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.arch.target import Harness
 from pyexegesis.code.generate.generator import Generator
+from pyexegesis.core.processes import Child
 from pyexegesis.counters.events import HARDWARE, SOFTWARE, Encoding, terms
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import speculation
 from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.meter import Meter
 from pyexegesis.measure.perf.kernel import Kernel
-from pyexegesis.measure.perf.pmu import find_pmu, refusal
+from pyexegesis.measure.perf.pmu import FORBIDDEN, find_pmu, refusal
 from pyexegesis.measure.runner import Runner
 from pyexegesis.measure.sharing import SharingWatch
 
@@ -111,6 +115,34 @@ class Hardware:
         if planner.counts_hardware and not insist:
             meter.refuse_miscounts(generator.repeat(target.one_cycle_chain))
         return meter
+
+    def counters_refusal(self, core: int) -> str | None:
+        """Why this process may not use a PMU that is there, with the remedy."""
+        kernel = self.kernel(core)
+        if kernel.pmu is None:
+            return None
+        reads, writes = os.pipe()
+
+        def try_opening() -> None:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            try:
+                kernel.open(Encoding(HARDWARE, 0))
+                os.write(writes, b"0")
+            except OSError as error:
+                os.write(writes, b"%d" % (error.errno or 0))
+
+        # In a child, since a systemd unit's filter kills the process that asks.
+        child = Child()
+        with open(reads, "rb") as answer:
+            try:
+                child.start(try_opening)
+            except OSError:
+                return None  # no worker will start either, and that error says why
+            finally:
+                os.close(writes)
+            number = int(answer.read() or errno.EPERM)
+        child.stop()
+        return refusal(OSError(number, os.strerror(number)), kernel.pmu) if number in FORBIDDEN else None
 
     def table_warnings(self, core: int, tables: "Catalogue | None") -> list[str]:
         """What a user should know of the counter table that `meter` will use."""

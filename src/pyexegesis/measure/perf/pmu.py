@@ -9,6 +9,7 @@ from pyexegesis.host.topology import PMUS, core_pmus
 
 _PMU_TYPE_SHIFT = 32
 _HIGHEST_USABLE_PARANOIA = 2
+FORBIDDEN = (errno.EACCES, errno.EPERM, errno.ENOSYS)
 NO_PMU = (
     "this host has no PMU: the kernel offers no hardware counters, as in most virtual machines; "
     "use --source clock, a bare-metal host, or a VM with a virtual PMU"
@@ -52,17 +53,20 @@ def refusal(error: OSError, pmu: Pmu | None) -> str:
 def explain(error: OSError, pmu: Pmu | None, paranoia: int | None) -> str:
     if error.errno == errno.ENOSYS and paranoia is None:
         return "this kernel or sandbox has no perf_event_open, and so no PMU; use --source clock"
-    if error.errno in (errno.EACCES, errno.EPERM, errno.ENOSYS):
-        if error.errno == errno.EACCES and paranoia is not None and paranoia > _HIGHEST_USABLE_PARANOIA:
+    if error.errno in FORBIDDEN:
+        # Above that, Debian's and Ubuntu's kernels ask for CAP_SYS_ADMIN, and CAP_PERFMON does not do.
+        is_paranoid = paranoia is not None and paranoia > _HIGHEST_USABLE_PARANOIA
+        sysctl = f"`sudo sysctl kernel.perf_event_paranoid={_HIGHEST_USABLE_PARANOIA}`"
+        if error.errno == errno.EACCES and is_paranoid:
             cause = (
-                f"kernel.perf_event_paranoid is {paranoia}, which forbids counters; run "
-                f"`sudo sysctl kernel.perf_event_paranoid={_HIGHEST_USABLE_PARANOIA}`, or grant CAP_PERFMON"
+                f"kernel.perf_event_paranoid is {paranoia}, which forbids counters; run {sysctl}, "
+                "or grant CAP_SYS_ADMIN"
             )
         else:
             cause = (
                 "a seccomp filter or a security module forbids perf_event_open, as containers do by default; "
                 "allow that call (for Docker, `--cap-add PERFMON`)"
-            )
+            ) + f", and run {sysctl} on the host" * is_paranoid
         return cause if pmu else f"{NO_PMU}. Besides, {cause}"
     if error.errno in (errno.EMFILE, errno.ENFILE):
         return "too many files are open to open a counter; raise `ulimit -n`"
