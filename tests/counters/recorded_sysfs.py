@@ -19,6 +19,19 @@ BIG_LITTLE = {
     f"{CPUS}/cpu0/cpu_capacity": "414",
     f"{CPUS}/cpu4/cpu_capacity": "1024",
 }
+ONE_PMU_FOR_THREE_KINDS = {
+    f"{PMUS}/armv8_pmuv3/type": "8",
+    f"{PMUS}/armv8_pmuv3/cpus": "0-5",
+    f"{CPUS}/online": "0-5",
+    **{
+        f"{CPUS}/cpu{core}/{name}": values[core // 2]
+        for name, values in {
+            "regs/identification/midr_el1": ("0x410fd461", "0x412fd470", "0x412fd480"),
+            "cpu_capacity": ("280", "850", "1024"),
+        }.items()
+        for core in range(6)
+    },
+}
 GRAVITON = {f"{PMUS}/armv8_pmuv3_0/type": "8", f"{PMUS}/armv8_pmuv3_0/cpus": "0-63"}
 RYZEN = {f"{PMUS}/cpu/type": "4", f"{PMUS}/ibs_op/type": "11"}
 VIRTUAL_MACHINE = {f"{PMUS}/software/type": "1"}

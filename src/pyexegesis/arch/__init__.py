@@ -14,7 +14,7 @@ from pyexegesis.isa import ARCHES, ArchName, Opcode
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
     from pyexegesis.arch.cpp_names import CppNames
-    from pyexegesis.arch.detection import Host, Native
+    from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
@@ -92,6 +92,14 @@ class Arch(ABC):
     @abstractmethod
     def detect(self, native: Native) -> Host:
         """The core that the caller is pinned to."""
+
+    def core_kind(self, native: Native) -> CoreKind | None:
+        """What the core that the caller is pinned to says of itself, if it knows of other kinds."""
+        return None
+
+    @abstractmethod
+    def has_shadow_stack(self, native: Native) -> bool:
+        """Whether the calling thread's returns are checked against its calls."""
 
     def cache_flush(self) -> bytes:
         """A function of a start and an end address, to call after code is rewritten. Empty if needless."""

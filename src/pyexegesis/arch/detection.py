@@ -5,7 +5,14 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from pyexegesis.isa import ArchName
 
-CoreType = Literal["performance", "efficiency"]
+CoreType = Literal["performance", "efficiency", "low-power"]  # the fastest first
+
+
+class CoreKind(NamedTuple):
+    """Cores of one kind give the same values."""
+
+    type: CoreType
+    model: str  # it tells two designs of one type apart
 
 
 class Native(Protocol):
@@ -28,6 +35,10 @@ class Host(NamedTuple):
     features: frozenset[str]  # LLVM features that user code can use here
     lacks: frozenset[str]  # those that it cannot. The CPU reports nothing about any others
     emulated: frozenset[str] = frozenset()  # opcodes that leave the virtual machine, if this is one
+
+    @property
+    def is_small_core(self) -> bool:
+        return self.core_type not in (None, "performance")
 
     @property
     def label(self) -> str:

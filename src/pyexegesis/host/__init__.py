@@ -11,7 +11,7 @@ from pyexegesis.errors import MeasurementError
 from pyexegesis.host import topology
 from pyexegesis.isa import ARCHES, ArchName
 
-__all__ = ["ARCH", "detect", "topology"]
+__all__ = ["ARCH", "detect", "has_shadow_stack", "topology"]
 
 ARCH = cast(ArchName, os.uname().machine)
 
@@ -32,4 +32,11 @@ def _detect(core: int) -> Host:
 
     with topology.pinned(core):
         found = load_arch(ARCH).detect(code)
-    return found._replace(core_type=found.core_type or topology.core_type(core))
+    kind = None if found.core_type else topology.core_kind(core)
+    return found._replace(core_type=kind.type) if kind else found
+
+
+def has_shadow_stack() -> bool:
+    from pyexegesis.host import code
+
+    return code.arch().has_shadow_stack(code)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import cast
 
-from pyexegesis.arch import load_arch
+from pyexegesis.arch import Arch, load_arch
 from pyexegesis.errors import MeasurementError
 from pyexegesis.isa import ArchName
 
@@ -18,8 +18,12 @@ libc.syscall.restype = ctypes.c_long
 libc.getauxval.restype = ctypes.c_ulong
 
 
+def arch() -> Arch:
+    return load_arch(_MACHINE)
+
+
 def syscall(name: str, *arguments: int) -> int:
-    result: int = libc.syscall(*map(ctypes.c_long, (load_arch(_MACHINE).syscalls[name], *arguments)))
+    result: int = libc.syscall(*map(ctypes.c_long, (arch().syscalls[name], *arguments)))
     if result == -1:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number))
@@ -57,5 +61,5 @@ def flush_instruction_cache(address: int, size: int) -> None:
 
 @functools.cache
 def _cache_flush() -> Callable[..., int] | None:
-    code = load_arch(_MACHINE).cache_flush()
+    code = arch().cache_flush()
     return function(code, 2) if code else None

@@ -3,9 +3,10 @@
 import functools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import get_args
 
-from pyexegesis.arch.detection import CoreType
+from pyexegesis.arch.detection import CoreKind, CoreType
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.host import sysfs
 
@@ -13,8 +14,9 @@ PMUS = "bus/event_source/devices"
 _TYPE_BY_PMU: dict[str, CoreType] = {
     "cpu_core": "performance",
     "cpu_atom": "efficiency",
-    "cpu_lowpower": "efficiency",
+    "cpu_lowpower": "low-power",
 }
+_CPUS = "devices/system/cpu"
 
 
 def allowed_cores() -> list[int]:
@@ -37,13 +39,20 @@ def spans(cores: list[int]) -> str:
 
 def siblings(core: int) -> list[int]:
     """The other hardware threads of the same physical core."""
-    threads = sysfs.read(f"devices/system/cpu/cpu{core}/topology/thread_siblings_list")
+    threads = sysfs.read(f"{_CPUS}/cpu{core}/topology/thread_siblings_list")
     return [thread for thread in sysfs.number_list(threads) if thread != core]
 
 
-def core_type(core: int) -> CoreType | None:
-    """None when all cores are alike."""
-    return _core_types(sysfs.path("")).get(core)
+def core_kind(core: int) -> CoreKind | None:
+    """None when all cores are alike.
+
+    A kernel older than a hybrid CPU gives all its cores one PMU, and a virtual machine may have none.
+    Only the cores themselves can then tell.
+    """
+    listed = _listed_kinds(sysfs.path(""))
+    if listed is not None:
+        return listed.get(core)
+    return _reported_kind(None) and _reported_kind(core)
 
 
 def core_pmus() -> dict[str, list[int]]:
@@ -57,28 +66,53 @@ def core_pmus() -> dict[str, list[int]]:
 
 
 @functools.cache
-def _core_types(_root: str) -> dict[int, CoreType]:
-    """By the PMU's name where that tells, else by the cores' capacity."""
-    pmus = core_pmus()
-    if len(pmus) < 2:
-        return {}
+def _listed_kinds(_root: str) -> dict[int, CoreKind] | None:
+    """None if the kernel says nothing of it. The type is by the PMU's name, or else by the capacity."""
+    designs = _cores_by_id() or core_pmus()
+    if len(designs) < 2:
+        return {} if designs else None
     capacity = {
-        name: int(sysfs.read(f"devices/system/cpu/cpu{cores[0]}/cpu_capacity") or 0)
-        for name, cores in pmus.items()
+        name: max(int(sysfs.read(f"{_CPUS}/cpu{core}/cpu_capacity") or 0) for core in cores)
+        for name, cores in designs.items()
     }
     largest = max(capacity.values())
     return {
-        core: _TYPE_BY_PMU.get(name, "performance" if capacity[name] == largest else "efficiency")
-        for name, cores in pmus.items()
+        core: CoreKind(
+            _TYPE_BY_PMU.get(name, "performance" if capacity[name] == largest else "efficiency"), name
+        )
+        for name, cores in designs.items()
         for core in cores
     }
 
 
+def _cores_by_id() -> dict[str, list[int]]:
+    """Where the kernel shows each core's identification register. Cores that differ may share a PMU."""
+    designs: dict[str, list[int]] = {}
+    if sysfs.entries(f"{_CPUS}/cpu0/regs"):
+        for core in sysfs.number_list(sysfs.read(f"{_CPUS}/online")):
+            if identity := sysfs.read(f"{_CPUS}/cpu{core}/regs/identification/midr_el1"):
+                designs.setdefault(identity, []).append(core)
+    return designs
+
+
+@functools.cache
+def _reported_kind(core: int | None) -> CoreKind | None:
+    """With None, of whichever core runs the caller."""
+    from pyexegesis.host import code
+
+    with nullcontext() if core is None else pinned(core):
+        return code.arch().core_kind(code)
+
+
 def default_core() -> int:
     """A core of the fastest kind: if possible the one that the kernel gave us, as it picks idle ones."""
-    allowed, current = allowed_cores(), _first_core()
-    cores = [core for core in allowed if core_type(core) != "efficiency"] or allowed
-    return current if current in cores else cores[-1]
+    ranks = {
+        core: get_args(CoreType).index(kind.type) if (kind := core_kind(core)) else 0
+        for core in allowed_cores()
+    }
+    fastest = min(ranks.values())
+    cores = [core for core, rank in ranks.items() if rank == fastest]
+    return _first_core() if _first_core() in cores else cores[-1]
 
 
 @functools.cache
@@ -94,7 +128,7 @@ def physical_cores(first: int | None = None) -> list[int]:
     chosen: list[int] = []
     taken: set[int] = set()
     for core in (first, *allowed_cores()):
-        if core not in taken and core_type(core) == core_type(first):
+        if core not in taken and core_kind(core) == core_kind(first):
             chosen.append(core)
             taken.update((core, *siblings(core)))
     return chosen

@@ -12,12 +12,13 @@ from collections.abc import Iterable, Sequence
 from pyexegesis.arch import layout
 from pyexegesis.code.snippet import Mapped
 from pyexegesis.errors import MeasurementError
-from pyexegesis.host import speculation
+from pyexegesis.host import has_shadow_stack, speculation
 from pyexegesis.host.code import libc, syscall
 
 _MAP_NORESERVE = 0x4000
 _MAP_FIXED_NOREPLACE = 0x100000
 _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
+_HEAP_ROOM = 256 * layout.MIB  # more than a child allocates before it maps the layout
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NO_NEW_PRIVS = 38
 # The handler never returns to the kernel, so the signal must not stay blocked. It is reset on entry,
@@ -30,6 +31,21 @@ _SECCOMP_FILTER_FLAG_SPEC_ALLOW = 4
 _SECCOMP_ALLOW, _SECCOMP_TRAP = 0x7FFF_0000, 0x0003_0000
 _BPF_LOAD, _BPF_IF_EQUAL, _BPF_IF_ABOVE, _BPF_IF_AT_LEAST, _BPF_RETURN = 0x20, 0x15, 0x25, 0x35, 0x06
 _ARCH_FIELD, _PC_LOW_FIELD, _PC_HIGH_FIELD = 4, 8, 12
+
+
+def needs_fresh_interpreter() -> bool:
+    """Whether a forked child would inherit what keeps it from measuring.
+
+    A Python that is not position-independent has its heap below the layout, and grows it across. A shadow
+    stack refuses generated returns and the fault handler's jump, and libc locks it on until the next exec.
+    """
+    wanted = layout.Region(layout.RESERVED.start - _HEAP_ROOM, layout.RESERVED.size + _HEAP_ROOM)
+    try:
+        map_fixed(wanted, 0)
+    except OSError as error:
+        return error.errno == errno.EEXIST
+    libc.munmap(ctypes.c_void_p(wanted.start), ctypes.c_size_t(wanted.size))
+    return has_shadow_stack()
 
 
 def isolate(core: int, parent: int) -> None:
@@ -63,6 +79,11 @@ def view(region: layout.Region) -> memoryview:
 
 def map_layout() -> memoryview:
     """All of layout.RESERVED. Only its named regions may be touched."""
+    if has_shadow_stack():
+        raise MeasurementError(
+            "generated code cannot run with a shadow stack, which this Python always has; turn that off, "
+            "or use another Python"
+        )
     data = (layout.STATE, layout.SIGNAL_STACK, layout.CONSTANTS, layout.STACK, layout.SCRATCH)
     protections = dict.fromkeys(data, _READ_WRITE)
     protections |= dict.fromkeys((layout.DRIVERS, layout.CODE), _READ_WRITE | mmap.PROT_EXEC)

@@ -7,6 +7,7 @@ import pickle
 import select
 import signal
 import struct
+import sys
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pyexegesis.core.observation import Observation
-from pyexegesis.core.processes import Child
+from pyexegesis.core.processes import Child, collector_paused
 from pyexegesis.errors import MeasurementError, PyexegesisError
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Task
@@ -87,7 +88,7 @@ class WorkerProcess:
         self.batch: list[int] = []
         self._inherited: Sequence[Task] = ()
         self._child = Child()
-        self._current = memoryview(mmap.mmap(-1, 8)).cast("q")  # shared with the child
+        self._current = _shared_index(-1)
         self.requests: BinaryIO
         self._replies: BinaryIO
         self.unsent = memoryview(b"")
@@ -99,9 +100,10 @@ class WorkerProcess:
 
     def start(self, tasks: Sequence[Task], batch: list[int]) -> None:
         if not self._child.pid:
-            self._inherited = tasks
+            is_fresh = not self.session.settings.dry_run and sandbox.needs_fresh_interpreter()
+            self._inherited = () if is_fresh else tasks
             try:
-                self._fork()
+                self._fork(is_fresh)
             except OSError as error:
                 raise MeasurementError(
                     f"cannot start a measuring process: {error.strerror}; see `ulimit -u` and `ulimit -n`"
@@ -177,19 +179,52 @@ class WorkerProcess:
         with self.requests, self._replies:
             return self._child.stop()
 
-    def _fork(self) -> None:
+    def _fork(self, is_fresh: bool) -> None:
         (child_reads, parent_writes), (parent_reads, child_writes) = os.pipe(), os.pipe()
         parent = os.getpid()
         os.set_blocking(parent_writes, False)
         self.requests = os.fdopen(parent_writes, "wb", buffering=0)
         self._replies = os.fdopen(parent_reads, "rb", buffering=0)
         with open(child_reads, "rb") as requests, open(child_writes, "wb") as replies:
-            self._child.start(lambda: self._serve(parent, requests, replies))
+            if is_fresh:
+                self._start_interpreter(parent, requests, replies)
+            else:
+                self._child.start(
+                    lambda: self._serve(parent, requests, replies, self.requests, self._replies)
+                )
 
-    def _serve(self, parent: int, requests: BinaryIO, replies: BinaryIO) -> None:
+    def _start_interpreter(self, parent: int, requests: BinaryIO, replies: BinaryIO) -> None:
+        """It inherits only the pipes, and memory that holds the current task's index and the settings."""
+        session = self.session
+        with open(os.memfd_create("worker"), "w+b") as shared:
+            shared.write(
+                bytes(_LENGTH.size) + pickle.dumps((session.processor, session.settings, session.core))
+            )
+            shared.flush()
+            self._current = _shared_index(shared.fileno())
+            files = [file.fileno() for file in (requests, replies, shared)]
+            paths = [os.fspath(path) for path in sys.path]
+            program = (
+                f"import sys; sys.path[:] = {paths!a}; import {__name__} as w; w.serve({parent}, *{files})"
+            )
+            # It is through its tunables that libc turns a shadow stack on.
+            environment = {name: value for name, value in os.environ.items() if name != "GLIBC_TUNABLES"}
+
+            def execute() -> None:
+                for file in files:
+                    os.set_inheritable(file, True)
+                try:
+                    os.execve(sys.executable, [sys.executable, "-c", program], environment)
+                except (OSError, ValueError) as error:
+                    cause = "this process's heap or shadow stack calls for a new interpreter to measure in"
+                    _reply(replies, MeasurementError(f"{cause}, and sys.executable does not start: {error}"))
+
+            self._child.start(execute)
+
+    def _serve(self, parent: int, requests: BinaryIO, replies: BinaryIO, *parents_ends: BinaryIO) -> None:
         try:
-            self.requests.close()
-            self._replies.close()
+            for end in parents_ends:
+                end.close()
             sandbox.isolate(self.session.core, parent)
             while True:
                 _reply(replies, [self._run(*each) for each in pickle.load(requests)])
@@ -208,6 +243,22 @@ class WorkerProcess:
         seen = self.session.run(task or self._inherited[index])
         signal.setitimer(signal.ITIMER_PROF, 0)
         return seen
+
+
+def serve(parent: int, requests: int, replies: int, shared: int) -> None:
+    """All that a new interpreter does, given its inherited files."""
+    with open(shared, "rb") as file:
+        file.seek(_LENGTH.size)
+        worker = WorkerProcess(Session(*pickle.load(file)))
+        worker._current = _shared_index(shared)
+    # The parent has been sent any error, and reports it.
+    with collector_paused(), contextlib.suppress(Exception):
+        worker._serve(parent, os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
+
+
+def _shared_index(file: int) -> memoryview:
+    """A number that a parent and its child both see."""
+    return memoryview(mmap.mmap(file, _LENGTH.size)).cast("q")
 
 
 def _reply(replies: BinaryIO, reply: list[Observation] | BaseException) -> None:

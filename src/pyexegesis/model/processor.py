@@ -43,6 +43,10 @@ class Processor:
     def __repr__(self) -> str:
         return f"<Processor {self.id}>"
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process loads the models again, if it needs them."""
+        return {name: value for name, value in vars(self).items() if name not in ("models", "model")}
+
     def missing(self, opcode: Opcode) -> str | None:
         """Why it cannot run the opcode."""
         lacking = [" or ".join(choices) for choices in opcode.features if self.features.isdisjoint(choices)]
@@ -213,7 +217,7 @@ def host_warnings(processor: Processor, found: Host) -> list[str]:
 
 def is_unmodelled_core(found: Host) -> bool:
     """Whether it is an efficiency core, under a name that stands for the performance cores."""
-    return found.core_type == "efficiency" and not load_arch(found.arch).names_each_core_type
+    return found.is_small_core and not load_arch(found.arch).names_each_core_type
 
 
 def known_cpus(arch: str | None = None) -> list[str]:

@@ -38,7 +38,7 @@ def diagnose(
 
 def _cpu(found: Host, core: int) -> Diagnosis:
     detail = f"{found.label}: {found.brand} ({found.signature}), {found.arch}, core {core}"
-    if found.core_type == "efficiency":
+    if found.is_small_core:
         return Diagnosis("cpu", "warning", detail, "choose a performance core with --core")
     return Diagnosis("cpu", "ok", detail)
 

@@ -101,6 +101,11 @@ class AArch64(Arch):
 
         return detect(native)
 
+    def has_shadow_stack(self, native: Native) -> bool:
+        from pyexegesis.arch.aarch64.detection import has_shadow_stack
+
+        return has_shadow_stack(native)
+
     def cache_flush(self) -> bytes:
         from pyexegesis.arch.aarch64.harness import CACHE_FLUSH
 

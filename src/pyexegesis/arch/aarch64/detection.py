@@ -1,5 +1,6 @@
 """An Arm CPU's name from MIDR_EL1, as in LLVM's Host.cpp, and its usable features from Linux's HWCAPs."""
 
+import ctypes
 import struct
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from pyexegesis.arch.patterns import entries
 
 _AT_HWCAPS = (16, 26, 29)  # AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
 _HWCAP_CPUID = 1 << 11  # the kernel answers reads of the ID registers
-_PR_SVE_GET_VL = 51
+_PR_SVE_GET_VL, _PR_GET_SHADOW_STACK_STATUS, _SHADOW_STACK_ENABLED = 51, 74, 1
 _READ_MIDR = struct.pack("<2I", 0xD5380000, 0xD65F03C0)  # mrs x0, midr_el1; ret
 
 # For each HWCAP word: LLVM features, and the bits that must all be set.
@@ -66,6 +67,13 @@ def detect(native: Native) -> Host:
     midr = native.function(_READ_MIDR)() if hwcaps[0] & _HWCAP_CPUID else 0
     answer = native.libc.prctl(_PR_SVE_GET_VL, 0, 0, 0, 0)
     return identify(midr, hwcaps, 8 * (answer & 0xFFFF) if answer > 0 else None)
+
+
+def has_shadow_stack(native: Native) -> bool:
+    """Arm's is the guarded control stack. A kernel without it leaves the status at zero."""
+    status, unused = ctypes.c_ulong(), [ctypes.c_ulong()] * 3
+    native.libc.prctl(_PR_GET_SHADOW_STACK_STATUS, ctypes.byref(status), *unused)
+    return bool(status.value & _SHADOW_STACK_ENABLED)
 
 
 def identify(midr: int, hwcaps: Sequence[int], sve_bits: int | None = None) -> Host:

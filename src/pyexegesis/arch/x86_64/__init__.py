@@ -13,7 +13,7 @@ from pyexegesis.isa import Opcode
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
     from pyexegesis.arch.cpp_names import CppNames
-    from pyexegesis.arch.detection import Host, Native
+    from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
@@ -113,6 +113,16 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.detection import detect
 
         return detect(native)
+
+    def core_kind(self, native: Native) -> CoreKind | None:
+        from pyexegesis.arch.x86_64.detection import core_kind
+
+        return core_kind(native)
+
+    def has_shadow_stack(self, native: Native) -> bool:
+        from pyexegesis.arch.x86_64.detection import has_shadow_stack
+
+        return has_shadow_stack(native)
 
     def add_descriptor_facts(self, isa: Description, exporter: Exporter) -> None:
         from pyexegesis.arch.x86_64.descriptors import add_descriptor_facts

@@ -4,8 +4,9 @@ import ctypes
 import functools
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 
-from pyexegesis.arch.detection import CoreType, Host, Native
+from pyexegesis.arch.detection import CoreKind, CoreType, Host, Native
 from pyexegesis.arch.patterns import entries
 
 Cpuid = Callable[[int, int], tuple[int, ...]]
@@ -66,13 +67,14 @@ _FEATURE_BITS = {
     (EXTENDED + 0x1F, 0, EAX, 0): "4:sev-snp 6:rmpquery",
 }
 
-# (vendor, family): each name with its model numbers in hexadecimal. The first match counts.
+# (vendor, family): each name with its model numbers in hexadecimal. The first match counts. A name stands
+# for the core, so Arrow Lake-U (b5) is meteorlake, for its Redwood Cove, where LLVM goes by the brand.
 _MODELS = {
     ("GenuineIntel", 6): "core2:0f,16 penryn:17,1d nehalem:1a,1e,1f,2e westmere:25,2c,2f sandybridge:2a,2d "
     "ivybridge:3a,3e haswell:3c,3f,45,46 broadwell:3d,47,4f,56 skylake:4e,5e,8e,9e,a5,a6 rocketlake:a7 "
     "skylake-avx512:55 cannonlake:66 icelake-client:7d,7e icelake-server:6a,6c tigerlake:8c,8d "
-    "alderlake:97,9a gracemont:be raptorlake:b7,ba,bf meteorlake:aa,ac arrowlake:b5,c5 arrowlake-s:c6 "
-    "lunarlake:bd pantherlake:cc wildcatlake:d5 sapphirerapids:8f emeraldrapids:cf graniterapids:ad "
+    "alderlake:97,9a gracemont:be raptorlake:b7,ba,bf,d7 meteorlake:aa,ac,b5 arrowlake:c5 arrowlake-s:c6 "
+    "lunarlake:bd pantherlake:cc,e5 wildcatlake:d5 sapphirerapids:8f emeraldrapids:cf graniterapids:ad "
     "graniterapids-d:ae bonnell:1c,26,27,35,36 silvermont:37,4a,4c,4d,5a,5d goldmont:5c,5f goldmont-plus:7a "
     "tremont:86,8a,96,9c sierraforest:af grandridge:b6 clearwaterforest:dd knl:57 knm:85",
     ("GenuineIntel", 0xF): "nocona:00-ff",
@@ -93,11 +95,18 @@ _VARIANTS = {
     "skylake-avx512": {"avx512bf16": "cooperlake", "avx512vnni": "cascadelake"},
     "k8": {"sse3": "k8-sse3"},
 }
-_HYPERVISOR_BIT = 31
+_HYPERVISOR_BIT, _HYBRID_BIT = 31, 15
+# Leaf 0x1A has a core's type in its top byte, and its native model below. The values are those of
+# mapfile.csv in Intel's perfmon lists.
 _CORE_TYPES: dict[int, CoreType] = {0x20: "efficiency", 0x40: "performance"}
+_LOW_POWER = ("arrowlake", 0x2000_0002)  # Arrow Lake-H has two Crestmont cores beside its Skymont ones
+# They have both types of core, but do not say that they are hybrid once one type is switched off.
+_HYBRIDS = "alderlake raptorlake meteorlake lunarlake arrowlake arrowlake-s pantherlake wildcatlake novalake"
+_ARCH_SHSTK_STATUS, _SHSTK = 0x5005, 1
 
 
-def detect(native: Native) -> Host:
+def _cpuid(native: Native) -> Cpuid:
+    """For the core that the caller is pinned to."""
     run, registers = native.function(_CPUID, 3), (ctypes.c_uint32 * 4)()
 
     @functools.cache  # in a VM, each CPUID leaves the guest
@@ -105,6 +114,11 @@ def detect(native: Native) -> Host:
         run(leaf, subleaf, ctypes.addressof(registers))
         return tuple(registers)
 
+    return cpuid
+
+
+def detect(native: Native) -> Host:
+    cpuid = _cpuid(native)
     xcr0 = native.function(_XGETBV)() if cpuid(1, 0)[ECX] >> 27 & 1 else 0
     if xcr0 & _TILES:
         # Linux faults on tile registers until a process asks for them. Children inherit the permission.
@@ -115,12 +129,19 @@ def detect(native: Native) -> Host:
     return identify(cpuid, xcr0, native.libc.getauxval(_AT_HWCAP2))
 
 
-def identify(cpuid: Cpuid, xcr0: int, hwcap2: int) -> Host:
-    def read(leaf: int, subleaf: int = 0) -> tuple[int, ...]:
-        # Past the last leaf, Intel answers with another leaf's data and not with zeros.
-        valid = leaf <= cpuid(leaf & EXTENDED, 0)[EAX] and (leaf != 7 or subleaf <= cpuid(7, 0)[EAX])
-        return cpuid(leaf, subleaf) if valid else (0, 0, 0, 0)
+def core_kind(native: Native) -> CoreKind | None:
+    return _kind(_cpuid(native))
 
+
+def has_shadow_stack(native: Native) -> bool:
+    features = ctypes.c_uint64()
+    with suppress(OSError):  # a kernel without them
+        native.syscall("arch_prctl", _ARCH_SHSTK_STATUS, ctypes.addressof(features))
+    return bool(features.value & _SHSTK)
+
+
+def identify(cpuid: Cpuid, xcr0: int, hwcap2: int) -> Host:
+    read = functools.partial(_read, cpuid)
     usable: dict[str, bool] = {}
     for (leaf, subleaf, register, state), bits in _FEATURE_BITS.items():
         value = read(leaf, subleaf)[register] if xcr0 & state == state else 0
@@ -131,28 +152,54 @@ def identify(cpuid: Cpuid, xcr0: int, hwcap2: int) -> Host:
     usable["fsgsbase"] &= bool(hwcap2 & _HWCAP2_FSGSBASE)
     features = frozenset(name for name, present in usable.items() if present)
 
-    _, ebx, ecx, edx = read(0)
-    vendor = _text(ebx, edx, ecx)
-    version = read(1)[EAX]
-    family, model = version >> 8 & 0xF, version >> 4 & 0xF
-    if family >= 6:
-        model |= version >> 12 & 0xF0
-    if family == 0xF:
-        family += version >> 20 & 0xFF
-    core_type = _CORE_TYPES.get(read(0x1A)[EAX] >> 24) if read(7)[EDX] >> 15 & 1 else None
+    vendor, family, model = _signature(cpuid)
+    kind = _kind(cpuid)
+    name = _name(vendor, family, model, features)
+    if name == "tremont" and kind and kind.type == "performance":
+        name = "icelake-client"  # Lakefield's one Sunny Cove
     return Host(
         "x86_64",
-        _name(vendor, family, model, features),
+        name,
         f"{vendor}-{family}-{model}".lower(),
         _text(*(word for leaf in (2, 3, 4) for word in read(EXTENDED + leaf))),
-        core_type,
+        kind.type if kind else None,
         features,
         frozenset(usable) - features,
         frozenset({"CPUID"} if read(1)[ECX] >> _HYPERVISOR_BIT & 1 else ()),
     )
 
 
-def _name(vendor: str, family: int, model: int, features: frozenset[str]) -> str | None:
+def _read(cpuid: Cpuid, leaf: int, subleaf: int = 0) -> tuple[int, ...]:
+    # Past the last leaf, Intel answers with another leaf's data and not with zeros.
+    valid = leaf <= cpuid(leaf & EXTENDED, 0)[EAX] and (leaf != 7 or subleaf <= cpuid(7, 0)[EAX])
+    return cpuid(leaf, subleaf) if valid else (0, 0, 0, 0)
+
+
+def _signature(cpuid: Cpuid) -> tuple[str, int, int]:
+    """The vendor, family and model."""
+    _, ebx, ecx, edx = cpuid(0, 0)
+    version = cpuid(1, 0)[EAX]
+    family, model = version >> 8 & 0xF, version >> 4 & 0xF
+    if family >= 6:
+        model |= version >> 12 & 0xF0
+    if family == 0xF:
+        family += version >> 20 & 0xFF
+    return _text(ebx, edx, ecx), family, model
+
+
+def _kind(cpuid: Cpuid) -> CoreKind | None:
+    native_model = _read(cpuid, 0x1A)[EAX]
+    core_type = _CORE_TYPES.get(native_model >> 24)
+    if core_type is None:
+        return None
+    name = _name(*_signature(cpuid))
+    is_hybrid = _read(cpuid, 7)[EDX] >> _HYBRID_BIT & 1
+    if not (is_hybrid or (core_type == "efficiency" and name in _HYBRIDS.split())):
+        return None
+    return CoreKind("low-power" if (name, native_model) == _LOW_POWER else core_type, hex(native_model))
+
+
+def _name(vendor: str, family: int, model: int, features: frozenset[str] = frozenset()) -> str | None:
     """LLVM guesses for a model that it has not seen. We do not: a wrong model makes false findings."""
     number = f"{model:02x}"
     for name, spans in entries(_MODELS.get((vendor, family), "")):
