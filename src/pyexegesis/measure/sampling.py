@@ -82,6 +82,7 @@ class Sampler:
         # Estimates during which something else would not leave the core. Whoever keeps a result compares it.
         self.disturbances = 0
         self.disturbed_by = SHARED_CORE  # the latest one
+        self.waits_until = math.inf  # by time.monotonic(), after which a busy sibling is not waited for
         self._shared_since: float | None = None
 
     def cycles(self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False) -> Estimate:
@@ -159,7 +160,7 @@ class Sampler:
         now = time.monotonic()
         if self._shared_since is None:
             self._shared_since = now
-        return now - self._shared_since > patience
+        return now - self._shared_since > patience or now > self.waits_until
 
 
 def repeats_in(snippet: Snippet, instructions: int) -> int:

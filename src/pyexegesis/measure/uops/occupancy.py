@@ -6,7 +6,8 @@ take far longer. Each uop of the copies moves that edge by one filler. Slots tha
 wastes do not move it, so this counts microcoded and slow instructions too.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class Occupancy(NamedTuple):
     copies: int
 
 
-class _Edge(NamedTuple):
+class Edge(NamedTuple):
     """What was found with no copies in the iteration."""
 
     links: int
@@ -89,7 +90,7 @@ class ReorderBuffer:
             copies //= 2
         return None
 
-    def _shift(self, edge: _Edge, subject: Stream, copies: int) -> float | None:
+    def _shift(self, edge: Edge, subject: Stream, copies: int) -> float | None:
         """The entries that the copies take. None if they leave no edge to find."""
         timer = self._timer(edge.links, edge.kind, subject, copies)
         if timer is None:
@@ -106,19 +107,24 @@ class ReorderBuffer:
         fitting = _fitting(timer, edge)
         return None if fitting is None else (edge.fillers - fitting) / edge.fillers_per_uop
 
-    def _find_edge(self, links: int) -> _Edge | None:
+    def _find_edge(self, links: int) -> Edge | None:
         """With a kind of filler that takes an entry each, if there is one."""
         shared = None
+        for edge in self.edges(links):
+            if edge.fillers_per_uop == 1:
+                return edge
+            shared = shared or edge
+        return shared
+
+    def edges(self, links: int) -> Iterator[Edge]:
+        """For each kind of filler of which a whole number make way for a plain instruction."""
         for kind in range(len(self._mixer.fillers(self._plain.taken))):
             timer = self._timer(links, kind, self._plain, 0)
-            edge = timer and _steepest_edge(timer, links, kind)
+            edge = timer and steepest_edge(timer, links, kind)
             if edge and (timer := self._timer(links, kind, self._plain, _MOST_COPIES)):
                 ratio = (edge.fillers - (_fitting(timer, edge) or edge.fillers)) / _MOST_COPIES
                 if round(ratio) >= 1 and abs(ratio / round(ratio) - 1) < 2 * _EDGE_ERROR / _MOST_COPIES:
-                    if round(ratio) == 1:
-                        return edge
-                    shared = shared or edge._replace(fillers_per_uop=round(ratio))
-        return shared
+                    yield edge._replace(fillers_per_uop=round(ratio))
 
     def _timer(self, links: int, kind: int, subject: Stream, copies: int) -> Timer | None:
         chain = self._mixer.slow_chain(subject.taken, links)
@@ -131,21 +137,20 @@ class ReorderBuffer:
         )
 
 
-def _steepest_edge(timer: Timer, links: int, kind: int) -> _Edge | None:
-    few, many = max(
-        zip(_SCANNED_FILLERS, _SCANNED_FILLERS[2:], strict=False),
-        key=lambda span: timer(span[1]) / timer(span[0]),
-    )
+def steepest_edge(timer: Timer, links: int, kind: int = 0, most: float = math.inf) -> Edge | None:
+    """Where the time jumps most, among the steps that start at no more than the `most` fillers."""
+    spans = [span for span in zip(_SCANNED_FILLERS, _SCANNED_FILLERS[2:], strict=False) if span[0] <= most]
+    few, many = max(spans, key=lambda span: timer(span[1]) / timer(span[0]))
     low, high = timer(few), timer(many)
     if high < low * _LEAST_JUMP:
         return None
     drop = (high - low) / 2
-    edge = _Edge(links, kind, _last_below(timer, high - drop, few, many), drop, high)
+    edge = Edge(links, kind, last_below(timer, high - drop, few, many), drop, high)
     fitting = _fitting(timer, edge)
     return None if fitting is None else edge._replace(fillers=fitting)
 
 
-def _fitting(timer: Timer, edge: _Edge) -> int | None:
+def _fitting(timer: Timer, edge: Edge) -> int | None:
     """The most fillers that fit. Past the edge they still add a little time, so a second search refines."""
     fitting = edge.fillers
     for _ in range(2):
@@ -155,11 +160,11 @@ def _fitting(timer: Timer, edge: _Edge) -> int | None:
         low = next((start for start in starts if start >= 0 and timer(start) < limit), None)
         if low is None:
             return None
-        fitting = _last_below(timer, limit, low, beyond)
+        fitting = last_below(timer, limit, low, beyond)
     return fitting
 
 
-def _last_below(timer: Timer, limit: float, low: int, high: int) -> int:
+def last_below(timer: Timer, limit: float, low: int, high: int) -> int:
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if timer(middle) < limit else (low, middle)

@@ -51,6 +51,11 @@ class Padding:
         """Uops dispatched in a cycle."""
         return float((self._fillers or self._all_fillers[-1:])[0].rate)
 
+    @property
+    def has_filler(self) -> bool:
+        """Whether any kind fills dispatch and counts rightly. If none does, `width` is only a guess."""
+        return bool(self._fillers)
+
     def readings(self, subject: Stream, cycles: float, expected: int) -> Iterator[PaddedReading]:
         """At one padding after another, for a subject whose unit takes `cycles` on its own.
 
