@@ -14,6 +14,7 @@ from tabulate import tabulate
 from pyexegesis.core.measurement import MODES
 from pyexegesis.tables import load_isa
 from rehearsal import MACHINES, QUIET, TYPICAL, SimulatedMachine
+from rehearsal.choices import CHOICES, faults_of
 from rehearsal.score import TOLERANCE, measured_instructions, rehearse
 from rehearsal.truth import Truth
 
@@ -86,6 +87,10 @@ def main():
                 for line in lines:
                     print(f"  {core.name} {source} {name}: {line}", flush=True)
     print(tabulate(rows, ["machine", "source", *SHOWN, "findings"]))
+    if not options.opcodes:
+        wrong = [f"{choice}: {fault}" for choice in CHOICES for fault in faults_of(choice)]
+        print(f"hybrid: {len(wrong)} faults in {len(CHOICES)} ways to choose its cores", *wrong, sep="\n  ")
+        is_short |= bool(wrong)
     return is_short
 
 

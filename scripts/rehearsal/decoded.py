@@ -30,5 +30,10 @@ class Decoded(NamedTuple):
     jump: int | None = None  # from its own start, for a direct branch
     flow: str = ""  # branch (on a condition), jump, call, return or indirect
 
+    @property
+    def is_taken(self) -> bool:
+        """Of conditional branches, only a loop's is."""
+        return (self.jump or 0) < 0 if self.flow == "branch" else bool(self.flow)
+
 
 LOADED = "(loaded)"

@@ -34,6 +34,7 @@ class Event:
 @dataclass
 class Group:
     events: dict[int, Event] = field(default_factory=dict)
+    is_for_this_core: bool = True  # otherwise it opens, and never runs
     is_enabled: bool = False
     is_running: bool = False
     enabled_time: int = 0
@@ -43,8 +44,10 @@ class Group:
 class SimulatedKernel(Kernel):
     """Groups get counters in turn. Where some get none, the order moves on at each tick."""
 
-    def __init__(self, core: Core, pmu: Pmu, has_watchdog: bool) -> None:
+    def __init__(self, core: Core, pmu: Pmu | None, has_watchdog: bool, own_type: int = RAW) -> None:
+        """`pmu` is the one that the product chose, and `own_type` that of the core on which it runs."""
         self.pmu = pmu
+        self._own_type = own_type
         self._design = core.pmu
         self._has_watchdog = has_watchdog
         self._descriptors = count(3)
@@ -55,7 +58,9 @@ class SimulatedKernel(Kernel):
         self._schedule()
 
     def open(self, encoding: Encoding, leader: int = -1) -> int:
-        kind, config, *_ = self.pmu.address(encoding)
+        kind, config, *_ = self.pmu.address(encoding) if self.pmu else encoding
+        # A generic event that names no PMU goes to the large cores'.
+        is_own = (kind if encoding.type == RAW else config >> 32 or RAW) == self._own_type
         if encoding.type != RAW:
             config = self._design.generic.get((kind, config & 0xFFFF_FFFF))
         if config is None:
@@ -68,6 +73,7 @@ class SimulatedKernel(Kernel):
             raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
         descriptor = next(self._descriptors)
         group.events[descriptor] = event
+        group.is_for_this_core &= is_own
         self.groups[descriptor if leader < 0 else leader] = group
         self._schedule()
         return descriptor
@@ -132,7 +138,7 @@ class SimulatedKernel(Kernel):
             group.is_running = False
             for event in group.events.values():
                 event.counter = None
-            if group.is_enabled and not is_full:
+            if group.is_enabled and group.is_for_this_core and not is_full:
                 events = [*self._running, *group.events.values()]
                 counters = self._assign([*held, *events])
                 # After one group that does not fit, the kernel tries no more.

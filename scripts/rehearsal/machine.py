@@ -13,6 +13,7 @@ from pyexegesis.model.processor import resolve
 from rehearsal.core import Core
 from rehearsal.kernel import SimulatedKernel
 from rehearsal.noise import TYPICAL, Noise
+from rehearsal.pipeline import simulator
 from rehearsal.runner import SimulatedRunner
 from rehearsal.truth import Truth
 
@@ -21,6 +22,8 @@ class SimulatedMachine(Hardware):
     """Each has a brand of its own, so that none is given another's survey."""
 
     def __init__(self, core: Core, noise: Noise = TYPICAL, seed: int = 0) -> None:
+        super().__init__()
+        simulator()  # once, and not in each worker
         self.core, self.noise, self.seed = core, noise, seed
         self.brand = uuid.uuid4().hex
         self._kernel = self._new_kernel()

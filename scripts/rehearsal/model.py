@@ -37,7 +37,7 @@ def write_model(core: Core, instructions: Iterable[Instruction], path: Path) -> 
         for ports, name in groups.items()
     ]
     resources += map(Resource, _HELD.values())
-    resources += [Resource(name, units) for name, (units, _) in core.counted_resources.items()]
+    resources += [Resource(name, units) for name, (units, _) in _counted(core).items()]
     machine = Machine(
         "TruthModel",
         core.dispatch_width,
@@ -53,6 +53,10 @@ def write_model(core: Core, instructions: Iterable[Instruction], path: Path) -> 
     cpus = {core.cpu: CpuEntry(machine.name, tuple(sorted(resolve(core.cpu).features)))}
     target = load_arch(core.arch).llvm_target
     write_models(TargetData(target, core.arch, "truth", cpus, [ModelData(machine, rules)], opcodes), path)
+
+
+def _counted(core: Core) -> dict[str, tuple[int, str]]:
+    return {**core.counted_resources, "TakenBranches": (core.taken_branches, "is_taken")}
 
 
 def _groups(core: Core, used: set[str]) -> dict[str, str]:
@@ -72,7 +76,7 @@ def _sched_class(truth: Truth, groups: dict[str, str]) -> SchedClass | Invalid:
     for ports, uops in truth.port_usage.items():
         for group, name in groups.items():
             cycles[name] += uops * ({*ports} <= {*group})
-    for name, (_, counts) in truth.core.counted_resources.items():
+    for name, (_, counts) in _counted(truth.core).items():
         cycles[name] += getattr(truth.decoded, counts)
     uses = tuple(ResourceUse(name, held) for name, held in (+cycles).items())
     declared = tuple(groups[ports] for ports in truth.port_usage)

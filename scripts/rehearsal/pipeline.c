@@ -10,7 +10,7 @@ enum { PORTS = 24, TALLIES = 16, REGISTERS = 256, READS = 14, WRITES = 10 };
 enum { HORIZON = 1 << 18, MOST_ENTRIES = 1 << 11, TABLE = 1 << 12, PAGES = 1 << 14, MOST_TRIPS = 1 << 12 };
 /* The pace is taken over a multiple of 12 trips, so that patterns of 2, 3, 4 and 6 trips come out even. */
 enum { PERIOD = 12, MEASURED_UOPS = 3000, ALIKE_TRIPS = 4, ALIKE_UOPS = 1500 };
-enum { FIRST = 1, SLOT = 2, LOAD = 4, STORE = 8, FENCE = 16, MICROCODE = 32, VECTOR = 64, BRANCH = 128 };
+enum { TAKEN = 1, SLOT = 2, LOAD = 4, STORE = 8, FENCE = 16, MICROCODE = 32, VECTOR = 64, BRANCH = 128 };
 enum { BUFFER, LOADS, STORES, INTEGERS, VECTORS, MASKS, QUEUES };
 enum { NONE, SUM, SUBTRACT, AND, OR, XOR, MULTIPLY, LEFT, RIGHT };
 
@@ -25,7 +25,7 @@ typedef struct {
 } Uop;
 
 typedef struct {
-    int32_t width, retire_width, scheduler, sizes[QUEUES];
+    int32_t width, taken_branches, retire_width, scheduler, sizes[QUEUES];
     int32_t deals_by_cycle, closed_ports, bypass, forwarding[2], miss;
 } Core;
 
@@ -44,7 +44,7 @@ static struct State {
     int64_t now, last, retired, ready[REGISTERS], entries[QUEUES];
     uint64_t values[REGISTERS];
     uint8_t domains[REGISTERS];
-    int slots, retiring, scheduled, waiting[PORTS], seen[PORTS], turn;
+    int slots, taken, retiring, scheduled, waiting[PORTS], seen[PORTS], turn;
     Pace total;
 } s;
 
@@ -68,7 +68,7 @@ static void advance(int64_t to) {
         if (s.now % 64 == 63)
             for (int port = 0; port < PORTS; port++) taken[port][s.now % HORIZON / 64] = 0;
     }
-    s.slots = 0;
+    s.slots = s.taken = 0;
     memcpy(s.seen, s.waiting, sizeof s.seen);
 }
 
@@ -155,11 +155,12 @@ static void step(const Core *core, const Uop *uop, int is_fused, uint32_t ports,
     if (uop->flags & FENCE) advance(s.retired);
     if (uop->flags & MICROCODE && s.slots) advance(s.now + 1);
     if (has_slot && s.slots >= core->width) advance(s.now + 1);
+    if (uop->flags & TAKEN && s.taken >= core->taken_branches) advance(s.now + 1);
     if (has_slot) advance(*entry_of(core, BUFFER));
     if (uop->queue) advance(*entry_of(core, uop->queue));
     if (uop->flags & LOAD) advance(*entry_of(core, LOADS));
     while (ports && s.scheduled >= core->scheduler) advance(s.now + 1);
-    s.slots += has_slot;
+    s.slots += has_slot, s.taken += uop->flags & TAKEN;
 
     int64_t start = ports ? s.now + 1 : s.now;
     for (const uint8_t *read = uop->reads; *read; read++) {

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from rehearsal.core import PORTS, UNITS, Core
 
-Flag = IntFlag("Flag", "FIRST SLOT LOAD STORE FENCE MICROCODE VECTOR BRANCH")
+Flag = IntFlag("Flag", "TAKEN SLOT LOAD STORE FENCE MICROCODE VECTOR BRANCH")
 Operation = IntEnum("Operation", "SUM SUBTRACT AND OR XOR MULTIPLY LEFT RIGHT")
 QUEUES = {"": 0, "store": 2, "integer": 3, "vector": 4, "mask": 5}
 DOMAINS = ("", "int", "fp")
@@ -21,7 +21,7 @@ DOMAINS = ("", "int", "fp")
 TALLIES = ("slots", "instructions", "loads", "stores", "load_stores", "vector_slots", "divisions", "branches")
 _REGISTERS, _MOST_TALLIES = 256, 16
 _UOP = struct.Struct("qI4H13B14s10s0q")
-_CORE = struct.Struct("15i")
+_CORE = struct.Struct("16i")
 _PACE = struct.Struct(f"{3 + len(PORTS + UNITS) + _MOST_TALLIES}d")
 _numbers = {"": 0}
 
@@ -88,7 +88,7 @@ def _mask(ports: str) -> int:
 
 
 @cache
-def _library() -> ctypes.CDLL:
+def simulator() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as directory:
         built = f"{directory}/pipeline.so"
         source = Path(__file__).with_suffix(".c")
@@ -111,7 +111,8 @@ def simulate(
     """A loop of the packed uops, from the registers' `values`, with a front end of that `width`."""
     registers = [core.integer_registers, core.vector_registers, core.mask_registers]
     design = _CORE.pack(
-        *(width, core.retire_width, core.scheduler, core.reorder_buffer, core.load_queue, core.store_queue),
+        *(width, core.taken_branches, core.retire_width, core.scheduler),
+        *(core.reorder_buffer, core.load_queue, core.store_queue),
         *[max(total - held, 1) for total, held in zip(registers, core.committed_registers, strict=True)],
         *(core.deals_by_cycle, _mask(closed_ports), core.bypass_delay),
         *(core.store_forwarding, core.vector_store_forwarding, core.miss_cycles),
@@ -121,6 +122,6 @@ def simulate(
         start[_number(register)] = value
     regions = (_Region * (len(memory) + 1))(*[(address, len(each), each) for address, each in memory if each])
     result = ctypes.create_string_buffer(_PACE.size)
-    _library().simulate(design, packed, count_uops(packed), start, regions, result)
+    simulator().simulate(design, packed, count_uops(packed), start, regions, result)
     first, *counts = _PACE.unpack(result.raw)
     return Pace(first, dict(zip(("cycles", "misses", *PORTS, *UNITS, *TALLIES), counts, strict=False)))

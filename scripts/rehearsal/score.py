@@ -124,7 +124,7 @@ def score_records(core: Core, records: Sequence[Observation]) -> Score:
             continue
         true = truth.uops if seen.mode == "uops" else truth.inverse_throughput
         said = f"{seen.opcode}: {seen.value} {seen.bound}, truly {true:.3g}; {_remarks(seen)}"
-        score.tallies[seen.mode].add(seen.status == "ok" and _is_near(seen.value, true), said)
+        score.tallies[seen.mode].add(seen.status == "ok" and is_near(seen.value, true), said)
         if seen.mode == "uops":
             found = (seen.ports and seen.ports.sets) or {}
             ports.append(
@@ -138,7 +138,7 @@ def _remarks(seen: Observation) -> str:
     return seen.reason or "; ".join(seen.notes)
 
 
-def _is_near(value: float, true: float) -> bool:
+def is_near(value: float, true: float) -> bool:
     return abs(value - true) <= max(TOLERANCE * true, _NEAR_ZERO * (not true))
 
 
@@ -152,7 +152,7 @@ def _score_paths(score: Score, core: Core, seen: Observation) -> None:
         elif path.bound == "upper" and truth.crosses_files(path.source, path.destination):
             score.tallies["bounds"].add(path.value >= true * (1 - TOLERANCE), said)
         else:
-            score.tallies["latency"].add(_is_near(path.value, true), said)
+            score.tallies["latency"].add(is_near(path.value, true), said)
 
 
 def _score_ports(score: Score, records: Sequence[tuple[Observation, Mapping, Mapping]]) -> None:

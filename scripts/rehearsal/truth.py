@@ -48,6 +48,7 @@ class Truth:
         """No set of ports can take the uops that are confined to it any faster than one a cycle each."""
         usage = self.port_usage
         limits = [self.uops / (1 + self.fuses_with_itself) / self.core.dispatch_width, *self.held.values()]
+        limits.append(self.decoded.is_taken / self.core.taken_branches)
         for size in range(1, len(usage) + 1):
             for sets in combinations(usage, size):
                 limits.append(sum(usage[each] for each in sets) / len({*"".join(sets)}))

@@ -59,9 +59,10 @@ def uops_of(core: Core, decoded: Decoded) -> tuple[Uop, ...]:
     first.tallies |= {"instructions", access.get((decoded.loads, decoded.stores), "instructions")}
     first.tallies |= {"branches"} if decoded.flow else set()
     first.flags |= Flag.FENCE if "fence" in found.words else 0
+    first.flags |= Flag.TAKEN if decoded.is_taken else 0
     if cycles := microcode_cycles(core, slots):
         first.flags |= Flag.MICROCODE
-        last.stall = cycles - (slots - 1) // core.dispatch_width
+        last.stall = max(cycles - (slots - 1) // core.dispatch_width, 1)
     for kind, (leader, follower) in enumerate(core.fusions):
         if not decoded.stores and re.fullmatch(leader, decoded.mnemonic):
             last.leads |= 1 << kind
