@@ -37,7 +37,8 @@ def plans(generator: Generator, usage: Usage) -> Iterator[Plan]:
     """All that an experiment may ask for."""
     requests = [partial(generator.copies, usage, *options) for options in _COPIES_OPTIONS]
     found = []
-    for chain in () if usage.no_latency else generator.chains(usage).found:
+    chains = generator.chains(usage)
+    for chain in () if usage.no_latency else (*chains.found, *chains.write_only):
         requests += [partial(generator.chain, usage, chain.source, chain.output, n) for n in (0, 1)]
     for request in requests:
         with suppress(Unsupported):

@@ -13,6 +13,8 @@ class Expected(NamedTuple):
 
     model: float | None = None
     verdict: Verdict | None = None
+    compared: float | None = None  # of a path: the exact value that was judged, if it is not the path's own
+    reason: str | None = None  # of a path: why it is inconclusive
 
 
 class ExpectedPort(NamedTuple):

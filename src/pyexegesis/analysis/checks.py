@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import NamedTuple
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
-from pyexegesis.analysis.tolerance import is_scattered, verdict_of
+from pyexegesis.analysis.tolerance import is_scattered, path_verdict, verdict_of
 from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, Repeat, main_path
@@ -34,11 +34,35 @@ class Check(NamedTuple):
     assessment: Assessment
     name: str  # the key's path, with a port as the observation names it
     path: ObservedPath | None = None
+    # The cycles of a path's value that are not the instruction's. Where they are known, the rest is exact.
+    offset: float | None = None
     is_overruled: bool = False  # a repeat did not bear out the first reading's verdict
 
     @property
     def error(self) -> float:
-        return error_of(self.value, self.model)
+        return self.error_at(self.value, self.model)
+
+    def error_at(self, value: float, model: float | None) -> float:
+        return error_of(value - (self.offset or 0), model)
+
+    def verdict_on(self, reading: Repeat) -> Verdict:
+        """For another reading of its value. It must have a model."""
+        assert self.model is not None and reading.value is not None
+        offset = self.offset
+        if offset is not None and self.path and reading.reference_value is not None:
+            offset += reading.reference_value - (self.path.reference_value or 0)
+        value, short_chain = reading.value, reading.short_chain
+        return path_verdict(value, short_chain, offset, self.model, reading.uncertainty, reading.bound)
+
+    def as_compared(self) -> "Check":
+        """With the value that was set against the model's."""
+        if self.offset is None and not (self.path and self.path.short_chain is not None):
+            return self
+        offset, values = self.offset or 0, [self.value]
+        if self.path and self.path.short_chain is not None and self.verdict == "agrees":
+            values.append(self.path.short_chain)
+        nearest = min(values, key=lambda value: self.error_at(value, self.model))
+        return self._replace(value=nearest - offset, bound="exact", offset=None)
 
     @property
     def sched_class(self) -> str:
@@ -123,6 +147,10 @@ class Result:
                     reading = Repeat(seen.seed, None, seen.uncertainty or 0.0, _port_bound(seen), ports)
             elif read:
                 reading = Repeat(seen.seed, read.value, read.uncertainty, read.bound)
+                if path := read.path:
+                    reading = reading._replace(
+                        reference_value=path.reference_value, short_chain=path.short_chain
+                    )
             repeats[name] = [*repeats.get(name, ()), reading]
         return Result(self.observation._replace(repeats=repeats), said._replace(port_repeats=values))
 
@@ -136,7 +164,7 @@ class Result:
         said = said._replace(notes=tuple(dict.fromkeys([*said.notes, UNCONFIRMED])))
         if seen.paths:
             paths = tuple(
-                each._replace(verdict="inconclusive") if path.name in overruled else each
+                each._replace(verdict="inconclusive", reason=UNCONFIRMED) if path.name in overruled else each
                 for path, each in zip(seen.paths, said.paths, strict=True)
             )
             return said._replace(paths=paths, verdict=paths[main_path(seen.paths, seen.value) or 0].verdict)
@@ -172,13 +200,16 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
     cpu, subject, mode = seen.cpu, seen.subject, seen.mode
     if seen.paths:
         named: dict[str, Check] = {}
-        for path, (model, verdict) in zip(seen.paths, said.paths or repeat(Expected()), strict=False):
+        for path, (model, verdict, compared, _) in zip(
+            seen.paths, said.paths or repeat(Expected()), strict=False
+        ):
             if path.status == "ok" and path.value is not None:
                 name = path.name
                 if (other := named.get(name)) and other.path and not main_path((other.path, path)):
                     continue
                 values = path.value, path.uncertainty or 0.0, path.bound, model, verdict, (path.value,)
-                named[name] = Check(Key(cpu, subject, mode, name), *values, 1, seen, said, name, path)
+                offset = None if compared is None else path.value - compared
+                named[name] = Check(Key(cpu, subject, mode, name), *values, 1, seen, said, name, path, offset)
         yield from named.values()
         return
     uncertainty, bound = seen.uncertainty or 0.0, seen.bound or "exact"
@@ -206,10 +237,8 @@ def _repeated(check: Check, repeats: Sequence[Repeat]) -> Check:
     model, verdict = check.model, check.verdict
     values = tuple([reading[0] for reading in readings])
     if model is not None and verdict in ("agrees", "differs"):
-        verdicts = {
-            verdict_of(value, model, uncertainty, bound) for value, uncertainty, bound in readings[1:]
-        }
-        straddles = min(values) < model < max(values)
+        verdicts = {check.verdict_on(each) for each in repeats if each.value is not None}
+        straddles = min(values) < model + (check.offset or 0) < max(values)
         holds = (
             "differs" not in verdicts if verdict == "agrees" else verdicts == {"differs"} and not straddles
         )

@@ -2,7 +2,7 @@
 
 from pyexegesis.analysis.assessment import Assessment, inconclusive
 from pyexegesis.analysis.checks import Result
-from pyexegesis.analysis.verdicts import cycles, foreign, snippets, uops
+from pyexegesis.analysis.verdicts import cycles, foreign, paths, snippets, uops
 from pyexegesis.analysis.verdicts.counted import Modelled
 from pyexegesis.analysis.verdicts.port_names import Names, port_names
 from pyexegesis.arch.example import example_instruction
@@ -11,7 +11,7 @@ from pyexegesis.core.observation import Observation, Repeat
 from pyexegesis.core.ports import renamed_path
 from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.processor import Processor
-from pyexegesis.tables import InstructionSet, load_isa
+from pyexegesis.tables import load_isa
 
 
 def judge(seen: Observation, processor: Processor | None) -> Result:
@@ -22,7 +22,7 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
     if model is None or model.is_default or seen.status == "unsupported":
         return Result(seen, Assessment(model_id=processor.model_id))
     names, keys = port_names(seen.ports, model, processor)
-    sched_class, said = _assess(seen, model, names, load_isa(processor.arch))
+    sched_class, said = _assess(seen, model, names, processor)
     verdict = said.verdict if seen.status == "ok" else said.verdict and "inconclusive"
     return Result(
         seen,
@@ -51,9 +51,10 @@ def _port_repeats(seen: Observation, processor: Processor, keys: Names) -> dict[
 
 
 def _assess(
-    seen: Observation, model: Model, names: Names, isa: InstructionSet
+    seen: Observation, model: Model, names: Names, processor: Processor
 ) -> tuple[str | None, Assessment]:
     """The scheduling class, and the rest."""
+    isa = load_isa(processor.arch)
     if seen.opcode is None:
         return None, snippets.judge_snippet(seen, model, names, isa)
     if seen.instructions:
@@ -75,7 +76,7 @@ def _assess(
         if seen.is_foreign and said.verdict == "differs":
             said = foreign.excuse_hidden_chain(said, seen, instruction, prediction, isa)
     elif seen.paths:
-        said = cycles.judge_paths(seen.paths, seen.value, instruction, model, isa)
+        said = paths.judge_paths(seen.paths, seen.value, instruction, model, processor)
     elif seen.is_foreign:
         said = foreign.judge_chain(seen, instruction, prediction, model, isa)
     else:

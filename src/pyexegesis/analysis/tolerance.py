@@ -20,6 +20,22 @@ def verdict_of(
     return "inconclusive" if bound == "upper" and model < value else "differs"
 
 
+def path_verdict(
+    value: float,
+    short_chain: float | None,
+    offset: float | None,
+    model: float,
+    uncertainty: float | None,
+    bound: Bound | None,
+) -> Verdict:
+    """Less a known `offset`, a bound is a value. A model may have a long chain's latency or a short one's."""
+    if offset is not None:
+        value, bound = value - offset, "exact"
+    if short_chain is not None and verdict_of(short_chain - (offset or 0), model) == "agrees":
+        return "agrees"
+    return verdict_of(value, model, uncertainty, bound)
+
+
 def is_scattered(value: float, uncertainty: float | None) -> bool:
     """Whether a reading's own samples or loops disagreed."""
     return (uncertainty or 0) > _SCATTERED * value > 0

@@ -48,6 +48,7 @@ class Arch(ABC):
     # Instructions.
     instruction_alignment: int  # in bytes; every instruction's size is a multiple of it
     constant_registers: frozenset[str]  # a read of one waits for nothing, and a write to one is dropped
+    flags_register: str
     costly_prefixes: tuple[str, ...]  # those that make an instruction much slower
     register_add: str  # an opcode that takes one cycle on every core
     fused_opcode: str  # dispatched as one uop and executed as two, on every core
@@ -60,6 +61,10 @@ class Arch(ABC):
     def address_registers(self, opcode: Opcode) -> Mapping[int, str | None]:
         """By operand, those that a plain address cannot choose. None is a register that it leaves out."""
         return {}
+
+    def false_dependency_feature(self, opcode: Opcode) -> str | None:
+        """The tuning feature by which LLVM knows that it waits for its output's old value."""
+        return None
 
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         """Whether it works on registers that LLVM does not list, so that a model has no path for them."""

@@ -153,6 +153,7 @@ class Target(NamedTuple):
     one_cycle_chain: Instruction  # register to register, one cycle on every core: the clock meter's unit
     check_chain: Instruction  # another chain of a whole number of cycles, to check that unit against
     nop: Instruction  # takes a dispatch slot and no execution unit
+    fence: Instruction  # nothing after it starts until all before it have finished
     may_share_core: bool  # the core may run a second hardware thread, which a virtual machine can hide
     nop_width: int | None  # the NOPs a cycle that such a core is known to reach; it only tells a shared core
     uop_probes: UopProbes

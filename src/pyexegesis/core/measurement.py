@@ -13,6 +13,7 @@ Status = Literal["ok", "unstable", "unsupported", "failed", "planned"]
 Source = Literal["counters", "clock"]
 Bound = Literal["exact", "upper"]
 Case = Literal["fast", "slow"]  # the operand values, for a divider
+PathKind = Literal["difference", "round_trip", "false_dependency"]
 Verdict = Literal["agrees", "differs", "inconclusive"]
 UOP_COUNT_KEY = "NumMicroOps"  # the name of the count where it stands among ports
 
@@ -46,11 +47,26 @@ class Path(NamedTuple):
     helpers: tuple[str, ...] = ()
     samples: tuple[float, ...] = ()
 
+    # A record has the rest only where they are set.
+    kind: PathKind | None = None
+    # Of a difference: the plain opcodes that were timed in the instruction's place, and their value.
+    # Of a round trip: the opcodes on the way back, and the cycles that were taken off for them.
+    reference: tuple[str, ...] | None = None
+    reference_value: float | None = None
+    short_chain: float | None = None  # the value before the scheduler fills, where that is less
+    compared: float | None = None  # what is set against `model`, where that is not `value`
+    reason: str | None = None  # why the verdict is inconclusive
+
     def as_record(self) -> dict[str, Any]:
-        return dict(zip(_PATH_KEYS, self, strict=True))
+        record = dict(zip(_PATH_KEYS, self, strict=False))
+        if self.kind or self.short_chain or self.reason:
+            optional = zip(self._fields[_OPTIONAL:], self[_OPTIONAL:], strict=True)
+            record |= {key: value for key, value in optional if value is not None}
+        return record
 
 
-_PATH_KEYS = ("from", "to", *Path._fields[2:])
+_OPTIONAL = Path._fields.index("kind")
+_PATH_KEYS = ("from", "to", *Path._fields[2:_OPTIONAL])
 
 
 class Measurement(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.core.measurement import Bound, Case, Mode, Path, Relative, Source, Status
+from pyexegesis.core.measurement import Bound, Case, Mode, Path, PathKind, Relative, Source, Status
 from pyexegesis.isa import ArchName
 
 UopKind = Literal["dispatched", "executed"]
@@ -24,6 +24,10 @@ class ObservedPath(NamedTuple):
     asm: tuple[str, ...] = ()
     helpers: tuple[str, ...] = ()
     samples: tuple[float, ...] = ()
+    kind: PathKind | None = None
+    reference: tuple[str, ...] | None = None
+    reference_value: float | None = None
+    short_chain: float | None = None
 
     @property
     def name(self) -> str:
@@ -54,6 +58,8 @@ class Repeat(NamedTuple):
     uncertainty: float = 0.0
     bound: Bound = "exact"
     ports: Ports | None = None  # in place of a port's value, which depends on how a model groups the ports
+    reference_value: float | None = None  # of a path, as that process read them
+    short_chain: float | None = None
 
 
 class Observation(NamedTuple):
@@ -133,10 +139,17 @@ def main_path(paths: Sequence[ObservedPath | Path], value: float | None = None) 
     """The index of the path that stands for a latency: the longest exact one, else the longest bound.
 
     Where an observation's `value` is given, a path that has it comes first: measuring may have had
-    reason to choose another.
+    reason to choose another. A false dependency comes last.
     """
     ranks = [
-        (path.value == value, path.bound == "exact", path.case != "fast", path.value, -index)
+        (
+            path.kind != "false_dependency",
+            path.value == value,
+            path.bound == "exact",
+            path.case != "fast",
+            path.value,
+            -index,
+        )
         for index, path in enumerate(paths)
         if path.value is not None
     ]

@@ -3,10 +3,10 @@
 import re
 from functools import cache, lru_cache
 
-from pyexegesis.analysis.assessment import Assessment, Expected
+from pyexegesis.analysis.assessment import Expected
 from pyexegesis.analysis.checks import Result
-from pyexegesis.analysis.tolerance import verdict_of
-from pyexegesis.core.measurement import Measurement, Path, Verdict
+from pyexegesis.analysis.tolerance import path_verdict
+from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.tables import InstructionSet, load_isa
@@ -55,6 +55,7 @@ def with_edits(result: Result) -> Result:
         if (main := main_path(paths, seen.value)) is not None:
             if seen.value not in (None, paths[main].value):
                 paths[main] = paths[main]._replace(value=seen.value)
+                expected[main] = expected[main]._replace(compared=None)
                 seen = seen._replace(paths=tuple(paths))
             elif said.model is not None and all(each.model != said.model for each in expected):
                 expected[main] = expected[main]._replace(model=said.model)
@@ -63,16 +64,22 @@ def with_edits(result: Result) -> Result:
     elif said.uop_count:
         if (count := _current(seen, said.uop_count)) != said.uop_count:
             said = said._replace(uop_count=count)
-    elif (verdict := _current(seen, said).verdict) != said.verdict:
+    elif (verdict := _current(seen, Expected(said.model, said.verdict)).verdict) != said.verdict:
         said = said._replace(verdict=verdict)
     return result if seen is result.observation and said is result.assessment else Result(seen, said)
 
 
-def _current(measured: Observation | ObservedPath, saved: Expected | Assessment) -> Expected:
-    verdict: Verdict | None = saved.verdict if saved.verdict == "inconclusive" else None
-    if not verdict and measured.value is not None and saved.model is not None:
-        verdict = verdict_of(measured.value, saved.model, measured.uncertainty, measured.bound)
-    return Expected(saved.model, verdict)
+def _current(measured: Observation | ObservedPath, saved: Expected) -> Expected:
+    if saved.verdict == "inconclusive":
+        return saved
+    if measured.value is None or saved.model is None:
+        return saved._replace(verdict=None)
+    offset = None if saved.compared is None else measured.value - saved.compared
+    short_chain = getattr(measured, "short_chain", None)
+    verdict = path_verdict(
+        measured.value, short_chain, offset, saved.model, measured.uncertainty, measured.bound
+    )
+    return saved if verdict == saved.verdict else saved._replace(verdict=verdict)
 
 
 def _checked_path(path: Path, isa: InstructionSet) -> Path:

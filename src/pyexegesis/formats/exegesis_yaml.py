@@ -24,7 +24,10 @@ _KEYS_IN_INFO = (
     *("source", "bound", "uncertainty", "host", "seed", "validation"),
     *("name", "function", "events", "relative"),
 )
-_PATH_KEYS_IN_INFO = ("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction")
+_PATH_KEYS_IN_INFO = (
+    *("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction"),
+    *("kind", "reference", "reference_value", "short_chain"),
+)
 _DETAILS_IN_INFO = (
     *("uop_kind", "port_kind", "port_bound", "port_counts", "origin", "occurrence"),
     *("port_sets", "confined_uops", "port_survey", "port_keys"),
@@ -308,7 +311,9 @@ def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
         more["cpu"] = measurement.cpu
     if measurement.paths:
         records = [path.as_record() for path in measurement.paths]
-        more["paths"] = [{key: record[key] for key in _PATH_KEYS_IN_INFO} for record in records]
+        more["paths"] = [
+            {key: record[key] for key in _PATH_KEYS_IN_INFO if key in record} for record in records
+        ]
     if measurement.ports and not _counted_ports(measurement):
         more["ports"] = measurement.ports
     if details := {key: measurement.details[key] for key in _DETAILS_IN_INFO if key in measurement.details}:

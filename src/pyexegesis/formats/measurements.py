@@ -23,6 +23,7 @@ from pyexegesis.core.ports import (
 )
 
 FOREIGN = "llvm-exegesis"  # the origin of a record that we did not measure
+_ALWAYS = ("seed", "value")  # a repeat's keys that are stored even when they are null
 _MODEL_NOTE = "model: "
 # Noise may take a value a little below zero, and no code that ends takes 1e12 cycles.
 _IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
@@ -47,6 +48,8 @@ class _StoredRepeat(msgspec.Struct, gc=False):
     uncertainty: float
     bound: Bound
     ports: _StoredPorts | None = None
+    reference_value: float | None = None
+    short_chain: float | None = None
 
 
 class _Details(msgspec.Struct, gc=False):
@@ -80,9 +83,10 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
     seen, said = result.observation, result.final_assessment if is_final else result.assessment
     paths = None
     if seen.paths is not None:
-        # A Path is an ObservedPath with the model's value and verdict after its fourth field.
+        # A Path is an ObservedPath with half of an Expected after its fourth field, and half at its end.
         expected = said.paths or [Expected()] * len(seen.paths)
-        paths = tuple([Path._make(p[:4] + e + p[4:]) for p, e in zip(seen.paths, expected, strict=True)])
+        pairs = zip(seen.paths, expected, strict=True)
+        paths = tuple([Path._make(p[:4] + e[:2] + p[4:] + e[2:]) for p, e in pairs])
     return _converted(
         seen,
         Measurement,
@@ -183,15 +187,16 @@ def stored_repeats(result: Result) -> dict[str, list[dict[str, Any]]]:
 
 
 def _stored_repeat(repeat: Repeat) -> dict[str, Any]:
-    stored = repeat._asdict()
-    if ports := stored.pop("ports"):
+    stored = {key: value for key, value in repeat._asdict().items() if value is not None or key in _ALWAYS}
+    if ports := repeat.ports:
         stored["ports"] = {key: value for key, value in ports._asdict().items() if value not in (None, "")}
     return stored
 
 
 def _observed_repeat(stored: _StoredRepeat) -> Repeat:
     ports = Ports(*astuple(stored.ports)) if stored.ports else None
-    return Repeat(stored.seed, None if ports else stored.value, stored.uncertainty, stored.bound, ports)
+    repeat = Repeat._make(astuple(stored))
+    return repeat._replace(value=None, ports=ports) if ports else repeat
 
 
 def _port_keys(ports: Ports, said: Assessment) -> dict[str, str]:
@@ -243,7 +248,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         bound="exact" if is_concluded else record.bound,
         notes=tuple(notes),
         code=None if details.code is None else bytes.fromhex(details.code),
-        paths=None if paths is None else tuple([ObservedPath._make(p[:4] + p[6:]) for p in paths]),
+        paths=None if paths is None else tuple([ObservedPath._make(p[:4] + p[6:-2]) for p in paths]),
         cases=details.cases or _EMPTY,
         uop_kind=details.uop_kind,
         uop_methods=details.uop_methods,
@@ -264,7 +269,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         details.sched_class,
         details.bottleneck,
         bound="upper" if is_concluded else None,
-        paths=tuple([Expected(path.model, path.verdict) for path in paths]) if paths else (),
+        paths=tuple([Expected._make(p[4:6] + p[-2:]) for p in paths]) if paths else (),
         uop_count=Expected(record.model, details.count_verdict)
         if "count_verdict" in record.details
         else None,

@@ -7,15 +7,16 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.arch.target import FLAGS, Unsupported, Usage
-from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.chains import Chain, broken_chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built, Generator
-from pyexegesis.code.generate.links import Link
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import Opcode
+from pyexegesis.measure.links import ELIMINATED_BELOW, QUICK_BODY, Links, Reference
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import PREEMPTED, SHARED_CORE, Estimate
+from pyexegesis.measure.sampling import SHARED_CORE, Estimate
 from pyexegesis.measure.session import Session, rounded
+from pyexegesis.measure.short_chains import ShortChains
 
 # The loop's own instructions run beside the chain, so a short body will do.
 _BODY = 60
@@ -23,12 +24,9 @@ _BODY = 60
 _LONGER_BODY = 540
 # Loops of other lengths fall into other patterns of port contention, and microcode into other paces.
 _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 34), (48, 16)
-_QUICK_BODY = 120  # with no chain, or a quick one, the loop's branch needs more to hide behind
-_LINK_RUNS = 3  # a helper's cost is subtracted from many chains, so it is a median
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
 _MOST_DELAY_LOST = 0.2  # on a true chain, delays add all of their time but for noise
-_ELIMINATED_BELOW = 0.7  # an executed instruction takes a cycle, so with less some copies were renamed
 _RENAMED_BELOW = 0.15  # what is left is the loop, and the error in the helpers' costs
 # An output that comes this soon did not wait. A register may be renamed in no time, less the error in
 # the delays' cost, but flags take a cycle.
@@ -41,16 +39,10 @@ _MARGIN_CYCLES = 0.1  # beside a ratio, which leaves a value of a cycle or less 
 _WHOLE = 0.012  # a value this near to whole cycles is within the clock's drift of them
 # A fraction is real if it exceeds this share of the loop with its helpers, plus these cycles of noise.
 _FRACTION_SHARE, _FRACTION_CYCLES = 0.02, 0.03
-_WHOLE_LINK = 0.05  # wider than _WHOLE, as a helper's loop is timed at one length only
 # A value that lies at this share flips between two results, so it is as near to one as noise allows.
 _CLEARLY_SHORTER = 0.95
 # Loops that differ by this share, and by these cycles, run at two speeds. Contention explains less.
 _TWO_SPEEDS_SHARE, _TWO_SPEEDS_CYCLES = 0.2, 0.5
-
-
-class Cost(NamedTuple):
-    cycles: float
-    exact: bool  # otherwise the least that it can be
 
 
 class Timed(NamedTuple):
@@ -59,6 +51,9 @@ class Timed(NamedTuple):
     latency: Estimate
     whole: float  # cycles a copy, with the helpers
     exact: bool
+    is_trip: bool = False  # it is a bound only as it passes through memory or another register file
+    reference: Reference | None = None
+    short_chain: float | None = None
 
 
 def _cycles(timed: Timed) -> float:
@@ -84,8 +79,10 @@ def _is_fractional(timed: Timed) -> bool:
 def _reported(timed: Timed) -> Timed:
     """A result takes whole cycles. The rest of a fraction is contention, which a model need not show."""
     latency = timed.latency
-    if timed.exact and _is_fractional(timed):
+    if (timed.exact or timed.reference) and _is_fractional(timed):
         latency = latency._replace(uncertainty=max(latency.uncertainty, _fraction(timed)))
+    if timed.reference:
+        latency = latency._replace(uncertainty=max(latency.uncertainty, timed.reference.uncertainty))
     return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
 
 
@@ -95,18 +92,17 @@ def _chains(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain],
         raise Unsupported(f"no latency: {usages[0].no_latency}")
     chains = [chain for usage in usages for chain in generator.chains(usage).found]
     reasons = [reason for usage in usages for reason in generator.chains(usage).refusals]
-    if not chains:
-        raise Unsupported(
-            reasons[0] if reasons else "no latency: no input reaches an output that can be read"
-        )
     return chains, list(dict.fromkeys(reasons))
+
+
+def _no_chain(reasons: Sequence[str]) -> str:
+    return reasons[0] if reasons else "no latency: no input reaches an output that can be read"
 
 
 def _path(chain: Chain, built: Built, timed: Timed | None = None) -> ObservedPath:
     latency = timed.latency if timed else None
-    return ObservedPath(
-        chain.source.source or "",
-        chain.output.destination or "",
+    path = ObservedPath(
+        *chain.ends,
         rounded(latency.value) if latency else None,
         "exact" if (timed.exact if timed else not chain.through_memory) else "upper",
         uncertainty=rounded(latency.uncertainty) if latency else None,
@@ -116,11 +112,20 @@ def _path(chain: Chain, built: Built, timed: Timed | None = None) -> ObservedPat
         asm=built.snippet.asm,
         helpers=built.helpers,
         samples=tuple(map(rounded, latency.samples)) if latency else (),
+        kind="false_dependency" if chain.is_false else None,
+        short_chain=timed and timed.short_chain,
     )
+    if timed and (reference := timed.reference):
+        return path._replace(
+            kind=reference.kind, reference=reference.opcodes, reference_value=reference.value
+        )
+    return path
 
 
 def plan_latency(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
     chains, notes = _chains(session.generator, usages)
+    if not chains:
+        raise Unsupported(_no_chain(notes))
     built = [session.generator.build(chain.plan, opcode) for chain in chains]
     paths = tuple(map(_path, chains, built))
     return session.planned(built[0], "latency")._replace(paths=paths, notes=tuple(notes))
@@ -129,7 +134,7 @@ def plan_latency(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> O
 class LatencyExperiment:
     def __init__(self, session: Session) -> None:
         self._session, self._generator, self._sampler = session, session.generator, session.sampler
-        self._costs: dict[Link, Cost] = {}
+        self._links, self._short_chains = Links(session), ShortChains(session)
         self._unchained = cache(self._measure_unchained)
 
     def measure(
@@ -137,26 +142,23 @@ class LatencyExperiment:
     ) -> Observation:
         """`only`, unless empty, has the ends of the wanted paths, and ceilings for a bound to be under."""
         chains, notes = _chains(self._generator, usages)
+        write_only = [chain for usage in usages for chain in self._generator.chains(usage).write_only]
         self._unchained.cache_clear()
         results: list[Timed] = []
-        for chain in chains:
-            ends = chain.source.source or "", chain.output.destination or ""
-            if only and ends not in only:
+        for chain in [*chains, *write_only]:
+            if only and chain.ends not in only:
                 continue
-            timed = self._repeatable_latency(chain, opcode, only.get(ends, 0.0))
-            if timed is None:
-                notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
+            if chain.is_false:
+                timed = self._false_dependency(chain, opcode)
             else:
-                # A sibling thread leaves a plain chain its whole cycles. It takes turns with microcode, and
-                # moves a trip through another register file or through memory by a cycle or two either way.
-                if timed.latency.shared and (
-                    not timed.exact or _is_fractional(timed) or self._is_microcoded(chain, opcode)
-                ):
-                    timed = _doubted(timed, SHARED_CORE)
-                results.append(_reported(timed))
+                timed = self._repeatable_latency(chain, opcode, only.get(chain.ends, 0.0))
+            if timed:
+                results.append(self._finished(timed, opcode))
+            elif not chain.is_false:
+                notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
         paths = tuple([_path(timed.chain, timed.built, timed) for timed in results])
         if not paths:
-            raise Unsupported("no latency: " + "; ".join(notes))
+            raise Unsupported("no latency: " + "; ".join(notes) if chains else _no_chain(notes))
         # A load's latency is that of its data, even where only the write-back of its address is exact.
         writes_back = "load" in opcode.traits and not opcode.traits.isdisjoint(
             ("pre_indexed", "post_indexed")
@@ -167,6 +169,42 @@ class LatencyExperiment:
         main = wanted[main_path([paths[at] for at in wanted]) or 0] if wanted else main_path(paths) or 0
         planned = self._session.planned(results[main].built, "latency")._replace(paths=paths)
         return self._session.measured(planned, results[main].latency, paths[main].bound, notes)
+
+    def _finished(self, timed: Timed, opcode: Opcode) -> Timed:
+        chain = timed.chain
+        # A sibling thread leaves a plain chain its whole cycles. It takes turns with microcode, and
+        # moves a trip through another register file or through memory by a cycle or two either way.
+        if timed.latency.shared and (
+            not timed.exact or _is_fractional(timed) or self._is_microcoded(chain, opcode)
+        ):
+            return _reported(_doubted(timed, SHARED_CORE))
+        if timed.is_trip and not self._is_throughput_bound(timed, opcode):
+            timed = timed._replace(reference=self._links.reference(chain, opcode.name))
+        if timed.exact or timed.reference:
+            saved = self._short_chains.saving(chain, timed.built.snippet, timed.whole)
+            timed = timed._replace(short_chain=max(round(timed.latency.value - saved), 0) if saved else None)
+        return _reported(timed)
+
+    def _false_dependency(self, chain: Chain, opcode: Opcode) -> Timed | None:
+        """None unless the output is seen to wait for its old value, which few do. So delays come first."""
+        unchained = self._unchained(chain.plan.usage, opcode)
+        if unchained > _LONGEST_DELAY_CYCLES:
+            return None
+        with suppress(Unsupported, Failed):
+            delays = self._delays_to_outlast(chain, unchained)
+            delayed = self._delayed(chain, opcode, delays)
+            if delayed.latency.value < ELIMINATED_BELOW:
+                return None
+            # A serialising instruction waits for the delays whatever register they are in.
+            broken = broken_chain(self._generator.context, chain.plan.usage, chain.output, delays)
+            if (
+                self._time(delayed.chain._replace(plan=broken), opcode).latency.value
+                > _UNCHAINED_REGISTER_BELOW
+            ):
+                return None
+            timed = self._repeatable_latency(chain, opcode, 0.0)
+            return timed if timed and timed.exact and timed.latency.value >= ELIMINATED_BELOW else None
+        return None
 
     def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | None:
         """One loop is believed only if it gives whole cycles, and not for microcode, which can settle
@@ -199,10 +237,10 @@ class LatencyExperiment:
     def _latency(self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0) -> Timed | None:
         """None if the output does not wait for the input."""
         timed = self._time(chain, opcode, body)
-        if _ELIMINATED_BELOW < timed.latency.value < ceiling:
-            return timed._replace(exact=False)
+        if ELIMINATED_BELOW < timed.latency.value < ceiling:
+            return timed._replace(exact=False, is_trip=False)
         for other_body in _OTHER_BODIES:
-            if timed.latency.value < _ELIMINATED_BELOW or not _is_fractional(timed):
+            if timed.latency.value < ELIMINATED_BELOW or not _is_fractional(timed):
                 break
             # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
             with suppress(Failed):
@@ -211,12 +249,7 @@ class LatencyExperiment:
         if not timed.exact:
             # With nothing left over, the helpers made a loop of their own.
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
-        # Helpers queue behind microcode, so there they add their time even to a loop that throughput limits.
-        cycles = timed.latency.value if self._is_microcoded(chain, opcode) else timed.whole
-        throughput_bound = (
-            cycles < _NEAR_THROUGHPUT * self._unchained(chain.plan.usage, opcode) + _MARGIN_CYCLES
-        )
-        if throughput_bound or timed.latency.value < _ELIMINATED_BELOW:
+        if chain.is_false or self._is_throughput_bound(timed, opcode) or _cycles(timed) < ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)
         if _is_fractional(timed):
             # Uops that no result waits for may still hold the chain's ports. Delays let them drain.
@@ -224,33 +257,37 @@ class LatencyExperiment:
             return longer if longer and longer.exact and not _is_fractional(longer) else timed
         return timed
 
+    def _is_throughput_bound(self, timed: Timed, opcode: Opcode) -> bool:
+        # Helpers queue behind microcode, so there they add their time even to a loop that throughput limits.
+        cycles = timed.latency.value if self._is_microcoded(timed.chain, opcode) else timed.whole
+        return cycles < _NEAR_THROUGHPUT * self._unchained(timed.chain.plan.usage, opcode) + _MARGIN_CYCLES
+
     def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed:
         built = self._generator.build(chain.plan, opcode)
         if chain.plan.keeps_flags or chain.plan.rewound:
             body += _LONGER_BODY
         estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
-        costs = [self._cost(link) for link in chain.links]
+        costs = [self._links.cost(link) for link in chain.links]
         latency = estimate.per(chain.plan.copies, less=sum([cost.cycles for cost in costs]))
         exact = not chain.through_memory and all(cost.exact for cost in costs)
-        return Timed(chain, built, latency, estimate.value / chain.plan.copies, exact)
+        is_trip = not exact and all(cost.exact or cost.crosses for cost in costs)
+        return Timed(chain, built, latency, estimate.value / chain.plan.copies, exact, is_trip)
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
         with suppress(Unsupported, Failed):
             built = self._generator.build(self._generator.copies(usage, Cut.ALL, 1), opcode)
-            return self._sampler.cycles(built.snippet, _QUICK_BODY, latency_bound=True).value
+            return self._sampler.cycles(built.snippet, QUICK_BODY, latency_bound=True).value
         return math.inf
 
     def _lengthened(self, chain: Chain, opcode: Opcode, timed: Timed) -> Timed | None:
         """Time the chain again with delays that outlast the throughput. None if it is no chain."""
         try:
-            longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
+            delays = self._delays_to_outlast(chain, timed.whole)
         except Unsupported:
             return timed._replace(exact=False)
         if timed.whole > _LONGEST_DELAY_CYCLES:
             return timed._replace(exact=False)
-        delay = next(self._cost(link) for link in longer.links if link.kind == "delay")
-        delays = math.ceil((timed.whole + _DELAY_MARGIN_CYCLES) / max(delay.cycles, 1))
         second = self._delayed(chain, opcode, delays)
         if not second.exact or second.latency.unstable:
             return timed._replace(exact=False)
@@ -260,43 +297,23 @@ class LatencyExperiment:
         if self._is_microcoded(chain, opcode):
             # Delays that only queue behind microcode add time too, but not all of theirs.
             third = self._delayed(chain, opcode, 2 * delays)
-            if third.latency.value < second.latency.value - _MOST_DELAY_LOST * delays * delay.cycles:
+            if third.latency.value < second.latency.value - _MOST_DELAY_LOST * delays * self._delay(chain):
                 return None
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
         if second.latency.value < _CLEARLY_SHORTER * timed.latency.value - _MARGIN_CYCLES:
             return second
         # The first is the better value, since no helper can have added a bypass delay to it.
-        return timed._replace(exact=timed.latency.value >= _ELIMINATED_BELOW)
+        return timed._replace(exact=timed.latency.value >= ELIMINATED_BELOW)
+
+    def _delay(self, chain: Chain) -> float:
+        """The cycles of one. Raises Unsupported if nothing lengthens this chain."""
+        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
+        return next(self._links.cost(link).cycles for link in longer.links if link.kind == "delay")
+
+    def _delays_to_outlast(self, chain: Chain, cycles: float) -> int:
+        return math.ceil((cycles + _DELAY_MARGIN_CYCLES) / max(self._delay(chain), 1))
 
     def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed:
         longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
         return self._time(longer, opcode)
-
-    def _cost(self, link: Link) -> Cost:
-        if link in self._costs:
-            return self._costs[link]
-        snippet = self._generator.timing_loop(link)
-        try:
-            runs = [self._sampler.cycles(snippet, _QUICK_BODY, latency_bound=True) for _ in range(_LINK_RUNS)]
-        except Failed:
-            return Cost(0.0, exact=False)
-        median = sorted(runs, key=lambda run: run.value)[_LINK_RUNS // 2]
-        cost = _link_cost(link, median.value)
-        # One taken on a shared core would spoil the chains that are timed after the core comes free.
-        if not median.shared and median.unstable != PREEMPTED:
-            self._costs[link] = cost
-        return cost
-
-
-def _link_cost(link: Link, cycles: float) -> Cost:
-    """From the cycles of the link's own loop."""
-    if link.source != link.destination:
-        # Neither direction can be timed alone, but each takes at least a cycle.
-        return Cost(1.0, exact=round(cycles) == 2)
-    if link.kind == "transfer":
-        cycles /= 2
-    if cycles < _ELIMINATED_BELOW:
-        return Cost(0.0, exact=True)
-    whole = abs(cycles / round(cycles) - 1) < _WHOLE_LINK
-    return Cost(round(cycles), exact=True) if whole else Cost(math.floor(cycles), exact=False)

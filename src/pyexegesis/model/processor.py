@@ -55,6 +55,12 @@ class Processor:
         owner = f"this host ({self.id})" if self.is_host else self.id
         return f"needs {' and '.join(lacking)}, which {owner} lacks"
 
+    @property
+    def tuning(self) -> frozenset[str]:
+        """What LLVM's compiler knows of it beside its model."""
+        cpu = load_isa(self.arch).cpus.get(self.name)
+        return cpu.tuning if cpu else frozenset()
+
     @cached_property
     def models(self) -> "ModelSet":
         return _load_models(self.arch, self._model_file)

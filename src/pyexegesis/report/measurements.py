@@ -7,6 +7,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Measurement, Path
 from pyexegesis.formats.writing import drop_empty_columns, table
+from pyexegesis.report.wording import path_note
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
@@ -35,7 +36,7 @@ def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
     yield _row(record.label, record.mode, record, record.source, "; ".join(_notes(record)))
     if with_paths:
         for path in record.paths or ():
-            yield _row("", path_name(record, path), path, "", "unstable" if path.status == "unstable" else "")
+            yield _row("", path_name(record, path), path, "", path_note(path))
 
 
 def _row(name: str, mode: str, measured: Measurement | Path, source: str | None, note: str) -> dict[str, Any]:

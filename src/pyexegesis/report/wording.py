@@ -7,6 +7,7 @@ from typing import Any
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.ranking import ClassFindings
 from pyexegesis.core.changes import HARDWARE, Standing
+from pyexegesis.core.measurement import Path
 from pyexegesis.core.observation import Observation
 
 # Of the sections that list changes, by the word that their records have.
@@ -33,10 +34,30 @@ def decimals(value: float | None) -> str:
 
 def measured_text(check: Check) -> str:
     """A bound never reads as exact, nor readings that disagree as one value."""
-    sign = "<=" if check.bound == "upper" else ""
-    if check.is_steady:
-        return sign + decimals(check.value)
-    return f"{sign}{decimals(min(check.readings))}..{decimals(max(check.readings))}"
+    sign = "<=" if check.bound == "upper" and check.offset is None else ""
+    values = [check.value] if check.is_steady else [min(check.readings), max(check.readings)]
+    text = sign + "..".join([decimals(value - (check.offset or 0)) for value in values])
+    kind = check.path and check.path.kind
+    return f"{text} ({kind.replace('_', ' ')})" if kind else text
+
+
+def path_note(path: Path) -> str:
+    """What its verdict rests on, beside its value."""
+    parts = ["unstable"] * (path.status == "unstable") + ["false dependency"] * (
+        path.kind == "false_dependency"
+    )
+    if path.value is not None and path.reference_value is not None:
+        names = " and ".join(path.reference or ())
+        is_trip = path.kind == "round_trip"
+        cycles = path.value + (path.reference_value if is_trip else -path.reference_value)
+        number = "{:.1f}" if is_trip else "{:+.1f}"
+        text = f"{number.format(cycles)} {'there and back with' if is_trip else 'against'} {names}"
+        if path.compared is not None and path.model is not None:
+            text += f" (model: {number.format(cycles + path.model - path.compared)})"
+        parts.append(text)
+    if path.short_chain is not None:
+        parts.append(f"{path.short_chain:g} in a short chain")
+    return "; ".join(parts)
 
 
 def finding_text(check: Check) -> str:

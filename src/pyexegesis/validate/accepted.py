@@ -6,11 +6,10 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
-from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.files import MIB, StrPath, open_output, read_text
 from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import MODES
-from pyexegesis.core.observation import Observation
+from pyexegesis.core.observation import Observation, Repeat
 from pyexegesis.errors import InputError, Warn, printable, unknown_name
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.processor import check_id, known_cpus
@@ -112,7 +111,7 @@ def write_accepted(results: Sequence[Result], path: StrPath) -> None:
     }
     for check in filter(_may_differ, checks):
         edge = "" if check.verdict == "differs" else ", on the edge"
-        remarks[check.key] = f"measured {check.value:.2f}, model {check.model:.2f}{edge}"
+        remarks[check.key] = f"measured {check.as_compared().value:.2f}, model {check.model:.2f}{edge}"
     fixed = {
         _fields_of(check.key) for check in checks if check.verdict == "agrees" and check.key not in remarks
     }
@@ -151,7 +150,9 @@ def _may_differ(check: Check) -> bool:
         return False
     reach = max(_NEAR_THE_EDGE * check.value, _NEAR_UNCERTAINTIES * check.uncertainty)
     extremes = min(check.readings) - reach, max(check.readings) + reach
-    return any(verdict_of(value, check.model, None, check.bound) == "differs" for value in extremes)
+    short_chain = check.path and check.path.short_chain
+    readings = [Repeat(None, value, 0.0, check.bound, short_chain=short_chain) for value in extremes]
+    return any(check.verdict_on(reading) == "differs" for reading in readings)
 
 
 def _fields_of(key: Key) -> Fields:

@@ -7,7 +7,7 @@ holds the range in which a value has been seen, so only a value that wanders has
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pyexegesis.analysis.checks import Check, apart, error_of
+from pyexegesis.analysis.checks import Check, apart
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
 from pyexegesis.core.changes import ALARMS, BaselineEntry, Moved, Standing, State
 from pyexegesis.core.keys import PORT, Key
@@ -70,12 +70,13 @@ def standing_of(check: Check, old: BaselineEntry | None) -> Standing | None:
 
 def _state_of_finding(check: Check, old: BaselineEntry, moved: Moved) -> State:
     if moved == "model":
-        growth = error_of(check.value, check.model) - error_of(check.value, old.model)
+        growth = check.error - check.error_at(check.value, old.model)
     else:
-        before = max(error_of(old.low, old.model), error_of(old.high, old.model))
-        growth = min([error_of(reading, check.model) for reading in check.readings]) - before
+        before = max(check.error_at(old.low, old.model), check.error_at(old.high, old.model))
+        growth = min([check.error_at(reading, check.model) for reading in check.readings]) - before
     # A bound far above the model was no finding, so a smaller error on the other side is new.
-    changed_sides = (check.value > (check.model or 0)) != (old.value > (old.model or 0))
+    offset = check.offset or 0
+    changed_sides = (check.value - offset > (check.model or 0)) != (old.value - offset > (old.model or 0))
     if not old.is_finding and (growth > 0 or changed_sides):
         return "new"
     # A tighter bound may come of the same value.

@@ -93,6 +93,7 @@ class Review:
                         "path": check.key.path,
                         "value": check.value,
                         "bound": check.bound,
+                        "compared": round(check.as_compared().value, 4),
                         "model": check.model,
                         "readings": check.readings,
                         **standing._asdict(),

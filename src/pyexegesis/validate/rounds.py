@@ -152,4 +152,5 @@ def _ceiling(check: Check, baseline: Baseline) -> float:
     if check.model is None or (old and what_moved(check, old) in HARDWARE):
         return 0.0
     ceiling = min(check.readings) * _SAME_VALUE
-    return ceiling if verdict_of(ceiling, check.model, check.uncertainty, "upper") == "differs" else 0.0
+    compared = ceiling - (check.offset or 0)
+    return ceiling if verdict_of(compared, check.model, check.uncertainty, "upper") == "differs" else 0.0

@@ -139,7 +139,7 @@ class Fitter:
 def _with_latencies(opcode: Opcode, values: ClassValues, checks: Sequence[Check]) -> ClassValues:
     if not any(check.verdict == "differs" for check in checks):
         return values
-    checks = [check for check in checks if not check.path or _is_modelled(check.path)]
+    checks = [check.as_compared() for check in checks if not check.path or _is_modelled(check.path)]
     # llvm-exegesis does not say which path it timed, and LLVM lists no operand for a register stack.
     whole = [check for check in checks if not _ends(opcode, check) and check.verdict != "inconclusive"]
     if any(check.verdict == "differs" for check in whole):
@@ -176,7 +176,8 @@ def _is_borderline(check: Check) -> bool:
 
 
 def _is_modelled(path: ObservedPath) -> bool:
-    return path.case != "fast" and "memory" not in (path.source, path.destination)
+    is_through_memory = "memory" in (path.source, path.destination)
+    return path.case != "fast" and path.kind != "false_dependency" and not is_through_memory
 
 
 def _ends(opcode: Opcode, check: Check) -> tuple[int, int] | None:

@@ -47,6 +47,7 @@ class AArch64(Arch):
 
     instruction_alignment = 4
     constant_registers = frozenset({"XZR", "WZR"})
+    flags_register = "NZCV"
     costly_prefixes = ()
     register_add = "ADDXrs"
     fused_opcode = "STRXui"

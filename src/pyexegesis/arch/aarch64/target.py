@@ -35,6 +35,7 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
         # The 32-bit form, which every core takes in a fixed number of cycles.
         check_chain=op("MADDWrrr", "W0", "W0", "W1", "WZR"),
         nop=op("NOP"),
+        fence=op("ISB", 15),
         may_share_core=cpu in _NOP_WIDTHS,
         nop_width=_NOP_WIDTHS.get(cpu, _LEAST_NOP_WIDTH),
         uop_probes=UopProbes(

@@ -53,6 +53,7 @@ class X86_64(Arch):
 
     instruction_alignment = 1
     constant_registers = frozenset({"RIP", "EIP"})
+    flags_register = "EFLAGS"
     costly_prefixes = ("lock", "rep", "repne")
     register_add = "ADD64rr"
     fused_opcode = "ADD64rm"
@@ -75,6 +76,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.assembly import address_registers
 
         return address_registers(opcode)
+
+    def false_dependency_feature(self, opcode: Opcode) -> str | None:
+        from pyexegesis.arch.x86_64.effects import false_dependency_feature
+
+        return false_dependency_feature(opcode)
 
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         return "FPSW" in opcode.implicit_writes  # the x87 stack

@@ -20,6 +20,16 @@ _X87_CHAIN = "LLVM does not follow dependencies through the x87 stack"
 # Registers of 8 and 16 bits, and their classes.
 _NARROW = re.compile(r"GR(8|16)|[A-D][LHX]$|(SP|BP|SI|DI)$")
 _CLEARS_VECTORS = ("vex", "evex", "xop")
+# On a CPU with one of these tuning features, LLVM clears the destination of such an opcode first.
+_FALSE_DEPENDENCIES = {
+    "false-deps-popcnt": r"POPCNT",
+    "false-deps-lzcnt-tzcnt": r"[LT]ZCNT",
+    "false-deps-mulc": r"VFC?MULC[PS]H",
+    "false-deps-perm": r"VPERM(D|Q|PS|PD)[YZ]",
+    "false-deps-range": r"VRANGE",
+    "false-deps-getmant": r"VGETMANT(S|P[SD]Z\d*rm)",
+    "false-deps-mullq": r"VPMULLQ",
+}
 
 
 @cache
@@ -46,6 +56,10 @@ def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         is_repeated=is_repeated,
         hidden_chain=_X87_CHAIN if "ST0" in opcode.hidden_reads else "",
     )
+
+
+def false_dependency_feature(opcode: Opcode) -> str | None:
+    return next((name for name, start in _FALSE_DEPENDENCIES.items() if re.match(start, opcode.name)), None)
 
 
 def tests_condition(opcode: Opcode) -> bool:

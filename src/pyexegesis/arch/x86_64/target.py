@@ -51,6 +51,7 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
         one_cycle_chain=op("ADD64rr", "RAX", "RAX", "RBX"),
         check_chain=op("IMUL32rr", "EAX", "EAX", "EBX"),
         nop=op("NOOP"),
+        fence=op("LFENCE"),
         may_share_core=True,
         nop_width=widths[0] if widths else None,
         uop_probes=UopProbes(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import FLAGS, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
-from pyexegesis.code.generate.links import Link, Linker
+from pyexegesis.code.generate.links import Link, Linker, delay_steps
 
 # Copies that take turns at so many addresses make the chain through each an eighth as long.
 _ADDRESSES = 8
@@ -20,6 +20,16 @@ class Chain(NamedTuple):
     @property
     def through_memory(self) -> bool:
         return MEMORY in (self.source.file, self.output.file)
+
+    @property
+    def is_false(self) -> bool:
+        """It runs through an output that is no input."""
+        return self.source.source is None
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        destination = self.output.destination or ""
+        return self.source.source or destination, destination
 
 
 def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
@@ -40,6 +50,23 @@ def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
                 continue
             pairs.append((source, output))
     return pairs
+
+
+def write_only_slots(usage: Usage) -> list[Slot]:
+    """The outputs whose old values a core may wait for, though LLVM lists no input there."""
+    if usage.wrapper or usage.only_source or usage.case == "fast":
+        return []
+    # A helper that writes one flag writes them all, so it would lead the chain in through one that is read.
+    left_out = [MEMORY, *[slot.file for slot in usage.slots if slot.file == FLAGS and slot.source]]
+    return [
+        slot for slot in usage.slots if slot.destination and not slot.source and slot.file not in left_out
+    ]
+
+
+def broken_chain(context: Context, usage: Usage, output: Slot, delays: int) -> Plan:
+    """A chain from an output to itself, with the output set afresh after its delays."""
+    slots = [slot for slot in usage.slots if not slot.optional]
+    return _linked(Draft(context, usage), slots, output, output, delays, is_broken=True).plan
 
 
 def chain(context: Context, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain:
@@ -77,7 +104,9 @@ def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: i
     return Chain(source, output, draft.finish(placement), tuple(links))
 
 
-def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:
+def _linked(
+    draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int, is_broken: bool = False
+) -> Chain:
     placement = draft.place(slots)
     others = [slot for slot in slots if slot is not source and is_carried(slot)]
     # After a store that cut the chain through memory, the core would guess the load's value without
@@ -100,7 +129,7 @@ def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays:
         links = _delay(draft, output, placement, delays if delay_output else 0)
         links += Linker(draft, placement).close(output, source)
         links += _delay(draft, source, placement, 0 if delay_output else delays)
-        draft.cut(others, placement)
+        draft.cut([*others, output] if is_broken else others, placement)
     if source.file == FLAGS and output.file != FLAGS:
         # The loop's own counting writes the flags, so an iteration must end where a register holds the chain.
         draft.steps.append(draft.steps.pop(0))
@@ -111,9 +140,7 @@ def _linked(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays:
 def _delay(draft: Draft, slot: Slot, placement: Placement, times: int) -> list[Link]:
     if not times:
         return []
-    steps = (
-        () if slot.file in (FLAGS, MEMORY) else draft.helpers.delay(slot.file, draft.root(slot, placement))
-    )
+    steps = delay_steps(draft, slot.file, draft.root(slot, placement))
     if not steps:
         raise Unsupported(f"no helper lengthens a chain through {slot.file}")
     draft.add([*steps] * times)

@@ -137,11 +137,14 @@ class Draft:
         if any(slot.file == FLAGS for slot in slots):
             self.add(self.helpers.reset(FLAGS, "", self.keeper(GENERAL, 0)))
 
-    def finish(self, placement: Placement, keeps_flags: bool = False) -> Plan:
-        memory = (Memory(layout.DATA, self.usage.memory),) if self.usage.memory else ()
-        helpers = [
+    def helper_opcodes(self) -> list[str]:
+        return [
             step.instruction.opcode.name for step in self.steps if type(step) is Line and step.instruction
         ]
+
+    def finish(self, placement: Placement, keeps_flags: bool = False) -> Plan:
+        memory = (Memory(layout.DATA, self.usage.memory),) if self.usage.memory else ()
+        helpers = self.helper_opcodes()
         described = {register: hex(value) for register, value in self._values.items()}
         for address, content in memory:
             shown = content[: min(self.usage.memory_bytes or 8, 64)]

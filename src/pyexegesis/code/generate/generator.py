@@ -1,6 +1,7 @@
 """Snippets for an opcode on one processor. Opcodes of the same shape share their plans."""
 
 from collections.abc import Sequence, Set
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Built(NamedTuple):
 class Chains(NamedTuple):
     found: tuple[Chain, ...]
     refusals: tuple[str, ...]  # why the other paths have none
+    write_only: tuple[Chain, ...]  # each from an output to itself, to try for a false dependency
 
 
 def _as_bytes(line: Line) -> Line:
@@ -87,7 +89,9 @@ class Generator:
         return Built(self._snippet(plan, lines), plan, subjects[0], helpers)
 
     def timing_loop(self, link: links.Link) -> Snippet:
-        plan = links.timing_loop(self.context, link)
+        return self.of_helpers(links.timing_loop(self.context, link))
+
+    def of_helpers(self, plan: Plan) -> Snippet:
         return self._snippet(plan, [step for step in plan.steps if isinstance(step, Line)])
 
     def repeat(self, instruction: Instruction) -> Snippet:
@@ -113,4 +117,8 @@ class Generator:
                 found.append(chains.chain(self.context, usage, source, output))
             except Unsupported as error:
                 refusals.append(f"no chain from {source.source} to {output.destination}: {error}")
-        return Chains(tuple(found), tuple(refusals))
+        write_only = []
+        for slot in chains.write_only_slots(usage):
+            with suppress(Unsupported):
+                write_only.append(chains.chain(self.context, usage, slot, slot))
+        return Chains(tuple(found), tuple(refusals), tuple(write_only))

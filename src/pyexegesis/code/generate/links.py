@@ -1,10 +1,12 @@
 """Helpers that lead an output back to an input, and the loops that time those helpers."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
+from pyexegesis.arch import layout
 from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan
+from pyexegesis.isa import Instruction
 
 LinkKind = Literal["transfer", "dependency", "restore", "delay"]
 
@@ -16,6 +18,25 @@ class Link(NamedTuple):
     dialect: Hashable
     source: str  # a file
     destination: str
+    opcodes: tuple[str, ...] = ()  # of a transfer
+
+
+class Trip(NamedTuple):
+    """What the chains that pass between the same two places have in common."""
+
+    start: str  # a file, which is GENERAL for an address
+    end: str
+    is_address: bool
+    dialect: Hashable
+    state: tuple[tuple[str, int], ...]
+    carrier: str | None
+    memory_bytes: int
+
+
+class PlainTrip(NamedTuple):
+    plan: Plan
+    opcodes: tuple[str, ...]  # in the place of the measured instruction
+    links: tuple[Link, ...]  # on the way back
 
 
 class Linker:
@@ -54,6 +75,29 @@ class Linker:
             self._move(file, register, source, goal)
         return self._links
 
+    def cross(self, source: Slot, output: Slot) -> None:
+        """Lead `source` to `output` by plain loads, moves and stores."""
+        draft, carrier = self._draft, self._draft.usage.memory_carrier
+        file, register = source.file, draft.root(source, self._placement)
+        is_loaded, is_stored = source.addresses or file == MEMORY, output.file == MEMORY
+        if carrier is None and (is_loaded or is_stored):
+            raise Unsupported("no plain instruction makes such an access")
+        end = carrier if carrier and is_stored else output.file
+        goal = draft.spare(end, "crossed") if is_stored else draft.root(output, self._placement)
+        if carrier and is_loaded:
+            file, register = carrier, goal if carrier == end else draft.spare(carrier, "crossing")
+            base = draft.base(self._placement)
+            draft.add([self._helpers.load(file, register, base, draft.usage.memory_bytes)])
+        if file != end:
+            *stops, _ = self._route(file, end)
+            if FLAGS in stops:
+                raise Unsupported("only the flags lead there")
+            for stop in stops:
+                file, register = stop, self._transfer(file, register, stop, draft.spare(stop, "crossing"))
+            register = self._transfer(file, register, end, goal)
+        if is_stored:
+            draft.store(register, self._placement)
+
     def _move(self, file: str, register: str, source: Slot, goal: str) -> None:
         draft = self._draft
         overwritten = bool(source.destination) and not (source.walks or source.steady)
@@ -86,8 +130,9 @@ class Linker:
         raise Unsupported(f"no helper leads from {start} back to {end}")
 
     def _transfer(self, file: str, register: str, goal_file: str, goal: str) -> str:
-        self._draft.add(self._helpers.transfer((file, goal_file), register, goal))
-        self._note("transfer", file, goal_file)
+        steps = self._helpers.transfer((file, goal_file), register, goal)
+        self._draft.add(steps)
+        self._note("transfer", file, goal_file, tuple([step.opcode.name for step in steps]))
         return goal
 
     def _restore(self, slot: Slot, register: str) -> None:
@@ -97,8 +142,45 @@ class Linker:
         self._draft.add(steps)
         self._note("restore", slot.file, slot.file)
 
-    def _note(self, kind: LinkKind, source: str, destination: str) -> None:
-        self._links.append(Link(kind, self._draft.usage.dialect, source, destination))
+    def _note(self, kind: LinkKind, source: str, destination: str, opcodes: tuple[str, ...] = ()) -> None:
+        self._links.append(Link(kind, self._draft.usage.dialect, source, destination, opcodes))
+
+
+def delay_steps(draft: Draft, file: str, register: str) -> Sequence[Instruction]:
+    """What lengthens a chain through a register. Empty where nothing can."""
+    if file != FLAGS:
+        return () if file == MEMORY else draft.helpers.delay(file, register)
+    spare, transfer = draft.spare(GENERAL, "delay"), draft.helpers.transfer
+    return [*transfer((FLAGS, GENERAL), register, spare), *transfer((GENERAL, FLAGS), spare, register)]
+
+
+def trip_of(usage: Usage, source: Slot, output: Slot) -> Trip:
+    is_address = source.addresses and source.file == GENERAL
+    accesses = is_address or MEMORY in (source.file, output.file)
+    access = (usage.memory_carrier, usage.memory_bytes) if accesses else (None, 0)
+    return Trip(source.file, output.file, is_address, usage.dialect, usage.state, *access)
+
+
+def plain_trip(context: Context, trip: Trip) -> PlainTrip:
+    """The same chain, with plain instructions in the place of the measured one."""
+    memory = bytes(trip.memory_bytes)
+    draft = Draft(context, Usage((), (), trip.dialect, trip.state, memory, trip.memory_bytes, trip.carrier))
+
+    def slot(file: str, source: str | None, destination: str | None) -> Slot:
+        return Slot(file, source, destination, () if file == MEMORY else draft.helpers.registers(file))
+
+    source, output = slot(trip.start, "in", None), slot(trip.end, None, "out")
+    if trip.is_address:
+        source = source._replace(value=layout.DATA, pinned=True, addresses=True)
+    if trip.start == trip.end == MEMORY:
+        source = output = slot(MEMORY, "in", "out")
+    placement = draft.place([source, output])
+    Linker(draft, placement).cross(source, output)
+    opcodes = draft.helper_opcodes()
+    links = Linker(draft, placement).close(output, source)
+    if trip.start == FLAGS:
+        draft.steps.append(draft.steps.pop(0))  # the loop's own counting writes the flags
+    return PlainTrip(draft.finish(placement), tuple(opcodes), tuple(links))
 
 
 def timing_loop(context: Context, link: Link) -> Plan:
@@ -116,5 +198,6 @@ def timing_loop(context: Context, link: Link) -> Plan:
     elif link.kind == "restore":
         draft.add(helpers.restore(link.source, first, second))
     else:
-        draft.add(helpers.delay(link.source, first))
+        steps = delay_steps(draft, link.source, first)
+        draft.add(steps[::-1] if link.source == FLAGS else steps)
     return draft.finish({})

@@ -76,10 +76,11 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
 
 
 def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
+    compared = check.as_compared()
     row = [
         strings[check.key.path],
-        _number(check.value),
-        int(check.bound == "upper"),
+        _number(compared.value),
+        int(compared.bound == "upper"),
         _number(check.model),
         strings[check.verdict or ""],
     ]
@@ -93,7 +94,7 @@ def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
         round(impact_of(check), 2) if check.verdict == "differs" else 0,
         strings[movement_text(check, standing)],
         strings["\n".join(lines)],
-        [_number(reading) for reading in check.readings],
+        [_number(reading - (check.offset or 0)) for reading in check.readings],
     ]
 
 

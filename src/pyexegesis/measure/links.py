@@ -1,0 +1,108 @@
+"""What the helpers on a chain take, and the same chain through plain instructions."""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.links import Link, Trip, plain_trip, trip_of
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.core.measurement import PathKind
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.sampling import PREEMPTED, Estimate
+from pyexegesis.measure.session import Session, rounded
+
+QUICK_BODY = 120  # with no chain, or a quick one, the loop's branch needs more to hide behind
+ELIMINATED_BELOW = 0.7  # an executed instruction takes a cycle, so with less some copies were renamed
+_RUNS = 3  # a helper's cost is subtracted from many chains, so it is a median
+_WHOLE = 0.05  # wide, as a helper's loop is timed at one length only
+_WHOLE_TRIP_CYCLES = 0.25  # a trip is long, so a share of it would hide a fraction
+
+
+class Cost(NamedTuple):
+    cycles: float
+    exact: bool  # otherwise the least that it can be
+    crosses: bool = False  # from one register file to another
+
+
+class Reference(NamedTuple):
+    """What makes a bounded path comparable with a model. `Path` says what the fields mean."""
+
+    kind: PathKind
+    opcodes: tuple[str, ...]
+    value: float
+    uncertainty: float = 0.0
+
+
+class Links:
+    """A time is kept only if it had the core alone, or it would spoil the chains that are timed later."""
+
+    def __init__(self, session: Session) -> None:
+        self._generator, self._sampler = session.generator, session.sampler
+        self._costs: dict[Link, Cost] = {}
+        self._plain: dict[Trip, Reference | None] = {}
+
+    def cost(self, link: Link) -> Cost:
+        if link in self._costs:
+            return self._costs[link]
+        try:
+            median = self._median(self._generator.timing_loop(link))
+        except Failed:
+            return Cost(0.0, exact=False)
+        cost = _link_cost(link, median.value)
+        if _is_undisturbed(median):
+            self._costs[link] = cost
+        return cost
+
+    def reference(self, chain: Chain, opcode: str) -> Reference | None:
+        """For a chain through memory or another register file. None if no plain one passes that way."""
+        plain = self._plain_trip(trip_of(chain.plan.usage, chain.source, chain.output))
+        if plain is None or plain.opcodes != (opcode,):
+            return plain
+        if chain.through_memory:
+            return None
+        # A plain instruction cannot differ from itself, so it answers for its whole round trip.
+        back = [link for link in chain.links if self.cost(link).crosses]
+        opcodes = tuple([name for link in back for name in link.opcodes])
+        return Reference("round_trip", opcodes, sum([self.cost(link).cycles for link in back]))
+
+    def _plain_trip(self, trip: Trip) -> Reference | None:
+        if trip in self._plain:
+            return self._plain[trip]
+        reference = None
+        with suppress(Unsupported, Failed):
+            plan, opcodes, links = plain_trip(self._generator.context, trip)
+            median = self._median(self._generator.of_helpers(plan))
+            if not _is_undisturbed(median):
+                return None
+            costs = [self.cost(link) for link in links]
+            if not median.unstable and all(cost.exact or cost.crosses for cost in costs):
+                cycles = max(median.value - sum([cost.cycles for cost in costs]), 0.0)
+                fraction = abs(cycles - round(cycles))
+                if fraction < _WHOLE_TRIP_CYCLES:
+                    cycles, fraction = round(cycles), 0.0
+                reference = Reference("difference", opcodes, rounded(cycles), fraction)
+        self._plain[trip] = reference
+        return reference
+
+    def _median(self, snippet: Snippet) -> Estimate:
+        runs = [self._sampler.cycles(snippet, QUICK_BODY, latency_bound=True) for _ in range(_RUNS)]
+        return sorted(runs, key=lambda run: run.value)[_RUNS // 2]
+
+
+def _is_undisturbed(estimate: Estimate) -> bool:
+    return not estimate.shared and estimate.unstable != PREEMPTED
+
+
+def _link_cost(link: Link, cycles: float) -> Cost:
+    """From the cycles of the link's own loop."""
+    if link.source != link.destination:
+        # Neither direction can be timed alone, but each takes at least a cycle.
+        return Cost(1.0, exact=round(cycles) == 2, crosses=True)
+    if link.kind == "transfer":
+        cycles /= 2
+    if cycles < ELIMINATED_BELOW:
+        return Cost(0.0, exact=True)
+    whole = abs(cycles / round(cycles) - 1) < _WHOLE
+    return Cost(round(cycles), exact=True) if whole else Cost(math.floor(cycles), exact=False)

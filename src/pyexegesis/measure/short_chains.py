@@ -1,0 +1,62 @@
+"""A chain's pace before it fills the scheduler.
+
+Some cores wake a one-cycle operation's consumer a cycle late once the scheduler is full, as it is in any
+long chain. A fence empties it, so a few links after a fence show the other case.
+"""
+
+import math
+from collections.abc import Hashable
+from contextlib import suppress
+
+from pyexegesis.arch.target import FLAGS, MEMORY, Unsupported
+from pyexegesis.code.generate.chains import Chain
+from pyexegesis.code.generate.links import Link
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.measure.meter import Failed
+from pyexegesis.measure.session import Session
+
+# The first links overlap the fence's own work. The longer chain still fits the smallest scheduler.
+_FEWER_LINKS, _MORE_LINKS = 6, 18
+_LEAST_SAVING = 0.6  # of a cycle: above what so few links can resolve, and below the one that is saved
+_PROBE_BODY = 60
+
+
+class ShortChains:
+    def __init__(self, session: Session) -> None:
+        self._generator, self._sampler = session.generator, session.sampler
+        self._is_affected: dict[tuple[Hashable, str], bool] = {}
+
+    def saving(self, chain: Chain, snippet: Snippet, cycles: float) -> float:
+        """By how much a link of a short chain is quicker than one of these `cycles`, or else zero."""
+        plan = chain.plan
+        # A divider's helpers are one-cycle operations themselves.
+        if plan.usage.case or plan.keeps_flags or plan.rewound:
+            return 0.0
+        files = {chain.source.file, chain.output.file} - {FLAGS, MEMORY}
+        if not any(self._has_two_paces(plan.usage.dialect, file) for file in files):
+            return 0.0
+        with suppress(Failed):
+            return self._saving(snippet, plan.copies, cycles)
+        return 0.0
+
+    def _has_two_paces(self, dialect: Hashable, file: str) -> bool:
+        """Whether this file's plain logic does. Most cores never need another short chain."""
+        if (dialect, file) not in self._is_affected:
+            saving = 0.0
+            with suppress(Unsupported, Failed):
+                snippet = self._generator.timing_loop(Link("restore", dialect, file, file))
+                if links := len(snippet.lines):
+                    long = self._sampler.cycles(snippet, _PROBE_BODY, latency_bound=True)
+                    saving = self._saving(snippet, links, long.value / links)
+            self._is_affected[dialect, file] = bool(saving)
+        return self._is_affected[dialect, file]
+
+    def _saving(self, snippet: Snippet, links: int, cycles: float) -> float:
+        fence = self._generator.line(self._generator.target.fence)
+        few, many = math.ceil(_FEWER_LINKS / links), math.ceil(_MORE_LINKS / links)
+        first, second = [
+            self._sampler.cycles(snippet._replace(lines=(fence, *snippet.lines * n)), 1, latency_bound=True)
+            for n in (few, many)
+        ]
+        saving = cycles - (second.value - first.value) / ((many - few) * links)
+        return saving if saving > _LEAST_SAVING else 0.0

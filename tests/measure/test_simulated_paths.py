@@ -1,0 +1,119 @@
+"""False dependencies, bounded paths and short chains, on a core whose true costs are known."""
+
+import pytest
+from measure.simulated import PORT_0, PORT_1, Cost, latency
+
+from pyexegesis.analysis.judge import judge
+from pyexegesis.formats.measurements import measurement_of, result_of
+from pyexegesis.measure.tasks import OpcodeTask
+from pyexegesis.model.processor import resolve
+from pyexegesis.report.wording import path_note
+from rehearsal import MACHINES, QUIET, SimulatedMachine
+
+
+def path(record, source, destination="op0"):
+    [found] = [each for each in record.paths if (each.source, each.destination) == (source, destination)]
+    return found
+
+
+@pytest.fixture(scope="module")
+def skylake():
+    session = SimulatedMachine(MACHINES["skylake-sp"], QUIET).session("clock")
+    return lambda opcode, cpu: measurement_of(judge(session.run(OpcodeTask(opcode, "latency")), resolve(cpu)))
+
+
+def test_a_false_dependency_differs_unless_llvm_knows_of_it_on_that_cpu(skylake):
+    known, unknown = (path(skylake("POPCNT64rr", cpu), "op0") for cpu in ("skylake", "icelake-server"))
+    assert (known.kind, known.value) == ("false_dependency", pytest.approx(3, abs=0.1))
+    assert (known.verdict, unknown.verdict, unknown.model) == ("agrees", "differs", 0)
+
+
+def test_an_output_that_is_only_written_has_no_path_to_itself(skylake):
+    for opcode in ("IMUL64rri8", "VMULPSYrr", "MOV64rm"):
+        assert all(each.source != each.destination for each in skylake(opcode, "skylake").paths)
+
+
+def test_a_false_dependency_does_not_stand_for_the_opcode(skylake):
+    record = skylake("CVTSI2SDrr", "skylake")
+    assert path(record, "op0").bound == "exact"
+    assert (record.value, record.bound) == (path(record, "op1").value, "upper")
+
+
+def test_an_instruction_that_waits_for_everything_has_no_false_dependency():
+    def serialising(loop, ideal):
+        return ideal + loop.names["NOT64r"] if loop.names["RORX64ri"] else ideal
+
+    assert [each.source for each in latency("RORX64ri", serialising).paths] == ["op1"]
+
+
+# LLVM gives these a cycle each on Skylake, so every bound through them lies above the model.
+SLOW_WAY_BACK = {"MOVPQIto64rr": Cost(1, (PORT_0,), 5)}
+
+
+@pytest.mark.parametrize(("cycles", "verdict"), [(6, "agrees"), (8, "differs"), (4, "differs")])
+def test_a_bound_is_judged_by_its_difference_from_a_plain_move(cycles, verdict):
+    modelled = resolve("skylake").model.rule("CVTSI2SDrr").tree.writes[0].cycles
+    truth = Cost(1, (PORT_1,), modelled + cycles - 6)
+    found = path(latency("CVTSI2SDrr", CVTSI2SDrr=truth, **SLOW_WAY_BACK), "op1")
+    assert (found.bound, found.kind, found.reference) == ("upper", "difference", ("MOV64toPQIrr",))
+    assert found.value > found.model
+    assert (found.compared, found.verdict) == (pytest.approx(truth.latency, abs=0.1), verdict)
+
+
+def test_a_plain_move_is_judged_by_its_round_trip():
+    record = latency("MOV64toPQIrr", **SLOW_WAY_BACK)
+    found = path(record, "op1")
+    assert (found.kind, found.verdict, record.verdict) == ("round_trip", "differs", "differs")
+    assert path_note(found) == "6.0 there and back with MOVPQIto64rr (model: 3.0)"
+    assert path(latency("MOV64toPQIrr"), "op1").verdict == "agrees"
+
+
+def test_a_trip_that_throughput_limits_stays_a_bound():
+    found = path(latency("CVTSI2SDrr", CVTSI2SDrr=Cost(1, (PORT_1,) * 30, 5)), "op1")
+    assert (found.kind, found.verdict) == (None, "inconclusive")
+    assert "upper bound" in found.reason
+
+
+def test_a_difference_from_memory_counts_only_if_the_address_shows_it_too():
+    def no_forwarding(loop, ideal):
+        return ideal + 10 * bool(loop.names["VMULPSYrm"] and loop.names["VMOVUPSYmr"])
+
+    record = latency("VMULPSYrm", no_forwarding)
+    assert path(record, "memory").verdict == "inconclusive"
+    assert "store forwarding" in path(record, "memory").reason
+
+
+def full_scheduler(loop, ideal):
+    """Vector logic takes twice as long, except after a fence."""
+    is_logic = any(name.startswith(("PAND", "POR", "PADD")) for name in loop.names)
+    return ideal * 2 if is_logic and not loop.names["LFENCE"] else ideal
+
+
+def test_a_model_may_have_the_latency_of_a_long_chain_or_of_a_short_one():
+    record = latency("PADDDrr", full_scheduler)
+    found = path(record, "op1")
+    assert (found.value, found.short_chain, found.verdict) == (pytest.approx(2, abs=0.1), 1, "agrees")
+    assert path(latency("PADDDrr"), "op1").short_chain is None
+    for cpu, model, verdict in [("bdver2", 2, "agrees"), ("btver2", 1, "agrees")]:
+        again = path(measurement_of(judge(result_of(record).observation, resolve(cpu))), "op1")
+        assert (again.model, again.verdict) == (model, verdict)
+    slow = path(latency("PADDDrr", full_scheduler, PADDDrr=Cost(1, (PORT_0,), 3)), "op1")
+    assert (slow.short_chain, slow.verdict) == (3, "differs")
+
+
+def test_a_repeat_is_judged_by_its_own_reference():
+    record = latency("CVTSI2SDrr", **SLOW_WAY_BACK)
+    right = result_of(record)
+    paths = tuple(
+        each._replace(reference_value=each.reference_value - 2) if each.reference else each
+        for each in right.observation.paths
+    )
+    spoilt = judge(right.observation._replace(paths=paths), resolve("skylake"))
+    assert spoilt.first_reading("op1->op0").verdict == "differs"
+    repeated = result_of(measurement_of(spoilt.with_repeat(right, ["op1->op0"]), is_final=False))
+    assert [check.verdict for check in repeated.checks if check.name == "op1->op0"] == ["inconclusive"]
+
+
+def test_the_stack_pointer_of_a_pop_is_no_finding():
+    found = path(latency("POP64r", POP64r=Cost(1, (PORT_0,), 1)), "RSP", "RSP")
+    assert found.verdict == "inconclusive" and "front end" in found.reason
