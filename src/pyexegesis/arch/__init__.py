@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.known_code import KnownSet
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
@@ -93,6 +94,10 @@ class Arch(ABC):
     @abstractmethod
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
         """How to make and run snippets on one processor."""
+
+    @abstractmethod
+    def known_set(self, cpu: str) -> KnownSet:
+        """Snippets whose counts are known, for the self-test."""
 
     @abstractmethod
     def detect(self, native: Native) -> Host:

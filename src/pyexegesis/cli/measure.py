@@ -24,6 +24,8 @@ from pyexegesis.formats.writing import dump_records, write_records
 if TYPE_CHECKING:
     from pyexegesis.core.measurement import Measurement
 
+_REPORT = "pyexegesis-self-test.json"
+
 
 def _declare_data(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:
     if value is not None and value.lower() not in ("zero", "random") and not ctx.resilient_parsing:
@@ -89,10 +91,19 @@ def _write(measurements: "Iterable[Measurement]", output_format: str, stream: Te
 @core_option("The core to examine.")
 @tables_option
 @model_option
+@click.option("--self-test", is_flag=True, help="Also test the clock and each counter on known snippets.")
+@click.option(
+    "--report", metavar="FILE", help=f"The self-test's file, to attach to a report.  [default: {_REPORT}]"
+)
 @output_options()
-def doctor_command(output_format: str, output: str | None, **options: Any) -> None:
+def doctor_command(output_format: str, output: str | None, report: str | None, **options: Any) -> None:
     """Say what this machine can measure, what disturbs it, and the remedies. It changes nothing."""
     from pyexegesis.api.doctor import doctor
     from pyexegesis.report.diagnosis import checks_text
 
-    write_records([check._asdict() for check in doctor(**options)], output_format, output, checks_text)
+    if report is None and options["self_test"]:
+        report = _REPORT
+    checks = doctor(**options, report=report)
+    write_records([check._asdict() for check in checks], output_format, output, checks_text)
+    if report not in (None, "-"):
+        click.echo(f"The self-test's readings are in {report}, which holds nothing private.", err=True)

@@ -1,7 +1,7 @@
 """The way in: checks the settings and the host, claims cores, and runs tasks on them."""
 
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import get_args
 
@@ -69,9 +69,23 @@ class Executor(ExitStack):
             warn(warning)
         if self.settings.source == "auto" and (why := self.settings.hardware.counters_refusal(self.cores[0])):
             warn(f"this host has counters, but measuring uses the clock: {why}")
+        elif self.settings.source != "clock":
+            for reason in self._miscounts():
+                warn(f"{reason}. It is not used; `doctor --self-test` tests it again")
         if self.settings.source != "clock":
             for warning in self.settings.hardware.table_warnings(self.cores[0], self.settings.catalogue):
                 warn(warning)
+
+    def _miscounts(self) -> Iterable[str]:
+        """On a new kind of host, one process runs the self-test's quick part for all."""
+        known = self.settings.hardware.known_miscounts(self.cores[0], self.settings.catalogue)
+        if known is not None:
+            return known.values()
+
+        from pyexegesis.measure.tasks import QuickTestTask
+
+        (seen,) = self.run([QuickTestTask()])
+        return seen.notes
 
     def check_events(self, names: Sequence[str]) -> None:
         """Refuse at once an event that is mistyped, or that the kernel will not open."""

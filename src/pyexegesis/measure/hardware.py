@@ -3,6 +3,7 @@
 import errno
 import os
 import resource
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Literal
 
 from pyexegesis import host
@@ -14,7 +15,7 @@ from pyexegesis.counters.events import HARDWARE, SOFTWARE, Encoding, terms
 from pyexegesis.errors import MeasurementError
 from pyexegesis.host import speculation
 from pyexegesis.measure.clock import ClockMeter
-from pyexegesis.measure.meter import Meter
+from pyexegesis.measure.meter import Failed, Meter
 from pyexegesis.measure.perf.kernel import Kernel
 from pyexegesis.measure.perf.pmu import FORBIDDEN, find_pmu, refusal
 from pyexegesis.measure.runner import Runner
@@ -24,7 +25,11 @@ if TYPE_CHECKING:
     from pyexegesis.counters.lookup import Catalogue
     from pyexegesis.counters.names import NamedEvents
     from pyexegesis.counters.tables import CpuCounters
+    from pyexegesis.measure.known.stored import Failures
+    from pyexegesis.measure.known.trials import CounterTrials
     from pyexegesis.measure.perf.events import EventCounter
+    from pyexegesis.measure.perf.meter import PerfMeter
+    from pyexegesis.measure.perf.plan import Planner
 
 SourceChoice = Literal["auto", "counters", "clock"]
 
@@ -101,20 +106,68 @@ class Hardware:
             except OSError as error:
                 raise MeasurementError(refusal(error, None)) from error
 
-        from pyexegesis.measure.perf.meter import PerfMeter
-        from pyexegesis.measure.perf.plan import Planner
+        from pyexegesis.measure.known.stored import without
+        from pyexegesis.measure.perf.plan import Planner, counts_hardware
 
-        planner = Planner(kernel, self.table(core, tables))
+        table = without(self.table(core, tables), self.miscounts(runner, generator, core, tables))
+        planner = Planner(kernel, table)
         if not insist:
             planner.refuse_slow_reads()
+        with ExitStack() as unless_refused:
+            meter = unless_refused.enter_context(closing(self._meter_of(planner, runner, generator, core)))
+            if counts_hardware(kernel, table) and not insist:
+                meter.refuse_miscounts(generator.repeat(generator.target.one_cycle_chain))
+            unless_refused.pop_all()
+        return meter
+
+    def _meter_of(self, planner: "Planner", runner: Runner, generator: Generator, core: int) -> "PerfMeter":
+        from pyexegesis.measure.perf.meter import PerfMeter
+        from pyexegesis.measure.perf.plan import counts_hardware
+
         target, watch = generator.target, None
         nop = generator.repeat(target.nop)
-        if planner.counts_hardware and (target.may_share_core or self.has_sibling(core)):
+        may_share = target.may_share_core or self.has_sibling(core)
+        if may_share and counts_hardware(planner.switch.kernel, planner.counters):
             watch = SharingWatch(runner, nop, target.nop_width)
-        meter = PerfMeter(runner, planner, nop, watch, self.validates_all)
-        if planner.counts_hardware and not insist:
-            meter.refuse_miscounts(generator.repeat(target.one_cycle_chain))
-        return meter
+        return PerfMeter(runner, planner, nop, watch, self.validates_all)
+
+    def counter_trials(
+        self, runner: Runner, generator: Generator, core: int, tables: "Catalogue | None"
+    ) -> "CounterTrials":
+        """Raises MeasurementError where not even cycles can be counted."""
+        from pyexegesis.measure.known.trials import CounterTrials
+        from pyexegesis.measure.perf.plan import Planner
+
+        table = self.table(core, tables)
+        planner = Planner(self.kernel(core), table._replace(uops=None, issue={}, validation={}))
+        return CounterTrials(table, self._meter_of(planner, runner, generator, core), runner, generator)
+
+    def known_miscounts(self, core: int, tables: "Catalogue | None") -> "Failures | None":
+        """None until the self-test has run on this kind of host. Software events are not tested."""
+        if (kernel := self.kernel(core)).pmu is None:
+            return {}
+
+        from pyexegesis.measure.known.stored import cache_for
+        from pyexegesis.measure.perf.plan import counts_hardware
+
+        table = self.table(core, tables)
+        return cache_for(self.describe(core), table).load() if counts_hardware(kernel, table) else {}
+
+    def miscounts(
+        self, runner: Runner, generator: Generator, core: int, tables: "Catalogue | None"
+    ) -> "Failures":
+        """It runs the self-test's quick part if it must, or raises MeasurementError if that cannot run."""
+        if (failures := self.known_miscounts(core, tables)) is not None:
+            return failures
+
+        from pyexegesis.measure.known.stored import cache_for
+
+        with closing(self.counter_trials(runner, generator, core, tables)) as trials:
+            try:
+                verdicts = trials.quick(lambda: ClockMeter(runner, generator, self.has_sibling(core)))
+            except Failed as error:
+                raise MeasurementError(f"the counters cannot be tested: {error}") from error
+        return cache_for(self.describe(core), self.table(core, tables)).keep(verdicts)
 
     def counters_refusal(self, core: int) -> str | None:
         """Why this process may not use a PMU that is there, with the remedy."""

@@ -9,7 +9,7 @@ from pyexegesis.code.selection import opcodes_in
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.scope import Scope
-from pyexegesis.errors import InputError, Warn, unknown_name
+from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
 from pyexegesis.measure.latency import LatencyExperiment, plan_latency
 from pyexegesis.measure.session import Session, Task
 from pyexegesis.measure.throughput import ThroughputExperiment, plan_throughput
@@ -76,6 +76,25 @@ class SourceTask(NamedTuple):
 
     def run(self, session: Session) -> Observation:
         return self.describe(session)._replace(source=session.sampler.meter.source)
+
+
+class QuickTestTask(NamedTuple):
+    """The self-test's quick part. Its `notes` say why each counter that fails must not be used."""
+
+    opcode: None = None
+    mode: Mode = "latency"
+    subject: str = ""
+
+    def describe(self, session: Session) -> Observation:
+        return session.blank(None, self.mode)
+
+    def run(self, session: Session) -> Observation:
+        hardware, tables = session.settings.hardware, session.settings.catalogue
+        try:
+            failures = hardware.miscounts(session.runner, session.host_generator, session.core, tables)
+        except MeasurementError:
+            failures = {}  # no counter is used, and the meter says why
+        return self.describe(session)._replace(notes=tuple(failures.values()))
 
 
 def parse_modes(modes: str | Iterable[str]) -> tuple[Mode, ...]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.known_code import KnownSet
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
@@ -91,6 +92,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.user_code import AArch64UserCode
 
         return AArch64UserCode()
+
+    def known_set(self, cpu: str) -> KnownSet:
+        from pyexegesis.arch.aarch64.known_code import known_set
+
+        return known_set()
 
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
         from pyexegesis.arch.aarch64.target import target

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
+    from pyexegesis.arch.known_code import KnownSet
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
@@ -109,6 +110,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.user_code import X86UserCode
 
         return X86UserCode()
+
+    def known_set(self, cpu: str) -> KnownSet:
+        from pyexegesis.arch.x86_64.known_code import known_set
+
+        return known_set(cpu)
 
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
         from pyexegesis.arch.x86_64.target import target

@@ -84,6 +84,10 @@ class PerfMeter:
             f"the counters do not find one cycle for `{one_cycle_chain.asm[0]}`; use --source clock"
         )
 
+    def close(self) -> None:
+        for group in self.planner.groups:
+            group.close()
+
     @cached_property
     def _event_counters(self) -> Mapping[str, str]:
         table = self.planner.counters

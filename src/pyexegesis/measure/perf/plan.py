@@ -20,6 +20,7 @@ class Planner:
     def __init__(self, kernel: Kernel, counters: CpuCounters) -> None:
         self.switch = Switch(kernel)
         self.counters = counters
+        self.groups: list[Group] = []  # all that it has handed out
         if counters.cycles is None:
             raise MeasurementError(f"the counter table {counters.table} has no cycle counter; give it one")
         self.cycles = terms(counters.cycles)
@@ -35,7 +36,6 @@ class Planner:
                 f"{counters.cycles} opens but counts nothing, as when a hypervisor only pretends to have "
                 "a PMU; use --source clock"
             )
-        self.counts_hardware = counters.encodings[self.cycles[0]].type != SOFTWARE
 
     def refuse_slow_reads(self) -> None:
         """Under nested virtualization each read may trap for longer than a whole sample takes."""
@@ -61,6 +61,7 @@ class Planner:
             if event not in self.cycles:
                 with suppress(RejectedRun):
                     fill(groups, event, self._new_group)
+        self.groups += groups
         return groups
 
     def _new_group(self) -> Group:
@@ -72,6 +73,12 @@ class Planner:
                 group.close()
                 raise MeasurementError(f"cannot count {event}: {error}") from error
         return group
+
+
+def counts_hardware(kernel: Kernel, counters: CpuCounters) -> bool:
+    """False if a software event stands in for the cycles."""
+    encodings = filter(None, map(counters.encodings.get, terms(counters.cycles or "")))
+    return all((kernel.pmu.address(each) if kernel.pmu else each).type != SOFTWARE for each in encodings)
 
 
 def try_event(kernel: Kernel, counters: CpuCounters, event: str) -> int:

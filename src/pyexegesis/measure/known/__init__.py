@@ -1,0 +1,1 @@
+"""Testing the meters on snippets whose counts are known."""
