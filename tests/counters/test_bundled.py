@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,7 @@ def test_the_packaged_encodings_are_libpfms():
         ),
         ('["znver3"]', '["znver33"]', r"amd-zen.toml:\d+: unknown CPU"),
         ("div_op_count", "guessed", r"amd-zen.toml:\d+: no source encodes guessed"),
+        ("\ndiv_op_count = ", "\nother = ", r"amd-zen.toml:\d+: nothing says what div_op_count counts"),
         ("# Zen. ", 'target = "AMD"\n#', r"target.toml:\d+: several targets.*amd-zen.toml:1"),
     ],
 )
@@ -170,6 +172,50 @@ def test_every_cpu_has_encoded_events_and_real_resources():
         assert record["issue"].keys() <= resolve(record["cpu"], record["arch"]).model.resources.keys()
 
 
+def test_every_event_says_what_it_counts_as_its_role_demands():
+    for record in list_counters():
+        events = record["events"]
+        assert all(each["source"] for each in events.values())
+        assert events[record["cycles"]]["counts"] == "cycles"
+        assert not record["uops"] or events[record["uops"]]["counts"].endswith("uops")
+        for kind, event in record["validation"].items():
+            assert events[event]["counts"] in kind.split("-")
+
+
+def test_a_counter_has_as_many_ports_as_its_resource_and_shares_those_that_it_shares():
+    for cpu in bundled_tables("x86_64").cpus:
+        table = bundled_tables("x86_64").counters(cpu)
+        # These have three ports for a store's address, and borrow a model that has two.
+        claims = {} if table.table in ("ArrowLake", "DiamondRapids") else table.claims
+        ports = {name: {*claim.ports} for name, claim in claims.items() if claim.counts == "executed-uops"}
+        model = resolve(cpu).model
+        for one, other in product(ports, repeat=2):
+            shared = model.units_of(one) & model.units_of(other)
+            assert len(ports[one] & ports[other]) == sum(map(model.copies_of, shared)), (cpu, one, other)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "resource", "ports"),
+    [
+        ("sandybridge", "SBPort23", (2, 3)),
+        ("sapphirerapids", "SPRPort02_03_10", (2, 3, 10)),
+        ("alderlake", "ADLPPort01_05_11", (1, 5, 11)),
+        ("arrowlake", "ADLPPort07_08", (25, 26, 27)),
+        ("lunarlake", "LNLPPort00_02_04", ()),
+        ("znver4", "Zn4Load", ()),
+    ],
+)
+def test_only_a_counter_of_every_uop_on_its_ports_names_them(cpu, resource, ports):
+    claim = bundled_tables("x86_64").counters(cpu).claims[resource]
+    assert (claim.ports, claim.is_numbered) == (ports, bool(ports))
+
+
+def test_lunar_lake_has_every_validation_kind_that_llvm_gives_it(llvm_tables):
+    ours = counters("lunarlake")
+    assert ours["validation"].keys() == llvm_tables["lunarlake"]["validation"].keys()
+    assert ours["encodings"][ours["validation"]["data-tlb-store-misses"]]["config"] == "0xe13"
+
+
 def test_an_alias_has_its_cpus_table():
     for alias, cpu in CPU_ALIASES.items():
         assert counters(alias)["table"] == counters(cpu)["table"]
@@ -217,7 +263,8 @@ def test_generic_events_are_encoded_as_libpfm_does(event):
 
 
 def test_the_command(cli):
-    assert "0x1ae" in cli("counters", "meteorlake").stdout
+    shown = cli("counters", "meteorlake").stdout
+    assert "0x1ae" in shown and "executed-uops on 2,3,10" in shown and "Source: Intel" in shown
     assert "neoverse-v2" in cli("counters", "--list", "--arch", "aarch64").stdout
     assert cli("counters", "--format", "jsonl").records[0]["cycles"]
     assert "did you mean znver" in cli("counters", "znvre3", expect=2).stderr

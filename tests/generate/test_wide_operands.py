@@ -29,3 +29,9 @@ def test_a_tiles_rows_are_a_cache_line_apart(opcode):
     stride = record.asm[0].partition(",%")[2].partition(")")[0].upper()
     assert record.initial_values[stride] == "0x40"
     assert " 1024(" in record.asm[1]
+
+
+@pytest.mark.parametrize("asm", ["tileloadd (%rsi,%rcx), %tmm0", "tilestored %tmm0, (%rsi,%rcx)"])
+def test_a_users_tile_gets_a_stride_too(asm):
+    (record,) = measure("inverse_throughput", asm=asm, cpu="sapphirerapids", dry_run=True)
+    assert record.initial_values["RCX"] == "0x40"

@@ -91,7 +91,7 @@ def run(tasks, jobs=1, **settings):
     ],
 )
 def test_the_cause_is_a_record_and_the_next_is_right(x86, code, cause):
-    damaged, after = run([Bytes(code), OpcodeTask("IMUL64rr", "latency")], timeout=0.3)
+    damaged, after = run([Bytes(code), OpcodeTask("IMUL32rr", "latency")], timeout=0.3)
     assert cause in damaged.reason
     assert after.value == pytest.approx(3, rel=0.05)
 

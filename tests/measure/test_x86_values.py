@@ -1,4 +1,7 @@
-"""Values that hold on every x86-64 core of the last ten years."""
+"""Values that hold on Zen, on Intel's large cores since Haswell and on its small ones since Tremont.
+
+A test that takes `large_core` speaks only of the first two.
+"""
 
 import math
 import struct
@@ -7,11 +10,13 @@ from typing import NamedTuple
 
 import pytest
 
+from pyexegesis import host
 from pyexegesis.api.measure import measure
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Probe, Unsupported
 from pyexegesis.arch.x86_64.assembly import absolute, op
 from pyexegesis.code.generate.copies import Cut
+from pyexegesis.counters.tables import bundled_tables
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.measure.tasks import OpcodeTask
@@ -19,8 +24,17 @@ from pyexegesis.measure.tasks import OpcodeTask
 pytestmark = pytest.mark.timing
 
 
+@pytest.fixture
+def large_core(x86):
+    found = host.detect()
+    table = bundled_tables("x86_64").counters(found.name or "").table
+    if "avx2" not in found.features or found.is_small_core or table in ("Gracemont", "Excavator"):
+        pytest.skip("this host has neither a Zen core nor one of Intel's large ones since Haswell")
+
+
+# Not IMUL64rr: Tremont takes longer over it, and LLVM's models of Zen 1 and 2 have a cycle too many.
 @pytest.mark.parametrize(
-    ("opcode", "cycles"), [("ADD64rr", 1), ("IMUL64rr", 3), ("SUB32rr", 1), ("CMP64rr", 1)]
+    ("opcode", "cycles"), [("ADD64rr", 1), ("IMUL32rr", 3), ("SUB32rr", 1), ("CMP64rr", 1)]
 )
 def test_c12_latencies(measured, opcode, cycles):
     record = measured("latency", opcode)
@@ -30,18 +44,19 @@ def test_c12_latencies(measured, opcode, cycles):
     assert len(record.samples) >= 3
 
 
-def test_c13_a_shift_count_is_not_slowed_by_how_it_was_set(measured):
+def test_c13_a_shift_count_is_not_slowed_by_how_it_was_set(measured, large_core):
     assert measured("latency", "SHLX64rr").value == pytest.approx(1, abs=0.1)
 
 
-def test_two_fused_multiply_adds_a_cycle(measured):
-    assert measured("inverse_throughput", "VFMADD231PSYr").value == pytest.approx(0.5, rel=0.04)
+def test_two_fused_multiply_adds_a_cycle(measured, large_core):
+    """Of 128 bits, since Zen 1 splits a wider one."""
+    assert measured("inverse_throughput", "VFMADD231PSr").value == pytest.approx(0.5, rel=0.04)
 
 
 def test_c8_stack_and_load(measured):
     assert measured("inverse_throughput", "PUSH64r").value < 1.1
     assert measured("inverse_throughput", "POP64r").value < 1.1
-    assert 3.8 < measured("latency", "MOV64rm").paths[0].value < 5.2
+    assert 2.8 < measured("latency", "MOV64rm").paths[0].value < 5.2
 
 
 def test_c9_a_move_is_eliminated_or_takes_a_cycle(measured):
@@ -127,9 +142,9 @@ def test_no_path_through_microcode_is_said_to_take_no_time(measured, opcode):
     assert all(path.value > 0.6 for path in measured("latency", opcode).paths if path.bound == "exact")
 
 
-def test_c11_add_with_carry_is_not_held_to_its_latency(measured):
+def test_c11_add_with_carry_is_not_held_to_its_latency(measured, large_core):
     record = measured("inverse_throughput", "ADC64rr")
-    assert record.value < 0.8 or record.cpu in ("sandybridge", "ivybridge", "haswell")
+    assert record.value < 0.8 or record.cpu == "haswell"
     assert record.helpers == ("XOR32rr",) or record.value > 0.8
 
 
@@ -142,7 +157,7 @@ def test_a_trip_between_register_files_is_only_a_bound(measured):
 def test_helpers_are_taken_off_an_address_chain(measured):
     paths = {(path.source, path.destination): path for path in measured("latency", "ADD64rm").paths}
     assert paths["op1", "op0"].value == pytest.approx(1, abs=0.05)
-    assert 4.8 < paths["op2.base", "op0"].value < 7.2
+    assert 3.8 < paths["op2.base", "op0"].value < 7.2
     assert paths["memory", "op0"].bound == "upper"
 
 

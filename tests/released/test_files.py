@@ -15,6 +15,7 @@ from pyexegesis.api.predict import predict
 from pyexegesis.api.report import load_results
 from pyexegesis.api.results import read_results
 from pyexegesis.api.stats import compare_stats
+from pyexegesis.counters.lookup import Catalogue
 
 pytestmark = pytest.mark.usefixtures("stored")
 FORMATS = ("json", "jsonl", "csv")
@@ -147,6 +148,13 @@ def test_a_counter_table_keeps_every_counter():
     }
     assert_holds(counters("znver3", tables="counters.toml"), expected)
     assert counters("znver2", tables="counters.toml")["table"] == "Zen"
+
+
+def test_a_counter_table_still_counts_the_uops_on_each_resource():
+    claims = Catalogue("counters.toml").for_cpu("znver3", "x86_64", is_host=True).claims
+    assert {(claim.counts, len(claim.ports), claim.is_numbered) for claim in claims.values()} == {
+        ("executed-uops", 3, False)
+    }
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

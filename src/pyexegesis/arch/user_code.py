@@ -20,8 +20,9 @@ class Use(IntEnum):
     DATA = 0
     ZERO = 1  # the top half of a dividend, or what is added to a divisor
     INDEX = 2  # or a stride, or whatever else is added to a pointer
-    DIVISOR = 3
-    POINTER = 4
+    ROW_STRIDE = 3  # between the rows of a matrix that one instruction loads or stores
+    DIVISOR = 4
+    POINTER = 5
 
 
 class InitialValue(NamedTuple):

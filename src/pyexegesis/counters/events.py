@@ -113,4 +113,4 @@ def builtin_meaning(encoding: Encoding) -> Meaning | None:
     counts = names[0].rpartition("-")[2] if names and names[0] not in ("bus-cycles", "ref-cycles") else ""
     if counts not in QUANTITIES:
         return None
-    return Meaning(counts, source=_GENERIC_SOURCE, note="The kernel chooses the CPU's own event for it.")
+    return Meaning(counts, source=f"{_GENERIC_SOURCE}, for which the kernel chooses the CPU's own")

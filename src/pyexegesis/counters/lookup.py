@@ -4,7 +4,14 @@ from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.target_ids import parse
-from pyexegesis.counters.events import EXECUTED_UOPS, Claim, Encoding, builtin_encoding, builtin_meaning
+from pyexegesis.counters.events import (
+    EXECUTED_UOPS,
+    Claim,
+    Encoding,
+    builtin_encoding,
+    builtin_meaning,
+    terms,
+)
 from pyexegesis.counters.tables import CpuCounters, Tables, bundled_tables, load_tables
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.model.cpu_names import CPU_ALIASES, spelling
@@ -39,7 +46,10 @@ class Catalogue:
             found = tables.counters(name, efficiency)
             # LLVM's own defaults have a cycle counter at best, so ours serve a model's other CPUs better.
             if found and (not found.is_default or (tables is self.users and found.cycles)):
-                found = _described(_encoded(self._checked(found, tables), bundled, is_host), bundled)
+                found = self._checked(found, tables)
+                if tables is not self.users:
+                    found = _completed(found, bundled)
+                found = _described(_encoded(found, bundled, is_host), bundled)
                 return self._with_assumed_ports(found, arch) if is_host else found
         return bundled
 
@@ -83,6 +93,19 @@ class Catalogue:
         if resources:
             found.check_resources(resources)
         return found
+
+
+def _completed(found: CpuCounters, bundled: CpuCounters) -> CpuCounters:
+    """A model file's sum that lacks some of our terms, as LLVM's loads and stores of Zen do, gets them."""
+    whole = {
+        name: counter
+        for name, counter in bundled.issue.items()
+        if name in found.issue and {*terms(found.issue[name])} < {*terms(counter)}
+    }
+    if not whole:
+        return found
+    note = f"{found.note} Completed from the bundled table: {', '.join(whole)}."
+    return found._replace(issue={**found.issue, **whole}, note=note.strip())
 
 
 def _encoded(found: CpuCounters, bundled: CpuCounters, is_host: bool) -> CpuCounters:

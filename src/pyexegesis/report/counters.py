@@ -1,6 +1,6 @@
 """What `counters` says of a CPU's events: their records, and their tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pyexegesis import host
@@ -24,6 +24,10 @@ def table_record(counters: CpuCounters, arch: str) -> dict[str, Any]:
         "validation": counters.validation,
         "encodings": {
             event: counters.encodings[event].as_record() if event in counters.encodings else None
+            for event in counters.events
+        },
+        "events": {
+            event: counters.meanings[event].as_record() if event in counters.meanings else None
             for event in counters.events
         },
         "arch": arch,
@@ -84,15 +88,33 @@ def cpu_table(records: Iterable[Record]) -> str:
             "event": counter,
             "encoding": counter
             and " + ".join(_encoding(record["encodings"][each]) for each in terms(counter)),
+            "counts": counter and " + ".join(_quantity(record["events"][each]) for each in terms(counter)),
         }
         for name, counter in counters.items()
     ]
     lines = [
         f"{record['cpu']} ({record['arch']}), table {record['table']} ({record['origin']})",
         *record["notes"],
+        *_definitions(record["events"]),
     ]
     title, *notes = map(printable, lines)
     return "\n\n".join([title, table(rows), *(["\n".join(notes)] if notes else [])])
+
+
+def _quantity(meaning: Record | None) -> str:
+    if meaning is None:
+        return "not described"
+    return str(meaning["counts"]) + f" on {','.join(map(str, meaning['ports']))}" * bool(meaning["ports"])
+
+
+def _definitions(events: Mapping[str, Record | None]) -> Iterator[str]:
+    described = {event: meaning for event, meaning in events.items() if meaning}
+    for event, meaning in described.items():
+        omits = meaning["omits"] and f"It leaves out {meaning['omits']}."
+        if remarks := f"{omits} {meaning['note']}".strip():
+            yield f"{event}: {remarks}"
+    for source in dict.fromkeys(filter(None, (meaning["source"] for meaning in described.values()))):
+        yield f"Source: {source}"
 
 
 def _encoding(encoding: Record | None) -> str:

@@ -53,6 +53,8 @@ class X86UserCode(UserCode):
         uses: dict[str, Use] = {}
         if re.match(r"BT[CRS]?\d+mr", opcode.name):  # the bit's number reaches past the word
             uses |= dict.fromkeys(sources, Use.INDEX)
+        if opcode.mnemonic.startswith(("tileload", "tilestore")):  # its index follows its base
+            uses |= dict.fromkeys([root for root in reads if root in self.general][1:], Use.ROW_STRIDE)
         if self.operation(opcode) == "divide":
             uses |= {"RDX": Use.ZERO} | dict.fromkeys(sources, Use.DIVISOR)
         for part, root in _IMPLICIT_POINTERS.items():

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pyexegesis.arch import layout, load_arch
 from pyexegesis.arch.user_code import Use
+from pyexegesis.arch.values import CACHE_LINE_BYTES
 from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.snippet import Memory
 from pyexegesis.code.source import Source
@@ -144,7 +145,7 @@ class State:
             self._pointers += 1
             self._point(root, layout.DATA + self._pointers * _POINTER_SPACING)
             return "a pointer into scratch memory"
-        self._set(root, int(not is_zero))
+        self._set(root, CACHE_LINE_BYTES if wanted.use is Use.ROW_STRIDE else int(not is_zero))
         return str(self.registers[root])
 
     def _point(self, root: str, address: int, is_zeroed: bool = False) -> None:
