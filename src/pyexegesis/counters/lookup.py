@@ -55,7 +55,8 @@ class Catalogue:
 
     def _with_assumed_ports(self, found: CpuCounters, arch: str) -> CpuCounters:
         """Where a table names no ports, a counter has as many as its resource has in the model."""
-        if Claim(EXECUTED_UOPS) not in found.claims.values():
+        unnumbered = [name for name, claim in found.claims.items() if claim == Claim(EXECUTED_UOPS)]
+        if not any(found.encodings.keys() >= {*terms(found.issue[name])} for name in unnumbered):
             return found
         from pyexegesis.model.models import load_models
 
