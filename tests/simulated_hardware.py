@@ -21,6 +21,9 @@ class IdleRunner:
     def read(self, address, size):
         return bytes(size)
 
+    def clear(self):
+        pass
+
     def touch(self, address, size):
         pass
 

@@ -95,6 +95,9 @@ class SimulatedRunner:
     def read(self, address: int, size: int) -> bytes:
         return bytes(size)
 
+    def clear(self) -> None:
+        pass
+
     def touch(self, address: int, size: int) -> None:
         pass
 

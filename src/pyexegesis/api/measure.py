@@ -29,13 +29,12 @@ class Run(Iterator[Measurement]):
 
     def __next__(self) -> Measurement:
         try:
-            record = measurement_of(judge(next(self._records), self.processor))
+            seen = next(self._records)
+            record = measurement_of(judge(seen, self.processor))
         except BaseException:
             self.close()
             raise
-        if record.status in ("unsupported", "failed") and (
-            record.opcode is None or record.opcode in self._literal
-        ):
+        if record.status in ("unsupported", "failed") and seen.subject in self._literal:
             self.unmeasured.append(record)
         return record
 

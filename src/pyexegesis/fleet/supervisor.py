@@ -24,9 +24,10 @@ from pyexegesis.isa import ArchName
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.cores import first_thread
 from pyexegesis.measure.executor import Executor
+from pyexegesis.measure.readings import read_tasks
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import SourceTask
-from pyexegesis.measure.workers import WorkerProcess, run_tasks
+from pyexegesis.measure.workers import WorkerProcess
 from pyexegesis.model.processor import host_id, is_unmodelled_core, resolve
 from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import this_machine
@@ -175,5 +176,5 @@ def measure(run_id: str, round_id: str, tasks: Sequence[Task], seed: int) -> lis
         _measuring_stack.close()
         _measuring.clear()
         _measuring[round_id] = _measuring_stack.enter_context(executor.workers(seed))
-    records = run_tasks(tasks, _measuring[round_id])
+    records = read_tasks(tasks, _measuring[round_id])
     return [judge(each._replace(machine=name), executor.processor) for each in records]

@@ -31,14 +31,17 @@ class Piece(NamedTuple):
     name: str
     code: Code
     function: str | None = None
+    is_repeated: bool = True  # in several processes
 
 
 class CodeTask(NamedTuple):
     piece: Piece
     mode: Mode
     occurrence: int = 0  # how many pieces before it have the same text
-    is_variant: bool = False  # it is compared with the first of the run's variants
     events: tuple[str, ...] = ()
+    reference: "CodeTask | None" = None  # the first variant, to compare it with
+    placement: int = 0  # bytes by which this reading's code is moved
+    is_patient: bool = True  # False if an earlier process has waited in vain for a quiet core
     opcode: None = None
 
     @property
@@ -46,7 +49,7 @@ class CodeTask(NamedTuple):
         return subject_of(self.piece.code.asm, self.occurrence)
 
     def describe(self, session: Session) -> Observation:
-        name, code, function = self.piece
+        name, code, function, _ = self.piece
         blank = session.blank(None, self.mode)
         return code.describe(
             session, blank._replace(name=name, function=function, occurrence=self.occurrence, asm=code.asm)
@@ -56,5 +59,10 @@ class CodeTask(NamedTuple):
         planned, code = self.describe(session), self.piece.code
         if session.settings.dry_run or planned.status != "planned":
             return planned
+        if self.piece.is_repeated:
+            session.runner.clear()
+            session.runner.placement = self.placement
+        if not self.is_patient:
+            session.sampler.stop_waiting()
         seen = code.measure(session, planned)
         return seen._replace(events=code.count_events(session, self.events)) if self.events else seen

@@ -10,8 +10,9 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.readings import read_tasks
 from pyexegesis.measure.session import Session, Settings, Task
-from pyexegesis.measure.workers import WorkerProcess, run_tasks
+from pyexegesis.measure.workers import WorkerProcess
 from pyexegesis.model.processor import Processor, host_warnings, resolve
 
 _LONGEST_TIMEOUT = 86400  # a day, which is as good as none; the kernel's timer overflows on some longer ones
@@ -100,7 +101,7 @@ class Executor(ExitStack):
     def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Observation, None, None]:
         """Observations in order, from fresh processes. Another `seed` takes other registers."""
         with self.workers(seed, len(tasks) or 1) as workers:
-            yield from run_tasks(tasks, workers)
+            yield from read_tasks(tasks, workers)
 
     @contextmanager
     def workers(self, seed: int | None = None, most: int | None = None) -> Iterator[list[WorkerProcess]]:

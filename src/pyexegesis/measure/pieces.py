@@ -37,7 +37,9 @@ def code_tasks(
     seen: Counter[tuple[str, ...]] = Counter()
     for piece in pieces:
         asm = piece.code.asm
-        tasks += [CodeTask(piece, mode, seen[asm], are_variants, events) for mode in modes]
+        for position, mode in enumerate(modes):
+            reference = tasks[position] if are_variants and tasks[position:] and mode != "uops" else None
+            tasks.append(CodeTask(piece, mode, seen[asm], events, reference))
         seen[asm] += 1
     return tasks
 

@@ -54,6 +54,7 @@ class Progress(NamedTuple):
 
 class Runner:
     def __init__(self, harness: Harness) -> None:
+        self.placement = 0  # bytes by which loops are moved, in whole cache lines
         self._harness = harness
         self._assembler = Assembler(harness)
         self._memory = sandbox.map_layout()
@@ -114,6 +115,13 @@ class Runner:
             raise self._fault()
         return self._readings[: 2 * probe.words * len(windows)].tolist()
 
+    def clear(self) -> None:
+        """Leave nothing in memory of the code that ran before."""
+        self._latest = None
+        self._user_memory.unmap()
+        for region in (layout.STACK, layout.SCRATCH):
+            sandbox.discard(region)
+
     def progress(self) -> Progress:
         usage = resource.getrusage(resource.RUSAGE_THREAD)
         return Progress(time.monotonic(), time.thread_time(), usage.ru_nvcsw + usage.ru_nivcsw)
@@ -135,13 +143,14 @@ class Runner:
         """An entry address that puts the top of the loop at the start of a cache line."""
         ring = layout.CODE.start + _KEPT_BYTES
         start = self._next_kept if keep else self._next_code if self._next_code < ring + _RING_BYTES else ring
-        entry = start + -(start + setup_size) % _LINE
+        moved = 0 if keep else self.placement
+        entry = start + moved + -(start + setup_size) % _LINE
         if entry + size > (ring if keep else layout.CODE.end):
             raise OSError(0, f"{size} bytes of code do not fit in the space for loops")
         if keep:
             self._next_kept = entry + size + _LINE
         else:
-            self._next_code = entry + size + _LINE
+            self._next_code = entry - moved + size + _LINE
         return entry
 
     def _add_driver(self, probe: Probe) -> "ctypes._CFunctionType":

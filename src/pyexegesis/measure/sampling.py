@@ -156,6 +156,10 @@ class Sampler:
         uncertainty = max(spread, run.resolution, value * _LEAST_RELATIVE_UNCERTAINTY)
         return Estimate(value, uncertainty, samples, unstable, run.validation, shared)
 
+    def stop_waiting(self) -> None:
+        """For a busy sibling thread, until it has been seen to pause."""
+        self._shared_since = -math.inf
+
     def _out_of(self, patience: float) -> bool:
         now = time.monotonic()
         if self._shared_since is None:

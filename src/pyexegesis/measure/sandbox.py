@@ -73,6 +73,15 @@ def map_fixed(region: layout.Region, protection: int, file: int = -1) -> memoryv
     return view(region)
 
 
+def unmap(region: layout.Region) -> None:
+    _check(libc.munmap(ctypes.c_void_p(region.start), ctypes.c_size_t(region.size)))
+
+
+def discard(region: layout.Region) -> None:
+    """It then holds zeros, in other physical pages."""
+    _check(libc.madvise(ctypes.c_void_p(region.start), ctypes.c_size_t(region.size), mmap.MADV_DONTNEED))
+
+
 def view(region: layout.Region) -> memoryview:
     return memoryview((ctypes.c_char * region.size).from_address(region.start)).cast("B")
 
@@ -134,6 +143,17 @@ class UserMemory:
         self._is_confined = is_confined
         self._data: dict[int, memoryview] = {}
         self._code_ends: dict[int, int] = {}
+        self._mapped: list[layout.Region] = []
+
+    def map(self, region: layout.Region, protection: int = _READ_WRITE, file: int = -1) -> memoryview:
+        memory = map_fixed(region, protection, file)
+        self._mapped.append(region)
+        return memory
+
+    def unmap(self) -> None:
+        while self._mapped:
+            unmap(self._mapped.pop())
+        self._data, self._code_ends = {}, {}
 
     def write_data(self, mappings: Sequence[Mapped]) -> None:
         """Mappings of one name are the same pages, as in llvm-exegesis, so that they stay in the cache."""
@@ -143,7 +163,7 @@ class UserMemory:
         for group in by_name.values():
             address, content, _ = group[0]
             if address not in self._data:
-                self._data[address] = _map_shared([each.address for each in group], len(content))
+                self._data[address] = self._map_shared([each.address for each in group], len(content))
             self._data[address][:] = content
 
     def write_code(self, address: int, code: bytes) -> None:
@@ -151,19 +171,18 @@ class UserMemory:
         mapped = self._code_ends.get(address, address)
         if (missing := address + len(code) - mapped) > 0:
             region = layout.Region(mapped, missing + -missing % mmap.PAGESIZE)
-            map_fixed(region, _READ_WRITE | mmap.PROT_EXEC)
+            self.map(region, _READ_WRITE | mmap.PROT_EXEC)
             self._code_ends[address] = region.end
             if self._is_confined:
                 forbid_system_calls(region, self._audit_arch)
         view(layout.Region(address, len(code)))[:] = code
 
-
-def _map_shared(addresses: Sequence[int], size: int) -> memoryview:
-    with open(os.memfd_create("snippet"), "wb") as file:
-        file.truncate(size)
-        for address in addresses:
-            memory = map_fixed(layout.Region(address, size), _READ_WRITE, file.fileno())
-    return memory
+    def _map_shared(self, addresses: Sequence[int], size: int) -> memoryview:
+        with open(os.memfd_create("snippet"), "wb") as file:
+            file.truncate(size)
+            for address in addresses:
+                memory = self.map(layout.Region(address, size), file=file.fileno())
+        return memory
 
 
 def _check(result: int) -> None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Probe
 from pyexegesis.code.user.snippet import UserSnippet
+from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
 from pyexegesis.measure.bodies import best_cycles
@@ -45,7 +46,7 @@ class StraightCode(NamedTuple):
             self._prepare(session)
             if planned.mode != "uops":
                 bound: Bound = "upper" if self.user.walks_on else "exact"
-                return session.measured(planned, self._cycles(session), bound)
+                return session.measured(planned, self._cycles(session), bound, self._advice(planned))
 
             from pyexegesis.measure.uops.experiment import UopsExperiment
 
@@ -55,6 +56,17 @@ class StraightCode(NamedTuple):
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
         return session.count_events(self.user.snippet, events)
+
+    def _advice(self, planned: Observation) -> list[str]:
+        """Whoever times one instruction most likely wants what `--form` gives."""
+        first, *others = self.user.snippet.lines
+        if others or not first.instruction:
+            return []
+        form = load_forms(planned.arch).form(first.instruction.opcode.name)
+        return [
+            "the value is cycles an iteration of this text, repeated back to back; for the instruction's "
+            f"latency and throughput, use --mode all --form '{form or first.instruction.opcode.mnemonic}'"
+        ]
 
     def _cycles(self, session: Session) -> Estimate:
         snippet = self.user.snippet

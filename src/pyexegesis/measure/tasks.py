@@ -115,7 +115,7 @@ def make_tasks(
     inputs: "Inputs | None" = None,
     events: tuple[str, ...] = (),
 ) -> tuple[list[Task], frozenset[str]]:
-    """A task for each mode of each opcode, or of each piece of code; and the opcodes named one by one."""
+    """A task for each mode of each opcode, or of each piece of code; and the subjects named one by one."""
     scope.check()
     if not scope.is_code:
         if not scope.modes:
@@ -127,4 +127,6 @@ def make_tasks(
     from pyexegesis.measure.pieces import code_tasks
 
     modes = parse_modes(scope.modes or _CYCLES)
-    return list(code_tasks(processor, scope, modes, inputs or Inputs(), events, warn)), frozenset()
+    tasks = code_tasks(processor, scope, modes, inputs or Inputs(), events, warn)
+    is_whole_file = scope.code is not None or scope.blocks is not None
+    return list(tasks), frozenset(() if is_whole_file else (task.subject for task in tasks))

@@ -1,31 +1,37 @@
 """Measurements as a table for people."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Measurement, Path
-from pyexegesis.formats.writing import drop_empty_columns, table
+from pyexegesis.errors import printable
+from pyexegesis.formats.writing import drop_empty_columns, shortened, table
 from pyexegesis.report.wording import path_note
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
+_LONGEST_NAME = 60  # of a piece of code; a block's is all its hex
 _LAST_DIGIT = 0.01  # of a table; an uncertainty must not read as 0.00
 
 
 def measurements_table(measurements: Iterable[Measurement]) -> str:
     records = list(measurements)
     if any(record.status == "planned" for record in records):
-        return "\n\n".join("\n".join(_plan_lines(record)) for record in records)
+        are_several = len({record.label for record in records}) > 1
+        return "\n\n".join("\n".join(_plan_lines(record, are_several)) for record in records)
     with_paths = len(records) <= _MOST_RECORDS_WITH_PATHS
-    rows = [row for record in records for row in _rows(record, with_paths)]
+    if any(record.opcode for record in records):
+        rows = [row for record in records for row in _rows(record, with_paths)]
+    else:
+        rows = _code_rows(records)
     drop_empty_columns(rows, ["note"])
-    notes = [
-        f"{record.label} {record.mode}: {note}"
+    notes = dict.fromkeys(
+        printable(f"{record.opcode} {record.mode}: {note}" if record.opcode else f"{_name(record)}: {note}")
         for record in (records if with_paths else ())
         for note in record.notes
-    ]
+    )
     cpus = dict.fromkeys(
         f"{record.cpu} (model: {record.model_id or 'none'})" for record in records if record.source
     )
@@ -37,6 +43,31 @@ def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
     if with_paths:
         for path in record.paths or ():
             yield _row("", path_name(record, path), path, "", path_note(path))
+
+
+def _code_rows(records: Sequence[Measurement]) -> list[dict[str, Any]]:
+    """Code has no latency or throughput of its own: in either mode it is timed as it was written."""
+    events = dict.fromkeys(name for record in records for name in record.events or ())
+    counts_uops = any(record.mode == "uops" for record in records)
+    rows = []
+    for record in records:
+        row = _row("", "", record, record.source, "; ".join(_notes(record)))
+        del row["opcode"], row["mode"]
+        first: dict[str, Any] = {"code": _name(record)}
+        if counts_uops:
+            first["unit"] = f"{'uops' if record.mode == 'uops' else 'cycles'} an iteration"
+        first["measured" if counts_uops else "cycles an iteration"] = row.pop("measured")
+        first["uncertainty"] = row.pop("uncertainty")
+        first["relative"] = (
+            "{ratio:.3f} ({low:.3f} to {high:.3f})".format_map(record.relative) if record.relative else ""
+        )
+        rows.append(first | {name: (record.events or {}).get(name) for name in events} | row)
+    drop_empty_columns(rows, ["relative"])
+    return rows
+
+
+def _name(record: Measurement) -> str:
+    return shortened(record.label, _LONGEST_NAME)
 
 
 def _row(name: str, mode: str, measured: Measurement | Path, source: str | None, note: str) -> dict[str, Any]:
@@ -90,14 +121,15 @@ def _notes(record: Measurement) -> Iterator[str]:
         yield f"model's bottleneck: {bottleneck}"
 
 
-def _plan_lines(record: Measurement) -> Iterator[str]:
+def _plan_lines(record: Measurement, is_one_of_several: bool) -> Iterator[str]:
     """As assembly, with all else in comments."""
     comment = load_arch(record.arch).syntax().comment
-    title = f"{comment} {record.opcode or 'snippet'} {record.mode}"
+    name = printable(record.label) if is_one_of_several else record.opcode or "snippet"
+    title = f"{comment} {name} {record.mode}"
     snippets = [
         (f" {path.source} -> {path.destination}" + f" ({path.case})" * bool(path.case), path.asm)
         for path in record.paths or ()
     ]
-    for name, lines in snippets or [(f": {record.reason}" if record.reason else "", record.asm)]:
-        yield title + name
+    for suffix, lines in snippets or [(f": {record.reason}" if record.reason else "", record.asm)]:
+        yield title + suffix
         yield from (f"    {line}" for line in lines)

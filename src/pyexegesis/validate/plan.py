@@ -22,7 +22,7 @@ _MOST_HOURS_TO_RESUME = 12
 
 class RunPlan(NamedTuple):
     tasks: dict[RecordKey, Task]
-    named_opcodes: frozenset[str]  # those that the user named one by one, which must not fail
+    named: frozenset[str]  # the subjects that the user named one by one, which must not fail
     digest: str  # equal for two runs whose records can stand for each other's
 
 

@@ -150,7 +150,7 @@ class _RunInProgress:
         records = [each.observation for each in checked]
         errors = [
             *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),
-            *_unmeasured(records, self._plan.named_opcodes, bool(self._scope.modes)),
+            *_unmeasured(records, self._plan.named, bool(self._scope.modes)),
             *(
                 f"no machine measured {count} records for {cpu}; --resume will"
                 for cpu, count in Counter(key.cpu for key in rounds.lost).items()
@@ -166,13 +166,13 @@ class _RunInProgress:
 
 def _unmeasured(records: Iterable[Observation], literal: frozenset[str], modes_named: bool) -> list[str]:
     """A store has no latency, which is no error unless that mode was asked for."""
-    named = [record for record in records if record.opcode is None or record.opcode in literal]
-    measured = {(record.cpu, record.opcode) for record in named if record.status != "unsupported"}
+    named = [record for record in records if record.subject in literal]
+    measured = {(record.cpu, record.subject) for record in named if record.status != "unsupported"}
     return [
         f"{record.opcode or record.name} ({record.mode}): {record.reason}"
         for record in named
         if record.status == "failed"
-        or (record.status == "unsupported" and (modes_named or (record.cpu, record.opcode) not in measured))
+        or (record.status == "unsupported" and (modes_named or (record.cpu, record.subject) not in measured))
     ]
 
 
