@@ -9,7 +9,7 @@ from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains, rare
 from pyexegesis.code.generate.generator import Built
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.bodies import DISTINCT, best_cycles, is_whole
+from pyexegesis.measure.bodies import DISTINCT, SAME, best_cycles, is_whole
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
@@ -17,10 +17,10 @@ from pyexegesis.measure.session import Session
 _QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles` would try
 # If an iteration takes this share of its time with half of the copies, it takes one copy's latency.
 _LATENCY_BOUND_SHARE = 0.93
-# If half of the copies each take this much longer, all of them may still be too few to fill the ports.
+# If half of the copies each take this much longer, all of them have too little slack to keep the ports full.
 _SHORT_OF_CHAINS = 1.3
 # Copies between two cuts. The more, the less the helpers show, until too few chains fit in the scheduler.
-_COPIES_BETWEEN_CUTS = (8, 16, 32)
+_COPIES_BETWEEN_CUTS = (4, 8, 16, 32)
 
 
 def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
@@ -55,19 +55,22 @@ class ThroughputExperiment:
         plan = self._generator.copies(usage, Cut.NEEDED)
         built = self._generator.build(plan, opcode)
         best = self._per_copy(built)
-        cut, chained = Cut.NEEDED, False
+        cut, chained, is_short = Cut.NEEDED, False, False
         # An output that is only written has no chain, unless the core waits for it all the same.
         if plan.copies > 1 and (has_own_chains(usage) or not is_whole(best.value)):
             halved = self._with_half(built)
             chained = halved > _LATENCY_BOUND_SHARE * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
             ratio = halved / (best.value * (plan.copies // 2))
+            is_short = ratio > _SHORT_OF_CHAINS and not is_whole(best.value)
             if ratio < 1 - DISTINCT:
                 built, best = self._better(opcode, usage, cut, best, plan.copies // 2) or (built, best)
-            elif ratio > _SHORT_OF_CHAINS and not has_own_chains(usage):
+            elif is_short and not has_own_chains(usage):
                 built, best = self._better(opcode, usage, cut, best, usage.most_copies) or (built, best)
         shared = cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
-        for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * chained:
+        for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * (
+            chained or (is_short and has_own_chains(usage))
+        ):
             if better := self._better(opcode, usage, other_cut, best):
                 (built, best), cut, chained = better, other_cut, False
         notes = []
@@ -77,10 +80,12 @@ class ThroughputExperiment:
             notes.append("latency limits it: there are too few registers")
         elif usage.wrapper and built.helpers and not usage.wrapper_is_skipped:
             notes.append("includes the helpers that keep it valid")
-        elif built.plan.helpers and self._helpers_show(opcode, built, cut, best):
-            notes.append("includes the helpers that cut its dependencies")
-            if cut is Cut.SHARED:
-                built, best = self._with_fewer_helpers(opcode, built, best)
+        elif built.plan.helpers:
+            # Between two runs of microcode one helper takes a cycle, and a second takes no more.
+            closer = self._with_fewer_helpers(opcode, usage, best) if cut is Cut.SHARED else None
+            if closer or self._helpers_show(opcode, built, cut, best):
+                built, best = closer or (built, best)
+                notes.append("includes the helpers that cut its dependencies")
         return self._session.measured(self._planned(built), best, "upper" if notes else "exact", notes)
 
     def _per_copy(self, built: Built) -> Estimate:
@@ -95,18 +100,19 @@ class ThroughputExperiment:
                 return built, estimate
         return None
 
-    def _with_fewer_helpers(self, opcode: Opcode, built: Built, best: Estimate) -> tuple[Built, Estimate]:
-        """A closer bound."""
+    def _with_fewer_helpers(
+        self, opcode: Opcode, usage: Usage, best: Estimate
+    ) -> tuple[Built, Estimate] | None:
+        """None unless that is clearly faster."""
+        found = None
         with suppress(Unsupported, Failed):
-            for copies in _COPIES_BETWEEN_CUTS:
-                plan = rarely_cut(self._generator.context, built.plan.usage, copies)
-                other = self._generator.build(plan, opcode)
-                estimate = self._per_copy(other)
-                if estimate.unstable or estimate.value > best.value * (1 + DISTINCT):
+            for apart in _COPIES_BETWEEN_CUTS:
+                built = self._generator.build(rarely_cut(self._generator.context, usage, apart), opcode)
+                estimate = self._per_copy(built)
+                if estimate.unstable or estimate.value > best.value * (1 - (SAME if found else DISTINCT)):
                     break
-                if estimate.value < best.value:
-                    built, best = other, estimate
-        return built, best
+                found, best = (built, estimate), estimate
+        return found
 
     def _with_half(self, built: Built) -> float:
         """Cycles for an iteration of only the first half of the copies."""

@@ -1,6 +1,7 @@
 """Independent copies of an instruction, for its throughput."""
 
 from enum import Enum
+from itertools import pairwise
 
 from pyexegesis.arch.target import MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Plan, is_carried, is_fixed
@@ -58,14 +59,18 @@ def copies(context: Context, usage: Usage, cut: Cut, most: int | None = None, he
     return draft.finish(first)
 
 
-def rarely_cut(context: Context, usage: Usage, least: int) -> Plan:
-    """At `least` so many copies, whose shared dependencies are cut only once.
+def rarely_cut(context: Context, usage: Usage, apart: int) -> Plan:
+    """Copies whose shared dependencies are cut only once in so many.
 
-    Each iteration is then a chain of its own, which the next ones overlap, and helpers take few slots.
+    Those between two cuts are a chain, which the next chains overlap, and the helpers take few slots.
     """
     if cut_slots(usage, Cut.NEEDED):
         raise Unsupported("its values must be restored for every copy")
     plan = copies(context, usage, Cut.SHARED)
-    steps = [step for step in plan.steps if not isinstance(step, Line)]
-    steps *= -(-least // len(steps))
-    return plan._replace(steps=(*plan.steps[: plan.steps.index(steps[0])], *steps), copies=len(steps))
+    own = [step for step in plan.steps if not isinstance(step, Line)]
+    cut = plan.steps[: plan.steps.index(own[0])]
+    own *= max(round(apart / len(own)), 1)
+    chains = max(round(len(own) / apart), 1)
+    starts = [len(own) * number // chains for number in range(chains + 1)]
+    steps = [step for start, end in pairwise(starts) for step in (*cut, *own[start:end])]
+    return plan._replace(steps=tuple(steps), copies=len(own))
