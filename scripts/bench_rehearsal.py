@@ -19,7 +19,7 @@ from rehearsal.score import TOLERANCE, measured_instructions, rehearse
 from rehearsal.truth import Truth
 
 NEEDED = {"latency": 0.99, "bounds": 0.99, "inverse_throughput": 0.99, "uops": 0.99, "port sets": 0.97}
-SHOWN = (*NEEDED, "port usages")
+SHOWN = (*NEEDED, "differences", "port usages")
 
 
 def covered(core, names):

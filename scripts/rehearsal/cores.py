@@ -95,7 +95,7 @@ GOLDEN_COVE = Core(
     vector_store_forwarding=7,
     taken_branches=2,
     folds_constants=True,
-    false_dependencies="vpmullq|vperm(d|q|ps|pd)|vrange[ps][sd]|vgetmant[ps][sd]",
+    false_dependencies="vpmullq|vperm(d|q|ps|pd)|vrange[ps][sd]|vgetmants[sd]|vfc?mulc[ps]h",
     timer_gigahertz=2.0,
     timer_step=2,
     **_INTEL,

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pyexegesis.analysis.judge import judge
 from pyexegesis.arch import load_arch
+from pyexegesis.arch.example import example_instruction
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.codec import EncodingError, load_codec
-from pyexegesis.core.measurement import MODES
-from pyexegesis.core.observation import Observation
+from pyexegesis.core.measurement import MODES, Mode
+from pyexegesis.core.observation import Observation, ObservedPath
 from pyexegesis.core.scope import Scope
 from pyexegesis.isa import Instruction
 from pyexegesis.measure.executor import Executor
@@ -25,10 +27,10 @@ from pyexegesis.validate.run import Policy, run_validation
 from rehearsal.core import Core
 from rehearsal.machine import SimulatedMachine
 from rehearsal.model import write_model
-from rehearsal.truth import Truth
+from rehearsal.truth import MEMORY, Truth
 
 TOLERANCE = 0.10
-_NEAR_ZERO = 0.05  # a share of a latency of 0 would be nothing
+_NEAR_ZERO = 0.10  # for a latency of 0, as for one of 1
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Score:
     """A record that failed or did not settle is a miss, and so is a bound that is not near the truth.
 
     Only `bounds` is kept apart: latencies through memory or into another register file. A chain can time
-    such a path only with the way back, so it is right if it is not below the truth.
+    such a path only with the way back, so it is right if it is not below the truth. `differences` has the
+    same paths again, each measured from the plain load, store or move that its record names.
     """
 
     tallies: Mapping[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
@@ -73,19 +76,32 @@ def measured_instructions(core: Core, names: Iterable[str]) -> dict[str, Instruc
     return found
 
 
-def rehearse(machine: SimulatedMachine, source: SourceChoice, opcodes: Sequence[str], modes=MODES) -> Score:
-    """Run `validate` against a model that equals the truth."""
-    core = machine.core
+def rehearse(
+    machine: SimulatedMachine,
+    source: SourceChoice,
+    opcodes: Sequence[str],
+    modes: Sequence[Mode] = MODES,
+    believed: Core | None = None,
+) -> Score:
+    """Run `validate` against a model that equals the truth, or else what is `believed` in its place."""
+    core = believed or machine.core
     with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder, "truth.model")
-        write_model(core, measured_instructions(core, [*opcodes, *_named_by_verdicts(core)]).values(), model)
+        instructions = measured_instructions(core, [*opcodes, *_named_by_verdicts(core)])
+        write_model(core, instructions.values(), model := Path(folder, "first.model"))
         settings = Settings(source, hardware=machine)
         with Executor(settings, model=model, warn=_ignore) as executor:
-            scope = Scope.of(modes=modes, opcodes=[f"{name[:-1]}[{name[-1]}]" for name in opcodes])
+            scope = Scope.of(modes=modes, opcodes=opcodes)
             policy = Policy(Path(folder, "history.db"), fail_on="any")
             review = run_validation(LocalMeasurer(executor), scope, policy, settings, model, _ignore).review
-    score = score_records(core, [each.observation for each in review.checked])
-    for result in review.checked:
+        records = [each.observation for each in review.checked]
+        # Only the records say which plain instructions their bounded paths are judged against.
+        plain = {name for seen in records for path in seen.paths or () for name in path.reference or ()}
+        instructions |= measured_instructions(core, plain)
+        write_model(core, instructions.values(), model := Path(folder, "whole.model"))
+        processor = resolve(core.cpu, model=model)
+        results = [judge(seen, processor) for seen in records]
+    score = score_records(core, records)
+    for result in results:
         score.findings += [
             f"{check.key.subject} {check.key.mode} {check.model_key.path}: {check.value:g}, "
             f"model {check.model}; {'; '.join(result.assessment.notes)}"
@@ -151,8 +167,21 @@ def _score_paths(score: Score, core: Core, seen: Observation) -> None:
             score.tallies["latency"].add(False, said)
         elif path.bound == "upper" and truth.crosses_files(path.source, path.destination):
             score.tallies["bounds"].add(path.value >= true * (1 - TOLERANCE), said)
+            if path.reference:
+                value = _by_difference(core, path)
+                score.tallies["differences"].add(
+                    is_near(value, true), f"{said}; {value:g} by {path.reference}"
+                )
         else:
             score.tallies["latency"].add(is_near(path.value, true), said)
+
+
+def _by_difference(core: Core, path: ObservedPath) -> float:
+    """The latency of a bounded path, given the true ones of the plain instructions that it names."""
+    isa = load_isa(core.arch)
+    truths = [Truth(core, example_instruction(isa.opcode(name), isa)) for name in path.reference]
+    plain = sum(truth.longest_latency(MEMORY not in (path.source, path.destination)) for truth in truths)
+    return path.value + (plain - path.reference_value) * (1 if path.kind == "difference" else -1)
 
 
 def _score_ports(score: Score, records: Sequence[tuple[Observation, Mapping, Mapping]]) -> None:

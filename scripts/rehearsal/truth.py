@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.isa import Instruction
@@ -74,6 +74,13 @@ class Truth:
         written = {name for uop in self._uops for name in uop.writes}
         found += [ready[name] for name in self._registers(destination) if name in ready and name in written]
         return max(found, default=None)
+
+    def longest_latency(self, with_address: bool) -> int:
+        """An access adds nothing to a path that starts or ends in memory."""
+        opcode = self.instruction.opcode
+        ends = [f"op{at}" for at, operand in enumerate(opcode.operands) if with_address or not operand.role]
+        ends += [MEMORY, *opcode.implicit_reads, *opcode.implicit_writes]
+        return max(self.latency(*pair) or 0 for pair in product(ends, ends))
 
     def crosses_files(self, source: str, destination: str) -> bool:
         """Whether the path starts or ends in memory, or leads from one register file to another."""

@@ -11,7 +11,7 @@ from rehearsal.score import rehearse
     [
         pytest.param("golden-cove", "inverse_throughput", "VPMULLQZ128rm", id="false-dependency"),
         pytest.param("zen3", "inverse_throughput", "ADC16i16", id="helpers-take-most-slots"),
-        pytest.param("skylake-sp", "inverse_throughput", "RCL32ri", id="one-helper-costs-as-much-as-two"),
+        pytest.param("golden-cove", "inverse_throughput", "RCL32ri", id="one-helper-costs-as-much-as-two"),
         pytest.param("skylake-sp", "inverse_throughput", "PMULLDrr", id="barely-enough-chains"),
         pytest.param("zen3", "inverse_throughput", "VCVTDQ2PDYrm", id="groups-share-a-unit"),
         pytest.param("skylake-sp", "latency", "SAR16rCL", id="other-uops-hold-the-chains-ports"),

@@ -80,10 +80,10 @@ class ThroughputExperiment:
             notes.append("latency limits it: there are too few registers")
         elif usage.wrapper and built.helpers and not usage.wrapper_is_skipped:
             notes.append("includes the helpers that keep it valid")
-        elif built.plan.helpers:
+        else:
             # Between two runs of microcode one helper takes a cycle, and a second takes no more.
-            closer = self._with_fewer_helpers(opcode, usage, best) if cut is Cut.SHARED else None
-            if closer or self._helpers_show(opcode, built, cut, best):
+            closer = self._with_fewer_helpers(opcode, usage, best) if shared else None
+            if closer or (built.plan.helpers and self._helpers_show(opcode, built, cut, best)):
                 built, best = closer or (built, best)
                 notes.append("includes the helpers that cut its dependencies")
         return self._session.measured(self._planned(built), best, "upper" if notes else "exact", notes)
