@@ -13,8 +13,9 @@ from tabulate import tabulate
 
 from pyexegesis.core.measurement import MODES
 from pyexegesis.tables import load_isa
-from rehearsal import MACHINES, QUIET, TYPICAL, SimulatedMachine
+from rehearsal import MACHINES, SimulatedMachine
 from rehearsal.choices import CHOICES, faults_of
+from rehearsal.noise import NOISES
 from rehearsal.score import TOLERANCE, measured_instructions, rehearse
 from rehearsal.truth import Truth
 
@@ -59,7 +60,7 @@ def main():
     parser.add_argument("--opcodes", nargs="+", help="these, in place of a sample")
     parser.add_argument("--every", type=int, default=20, help="sample one opcode in so many; 1 takes all")
     parser.add_argument("--seed", type=int, default=0, help="for the sample and the noise")
-    parser.add_argument("--quiet", action="store_true", help="machines without noise")
+    parser.add_argument("--noise", choices=NOISES, default="typical")
     parser.add_argument("--misses", action="store_true", help="list each miss and finding")
     parser.add_argument("--published", help="a CSV of cpu,opcode,metric,value, to compare the truth with")
     options = parser.parse_args()
@@ -71,7 +72,7 @@ def main():
         print(f"{core.name}: knows {len(truths):,} of {measurable:,} opcodes; {len(names):,} are measured")
         against_published(core, truths, options.published)
         for source in options.source:
-            machine = SimulatedMachine(core, QUIET if options.quiet else TYPICAL, options.seed)
+            machine = SimulatedMachine(core, NOISES[options.noise], options.seed)
             score = rehearse(machine, source, names, options.mode)
             tallies = [score.tallies[name] for name in SHOWN]
             shares = [

@@ -18,3 +18,6 @@ class Noise(NamedTuple):
 QUIET = Noise()
 # A server in ordinary use: a tick every millisecond, and neighbours for a few percent of the time.
 TYPICAL = Noise(jitter=24, interrupt_gap=3e6, turbo_gap=3e7, sibling_gap=6e7, profiler_gap=6e7, watchdog=True)
+# A crowded host, with each neighbour there for a third of the time.
+CROWDED = TYPICAL._replace(jitter=60, interrupt_gap=3e5, turbo_gap=2e6, sibling_gap=5e6, profiler_gap=5e6)
+NOISES = {"quiet": QUIET, "typical": TYPICAL, "crowded": CROWDED}
