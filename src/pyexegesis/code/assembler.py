@@ -4,7 +4,7 @@ import os
 import re
 import resource
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pyexegesis import host
 from pyexegesis.arch import linux_triple, load_arch
@@ -20,6 +20,8 @@ _WALL_TIME_FACTOR = 10  # ends a wait that uses no CPU, as for .include of a pip
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|bad_alloc|MemoryError|Allocation failed|allocate memory|too large"
 )
+_SLOT_BYTES = 32  # for one instruction and its length
+_MOST_ATTEMPTS = 3  # the assembler reports errors of syntax first, and then those of range
 
 
 class PastLimit(Exception):
@@ -43,6 +45,27 @@ def run_assembler(text: str, arch: ArchName) -> bytes | str:
     if status == -signal.SIGXFSZ or _OUT_OF_MEMORY.search(diagnostics.partition("error: ")[0]):
         raise PastLimit(f"{memory_bytes // MIB} MiB")
     return diagnostics
+
+
+def assemble_each(texts: Iterable[str], arch: ArchName, prelude: str = "") -> dict[str, bytes]:
+    """The bytes of single instructions, but for those that the assembler refuses."""
+    from llvmlite.binding import ObjectFileRef
+
+    left = list(dict.fromkeys(texts))
+    for _ in range(_MOST_ATTEMPTS):
+        slots = [f".long 2f-1f;1:{text}\n2:.balign {_SLOT_BYTES},0\n" for text in left]
+        try:
+            result = run_assembler(prelude + "".join(slots), arch) if left else ""
+        except PastLimit:
+            break
+        if isinstance(result, bytes):
+            code = b"".join(each.data() for each in ObjectFileRef.from_data(result).sections() if each.is_text())
+            starts = range(0, len(code), _SLOT_BYTES)
+            return {text: code[at + 4 : at + 4 + code[at]] for text, at in zip(left, starts, strict=False)}
+        lines = re.findall(r"(?m)^(?:error: )?<[\w ]+>:(\d+):(?!\d+: (?:warning|note))", result)
+        refused = {(int(line) - 1 - prelude.count("\n")) // 2 for line in lines}
+        left = [text for number, text in enumerate(left) if refused and number not in refused]
+    return {}
 
 
 def _run_limited(work: Callable[[], None], errors: int, cpu_seconds: int, memory_bytes: int) -> int:

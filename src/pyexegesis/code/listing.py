@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pyexegesis.arch import load_arch
+from pyexegesis.code.assembler import assemble_each
 from pyexegesis.code.source import Source
 from pyexegesis.code.text import assemble_code
 from pyexegesis.codec import EncodingError, load_codec
@@ -12,8 +13,6 @@ from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName, Line
 
 _HEAD_BYTES = 3  # these nearly always settle an instruction's size
-_SLOT_BYTES = 16  # more than the longest instruction
-_FILLER = 0xCC  # of a slot; not zero, in which a longer encoding often ends
 
 
 class Disassembler:
@@ -61,11 +60,12 @@ def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
         with suppress(EncodingError):
             if line.instruction:
                 texts[code] = syntax.reassemblable(with_text(line, arch))
-    exact = _exact(texts, arch)
+    # Only the assembler knows which of several encodings it picks.
+    again = assemble_each(texts.values(), arch, syntax.listing_prelude)
     for code, line in distinct.items():
         text = syntax.raw(code)
         if code in texts:
-            text = texts[code] if code in exact else f"{text} {syntax.comment} {texts[code]}"
+            text = texts[code] if again.get(texts[code]) == code else f"{text} {syntax.comment} {texts[code]}"
         distinct[code] = line._replace(text=text, address=0)
     return tuple([distinct[line.code] for line in lines])
 
@@ -73,17 +73,3 @@ def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
 def with_text(line: Line, arch: ArchName) -> Line:
     assert line.instruction
     return line._replace(text=" ".join([*line.prefixes, load_codec(arch).text(line.instruction)]))
-
-
-def _exact(texts: dict[bytes, str], arch: ArchName) -> set[bytes]:
-    """The codes that their texts give again. Only the assembler knows which of several encodings it picks."""
-    slots = "".join(f"{text}\n.balign {_SLOT_BYTES}, {_FILLER}\n" for text in texts.values())
-    try:
-        again = assemble_code(Source(load_arch(arch).syntax().listing_prelude + slots), arch)
-    except InputError:
-        return set()
-    return {
-        code
-        for code, start in zip(texts, range(0, len(again), _SLOT_BYTES), strict=False)
-        if again[start : start + _SLOT_BYTES] == code.ljust(_SLOT_BYTES, bytes([_FILLER]))
-    }

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from pyexegesis.arch import load_arch
 from pyexegesis.code.markers import Marked, marked_ranges, may_have_markers
-from pyexegesis.code.source import ANNOTATION_MARK, Source
+from pyexegesis.code.paste import as_assembly
+from pyexegesis.code.source import ADDRESS_LABEL, ANNOTATION_MARK, Source
 from pyexegesis.code.text import assemble_object, code_sections, lines_by_address
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
@@ -25,7 +26,6 @@ class Region:
     lines: range  # of that text, from 1
     read_elf: Callable[[], "Elf"]  # most texts need no symbols, and parsing them would slow a look-up
     marked: Marked | None = None
-    address: int | None = None  # where a listing had the code
 
     @property
     def is_marked(self) -> bool:
@@ -43,6 +43,15 @@ class Region:
             return self.marked.start
         return next(each.address for each in self.elf.sections if each.is_code and each.data)
 
+    @property
+    def address(self) -> int | None:
+        """Where a disassembly had the code."""
+        labels = [each for each in self.elf.symbols if each.name.startswith(ADDRESS_LABEL)]
+        near = min(labels, key=lambda each: abs(each.address - self.start), default=None)
+        if near is None:
+            return None
+        return int(near.name.removeprefix(ADDRESS_LABEL).partition(".")[0], 16) + self.start - near.address
+
     def error(self, offset: int, message: str) -> InputError:
         """An error at the line that made a byte of the code."""
         lines = lines_by_address(self.source, self.arch) if self.source.text else {}
@@ -51,6 +60,7 @@ class Region:
 
 
 def read_regions(source: Source, arch: ArchName) -> list[Region]:
+    source = as_assembly(source, arch, is_snippet=True)
     image = assemble_object(source, arch, is_snippet=True)
     elf = cache(partial(_read_elf, image, source.name))
     if may_have_markers(image, arch) and (regions := marked_regions(elf(), source)):

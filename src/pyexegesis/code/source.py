@@ -1,7 +1,8 @@
 """A user's assembly text, and errors that point into it."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
@@ -13,6 +14,8 @@ from pyexegesis.isa import ArchName
 
 MAX_SNIPPET_TEXT_BYTES = 16 * MIB  # ample for the most code that a snippet may have
 KEPT_LABEL = "_local_L"  # stands for `.L` in the text that the assembler is given
+ADDRESS_LABEL = ".L0x"  # and the address that a disassembly gave an instruction
+_ANY_NAME = "_named_"  # and the hex of a name that the assembler would not take
 ANNOTATION_MARK = "LLVM-EXEGESIS-"
 _LONGEST_EXCERPT = 300  # characters: a generated line can run to megabytes
 
@@ -21,6 +24,7 @@ _ERROR = re.compile(
     r"(?=\n(?P<text>.*)|)",
     re.MULTILINE,
 )
+_OWN_BUFFERS = ("<inline asm>", "<stdin>")
 _OTHER_TARGET = r"unknown directive|Not 64-bit mode"
 
 
@@ -44,9 +48,9 @@ class Source(NamedTuple):
         text, origins = expand_includes(self.text, self.name, MAX_SNIPPET_TEXT_BYTES)
         return Source(text, self.name, origins)
 
-    def rewritten(self, text: str) -> "Source":
+    def rewritten(self, text: str, is_original: bool = False) -> "Source":
         """With a text whose lines stand for the same lines. Errors still show the user's."""
-        return self._replace(text=text, written=self.written or self.text)
+        return self._replace(text=text, written=text if is_original else self.written or self.text)
 
     def edited(self, edits: Iterable[tuple[range, str]]) -> "Source":
         """With each range of characters replaced, in order. Every line keeps its number."""
@@ -91,10 +95,10 @@ class Source(NamedTuple):
         lines = enumerate(self.text.split("\n"), 1)
         return next((number for number, line in lines if pattern.search(re.split("# |//", line)[0])), None)
 
-    def assembler_error(self, diagnostics: str) -> InputError:
-        """The first of LLVM's errors, at the user's own line."""
-        diagnostics = as_written(diagnostics)
-        found = next((match for match in _ERROR.finditer(diagnostics) if _is_error(match)), None)
+    def assembler_error(self, rejections: Sequence[str]) -> InputError:
+        """The first of LLVM's errors, at the user's own line, for the reading of the text that got furthest."""
+        diagnostics = as_written(max(rejections, key=_progress))
+        found = _first_error(diagnostics)
         if found is None:
             # A failed assertion, such as for a value that does not fit its field, names no place.
             cause = re.search(r'&& "(.*)"|(?:ERROR|error): (.*)', diagnostics)
@@ -102,7 +106,7 @@ class Source(NamedTuple):
         message = found["message"]
         if re.search(_OTHER_TARGET, message):
             message += "; only 64-bit code for ELF targets, such as Linux, is read"
-        if found["buffer"] in ("<inline asm>", "<stdin>"):
+        if found["buffer"] in _OWN_BUFFERS:
             return self.error(min(int(found["line"]), self.text.rstrip().count("\n") + 1), message)
         if found["buffer"] == "<instantiation>":
             return self.error(self._line_expanding_to(found["text"] or ""), message)
@@ -133,13 +137,28 @@ class Source(NamedTuple):
         return self.error(self.line_using(symbol), f"the label {symbol} is not defined")
 
 
+def symbol_for(name: str, copy: int = 0) -> str:
+    """What the assembler may call a name of any characters. Copies differ only to the assembler."""
+    return name if re.fullmatch(r"\.L\w+", name, re.ASCII) else f"{_ANY_NAME}{name.encode().hex()}_{copy}"
+
+
 def as_written(text: str) -> str:
     """A name or a message from the assembler, with labels spelled as the user's text has them."""
+    if _ANY_NAME in text:
+        text = re.sub(rf"{_ANY_NAME}((?:[\da-f]{{2}})+)_\d+", lambda hex: bytes.fromhex(hex[1]).decode(), text)
     return text.replace(KEPT_LABEL, ".L")
 
 
-def _is_error(match: re.Match[str]) -> bool:
-    return "error: " in match[0].partition("\n")[0]
+def _first_error(diagnostics: str) -> re.Match[str] | None:
+    return next((each for each in _ERROR.finditer(diagnostics) if "error: " in each[0].partition("\n")[0]), None)
+
+
+def _progress(diagnostics: str) -> float:
+    """An error with no line comes once the whole text has been read."""
+    found = _first_error(diagnostics)
+    if found and found["buffer"] == "<instantiation>":
+        return 0
+    return int(found["line"]) if found and found["buffer"] in _OWN_BUFFERS else math.inf
 
 
 def _in_order(pieces: list[str], text: str) -> bool:

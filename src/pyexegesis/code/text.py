@@ -8,6 +8,8 @@ from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING, replace_outside_strings
 from pyexegesis.code.assembler import PastLimit, run_assembler
 from pyexegesis.code.markers import with_marker_labels
+from pyexegesis.code.paste import as_assembly
+from pyexegesis.code.paste.data import DATA_SECTIONS, EMPTY_SECTIONS, with_data_apart
 from pyexegesis.code.source import ANNOTATION_MARK, KEPT_LABEL, Source
 from pyexegesis.core.files import MIB
 from pyexegesis.errors import InputError
@@ -37,12 +39,11 @@ _SECTION = (
     r"|(?P<short>text|data|bss|previous|popsection)\b).*"
 )
 _UNNEEDED_SECTIONS = (".debug_", ".zdebug_", ".gnu.lto_", ".gnu.debuglto_", ".llvm.lto", ".stab")
-_DATA_SECTIONS = (".data", ".rodata", ".tdata", ".ldata")
-_EMPTY_SECTIONS = (".bss", ".tbss", ".lbss")  # they take no room in the object
 # GNU as and LLVM differ most in these, and none makes code.
 _UNNEEDED_DIRECTIVES = (
     rf'(?m)^[ \t]*\.(?:loc|loc_view|file|ident|stab[sdn]|addrsig\w*|symver)\b(?:{STRING}|[^;"#/\n]+)*'
 )
+_SIZE = r"(?m)^[ \t]*\.size[ \t]+[\w.$]+, *([\w.$]+-[\w.$]+)"
 _ALIGNMENT = r"(?m)^[ \t]*\.(?:p2align|balign|align)[ \t][^;\n]*"
 _LARGE_ARRAY = r"(?m)^[ \t]*\.(?:zero|skip|space)[ \t]+\d{7,}\b"
 # Compilers print such a name bare, and LLVM's assembler takes it only in quotes.
@@ -66,20 +67,26 @@ def assemble_object(
     A snippet keeps every byte as written. Other text loses the bulk of its arrays, and its alignment padding
     unless it `keeps_alignment`.
     """
-    if "\0" in source.text:
-        raise source.error(source.line_at(source.text.find("\0")), "a NUL byte; save the file as UTF-8 text")
+    source = as_assembly(source, arch, is_snippet)
     _refuse_huge_repeats(source)
-    source = with_marker_labels(_without_annotations(source, arch), arch)
     rejections: dict[str, str] = {}
-    for text in _readings(source.text + "\n", arch, is_snippet, keeps_alignment):
-        try:
-            result = rejections[text] if text in rejections else run_assembler(text, arch)
-        except PastLimit as limit:
-            raise _too_much(source, f"assembling exceeded the limit of {limit}") from None
-        if isinstance(result, bytes):
-            return result
-        rejections[text] = result
-    raise source.assembler_error(next(iter(rejections.values())))
+    # A size such as `end - table` may need data to stay where it was written.
+    for laid_out in dict.fromkeys([with_data_apart(source, arch), source]):
+        marked = with_marker_labels(_without_annotations(laid_out, arch), arch)
+        for text in _readings(marked.text + "\n", arch, is_snippet, keeps_alignment):
+            try:
+                result = rejections[text] if text in rejections else run_assembler(text, arch)
+            except PastLimit as limit:
+                raise _too_much(source, f"assembling exceeded the limit of {limit}") from None
+            if isinstance(result, bytes):
+                return result
+            rejections[text] = result
+    written_for = arch_of(source.written or "")
+    if written_for not in (None, arch) and not re.search(load_arch(arch).syntax().signs, source.text.lower()):
+        assert written_for
+        titles = load_arch(written_for).title, load_arch(arch).title
+        raise source.error(None, "this is {} code, and the CPU is an {} one; choose with --cpu".format(*titles))
+    raise source.assembler_error(list(rejections.values()))
 
 
 def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False) -> bytes:
@@ -155,8 +162,15 @@ def _readings(text: str, arch: ArchName, is_snippet: bool, keeps_alignment: bool
             yield prelude + spelled
 
 
-def _from_compiler(text: str) -> str:
-    text = re.sub(_UNNEEDED_DIRECTIVES, "", text)
+def _from_compiler(whole: str) -> str:
+    text = re.sub(_UNNEEDED_DIRECTIVES, "", whole)
+    # A piece of a compiler's output may lack either end of a function.
+    frames = "".join(re.findall(r"\.cfi_(?!sections)(startproc|endproc|.)", text))
+    if not re.fullmatch(r"(?:startproc(?:(?!startproc|endproc).)*+endproc)*+", frames):
+        text = re.sub(r"(?m)^[ \t]*\.cfi_.*", "", text)
+    if ".ident" not in whole:
+        labels = set(re.findall(r"(?m)^[ \t]*([\w.$]+):", text)) | {"."}
+        text = re.sub(_SIZE, lambda size: size[0] * labels.issuperset(size[1].split("-")), text)
     text = re.sub(r"\.section[ \t]+__patchable_function_entries.*", ".section .rodata", text)
     return text if text.isascii() else replace_outside_strings(_NON_ASCII_NAME, '"{}"'.format, text)
 
@@ -168,9 +182,9 @@ def _trim_sections(text: str, arch: ArchName, is_snippet: bool, keeps_alignment:
         if is_snippet:
             return re.sub(_EXPORTS, "", body)
         # Data keeps its layout, since code refers to a static variable by its place in the section.
-        if section.startswith(_EMPTY_SECTIONS):
+        if section.startswith(EMPTY_SECTIONS):
             return body
-        if section.startswith(_DATA_SECTIONS):
+        if section.startswith(DATA_SECTIONS):
             return re.sub(_LARGE_ARRAY, ".zero 16", body)
         if keeps_alignment:
             return body

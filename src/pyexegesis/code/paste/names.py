@@ -1,0 +1,44 @@
+"""Demangled names, as Compiler Explorer and c++filt print them, which no assembler takes."""
+
+import re
+
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.syntax import STRING
+from pyexegesis.code.source import Source, symbol_for
+from pyexegesis.isa import ArchName
+
+# A scope, a list of parameters, a template, an operator, or such as "vtable for".
+_SIGN = r"[\w>)\]]::[\w~<{(]|[A-Za-z_>]\((?![%,\d])|\w<\w|\boperator\b|\w (?:for|to) [A-Za-z_(]"
+_LABEL = r'(?m)^(?![ \t#;"]|/[/*])(?P<name>[^\n#;"]*(?:#\d+[^\n#;"]*)*):[ \t]*(?:(?:#|//).*)?$'
+_IN_DIRECTIVES = (
+    r"^[ \t]*\.(?:quad|xword|long|word|globa?l|weak|hidden|local)[ \t]+(?P<name>[^\n]+?)(?:[-+]\d+)?{end}",
+    r"^[ \t]*\.(?:type|comm)[ \t]+(?P<name>.+?)(?:, *[@%]\w+|,\d+,\d+){end}",
+    r"^[ \t]*\.(?:section)[ \t]+\.\w+\.(?:unlikely\.|startup\.)?(?P<name>.+?),\"",
+)
+_END = r"[ \t]*(?:(?:#(?!\d)|//).*)?$"
+
+
+def with_plain_names(source: Source, arch: ArchName) -> Source:
+    text = source.text
+    lines = re.findall(rf'(?m)^[^\n#;"]*?(?:{_SIGN}).*', text) if re.search(_SIGN, text) else []
+    if not lines:
+        return source
+    syntax, named = load_arch(arch).syntax(), "\n".join(lines)
+    branch = rf"^[ \t]*{syntax.branch}(?P<name>(?![*%]|(?i:qword ptr))[^\[\n].*?)(?:@\w+)?{{end}}"
+    places = [_LABEL, *(each.replace("{end}", _END) for each in (branch, *_IN_DIRECTIVES, *syntax.name_places))]
+    names = {found["name"] for place in places for found in re.finditer(place, named, re.MULTILINE)}
+    names = {name for name in names if re.search(_SIGN, name) and not re.search(r'["\\;]|\(%', name)}
+    if not names:
+        return source
+    # Each is looked for only where its first word stands: a file may have thousands.
+    by_start: dict[str, list[str]] = {}
+    for name in sorted(names, key=len, reverse=True):
+        by_start.setdefault(re.findall(r"\w+|.", name)[0], []).append(name)
+    edits, position = [], 0
+    for token in re.finditer(rf"{STRING}|\w+|[(<]", text):
+        for name in by_start.get(token[0], ()) if token.start() >= position else ():
+            if text.startswith(name, token.start()):
+                position = token.start() + len(name)
+                edits.append((range(token.start(), position), symbol_for(name)))
+                break
+    return source.edited(edits)
