@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from pyexegesis.code.selection import opcodes_in
@@ -10,10 +11,8 @@ from pyexegesis.core.scope import Blocks, Params, Scope
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.opcodes import ModelOpcodes
-from pyexegesis.model.predictions import opcode_records, sequence_records
-from pyexegesis.model.processor import resolve_modelled
-
-MOST_INSTRUCTIONS = 200_000  # of assembly text, each of which becomes a record
+from pyexegesis.model.predictions import opcode_records
+from pyexegesis.model.processor import resolve_for_code, resolve_modelled
 
 
 def predict(
@@ -35,7 +34,8 @@ def predict(
 ) -> list[dict[str, Any]]:
     """A record for each instruction and CPU, with the CPUs of one instruction together.
 
-    Opcodes get distinct registers. For `snippet` and `asm`, `sequence` holds the steady state of the whole.
+    Opcodes get distinct registers. For `snippet` and `asm`, `sequence` holds the steady state of the
+    region `name`. For `code` and `blocks`, there is a record for each loop or block and CPU instead.
     """
     scope = Scope.of(
         opcodes=opcodes,
@@ -50,6 +50,14 @@ def predict(
         blocks=blocks,
     )
     scope.check()
+    file = None
+    if scope.code is not None:
+        from pyexegesis.code.compiled import CompiledFile
+
+        file = CompiledFile(scope.code)
+        if not cpu and file.arch:
+            cpu = resolve_for_code(file.name, file.arch, None, arch, model, warn).id
+        arch = arch or file.arch
     cpus = resolve_modelled(cpu, arch, model)
     target = cpus[0].arch
     for each in cpus:
@@ -62,17 +70,11 @@ def predict(
         raise InputError(
             f"{model} is not for {' or '.join(ARCHES)}, so text cannot be assembled; use --opcode"
         )
-    if scope.code is not None or scope.blocks is not None:
-        raise InputError("--code and --blocks are not supported yet")
-    from pyexegesis.code.listing import read_listing
-    from pyexegesis.code.user.variants import read_variants
+    from pyexegesis.analysis.predicted import block_records, file_records, text_records
 
-    records = []
-    for _, source in read_variants(scope):
-        lines = read_listing(source, target)
-        if len(lines) > MOST_INSTRUCTIONS:
-            raise source.error(
-                None, f"more than the limit of {MOST_INSTRUCTIONS:,} instructions; try `stats`"
-            )
-        records += sequence_records(cpus, lines, warn)
-    return records
+    warn = cache(warn)  # once for all the loops or blocks
+    if file is not None:
+        return file_records(cpus, file, scope.function, warn)
+    return (
+        text_records(cpus, scope, warn) if scope.blocks is None else block_records(cpus, scope.blocks, warn)
+    )

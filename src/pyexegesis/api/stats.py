@@ -1,8 +1,10 @@
 """Static statistics of compiled code."""
 
 import warnings
+from collections.abc import Iterable
 
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.scope import listed
 from pyexegesis.errors import Warn
 from pyexegesis.stats.changes import Record, changes, is_stats_file, read_stats
 
@@ -12,13 +14,14 @@ __all__ = ["compare_stats", "is_stats_file", "stats"]
 def stats(
     path: StrPath,
     *,
+    function: str | Iterable[str] = (),
     cpu: str | None = None,
     arch: str | None = None,
     model: StrPath | None = None,
     verbose: bool = False,
     warn: Warn = warnings.warn,
 ) -> list[Record]:
-    """A record for each function in a compiler's assembly output or an ELF file; `-` is standard input."""
+    """A record for each function in assembly text, an ELF file or an archive, or each that globs choose."""
     from pyexegesis.code.compiled import CompiledFile
     from pyexegesis.core.processes import collector_paused
     from pyexegesis.model.processor import resolve_for_code
@@ -29,8 +32,8 @@ def stats(
     with collector_paused():
         return [
             record
-            for unit in file.read(processor.arch, warn)
-            for record in function_records(unit.image, unit.functions, processor, verbose)
+            for unit in file.read(processor.arch, warn, listed(function))
+            for record in function_records(unit, processor, verbose)
         ]
 
 

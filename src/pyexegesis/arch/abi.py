@@ -19,6 +19,8 @@ FLAGS = 1 << 80
 FILES = {"gpr": GPRS, "vector": VECTORS}
 # A branch is conditional. These are strings because looking up a member of an Enum took 5% of `stats`.
 Flow = Literal["next", "call", "branch", "jump", "indirect_jump", "return", "trap"]
+Sum = Sequence[tuple[int, int]]
+"""Registers, each with its factor. Register 0 stands for the number one."""
 
 
 class StackAccess(NamedTuple):
@@ -99,6 +101,23 @@ class Abi(ABC):
 
         `previous` is the address that its source register was given, if any.
         """
+
+    def address_sum(self, instruction: Instruction) -> Sum:
+        """The registers of its address."""
+        opcode, operands = instruction
+        factors = {"base": 1, "pointer": 1, "index": self._index_factor(instruction)}
+        return [
+            (self._bit[value], factors[operand.role])
+            for operand, value in zip(opcode.operands, operands, strict=False)
+            if operand.role in factors and self._bit[value] & GPRS
+        ]
+
+    @abstractmethod
+    def _index_factor(self, instruction: Instruction) -> int: ...
+
+    @abstractmethod
+    def result_sum(self, instruction: Instruction) -> tuple[int, Sum] | None:
+        """A register that it sets to a sum, as long as nothing overflows, and that sum."""
 
     @abstractmethod
     def table_entry(self, instructions: Sequence[Instruction]) -> TableEntry:

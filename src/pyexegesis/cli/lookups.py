@@ -50,7 +50,7 @@ def opcodes_command(pattern: tuple[str, ...], output_format: str, output: str | 
 def predict_command(output_format: str, output: str | None, **options: Any) -> None:
     """Show what a scheduling model says. Nothing runs, so any CPU can be named.
 
-    For assembly, also show the cycles of one iteration of a loop, and what limits them.
+    For code, show the cycles of one iteration of a loop, and what limits them.
 
     \b
       pyexegesis predict --opcode {opcode} --cpu {cpus}

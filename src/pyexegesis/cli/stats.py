@@ -7,27 +7,35 @@ import click
 
 from pyexegesis.api.stats import stats
 from pyexegesis.cli.options import output_options, processor_options, warn
-from pyexegesis.formats.writing import Record, shortened, table, write_records
-
-# A mangled name is cut in the middle, since overloads and clones differ at the end.
-_LONGEST_NAME, _KEPT_END = 48, 12
+from pyexegesis.formats.writing import (
+    Record,
+    drop_empty_columns,
+    shortened,
+    shortened_inside,
+    table,
+    write_records,
+)
 
 
 @click.command("stats")
 @click.argument("file")
+@click.option("--function", metavar="GLOB", multiple=True, help="Only these functions.")
 @processor_options
 @click.option("--verbose", "-v", is_flag=True, help="Add dependencies, live ranges, mnemonics and blocks.")
 @output_options()
 def command(file: str, output_format: str, output: str | None, **options: Any) -> None:
-    """Give static statistics for each function in FILE: `gcc -S` or `clang -S` output, or an ELF file."""
+    """Give static statistics for each function in FILE: assembly text, an ELF file or an archive."""
     write_records(stats(file, warn=warn, **options), output_format, output, _render)
 
 
 def _render(records: Iterable[Record]) -> str:
     records = list(records)
     detailed = [record for record in records if record["verbose"]]
+    summaries = list(map(_summary, records))
+    drop_empty_columns(summaries, ["member"])
     tables = [
-        table(map(_summary, records)),
+        table(summaries),
+        table(_loop(loop) for record in records for loop in record["inner_loops"]),
         table(map(_details, detailed)),
         table({"function": _name(record), **block} for record in detailed for block in record["blocks"]),
         table({"function": _name(record), "note": note} for record in records for note in record["notes"]),
@@ -36,22 +44,34 @@ def _render(records: Iterable[Record]) -> str:
 
 
 def _name(record: Record) -> str:
-    name: str = record["name"]
-    if len(name) <= _LONGEST_NAME:
-        return name
-    return shortened(name, _LONGEST_NAME - _KEPT_END) + name[-_KEPT_END:]
+    return shortened_inside(record["name"])
 
 
-def _summary(record: Record) -> Record:
-    pressure = record["max_register_pressure"]
+def _loop(loop: Record) -> Record:
+    per_byte = loop["cycles_per_byte"]
     return {
+        "inner loop": _name(loop),
+        "instructions": loop["instructions"],
+        "cycles an\niteration": loop["cycles"],
+        "stride\nin bytes": loop["stride_bytes"],
+        "cycles for\n64 bytes": per_byte and 64 * per_byte,
+        "bottleneck": ("its callee, and " if loop["has_calls"] else "")
+        + shortened(loop["bottleneck"] or "", 60),
+    }
+
+
+def _summary(record: Record) -> dict[str, Any]:
+    pressure = record["max_register_pressure"]
+    # A sum over the blocks says nothing of a function that loops: the faster one is often the longer.
+    runs_once = not record["loops"] and not record["inner_loops"]
+    return {
+        "member": record["member"] or "",
         "function": _name(record),
         "instructions": record["instructions"],
         "blocks": len(record["blocks"]),
         "loops": record["loops"],
-        "cycles": record["static_cycles"],
-        "stalls": record["stall_cycles"],
-        "weighted": record["loop_weighted_cycles"],
+        "cycles": record["static_cycles"] if runs_once else None,
+        "stalls": record["stall_cycles"] if runs_once else None,
         "live gpr": pressure["gpr"],
         "live vector": pressure["vector"],
         "spills": record["spills"],

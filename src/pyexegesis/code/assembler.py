@@ -20,8 +20,9 @@ _WALL_TIME_FACTOR = 10  # ends a wait that uses no CPU, as for .include of a pip
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|bad_alloc|MemoryError|Allocation failed|allocate memory|too large"
 )
+END_OF_EACH = "2f"  # a label just after the instruction, in `assemble_each`
 _SLOT_BYTES = 32  # for one instruction and its length
-_MOST_ATTEMPTS = 3  # the assembler reports errors of syntax first, and then those of range
+_MOST_ATTEMPTS = 20  # each takes a process; after them, only the texts before the next error are made
 
 
 class PastLimit(Exception):
@@ -52,19 +53,23 @@ def assemble_each(texts: Iterable[str], arch: ArchName, prelude: str = "") -> di
     from llvmlite.binding import ObjectFileRef
 
     left = list(dict.fromkeys(texts))
-    for _ in range(_MOST_ATTEMPTS):
+    for attempts_left in reversed(range(_MOST_ATTEMPTS)):
         slots = [f".long 2f-1f;1:{text}\n2:.balign {_SLOT_BYTES},0\n" for text in left]
         try:
             result = run_assembler(prelude + "".join(slots), arch) if left else ""
         except PastLimit:
             break
         if isinstance(result, bytes):
-            code = b"".join(each.data() for each in ObjectFileRef.from_data(result).sections() if each.is_text())
+            code = b"".join(
+                each.data() for each in ObjectFileRef.from_data(result).sections() if each.is_text()
+            )
             starts = range(0, len(code), _SLOT_BYTES)
             return {text: code[at + 4 : at + 4 + code[at]] for text, at in zip(left, starts, strict=False)}
+        # For the host, the assembler stops at its first error.
         lines = re.findall(r"(?m)^(?:error: )?<[\w ]+>:(\d+):(?!\d+: (?:warning|note))", result)
         refused = {(int(line) - 1 - prelude.count("\n")) // 2 for line in lines}
-        left = [text for number, text in enumerate(left) if refused and number not in refused]
+        end = len(left) if refused and attempts_left > 1 else min(refused, default=0)
+        left = [text for number, text in enumerate(left[:end]) if number not in refused]
     return {}
 
 

@@ -12,7 +12,7 @@ from pyexegesis.code.binary.names import Chooser
 from pyexegesis.code.binary.spans import find_spans, with_parts
 from pyexegesis.code.binary.unwinding import call_sites, frame_descriptions
 from pyexegesis.code.elf import DAMAGE, MAGIC, Elf, read_elf
-from pyexegesis.code.source import Source
+from pyexegesis.code.source import ADDRESS_LABEL, Source
 from pyexegesis.code.text import arch_of, assemble_object
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
 from pyexegesis.errors import InputError, Warn
@@ -100,7 +100,8 @@ class CompiledFile:
         except DAMAGE:
             warn(f"{name}: its .eh_frame cannot be read, so exception handlers and unnamed code are missed")
             frames = []
-        reader = FunctionReader(image, has_padding=self._text is None or as_it_runs)
+        is_disassembly = self._text and any(each.name.startswith(ADDRESS_LABEL) for each in elf.symbols)
+        reader = FunctionReader(image, has_padding=self._text is None or as_it_runs or bool(is_disassembly))
         groups = with_parts(find_spans(image, frames, reader.entries_among, with_unnamed=as_it_runs))
         if size and not groups and elf.is_linked:
             raise InputError(f"{name}: it has no symbols for its functions; give a file that is not stripped")

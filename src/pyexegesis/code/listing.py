@@ -5,11 +5,10 @@ from contextlib import suppress
 
 from pyexegesis.arch import load_arch
 from pyexegesis.code.assembler import assemble_each
+from pyexegesis.code.regions import Region, read_regions
 from pyexegesis.code.source import Source
-from pyexegesis.code.text import assemble_code
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.codec.decoder import Decoded
-from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName, Line
 
 _HEAD_BYTES = 3  # these nearly always settle an instruction's size
@@ -42,13 +41,16 @@ class Disassembler:
 
 def read_listing(source: Source, arch: ArchName) -> list[Line]:
     """The instructions of a text that is only looked at, and so may name symbols that it does not define."""
-    lines = Disassembler(arch).lines(assemble_code(source, arch, allow_symbols=True))
+    return [line for region in read_regions(source, arch) for line in region_lines(region)]
+
+
+def region_lines(region: Region) -> list[Line]:
+    lines = Disassembler(region.arch).lines(region.code)
     for line in lines:
         if line.instruction is None:
-            raise source.error(
-                None, f"the bytes at offset {line.address} ({line.code.hex()}) are no instruction"
-            )
-    return [with_text(line, arch) for line in lines]
+            problem = f"the bytes at offset {line.address} ({line.code.hex()}) are no instruction"
+            raise region.error(line.address, problem)
+    return [with_text(line, region.arch) for line in lines]
 
 
 def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
@@ -73,3 +75,11 @@ def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
 def with_text(line: Line, arch: ArchName) -> Line:
     assert line.instruction
     return line._replace(text=" ".join([*line.prefixes, load_codec(arch).text(line.instruction)]))
+
+
+def with_any_text(line: Line, arch: ArchName) -> Line:
+    """A directive, for bytes that are no instruction."""
+    with suppress(EncodingError):
+        if line.instruction:
+            return with_text(line, arch)
+    return line._replace(text=load_arch(arch).syntax().raw(line.code))

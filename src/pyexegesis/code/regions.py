@@ -11,7 +11,7 @@ from pyexegesis.code.paste import as_assembly
 from pyexegesis.code.source import ADDRESS_LABEL, ANNOTATION_MARK, Source
 from pyexegesis.code.text import assemble_object, code_sections, lines_by_address
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ArchName
+from pyexegesis.isa import ArchName, Line
 
 if TYPE_CHECKING:
     from pyexegesis.code.elf import Elf
@@ -115,11 +115,12 @@ def _looping_past_marker(elf: "Elf", marked: Marked) -> "Elf":
 def _branches_past_marker(
     arch: ArchName, data: bytes, base: int, marked: Marked
 ) -> Iterator[tuple[int, bytes]]:
-    from pyexegesis.code.listing import Disassembler
     from pyexegesis.codec import load_codec
 
-    rules = load_arch(arch)
-    for line in Disassembler(arch).lines(data[marked.start - base : marked.end - base], marked.start):
+    rules, codec, end = load_arch(arch), load_codec(arch), marked.start
+    while end < marked.end:
+        instruction, size, _ = codec.decode(data, end - base) or (None, rules.instruction_alignment, ())
+        line, end = Line(data[end - base : end - base + size], "", instruction, (), end), end + size
         if not line.instruction or "branch" not in line.instruction.opcode.traits:
             continue
         opcode, operands = line.instruction

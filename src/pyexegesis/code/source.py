@@ -96,7 +96,7 @@ class Source(NamedTuple):
         return next((number for number, line in lines if pattern.search(re.split("# |//", line)[0])), None)
 
     def assembler_error(self, rejections: Sequence[str]) -> InputError:
-        """The first of LLVM's errors, at the user's own line, for the reading of the text that got furthest."""
+        """The first of LLVM's errors, at the user's own line, for the reading that got furthest."""
         diagnostics = as_written(max(rejections, key=_progress))
         found = _first_error(diagnostics)
         if found is None:
@@ -145,12 +145,16 @@ def symbol_for(name: str, copy: int = 0) -> str:
 def as_written(text: str) -> str:
     """A name or a message from the assembler, with labels spelled as the user's text has them."""
     if _ANY_NAME in text:
-        text = re.sub(rf"{_ANY_NAME}((?:[\da-f]{{2}})+)_\d+", lambda hex: bytes.fromhex(hex[1]).decode(), text)
+        text = re.sub(
+            rf"{_ANY_NAME}((?:[\da-f]{{2}})+)_\d+", lambda hex: bytes.fromhex(hex[1]).decode(), text
+        )
     return text.replace(KEPT_LABEL, ".L")
 
 
 def _first_error(diagnostics: str) -> re.Match[str] | None:
-    return next((each for each in _ERROR.finditer(diagnostics) if "error: " in each[0].partition("\n")[0]), None)
+    return next(
+        (each for each in _ERROR.finditer(diagnostics) if "error: " in each[0].partition("\n")[0]), None
+    )
 
 
 def _progress(diagnostics: str) -> float:

@@ -85,7 +85,9 @@ def assemble_object(
     if written_for not in (None, arch) and not re.search(load_arch(arch).syntax().signs, source.text.lower()):
         assert written_for
         titles = load_arch(written_for).title, load_arch(arch).title
-        raise source.error(None, "this is {} code, and the CPU is an {} one; choose with --cpu".format(*titles))
+        raise source.error(
+            None, "this is {} code, and the CPU is an {} one; choose with --cpu".format(*titles)
+        )
     raise source.assembler_error(list(rejections.values()))
 
 

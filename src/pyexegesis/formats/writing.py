@@ -65,6 +65,11 @@ def _long_table(titles: Sequence[str], columns: Sequence[list[str]], sides: Sequ
     return "\n".join([(layout % cells).rstrip() for cells in lines])
 
 
+def shortened_inside(name: str, longest: int = 48, kept_end: int = 12) -> str:
+    """For a function's or a loop's name, since overloads, clones and loops differ at the end."""
+    return name if len(name) <= longest else shortened(name, longest - kept_end) + name[-kept_end:]
+
+
 def drop_empty_columns(rows: Sequence[dict[str, Any]], titles: Iterable[str]) -> None:
     for title in [title for title in titles if all(row[title] == "" for row in rows)]:
         for row in rows:

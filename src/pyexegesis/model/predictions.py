@@ -30,25 +30,60 @@ def opcode_records(cpus: Sequence[Processor], known: ModelOpcodes, names: Sequen
     return _interleaved(_records(cpu, instructions, [None] * len(names), None) for cpu in cpus)
 
 
-def sequence_records(cpus: Sequence[Processor], lines: Sequence[Line], warn: Warn) -> list[Record]:
+def sequence_records(cpus: Sequence[Processor], name: str, lines: Sequence[Line], warn: Warn) -> list[Record]:
     """Each record's `sequence` holds the steady state of all the lines in a loop."""
+    instructions, texts = _instructions(lines), [line.text for line in lines]
+    return _interleaved(
+        _records(cpu, instructions, texts, _steady(cpu, instructions, warn), name) for cpu in cpus
+    )
+
+
+def loop_records(
+    cpus: Sequence[Processor], names: Record, lines: Sequence[Line], notes: Sequence[str], warn: Warn
+) -> list[Record]:
+    """The steady state of a loop or a block on each CPU, after the `names` that tell which it is."""
+    from pyexegesis.model.sequence import Steady
+
+    instructions, reason = _instructions(lines), None if lines else "there are no instructions in it"
+    if unknown := next((line for line in lines if not line.instruction), None):
+        reason = f"the bytes at offset {unknown.address - lines[0].address} are no instruction"
+    records = []
+    for cpu in cpus:
+        steady = dict.fromkeys(Steady._fields) if reason else _steady(cpu, instructions, warn)
+        missing = {f"{each.opcode.name} {why}" for each in instructions if (why := cpu.missing(each.opcode))}
+        status = "unsupported" if reason else "default" if cpu.require_model().is_default else "ok"
+        records.append(
+            {
+                **names,
+                "cpu": cpu.id,
+                **steady,
+                "instructions": len(instructions),
+                "asm": [line.text for line in lines],
+                "status": status,
+                "reason": reason,
+                "notes": [*notes, *sorted(missing)],
+                **cpu.model_keys(),
+            }
+        )
+    return records
+
+
+def _instructions(lines: Sequence[Line]) -> list[Instruction]:
+    return [with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction]
+
+
+def _steady(cpu: Processor, instructions: Sequence[Instruction], warn: Warn) -> Record:
     from pyexegesis.model.sequence import steady_state
 
-    isa = load_isa(cpus[0].arch)
-    instructions = [with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction]
-    columns = []
-    for cpu in cpus:
-        model = cpu.require_model()
-        for prefix in load_arch(cpu.arch).costly_prefixes:
-            if any(
-                model.predict(each) == model.predict(each._replace(opcode=isa.opcode(each.opcode.name)))
-                for each in instructions
-                if holds(HasPrefix(prefix), each)
-            ):
-                warn(f"the values for {cpu.name} leave out the cost of the {prefix} prefix")
-        sequence = steady_state(model, instructions, isa)._asdict()
-        columns.append(_records(cpu, instructions, [line.text for line in lines], sequence))
-    return _interleaved(columns)
+    model, isa = cpu.require_model(), load_isa(cpu.arch)
+    for prefix in load_arch(cpu.arch).costly_prefixes:
+        if any(
+            model.predict(each) == model.predict(each._replace(opcode=isa.opcode(each.opcode.name)))
+            for each in instructions
+            if holds(HasPrefix(prefix), each)
+        ):
+            warn(f"the values for {cpu.name} leave out the cost of the {prefix} prefix")
+    return steady_state(model, instructions, isa)._asdict()
 
 
 def _interleaved(columns: Iterable[list[Record]]) -> list[Record]:
@@ -56,7 +91,11 @@ def _interleaved(columns: Iterable[list[Record]]) -> list[Record]:
 
 
 def _records(
-    cpu: Processor, instructions: Sequence[Instruction], texts: Sequence[str | None], sequence: object
+    cpu: Processor,
+    instructions: Sequence[Instruction],
+    texts: Sequence[str | None],
+    sequence: object,
+    name: str | None = None,
 ) -> list[Record]:
     model, model_keys = cpu.require_model(), cpu.model_keys()
     return [
@@ -68,6 +107,7 @@ def _records(
             "asm": text,
             **model_keys,
             "sequence": sequence,
+            "name": name,
         }
         for instruction, text in zip(instructions, texts, strict=True)
     ]

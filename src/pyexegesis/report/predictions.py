@@ -1,24 +1,77 @@
 """Predictions and models as text."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
-from pyexegesis.formats.writing import Record, drop_empty_columns, shortened, table
+from pyexegesis.formats.writing import Record, drop_empty_columns, shortened, shortened_inside, table
 
 _MOST_ROWS_WITH_PRESSURE = 10  # the column is wide, so it is for a close look at a few opcodes
+_LONGEST_BOTTLENECK = 70  # characters, so that a row fits a wide terminal
 _DELAYS = {"forwarding_delay": "forwarding", "bypass_delay": "bypass"}
 
 
 def prediction_table(records: Iterable[Record]) -> str:
-    """One row an instruction, with several CPUs side by side, then each CPU's model and steady state."""
+    records = list(records)
+    if "opcode" not in records[0]:
+        return _loop_table(records)
+    regions = [list(group) for _, group in groupby(records, lambda record: record["name"])]
+    if len(regions) == 1:
+        return _instruction_table(records)
+    parts = [_text([f"{region[0]['name']}:"]) + "\n" + _instruction_table(region) for region in regions]
+    steady = [
+        {"name": region[0]["name"], "cpu": cpu, **column[0]["sequence"]}
+        for region in regions
+        for cpu, column in _by_cpu(region).items()
+    ]
+    return "\n\n".join([*parts, table(_loop_rows(steady))])
+
+
+def _by_cpu(records: Iterable[Record]) -> dict[str, list[Record]]:
     by_cpu: dict[str, list[Record]] = {}
     for record in records:
         by_cpu.setdefault(record["cpu"], []).append(record)
-    columns = list(by_cpu.values())
+    return by_cpu
+
+
+def _instruction_table(records: Sequence[Record]) -> str:
+    """One row an instruction, with several CPUs side by side, then each CPU's model and steady state."""
+    columns = list(_by_cpu(records).values())
     rows = _detailed_rows(columns[0]) if len(columns) == 1 else list(map(_compared_row, *columns))
     summaries = [line for column in columns for line in _summary(column[0])]
     drop_empty_columns(rows, rows[0])
     return table(rows) + "\n\n" + _text(summaries)
+
+
+def _loop_table(records: Sequence[Record]) -> str:
+    """A note that many loops share is given once, under a number."""
+    numbers: dict[str, int] = {}
+    rows = _loop_rows(records)
+    for row, record in zip(rows, records, strict=True):
+        notes = [record["reason"], *record["notes"], *_doubts(record)]
+        row["notes"] = " ".join(f"[{numbers.setdefault(each, len(numbers) + 1)}]" for each in notes if each)
+    drop_empty_columns(rows, ["notes"])
+    models = [model_line(column[0]) for column in _by_cpu(records).values()]
+    return (
+        table(rows) + "\n\n" + _text([*(f"[{number}] {note}" for note, number in numbers.items()), *models])
+    )
+
+
+def _loop_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
+    has_cpus = len(_by_cpu(records)) > 1
+    rows = [
+        {
+            "member": record.get("member") or "",
+            "name": shortened_inside(record["name"]),
+            "cpu": record["cpu"] if has_cpus else "",
+            "uops": record["uops"],
+            "cycles an iteration": record["cycles"],
+            "bottleneck": shortened(record["bottleneck"] or "", _LONGEST_BOTTLENECK),
+        }
+        for record in records
+    ]
+    drop_empty_columns(rows, ["member", "cpu"])
+    return rows
 
 
 def _detailed_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -62,10 +115,14 @@ def _summary(record: Record) -> Iterator[str]:
             f" issue width {steady['issue_cycles']:.2f} ({steady['uops']} uops)"
         )
         yield f"  pressure: {_cycles(steady['pressure']) or 'none'}"
-        for cause in steady["hidden_chains"]:
-            yield f"  it may take longer: {cause}"
-        if steady["unmodelled"]:
-            yield f"  not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
+        yield from (f"  {doubt}" for doubt in _doubts(steady))
+
+
+def _doubts(steady: Record) -> Iterator[str]:
+    for cause in steady["hidden_chains"] or ():
+        yield f"it may take longer: {cause}"
+    if steady["unmodelled"]:
+        yield f"not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
 
 
 def model_line(record: Record) -> str:

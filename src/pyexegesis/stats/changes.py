@@ -16,13 +16,17 @@ MAX_FILE_BYTES = 1024 * MIB
 
 _LARGEST_VALUE = 1e300  # a difference of two must still be a float
 _REQUIRED = ("name", "binary_hash", "instructions", "blocks", "static_cycles")
-_TEXT = ("name", "binary_hash", "cpu", "model_id")
+_TEXT = ("name", "binary_hash", "cpu", "model_id", "member")
 _GROUPS = ("registers_used", "registers_total", "max_register_pressure", "memory_accesses", "verbose")
 _COUNTS = (  # by the end of the key
     *("instructions", "cycles", "spills", "fills", "weighted", "bytes", "barriers", "loops"),
     *("saved_registers", "format_version"),
 )
-_NOT_VALUES = ("name", "aliases", "notes", "cpu", "model_id", "format_version")
+_NOT_VALUES = ("name", "aliases", "notes", "cpu", "model_id", "format_version", "member", "inner_loops")
+# These add up a function's blocks, so they grow when a loop is unrolled or vectorised, and so made faster.
+_SUMS = ("static_cycles", "stall_cycles", "loop_weighted_cycles", "loop_weighted_stall_cycles")
+_LOOP_NUMBERS = ("instructions", "cycles", "stride_bytes", "cycles_per_byte")
+_UNROLLED = 1.5  # times the instructions: a loop that grows or shrinks so much may do other work an iteration
 # Where an absent key is a count of zero.
 _TALLIES = ("memory_accesses.", "verbose.mnemonics.")
 
@@ -78,22 +82,80 @@ def changes(old: Sequence[Record], new: Sequence[Record]) -> list[Record]:
             values = _values(before[key]), _values(after[key])
             if before[key]["format_version"] != after[key]["format_version"]:
                 del values[0]["binary_hash"]
-            moved = [_change(name, "changed", *difference) for difference in _differences(*values)]
+            moved = list(_loop_changes(name, before[key].get("inner_loops"), after[key].get("inner_loops")))
+            hidden = _SUMS if _has_loops(before[key]) or _has_loops(after[key]) else _SUMS[2:]
+            moved += [
+                _change(name, "changed", *each) for each in _differences(*values) if each[0] not in hidden
+            ]
         elif key in before:
             moved = [_change(name, "removed", "instructions", before[key]["instructions"], None)]
         else:
             moved = [_change(name, "added", "instructions", None, after[key]["instructions"])]
         groups.append(moved)
-    groups.sort(
-        key=lambda moved: -sum(abs(row["delta"] or 0) for row in moved if "weighted_cycles" in row["field"])
-    )
+    groups.sort(key=_importance, reverse=True)
     return [row for moved in groups for row in moved]
+
+
+def _importance(rows: Sequence[Record]) -> tuple[float, bool, float]:
+    """Loops whose speed moved most, then any change in a loop, then the cycles of other code."""
+    of_loops = [row for row in rows if row["field"].startswith(("inner_loops.", "fastest_loop."))]
+    return (
+        max((abs(row["percent"] or 0) for row in of_loops if "cycles" in row["field"]), default=0),
+        bool(of_loops),
+        sum(abs(row["delta"] or 0) for row in rows if row["field"] == "static_cycles"),
+    )
+
+
+def _has_loops(record: Record) -> bool:
+    return bool(record.get("inner_loops")) or any(block["loop_depth"] for block in record["blocks"])
+
+
+def _loop_changes(name: str, old: list[Record] | None, new: list[Record] | None) -> Iterator[Record]:
+    """Cycles an iteration are set side by side only for loops that do the same work in one."""
+    if old is None or new is None:
+        return
+    pairs: list[tuple[Record, Record]] = list(zip(old, new, strict=False))
+    if len(old) != len(new):
+        best = [
+            min((each["cycles_per_byte"] for each in loops if each["cycles_per_byte"]), default=0)
+            for loops in (old, new)
+        ]
+        if all(best) and best[0] != best[1]:
+            yield _change(name, "changed", "fastest_loop.cycles_per_byte", *best)
+        pairs = [*((each, {}) for each in old), *(({}, each) for each in new)]
+    for position, (before, after) in enumerate(pairs):
+        prefix = f"inner_loops.{position + 1 - (0 if before else len(old))}."
+        keys = _comparable(before, after) if before and after else ()
+        for key in keys:
+            if before[key] != after[key]:
+                yield _change(name, "changed", prefix + key, before[key], after[key])
+        for key in () if keys else ("cycles", "stride_bytes"):
+            if before.get(key) is not None:
+                yield _change(name, "removed", prefix + key, before[key], None)
+            if after.get(key) is not None:
+                yield _change(name, "added", prefix + key, None, after[key])
+
+
+def _comparable(old: Record, new: Record) -> tuple[str, ...]:
+    if old.get("has_calls") != new.get("has_calls"):
+        return ()
+    if old["stride_bytes"] != new["stride_bytes"]:
+        return (
+            ("cycles_per_byte", "stride_bytes") if old["cycles_per_byte"] and new["cycles_per_byte"] else ()
+        )
+    fewer, more = sorted([old["instructions"] or 0, new["instructions"] or 0])
+    return ("cycles", "instructions") if old["stride_bytes"] or more < _UNROLLED * fewer else ()
 
 
 def _is_sound(key: str, value: Any) -> bool:
     if key == "blocks":
         return isinstance(value, list) and all(
             isinstance(block, dict) and _is_count(block.get("loop_depth")) for block in value
+        )
+    if key == "inner_loops":
+        return isinstance(value, list) and all(
+            isinstance(loop, dict) and all(_is_amount(loop.get(each, "")) for each in _LOOP_NUMBERS)
+            for loop in value
         )
     if key == "aliases":
         return isinstance(value, list | None) and all(isinstance(alias, str) for alias in value or ())
@@ -106,6 +168,10 @@ def _is_sound(key: str, value: Any) -> bool:
     if key.endswith(_COUNTS):
         return _is_count(value) or (value is None and key.endswith("cycles"))
     return True
+
+
+def _is_amount(value: Any) -> bool:
+    return value is None or (type(value) in (int, float) and 0 <= value < _LARGEST_VALUE)
 
 
 def _is_count(value: Any) -> bool:

@@ -13,13 +13,18 @@ from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.code.binary.image import Image
 from pyexegesis.code.binary.loops import find_loops
 from pyexegesis.code.binary.spans import labels_of
+from pyexegesis.code.compiled import Unit
+from pyexegesis.code.loops.inner import InnerLoop, inner_loops
+from pyexegesis.code.loops.predicted import caveats
 from pyexegesis.errors import InputError
 from pyexegesis.model.block import run_once
 from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.processor import Processor
+from pyexegesis.model.sequence import steady_state
 from pyexegesis.stats.changes import FORMAT_VERSION, Record
 from pyexegesis.stats.frame import find_frame
 from pyexegesis.stats.liveness import find_liveness, live_range_values
+from pyexegesis.stats.strides import stride_bytes
 from pyexegesis.tables import load_isa
 
 ITERATIONS_PER_LOOP = 16  # assumed of every loop, as in the vISA statistics that the records follow
@@ -27,15 +32,13 @@ MAX_LOOP_DEPTH = 200  # 16 to this power is still a finite float for a JSON read
 _MOST_NAMED = 5  # opcodes in a note, which should fit a line
 
 
-def function_records(
-    image: Image, functions: Iterable[tuple[FunctionCode, Graph]], processor: Processor, verbose: bool
-) -> list[Record]:
+def function_records(unit: Unit, processor: Processor, verbose: bool) -> list[Record]:
     """In the order of their code."""
-    labels = labels_of(image)
+    labels = labels_of(unit.image)
     records: dict[int, Record] = {}
-    for code, graph in functions:
-        records.update(_FunctionStats(image, code, graph, processor).records(labels, verbose))
-    return [records[address] for address in sorted(records)]
+    for code, graph in unit.functions:
+        records.update(_FunctionStats(unit.image, code, graph, processor).records(labels, verbose))
+    return [records[address] | {"member": unit.member} for address in sorted(records)]
 
 
 class _FunctionStats:
@@ -51,6 +54,8 @@ class _FunctionStats:
             raise InputError(
                 f"{code.spans[0].name}: its loops nest deeper than the limit of {MAX_LOOP_DEPTH}"
             )
+        has_cycles = self._loops.headers or self._loops.irreducible
+        self._inner = inner_loops(image, code, graph) if has_cycles else []
         self._liveness = find_liveness(code, graph, image.abi)
         self._frame = find_frame(code, graph, image.abi, self._liveness.written_before)
         self._weights = [
@@ -99,8 +104,36 @@ class _FunctionStats:
                     "cpu": self._processor.id,
                     "model_id": self._processor.model_id,
                     "format_version": FORMAT_VERSION,
+                    "inner_loops": [
+                        self._inner_loop(loop, first)
+                        for loop in self._inner
+                        if loop.indexes(sorted(loop.blocks))[0] in part
+                    ],
                 },
             )
+
+    def _inner_loop(self, loop: InnerLoop, first: int) -> Record:
+        code, model = self._code, self._processor.model
+        indexes = loop.indexes(loop.paths[0])
+        lines = [code.lines[index] for index in indexes]
+        instructions = [with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction]
+        steady = steady_state(model, instructions, load_isa(self._processor.arch)) if model else None
+        stride = stride_bytes(
+            [(code.lines[index], code.actions[index]) for index in indexes], self._image.abi
+        )
+        # Without its callee, the figure is no loop's: a build that inlines it would look slower.
+        has_call = any(code.actions[index].flow == "call" for index in indexes)
+        return {
+            "name": loop.name,
+            "offset": code.offset(min(indexes)) - code.offset(first),
+            "instructions": len(instructions),
+            "cycles": steady.cycles if steady else None,
+            "bottleneck": steady.bottleneck if steady else None,
+            "stride_bytes": stride,
+            "cycles_per_byte": steady.cycles / stride if steady and stride and not has_call else None,
+            "has_calls": has_call,
+            "notes": [*caveats(loop), *(steady.hidden_chains if steady else ())],
+        }
 
     def _with_joins(self, numbers: Sequence[int]) -> list[int]:
         """The function's own part also holds the blocks that join its indirect jumps."""

@@ -13,6 +13,7 @@ from pyexegesis.arch.abi import (
     Assignment,
     Flow,
     StackAccess,
+    Sum,
     TableEntry,
     flow_of,
     tags_of,
@@ -137,6 +138,36 @@ class AArch64Abi(Abi):
             return line.address + cast(int, operands[1])
         if opcode.operands and opcode.operands[-1].kind == "pcrel":
             return line.address + 4 * cast(int, operands[-1])
+        return None
+
+    def _index_factor(self, instruction: Instruction) -> int:
+        opcode, operands = instruction
+        return opcode.memory_bytes if opcode.name.endswith(("roX", "roW")) and operands[-1] else 1
+
+    def result_sum(self, instruction: Instruction) -> tuple[int, Sum] | None:
+        opcode, operands = instruction
+        name, bits = opcode.name, [self._bit[each] for each in operands]
+        numbers = [each for each in operands if isinstance(each, int)]
+        sign = -1 if name.startswith("SUB") else 1
+        if not bits or not bits[0]:
+            return None
+        if name.endswith(("pre", "post")):
+            return bits[0], [(bits[0], 1), (0, numbers[-1] * opcode.operands[-1].step_bytes)]
+        if name.endswith("_POST"):  # with the zero register, it moves on by what it has read
+            return bits[0], [(bits[0], 1), (bits[-1], 1 if bits[-1] else opcode.memory_bytes)]
+        if re.fullmatch(r"(?:ADD|SUB)S?[WX]ri", name):
+            return bits[0], [(bits[1], 1), (0, sign * numbers[0] << (numbers[1] & 63))]
+        is_shifted_left = re.fullmatch(r"(?:ADD|SUB)S?[WX]rs", name) and numbers[0] < 64
+        if (
+            is_shifted_left
+            or re.fullmatch(r"(?:ADD|SUB)S?Xrx", name)
+            or (name[:3] == "ORR" and _is_move(instruction))
+        ):
+            shift = numbers[0] & 7 if name.endswith("x") else numbers[0]
+            return bits[0], [term for term in ((bits[1], 1), (bits[2], sign << shift)) if term[0]]
+        # An extension to 64 bits, a shift left, or both.
+        if name in ("SBFMXri", "UBFMXri") and (numbers == [0, 31] or 31 <= numbers[1] < numbers[0]):
+            return bits[0], [(bits[1], 1 << -numbers[0] % 64)]
         return None
 
     def table_entry(self, instructions: Sequence[Instruction]) -> TableEntry:

@@ -10,7 +10,10 @@ class AArch64Syntax(Syntax):
     comment_start = r"^[ \t]*#|//"  # after an instruction, `#` starts an immediate
     lower_case_only = r"\.INST\b(?!:)"
     register = r"\b(?:[xwbhsdqvzp]\d\d?|[xw]zr|w?sp|lr|fp|za\w*)\b"
-    branch = r"(?:bl?|bc?\.\w\w|b(?:eq|ne|[cv][sc]|h[si]|l[oste]|mi|pl|g[et])|(?:[ct]bn?z|cb\w+)\s+\w+,(?:\s*#?\w+,)?)\s+"
+    branch = (
+        r"(?:bl?|bc?\.\w\w|b(?:eq|ne|[cv][sc]|h[si]|l[oste]|mi|pl|g[et])"
+        r"|(?:[ct]bn?z|cb\w+)[ \t]+\w+,(?:[ \t]*#?\w+,)?)[ \t]*+(?<![\w.])"
+    )
     takes_address = r"(?:adrp?|ldr|ldrsw|prfm) #?\w+, "
     operand_words = r"(?:[su]xt[bhwx]|[lam]s[lr]|ror|mul vl|mul)(?: +\d+)?"
     listing_comment = r"//|;| #(?= )"

@@ -12,6 +12,7 @@ from pyexegesis.arch.abi import (
     Assignment,
     Flow,
     StackAccess,
+    Sum,
     TableEntry,
     flow_of,
     tags_of,
@@ -156,6 +157,28 @@ class X86Abi(Abi):
         if (base := _facts(opcode).address) is not None:
             displacement = cast(int, operands[base + 3])
             return end + displacement if operands[base] == "RIP" else None if operands[base] else displacement
+        return None
+
+    def _index_factor(self, instruction: Instruction) -> int:
+        start = _facts(instruction.opcode).address
+        return 1 if start is None else cast(int, instruction.operands[start + 1])
+
+    def result_sum(self, instruction: Instruction) -> tuple[int, Sum] | None:
+        name, operands = instruction.opcode.name.removesuffix("_REV"), instruction.operands
+        registers = [self._bit[each] for each in operands if isinstance(each, str)]
+        number = operands[-1] if operands and isinstance(operands[-1], int) else 1
+        sign = -1 if name.startswith(("SUB", "DEC")) else 1
+        if re.fullmatch(r"LEA(?:64|64_32)r", name):
+            return registers[0], [*self.address_sum(instruction), (0, cast(int, operands[4]))]
+        if name in ("MOV64rr", "MOV32rr", "MOVSX64rr32"):
+            return registers[0], [(registers[1], 1)]
+        if re.fullmatch(r"(?:ADD|SUB|INC|DEC)(?:32|64)(?:ri?\d*|i32)|CDQE", name):
+            register = registers[0] if registers else self._bit["RAX"]
+            return register, [(register, 1), (0, sign * number * (name != "CDQE"))]
+        if re.fullmatch(r"(?:ADD|SUB)(?:32|64)rr", name):
+            return registers[0], [(registers[1], 1), (registers[2], sign)]
+        if re.fullmatch(r"SHL(?:32|64)r[i1]|IMUL(?:32|64)rri\d*", name):
+            return registers[0], [(registers[1], 1 << (number & 63) if name[0] == "S" else number)]
         return None
 
     def table_entry(self, instructions: Sequence[Instruction]) -> TableEntry:

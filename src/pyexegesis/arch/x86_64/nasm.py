@@ -27,10 +27,15 @@ def from_nasm(text: str, register: str) -> str:
     numbered = set(re.findall(r"\b(\d+):", text))
     rules: list[tuple[str, _Replacement]] = [
         (_HEX, lambda found: "0x" + found[1].replace("_", "")),
-        (r"(?<![\w.])([01][01_]{2,})b\b", lambda f: f[0] if f[1] in numbered else "0b" + f[1].replace("_", "")),
+        (
+            r"(?<![\w.])([01][01_]{2,})b\b",
+            lambda f: f[0] if f[1] in numbered else "0b" + f[1].replace("_", ""),
+        ),
     ]
     if is_nasm and "%r" not in text.replace("%rep", "") and "%e" not in text.replace("%endrep", ""):
-        data = "|".join(map(re.escape, re.findall(rf"(?im)^[ \t]*({_NAME}):?\s+(?:times|d[bwdq]|res[bwdq])\b", text)))
+        data = "|".join(
+            map(re.escape, re.findall(rf"(?im)^[ \t]*({_NAME}):?\s+(?:times|d[bwdq]|res[bwdq]|equ)\b", text))
+        )
         rules = [(r"(?<![\w.])0+(\d+)\b(?!\.)", r"\1"), *rules, *_RULES]  # a leading zero makes no octal
         if data:
             # A bare name is an address, where Intel's syntax has the value there.
@@ -83,7 +88,7 @@ _RULES: list[tuple[str, _Replacement]] = [
     (r"^[ \t]*%rep\b", ".rept"),
     (r"^[ \t]*%endrep\b", ".endr"),
     (rf"^[ \t]*(?:%(?:define|assign)[ \t]+({_NAME})|({_NAME}):?[ \t]+equ)[ \t]+", r".set \1\2, "),
-    (r"(?<![\w$])\$(?![\w$])", "."),
+    (r"\$(?=[ \t]*-[ \t]*[a-z_.])", "."),
     (rf"{_LABEL}times[ \t]+(\w+)[ \t]+([^#\n]*)", lambda f: f"{_label(f)}.rept {f[2]};{f[3]};.endr"),
     (rf"{_LABEL}res([bwdq])[ \t]+(\w+)", lambda f: f"{_label(f)}.zero {_SIZES[f[2].lower()]}*{f[3]}"),
     (

@@ -41,6 +41,7 @@ _LONGEST_NOP = 15
 _PRINTED_SPELLINGS = {
     r"^(j\w+),pt\b": r".byte 0x3e;\1",
     r"^(j\w+),pn\b": r".byte 0x2e;\1",
+    r"(?<=\w)(\{(?:r.-)?sae\})": r",\1",
     r"\bOWORD\b": "XMMWORD",
     r"(\w+) BCST (\S*\[.*\])(?!\{1to)": r"\1 PTR \2{1toN}",
     r"\b(?:ds:)(0x[\da-f]+)": r"[\1]",
@@ -56,7 +57,7 @@ class X86Syntax(Syntax):
         r"|(?i:\b(?:lock|repn?[ez]?|notrack|x(?:acquire|release))[ \t]+)[A-Z]\w*"
     )
     register = rf"(?<![\w.]){_REGISTER}"
-    branch = rf"(?:(?:{_PREFIX})\s+)*(?:{_JUMP}|callq?|loop\w*|xbegin)(?:,p[nt])?\s+"
+    branch = rf"(?:(?:{_PREFIX})[ \t]+)*(?:{_JUMP}|callq?|loop(?:n?[ez])?|xbegin)(?:,p[nt])?[ \t]++"
     prefix_words = rf"{_PREFIX}|lock|repn?[ez]?|x(?:acquire|release)|\{{\w+\}}"
     operand_words = r"ptr|bcst|offset|flat|short|near|rel|t?byte|(?:[dfqo]|[xyz](?:mm)?)?word"
     listing_comment = r"#|//|;"
@@ -138,7 +139,9 @@ class X86Syntax(Syntax):
 
     def mean_the_same(self, first: str, second: str) -> bool:
         def plain(text: str) -> str:
-            text = re.sub(r"^(?:\{\w+\}\s*)+|\.s\b|\b0(?=\()|\$1, (?=[^,]*$|.*\)$)|,%riz(?:,1)?|%[de]s:", "", text)
+            text = re.sub(
+                r"^(?:\{\w+\}\s*)+|\.s\b|\b0(?=\()|\$1, (?=[^,]*$|.*\)$)|,%riz(?:,1)?|%[de]s:", "", text
+            )
             text = re.sub(r"^vpcmp(\w) \$0,", r"vpcmpeq\1", text)
             if self.least_padding(text):
                 return "nop"

@@ -4,7 +4,7 @@ import re
 
 from pyexegesis.arch import load_arch
 from pyexegesis.code.paste.hexadecimal import from_hex
-from pyexegesis.code.paste.names import with_plain_names
+from pyexegesis.code.paste.names import with_named_addresses, with_plain_names
 from pyexegesis.code.paste.rows import is_disassembly
 from pyexegesis.code.paste.semicolons import with_semicolon_comments
 from pyexegesis.code.source import Source
@@ -35,5 +35,5 @@ def as_assembly(source: Source, arch: ArchName, is_snippet: bool) -> Source:
     source = with_plain_names(source, arch)
     if re.search(_GENERATED, text):
         return source
-    source = with_semicolon_comments(source, arch)
+    source = with_named_addresses(with_semicolon_comments(source, arch), arch)
     return source.rewritten(load_arch(arch).syntax().from_other_assembler(source.text))

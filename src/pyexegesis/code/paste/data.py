@@ -18,7 +18,9 @@ _NUMBERS = r"\.(?:byte|[248]byte|short|value|hword|word|long|int|fill|incbin)\b"
 _DATA = rf"{_NUMBERS}|\.(?:quad|xword|dword|octa|float|single|double|zero|skip|space|string|asci[iz])\b"
 _ALIGNMENT = r"\.(?:p2align|balign|align)\b"
 _ABOUT_A_NAME = r"\.(?:type|size|globa?l|local|weak|hidden)\b"
-_SECTION = r'\.(?:(?P<push>push)?section\s+"?(?P<name>[^\s,"]+)|(?P<short>text|data|bss|previous|popsection)\b)'
+_SECTION = (
+    r'\.(?:(?P<push>push)?section\s+"?(?P<name>[^\s,"]+)|(?P<short>text|data|bss|previous|popsection)\b)'
+)
 _CONSTANT = r"\.L(?:C\d|CPI|JTI|\.str|ANCHOR|__const|switch\.table)"  # as compilers name them
 _LABEL = rf"(?:[\w.$]+|{STRING})"
 _LINE_BYTES = 64  # no instruction needs its data better aligned
@@ -50,13 +52,23 @@ def with_data_apart(source: Source, arch: ArchName) -> Source:
         if each.label and not is_data_section and not (edits and each.start < edits[-1][0].start):
             end = _end_of_data(statements, number)
             goal = goals[number - 1] if number else None
-            is_skipped = goal and end < len(statements) and goal[goal.lastindex or 0].rstrip("f") == statements[end].label.rstrip("f")
+            is_skipped = (
+                goal
+                and end < len(statements)
+                and goal[goal.lastindex or 0].rstrip("f") == statements[end].label.rstrip("f")
+            )
             if end > number and not is_skipped and _is_data(statements, range(number, end), targets, named):
                 edits += _moved(statements, range(number, end), ".LANCHOR" in text)
         elif each.text and not each.text.startswith("."):
             has_code = True
-            if is_data_section and kind_of(each.text, arch) == "instruction" and not (edits and edits[-1][1] == ".text;"):
-                while number and (statements[number - 1].label or re.match(_ALIGNMENT, statements[number - 1].text)):
+            if (
+                is_data_section
+                and kind_of(each.text, arch) == "instruction"
+                and not (edits and edits[-1][1] == ".text;")
+            ):
+                while number and (
+                    statements[number - 1].label or re.match(_ALIGNMENT, statements[number - 1].text)
+                ):
                     number -= 1
                 edits.append((range(statements[number].start, statements[number].start), ".text;"))
     return source.edited(edits) if has_code or "\n.byte" in text else source
@@ -72,7 +84,9 @@ def _statements(source: Source, arch: ArchName) -> Iterator[_Statement]:
     anchor = r"\.set\s+(\.LANCHOR\d+),\s*\. \+ 0"
     for found in re.finditer(rf'({_LABEL}):|{anchor}|(?=[^\s;])((?:{STRING}|[^;\n"]++|")++)', code):
         text = (found[3] or "").rstrip()
-        yield _Statement(found.start(), found.start() + len(text or found[0]), found[1] or found[2] or "", text)
+        yield _Statement(
+            found.start(), found.start() + len(text or found[0]), found[1] or found[2] or "", text
+        )
 
 
 def _outside_macros(statements: Sequence[_Statement]) -> Iterator[tuple[int, bool]]:
@@ -131,6 +145,8 @@ def _moved(statements: Sequence[_Statement], block: range, is_anchored: bool) ->
     before = statements[block.start - 1] if block.start else None
     follows_data = before and re.match(_DATA, before.text.lower())
     is_aligned = is_constant or not follows_data or (is_array and not is_anchored)
-    opening = f".pushsection {'.rodata' if is_constant else '.data'};" + f".balign {_LINE_BYTES};" * bool(is_aligned)
+    opening = f".pushsection {'.rodata' if is_constant else '.data'};" + f".balign {_LINE_BYTES};" * bool(
+        is_aligned
+    )
     start = before.start if before and re.match(_ALIGNMENT, before.text) else first.start
     return [(range(start, start), opening), (range(last.end, last.end), ";.popsection")]

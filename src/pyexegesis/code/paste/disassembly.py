@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.code.assembler import assemble_each
+from pyexegesis.code.assembler import END_OF_EACH, assemble_each
 from pyexegesis.code.paste.rows import Row, read_rows
 from pyexegesis.code.source import ADDRESS_LABEL, Source, symbol_for
 from pyexegesis.codec import EncodingError, load_codec
@@ -20,6 +20,7 @@ _TARGET = (
 )
 _PAGE_BYTES = 4096  # data that the listing lacks keeps its place in its page, and so its alignment
 _PADDED_TO = 8  # bytes: the least to which compilers align a label
+_ELSEWHERE = "_elsewhere"  # a symbol that is not defined
 _FAR = 4096  # bytes, which no short branch reaches
 
 
@@ -118,7 +119,7 @@ class _Writer:
         texts = {}
         for row in rows:
             target = self._targets.get(row.line)
-            texts[row.line] = self._spelled(row, f"{target.head}0" if target else row.text)
+            texts[row.line] = self._spelled(row, f"{target.head}{_ELSEWHERE}" if target else row.text)
         made = assemble_each(texts.values(), self._arch.name, self._prelude)
         return {line: made[text] for line, text in texts.items() if text in made}
 
@@ -144,7 +145,9 @@ class _Writer:
             return f".L{row.space}{target.name}"
         address = self._address_of(row, target)
         if address is not None and self._is_unlinked(row, target, address):
-            return symbol_for(target.name if target.name and not target.offset else "an address not yet linked")
+            return symbol_for(
+                target.name if target.name and not target.offset else "an address not yet linked"
+            )
         if address is not None and (label := self._label_at(row, address)):
             return label
         if target.name in self._functions and not target.offset:
@@ -198,7 +201,9 @@ class _Writer:
     def _data(self, row: Row, target: _Target | None) -> str:
         """A name for what an instruction refers to, which the listing seldom holds."""
         if target is None or target.address is None:
-            named = f"{target.name}{target.offset:+#x}" if target and target.name else f"of line {row.line + 1}"
+            named = (
+                f"{target.name}{target.offset:+#x}" if target and target.name else f"of line {row.line + 1}"
+            )
             return symbol_for(f"data {named}")
         if self._is_unlinked(row, target, target.address):
             return symbol_for(f"data of line {row.line + 1}")
@@ -224,8 +229,10 @@ class _Writer:
         def spellings(row: Row) -> list[str]:
             """With a near target, and a far one."""
             if target := self._targets.get(row.line):
-                return [self._spelled(row, f"{target.head}.+{distance}") for distance in (0, _FAR)]
-            return [self._spelled(row, self._syntax.with_data_label(row.text, lambda: ".") or row.text)]
+                return [self._spelled(row, target.head + label) for label in (END_OF_EACH, _ELSEWHERE)]
+            return [
+                self._spelled(row, self._syntax.with_data_label(row.text, lambda: _ELSEWHERE) or row.text)
+            ]
 
         texts = [spellings(row) for row in rows]
         made = assemble_each([text for each in texts for text in each], self._arch.name, self._prelude)
@@ -247,7 +254,9 @@ class _Writer:
         places = {row.address for row in rows} | {address}
         for line, target in inner.items():
             if target.is_branch and start + target.offset < address and start + target.offset not in places:
-                problem = "the lines have no addresses, and their sizes do not lead to this target; paste them too"
+                problem = (
+                    "the lines have no addresses, and their sizes do not lead to this target; paste them too"
+                )
                 raise self._source.error(line + 1, problem)
 
 

@@ -25,7 +25,10 @@ def with_plain_names(source: Source, arch: ArchName) -> Source:
         return source
     syntax, named = load_arch(arch).syntax(), "\n".join(lines)
     branch = rf"^[ \t]*{syntax.branch}(?P<name>(?![*%]|(?i:qword ptr))[^\[\n].*?)(?:@\w+)?{{end}}"
-    places = [_LABEL, *(each.replace("{end}", _END) for each in (branch, *_IN_DIRECTIVES, *syntax.name_places))]
+    places = [
+        _LABEL,
+        *(each.replace("{end}", _END) for each in (branch, *_IN_DIRECTIVES, *syntax.name_places)),
+    ]
     names = {found["name"] for place in places for found in re.finditer(place, named, re.MULTILINE)}
     names = {name for name in names if re.search(_SIGN, name) and not re.search(r'["\\;]|\(%', name)}
     if not names:
@@ -42,3 +45,19 @@ def with_plain_names(source: Source, arch: ArchName) -> Source:
                 edits.append((range(token.start(), position), symbol_for(name)))
                 break
     return source.edited(edits)
+
+
+def with_named_addresses(source: Source, arch: ArchName) -> Source:
+    """A branch to a bare address, from a disassembly whose own addresses were cut off, gets a symbol."""
+    syntax = load_arch(arch).syntax()
+    # Where branches have one size, the assembler takes a plain number as a distance.
+    number = r"(?:0x)?\d[\da-f]+|0x[\da-f]+" if syntax.short_branch_bytes else r"\d+[a-f][\da-f]*"
+    branches = re.finditer(
+        rf"(?m)(?:^|[;:])[ \t]*{syntax.branch}({number})(?=[ \t]*(?:$|[;#/]))", source.text
+    )
+    labels = set(re.findall(r"\b(\d+):", source.text))
+    return source.edited(
+        (range(*found.span(1)), symbol_for(f"0x{found[1].removeprefix('0x')}"))
+        for found in branches
+        if not re.fullmatch(r"\d[bf]", found[1]) and not (found[1][-1] in "bf" and found[1][:-1] in labels)
+    )

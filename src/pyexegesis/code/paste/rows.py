@@ -91,7 +91,12 @@ def is_disassembly(text: str, arch: ArchName) -> bool:
     steps = [int(after, 16) - int(before, 16) for before, after in pairwise(addresses)]
     is_named = set(re.findall(r"\b(\d+)[bf]\b(?!:)", sample)).intersection(addresses)
     are_numbers = any(each[0].isdigit() for each in addresses)
-    return are_numbers and bool(steps) and not is_named and all(0 < step <= LONGEST_INSTRUCTION for step in steps)
+    return (
+        are_numbers
+        and bool(steps)
+        and not is_named
+        and all(0 < step <= LONGEST_INSTRUCTION for step in steps)
+    )
 
 
 @cache
@@ -120,7 +125,9 @@ def read_rows(source: Source, arch: ArchName) -> Disassembly:
         for before, row in pairwise(rows):
             step = (row.address or 0) - (before.address or 0)
             if is_reordered and row.part == before.part and step > (len(before.code) or LONGEST_INSTRUCTION):
-                raise source.error(row.line + 1, "the instructions before this are missing; use `disassemble /s`")
+                raise source.error(
+                    row.line + 1, "the instructions before this are missing; use `disassemble /s`"
+                )
             if row.part == before.part and row.function:
                 row.function, rows[[each.part for each in rows].index(row.part)].function = "", row.function
     for row, after in zip(rows, [*rows[1:], None], strict=False):
@@ -216,6 +223,7 @@ class _Reader:
             if last.code and last.text and number - last.line <= 2 and not self._is_whole(last.code):
                 last.code += code
                 return True
+        is_row: object
         if address is not None:
             is_row = code or (re.match(r"[a-z.({]", text) and not found["text"].rstrip().endswith((";", "{")))
         elif code:
@@ -229,7 +237,9 @@ class _Reader:
             return False
         if (place := found["place"]) and not re.search(r"[-+](?:0x[\da-f]+|\d+)$", place):
             self._start(number, place)
-        self.rows.append(Row(number, text, "".join(comment), address, code, self._space, self._part, self._function))
+        self.rows.append(
+            Row(number, text, "".join(comment), address, code, self._space, self._part, self._function)
+        )
         self._function = ""
         return True
 

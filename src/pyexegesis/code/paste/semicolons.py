@@ -72,7 +72,9 @@ def _semicolons(source: Source, arch: ArchName, all_are_comments: bool) -> Itera
     position = 0
     while token := tokens.search(text, position):
         start, position = token.span()
-        if token[0][0] != ";" or not (after := statement.match(text, position, position + _LONGEST_STATEMENT)):
+        if token[0][0] != ";" or not (
+            after := statement.match(text, position, position + _LONGEST_STATEMENT)
+        ):
             continue
         labels, words = after[1], after[2].strip()
         if not labels and not words:
@@ -82,6 +84,8 @@ def _semicolons(source: Source, arch: ArchName, all_are_comments: bool) -> Itera
             is_code = not words or re.match(_NO_INSTRUCTION, words) or words.split()[0].lower() in macros
             kind = "instruction" if is_code else kind_of(words, arch)
         before = text[max(start - _LONGEST_STATEMENT, 0) : start].rpartition("\n")[2]
+        if re.search(rf"(?i)(?:^|[\s:;])(?:{load_arch(arch).syntax().prefix_words})\s*$", before):
+            continue  # as in `rep ; movsb`
         yield _Semicolon(start, kind, not before.strip(), before[-1:].isspace())
         if kind == "prose" or not before.strip():
             position = _line_end(text, position)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -42,12 +43,15 @@ def read_variants(scope: Scope) -> list[Variant]:
 
 
 def regions_of(variants: Sequence[Variant], arch: ArchName) -> list[Region]:
-    """A marked region keeps its own name, after its variant's if there are several."""
+    """A marked region keeps its own name, after its variant's if there are several. No two are alike."""
     regions = []
+    seen: Counter[str] = Counter()
     for name, source in variants:
         for region in read_regions(source, arch):
             own = f"{name}: {region.name}" if variants[1:] else region.name
-            regions.append(replace(region, name=own if region.is_marked else name))
+            own = own if region.is_marked else name
+            seen[own] += 1
+            regions.append(replace(region, name=own if seen[own] == 1 else f"{own} ({seen[own]})"))
     return regions
 
 

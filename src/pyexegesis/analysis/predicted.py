@@ -1,0 +1,56 @@
+"""A model's predictions for users' code: texts, the loops of a file, and blocks."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pyexegesis.code.listing import Disassembler, region_lines, with_any_text
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.processes import collector_paused
+from pyexegesis.core.scope import Scope
+from pyexegesis.errors import Warn
+from pyexegesis.model.predictions import Record, loop_records, sequence_records
+from pyexegesis.model.processor import Processor
+
+if TYPE_CHECKING:
+    from pyexegesis.code.compiled import CompiledFile
+
+MOST_INSTRUCTIONS = 200_000  # of assembly text, each of which becomes a record
+
+
+def text_records(cpus: Sequence[Processor], scope: Scope, warn: Warn) -> list[Record]:
+    from pyexegesis.code.user.variants import read_variants, regions_of
+
+    records, count = [], 0
+    for region in regions_of(read_variants(scope), cpus[0].arch):
+        lines = region_lines(region)
+        if (count := count + len(lines)) > MOST_INSTRUCTIONS:
+            limit = f"more than the limit of {MOST_INSTRUCTIONS:,} instructions"
+            raise region.source.error(None, f"{limit}; try --code, or `stats`")
+        records += sequence_records(cpus, region.name, lines, warn)
+    return records
+
+
+def file_records(
+    cpus: Sequence[Processor], file: "CompiledFile", globs: Sequence[str], warn: Warn
+) -> list[Record]:
+    from pyexegesis.code.loops.inner import file_loops
+    from pyexegesis.code.loops.predicted import caveats
+
+    records = []
+    with collector_paused():
+        for loop in file_loops(file, cpus[0].arch, globs, warn):
+            names = {"name": loop.name, "function": loop.function, "member": loop.member}
+            records += loop_records(cpus, names, loop.lines(), caveats(loop), warn)
+    return records
+
+
+def block_records(cpus: Sequence[Processor], blocks: StrPath | Sequence[str], warn: Warn) -> list[Record]:
+    from pyexegesis.code.user.blocks import read_blocks
+
+    arch, records = cpus[0].arch, []
+    disassemble = Disassembler(arch).lines
+    with collector_paused():
+        for name, code in read_blocks(blocks, warn):
+            lines = [with_any_text(line, arch) for line in disassemble(code)]
+            records += loop_records(cpus, {"name": name, "function": None, "member": None}, lines, (), warn)
+    return records
