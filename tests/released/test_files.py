@@ -16,6 +16,7 @@ from pyexegesis.api.report import load_results
 from pyexegesis.api.results import read_results
 from pyexegesis.api.stats import compare_stats
 from pyexegesis.counters.lookup import Catalogue
+from pyexegesis.stats.changes import read_stats
 
 pytestmark = pytest.mark.usefixtures("stored")
 FORMATS = ("json", "jsonl", "csv")
@@ -160,11 +161,9 @@ def test_a_counter_table_still_counts_the_uops_on_each_resource():
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_stats_keep_every_figure(suffix):
     figures = "instructions static_cycles stall_cycles loop_weighted_cycles spills stack_bytes"
-    records = lines("stats.jsonl")
-    raised = [record | {key: record[key] + 1000 for key in figures.split()} for record in records]
-    Path("raised.json").write_text(json.dumps(raised))
     assert compare_stats(f"stats.{suffix}", "stats.jsonl", pytest.fail) == []
-    found = {
-        (row["name"], row["field"]): row["old"] for row in compare_stats(f"stats.{suffix}", "raised.json")
-    }
-    assert found == {(record["name"], key): record[key] for record in records for key in figures.split()}
+    found, stored = (
+        [[record[key] for key in figures.split()] for record in records]
+        for records in (read_stats(f"stats.{suffix}"), lines("stats.jsonl"))
+    )
+    assert found == stored

@@ -64,6 +64,8 @@ class _Expansion:
                 self._write("\n")
                 self.add(self._read(path, f"{files[0]}:{line}") + "\n", [path, *files])
                 self.origins.append(LineOrigin(self._line, files[0], line))
+                if re.compile(r"[ \t]*;").match(text, position):
+                    self._write(".if 0;.endif")  # or the `;` would start its line, as a comment does
         self._write(text[position:])
 
     def _read(self, path: str, place: str) -> str:

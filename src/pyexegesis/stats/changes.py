@@ -26,7 +26,7 @@ _NOT_VALUES = ("name", "aliases", "notes", "cpu", "model_id", "format_version", 
 # These add up a function's blocks, so they grow when a loop is unrolled or vectorised, and so made faster.
 _SUMS = ("static_cycles", "stall_cycles", "loop_weighted_cycles", "loop_weighted_stall_cycles")
 _LOOP_NUMBERS = ("instructions", "cycles", "stride_bytes", "cycles_per_byte")
-_UNROLLED = 1.5  # times the instructions: a loop that grows or shrinks so much may do other work an iteration
+_UNROLLED = 1.5  # times the instructions: a loop that grows or shrinks by more may do other work an iteration
 # Where an absent key is a count of zero.
 _TALLIES = ("memory_accesses.", "verbose.mnemonics.")
 
@@ -144,7 +144,7 @@ def _comparable(old: Record, new: Record) -> tuple[str, ...]:
             ("cycles_per_byte", "stride_bytes") if old["cycles_per_byte"] and new["cycles_per_byte"] else ()
         )
     fewer, more = sorted([old["instructions"] or 0, new["instructions"] or 0])
-    return ("cycles", "instructions") if old["stride_bytes"] or more < _UNROLLED * fewer else ()
+    return ("cycles", "instructions") if old["stride_bytes"] or more <= _UNROLLED * fewer else ()
 
 
 def _is_sound(key: str, value: Any) -> bool:
