@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from generators import BUNDLED_LLVM_CONFIG
-from generators.tables import GENERATORS, unpacked
+from generators.tables import DIGEST_FILE, GENERATORS, digest, unpacked
 from pyexegesis.core.files import output_path
 from pyexegesis.errors import PyexegesisError
 from pyexegesis.isa import ARCHES, ArchName
@@ -36,6 +36,8 @@ def main(parts: tuple[str, ...], arches: tuple[ArchName, ...], llvm_config: str,
             stale |= not current
             state = "current" if current else "out of date" if check else "written"
             click.echo(f"{path.name}: {state} ({len(data):,} bytes, {time.monotonic() - start:.0f} s)")
+    if not check and not parts and arches == ARCHES and llvm_config == BUNDLED_LLVM_CONFIG:
+        DIGEST_FILE.write_text(digest() + "\n")
     sys.exit(1 if check and stale else 0)
 
 

@@ -1,13 +1,17 @@
+import functools
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import settings
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
-from pyexegesis.measure.sampling import SHARED_CORE
+from pyexegesis.measure.sampling import PATIENCE_VARIABLE, SHARED_CORE
+
+PROBE_SECONDS = 3  # for which one look at the sibling threads serves
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -24,24 +28,32 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """A virtual machine's core may have a busy sibling thread for minutes, and then no timing is right."""
-    try:
+    """A virtual machine's core may have a busy sibling thread for hours. A test that times code runs all the
+    same, without waiting for it, and is skipped only if it then fails."""
+    if not item.get_closest_marker("timing"):
         return (yield)
+    was_shared = a_core_is_shared(time.monotonic() // PROBE_SECONDS)
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            if was_shared:
+                patch.setenv(PATIENCE_VARIABLE, "0.02")
+            return (yield)
     except Exception:
-        if item.get_closest_marker("timing") and a_core_is_shared():
+        if was_shared or a_core_is_shared(time.monotonic()):
             pytest.skip("needs a core to itself, and another hardware thread is using this host's")
         raise
 
 
-def a_core_is_shared():
-    """A record takes milliseconds on a quiet core, so one that times out has been waiting for it."""
-    return any(
-        record.reason == SHARED_CORE or str(record.reason).startswith("timed out")
-        for core in host.topology.physical_cores()[:2]
-        for record in measure(
-            "inverse_throughput", opcodes="ADD*", core=core, timeout=0.3, warn=lambda _: None
+@functools.cache
+def a_core_is_shared(when):
+    """Whether any of a few dozen throughputs found no quiet moment."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(PATIENCE_VARIABLE, "0.02")
+        return any(
+            record.reason == SHARED_CORE
+            for core in host.topology.physical_cores()[:2]
+            for record in measure("inverse_throughput", opcodes="ADD*r", core=core, warn=lambda _: None)
         )
-    )
 
 
 class Run(subprocess.CompletedProcess):

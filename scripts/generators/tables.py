@@ -1,8 +1,10 @@
 """The three bundled files of an instruction set."""
 
+import hashlib
 import importlib
 import json
 import zlib
+from pathlib import Path
 
 from generators import BUNDLED_LLVM_CONFIG, codec_exporter, isa_exporter
 from generators.codec.learn import check, learn_entries, learning_target
@@ -15,6 +17,10 @@ from pyexegesis.isa import ArchName
 from pyexegesis.model.llvm.importer import UNCONFIRMED, describe, import_llvm
 from pyexegesis.model.storage import pack_models
 from pyexegesis.tables.pack import Pack, pack, split_file
+
+# The digest at which `generate_tables.py` last found or made every table current.
+DIGEST_FILE = Path(__file__).with_name("digest.txt")
+_SUFFIXES = (".py", ".cpp", ".h", ".pack")
 
 
 def isa_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> bytes:
@@ -51,6 +57,15 @@ def unpacked(data: bytes) -> dict[str, object]:
     index = json.loads(zlib.decompress(compressed_index))
     entries = {name: zlib.decompress(body[start:end]) for name, (start, end) in index["entries"].items()}
     return {**index, "entries": entries}
+
+
+def digest() -> str:
+    """Of the tables, and of the code that is there only to make them."""
+    package = Path(tables.__file__).parents[1]
+    parts = [package / name for name in ("tables/exporter", "model/llvm", "tables/data")]
+    folders = Path(__file__).parent, *parts
+    files = [path for folder in folders for path in sorted(folder.rglob("*")) if path.suffix in _SUFFIXES]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
 # In this order, since the later generators read the instruction set's file.

@@ -1,15 +1,10 @@
 """Every opcode of both targets, with random operands, against LLVM itself."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from generators.codec import verify
-from generators.codec.learn import learn_entries
-from generators.tables import unpacked
-from pyexegesis.codec.store import KIND, VERSION
-from pyexegesis.tables.pack import bundled_path, pack
 
 PER_OPCODE = 4
 
@@ -114,9 +109,3 @@ def test_checks_notice_a_difference(llvm, valid):
     assert len(list(verify.encoding_mismatches(llvm.codec, llvm.target, wrong))) == 1
     assert len(list(verify.decoding_mismatches(llvm.codec, llvm.target, wrong))) == 1
     assert len(list(verify.text_mismatches(llvm.codec, llvm.assembler, wrong))) == 1
-
-
-def test_bundled_data_is_current(llvm):
-    learned = pack(KIND, VERSION, learn_entries(llvm.target, llvm.exporter))
-    is_current = unpacked(learned) == unpacked(Path(bundled_path(f"{KIND}-{llvm.arch}")).read_bytes())
-    assert is_current, "run scripts/generate_tables.py codec"

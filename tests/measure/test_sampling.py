@@ -4,7 +4,9 @@ from itertools import cycle, islice
 
 import pytest
 
+from pyexegesis.api.measure import measure
 from pyexegesis.code.snippet import Snippet
+from pyexegesis.errors import InputError
 from pyexegesis.isa import Line
 from pyexegesis.measure import sampling
 from pyexegesis.measure.bodies import best_cycles
@@ -64,7 +66,7 @@ def test_a_burst_on_the_sibling_thread_is_waited_out():
 
 
 def test_a_core_that_stays_shared_gives_latency_but_no_trusted_throughput(monkeypatch):
-    monkeypatch.setattr(sampling, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setenv("PYEXEGESIS_WAIT", "0.01")
     sampler = Sampler(Scripted(lambda *_: Samples((), shared=[2.0] * 3)))
     assert sampler.cycles(SNIPPET, 100).unstable == SHARED_CORE
     assert sampler.cycles(SNIPPET, 100, latency_bound=True).unstable is None
@@ -150,3 +152,10 @@ def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():
     meter = Scripted(lambda repeats, count: Samples([1.6 if repeats > 400 else 1.0] * count))
     estimate = best_cycles(Sampler(meter), SNIPPET)
     assert (estimate.value, estimate.uncertainty) == (1.0, pytest.approx(0, abs=0.01))
+
+
+@pytest.mark.parametrize("text", ["soon", "-1", "nan", "1e9"])
+def test_a_wait_that_is_no_number_of_seconds_is_refused(monkeypatch, text):
+    monkeypatch.setenv("PYEXEGESIS_WAIT", text)
+    with pytest.raises(InputError, match="PYEXEGESIS_WAIT"):
+        measure("latency", opcodes="*", dry_run=True)

@@ -3,7 +3,6 @@
 import pytest
 from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, latency, records
 
-from pyexegesis.measure import sampling
 from pyexegesis.measure.meter import Failed, Samples
 from pyexegesis.measure.tasks import OpcodeTask
 
@@ -187,7 +186,7 @@ def test_a_second_reading_takes_only_the_paths_asked_for_and_a_bound_will_do(cei
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(sampling, "_LATENCY_PATIENCE_SECONDS", -1)
+    monkeypatch.setenv("PYEXEGESIS_WAIT", "0")
 
 
 @pytest.mark.parametrize(

@@ -6,23 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from generators.tables import sched_file, unpacked
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.model import NoPrediction
 from pyexegesis.model.models import load_models
 from pyexegesis.tables import load_isa
-from pyexegesis.tables.pack import bundled_path
 
 
 def look_up(cpu, text):
     arch = next(arch for arch in ARCHES if cpu in load_models(arch).cpus)
     return load_models(arch).model(cpu), load_isa(arch).parse_instruction(text)
-
-
-@pytest.mark.parametrize("arch", ARCHES)
-def test_the_tables_are_what_llvm_gives(arch):
-    is_current = unpacked(sched_file(arch)) == unpacked(Path(bundled_path(f"sched-{arch}")).read_bytes())
-    assert is_current, "run scripts/generate_tables.py sched"
 
 
 def test_a_sample_of_opcodes_matches_llvm_mca_on_every_model():

@@ -3,22 +3,11 @@ import os
 import pytest
 
 from generators import BUNDLED_LLVM_CONFIG, codec_exporter
-from generators.tables import isa_file, unpacked
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ARCHES
 from pyexegesis.model.llvm.importer import describe
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.build import build_exporter, find_llvm
-from pyexegesis.tables.pack import bundled_path
-
-
-@pytest.mark.parametrize("arch", ARCHES)
-def test_the_bundled_tables_are_what_llvm_gives(arch):
-    with open(bundled_path(f"isa-{arch}"), "rb") as file:
-        bundled, fresh = unpacked(file.read())["entries"], unpacked(isa_file(arch))["entries"]
-    changed = [entry for entry in bundled | fresh if bundled.get(entry) != fresh.get(entry)]
-    assert not changed, "run scripts/generate_tables.py"
 
 
 def test_llvm_19_describes_an_opcode_alike():

@@ -11,6 +11,7 @@ from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.measure.cores import claim_cores
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.readings import read_tasks
+from pyexegesis.measure.sampling import patience_seconds
 from pyexegesis.measure.session import Session, Settings, Task
 from pyexegesis.measure.workers import WorkerProcess
 from pyexegesis.model.processor import Processor, host_warnings, resolve
@@ -39,6 +40,7 @@ class Executor(ExitStack):
             raise InputError(
                 f"--timeout is {settings.timeout}; give seconds, above 0 and up to {_LONGEST_TIMEOUT}"
             )
+        patience_seconds()  # a bad one is an error here, not in a worker
         super().__init__()
         self.settings = settings
         with ExitStack() as claims:

@@ -1,12 +1,15 @@
 """Sampling until a value settles."""
 
 import math
+import os
 import time
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pyexegesis.code.snippet import Snippet
+from pyexegesis.errors import InputError
 from pyexegesis.measure.meter import Failed, Meter, Samples
 
 BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
@@ -26,7 +29,10 @@ _AGREEING_STEPS = 2.1  # of a coarse meter: each of a sample's two windows may b
 _WIDEST_STABLE_SPREAD = 0.10
 _LEAST_RELATIVE_UNCERTAINTY = 0.003  # a run's samples share one calibration, and so its error
 # A neighbour's bursts last milliseconds. One that outlasts these is not waited for again.
-_PATIENCE_SECONDS, _LATENCY_PATIENCE_SECONDS = 2.0, 0.5
+_PATIENCE_SECONDS = 2.0
+_LATENCY_PATIENCE = 0.25  # its share of that, since most latencies hold beside a busy sibling
+PATIENCE_VARIABLE = "PYEXEGESIS_WAIT"
+_MOST_PATIENCE_SECONDS = 24 * 3600
 SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
 # Short runs soon fall between two pre-emptions. One that has not after so many tries or seconds is too long.
 _MOST_PREEMPTED_RUNS = 200
@@ -75,6 +81,15 @@ class _Runs:
         return run
 
 
+def patience_seconds() -> float:
+    """For how long to wait for a shared core. It suits a host, so the host's environment may set it."""
+    text = os.environ.get(PATIENCE_VARIABLE) or _PATIENCE_SECONDS
+    with suppress(ValueError):
+        if 0 <= float(text) <= _MOST_PATIENCE_SECONDS:
+            return float(text)
+    raise InputError(f"{PATIENCE_VARIABLE} is {text!r}; give seconds, from 0 to {_MOST_PATIENCE_SECONDS}")
+
+
 class Sampler:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
@@ -84,6 +99,7 @@ class Sampler:
         self.disturbed_by = SHARED_CORE  # the latest one
         self.waits_until = math.inf  # by time.monotonic(), after which a busy sibling is not waited for
         self._shared_since: float | None = None
+        self._patience = patience_seconds()
 
     def cycles(self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False) -> Estimate:
         """Cycles an iteration, in a loop of about `instructions`.
@@ -92,7 +108,7 @@ class Sampler:
         caller decides whether to trust a `shared` estimate.
         """
         runs = _Runs(self.meter, snippet, repeats_in(snippet, instructions))
-        patience = _LATENCY_PATIENCE_SECONDS if latency_bound else _PATIENCE_SECONDS
+        patience = self._patience * (_LATENCY_PATIENCE if latency_bound else 1)
         samples: list[float] = []
         shared, unstable = False, None
         rejected_runs, started = 0, time.monotonic()
