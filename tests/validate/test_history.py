@@ -23,7 +23,7 @@ from pyexegesis.validate.history.runs import list_runs as stored_runs
 from pyexegesis.validate.plan import interrupted_scope
 
 HARDWARE = {(name, "latency"): 2 for name in ("ADD64rr", "SUB64rr", "AND64rr", "OR64rr")}
-SWEEP = ["validate", "--mode=latency", "--opcode", "ADD*,SUB*,AND*,OR*,*MUL*"]
+SWEEP = ["validate", "--mode=latency", "--opcode", "ADD*,SUB*,AND*,OR*,MUL*"]
 
 
 def query(db, sql):

@@ -16,6 +16,7 @@ from pyexegesis.tablegen.problems import Fault
 from pyexegesis.tablegen.records import Record
 from pyexegesis.tablegen.scope import ModelScope
 
+_MOST_CHOICES = 1000  # on the way to one class; LLVM's models make a handful
 MAX_TRANSITIONS = 4096  # far more than any class of LLVM's has, and still quick to expand
 
 
@@ -67,7 +68,8 @@ class Expander:
             following = [new for each in current for new in self._substitute(each)] if pending else current
             if following == current:
                 return [self._finished(each) for each in current if each.choices]
-            if len(following) > MAX_TRANSITIONS or len(pending) > MAX_SEQUENCE:
+            choices = max([len(each.choices) for each in following], default=0)
+            if len(following) > MAX_TRANSITIONS or len(pending) > MAX_SEQUENCE or choices > _MOST_CHOICES:
                 raise _too_many(pending[0])
             current = following
         raise circular(pending[0])
