@@ -8,7 +8,6 @@ import errno
 import mmap
 import os
 import re
-import struct
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -92,8 +91,7 @@ class RigKernel(Kernel):
 
     def placement(self, descriptor: int) -> Placement:
         """A software event is on no counter, but its page's lock does change at each context switch."""
-        _, _, generation = struct.unpack_from("3I", self._pages[descriptor])
-        return Placement(self._counters[descriptor], _BITS, generation)
+        return Placement(self._counters[descriptor], _BITS)
 
 
 class RigRunner(Runner):

@@ -98,7 +98,10 @@ class SimulatedKernel(Kernel):
         event = next(group.events[descriptor] for group in self.groups.values() if descriptor in group.events)
         if event.counter is None or not self._design.allows_rdpmc:
             return None
-        return Placement(event.counter, self._design.bits, self._generation)
+        return Placement(event.counter, self._design.bits)
+
+    def generations(self, descriptors: object) -> int:
+        return self._generation
 
     def reading(self, leader: int) -> tuple[int, ...]:
         group = self.groups[leader]

@@ -25,7 +25,7 @@ class FakePmu:
         self.reschedules = False
         self.nop_slowdown = 1
         self.groups, self.configs, self.probes = {}, {}, []
-        self.active = None
+        self.active, self.switches = None, 0
         self._repeats, self._kept = 0, {}
         self._descriptors, self._generation, self._clock = count(3), 0, 0
 
@@ -48,6 +48,7 @@ class FakePmu:
     def switch(self, leader, on):
         assert self.active == (None if on else leader), "two groups at once would be multiplexed"
         self.active = leader if on else None
+        self.switches += 1
 
     def _share(self):
         return self.running_share if len(self.groups[self.active]) <= self.counters - self.taken else 0
@@ -58,7 +59,10 @@ class FakePmu:
         return (events, self._clock, int(self._clock * self._share()), *counts)
 
     def placement(self, descriptor):
-        return Placement(descriptor, BITS, self._generation) if self.rdpmc and self._share() else None
+        return Placement(descriptor, BITS) if self.rdpmc and self._share() else None
+
+    def generations(self, descriptors):
+        return self._generation, self._share()
 
     def load(self, snippet, repeats, keep=False):
         if keep:
@@ -79,8 +83,9 @@ class FakePmu:
 
     def run(self, windows, probe):
         self.probes.append(probe.kind)
-        configs = [self.configs[each] for each in self.groups[self.active]]
         direct = probe.kind == "rdpmc"
+        assert {*probe.counters} <= {*self.groups[self.active]}
+        configs = [self.configs[each] for each in (probe.counters if direct else self.groups[self.active])]
         words = []
         for window, (entry, iterations) in enumerate(windows):
             counts = [

@@ -71,7 +71,7 @@ def test_refusals_are_told_apart(number, pmu, paranoia, said, unsaid):
 
 @pytest.mark.parametrize(
     ("index", "capabilities", "expected"),
-    [(0x40000002, 0b11110, Placement(0x40000001, 48, 6)), (0, 0b11110, None), (1, 0b11010, None)],
+    [(0x40000002, 0b11110, Placement(0x40000001, 48)), (0, 0b11110, None), (1, 0b11010, None)],
 )
 def test_the_mapped_page_says_where_rdpmc_reads(index, capabilities, expected):
     page = struct.pack("IIIIqQQQH", 0, 0, 6, index, 1 << 47, 1000, 1000, capabilities, 48)

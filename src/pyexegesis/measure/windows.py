@@ -23,6 +23,7 @@ _MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own thread
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
+Read = Callable[[Sequence[Window]], Counts]
 
 
 class WindowCounts(NamedTuple):
@@ -40,10 +41,10 @@ class WindowLoop(NamedTuple):
     after: Sequence[Window]
     is_timer: bool  # a timer runs on while the thread is away, and counters do not
 
-    def run(self, read: Callable[[Sequence[Window]], Counts], loop: Loop, count: int) -> WindowCounts:
-        """Take `count` samples, in windows whose length a pilot run decides."""
+    def run(self, read: Read, loop: Loop, count: int, read_cycles: Read | None = None) -> WindowCounts:
+        """Take `count` samples, in windows whose length a pilot run decides. That needs only the cycles."""
         # The first warms the caches, and the others show roughly what a trip costs.
-        _, once, thrice = read([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
+        _, once, thrice = (read_cycles or read)([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
         trip_cycles = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
         short, long = window_trips(int(self.window_cycles / trip_cycles) + 1)
         for _ in range(_MOST_RESIZES):

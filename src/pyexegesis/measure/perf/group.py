@@ -7,7 +7,7 @@ from operator import sub
 from pyexegesis.arch.target import Probe
 from pyexegesis.counters.events import Encoding
 from pyexegesis.measure.meter import RejectedRun
-from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel, Placement
+from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
 from pyexegesis.measure.perf.pmu import refusal
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.windows import Counts
@@ -47,8 +47,10 @@ class Group:
         self._encodings = encodings
         self._descriptors: dict[str, int] = {}
         self._leader = -1
-        self._placements: list[Placement | None] = [None]  # as last seen
-        self._direct: tuple[Probe, list[int]] | None = None  # how to read them, and each counter's mask
+        # As last seen: the counters for rdpmc, if it can read them all, and where each wraps.
+        self._generations: object = None
+        self._counters: tuple[int, ...] = ()
+        self._wraps: list[int] = []
 
     @property
     def events(self) -> list[str]:
@@ -104,40 +106,37 @@ class Group:
     def reads_directly(self) -> bool:
         """Whether rdpmc is allowed."""
         self._switch.to(self._leader)
-        self._find_counters()
-        return self._direct is not None
+        descriptors = self._descriptors.values()
+        # First, so that a change while the places are being read shows later.
+        self._generations = self._kernel.generations(descriptors)
+        placed = list(filter(None, map(self._kernel.placement, descriptors)))
+        self._counters = tuple([each.counter for each in placed]) if len(placed) == len(descriptors) else ()
+        self._wraps = [1 << each.bits for each in placed]
+        return bool(self._counters)
 
-    def count(self, runner: Runner, windows: Sequence[Window]) -> Counts:
-        size, placement = len(self._descriptors), self._kernel.placement
-        if self._switch.leader != self._leader or placement(self._leader) != self._placements[0]:
+    def count(self, runner: Runner, windows: Sequence[Window], first: int | None = None) -> Counts:
+        """It may leave out all but the `first` so many events, as a hypervisor traps each reading."""
+        descriptors = self._descriptors.values()
+        if self._switch.leader != self._leader or self._kernel.generations(descriptors) != self._generations:
             self.reads_directly()
-        if self._direct:
-            probe, masks = self._direct
-            words = runner.run(windows, probe)
+        if self._counters:
+            counters = self._counters[:first]
+            words = runner.run(windows, Probe("rdpmc", len(counters), counters))
             # If the kernel touched a counter meanwhile, only it knows the true count: ask it instead.
-            if self._placements == list(map(placement, self._descriptors.values())):
+            if self._kernel.generations(descriptors) == self._generations:
                 return {
-                    event: [change & mask for change in changes]
-                    for event, mask, changes in zip(
-                        self._descriptors, masks, _changes(words, size), strict=True
+                    event: changes if min(changes) >= 0 else [change % wrap for change in changes]
+                    for event, wrap, changes in zip(
+                        self._descriptors, self._wraps, _changes(words, len(counters)), strict=False
                     )
                 }
-            self._find_counters()
-        words = runner.run(windows, Probe("read", HEADER_WORDS + size, descriptor=self._leader))
+        words = runner.run(windows, Probe("read", HEADER_WORDS + len(descriptors), descriptor=self._leader))
         try:
             return self._from_reads(words)
         except RejectedRun:
             # Switching it on again makes the kernel look for free counters at once, not at the next tick.
             self._switch.to(None)
             raise
-
-    def _find_counters(self) -> None:
-        self._placements = list(map(self._kernel.placement, self._descriptors.values()))
-        placed = [each for each in self._placements if each is not None]
-        self._direct = None
-        if len(placed) == len(self._placements):
-            probe = Probe("rdpmc", len(placed), tuple([each.counter for each in placed]))
-            self._direct = probe, [(1 << each.bits) - 1 for each in placed]
 
     def _from_reads(self, words: Sequence[int]) -> Counts:
         _, enabled, running, *counts = _changes(words, HEADER_WORDS + len(self._descriptors))

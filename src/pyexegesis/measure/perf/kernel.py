@@ -6,6 +6,7 @@ import fcntl
 import mmap
 import os
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
@@ -20,8 +21,8 @@ _DISABLED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 0, 1 << 5, 1 << 6
 _TIMES_AND_GROUP = 1 << 0 | 1 << 1 | 1 << 3
 _CLOSE_ON_EXEC = 1 << 3
 _ENABLE, _DISABLE = 0x2400, 0x2401
-# perf_event_mmap_page: lock, index, capabilities and pmc_width.
-_PAGE = struct.Struct("8xII24xQH")
+# perf_event_mmap_page: its lock; and its index, capabilities and pmc_width.
+_LOCK, _PAGE = slice(8, 12), struct.Struct("12xI24xQH")
 _CAP_USER_RDPMC = 1 << 2
 
 HEADER_WORDS = 3
@@ -33,7 +34,6 @@ class Placement(NamedTuple):
 
     counter: int
     bits: int
-    generation: int  # changes whenever the kernel moves or reloads the counter
 
 
 class Kernel:
@@ -73,7 +73,11 @@ class Kernel:
         page = self._pages.get(descriptor)
         return None if page is None else placement_in(page[: _PAGE.size])
 
+    def generations(self, descriptors: Iterable[int]) -> object:
+        """A value that changes whenever the kernel moves or reloads one of their counters."""
+        return [page[_LOCK] for page in map(self._pages.get, descriptors) if page is not None]
+
 
 def placement_in(page: bytes) -> Placement | None:
-    generation, index, capabilities, bits = _PAGE.unpack_from(page)
-    return Placement(index - 1, bits, generation) if index and capabilities & _CAP_USER_RDPMC else None
+    index, capabilities, bits = _PAGE.unpack_from(page)
+    return Placement(index - 1, bits) if index and capabilities & _CAP_USER_RDPMC else None

@@ -1,7 +1,7 @@
 """Cycles and events from perf counters, in as many runs as it takes to count them all unshared."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 
@@ -23,6 +23,7 @@ _DIRECT_WINDOW_CYCLES, _READ_WINDOW_CYCLES = 10_000, 40_000
 # A hypervisor traps every reading, and some of that is counted: thousands of cycles, with their scatter.
 _WINDOW_OVER_OVERHEAD = 40
 _OVERHEAD_WINDOWS = 8  # the first few are cold
+_OVERHEAD_RUNS = 3  # one may meet a switch, and so be read by system calls
 _CHECK_TRIES = 50  # enough to outlast another program's turn on the counters
 _CHECK_REPEATS = 100  # beside which the loop's branch runs for free
 _CHECK_TOLERANCE = 0.05  # several times a sample's scatter
@@ -52,19 +53,21 @@ class PerfMeter:
         self._validation = {kind: terms(table.validation[kind]) for kind in kinds}
         # The first of these stays on. It has the instruction count, and gives the cycles that are reported.
         self._validation_groups = planner.split(table.validation[kind] for kind in kinds)
-        self._instruction_events = {*self._validation.get(INSTRUCTIONS, ())}.difference(planner.cycles)
-        self._instruction_groups = [
-            group for group in self._validation_groups if self._instruction_events.intersection(group.events)
-        ]
+        first, *self._further_groups = self._validation_groups
+        self._first_validation = _counted_by(self._validation, first.events)
+        self._instruction_events = {*self._validation.get(INSTRUCTIONS, ())}
         others = {event for role, _, counter in table.roles if role != "cycles" for event in terms(counter)}
         self._only_cycles = {*planner.cycles} - others
-        self._read_first = partial(self._read, self._validation_groups[0])
+        self._read_first = partial(self._read, first)
         self._loop_costs, self._doubts = LoopCosts(runner), _Doubts(validates_all)
-        self._snippet, self._validator = nop, Validator(nop)
+        # The latest snippet, which is sampled many times in a row.
+        self._snippet: Snippet | None = None
+        self._validator = Validator(nop)
+        self._costs: dict[str, float] = {}
         overhead = 0.0  # the cycles of a window with next to nothing in it
         with suppress(Failed):
             windows = [(runner.load(nop, 1, keep=True).entry, 1)] * _OVERHEAD_WINDOWS
-            overhead = min(self._read_first(windows)[CYCLES])
+            overhead = min(min(self._read_first(windows)[CYCLES]) for _ in range(_OVERHEAD_RUNS))
         least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
         window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
@@ -114,64 +117,64 @@ class PerfMeter:
             return Samples((), rejected=str(error))
 
     def _sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str]) -> Samples:
+        """Counts are for a whole sample until they are reported."""
         wanted = {name: terms(self._event_counters[name]) for name in events}
-        exact, event_groups = self._instruction_events, []
-        if wanted:
-            needed = {event for each in wanted.values() for event in each}
-            event_groups = [group for group in self._event_groups if needed.intersection(group.events)]
-            exact = exact | needed.difference(self.planner.cycles)
-        # Only counts that grow with the loop's own instructions are corrected for them.
-        costs: dict[str, float] = {}
-        for group in (*self._instruction_groups, *event_groups):
-            costs |= self._loop_costs.of(snippet, group)
+        needed = {event for each in wanted.values() for event in each}
+        event_groups = [each for each in self._event_groups if needed & {*each.events}] if wanted else []
         if snippet is not self._snippet:
+            self._costs = self._costs_of_loop(snippet, self._instruction_events, self._validation_groups)
             self._snippet, self._validator = snippet, Validator(snippet)
+        costs = self._costs | self._costs_of_loop(snippet, needed, event_groups) if wanted else self._costs
         loop = self._runner.load(snippet, repeats)
-        first = self._windows.run(self._read_first, loop, count)
-        iterations = (first.long - first.short) * repeats
-
-        def each_iteration(extra: Counts) -> Counts:
-            for event, values in extra.items():
-                own = costs[event] / repeats if event in exact else 0
-                extra[event] = [value / iterations - own for value in values]
-            return extra
+        first = self._windows.run(self._read_first, loop, count, self._read_cycles)
+        trips = first.long - first.short
+        iterations = trips * repeats
 
         def run(group: Group) -> Counts:
             windows = sample_windows(loop, first.short, first.long, count)
-            return each_iteration(differences(self._read(group, windows), count))
+            return _without_loop(differences(self._read(group, windows), count), costs, trips)
 
-        counts = each_iteration(first.extra)
-        totals = _totals(self._validation, counts)
+        counts = _without_loop(first.extra, costs, trips)
+        totals = _totals(self._first_validation, counts)
         faults = self._validator.faults(counts[CYCLES], totals, repeats, iterations)
-        rejected = next(filter(None, faults), None)
-        cycles = [each for each, fault in zip(counts[CYCLES], faults, strict=True) if not fault]
-        # A switch costs cycles, and leaves this thread's counts of uops as they were.
-        preempted = counts[CYCLES] if first.preempted else ()
-        is_shared = bool(
-            self._watch and not preempted and not self._watch.is_quiet(max(first.cycles[1], first.cycles[-1]))
-        )
-        in_doubt = bool(rejected) or not (preempted or is_shared or _agree(cycles))
-        if len(self._validation_groups) > 1 and self._doubts.wants_all(snippet, in_doubt):
-            further = [run(group) for group in self._validation_groups[1:]]
-            steady = self._steady_fault(counts, further, totals, repeats, iterations)
+        every = cycles = [each / iterations for each in counts[CYCLES]]
+        if rejected := next(filter(None, faults), None):
+            cycles = [each for each, fault in zip(every, faults, strict=True) if not fault]
+        watch, nops = self._watch, max(first.cycles[1], first.cycles[-1])
+        is_shared = watch is not None and not first.preempted and not watch.is_quiet(nops)
+        in_doubt = bool(rejected) or not (first.preempted or is_shared or _agree(cycles))
+        if self._further_groups and self._doubts.wants_all(snippet, in_doubt):
+            steady = self._steady_fault(counts, map(run, self._further_groups), totals, repeats, iterations)
             self._doubts.found(bool(steady))
             if steady:
                 cycles, rejected = [], rejected or steady
-        recorded = {kind: round(low, 6) if (low := min(each)) > 0 else 0.0 for kind, each in totals.items()}
+        recorded = {
+            kind: round(least / iterations, 6) if (least := min(each)) > 0 else 0.0
+            for kind, each in totals.items()
+        }
         counted: Counts = {}
         if wanted and cycles:
             for group in event_groups:
                 counts |= run(group)
-            counted = {
-                name: [max(each, 0.0) for each in sums] for name, sums in _totals(wanted, counts).items()
-            }
-        samples = Samples(cycles, 1 / iterations, counted, recorded, rejected)
-        if preempted:
-            return samples._replace(cycles=(), preempted=preempted)
-        return samples._replace(cycles=(), shared=cycles) if is_shared else samples
+            for name, sums in _totals(wanted, counts).items():
+                counted[name] = [max(each / iterations, 0.0) for each in sums]
+        # A switch costs cycles, and leaves this thread's counts of uops as they were.
+        if first.preempted:
+            return Samples((), 1 / iterations, counted, recorded, rejected, preempted=every)
+        if is_shared:
+            return Samples((), 1 / iterations, counted, recorded, rejected, shared=cycles)
+        return Samples(cycles, 1 / iterations, counted, recorded, rejected)
+
+    def _costs_of_loop(self, snippet: Snippet, events: set[str], groups: Iterable[Group]) -> dict[str, float]:
+        """Only counts that grow with the loop's own instructions are corrected for them, so not cycles."""
+        return {
+            event: self._loop_costs.of(snippet, group)[event]
+            for group in groups
+            for event in events.difference(self.planner.cycles).intersection(group.events)
+        }
 
     def _steady_fault(
-        self, first: Counts, further: Sequence[Counts], totals: Counts, repeats: int, iterations: int
+        self, first: Counts, further: Iterable[Counts], totals: Counts, repeats: int, iterations: int
     ) -> str | None:
         """A counter of another run cannot speak of the first's samples, unless it never saw a clean one.
 
@@ -180,13 +183,16 @@ class PerfMeter:
         merged, steady = dict(first), None
         for counts in further:
             merged |= counts
-            here = {
-                kind: each for kind, each in _totals(self._validation, merged).items() if kind not in totals
-            }
+            left = {kind: events for kind, events in self._validation.items() if kind not in totals}
+            here = _totals(_counted_by(left, merged.keys()), merged)
             totals |= here
             faults = self._validator.faults(counts[CYCLES], here, repeats, iterations)
             steady = steady or (faults[0] if all(faults) else None)
         return steady
+
+    def _read_cycles(self, windows: Sequence[Window]) -> Counts:
+        cycles = self.planner.cycles
+        return {CYCLES: _sum(cycles, self._validation_groups[0].count(self._runner, windows, len(cycles)))}
 
     def _read(self, group: Group, windows: Sequence[Window]) -> Counts:
         counts = group.count(self._runner, windows)
@@ -230,13 +236,20 @@ def _agree(cycles: Sequence[float]) -> bool:
     return max(cycles) - min(cycles) <= _AGREEMENT * min(cycles)
 
 
+def _without_loop(counts: Counts, costs: Mapping[str, float], trips: int) -> Counts:
+    for event in costs.keys() & counts.keys():
+        own = costs[event] * trips
+        counts[event] = [each - own for each in counts[event]]
+    return counts
+
+
+def _counted_by(counters: Mapping[str, Sequence[str]], events: Iterable[str]) -> dict[str, Sequence[str]]:
+    counted = set(events)
+    return {name: each for name, each in counters.items() if counted.issuperset(each)}
+
+
 def _totals(counters: Mapping[str, Sequence[str]], counts: Counts) -> Counts:
-    """Those counters whose every term was counted."""
-    return {
-        name: _sum(events, counts)
-        for name, events in counters.items()
-        if all(map(counts.__contains__, events))
-    }
+    return {name: _sum(events, counts) for name, events in counters.items()}
 
 
 def _sum(events: Sequence[str], counts: Counts) -> Sequence[float]:

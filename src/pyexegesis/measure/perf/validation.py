@@ -48,12 +48,12 @@ class Validator:
     def faults(
         self, cycles: Sequence[float], counts: Mapping[str, Sequence[float]], repeats: int, iterations: int
     ) -> list[str | None]:
-        """For each sample, why it is rejected. Counts are for one of the `iterations` in a sample."""
+        """For each sample, why it is rejected. Cycles and counts are for all of its `iterations`."""
         faults: list[str | None] = [None] * len(cycles)
         for kind, values in counts.items():
             if kind == INSTRUCTIONS:
-                found = [self._instruction_fault(value, min(values), iterations) for value in values]
-            elif max(values) * iterations > _MISSES_ALWAYS_ALLOWED:
+                found = self._instruction_faults(values, iterations)
+            elif max(values) > _MISSES_ALWAYS_ALLOWED:
                 own = max(min(values), 0) * _OWN_MISS_SPREAD if self._may_cause(kind, repeats) else 0
                 found = [
                     _miss_fault(kind, *each, own, iterations) for each in zip(values, cycles, strict=True)
@@ -70,15 +70,21 @@ class Validator:
             place in _FETCHES and repeats * self._bytes > _SMALLEST_INSTRUCTION_CACHE
         )
 
-    def _instruction_fault(self, count: float, least: float, iterations: int) -> str | None:
-        expected = least if self._instructions is None else self._instructions
-        if abs(count - expected) <= _INSTRUCTION_TOLERANCE * expected + _INSTRUCTION_ALLOWANCE / iterations:
-            return None
-        return f"{INSTRUCTIONS} counted {count:.2f} an iteration, where {expected:g} should run"
+    def _instruction_faults(self, counts: Sequence[float], iterations: int) -> list[str | None]:
+        expected = min(counts) if self._instructions is None else self._instructions * iterations
+        allowed = _INSTRUCTION_TOLERANCE * expected + _INSTRUCTION_ALLOWANCE
+        return [
+            f"{INSTRUCTIONS} counted {count / iterations:.2f} an iteration, "
+            f"where {expected / iterations:g} should run"
+            if abs(count - expected) > allowed
+            else None
+            for count in counts
+        ]
 
 
 def _miss_fault(kind: str, misses: float, cycles: float, own: float, iterations: int) -> str | None:
-    cost = (misses - own - _MISSES_ALWAYS_ALLOWED / iterations) * _MISS_CYCLES.get(kind, 0)
+    cost = (misses - own - _MISSES_ALWAYS_ALLOWED) * _MISS_CYCLES.get(kind, 0)
     if cost <= _MOST_CYCLES_LOST * abs(cycles):
         return None
-    return f"{kind} disturbed the samples: {misses:.3g} in an iteration of {cycles:.3g} cycles"
+    each, iteration = misses / iterations, cycles / iterations
+    return f"{kind} disturbed the samples: {each:.3g} in an iteration of {iteration:.3g} cycles"
