@@ -4,12 +4,15 @@ It runs as root in a disposable guest, whose kernel it tells to let user code re
 """
 
 import argparse
+import contextlib
 import json
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pyexegesis
+from pyexegesis import cli
+from pyexegesis.api.measure import measure as api_measure
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.meter import Meter, Samples
@@ -23,6 +26,12 @@ _MOST_RUNS = 50  # they outlast any burst of the kernel's work
 _FEW_OPCODES = "ADDSXrs,LDRXui,FMLAv4f32,LDGM"
 _MORE_OPCODES = "SDIVXr,LDPXpost,STRQui,LDADDX,CCMPXr,FDIVDrr,UMOVvi32,TBLv16i8Two,CBZX"
 _SNIPPET = "add x0, x0, x1; mul x0, x0, x0; ldr x2, [x3], #8"
+_WRONG_TABLE = """target = "AArch64"
+[counters.Wrong]
+cpus = ["neoverse-n1"]
+cycles = "r11"
+validation = { instructions-retired = "instructions", branch-prediction-misses = "r08" }
+"""
 
 
 def expect(what: str, found: object, wanted: object) -> None:
@@ -70,13 +79,45 @@ def check_meter() -> None:
         session.sampler.meter.planner.switch.to(None)
 
 
-def measure(*arguments: str) -> list[dict]:
-    command = [sys.executable, "-m", "pyexegesis", "measure", "--format=jsonl", *arguments]
-    records = list(
-        map(json.loads, subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines())
-    )
+def run_command(*arguments: str) -> list[dict]:
+    """In this process, since starting Python again takes an emulator seconds."""
+    with tempfile.NamedTemporaryFile("r") as output, contextlib.suppress(SystemExit):
+        sys.argv[1:] = [*arguments, "--format=jsonl", f"--output=/proc/self/fd/{output.fileno()}"]
+        try:
+            cli.main()
+        finally:
+            records = list(map(json.loads, output))
     expect("the command gave records", bool(records), True)
     return records
+
+
+def measure(*arguments: str) -> list[dict]:
+    return run_command("measure", *arguments)
+
+
+def check_self_test() -> None:
+    """QEMU counts cycles and instructions and no misses, and its multiplications take one cycle."""
+    report = Path("/tmp/self-test.json")
+    for check in run_command("doctor", "--self-test", f"--report={report}"):
+        print(f"{check['check']}, {check['status']}: {check['detail']}")
+    found = json.loads(report.read_text())
+    right = {each["role"] for each in found["counters"] if each["status"] == "right"}
+    expect("the counters that the self-test confirms", right, {"cycles", INSTRUCTIONS})
+    expect("those that it finds wrong", [each for each in found["counters"] if each["status"] == "wrong"], [])
+    expect("what it makes of the emulator's clock", found["clock"]["status"], "wrong")
+    expect("snippets that did not run", found["failed"], {})
+
+
+def check_wrong_events() -> None:
+    """The quick part of the self-test, on a table that gives the instruction count as mispredictions."""
+    tables = Path("/tmp/wrong.toml")
+    tables.write_text(_WRONG_TABLE)
+    warnings: list[str] = []
+    [record] = api_measure(
+        "latency", opcodes="ADDXrs", source="counters", tables=tables, warn=warnings.append
+    )
+    expect("a wrong event is named", ["r08 does not count branch" in each for each in warnings], [True])
+    expect("and left out", (record.status, [*record.validation]), ("ok", [INSTRUCTIONS]))
 
 
 def check_command(opcodes: str) -> None:
@@ -97,6 +138,9 @@ def check_command(opcodes: str) -> None:
 def check_snippets() -> None:
     [record] = measure("--source=counters", "--mode=inverse_throughput", "--asm", _SNIPPET)
     expect("a snippet's instructions an iteration", record["validation"][INSTRUCTIONS], 3)
+    for source in ("counters", "clock"):
+        [record] = measure(f"--source={source}", "--asm", _SNIPPET, "--event=instructions", "--event=r08")
+        expect(f"named events beside the {source}", record["events"], {"instructions": 3, "r08": 3})
     [record] = measure("--source=counters", "--mode=inverse_throughput", "--asm", "mov x8, #172; svc #0")
     expect("a system call in a snippet is stopped", "SIGSYS" in record["reason"], True)
 
@@ -107,8 +151,10 @@ def main() -> None:
     short = parser.parse_args().short
     expect("the product is the installed one", Path(pyexegesis.__file__).parents[1], Path("/product"))
     check_command(_FEW_OPCODES)
+    check_wrong_events()
     if not short:
         allow_direct_reads(True)
+        check_self_test()
         check_command(_MORE_OPCODES)
         check_snippets()
     check_meter()

@@ -48,7 +48,7 @@ def snippet_of(opcode):
     return Snippet((Line(b"1234", opcode, Instruction(load_isa("x86_64").opcode(opcode))),), {}, "R15")
 
 
-NOP = snippet_of("NOOP")
+NOP, MULTIPLY = snippet_of("NOOP"), snippet_of("IMUL64rr")
 
 
 def machine(rates=(), **options):
@@ -95,7 +95,8 @@ def test_rdpmc_readings_are_dropped_when_the_kernel_moved_a_counter():
 
 
 @pytest.mark.parametrize(("share", "cause"), [(0.6, "multiplexed"), (0, "never run")])
-def test_multiplexed_and_unscheduled_samples_are_discarded(share, cause):
+def test_multiplexed_and_unscheduled_samples_are_discarded(share, cause, monkeypatch):
+    monkeypatch.setattr("pyexegesis.measure.sampling._REJECTED_SECONDS", 0)
     pmu = machine()
     meter = meter_on(pmu)
     pmu.running_share = share
@@ -211,3 +212,56 @@ def test_counters_that_cannot_time_an_addition_are_refused(rates):
     meter_on(machine({"cycles": 1})).refuse_miscounts(snippet_of("ADD64rr"))
     with pytest.raises(MeasurementError, match="do not find one cycle"):
         meter_on(machine(rates)).refuse_miscounts(snippet_of("ADD64rr"))
+
+
+def trusting_meter(pmu, **options):
+    """Its first group has no room for the instruction TLB, and it has seen many clean runs."""
+    meter = PerfMeter(pmu, Planner(pmu, TABLE), NOP, **options)
+    for _ in range(500):
+        assert len(meter.sample(MULTIPLY, 100, 3).validation) == 4
+    return meter
+
+
+def test_a_clean_sweep_leaves_one_group_on_and_reads_the_others_now_and_then():
+    pmu = machine(counters=4, rdpmc=True)
+    meter = trusting_meter(pmu)
+    pmu.switches = 0
+    kinds = [len(meter.sample(snippet_of("IMUL64rr"), 100, 3).validation) for _ in range(200)]
+    assert (kinds.count(3), kinds.count(4)) == (198, 2) and pmu.switches <= 10
+
+
+def test_every_group_is_always_read_if_the_caller_asks():
+    meter = trusting_meter(machine(counters=4), validates_all=True)
+    assert len(meter.sample(MULTIPLY, 100, 3).validation) == 4
+
+
+def test_samples_that_disagree_have_the_other_groups_read():
+    pmu = machine(counters=4, rdpmc=True)
+    meter = trusting_meter(pmu)
+    pmu.rates[CODE["itlb"]] = 0.1
+    pmu.extra = lambda config, window: 900 * (config == CODE["cycles"] and window == SECOND_LONG_WINDOW)
+    samples = meter.sample(snippet_of("IMUL64rr"), 100, 3)
+    assert not samples.cycles and "instruction-tlb" in samples.rejected
+
+
+def test_a_steady_disturbance_is_found_soon_and_then_watched_in_every_run():
+    pmu = machine(counters=4, rdpmc=True)
+    meter = trusting_meter(pmu)
+    pmu.rates[CODE["itlb"]] = 0.1
+    kept = [bool(meter.sample(MULTIPLY, 100, 3).cycles) for _ in range(150)]
+    assert not any(kept[99:])
+
+
+def test_one_switch_does_not_spoil_a_brief_run():
+    """It can reach only one of the samples."""
+    pmu = machine(rdpmc=True)
+    meter = meter_on(pmu)
+    pmu.progress = cycle([Progress(), Progress(0.002, 0.0001, 1)]).__next__
+    assert meter.sample(MULTIPLY, 10, 3).cycles == pytest.approx([3] * 3)
+
+
+def test_a_group_that_lost_its_counters_is_switched_on_afresh():
+    pmu = machine(rdpmc=True)
+    meter = meter_on(pmu)
+    pmu.running_share = 0
+    assert meter.sample(MULTIPLY, 10, 3).rejected and pmu.active is None

@@ -12,7 +12,7 @@ from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.counters.events import builtin_encoding
 from pyexegesis.counters.lookup import Catalogue
-from pyexegesis.measure.perf.kernel import Kernel, Placement, placement_in
+from pyexegesis.measure.perf.kernel import Placement, placement_in
 from pyexegesis.measure.perf.pmu import Pmu, explain, find_pmu
 
 MULTIPLY = {"x86_64": "IMUL64rr", "aarch64": "SMULHrr"}[host.ARCH]
@@ -76,22 +76,6 @@ def test_refusals_are_told_apart(number, pmu, paranoia, said, unsaid):
 def test_the_mapped_page_says_where_rdpmc_reads(index, capabilities, expected):
     page = struct.pack("IIIIqQQQH", 0, 0, 6, index, 1 << 47, 1000, 1000, capabilities, 48)
     assert placement_in(page) == expected
-
-
-@pytest.fixture
-def software_tables(tmp_path):
-    kernel = Kernel(None)
-    try:
-        kernel.close(kernel.open(builtin_encoding("task-clock")))
-    except OSError as error:
-        pytest.skip(f"this host allows no perf events: {error.strerror}")
-
-    def write(lines):
-        path = tmp_path / "software.toml"
-        path.write_text(f'target = "Any"\ndefault = "Soft"\n[counters.Soft]\n{lines}\n')
-        return path
-
-    return write
 
 
 def measure(cli, tables, *more, expect=0):

@@ -83,12 +83,15 @@ def _copies() -> list[KnownCode]:
         copies("multiplications", "multiply", map(_multiply, _GENERAL)),
         copies("shifts", "shift", [op("SHL64ri", each, each, 3) for each in _GENERAL]),
         copies("loads", "load", [op("MOV64rm", each, *place) for each, place in pairs]),
-        copies("stores", "store", [op("MOV64mr", *place, "RBX") for place in _PLACES]),
+        # In these two, one uop sets the pace, so the other need not use all its ports.
+        copies("stores", "store", [op("MOV64mr", *place, "RBX") for place in _PLACES])._replace(
+            spreads=False
+        ),
         copies(
             "additions from memory",
             "load and add",
             [op("ADD64rm", each, each, *place) for each, place in pairs],
-        ),
+        )._replace(spreads=False),
         copies("additions to memory", "update", [op("ADD64mr", *place, "RBX") for place in _PLACES]),
         copies("widening multiplications", "several uops", [op("MUL64r", "RBX")]),
         copies("divisions", "divide", [op("DIV32r", "EBX")]),
@@ -100,6 +103,8 @@ def _copies() -> list[KnownCode]:
             [_on_vector("MULSDrr", each) for each in _VECTORS],
         ),
         KnownCode("jumps that are not taken", jump, is_quick=True),
+        # The loads leave a store's address little but its own port.
+        KnownCode("two loads and a store", (("load", load), ("load", load), ("store", store)), is_quick=True),
         KnownCode("a load, a store and an addition", (("load", load), ("store", store), ("integer", add))),
         KnownCode("integer and vector work", (("integer", add), ("vector multiply", _on_vector("MULSDrr")))),
     ]

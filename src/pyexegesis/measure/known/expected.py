@@ -108,8 +108,7 @@ class Claimed(NamedTuple):
                 elif allowed.issubset(self.meaning.ports):
                     yield _ONE
                 else:
-                    # Beside another uop of the same instruction, one may be driven to a single port.
-                    yield Span(_LEAST_SHARE, _MOST_SHARE) if spreads and len(ports[work]) == 1 else _UP_TO_ONE
+                    yield Span(_LEAST_SHARE, _MOST_SHARE) if spreads else _UP_TO_ONE
 
 
 def claims_of(table: CpuCounters) -> list[Claimed]:

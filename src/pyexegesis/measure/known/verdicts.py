@@ -54,13 +54,19 @@ def judge_table(table: CpuCounters, readings: Sequence[Reading], ports: Ports) -
         else _judge_count(claim, readings, ports)
         for claim in claims_of(table)
     }
-    # Which pipe takes which operation is not known, but the snippets reach them all.
-    for counter in table.issue.values():
-        parts = [claim for claim in verdicts if claim.role == "issue" and claim.counter in terms(counter)]
-        if all(
-            claim.meaning.counts == PIPE_OPS and verdicts[claim].status == "unconfirmed" for claim in parts
-        ):
-            verdicts |= dict.fromkeys(parts, Verdict("wrong", "it counted nothing on any vector instruction"))
+    # Between them the snippets reach every port and pipe, though it is not known which takes what.
+    silent = {
+        claim.counter: claim
+        for claim, verdict in verdicts.items()
+        if verdict.status == "unconfirmed"
+        and claim.meaning.ports
+        and (ports or claim.meaning.counts == PIPE_OPS)
+    }
+    for events in map(terms, table.issue.values()):
+        if silent.keys() >= {*events}:
+            verdicts |= {
+                silent[each]: Verdict("wrong", "it counted nothing on any snippet") for each in events
+            }
     return verdicts
 
 
