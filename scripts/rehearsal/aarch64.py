@@ -109,12 +109,14 @@ def _address(instruction: Instruction, moved: list[str]) -> Value:
 
 
 def _value(instruction: Instruction, files: str, immediates: list[int]) -> Value | None:
-    """Of the few instructions that addresses are computed with."""
+    """Of the few instructions that addresses and branches are computed with."""
     name, mnemonic = instruction.opcode.name, instruction.opcode.mnemonic
     registers = ["".join(root(value)) for value in instruction.operands if isinstance(value, str)]
     if {*files} != {"g"} or not registers[0]:
         return None
     size = 8 if "X" in name else 4
+    if mnemonic in ("cbz", "cbnz", "tbz", "tbnz"):
+        return Value(Operation.AND, left=registers[0], constant=1 << immediates[0] if name[0] == "T" else -1)
     if mnemonic == "movz":
         return Value(Operation.SUM, registers[0], constant=immediates[0] << immediates[1], size=size)
     if mnemonic in ("add", "sub") and name.endswith("ri"):
@@ -122,5 +124,5 @@ def _value(instruction: Instruction, files: str, immediates: list[int]) -> Value
         return Value(_OPERATIONS[mnemonic], *registers, constant=constant, size=size)
     if mnemonic in _OPERATIONS and len(registers) > 2:
         shift = immediates[-1] & _SHIFT_AMOUNT if name.endswith("rs") else 0
-        return Value(_OPERATIONS[mnemonic], *registers[:3], shift, size=size)
+        return Value(_OPERATIONS[mnemonic], *registers[:3], shift, 0, size, *registers[3:])
     return None

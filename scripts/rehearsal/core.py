@@ -49,6 +49,7 @@ class Core:
     vector_load_latency: Mapping[int, int]  # by the register's bits
     store_forwarding: int  # from a store's data to a load's result
     vector_store_forwarding: int
+    mispredict_penalty: int
     taken_branches: int = 1  # in a cycle
     miss_cycles: int = 300
     bypass_delay: int = 1  # between the integer and floating-point vector units

@@ -19,7 +19,7 @@ class Decoded(NamedTuple):
     address_sources: tuple[str, ...] = ()
     loads: bool = False
     stores: bool = False
-    value: Value | None = None
+    value: Value | None = None  # of a conditional branch, what it tests for zero
     accumulator: str = ""
     repeated: str = ""  # the register that all its explicit sources are, if there are several
     is_whole_move: bool = False  # the renamer could make it
@@ -36,4 +36,4 @@ class Decoded(NamedTuple):
         return (self.jump or 0) < 0 if self.flow == "branch" else bool(self.flow)
 
 
-LOADED = "(loaded)"
+LOADED, TESTED = "(loaded)", "(tested)"

@@ -6,11 +6,12 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { PORTS = 24, TALLIES = 16, REGISTERS = 256, READS = 14, WRITES = 10 };
+enum { PORTS = 24, TALLIES = 16, REGISTERS = 256, BRANCHES = 1024, READS = 14, WRITES = 10 };
 enum { HORIZON = 1 << 18, MOST_ENTRIES = 1 << 11, TABLE = 1 << 12, PAGES = 1 << 14, MOST_TRIPS = 1 << 12 };
 /* The pace is taken over a multiple of 12 trips, so that patterns of 2, 3, 4 and 6 trips come out even. */
 enum { PERIOD = 12, MEASURED_UOPS = 3000, ALIKE_TRIPS = 4, ALIKE_UOPS = 1500 };
 enum { TAKEN = 1, SLOT = 2, LOAD = 4, STORE = 8, FENCE = 16, MICROCODE = 32, VECTOR = 64, BRANCH = 128 };
+enum { PREDICTED = 256, DISPATCH_TO_RESULT = 2 };
 enum { BUFFER, LOADS, STORES, INTEGERS, VECTORS, MASKS, QUEUES };
 enum { NONE, SUM, SUBTRACT, AND, OR, XOR, MULTIPLY, LEFT, RIGHT };
 
@@ -20,17 +21,17 @@ typedef struct {
     uint16_t tallies, flags, latency, stall;
     uint8_t unit, hold, domain, queue, leads, follows;
     uint8_t early;                                     /* cycles that reads[0] may come late */
-    uint8_t operation, result, left, right, shift, bytes; /* result = left OP (right << shift) + constant */
+    uint8_t operation, result, left, right, shift, bytes, addend; /* see `Value` */
     uint8_t reads[READS], writes[WRITES];              /* each ends with a 0 */
 } Uop;
 
 typedef struct {
     int32_t width, taken_branches, retire_width, scheduler, sizes[QUEUES];
-    int32_t deals_by_cycle, closed_ports, bypass, forwarding[2], miss;
+    int32_t deals_by_cycle, closed_ports, bypass, forwarding[2], miss, misprediction;
 } Core;
 
 typedef struct { uint64_t address, size; const uint8_t *content; } Region;
-typedef struct { double start, cycles, misses, ports[PORTS], tallies[TALLIES]; } Pace;
+typedef struct { double start, cycles, misses, mispredictions, ports[PORTS], tallies[TALLIES]; } Pace;
 typedef struct { uint64_t address, value; int64_t ready; uint32_t run, bytes; } Stored;
 typedef struct { uint64_t page; uint32_t run; } Touched;
 
@@ -43,8 +44,8 @@ static int64_t freed[QUEUES][MOST_ENTRIES], marks[MOST_TRIPS];
 static struct State {
     int64_t now, last, retired, ready[REGISTERS], entries[QUEUES];
     uint64_t values[REGISTERS];
-    uint8_t domains[REGISTERS];
-    int slots, taken, retiring, scheduled, waiting[PORTS], seen[PORTS], turn;
+    uint8_t domains[REGISTERS], outcomes[BRANCHES];
+    int slots, taken, retiring, scheduled, waiting[PORTS], seen[PORTS], turn, branch;
     Pace total;
 } s;
 
@@ -115,7 +116,7 @@ static uint64_t compute(const Uop *uop) {
     case AND: return left & right;
     case OR: return left | right;
     case XOR: return left ^ right;
-    case MULTIPLY: return left * right;
+    case MULTIPLY: return left * right + s.values[uop->addend];
     case LEFT: return left << right % 64;
     case RIGHT: return low_bytes(left, uop->bytes) >> right % 64;
     default: return left + right;
@@ -147,6 +148,13 @@ static int64_t load(const Core *core, const Uop *uop, int64_t done, const Region
     return done;
 }
 
+/* Each branch is expected to go the way that it went in the trip before. */
+static void predict(const Core *core, int outcome, int64_t resolved) {
+    uint8_t *last = &s.outcomes[s.branch++ % BRANCHES];
+    if (*last != outcome) advance(resolved - DISPATCH_TO_RESULT + core->misprediction), s.total.mispredictions++;
+    *last = outcome;
+}
+
 static int64_t *entry_of(const Core *core, int queue) { return &freed[queue][s.entries[queue] % core->sizes[queue]]; }
 
 /* `is_fused`: it shares the slot of the instruction before. `ports` are those of a pair that runs as one. */
@@ -169,14 +177,16 @@ static void step(const Core *core, const Uop *uop, int is_fused, uint32_t ports,
     }
     if (uop->flags & VECTOR && ports & ~core->closed_ports) ports &= ~core->closed_ports;
     if (ports) start = issue(uop, deal(core, ports, uop->flags & LOAD), start);
-    int64_t done = start + uop->latency;
+    int64_t done = start + (is_fused && uop->flags & BRANCH ? 0 : uop->latency);
     if (uop->flags & LOAD) {
         done = load(core, uop, done, regions, is_warm);
     } else if (uop->flags & STORE) {
         uint64_t address = compute(uop);
         is_new_page(address);
         *stored_at(address) = (Stored){address, s.values[uop->result], start, run, uop->bytes};
-    } else if (uop->operation) {
+    } else if (uop->flags & PREDICTED) {
+        predict(core, compute(uop) != 0, done);
+    } else if (uop->result) {
         s.values[uop->result] = low_bytes(compute(uop), uop->bytes);
     }
     /* A move that is eliminated hands on its source's domain. */
@@ -196,7 +206,7 @@ static void step(const Core *core, const Uop *uop, int is_fused, uint32_t ports,
 }
 
 static void trip(const Core *core, const Uop *uops, int count, const Region *regions, int is_warm) {
-    int is_fused = 0;
+    int is_fused = s.branch = 0;
     for (const Uop *uop = uops; uop < uops + count; uop++) {
         int fuses = !is_fused && uop + 1 < uops + count && uop->leads & uop[1].follows;
         uint32_t ports = uop->ports;
@@ -232,6 +242,7 @@ void simulate(const Core *core, const Uop *uops, int count, const uint64_t *valu
     pace->cycles = (marks[trips] - marks[warming]) / measured;
     pace->start = marks[warming] - warming * pace->cycles;
     pace->misses = (s.total.misses - before.misses) / measured;
+    pace->mispredictions = (s.total.mispredictions - before.mispredictions) / measured;
     for (int at = 0; at < PORTS; at++) pace->ports[at] = (s.total.ports[at] - before.ports[at]) / measured;
     for (int at = 0; at < TALLIES; at++) pace->tallies[at] = (s.total.tallies[at] - before.tallies[at]) / measured;
     advance(later(s.last, s.now) + 64);

@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 from rehearsal.core import PORTS, UNITS, Core
 
-Flag = IntFlag("Flag", "TAKEN SLOT LOAD STORE FENCE MICROCODE VECTOR BRANCH")
+Flag = IntFlag("Flag", "TAKEN SLOT LOAD STORE FENCE MICROCODE VECTOR BRANCH PREDICTED")
 Operation = IntEnum("Operation", "SUM SUBTRACT AND OR XOR MULTIPLY LEFT RIGHT")
 QUEUES = {"": 0, "store": 2, "integer": 3, "vector": 4, "mask": 5}
 DOMAINS = ("", "int", "fp")
 # The simulator counts the first itself, as fusion changes it.
 TALLIES = ("slots", "instructions", "loads", "stores", "load_stores", "vector_slots", "divisions", "branches")
 _REGISTERS, _MOST_TALLIES = 256, 16
-_UOP = struct.Struct("qI4H13B14s10s0q")
-_CORE = struct.Struct("16i")
-_PACE = struct.Struct(f"{3 + len(PORTS + UNITS) + _MOST_TALLIES}d")
+_UOP = struct.Struct("qI4H14B14s10s0q")
+_CORE = struct.Struct("17i")
+_PACE = struct.Struct(f"{4 + len(PORTS + UNITS) + _MOST_TALLIES}d")
 _numbers = {"": 0}
 
 
@@ -36,6 +36,7 @@ class Value(NamedTuple):
     shift: int = 0
     constant: int = 0
     size: int = 8
+    addend: str = ""  # to a product
 
 
 @dataclass
@@ -65,6 +66,7 @@ class Uop:
             *(self.flags, self.latency, self.stall, (PORTS + UNITS).find(self.unit), self.hold),
             *(DOMAINS.index(self.domain), QUEUES[self.queue], self.leads, self.follows, self.early),
             *(value.operation, *map(_number, value[1:4]), value.shift, min(value.size, 64)),
+            _number(value.addend),
             bytes(map(_number, self.reads))[:13],
             bytes(map(_number, self.writes))[:9],
         )
@@ -72,7 +74,7 @@ class Uop:
 
 class Pace(NamedTuple):
     start: float  # cycles that filling and draining the pipeline add
-    counts: Mapping[str, float]  # for a trip: `cycles`, `misses`, each of TALLIES, and each port's uops
+    counts: Mapping[str, float]  # for a trip: `cycles`, `misses`, `mispredictions`, TALLIES and ports
 
 
 class _Region(ctypes.Structure):
@@ -115,7 +117,7 @@ def simulate(
         *(core.reorder_buffer, core.load_queue, core.store_queue),
         *[max(total - held, 1) for total, held in zip(registers, core.committed_registers, strict=True)],
         *(core.deals_by_cycle, _mask(closed_ports), core.bypass_delay),
-        *(core.store_forwarding, core.vector_store_forwarding, core.miss_cycles),
+        *(core.store_forwarding, core.vector_store_forwarding, core.miss_cycles, core.mispredict_penalty),
     )
     start = (ctypes.c_uint64 * _REGISTERS)()
     for register, value in values:
@@ -124,4 +126,5 @@ def simulate(
     result = ctypes.create_string_buffer(_PACE.size)
     simulator().simulate(design, packed, count_uops(packed), start, regions, result)
     first, *counts = _PACE.unpack(result.raw)
-    return Pace(first, dict(zip(("cycles", "misses", *PORTS, *UNITS, *TALLIES), counts, strict=False)))
+    names = ("cycles", "misses", "mispredictions", *PORTS, *UNITS, *TALLIES)
+    return Pace(first, dict(zip(names, counts, strict=False)))

@@ -38,6 +38,7 @@ def _loops(core: Core, is_shared: bool) -> Loops:
 
 class SimulatedRunner:
     unconfined_because = None
+    placement = 0  # where code lies makes no difference here
 
     def __init__(
         self, core: Core, harness: Harness, kernel: SimulatedKernel, noise: Noise, seed: int

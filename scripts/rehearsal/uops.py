@@ -59,6 +59,7 @@ def uops_of(core: Core, decoded: Decoded) -> tuple[Uop, ...]:
     first.tallies |= {"instructions", access.get((decoded.loads, decoded.stores), "instructions")}
     first.tallies |= {"branches"} if decoded.flow else set()
     first.flags |= Flag.FENCE if "fence" in found.words else 0
+    last.flags |= Flag.PREDICTED if decoded.flow and decoded.value and not decoded.is_taken else 0
     first.flags |= Flag.TAKEN if decoded.is_taken else 0
     if cycles := microcode_cycles(core, slots):
         first.flags |= Flag.MICROCODE

@@ -6,7 +6,7 @@ from functools import cache
 import iced_x86 as iced
 from iced_x86 import FlowControl, OpAccess, OpKind, RegisterExt, RflagsBits
 
-from rehearsal.decoded import LOADED, Decoded
+from rehearsal.decoded import LOADED, TESTED, Decoded
 from rehearsal.pipeline import Operation, Value
 
 
@@ -37,7 +37,12 @@ _FLOWS = {
 }
 _OPERATIONS = {"add": Operation.SUM, "sub": Operation.SUBTRACT, "imul": Operation.MULTIPLY}
 _OPERATIONS |= {"and": Operation.AND, "or": Operation.OR, "xor": Operation.XOR}
-_OPERATIONS |= {"shl": Operation.LEFT, "shr": Operation.RIGHT}
+_OPERATIONS |= {
+    "shl": Operation.LEFT,
+    "shr": Operation.RIGHT,
+    "test": Operation.AND,
+    "cmp": Operation.SUBTRACT,
+}
 _IMMEDIATES = range(OpKind.IMMEDIATE8, OpKind.IMMEDIATE32TO64 + 1)
 _FOLDED = range(-1024, 1024)
 _FACTORY = iced.InstructionInfoFactory()
@@ -190,7 +195,9 @@ def _adds_constant(mnemonic: str, kinds: list[str], value: Value | None) -> bool
 def _value(
     instruction: iced.Instruction, mnemonic: str, kinds: list[str], named: list[str], address: Value
 ) -> Value | None:
-    """Of the few instructions that addresses are computed with."""
+    """Of the few instructions that addresses and branches are computed with."""
+    if mnemonic in ("je", "jne"):
+        return Value(Operation.SUM, left=TESTED)
     if kinds[:1] not in (["r32"], ["r64"]):
         return None
     result, size = named[0], int(kinds[0][1:]) // 8
@@ -202,6 +209,7 @@ def _value(
         return Value(Operation.SUM, result, result, constant=1 if mnemonic == "inc" else -1, size=size)
     if mnemonic in ("mov", "movsxd") and LOADED not in operands:
         return Value(Operation.SUM, result, *operands[1:], constant=constant, size=size)
+    result = TESTED if mnemonic in ("test", "cmp") else result
     if mnemonic in _OPERATIONS and len(kinds) > 1:
         return Value(_OPERATIONS[mnemonic], result, *operands[len(kinds) - 2 :], constant=constant, size=size)
     return None

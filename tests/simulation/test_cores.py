@@ -23,6 +23,7 @@ CODE = {
     "lea rcx, [rbx+1]": "488d4b01",
     "popcnt rax, rbx": "f3480fb8c3",
     "cmp rax, rbx": "4839d8",
+    "test eax, 1": "a901000000",
     "je next": "7400",
     "jmp next": "eb00",
     "mov [rdi], rax": "488907",
@@ -96,6 +97,12 @@ def test_two_misses_overlap_until_a_structure_is_full(filler, size):
         return counts(ZEN3, *code, repeats=1)["cycles"]
 
     assert cycles(size + 2) > 1.15 * cycles(size - 4)
+
+
+def test_a_branch_that_changes_its_way_is_mispredicted():
+    counted = counts(ZEN3, "add rax, 1", "test eax, 1", "je next", repeats=1)
+    assert counted["mispredictions"] == 1
+    assert counted["cycles"] == pytest.approx(ZEN3.mispredict_penalty, abs=1)
 
 
 def test_uops_are_dealt_unevenly():
