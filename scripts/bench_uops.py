@@ -6,7 +6,6 @@ import random
 import statistics
 import tempfile
 from collections import Counter
-from itertools import combinations
 from typing import NamedTuple
 
 from sweeps import PYEXEGESIS, cost, published, sweep
@@ -15,13 +14,12 @@ from pyexegesis.arch.target import FLAGS, MEMORY
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.draft import is_carried, is_fixed
 from pyexegesis.code.generate.mixes import mixed
-from pyexegesis.core.ports import SURVEY, neutral_name, parse_survey
 from pyexegesis.host import topology
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.session import Session, Settings
-from pyexegesis.measure.uops.blocking import Blocker
 from pyexegesis.measure.uops.experiment import UopsExperiment
 from pyexegesis.model.model import Prediction
+from pyexegesis.model.pressure import least_cycles
 from pyexegesis.model.processor import resolve
 
 NEAREST = {"znver5": "znver4", "emeraldrapids": "sapphirerapids", "cooperlake": "cascadelake"}
@@ -61,21 +59,9 @@ def compare_sweeps(first, second):
     both = [name for name in first if first[name]["value"] is not None and second[name]["value"] is not None]
     exact = [name for name in both if first[name]["bound"] == second[name]["bound"] == "exact"]
     counts = sum(first[name]["value"] == second[name]["value"] for name in exact)
-    ports = sum(port_sets(first[name]) == port_sets(second[name]) for name in both)
+    ports = sum(first[name]["port_usage"] == second[name]["port_usage"] for name in both)
     print(f"with another seed, {counts / len(exact):.2%} of exact counts repeat,", end=" ")
     print(f"and {ports / len(both):.2%} of port sets")
-
-
-def port_sets(record):
-    return record["details"].get("port_sets")
-
-
-def sets_by_blocker(record):
-    """Under the names that a survey gives them, which no model has changed."""
-    survey = parse_survey(record["details"].get(SURVEY, ""))
-    names = {each.name: neutral_name(each.members[0]) for each in survey}
-    sets = port_sets(record) or {}
-    return {"&".join(names.get(part, part) for part in name.split("&")): sets[name] for name in sets}
 
 
 def mix_members(session, uops, records, throughputs):
@@ -95,7 +81,7 @@ def mix_members(session, uops, records, throughputs):
         if not (is_shared or record["helpers"] or usage.wrapper or rate["value"] > 1.05 or not usage.slots):
             built = generator.build(generator.copies(usage, Cut.NEEDED, 1), opcode)
             bits = uops.mixer.stream(built.snippet).bits
-            yield Member(opcode, bits, has_own_chains(usage), rate["value"], sets_by_blocker(record))
+            yield Member(opcode, bits, has_own_chains(usage), rate["value"], record["port_usage"] or {})
 
 
 def streams_of(members, uops):
@@ -115,27 +101,9 @@ def streams_of(members, uops):
 
 
 def from_port_sets(members, uops):
-    """The busiest of dispatch, each set, and each two sets that overlap."""
-    port_map = uops.port_maps.for_width(max(member.bits for member in members))
-    survey = port_map.survey
-    blockers = {blocker.name: blocker for blocker in survey.blockers}
-    loads = Counter()
-    for member in members:
-        for name, count in member.ports.items():
-            loads[tuple(blockers[part] for part in name.split("&") if part in blockers)] += count
-
-    def within(*outer: Blocker):
-        names = {blocker.opcode for blocker in outer}
-        return sum(
-            n for sets, n in loads.items() if any(names & {each.opcode, *each.inside} for each in sets)
-        )
-
-    bounds = [len(members) / uops.timed.padding.width]
-    bounds += [within(blocker) / blocker.size for blocker in survey.blockers]
-    for first, second in combinations(survey.blockers, 2):
-        if shared := survey.shared_ports(first, second):
-            bounds.append(within(first, second) / (first.size + second.size - shared))
-    return max(bounds)
+    """The busiest of dispatch and the ports."""
+    usage = sum((Counter(member.ports) for member in members), Counter())
+    return max(len(members) / uops.timed.padding.width, least_cycles(usage))
 
 
 def from_model(streams, model):
@@ -153,7 +121,7 @@ def compare_mixes(records, throughputs, core, wanted, seed):
     # The widest code has a survey of its own, so a mix keeps to the opcodes of one.
     pools = {}
     for member in mix_members(session, uops, records, throughputs):
-        pools.setdefault(uops.port_maps.for_width(member.bits).survey, []).append(member)
+        pools.setdefault(uops.port_maps.for_width(member.bits).text, []).append(member)
     # Most opcodes are masked or broadcast forms of a few vector instructions. So that these do not crowd
     # out the rest, a mnemonic is drawn first.
     families = []

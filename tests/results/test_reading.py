@@ -106,9 +106,9 @@ def test_damage_to_an_array_on_one_line_costs_one_record(read):
 
 
 def test_a_newer_format_is_refused(read, written):
-    for text in ('"format_version": 2', '"format_version": 2, "value": {"mean": 1}'):
-        with pytest.raises(InputError, match="version 2 is newer"):
-            read(written("jsonl").replace('"format_version": 1', text))
+    for text in ('"format_version": 3', '"format_version": 3, "value": {"mean": 1}'):
+        with pytest.raises(InputError, match="version 3 is newer"):
+            read(written("jsonl").replace('"format_version": 2', text))
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,8 @@ from uops.simulated_core import Design, Machine
 
 from pyexegesis.measure.uops.blocking import Blocker
 from pyexegesis.measure.uops.cache import SurveyCache
-from pyexegesis.measure.uops.survey import Overlap, Survey
 
-SURVEY = Survey(
-    (Blocker("A", 1, 4.0, False, False, ("A",), ("B",)), Blocker("B", 3, 4.0, False, True, ("B", "C"))),
-    (Overlap("A", "B", 1),),
-)
+SURVEY = (Blocker("A", 1, 4.0, False, False, ("A",), ("B",)), Blocker("B", 3, 4.0, False, True, ("B", "C")))
 CACHE = SurveyCache({"host": "one", "meter": "clock"})
 
 
@@ -39,7 +35,7 @@ def test_a_survey_is_used_again_until_a_restart_or_new_microcode(home, monkeypat
     for text in ("0x1", "0x1", "0x2"):
         version.write_text(text)
         machine = Machine(Design(buffer=128), brand="the same host")
-        assert machine.measure("VADDPSrr").ports == {"ports(VPADDSWrr)": 1}
+        assert machine.measure("VADDPSrr").ports == {"p02": 1}
         runs.append(machine.core.runs)
     assert runs[1] < min(runs[0], runs[2]) / 3
     assert len(list(home.rglob("*.json"))) == 1
@@ -77,7 +73,7 @@ def test_a_reader_sees_whole_files_while_others_write(home):
         CACHE.save(survey)
         return CACHE.load()
 
-    surveys = [SURVEY, SURVEY._replace(overlaps=())]
+    surveys = [SURVEY, SURVEY[:1]]
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, surveys * 100)) <= set(surveys)
     assert [path for path in home.rglob("*") if path.is_file()] == [Path(CACHE.path)]
@@ -95,7 +91,7 @@ def test_a_disturbed_survey_gives_no_ports_and_is_made_again_at_once(home, impat
     record = machine.measure("VADDPSrr")
     assert (record.status, record.value, record.ports) == ("unstable", 1, None)
     assert not list(home.iterdir())
-    assert machine.measure("VADDPSrr").details["confined_uops"]["ports(VPADDSWrr)"] == 1
+    assert machine.measure("VADDPSrr").details["confined_uops"]["p02"] == 1
 
 
 def test_a_survey_is_not_charged_to_the_records_time_limit():

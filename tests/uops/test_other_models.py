@@ -12,10 +12,10 @@ from uops.test_ports import CLOCK, COUNTED, PLANTED, both_meters
 
 from pyexegesis.analysis.checks import UNCONFIRMED
 from pyexegesis.analysis.judge import judge
+from pyexegesis.analysis.verdicts.port_names import counterparts
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.core.measurement import MODES
-from pyexegesis.core.ports import SURVEY, parse_survey
 from pyexegesis.core.scope import Scope
 from pyexegesis.formats.exegesis_yaml import write_yaml
 from pyexegesis.formats.measurements import measurement_of, result_of
@@ -31,6 +31,8 @@ from pyexegesis.validate.review import Review
 
 CPU = CLOCK.cpu
 OPCODES = [name for name, _ in PLANTED] + ["ADD64rr", "IMUL64rr"]
+NEWER_KEYS = ("port_map", "port_cycles", "port_names")
+USAGE = CPU, "VPXORrr", "uops", "port:"
 
 
 def brand(design):
@@ -44,9 +46,18 @@ def saved(design):
     return [judge_record(machine.measure(opcode), machine.processor) for opcode in OPCODES]
 
 
-def without_surveys(records):
-    """As the first release stored them."""
-    return [each._replace(details={k: v for k, v in each.details.items() if k != SURVEY}) for each in records]
+def as_format_1(records):
+    """As the first release stored them: with no map, and with sets under the names that a model lent."""
+    older = []
+    for each in records:
+        sets = counterparts(each.details["port_map"], resolve(CPU).model, load_isa("x86_64"))
+        names = {name: found.resource for name, found in sets.items() if found.is_exact}
+        details = {key: value for key, value in each.details.items() if key not in NEWER_KEYS}
+        details["confined_uops"] = {
+            names[name]: uops for name, uops in details["confined_uops"].items() if name in names
+        }
+        older.append(judge_record(each._replace(port_usage=None, details=details), resolve(CPU)))
+    return older
 
 
 def renamed(value):
@@ -86,12 +97,12 @@ def checks(records):
 
 
 @both_meters
-@pytest.mark.parametrize("stored", [list, without_surveys])
+@pytest.mark.parametrize("stored", [list, as_format_1])
 def test_renamed_resources_give_the_same_findings_under_the_same_keys(design, stored, edited):
     records = stored(saved(design))
     again = judge_again(records, model=edited(), warn=pytest.fail)
     assert checks(again) == checks(records)
-    assert checks(again)[CPU, "VPXORrr", "uops", "port:ICXPort5"][2] == "differs"
+    assert checks(again)[USAGE] == (0, 1, "differs")
     assert "Pipe5" in again[OPCODES.index("VPXORrr")].ports
     assert judge_again(again) == records
 
@@ -100,7 +111,7 @@ def test_renamed_resources_give_the_same_findings_under_the_same_keys(design, st
 def test_another_cpus_model_is_judged_by_its_own_resources(design):
     record = judge_again(saved(design), cpu="skylake-avx512", warn=lambda _: None)[OPCODES.index("VPXORrr")]
     assert record.details["port_sets"] == {"SKXPort5": 1}
-    assert record.details["port_verdicts"]["SKXPort5"] == "differs"
+    assert result_of(record).checks[-1].model_key.path == "port:SKXPort015"
 
 
 def validated(design, processor):
@@ -114,14 +125,9 @@ def validated(design, processor):
         for session in (Session(processor, Settings(seed=seed, hardware=hardware), 0) for seed in (0, 1))
     )
     return [
-        result.with_repeat(more, [each.key.path for each in result.checks if is_observed(each)])
+        result.with_repeat(more, [each.key.path for each in result.checks])
         for result, more in zip(first, again, strict=True)
     ]
-
-
-def is_observed(check):
-    """Other sets have a check, and so a repeat, only under some models."""
-    return not check.key.is_port or check.name.removeprefix("port:") in check.observation.port_uops
 
 
 @both_meters
@@ -160,27 +166,14 @@ def test_a_repeat_that_refutes_one_model_does_not_count_against_another():
     assert (other.verdict, other.notes) == ("agrees", ())
 
 
-def test_the_repeat_of_a_set_is_summed_as_the_judging_model_groups_its_ports(edited):
-    result = result_of(saved(CLOCK)[OPCODES.index("VPORrr")])
-    stored = measurement_of(result.with_repeat(result, ["port:ICXPort015"]))
-
-    def readings(record):
-        return [each.readings for each in result_of(record).checks if each.attempts > 1 and each.model]
-
-    assert readings(stored) == [(1, 1)]
-    # A model that lacks their blockers has no names for two subsets, so their uop counts in the outer set.
-    subsets = [
-        each for each in parse_survey(stored.details[SURVEY]) if each.name in ("ICXPort5", "ICXPort15")
-    ]
-    model = edited(subsets[0].members + subsets[1].members)
-    assert readings(*judge_again([stored], model=model, warn=lambda _: None)) == [(2, 2)]
-
-
-def test_a_port_that_no_model_has_judged_takes_more_repeats():
-    result = result_of(saved(CLOCK)[OPCODES.index("VPXORrr")])
-    unjudged = judge(result.with_repeat(result, ["port:ICXPort5"]).observation, None)
-    port = unjudged.checks[-1].key.path
-    assert unjudged.with_repeat(unjudged, [port]).checks[-1].attempts == 3
+def test_a_repeat_is_judged_by_the_model_that_judges_the_record(edited):
+    first, other = (result_of(saved(CLOCK)[OPCODES.index(name)]) for name in ("VPXORrr", "VPSUBDrr"))
+    # The second process finds the uop on the model's ports.
+    again = judge(first.observation._replace(ports=other.observation.ports), resolve(CPU))
+    stored = measurement_of(first.with_repeat(again, ["port:"]))
+    for record in (stored, *judge_again([stored], model=edited())):
+        assert record.verdict == "inconclusive"
+        assert result_of(record).checks[-1].readings == (0, 1)
 
 
 def test_a_bound_that_one_model_concluded_does_not_stay(tmp_path):
@@ -193,20 +186,19 @@ def test_a_bound_that_one_model_concluded_does_not_stay(tmp_path):
     assert judge_again(bounded, cpu="btver2")[0].bound == judge_again(read, cpu="btver2")[0].bound == "exact"
 
 
-@pytest.mark.parametrize("stored", [list, without_surveys])
-def test_ports_that_a_resized_resource_no_longer_fits_are_reported(stored, edited):
-    warnings = []
-    again = judge_again(stored(saved(CLOCK)), model=edited(ICXPort5=2), warn=warnings.append)
-    assert "no resource of this model fits" in warnings[0] and "ICXPort5" in warnings[0]
-    assert any("no resource fits" in note for note in again[OPCODES.index("VPXORrr")].notes)
-    assert checks(again)[CPU, "VPXORrr", "uops", "port:ICXPort5"] == (1, None, "inconclusive")
+@pytest.mark.parametrize("stored", [list, as_format_1])
+def test_a_resource_of_another_size_is_still_judged(stored, edited):
+    again = judge_again(stored(saved(CLOCK)), model=edited(ICXPort5=2), warn=pytest.fail)
+    assert checks(again)[CPU, "ADD64rr", "uops", "port:"] == (0, 1, "differs")
+    assert checks(saved(CLOCK))[CPU, "ADD64rr", "uops", "port:"] == (1, 1, "agrees")
 
 
-@pytest.mark.parametrize("name", ["icxport5", "pipe5"])
-def test_an_accepted_file_may_name_a_port_as_either_model_does(name, edited):
+@pytest.mark.parametrize("name", ["icxport5", "pipe015", "ports(vpaddswrr)"])
+@pytest.mark.parametrize("opcode", ["vpxorrr", "vpx*"])
+def test_an_accepted_file_may_give_the_ports_any_name_that_they_have_had(name, opcode, edited):
     checked = [result_of(record) for record in judge_again(saved(CLOCK), model=edited())]
-    review = Review(checked, None, Accepted([(CPU, "vpxorrr", "uops", f"port:{name}")]))
-    assert review.standings[CPU, "VPXORrr", "uops", "port:ICXPort5"].state == "accepted"
+    review = Review(checked, None, Accepted([(CPU, opcode, "uops", f"port:{name}")]))
+    assert [key for key, each in review.standings.items() if each.state == "accepted"] == [USAGE]
 
 
 def test_what_was_unclear_or_a_bound_when_findings_were_accepted_is_listed(tmp_path):
@@ -216,16 +208,7 @@ def test_what_was_unclear_or_a_bound_when_findings_were_accepted_is_listed(tmp_p
     assert {check.verdict for check in unclear.checks} == {"inconclusive"}
     write_accepted([unclear], tmp_path / "accepted.txt")
     accepted = read_accepted(tmp_path / "accepted.txt")
-    assert [(check.verdict, check.key in accepted) for check in clear.checks] == [("differs", True)] * 3
-
-
-def test_a_sets_model_value_does_not_depend_on_what_was_measured():
-    record = saved(CLOCK)[OPCODES.index("VPXORrr")]
-    for sets, confined in [({"ICXPort015": 3}, {"ICXPort015": 3}), ({"ICXPort015": 1}, {}), ({}, {})]:
-        details = {**record.details, "port_sets": sets, "confined_uops": confined}
-        other = judge_record(record._replace(ports=sets, details=details), resolve(CPU))
-        assert other.details["port_model"] == {"ICXPort015": 1}
-    assert record.details["port_model"] == {"ICXPort5": 0, "ICXPort015": 1}
+    assert [(check.verdict, check.key in accepted) for check in clear.checks] == [("differs", True)] * 2
 
 
 @pytest.mark.parametrize("design", [CLOCK, COUNTED._replace(noise=0)], ids=["clock", "counters"])
@@ -238,9 +221,9 @@ def test_ports_are_judged_alike_after_a_trip_through_yaml(design, tmp_path):
     ]
 
 
-def test_a_damaged_survey_is_named(tmp_path):
+def test_a_damaged_map_is_named(tmp_path):
     record = saved(CLOCK)[0].as_record()
-    record["details"] = {**record["details"], SURVEY: "a:b"}
+    record["details"] = {**record["details"], "port_map": "a:b"}
     (tmp_path / "saved.jsonl").write_text(json.dumps(record))
     warnings = []
     assert not read_results([tmp_path / "saved.jsonl"], warnings.append)

@@ -98,6 +98,5 @@ def night(db, hardware, model=None, **policy):
 
 def states(results):
     return {
-        " ".join(filter(None, (key.subject, key.mode, key.path))): each.state
-        for key, each in results.review.standings.items()
+        " ".join(filter(None, check.model_key[1:])): each.state for check, each in results.review.findings
     }

@@ -116,12 +116,9 @@ def test_frequencies_name_real_opcodes_and_their_sources(arch):
     assert all(name in load_isa(arch) for name in per_million(arch))
 
 
-def test_each_port_is_a_finding_of_its_own(db, models):
+def test_counters_give_one_finding_that_names_the_resource_of_the_class(db, models):
     hardware = {("IMUL64rr", "uops"): {"": 3, "PlP0": 0, "PlP1": 1, "PlP2": 0}}
-    assert set(states(night(db, hardware, models["planted"]))) == {
-        "IMUL64rr uops port:PlP0",
-        "IMUL64rr uops port:PlP1",
-    }
+    assert set(states(night(db, hardware, models["planted"]))) == {"IMUL64rr uops port:PlP0"}
 
 
 def test_an_opcode_named_literally_must_be_measured(db):

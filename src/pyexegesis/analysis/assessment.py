@@ -7,6 +7,8 @@ from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath
 
+NO_RESOURCE = "none"  # stands for the resources of a class that lists none
+
 
 class Expected(NamedTuple):
     """The model's value for a measured one, and the verdict on the two."""
@@ -18,7 +20,7 @@ class Expected(NamedTuple):
 
 
 class ExpectedPort(NamedTuple):
-    value: float  # the measured uops, summed as this model groups its ports
+    value: float  # what a counter counted, or the uops on just the ports of a resource
     model: float | None = None
     verdict: Verdict | None = None
 
@@ -38,10 +40,12 @@ class Assessment(NamedTuple):
     bound: Bound | None = None  # set where the model shows that the value is only a bound
     paths: tuple[Expected, ...] = ()  # for each of the observation's, or for none
     uop_count: Expected | None = None  # without the ports
-    ports: Mapping[str, ExpectedPort] = {}
-    port_repeats: Mapping[str, Sequence[float | None]] = {}  # the value of each repeat, by `port:NAME`
+    ports: Mapping[str, ExpectedPort] = {}  # by counter, where there are counters; else as `resources`
+    resources: Mapping[str, ExpectedPort] = {}  # those that an opcode's class lists
+    # By `port:NAME`, a counter's value in each repeat. By `port:`, how far each was from the class's cycles.
+    port_repeats: Mapping[str, Sequence[float | None]] = {}
     port_names: Mapping[str, str] = {}  # in this model
-    port_keys: Mapping[str, str] = {}  # in the CPU's bundled model, so that findings outlive a model's edits
+    port_keys: Mapping[str, str] = {}  # of counters in the CPU's bundled model, which no edit changes
 
     def doubted(self, reason: str) -> "Assessment":
         """The same, except that a difference does not count against the model."""
@@ -52,6 +56,7 @@ class Assessment(NamedTuple):
             notes=(*self.notes, reason),
             uop_count=self.uop_count and _doubted(self.uop_count),
             ports={port: _doubted(each) for port, each in self.ports.items()},
+            resources={name: _doubted(each) for name, each in self.resources.items()},
         )
 
 

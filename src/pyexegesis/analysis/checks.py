@@ -32,7 +32,7 @@ class Check(NamedTuple):
     attempts: int
     observation: Observation
     assessment: Assessment
-    name: str  # the key's path, with a port as the observation names it
+    name: str  # the key's path; but for ports, the counter or the resource that the values are of
     path: ObservedPath | None = None
     # The cycles of a path's value that are not the instruction's. Where they are known, the rest is exact.
     offset: float | None = None
@@ -71,7 +71,7 @@ class Check(NamedTuple):
 
     @property
     def model_key(self) -> Key:
-        """Its key, with a port under the name that the judging model has for it."""
+        """Its key as it is shown, with the judging model's name for the counter or the resource."""
         if not self.key.is_port:
             return self.key
         return self.key._replace(path=renamed_path(self.name, self.assessment.port_names))
@@ -84,7 +84,18 @@ class Check(NamedTuple):
     @property
     def is_vague(self) -> bool:
         """A port that this process could not read clearly enough to judge. Another may."""
+        if self.key.is_port_usage:
+            return self.verdict == "inconclusive"
         return self.key.is_port and self.verdict not in ("agrees", "differs")
+
+    @property
+    def repeat_name(self) -> str:
+        return PORT if self.key.is_port_usage else self.name
+
+    @property
+    def repeated_value(self) -> float:
+        """As a repeat keeps it. Another process may find fault with another of a class's resources."""
+        return self.value - (self.model or 0) if self.key.is_port_usage else self.value
 
     @property
     def is_lone_and_scattered(self) -> bool:
@@ -116,7 +127,9 @@ class Result:
         checks = _first_readings(self.observation, self.assessment)
         if not (repeats := self.repeats):
             return tuple(checks)
-        return tuple([_repeated(each, more) if (more := repeats.get(each.name)) else each for each in checks])
+        return tuple(
+            [_repeated(each, more) if (more := _repeats_of(each, repeats)) else each for each in checks]
+        )
 
     @property
     def repeats(self) -> Mapping[str, Sequence[Repeat]]:
@@ -138,12 +151,15 @@ class Result:
         seen, said = again.observation, self.assessment
         repeats, values = dict(self.observation.repeats), dict(said.port_repeats)
         for check in [each for each in self.checks if each.key.path in paths]:
-            name, read = check.name, again.first_reading(check.key.path)
+            name, read = check.repeat_name, again.first_reading(check.key.path)
             reading = Repeat(seen.seed)
             if check.key.is_port:
-                values[name] = [*[each.value for each in self.repeats.get(name, ())], read and read.value]
-                if seen.ports and seen.status == "ok":
-                    ports = seen.ports._replace(survey="")  # the first reading's serves
+                values[name] = [
+                    *[each.value for each in self.repeats.get(name, ())],
+                    read and read.repeated_value,
+                ]
+                if seen.ports and seen.status == "ok" and seen.ports.map == _map_of(self.observation):
+                    ports = seen.ports._replace(map="")  # the first reading's serves
                     reading = Repeat(seen.seed, None, seen.uncertainty or 0.0, _port_bound(seen), ports)
             elif read:
                 reading = Repeat(seen.seed, read.value, read.uncertainty, read.bound)
@@ -170,12 +186,18 @@ class Result:
             return said._replace(paths=paths, verdict=paths[main_path(seen.paths, seen.value) or 0].verdict)
         if said.uop_count and "" in overruled:
             said = said._replace(uop_count=said.uop_count._replace(verdict="inconclusive"))
-        ports = {
-            port: each._replace(verdict="inconclusive") if PORT + port in overruled else each
-            for port, each in said.ports.items()
-        }
+        is_usage = any(check.is_overruled and check.key.is_port_usage for check in self.checks)
+        ports, resources = [
+            {
+                port: each._replace(verdict="inconclusive") if is_usage or PORT + port in overruled else each
+                for port, each in table.items()
+            }
+            for table in (said.ports, said.resources)
+        ]
         differs = any(check.verdict == "differs" for check in self.checks)
-        return said._replace(verdict="differs" if differs else "inconclusive", ports=ports)
+        return said._replace(
+            verdict="differs" if differs else "inconclusive", ports=ports, resources=resources
+        )
 
 
 def checks_of(results: Iterable[Result]) -> list[Check]:
@@ -216,7 +238,12 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
     if seen.value is not None:
         values = seen.value, uncertainty, bound, said.model, (said.uop_count or said).verdict, (seen.value,)
         yield Check(Key(cpu, subject, mode), *values, 1, seen, said, "")
-    if seen.ports:
+    if said.resources:
+        resource = max(said.resources, key=lambda name: _gravity(said.resources[name]))
+        value, model, verdict = said.resources[resource]
+        values = value, 0.0, "exact", model, verdict, (value,)
+        yield Check(Key(cpu, subject, mode, PORT), *values, 1, seen, said, PORT + resource)
+    elif seen.ports and not seen.are_ports_sets:
         bound = _port_bound(seen)
         unjudged = {
             port: ExpectedPort(uops) for port, uops in seen.port_uops.items() if port not in said.ports
@@ -224,6 +251,26 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
         for port, (value, model, verdict) in {**said.ports, **unjudged}.items():
             key = Key(cpu, subject, mode, PORT + renamed(port, said.port_keys))
             yield Check(key, value, uncertainty, bound, model, verdict, (value,), 1, seen, said, PORT + port)
+
+
+def _gravity(resource: ExpectedPort) -> tuple[int, float]:
+    """An opcode has one check of its ports, so that no edit to a model changes its key. The worst stands."""
+    rank = (None, "agrees", "inconclusive", "differs").index(resource.verdict)
+    return rank, error_of(resource.value, resource.model)
+
+
+def _map_of(seen: Observation) -> str:
+    return seen.ports.map if seen.ports else ""
+
+
+def _repeats_of(check: Check, repeats: Mapping[str, Sequence[Repeat]]) -> Sequence[Repeat] | None:
+    """Format 1 has a set's repeats under its name."""
+    if check.key.is_port_usage and PORT in repeats:
+        model = check.model or 0
+        return [
+            Repeat(each.seed, None if each.value is None else model + each.value) for each in repeats[PORT]
+        ]
+    return repeats.get(check.name)
 
 
 def _port_bound(seen: Observation) -> Bound:

@@ -4,7 +4,7 @@ from pyexegesis.analysis.assessment import Assessment, inconclusive
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.verdicts import cycles, foreign, paths, snippets, uops
 from pyexegesis.analysis.verdicts.counted import Modelled
-from pyexegesis.analysis.verdicts.port_names import Names, port_names
+from pyexegesis.analysis.verdicts.port_names import Names, Naming, naming_of
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.keys import PORT
 from pyexegesis.core.observation import Observation, Repeat
@@ -21,8 +21,8 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
     model = processor.model
     if model is None or model.is_default or seen.status == "unsupported":
         return Result(seen, Assessment(model_id=processor.model_id))
-    names, keys = port_names(seen.ports, model, processor)
-    sched_class, said = _assess(seen, model, names, processor)
+    naming = naming_of(seen.ports, model, processor)
+    sched_class, said = _assess(seen, model, naming, processor)
     verdict = said.verdict if seen.status == "ok" else said.verdict and "inconclusive"
     return Result(
         seen,
@@ -30,9 +30,9 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
             verdict=verdict if seen.has_value else None,
             model_id=processor.model_id,
             sched_class=sched_class,
-            port_repeats=_port_repeats(seen, processor, keys) if seen.repeats else said.port_repeats,
-            port_names=names,
-            port_keys=keys,
+            port_repeats=_port_repeats(seen, processor, naming.keys) if seen.repeats else said.port_repeats,
+            port_names=naming.names,
+            port_keys=naming.keys,
         ),
     )
 
@@ -41,22 +41,22 @@ def _port_repeats(seen: Observation, processor: Processor, keys: Names) -> dict[
     def value(name: str, repeat: Repeat) -> float | None:
         if not (repeat.ports and seen.ports):
             return repeat.value  # it failed, or is from a release that kept only the value
-        ports = repeat.ports._replace(survey=seen.ports.survey)
+        ports = repeat.ports._replace(map=seen.ports.map)
         again = seen._replace(ports=ports, uncertainty=repeat.uncertainty, bound=repeat.bound, repeats={})
         check = judge(again, processor).first_reading(renamed_path(name, keys))
-        return check.value if check else None
+        return check and check.repeated_value
 
     ports = [name for name in seen.repeats if name.startswith(PORT)]
     return {name: [value(name, each) for each in seen.repeats[name]] for name in ports}
 
 
 def _assess(
-    seen: Observation, model: Model, names: Names, processor: Processor
+    seen: Observation, model: Model, naming: Naming, processor: Processor
 ) -> tuple[str | None, Assessment]:
     """The scheduling class, and the rest."""
     isa = load_isa(processor.arch)
     if seen.opcode is None:
-        return None, snippets.judge_snippet(seen, model, names, isa)
+        return None, snippets.judge_snippet(seen, model, naming, isa)
     if seen.instructions:
         instruction = isa.parse_instruction(seen.instructions[0])
     elif seen.has_value:
@@ -70,7 +70,7 @@ def _assess(
     if seen.mode == "uops":
         count = uops.judge_count(seen, prediction.uops, instruction.opcode.traits, model, isa)
         modelled = Modelled(prediction.pressure, prediction.demands, instruction.opcode.traits)
-        said = uops.with_ports(count, seen, modelled, model, names)
+        said = uops.with_ports(count, seen, modelled, model, naming, prediction.resources)
     elif seen.mode == "inverse_throughput":
         said = cycles.judge_throughput(seen, prediction, model)
         if seen.is_foreign and said.verdict == "differs":

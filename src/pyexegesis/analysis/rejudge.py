@@ -55,6 +55,7 @@ def rejudge(
 
 def _lost_ports(saved: Result, judged: Result) -> Iterator[str]:
     before, after = saved.assessment, judged.assessment
-    for port in filter(after.ports.__contains__, before.ports):
-        if after.ports[port].model is None and before.ports[port].model is not None:
-            yield renamed(port, before.port_names)
+    if not saved.observation.are_ports_sets:
+        for port in filter(after.ports.__contains__, before.ports):
+            if after.ports[port].model is None and before.ports[port].model is not None:
+                yield renamed(port, before.port_names)

@@ -14,11 +14,16 @@ class Key(NamedTuple):
     cpu: str  # the target ID
     subject: str  # the opcode, or the name of a snippet
     mode: Mode
-    path: str = ""  # `op1->op0` for a latency, `port:NAME` for a port's uops, and otherwise empty
+    path: str = ""  # `op1->op0` for a latency, `port:` for an opcode's ports, `port:NAME` for a counter
 
     @property
     def is_port(self) -> bool:
         return self.path.startswith(PORT)
+
+    @property
+    def is_port_usage(self) -> bool:
+        """Of all an opcode's ports together, and not of one counter."""
+        return self.path == PORT
 
     @property
     def is_uop_count(self) -> bool:

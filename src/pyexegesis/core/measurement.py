@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from pyexegesis.isa import ARCHES, ArchName
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Mode = Literal["latency", "inverse_throughput", "uops"]
 MODES: tuple[Mode, ...] = ("latency", "inverse_throughput", "uops")
@@ -97,6 +97,7 @@ class Measurement(NamedTuple):
     notes: tuple[str, ...] = ()
     # What only some records have, such as a divider's `cases` or the `uop_kind` that was counted.
     details: Mapping[str, Any] = {}
+    port_usage: Mapping[str, float] | None = None  # uops by their sets of numbered ports, as {"p015": 1}
     # Of a user's code.
     name: str | None = None  # of a loop, marked region, block or variant
     function: str | None = None

@@ -38,8 +38,8 @@ class ObservedPath(NamedTuple):
 class Ports(NamedTuple):
     """Where the uops ran.
 
-    A set that was found by timing is named `ports(BLOCKER)`, and `A&B` is what two sets share. A counter,
-    and a set that counters found, has the name that the CPU's counter table gives it.
+    A set is named by its ports on the map, as p015, and a counter as the CPU's counter table names it.
+    A record of format 1 has no map, and names a set as a resource of LLVM's model or as `ports(BLOCKER)`.
     """
 
     uops: Mapping[str, float] | None = None  # empty if it uses no port, and None if that is unknown
@@ -47,7 +47,12 @@ class Ports(NamedTuple):
     bound: Bound | None = None  # of counted ports, which helpers may inflate
     sets: Mapping[str, float] | None = None  # uops that may use any port of a set
     confined: Mapping[str, float] | None = None  # to each clearly measured set, its subsets included
-    survey: str = ""  # the timed sets, as `survey_text` writes them
+    map: str = ""  # as `map_text` writes it
+    cycles: float | None = None  # that it takes on its own, so that its uops have ports enough for this
+
+    @property
+    def by_set(self) -> Mapping[str, float] | None:
+        return self.uops if self.kind == "confined" else self.sets
 
 
 class Repeat(NamedTuple):
@@ -113,6 +118,10 @@ class Observation(NamedTuple):
     @property
     def port_uops(self) -> Mapping[str, float]:
         return (self.ports and self.ports.uops) or {}
+
+    @property
+    def port_usage(self) -> Mapping[str, float] | None:
+        return self.ports.sets if self.ports and self.ports.map else None
 
     @property
     def are_ports_sets(self) -> bool:

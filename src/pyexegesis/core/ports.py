@@ -1,58 +1,62 @@
-"""The sets of ports that a survey found, so that any model can be held against them, and their names."""
+"""A core's map of numbered ports, and the sets of them that uops may use."""
 
 import re
+import string
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.core.keys import PORT
 
-SURVEY = "port_survey"
-_NAME = re.compile(r"ports\(\w+\)|[\w|]+")
+MAP = "port_map"
+DIGITS = string.digits + string.ascii_uppercase  # a character a port, as uops.info writes them
+SET_NAME = "p[0-9A-Z]+"
+_SET = re.compile(rf"({SET_NAME})(\+?):([\w,]+)")
 
 
 class PortSet(NamedTuple):
-    """One of a survey's sets. It refers to the others by bit masks of their places."""
+    name: str  # such as p015
+    members: tuple[str, ...]  # opcodes that have one uop on just this set, its blocker first
+    is_bound: bool = False  # it is as wide as dispatch, so it may have more ports than time can show
 
-    name: str
-    size: int
-    within: int  # the sets that contain it, or may
-    apart: int  # those with which it shares no port
-    members: tuple[str, ...]  # opcodes of one uop that use just this set, its blocker first
+    @property
+    def ports(self) -> frozenset[str]:
+        return ports_of(self.name)
+
+    @property
+    def size(self) -> int:
+        return len(self.name) - 1
 
 
-def neutral_name(blocker: str) -> str:
-    return f"ports({blocker})"
+def ports_of(name: str) -> frozenset[str]:
+    return frozenset(name[1:])
 
 
-def survey_text(sets: Iterable[PortSet]) -> str:
-    return " ".join(
-        f"{'' if name == neutral_name(members[0]) else name}:{size}:{within:x}:{apart:x}:{','.join(members)}"
-        for name, size, within, apart, members in sets
-    )
+def set_name(ports: Iterable[str]) -> str:
+    return "p" + "".join(sorted(ports))
+
+
+def map_text(sets: Iterable[PortSet]) -> str:
+    return " ".join(f"{name}{'+' * is_bound}:{','.join(members)}" for name, members, is_bound in sets)
 
 
 @lru_cache(maxsize=256)
-def parse_survey(text: str) -> tuple[PortSet, ...]:
+def parse_map(text: str) -> tuple[PortSet, ...]:
     """ValueError if it is damaged."""
-    sets = []
+    sets: list[PortSet] = []
     for word in text.split():
-        try:
-            name, size, within, apart, listed = word.split(":")
-            members = tuple(listed.split(","))
-            name = name or neutral_name(members[0])
-            sets.append(PortSet(name, int(size), int(within, 16), int(apart, 16), members))
-        except ValueError:
-            raise ValueError(f"{word[:80]!r} in its {SURVEY} is no set of ports") from None
+        if not (match := _SET.fullmatch(word)) or len(sets) > len(DIGITS) ** 2:
+            raise ValueError(f"{word[:80]!r} in its {MAP} is no set of ports")
+        sets.append(PortSet(match[1], tuple(match[3].split(",")), bool(match[2])))
     return tuple(sets)
+
+
+def usage_text(usage: Mapping[str, float]) -> str:
+    return " + ".join([f"{uops:.3g}*{ports}" for ports, uops in usage.items()])
 
 
 def renamed(port: str, names: Mapping[str, str]) -> str:
     return names.get(port) or "&".join([names.get(part, part) for part in port.split("&")])
-
-
-def renamed_in_text(text: str, names: Mapping[str, str]) -> str:
-    return _NAME.sub(lambda word: names.get(word[0], word[0]), text)
 
 
 def renamed_path(path: str, names: Mapping[str, str]) -> str:

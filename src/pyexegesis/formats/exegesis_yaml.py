@@ -22,7 +22,7 @@ DEFAULT_REPETITIONS = 10000  # llvm-exegesis's own
 _INFO_MARK = "pyexegesis "
 _KEYS_IN_INFO = (
     *("source", "bound", "uncertainty", "host", "seed", "validation"),
-    *("name", "function", "events", "relative"),
+    *("name", "function", "port_usage", "events", "relative"),
 )
 _PATH_KEYS_IN_INFO = (
     *("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction"),
@@ -30,7 +30,7 @@ _PATH_KEYS_IN_INFO = (
 )
 _DETAILS_IN_INFO = (
     *("uop_kind", "port_kind", "port_bound", "port_counts", "origin", "occurrence"),
-    *("port_sets", "confined_uops", "port_survey", "port_keys"),
+    *("port_sets", "confined_uops", "port_map", "port_cycles", "port_names", "port_keys"),
 )
 _NOT_RUN = "actual measurements skipped."
 _MAX_DEPTH = 16  # a result is 4 deep
@@ -314,6 +314,8 @@ def _beyond_the_format(measurement: Measurement) -> dict[str, Any]:
         more["paths"] = [
             {key: record[key] for key in _PATH_KEYS_IN_INFO if key in record} for record in records
         ]
+    if measurement.port_usage == {}:
+        more["port_usage"] = {}
     if measurement.ports and not _counted_ports(measurement):
         more["ports"] = measurement.ports
     if details := {key: measurement.details[key] for key in _DETAILS_IN_INFO if key in measurement.details}:

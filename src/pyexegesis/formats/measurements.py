@@ -1,9 +1,9 @@
 """A result as the public `Measurement`, which every file stores, and a stored one as a result."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import cache
 from operator import itemgetter
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec.structs import astuple
@@ -13,14 +13,7 @@ from pyexegesis.analysis.checks import UNCONFIRMED, Result
 from pyexegesis.core.keys import PORT
 from pyexegesis.core.measurement import Bound, Case, Measurement, Path, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
-from pyexegesis.core.ports import (
-    neutral_name,
-    parse_survey,
-    renamed,
-    renamed_in_text,
-    renamed_path,
-    survey_text,
-)
+from pyexegesis.core.ports import SET_NAME, parse_map, renamed, renamed_path
 
 FOREIGN = "llvm-exegesis"  # the origin of a record that we did not measure
 _ALWAYS = ("seed", "value")  # a repeat's keys that are stored even when they are null
@@ -29,6 +22,7 @@ _MODEL_NOTE = "model: "
 _IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
 Amount = Annotated[float, _IN_RANGE]  # of cycles or uops
 _Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are written back as they came
+PortUsage = dict[Annotated[str, msgspec.Meta(pattern=f"^{SET_NAME}$")], Annotated[int, _IN_RANGE] | Amount]
 _V = TypeVar("_V")
 _Record = TypeVar("_Record", Measurement, Observation)
 _EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
@@ -40,6 +34,8 @@ class _StoredPorts(msgspec.Struct, gc=False):
     bound: Bound | None = None
     sets: _Uops | None = None
     confined: _Uops | None = None
+    map: str = ""
+    cycles: Amount | None = None
 
 
 class _StoredRepeat(msgspec.Struct, gc=False):
@@ -61,7 +57,9 @@ class _Details(msgspec.Struct, gc=False):
     port_kind: PortKind | None = None
     port_sets: _Uops | None = None
     confined_uops: _Uops | None = None
-    port_survey: str = ""
+    port_map: str = ""
+    port_cycles: Amount | None = None
+    port_names: dict[str, str] = {}
     port_bound: Bound | None = None
     port_counts: dict[str, str] = {}
     code: str | None = None
@@ -75,7 +73,8 @@ class _Details(msgspec.Struct, gc=False):
     count_verdict: Verdict | None = None
     port_values: _Uops = {}
     port_model: dict[str, float | None] = {}
-    port_verdicts: dict[str, Verdict] = {}
+    port_verdicts: dict[str, Verdict | None] = {}
+    resource_verdicts: dict[str, ExpectedPort] = {}
 
 
 def measurement_of(result: Result, is_final: bool = True) -> Measurement:
@@ -96,6 +95,7 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
         model_id=said.model_id,
         paths=paths,
         ports=seen.ports and _renamed(seen.ports.uops, said.port_names),
+        port_usage=seen.port_usage,
         notes=_notes(seen, said),
         details=_details(seen, said),
     )
@@ -119,10 +119,10 @@ def notes_of(result: Result) -> tuple[str, ...]:
 
 
 def _notes(seen: Observation, said: Assessment) -> tuple[str, ...]:
-    if not (said.notes or said.port_names):
+    if not said.notes:
         return seen.notes
     return (
-        *[renamed_in_text(note, said.port_names) for note in seen.notes],
+        *seen.notes,
         *[note if note == UNCONFIRMED else _MODEL_NOTE + note for note in said.notes],
     )
 
@@ -144,8 +144,10 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         of_ports = {
             "port_kind": ports.kind,
             "port_sets": _renamed(ports.sets, names),
-            "confined_uops": _renamed(ports.confined, names),
-            "port_survey": _named_survey(ports.survey, tuple(names.items())) or None,
+            "confined_uops": ports.confined if ports.map else _renamed(ports.confined, names),
+            "port_map": ports.map or None,
+            "port_cycles": ports.cycles,
+            "port_names": {port: names[port] for port in seen.port_usage or () if port in names} or None,
             "port_bound": ports.bound,
             "port_counts": _renamed(seen.port_counts, names) or None,
         }
@@ -160,7 +162,7 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         details["machine"] = seen.machine
     if seen.repeats:
         details["repeats"] = stored_repeats(Result(seen, said))
-    if ports and said.port_keys != names and (keys := _port_keys(ports, said)):
+    if ports and names and (keys := _port_keys(ports, said)):
         details["port_keys"] = keys
     if said.sched_class is not None:
         details["sched_class"] = said.sched_class
@@ -173,6 +175,8 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
             details["port_values"] = sums
         details["port_model"] = {port: each.model for port, each in judged.items()}
         details["port_verdicts"] = {port: each.verdict for port, each in judged.items()}
+    if said.resources and not seen.are_ports_sets:
+        details["resource_verdicts"] = {name: list(each) for name, each in said.resources.items()}
     if said.bottleneck is not None:
         details["bottleneck"] = said.bottleneck
     return details
@@ -200,15 +204,11 @@ def _observed_repeat(stored: _StoredRepeat) -> Repeat:
 
 
 def _port_keys(ports: Ports, said: Assessment) -> dict[str, str]:
-    listed = [*(ports.uops or ()), *(ports.sets or ()), *(ports.confined or ()), *said.ports]
+    """For counters, and for the sets of format 1, which have no other name than some model's."""
+    listed = [] if ports.kind == "confined" else [*(ports.uops or ())]
+    listed += [] if ports.map else [*(ports.sets or ()), *(ports.confined or ())]
     pairs = [(renamed(port, said.port_names), renamed(port, said.port_keys)) for port in listed]
     return {name: key for name, key in pairs if name != key}
-
-
-@lru_cache(maxsize=256)
-def _named_survey(survey: str, names: tuple[tuple[str, str], ...]) -> str:
-    known = dict(names)
-    return survey_text(each._replace(name=renamed(each.name, known)) for each in parse_survey(survey))
 
 
 def _renamed(values: Mapping[str, _V] | None, names: Mapping[str, str]) -> Mapping[str, _V] | None:
@@ -276,67 +276,37 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
     )
     if record.ports is None and details.port_kind is None and details.port_sets is None:
         return Result(seen, said)
-    return _with_ports(seen, said, record.ports, details)
+    return _with_ports(seen, said, record, details)
 
 
-def _with_ports(
-    seen: Observation, said: Assessment, uops: Mapping[str, float] | None, details: _Details
-) -> Result:
-    survey, of_sets, of_counters, names, keys = _naming(details.port_survey, tuple(details.port_keys.items()))
-    are_sets = details.port_kind == "confined"
-    observed = of_sets if are_sets else of_counters
+def _with_ports(seen: Observation, said: Assessment, record: Measurement, details: _Details) -> Result:
+    """A numbered set is observed under its numbers, and any other port under its key."""
+    parse_map(details.port_map)
+    keys, are_sets = details.port_keys, details.port_kind == "confined"
+    sets = record.port_usage if details.port_map else _renamed(details.port_sets, keys)
     ports = Ports(
-        _renamed(uops, observed),
+        sets if are_sets and details.port_map else _renamed(record.ports, keys),
         details.port_kind,
         details.port_bound,
-        _renamed(details.port_sets, of_sets),
-        _renamed(details.confined_uops, of_sets),
-        survey,
+        sets,
+        details.confined_uops if details.port_map else _renamed(details.confined_uops, keys),
+        details.port_map,
+        details.port_cycles,
     )
-    values = {**(uops or {}), **details.port_values}
+    values = {**(record.ports or {}), **details.port_values}
     judged = {
-        renamed(port, observed): ExpectedPort(values.get(port, 0.0), details.port_model.get(port), verdict)
+        renamed(port, keys): ExpectedPort(values.get(port, 0.0), details.port_model.get(port), verdict)
         for port, verdict in details.port_verdicts.items()
     }
-    of_keys = {key: port for port, key in keys.items()} if are_sets and seen.repeats else {}
-    repeats = {renamed_path(path, of_keys): more for path, more in seen.repeats.items()} or _EMPTY
     repeated = {
-        renamed_path(path, of_keys): [each.value for each in more]
-        for path, more in details.repeats.items()
-        if path.startswith(PORT)
+        path: [each.value for each in more] for path, more in details.repeats.items() if path.startswith(PORT)
     }
-    notes = tuple([renamed_in_text(note, of_sets) for note in seen.notes])
     return Result(
-        seen._replace(
-            ports=ports,
-            port_counts=_renamed(details.port_counts, of_counters) or _EMPTY,
-            notes=notes,
-            repeats=repeats,
+        seen._replace(ports=ports, port_counts=_renamed(details.port_counts, keys) or _EMPTY),
+        said._replace(
+            ports=judged,
+            resources=(judged if are_sets and seen.opcode else details.resource_verdicts) or _EMPTY,
+            port_repeats=repeated or _EMPTY,
+            port_names={**{key: name for name, key in keys.items()}, **details.port_names} or _EMPTY,
         ),
-        said._replace(ports=judged, port_repeats=repeated or _EMPTY, port_names=names, port_keys=keys),
     )
-
-
-class _Naming(NamedTuple):
-    """A surveyed set is observed under its blocker's name, and any other port under its key."""
-
-    survey: str  # without a model's names
-    of_sets: dict[str, str]  # the observed name for each stored one
-    of_counters: dict[str, str]
-    names: dict[str, str]  # the stored name for each observed one
-    keys: dict[str, str]
-
-
-@lru_cache(maxsize=1024)
-def _naming(survey: str, stored_keys: tuple[tuple[str, str], ...]) -> _Naming:
-    of_counters = {
-        part: key_part
-        for name, key in stored_keys
-        for part, key_part in zip(name.split("&"), key.split("&"), strict=False)
-    }
-    sets = parse_survey(survey)
-    surveyed = {each.name: neutral_name(each.members[0]) for each in sets}
-    names = {port: name for name, port in [*of_counters.items(), *surveyed.items()]}
-    keys = {port: of_counters.get(name, name) for name, port in surveyed.items()}
-    neutral = survey_text(each._replace(name=surveyed[each.name]) for each in sets)
-    return _Naming(neutral, of_counters | surveyed, of_counters, names, keys)

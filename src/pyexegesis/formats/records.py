@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 
 from pyexegesis.core.csv_table import Table
 from pyexegesis.core.measurement import FORMAT_VERSION, Measurement, Path
-from pyexegesis.formats.measurements import Amount
+from pyexegesis.formats.measurements import Amount, PortUsage
 
 
 class Damaged(NamedTuple):
@@ -41,6 +41,7 @@ _Path = _schema(Path, {"value": Amount | None}, {}, rename={"source": "from", "d
 _Record = _schema(
     Measurement,
     {"value": Amount | None, "uncertainty": Amount | None, "ports": Mapping[str, Amount] | None}
+    | {"port_usage": PortUsage | None}
     | {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int},  # type: ignore[valid-type]
     # A record typed by hand needs only a mode, a CPU, an opcode and a value.
     {"opcode": None, "host": None, "status": "ok", "arch": "", "format_version": FORMAT_VERSION},
@@ -50,7 +51,7 @@ _KEYS = frozenset(_Record.__struct_fields__)
 _PATHS = Measurement._fields.index("paths")
 _LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
 _NESTED = frozenset(
-    {"paths", "ports", "asm", "helpers", "initial_values", "validation"}
+    {"paths", "ports", "port_usage", "asm", "helpers", "initial_values", "validation"}
     | {"instructions", "samples", "notes", "details", "events", "relative"}
 )
 _decode_as_written = msgspec.json.Decoder(_Record).decode

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
+from pyexegesis.core.ports import DIGITS, ports_of
 from pyexegesis.model.types import Machine, Problem, Resource, SchedClass
 
 Demands = Mapping[frozenset[str], int]
@@ -59,6 +60,12 @@ def spread(demands: Demands, capacity: Mapping[str, int]) -> dict[str, float]:
         else:
             pressure |= {unit: total * capacity[unit] / width for unit in units}
     return dict(sorted(pressure.items()))
+
+
+def least_cycles(usage: Mapping[str, float]) -> float:
+    """That uops need on their sets of numbered ports, as in {"p015": 2, "p5": 1}."""
+    demands = {ports_of(name): round(uops) for name, uops in usage.items()}
+    return max(spread(demands, dict.fromkeys(DIGITS, 1)).values(), default=0.0)
 
 
 def _crowded_units(demands: Sequence[tuple[frozenset[str], int]], room: dict[str, int]) -> frozenset[str]:

@@ -6,6 +6,7 @@ from typing import Any
 from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.ports import usage_text
 from pyexegesis.errors import printable
 from pyexegesis.formats.writing import drop_empty_columns, shortened, table
 from pyexegesis.report.wording import path_note
@@ -111,10 +112,8 @@ def _notes(record: Measurement) -> Iterator[str]:
         yield f"{record.status}: {record.reason}"
     if record.paths and (example := load_forms(record.arch).example(record.opcode or "")):
         yield example
-    if record.ports:
-        yield " + ".join(
-            f"{uops:.3g}*{ports}" for ports, uops in record.ports.items() if uops >= _LAST_DIGIT / 2
-        )
+    if ports := record.port_usage or record.ports:
+        yield usage_text({name: uops for name, uops in ports.items() if uops >= _LAST_DIGIT / 2})
     if cases := record.cases:
         yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
     if bottleneck := record.bottleneck:

@@ -108,7 +108,7 @@ def _setup_change(results: Results) -> Iterator[str]:
 
 
 def _finding_row(review: Review, check: Check) -> dict[str, Any]:
-    cpu, opcode, mode, path = check.key
+    cpu, opcode, mode, path = check.model_key
     standing = review.standings[check.key]
     return {
         "cpu": cpu if len(review.counts) > 1 else "",
@@ -129,7 +129,7 @@ def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
         "class": shortened(group.sched_class),
         "mode": group.mode,
         "opcodes": f"{len(group.opcodes)} of {group.measured_opcodes}",
-        "for example": f"{worst.key.subject} {worst.key.path}".rstrip(),
+        "for example": f"{worst.key.subject} {worst.model_key.path}".rstrip(),
         "measured": measured_text(worst),
         "model": worst.model,
         "diagnosis": diagnosis(group),

@@ -61,11 +61,13 @@ def path_note(path: Path) -> str:
 
 
 def finding_text(check: Check) -> str:
-    name = " ".join(filter(None, (check.key.mode, check.key.path)))
+    name = " ".join(filter(None, (check.key.mode, check.model_key.path)))
     return f"{name}: measured {measured_text(check)}, model {decimals(check.model)}"
 
 
 def movement_text(check: Check, standing: Standing) -> str:
+    if check.key.is_port_usage and standing.moved:
+        return f"{standing.moved} moved"
     parts = []
     if standing.moved in HARDWARE:
         parts.append(f"hardware moved: {decimals(standing.old_value)} -> {decimals(check.value)}")

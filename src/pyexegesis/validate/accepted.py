@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.core.files import MIB, StrPath, open_output, read_text
-from pyexegesis.core.keys import Key
+from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import MODES
 from pyexegesis.core.observation import Observation, Repeat
 from pyexegesis.errors import InputError, Warn, printable, unknown_name
@@ -41,7 +41,11 @@ class Accepted:
     def __init__(self, entries: Mapping[Fields, str]) -> None:
         """`entries` has the file and line of each."""
         self._entries = entries
-        patterns = [fnmatch.translate(" ".join([*each, "*"][:4])) for each in entries if _is_pattern(each)]
+        # An opcode has one finding for its ports, which a line accepts whatever resource or set it names.
+        self._ports = {each[:3] for each in entries if _is_of_ports(each)}
+        wild = [each for each in entries if _is_pattern(each)]
+        wild += [(*each[:3], PORT) for each in wild if _is_of_ports(each) and not _is_pattern(each[3:])]
+        patterns = [fnmatch.translate(" ".join([*each, "*"][:4])) for each in wild]
         self._matches = re.compile("|".join(patterns)).match if patterns else None
 
     def __bool__(self) -> bool:
@@ -52,6 +56,7 @@ class Accepted:
         return (
             fields in self._entries
             or fields[:3] in self._entries
+            or (key.is_port_usage and fields[:3] in self._ports)
             or bool(self._matches and self._matches(" ".join(fields)))
         )
 
@@ -109,8 +114,10 @@ def write_accepted(results: Sequence[Result], path: StrPath) -> None:
         if each.assessment.model_id
         for key in _unsettled_keys(each.observation)
     }
+    shown = {}
     for check in filter(_may_differ, checks):
         edge = "" if check.verdict == "differs" else ", on the edge"
+        shown[check.key] = check.model_key.path
         remarks[check.key] = f"measured {check.as_compared().value:.2f}, model {check.model:.2f}{edge}"
     fixed = {
         _fields_of(check.key) for check in checks if check.verdict == "agrees" and check.key not in remarks
@@ -118,7 +125,7 @@ def write_accepted(results: Sequence[Result], path: StrPath) -> None:
     kept = [
         (line, fields)
         for line, fields in (_lines(path) if os.path.isfile(path) else ())
-        if fields not in fixed
+        if fields not in fixed and not (_is_of_ports(fields) and (*fields[:3], PORT) in fixed)
     ]
     already = Accepted({fields: "" for _, fields in kept if fields})
     text = "\n".join(line for line, _ in kept).rstrip("\n")
@@ -126,7 +133,8 @@ def write_accepted(results: Sequence[Result], path: StrPath) -> None:
         stream.write(text + "\n" if text else _HEADER)
         for key in sorted(remarks):
             if key not in already:
-                stream.write(f"{key.cpu} {key.subject} {key.mode} {key.path or '-'}  # {remarks[key]}\n")
+                name = shown[key] if key.is_port_usage else key.path or "-"
+                stream.write(f"{key.cpu} {key.subject} {key.mode} {name}  # {remarks[key]}\n")
 
 
 def _unsettled_keys(record: Observation) -> Iterator[Key]:
@@ -157,6 +165,10 @@ def _may_differ(check: Check) -> bool:
 
 def _fields_of(key: Key) -> Fields:
     return key.cpu.lower(), key.subject.lower(), key.mode, key.path.lower() or "-"
+
+
+def _is_of_ports(fields: Fields) -> bool:
+    return len(fields) == 4 and fields[3].startswith(PORT)
 
 
 def _is_pattern(fields: Fields) -> bool:

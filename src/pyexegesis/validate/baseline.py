@@ -5,13 +5,12 @@ new only when something moved: the model's value, or the measured value by a who
 holds the range in which a value has been seen, so only a value that wanders has a wide one.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pyexegesis.analysis.checks import Check, apart
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
 from pyexegesis.core.changes import ALARMS, BaselineEntry, Moved, Standing, State
-from pyexegesis.core.keys import PORT, Key
-from pyexegesis.core.ports import renamed
+from pyexegesis.core.keys import Key
 
 Baseline = Mapping[Key, BaselineEntry]
 _FIRST, _KNOWN = Standing("first"), Standing("known")
@@ -45,7 +44,23 @@ def _has_model_moved(check: Check, old: BaselineEntry) -> bool:
     return check.model != old.model and check.assessment.model_id != old.model_id
 
 
+def _what_moved_in_ports(check: Check, old: BaselineEntry) -> Moved | None:
+    """The values are of whichever resource is worst, so only the verdict and the error can be compared."""
+    if check.is_vague or old.model is None:
+        return None
+    is_edited = check.assessment.model_id != old.model_id
+    if (check.verdict == "differs") != old.is_finding:
+        return "model" if is_edited else "hardware"
+    return (
+        "model"
+        if is_edited and old.is_finding and check.error != check.error_at(old.value, old.model)
+        else None
+    )
+
+
 def what_moved(check: Check, old: BaselineEntry) -> Moved | None:
+    if check.key.is_port_usage:
+        return _what_moved_in_ports(check, old)
     hardware, model = _is_clear_of(check, old, check.readings), _has_model_moved(check, old)
     return "both" if hardware and model else "hardware" if hardware else "model" if model else None
 
@@ -59,7 +74,7 @@ def standing_of(check: Check, old: BaselineEntry | None) -> Standing | None:
     state: State
     if check.verdict == "differs":
         state = _state_of_finding(check, old, moved)
-    elif old.is_finding and _is_fixed(check, moved):
+    elif old.is_finding and (check.key.is_port_usage or _is_fixed(check, moved)):
         state = "fixed"
     elif moved != "model" and _is_clear(check):
         state = "changed"
@@ -69,6 +84,9 @@ def standing_of(check: Check, old: BaselineEntry | None) -> Standing | None:
 
 
 def _state_of_finding(check: Check, old: BaselineEntry, moved: Moved) -> State:
+    if check.key.is_port_usage:
+        is_worse = check.error > check.error_at(old.value, old.model)
+        return "new" if not old.is_finding else "worse" if is_worse else "known"
     if moved == "model":
         growth = check.error - check.error_at(check.value, old.model)
     else:
@@ -115,16 +133,15 @@ def baseline_updates(
     updates: dict[Key, BaselineEntry] = {}
     for check in checks:
         old = baseline.get(check.key)
-        if check.key.is_uop_count:
-            updates |= {key: idle for key, idle in _idle_ports(check) if accept_all or key not in baseline}
         if not _is_clear(check):
             continue
-        if old is None:
+        if old is None or (check.key.is_port_usage and old.model is None):
             updates[check.key] = entry_of(check)
             continue
         entry = _including(old, check.readings) if _has_wandered(check, old) else old
         is_harmless = standings.get(check.key, _KNOWN).state not in ALARMS and not check.is_overruled
-        if accept_all or (_has_model_moved(check, old) and is_harmless):
+        is_edited = what_moved(check, old) in ("model", "both")
+        if accept_all or (is_edited and is_harmless):
             entry = renewed(check, entry)
         if entry is not old:
             updates[check.key] = entry
@@ -150,14 +167,3 @@ def renewed(check: Check, old: BaselineEntry) -> BaselineEntry:
 def _is_clear(check: Check) -> bool:
     """Not a port that was too vague to judge, nor a value that no other process could read."""
     return not check.is_vague and (check.attempts == 1 or len(check.readings) > 1)
-
-
-def _idle_ports(count: Check) -> Iterator[tuple[Key, BaselineEntry]]:
-    """The named sets that neither hardware nor model uses. They have no check until one of them does."""
-    ports, said = count.observation.ports, count.assessment
-    for port in (ports and ports.confined) or ():
-        if renamed(port, said.port_names).isidentifier() and port not in (
-            said.ports or count.observation.port_uops
-        ):
-            key = count.key._replace(path=PORT + renamed(port, said.port_keys))
-            yield key, BaselineEntry(0, 0, 0, 0, 0, said.model_id, False)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.ranking import impact_of
+from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, MeasurementError, Warn
@@ -82,11 +83,16 @@ def _changes(
             changes.append(found)
         elif with_known and check.verdict == "differs":
             changes.append(_Change("known", None, earlier, check, check))
+    states = {change.latest.key: change.state for change in changes}
+    repeated = {port for port, rate in repeated_findings(new) if states.get(port) == states.get(rate)}
+    changes = [change for change in changes if change.latest.key not in repeated]
     changes += [_Change("removed", None, check, None, check) for check in before.values()]
     return sorted(changes, key=lambda change: (STATES.index(change.state), -impact_of(change.latest)))
 
 
 def _change(old: Check, new: Check, seen: BaselineEntry | None = None) -> _Change | None:
+    if new.key.is_port_usage:
+        return _change_of_ports(old, new)
     if old.readings == new.readings and old.model == new.model:
         return None
     entry = renewed(old, seen) if seen else entry_of(old)
@@ -102,6 +108,24 @@ def _change(old: Check, new: Check, seen: BaselineEntry | None = None) -> _Chang
     if standing and standing.state in ("new", "worse", "fixed") and not is_doubtful:
         return _Change(standing.state, moved, old, new, new)
     return _Change("changed", moved, old, new, new)
+
+
+def _change_of_ports(old: Check, new: Check) -> _Change | None:
+    """Format 1 judged fewer sets, so its verdicts cannot be set against those on numbered ones."""
+    before, after = old.observation.ports, new.observation.ports
+    if not (before and after) or bool(before.map) != bool(after.map):
+        return None
+    confined = (before.confined or {}) if before.map == after.map else {}
+    has_moved = any(confined.get(name, uops) != uops for name, uops in (after.confined or {}).items())
+    entry = entry_of(old)._replace(model_id="another") if old.key.cpu != new.key.cpu else entry_of(old)
+    standing = None if old.is_vague else standing_of(new, entry)
+    if standing and standing.state in ("new", "worse", "fixed"):
+        return _Change(standing.state, standing.moved, old, new, new)
+    return (
+        _Change("changed", "hardware", old, new, new)
+        if has_moved and not (old.is_vague or new.is_vague)
+        else None
+    )
 
 
 def _may_wander(check: Check, other: float) -> bool:
@@ -122,7 +146,7 @@ def _may_wander(check: Check, other: float) -> bool:
 
 def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, Any]:
     state, moved, old, new, latest = change
-    record: dict[str, Any] = latest.key.as_record() | {"change": state, "moved": moved}
+    record: dict[str, Any] = latest.model_key.as_record() | {"change": state, "moved": moved}
     for field in ("value", "bound", "model", "verdict"):
         record |= {f"old_{field}": getattr(old, field, None), f"new_{field}": getattr(new, field, None)}
     differs = record["new_verdict"] == "differs"

@@ -87,7 +87,8 @@ def review_patch(
             "old_model": each.old_model,
             "new_model": each.new_model,
             "detail": each.detail,
-            "fails": fails(fail_on, each.state, has_changed=True) and each.key not in accepted,
+            "fails": fails(fail_on, each.state, has_changed=True)
+            and not (accepted.covers(each.measured) if each.measured else each.key in accepted),
         }
         for each in effects
     ]
@@ -95,21 +96,15 @@ def review_patch(
 
 def _measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[_Effect]:
     """`old` and `new` are the same measurements, judged by each model."""
-    before, after = _with_idle_sets(old, new), _with_idle_sets(new, old)
-    for key, check in after.items():
-        if key in before and before[key].model != check.model and (state := _state(before[key], check)):
-            yield _Effect(key, state, check, before[key].model, check.model)
-
-
-def _with_idle_sets(checks: Sequence[Check], others: Sequence[Check]) -> dict[Key, Check]:
-    """A set of ports that the hardware leaves idle has a check only under a model that fills it."""
-    judged = {check.key._replace(path="") for check in checks if check.assessment.sched_class}
-    idle = [
-        check._replace(model=0.0, verdict="agrees")
-        for check in others
-        if check.key.is_port and check.key._replace(path="") in judged and not check.value
-    ]
-    return {check.key: check for check in (*idle, *checks)}
+    before = {check.key: check for check in old}
+    for check in new:
+        if (earlier := before.get(check.key)) is None:
+            continue
+        # Of an opcode's ports, the values are those of whichever resource is worst.
+        is_same = earlier.error == check.error if check.key.is_port_usage else earlier.model == check.model
+        if not is_same and (state := _state(earlier, check)):
+            named = earlier if state == "fixed" and check.key.is_port_usage else check
+            yield _Effect(named.model_key, state, check, earlier.model, check.model)
 
 
 def _state(old: Check, new: Check) -> State | None:

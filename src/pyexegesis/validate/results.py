@@ -78,8 +78,9 @@ def load(source: StrPath, db: StrPath | None, warn: Warn) -> Saved:
                 warn(
                     f"run {run.id} is {run.state}, so it is not whole and its differences may be unconfirmed"
                 )
-            standings = load_standings(database, run.id) if run.is_judged else None
-            return Saved(source, list(load_records(database, run.id).values()), database.path, run, standings)
+            records = list(load_records(database, run.id).values())
+            standings = load_standings(database, run.id, records) if run.is_judged else None
+            return Saved(source, records, database.path, run, standings)
     records = list(map(with_edits, read_file(source, warn)))
     judged = iter(rejudge(list(filter(_is_unjudged, records)), warn))
     return Saved(source, [next(judged) if _is_unjudged(each) else each for each in records])

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.analysis.ranking import ClassFindings, group_by_class
+from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.core.changes import FailOn, Standing, State, fails
 from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import Measurement
@@ -33,6 +34,11 @@ class Review:
         for check in self.checks if accepted else ():
             if check.verdict == "differs" and check.key in standings and accepted.covers(check):
                 self.standings[check.key] = standings[check.key]._replace(state="accepted")
+        for port, throughput in repeated_findings(self.checks):
+            # It is shown only if it alone would fail the run.
+            states = [self.standings[key].state for key in (port, throughput) if key in self.standings]
+            if len(states) == 2 and (fails(fail_on, states[1]) or not fails(fail_on, states[0])):
+                del self.standings[port]
         self.findings = self.findings_of(self.checks)
         self.fail_on = fail_on
         self.without_model = cpus_without_model(self.checks)
@@ -90,7 +96,7 @@ class Review:
                 "sched_class": result.assessment.sched_class,
                 "findings": [
                     {
-                        "path": check.key.path,
+                        "path": check.model_key.path,
                         "value": check.value,
                         "bound": check.bound,
                         "compared": round(check.as_compared().value, 4),

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
+from pyexegesis.analysis.assessment import ExpectedPort
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.latencies import Latencies, WantedPath, fit_latencies
 from pyexegesis.analysis.fitting.resources import Band, ResourceFitter, WantedUse
@@ -110,7 +112,7 @@ class Fitter:
         )
         ports = [
             (self._spellings[name], check)
-            for check in checks
+            for check in chain.from_iterable(map(_by_resource, checks))
             if check.key.path and (name := check.model_key.path.removeprefix(PORT).lower()) in self._spellings
         ]
         width, uops, remarks = self.model.issue_width, values.uops, list(values.remarks)
@@ -169,6 +171,28 @@ def _with_latencies(opcode: Opcode, values: ClassValues, checks: Sequence[Check]
 def _remarking(values: ClassValues, unfitted: Sequence[str]) -> ClassValues:
     remark = f"No whole latencies and read advances fit {', '.join(unfitted) or 'the value'} as well."
     return values._replace(remarks=(*values.remarks, remark)) if unfitted else values
+
+
+def _by_resource(check: Check) -> list[Check]:
+    """The one check of an opcode's ports, as a check for each resource whose cycles the ports tell."""
+    if not check.key.is_port_usage:
+        return [check]
+    seen, said = check.observation, check.assessment
+    if seen.are_ports_sets:
+        named = {
+            said.port_names[name]: uops for name, uops in seen.port_uops.items() if name in said.port_names
+        }
+        ports = {name: ExpectedPort(uops, None, "differs") for name, uops in named.items()}
+        # A set that no resource fits is left to the throughput, with the resources that stand in for it.
+        is_whole = len(named) == len(seen.port_uops)
+        ports = {name: each for name, each in said.resources.items() if is_whole or each.value} | ports
+    else:
+        ports = dict(said.ports)
+    return [
+        check._replace(name=PORT + name, value=value, model=model, verdict=verdict)
+        for name, (value, model, verdict) in ports.items()
+        if verdict in ("agrees", "differs")
+    ]
 
 
 def _is_borderline(check: Check) -> bool:

@@ -4,7 +4,7 @@ from functools import cache
 
 from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
 from pyexegesis.analysis.verdicts.counted import Modelled
-from pyexegesis.analysis.verdicts.port_names import Names
+from pyexegesis.analysis.verdicts.port_names import Naming
 from pyexegesis.analysis.verdicts.uops import judge_count, with_ports
 from pyexegesis.arch import load_arch
 from pyexegesis.core.observation import Observation
@@ -16,7 +16,7 @@ from pyexegesis.tables import InstructionSet
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 
 
-def judge_snippet(seen: Observation, model: Model, names: Names, isa: InstructionSet) -> Assessment:
+def judge_snippet(seen: Observation, model: Model, naming: Naming, isa: InstructionSet) -> Assessment:
     instructions = list(map(cache(isa.parse_instruction), seen.instructions))
     if not instructions:
         return inconclusive("the snippet has no instruction to look up")
@@ -32,7 +32,7 @@ def judge_snippet(seen: Observation, model: Model, names: Names, isa: Instructio
 
     if seen.mode == "uops":
         count = judge_count(seen, steady.uops, traits, model, isa)
-        said = with_ports(count, seen, Modelled(steady.pressure, steady.demands, traits), model, names)
+        said = with_ports(count, seen, Modelled(steady.pressure, steady.demands, traits), model, naming)
     else:
         said = compared(seen, steady.cycles)
         if steady.hidden_chains and (seen.value or 0) > steady.cycles:

@@ -12,7 +12,6 @@ from statistics import median
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, interleaved
-from pyexegesis.core.ports import neutral_name
 from pyexegesis.measure.sampling import BODY, Sampler
 
 # A blocker that reads its own result needs several registers to keep its ports full.
@@ -50,11 +49,10 @@ class Blocker(NamedTuple):
     inside: tuple[str, ...] = ()  # the blockers of the larger sets that contain it
     counters: tuple[str, ...] = ()  # those that count exactly its set
     companions: tuple[str, ...] = ()  # those that count a second uop, such as a store's address
-
-    @property
-    def name(self) -> str:
-        """Of its set. Whoever judges it finds what a model calls that."""
-        return "|".join(self.counters) or neutral_name(self.opcode)
+    busy: tuple[str, ...] = ()  # all that see any of its uops
+    # Once the ports are numbered:
+    name: str = ""  # of its set
+    companion: str = ""  # the set that its companions count
 
     @property
     def is_masked(self) -> bool:

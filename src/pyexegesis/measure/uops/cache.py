@@ -1,9 +1,9 @@
 """Surveys kept in the user's cache directory."""
 
 from pyexegesis.measure.cache import HostCache
-from pyexegesis.measure.uops.survey import Survey
+from pyexegesis.measure.uops.blocking import Blocker
 
 
-class SurveyCache(HostCache[Survey]):
-    folder, kind = "blockers", Survey
-    format_version = 2
+class SurveyCache(HostCache[tuple[Blocker, ...]]):
+    folder, kind = "blockers", tuple[Blocker, ...]
+    format_version = 3

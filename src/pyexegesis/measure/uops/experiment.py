@@ -11,6 +11,7 @@ from pyexegesis.code.generate.generator import Built
 from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.observation import Observation, Ports, UopKind
+from pyexegesis.core.ports import usage_text
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.meter import UOPS
 from pyexegesis.measure.sampling import DISTURBANCES, Estimate
@@ -64,7 +65,7 @@ class UopsExperiment:
                 port_counts={name: each.counts for name, each in sampler.meter.claims.items()}
             )
             if ports and ports.sets:
-                notes.insert(0, "port sets: " + " + ".join(f"{n}*{name}" for name, n in ports.sets.items()))
+                notes.insert(0, "port sets: " + usage_text(ports.sets))
             ports = (ports or Ports())._replace(
                 uops={name: rounded(value) for name, value in totals.issued.items()},
                 kind="counted",

@@ -1,11 +1,11 @@
 """From the uops that each set of ports confines to the sets that an instruction uses."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from pyexegesis.core.ports import ports_of, set_name
 from pyexegesis.measure.uops.blocking import Blocker, Confined
-from pyexegesis.measure.uops.survey import Survey
 
 Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
@@ -33,9 +33,8 @@ class PortUsage(NamedTuple):
     delayed: tuple[str, ...]  # those that are clearly busier beside it than its uops explain
 
 
-def port_usage(survey: Survey, readings: Readings, limits: UopLimits) -> PortUsage:
+def port_usage(blockers: Sequence[Blocker], readings: Readings, limits: UopLimits) -> PortUsage:
     """Work from small sets to large, and leave to each what the sets inside it do not explain."""
-    blockers = survey.blockers
     shares: Shares = Counter()
     confined: dict[str, float] = {}
     unclear, delayed = [], []
@@ -49,7 +48,7 @@ def port_usage(survey: Survey, readings: Readings, limits: UopLimits) -> PortUsa
     for blocker, reading in tried:
         extra = reading.uops - _inside(shares, blocker)
         if extra > 0:
-            _place(shares, blocker, extra, readings, limits, survey)
+            _place(shares, blocker, extra, readings, limits)
         is_placed = _inside(shares, blocker) == reading.uops
         if reading.is_clear and is_placed:
             confined[blocker.name] = reading.uops
@@ -66,13 +65,17 @@ def port_usage(survey: Survey, readings: Readings, limits: UopLimits) -> PortUsa
         unclear.append(masked[0].name)
     uops: Counter[str] = Counter()
     for sets, count in sorted((+shares).items(), key=lambda share: blockers.index(share[0][0])):
-        uops["&".join(blocker.name for blocker in sets)] += count
-        if companion := "|".join(sets[0].companions):
+        uops[set_name(_common(sets))] += count
+        if companion := sets[0].companion:
             uops[companion] += count
     untried = tuple(
         blocker.name for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
     )
     return PortUsage(dict(uops), confined, untried, tuple(unclear), tuple(delayed))
+
+
+def _common(blockers: Sequence[Blocker]) -> frozenset[str]:
+    return frozenset.intersection(*[ports_of(each.name) for each in blockers])
 
 
 def _inside(shares: Shares, blocker: Blocker) -> int:
@@ -83,9 +86,7 @@ def _inside(shares: Shares, blocker: Blocker) -> int:
     )
 
 
-def _place(
-    shares: Shares, blocker: Blocker, extra: int, readings: Readings, limits: UopLimits, survey: Survey
-) -> None:
+def _place(shares: Shares, blocker: Blocker, extra: int, readings: Readings, limits: UopLimits) -> None:
     """A uop can delay its neighbours without taking their ports, as when two results meet on one bus.
 
     So time may place no more uops than the instruction has, unless one of them holds its port for longer.
@@ -104,7 +105,7 @@ def _place(
     # A uop that two overlapping sets both confine runs on the ports that they share.
     for sets in alike:
         both = min(extra, shares[sets])
-        ports = survey.shared_ports(sets[0], blocker) if len(sets) == 1 else None
+        ports = len(_common((sets[0], blocker))) if len(sets) == 1 else None
         if ports and ports < sets[0].size and ports * limits.cycles >= _FULL * both:
             shares[sets] -= both
             shares[sets[0], blocker] = both

@@ -4,6 +4,7 @@ from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.core.observation import Ports
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.sampling import Sampler
+from pyexegesis.measure.session import rounded
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
 from pyexegesis.measure.uops.placement import Readings, UopLimits, port_usage
@@ -51,17 +52,17 @@ class PortFinder:
             return None, ["no port sets: it is too slow to show among blockers, or leaves them no registers"]
         if totals.uop_count.is_only_a_ceiling and len(tried) > 2 and all(each.uops for each in tried):
             return None, ["no port sets: it holds up blockers of every kind, as a fence does"]
-        usage = port_usage(port_map.survey, readings, limits)
+        usage = port_usage(port_map.blockers, readings, limits)
         # An empty mapping says that it uses no port, which takes a try of every set.
         uops = usage.uops if usage.uops or not usage.untried else None
-        ports = Ports(uops, "confined", None, usage.uops, usage.confined, port_map.text)
+        ports = Ports(uops, "confined", None, uops, usage.confined, port_map.text, rounded(pace.least_cycles))
         notes = []
         if usage.untried and not (limits.needs_ports and sum(usage.uops.values()) >= limits.uops):
             notes.append(f"uops confined to these sets would not show: {', '.join(usage.untried)}")
         if not port_map.is_confirmed:
             return ports._replace(confined={}), [*notes, "the core was too noisy to confirm the port sets"]
         # Among many uops, one that only delays a set's blockers cannot be told from one that runs there.
-        if len(subject.opcodes) > 1 and not all(blocker.counters for blocker in port_map.survey.blockers):
+        if len(subject.opcodes) > 1 and not all(blocker.counters for blocker in port_map.blockers):
             notes.append("the port sets of several instructions are estimates")
             return ports._replace(confined={}), notes
         if usage.unclear:
@@ -72,7 +73,7 @@ class PortFinder:
 
     def _read(self, port_map: PortMap, stream: Stream, pace: Pace, accesses: int | None = None) -> Readings:
         """Where a set confines nothing, neither do those inside it. Otherwise they go first, and help."""
-        blockers = port_map.survey.blockers
+        blockers = port_map.blockers
         readings: Readings = {}
         busy: list[tuple[Blocker, Trial]] = []
         for blocker in reversed(blockers):

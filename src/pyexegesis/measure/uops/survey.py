@@ -21,37 +21,32 @@ _LEAST_COUNT = 0.05  # a copy: less is what the loop or an interrupt leaves in a
 _ONE_UOP = (0.85, 1.15)  # a sum of three counters may be off by that much each
 _WIDER_COMPANION = 2  # a store's address may have this many more ports than its data
 
-Units = Mapping[str, Mapping[str, int]]
-"""For each counter, the units that it counts and how many there are of each."""
-
 
 class Overlap(NamedTuple):
     first: str
     second: str
     ports: int  # that both can use
+    is_bound: bool  # the two together run as fast as dispatch, so they may share fewer
 
 
 class Survey(NamedTuple):
     blockers: tuple[Blocker, ...]  # the smallest sets first
-    # Of sets of which neither is inside the other. Left out where dispatch hides the answer.
-    overlaps: tuple[Overlap, ...]
+    overlaps: tuple[Overlap, ...]  # of sets of which neither is inside the other
 
-    def shared_ports(self, one: Blocker, other: Blocker) -> int | None:
+    def overlap(self, one: Blocker, other: Blocker) -> Overlap | None:
         pair = {one.opcode, other.opcode}
-        return next((ports for first, second, ports in self.overlaps if {first, second} == pair), None)
-
-    @property
-    def outline(self) -> object:
-        """What decides the sets that a record can name, and so must come out the same each time."""
-        return [blocker._replace(dispatch_rate=blocker.is_masked) for blocker in self.blockers]
+        return next((each for each in self.overlaps if {each.first, each.second} == pair), None)
 
 
 class Surveyor:
-    def __init__(self, sampler: Sampler, mixer: Mixer, counter: TimedCounter, units: Units) -> None:
+    def __init__(
+        self, sampler: Sampler, mixer: Mixer, counter: TimedCounter, counted: Mapping[str, frozenset[str]]
+    ) -> None:
+        """`counted` has the ports of each counter that sees all of their uops."""
         self._sampler = sampler
         self._mixer = mixer
         self._counter = counter
-        self._units = units
+        self._counted = counted
         self._blocking = Blocking(sampler, mixer)
 
     def survey(self, candidates: Sequence[Opcode]) -> Survey:
@@ -94,7 +89,7 @@ class Surveyor:
             stays_in_vectors=stays_in_vectors(usages[0]),
             members=(opcode.name,),
         )
-        return self._with_counters(blocker, copies) if self._units else blocker
+        return self._with_counters(blocker, copies) if self._counted else blocker
 
     def _with_dispatch_rate(self, blocker: Blocker, blockers: Sequence[Blocker]) -> Blocker:
         """The front end may deliver fewer of its copies than of fillers, which matters for a large set."""
@@ -127,29 +122,25 @@ class Surveyor:
 
     def _with_counters(self, blocker: Blocker, copies: Stream) -> Blocker:
         """The counters that between them see its uop, if they see no port beyond its own."""
-        counted = self._sampler.count(copies.snippet, list(self._units))
-        shares = {name: counted.median(name) / len(copies.units) for name in self._units}
-        busy = [name for name in self._units if shares[name] > _LEAST_COUNT]
+        counted = self._sampler.count(copies.snippet, list(self._counted))
+        shares = {name: counted.median(name) / len(copies.units) for name in self._counted}
+        busy = [name for name in self._counted if shares[name] > _LEAST_COUNT]
 
         def one_uop(names: Sequence[str], widths: range) -> tuple[str, ...]:
-            for length in range(1, len(names) + 1):
+            """The most that will do, since a scheduler may send few uops to one of their ports."""
+            for length in range(len(names), 0, -1):
                 for group in combinations(names, length):
-                    units = [unit for name in group for unit in self._units[name].items()]
-                    total, width = sum(shares[name] for name in group), sum(count for _, count in units)
-                    if (
-                        len(set(units)) == len(units)
-                        and width in widths
-                        and _ONE_UOP[0] < total < _ONE_UOP[1]
-                    ):
+                    ports = [port for name in group for port in self._counted[name]]
+                    total = sum(shares[name] for name in group)
+                    if len(set(ports)) == len(ports) in widths and _ONE_UOP[0] < total < _ONE_UOP[1]:
                         return group
             return ()
 
         own = one_uop(busy, range(blocker.size, blocker.size + 1))
-        seen = {unit for name in own for unit in self._units[name]}
-        others = [name for name in busy if own and seen.isdisjoint(self._units[name])]
-        return blocker._replace(
-            counters=own, companions=one_uop(others, range(blocker.size + _WIDER_COMPANION + 1))
-        )
+        seen = {port for name in own for port in self._counted[name]}
+        others = [name for name in busy if own and seen.isdisjoint(self._counted[name])]
+        companions = one_uop(others, range(blocker.size + _WIDER_COMPANION + 1))
+        return blocker._replace(counters=own, companions=companions, busy=tuple(busy))
 
     def _occupies(self, candidate: Blocker, blocker: Blocker) -> bool:
         if blocker.is_masked:
@@ -165,8 +156,8 @@ class Surveyor:
             return None
         ports = int(rate + _COLLISIONS)
         shared = min(max(first.size + second.size - ports, 0), first.size)
-        is_hidden = shared and ports + 0.5 > min(first.dispatch_rate, second.dispatch_rate)
-        return None if is_hidden else Overlap(first.opcode, second.opcode, shared)
+        is_hidden = shared > 0 and ports + 0.5 > min(first.dispatch_rate, second.dispatch_rate)
+        return Overlap(first.opcode, second.opcode, shared, is_hidden)
 
     def _joint_rate(self, first: Blocker, second: Blocker) -> float | None:
         """Mixed in the ratio of their sizes, they run at the rate of all the ports that either has."""

@@ -9,12 +9,12 @@ function showPorts(shown) {
     const [values, models] = totals.get(label) ?? [0, null];
     totals.set(label, [values + value, model === null ? models : models + model]);
   };
-  const ports = shown.filter((row) => row.path.startsWith(PORT));
+  const ports = [...new Set(shown.map((row) => row.record))].filter((record) => record.ports);
   const rates = ports.length ? [] : shown.filter((row) => row.record.mode === "inverse_throughput" && row.record.pressure);
-  for (const row of ports) add(row.record, row.path.slice(PORT.length), row.value, row.model);
+  for (const record of ports) for (const port of portsOf(record)) add(record, ...port);
   for (const { record } of rates) for (const [unit, cycles] of pressureOf(record)) add(record, unit, 0, cycles);
 
-  const count = new Set([...ports, ...rates].map((row) => row.record)).size;
+  const count = ports.length || new Set(rates.map((row) => row.record)).size;
   const busiest = [...totals].sort(([, a], [, b]) => b[0] - a[0] || b[1] - a[1]).slice(0, MOST_PORTS).sort();
   const lines = busiest.map(([label, [value, model]]) =>
     ports.length

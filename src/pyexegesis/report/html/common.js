@@ -7,7 +7,7 @@ const text = (index) => (index === undefined ? "" : data.strings[index]);
 const records = data.records.map((fields) => {
   const [cpu, opcode, mode, schedClass, status, notes, options, suggestion, pressure] = fields.slice(0, 9).map(text);
   const [perMillion, isSnippet, trend] = fields.slice(9);
-  return { cpu, opcode, mode, schedClass, status, notes, options, suggestion, pressure, perMillion, isSnippet, trend, rows: [] };
+  return { cpu, opcode, mode, schedClass, status, notes, options, suggestion, pressure, perMillion, isSnippet, trend, ports: text(fields[12]), rows: [] };
 });
 
 const rows = data.rows.map(([number, path, value, isBound, model, verdict, state, impact, movement, asm, readings]) => {

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.analysis.ranking import impact_of, per_million
 from pyexegesis.core.keys import record_key
 from pyexegesis.core.observation import Observation
+from pyexegesis.core.ports import renamed
 from pyexegesis.formats.measurements import notes_of
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.processor import Processor
@@ -57,6 +58,7 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
                 per_million(record.arch).get(subject, 0),
                 int(record.opcode is None),
                 trend,
+                strings[_ports(result)],
             ]
         )
     classes = [
@@ -78,7 +80,7 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
 def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
     compared = check.as_compared()
     row = [
-        strings[check.key.path],
+        strings[check.model_key.path],
         _number(compared.value),
         int(compared.bound == "upper"),
         _number(check.model),
@@ -101,6 +103,16 @@ def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
 def _number(value: float | None) -> float | None:
     """JSON has no infinity."""
     return round(value, 3) if value is not None and math.isfinite(value) else None
+
+
+def _ports(result: Result) -> str:
+    """The measured uops and the model's cycles on each counter or set, as `name=uops=cycles` words."""
+    said = result.assessment
+    cycles = {renamed(port, said.port_names): each.model for port, each in said.ports.items()}
+    uops = result.named_ports
+    return " ".join(
+        [f"{name}={uops.get(name, 0):.3g}={_number(cycles.get(name))}" for name in {**uops, **cycles}]
+    )
 
 
 def _pressure(record: Observation, processors: Mapping[str, Processor]) -> str:

@@ -1,6 +1,9 @@
 // All that is known of one value.
 
-const PORT = "port:";
+function portsOf(record) {
+  const words = record.ports.split(" ").filter(Boolean).map((word) => word.split("="));
+  return words.map(([name, uops, cycles]) => [name, Number(uops), cycles === "None" ? null : Number(cycles)]);
+}
 
 function portLine(label, value, model) {
   return { label, bars: [["differs", value], ["agrees", model]], note: `${decimals(value)} measured, ${decimals(model)} model` };
@@ -24,7 +27,7 @@ function showDetails(row) {
   };
   const terms = Object.entries(facts).filter(([, fact]) => fact).flatMap(([name, fact]) => [element("dt", "", name), element("dd", "", fact)]);
   const command = `pyexegesis measure --mode ${record.mode} ${record.isSnippet ? "" : `--opcode ${record.opcode} `}${record.options}`;
-  const ports = record.rows.filter((each) => each.path.startsWith(PORT)).map((each) => portLine(each.path.slice(PORT.length), each.value, each.model));
+  const ports = portsOf(record).map((port) => portLine(...port));
   const pressure = pressureOf(record).map(([label, cycles]) => ({ label, bars: [["agrees", cycles]], note: decimals(cycles) }));
   const trend = record.trend?.map((value, index) => ({ label: `run ${data.runs[index].id}`, bars: [["differs", value]], note: decimals(value) }));
   const parts = [

@@ -4,9 +4,9 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from pyexegesis.analysis.checks import Result
+from pyexegesis.analysis.checks import Result, checks_of
 from pyexegesis.core.changes import BaselineEntry, Standing
-from pyexegesis.core.keys import Key, RecordKey
+from pyexegesis.core.keys import PORT, Key, RecordKey
 from pyexegesis.core.observation import subject_of
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import result_of
@@ -45,10 +45,22 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
     return records
 
 
-def load_standings(database: Database, run: int) -> dict[Key, Standing]:
+def load_standings(database: Database, run: int, records: Iterable[Result]) -> dict[Key, Standing]:
+    """Release 0.1.0 had a finding for each set of ports. That of the worst stands for them all."""
     query = "SELECT cpu, opcode, mode, path, state, moved, old_value, old_model FROM findings WHERE run = ?"
     with database.reading("findings") as connection:
-        return {Key._make(row[:4]): Standing._make(row[4:]) for row in connection.execute(query, (run,))}
+        stored = {Key._make(row[:4]): Standing._make(row[4:]) for row in connection.execute(query, (run,))}
+    if not any(key.is_port and not key.is_port_usage for key in stored):
+        return stored
+    checks = checks_of(each for each in records if each.assessment.resources)
+    usages = {check.key: check.name for check in checks if check.key.is_port_usage}
+    standings = {
+        key: each for key, each in stored.items() if not key.is_port or key._replace(path=PORT) not in usages
+    }
+    for key, name in usages.items():
+        if standing := stored.get(key) or stored.get(key._replace(path=name)):
+            standings[key] = standing
+    return standings
 
 
 def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, BaselineEntry]:
@@ -56,11 +68,19 @@ def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Baseline
     subjects = dict.fromkeys((key.cpu, key.subject) for key in keys)
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
     with database.reading("baselines") as connection:
-        return {
+        entries = {
             Key._make(row[:4]): BaselineEntry._make(row[4:11])
             for subject in subjects
             for row in connection.execute(query, subject)
         }
+    # Release 0.1.0 had an entry for each set of ports, and judged fewer of them. So its findings stay known,
+    # but its values cannot be compared with ours.
+    known = {
+        key._replace(path=PORT): entry._replace(model=None)
+        for key, entry in entries.items()
+        if key.is_port and entry.is_finding
+    }
+    return known | entries
 
 
 def load_trend(database: Database, runs: Sequence[int], key: RecordKey) -> list[float | None]:
