@@ -74,6 +74,9 @@ class Refusing(Hardware):
     def kernel(self, core):
         return self
 
+    def known_miscounts(self, core, tables):
+        return {}
+
     def open(self, encoding):
         if self.number is None:
             os.kill(os.getpid(), signal.SIGSYS)
