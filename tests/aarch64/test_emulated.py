@@ -79,3 +79,7 @@ for command in (
 """
     here = succeeds("-c", script)
     assert here.count(opcode) > 3 and emulate("python", "-c", script) == here
+
+
+def test_every_program_of_the_machine_command_runs():
+    assert " 0 faults" in emulate("python", "scripts/check_machine_programs.py")

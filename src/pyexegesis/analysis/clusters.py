@@ -44,7 +44,7 @@ def find_clusters(results: Sequence[Result], clustering: Clustering) -> Clusters
     usable = {
         index: seen
         for index, result in enumerate(results)
-        if (seen := result.observation).status == "ok" and seen.has_value
+        if (seen := result.observation).status == "ok" and seen.has_value and not seen.is_fact
     }
     uops = {index: results[index].named_ports for index, seen in usable.items() if seen.ports}
     ports = tuple({port: None for each in uops.values() for port in each})

@@ -55,6 +55,10 @@ def _assess(
 ) -> tuple[str | None, Assessment]:
     """The scheduling class, and the rest."""
     isa = load_isa(processor.arch)
+    if seen.is_fact:
+        from pyexegesis.analysis.verdicts.machine import judge_fact
+
+        return None, judge_fact(seen, model, processor)
     if seen.opcode is None:
         return None, snippets.judge_snippet(seen, model, naming, isa)
     if seen.instructions:

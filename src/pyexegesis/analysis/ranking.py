@@ -60,7 +60,7 @@ def impact_of(check: Check) -> float:
 def group_by_class(checks: Iterable[Check]) -> list[ClassFindings]:
     members: dict[tuple[str, str, Mode], list[Check]] = defaultdict(list)
     for check in checks:
-        if check.verdict in ("agrees", "differs"):
+        if check.verdict in ("agrees", "differs") and not check.observation.is_fact:
             members[check.key.cpu, check.sched_class, check.key.mode].append(check)
     groups = []
     for name, judged in members.items():

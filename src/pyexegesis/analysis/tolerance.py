@@ -13,11 +13,15 @@ _ROUNDING = 1e-9  # 1.1 - 1.0 is a little over 0.1 in binary
 def verdict_of(
     value: float, model: float, uncertainty: float | None = None, bound: Bound | None = "exact"
 ) -> Verdict:
-    """An upper bound refutes only a model that lies above it."""
+    """An upper bound refutes only a model that lies above it, and a lower one only one below."""
     distance = abs(value - model) - _ROUNDING
     if distance <= ABSOLUTE or distance <= RELATIVE * model or distance <= UNCERTAINTIES * (uncertainty or 0):
         return "agrees"
-    return "inconclusive" if bound == "upper" and model < value else "differs"
+    return "inconclusive" if is_within_bound(model, value, bound) else "differs"
+
+
+def is_within_bound(model: float, value: float, bound: Bound | None) -> bool:
+    return (bound == "upper" and model < value) or (bound == "lower" and model > value)
 
 
 def path_verdict(

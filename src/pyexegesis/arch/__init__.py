@@ -13,6 +13,7 @@ from pyexegesis.isa import ARCHES, ArchName, Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
+    from pyexegesis.arch.core_probes import CoreProbes
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
@@ -98,6 +99,10 @@ class Arch(ABC):
     @abstractmethod
     def known_set(self, cpu: str) -> KnownSet:
         """Snippets whose counts are known, for the self-test."""
+
+    @abstractmethod
+    def core_probes(self, cpu: str, features: frozenset[str]) -> CoreProbes:
+        """The code with which `machine` examines a core."""
 
     @abstractmethod
     def detect(self, native: Native) -> Host:

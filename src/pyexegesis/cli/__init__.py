@@ -12,6 +12,7 @@ from pyexegesis.core.processes import tune_collector
 # Where each is defined, and its line in --help.
 COMMANDS = {
     "measure": ("measure.measure_command", "Measure latency, throughput or uops on this machine."),
+    "machine": ("machine.machine_command", "Measure this core's widths, buffers, ports and idioms."),
     "predict": ("lookups.predict_command", "Show what a scheduling model says."),
     "opcodes": ("lookups.opcodes_command", "Find an opcode by name, mnemonic or assembly text."),
     "validate": ("validate.validate_command", "Check a scheduling model against this machine."),

@@ -107,25 +107,23 @@ what_options = together(
     click.option("--function", metavar="GLOB", multiple=True, help="With --code: only these functions."),
     file_option("--blocks", help="Straight-line blocks as hex: one a line, or a CSV's first column."),
 )
+source_option = choice_option(
+    "--source", ["auto", "counters", "clock"], "Hardware counters, or the calibrated clock.", "auto"
+)
+seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Chooses the registers.")
+timeout_option = click.option(
+    "--timeout", type=float, default=TIMEOUT_SECONDS, show_default=True, metavar="S", help="For one record."
+)
 measuring_options = together(
-    choice_option(
-        "--source", ["auto", "counters", "clock"], "Hardware counters, or the calibrated clock.", "auto"
-    ),
+    source_option,
     processor_options,
     core_option("The core to measure on. [default: a free one]"),
     click.option(
         "--jobs", "-j", type=click.IntRange(0), default=1, metavar="N", help="Physical cores; 0 for all."
     ),
-    click.option("--seed", type=int, default=0, metavar="N", help="Chooses the registers."),
+    seed_option,
     tables_option,
-    click.option(
-        "--timeout",
-        type=float,
-        default=TIMEOUT_SECONDS,
-        show_default=True,
-        metavar="S",
-        help="For one record.",
-    ),
+    timeout_option,
 )
 db_option = file_option(
     "--db", declare=declare_history, help="The history. [default: in your data directory]"

@@ -54,7 +54,7 @@ validation_options = together(
         "modes",
         metavar="MODE",
         multiple=True,
-        help="latency, inverse_throughput or uops. [default: all]",
+        help="latency, inverse_throughput or uops; or machine, for the core as a whole. [default: all]",
     ),
     what_options,
     measuring_options,

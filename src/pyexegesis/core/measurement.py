@@ -1,17 +1,24 @@
 """The public record: what one opcode or snippet cost in one mode, and what a model says of that."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from pyexegesis.isa import ARCHES, ArchName
 
 FORMAT_VERSION = 2
 
-Mode = Literal["latency", "inverse_throughput", "uops"]
+Kind = Literal[
+    "parameter", "port_set", "zero_idiom", "dependency_breaker", "eliminated_move", "fusion", "bypass"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+# A fact about the core as a whole has its kind for a mode, and its name for an opcode.
+Mode = Literal["latency", "inverse_throughput", "uops", Kind]
 MODES: tuple[Mode, ...] = ("latency", "inverse_throughput", "uops")
+FACTS_MODE = "machine"  # to `validate --mode`, all kinds of fact
 Status = Literal["ok", "unstable", "unsupported", "failed", "planned"]
 Source = Literal["counters", "clock"]
-Bound = Literal["exact", "upper"]
+Bound = Literal["exact", "upper", "lower"]
+BOUND_SIGNS = {None: "", "exact": "", "upper": "<=", "lower": ">="}
 Case = Literal["fast", "slow"]  # the operand values, for a divider
 PathKind = Literal["difference", "round_trip", "false_dependency"]
 Verdict = Literal["agrees", "differs", "inconclusive"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pyexegesis.core.measurement import Bound, Case, Mode, Path, PathKind, Relative, Source, Status
+from pyexegesis.core.measurement import KINDS, Bound, Case, Mode, Path, PathKind, Relative, Source, Status
 from pyexegesis.isa import ArchName
 
 UopKind = Literal["dispatched", "executed"]
@@ -106,6 +106,9 @@ class Observation(NamedTuple):
     relative: Relative | None = None  # its cycles over the first variant's
     occurrence: int = 0  # how many pieces of its run, before it, have the same text
 
+    # What only a fact about the core has: values that were found with it.
+    related: Mapping[str, float | str] = {}
+
     # What a validation adds.
     machine: str | None = None  # where a run has several
     repeats: Mapping[str, Sequence[Repeat]] = {}  # by a path's name, `port:NAME`, or "" for `value`
@@ -126,6 +129,11 @@ class Observation(NamedTuple):
     @property
     def are_ports_sets(self) -> bool:
         return self.ports is not None and self.ports.kind == "confined"
+
+    @property
+    def is_fact(self) -> bool:
+        """If so, its `opcode` is the fact's name, and may be no opcode."""
+        return self.mode in KINDS
 
     @property
     def has_value(self) -> bool:

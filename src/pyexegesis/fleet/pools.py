@@ -5,6 +5,7 @@ from contextlib import suppress
 from uuid import uuid4
 
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.measurement import MODES
 from pyexegesis.core.target_ids import TargetId, compatible, parse
 from pyexegesis.errors import InputError, PyexegesisError, Warn
 from pyexegesis.fleet import agreement, supervisor
@@ -148,7 +149,7 @@ class WorkerPool:
         hosts = [Processor(self.target, self.processor.arch, features) for features in kinds]
         routed: dict[Addresses, list[Task]] = {}
         for task in tasks:
-            if task.opcode:
+            if task.opcode and task.mode in MODES:
                 able = [each.features for each in hosts if not each.missing(isa.opcode(task.opcode))]
             else:
                 able = [max(kinds, key=len)]

@@ -18,12 +18,12 @@ from pyexegesis.fleet.scheduling import Fleet
 from pyexegesis.fleet.supervisor import RunConfig, boot_id
 from pyexegesis.fleet.worker import move_process, spare_cores
 from pyexegesis.measure.session import Settings
-from pyexegesis.measure.tasks import parse_modes
 from pyexegesis.model.processor import resolve
 from pyexegesis.tables.pack import MAX_FILE_BYTES
 from pyexegesis.validate.accepted import read_accepted
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import list_runs
+from pyexegesis.validate.plan import validated_modes
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.rounds import Progress
 from pyexegesis.validate.run import Policy, run_validation
@@ -47,7 +47,7 @@ def validate_fleet(
     # Workers may be an hour in coming, so what can be checked without them is checked now.
     if wait is not None and not wait >= 0:
         raise InputError(f"--wait is {wait}; give seconds, from 0")
-    parse_modes(scope.modes or "all")
+    validated_modes(scope)
     read_accepted(policy.accepted)
     targets = _targets(cpus, arch, model)
     config = _config(settings, arch, model)

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from pyexegesis.analysis.assessment import Expected
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.tolerance import path_verdict
-from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.measurement import KINDS, Measurement, Path
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
 from pyexegesis.tables import InstructionSet, load_isa
@@ -21,6 +21,11 @@ def checked(measurement: Measurement) -> Measurement:
     if measurement.status == "ok" and measurement.value is None and not measurement.ports:
         raise ValueError("it has no value")
     isa = _isa_of(measurement)
+    if measurement.mode in KINDS:
+        if not measurement.opcode:
+            raise ValueError("it does not name its fact in `opcode`")
+        spelled = tuple([_spelled(text, isa) for text in measurement.instructions])
+        return measurement._replace(arch=isa.arch, instructions=spelled)
     opcode = _opcode(measurement.opcode, isa).name if measurement.opcode else None
 
     instructions = measurement.instructions

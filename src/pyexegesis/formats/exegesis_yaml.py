@@ -223,7 +223,11 @@ def write_yaml(
     """A record without instructions would crash llvm-exegesis, so it becomes a comment."""
     uops = []
     for measurement in measurements:
-        if measurement.status == "unsupported" or not measurement.instructions:
+        if (
+            measurement.status == "unsupported"
+            or not measurement.instructions
+            or measurement.mode not in MODES
+        ):
             outcome = measurement.reason or f"{measurement.mode} {measurement.value}"
             stream.write(f"# {printable(measurement.label)}: {json.dumps(outcome)}\n")
         elif measurement.mode == "uops":

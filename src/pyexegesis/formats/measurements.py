@@ -65,6 +65,7 @@ class _Details(msgspec.Struct, gc=False):
     code: str | None = None
     config: str = ""
     occurrence: int = 0
+    related: dict[str, float | str] = {}
     machine: str | None = None
     repeats: dict[str, list[_StoredRepeat]] = {}
     port_keys: dict[str, str] = {}
@@ -158,6 +159,8 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         details["config"] = seen.config
     if seen.occurrence:
         details["occurrence"] = seen.occurrence
+    if seen.related:
+        details["related"] = seen.related
     if seen.machine is not None:
         details["machine"] = seen.machine
     if seen.repeats:
@@ -254,6 +257,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         uop_methods=details.uop_methods,
         ports=None,
         port_counts=_EMPTY,
+        related=details.related or _EMPTY,
         machine=details.machine,
         repeats=repeated,
         is_foreign=is_foreign,

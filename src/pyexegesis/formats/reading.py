@@ -69,9 +69,10 @@ def _entries(path: StrPath, keep_code: bool) -> Iterator[Entry]:
     text = read_text(path, MAX_FILE_BYTES)
     first = _FIRST_RECORD.search(text, 0, _HEAD)
     try:
-        if table := find_table(text, {"cpu", "opcode", "mode"}, first.start() if first else _HEAD):
-            yield from read_csv(table)
-            return
+        for titles in ({"cpu", "opcode", "mode"}, {"cpu", "name", "kind"}):
+            if table := find_table(text, titles, first.start() if first else _HEAD):
+                yield from read_csv(table)
+                return
         if first:
             yield from read_yaml(text, keep_code) if first["yaml"] else read_json(text)
             return

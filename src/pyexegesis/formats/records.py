@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from pyexegesis.core.csv_table import Table
+from pyexegesis.core.facts import as_result_record
 from pyexegesis.core.measurement import FORMAT_VERSION, Measurement, Path
 from pyexegesis.formats.measurements import Amount, PortUsage
 
@@ -52,7 +53,7 @@ _PATHS = Measurement._fields.index("paths")
 _LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
 _NESTED = frozenset(
     {"paths", "ports", "port_usage", "asm", "helpers", "initial_values", "validation"}
-    | {"instructions", "samples", "notes", "details", "events", "relative"}
+    | {"instructions", "samples", "notes", "details", "events", "relative", "related"}
 )
 _decode_as_written = msgspec.json.Decoder(_Record).decode
 
@@ -62,6 +63,8 @@ def measurement_from_record(record: Any) -> Measurement:
     if not isinstance(record, dict):
         raise ValueError("a record must be an object")
     record = _in_lower_case(record)
+    if "kind" in record and "mode" not in record:
+        record = as_result_record(record)
     with suppress(TypeError, ValueError):
         _check_version(int(record.get("format_version", FORMAT_VERSION)))
     if isinstance(record.get("paths"), list | tuple):
@@ -155,6 +158,8 @@ def _from_row(table: Table, cells: list[str]) -> Measurement | Damaged:
                 continue
             if key in _NESTED:
                 record[key] = msgspec.json.decode(cell)
+            elif key in ("value", "model") and cell.lower() in ("true", "false"):
+                record[key] = cell.lower() == "true"
             elif key in ("value", "uncertainty", "model"):
                 record[key] = float(table.with_decimal_point(cell))
             else:

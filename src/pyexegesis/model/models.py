@@ -89,6 +89,11 @@ class ModelSet:
     def register_classes(self) -> Mapping[str, list[str]]:
         return dict(self._entries["register-classes"])
 
+    @cached_property
+    def tuning(self) -> Mapping[str, list[str]]:
+        """By CPU. Bundled models leave it to the instruction set's tables, and the first files had none."""
+        return dict(self._entries.get("tuning", {}))
+
     @property
     def problems(self) -> tuple[Problem, ...]:
         return tuple(self._reader.decode(self._entries["problems"]))

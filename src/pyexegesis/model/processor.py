@@ -57,7 +57,9 @@ class Processor:
 
     @property
     def tuning(self) -> frozenset[str]:
-        """What LLVM's compiler knows of it beside its model."""
+        """What LLVM's compiler knows of it beside its model: from the model's file, or else LLVM 22's."""
+        if self._model_file is not None and self.name in self.models.tuning:
+            return frozenset(self.models.tuning[self.name])
         cpu = load_isa(self.arch).cpus.get(self.name)
         return cpu.tuning if cpu else frozenset()
 

@@ -36,6 +36,8 @@ def pack_models(data: TargetData, bundled: bool = False) -> bytes:
         "counters": data.counters,
         "register-classes": {name: list(members) for name, members in data.register_classes.items()},
     }
+    if data.tuning and not bundled:
+        entries["tuning"] = {name: sorted(features) for name, features in data.tuning.items()}
     # Opcodes that every model treats alike form a group, and each model has one rule for each group.
     groups: dict[tuple[int, ...], int] = {}
     group_of: dict[str, int] = {}

@@ -208,3 +208,4 @@ class TargetData(NamedTuple):
     register_classes: Mapping[str, Sequence[str]] = {}
     problems: Sequence[Problem] = ()
     counters: Any = None  # counter tables, as JSON
+    tuning: Mapping[str, Sequence[str]] = {}  # by CPU, the features that guide the compiler, as to fusion

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from typing import Any
 
 from pyexegesis.core.changes import PATCH_WORDS
+from pyexegesis.core.measurement import BOUND_SIGNS
 from pyexegesis.formats.writing import Record, table
 from pyexegesis.report.summary import shortened_table
-from pyexegesis.report.wording import TITLES, decimals
+from pyexegesis.report.wording import TITLES, decimals, value_text
 
 _WORDS = {
     "results": ["new", "worse", "changed", "fixed", "known", "added", "removed"],
@@ -45,10 +47,11 @@ def _by_cpu(changes: Sequence[Record], names: Sequence[str]) -> str:
 def _row(change: Record, with_cpu: bool) -> dict[str, Any]:
     row = {"cpu": change["cpu"] * with_cpu} | {name: change[name] for name in ("opcode", "mode", "path")}
     sides = ("",) if "value" in change else ("old_", "new_")
-    values = ["<=" * (change[f"{side}bound"] == "upper") + decimals(change[f"{side}value"]) for side in sides]
+    text = partial(value_text, change["opcode"], change["mode"])
+    values = [BOUND_SIGNS[change[f"{side}bound"]] + text(change[f"{side}value"]) for side in sides]
     return row | {
         "measured": _step(values),
-        "model": _step([decimals(change["old_model"]), decimals(change["new_model"])]),
+        "model": _step([text(change["old_model"]), text(change["new_model"])]),
         "moved": change.get("moved") or "",
         "detail": change.get("detail", ""),
     }

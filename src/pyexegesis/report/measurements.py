@@ -5,7 +5,7 @@ from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
-from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.measurement import BOUND_SIGNS, Measurement, Path
 from pyexegesis.core.ports import usage_text
 from pyexegesis.errors import printable
 from pyexegesis.formats.writing import drop_empty_columns, shortened, table
@@ -72,7 +72,7 @@ def _name(record: Measurement) -> str:
 
 
 def _row(name: str, mode: str, measured: Measurement | Path, source: str | None, note: str) -> dict[str, Any]:
-    sign = "<=" if measured.bound == "upper" else "~" if measured.status == "unstable" else ""
+    sign = BOUND_SIGNS[measured.bound] or "~" * (measured.status == "unstable")
     return {
         "opcode": name,
         "mode": mode,

@@ -9,6 +9,7 @@ from pyexegesis.analysis.ranking import ClassFindings, impact_of
 from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
 from pyexegesis.formats.writing import shortened, table
+from pyexegesis.report.machine import differing_rows
 from pyexegesis.report.wording import TITLES, diagnosis, measured_text, movement_text, reproducing_command
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
@@ -52,6 +53,9 @@ def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
             sections.append(f"{title}:\n{shortened_table(rows, len(checks))}")
             listed += checks[:1]
     sections += _setup_change(results)
+    if differing := [each for each in review.facts if each.fact.verdict == "differs" and each.standing]:
+        rows = list(differing_rows([each.fact for each in differing], len(review.counts) > 1))
+        sections.append(f"The core as a whole:\n{shortened_table(rows[: most_rows or None], len(rows))}")
     if groups := review.groups:
         rows = [_class_row(review, group) for group in groups[: most_rows or None]]
         title = "Classes, by size of error and by how commonly compilers emit them:"

@@ -7,7 +7,8 @@ from typing import Any
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.ranking import ClassFindings
 from pyexegesis.core.changes import HARDWARE, Standing
-from pyexegesis.core.measurement import Path
+from pyexegesis.core.facts import typed
+from pyexegesis.core.measurement import BOUND_SIGNS, KINDS, Path
 from pyexegesis.core.observation import Observation
 
 # Of the sections that list changes, by the word that their records have.
@@ -32,11 +33,25 @@ def decimals(value: float | None) -> str:
     return "none" if value is None else f"{value:.2f}"
 
 
+def fact_text(value: bool | int | float | None) -> str:
+    if value is None:
+        return "none"
+    return ("no", "yes")[value] if isinstance(value, bool) else f"{round(value, 2):g}"
+
+
+def value_text(subject: str, mode: str, value: float | None) -> str:
+    return fact_text(typed(mode, subject, value)) if mode in KINDS else decimals(value)
+
+
+def _text(check: Check, value: float | None) -> str:
+    return value_text(check.key.subject, check.key.mode, value)
+
+
 def measured_text(check: Check) -> str:
     """A bound never reads as exact, nor readings that disagree as one value."""
-    sign = "<=" if check.bound == "upper" and check.offset is None else ""
+    sign = BOUND_SIGNS[check.bound] if check.offset is None else ""
     values = [check.value] if check.is_steady else [min(check.readings), max(check.readings)]
-    text = sign + "..".join([decimals(value - (check.offset or 0)) for value in values])
+    text = sign + "..".join([_text(check, value - (check.offset or 0)) for value in values])
     kind = check.path and check.path.kind
     return f"{text} ({kind.replace('_', ' ')})" if kind else text
 
@@ -62,7 +77,7 @@ def path_note(path: Path) -> str:
 
 def finding_text(check: Check) -> str:
     name = " ".join(filter(None, (check.key.mode, check.model_key.path)))
-    return f"{name}: measured {measured_text(check)}, model {decimals(check.model)}"
+    return f"{name}: measured {measured_text(check)}, model {_text(check, check.model)}"
 
 
 def movement_text(check: Check, standing: Standing) -> str:
@@ -70,9 +85,9 @@ def movement_text(check: Check, standing: Standing) -> str:
         return f"{standing.moved} moved"
     parts = []
     if standing.moved in HARDWARE:
-        parts.append(f"hardware moved: {decimals(standing.old_value)} -> {decimals(check.value)}")
+        parts.append(f"hardware moved: {_text(check, standing.old_value)} -> {_text(check, check.value)}")
     if standing.moved in ("model", "both"):
-        parts.append(f"model moved: {decimals(standing.old_model)} -> {decimals(check.model)}")
+        parts.append(f"model moved: {_text(check, standing.old_model)} -> {_text(check, check.model)}")
     return "; ".join(parts)
 
 
@@ -102,5 +117,7 @@ def command_options(record: Observation, options: Mapping[str, Any]) -> str:
 
 
 def reproducing_command(record: Observation, options: Mapping[str, Any]) -> str:
+    if record.is_fact:
+        return f"pyexegesis machine {shlex.quote(record.subject)} {command_options(record, options)}"
     what = f" --opcode {shlex.quote(record.opcode)}" if record.opcode else ""
     return f"pyexegesis measure --mode {record.mode}{what} {command_options(record, options)}"

@@ -55,11 +55,12 @@ def _import(records: Records) -> TargetData:
         )
     sources = {name: _source(record) for name, record in processors.items()}
     target = _Importer(records, instructions, [each.model for each in sources.values() if each], problems)
-    cpus = {}
+    cpus, tunings = {}, {}
     for name, record in processors.items():
         features, tuning = (_implied(record.records(field)) for field in ("Features", "TuneFeatures"))
         model = target.model_for(name, source, features | tuning) if (source := sources[name]) else None
         cpus[name] = CpuEntry(model, tuple(sorted(each.text("Name") for each in features)), record.place)
+        tunings[name] = [each.text("Name") for each in tuning]
     name = next(iter(records.names("Target")), "")
     return TargetData(
         target=name,
@@ -70,6 +71,7 @@ def _import(records: Records) -> TargetData:
         opcodes={name: read_opcode(record) for name, record in target.instructions.items()},
         register_classes=read_register_classes(records),
         problems=sorted(problems, key=lambda problem: numeric_order(problem.location)),
+        tuning=tunings,
     )
 
 

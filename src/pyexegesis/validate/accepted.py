@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.core.files import MIB, StrPath, open_output, read_text
 from pyexegesis.core.keys import PORT, Key
-from pyexegesis.core.measurement import MODES
+from pyexegesis.core.measurement import KINDS, MODES
 from pyexegesis.core.observation import Observation, Repeat
 from pyexegesis.errors import InputError, Warn, printable, unknown_name
 from pyexegesis.isa import ARCHES
@@ -68,6 +68,10 @@ class Accepted:
         if not self._entries:
             return
         known = [*opcodes, *(name for arch in ARCHES for name in load_isa(arch).opcode_names)]
+        if not all(fields[2] in MODES for fields in self._entries):
+            from pyexegesis.measure.machine.tasks import fact_names
+
+            known += [name for arch in ARCHES for name in fact_names(arch)]
         problems = [
             *self._unknown(0, "CPU", [*cpus, *known_cpus()], lambda name: not _is_canonical_id(name)),
             *self._unknown(1, "opcode", known, lambda name: not name.startswith("snippet-")),
@@ -203,8 +207,8 @@ def _problem(fields: Fields, patterns: int) -> str | None:
         )
     if any("[" in field for field in fields):
         return "the only wildcards are * and ?"
-    if not fnmatch.filter(MODES, fields[2]):
-        return f"{fields[2][:40]!r} is none of {', '.join(MODES)}"
+    if not fnmatch.filter(MODES + KINDS, fields[2]):
+        return f"{fields[2][:40]!r} is none of {', '.join(MODES + KINDS)}"
     if len(fields) == 4 and not _PATH.fullmatch(fields[3]):
         return f"{fields[3][:40]!r} is no path such as op1->op0 or port:NAME"
     return None

@@ -8,7 +8,7 @@ holds the range in which a value has been seen, so only a value that wanders has
 from collections.abc import Iterable, Mapping, Sequence
 
 from pyexegesis.analysis.checks import Check, apart
-from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES
+from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES, is_within_bound
 from pyexegesis.core.changes import ALARMS, BaselineEntry, Moved, Standing, State
 from pyexegesis.core.keys import Key
 
@@ -103,8 +103,11 @@ def _state_of_finding(check: Check, old: BaselineEntry, moved: Moved) -> State:
 
 def _is_fixed(check: Check, moved: Moved) -> bool:
     """A model may be fixed to lie within a bound, but a looser bound fixes nothing."""
-    is_within_bound = check.bound == "upper" and check.model is not None and check.model < min(check.readings)
-    return check.verdict == "agrees" or (is_within_bound and moved != "hardware")
+    model = check.model
+    is_within = model is not None and all(
+        is_within_bound(model, each, check.bound) for each in check.readings
+    )
+    return check.verdict == "agrees" or (is_within and moved != "hardware")
 
 
 def with_excursions(

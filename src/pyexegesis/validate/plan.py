@@ -9,10 +9,12 @@ from typing import NamedTuple
 import msgspec
 
 from pyexegesis.core.keys import RecordKey
+from pyexegesis.core.measurement import FACTS_MODE, MODES
 from pyexegesis.core.scope import Scope, absolute
-from pyexegesis.errors import Warn
+from pyexegesis.errors import InputError, Warn
+from pyexegesis.measure.machine.tasks import fact_tasks
 from pyexegesis.measure.session import Settings, Task
-from pyexegesis.measure.tasks import make_tasks
+from pyexegesis.measure.tasks import make_tasks, parse_modes
 from pyexegesis.model.processor import Processor
 from pyexegesis.validate.history.runs import StoredRun
 
@@ -26,15 +28,31 @@ class RunPlan(NamedTuple):
     digest: str  # equal for two runs whose records can stand for each other's
 
 
+def validated_modes(scope: Scope) -> tuple[Sequence[str], bool]:
+    """The modes for its opcodes or code, and whether it has the core's facts, as a whole validation does."""
+    words = [word.strip() for word in ",".join(scope.modes).split(",") if word.strip()]
+    others = [word for word in words if word.lower() != FACTS_MODE]
+    is_named = others != words
+    if is_named and not others:
+        if not (scope.is_empty or scope.all_opcodes):
+            raise InputError(f"--mode {FACTS_MODE} takes no opcodes or code; name a mode for those too")
+        return (), True
+    if scope.is_code and not scope.modes:
+        return (), False
+    modes = parse_modes(others if scope.modes else "all")
+    return modes, is_named or (len(modes) == len(MODES) and (scope.is_empty or scope.all_opcodes))
+
+
 def make_plan(scope: Scope, processors: Sequence[Processor], settings: Settings, warn: Warn) -> RunPlan:
-    if not scope.is_code:
-        scope = scope._replace(modes=scope.modes or ["all"], all_opcodes=scope.all_opcodes or scope.is_empty)
+    modes, has_facts = validated_modes(scope)
+    scope = scope._replace(modes=modes, all_opcodes=scope.all_opcodes or scope.is_empty)
     tasks: dict[RecordKey, Task] = {}
     named: frozenset[str] = frozenset()
     for processor in processors:
-        own, literal = make_tasks(processor, scope, warn)
+        own, literal = make_tasks(processor, scope, warn) if modes or scope.is_code else ([], named)
         named |= literal
-        for task in own:
+        # The facts go first, so that the second try of one that a neighbour spoilt comes long after.
+        for task in [*(fact_tasks(processor) if has_facts else ()), *own]:
             tasks[RecordKey(processor.id, task.subject, task.mode)] = task
 
     conditions = {"seed": str(settings.seed), "source": settings.source, "tables": absolute(settings.tables)}

@@ -3,17 +3,24 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.analysis.ranking import ClassFindings, group_by_class
 from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.core.changes import FailOn, Standing, State, fails
+from pyexegesis.core.facts import Fact
 from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.validate.accepted import Accepted
+
+
+class ReviewedFact(NamedTuple):
+    fact: Fact  # with the value that its repeats settled on
+    check: Check | None
+    standing: Standing | None
 
 
 class Review:
@@ -59,6 +66,18 @@ class Review:
         return group_by_class(
             check for check in self.checks if check.verdict != "differs" or check.key in self.standings
         )
+
+    @cached_property
+    def facts(self) -> list[ReviewedFact]:
+        """What `machine` would list, and whatever else about the core has a standing."""
+        facts = []
+        for result in self.checked:
+            if result.observation.is_fact:
+                record, check = measurement_of(result), next(iter(result.checks), None)
+                if check:
+                    record = record._replace(value=check.value, bound=check.bound, verdict=check.verdict)
+                facts.append(ReviewedFact(Fact.of(record), check, check and self.standings.get(check.key)))
+        return [each for each in facts if each.fact.is_noteworthy or each.standing]
 
     def findings_of(self, checks: Iterable[Check]) -> list[tuple[Check, Standing]]:
         """The checks that have a standing, each with it: findings, and values that have moved."""

@@ -11,6 +11,7 @@ from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
+    from pyexegesis.arch.core_probes import CoreProbes
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
@@ -102,6 +103,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.target import target
 
         return target(cpu, features, encode)
+
+    def core_probes(self, cpu: str, features: frozenset[str]) -> CoreProbes:
+        from pyexegesis.arch.aarch64.core_probes import core_probes
+
+        return core_probes(features)
 
     def detect(self, native: Native) -> Host:
         from pyexegesis.arch.aarch64.detection import detect

@@ -12,6 +12,7 @@ from pyexegesis.isa import Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
+    from pyexegesis.arch.core_probes import CoreProbes
     from pyexegesis.arch.cpp_names import CppNames
     from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
@@ -120,6 +121,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.target import target
 
         return target(cpu, features, encode)
+
+    def core_probes(self, cpu: str, features: frozenset[str]) -> CoreProbes:
+        from pyexegesis.arch.x86_64.core_probes import core_probes
+
+        return core_probes(cpu, features)
 
     def detect(self, native: Native) -> Host:
         from pyexegesis.arch.x86_64.detection import detect

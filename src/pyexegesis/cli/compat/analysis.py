@@ -36,6 +36,7 @@ def analyse(flags: SimpleNamespace) -> None:
         saved = read_file(flags.benchmarks_file, warn, keep_code=True)
     except EmptyFile:
         saved = []
+    saved = [each for each in saved if not each.observation.is_fact]
     if not saved:
         click.echo("no benchmarks to analyze", err=True)
         return

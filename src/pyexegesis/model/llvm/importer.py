@@ -64,6 +64,7 @@ def import_llvm(arch_or_triple: str, llvm_config: StrPath) -> TargetData:
         opcodes=isa.opcodes,
         register_classes=isa.register_classes,
         problems=[problem for model in models.values() for problem in overlapping_groups(model.machine)],
+        tuning={cpu: sorted(isa.cpus[cpu].tuning) for cpu in cpus},
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.report.html.data import page_data
+from pyexegesis.report.html.data import fact_tables, page_data
 from pyexegesis.report.summary import conclusion, is_all_well
 from pyexegesis.report.tablegen.suggestions import judging_processors
 from pyexegesis.validate.results import Results
@@ -39,6 +39,7 @@ def html_text(results: Results, warn: Warn) -> str:
         conclusion=conclusion(review),
         is_all_well=is_all_well(review),
         models=review.model_ids,
+        facts=fact_tables(results),
         # Within a script element only `<` can begin markup, and in JSON it occurs only in strings.
         data=data.replace("<", "\\u003c"),
         script=script,

@@ -7,15 +7,17 @@ from typing import Any
 from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.analysis.ranking import impact_of, per_million
 from pyexegesis.core.keys import record_key
+from pyexegesis.core.measurement import KINDS
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.ports import renamed
 from pyexegesis.formats.measurements import notes_of
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.processor import Processor
+from pyexegesis.report.machine import fact_note, measured_fact
 from pyexegesis.report.tablegen.rules import new_resources_of
 from pyexegesis.report.tablegen.suggestions import suggest
 from pyexegesis.report.tablegen.syntax import in_model, resource_definition
-from pyexegesis.report.wording import command_options, diagnosis, movement_text
+from pyexegesis.report.wording import command_options, diagnosis, fact_text, movement_text
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.results import Results
 
@@ -36,7 +38,7 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
     rows: list[list[Any]] = []
     for result in review.checked:
         record, checks = result.observation, result.checks
-        if record.status == "unsupported":
+        if record.status == "unsupported" or record.is_fact:
             continue
         subject, notes = record.subject, notes_of(result)
         has_findings = any(check.verdict == "differs" for check in checks)
@@ -75,6 +77,25 @@ def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str
     ]
     runs = [{"id": run.id, "started": run.started, "counts": run.counts} for run in results.history]
     return {"strings": list(strings), "records": records, "rows": rows, "classes": classes, "runs": runs}
+
+
+def fact_tables(results: Results) -> dict[str, list[dict[str, str]]]:
+    """By kind, with what has moved first. They are no points of the plot, whose axes are in cycles."""
+    tables: dict[str, list[dict[str, str]]] = {kind: [] for kind in KINDS}
+    for fact, check, standing in results.review.facts:
+        state = standing.state if standing and standing.state != "found" else ""
+        movement = movement_text(check, standing) if check and standing else ""
+        row = {
+            "cpu": fact.cpu,
+            "name": fact.name,
+            "measured": measured_fact(fact) or "",
+            "model": "" if fact.model is None else fact_text(fact.model),
+            "verdict": fact.verdict or ("" if fact.status == "ok" else fact.status),
+            "state": state,
+            "note": "; ".join(filter(None, [movement, fact_note(fact)])),
+        }
+        tables[fact.kind].insert(0 if movement else len(tables[fact.kind]), row)
+    return {kind: rows for kind, rows in tables.items() if rows}
 
 
 def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:

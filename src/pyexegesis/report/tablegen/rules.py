@@ -16,7 +16,7 @@ _NOT_PORTABLE = (
 def checks_by_opcode(checks: Iterable[Check], cpu: str) -> dict[str, list[Check]]:
     by_opcode: dict[str, list[Check]] = {}
     for check in checks:
-        if check.key.cpu == cpu and check.observation.opcode:
+        if check.key.cpu == cpu and check.observation.opcode and not check.observation.is_fact:
             by_opcode.setdefault(check.observation.opcode, []).append(check)
     return by_opcode
 

@@ -1,0 +1,100 @@
+"""Verdicts on facts about a core as a whole."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.core_probes import CoreProbes
+from pyexegesis.core.observation import Observation
+from pyexegesis.isa import Instruction
+from pyexegesis.model.dataflow import Renamer
+from pyexegesis.model.model import Model, NoPrediction
+from pyexegesis.model.predicates import holds
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.sequence import steady_state
+from pyexegesis.tables import InstructionSet, load_isa
+
+# A model has no front end, so it has no limit on taken branches.
+_RATES = ("loads", "stores", "accesses", "vector_loads", "vector_stores", "branches")
+_RATE_NAMES = frozenset(f"{name}_per_cycle" for name in _RATES)
+
+
+def judge_fact(seen: Observation, model: Model, processor: Processor) -> Assessment:
+    """No verdict where models have no such thing, or this one leaves it out."""
+    isa, name = load_isa(processor.arch), seen.subject
+    instructions = list(map(isa.parse_instruction, seen.instructions))
+    if seen.mode == "fusion":
+        return _judge_fusion(seen, processor)
+    if seen.mode == "parameter" and name not in _RATE_NAMES:
+        value = _parameter(name, model, _probes(processor), isa)
+        return Assessment() if value is None else compared(seen, value)
+    for prediction in map(model.predict, instructions):
+        if isinstance(prediction, NoPrediction):
+            return inconclusive(prediction.reason)
+    if not instructions:
+        return Assessment()
+    if seen.mode == "parameter":
+        return compared(seen, len(instructions) / steady_state(model, instructions, isa).cycles)
+    if seen.mode == "bypass":
+        return compared(seen, _bypass(instructions, model, isa))
+    return compared(seen, float(_is_idiom(instructions[0], seen.mode == "eliminated_move", model, isa)))
+
+
+@cache
+def _probes(processor: Processor) -> CoreProbes:
+    return load_arch(processor.arch).core_probes(processor.name, processor.features)
+
+
+def _parameter(name: str, model: Model, probes: CoreProbes, isa: InstructionSet) -> float | None:
+    machine, unit = model.machine, model.machine.retire_unit
+    queues = {"load_queue": machine.load_queue, "store_queue": machine.store_queue}
+    values = {
+        "dispatch_width": machine.issue_width,
+        "retire_width": unit and unit.retired_per_cycle,
+        # As in llvm-mca. A buffer of one entry only marks a core that runs in order.
+        "reorder_buffer": (unit and unit.reorder_buffer_size)
+        or machine.uop_buffer_size * (machine.uop_buffer_size > 1),
+        "mispredict_penalty": machine.mispredict_penalty,
+        "load_latency": machine.load_latency,
+        **{queue: resource and model.resources[resource].buffer_size for queue, resource in queues.items()},
+    }
+    if kind := probes.registers.get(name):
+        values[name] = next(
+            (
+                file.registers
+                for file in machine.register_files
+                for cost in file.costs
+                if kind.named[0] in isa.register_classes.get(cost.register_class, ())
+            ),
+            None,
+        )
+    # Zero and below stand for no limit.
+    return float(value) if isinstance(value := values.get(name), int) and value > 0 else None
+
+
+def _is_idiom(instruction: Instruction, is_move: bool, model: Model, isa: InstructionSet) -> bool:
+    """A model says so to llvm-mca's renamer, or with a class that takes no time."""
+    prediction, rule = model.predict(instruction), model.rule(instruction.opcode.name)
+    if not isinstance(prediction, NoPrediction) and prediction.latency == 0:
+        return True
+    if is_move:
+        return Renamer(model, isa).step(instruction).is_eliminated
+    idioms = rule.zero_idioms + rule.dependency_breakers if rule else ()
+    return any(holds(idiom.predicate, instruction) is True for idiom in idioms)
+
+
+def _bypass(instructions: Sequence[Instruction], model: Model, isa: InstructionSet) -> float:
+    """A model has one where a read is advanced for some writes and not for others."""
+    apart = sum(steady_state(model, [each], isa).chain_cycles for each in instructions)
+    return steady_state(model, instructions, isa).chain_cycles - apart
+
+
+def _judge_fusion(seen: Observation, processor: Processor) -> Assessment:
+    """No scheduling model has fusion. The compiler keeps a pair together for a CPU's tuning features."""
+    pair, tuning = _probes(processor).pairs.get(seen.subject), processor.tuning
+    if pair is None:
+        return Assessment()
+    feature = next((name for name in pair.features if name in tuning), None)
+    notes = (f"the tuning feature {feature} decides",) if feature else ()
+    return compared(seen, float(pair.features.get(feature or "", False)))._replace(notes=notes)

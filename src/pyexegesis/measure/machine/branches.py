@@ -1,0 +1,33 @@
+"""What a mispredicted branch costs."""
+
+from statistics import median
+
+from pyexegesis.arch.core_probes import RANDOM_BITS
+from pyexegesis.arch.target import Unsupported
+from pyexegesis.arch.values import ALL_ONES
+from pyexegesis.measure.machine.experiment import CoreExperiment, Reading
+
+# A sample holds some hundreds of mispredictions, and their number scatters by 5%. So many bring that to 0.5%.
+_SAMPLES = 120
+_MISSED_SHARE = 0.5  # of branches on random bits, whatever the predictor
+_UNCERTAINTY = 0.03  # of the penalty: where the code lies in the caches moves it by about this much
+_LEAST_PENALTY = 2  # cycles; no pipeline is shorter
+
+
+def mispredict_penalty(core: CoreExperiment) -> Reading:
+    """The same code runs on random bits, and on bits that make every branch go one way or the other."""
+    code, kept, forced = core.probes.random_branches
+
+    def cycles(random: int, taken: int) -> float:
+        snippet = core.snippet(code._replace(registers={**code.registers, kept: random, forced: taken}))
+        samples: list[float] = []
+        # All samples count. The lowest that agree would be those with the fewest mispredictions.
+        while len(samples) < (_SAMPLES if random else 1):
+            samples += core.sampler.cycles(snippet, 1).samples
+        return median(samples)
+
+    predicted = (cycles(0, 0) + cycles(0, ALL_ONES)) / 2
+    penalty = (cycles(ALL_ONES, 0) - predicted) / (RANDOM_BITS * _MISSED_SHARE)
+    if penalty < _LEAST_PENALTY:
+        raise Unsupported("branches on random bits take no longer than others")
+    return Reading(round(penalty, 1), _UNCERTAINTY * penalty, lines=core.snippet(code).lines)

@@ -1,0 +1,56 @@
+"""What the simulated pipelines lack, on meters that answer by rule."""
+
+import random
+
+import pytest
+from simulated_hardware import SimulatedHardware
+
+from pyexegesis.measure.machine.tasks import FactTask
+from pyexegesis.measure.meter import Samples
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.model.processor import resolve
+
+
+class RuledMeter:
+    source, events, claims = "clock", (), {}
+
+    def __init__(self, rule):
+        self._rule = rule
+
+    def sample(self, snippet, repeats, count, events=()):
+        return Samples([self._rule(snippet) for _ in range(count)])
+
+
+def observe(name, kind, rule, cpu="znver3"):
+    hardware = SimulatedHardware(lambda _: RuledMeter(rule), cpu)
+    return Session(resolve(cpu), Settings(hardware=hardware), 0).run(FactTask(name, kind))
+
+
+@pytest.mark.parametrize(("cpu", "kept"), [("znver3", "R8"), ("neoverse-v2", "X5")])
+def test_the_penalty_is_not_that_of_the_luckiest_samples(cpu, kept):
+    draw = random.Random(1)
+
+    def cycles(snippet):
+        return 20 + 16 * 15 * draw.gauss(1, 0.05) * bool(snippet.registers[kept])
+
+    assert observe("mispredict_penalty", "parameter", cycles, cpu).value == pytest.approx(15, rel=0.02)
+
+
+def renaming(snippet):
+    """A load through the store's own operands is free, and a multiplication takes three cycles."""
+    names = [line.instruction.opcode.name for line in snippet.lines]
+    is_renamed = "MOV64rm" in names and "(%rsi)" not in snippet.asm[1]
+    return 3 * ("IMUL64rr" in names) + 7 * (len(names) > 1 and not is_renamed)
+
+
+def test_renamed_memory_is_told_from_forwarding():
+    names = ("memory_renaming", "reload_latency", "store_forwarding")
+    assert [observe(name, "parameter", renaming).value for name in names] == [1, 0, 7]
+
+
+def test_a_move_that_is_eliminated_only_at_times_is_neither_true_nor_false():
+    def cycles(snippet):
+        return sum(0.55 if line.text.startswith("mov") else 3 for line in snippet.lines)
+
+    seen = observe("MOV64rr", "eliminated_move", cycles)
+    assert (seen.value, seen.status) == (None, "unstable") and "at some times" in seen.reason
