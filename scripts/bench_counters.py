@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Sweeps through the `rdpmc` path beside the same sweeps by the clock, on any x86-64 host (see rdtsc_rig.py).
 
-The two take turns on batches of opcodes, so that a busy neighbour slows both alike.
+The two take turns on batches of opcodes, so that a busy neighbour slows both alike. Batches that
+it disturbed are left out, since both meters then only wait.
 """
 
 import argparse
@@ -12,11 +13,13 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from rdtsc_rig import Rig
 from sweeps import TIMED_MODES
 
 from pyexegesis.measure.executor import Executor
+from pyexegesis.measure.sampling import DISTURBANCES
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.measure.workers import run_tasks
@@ -27,6 +30,15 @@ _SOURCES = ("clock", "counters")
 _BATCH = 200  # opcodes: some tenths of a second
 _RUNS = 5000
 _GOAL = 1.5
+
+
+class Batch(NamedTuple):
+    seconds: float
+    seen: list
+
+    @property
+    def is_quiet(self):
+        return not any(each.reason in DISTURBANCES for each in self.seen)
 
 
 def one_run(source, core):
@@ -46,9 +58,14 @@ def one_run(source, core):
     return statistics.median(seconds) * 1e6, calls["ioctl"] / _RUNS
 
 
+def timed(tasks, workers):
+    start = time.perf_counter()
+    seen = list(run_tasks(tasks, workers))
+    return Batch(time.perf_counter() - start, seen)
+
+
 def sweeps(mode, opcodes, core):
-    """By source: the seconds for each batch, and the records."""
-    seconds, records = {source: [] for source in _SOURCES}, {source: [] for source in _SOURCES}
+    """For each batch of opcodes, how it went by the clock and by counters."""
     with ExitStack() as stack:
         workers = {}
         for source in _SOURCES:
@@ -56,30 +73,31 @@ def sweeps(mode, opcodes, core):
             workers[source] = stack.enter_context(executor.workers())
         for turn, first in enumerate(range(0, len(opcodes), _BATCH)):
             tasks = [OpcodeTask(name, mode) for name in opcodes[first : first + _BATCH]]
-            for source in _SOURCES[:: -1 if turn % 2 else 1]:
-                start = time.perf_counter()
-                seen = list(run_tasks(tasks, workers[source]))
-                seconds[source].append(time.perf_counter() - start)
-                records[source] += seen
-    return seconds, records
+            done = {source: timed(tasks, workers[source]) for source in _SOURCES[:: -1 if turn % 2 else 1]}
+            yield done["clock"], done["counters"]
 
 
-def report(mode, seconds, records):
-    print(mode)
-    for source in _SOURCES:
-        statuses = Counter(record.status for record in records[source])
+def report(mode, pairs):
+    quiet = [pair for pair in pairs if all(batch.is_quiet for batch in pair)]
+    print(f"{mode}: {len(quiet)} of {len(pairs)} batches had a quiet core")
+    if not quiet:
+        return
+    seconds = []
+    for source, batches in zip(_SOURCES, zip(*quiet, strict=True), strict=True):
+        statuses = Counter(each.status for batch in batches for each in batch.seen)
+        seconds.append(sum(batch.seconds for batch in batches))
         counts = ", ".join(f"{statuses[status]} {status}" for status in ("ok", "unstable", "failed"))
-        print(f"  {source}: {sum(seconds[source]):.1f} s; {counts}")
-    ratio = sum(seconds["counters"]) / sum(seconds["clock"])
-    middle = statistics.median(ours / clock for clock, ours in zip(*seconds.values(), strict=True))
+        print(f"  {source}: {seconds[-1]:.1f} s; {counts}")
+    middle = statistics.median(counted.seconds / clocked.seconds for clocked, counted in quiet)
+    ratio = seconds[1] / seconds[0]
     print(f"  counters take {ratio:.2f} times the clock (at most {_GOAL}); in the median batch {middle:.2f}")
-    pairs = [
-        (clock.value, ours.value)
-        for clock, ours in zip(*records.values(), strict=True)
+    close = [
+        abs(ours.value - clock.value) <= 0.1 * clock.value
+        for clocked, counted in quiet
+        for clock, ours in zip(clocked.seen, counted.seen, strict=True)
         if clock.status == ours.status == "ok"
     ]
-    close = sum(abs(ours - clock) <= 0.1 * clock for clock, ours in pairs)
-    print(f"  {close / max(len(pairs), 1):.1%} of {len(pairs)} values are within 10% of the clock's")
+    print(f"  {statistics.mean(close):.1%} of {len(close)} values are within 10% of the clock's")
 
 
 def main():
@@ -95,7 +113,7 @@ def main():
             print(f"a run by {source}: {microseconds:.0f} us, {ioctls:.2f} ioctls")
         opcodes = list(load_isa("x86_64").opcode_names)[:: options.every]
         for mode in options.mode or TIMED_MODES:
-            report(mode, *sweeps(mode, opcodes, options.core))
+            report(mode, list(sweeps(mode, opcodes, options.core)))
 
 
 if __name__ == "__main__":

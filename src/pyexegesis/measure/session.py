@@ -21,6 +21,7 @@ from pyexegesis.model.processor import Processor, resolve
 
 if TYPE_CHECKING:
     from pyexegesis.counters.lookup import Catalogue
+    from pyexegesis.measure.perf.events import EventCounter
 
 _Experiment = TypeVar("_Experiment")
 
@@ -69,6 +70,7 @@ class Session:
         self.host = processor if processor.is_host or settings.dry_run else resolve(found=self.detected)
         self._host_name = None if settings.dry_run else self.detected.label
         self._experiments: dict[object, Any] = {}
+        self._event_counter: EventCounter | None = None
 
     def run(self, task: Task) -> Observation:
         try:
@@ -112,13 +114,13 @@ class Session:
         """Any perf events for an iteration, in a loop of about `instructions`, or raise Failed."""
         from pyexegesis.counters.names import named_events
 
-        hardware, key = self.settings.hardware, tuple(names)
-        if key not in self._experiments:
+        hardware = self.settings.hardware
+        if self._event_counter is None or self._event_counter.names != {*names}:
+            if self._event_counter:
+                self._event_counter.close()
             events = named_events(names, hardware.table(self.core, self.settings.catalogue))
-            self._experiments[key] = hardware.event_counter(
-                self.sampler.meter, self.runner, self.core, events
-            )
-        counter = self._experiments[key]
+            self._event_counter = hardware.event_counter(self.sampler.meter, self.runner, self.core, events)
+        counter = self._event_counter
         for name, cause in counter.refused.items():
             raise Failed(f"cannot count {name}: {cause}")
         cycles = self.sampler.cycles(snippet, instructions, latency_bound=True).value

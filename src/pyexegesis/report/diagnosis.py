@@ -1,7 +1,7 @@
 """What `doctor` says of this host: its checks, and their text."""
 
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from pyexegesis import host
 from pyexegesis.arch import load_arch
@@ -13,7 +13,7 @@ from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError, printable
 from pyexegesis.formats.writing import Record
 from pyexegesis.host.tuning import Diagnosis, disturbances
-from pyexegesis.measure.hardware import SourceChoice
+from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.model.processor import Processor, resolve
 
 MeasureLatency = Callable[[str, SourceChoice], Measurement]
@@ -25,15 +25,25 @@ def diagnose(
     core: int, tables: StrPath | None, model: StrPath | None, measure_latency: MeasureLatency
 ) -> list[Diagnosis]:
     found = host.detect(core)
-    table = Catalogue(tables, model).for_host(found)
+    catalogue = Catalogue(tables, model)
+    table = catalogue.for_host(found)
     surroundings = disturbances(core)
     counters, _ = _meter("counters", measure_latency)
     clock, _ = _meter("clock", measure_latency)
     auto, chosen = _meter("auto", measure_latency)
     if chosen:
         auto = auto._replace(check="meter", detail=f"--source auto uses {chosen}", remedy=None)
+    failed = Hardware().known_miscounts(core, catalogue) or {}
     processor = resolve(model=model, core=core)
-    return [_cpu(found, core), _model(processor, found), _table(table), counters, clock, auto, *surroundings]
+    return [
+        _cpu(found, core),
+        _model(processor, found),
+        _table(table, failed),
+        counters,
+        clock,
+        auto,
+        *surroundings,
+    ]
 
 
 def _cpu(found: Host, core: int) -> Diagnosis:
@@ -53,7 +63,10 @@ def _model(processor: Processor, found: Host) -> Diagnosis:
     return Diagnosis("model", "ok", f"{model.name}, from {processor.model_id}")
 
 
-def _table(table: CpuCounters) -> Diagnosis:
+def _table(table: CpuCounters, failed: Mapping[str, str]) -> Diagnosis:
+    if failed:
+        detail = f"{table.table}: {'; '.join(failed.values())}"
+        return Diagnosis("counter table", "warning", detail, "`doctor --self-test` tests every event again")
     if table.is_default:
         detail = f"no table lists {table.cpu}, so counters fall back on the generic event {table.cycles}"
         return Diagnosis("counter table", "warning", detail, "give this CPU's events with --tables")

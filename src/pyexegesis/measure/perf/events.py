@@ -25,6 +25,7 @@ _MOST_RUNS = 50  # enough to outlast another program's turn on the counters
 class EventCounter:
     def __init__(self, switch: Switch, runner: Runner, events: NamedEvents) -> None:
         self._runner, self._times = runner, events.times
+        self.names = {*events.encodings}
         self._loop_costs = LoopCosts(runner)
         self._groups: list[Group] = []
         self.refused: dict[str, str] = {}  # the events that this host cannot count, and why
