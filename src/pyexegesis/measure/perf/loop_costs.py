@@ -11,6 +11,10 @@ from pyexegesis.measure.windows import differences, sample_windows
 _SHORT, _LONG, _SAMPLES = 200, 1200, 3
 
 
+def loop_shape(snippet: Snippet) -> object:
+    return snippet.counter is None, snippet.keeps_flags, len(snippet.rewound)
+
+
 class LoopCosts:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
@@ -18,7 +22,7 @@ class LoopCosts:
 
     def of(self, snippet: Snippet, group: Group) -> Mapping[str, float]:
         """The counts of a trip with no body, which all loops of one shape share. It may load a loop."""
-        key = (group, snippet.counter is None, snippet.keeps_flags, len(snippet.rewound))
+        key = (group, loop_shape(snippet))
         if key not in self._known:
             loop = self._runner.load(snippet._replace(lines=()), 1)
             counts = group.count(self._runner, sample_windows(loop, _SHORT, _LONG, _SAMPLES))

@@ -11,7 +11,7 @@ from pyexegesis.counters.events import Claim, terms
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import UOPS, Failed, RejectedRun, Samples
 from pyexegesis.measure.perf.group import Group
-from pyexegesis.measure.perf.loop_costs import LoopCosts
+from pyexegesis.measure.perf.loop_costs import LoopCosts, loop_shape
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
 from pyexegesis.measure.runner import Runner, Window
@@ -60,10 +60,8 @@ class PerfMeter:
         self._only_cycles = {*planner.cycles} - others
         self._read_first = partial(self._read, first)
         self._loop_costs, self._doubts = LoopCosts(runner), _Doubts(validates_all)
-        # The latest snippet, which is sampled many times in a row.
-        self._snippet: Snippet | None = None
-        self._validator = Validator(nop)
-        self._costs: dict[str, float] = {}
+        self._instruction_costs: dict[object, dict[str, float]] = {}  # by the loop's shape
+        self._snippet, self._validator = nop, Validator(nop)  # the latest, which may be sampled many times
         overhead = 0.0  # the cycles of a window with next to nothing in it
         with suppress(Failed):
             windows = [(runner.load(nop, 1, keep=True).entry, 1)] * _OVERHEAD_WINDOWS
@@ -122,9 +120,13 @@ class PerfMeter:
         needed = {event for each in wanted.values() for event in each}
         event_groups = [each for each in self._event_groups if needed & {*each.events}] if wanted else []
         if snippet is not self._snippet:
-            self._costs = self._costs_of_loop(snippet, self._instruction_events, self._validation_groups)
             self._snippet, self._validator = snippet, Validator(snippet)
-        costs = self._costs | self._costs_of_loop(snippet, needed, event_groups) if wanted else self._costs
+        shape = loop_shape(snippet)
+        if (costs := self._instruction_costs.get(shape)) is None:
+            costs = self._costs_of_loop(snippet, self._instruction_events, self._validation_groups)
+            self._instruction_costs[shape] = costs
+        if wanted:
+            costs = costs | self._costs_of_loop(snippet, needed, event_groups)
         loop = self._runner.load(snippet, repeats)
         first = self._windows.run(self._read_first, loop, count, self._read_cycles)
         trips = first.long - first.short

@@ -29,21 +29,16 @@ _SMALLEST_INSTRUCTION_CACHE = 16 << 10  # a longer body may miss by itself
 
 _ACCESSES_MEMORY = frozenset({"load", "store", "side_effects"})
 _BRANCHES = frozenset({"branch", "call", "return", "side_effects"})
-_FETCHES = ("l1i", "instruction")
 _UNCOUNTABLE = _BRANCHES | {"prefix"}
 
 
 class Validator:
     def __init__(self, snippet: Snippet) -> None:
-        traits: set[str] = set()
+        self._lines = snippet.lines
+        self._traits: set[str] = set()
         for line in snippet.lines:
-            traits |= line.instruction.opcode.traits if line.instruction else _UNCOUNTABLE
-        self._instructions = len(snippet.lines) if traits.isdisjoint(_UNCOUNTABLE) else None
-        self._bytes = sum([len(line.code) for line in snippet.lines])
-        # Misses that this code may cause by itself, like a cache flush's, are part of its cost.
-        self._own = {"l1d", "data"} if traits & _ACCESSES_MEMORY else set()
-        if traits & _BRANCHES:
-            self._own |= {"branch", *_FETCHES}
+            self._traits |= line.instruction.opcode.traits if line.instruction else _UNCOUNTABLE
+        self._instructions = len(snippet.lines) if self._traits.isdisjoint(_UNCOUNTABLE) else None
 
     def faults(
         self, cycles: Sequence[float], counts: Mapping[str, Sequence[float]], repeats: int, iterations: int
@@ -65,10 +60,14 @@ class Validator:
         return faults
 
     def _may_cause(self, kind: str, repeats: int) -> bool:
+        """Misses that this code may cause by itself, like a cache flush's, are part of its cost."""
         place = kind.partition("-")[0]
-        return place in self._own or (
-            place in _FETCHES and repeats * self._bytes > _SMALLEST_INSTRUCTION_CACHE
-        )
+        if place in ("l1d", "data"):
+            return bool(self._traits & _ACCESSES_MEMORY)
+        if self._traits & _BRANCHES:
+            return True
+        size = repeats * sum([len(line.code) for line in self._lines])
+        return place != "branch" and size > _SMALLEST_INSTRUCTION_CACHE
 
     def _instruction_faults(self, counts: Sequence[float], iterations: int) -> list[str | None]:
         expected = min(counts) if self._instructions is None else self._instructions * iterations
