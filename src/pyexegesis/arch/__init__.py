@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
+    from pyexegesis.arch.tracing import Tracing
     from pyexegesis.arch.user_code import UserCode
     from pyexegesis.tables.exporter import Exporter
     from pyexegesis.tables.exporter.description import Description
@@ -91,6 +92,10 @@ class Arch(ABC):
     @abstractmethod
     def user_code(self) -> UserCode:
         """Its part in the starting state of a user's snippet."""
+
+    @abstractmethod
+    def tracing(self, encode: Encode) -> Tracing:
+        """What is needed to check the addresses that a block reaches."""
 
     @abstractmethod
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:

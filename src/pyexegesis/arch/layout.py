@@ -23,6 +23,7 @@ STATE = Region(0x7000_0000, 256 * KIB)
 SIGNAL_STACK = Region(0x7010_0000, 256 * KIB)
 CONSTANTS = Region(0x7020_0000, MIB)
 DRIVERS = Region(0x7040_0000, MIB)
+ACCESSES = Region(0x7060_0000, 8 * MIB)  # the addresses that a block reaches
 CODE = Region(0x7100_0000, 8 * MIB)
 STACK = Region(0x7400_0000, 8 * MIB)
 SCRATCH = Region(0x7800_0000, 64 * MIB)

@@ -34,8 +34,10 @@ class Assembler:
         if snippet is not self._latest:
             self._latest, self._parts = snippet, self._fixed_parts(snippet)
         setup, iteration, rewound = self._parts
-        tail = self._loop_end(len(iteration) * repeats, snippet.counter, snippet.keeps_flags, rewound)
-        return Program(setup, iteration * repeats, tail)
+        last = b"".join([line.code for line in snippet.last])
+        size = len(iteration) * repeats + len(last)
+        tail = self._loop_end(size, snippet.counter, snippet.keeps_flags, rewound)
+        return Program(setup, iteration * repeats, last + tail)
 
     def _fixed_parts(self, snippet: Snippet) -> tuple[bytes, bytes, tuple[tuple[str, int], ...]]:
         """The set-up, one iteration, and the pointers to set back."""

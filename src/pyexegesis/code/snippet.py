@@ -1,6 +1,8 @@
 """Code to be repeated, with the state that it starts from."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import NamedTuple
 
 from pyexegesis.isa import Line
@@ -28,16 +30,29 @@ class Snippet(NamedTuple):
     rewound: tuple[str, ...] = ()  # pointers that walk, and are set back each time round the loop
     mappings: tuple[Mapped, ...] = ()  # page-aligned memory to map, outside the reserved region
     address: int | None = None  # where the program must start, page-aligned
+    last: tuple[Line, ...] = ()  # run once each time round the loop, after all the iterations
+    # Lines that name an address by their distance from it: the bytes of each, given where it lies.
+    references: Mapping[Line, Callable[[int], bytes]] = {}
 
     @property
     def asm(self) -> tuple[str, ...]:
         return tuple([line.text for line in self.lines])
 
+    def index_at(self, offset: int) -> int:
+        """Of the line that holds a byte of the repeated code."""
+        ends = list(accumulate([len(line.code) for line in self.lines]))
+        return bisect_right(ends, offset % ends[-1])
+
     def line_at(self, offset: int) -> Line:
-        """The line that holds a byte of the repeated code."""
-        offset %= sum(len(line.code) for line in self.lines)
+        return self.lines[self.index_at(offset)]
+
+    def linked(self, top: int, repeats: int) -> bytes:
+        """The repeated code, to lie at `top`, with each copy naming the same addresses."""
+        code = bytearray(b"".join([line.code for line in self.lines]) * repeats)
+        offset = 0
         for line in self.lines:
-            offset -= len(line.code)
-            if offset < 0:
-                break
-        return line
+            if relocate := self.references.get(line):
+                for start in range(offset, len(code), len(code) // repeats):
+                    code[start : start + len(line.code)] = relocate(top + start)
+            offset += len(line.code)
+        return bytes(code)

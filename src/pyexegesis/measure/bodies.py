@@ -6,6 +6,7 @@ the result is the lowest value that a second run confirms, and its uncertainty s
 the other runs lie.
 """
 
+import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import cycle
@@ -27,8 +28,8 @@ _UNSTABLE_PENALTY = 10 * SAME  # so that any settled run near a value is preferr
 _STEADY_SHARE = 2 / 3
 
 
-def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate:
-    """Cycles for an iteration, which holds `copies` of what is measured."""
+def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, longest: int = sys.maxsize) -> Estimate:
+    """Cycles for an iteration, which holds `copies` of what is measured, in a body of `longest` at most."""
     bodies: tuple[int, ...] = _BODIES
     most_runs = _MOST_RUNS
     runs: list[Estimate] = []
@@ -37,7 +38,7 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
     while len(runs) < most_runs:
         # Each round's bodies are one repeat longer, so that they fall into other patterns.
         rounds, turn = divmod(len(runs), len(bodies))
-        run = sampler.cycles(snippet, bodies[turn] + rounds * len(snippet.lines))
+        run = sampler.cycles(snippet, min(bodies[turn] + rounds * len(snippet.lines), longest))
         if run.unstable == PREEMPTED:
             return run
         per_instruction = run.value / len(snippet.lines)

@@ -7,9 +7,11 @@ from pyexegesis.code.regions import Region
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.code.user.snippet import read_snippet
 from pyexegesis.code.user.variants import read_variants, regions_of
+from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Mode
 from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, Warn
+from pyexegesis.isa import ArchName
 from pyexegesis.measure.code import Code, CodeTask, Piece
 from pyexegesis.measure.snippets import StraightCode
 from pyexegesis.model.processor import Processor
@@ -27,12 +29,12 @@ def code_tasks(
     if scope.code is not None:
         raise InputError("--code is not supported yet")
     if scope.blocks is not None:
-        raise InputError("--blocks is not supported yet")
-    variants = read_variants(scope)
-    pieces = [
-        Piece(each.name, _text_code(each, processor, inputs)) for each in regions_of(variants, processor.arch)
-    ]
-    are_variants = len(variants) > 1
+        pieces = _block_pieces(scope.blocks, processor.arch, inputs, warn)
+    else:
+        variants = read_variants(scope)
+        regions = regions_of(variants, processor.arch)
+        pieces = [Piece(each.name, _text_code(each, processor, inputs)) for each in regions]
+        are_variants = len(variants) > 1
     tasks: list[CodeTask] = []
     seen: Counter[tuple[str, ...]] = Counter()
     for piece in pieces:
@@ -42,6 +44,22 @@ def code_tasks(
             tasks.append(CodeTask(piece, mode, seen[asm], events, reference))
         seen[asm] += 1
     return tasks
+
+
+def _block_pieces(given: StrPath | Sequence[str], arch: ArchName, inputs: Inputs, warn: Warn) -> list[Piece]:
+    """All in one process, where each is still timed at several addresses."""
+    from pyexegesis.code.user.blocks import block_lines, read_blocks
+    from pyexegesis.measure.blocks.code import BlockCode, block_data
+
+    if inputs.working_set:
+        raise InputError(
+            "blocks are timed in the first-level cache; --working-set is for --asm, --snippet and --code"
+        )
+    blocks, data = read_blocks(given, warn), block_data(inputs)
+    return [
+        Piece(block.name, BlockCode(lines, data), is_repeated=False)
+        for block, lines in zip(blocks, block_lines(blocks, arch), strict=True)
+    ]
 
 
 def _text_code(region: Region, processor: Processor, inputs: Inputs) -> Code:

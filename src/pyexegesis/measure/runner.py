@@ -83,7 +83,7 @@ class Runner:
         code = setup + body + tail
         constants = self._assembler.constants
         if len(constants) > self._constants_written:
-            self._write(layout.CONSTANTS.start, constants)
+            self.write(layout.CONSTANTS.start, constants)
             self._constants_written = len(constants)
         try:
             if snippet.mappings:
@@ -93,11 +93,13 @@ class Runner:
                 self._user_memory.write_code(entry, code)
             else:
                 entry = self._place(len(setup), len(code), keep)
-                self._write(entry, code)
+                self.write(entry, code)
         except OSError as error:
             raise Failed(str(error.strerror)) from error
-        flush_instruction_cache(entry, len(code))
         top = entry + len(setup)
+        if snippet.references:
+            self.write(top, snippet.linked(top, repeats))
+        flush_instruction_cache(entry, len(code))
         loop = Loop(entry, top, top + len(body), len(snippet.lines) * repeats, snippet)
         if not keep:
             self._latest = loop
@@ -108,7 +110,7 @@ class Runner:
         driver = self._drivers.get(probe) or self._add_driver(probe)
         if self._latest is not None:
             for address, content in self._latest.snippet.memory:
-                self._write(address, content)
+                self.write(address, content)
         struct.pack_into(f"{2 * len(windows) + 1}Q", self._plan, 0, *chain.from_iterable(windows), 0)
         if driver():
             sandbox.catch_faults(self._handler, _FAULTS)
@@ -118,9 +120,16 @@ class Runner:
     def clear(self) -> None:
         """Leave nothing in memory of the code that ran before."""
         self._latest = None
-        self._user_memory.unmap()
+        self.unmap()
         for region in (layout.STACK, layout.SCRATCH):
             sandbox.discard(region)
+
+    def map(self, region: layout.Region) -> None:
+        """Zeros outside the reserved memory. Raises OSError, as where the process has memory of its own."""
+        self._user_memory.map(region)
+
+    def unmap(self) -> None:
+        self._user_memory.unmap()
 
     def progress(self) -> Progress:
         usage = resource.getrusage(resource.RUSAGE_THREAD)
@@ -133,11 +142,15 @@ class Runner:
 
     def touch(self, address: int, size: int) -> None:
         """Fault reserved memory in. A masked access does not, and pays for an assist each time."""
-        self._write(address, self.read(address, size))
+        self.write(address, ctypes.string_at(address, size))
 
-    def _write(self, address: int, content: bytes | bytearray) -> None:
+    def write(self, address: int, content: bytes | bytearray) -> None:
+        """To reserved memory, or to what has been mapped."""
         offset = address - layout.RESERVED.start
-        self._memory[offset : offset + len(content)] = content
+        if 0 <= offset < layout.RESERVED.size:
+            self._memory[offset : offset + len(content)] = content
+        else:
+            ctypes.memmove(address, bytes(content), len(content))
 
     def _place(self, setup_size: int, size: int, keep: bool) -> int:
         """An entry address that puts the top of the loop at the start of a cache line."""
@@ -160,7 +173,7 @@ class Runner:
 
     def _add_driver_code(self, code: bytes) -> int:
         address = self._next_driver
-        self._write(address, code)
+        self.write(address, code)
         flush_instruction_cache(address, len(code))
         self._next_driver += len(code) + -len(code) % _LINE
         return address

@@ -93,7 +93,14 @@ def map_layout() -> memoryview:
             "generated code cannot run with a shadow stack, which this Python always has; turn that off, "
             "or use another Python"
         )
-    data = (layout.STATE, layout.SIGNAL_STACK, layout.CONSTANTS, layout.STACK, layout.SCRATCH)
+    data = (
+        layout.STATE,
+        layout.SIGNAL_STACK,
+        layout.CONSTANTS,
+        layout.ACCESSES,
+        layout.STACK,
+        layout.SCRATCH,
+    )
     protections = dict.fromkeys(data, _READ_WRITE)
     protections |= dict.fromkeys((layout.DRIVERS, layout.CODE), _READ_WRITE | mmap.PROT_EXEC)
     try:

@@ -2,15 +2,19 @@
 
 import signal
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Probe
+from pyexegesis.arch.user_code import TrialRun
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.code.user.snippet import UserSnippet
+from pyexegesis.codec import load_codec
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
+from pyexegesis.isa import Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, Estimate
@@ -20,6 +24,7 @@ from pyexegesis.measure.walks import walk_cycles
 _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
 # Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
 _TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
+_text_of = lru_cache(1 << 14)(str)  # compiled code repeats most of its instructions
 
 
 class StraightCode(NamedTuple):
@@ -32,13 +37,8 @@ class StraightCode(NamedTuple):
         return self.user.snippet.asm
 
     def describe(self, session: Session, blank: Observation) -> Observation:
-        snippet, text_of = self.user.snippet, cache(str)
-        return blank._replace(
-            instructions=tuple([text_of(line.instruction) for line in snippet.lines if line.instruction]),
-            initial_values=self.user.initial_values,
-            notes=tuple(self.user.notes),
-            code=session.code_of(snippet),
-        )
+        seen = describe_lines(session, blank, self.user.snippet.lines)
+        return seen._replace(initial_values=self.user.initial_values, notes=tuple(self.user.notes))
 
     def measure(self, session: Session, planned: Observation) -> Observation:
         """Latency and inverse throughput are one experiment here: the code is timed as it was written."""
@@ -89,11 +89,7 @@ class StraightCode(NamedTuple):
             region = layout.STACK if name in snippet.rewound and value < layout.STACK.end else layout.SCRATCH
             if region.start + below <= value <= region.end - _TOUCHED_ABOVE:
                 runner.touch(value - below, below + _TOUCHED_ABOVE)
-        if self.user.trial:
-            code, trial = self.user.trial
-            runner.run([(runner.load(code, 1).entry, trial.iterations)], Probe())
-            if cause := trial.fault(runner.read(trial.status_address, trial.status_bytes)):
-                raise Failed(cause)
+        try_first(session, snippet, self.user.trial)
 
     def _explained(self, failure: Failed, session: Session) -> str:
         reason = str(failure) + (f", at {failure.pc:#x}" if failure.pc else "")
@@ -104,3 +100,19 @@ class StraightCode(NamedTuple):
         if failure.signal == signal.SIGILL and failure.pc is None and "being set" in reason:
             return f"{reason}; {session.host.name} lacks one of {', '.join(self.user.snippet.registers)}"
         return reason
+
+
+def describe_lines(session: Session, blank: Observation, lines: Sequence[Line]) -> Observation:
+    instructions = tuple([_text_of(line.instruction) for line in lines if line.instruction])
+    code = b"".join([line.code for line in lines]) if session.settings.keep_code else None
+    return blank._replace(instructions=instructions, code=code)
+
+
+def try_first(session: Session, snippet: Snippet, trial: TrialRun | None) -> None:
+    """Raises Failed for a fault that gives no signal."""
+    if trial:
+        runner, status = session.runner, Line(load_codec(session.host.arch).encode(trial.last))
+        loop = runner.load(snippet._replace(last=(status, *snippet.last)), 1)
+        runner.run([(loop.entry, trial.iterations)], Probe())
+        if cause := trial.fault(runner.read(trial.status_address, trial.status_bytes)):
+            raise Failed(cause)

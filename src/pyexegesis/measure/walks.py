@@ -22,8 +22,9 @@ _LOOP_CYCLES = 4
 _CLEAR_RATIO = 1.1
 # The first stays in the cache at any stride, and the second is precise.
 _FENCED_REPEATS = (4, 32)
-# A fence ends on a whole cycle, which blurs the shorter fenced loop by this much an iteration.
-_FENCE_BLUR_CYCLES = 0.5
+# A fence ends on a whole cycle, which blurs the difference of two fenced trips by this much.
+_FENCE_BLUR_CYCLES = 2
+_NO_LONGER = "more iterations did not take longer"
 
 
 def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimate:
@@ -37,9 +38,11 @@ def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimat
     chains = []
     with suppress(Failed):
         for repeats in _FENCED_REPEATS:
-            short, long = (_trip(sampler, snippet, count, fence) for count in (repeats, 2 * repeats))
-            chain = long.per(repeats, short.value / repeats)
-            if chain.value < best.value * _CLEAR_RATIO + _FENCE_BLUR_CYCLES:
+            chain = fenced_cycles(sampler, snippet._replace(last=(fence,)), 2 * repeats)
+            if (
+                chain.unstable == _NO_LONGER
+                or chain.value < best.value * _CLEAR_RATIO + _FENCE_BLUR_CYCLES / _FENCED_REPEATS[0]
+            ):
                 return best
             chains.append(chain)
     # The longer loop stands, unless it has left the cache.
@@ -61,16 +64,33 @@ def _best_with_few_repeats(sampler: Sampler, snippet: Snippet) -> Estimate:
                 best, fewest = found, repeats
     if best is None:
         raise failure
-    if fewest is None:
-        return best
-    half = _trip(sampler, snippet, fewest // 2)
+    return best if fewest is None else without_loop(sampler, snippet, best, fewest)
+
+
+def without_loop(sampler: Sampler, snippet: Snippet, found: Estimate, repeats: int) -> Estimate:
+    """What was `found` for an iteration in a body of few `repeats`, less the loop's share."""
+    fewer = repeats // 2
+    short = _trip(sampler, snippet, fewer).value
     # The loop's cost cancels in the difference, unless the longer body hides it. The truth lies between.
-    loop = min(max(2 * half.value - best.value * fewest, 0), _LOOP_CYCLES, half.value) / fewest
-    return best.per(1, loop)._replace(uncertainty=max(best.uncertainty, _LOOP_CYCLES / 2 / fewest))
+    loop = (short - found.value * fewer) * repeats / (repeats - fewer)
+    share = min(max(loop, 0), _LOOP_CYCLES, short) / repeats
+    return found.per(1, share)._replace(uncertainty=max(found.uncertainty, _LOOP_CYCLES / 2 / repeats))
 
 
-def _trip(sampler: Sampler, snippet: Snippet, repeats: int, *last: Line) -> Estimate:
-    lines = snippet.lines * repeats + last
+def fenced_cycles(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
+    """Of a snippet whose `last` line is a fence: what the second half of its repeats adds to the first."""
+    short, long = (_trip(sampler, snippet, count) for count in (repeats // 2, repeats))
+    more = repeats - repeats // 2
+    error = (short.uncertainty + long.uncertainty + _FENCE_BLUR_CYCLES) / more
+    chain = long.per(more, short.value / more)
+    unstable = long.unstable or short.unstable
+    if chain.value <= error:
+        return long.per(repeats)._replace(unstable=_NO_LONGER)
+    return chain._replace(uncertainty=error, unstable=unstable)
+
+
+def _trip(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
+    lines = snippet.lines * repeats
     return sampler.cycles(snippet._replace(lines=lines), len(lines))
 
 

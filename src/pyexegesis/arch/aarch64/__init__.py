@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
+    from pyexegesis.arch.tracing import Tracing
     from pyexegesis.arch.user_code import UserCode
     from pyexegesis.tables.exporter import Exporter
     from pyexegesis.tables.exporter.description import Description
@@ -89,6 +91,7 @@ class AArch64(Arch):
 
         return AArch64Abi()
 
+    @cache  # noqa: B019
     def user_code(self) -> UserCode:
         from pyexegesis.arch.aarch64.user_code import AArch64UserCode
 
@@ -98,6 +101,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.known_code import known_set
 
         return known_set()
+
+    def tracing(self, encode: Encode) -> Tracing:
+        from pyexegesis.arch.aarch64.tracing import AArch64Tracing
+
+        return AArch64Tracing(encode)
 
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
         from pyexegesis.arch.aarch64.target import target

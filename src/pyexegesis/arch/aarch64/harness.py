@@ -18,6 +18,7 @@ _STATE, _ENTRY, _SCRATCH = "X9", "X19", "X16"
 _SYSCALL_READ = 63
 # Offsets in the kernel's siginfo_t and ucontext_t.
 _SI_CODE, _SI_ADDR, _UC_PC = 8, 16, 440
+THREAD_POINTER = "TPIDR_EL0"  # LLVM has no register for it
 _CYCLE_COUNTER = 31
 _STREAMING_AND_ZA = 3
 # The longest SVE vector holds so many of the shortest.
@@ -60,8 +61,8 @@ def _system_register(group: int, row: int, number: int) -> int:
 
 _CNTVCT = _system_register(14, 0, 2)
 _PMCCNTR = _system_register(9, 13, 0)
-_TPIDR = _system_register(13, 0, 2)
-_SETTABLE = {
+TPIDR = _system_register(13, 0, 2)
+SETTABLE = {
     "NZCV": _system_register(4, 2, 0),
     "FPCR": _system_register(4, 4, 0),
     "FPSR": _system_register(4, 4, 1),
@@ -73,24 +74,24 @@ def _isb() -> Instruction:
     return op("ISB", FULL_SYSTEM)
 
 
-def _move(register: str, value: int) -> list[Instruction]:
+def move(register: str, value: int) -> list[Instruction]:
     """Any value under 4 GiB."""
     return [op("MOVZXi", register, value >> 16, 16), op("MOVKXi", register, register, value & 0xFFFF, 0)]
 
 
-def _state(base: str = _STATE) -> Instruction:
+def state(base: str = _STATE) -> Instruction:
     return op("MOVZXi", base, layout.STATE.start >> 16, 16)
 
 
-def _put(word: int, register: str, base: str = _STATE) -> Instruction:
+def put(word: int, register: str, base: str = _STATE) -> Instruction:
     return op("STRXui", register, base, (word - layout.STATE.start) // 8)
 
 
-def _get(register: str, word: int, base: str = _STATE) -> Instruction:
+def get(register: str, word: int, base: str = _STATE) -> Instruction:
     return op("LDRXui", register, base, (word - layout.STATE.start) // 8)
 
 
-def _add(destination: str, source: str, amount: int = 0) -> Instruction:
+def add(destination: str, source: str, amount: int = 0) -> Instruction:
     return op("ADDXri" if amount >= 0 else "SUBXri", destination, source, abs(amount), 0)
 
 
@@ -124,8 +125,8 @@ class Harness:
 
     def driver(self, probe: Probe) -> bytes:
         read = self._read(probe)
-        next_window = [_get("X0", layout.NEXT_WINDOW), op("LDPXpost", "X0", _ENTRY, "X1", "X0", 2)]
-        start = [_put(layout.ITERATIONS, "X1"), _put(layout.NEXT_WINDOW, "X0"), *read, op("BR", _ENTRY)]
+        next_window = [get("X0", layout.NEXT_WINDOW), op("LDPXpost", "X0", _ENTRY, "X1", "X0", 2)]
+        start = [put(layout.ITERATIONS, "X1"), put(layout.NEXT_WINDOW, "X0"), *read, op("BR", _ENTRY)]
         resume = [*self._recover(), *read]
         next_window.append(op("CBZX", _ENTRY, len(start) + len(resume) + 2))
         windows = [*next_window, *start, *resume]
@@ -133,46 +134,48 @@ class Harness:
         finished = self._leave(0)
         notes = [
             op("ADR", "X0", WORD * (4 + len(next_window) + len(start))),
-            _put(layout.RESUME, "X0"),
+            put(layout.RESUME, "X0"),
             op("ADR", "X0", WORD * (2 + len(windows) + len(finished))),
-            _put(layout.ABORT, "X0"),
+            put(layout.ABORT, "X0"),
         ]
         return self._encode(*self._enter(), *notes, *windows, *finished, *self._recover(), *self._leave(1))
 
     def fault_handler(self) -> bytes:
         return self._encode(
-            _state(),
-            _get("X3", layout.SAVED_STACK),
+            state(),
+            get("X3", layout.SAVED_STACK),
             op("CBNZX", "X3", 2),
             op("RET", "LR"),
             op("ORRWrs", "W3", "WZR", "W0", 0),
-            _put(layout.FAULT_SIGNAL, "X3"),
+            put(layout.FAULT_SIGNAL, "X3"),
             op("LDRWui", "W3", "X1", _SI_CODE // 4),
-            _put(layout.FAULT_CODE, "X3"),
+            put(layout.FAULT_CODE, "X3"),
             op("LDRXui", "X3", "X1", _SI_ADDR // 8),
-            _put(layout.FAULT_ADDRESS, "X3"),
+            put(layout.FAULT_ADDRESS, "X3"),
             op("LDRXui", "X3", "X2", _UC_PC // 8),
-            _put(layout.FAULT_PC, "X3"),
-            _get("X3", layout.ABORT),
+            put(layout.FAULT_PC, "X3"),
+            get("X3", layout.ABORT),
             op("BR", "X3"),
         )
 
     def set_register(self, register: str, value: int, constant: Callable[[bytes], int]) -> tuple[int, bytes]:
         code = self._encode
         isa = load_isa("aarch64")
-        root = isa.registers[register].root
+        root = register if register == THREAD_POINTER else isa.registers[register].root
 
         def load(opcode: str, name: str, bits: int = 64, times: int = 1, base: str = _SCRATCH) -> bytes:
             address = constant((value % (1 << bits)).to_bytes(bits // 8, "little") * times)
-            return code(*_move(base, address), op(opcode, name, base, 0))
+            return code(*move(base, address), op(opcode, name, base, 0))
 
         if root in isa.register_classes["GPR64common"]:
             # From memory: some cores keep a constant in the renamer.
             return _GENERAL, load("LDRXui", root, base=root)
         if root == "SP":
-            return _THROUGH_SCRATCH, load("LDRXui", _SCRATCH) + code(_add("SP", _SCRATCH))
-        if register in _SETTABLE:
-            return _THROUGH_SCRATCH, load("LDRXui", _SCRATCH) + code(op("MSR", _SETTABLE[register], _SCRATCH))
+            return _THROUGH_SCRATCH, load("LDRXui", _SCRATCH) + code(add("SP", _SCRATCH))
+        if register in SETTABLE:
+            return _THROUGH_SCRATCH, load("LDRXui", _SCRATCH) + code(op("MSR", SETTABLE[register], _SCRATCH))
+        if register == THREAD_POINTER:
+            return _THROUGH_SCRATCH, load("LDRXui", _SCRATCH) + code(op("MSR", TPIDR, _SCRATCH))
         if register == "FFR":
             return _FIRST_FAULT, load("LDR_PXI", "P0", PREDICATE_BITS, _MOST_GRANULES) + code(
                 op("WRFFR", "P0")
@@ -187,7 +190,7 @@ class Harness:
 
     def loop_start(self, counter: str | None) -> bytes:
         return self._encode(
-            *([_state(counter), _get(counter, layout.ITERATIONS, counter)] if counter else []), _isb()
+            *([state(counter), get(counter, layout.ITERATIONS, counter)] if counter else []), _isb()
         )
 
     def loop_end(
@@ -197,55 +200,55 @@ class Harness:
         tail = [step for pointer in rewound for step in _rewind(*pointer, counter or _SCRATCH)]
         give_back = []
         if counter:
-            tail.append(_add(counter, counter, -1))
+            tail.append(add(counter, counter, -1))
         else:
             # A store needs a register for its address, so the first is borrowed through the thread pointer.
             counter = "X17"
-            tail += [op("MSR", _TPIDR, _STATE), _state(), _put(layout.SPILL, counter)]
+            tail += [op("MSR", TPIDR, _STATE), state(), put(layout.SPILL, counter)]
             tail += [
-                _get(counter, layout.ITERATIONS),
-                _add(counter, counter, -1),
-                _put(layout.ITERATIONS, counter),
+                get(counter, layout.ITERATIONS),
+                add(counter, counter, -1),
+                put(layout.ITERATIONS, counter),
             ]
-            give_back = [_get(counter, layout.SPILL), op("MRS", _STATE, _TPIDR)]
+            give_back = [get(counter, layout.SPILL), op("MRS", _STATE, TPIDR)]
         if give_back or body_size + WORD * len(tail) > _CONDITIONAL_REACH:
             tail += [op("CBZX", counter, len(give_back) + 2), *give_back]
             tail.append(op("B", -(body_size // WORD + len(tail))))
         else:
             tail.append(op("CBNZX", counter, -(body_size // WORD + len(tail))))
-        return self._encode(*tail, _state(), _get(_SCRATCH, layout.RESUME), op("BR", _SCRATCH))
+        return self._encode(*tail, state(), get(_SCRATCH, layout.RESUME), op("BR", _SCRATCH))
 
     def _enter(self) -> list[Instruction]:
         return [
-            _add("SP", "SP", -_FRAME_BYTES),
+            add("SP", "SP", -_FRAME_BYTES),
             *_frame("ST"),
-            _state(),
-            op("MRS", "X0", _TPIDR),
-            _put(layout.SAVED_THREAD, "X0"),
-            op("MRS", "X0", _SETTABLE["FPCR"]),
-            _put(layout.SAVED_CONTROL, "X0"),
-            *_move("X0", layout.WINDOWS.start),
-            _put(layout.NEXT_WINDOW, "X0"),
-            *_move("X0", layout.READINGS.start),
-            _put(layout.NEXT_READING, "X0"),
-            _add("X0", "SP"),
-            _put(layout.SAVED_STACK, "X0"),
+            state(),
+            op("MRS", "X0", TPIDR),
+            put(layout.SAVED_THREAD, "X0"),
+            op("MRS", "X0", SETTABLE["FPCR"]),
+            put(layout.SAVED_CONTROL, "X0"),
+            *move("X0", layout.WINDOWS.start),
+            put(layout.NEXT_WINDOW, "X0"),
+            *move("X0", layout.READINGS.start),
+            put(layout.NEXT_READING, "X0"),
+            add("X0", "SP"),
+            put(layout.SAVED_STACK, "X0"),
         ]
 
     def _recover(self) -> list[Instruction]:
         """From whatever a snippet left behind. Only a user's can enter streaming mode."""
         stop_streaming = [op("MSRpstatesvcrImm1", _STREAMING_AND_ZA, 0)] if "sme" in self._features else []
-        return [_state(), _get("X0", layout.SAVED_STACK), _add("SP", "X0"), *stop_streaming]
+        return [state(), get("X0", layout.SAVED_STACK), add("SP", "X0"), *stop_streaming]
 
     def _leave(self, result: int) -> list[Instruction]:
         return [
-            _get("X0", layout.SAVED_THREAD),
-            op("MSR", _TPIDR, "X0"),
-            _get("X0", layout.SAVED_CONTROL),
-            op("MSR", _SETTABLE["FPCR"], "X0"),
-            _put(layout.SAVED_STACK, "XZR"),
+            get("X0", layout.SAVED_THREAD),
+            op("MSR", TPIDR, "X0"),
+            get("X0", layout.SAVED_CONTROL),
+            op("MSR", SETTABLE["FPCR"], "X0"),
+            put(layout.SAVED_STACK, "XZR"),
             *_frame("LD"),
-            _add("SP", "SP", _FRAME_BYTES),
+            add("SP", "SP", _FRAME_BYTES),
             op("MOVZXi", "X0", result, 0),
             op("RET", "LR"),
         ]
@@ -254,7 +257,7 @@ class Harness:
         """One reading, between barriers, since a core may read a timer or a counter out of order."""
         if probe.kind == "read":
             arguments = {"X8": _SYSCALL_READ, "X0": probe.descriptor, "X2": 8 * probe.words}
-            steps = [*(step for argument in arguments.items() for step in _move(*argument)), op("SVC", 0)]
+            steps = [*(step for argument in arguments.items() for step in move(*argument)), op("SVC", 0)]
         else:
             sources = [
                 _PMCCNTR if number == _CYCLE_COUNTER else _system_register(14, 8 + number // 8, number % 8)
@@ -264,9 +267,9 @@ class Harness:
             for word, source in enumerate(sources if probe.kind == "rdpmc" else [_CNTVCT]):
                 steps += [op("MRS", "X0", source), op("STRXui", "X0", "X1", word)]
         return [
-            _get("X1", layout.NEXT_READING),
-            _add("X0", "X1", 8 * probe.words),
-            _put(layout.NEXT_READING, "X0"),
+            get("X1", layout.NEXT_READING),
+            add("X0", "X1", 8 * probe.words),
+            put(layout.NEXT_READING, "X0"),
             _isb(),
             *steps,
             _isb(),

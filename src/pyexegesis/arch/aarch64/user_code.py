@@ -20,7 +20,8 @@ class AArch64UserCode(UserCode):
 
     def __init__(self) -> None:
         self.general = load_isa("aarch64").register_classes["GPR64sp"]
-        self.spare_counters = [name for name in self.general if name.startswith("X")]
+        # The code that sets registers and memory again uses the others.
+        self.spare_counters = [f"X{number}" for number in range(27, 1, -1) if number != 16]
         self.control_bits = {"FPCR": 32}
         self.operations = {"scale": r"[SU]BFM|LS[LR]V|[SU]?MADD|MOVZX|SH[LR]", "select": "CSEL"}
         self.element_types = {"f64": r"F\w+(f64|_D|Dr+i?$)", "f16": r"F\w+(f16|_H|Hr+i?$)"}

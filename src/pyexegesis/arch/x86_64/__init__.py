@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
+    from pyexegesis.arch.tracing import Tracing
     from pyexegesis.arch.user_code import UserCode
     from pyexegesis.tables.exporter import Exporter
     from pyexegesis.tables.exporter.description import Description
@@ -107,6 +109,7 @@ class X86_64(Arch):
 
         return X86Abi()
 
+    @cache  # noqa: B019
     def user_code(self) -> UserCode:
         from pyexegesis.arch.x86_64.user_code import X86UserCode
 
@@ -116,6 +119,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.known_code import known_set
 
         return known_set(cpu)
+
+    def tracing(self, encode: Encode) -> Tracing:
+        from pyexegesis.arch.x86_64.tracing import X86Tracing
+
+        return X86Tracing(encode)
 
     def target(self, cpu: str, features: frozenset[str], encode: Encode) -> Target:
         from pyexegesis.arch.x86_64.target import target

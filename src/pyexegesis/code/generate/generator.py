@@ -13,7 +13,7 @@ from pyexegesis.code.generate.draft import Context, Plan
 from pyexegesis.code.generate.registers import register_order
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import load_codec
-from pyexegesis.isa import Instruction, Line, Opcode
+from pyexegesis.isa import ArchName, Instruction, Line, Opcode
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 
@@ -38,8 +38,12 @@ def _as_bytes(line: Line) -> Line:
 
 
 def target_for(processor: Processor) -> Target:
-    encode = load_codec(processor.arch).encode_all
-    return load_arch(processor.arch).target(processor.name, processor.features, encode)
+    return _target(processor.arch, processor.name, processor.features)
+
+
+@cache
+def _target(arch: ArchName, cpu: str, features: frozenset[str]) -> Target:
+    return load_arch(arch).target(cpu, features, load_codec(arch).encode_all)
 
 
 class Generator:

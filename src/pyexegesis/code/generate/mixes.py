@@ -116,6 +116,7 @@ def joined(lines: Iterable[Line], first: Stream, *others: Stream) -> Snippet:
         lines=tuple(lines),
         registers={name: value for snippet in snippets for name, value in snippet.registers.items()},
         memory=tuple(memory for snippet in snippets for memory in snippet.memory),
+        references={line: code for snippet in snippets for line, code in snippet.references.items()},
     )
 
 

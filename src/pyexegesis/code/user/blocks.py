@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pyexegesis.code.listing import Disassembler, with_exact_text
 from pyexegesis.core.csv_table import without_separator_line
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError, Warn
+from pyexegesis.isa import ArchName, Line
 
 MAX_BLOCKS = 1_000_000  # three times all of BHive
 MAX_BLOCK_BYTES = 64 * 1024
 _MAX_FILE_BYTES = 256 * MIB
+_ASSEMBLED_TOGETHER = 20_000  # instructions, well within the assembler's limits
 _FIRST_CELL = re.compile(r"""[ "']*([^,;\t#]*)""")
 _NOT_DIGITS = re.compile(r"""(?:\b0|\\)x|[\s"']""")
 _HEX = re.compile(r"[0-9a-f]*")
@@ -44,6 +47,19 @@ def read_blocks(blocks: StrPath | Sequence[str], warn: Warn) -> list[Block]:
     if empty:
         warn(f"{origin}{empty[0]}: a row with no bytes is left out ({len(empty):,} in all)")
     return found
+
+
+def block_lines(blocks: Sequence[Block], arch: ArchName) -> list[tuple[Line, ...]]:
+    """With text that assembles to their very bytes. Equal instructions are one object."""
+    disassemble = Disassembler(arch).lines
+    known: dict[bytes, Line] = {}
+    listings = [[known.setdefault(line.code, line) for line in disassemble(block.code)] for block in blocks]
+    distinct = list(known.values())
+    for first in range(0, len(distinct), _ASSEMBLED_TOGETHER):
+        known |= {
+            line.code: line for line in with_exact_text(distinct[first : first + _ASSEMBLED_TOGETHER], arch)
+        }
+    return [tuple([known[line.code] for line in listing]) for listing in listings]
 
 
 def _rows(path: StrPath) -> Iterator[tuple[int, str]]:

@@ -1,6 +1,7 @@
 """What an iteration of a user's snippet needs of the registers that it reads before it writes them."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import Arch
@@ -10,6 +11,7 @@ from pyexegesis.tables import load_isa
 
 # A value may go round several registers, one an iteration, before it is an address.
 _MOST_ROUNDS = 8
+_REMEMBERED = 1 << 14  # instructions: compiled code repeats most of its own
 _ADDRESSES = (Use.INDEX, Use.POINTER)
 _POINTER_BITS = 64  # a wider index is a vector
 
@@ -31,17 +33,17 @@ class Needs(NamedTuple):
     chases_pointers: bool  # something loaded becomes an address
     divides_by_memory: bool
     reads_flags: bool  # that an earlier iteration left
+    loaded: Mapping[tuple[str, "RegisterUses"], Use]  # the loaded parts of addresses, by register and load
 
 
 def find_needs(lines: Sequence[Line], arch: Arch) -> Needs:
-    rules = arch.user_code()
     keys = [(line.instruction, line.prefixes) for line in lines if line.instruction]
-    steps = {key: _RegisterUses(*key, arch, rules) for key in set(keys)}
+    steps = {key: register_uses(*key, arch) for key in set(keys)}
     ordered = [steps[key] for key in keys]
     # A branch may skip a write, so only those before the first one hide an input.
     first_branch = next((n for n, step in enumerate(ordered) if "branch" in step.opcode.traits), len(ordered))
     uses: dict[str, Use] = {}
-    loaded: dict[tuple[str, _RegisterUses], Use] = {}
+    loaded: dict[tuple[str, RegisterUses], Use] = {}
     offsets = _offsets(ordered)
     for _ in range(_MOST_ROUNDS):  # each round sees what the next iteration does with each result
         before = dict(uses)
@@ -67,10 +69,16 @@ def find_needs(lines: Sequence[Line], arch: Arch) -> Needs:
         Use.POINTER in loaded.values(),
         any(step.operation == "divide" and step.effects.loads for step in steps.values()),
         _reads_flags(ordered),
+        loaded,
     )
 
 
-class _RegisterUses:
+@lru_cache(_REMEMBERED)
+def register_uses(instruction: Instruction, prefixes: tuple[str, ...], arch: Arch) -> "RegisterUses":
+    return RegisterUses(instruction, prefixes, arch, arch.user_code())
+
+
+class RegisterUses:
     def __init__(
         self, instruction: Instruction, prefixes: tuple[str, ...], arch: Arch, rules: UserCode
     ) -> None:
@@ -111,11 +119,16 @@ class _RegisterUses:
                 elif operand.role != "segment":
                     self.sources += [register.root] * (register in self.reads)
         self._own_uses |= rules.special_uses(opcode, self._own_uses, self.sources)
+        # What its results are computed from, apart from what it loads.
+        in_address = {register.root for register in expand(*self.address)} - {*self.sources}
+        self.data_reads = {register.root for register in self.reads} - in_address
+        if accesses:
+            self.data_reads -= {*rules.stay_pointers} - {*self.sources}
 
     def propagate(
         self,
         uses: dict[str, Use],
-        loaded: dict[tuple[str, "_RegisterUses"], Use],
+        loaded: dict[tuple[str, "RegisterUses"], Use],
         offsets: Set[str],
         is_certain: bool,
     ) -> None:
@@ -143,7 +156,7 @@ class _RegisterUses:
             uses[root] = max(uses.get(root, wanted), wanted)
 
 
-def _offsets(steps: Sequence[_RegisterUses]) -> list[Set[str]]:
+def _offsets(steps: Sequence[RegisterUses]) -> list[Set[str]]:
     """Before each step, the registers that have been scaled, and so are no pointers."""
     found: list[Set[str]] = [frozenset()]
     for step in steps:
@@ -153,7 +166,7 @@ def _offsets(steps: Sequence[_RegisterUses]) -> list[Set[str]]:
     return found
 
 
-def _changed_places(steps: Collection[_RegisterUses]) -> set[tuple[OperandValue, ...]]:
+def _changed_places(steps: Collection[RegisterUses]) -> set[tuple[OperandValue, ...]]:
     """The addresses that get a computed value, and not just a copy of one."""
     arithmetic = [step for step in steps if not (step.effects.loads or "move" in step.opcode.traits)]
     computed = {register.root for step in arithmetic for register in step.writes}
@@ -165,7 +178,7 @@ def _changed_places(steps: Collection[_RegisterUses]) -> set[tuple[OperandValue,
     }
 
 
-def _reads_flags(steps: Sequence[_RegisterUses]) -> bool:
+def _reads_flags(steps: Sequence[RegisterUses]) -> bool:
     written: set[str] = set()
     for step in steps:
         if not step.effects.flags_read <= written:

@@ -24,7 +24,7 @@ class UserSnippet(NamedTuple):
     initial_values: Mapping[str, str]
     notes: Sequence[str]
     walks_on: bool = False  # an address moves, and the loop cannot set it back
-    trial: tuple[Snippet, TrialRun] | None = None  # to run before the snippet is timed
+    trial: TrialRun | None = None  # to run before the snippet is timed
     system_call: Line | None = None  # the first
 
 
@@ -65,13 +65,9 @@ def read_snippet(region: Region, processor: Processor) -> UserSnippet:
     values = {name: hex(value) for name, value in state.registers.items()}
     for memory in [*(Memory(each.address, each.content) for each in snippet.mappings), *snippet.memory]:
         values[f"[{memory.address:#x}]"] = hex(int.from_bytes(memory.content[:_SHOWN_BYTES], "little"))
-    trial = None
-    if run := rules.trial_run(lines):
-        last = Line(encode(run.last), run.last.opcode.mnemonic)
-        trial = snippet._replace(lines=(*snippet.lines, last)), run
     calls = (
         each
         for each in snippet.lines
         if each.instruction and each.instruction.opcode.name in rules.system_calls
     )
-    return UserSnippet(snippet, values, notes, state.walks_on, trial, next(calls, None))
+    return UserSnippet(snippet, values, notes, state.walks_on, rules.trial_run(lines), next(calls, None))

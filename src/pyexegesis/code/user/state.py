@@ -1,7 +1,9 @@
 """The registers and memory that a user's snippet starts with: those declared, and safe ones for the rest."""
 
+import mmap
 import re
 from collections.abc import Sequence
+from typing import Self
 
 from pyexegesis.arch import layout, load_arch
 from pyexegesis.arch.user_code import Use
@@ -29,7 +31,7 @@ class State:
         self.memory: list[Memory] = []
         self.notes: list[str] = []
         self._source = source
-        self._needs = needs = find_needs(lines, load_arch(processor.arch))
+        self.needs = needs = find_needs(lines, load_arch(processor.arch))
         self.reads_flags = needs.reads_flags
         self._target = target_for(processor)
         self._known = load_isa(processor.arch).registers
@@ -48,9 +50,14 @@ class State:
         vectors = [root for root in needs.walking - declared if re.fullmatch(self._rules.vectors, root)]
         self.walks_on = needs.walks_in_memory or bool(vectors)
 
+    @classmethod
+    def of_lines(cls, lines: Sequence[Line], processor: Processor) -> Self:
+        """For code that has no text, and so declares nothing."""
+        return cls(Source(""), Annotations(Source(""), processor.arch, mmap.PAGESIZE), lines, processor)
+
     def _can_rewind(self, root: str) -> bool:
         """The loop holds the value as a signed immediate of 32 bits."""
-        if root not in self._needs.walking or root not in self._rules.general or root not in self.registers:
+        if root not in self.needs.walking or root not in self._rules.general or root not in self.registers:
             return False
         return (self.registers[root] + (1 << 31)) % (1 << 64) < 1 << 32
 
@@ -79,7 +86,7 @@ class State:
 
     def _widest(self, register: Register) -> str:
         """Among the parts of its root that are declared or read."""
-        read = self._needs.inputs.get(register.root)
+        read = self.needs.inputs.get(register.root)
         names = [register.name, self._names.get(register.root), read and read.register.name]
         return max(filter(None, names), key=lambda name: self._known[name].bits)
 
@@ -94,15 +101,15 @@ class State:
 
     def _counter(self, annotations: Annotations) -> str | None:
         """None when the loop must count in memory."""
-        taken = {*self._needs.touched, *self._names, *(each.register.root for each in annotations.live_in)}
+        taken = {*self.needs.touched, *self._names, *(each.register.root for each in annotations.live_in)}
         if annotations.loop_register is None:
             counters = self._target.counter, *self._rules.spare_counters
             return next((name for name in counters if name not in taken), None)
         line, register = annotations.loop_register
         if register.root not in self._rules.general or register.root in self._rules.cannot_count:
             raise self._source.error(line, f"{register.name} cannot count; name a general register")
-        if register.root in self._needs.written or register.root in self._names:
-            clash = "the snippet writes it" if register.root in self._needs.written else "DEFREG sets it"
+        if register.root in self.needs.written or register.root in self._names:
+            clash = "the snippet writes it" if register.root in self.needs.written else "DEFREG sets it"
             raise self._source.error(
                 line,
                 f"{register.root} cannot count the loop, because {clash}; name another, or drop this line",
@@ -111,7 +118,7 @@ class State:
 
     def _supply(self, lines: Sequence[Line], live_in: set[str]) -> None:
         """Give a value to each input that has none."""
-        inputs = self._needs.inputs
+        inputs = self.needs.inputs
         supplied: dict[str, list[str]] = {}
         rules = self._rules
         for root in dict.fromkeys([rules.stack_pointer, *live_in & {rules.scratch_pointer}, *inputs]):
@@ -123,9 +130,9 @@ class State:
                 self._point(root, layout.DATA, is_zeroed=True)
             elif (meaning := self._supply_one(root, inputs[root])) and root not in live_in:
                 supplied.setdefault(meaning, []).append(self._names[root])
-        if self._needs.reads_flags:
+        if self.needs.reads_flags:
             self.registers.setdefault(rules.flags, 0)
-        roots = self._needs.touched | self._names.keys()
+        roots = self.needs.touched | self._names.keys()
         for name, number, meaning in rules.implied_values(lines, roots, self.registers):
             self.registers[name] = number
             if meaning:
@@ -150,9 +157,9 @@ class State:
 
     def _point(self, root: str, address: int, is_zeroed: bool = False) -> None:
         self._set(root, address)
-        word = address if self._needs.chases_pointers else int(self._needs.divides_by_memory)
-        is_used = root in self._needs.inputs and self._needs.inputs[root].use is Use.POINTER
-        if (word or self._needs.walks_in_memory) and is_used and not is_zeroed:
+        word = address if self.needs.chases_pointers else int(self.needs.divides_by_memory)
+        is_used = root in self.needs.inputs and self.needs.inputs[root].use is Use.POINTER
+        if (word or self.needs.walks_in_memory) and is_used and not is_zeroed:
             self.memory.append(
                 Memory(address - _FILLED_BYTES, word.to_bytes(8, "little") * (_FILLED_BYTES // 4))
             )

@@ -1,0 +1,1 @@
+"""Straight-line blocks cut from programs, which are run without the memory that they were written for."""

@@ -1,0 +1,122 @@
+"""A block, timed as it is repeated back to back."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.user.inputs import Inputs
+from pyexegesis.core.measurement import Bound
+from pyexegesis.core.observation import Observation
+from pyexegesis.isa import Line
+from pyexegesis.measure.blocks.aliasing import Aliasing, Overlap
+from pyexegesis.measure.blocks.arena import PAGE_BITS
+from pyexegesis.measure.blocks.block import Block
+from pyexegesis.measure.blocks.setup import Search, Setup
+from pyexegesis.measure.blocks.tracer import Tracer
+from pyexegesis.measure.bodies import best_cycles
+from pyexegesis.measure.sampling import BODY, Estimate
+from pyexegesis.measure.session import Session
+from pyexegesis.measure.snippets import describe_lines, try_first
+from pyexegesis.measure.walks import fenced_cycles, without_loop
+
+MAY_ALIAS = "a false store-to-load dependency cannot be ruled out"
+_PAGE = 1 << PAGE_BITS
+_LEAST_DATA_BYTES = 61 * _PAGE  # so that neighbouring pointers find different bytes
+_SHOWN_WORDS = 16  # of memory, among the initial values
+_AMPLE_BODY = BODY // 2  # instructions, beside which the loop's own are lost
+
+
+def block_data(inputs: Inputs) -> bytes | None:
+    """What `--data` asks for, in whole pages."""
+    if inputs.data in (None, "zero"):
+        return None
+    size = len(inputs.content or b"")
+    return inputs.fill(max(size + -size % _PAGE, _LEAST_DATA_BYTES))
+
+
+class BlockCode(NamedTuple):
+    lines: tuple[Line, ...]
+    data: bytes | None = None  # whole pages of it, to repeat through memory; None for zeros
+
+    @property
+    def asm(self) -> tuple[str, ...]:
+        return tuple([line.text for line in self.lines])
+
+    def describe(self, session: Session, blank: Observation) -> Observation:
+        seen = describe_lines(session, blank, self.lines)
+        return seen if self.lines else seen._replace(status="failed", reason="the block has no bytes")
+
+    def measure(self, session: Session, planned: Observation) -> Observation:
+        tracer = session.experiment(Tracer)
+        block, setup, overlaps, doubts = self._set_up(session)
+        snippet, notes = setup.snippet, self._notes(tracer, block, setup, doubts)
+        values = {name: hex(value) for name, value in snippet.registers.items()}
+        for address, word in list(setup.words.items())[:_SHOWN_WORDS]:
+            values[f"[{address:#x}]"] = hex(int.from_bytes(word, "little"))
+        planned = planned._replace(initial_values=values, notes=tuple(notes))
+        try_first(session, snippet, tracer.arch.user_code().trial_run(self.lines))
+        if planned.mode == "uops":
+            return self._uops(session, planned, setup)
+        bound: Bound = "upper" if setup.walks and setup.repeats == 1 else "exact"
+        return session.measured(planned, self._cycles(session, block, setup, overlaps), bound)
+
+    def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
+        setup = self._set_up(session)[1]
+        body = setup.repeats * len(self.lines) if setup.walks else BODY
+        return session.count_events(setup.snippet, events, body)
+
+    def _set_up(self, session: Session) -> tuple[Block, Setup, set[Overlap], list[Overlap]]:
+        tracer = session.experiment(Tracer)
+        block = Block(self.lines, tracer, session.host)
+        search = Search(block, tracer, self.data)
+        setup, overlaps, doubts = Aliasing(search, self.data is not None).least(search.first())
+        if setup.trace.failure:
+            raise setup.trace.failure
+        return block, setup, overlaps, doubts
+
+    def _cycles(self, session: Session, block: Block, setup: Setup, overlaps: set[Overlap]) -> Estimate:
+        sampler, snippet, repeats = session.sampler, setup.snippet, setup.repeats
+        body = repeats * len(self.lines)
+        if not setup.walks:
+            return best_cycles(sampler, snippet)
+        if repeats == 1:
+            return sampler.cycles(snippet, body)
+        # Setting a walk back cuts a chain that runs through the memory, and trips would then overlap.
+        links = {each.load: [each.store] for each in overlaps if each.is_exact and each.is_later}
+        if snippet.last or any(block.origins.drifts(load, links) for load in links):
+            fence = session.experiment(Tracer).fence
+            return fenced_cycles(sampler, snippet._replace(last=snippet.last or (fence,)), repeats)
+        if body >= _AMPLE_BODY:
+            return best_cycles(sampler, snippet, longest=body)
+        return without_loop(sampler, snippet, sampler.cycles(snippet, body), repeats)
+
+    def _uops(self, session: Session, planned: Observation, setup: Setup) -> Observation:
+        from pyexegesis.measure.uops.experiment import UopsExperiment
+
+        arena = session.experiment(Tracer).arena
+        # That experiment makes loops of its own lengths, and keeps values in the scratch memory.
+        is_short = setup.walks and setup.repeats * len(self.lines) < _AMPLE_BODY
+        if setup.snippet.last or is_short or (setup.walks and (arena.granules or setup.words)):
+            raise Unsupported("its addresses move too far for the loops that count uops; try --asm")
+        arena.spoil()
+        return session.experiment(UopsExperiment).measure_snippet(planned, setup.snippet)
+
+    def _notes(self, tracer: Tracer, block: Block, setup: Setup, doubts: Sequence[Overlap]) -> list[str]:
+        def text(access: int) -> str:
+            return self.lines[block.origins.positions[access]].text
+
+        snippet = setup.snippet
+        notes = tracer.arch.user_code().reload(self.lines, snippet.registers, ())[1]
+        if tracer.arena.granules:
+            notes.append("it computes addresses of its own, and memory is mapped there")
+        for position in setup.choice.moved:
+            notes.append(f"`{self.lines[position].text}` has another displacement: its own cannot be mapped")
+        if setup.walks and setup.repeats == 1:
+            notes.append("it cannot run twice in a row, so the value includes setting its addresses back")
+        elif setup.walks:
+            notes.append(f"its addresses move, and are set back after {setup.repeats} iterations")
+        if doubts:
+            store, load, is_exact, _ = max(doubts, key=lambda each: each.is_exact)
+            how = "what" if is_exact else "at the same place in a page as"
+            notes.append(f"{MAY_ALIAS}: `{text(load)}` loads {how} `{text(store)}` stores")
+        return notes
