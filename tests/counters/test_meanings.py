@@ -80,3 +80,8 @@ def test_llvms_loads_of_zen_are_completed_in_a_model_file_but_not_in_a_users_tab
 def test_a_faulty_description_names_its_line(table, description, cause):
     with pytest.raises(InputError, match=f"own.toml:5: .*{cause}"):
         load_tables(table("skylake", f"events.r1 = {description}"))
+
+
+def test_a_model_lends_only_the_ports_that_are_counted(table):
+    found = claims(table("znver4", 'issue = { Zn4Load = "r129", Zn4Store = "r229" }'), "znver4")
+    assert [claim.ports for claim in found.values()] == [(0, 1, 2), (3, 4)]

@@ -224,3 +224,8 @@ def test_the_steady_state_owns_that_it_misses_x87_chains():
 @pytest.mark.filterwarnings("ignore:compiled tables")
 def test_a_cpu_to_check_is_spelt_as_for_other_commands():
     assert check_model(cpu="SKX", arch="x86_64") == check_model(cpu="skylake-avx512", arch="x86_64")
+
+
+def test_a_sequence_can_be_written_as_json():
+    (record,) = predict(asm="imul %rax, %rbx", cpu="znver3")
+    assert json.loads(json.dumps(record))["sequence"]["pressure"] == {"Zn3ALU1": 1}

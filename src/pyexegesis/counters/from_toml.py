@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from pyexegesis.core.ports import DIGITS
 from pyexegesis.counters.emit import Binding, Counters, Declared, IssueCounter, ValidationCounter
 from pyexegesis.counters.events import (
     EXECUTED_UOPS,
@@ -33,7 +34,7 @@ _TABLE_KEYS = (
     "source",
     "events",
 )
-_PORTS = range(36)  # a port is written as one digit or letter
+_PORTS = range(len(DIGITS))
 
 
 def declared_in(path: str) -> Declared:

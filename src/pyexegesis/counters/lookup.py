@@ -3,6 +3,7 @@
 from pyexegesis import host
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.ports import DIGITS
 from pyexegesis.core.target_ids import parse
 from pyexegesis.counters.events import (
     EXECUTED_UOPS,
@@ -64,13 +65,15 @@ class Catalogue:
         if not (name := spelling(found.cpu, models.cpus)):
             return found
         model = models.model(name)
-        units = [unit for unit, each in model.resources.items() if not each.members]
-        ports = [unit for unit in units for _ in range(model.copies_of(unit))]
+        units = {name: model.units_of(name) for name in found.issue if name in model.resources}
+        counted = sorted(frozenset().union(*units.values()))
+        ports = [unit for unit in counted for _ in range(model.copies_of(unit))]
+        if len(ports) > len(DIGITS):  # more than a set's name can hold, so the sets are timed
+            return found
         return found._replace(
             assumed_ports={
-                resource: tuple(port for port, unit in enumerate(ports) if unit in model.units_of(resource))
-                for resource in found.issue
-                if resource in model.resources
+                name: tuple(port for port, unit in enumerate(ports) if unit in own)
+                for name, own in units.items()
             }
         )
 

@@ -83,7 +83,8 @@ def _steady(cpu: Processor, instructions: Sequence[Instruction], warn: Warn) -> 
             if holds(HasPrefix(prefix), each)
         ):
             warn(f"the values for {cpu.name} leave out the cost of the {prefix} prefix")
-    return steady_state(model, instructions, isa)._asdict()
+    steady = steady_state(model, instructions, isa)
+    return {key: value for key, value in steady._asdict().items() if key != "demands"}
 
 
 def _interleaved(columns: Iterable[list[Record]]) -> list[Record]:
