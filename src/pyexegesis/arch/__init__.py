@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.known_code import KnownSet
+    from pyexegesis.arch.loops import LoopRules
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
@@ -88,6 +89,10 @@ class Arch(ABC):
     @abstractmethod
     def abi(self) -> Abi:
         """What is needed to follow compiled code."""
+
+    @abstractmethod
+    def loops(self, encode: Encode) -> LoopRules:
+        """What is needed to run a compiled loop by itself."""
 
     @abstractmethod
     def user_code(self) -> UserCode:

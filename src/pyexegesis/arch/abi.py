@@ -81,6 +81,8 @@ class Abi(ABC):
     # Relocation types: those that count from their own place, and those whose addend is the address meant.
     relative_relocations: Collection[int]
     addend_relocations: Collection[int]
+    pointer_relocations: Collection[int]  # they put an address in a word of data
+    slot_relocations: Collection[int]  # they name a symbol's slot in the GOT
     relative_field_bytes = 0  # from a relative field to the place that its instruction counts from
     mapping_symbols: Sequence[str] = ()  # up to any dot, the names that mark where code and where data starts
 
@@ -88,6 +90,9 @@ class Abi(ABC):
         """`bits` has a name for each register that is tracked."""
         roots = {registers[name].root: bit for name, bit in bits.items()}
         self._bit: Mapping[OperandValue, int] = Memo(lambda name: _bits_of(name, registers, roots))
+
+    def bit_of(self, register: str) -> int:
+        return self._bit[register]
 
     def _bits(self, names: Iterable[OperandValue]) -> int:
         return reduce(or_, map(self._bit.__getitem__, names), 0)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from pyexegesis.isa import ArchName
 
 CoreType = Literal["performance", "efficiency", "low-power"]  # the fastest first
+SHORTEST_VECTOR_BYTES = 16
 
 
 class CoreKind(NamedTuple):
@@ -35,6 +36,7 @@ class Host(NamedTuple):
     features: frozenset[str]  # LLVM features that user code can use here
     lacks: frozenset[str]  # those that it cannot. The CPU reports nothing about any others
     emulated: frozenset[str] = frozenset()  # opcodes that leave the virtual machine, if this is one
+    vector_bytes: int = SHORTEST_VECTOR_BYTES  # of a scalable vector
 
     @property
     def is_small_core(self) -> bool:

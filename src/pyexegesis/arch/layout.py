@@ -18,14 +18,18 @@ class Region(NamedTuple):
     def end(self) -> int:
         return self.start + self.size
 
+    def __contains__(self, address: object) -> bool:
+        return isinstance(address, int) and self.start <= address < self.end
+
 
 STATE = Region(0x7000_0000, 256 * KIB)
 SIGNAL_STACK = Region(0x7010_0000, 256 * KIB)
 CONSTANTS = Region(0x7020_0000, MIB)
 DRIVERS = Region(0x7040_0000, MIB)
-ACCESSES = Region(0x7060_0000, 8 * MIB)  # the addresses that a block reaches
+ACCESSES = Region(0x7060_0000, 8 * MIB)  # the addresses that a block or a compiled loop reaches
 CODE = Region(0x7100_0000, 8 * MIB)
 STACK = Region(0x7400_0000, 8 * MIB)
+LOOP_DATA = Region(0x7500_0000, 40 * MIB)  # a compiled loop's arrays, and what it refers to in its file
 SCRATCH = Region(0x7800_0000, 64 * MIB)
 RESERVED = Region(STATE.start, SCRATCH.end + MIB - STATE.start)
 
@@ -48,7 +52,8 @@ DATA = SCRATCH.start + SCRATCH.size // 4
     FAULT_CODE,
     FAULT_ADDRESS,
     FAULT_PC,
-) = range(STATE.start, STATE.start + 13 * 8, 8)
+    NEXT_NOTE,  # of a compiled loop's trace, in ACCESSES
+) = range(STATE.start, STATE.start + 14 * 8, 8)
 # Pairs of a loop's entry and its iterations, ended by a zero.
 WINDOWS = Region(STATE.start + KIB, 31 * KIB)
 READINGS = Region(WINDOWS.end, STATE.end - WINDOWS.end)

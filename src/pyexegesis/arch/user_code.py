@@ -63,6 +63,9 @@ class UserCode(ABC):
     def operation(self, opcode: Opcode) -> Operation | None:
         return next((kind for kind, names in self.operations.items() if re.match(names, opcode.name)), None)
 
+    def is_vector(self, root: str) -> bool:
+        return bool(re.fullmatch(self.vectors, root))
+
     def first_bit(self, register: Register) -> int:
         """Where a part of a general register starts in its root."""
         return 0

@@ -53,6 +53,14 @@ def region_lines(region: Region) -> list[Line]:
     return [with_text(line, region.arch) for line in lines]
 
 
+def branches_back(code: bytes, arch: ArchName) -> bool:
+    """Whether it may hold a loop."""
+    lines = Disassembler(arch).lines(code)
+    branches = [each for each in lines if each.instruction and "branch" in each.instruction.opcode.traits]
+    goals = [(each, load_arch(arch).abi().address_in(each, None)) for each in branches]
+    return any(goal is not None and 0 <= goal <= each.address for each, goal in goals)
+
+
 def with_exact_text(lines: Sequence[Line], arch: ArchName) -> tuple[Line, ...]:
     """The lines, with text that assembles to their very bytes. Lines with the same bytes are equal."""
     syntax = load_arch(arch).syntax()

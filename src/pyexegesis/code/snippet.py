@@ -30,6 +30,7 @@ class Snippet(NamedTuple):
     rewound: tuple[str, ...] = ()  # pointers that walk, and are set back each time round the loop
     mappings: tuple[Mapped, ...] = ()  # page-aligned memory to map, outside the reserved region
     address: int | None = None  # where the program must start, page-aligned
+    top: int | None = None  # or where its first line must lie, in the upper half of layout.CODE
     last: tuple[Line, ...] = ()  # run once each time round the loop, after all the iterations
     # Lines that name an address by their distance from it: the bytes of each, given where it lies.
     references: Mapping[Line, Callable[[int], bytes]] = {}

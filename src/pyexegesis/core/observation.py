@@ -67,6 +67,17 @@ class Repeat(NamedTuple):
     short_chain: float | None = None
 
 
+class LoopRun(NamedTuple):
+    """How a compiled loop ran."""
+
+    trips: tuple[int, ...]  # in each of the runs whose times were subtracted
+    path: Mapping[str, float]  # the share of the trips in which each block ran, by its offset in its function
+    is_steady: bool  # every trip ran just the observation's `instructions`
+    data: str
+    footprint_bytes: int
+    offset_in_line: int  # of its first instruction
+
+
 class Observation(NamedTuple):
     opcode: str | None  # None for a snippet
     mode: Mode
@@ -105,6 +116,7 @@ class Observation(NamedTuple):
     events: Mapping[str, float] | None = None  # perf events an iteration
     relative: Relative | None = None  # its cycles over the first variant's
     occurrence: int = 0  # how many pieces of its run, before it, have the same text
+    loop: LoopRun | None = None
 
     # What only a fact about the core has: values that were found with it.
     related: Mapping[str, float | str] = {}

@@ -29,7 +29,7 @@ _PATH_KEYS_IN_INFO = (
     *("kind", "reference", "reference_value", "short_chain"),
 )
 _DETAILS_IN_INFO = (
-    *("uop_kind", "port_kind", "port_bound", "port_counts", "origin", "occurrence"),
+    *("uop_kind", "port_kind", "port_bound", "port_counts", "origin", "occurrence", "loop"),
     *("port_sets", "confined_uops", "port_map", "port_cycles", "port_names", "port_keys"),
 )
 _NOT_RUN = "actual measurements skipped."

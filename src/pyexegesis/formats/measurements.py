@@ -12,7 +12,7 @@ from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.checks import UNCONFIRMED, Result
 from pyexegesis.core.keys import PORT
 from pyexegesis.core.measurement import Bound, Case, Measurement, Path, Verdict
-from pyexegesis.core.observation import Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
+from pyexegesis.core.observation import LoopRun, Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
 from pyexegesis.core.ports import SET_NAME, parse_map, renamed, renamed_path
 
 FOREIGN = "llvm-exegesis"  # the origin of a record that we did not measure
@@ -48,6 +48,15 @@ class _StoredRepeat(msgspec.Struct, gc=False):
     short_chain: float | None = None
 
 
+class _StoredLoop(msgspec.Struct, gc=False):
+    trips: tuple[int, ...]
+    path: dict[str, float]
+    is_steady: bool
+    data: str
+    footprint_bytes: int
+    offset_in_line: int
+
+
 class _Details(msgspec.Struct, gc=False):
     triple: str | None = None
     origin: str | None = None
@@ -66,6 +75,7 @@ class _Details(msgspec.Struct, gc=False):
     config: str = ""
     occurrence: int = 0
     related: dict[str, float | str] = {}
+    loop: _StoredLoop | None = None
     machine: str | None = None
     repeats: dict[str, list[_StoredRepeat]] = {}
     port_keys: dict[str, str] = {}
@@ -157,6 +167,8 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         details["code"] = seen.code.hex()
     if seen.config:
         details["config"] = seen.config
+    if seen.loop:
+        details["loop"] = seen.loop._asdict() | {"trips": list(seen.loop.trips)}
     if seen.occurrence:
         details["occurrence"] = seen.occurrence
     if seen.related:
@@ -264,6 +276,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         triple=details.triple,
         config=details.config,
         occurrence=details.occurrence,
+        loop=details.loop and LoopRun(*astuple(details.loop)),
     )
     said = Assessment(
         record.model,

@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from pyexegesis.code.listing import branches_back
 from pyexegesis.code.regions import Region
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.code.user.snippet import read_snippet
 from pyexegesis.code.user.variants import read_variants, regions_of
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Mode
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.isa import ArchName
-from pyexegesis.measure.code import Code, CodeTask, Piece
+from pyexegesis.measure.code import CodeTask, Piece
 from pyexegesis.measure.snippets import StraightCode
 from pyexegesis.model.processor import Processor
 
@@ -26,14 +28,14 @@ def code_tasks(
     warn: Warn,
 ) -> list[CodeTask]:
     are_variants = False
-    if scope.code is not None:
-        raise InputError("--code is not supported yet")
     if scope.blocks is not None:
         pieces = _block_pieces(scope.blocks, processor.arch, inputs, warn)
+    elif scope.code is not None:
+        pieces = _file_pieces(scope.code, scope.function, processor, inputs, warn)
     else:
         variants = read_variants(scope)
         regions = regions_of(variants, processor.arch)
-        pieces = [Piece(each.name, _text_code(each, processor, inputs)) for each in regions]
+        pieces = [piece for region in regions for piece in _text_pieces(region, processor, inputs)]
         are_variants = len(variants) > 1
     tasks: list[CodeTask] = []
     seen: Counter[tuple[str, ...]] = Counter()
@@ -62,5 +64,35 @@ def _block_pieces(given: StrPath | Sequence[str], arch: ArchName, inputs: Inputs
     ]
 
 
-def _text_code(region: Region, processor: Processor, inputs: Inputs) -> Code:
-    return StraightCode(read_snippet(region, processor))
+def _file_pieces(
+    path: StrPath, globs: Sequence[str], processor: Processor, inputs: Inputs, warn: Warn
+) -> list[Piece]:
+    from pyexegesis.code.compiled import CompiledFile
+    from pyexegesis.code.loops.inner import file_loops
+    from pyexegesis.code.loops.listed import listed
+    from pyexegesis.measure.loops import LoopCode
+
+    file = CompiledFile(path)
+    if file.arch not in (None, processor.arch):
+        raise InputError(
+            f"{file.name} is {file.arch} code, but {processor.id} is {processor.arch}; "
+            "measure it on such a host, or use `predict`"
+        )
+    with collector_paused():
+        return [
+            Piece(loop.name, LoopCode(listed(loop, processor, {}), inputs), loop.function)
+            for loop in file_loops(file, processor.arch, globs, warn)
+        ]
+
+
+def _text_pieces(region: Region, processor: Processor, inputs: Inputs) -> list[Piece]:
+    notes = []
+    if branches_back(region.code, region.arch):
+        from pyexegesis.code.loops.pasted import WHOLE_LOOP, pasted_loops
+        from pyexegesis.measure.loops import LoopCode
+
+        if loops := pasted_loops(region, processor):
+            return [Piece(name, LoopCode(each, inputs), function) for name, function, each in loops]
+        notes.append(WHOLE_LOOP)
+    user = read_snippet(region, processor)
+    return [Piece(region.name, StraightCode(user._replace(notes=[*user.notes, *notes])))]

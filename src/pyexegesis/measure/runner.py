@@ -91,6 +91,9 @@ class Runner:
             if snippet.address is not None:
                 entry = snippet.address
                 self._user_memory.write_code(entry, code)
+            elif snippet.top is not None:
+                entry = snippet.top - len(setup)
+                self.write(entry, code)
             else:
                 entry = self._place(len(setup), len(code), keep)
                 self.write(entry, code)
@@ -124,12 +127,16 @@ class Runner:
         for region in (layout.STACK, layout.SCRATCH):
             sandbox.discard(region)
 
-    def map(self, region: layout.Region) -> None:
+    def map(self, region: layout.Region) -> memoryview:
         """Zeros outside the reserved memory. Raises OSError, as where the process has memory of its own."""
-        self._user_memory.map(region)
+        return self._user_memory.map(region)
 
     def unmap(self) -> None:
         self._user_memory.unmap()
+
+    def discard(self, region: layout.Region) -> None:
+        """It then holds zeros."""
+        sandbox.discard(region)
 
     def progress(self) -> Progress:
         usage = resource.getrusage(resource.RUSAGE_THREAD)

@@ -99,6 +99,7 @@ def map_layout() -> memoryview:
         layout.CONSTANTS,
         layout.ACCESSES,
         layout.STACK,
+        layout.LOOP_DATA,
         layout.SCRATCH,
     )
     protections = dict.fromkeys(data, _READ_WRITE)

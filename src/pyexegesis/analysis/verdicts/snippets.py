@@ -37,7 +37,7 @@ def judge_snippet(seen: Observation, model: Model, naming: Naming, isa: Instruct
         said = compared(seen, steady.cycles)
         if steady.hidden_chains and (seen.value or 0) > steady.cycles:
             said = said.doubted(steady.hidden_chains[0])
-    if traits & _CONTROL_FLOW:
+    if traits & _CONTROL_FLOW and not (seen.loop and seen.loop.is_steady):
         said = said.doubted("each instruction is taken to run once an iteration, and the snippet branches")
     # Bytes that are no instruction are written as a directive.
     if any(line.startswith((*costly, ".")) for line in seen.asm):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.detection import Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.known_code import KnownSet
+    from pyexegesis.arch.loops import LoopRules
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
@@ -90,6 +91,11 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.abi import AArch64Abi
 
         return AArch64Abi()
+
+    def loops(self, encode: Encode) -> LoopRules:
+        from pyexegesis.arch.aarch64.loops import AArch64LoopRules
+
+        return AArch64LoopRules(encode)
 
     @cache  # noqa: B019
     def user_code(self) -> UserCode:

@@ -87,6 +87,8 @@ class AArch64Abi(Abi):
     filler = bytes(4)
     relative_relocations = (260, 261)  # PREL64 and PREL32
     addend_relocations = (1027, 1032)  # RELATIVE and IRELATIVE
+    pointer_relocations = (257, 1025, 1027)  # ABS64, GLOB_DAT and RELATIVE
+    slot_relocations = (309, 311, 312, 313, 541, 542)  # GOT_LD_PREL19, GOT_PAGE and its offsets; GOTTPREL
     mapping_symbols = ("$x", "$d")
 
     def __init__(self) -> None:

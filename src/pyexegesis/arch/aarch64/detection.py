@@ -4,7 +4,7 @@ import ctypes
 import struct
 from collections.abc import Sequence
 
-from pyexegesis.arch.detection import Host, Native
+from pyexegesis.arch.detection import SHORTEST_VECTOR_BYTES, Host, Native
 from pyexegesis.arch.patterns import entries
 
 _AT_HWCAPS = (16, 26, 29)  # AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
@@ -96,4 +96,5 @@ def identify(midr: int, hwcaps: Sequence[int], sve_bits: int | None = None) -> H
         None,
         features,
         frozenset(usable) - features,
+        vector_bytes=sve_bits // 8 if sve_bits else SHORTEST_VECTOR_BYTES,
     )

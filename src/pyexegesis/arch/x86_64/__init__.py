@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.detection import CoreKind, Host, Native
     from pyexegesis.arch.framing import Framing
     from pyexegesis.arch.known_code import KnownSet
+    from pyexegesis.arch.loops import LoopRules
     from pyexegesis.arch.notation import Notation
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
@@ -108,6 +109,11 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.abi import X86Abi
 
         return X86Abi()
+
+    def loops(self, encode: Encode) -> LoopRules:
+        from pyexegesis.arch.x86_64.loops import X86LoopRules
+
+        return X86LoopRules(encode)
 
     @cache  # noqa: B019
     def user_code(self) -> UserCode:

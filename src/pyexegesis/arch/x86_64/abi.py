@@ -113,6 +113,8 @@ class X86Abi(Abi):
         *(19, 20, 22, 34, 44, 45),  # TLSGD, TLSLD, GOTTPOFF and GOTPC32_TLSDESC, and the last two with REX2
     )
     addend_relocations = (8, 37)  # RELATIVE and IRELATIVE
+    pointer_relocations = (1, 6, 8)  # 64, GLOB_DAT and RELATIVE
+    slot_relocations = (9, 22, 41, 42, 43, 44)  # GOTPCREL and GOTTPOFF, with their variants
     relative_field_bytes = 4  # a displacement is last in an instruction that takes a table's address
 
     def __init__(self) -> None:

@@ -1,8 +1,8 @@
 """The inner loops of a function or a file, and the ways round each."""
 
 import heapq
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,8 +13,7 @@ from pyexegesis.code.binary.image import Image
 from pyexegesis.code.binary.loops import innermost_cycles
 from pyexegesis.code.binary.names import demangled
 from pyexegesis.code.compiled import CompiledFile
-from pyexegesis.code.listing import with_text
-from pyexegesis.codec import EncodingError
+from pyexegesis.code.listing import with_any_text
 from pyexegesis.errors import InputError, Warn, printable
 from pyexegesis.isa import ArchName, Line
 
@@ -52,16 +51,22 @@ class InnerLoop:
                 shortness -= len(self.graph.blocks[last])
                 for block in inside.intersection(self.graph.successors[last]):
                     longer = path if block == header else (*path, block)
-                    cost = taken + self._is_taken(last, block)
+                    cost = taken + self.is_taken(last, block)
                     heapq.heappush(waiting, (cost, block == header, shortness, longer))
         return found
 
     def taken_branches(self, path: Path) -> int:
-        return sum(self._is_taken(*edge) for edge in pairwise((*path, path[0])))
+        return sum(self.is_taken(*edge) for edge in pairwise((*path, path[0])))
 
     def indexes(self, blocks: Sequence[int]) -> list[int]:
         """Of their instructions in `code`."""
         return [index for block in blocks for index in self.graph.blocks[block]]
+
+    def block_of(self, index: int) -> int:
+        # Only the last blocks may be empty.
+        return (
+            bisect_right(self.graph.blocks, index, key=lambda block: block.start if block else index + 1) - 1
+        )
 
     def lines(self, path: Path | None = None) -> list[Line]:
         """One trip, with text and with the alignment NOPs that it runs. By default, on the likeliest path."""
@@ -70,15 +75,12 @@ class InnerLoop:
         lines = []
         for block, following in pairwise((*path[first:], *path[: first + 1])):
             lines += [self.code.lines[index] for index in self.graph.blocks[block]]
-            if not self._is_taken(block, following):
+            if not self.is_taken(block, following):
                 lines += self.padding_after(block)
         return [self.with_text(line) for line in lines]
 
     def with_text(self, line: Line) -> Line:
-        with suppress(EncodingError):
-            if line.instruction:
-                return with_text(line, self.image.elf.arch)
-        return line._replace(text=".byte " + ", ".join(map(hex, line.code)))
+        return with_any_text(line, self.image.elf.arch)
 
     def padding_after(self, block: int) -> list[Line]:
         """The NOPs between a block and the next, which `code` leaves out."""
@@ -93,7 +95,7 @@ class InnerLoop:
         """An instruction's offset in its function, as a disassembler gives it."""
         return f"+{self.code.offset(index):#x}"
 
-    def _is_taken(self, block: int, following: int) -> bool:
+    def is_taken(self, block: int, following: int) -> bool:
         instructions = self.graph.blocks[block]
         is_jump = not instructions or self.code.actions[instructions[-1]].flow in ("jump", "indirect_jump")
         return is_jump or following != block + 1

@@ -71,7 +71,7 @@ class UopsExperiment:
                 kind="counted",
                 bound="upper" if subject.helpers or subject.wrappers is not None else "exact",
             )
-        planned = planned._replace(uop_kind=self._kind, uop_methods=tuple(count.methods), ports=ports)
+        planned = planned._replace(uop_kind=self.kind, uop_methods=tuple(count.methods), ports=ports)
         estimate = Estimate(count.uops, count.uncertainty, count.readings, unstable, totals.validation)
         if count.bounded:
             return self._session.measured(planned, estimate, "upper", [count.bounded, *notes])
@@ -100,7 +100,7 @@ class UopsExperiment:
         return Count(uops, 0, [uops], ["sum of opcodes"], why)
 
     @cached_property
-    def _kind(self) -> UopKind:
+    def kind(self) -> UopKind:
         """Timing counts dispatch slots. A counter's kind shows in what it makes of a fused instruction."""
         if UOPS not in self._sampler.meter.events:
             return "dispatched"

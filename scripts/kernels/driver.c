@@ -1,0 +1,151 @@
+/* Times the real functions of kernels.c, with nothing of the product's.
+   For each it prints: its name, the offset of the hottest instruction, the cycles that each run of that
+   instruction adds, and the NOPs a cycle beside the timings, which fall if another thread shares the core. */
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+#include "kernels.h"
+
+enum { ROUNDS = 300, CALLS = 24, CHAIN = 16384, NOPS = 512, NOP_TRIPS = 64, STEPPED = 128, LONGEST = 4096 };
+
+static _Alignas(4096) char pool[3][32768 + 4096];
+#define A ((void *)pool[0])
+#define B ((void *)(pool[1] + 1024))
+#define C ((void *)(pool[2] + 2048))
+#define FILL(type, array, value) for (size_t i = 0; i < 32768 / sizeof(type); i++) ((type *)array)[i] = value
+#define REAL (1 + rand() % 1000 / 1e6)
+#define LINK(k) (k < n ? (struct node *)B + k : NULL)
+
+/* A name, the most elements, which fit the first-level cache, the data, and the call. */
+#define KERNELS(X) \
+    X(saxpy, 2048, FILL(float, A, REAL); FILL(float, B, REAL), (n, A, B, 0.5f)) \
+    X(dot, 1536, FILL(double, A, REAL); FILL(double, B, REAL), (n, A, B)) \
+    X(sum_ints, 4096, FILL(int, A, rand()), (n, A)) \
+    X(stencil, 1536, FILL(double, B, REAL), (n, A, B)) \
+    X(histogram, 4096, FILL(uint8_t, B, rand()), (n, A, B)) \
+    X(crc32, 2048, FILL(uint8_t, A, rand()); for (int i = 0; i < 256; i++) crc_table[i] = rand(), (n, A)) \
+    X(fnv1a, 2048, FILL(uint8_t, A, rand()), (n, A)) \
+    X(find, 4096, FILL(int, A, rand()), (n, A, -1)) \
+    X(hash_string, 4096, FILL(char, A, i == n ? 0 : 'a' + rand() % 26), (n, A)) \
+    X(sum_list, 1536, FILL(struct node, B, ((struct node){LINK(i + 1), i})), (n, B)) \
+    X(prefix_sum, 2048, FILL(float, B, REAL), (n, A, B)) \
+    X(horner, 2048, FILL(double, A, REAL), (n, A, 0.999)) \
+    X(divide, 1024, FILL(double, B, REAL); FILL(double, C, REAL), (n, A, B, C)) \
+    X(gather, 2048, FILL(float, A, REAL); FILL(int, B, rand() % 1024), (n, A, B)) \
+    X(to_hex, 4096, FILL(uint8_t, B, rand()), (n, A, B)) \
+    X(xorshift, 2048, , (n, A, 88172645463325252)) \
+    X(maximum, 4096, FILL(int, A, rand()), (n, A)) \
+    X(advance, 1024, FILL(struct particle, A, ((struct particle){REAL, REAL, i, 1})), (n, A, 0.01)) \
+    X(sum_column, 384, FILL(double, A, REAL), (n, A, 8)) \
+    X(reverse, 2048, FILL(int, A, rand()), (n, A))
+
+#define DEFINE(name, most, data, arguments) \
+    static void fill_##name(size_t n) { data; } \
+    static void call_##name(size_t n) { name arguments; }
+KERNELS(DEFINE)
+#define ROW(name, most, data, arguments) {#name, (char *)name, most, fill_##name, call_##name},
+static const struct kernel {
+    const char *name, *start;
+    size_t most;
+    void (*fill)(size_t), (*call)(size_t);
+} kernels[] = {KERNELS(ROW)};
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec % 1000 * 1e9 + time.tv_nsec;
+}
+
+static double chain(int length) {
+    double start = now();
+    long x = 1, y = 1;
+    __asm__ volatile("" : "+r"(y));
+    for (int i = 0; i < length; i += 16) {
+#define ADD x += y; __asm__ volatile("" : "+r"(x));
+#define ADD4 ADD ADD ADD ADD
+        ADD4 ADD4 ADD4 ADD4
+    }
+    return now() - start;
+}
+
+static double nanoseconds_a_cycle(void) { return (chain(2 * CHAIN) - chain(CHAIN)) / CHAIN; }
+
+static double nops(void) {
+    double start = 0;
+    for (int i = -2; i < NOP_TRIPS; i++) {
+        if (!i) start = now();
+        __asm__ volatile(".rept 512\nnop\n.endr");
+    }
+    return now() - start;
+}
+
+static double calls(const struct kernel *kernel, size_t n, double *slowest_nops) {
+    kernel->fill(n);
+    for (int i = 0; i < CALLS; i++) kernel->call(n);
+    double before = nops(), start = now();
+    for (int i = 0; i < CALLS; i++) kernel->call(n);
+    double taken = (now() - start) / CALLS, after = nops();
+    if (before > *slowest_nops) *slowest_nops = before;
+    if (after > *slowest_nops) *slowest_nops = after;
+    return taken;
+}
+
+/* Steps through one call in a child, and adds `sign` for each instruction that runs. */
+static void count(const struct kernel *kernel, size_t n, int sign, int *counts) {
+    kernel->fill(n);
+    pid_t child = fork();
+    if (!child) {
+        ptrace(PTRACE_TRACEME, 0, 0, 0);
+        kill(getpid(), SIGSTOP);
+        kernel->call(n);
+        _exit(0);
+    }
+    for (int status; waitpid(child, &status, 0) == child && WIFSTOPPED(status);) {
+        struct user_regs_struct registers;
+        ptrace(PTRACE_GETREGSET, child, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
+#ifdef __x86_64__
+        size_t offset = (char *)registers.rip - kernel->start;
+#else
+        size_t offset = (char *)registers.pc - kernel->start;
+#endif
+        if (offset < LONGEST) counts[offset] += sign;
+        ptrace(PTRACE_SINGLESTEP, child, 0, 0);
+    }
+}
+
+static int ascending(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
+
+int main(int argc, char **argv) {
+    for (const struct kernel *kernel = kernels; kernel < kernels + sizeof kernels / sizeof *kernels; kernel++) {
+        int is_wanted = argc == 1, counts[LONGEST] = {0}, hottest = 0;
+        for (int i = 1; i < argc; i++) is_wanted |= !strcmp(argv[i], kernel->name);
+        if (!is_wanted) continue;
+        count(kernel, STEPPED, 1, counts);
+        count(kernel, STEPPED / 2, -1, counts);
+        for (int offset = 0; offset < LONGEST; offset++)
+            if (counts[offset] > counts[hottest]) hottest = offset;
+        double iterations = kernel->most * 0.75 * counts[hottest] / (STEPPED / 2), rounds[ROUNDS][2];
+        for (int i = 0; i < ROUNDS; i++) {
+            double slowest_nops = 0, before = nanoseconds_a_cycle();
+            double added = calls(kernel, kernel->most, &slowest_nops) - calls(kernel, kernel->most / 4, &slowest_nops);
+            double cycle = (before + nanoseconds_a_cycle()) / 2;
+            rounds[i][0] = cycle > 0 ? slowest_nops / cycle : 1e9, rounds[i][1] = added / cycle / iterations;
+        }
+        /* The median of the tenth of the rounds that had the core most to themselves. */
+        qsort(rounds, ROUNDS, sizeof *rounds, ascending);
+        double quietest[ROUNDS / 10];
+        for (int i = 0; i < ROUNDS / 10; i++) quietest[i] = rounds[i][1];
+        qsort(quietest, ROUNDS / 10, sizeof *quietest, ascending);
+        printf("%s %d %.4f %.2f\n", kernel->name, hottest, quietest[ROUNDS / 20], NOPS * NOP_TRIPS / rounds[ROUNDS / 10][0]);
+        fflush(stdout);
+    }
+}

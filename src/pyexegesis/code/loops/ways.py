@@ -1,0 +1,96 @@
+"""The ways of running a loop that are worth trying, the most like its real use first."""
+
+from collections.abc import Iterator
+
+from pyexegesis.arch import layout
+from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.loops.body import EXIT, Body
+from pyexegesis.code.loops.data import ENTRIES_TO_AN_INDEX, INDEXES, Values
+from pyexegesis.code.loops.roles import Roles
+from pyexegesis.code.loops.steering import Way, bytes_a_trip, real_trips
+from pyexegesis.code.loops.trip import Trip, machine_for, terms_in
+from pyexegesis.code.user.inputs import Inputs
+
+CACHE_BYTES = 24 * layout.KIB  # three quarters of the smallest first-level cache in use
+LENGTHS = 4  # trip counts, evenly spaced. Of the three steps between them, one may hold a mispredicted exit
+STEADY_TRIPS = 4 * LENGTHS
+_MOST_TRIPS = 2048
+_MOST_INSTRUCTIONS = 40_000  # in a pass, which then takes about as long as a meter's window
+# Where more fail: as many as a signed byte counts, as 64 and 32 bits can be halved, and divided by ten.
+_FEWER_TRIPS = (120, 60, 28, 16, 8)
+_MOST_PATHS = 6
+_SENTINELS = (0, 1, 0x7F, 0xFF)  # the end of a string, the byte in vector registers, and extremes
+
+
+def ways_of(body: Body) -> Iterator[Way]:
+    """One for each path and exit. Raises Unsupported if there is none."""
+    machine = machine_for(body)
+    trips = [Trip(body, path, machine) for path in body.paths]
+    usable = [trip for trip in trips if trip.exits()][:_MOST_PATHS]
+    if not usable:
+        tests = [test for trip in trips for test in trip.tests if test.otherwise == EXIT]
+        if not tests:
+            raise Unsupported(f"it has no exit{' but where ' + body.avoided[0] if body.avoided else ''}")
+        place = body.steps[tests[-1].position].place
+        raise Unsupported(f"its exit at {place} waits for something that the loop does not change")
+    for trip in usable:
+        ordered = [trip, *(each for each in trips if each is not trip)]
+        roles = Roles(body, ordered)
+        yield from (Way(ordered, roles, *each) for each in trip.exits())
+
+
+def variants(way: Way, inputs: Inputs) -> Iterator[Way]:
+    """With other data, for the branches that follow from instructions whose results are not worked out."""
+    choices: tuple[Values, ...] = ("ordinary", "equal", "zero")
+    if inputs.data is not None:
+        choices = (
+            ("random",) if inputs.content is None else ("ordinary",) if any(inputs.content) else ("zero",)
+        )
+    if way.counting is None and terms_in([way.leaving.holds], ("unknown",)):
+        yield from (way._replace(values=each, sentinel=byte) for each in choices for byte in _SENTINELS)
+        return
+    is_followed = all(not terms_in([test.holds], ("unknown",)) for trip in way.trips for test in trip.tests)
+    for values in (
+        choices[:1] if is_followed and len(way.trips) == 1 and not way.roles.has_floats else choices
+    ):
+        yield way._replace(values=values)
+    if len(way.roles.reaches) > 1:
+        yield way._replace(values=choices[0], is_apart=False)
+
+
+def trip_counts(way: Way, working_set: int | None) -> list[int]:
+    """For the longest run, the best first."""
+    most = min(
+        _MOST_TRIPS,
+        _MOST_INSTRUCTIONS // len(way.trips[0].path),
+        min(working_set or CACHE_BYTES, CACHE_BYTES) // max(bytes_a_trip(way), 1),
+    )
+    # A table of the file is not left unless the program's own trips are too few to time.
+    real = real_trips(way) or most
+    counts = [max(min(most, real) if real >= STEADY_TRIPS else min(most, _FEWER_TRIPS[1]), STEADY_TRIPS)]
+    if way.sentinel is None and way.values != "equal":
+        counts += [each for each in (*_FEWER_TRIPS, real) if LENGTHS <= each < counts[0]]
+    return list(dict.fromkeys(each // LENGTHS * LENGTHS for each in counts))
+
+
+def scaled(body: Body, way: Way, working_set: int) -> tuple[Way, int, int]:
+    """The way, the trips and the footprint that come nearest to a working set. No trips if nothing grows."""
+    roles = Roles(body, way.trips, working_set)
+    trip, walked = way.trips[0], bytes_a_trip(way)
+    wide = [
+        (each, kind)
+        for _, each in trip.accesses
+        if (kind := roles.kind(each)).limit > INDEXES and trip.step(each.address)
+    ]
+    if not wide:
+        return way, working_set // walked if walked else 0, working_set
+    # The tables take the working set, and the walks come on top.
+    indexes = sum(each.size // kind.size for each, kind in wide)
+    trips = max(kind.limit for _, kind in wide) // ENTRIES_TO_AN_INDEX // indexes
+    tables = {
+        frozenset(each.fixed.factors): sum(
+            abs(n) * roles.limit(atom) for atom, n in each.varying.factors.items()
+        )
+        for each in roles.reaches
+    }
+    return way._replace(roles=roles), trips, sum(tables.values()) + trips * walked

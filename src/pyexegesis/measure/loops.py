@@ -1,0 +1,147 @@
+"""A compiled loop in cycles an iteration: what more trips add to a whole pass through it."""
+
+import signal
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+
+from pyexegesis.arch.target import Unsupported
+from pyexegesis.arch.values import CACHE_LINE_BYTES
+from pyexegesis.code.loops.body import Body
+from pyexegesis.code.loops.listed import Listed
+from pyexegesis.code.loops.ways import ways_of
+from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.user.inputs import Inputs
+from pyexegesis.core.observation import Observation
+from pyexegesis.isa import Line
+from pyexegesis.measure.loop_records import with_run
+from pyexegesis.measure.meter import UOPS, Failed
+from pyexegesis.measure.sampling import Estimate
+from pyexegesis.measure.session import Session, rounded
+from pyexegesis.measure.trials import Trial, Trials
+
+_SAME = 0.03  # two steps that differ by less are the same but for noise
+_STEADY = 0.10  # if no two lie so close, the loop has no steady rate
+_LEAST_RELATIVE_UNCERTAINTY = 0.005  # a difference has the errors of both its ends
+_LEAST_LINKER_ALIGNMENT = 16  # compilers align a function so, unless they optimise for size
+
+
+class LoopCode:
+    """A loop that runs as a loop."""
+
+    def __init__(self, listed: Listed, inputs: Inputs) -> None:
+        self._listed, self._inputs = listed, inputs
+        self.asm = listed.asm
+        self._passes: Sequence[tuple[int, Snippet]] = ()  # of the latest reading, each with its trips
+
+    def describe(self, session: Session, blank: Observation) -> Observation:
+        lines, body = self._listed.lines, self._listed.body
+        planned = blank._replace(
+            instructions=instructions_of(lines),
+            notes=self._listed.notes,
+            code=session.code_of(Snippet(tuple(lines), {}, None)),
+        )
+        try:
+            if isinstance(body, str):
+                raise Unsupported(body)
+            if session.settings.dry_run:
+                next(ways_of(body))
+        except Unsupported as error:
+            return planned._replace(status="unsupported", reason=str(error))
+        return planned
+
+    def measure(self, session: Session, planned: Observation) -> Observation:
+        body = self._listed.body
+        assert isinstance(body, Body)
+        if planned.mode == "uops" and UOPS not in session.sampler.meter.events:
+            raise Unsupported("a loop's uops need counters, since padding it would change its branches")
+        for step in body.steps:
+            if step.line.instruction and (missing := session.host.missing(step.line.instruction.opcode)):
+                raise Unsupported(f"{step.line.instruction.opcode.name} {missing}")
+        trials = Trials(body, self._inputs, session.runner, session.host_generator.target.harness)
+        found = trials.find()
+        self._passes = [(each.state.trips, trials.timed(each)) for each in found]
+        planned, bound = with_run(planned, body, found, self._inputs, trials.watch.has_gathers)
+        with _verified():
+            if planned.mode == "uops":
+                return self._uops(session, planned)
+            passes = [session.sampler.cycles(snippet, 1) for _, snippet in self._passes]
+            cycles = slope([trips for trips, _ in self._passes], passes)
+            elsewhere = self._elsewhere(session, trials, found[-1], cycles.value, passes[-1].value)
+        if furthest := max([abs(each - cycles.value) for each in elsewhere.values()], default=0):
+            places = ", ".join(f"{value:.2f} at {offset}" for offset, value in sorted(elsewhere.items()))
+            note = f"a linker may start it at other offsets in a cache line, where it takes {places}"
+            planned = planned._replace(notes=(*planned.notes, note))
+            cycles = cycles._replace(uncertainty=max(cycles.uncertainty, furthest))
+        return session.measured(planned, cycles, bound)
+
+    def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
+        (few, short), (many, long) = self._passes[0], self._passes[-1]
+        with _verified():
+            fewer, more = session.count_events(short, events, 1), session.count_events(long, events, 1)
+        return {name: rounded(max(more[name] - fewer[name], 0) / (many - few)) for name in events}
+
+    def _uops(self, session: Session, planned: Observation) -> Observation:
+        from pyexegesis.measure.uops.experiment import UopsExperiment
+
+        counts = [session.sampler.count(snippet, [UOPS], 1).median(UOPS) for _, snippet in self._passes]
+        uops = slope([trips for trips, _ in self._passes], [Estimate(each, 0, [each]) for each in counts])
+        planned = planned._replace(
+            uop_kind=session.experiment(UopsExperiment).kind, uop_methods=("counter",)
+        )
+        return session.measured(planned, uops, "exact")
+
+    def _elsewhere(
+        self, session: Session, trials: Trials, longest: Trial, cycles: float, whole: float
+    ) -> dict[int, float]:
+        """Cycles by the loop's offset in a cache line, where a linker's choice of that makes a difference."""
+        body = self._listed.body
+        assert isinstance(body, Body)
+        found = {}
+        step = max(body.alignment or CACHE_LINE_BYTES, _LEAST_LINKER_ALIGNMENT)
+        for shift in range(step, CACHE_LINE_BYTES, step):
+            with suppress(Unsupported):
+                moved = session.sampler.cycles(trials.timed(longest, shift), 1)
+                value = cycles + (moved.value - whole) / longest.state.trips
+                if not moved.unstable and abs(value - cycles) > _STEADY * cycles:
+                    found[(body.steps[0].line.address + shift) % CACHE_LINE_BYTES] = value
+        return found
+
+
+def instructions_of(lines: Sequence[Line]) -> tuple[str, ...]:
+    return tuple([str(line.instruction) for line in lines if line.instruction])
+
+
+def slope(trips: Sequence[int], passes: Sequence[Estimate]) -> Estimate:
+    """What a trip adds.
+
+    A predictor foresees the exit of a short loop and not that of a long one, so one step between two trip
+    counts may hold a misprediction. The middle step does not.
+    """
+    steps = [(b.value - a.value) / (m - n) for (n, a), (m, b) in pairwise(zip(trips, passes, strict=True))]
+    middle = statistics.median_low(steps)
+    distances = sorted(abs(each - middle) for each in steps)
+    nearest = distances[1] if len(steps) > 1 else 0.0
+    value = statistics.mean(each for each in steps if abs(each - middle) <= _SAME * abs(middle))
+    unstable = next((each.unstable for each in passes if each.unstable), None)
+    if value <= 0 or nearest > _STEADY * value:
+        counts, added = ", ".join(map(str, trips)), ", ".join(f"{each:.2f}" for each in steps)
+        unstable = unstable or f"it has no steady rate: between {counts} trips, each adds {added}"
+    own = (passes[0].uncertainty + passes[-1].uncertainty) / (trips[-1] - trips[0])
+    uncertainty = max(own, nearest / 2, _LEAST_RELATIVE_UNCERTAINTY * value)
+    validation = {name: rounded(count / trips[-1]) for name, count in passes[-1].validation.items()}
+    return Estimate(max(value, 0), uncertainty, [max(each, 0) for each in steps], unstable, validation)
+
+
+@contextmanager
+def _verified() -> Iterator[None]:
+    """The timed code traps unless each pass makes the trips that the traced one did."""
+    try:
+        yield
+    except Failed as error:
+        if error.signal == signal.SIGTRAP:
+            raise Failed(
+                "a timed pass did not make the trips that were meant, so there is no value"
+            ) from None
+        raise
