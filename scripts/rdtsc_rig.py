@@ -99,7 +99,7 @@ class RigRunner(Runner):
         super().__init__(harness)
         self._kernel = kernel
         for place, code in enumerate(_STUB_CODE):
-            self._write(_STUBS + place * _STUB_BYTES, code + _RETURN)
+            self.write(_STUBS + place * _STUB_BYTES, code + _RETURN)
         generator = Generator(resolve())
         unit = self.load(generator.repeat(generator.target.one_cycle_chain), _UNIT_REPEATS, keep=True)
         self._unit_windows = [(unit.entry, trips) for trips in _UNIT_TRIPS]
@@ -110,7 +110,7 @@ class RigRunner(Runner):
     def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
         loop = super().load(snippet, repeats, keep)
         self._trip_instructions = loop.instructions + 2
-        self._write(_TRIP_INSTRUCTIONS, self._trip_instructions.to_bytes(8, "little"))
+        self.write(_TRIP_INSTRUCTIONS, self._trip_instructions.to_bytes(8, "little"))
         return loop
 
     def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
@@ -127,7 +127,7 @@ class RigRunner(Runner):
         cycles = (_UNIT_TRIPS[-1] - _UNIT_TRIPS[0]) * _UNIT_REPEATS
         self._rates = [*self._rates[-2:], cycles / max(min(longs) - short, 1)]
         self._rate = sorted(self._rates)[len(self._rates) // 2]
-        self._write(_RATE, round(self._rate * (1 << _FRACTION_BITS)).to_bytes(8, "little"))
+        self.write(_RATE, round(self._rate * (1 << _FRACTION_BITS)).to_bytes(8, "little"))
 
     def _as_counted(self, words: list[int], windows: Sequence[Window], probe: Probe) -> list[int]:
         """After a context switch the meter asks the kernel, whose events all count nanoseconds."""
