@@ -94,6 +94,20 @@ def test_the_object_file_holds_the_code(cli, tmp_path):
         )
 
 
+def test_an_opcode_that_is_named_is_taken_whatever_the_cpu_has(cli):
+    flags = ["--benchmark-phase=prepare-snippet", "--mtriple=x86_64-linux-gnu", "--mcpu=x86-64"]
+    flags += ["--mode=latency", "--opcode-name=VFMADDSS4rr,LEA64r,ADD32rr", "--max-configs-per-opcode=3"]
+    found = documents(cli("compat", *flags))
+    assert [(each["key"]["instructions"][0].split()[0], each["key"]["config"]) for each in found] == [
+        ("VFMADDSS4rr", ""),
+        *[("LEA64r", each) for each in ("0(%RAX, %RAX, 1)", "42(%RAX, %RAX, 1)", "0(%RAX, %RAX, 2)")],
+        ("ADD32rr", ""),
+    ]
+    assert {(each["cpu_name"], each["llvm_triple"]) for each in found} == {
+        ("x86-64", "x86_64-unknown-linux-gnu")
+    }
+
+
 @pytest.mark.timing
 @pytest.mark.parametrize("mode", ["latency", "inverse_throughput", "uops"])
 def test_a_measurement_is_read_by_llvm_exegesis(cli, tmp_path, mode):

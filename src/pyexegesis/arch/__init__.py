@@ -6,10 +6,10 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch.effects import Effects
-from pyexegesis.isa import ARCHES, ArchName, Opcode
+from pyexegesis.isa import ARCHES, ArchName, Instruction, Opcode
 
 if TYPE_CHECKING:
     from pyexegesis.arch.abi import Abi
@@ -26,6 +26,13 @@ if TYPE_CHECKING:
     from pyexegesis.arch.user_code import UserCode
     from pyexegesis.tables.exporter import Exporter
     from pyexegesis.tables.exporter.description import Description
+
+
+class Configuration(NamedTuple):
+    """Code that shows an opcode with particular operands."""
+
+    description: str
+    instructions: list[Instruction]
 
 
 class Arch(ABC):
@@ -73,6 +80,10 @@ class Arch(ABC):
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         """Whether it works on registers that LLVM does not list, so that a model has no path for them."""
         return False
+
+    def configurations(self, opcode: Opcode, is_chain: bool) -> list[Configuration]:
+        """Where its operands change its cost. In a chain, each iteration waits for the one before."""
+        return []
 
     @abstractmethod
     def framing(self) -> Framing:

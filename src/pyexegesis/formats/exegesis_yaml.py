@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Annotated, Any, TextIO, cast
 
@@ -34,7 +34,7 @@ _DETAILS_IN_INFO = (
 )
 _NOT_RUN = "actual measurements skipped."
 _MAX_DEPTH = 16  # a result is 4 deep
-_PLAIN_TEXT = re.compile(r"[A-Za-z][\w.-]{5,}( [\w.,-]+)*|[A-Za-z]+\d\w*", re.ASCII)
+_PLAIN_TEXT = re.compile(r"[A-Za-z][\w.-]{5,}|[A-Za-z][\w.-]*( [\w.,-]+)+|[A-Za-z]+\d\w*", re.ASCII)
 _HEX_NUMBER = re.compile(r"0x[0-9a-f]+", re.IGNORECASE)
 _Values = dict[Annotated[str, msgspec.Meta(min_length=1)], Amount]
 
@@ -77,6 +77,7 @@ _AS_WRITTEN = (
     r"(?:, validation_counters: \{\})? \}\n)*+)"
     rf"error: +{_TEXT}\ninfo: +{_TEXT}\nassembled_snippet: (.*+)\n\.\.\.\n"
 )
+_LOOKS_LIKE_A_NUMBER = re.compile(r"\d*(?:E\d+)?|0B[01]+")  # to some reader of YAML
 _UP_TO_A_MARKER = r"(?!\Z).*+\n?(?:(?!---|\.\.\.|\Z).*+\n?)*+(?:\.\.\..*+\n?)?"
 _PARTS = re.compile(f"{_AS_WRITTEN}|{_UP_TO_A_MARKER}")
 _readings_as_written = re.compile(_READING).findall
@@ -219,8 +220,12 @@ def write_yaml(
     stream: TextIO,
     repetitions: int = DEFAULT_REPETITIONS,
     triple: str | None = None,
+    as_llvm_does: bool = False,
 ) -> None:
-    """A record without instructions would crash llvm-exegesis, so it becomes a comment."""
+    """A record without instructions would crash llvm-exegesis, so it becomes a comment.
+
+    `as_llvm_does`, validation counts also get a key of their own, which its version 14 refuses.
+    """
     uops = []
     for measurement in measurements:
         if (
@@ -233,11 +238,13 @@ def write_yaml(
         elif measurement.mode == "uops":
             uops.append(measurement)
         else:
-            stream.write(_document(measurement, (), repetitions, triple))
+            stream.write(_document(measurement, (), repetitions, triple, as_llvm_does))
             stream.flush()
     # Its analysis needs the same keys in every record, and those are known only at the end.
     ports = list({port: None for measurement in uops for port in _counted_ports(measurement)})
-    stream.writelines(_document(measurement, ports, repetitions, triple) for measurement in uops)
+    stream.writelines(
+        _document(measurement, ports, repetitions, triple, as_llvm_does) for measurement in uops
+    )
 
 
 def _counted_ports(measurement: Measurement) -> Iterable[str]:
@@ -245,12 +252,16 @@ def _counted_ports(measurement: Measurement) -> Iterable[str]:
     return () if measurement.details.get("port_kind") == "confined" else measurement.ports or ()
 
 
-def _document(measurement: Measurement, ports: Sequence[str], repetitions: int, triple: str | None) -> str:
+def _document(
+    measurement: Measurement, ports: Sequence[str], repetitions: int, triple: str | None, as_llvm_does: bool
+) -> str:
     instructions, paths = measurement.instructions, measurement.paths or ()
     if (main := main_path(paths, measurement.value)) is not None and paths[main].instruction:
         instructions = (paths[main].instruction,)
     error = {"ok": "", "planned": _NOT_RUN}.get(measurement.status, measurement.reason or measurement.status)
     triple = triple or measurement.details.get("triple") or linux_triple(measurement.arch)
+    counts = measurement.validation if as_llvm_does else {}
+    code = measurement.details.get("code", "").upper()
     return (
         f"---\nmode:            {measurement.mode}\nkey:\n"
         f"  instructions:{_sequence('    ', map(_quoted, instructions))}"
@@ -259,10 +270,10 @@ def _document(measurement: Measurement, ports: Sequence[str], repetitions: int, 
         f"cpu_name:        {_scalar(measurement.cpu.partition(':')[0])}\n"
         f"llvm_triple:     {_scalar(triple)}\n"
         f"num_repetitions: {repetitions}\n"
-        f"measurements:{_sequence('  ', _readings(measurement, ports, len(instructions)))}"
+        f"measurements:{_sequence('  ', _readings(measurement, ports, len(instructions), counts))}"
         f"error:           {_scalar(error)}\n"
         f"info:            {_quoted(_INFO_MARK + json.dumps(_beyond_the_format(measurement)))}\n"
-        f"assembled_snippet: {_quoted(measurement.details.get('code', '').upper())}\n...\n"
+        f"assembled_snippet: {_quoted(code) if _LOOKS_LIKE_A_NUMBER.fullmatch(code) else code}\n...\n"
     )
 
 
@@ -286,16 +297,20 @@ def _initial_values(measurement: Measurement) -> Iterator[str]:
             yield f"'{name}=0x{int(value, 16):X}'"
 
 
-def _readings(measurement: Measurement, ports: Sequence[str], length: int) -> Iterator[str]:
+def _readings(
+    measurement: Measurement, ports: Sequence[str], length: int, counts: Mapping[str, float]
+) -> Iterator[str]:
     if measurement.value is None and not measurement.ports:
         return
     values = {port: (measurement.ports or {}).get(port, 0.0) for port in ports}
     if measurement.value is not None:
         values[UOP_COUNT_KEY if measurement.mode == "uops" else measurement.mode] = measurement.value
+    counted = ", ".join(f"{kind}: {round(count)}" for kind, count in counts.items())
+    more = counted and f", validation_counters: {{ {counted} }}"
     for key, value in values.items():
         each, total = (value, value * length) if measurement.opcode else (value / length, value)
         name = key if key.isidentifier() else _quoted(key)
-        yield f"{{ key: {name}, value: {_number(each)}, per_snippet_value: {_number(total)} }}"
+        yield f"{{ key: {name}, value: {_number(each)}, per_snippet_value: {_number(total)}{more} }}"
 
 
 def _number(value: float) -> str:

@@ -52,7 +52,15 @@ class StraightCode(NamedTuple):
 
             return session.experiment(UopsExperiment).measure_snippet(planned, self.user.snippet)
         except Failed as error:
-            raise Failed(self._explained(error, session)) from error
+            if error.signal != signal.SIGSEGV or not (walks := self.user.declared_walks):
+                raise Failed(self._explained(error, session)) from error
+        # llvm-exegesis runs a set number of copies, and its files map just enough for those.
+        snippet = self.user.snippet._replace(rewound=(*self.user.snippet.rewound, *walks))
+        note = (
+            f"the walk left its memory, so the loop sets {', '.join(walks)} back, and it stays in the cache"
+        )
+        shorter = StraightCode(self.user._replace(snippet=snippet, declared_walks=()))
+        return shorter.measure(session, planned._replace(notes=(*planned.notes, note)))
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
         return session.count_events(self.user.snippet, events)

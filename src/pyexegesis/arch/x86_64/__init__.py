@@ -7,7 +7,7 @@ from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from pyexegesis.arch import Arch
+from pyexegesis.arch import Arch, Configuration
 from pyexegesis.arch.effects import Effects
 from pyexegesis.isa import Opcode
 
@@ -89,6 +89,11 @@ class X86_64(Arch):
 
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         return "FPSW" in opcode.implicit_writes  # the x87 stack
+
+    def configurations(self, opcode: Opcode, is_chain: bool) -> list[Configuration]:
+        from pyexegesis.arch.x86_64.configurations import configurations
+
+        return configurations(opcode, is_chain)
 
     def framing(self) -> Framing:
         from pyexegesis.arch.x86_64.encoding.framing import X86Framing

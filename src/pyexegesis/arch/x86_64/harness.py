@@ -140,6 +140,14 @@ class Harness:
             if keeps_flags:
                 keep = op("MOVZX64rr8", register, part(register, 8))
                 tail += code(keep, op("LEA64r", register, *at(register, value & ~0xFF)))
+            elif value >> 31 > 0:
+                parts = (
+                    ("AND64ri32", 0),
+                    ("OR64ri32", value >> 30),
+                    ("SHL64ri", 30),
+                    ("OR64ri32", value % (1 << 30)),
+                )
+                tail += code(*[op(step, register, register, number) for step, number in parts])
             else:
                 steps = ("AND64ri32", "OR64ri32") if value else ("AND64ri32",)
                 tail += code(*[op(step, register, register, value) for step in steps])

@@ -101,7 +101,8 @@ llvm_flags = together(
     _flag("--loop-body-size", _NO_EFFECT, type=_COUNT),
     _flag("--benchmark-repeat-count", _NO_EFFECT, type=_POSITIVE),
     _choice("--result-aggregation-mode", "How samples become a value.", "min max mean min-variance"),
-    _flag("--max-configs-per-opcode", "An opcode always has one record.", type=_POSITIVE),
+    _flag("--max-configs-per-opcode", "How many addresses or conditions to try.", type=_POSITIVE, default=1),
+    _flag("--random-generator-seed", "Chooses the registers.", type=_COUNT, default=0),
     _choice(
         "--benchmark-phase",
         "Where to stop.",

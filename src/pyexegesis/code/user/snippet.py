@@ -26,6 +26,7 @@ class UserSnippet(NamedTuple):
     walks_on: bool = False  # an address moves, and the loop cannot set it back
     trial: TrialRun | None = None  # to run before the snippet is timed
     system_call: Line | None = None  # the first
+    declared_walks: tuple[str, ...] = ()  # registers that walk the user's memory, and could be set back
 
 
 def read_snippet(region: Region, processor: Processor) -> UserSnippet:
@@ -70,4 +71,7 @@ def read_snippet(region: Region, processor: Processor) -> UserSnippet:
         for each in snippet.lines
         if each.instruction and each.instruction.opcode.name in rules.system_calls
     )
-    return UserSnippet(snippet, values, notes, state.walks_on, rules.trial_run(lines), next(calls, None))
+    trial = rules.trial_run(lines)
+    return UserSnippet(
+        snippet, values, notes, state.walks_on, trial, next(calls, None), tuple(state.declared_walks)
+    )

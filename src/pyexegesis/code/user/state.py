@@ -45,6 +45,7 @@ class State:
         declared = set(self._names) if annotations.mappings else set()
         self._supply(lines, {each.register.root for each in annotations.live_in})
         self.rewound = [root for root in needs.inputs if root not in declared and self._can_rewind(root)]
+        self.declared_walks = [root for root in needs.inputs if root in declared and self._can_rewind(root)]
         if named := [root for root in self.rewound if root != self._rules.stack_pointer]:
             self.notes.append(f"the loop sets {', '.join(named)} back, so that the walk stays in the cache")
         vectors = [root for root in needs.walking - declared if re.fullmatch(self._rules.vectors, root)]
@@ -56,9 +57,11 @@ class State:
         return cls(Source(""), Annotations(Source(""), processor.arch, mmap.PAGESIZE), lines, processor)
 
     def _can_rewind(self, root: str) -> bool:
-        """The loop holds the value as a signed immediate of 32 bits."""
+        """Without changing the flags, the loop can set only a signed value of 32 bits."""
         if root not in self.needs.walking or root not in self._rules.general or root not in self.registers:
             return False
+        if not self.reads_flags and self.registers[root] < 1 << self._rules.address_bits:
+            return True
         return (self.registers[root] + (1 << 31)) % (1 << 64) < 1 << 32
 
     def _declare(self, value: DeclaredValue) -> None:
