@@ -16,6 +16,8 @@ from pyexegesis.measure.sampling import Estimate, Sampler
 
 # Eight lines of any stride fit in a cache of eight ways, and an iteration may have several.
 _FEW_REPEATS = (24, 12, 8, 4, 2)
+# Long enough to hide the loop, and short enough for a page of words or of cache lines.
+_FITTING_REPEATS = (256, 64)
 # The most that setting back and the branch add to a trip.
 _LOOP_CYCLES = 4
 # A lesser difference can come from how a body's uops fall on the ports.
@@ -57,6 +59,7 @@ def _best_with_few_repeats(sampler: Sampler, snippet: Snippet) -> Estimate:
         best = best_cycles(sampler, snippet)
     except Failed as error:
         failure = error  # a long body may walk out of the memory, where a short one does not
+        best = _longest_that_runs(sampler, snippet)
     for repeats in _FEW_REPEATS:
         with suppress(Failed):
             found = _trip(sampler, snippet, repeats).per(repeats)
@@ -75,6 +78,14 @@ def without_loop(sampler: Sampler, snippet: Snippet, found: Estimate, repeats: i
     loop = (short - found.value * fewer) * repeats / (repeats - fewer)
     share = min(max(loop, 0), _LOOP_CYCLES, short) / repeats
     return found.per(1, share)._replace(uncertainty=max(found.uncertainty, _LOOP_CYCLES / 2 / repeats))
+
+
+def _longest_that_runs(sampler: Sampler, snippet: Snippet) -> Estimate | None:
+    for repeats in _FITTING_REPEATS:
+        with suppress(Failed):
+            long, short = (_trip(sampler, snippet, count) for count in (repeats, repeats // 2))
+            return long.per(repeats // 2, short.value / (repeats // 2))
+    return None
 
 
 def fenced_cycles(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
