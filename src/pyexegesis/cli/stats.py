@@ -32,10 +32,13 @@ def _render(records: Iterable[Record]) -> str:
     records = list(records)
     detailed = [record for record in records if record["verbose"]]
     summaries = list(map(_summary, records))
+    loops = [(record, loop) for record in records for loop in record["inner_loops"]]
+    loop_rows = [{"member": record["member"] or "", **_loop(loop)} for record, loop in loops]
     drop_empty_columns(summaries, ["member"])
+    drop_empty_columns(loop_rows, ["member", "left out"])
     tables = [
         table(summaries),
-        table(_loop(loop) for record in records for loop in record["inner_loops"]),
+        table(loop_rows),
         table(map(_details, detailed)),
         table({"function": _name(record), **block} for record in detailed for block in record["blocks"]),
         table({"function": _name(record), "note": note} for record in records for note in record["notes"]),
@@ -55,8 +58,8 @@ def _loop(loop: Record) -> Record:
         "cycles an\niteration": loop["cycles"],
         "stride\nin bytes": loop["stride_bytes"],
         "cycles for\n64 bytes": per_byte and 64 * per_byte,
-        "bottleneck": ("its callee, and " if loop["has_calls"] else "")
-        + shortened(loop["bottleneck"] or "", 60),
+        "bottleneck": shortened(loop["bottleneck"] or "", 60),
+        "left out": ", ".join(["callees"] * loop["has_calls"] + ["other paths"] * loop["has_branches"]),
     }
 
 

@@ -132,6 +132,7 @@ class _FunctionStats:
             "stride_bytes": stride,
             "cycles_per_byte": steady.cycles / stride if steady and stride and not has_call else None,
             "has_calls": has_call,
+            "has_branches": len(loop.paths) > 1,
             "notes": [*caveats(loop), *(steady.hidden_chains if steady else ())],
         }
 

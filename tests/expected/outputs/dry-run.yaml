@@ -13,7 +13,7 @@ num_repetitions: 10000
 measurements: []
 error:           actual measurements skipped.
 info:            'pyexegesis {"seed": 0, "paths": [{"from": "op1", "to": "op0", "value": null, "bound": "exact", "uncertainty": null, "status": "planned", "case": null, "instruction": "IMUL64rr RBX RBX RDX"}, {"from": "op1", "to": "EFLAGS.CF", "value": null, "bound": "exact", "uncertainty": null, "status": "planned", "case": null, "instruction": "IMUL64rr RBX RBX RDX"}, {"from": "op1", "to": "EFLAGS.OF", "value": null, "bound": "exact", "uncertainty": null, "status": "planned", "case": null, "instruction": "IMUL64rr RBX RBX RDX"}, {"from": "op2", "to": "op0", "value": null, "bound": "exact", "uncertainty": null, "status": "planned", "case": null, "instruction": "IMUL64rr RDX RDX RBX"}, {"from": "op2", "to": "EFLAGS.CF", "value": null, "bound": "exact", "uncertainty": null, "status": "planned", "case": null, "instruction": "IMUL64rr RBX RBX RDX"}, {"from": "op2", "to": "EFLAGS.OF", "value": null, "bound": "exact", "uncertainty": null, "status": "planned", "case": null, "instruction": "IMUL64rr RBX RBX RDX"}]}'
-assembled_snippet: '480FAFDA'
+assembled_snippet: 480FAFDA
 ...
 ---
 mode:            inverse_throughput
@@ -42,7 +42,7 @@ num_repetitions: 10000
 measurements: []
 error:           actual measurements skipped.
 info:            'pyexegesis {"seed": 0}'
-assembled_snippet: '480FAFDA480FAFC24C0FAFCA4C0FAFDA480FAFCA4C0FAFD2480FAFF2480FAFEA4C0FAFE24C0FAFC24C0FAFF24C0FAFEA480FAFFA'
+assembled_snippet: 480FAFDA480FAFC24C0FAFCA4C0FAFDA480FAFCA4C0FAFD2480FAFF2480FAFEA4C0FAFE24C0FAFC24C0FAFF24C0FAFEA480FAFFA
 ...
 ---
 mode:            uops
@@ -71,5 +71,5 @@ num_repetitions: 10000
 measurements: []
 error:           actual measurements skipped.
 info:            'pyexegesis {"seed": 0}'
-assembled_snippet: '480FAFDA480FAFC24C0FAFCA4C0FAFDA480FAFCA4C0FAFD2480FAFF2480FAFEA4C0FAFE24C0FAFC24C0FAFF24C0FAFEA480FAFFA'
+assembled_snippet: 480FAFDA480FAFC24C0FAFCA4C0FAFDA480FAFCA4C0FAFD2480FAFF2480FAFEA4C0FAFE24C0FAFC24C0FAFF24C0FAFEA480FAFFA
 ...
