@@ -1,6 +1,6 @@
 """Read llvm-mca's own test inputs, and see that they give the regions that llvm-mca finds in them.
 
-    scripts/check_mca_inputs.py $(scripts/fetch_llvm_source.sh) [GLOB]
+scripts/check_mca_inputs.py $(scripts/fetch_llvm_source.sh) [GLOB]
 """
 
 import re

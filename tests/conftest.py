@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -69,6 +70,12 @@ def private_home(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture(scope="session")
+def llvm_source():
+    script = Path(__file__).parents[1] / "scripts" / "fetch_llvm_source.sh"
+    return Path(subprocess.check_output([script], text=True).strip())
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,8 @@ def shape(text, arch):
     return [
         (
             re.sub("NOOP.*|XCHG16ar", "NOP", line.instruction.opcode.name),
-            "branch" in line.instruction.opcode.traits and numbers[load_arch(arch).abi().address_in(line, None)],
+            "branch" in line.instruction.opcode.traits
+            and numbers[load_arch(arch).abi().address_in(line, None)],
         )
         for line in lines
     ]
@@ -96,7 +97,10 @@ def test_any_lines_cut_from_a_compilers_output_are_read(compiler, flags):
     lines = run(f"{compiler} {flags} -O2 -g -S {KERNELS} -o -").split("\n")
     is_instruction = [bool(re.match(r"\t[a-z]", line)) for line in lines]
     first = is_instruction.index(True) + 3
-    for cut in (slice(first, first + 40), slice(first + 40, len(lines) - is_instruction[::-1].index(True) + 6)):
+    for cut in (
+        slice(first, first + 40),
+        slice(first + 40, len(lines) - is_instruction[::-1].index(True) + 6),
+    ):
         found = read_listing(Source("\n".join(lines[cut])), "x86_64")
         assert sum("nop" not in line.text for line in found) == sum(is_instruction[cut])
 
@@ -108,20 +112,24 @@ RECORDED = {
     "=> 0x00000000000012b0 <+0>:\tmovss  (%rdi),%xmm0\n\n11\t  for (long i = 0; i < n; i++)\n"
     "   0x00000000000012b4 <+4>:\tadd    $0x4,%rdi\n   0x00000000000012b8 <+8>:\tjne    0x12b0 <scale>\n"
     "End of assembler dump.\n",
-    "gdb /mr": "11\t  for (long i = 0; i < n; i++)\n   0x00000000000012b4 <+36>:\t48 83 c7 04\tadd    $0x4,%rdi\n"
+    "gdb /mr": "11\t  for (long i = 0; i < n; i++)\n   0x00000000000012b4 <+36>:\t48 83 c7 04\t"
+    "add    $0x4,%rdi\n"
     "   0x00000000000012b8 <+40>:\t75 f6\tjne    0x12b0 <scale+32>\n\n12\t    a[i] = a[i] * 1.5f;\n"
     "   0x00000000000012b0 <+32>:\tf3 0f 10 07\tmovss  (%rdi),%xmm0\n",
     "gdb x/i": "(gdb) x/3i $pc\n=> 0x5555555552b0 <scale+32>:\tmovss  xmm0,DWORD PTR [rdi]\n"
-    "   0x5555555552b4 <scale+36>:\tadd    rdi,0x4\n   0x5555555552b8 <scale+40>:\tjne    0x5555555552b0 <scale+32>",
+    "   0x5555555552b4 <scale+36>:\tadd    rdi,0x4\n   0x5555555552b8 <scale+40>:\t"
+    "jne    0x5555555552b0 <scale+32>",
     "perf --stdio": "         : 11   a[i] = a[i] * 1.5f;\n    0.00 :   12b0:   movss  (%rdi),%xmm0\n"
     "         : 10   for (long i = 0; i < n; i++)\n   50.00 :   12b4:   add    $0x4,%rdi\n"
     "   50.00 :   12b8:   jne    12b0 <scale+0x20>\n",
     "perf --stdio2": "Percent\n            int s = 0;\n        20:   movss (%rdi),%xmm0\n"
     "            for (long i = 0; i < n; i++)\n  3.57        add   $0x4,%rdi\n            ↑ jne   20      \n"
     "            }\n",
-    "perf's screen": "  0,12 │20:┌─→movss (%rdi),%xmm0  ▒\n       │   │  add   $0x4,%rdi  ▒\n 94,29 │   └──jne   20  ◆",
+    "perf's screen": "  0,12 │20:┌─→movss (%rdi),%xmm0  ▒\n       │   │  add   $0x4,%rdi  ▒\n"
+    " 94,29 │   └──jne   20  ◆",
     "addresses alone": "  1780:\tmovss  (%rdi),%xmm0\n  1784:\tadd    $0x4,%rdi\n  1788:\tjne    1780\n",
-    "a line added": "  1780:\tmovss  (%rdi),%xmm0\nadd $4, %rdi\n# 1784:\tnop\n  1788:\tjne    1780 <f+0x20>\n",
+    "a line added": "  1780:\tmovss  (%rdi),%xmm0\nadd $4, %rdi\n# 1784:\tnop\n  1788:\t"
+    "jne    1780 <f+0x20>\n",
     "hex": "F3 0F 10 07  # movss\n4883c704\n75f6",
     "a C array": "{0xf3, 0x0f, 0x10, 0x07, 0x48, 0x83, 0xc7, 0x4,\n 0x75, 0xf6};",
     "a C string": r'"\xf3\x0f\x10\x07\x48\x83\xc7\x04\x75\xf6"',
@@ -156,7 +164,11 @@ def test_a_disassembly_tells_where_the_code_lay():
             "operator delete(void*, unsigned long)",
         ),
         ("x86_64", "a::b():\n  movq n::x(%rip), %rax\n  movl $n::y, %edi\n  retq", "a::b();n::x;n::y"),
-        ("aarch64", "f(int):\n  adrp x1, n::k\n  ldr w0, [x1, #:lo12:n::k]\n  b g(int)", "f(int);n::k;g(int)"),
+        (
+            "aarch64",
+            "f(int):\n  adrp x1, n::k\n  ldr w0, [x1, #:lo12:n::k]\n  b g(int)",
+            "f(int);n::k;g(int)",
+        ),
     ],
 )
 def test_compiler_explorers_names(arch, text, names):

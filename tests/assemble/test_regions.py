@@ -11,7 +11,8 @@ from pyexegesis.code.source import Source
 from pyexegesis.errors import InputError
 from pyexegesis.report.predictions import prediction_table
 
-IACA = "1: movl $111,%ebx\n.byte 100,103,144\nimul %rax,%rax\ndec %ecx\njnz 1b\nmovl $222,%ebx\n.byte 100,103,144\n"
+IACA = "1: movl $111,%ebx\n.byte 100,103,144\nimul %rax,%rax\ndec %ecx\njnz 1b\nmovl $222,%ebx\n"
+IACA += ".byte 100,103,144\n"
 OSACA = "1: mov x1,#111\n.byte 213,3,32,31\nsubs x0,x0,#1\nb.ne 1b\nmov x1,#222\n.byte 213,3,32,31\n"
 
 
@@ -32,7 +33,11 @@ def test_each_region_and_variant_has_its_own_name_and_steady_state():
         "inc %rax": 1,
         "inc %rax (2)": 1,
     }
-    assert prediction_table(predict(asm=text, cpu="skylake")).splitlines()[-1].split()[:3] == ["one", "1", "3.00"]
+    assert prediction_table(predict(asm=text, cpu="skylake")).splitlines()[-1].split()[:3] == [
+        "one",
+        "1",
+        "3.00",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,9 @@ def test_markers_that_do_not_pair_up(text, message):
 def test_llvm_mcas_own_tests_of_markers(llvm_source):
     inputs = list(check_mca_inputs.inputs(llvm_source, "llvm-mca-markers-*.s"))
     outcomes = {
-        path.stem: check_mca_inputs.outcome(check_mca_inputs.theirs(path, arch), check_mca_inputs.ours(path, arch))
+        path.stem: check_mca_inputs.outcome(
+            check_mca_inputs.theirs(path, arch), check_mca_inputs.ours(path, arch)
+        )
         for path, arch in inputs
     }
     del outcomes["llvm-mca-markers-13"]  # its error is in a comment that overrides a latency

@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import warnings
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from tablegen.oracle import TBLGEN
@@ -77,9 +76,8 @@ def rare_collections():
 
 
 @pytest.fixture(scope="module")
-def llvm():
-    script = Path(__file__).parents[2] / "scripts" / "fetch_llvm_source.sh"
-    return Path(subprocess.check_output([script], text=True).strip(), "llvm")
+def llvm(llvm_source):
+    return llvm_source / "llvm"
 
 
 @pytest.fixture(scope="module")
