@@ -36,9 +36,13 @@ def file_records(
     from pyexegesis.code.loops.inner import file_loops
     from pyexegesis.code.loops.predicted import caveats
 
-    records = []
+    arch, records = cpus[0].arch, []
     with collector_paused():
-        for loop in file_loops(file, cpus[0].arch, globs, warn):
+        for region, function, member in file.marked(arch, globs):
+            lines = [with_any_text(line, arch) for line in Disassembler(arch).lines(region.code)]
+            names = {"name": region.name, "function": function, "member": member}
+            records += loop_records(cpus, names, lines, (), warn)
+        for loop in () if records else file_loops(file, arch, globs, warn):
             names = {"name": loop.name, "function": loop.function, "member": loop.member}
             records += loop_records(cpus, names, loop.lines(), caveats(loop), warn)
     return records

@@ -1,6 +1,8 @@
 """A file of compiled code, as assembly text, ELF or an archive, and the functions in it."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -8,10 +10,12 @@ from pyexegesis.code import archive
 from pyexegesis.code.binary.flow import FlowFinder, Graph
 from pyexegesis.code.binary.functions import FunctionCode, FunctionReader, find_functions
 from pyexegesis.code.binary.image import Image
-from pyexegesis.code.binary.names import Chooser
+from pyexegesis.code.binary.names import Chooser, demangled
 from pyexegesis.code.binary.spans import find_spans, with_parts
 from pyexegesis.code.binary.unwinding import call_sites, frame_descriptions
 from pyexegesis.code.elf import DAMAGE, MAGIC, Elf, read_elf
+from pyexegesis.code.markers import may_have_markers, may_write_markers
+from pyexegesis.code.regions import Region, distinct_names, marked_regions
 from pyexegesis.code.source import ADDRESS_LABEL, Source
 from pyexegesis.code.text import arch_of, assemble_object
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
@@ -35,6 +39,12 @@ class Unit(NamedTuple):
     member: str | None
     image: Image
     functions: list[tuple[FunctionCode, Graph]]  # each with its control flow
+
+
+class MarkedCode(NamedTuple):
+    region: Region
+    function: str | None
+    member: str | None
 
 
 class CompiledFile:
@@ -77,6 +87,29 @@ class CompiledFile:
         chooser.check_all_matched(self.name)
         if is_empty:
             warn(f"{self.name} holds no code; -flto leaves none unless -ffat-lto-objects is given too")
+
+    def marked(self, arch: ArchName, globs: Sequence[str]) -> list[MarkedCode]:
+        """The regions between markers, in the functions that the globs choose."""
+        if self._text is None:
+            has_markers = any(may_have_markers(data, arch) for _, data in self._objects)
+        else:
+            has_markers = may_write_markers(self._text)
+        found = []
+        for member, elf in self._files(arch, keeps_alignment=True) if has_markers else ():
+            image = Image(elf)
+            for region in marked_regions(
+                elf, Source("", self.name if member is None else f"{self.name}({member})")
+            ):
+                symbol = re.sub(r"\+\d+$", "", image.name_of(region.start)) or _label_before(
+                    image, region.start
+                )
+                if Chooser(globs).takes([symbol]):
+                    found.append(MarkedCode(region, demangled(symbol) or None, member))
+        names = distinct_names([each.region.name for each in found])
+        return [
+            each._replace(region=replace(each.region, name=name))
+            for each, name in zip(found, names, strict=True)
+        ]
 
     def _files(self, arch: ArchName, keeps_alignment: bool) -> Iterator[tuple[str | None, Elf]]:
         if self._first:
@@ -127,6 +160,19 @@ class CompiledFile:
         callees = find_functions(reader, frames, [parts for parts in groups if parts[0].start in called])
         graphs = FlowFinder(image, call_sites(image, frames)).graphs([*functions, *callees])
         return list(zip(functions, graphs, strict=False))
+
+
+def _label_before(image: Image, address: int) -> str:
+    """For a function that has no size, or no type."""
+    labels = [
+        each for each in image.elf.symbols if each.kind in ("function", "label") and each.name[:1] not in "$."
+    ]
+    before = [
+        each
+        for each in labels
+        if image.section_at(each.address) is image.section_at(address) and each.address <= address
+    ]
+    return max(before, key=lambda each: each.address).name if before else ""
 
 
 def _refuse_other_formats(data: bytes, name: str) -> None:

@@ -35,6 +35,12 @@ def may_have_markers(image: bytes, arch: ArchName) -> bool:
     return _LABEL[2:].encode() in image or bool(re.search(load_arch(arch).syntax().marker_bytes, image))
 
 
+def may_write_markers(text: str) -> bool:
+    """Of a text that has not been assembled. The markers that are code hold the numbers 111 and 222."""
+    numbers = (rf"[$# ,](?:{number}|{number:#x})\b" for number in (111, 222))
+    return bool(re.search(_MARKS, text, re.IGNORECASE)) or all(re.search(each, text) for each in numbers)
+
+
 def with_marker_labels(source: Source, arch: ArchName) -> Source:
     """The text with a label in place of each marker that is a comment. They pair up as in llvm-mca."""
     if not re.search(_MARKS, source.text, re.IGNORECASE):

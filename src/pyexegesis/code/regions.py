@@ -1,6 +1,7 @@
 """What a user's text gives: the code of each marked region, or all of it."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -88,6 +89,16 @@ def marked_regions(elf: "Elf", source: Source) -> list[Region]:
         own = source.edited((place, "") for line, place in annotations if line not in lines)
         regions.append(Region(marked.name, elf.arch, code, own, lines, lambda: elf, marked))
     return regions
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A compiler may copy a marker, and a user may give a text twice."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
 
 
 def _read_elf(image: bytes, name: str) -> "Elf":

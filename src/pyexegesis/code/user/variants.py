@@ -2,13 +2,12 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
-from pyexegesis.code.regions import Region, read_regions
+from pyexegesis.code.regions import Region, distinct_names, read_regions
 from pyexegesis.code.source import Source
 from pyexegesis.core.scope import Scope, listed
 from pyexegesis.errors import InputError
@@ -44,15 +43,13 @@ def read_variants(scope: Scope) -> list[Variant]:
 
 def regions_of(variants: Sequence[Variant], arch: ArchName) -> list[Region]:
     """A marked region keeps its own name, after its variant's if there are several. No two are alike."""
-    regions = []
-    seen: Counter[str] = Counter()
+    regions, names = [], []
     for name, source in variants:
         for region in read_regions(source, arch):
             own = f"{name}: {region.name}" if variants[1:] else region.name
-            own = own if region.is_marked else name
-            seen[own] += 1
-            regions.append(replace(region, name=own if seen[own] == 1 else f"{own} ({seen[own]})"))
-    return regions
+            regions.append(region)
+            names.append(own if region.is_marked else name)
+    return [replace(region, name=name) for region, name in zip(regions, distinct_names(names), strict=True)]
 
 
 def _in_one_line(text: str) -> str:
