@@ -11,7 +11,7 @@ enum { HORIZON = 1 << 18, MOST_ENTRIES = 1 << 11, TABLE = 1 << 12, PAGES = 1 << 
 /* The pace is taken over a multiple of 12 trips, so that patterns of 2, 3, 4 and 6 trips come out even. */
 enum { PERIOD = 12, MEASURED_UOPS = 3000, ALIKE_TRIPS = 4, ALIKE_UOPS = 1500 };
 enum { TAKEN = 1, SLOT = 2, LOAD = 4, STORE = 8, FENCE = 16, MICROCODE = 32, VECTOR = 64, BRANCH = 128 };
-enum { PREDICTED = 256, DISPATCH_TO_RESULT = 2 };
+enum { PREDICTED = 256, SHARES_ENTRY = 512, DISPATCH_TO_RESULT = 2 };
 enum { BUFFER, LOADS, STORES, INTEGERS, VECTORS, MASKS, QUEUES };
 enum { NONE, SUM, SUBTRACT, AND, OR, XOR, MULTIPLY, LEFT, RIGHT };
 
@@ -159,12 +159,12 @@ static int64_t *entry_of(const Core *core, int queue) { return &freed[queue][s.e
 
 /* `is_fused`: it shares the slot of the instruction before. `ports` are those of a pair that runs as one. */
 static void step(const Core *core, const Uop *uop, int is_fused, uint32_t ports, const Region *regions, int is_warm) {
-    int has_slot = uop->flags & SLOT && !is_fused;
+    int has_slot = uop->flags & SLOT && !is_fused, has_entry = has_slot && !(uop->flags & SHARES_ENTRY);
     if (uop->flags & FENCE) advance(s.retired);
     if (uop->flags & MICROCODE && s.slots) advance(s.now + 1);
     if (has_slot && s.slots >= core->width) advance(s.now + 1);
     if (uop->flags & TAKEN && s.taken >= core->taken_branches) advance(s.now + 1);
-    if (has_slot) advance(*entry_of(core, BUFFER));
+    if (has_entry) advance(*entry_of(core, BUFFER));
     if (uop->queue) advance(*entry_of(core, uop->queue));
     if (uop->flags & LOAD) advance(*entry_of(core, LOADS));
     while (ports && s.scheduled >= core->scheduler) advance(s.now + 1);
@@ -196,7 +196,7 @@ static void step(const Core *core, const Uop *uop, int is_fused, uint32_t ports,
     if (has_slot && s.retiring >= core->retire_width) s.retired++, s.retiring = 0;
     if (done + 1 > s.retired) s.retired = done + 1, s.retiring = 0;
     s.retiring += has_slot;
-    s.entries[BUFFER] += has_slot;
+    s.entries[BUFFER] += has_entry;
     freed[BUFFER][(s.entries[BUFFER] + core->sizes[BUFFER] - 1) % core->sizes[BUFFER]] = s.retired;
     if (uop->queue) *entry_of(core, uop->queue) = s.retired, s.entries[uop->queue]++;
     if (uop->flags & LOAD) *entry_of(core, LOADS) = s.retired, s.entries[LOADS]++;

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from rehearsal.core import PORTS, UNITS, Core
 
-Flag = IntFlag("Flag", "TAKEN SLOT LOAD STORE FENCE MICROCODE VECTOR BRANCH PREDICTED")
+Flag = IntFlag("Flag", "TAKEN SLOT LOAD STORE FENCE MICROCODE VECTOR BRANCH PREDICTED SHARES_ENTRY")
 Operation = IntEnum("Operation", "SUM SUBTRACT AND OR XOR MULTIPLY LEFT RIGHT")
 QUEUES = {"": 0, "store": 2, "integer": 3, "vector": 4, "mask": 5}
 DOMAINS = ("", "int", "fp")

@@ -1,10 +1,10 @@
-"""A core of known make behind the Meter seam. It runs the instructions of the snippets that it is given.
+"""The simulated machines' pipeline behind the Meter seam, for any CPU and with costs that a test plants.
 
 What each instruction costs is a scheduling model's value, unless `Design.costs` says otherwise.
 """
 
 import random
-from collections import Counter
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -17,12 +17,15 @@ from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.measure.meter import UOPS, Samples
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.tasks import OpcodeTask
-from pyexegesis.model.pressure import spread
 from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
+from rehearsal.core import PORTS
+from rehearsal.cores import ZEN3
+from rehearsal.pipeline import Flag, Uop, simulate, simulator
 
 MOST_DECODED_UOPS = 4
 MICROCODE_SWITCH_CYCLES = 2
+simulator()  # once, and not in each worker
 
 
 class Cost(NamedTuple):
@@ -111,59 +114,52 @@ def cost_of(design, instruction):
 
 
 @cache
-def _step(design, instruction):
+def _pipeline(design):
+    """Only dispatch, the ports and the reorder buffer limit it."""
+    return replace(
+        ZEN3,
+        retire_width=2 * design.width,
+        reorder_buffer=design.buffer,
+        scheduler=2 * design.buffer,
+        deals_by_cycle=not design.cpu.startswith(("znver", "neoverse")),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _packed(design, instruction, ports):
+    """One uop carries the latency, so that a chain never waits for a port. `ports` has each one's unit."""
     registers = load_isa(resolve(design.cpu).arch).registers
     reads, writes = (
-        [registers[name].root for name in names] for names in _read_and_written(design, instruction)
+        [registers[part].root for name in names for part in registers[name].parts or [name]] for names in _read_and_written(design, instruction)
     )
     cost = cost_of(design, instruction)
     reads = reads if cost.waits else []
-    entries = 1 if design.packs_pairs and cost.slots == 2 else cost.slots
-    stall = MICROCODE_SWITCH_CYCLES * (cost.slots > MOST_DECODED_UOPS)
-    is_nop = not (cost.uops or writes)
-    return cost.slots / design.width + stall, entries, cost.latency, reads, writes, is_nop
+    uops = [
+        Uop("".join(PORTS[at] for at, unit in enumerate(ports) if unit in units), reads=reads)
+        for units in cost.uops
+    ]
+    uops += [Uop() for _ in range(cost.slots - len(uops) - 1)]
+    uops.append(Uop(latency=cost.latency, reads=reads, writes=writes))
+    for uop in uops[: cost.slots]:
+        uop.flags |= Flag.SLOT
+    if design.packs_pairs and cost.slots == 2:
+        uops[1].flags |= Flag.SHARES_ENTRY
+    if cost.slots > MOST_DECODED_UOPS:
+        uops[-1].stall = 1 + MICROCODE_SWITCH_CYCLES
+    uops[-1].leads, uops[0].follows = design.nops_fuse, not (cost.uops or writes)
+    return b"".join(uop.packed() for uop in uops)
 
 
 @lru_cache(maxsize=4096)
 def _run(design, instructions):
     """The cycles of an iteration, and each event's count."""
-    model, times = resolve(design.cpu).model, Counter(instructions)
-    demands, slots = Counter(), 0
-    for instruction, count in times.items():
-        cost = cost_of(design, instruction)
-        slots += cost.slots * count
-        for units in cost.uops:
-            demands[units] += count
-    pressure = spread(demands, {unit: model.copies_of(unit) for units in demands for unit in units})
-    counts = {UOPS: demands.total() if design.counts_executed else slots}
+    model, distinct = resolve(design.cpu).model, {*instructions}
+    units = {unit for each in distinct for units in cost_of(design, each).uops for unit in units}
+    ports = tuple(unit for unit in sorted(units) for _ in range(model.copies_of(unit)))
+    packed = {each: _packed(design, each, ports) for each in distinct}
+    body = b"".join(map(packed.__getitem__, instructions))
+    counted = simulate(_pipeline(design), body, design.width, "", (), ()).counts
+    counts = {UOPS: sum(map(counted.get, PORTS)) if design.counts_executed else counted["slots"]}
     for event in set(design.events) - {UOPS}:
-        counts[event] = sum(pressure.get(unit, 0) for unit in model.units_of(event))
-    busiest = max([load / model.copies_of(unit) for unit, load in pressure.items()], default=0)
-    steps = {instruction: _step(design, instruction) for instruction in times}
-    return max(busiest, _window_cycles(design, [steps[each] for each in instructions])), counts
-
-
-def _window_cycles(design, steps):
-    """Dispatch in order while the buffer has room, execute when the inputs are ready, retire in order."""
-    if design.nops_fuse:
-        fused, is_open = [], False
-        for step in steps:
-            fused += [step] * (not (step[-1] and is_open))
-            is_open = not (step[-1] and is_open)
-        steps = fused
-    half = 2 * (design.buffer // len(steps) + 1)
-    freed, ready, now, retired, marks = [0.0] * design.buffer, {}, 0.0, 0.0, []
-    for _ in range(2 * half):
-        for slot_cycles, entries, latency, reads, writes, _ in steps:
-            now += slot_cycles
-            room = freed[entries - 1 - design.buffer]
-            done = now = now if now > room else room
-            if latency or reads:
-                done = max([now, *[ready.get(register, 0) for register in reads]]) + latency
-            for register in writes:
-                ready[register] = done
-            retired += entries / (2 * design.width)
-            retired = retired if retired > done else done
-            freed += [retired] * entries
-        marks.append(retired)
-    return (marks[-1] - marks[half - 1]) / half
+        counts[event] = sum(counted[PORTS[at]] for at, unit in enumerate(ports) if unit in model.units_of(event))
+    return counted["cycles"], counts
