@@ -20,7 +20,7 @@ from rehearsal.score import TOLERANCE, measured_instructions, rehearse
 from rehearsal.truth import Truth
 
 NEEDED = {"latency": 0.99, "bounds": 0.99, "inverse_throughput": 0.99, "uops": 0.99, "port sets": 0.97}
-SHOWN = (*NEEDED, "differences", "port usages")
+SHOWN = (*NEEDED, "visible sets", "port usages", "differences")
 
 
 def covered(core, names):
@@ -83,7 +83,7 @@ def main():
             is_short |= any(
                 score.tallies[name].right < NEEDED[name] * score.tallies[name].total for name in NEEDED
             )
-            misses = {name: score.tallies[name].misses for name in SHOWN if name != "port sets"}
+            misses = {name: score.tallies[name].misses for name in SHOWN if not name.endswith(" sets")}
             for name, lines in {**misses, "finding": score.findings}.items() if options.misses else ():
                 for line in lines:
                     print(f"  {core.name} {source} {name}: {line}", flush=True)

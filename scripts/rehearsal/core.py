@@ -20,6 +20,7 @@ class Pmu:
     fixed: tuple[int, ...] = ()  # the events that have a counter of their own
     low_only: tuple[int, ...] = ()  # event numbers that only the first four counters can count
     bits: int = 48
+    counts_ports: bool = False  # every one, under its own number
     allows_rdpmc: bool = True
 
 
@@ -58,6 +59,9 @@ class Core:
     counted_resources: Mapping[str, tuple[int, str]] = field(default_factory=dict)
     deals_by_cycle: bool = False  # see `deal` in pipeline.c
     wide_sets: Mapping[str, str] = field(default_factory=dict)  # where `sets` differ for 512 bits
+    # Of a store's two uops, that whose ports never set the pace, so that no timing can find them. Where
+    # there are two, each hides the other.
+    hidden_sets: tuple[str, ...] = ()
     closed_when_wide: str = ""  # ports that take no vector uop while 512-bit ones are in flight
     slots_for_update: int = 1  # of an instruction that loads, computes and stores
     unlaminates: bool = False  # an indexed load takes its own slot, unless the destination is also a source

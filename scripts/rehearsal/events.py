@@ -16,6 +16,7 @@ _INTEL_LOADS = {0x81D0: "loads load_stores", 0x82D0: "stores load_stores", 0x08D
 
 SKYLAKE = Pmu(
     counters=4,  # with two threads to a core
+    counts_ports=True,
     events={
         **_INTEL,
         **_INTEL_LOADS,
@@ -32,6 +33,7 @@ SKYLAKE = Pmu(
 
 GOLDEN_COVE = Pmu(
     counters=8,
+    counts_ports=True,
     events={
         **_INTEL,
         **_INTEL_LOADS,

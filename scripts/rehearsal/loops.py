@@ -1,5 +1,7 @@
 """A snippet's loop on a simulated core."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from rehearsal.uops import uops_of
 DECODERS = {"x86_64": x86_64, "aarch64": aarch64}
 _LONGEST_INSTRUCTION = 15
 _CACHED_LOOPS = 2048
+_PAGE = 4096
 
 
 class _Instruction(NamedTuple):
@@ -51,6 +54,25 @@ class Loops:
             )
             memory = tuple((each.address, each.content) for each in (*snippet.mappings, *snippet.memory))
         return self._simulate(body.packed, repeats, self._tail(tail), body.is_wide, values, memory)
+
+    def block_cycles(self, code: bytes) -> float:
+        """For straight-line code that is repeated without end. Each address register has a page of its own."""
+        lines = tuple(self._split(code))
+        body = self._iteration(lines)
+        bases = {name: None for line in lines for name in self._instruction(line).decoded.address_sources}
+        values = [(name, _PAGE * number) for number, name in enumerate(bases, 1)]
+        # Addresses that the block computes may wander, and a benchmark's harness keeps those in the cache.
+        core = replace(self._core, miss_cycles=0)
+        pace = simulate(
+            core, body.packed, core.dispatch_width, core.closed_when_wide * body.is_wide, values, ()
+        )
+        return pace.counts["cycles"]
+
+    def _split(self, code: bytes) -> Iterator[bytes]:
+        while code:
+            size = self._decoder.decode(code[:_LONGEST_INSTRUCTION]).size
+            yield code[:size]
+            code = code[size:]
 
     def _run(
         self, body: bytes, repeats: int, tail: bytes, is_wide: bool, values: tuple, memory: tuple
@@ -95,9 +117,8 @@ class Loops:
     def _translate_tail(self, tail: bytes) -> bytes:
         """As far as the branch back to the top."""
         packed = b""
-        while True:
-            code = tail[: self._decoder.decode(tail[:_LONGEST_INSTRUCTION]).size]
-            instruction, tail = self._instruction(code), tail[len(code) :]
+        for instruction in map(self._instruction, self._split(tail)):
             packed += instruction.packed
             if (instruction.decoded.jump or 0) < 0:
-                return packed
+                break
+        return packed

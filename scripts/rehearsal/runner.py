@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count
+from typing import NoReturn
 
-from pyexegesis.arch.target import Harness, Probe
+from pyexegesis.arch.target import Harness, Probe, Unsupported
 from pyexegesis.code.program import Assembler
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.runner import Loop, Progress, Window
@@ -101,6 +102,11 @@ class SimulatedRunner:
 
     def touch(self, address: int, size: int) -> None:
         pass
+
+    def write(self, *_: object) -> NoReturn:
+        raise Unsupported("a simulated machine keeps no results, so it cannot trace what code touches")
+
+    map = write
 
     def _pace(self, entry: int) -> Pace:
         key = entry, self._cycles < self._until["sibling"]

@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 from pyexegesis.analysis.judge import judge
@@ -24,10 +25,12 @@ from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.measurer import LocalMeasurer
 from pyexegesis.validate.run import Policy, run_validation
-from rehearsal.core import Core
+from rehearsal.core import PORTS, Core
 from rehearsal.machine import SimulatedMachine
 from rehearsal.model import write_model
 from rehearsal.truth import MEMORY, Truth
+
+Usage = Mapping[str, float]
 
 TOLERANCE = 0.10
 _NEAR_ZERO = 0.10  # for a latency of 0, as for one of 1
@@ -146,7 +149,7 @@ def score_records(core: Core, records: Sequence[Observation]) -> Score:
             ports.append(
                 (seen, {name.removeprefix("p"): uops for name, uops in found.items()}, truth.port_usage)
             )
-    _score_ports(score, ports)
+    _score_ports(score, core, ports)
     return score
 
 
@@ -184,22 +187,44 @@ def _by_difference(core: Core, path: ObservedPath) -> float:
     return path.value + (plain - path.reference_value) * (1 if path.kind == "difference" else -1)
 
 
-def _score_ports(score: Score, records: Sequence[tuple[Observation, Mapping, Mapping]]) -> None:
+def _score_ports(score: Score, core: Core, records: Sequence[tuple[Observation, Usage, Usage]]) -> None:
     """A set is right with its ports and its number of uops. One too few or too many is a miss."""
-    names = _renaming([(found, true) for _, found, true in records])
+    is_numbered = core.pmu.counts_ports and all(seen.source == "counters" for seen, _, _ in records)
+    names = dict(zip(PORTS, PORTS, strict=True)) if is_numbered else _renaming([each[1:] for each in records])
     for seen, found, true in records:
-        found = {"".join(sorted(names.get(port, "?") for port in ports)): n for ports, n in found.items()}
+        found = _renamed(found, names)
         said = f"{seen.opcode}: {found}, truly {dict(true)}; {_remarks(seen)}"
         score.tallies["port usages"].add(found == true, said)
-        for ports in true:
-            score.tallies["port sets"].add(found.get(ports) == true[ports], f"{ports} of {said}")
-        # A set with the wrong ports has been counted already, as the one that was missed.
-        for _ in range(len(found) - len(true)):
-            score.tallies["port sets"].add(False, f"too many of {said}")
+        hidden = [] if is_numbered else [ports for ports in core.hidden_sets if ports not in found][:1]
+        # A set with the wrong ports is one miss, as the one that was not found.
+        extra = [*found.keys() - true.keys()][: max(len(found) - len(true), 0)]
+        for ports in (*true, *extra):
+            for tally in ("port sets", "visible sets")[: 1 if ports in hidden else 2]:
+                score.tallies[tally].add(found.get(ports) == true.get(ports), f"{ports} of {said}")
 
 
-def _renaming(usages: Sequence[tuple[Mapping, Mapping]]) -> dict[str, str]:
-    """Timing finds ports only up to their names. Each is paired with the one that serves the same opcodes."""
+def _renamed(usage: Usage, names: Mapping[str, str]) -> Usage:
+    return {"".join(sorted(names.get(port, "?") for port in ports)): uops for ports, uops in usage.items()}
+
+
+def _renaming(usages: Sequence[tuple[Usage, Usage]]) -> dict[str, str]:
+    """Timing finds ports only up to their names. Two names are swapped while that makes more sets right."""
+    pairs = Counter((tuple(found.items()), frozenset(true.items())) for found, true in usages)
+
+    def right(names: Mapping[str, str]) -> int:
+        return sum(n * len(true & _renamed(dict(found), names).items()) for (found, true), n in pairs.items())
+
+    names = _likeliest_names(usages)
+    while True:
+        swaps = [str.maketrans(one + other, other + one) for one, other in combinations(PORTS, 2)]
+        others = [{found: true.translate(swap) for found, true in names.items()} for swap in swaps]
+        if (best := max(names, *others, key=right)) is names:
+            return names
+        names = best
+
+
+def _likeliest_names(usages: Sequence[tuple[Usage, Usage]]) -> dict[str, str]:
+    """Each port is paired with the true one that serves the same opcodes."""
     users = [defaultdict(set), defaultdict(set)]
     for number, pair in enumerate(usages):
         for side, usage in zip(users, pair, strict=True):

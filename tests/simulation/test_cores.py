@@ -99,6 +99,11 @@ def test_two_misses_overlap_until_a_structure_is_full(filler, size):
     assert cycles(size + 2) > 1.15 * cycles(size - 4)
 
 
+def test_a_block_has_true_cycles_without_any_meter():
+    code = "".join(CODE[text] for text in ("imul rax, rax", "mov [rdi], rax", "mov rax, [rdi]"))
+    assert Loops(ZEN3).block_cycles(bytes.fromhex(code)) == 3 + ZEN3.store_forwarding
+
+
 def test_a_branch_that_changes_its_way_is_mispredicted():
     counted = counts(ZEN3, "add rax, 1", "test eax, 1", "je next", repeats=1)
     assert counted["mispredictions"] == 1

@@ -130,7 +130,8 @@ def _packed(design, instruction, ports):
     """One uop carries the latency, so that a chain never waits for a port. `ports` has each one's unit."""
     registers = load_isa(resolve(design.cpu).arch).registers
     reads, writes = (
-        [registers[part].root for name in names for part in registers[name].parts or [name]] for names in _read_and_written(design, instruction)
+        [registers[part].root for name in names for part in registers[name].parts or [name]]
+        for names in _read_and_written(design, instruction)
     )
     cost = cost_of(design, instruction)
     reads = reads if cost.waits else []
@@ -161,5 +162,7 @@ def _run(design, instructions):
     counted = simulate(_pipeline(design), body, design.width, "", (), ()).counts
     counts = {UOPS: sum(map(counted.get, PORTS)) if design.counts_executed else counted["slots"]}
     for event in set(design.events) - {UOPS}:
-        counts[event] = sum(counted[PORTS[at]] for at, unit in enumerate(ports) if unit in model.units_of(event))
+        counts[event] = sum(
+            counted[PORTS[at]] for at, unit in enumerate(ports) if unit in model.units_of(event)
+        )
     return counted["cycles"], counts

@@ -86,17 +86,14 @@ def test_opcodes_that_match_the_model_never_differ(design):
 
 def test_counters_are_reported_as_they_read():
     record = judged(COUNTED, "VPSUBBrm")
-    third = pytest.approx(1 / 3, abs=0.01)
     used = {name: value for name, value in record.ports.items() if value}
-    assert used == {
-        "ICXPort0": third,
-        "ICXPort1": third,
-        "ICXPort5": third,
-        "ICXPort23": pytest.approx(1, abs=0.01),
-    }
+    shares = [used.pop(f"ICXPort{port}") for port in "015"]
+    assert max(shares) > 1.1 * min(shares)
+    assert (sum(shares), used) == (pytest.approx(1, abs=0.01), {"ICXPort23": pytest.approx(1, abs=0.01)})
     assert record.ports.keys() == {*COUNTERS} - {UOPS}
     assert "port sets: 1*p23 + 1*p015" in record.notes
-    assert {*record.details["port_verdicts"].values()} == {"agrees"}
+    assert record.details["port_verdicts"]["ICXPort23"] == "agrees"
+    assert "differs" not in record.details["port_verdicts"].values()
 
 
 def test_the_helpers_share_of_each_counter_is_removed():
