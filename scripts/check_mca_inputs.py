@@ -3,6 +3,7 @@
 scripts/check_mca_inputs.py $(scripts/fetch_llvm_source.sh) [GLOB]
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -32,12 +33,12 @@ def theirs(path: Path, arch: ArchName) -> Regions:
     first_run = re.search(r"RUN:(?:.*\\\n)*.*", path.read_text())
     options = re.findall(r"-(mcpu|mattr|mtriple)[= ](\S+)", first_run[0] if first_run else "")
     flags = [f"-{name}={value}" for name, value in ({"mtriple": arch} | dict(options)).items()]
-    views = ["-all-views=false", "-summary-view", "-iterations=1"]
+    views = ["-instruction-tables", "-resource-pressure=false", "-json"]  # its simulation of some never ends
     done = subprocess.run(["llvm-mca-22", *flags, *views, path], capture_output=True, text=True)
     if done.returncode or "error:" in done.stderr:
         return done.stderr
-    found = re.findall(r"(?:Code Region(?: - (.*))?\s+)?Iterations:.*\nInstructions: +(\d+)", done.stdout)
-    return [(" ".join(name.split()), int(count)) for name, count in found]
+    regions = json.loads(done.stdout)["CodeRegions"]
+    return [(" ".join(each["Name"].split()), len(each["Instructions"])) for each in regions]
 
 
 def ours(path: Path, arch: ArchName) -> Regions:

@@ -5,13 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyexegesis import host
+from pyexegesis.code.linking import link
 from pyexegesis.code.listing import read_listing
+from pyexegesis.code.regions import read_regions
 from pyexegesis.code.source import Source
-from pyexegesis.code.text import assemble_code
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES
 
 FOREIGN = next(arch for arch in ARCHES if arch != host.ARCH)
+
+
+def assemble_code(source, arch):
+    return link(*read_regions(source, arch)).code
 
 
 @pytest.mark.parametrize(

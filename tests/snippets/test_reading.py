@@ -9,7 +9,6 @@ from pyexegesis.arch.values import lanes
 from pyexegesis.code.generate.generator import target_for
 from pyexegesis.code.regions import read_regions
 from pyexegesis.code.source import Source
-from pyexegesis.code.text import assemble_code
 from pyexegesis.code.user.annotations import Annotations
 from pyexegesis.code.user.snippet import read_snippet
 from pyexegesis.errors import InputError
@@ -111,7 +110,7 @@ def test_any_annotation_is_read_or_refused_with_its_line(annotations):
 def test_the_bytes_are_those_written_and_the_listing_gives_them_again(text, code):
     snippet = read(text).snippet
     assert b"".join(line.code for line in snippet.lines).hex() == code
-    assert assemble_code(Source("\n".join(snippet.asm)), "x86_64").hex() == code
+    assert read_regions(Source("\n".join(snippet.asm)), "x86_64")[0].code.hex() == code
 
 
 def test_the_counter_is_out_of_the_snippets_way():
@@ -184,7 +183,7 @@ def test_aarch64_indexes_are_set_back(text, rewound):
 )
 def test_aarch64_sets_every_bit_of_an_index_back(value, text):
     tail = target_for(resolve("neoverse-v2")).harness.loop_end(4, "X28", False, (("X2", value),))
-    assert tail.startswith(assemble_code(Source("\n".join(text)), "aarch64"))
+    assert tail.startswith(read_regions(Source("\n".join(text)), "aarch64")[0].code)
 
 
 def test_a_declared_register_walks_on_only_in_the_users_own_memory():

@@ -27,6 +27,7 @@ SIGNAL_STACK = Region(0x7010_0000, 256 * KIB)
 CONSTANTS = Region(0x7020_0000, MIB)
 DRIVERS = Region(0x7040_0000, MIB)
 ACCESSES = Region(0x7060_0000, 8 * MIB)  # the addresses that a block or a compiled loop reaches
+TEXT_DATA = Region(0x70E1_0000, 2 * MIB - 128 * KIB)  # what a snippet names; some loads reach only 1 MiB
 CODE = Region(0x7100_0000, 8 * MIB)
 STACK = Region(0x7400_0000, 8 * MIB)
 LOOP_DATA = Region(0x7500_0000, 40 * MIB)  # a compiled loop's arrays, and what it refers to in its file

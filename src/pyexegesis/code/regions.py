@@ -27,6 +27,7 @@ class Region:
     lines: range  # of that text, from 1
     read_elf: Callable[[], "Elf"]  # most texts need no symbols, and parsing them would slow a look-up
     marked: Marked | None = None
+    needs_linking: bool = True  # unless its object has no relocation, and only one section of code
 
     @property
     def is_marked(self) -> bool:
@@ -67,7 +68,9 @@ def read_regions(source: Source, arch: ArchName) -> list[Region]:
     if may_have_markers(image, arch) and (regions := marked_regions(elf(), source)):
         return regions
     lines = range(1, source.line_at(len(source.text)) + 1)
-    return [Region(source.name, arch, b"".join(code_sections(source, image)), source, lines, elf)]
+    code = code_sections(source, image)
+    needs_linking = len(code) > 1 or b".rela.text" in image
+    return [Region(source.name, arch, b"".join(code), source, lines, elf, None, needs_linking)]
 
 
 def marked_regions(elf: "Elf", source: Source) -> list[Region]:

@@ -17,7 +17,6 @@ from pyexegesis.isa import ARCHES, ArchName
 
 MAX_CODE_BYTES = MIB  # several copies of a snippet must fit the memory for code
 _SAMPLE_CHARACTERS = 1 << 16  # enough to tell a text's instruction set, and quick to search
-_MOST_LABELS_TRIED = 100  # each costs a search of the whole text
 _LINE_LABEL = ".Ltmp_line_"
 
 _NOT_CODE = rf"{STRING}|/\*(?s:.*?)(?:\*/|\Z)|//.*|#.*"
@@ -89,21 +88,6 @@ def assemble_object(
             None, "this is {} code, and the CPU is an {} one; choose with --cpu".format(*titles)
         )
     raise source.assembler_error(list(rejections.values()))
-
-
-def assemble_code(source: Source, arch: ArchName, *, allow_symbols: bool = False) -> bytes:
-    """The bytes of a snippet.
-
-    A reference that only a linker could fill in is refused, unless the code is only to be looked at.
-    """
-    image = assemble_object(source, arch, is_snippet=True)
-    code = code_sections(source, image)
-    if not allow_symbols:
-        if len(code) > 1:
-            raise source.error(None, "its code is in several sections; put all of it in .text")
-        if b".rela.text" in image:
-            _refuse_relocation(source, image)
-    return b"".join(code)
 
 
 def code_sections(source: Source, image: bytes) -> list[bytes]:
@@ -229,21 +213,3 @@ def _too_much(source: Source, problem: str) -> InputError:
     where = "here or in a later directive" if lines[1:] else "here"
     remedy = f"lower the count {where}, or end the macro's recursion" if lines else "give less code"
     return source.error(lines[0] if lines else None, f"{problem}; {remedy}")
-
-
-def _refuse_relocation(source: Source, image: bytes) -> None:
-    from pyexegesis.code.elf import read_elf
-
-    elf = read_elf(image, source.name)
-    symbol = next(
-        entry.symbol for section in elf.sections if section.is_code for entry in section.relocations
-    )
-    if symbol.section is None:
-        problem = f"the symbol {symbol.name!r} is not defined; define it as a label or with .set"
-        raise source.error(source.line_using(symbol.name), problem)
-    labels = re.findall(r"(?m)^[ \t]*([\w.$]+):", source.text) if not symbol.name else [symbol.name]
-    raise source.error(
-        next(filter(None, map(source.line_using, labels[:_MOST_LABELS_TRIED])), None),
-        "the address of a label is known only to a linker; keep data in LLVM-EXEGESIS-MEM-DEF memory, "
-        "or in .text and reach it relative to the program counter",
-    )

@@ -78,6 +78,12 @@ def _file_pieces(
             f"{file.name} is {file.arch} code, but {processor.id} is {processor.arch}; "
             "measure it on such a host, or use `predict`"
         )
+    if marked := file.marked(processor.arch, globs):
+        return [
+            piece._replace(function=function)
+            for region, function, _ in marked
+            for piece in _text_pieces(region, processor, inputs)
+        ]
     with collector_paused():
         return [
             Piece(loop.name, LoopCode(listed(loop, processor, {}), inputs), loop.function)

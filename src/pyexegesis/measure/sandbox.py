@@ -98,6 +98,7 @@ def map_layout() -> memoryview:
         layout.SIGNAL_STACK,
         layout.CONSTANTS,
         layout.ACCESSES,
+        layout.TEXT_DATA,
         layout.STACK,
         layout.LOOP_DATA,
         layout.SCRATCH,

@@ -34,7 +34,8 @@ def read_snippet(region: Region, processor: Processor) -> UserSnippet:
     arch, encode = load_arch(processor.arch), load_codec(processor.arch).encode
     rules, disassemble = arch.user_code(), Disassembler(arch.name).lines
     annotations = Annotations(source, arch.name, resource.getpagesize())
-    code = link(region)
+    linked = link(region)
+    code = linked.code
     if len(code) % arch.instruction_alignment:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
     lines = disassemble(code)
@@ -63,6 +64,7 @@ def read_snippet(region: Region, processor: Processor) -> UserSnippet:
         tuple(annotations.mappings),
         annotations.address,
     )
+    snippet, notes = linked.completed(snippet), [*notes, *linked.notes]
     values = {name: hex(value) for name, value in state.registers.items()}
     for memory in [*(Memory(each.address, each.content) for each in snippet.mappings), *snippet.memory]:
         values[f"[{memory.address:#x}]"] = hex(int.from_bytes(memory.content[:_SHOWN_BYTES], "little"))
