@@ -3,6 +3,7 @@
 It exits with 1 if one faults. For AArch64: scripts/emulate_arm64.py python scripts/check_machine_programs.py
 """
 
+import argparse
 import sys
 from collections import Counter
 
@@ -51,7 +52,9 @@ class Untimed(Hardware):
 
 
 def main():
-    session = Session(resolve(), Settings(hardware=Untimed()), topology.default_core())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0, help="chooses the registers")
+    session = Session(resolve(), Settings(seed=parser.parse_args().seed, hardware=Untimed()), topology.default_core())
     statuses, draws = Counter(), set()
     # The port map's programs are those of `measure --mode uops`.
     tasks = [task for task in fact_tasks(session.processor) if task.mode != "port_set"]

@@ -37,7 +37,10 @@ def truth_of(core: Core, fact: Fact) -> float | None:
             return getattr(core, _FIELDS.get(fact.name, fact.name), None)
         case "port_set":
             blocker = example_instruction(isa.opcode(fact.related["opcodes"].split()[0]), isa)
-            return min(map(len, Truth(core, blocker).port_usage), key=lambda size: abs(size - fact.value))
+            truth = Truth(core, blocker)
+            # A store has several uops, and a unit behind its ports, such as the cache's, is a set of one.
+            sizes = [*map(len, truth.port_usage), *[1] * bool(truth.held)]
+            return min(sizes, key=lambda size: abs(size - fact.value))
         case "fusion":
             return bool(uops[0][-1].leads & uops[1][0].follows)
         case "bypass":

@@ -58,9 +58,9 @@ def test_a_core_that_runs_in_order_has_no_buffer():
     assert (fact.value, fact.status) == (None, "unsupported") and "in order" in fact.reason
 
 
-def test_a_busy_sibling_leaves_sizes_and_widths_without_a_value():
+def test_a_busy_sibling_leaves_all_that_it_could_spoil_without_a_value():
     busy = Noise(sibling_gap=1e5, burst=1e18)
-    facts = facts_of(SKYLAKE, "*_width,*_queue,reorder_buffer,*_per_cycle,CMP64rr+*", busy, time.monotonic())
+    facts = facts_of(SKYLAKE, "parameter,CMP64rr+*,MOV64rr,bypass", busy, time.monotonic())
     assert {(fact.value, fact.status, fact.reason) for fact in facts.values()} == {
         (None, "unstable", SHARED_CORE)
     }
@@ -68,8 +68,8 @@ def test_a_busy_sibling_leaves_sizes_and_widths_without_a_value():
 
 def test_what_a_busy_sibling_cannot_spoil_is_still_measured():
     busy = Noise(sibling_gap=1e5, burst=1e18)
-    facts = facts_of(SKYLAKE, "XOR32rr,SBB32rr,MOVSX64rr32,MOV32rr,reload_latency", busy, time.monotonic())
-    assert [fact.reason for fact in facts.values()] == [None] * 5
+    facts = facts_of(SKYLAKE, "XOR32rr,SBB32rr,VPXORrr,VPSADBWrr", busy, time.monotonic())
+    assert [fact.reason for fact in facts.values()] == [None] * 4
     assert not list(wrong_facts(SKYLAKE, facts.values()))
 
 

@@ -31,7 +31,8 @@ def test_the_penalty_is_not_that_of_the_luckiest_samples(cpu, kept):
     draw = random.Random(1)
 
     def cycles(snippet):
-        return 20 + 16 * 15 * draw.gauss(1, 0.05) * bool(snippet.registers[kept])
+        missed = 16 * draw.gauss(1, 0.05) * bool(snippet.registers[kept])
+        return 15 * missed + 0.5 * (32 - missed)
 
     assert observe("mispredict_penalty", "parameter", cycles, cpu).value == pytest.approx(15, rel=0.02)
 

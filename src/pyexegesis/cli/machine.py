@@ -59,5 +59,5 @@ def machine_command(output_format: str, output: str | None, **options: Any) -> N
         # While the output is open, so that an existing file is kept.
         if missing and not any(fact.status == "ok" for fact in facts):
             raise MeasurementError(f"nothing could be measured: {missing.most_common(1)[0][0]}")
-    for reason, count in missing.most_common():
-        warn(f"no value for {count} of the facts: {reason}")
+    for reason, count in missing.most_common(1):
+        warn(f"no value for {missing.total()} of the facts; for {count} of them, {reason}")

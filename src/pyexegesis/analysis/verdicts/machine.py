@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
+from pyexegesis.analysis.verdicts.port_names import counterparts
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.core_probes import CoreProbes
 from pyexegesis.core.observation import Observation
@@ -26,6 +27,8 @@ def judge_fact(seen: Observation, model: Model, processor: Processor) -> Assessm
     instructions = list(map(isa.parse_instruction, seen.instructions))
     if seen.mode == "fusion":
         return _judge_fusion(seen, processor)
+    if seen.mode == "port_set":
+        return _judge_port_set(seen, model, isa)
     if seen.mode == "parameter" and name not in _RATE_NAMES:
         value = _parameter(name, model, _probes(processor), isa)
         return Assessment() if value is None else compared(seen, value)
@@ -98,3 +101,12 @@ def _judge_fusion(seen: Observation, processor: Processor) -> Assessment:
     feature = next((name for name in pair.features if name in tuning), None)
     notes = (f"the tuning feature {feature} decides",) if feature else ()
     return compared(seen, float(pair.features.get(feature or "", False)))._replace(notes=notes)
+
+
+def _judge_port_set(seen: Observation, model: Model, isa: InstructionSet) -> Assessment:
+    if "port_map" not in seen.related:
+        return Assessment()
+    found = counterparts(str(seen.related["port_map"]), model, isa).get(seen.name or "")
+    if found is None:
+        return inconclusive("no resource stands for this set")
+    return compared(seen, float(found.size))._replace(notes=(found.resource,))

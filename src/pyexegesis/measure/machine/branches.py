@@ -18,16 +18,18 @@ def mispredict_penalty(core: CoreExperiment) -> Reading:
     """The same code runs on random bits, and on bits that make every branch go one way or the other."""
     code, kept, forced = core.probes.random_branches
 
-    def cycles(random: int, taken: int) -> float:
-        snippet = core.snippet(code._replace(registers={**code.registers, kept: random, forced: taken}))
+    def cycles(kept_bits: int, taken: int) -> float:
+        snippet = core.snippet(code._replace(registers={**code.registers, kept: kept_bits, forced: taken}))
         samples: list[float] = []
         # All samples count. The lowest that agree would be those with the fewest mispredictions.
-        while len(samples) < (_SAMPLES if random else 1):
+        while len(samples) < (_SAMPLES if kept_bits else 1):
             samples += core.sampler.cycles(snippet, 1).samples
         return median(samples)
 
     predicted = (cycles(0, 0) + cycles(0, ALL_ONES)) / 2
-    penalty = (cycles(ALL_ONES, 0) - predicted) / (RANDOM_BITS * _MISSED_SHARE)
-    if penalty < _LEAST_PENALTY:
+    random, missed = cycles(ALL_ONES, 0), RANDOM_BITS * _MISSED_SHARE
+    # Only the branches that are still predicted take their old time. The penalty is all that the others take.
+    penalty = (random - predicted * (1 - _MISSED_SHARE)) / missed
+    if random - predicted < _LEAST_PENALTY * missed:
         raise Unsupported("branches on random bits take no longer than others")
     return Reading(round(penalty, 1), _UNCERTAINTY * penalty, lines=core.snippet(code).lines)

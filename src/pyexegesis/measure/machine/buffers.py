@@ -228,7 +228,7 @@ def retire_width(core: CoreExperiment) -> Reading:
     both must give the same width.
     """
     buffer, least = core.once(_buffer), core.once(dispatch_width).value
-    stores = core.copies(core.probes.store, core.plain.taken | _vector_holder(core).taken)
+    stores = core.copies(core.probes.store, _padding(core, buffer.edge).taken | _vector_holder(core).taken)
     count = round(_SPARE_STORES * core.once(store_queue).value)
     widths = [
         _retire_rate(core, core.mixer.stream(stores.snippet._replace(lines=tuple(lines))))

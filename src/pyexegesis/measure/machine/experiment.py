@@ -13,14 +13,13 @@ from pyexegesis.core.measurement import Bound
 from pyexegesis.isa import Instruction, Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import BODY, DISTURBANCES, SHARED_CORE, Estimate, Sampler
+from pyexegesis.measure.sampling import BODY, DISTURBANCES, Estimate, Sampler
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.uops.padding import FEW_COPIES, Padding
 
 # A count, a width or a latency is whole. This is twice what separate runs of one loop differ by.
 WHOLE = 0.04
-_SHARED_WHOLE_CYCLES = 0.15  # a chain that a sibling delays is further than this above its latency
-_CHAIN_BODY = 120  # instructions: a chain hides the loop's branch at any length
+CHAIN_BODY = 120  # instructions: a chain hides the loop's branch at any length
 _COPIES = 12  # enough chains to fill any set of ports
 
 _Value = TypeVar("_Value")
@@ -90,12 +89,10 @@ class CoreExperiment:
         return Snippet(lines, fragment.registers, self.generator.target.counter, memory)
 
     def latency(self, fragment: Fragment) -> Estimate:
-        """Of a chain. Beside a busy sibling, only a whole number of cycles is believed."""
-        estimate = self.sampler.cycles(self.snippet(fragment), _CHAIN_BODY, latency_bound=True)
-        if estimate.shared and abs(estimate.value - round(estimate.value)) > _SHARED_WHOLE_CYCLES:
-            estimate = self.sampler.cycles(self.snippet(fragment), _CHAIN_BODY)
+        """Of a chain. A busy sibling can add a whole cycle to one, so this too waits for a quiet core."""
+        estimate = self.sampler.cycles(self.snippet(fragment), CHAIN_BODY)
         if estimate.unstable:
-            raise Unsettled(SHARED_CORE if estimate.shared else estimate.unstable)
+            raise Unsettled(estimate.unstable)
         return estimate
 
     def rate(self, snippet: Snippet, count: int) -> float:

@@ -7,39 +7,41 @@ from pyexegesis.arch.core_probes import Fragment, Trial
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.isa import Instruction
-from pyexegesis.measure.machine.experiment import CoreExperiment, Reading, Unsettled
+from pyexegesis.measure.machine.experiment import CHAIN_BODY, CoreExperiment, Reading, Unsettled
 from pyexegesis.measure.machine.rates import dispatch_width, opcode_rate
 
 # Of the slow links' latency. A chain that is cut runs at their throughput, and any other takes all of it.
 _CUT_BELOW, _WHOLE_ABOVE = 0.8, 0.97
+# A busy sibling slows a chain by a tenth or so, and at most doubles a throughput of a third of the latency.
+_CUT_WHEN_SHARED = 0.6
 # Cycles a move. Some renamers miss one now and then, and a move that executes takes a whole cycle.
 _ELIMINATED_BELOW, _EXECUTED_ABOVE = 0.45, 0.7
 _MOVES_IN_LOOP = 2
 _FASTER = 1.08  # than all the ports that could run it: half a port in six
-NEAR = 0.3  # to a whole number of slots or cycles
+_NEAR = 0.3  # to a whole number of slots or cycles
 _MOST_PADDINGS = 10  # more than a dispatch group has places
+_AGREEING_PADDINGS = 4  # a front end that stalls wastes the same slots at a few
 _PAIR_CYCLES = 2  # no pair or trip of two dependent one-cycle instructions takes longer
-_RATE_BODY = 160  # instructions
 
 
 def breaks_dependency(core: CoreExperiment, trial: Trial) -> Reading:
     if not trial.loop:
         return _with_throughput(core, _needs_no_port(core, trial))
-    latency, loop = core.once(_latency, tuple(trial.slow)), core.snippet(Fragment(trial.loop))
-    # A sibling only slows a loop, and never so much that a cut chain looks longer than a whole one.
-    found = core.sampler.cycles(loop, _RATE_BODY, latency_bound=True)
-    if found.value >= _CUT_BELOW * latency:
-        cycles = core.latency(Fragment(trial.loop)).value if found.shared else found.value
-        if cycles < _WHOLE_ABOVE * latency:
-            raise Unsettled(
-                f"a chain of {latency:.0f} cycles took {cycles:.1f} with it, so is neither cut nor whole"
-            )
-    return _with_throughput(core, _reading(core, trial, found.value < _CUT_BELOW * latency))
+    slow, loop = (
+        core.sampler.cycles(core.snippet(Fragment(each)), CHAIN_BODY, latency_bound=True)
+        for each in (trial.slow, trial.loop)
+    )
+    share = loop.value / slow.value
+    if (slow.shared or loop.shared) and _CUT_WHEN_SHARED <= share <= 1:
+        share = _latency(core, trial.loop) / _latency(core, trial.slow)
+    if _CUT_BELOW <= share < _WHOLE_ABOVE:
+        raise Unsettled(f"a chain through it takes {share:.0%} of its latency, so is neither cut nor whole")
+    return _with_throughput(core, _reading(core, trial, share < _CUT_BELOW))
 
 
 def is_eliminated(core: CoreExperiment, trial: Trial) -> Reading:
     latency = core.once(_latency, tuple(trial.slow))
-    cycles = (core.latency(Fragment(trial.loop)).value - latency) / _MOVES_IN_LOOP
+    cycles = (_latency(core, trial.loop) - latency) / _MOVES_IN_LOOP
     if _ELIMINATED_BELOW < cycles < _EXECUTED_ABOVE:
         raise Unsettled(f"it takes {cycles:.2f} cycles, so is eliminated at some times and not at others")
     return _reading(core, trial, cycles <= _ELIMINATED_BELOW)
@@ -76,30 +78,28 @@ def _latency(core: CoreExperiment, instructions: Sequence[Instruction]) -> float
 def fuses(core: CoreExperiment, code: Fragment) -> Reading:
     """Whether the two take one dispatch slot."""
     snippet = core.snippet(code)
-    count = slots(core, snippet, 1)
-    if not (abs(count - 1) < NEAR or count > 2 - NEAR):
-        raise Unsettled(f"the two take {count:.1f} dispatch slots, so fuse at some times and not at others")
-    return Reading(round(count) == 1, lines=snippet.lines, instructions=code.instructions)
+    return Reading(slots(core, snippet, 1) == 1, lines=snippet.lines, instructions=code.instructions)
 
 
-def slots(core: CoreExperiment, snippet: Snippet, fewest: int) -> float:
-    """The dispatch slots of an iteration: the least that two paddings read, since a reading errs upwards."""
+def slots(core: CoreExperiment, snippet: Snippet, fewest: int) -> int:
+    """The dispatch slots of an iteration. A reading errs upwards, so more than the fewest take more proof."""
     if not core.padding.has_filler:
         raise Unsupported("no filler takes a dispatch slot and nothing else, so slots cannot be counted")
-    cycles = max(core.sampler.cycles(snippet, _RATE_BODY).value, _PAIR_CYCLES)
+    cycles = max(core.sampler.cycles(snippet, CHAIN_BODY).value, _PAIR_CYCLES)
     readings: list[float] = []
     for reading in islice(core.padding.readings(core.mixer.stream(snippet), cycles, fewest), _MOST_PADDINGS):
-        readings = sorted([*readings, reading.uops])
-        if len(readings) > 1 and readings[1] < fewest + NEAR:
-            break
-    if len(readings) < 2:
-        raise Unsettled("too few paddings count a plain instruction's slots rightly")
-    return readings[1]
+        readings.append(reading.uops)
+        if sum(abs(each - fewest) < _NEAR for each in readings) > 1:
+            return fewest
+    least = round(min(readings, default=0))
+    if least <= fewest or sum(abs(each - least) < _NEAR for each in readings) < _AGREEING_PADDINGS:
+        raise Unsettled("its dispatch slots differ from one padding to the next")
+    return least
 
 
 def bypass(core: CoreExperiment, one: Instruction, other: Instruction) -> Reading:
     """The cycles that a chain loses in going from one domain to the other and back."""
     cycles = _latency(core, (one, other)) - core.once(_latency, (one,)) - core.once(_latency, (other,))
-    if abs(cycles - round(cycles)) > NEAR or round(cycles) < 0:
+    if abs(cycles - round(cycles)) > _NEAR or round(cycles) < 0:
         raise Unsettled(f"the two in one chain take {cycles:.1f} cycles more than apart")
     return Reading(round(cycles), lines=core.snippet(Fragment([one, other])).lines, instructions=[one, other])

@@ -2,8 +2,8 @@
 
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.arch.target import Unsupported
-from pyexegesis.measure.machine.experiment import CoreExperiment, Reading, Unsettled, whole
-from pyexegesis.measure.machine.idioms import NEAR, slots
+from pyexegesis.measure.machine.experiment import CoreExperiment, Reading, whole
+from pyexegesis.measure.machine.idioms import slots
 
 _FORWARDED = 2.5  # cycles: no store forwards in less, so a quicker load was renamed
 _FASTER_THAN_A_CHAIN = 0.75  # cycles a pop: each would take one if it waited for the stack pointer
@@ -54,9 +54,7 @@ def stack_sync_uops(core: CoreExperiment) -> Reading:
         raise Unsupported("this core has no stack engine")
     snippet = core.snippet(_pops(core)[1])
     extra = slots(core, snippet, len(snippet.lines)) - len(snippet.lines)
-    if extra < -NEAR or abs(extra - round(extra)) > NEAR:
-        raise Unsettled(f"a pop and a subtraction take {extra:.1f} more slots than their own")
-    return Reading(round(extra), lines=snippet.lines)
+    return Reading(extra, lines=snippet.lines)
 
 
 def _pops(core: CoreExperiment) -> tuple[Fragment, Fragment]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.core_probes import CoreProbes, Trial
 from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.generate.generator import target_for
 from pyexegesis.core.measurement import KINDS, Kind
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.target_ids import TargetId
@@ -19,6 +20,7 @@ from pyexegesis.isa import ArchName
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.machine import branches, buffers, idioms, memory, rates
 from pyexegesis.measure.machine.experiment import CoreExperiment, Reading, Unsettled
+from pyexegesis.measure.machine.port_sets import WIDTHS, port_set
 from pyexegesis.measure.sampling import DISTURBANCES
 from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.workers import run_tasks
@@ -112,10 +114,15 @@ def _host_facts(core: CoreExperiment) -> Mapping[tuple[Kind, str], _Measure]:
 @cache
 def _facts(processor: Processor) -> dict[tuple[Kind, str], _Measure]:
     """Those that the processor has the instructions for."""
+    isa = load_isa(processor.arch)
     probes = load_arch(processor.arch).core_probes(processor.name, processor.features)
     facts: dict[tuple[Kind, str], _Measure] = {
         ("parameter", name): measure for name, measure in _parameters(probes).items()
     }
+    for bits in WIDTHS:
+        for name in target_for(processor).uop_probes.blockers(bits):
+            if not processor.missing(isa.opcode(name)):
+                facts.setdefault(("port_set", name), partial(port_set, blocker=name, bits=bits))
     trials: dict[Kind, Sequence[Trial]] = {
         "zero_idiom": probes.zero_idioms,
         "dependency_breaker": probes.dependency_breakers,
