@@ -5,6 +5,7 @@ It exits with 1 if a figure falls short, and with 3 if a busy sibling thread spo
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -55,14 +56,19 @@ def on_simulated(core, source, seed):
         source, seed=seed, timeout=MOST_SECONDS, hardware=SimulatedMachine(core, TYPICAL, seed)
     )
     with Executor(settings, cpu=core.cpu, warn=lambda _: None) as executor:
-        seen = measure_facts(executor, fact_tasks(executor.processor), time.monotonic() + MOST_SECONDS)
+        seen = measure_facts(executor, fact_tasks(executor.processor), math.inf)
     return [Fact.of(measurement_of(Result(each))) for each in seen if each.status != "unsupported"]
 
 
-def timed(measure, *arguments):
-    start = time.perf_counter()
+def timed(clock, measure, *arguments):
+    start = clock()
     facts = measure(*arguments)
-    return {(fact.kind, fact.name): fact for fact in facts}, time.perf_counter() - start
+    return {(fact.kind, fact.name): fact for fact in facts}, clock() - start
+
+
+def processor_seconds():
+    """A simulation waits for nothing, so other work on the host is left out of its time."""
+    return sum(os.times()[:4])
 
 
 def changes(runs):
@@ -104,11 +110,15 @@ def main():
         core = MACHINES.get(name)
         for source in options.source if core else ["auto"]:
             if core:
-                runs = [timed(on_simulated, core, source, seed) for seed in range(options.runs)]
+                runs = [
+                    timed(processor_seconds, on_simulated, core, source, seed) for seed in range(options.runs)
+                ]
                 label, known = f"{name}, {source}", [getattr(core, parameter) for parameter in NEEDED]
                 wrong = [text for facts, _ in runs for text in wrong_facts(core, facts.values())]
             else:
-                runs = [timed(on_this_host, seed, options.wait) for seed in range(options.runs)]
+                runs = [
+                    timed(time.perf_counter, on_this_host, seed, options.wait) for seed in range(options.runs)
+                ]
                 cpu = next((fact.cpu for facts, _ in runs for fact in facts.values()), "unknown")
                 label, known, wrong = f"this host ({cpu})", KNOWN.get(cpu, [None] * len(NEEDED)), []
             row, falls_short, lacks = summary(label, runs, known)

@@ -54,7 +54,9 @@ class Untimed(Hardware):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="chooses the registers")
-    session = Session(resolve(), Settings(seed=parser.parse_args().seed, hardware=Untimed()), topology.default_core())
+    session = Session(
+        resolve(), Settings(seed=parser.parse_args().seed, hardware=Untimed()), topology.default_core()
+    )
     statuses, draws = Counter(), set()
     # The port map's programs are those of `measure --mode uops`.
     tasks = [task for task in fact_tasks(session.processor) if task.mode != "port_set"]

@@ -9,17 +9,16 @@ from rehearsal.core import Core
 from rehearsal.truth import Truth
 from rehearsal.uops import uops_of
 
-TOLERANCE = 0.02  # of a size; anything under 50 must be exact
 _FIELDS = {"taken_branches_per_cycle": "taken_branches", "reload_latency": "store_forwarding"}
 
 
 def wrong_facts(core: Core, facts: Iterable[Fact]) -> Iterator[str]:
-    """Each value that is stated and is not so. A bound is wrong only if the truth lies beyond it."""
+    """Each value that is further from the truth than its own uncertainty; for a bound, only above it."""
     for fact in facts:
         truth = None if fact.value is None else truth_of(core, fact)
         if truth is not None:
             excess = fact.value - truth
-            if excess > TOLERANCE * truth or (-excess > TOLERANCE * truth and fact.bound == "exact"):
+            if excess > fact.uncertainty or (-excess > fact.uncertainty and fact.bound == "exact"):
                 yield f"{fact.kind} {fact.name} is {truth}, and read as {fact.value} ({fact.bound})"
 
 

@@ -1,5 +1,6 @@
 """The experiments of `machine`, on simulated cores whose truth is known."""
 
+import math
 import time
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ SKYLAKE, ZEN3, V2 = (MACHINES[name] for name in ("skylake-sp", "zen3", "neoverse
 ALL_BUT_PORTS = "parameter,zero_idiom,dependency_breaker,eliminated_move,fusion,bypass"
 
 
-def facts_of(core, names, noise=QUIET, waits_until=None):
+def facts_of(core, names, noise=QUIET, waits_until=math.inf):
     session = SimulatedMachine(core, noise).session("clock")
     tasks = [task._replace(waits_until=waits_until) for task in chosen_tasks(session.processor, [names])]
     return {task.opcode: Fact.of(measurement_of(Result(session.run(task)))) for task in tasks}

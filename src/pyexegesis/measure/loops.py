@@ -87,9 +87,7 @@ class LoopCode:
 
         counts = [session.sampler.count(snippet, [UOPS], 1).median(UOPS) for _, snippet in self._passes]
         uops = slope([trips for trips, _ in self._passes], [Estimate(each, 0, [each]) for each in counts])
-        planned = planned._replace(
-            uop_kind=session.experiment(UopsExperiment).kind, uop_methods=("counter",)
-        )
+        planned = planned._replace(uop_kind=session.experiment(UopsExperiment).kind, uop_methods=("counter",))
         return session.measured(planned, uops, "exact")
 
     def _elsewhere(

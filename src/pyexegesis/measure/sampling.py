@@ -33,6 +33,7 @@ _PATIENCE_SECONDS = 2.0
 _LATENCY_PATIENCE = 0.25  # its share of that, since most latencies hold beside a busy sibling
 PATIENCE_VARIABLE = "PYEXEGESIS_WAIT"
 _MOST_PATIENCE_SECONDS = 24 * 3600
+_BURST_SECONDS = 0.05  # so long is waited even when time is up
 SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
 # Short runs soon fall between two pre-emptions. One that has not after so many tries or seconds is too long.
 _MOST_PREEMPTED_RUNS = 200
@@ -97,7 +98,7 @@ class Sampler:
         # Estimates during which something else would not leave the core. Whoever keeps a result compares it.
         self.disturbances = 0
         self.disturbed_by = SHARED_CORE  # the latest one
-        self.waits_until = math.inf  # by time.monotonic(), after which a busy sibling is not waited for
+        self.waits_until = math.inf  # by time.monotonic(), after which only a sibling's bursts are waited out
         self._shared_since: float | None = None
         self._patience = patience_seconds()
 
@@ -180,7 +181,9 @@ class Sampler:
         now = time.monotonic()
         if self._shared_since is None:
             self._shared_since = now
-        return now - self._shared_since > patience or now > self.waits_until
+        if now > self.waits_until:
+            patience = min(patience, _BURST_SECONDS)
+        return now - self._shared_since > patience
 
 
 def repeats_in(snippet: Snippet, instructions: int) -> int:

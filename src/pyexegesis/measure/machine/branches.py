@@ -10,7 +10,7 @@ from pyexegesis.measure.machine.experiment import CoreExperiment, Reading
 # A sample holds some hundreds of mispredictions, and their number scatters by 5%. So many bring that to 0.5%.
 _SAMPLES = 120
 _MISSED_SHARE = 0.5  # of branches on random bits, whatever the predictor
-_UNCERTAINTY = 0.03  # of the penalty: where the code lies in the caches moves it by about this much
+_UNCERTAINTY = 0.05  # of the penalty: with the predictor's state, it moves this far either way within minutes
 _LEAST_PENALTY = 2  # cycles; no pipeline is shorter
 
 

@@ -7,7 +7,7 @@ while all between them fits. The fillers here each take an entry of the structur
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import chain
-from statistics import linear_regression
+from statistics import linear_regression, median
 from typing import NamedTuple
 
 from pyexegesis.arch.core_probes import Fragment
@@ -32,8 +32,9 @@ _WELL_INSIDE = 0.75  # of an edge's fillers: a halved structure does not hold so
 _OVERLAPPED = 0.9  # of a chain's latency: an iteration that is quicker must overlap the next
 _NEAR_LIMIT = 0.93  # a count that comes so near another structure's may be that one's
 _HALVED = (0.45, 0.55)
-_RETIRE_STEPS, _RETIRE_ROUNDS = 12, 3  # an iteration is timed to a cycle, and the whole line spans twenty
-_RETIRE_TOLERANCE = 0.07  # of the width: under half a step for a width of up to seven, and near it beyond
+# An iteration is timed to a cycle or two, and a whole line spans forty, so one fit is 5% off.
+_RETIRE_STEPS, _RETIRE_FITS = 12, 15
+_RETIRE_TOLERANCE = 0.07  # of the width: about half a slot on the widest cores
 _SPARE_STORES = 1.15  # times the store queue, so that it is sure to fill
 
 
@@ -230,10 +231,10 @@ def retire_width(core: CoreExperiment) -> Reading:
     buffer, least = core.once(_buffer), core.once(dispatch_width).value
     stores = core.copies(core.probes.store, _padding(core, buffer.edge).taken | _vector_holder(core).taken)
     count = round(_SPARE_STORES * core.once(store_queue).value)
-    widths = [
-        _retire_rate(core, core.mixer.stream(stores.snippet._replace(lines=tuple(lines))))
-        for lines in ([core.generator.line(core.generator.target.fence)], stores.lines(count))
-    ]
+    widths = []
+    for lines in ([core.generator.line(core.generator.target.fence)], stores.lines(count)):
+        last = core.mixer.stream(stores.snippet._replace(lines=tuple(lines)))
+        widths.append(median(_retire_rate(core, last) for _ in range(_RETIRE_FITS)))
     _check_whole_buffer(core)
     width, shown = round(sum(widths) / len(widths)), [_filler(core, buffer.edge)]
     if width >= least and {whole(each, _RETIRE_TOLERANCE) for each in widths} == {width}:
@@ -249,8 +250,6 @@ def _retire_rate(core: CoreExperiment, last: Stream) -> float:
     if room < _RETIRE_STEPS * core.once(dispatch_width).value / 2:
         return 0.0
     entries = [round(room * step / _RETIRE_STEPS) for step in range(1, _RETIRE_STEPS + 1)]
-    holder, fillers = _vector_holder(core), _padding(core, buffer.edge)
-    timers = [_timer(core, holder, fillers, last) for _ in range(_RETIRE_ROUNDS)]
-    cycles = [min(timer(each * buffer.edge.fillers_per_uop) for timer in timers) for each in entries]
-    slope = linear_regression(entries, cycles).slope
+    timer = _timer(core, _vector_holder(core), _padding(core, buffer.edge), last)
+    slope = linear_regression(entries, [timer(each * buffer.edge.fillers_per_uop) for each in entries]).slope
     return 1 / slope if slope * room > 1 else 0.0

@@ -1,5 +1,6 @@
 """What the experiments on a whole core share: a sampler that refuses spoilt values, and calibrations."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -60,6 +61,7 @@ class CoreExperiment:
         self.sampler = QuietSampler(session.sampler.meter)
         self.mixer = Mixer(self.generator)
         self.plain = self.copies(self.generator.target.one_cycle_chain.opcode.name, most=FEW_COPIES)
+        self.waits_until = math.inf  # for a busy sibling, in work that has no time limit of its own
         self._known: dict[object, Any] = {}
 
     @cached_property

@@ -14,7 +14,7 @@ def port_set(core: CoreExperiment, blocker: str, bits: int) -> Reading:
     maps = core.session.experiment(UopsExperiment).port_maps
     core.sampler.cycles(core.plain.snippet)  # a survey on a busy core would only take time
     sampler = core.session.sampler
-    sampler.waits_until = core.sampler.waits_until
+    sampler.waits_until = core.waits_until
     try:
         port_map, narrow = maps.for_width(bits), maps.for_width(WIDTHS[0])
     finally:

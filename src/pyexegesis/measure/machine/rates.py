@@ -69,12 +69,14 @@ def _rate(rate: float, lines: Sequence[Line]) -> Reading:
 
 def decode_width(core: CoreExperiment) -> Reading:
     """In a loop that no uop cache holds. The shortest instructions ask least of fetching."""
-    rate, line = max(
-        (1 / _cycles_each(core, line, _BEYOND_UOP_CACHE), line) for line in _unfused_fillers(core)
-    )
-    if rate * _CLEAR_SLOWDOWN > core.once(dispatch_width).value:
-        return _rate(rate, [line])._replace(bound="lower", note="decoding keeps up with dispatch")
-    return _rate(rate, [line])
+    rates = [
+        _rate(1 / _cycles_each(core, line, _BEYOND_UOP_CACHE), [line]) for line in _unfused_fillers(core)
+    ]
+    # What is left of a loop in the uop cache adds a fraction.
+    best = max(rates, key=lambda each: (round(each.value), each.bound == "exact"))
+    if best.value * _CLEAR_SLOWDOWN > core.once(dispatch_width).value:
+        return best._replace(bound="lower", note="decoding keeps up with dispatch")
+    return best
 
 
 def uop_cache(core: CoreExperiment) -> Reading:
@@ -106,7 +108,9 @@ def _unfused_fillers(core: CoreExperiment) -> list[Line]:
     """Those that beat dispatch share their slots."""
     width = core.once(dispatch_width).value
     lines = filter(None, core.mixer.fillers(frozenset()))
-    return [line for line in lines if width * (1 + WHOLE) * _cycles_each(core, line, _CACHED) > 1]
+    if unfused := [line for line in lines if width * (1 + WHOLE) * _cycles_each(core, line, _CACHED) > 1]:
+        return unfused
+    raise Unsupported("every kind of filler shares its slot with the next")
 
 
 def _cycles_each(core: CoreExperiment, line: Line, count: int) -> float:

@@ -1,5 +1,6 @@
 """A task for each fact about a core."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -35,7 +36,7 @@ _WAITING_SHARE = 0.4  # of the time limit for a record, which a busy sibling mus
 class FactTask(NamedTuple):
     opcode: str  # the fact's name
     mode: Kind
-    waits_until: float | None = None  # by time.monotonic(), for a busy sibling thread
+    waits_until: float = math.inf  # by time.monotonic(), for a busy sibling thread
 
     @property
     def subject(self) -> str:
@@ -48,8 +49,9 @@ class FactTask(NamedTuple):
         core = session.experiment(CoreExperiment)
         if (measure := core.once(_host_facts).get((self.mode, self.opcode))) is None:
             raise Unsupported(f"this host ({session.host.id}) lacks its instructions")
+        core.waits_until = self.waits_until
         limit = time.monotonic() + _WAITING_SHARE * session.settings.timeout
-        core.sampler.waits_until = min(limit, self.waits_until or limit)
+        core.sampler.waits_until = min(limit, self.waits_until)
         seen = self.describe(session)._replace(source=core.sampler.meter.source)
         try:
             reading = measure(core)
