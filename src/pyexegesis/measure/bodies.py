@@ -6,7 +6,6 @@ the result is the lowest value that a second run confirms, and its uncertainty s
 the other runs lie.
 """
 
-import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import cycle
@@ -28,8 +27,8 @@ _UNSTABLE_PENALTY = 10 * SAME  # so that any settled run near a value is preferr
 _STEADY_SHARE = 2 / 3
 
 
-def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, longest: int = sys.maxsize) -> Estimate:
-    """Cycles for an iteration, which holds `copies` of what is measured, in a body of `longest` at most."""
+def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate:
+    """Cycles for an iteration, which holds `copies` of what is measured."""
     bodies: tuple[int, ...] = _BODIES
     most_runs = _MOST_RUNS
     runs: list[Estimate] = []
@@ -38,7 +37,7 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, longest: in
     while len(runs) < most_runs:
         # Each round's bodies are one repeat longer, so that they fall into other patterns.
         rounds, turn = divmod(len(runs), len(bodies))
-        run = sampler.cycles(snippet, min(bodies[turn] + rounds * len(snippet.lines), longest))
+        run = sampler.cycles(snippet, bodies[turn] + rounds * len(snippet.lines))
         if run.unstable == PREEMPTED:
             return run
         per_instruction = run.value / len(snippet.lines)

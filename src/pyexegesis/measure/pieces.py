@@ -100,5 +100,5 @@ def _text_pieces(region: Region, processor: Processor, inputs: Inputs) -> list[P
         if loops := pasted_loops(region, processor):
             return [Piece(name, LoopCode(each, inputs), function) for name, function, each in loops]
         notes.append(WHOLE_LOOP)
-    user = read_snippet(region, processor)
-    return [Piece(region.name, StraightCode(user._replace(notes=[*user.notes, *notes])))]
+    user = read_snippet(region, processor, inputs.data)
+    return [Piece(region.name, StraightCode(user._replace(notes=[*user.notes, *notes]), inputs))]

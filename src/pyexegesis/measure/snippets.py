@@ -3,13 +3,15 @@
 import signal
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Probe
 from pyexegesis.arch.user_code import TrialRun
 from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.code.user.snippet import UserSnippet
+from pyexegesis.code.user.state import IN_CACHE
 from pyexegesis.codec import load_codec
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Bound
@@ -17,9 +19,12 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, Estimate
-from pyexegesis.measure.session import Session
+from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, BODY, Estimate
+from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.walks import walk_cycles
+
+if TYPE_CHECKING:
+    from pyexegesis.measure.working_set import Arranged
 
 _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
 # Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
@@ -31,6 +36,7 @@ class StraightCode(NamedTuple):
     """Code that is repeated back to back."""
 
     user: UserSnippet
+    inputs: Inputs = Inputs()
 
     @property
     def asm(self) -> tuple[str, ...]:
@@ -44,6 +50,11 @@ class StraightCode(NamedTuple):
         """Latency and inverse throughput are one experiment here: the code is timed as it was written."""
         try:
             self._prepare(session)
+            if planned.mode != "uops" and (arranged := self._arranged(session)):
+                trip, iterations, note = arranged
+                notes = [each for each in planned.notes if IN_CACHE not in each]
+                estimate = session.sampler.cycles(trip, len(trip.lines)).per(iterations)
+                return session.measured(planned._replace(notes=(*notes, note)), estimate, "exact")
             if planned.mode != "uops":
                 bound: Bound = "upper" if self.user.walks_on else "exact"
                 return session.measured(planned, self._cycles(session), bound, self._advice(planned))
@@ -63,10 +74,24 @@ class StraightCode(NamedTuple):
         return shorter.measure(session, planned._replace(notes=(*planned.notes, note)))
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
-        return session.count_events(self.user.snippet, events)
+        if not self.inputs.working_set:
+            return session.count_events(self.user.snippet, events)
+        session.runner.unmap()
+        trip, iterations, _ = self._arranged(session) or (self.user.snippet, 1, "")
+        counts = session.count_events(trip, events, len(trip.lines) if iterations > 1 else BODY)
+        return {name: rounded(count / iterations) for name, count in counts.items()}
+
+    def _arranged(self, session: Session) -> "Arranged | None":
+        if not self.inputs.working_set:
+            return None
+        from pyexegesis.measure.working_set import WorkingSet
+
+        return WorkingSet(session, self.user.snippet, self.inputs).arranged()
 
     def _advice(self, planned: Observation) -> list[str]:
         """Whoever times one instruction most likely wants what `--form` gives."""
+        if self.inputs.working_set:
+            return ["its addresses do not move, so --working-set changes nothing"]
         first, *others = self.user.snippet.lines
         if others or not first.instruction:
             return []
@@ -97,6 +122,8 @@ class StraightCode(NamedTuple):
             region = layout.STACK if name in snippet.rewound and value < layout.STACK.end else layout.SCRATCH
             if region.start + below <= value <= region.end - _TOUCHED_ABOVE:
                 runner.touch(value - below, below + _TOUCHED_ABOVE)
+                if self.inputs.data and region is layout.SCRATCH:
+                    runner.write(value - below, self.inputs.fill(below + _TOUCHED_ABOVE, value, -below))
         try_first(session, snippet, self.user.trial)
 
     def _explained(self, failure: Failed, session: Session) -> str:

@@ -32,11 +32,12 @@ class Inputs(NamedTuple):
             raise InputError(f"{data} is empty; --data takes zero, random or a file of the bytes to repeat")
         return cls(str(data), content, size)
 
-    def fill(self, size: int, seed: int = 0) -> bytes:
-        """The chosen data for an array. Arrays with other seeds get other random bytes."""
+    def fill(self, size: int, seed: int = 0, start: int = 0) -> bytes:
+        """The chosen data for an array, from its byte `start` on. Other seeds give other random bytes."""
         if self.content is None:
             return b"".join(map(random.Random(seed).randbytes, [*[MIB] * (size // MIB), size % MIB]))
-        return (self.content * -(-size // len(self.content)))[:size]
+        start %= len(self.content)
+        return (self.content * -(-(start + size) // len(self.content)))[start : start + size]
 
 
 def _size(text: str) -> int:

@@ -29,7 +29,7 @@ class UserSnippet(NamedTuple):
     declared_walks: tuple[str, ...] = ()  # registers that walk the user's memory, and could be set back
 
 
-def read_snippet(region: Region, processor: Processor) -> UserSnippet:
+def read_snippet(region: Region, processor: Processor, data: str | None = None) -> UserSnippet:
     source = region.source
     arch, encode = load_arch(processor.arch), load_codec(processor.arch).encode
     rules, disassemble = arch.user_code(), Disassembler(arch.name).lines
@@ -39,7 +39,7 @@ def read_snippet(region: Region, processor: Processor) -> UserSnippet:
     if len(code) % arch.instruction_alignment:
         raise source.error(None, f"its {len(code)} bytes are not a whole number of instructions")
     lines = disassemble(code)
-    state = State(source, annotations, lines, processor)
+    state = State(source, annotations, lines, processor, data)
     opcodes = {line.instruction.opcode for line in lines if line.instruction}
     notes = state.notes + sorted(f"{each.name} {why}" for each in opcodes if (why := processor.missing(each)))
 

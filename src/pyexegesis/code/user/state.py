@@ -21,12 +21,20 @@ from pyexegesis.tables import load_isa
 # The odd part keeps two pointers' accesses from sharing their low twelve bits, which fakes a dependency.
 _POINTER_SPACING = 3 * layout.MIB // 2 + 256
 _FILLED_BYTES = 4096  # on each side of a pointer, which covers the usual displacements
+IN_CACHE = "so that the walk stays in the cache"
 
 
 class State:
     def __init__(
-        self, source: Source, annotations: Annotations, lines: Sequence[Line], processor: Processor
+        self,
+        source: Source,
+        annotations: Annotations,
+        lines: Sequence[Line],
+        processor: Processor,
+        data: str | None = None,
     ) -> None:
+        """With `data`, the memory round each pointer is the user's to fill."""
+        self._data = data
         self.registers: dict[str, int] = {}
         self.memory: list[Memory] = []
         self.notes: list[str] = []
@@ -47,7 +55,7 @@ class State:
         self.rewound = [root for root in needs.inputs if root not in declared and self._can_rewind(root)]
         self.declared_walks = [root for root in needs.inputs if root in declared and self._can_rewind(root)]
         if named := [root for root in self.rewound if root != self._rules.stack_pointer]:
-            self.notes.append(f"the loop sets {', '.join(named)} back, so that the walk stays in the cache")
+            self.notes.append(f"the loop sets {', '.join(named)} back, {IN_CACHE}")
         vectors = [root for root in needs.walking - declared if re.fullmatch(self._rules.vectors, root)]
         self.walks_on = needs.walks_in_memory or bool(vectors)
 
@@ -162,7 +170,9 @@ class State:
         self._set(root, address)
         word = address if self.needs.chases_pointers else int(self.needs.divides_by_memory)
         is_used = root in self.needs.inputs and self.needs.inputs[root].use is Use.POINTER
-        if (word or self.needs.walks_in_memory) and is_used and not is_zeroed:
+        if self._data and root != self._rules.stack_pointer:
+            self.notes += [f"the memory round the address in {root} holds --data {self._data}"] * is_used
+        elif (word or self.needs.walks_in_memory) and is_used and not is_zeroed:
             self.memory.append(
                 Memory(address - _FILLED_BYTES, word.to_bytes(8, "little") * (_FILLED_BYTES // 4))
             )

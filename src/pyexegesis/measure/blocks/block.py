@@ -43,7 +43,7 @@ class Block:
                 self.uses[number] = use if access.size >= _ADDRESS_BYTES else Use.INDEX
             if access.stores and access.offset in needs.written:
                 text = lines[position].text
-                raise Unsupported(f"`{text}` stores at an offset that cannot be checked; try --asm")
+                raise Unsupported(f"`{text}` stores at an offset that cannot be checked")
         registers = state.registers | self._control_values(lines)
         self.targets: dict[Line, int] = {}
         lines = self._place_references(lines)
@@ -51,7 +51,7 @@ class Block:
         self.snippet = Snippet(
             lines, registers, state.counter, keeps_flags=needs.reads_flags, references=references
         )
-        self.spare = self._spare(state.counter) if self._rules.spare_registers and origins.accesses else None
+        self.spare = tracer.spare(needs.touched, state.counter) if origins.accesses else None
 
     def pointer(self, origin: object, variation: int = 0) -> int:
         return arena.pointer(self._slots.setdefault(origin, len(self._slots)), variation)
@@ -100,11 +100,3 @@ class Block:
             end = max(end, position + size)
             self.targets[line], free = position + shift, end + shift
         return tuple(placed)
-
-    def _spare(self, counter: str | None) -> str:
-        free = [name for name in self._rules.spare_registers if name not in self.needs.touched]
-        if counter is None or not (spare := next((name for name in free if name != counter), None)):
-            raise Unsupported(
-                "it leaves no two registers free, to count and to check its addresses; try --asm"
-            )
-        return spare

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
@@ -13,8 +14,8 @@ from pyexegesis.measure.blocks.arena import PAGE_BITS
 from pyexegesis.measure.blocks.block import Block
 from pyexegesis.measure.blocks.setup import Search, Setup
 from pyexegesis.measure.blocks.tracer import Tracer
-from pyexegesis.measure.bodies import best_cycles
-from pyexegesis.measure.sampling import BODY, Estimate
+from pyexegesis.measure.bodies import SAME
+from pyexegesis.measure.sampling import BODY, Estimate, Sampler
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.snippets import describe_lines, try_first
 from pyexegesis.measure.walks import fenced_cycles, without_loop
@@ -24,6 +25,12 @@ _PAGE = 1 << PAGE_BITS
 _LEAST_DATA_BYTES = 61 * _PAGE  # so that neighbouring pointers find different bytes
 _SHOWN_WORDS = 16  # of memory, among the initial values
 _AMPLE_BODY = BODY // 2  # instructions, beside which the loop's own are lost
+
+# Instructions: what any loop buffer or uop cache holds, and enough of a slow block to hide the loop.
+_SHORT_BODY, _SLOW_BODY, _SLOW_CYCLES = 160, 48, 4
+_MOST_RUNS = 5  # of one body, where they scatter
+# Each block is read in one process, and within milliseconds. Two such readings differ by up to this much.
+_LEAST_UNCERTAINTY = 0.015
 
 
 def block_data(inputs: Inputs) -> bytes | None:
@@ -78,7 +85,7 @@ class BlockCode(NamedTuple):
         sampler, snippet, repeats = session.sampler, setup.snippet, setup.repeats
         body = repeats * len(self.lines)
         if not setup.walks:
-            return best_cycles(sampler, snippet)
+            return _better_body(sampler, snippet, BODY)
         if repeats == 1:
             return sampler.cycles(snippet, body)
         # Setting a walk back cuts a chain that runs through the memory, and trips would then overlap.
@@ -87,7 +94,7 @@ class BlockCode(NamedTuple):
             fence = session.experiment(Tracer).fence
             return fenced_cycles(sampler, snippet._replace(last=snippet.last or (fence,)), repeats)
         if body >= _AMPLE_BODY:
-            return best_cycles(sampler, snippet, longest=body)
+            return _better_body(sampler, snippet, body)
         return without_loop(sampler, snippet, sampler.cycles(snippet, body), repeats)
 
     def _uops(self, session: Session, planned: Observation, setup: Setup) -> Observation:
@@ -120,3 +127,39 @@ class BlockCode(NamedTuple):
             how = "what" if is_exact else "at the same place in a page as"
             notes.append(f"{MAY_ALIAS}: `{text(load)}` loads {how} `{text(store)}` stores")
         return notes
+
+
+def _better_body(sampler: Sampler, snippet: Snippet, longest: int) -> Estimate:
+    """The faster of a short and a long body. Each run lies at another address.
+
+    `best_cycles` also looks for a lucky pattern of contention, which takes several times as many runs.
+    """
+    first = sampler.cycles(snippet, min(_SHORT_BODY, longest))
+    other = _SLOW_BODY if first.value > _SLOW_CYCLES * len(snippet.lines) else longest
+    by_body = {min(_SHORT_BODY, longest): [first]}
+    by_body.setdefault(other, []).append(sampler.cycles(snippet, other))
+    runs = sorted([run for each in by_body.values() for run in each], key=_rank)
+    gap = abs(runs[-1].value - runs[0].value)
+    if gap > SAME * runs[0].value and not all(run.unstable for run in runs):
+        while True:
+            body, runs = min(by_body.items(), key=lambda item: _rank(_median(item[1])))
+            values = sorted(run.value for run in runs)
+            if len(runs) == _MOST_RUNS or (len(runs) > 1 and values[-1] < values[0] * (1 + SAME)):
+                break
+            runs.append(sampler.cycles(snippet, body))
+        gap = abs(_median(by_body[other]).value - _median(by_body[min(_SHORT_BODY, longest)]).value)
+    found = _median(runs)
+    spread = max(abs(run.value - found.value) for run in runs if not run.unstable or found.unstable)
+    return found._replace(
+        uncertainty=max(found.uncertainty, spread, gap / 2, _LEAST_UNCERTAINTY * found.value),
+        samples=[sample for run in runs for sample in run.samples],
+    )
+
+
+def _median(runs: Sequence[Estimate]) -> Estimate:
+    """Of two, the lower, since noise only adds."""
+    return sorted(runs, key=_rank)[(len(runs) - 1) // 2]
+
+
+def _rank(run: Estimate) -> tuple[bool, float]:
+    return bool(run.unstable), run.value

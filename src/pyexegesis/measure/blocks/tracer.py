@@ -1,7 +1,7 @@
 """Running a block with a guard before each access, which logs its address and stops at a forbidden one."""
 
 import signal
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -46,13 +46,13 @@ class Tracer:
             raise Failed(f"the bytes {line.code.hex()} are no instruction, or one that is cut short")
         opcode, text = line.instruction.opcode, line.text
         if opcode.name in self.arch.user_code().system_calls:
-            raise Failed(f"system call, which blocks may not make, in `{text}`")
+            raise Failed(f"system call, which is not allowed, in `{text}`")
         if opcode.traits & _CONTROL_FLOW:
-            raise Failed(f"`{text}` is a branch, and a block must end before its branch; try --asm")
+            raise Failed(f"`{text}` is a branch, and the code must be straight; give a whole loop to --asm")
         if missing := self._session.host.missing(opcode):
             raise Unsupported(f"`{text}`: {opcode.name} {missing}")
         if not self.rules.can_trace(line.instruction):
-            raise Unsupported(f"`{text}` cannot be kept from the measuring process's own state; try --asm")
+            raise Unsupported(f"`{text}` cannot be kept from the measuring process's own state")
         if (name := self.rules.thread_register(line.instruction)) and not self._can_set(name):
             raise Unsupported(f"`{text}` reads the thread pointer, which cannot be set on this host")
         uses = register_uses(line.instruction, line.prefixes, self.arch)
@@ -70,6 +70,13 @@ class Tracer:
             for each in self.step(line).accesses
         ]
         return (Line(b"".join(guards), line.text),) if guards else ()
+
+    def spare(self, taken: Collection[str | None], counter: str | None) -> str | None:
+        """A register for the guards, where they need one."""
+        free = [name for name in self.rules.spare_registers if name not in taken and name != counter]
+        if self.rules.spare_registers and not (free and counter):
+            raise Unsupported("it leaves no two registers free, to count and to check its addresses")
+        return free[0] if free else None
 
     def setting(self, register: str, value: int) -> Line:
         return Line(self._harness.set_register(register, value, self.arena.constant)[1], f"(set {register})")
