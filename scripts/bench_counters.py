@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Sweeps through the `rdpmc` path beside the same sweeps by the clock, on any x86-64 host (see rdtsc_rig.py).
 
-The two take turns on batches of opcodes, so that a busy neighbour slows both alike. Batches that
-it disturbed are left out, since both meters then only wait.
+The two take turns on batches of opcodes. Beside a busy sibling thread both only wait, so each batch counts
+with its quickest round, and is left out if every round was disturbed.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
 
 _SOURCES = ("clock", "counters")
-_BATCH = 200  # opcodes: some tenths of a second
+_BATCH = 48  # opcodes: some hundredths of a second, which a neighbour often leaves alone
 _RUNS = 5000
 _GOAL = 1.5
 
@@ -77,6 +77,10 @@ def sweeps(mode, opcodes, core):
             yield done["clock"], done["counters"]
 
 
+def best(batches):
+    return min(batches, key=lambda batch: (not batch.is_quiet, batch.seconds))
+
+
 def report(mode, pairs):
     quiet = [pair for pair in pairs if all(batch.is_quiet for batch in pair)]
     print(f"{mode}: {len(quiet)} of {len(pairs)} batches had a quiet core")
@@ -105,6 +109,7 @@ def main():
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     parser.add_argument("--mode", choices=TIMED_MODES, action="append")
     parser.add_argument("--every", type=int, default=1, help="take every Nth opcode")
+    parser.add_argument("--rounds", type=int, default=3, help="of sweeps, each in fresh processes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
         for source in _SOURCES:
@@ -113,7 +118,8 @@ def main():
             print(f"a run by {source}: {microseconds:.0f} us, {ioctls:.2f} ioctls")
         opcodes = list(load_isa("x86_64").opcode_names)[:: options.every]
         for mode in options.mode or TIMED_MODES:
-            report(mode, list(sweeps(mode, opcodes, options.core)))
+            rounds = [list(sweeps(mode, opcodes, options.core)) for _ in range(options.rounds)]
+            report(mode, [tuple(map(best, zip(*tries, strict=True))) for tries in zip(*rounds, strict=True)])
 
 
 if __name__ == "__main__":

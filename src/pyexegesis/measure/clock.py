@@ -24,8 +24,6 @@ _RATE_TRIPS, _RATE_RUNS = 1000, 3  # for a first rate, which every run then corr
 _LEAST_WINDOW_CYCLES = 10_000  # a reading scatters by tens of cycles, well under 1% of this
 # A timer moves in steps, of 10 to 40 ns on many CPUs. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
-# Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
-_WARMING_TRIPS = 3
 _MOST_DRIFT = 0.012  # three of the timer's steps in a window; turbo moves the clock by more
 # Turbo can move the clock and bring it back within a longer window, unseen from its two ends.
 _STEADY_CLOCK_CYCLES = 1_000_000
@@ -56,7 +54,7 @@ class ClockMeter:
         unit_trips = int(window_cycles) // _UNIT_REPEATS
         self._unit_cycles = unit_trips * _UNIT_REPEATS
         units = sample_windows(unit, 2, 2 + unit_trips, 1)
-        watch = [(self._watch.window[0], _WARMING_TRIPS), self._watch.window]
+        watch = self._watch.windows
         self._windows = WindowLoop(runner, window_cycles, units + watch, watch + units, is_timer=True)
         self._throttled_runs = 0
         self._doubt: str | None = None

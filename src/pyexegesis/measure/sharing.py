@@ -12,6 +12,8 @@ from pyexegesis.measure.runner import Runner, Window
 
 _NOPS = 510  # with the loop's own two, whole dispatch groups of 4 or 8, and few enough for any uop cache
 _LEAST_TRIPS = 24  # some 1,500 cycles on the widest core, which a timer can resolve
+# Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
+_WARMING_TRIPS = 3
 _WIDEST_NOPS = 8  # a cycle, for a core whose width is not known
 _SLOWDOWN = 1.12  # from the best readings: more than their scatter, and far less than a busy sibling's
 # Against the documented width there is also the window's overhead, and decoders narrower than dispatch.
@@ -26,6 +28,11 @@ class SharingWatch:
         self.window: Window = (runner.load(nop, _NOPS, keep=True).entry, _LEAST_TRIPS)
         self._nop_width = nop_width
         self._best = [math.inf] * _BEST_READINGS
+
+    @property
+    def windows(self) -> list[Window]:
+        """`window`, after a short one that only warms it."""
+        return [(self.window[0], _WARMING_TRIPS), self.window]
 
     def outlast(self, overhead_cycles: float) -> None:
         """Lengthen the window until what reading a meter adds to it does not matter."""

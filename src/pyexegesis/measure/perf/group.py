@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from operator import sub
+from itertools import cycle
+from operator import mod, sub
 
 from pyexegesis.arch.target import Probe
 from pyexegesis.counters.events import Encoding
@@ -124,11 +125,12 @@ class Group:
             words = runner.run(windows, Probe("rdpmc", len(counters), counters))
             # If the kernel touched a counter meanwhile, only it knows the true count: ask it instead.
             if self._kernel.generations(descriptors) == self._generations:
+                steps, size = _steps(words, len(counters)), len(counters)
+                if min(steps) < 0:
+                    steps = list(map(mod, steps, cycle(self._wraps[:size])))
                 return {
-                    event: changes if min(changes) >= 0 else [change % wrap for change in changes]
-                    for event, wrap, changes in zip(
-                        self._descriptors, self._wraps, _changes(words, len(counters)), strict=False
-                    )
+                    event: steps[at :: 2 * size]
+                    for at, event in zip(range(size), self._descriptors, strict=False)
                 }
         words = runner.run(windows, Probe("read", HEADER_WORDS + len(descriptors), descriptor=self._leader))
         try:
@@ -139,15 +141,17 @@ class Group:
             raise
 
     def _from_reads(self, words: Sequence[int]) -> Counts:
-        _, enabled, running, *counts = _changes(words, HEADER_WORDS + len(self._descriptors))
+        size = HEADER_WORDS + len(self._descriptors)
+        steps = _steps(words, size)
+        _, enabled, running, *counts = [steps[at :: 2 * size] for at in range(size)]
         if running != enabled:
             raise RejectedRun(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
         return dict(zip(self._descriptors, counts, strict=True))
 
 
-def _changes(words: Sequence[int], size: int) -> list[list[int]]:
-    """For each of a reading's `size` words, how much it grew in each window."""
-    return [list(map(sub, words[size + at :: 2 * size], words[at :: 2 * size])) for at in range(size)]
+def _steps(words: Sequence[int], size: int) -> list[int]:
+    """How much each of a reading's `size` words grew by the next reading. Every other step is a window."""
+    return list(map(sub, words[size:], words))
 
 
 def fill(groups: list[Group], event: str, new_group: Callable[[], Group]) -> None:

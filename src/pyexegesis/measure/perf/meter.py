@@ -70,9 +70,8 @@ class PerfMeter:
         window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
             watch.outlast(overhead)
-        nops = [watch.window] if watch else []
-        # The first NOPs only warm what switching the group on has disturbed.
-        self._windows = WindowLoop(runner, window_cycles, nops * 2, nops, is_timer=False)
+        nops = watch.windows if watch else []
+        self._windows = WindowLoop(runner, window_cycles, nops, nops, is_timer=False)
 
     def refuse_miscounts(self, one_cycle_chain: Snippet) -> None:
         """A virtual PMU may count something else for an event, or spoil every sample with its traps."""
@@ -116,16 +115,16 @@ class PerfMeter:
 
     def _sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str]) -> Samples:
         """Counts are for a whole sample until they are reported."""
-        wanted = {name: terms(self._event_counters[name]) for name in events}
-        needed = {event for each in wanted.values() for event in each}
-        event_groups = [each for each in self._event_groups if needed & {*each.events}] if wanted else []
         if snippet is not self._snippet:
             self._snippet, self._validator = snippet, Validator(snippet)
         shape = loop_shape(snippet)
         if (costs := self._instruction_costs.get(shape)) is None:
             costs = self._costs_of_loop(snippet, self._instruction_events, self._validation_groups)
             self._instruction_costs[shape] = costs
-        if wanted:
+        if events:
+            wanted = {name: terms(self._event_counters[name]) for name in events}
+            needed = {event for each in wanted.values() for event in each}
+            event_groups = [each for each in self._event_groups if needed & {*each.events}]
             costs = costs | self._costs_of_loop(snippet, needed, event_groups)
         loop = self._runner.load(snippet, repeats)
         first = self._windows.run(self._read_first, loop, count, self._read_cycles)
@@ -155,7 +154,7 @@ class PerfMeter:
             for kind, each in totals.items()
         }
         counted: Counts = {}
-        if wanted and cycles:
+        if events and cycles:
             for group in event_groups:
                 counts |= run(group)
             for name, sums in _totals(wanted, counts).items():
