@@ -91,7 +91,7 @@ def test_counters_are_reported_as_they_read():
     assert max(shares) > 1.1 * min(shares)
     assert (sum(shares), used) == (pytest.approx(1, abs=0.01), {"ICXPort23": pytest.approx(1, abs=0.01)})
     assert record.ports.keys() == {*COUNTERS} - {UOPS}
-    assert "port sets: 1*p23 + 1*p015" in record.notes
+    assert "port sets: 1*p015 + 1*p23" in record.notes
     assert record.details["port_verdicts"]["ICXPort23"] == "agrees"
     assert "differs" not in record.details["port_verdicts"].values()
 

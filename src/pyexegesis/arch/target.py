@@ -143,6 +143,7 @@ class UopProbes(NamedTuple):
     blockers: Callable[[int], Sequence[str]]
     # Given an instruction's bytes: the bits that it works on, where its registers may be narrower.
     vector_length: Callable[[bytes], int] = lambda _: 0
+    uops_in_slot: int = 1  # the most, apart from those that access memory, that share a dispatch slot
 
 
 class Target(NamedTuple):

@@ -20,7 +20,7 @@ _NOP_WIDTHS = {
 _LEAST_NOP_WIDTH = 4
 _BLOCKERS = (
     "ADDXrs ADDSXri UBFMXri MADDWrrr CRC32Xrr LDRXui STRXui ADDv4i32 FADDv4f32 FMULv4f32 MULv4i32 "
-    "SHLv4i32_shift FCVTZSv2f64 SHA1Hrr AESMCrr LDRQui STRQui"
+    "SHLv4i32_shift FCVTZSv2f64 SHA1Hrr AESMCrr LDRQui STRQui SMULHrr UMOVvi64 FCVTZSUXDr TBLv16i8Two CBZX"
 )
 # These tell a program its vector length in streaming mode, from outside that mode.
 _SME_WITHOUT_STREAMING = ("rdsvl", "addsvl", "addspl")
@@ -44,6 +44,7 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
             slow=("FSQRTDr",),
             elsewhere="LDRXui",
             blockers=lambda bits: _BLOCKERS.split(),
+            uops_in_slot=2,  # Arm's cores split a macro-operation in two after dispatch
         ),
         usages=partial(_usages, outside_streaming),
         helpers=cache(Helpers),

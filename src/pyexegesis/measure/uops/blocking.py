@@ -12,6 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, interleaved
+from pyexegesis.core.ports import ports_of
 from pyexegesis.measure.sampling import BODY, Sampler
 
 # A blocker that reads its own result needs several registers to keep its ports full.
@@ -36,6 +37,8 @@ _MANY_UOPS = 4
 # The blockers run for at least so many cycles, and so many times as long as anything else in the mix takes.
 _LEAST_BLOCKED_CYCLES, _MARGIN = 3, 2
 
+_LEAST_WAIT = 0.25  # of the shorter of the two times: a fence lets many of the blockers through
+
 
 class Blocker(NamedTuple):
     """An instruction of one uop that can keep one set of ports busy."""
@@ -50,9 +53,15 @@ class Blocker(NamedTuple):
     counters: tuple[str, ...] = ()  # those that count exactly its set
     companions: tuple[str, ...] = ()  # those that count a second uop, such as a store's address
     busy: tuple[str, ...] = ()  # all that see any of its uops
+    is_scalar: bool = False  # it computes on general registers alone
+    is_branch: bool = False
     # Once the ports are numbered:
     name: str = ""  # of its set
     companion: str = ""  # the set that its companions count
+
+    @property
+    def ports(self) -> frozenset[str]:
+        return ports_of(self.name)
 
     @property
     def is_masked(self) -> bool:
@@ -132,6 +141,16 @@ class Blocking:
         # A counter's error does not grow with the blockers, as a timer's does.
         blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least
         return Trial(self._readings(subject, least, blocker), blockers, most)
+
+    def is_held_up(self, subject: Stream, pace: Pace, blocker: Blocker) -> bool:
+        """Whether the blockers wait while the subject runs, so that their times add."""
+        opcode = self._mixer.generator.isa.opcode(blocker.opcode)
+        if not (copies := self._mixer.copies(opcode, subject.taken, BLOCKER_COPIES)):
+            return False
+        blockers = min(round(_MARGIN * pace.cycles * blocker.size), _MOST_BLOCKERS)
+        cycles = self._sampler.cycles(interleaved(subject, copies, blockers)).value / len(subject.units)
+        shorter, longer = sorted([pace.cycles, blockers / blocker.size])
+        return cycles - longer > _LEAST_WAIT * shorter
 
     def _readings(self, subject: Stream, least: int, blocker: Blocker) -> Iterator[float]:
         opcode = self._mixer.generator.isa.opcode(blocker.opcode)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.target import Unsupported, Usage
+from pyexegesis.arch.target import GENERAL, Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built
 from pyexegesis.code.generate.mixes import Mixer, Stream
@@ -43,7 +43,12 @@ class UopsExperiment:
 
     def _build(self, opcode: Opcode, usages: Sequence[Usage]) -> Built:
         # Of the ways to run a store that bypasses the caches, the last waits least for memory.
-        plan = self._generator.copies(usages[-1 if usages[0].leaves_core else 0], Cut.NEEDED, FEW_COPIES)
+        usage = usages[-1 if usages[0].leaves_core else 0]
+        # Each copy has its own results, and blockers need general registers too.
+        results = sum(
+            slot.file == GENERAL and bool(slot.destination and slot.operands) for slot in usage.slots
+        )
+        plan = self._generator.copies(usage, Cut.NEEDED, FEW_COPIES // max(results, 1))
         return self._generator.build(plan, opcode)
 
     def _observe(self, planned: Observation, subject: Subject) -> Observation:

@@ -2,27 +2,30 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from pyexegesis.core.ports import ports_of, set_name
 from pyexegesis.measure.uops.blocking import Blocker, Confined
+from pyexegesis.measure.uops.numbering import Ports
 
 Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
-Shares = Counter[tuple[Blocker, ...]]
-"""Uops by their set of ports: one blocker's, or what two have in common."""
 
 _FULL = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
+_IDLE = 0.05  # uops: less is what the loop or an interrupt leaves in a counter
 
 
 class UopLimits(NamedTuple):
-    """What an instruction is known to have at most."""
+    """What is known of an instruction's uops before they are placed."""
 
     uops: int
     accesses: int  # to memory, which may be fused with those uops
     cycles: float
     stays_in_vectors: bool
-    needs_ports: bool  # each of its uops is sure to be executed, and none accesses memory
+    is_scalar: bool  # it has no vector operand
+    executed: int  # the uops that are sure to need a port, apart from those that access memory
+    uops_in_slot: int  # the most into which the core may split one of `uops`
 
 
 class PortUsage(NamedTuple):
@@ -33,80 +36,124 @@ class PortUsage(NamedTuple):
     delayed: tuple[str, ...]  # those that are clearly busier beside it than its uops explain
 
 
-def port_usage(blockers: Sequence[Blocker], readings: Readings, limits: UopLimits) -> PortUsage:
-    """Work from small sets to large, and leave to each what the sets inside it do not explain."""
-    shares: Shares = Counter()
-    confined: dict[str, float] = {}
-    unclear, delayed = [], []
-    tried = [(blocker, reading) for blocker in blockers if (reading := readings[blocker.opcode])]
-    tried.sort(key=lambda pair: (pair[0].size, not pair[1].is_clear))
-    # A vector uop with many inputs borrows the register read ports of the pipes that lead out of its file.
-    # It delays their blockers, but runs elsewhere.
-    if limits.stays_in_vectors:
-        vector = {blocker.opcode for blocker in blockers if blocker.stays_in_vectors or blocker.counters}
-        tried.sort(key=lambda pair: vector.isdisjoint([pair[0].opcode, *pair[0].inside]))
-    for blocker, reading in tried:
-        extra = reading.uops - _inside(shares, blocker)
-        if extra > 0:
-            _place(shares, blocker, extra, readings, limits)
-        is_placed = _inside(shares, blocker) == reading.uops
-        if reading.is_clear and is_placed:
-            confined[blocker.name] = reading.uops
-        elif shares[blocker,]:
-            unclear.append(blocker.name)
-        elif reading.is_clear and extra > 0:
-            delayed.append(blocker.name)
-    # Time cannot show a set that is as wide as dispatch, but a uop that fits no smaller set must be there.
-    masked = [
-        each for each in blockers if each.is_masked and each.stays_in_vectors == limits.stays_in_vectors
-    ]
-    if limits.needs_ports and len(tried) + 1 == len(blockers) and masked and shares.total() < limits.uops:
-        shares[masked[0],] = limits.uops - shares.total()
-        unclear.append(masked[0].name)
-    uops: Counter[str] = Counter()
-    for sets, count in sorted((+shares).items(), key=lambda share: blockers.index(share[0][0])):
-        uops[set_name(_common(sets))] += count
-        if companion := sets[0].companion:
-            uops[companion] += count
-    untried = tuple(
-        blocker.name for blocker in blockers if not (readings[blocker.opcode] or shares[blocker,])
-    )
-    return PortUsage(dict(uops), confined, untried, tuple(unclear), tuple(delayed))
+class Placement:
+    def __init__(self, blockers: Sequence[Blocker], readings: Readings, limits: UopLimits) -> None:
+        self._blockers, self._limits = blockers, limits
+        self._readings = {each: reading for each in blockers if (reading := readings[each.opcode])}
+        self._shares: Counter[Ports] = Counter()
+        self._memory, self._scalar = [
+            Ports().union(*[each.ports for each in blockers if is_wanted(each)])
+            for is_wanted in (lambda each: each.accesses_memory, lambda each: each.is_scalar)
+        ]
 
+    def usage(self) -> PortUsage:
+        """Work from small sets to large, and leave to each what the sets inside it do not explain."""
+        tried = [each for each in self._readings if not self._is_contradicted(each)]
+        tried.sort(key=lambda each: (each.size, not self._readings[each].is_clear))
+        # A vector uop with many inputs borrows the register read ports of the pipes that lead out of its
+        # file. It delays their blockers, but runs elsewhere.
+        if self._limits.stays_in_vectors:
+            vector = {each.opcode for each in self._blockers if each.stays_in_vectors or each.counters}
+            tried.sort(key=lambda each: vector.isdisjoint([each.opcode, *each.inside]))
+        for blocker in tried:
+            if (extra := self._readings[blocker].uops - self._inside(blocker.ports)) > 0:
+                self._place(blocker, extra)
+            elif self._readings[blocker].is_clear:
+                self._merge(blocker)
+        clear = {each: self._readings[each].uops - self._inside(each.ports) for each in tried}
+        clear = {each: extra for each, extra in clear.items() if self._readings[each].is_clear}
+        confined = {each.name: self._readings[each].uops for each, extra in clear.items() if not extra}
+        self._place_the_rest()
+        used = [each for each in self._blockers if self._shares[each.ports]]
+        uops = Counter({set_name(ports): count for ports, count in (+self._shares).items()})
+        uops += Counter({each.companion: self._inside(each.ports) for each in used if each.companion})
+        return PortUsage(
+            dict(sorted(uops.items())),
+            confined,
+            untried=tuple(each.name for each in self._blockers if each not in (*self._readings, *used)),
+            unclear=tuple(each.name for each in used if each.name not in confined),
+            delayed=tuple(each.name for each, extra in clear.items() if extra > 0 and each not in used),
+        )
 
-def _common(blockers: Sequence[Blocker]) -> frozenset[str]:
-    return frozenset.intersection(*[ports_of(each.name) for each in blockers])
+    def _inside(self, ports: Ports) -> int:
+        return sum([count for each, count in self._shares.items() if each <= ports])
 
+    def _outer(self, blocker: Blocker) -> list[Confined]:
+        return [reading for each, reading in self._readings.items() if each.opcode in blocker.inside]
 
-def _inside(shares: Shares, blocker: Blocker) -> int:
-    return sum(
-        count
-        for sets, count in shares.items()
-        if any(each is blocker or blocker.opcode in each.inside for each in sets)
-    )
+    def _is_contradicted(self, blocker: Blocker) -> bool:
+        """It seems to confine more than a set round it clearly does."""
+        reading = self._readings[blocker]
+        return not reading.is_clear and any(
+            each.is_clear and each.uops < reading.uops for each in self._outer(blocker)
+        )
 
+    def _room(self, blocker: Blocker) -> int:
+        """A uop can delay its neighbours without taking their ports, as when two results meet on one bus.
 
-def _place(shares: Shares, blocker: Blocker, extra: int, readings: Readings, limits: UopLimits) -> None:
-    """A uop can delay its neighbours without taking their ports, as when two results meet on one bus.
+        So time may place no more uops than the instruction has. Only a clear reading shows that a slot holds
+        two, or that a move between register files takes a port on each side.
+        """
+        limits, accesses = self._limits, self._inside(self._memory)
+        if blocker.accesses_memory:
+            return limits.accesses - accesses
+        others = self._shares.total() - accesses
+        if not self._readings[blocker].is_clear:
+            return limits.uops - others
+        is_first_scalar = (
+            not limits.is_scalar and blocker.ports <= self._scalar and not self._inside(self._scalar)
+        )
+        return max(limits.uops * limits.uops_in_slot - others, is_first_scalar)
 
-    So time may place no more uops than the instruction has, unless one of them holds its port for longer.
-    """
-    alike = [sets for sets in +shares if sets[0].accesses_memory == blocker.accesses_memory]
-    room = (limits.accesses if blocker.accesses_memory else limits.uops) - sum(shares[sets] for sets in alike)
-    reading = readings[blocker.opcode]
-    assert reading
-    fills_set = extra >= _FULL * limits.cycles * blocker.size
-    is_held = fills_set or any(
-        (outer := readings[name]) and outer.uops == reading.uops for name in blocker.inside
-    )
-    if blocker.counters or room > 0:
-        shares[blocker,] = extra if blocker.counters or is_held else min(extra, room)
-        return
-    # A uop that two overlapping sets both confine runs on the ports that they share.
-    for sets in alike:
-        both = min(extra, shares[sets])
-        ports = len(_common((sets[0], blocker))) if len(sets) == 1 else None
-        if ports and ports < sets[0].size and ports * limits.cycles >= _FULL * both:
-            shares[sets] -= both
-            shares[sets[0], blocker] = both
+    def _place(self, blocker: Blocker, extra: int) -> None:
+        if blocker.counters or (room := self._room(blocker)) > 0:
+            # A uop may hold its port for several cycles.
+            is_held = (
+                blocker.counters
+                or extra >= _FULL * self._limits.cycles * blocker.size
+                or any(each.uops == self._readings[blocker].uops for each in self._outer(blocker))
+            )
+            self._shares[blocker.ports] += extra if is_held else min(extra, room)
             return
+        # A uop that two overlapping sets both confine runs on the ports that they share.
+        for ports, count in (+self._shares).items():
+            if self._can_take(shared := ports & blocker.ports, both := min(extra, count)) and shared != ports:
+                self._shares[ports] -= both
+                self._shares[shared] += both
+                return
+
+    def _merge(self, blocker: Blocker) -> None:
+        """The sets inside this one have more uops than it confines, so two of them have counted the same."""
+        for one, other in combinations([ports for ports in +self._shares if ports < blocker.ports], 2):
+            twice = self._inside(blocker.ports) - self._readings[blocker].uops
+            both, shared = min(twice, self._shares[one], self._shares[other]), one & other
+            if both > 0 and shared not in (one, other) and self._can_take(shared, both):
+                self._shares.update({one: -both, other: -both, shared: both})
+
+    def _can_take(self, ports: Ports, uops: int) -> bool:
+        return bool(ports) and len(ports) * self._limits.cycles >= _FULL * uops
+
+    def _place_the_rest(self) -> None:
+        """Time cannot show a set as wide as dispatch, nor a wide one beside a slow instruction.
+
+        But a uop that needs a port, and is on none of the smaller sets, must be there.
+        """
+        limits = self._limits
+        kind = [
+            each for each in self._blockers if not each.accesses_memory and each.is_scalar == limits.is_scalar
+        ]
+        widest = max(kind, key=lambda each: each.size, default=None)
+        left = limits.executed - (self._shares.total() - self._inside(self._memory))
+        if widest and left > 0 and [each for each in kind if each not in self._readings] == [widest]:
+            self._shares[widest.ports] += left
+
+
+def narrowed(usage: Mapping[str, float], counts: Mapping[Ports, float], cycles: float) -> dict[str, float]:
+    """Without the ports that counters saw idle, where only the rest of their set was full."""
+    idle = Ports().union(*[ports for ports, count in counts.items() if count < _IDLE])
+    full = Ports().union(*[ports for ports, count in counts.items() if count >= _FULL * cycles * len(ports)])
+    result: Counter[str] = Counter()
+    for name, uops in usage.items():
+        used = ports_of(name) - idle
+        result[set_name(used) if used and used == full else name] += round(uops)
+    return dict(result)

@@ -39,7 +39,7 @@ class PortMaps:
         self._maps: dict[tuple[str, ...], PortMap] = {}
         self._uses_left = self._next_pause = 1
         self._host = mixer.generator.processor
-        self._counted = {
+        self.counted = {
             name: frozenset([DIGITS[port] for port in claim.ports])
             for name, claim in sampler.meter.claims.items()
             if claim.ports
@@ -88,8 +88,8 @@ class PortMaps:
                 # A survey confirms another only if it shares no calibration with it.
                 self._counter.calibrate()
                 disturbances = self._sampler.disturbances
-                survey = Surveyor(self._sampler, self._mixer, self._counter, self._counted).survey(candidates)
-                blockers = solve(survey, self._counted, narrow.blockers if narrow else (), twins)
+                survey = Surveyor(self._sampler, self._mixer, self._counter, self.counted).survey(candidates)
+                blockers = solve(survey, self.counted, narrow.blockers if narrow else (), twins)
                 if self._sampler.disturbances != disturbances:
                     break
                 if (outline := [(each.counters, *port_sets([each])) for each in blockers]) in outlines:
@@ -100,7 +100,7 @@ class PortMaps:
 
     def _cache(self, candidates: Sequence[Opcode], narrow: PortMap | None) -> SurveyCache:
         found = self._detected
-        counters = [f"{name}:{set_name(ports)}" for name, ports in self._counted.items()]
+        counters = [f"{name}:{set_name(ports)}" for name, ports in self.counted.items()]
         return SurveyCache(
             {
                 "host": f"{found.label}, {found.signature}, {found.brand}",

@@ -23,7 +23,7 @@ def solve(
     gives the same operation on narrower registers.
     """
     blockers = sorted(
-        survey.blockers, key=lambda each: (each.accesses_memory, each.stays_in_vectors, -each.size)
+        survey.blockers, key=lambda each: (each.accesses_memory, not each.is_scalar, -each.size)
     )
     known: dict[str, Ports] = {_NARROW + each.name: ports_of(each.name) for each in narrow}
     relations = [each for pair in combinations(blockers, 2) for each in _between(*pair, survey)]
@@ -47,10 +47,13 @@ def solve(
                 both = min(size, other.size)
                 relations.append(Relation(opcode, _NARROW + other.name, both, both, _LIKELY * shared))
     ports = number_ports({each.opcode: each.size for each in blockers}, relations, known)
+    sets = [ports[each.opcode] for each in blockers]
     return tuple(
         blocker._replace(
             name=set_name(ports[blocker.opcode]),
-            companion=set_name(_seen_by(blocker.companions, counted)) if blocker.companions else "",
+            companion=set_name(_with_twins(_seen_by(blocker.companions, counted), sets))
+            if blocker.companions
+            else "",
             inside=tuple(
                 other.opcode
                 for other in survey.blockers
@@ -69,6 +72,12 @@ def port_sets(blockers: Sequence[Blocker]) -> tuple[PortSet, ...]:
 
 def _seen_by(counters: Sequence[str], counted: Mapping[str, Ports]) -> Ports:
     return frozenset().union(*map(counted.__getitem__, counters))
+
+
+def _with_twins(ports: Ports, sets: Sequence[Ports]) -> Ports:
+    """With those in all the same sets: a scheduler with ports to spare may never choose one of two."""
+    homes = {port: [each for each in sets if port in each] for each in sets for port in each}
+    return ports.union([twin for twin in homes for port in ports if homes.get(port) == homes[twin]])
 
 
 def _between(one: Blocker, other: Blocker, survey: Survey) -> Iterator[Relation]:
@@ -90,7 +99,7 @@ def _between(one: Blocker, other: Blocker, survey: Survey) -> Iterator[Relation]
         yield sharing(0 if overlap.is_bound else overlap.ports, overlap.ports, _JOINT_RATE)
         if overlap.is_bound:
             # A set as wide as dispatch is taken to hold those of its own kind, and others to be apart.
-            is_alike = large.is_masked and small.stays_in_vectors == large.stays_in_vectors
+            is_alike = large.is_masked and small.is_scalar == large.is_scalar and not small.is_branch
             yield sharing(small.size * is_alike, small.size * is_alike, _VERY_LIKELY if is_alike else _LIKELY)
 
 

@@ -29,7 +29,12 @@ class Subject(NamedTuple):
     doubled: Stream | None = None  # with twice those helpers
     wrappers: int | None = None  # of the helpers that cannot, how many are sure to run
     stays_in_vectors: bool = False
+    is_scalar: bool = False
     fullest: Built | None = None  # where each copy is a chain: as many as there are registers for
+
+    @property
+    def has_side_effects(self) -> bool:
+        return any("side_effects" in opcode.traits for opcode in self.opcodes)
 
     @property
     def branches(self) -> bool:
@@ -50,6 +55,7 @@ def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
         mixer.stream(built.snippet._replace(lines=cutting), plan.copies) if cutting else None,
         mixer.stream(generator.build(twice, opcode).snippet, twice.copies) if twice else None,
         stays_in_vectors=stays_in_vectors(plan.usage),
+        is_scalar=is_scalar(plan.usage),
         fullest=generator.build(most, opcode) if most else None,
     )
     wrappers = (len(built.snippet.lines) - len(cutting)) // plan.copies - 1
@@ -61,6 +67,10 @@ def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
 def stays_in_vectors(usage: Usage) -> bool:
     """Whether no result goes to a general register, the flags or memory."""
     return not any(slot.destination and slot.file in (GENERAL, FLAGS, MEMORY) for slot in usage.slots)
+
+
+def is_scalar(usage: Usage) -> bool:
+    return all(slot.file in (GENERAL, FLAGS, MEMORY) for slot in usage.slots)
 
 
 class Totals(NamedTuple):

@@ -9,7 +9,7 @@ from pyexegesis.isa import Opcode
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.uops.blocking import BLOCKER_COPIES, FULL_RATE, Blocker, Blocking, Pace
 from pyexegesis.measure.uops.counting import TimedCounter
-from pyexegesis.measure.uops.subject import stays_in_vectors
+from pyexegesis.measure.uops.subject import is_scalar, stays_in_vectors
 
 _CANDIDATE_COPIES = 12  # enough chains to fill any set of ports
 _SUBJECT_COPIES = 4  # few enough to leave registers for a blocker of the same kind
@@ -51,6 +51,11 @@ class Surveyor:
 
     def survey(self, candidates: Sequence[Opcode]) -> Survey:
         usable = list(filter(None, map(self._as_blocker, candidates)))
+        # What makes a wide store slower than a narrow one is the path of its data, and not a port.
+        stores = [each for each in usable if "store" in self._mixer.generator.isa.opcode(each.opcode).traits]
+        usable = [
+            each for each in usable if each not in stores or each.size == max(other.size for other in stores)
+        ]
         blockers: list[Blocker] = []
         for candidate in usable:
             for index, blocker in enumerate(blockers):
@@ -88,6 +93,8 @@ class Surveyor:
             accesses_memory=not opcode.traits.isdisjoint(("load", "store")),
             stays_in_vectors=stays_in_vectors(usages[0]),
             members=(opcode.name,),
+            is_scalar=is_scalar(usages[0]) and opcode.traits.isdisjoint(("load", "store")),
+            is_branch="branch" in opcode.traits,
         )
         return self._with_counters(blocker, copies) if self._counted else blocker
 
