@@ -56,7 +56,7 @@ class Loops:
         return self._simulate(body.packed, repeats, self._tail(tail), body.is_wide, values, memory)
 
     def block_cycles(self, code: bytes) -> float:
-        """For straight-line code that is repeated without end. Each address register has a page of its own."""
+        """For straight-line code, repeated without end. Each address register has a page of its own."""
         lines = tuple(self._split(code))
         body = self._iteration(lines)
         bases = {name: None for line in lines for name in self._instruction(line).decoded.address_sources}

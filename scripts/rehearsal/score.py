@@ -16,6 +16,7 @@ from pyexegesis.code.generate.generator import Generator
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation, ObservedPath
+from pyexegesis.core.ports import parse_map
 from pyexegesis.core.scope import Scope
 from pyexegesis.isa import Instruction
 from pyexegesis.measure.executor import Executor
@@ -179,10 +180,14 @@ def _score_paths(score: Score, core: Core, seen: Observation) -> None:
             score.tallies["latency"].add(is_near(path.value, true), said)
 
 
+def _example(core: Core, opcode: str) -> Truth:
+    isa = load_isa(core.arch)
+    return Truth(core, example_instruction(isa.opcode(opcode), isa))
+
+
 def _by_difference(core: Core, path: ObservedPath) -> float:
     """The latency of a bounded path, given the true ones of the plain instructions that it names."""
-    isa = load_isa(core.arch)
-    truths = [Truth(core, example_instruction(isa.opcode(name), isa)) for name in path.reference]
+    truths = [_example(core, name) for name in path.reference]
     plain = sum(truth.longest_latency(MEMORY not in (path.source, path.destination)) for truth in truths)
     return path.value + (plain - path.reference_value) * (1 if path.kind == "difference" else -1)
 
@@ -190,7 +195,11 @@ def _by_difference(core: Core, path: ObservedPath) -> float:
 def _score_ports(score: Score, core: Core, records: Sequence[tuple[Observation, Usage, Usage]]) -> None:
     """A set is right with its ports and its number of uops. One too few or too many is a miss."""
     is_numbered = core.pmu.counts_ports and all(seen.source == "counters" for seen, _, _ in records)
-    names = dict(zip(PORTS, PORTS, strict=True)) if is_numbered else _renaming([each[1:] for each in records])
+    # The map's own blockers settle the names where the records are few.
+    sets = {each: None for seen, _, _ in records if seen.ports for each in parse_map(seen.ports.map)}
+    usages = [({each.name[1:]: 1}, _example(core, each.members[0]).port_usage) for each in sets]
+    usages += [each[1:] for each in records]
+    names = dict(zip(PORTS, PORTS, strict=True)) if is_numbered else _renaming(usages)
     for seen, found, true in records:
         found = _renamed(found, names)
         said = f"{seen.opcode}: {found}, truly {dict(true)}; {_remarks(seen)}"

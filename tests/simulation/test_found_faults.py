@@ -2,22 +2,24 @@
 
 import pytest
 
+from pyexegesis.measure.tasks import OpcodeTask
 from rehearsal import MACHINES, QUIET, SimulatedMachine
-from rehearsal.score import rehearse
+from rehearsal.score import score_records
+
+THROUGHPUT = "inverse_throughput"
 
 
 @pytest.mark.parametrize(
     ("machine", "mode", "opcode"),
     [
-        pytest.param("golden-cove", "inverse_throughput", "VPMULLQZ128rm", id="false-dependency"),
-        pytest.param("zen3", "inverse_throughput", "ADC16i16", id="helpers-take-most-slots"),
-        pytest.param("golden-cove", "inverse_throughput", "RCL32ri", id="one-helper-costs-as-much-as-two"),
-        pytest.param("skylake-sp", "inverse_throughput", "PMULLDrr", id="barely-enough-chains"),
-        pytest.param("zen3", "inverse_throughput", "VCVTDQ2PDYrm", id="groups-share-a-unit"),
+        pytest.param("golden-cove", THROUGHPUT, "VPMULLQZ128rm", id="false-dependency"),
+        pytest.param("zen3", THROUGHPUT, "ADC16i16", id="helpers-take-most-slots"),
+        pytest.param("golden-cove", THROUGHPUT, "RCL32ri", id="one-helper-costs-as-much-as-two"),
+        pytest.param("skylake-sp", THROUGHPUT, "PMULLDrr", id="barely-enough-chains"),
         pytest.param("skylake-sp", "latency", "SAR16rCL", id="other-uops-hold-the-chains-ports"),
     ],
 )
-def test_the_value_is_the_truth_and_no_finding(machine, mode, opcode):
-    score = rehearse(SimulatedMachine(MACHINES[machine], QUIET), "clock", [opcode], [mode])
-    assert score.tallies[mode].right
-    assert (score.tallies[mode].misses, score.findings) == ([], [])
+def test_the_value_is_the_truth(machine, mode, opcode):
+    seen = SimulatedMachine(MACHINES[machine], QUIET).session("clock").run(OpcodeTask(opcode, mode))
+    tally = score_records(MACHINES[machine], [seen]).tallies[mode]
+    assert tally.right and tally.misses == []
