@@ -1,6 +1,7 @@
 """Demangled names, as Compiler Explorer and c++filt print them, which no assembler takes."""
 
 import re
+from collections import Counter
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING
@@ -15,6 +16,8 @@ _IN_DIRECTIVES = (
     r"^[ \t]*\.(?:type|comm)[ \t]+(?P<name>.+?)(?:, *[@%]\w+|,\d+,\d+){end}",
     r"^[ \t]*\.(?:section)[ \t]+\.\w+\.(?:unlikely\.|startup\.)?(?P<name>.+?),\"",
 )
+_ALIAS = r"(?P<alias>^[ \t]*\.set[ \t].*|^[^\s#].* = .*)"
+_DECLARES = r"\.(?:type|globa?l|weak|hidden)[ \t]+$"  # the label that follows
 _END = r"[ \t]*(?:(?:#(?!\d)|//).*)?$"
 
 
@@ -38,11 +41,17 @@ def with_plain_names(source: Source, arch: ArchName) -> Source:
     for name in sorted(names, key=len, reverse=True):
         by_start.setdefault(re.findall(r"\w+|.", name)[0], []).append(name)
     edits, position = [], 0
-    for token in re.finditer(rf"{STRING}|\w+|[(<]", text):
-        for name in by_start.get(token[0], ()) if token.start() >= position else ():
-            if text.startswith(name, token.start()):
-                position = token.start() + len(name)
-                edits.append((range(token.start(), position), symbol_for(name)))
+    defined: Counter[str] = Counter()  # a destructor has several symbols, which all demangle alike
+    for token in re.finditer(rf"{STRING}|{_ALIAS}|\w+|[(<]", text, re.MULTILINE):
+        start = token.start()
+        if token["alias"]:
+            edits += [(range(*token.span()), "")] * bool(re.search(_SIGN, token[0]))
+        for name in by_start.get(token[0], ()) if start >= position else ():
+            if text.startswith(name, start):
+                position, before = start + len(name), text[max(start - 16, 0) : start]
+                defined[name] += before[-1:] in "\n" and text.startswith(":", position)
+                copy = defined[name] if re.search(_DECLARES, before) else max(defined[name] - 1, 0)
+                edits.append((range(start, position), symbol_for(name, copy)))
                 break
     return source.edited(edits)
 
