@@ -143,7 +143,7 @@ def test_a_wrong_port_differs_though_the_count_agrees(design):
     record = judged(design, "VPXORrr")
     assert (record.verdict, record.details["count_verdict"]) == ("differs", "agrees")
     assert re.fullmatch(
-        r"model: the class lists 1\*ICXPort015 \(p...\), and it runs 1\*p. \(ICXPort5\)",
+        r"model: ports differ: the class lists 1\*ICXPort015 \(p...\), and it runs 1\*p. \(ICXPort5\)",
         next(note for note in record.notes if note.startswith("model")),
     )
 

@@ -7,6 +7,7 @@ from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath
 
+PORTS_DIFFER = "ports differ: "  # starts a note that says how
 NO_RESOURCE = "none"  # stands for the resources of a class that lists none
 
 

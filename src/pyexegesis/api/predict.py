@@ -65,7 +65,7 @@ def predict(
             warn(f"{each.name} has no scheduling model, so its values are only LLVM's defaults")
     if not scope.is_code:
         known = ModelOpcodes(target, model)
-        return opcode_records(cpus, known, opcodes_in(scope, known, cpus).opcodes)
+        return opcode_records(cpus, known, opcodes_in(scope, known, target, cpus).opcodes)
     if cpus[0].models.arch is None and arch is None:
         raise InputError(
             f"{model} is not for {' or '.join(ARCHES)}, so text cannot be assembled; use --opcode"

@@ -13,6 +13,7 @@ from pyexegesis.core.processes import tune_collector
 COMMANDS = {
     "measure": ("measure.measure_command", "Measure latency, throughput or uops on this machine."),
     "machine": ("machine.machine_command", "Measure this core's widths, buffers, ports and idioms."),
+    "table": ("table.table_command", "Write the instruction table of a CPU, as CSV or HTML."),
     "predict": ("lookups.predict_command", "Show what a scheduling model says."),
     "opcodes": ("lookups.opcodes_command", "Find an opcode by name, mnemonic or assembly text."),
     "validate": ("validate.validate_command", "Check a scheduling model against this machine."),

@@ -89,11 +89,14 @@ tables_option = file_option("--tables", help="Your own counter tables: TOML, .td
 form_option = click.option(
     "--form", metavar="TEXT", multiple=True, help="Opcodes by mnemonic, with or without kinds of operands."
 )
-what_options = together(
+opcode_options = together(
     click.option(
         "--opcode", "opcodes", metavar="NAMES", multiple=True, help="LLVM opcodes: commas and globs."
     ),
     file_option("--opcodes-file", help="A file of opcode names or globs."),
+)
+what_options = together(
+    opcode_options,
     click.option("--all", "all_opcodes", is_flag=True, help="Every opcode."),
     form_option,
     file_option(
@@ -128,6 +131,7 @@ measuring_options = together(
 db_option = file_option(
     "--db", declare=declare_history, help="The history. [default: in your data directory]"
 )
+html_option = file_option("--html", declare=declare_output, help="Write a self-contained page.")
 accepted_option = file_option("--accepted", help="A file of findings that do not fail.")
 top_option = click.option(
     "--top",

@@ -14,6 +14,7 @@ from pyexegesis.cli.options import (
     choice_option,
     db_option,
     file_option,
+    html_option,
     measuring_options,
     model_option,
     output_options,
@@ -41,7 +42,7 @@ def _declare_accepted(path: str) -> None:
 report_options = together(
     accepted_option,
     file_option("--write-accepted", declare=_declare_accepted, help="Add the findings to such a file."),
-    file_option("--html", declare=declare_output, help="Write a self-contained page."),
+    html_option,
     file_option("--junit", declare=declare_output, help="Write JUnit XML."),
     top_option,
     output_options(),

@@ -17,17 +17,19 @@ _MOST_FORMS = 20_000  # more than any instruction set has
 _FORMS_SHOWN = 12  # in a message
 
 
-def opcodes_in(scope: Scope, known: OpcodeNames, cpus: Sequence[Processor]) -> OpcodeSelection:
+def opcodes_in(
+    scope: Scope, known: OpcodeNames, arch: ArchName, cpus: Sequence[Processor] = ()
+) -> OpcodeSelection:
     """Those of a scope that is not code. A form means only those that one of `cpus` has, if there are any."""
     if not scope.form:
         return select_opcodes(known, scope.opcodes, scope.opcodes_file, scope.all_opcodes)
-    isa = load_isa(cpus[0].arch)
+    isa = load_isa(arch)
     chosen: list[str] = []
     literal: set[str] = set()
     for text, names in opcodes_by_form(scope.form, isa.arch).items():
         if not (names := [name for name in names if name in known]):
             raise InputError(f"the model has no opcode of the form {text!r}; use --opcode")
-        present = [name for name in names if not all(cpu.missing(isa.opcode(name)) for cpu in cpus)]
+        present = [name for name in names if any(not cpu.missing(isa.opcode(name)) for cpu in cpus)]
         chosen += present or names
         if len(present) < 2:
             literal.update(present or names)

@@ -120,7 +120,10 @@ def make_tasks(
     if not scope.is_code:
         if not scope.modes:
             raise InputError(f"give --mode for opcodes: {', '.join(MODES)} or all")
-        modes, selection = parse_modes(scope.modes), opcodes_in(scope, load_isa(processor.arch), [processor])
+        modes, selection = (
+            parse_modes(scope.modes),
+            opcodes_in(scope, load_isa(processor.arch), processor.arch, [processor]),
+        )
         return [OpcodeTask(name, mode) for name in selection.opcodes for mode in modes], selection.literal
 
     from pyexegesis.code.user.inputs import Inputs

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from pyexegesis.analysis.assessment import PORTS_DIFFER
 from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import BOUND_SIGNS, Measurement, Path
 from pyexegesis.core.ports import usage_text
 from pyexegesis.errors import printable
 from pyexegesis.formats.writing import drop_empty_columns, shortened, table
-from pyexegesis.report.wording import path_note
+from pyexegesis.report.wording import differences, path_name, path_note
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
@@ -32,6 +33,7 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
         printable(f"{record.opcode} {record.mode}: {note}" if record.opcode else f"{_name(record)}: {note}")
         for record in (records if with_paths else ())
         for note in record.notes
+        if PORTS_DIFFER not in note
     )
     cpus = dict.fromkeys(
         f"{record.cpu} (model: {record.model_id or 'none'})" for record in records if record.source
@@ -40,7 +42,7 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
 
 
 def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:
-    yield _row(record.label, record.mode, record, record.source, "; ".join(_notes(record)))
+    yield _row(record.label, record.mode, record, record.source, "; ".join(_notes(record, with_paths)))
     if with_paths:
         for path in record.paths or ():
             yield _row("", path_name(record, path), path, "", path_note(path))
@@ -101,19 +103,16 @@ class Qualified(float):
         return self.sign + super().__format__(specification)
 
 
-def path_name(record: Measurement, path: Path) -> str:
-    """By the operands of the opcode's example."""
-    name = load_forms(record.arch).path(record.opcode or "", path.source, path.destination)
-    return name + (f" ({path.case})" if path.case else "")
-
-
-def _notes(record: Measurement) -> Iterator[str]:
+def _notes(record: Measurement, with_paths: bool = True) -> Iterator[str]:
     if record.reason:
         yield f"{record.status}: {record.reason}"
     if record.paths and (example := load_forms(record.arch).example(record.opcode or "")):
         yield example
     if ports := record.port_usage or record.ports:
         yield usage_text({name: uops for name, uops in ports.items() if uops >= _LAST_DIGIT / 2})
+    # The columns show only the count, and no path.
+    if record.verdict == "differs" and (record.mode == "uops" or (record.paths and not with_paths)):
+        yield from differences(record)
     if cases := record.cases:
         yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
     if bottleneck := record.bottleneck:

@@ -4,11 +4,13 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from pyexegesis.analysis.assessment import PORTS_DIFFER
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.ranking import ClassFindings
+from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.changes import HARDWARE, Standing
 from pyexegesis.core.facts import typed
-from pyexegesis.core.measurement import BOUND_SIGNS, KINDS, Path
+from pyexegesis.core.measurement import BOUND_SIGNS, KINDS, Measurement, Path
 from pyexegesis.core.observation import Observation
 
 # Of the sections that list changes, by the word that their records have.
@@ -54,6 +56,44 @@ def measured_text(check: Check) -> str:
     text = sign + "..".join([_text(check, value - (check.offset or 0)) for value in values])
     kind = check.path and check.path.kind
     return f"{text} ({kind.replace('_', ' ')})" if kind else text
+
+
+def path_name(record: Measurement, path: Path) -> str:
+    """By the operands of the opcode's example."""
+    name = load_forms(record.arch).path(record.opcode or "", path.source, path.destination)
+    return name + (f" ({path.case})" if path.case else "")
+
+
+def number_text(value: float) -> str:
+    """To two decimals, without the zeros at the end."""
+    return f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def differences(record: Measurement) -> list[str]:
+    """All in which the record differs from the model, each with both values."""
+
+    def against(name: str, measured: Measurement | Path) -> str:
+        value = BOUND_SIGNS[measured.bound] + number_text(measured.value or 0)
+        return f"{name} {value}, model {number_text(measured.model or 0)}"
+
+    if record.paths:
+        return [
+            against(f"latency {path_name(record, path)}:", path)
+            if path.compared is None
+            else f"latency {path_name(record, path)}: {path_note(path)}"
+            for path in record.paths
+            if path.verdict == "differs"
+        ]
+    if record.verdict != "differs":
+        return []
+    own = [against(record.mode.replace("inverse_", ""), record)]
+    if record.mode != "uops":
+        return own
+    ports = [note[note.index(PORTS_DIFFER) :] for note in record.notes if PORTS_DIFFER in note]
+    if record.details.get("count_verdict", "differs") == "differs":
+        return own + ports
+    # Format 1 has other words for them.
+    return ports or [note.removeprefix("model: ") for note in record.notes if note.endswith("was measured")]
 
 
 def path_note(path: Path) -> str:

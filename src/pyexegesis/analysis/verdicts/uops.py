@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from pyexegesis.analysis.assessment import (
     NO_RESOURCE,
+    PORTS_DIFFER,
     Assessment,
     Expected,
     ExpectedPort,
@@ -74,11 +75,11 @@ def with_ports(
         if seen.status != "ok":
             resources = {name: each._replace(verdict="inconclusive") for name, each in resources.items()}
         if _differ(resources):
-            notes.append(sets.difference(resources))
+            notes.append(PORTS_DIFFER + sets.difference(resources))
         elif counters and (_differ(counters) or not resources):
             resources |= _by_counters(counters, units, listed, model)
     notes += [
-        f"{renamed(port, naming.names)} has {each.model:.2f}, and {each.value:.2f} was measured"
+        f"{PORTS_DIFFER}{renamed(port, naming.names)} has {each.model:.2f}, and {each.value:.2f} was measured"
         for port, each in counters.items()
         if each.verdict == "differs"
     ]

@@ -41,10 +41,8 @@ class Placement:
         self._blockers, self._limits = blockers, limits
         self._readings = {each: reading for each in blockers if (reading := readings[each.opcode])}
         self._shares: Counter[Ports] = Counter()
-        self._memory, self._scalar = [
-            Ports().union(*[each.ports for each in blockers if is_wanted(each)])
-            for is_wanted in (lambda each: each.accesses_memory, lambda each: each.is_scalar)
-        ]
+        self._memory = Ports().union(*[each.ports for each in blockers if each.accesses_memory])
+        self._scalar = Ports().union(*[each.ports for each in blockers if each.is_scalar])
 
     def usage(self) -> PortUsage:
         """Work from small sets to large, and leave to each what the sets inside it do not explain."""

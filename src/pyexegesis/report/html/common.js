@@ -1,8 +1,4 @@
-"use strict";
 // The data, as data.py lays it out, and what every part of the page uses.
-
-const data = JSON.parse(document.getElementById("data").textContent);
-const text = (index) => (index === undefined ? "" : data.strings[index]);
 
 const records = data.records.map((fields) => {
   const [cpu, opcode, mode, schedClass, status, notes, options, suggestion, pressure] = fields.slice(0, 9).map(text);
@@ -23,16 +19,6 @@ const hasManyCpus = records.some((record) => record.cpu !== records[0].cpu);
 const isAlarm = (row) => row.state === "new" || row.state === "worse";
 const decimals = (value) => (value === null || value === undefined ? "–" : value.toFixed(2));
 const measured = (row) => (row.isBound ? "≤ " : row.verdict === "unstable" ? "~ " : "") + decimals(row.value);
-const grouped = (count) => count.toLocaleString("en");
-const byId = (id) => document.getElementById(id);
-
-// Strings become text nodes, so nothing in the data can become markup.
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children);
-  return made;
-}
 
 // Each line is {label, bars: [[className, size], ...], note}.
 function barChart(lines) {

@@ -1,4 +1,4 @@
-"""What the page's script shows. Most text repeats, so rows hold indices into one list of strings."""
+"""What the page's script shows."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,6 +13,7 @@ from pyexegesis.core.ports import renamed
 from pyexegesis.formats.measurements import notes_of
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.processor import Processor
+from pyexegesis.report.html.page import Strings
 from pyexegesis.report.machine import fact_note, measured_fact
 from pyexegesis.report.tablegen.rules import new_resources_of
 from pyexegesis.report.tablegen.suggestions import suggest
@@ -24,15 +25,9 @@ from pyexegesis.validate.results import Results
 _MOST_SNIPPET_LINES = 400  # a user's snippet may have a million
 
 
-class _Strings(dict[str, int]):
-    def __missing__(self, text: str) -> int:
-        self[text] = len(self)
-        return self[text]
-
-
 def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str, Any]:
     """common.js names the fields of `records` and `rows`."""
-    review, strings = results.review, _Strings()
+    review, strings = results.review, Strings()
     suggestions = _suggestions(results, processors)
     records: list[list[Any]] = []
     rows: list[list[Any]] = []
@@ -98,7 +93,7 @@ def fact_tables(results: Results) -> dict[str, list[dict[str, str]]]:
     return {kind: rows for kind, rows in tables.items() if rows}
 
 
-def _row(check: Check, results: Results, strings: _Strings) -> list[Any]:
+def _row(check: Check, results: Results, strings: Strings) -> list[Any]:
     compared = check.as_compared()
     row = [
         strings[check.model_key.path],

@@ -25,7 +25,6 @@ function showDetails(row) {
     emitted: record.isSnippet ? "" : record.perMillion ? `${grouped(record.perMillion)} in a million instructions` : "not in the counted binaries",
     notes: record.notes,
   };
-  const terms = Object.entries(facts).filter(([, fact]) => fact).flatMap(([name, fact]) => [element("dt", "", name), element("dd", "", fact)]);
   const command = `pyexegesis measure --mode ${record.mode} ${record.isSnippet ? "" : `--opcode ${record.opcode} `}${record.options}`;
   const ports = portsOf(record).map((port) => portLine(...port));
   const pressure = pressureOf(record).map(([label, cycles]) => ({ label, bars: [["agrees", cycles]], note: decimals(cycles) }));
@@ -40,7 +39,7 @@ function showDetails(row) {
   ];
   panel.replaceChildren(
     element("h2", "", [record.opcode, record.mode, row.path].join(" ")),
-    element("dl", "", ...terms),
+    definitions(facts),
     ...parts.filter(([, part]) => part).flatMap(([title, part]) => [element("h3", "", title), part]),
   );
 }
