@@ -1,15 +1,10 @@
-import base64
 import csv
-import hashlib
-import json
-import os
 import re
 import shlex
-import subprocess
-from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
+from browser import in_page
 from results.saved import foreign
 from validate.scripted import ScriptedMeasurer, night
 
@@ -20,41 +15,11 @@ from pyexegesis.formats.writing import write_records
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
 HOSTILE = "</script><img src=x onerror=document.title='owned'>&amp;]]>\x1b[2J\x00<!--"
-CHROMIUM = [
-    *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"),
-    *["--no-sandbox"] * (os.geteuid() == 0),
-]
-HELPERS = """
-const texts = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent);
-const opcodes = () => texts("#values .body .line > :first-child");
-const type = (id, value) => { byId(id).value = value; byId(id).dispatchEvent(new Event("input")); };
-const click = (selector, label) =>
-  [...document.querySelectorAll(selector)].find((each) => each.textContent.startsWith(label)).click();
-"""
 
 
 def in_browser(results, folder, script):
-    """What `script` returns in the page. It runs after the page's own, whose policy gains its hash."""
     write_html(results, folder / "page.html")
-    script = (
-        f"{HELPERS}console.log('RESULT ' + btoa(encodeURIComponent(JSON.stringify((() => {{{script}}})()))));"
-    )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = (folder / "page.html").read_text().replace("script-src ", f"script-src 'sha256-{digest}' ", 1)
-    (folder / "page.html").write_text(f"{page}<script>{script}</script>")
-    command = [
-        *CHROMIUM,
-        f"--user-data-dir={folder / 'profile'}",
-        "--dump-dom",
-        (folder / "page.html").as_uri(),
-    ]
-    log = subprocess.run(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, timeout=120
-    ).stderr
-    (message,) = re.findall(r"CONSOLE.*", log)
-    assert "RESULT" in message, message
-    return json.loads(unquote(base64.b64decode(re.search(r"RESULT ([\w+/=]+)", message)[1]).decode()))
+    return in_page(folder / "page.html", script)
 
 
 @pytest.fixture

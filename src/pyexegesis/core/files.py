@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Literal, TextIO
 
+from pyexegesis.core.window import shown_on
 from pyexegesis.errors import InputError
 
 StrPath = str | os.PathLike[str]
@@ -250,7 +251,8 @@ def open_output(path: StrPath | None) -> Iterator[TextIO]:
         if sys.stdout is None:
             raise InputError("standard output is closed; give --output FILE")
         try:
-            yield sys.stdout
+            with shown_on(sys.stdout):
+                yield sys.stdout
             sys.stdout.flush()
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -8,6 +8,7 @@ from typing import Any, TextIO
 
 from pyexegesis.core.csv_table import escaped
 from pyexegesis.core.files import StrPath, open_output
+from pyexegesis.core.window import window_width
 from pyexegesis.errors import printable
 
 Record = Mapping[str, Any]
@@ -22,12 +23,16 @@ _to_json = json.JSONEncoder(check_circular=False, default=dict).encode
 
 
 def table(rows: Iterable[Record]) -> str:
-    """Rows with the same keys as aligned text. Floats get two decimals, and None a dash."""
+    """Rows with the same keys as aligned text that fits the window. Floats get two decimals, None a dash."""
     rows = list(rows)
     if not rows:
         return ""
     # Cells go to tabulate as text, or it would take a name such as `1e5` for a number.
     columns, sides = zip(*map(_column, zip(*[row.values() for row in rows], strict=False)), strict=True)
+    if width := window_width():
+        from pyexegesis.formats.wrapping import fitted_table
+
+        return fitted_table(list(rows[0]), columns, sides, width)
     if len(rows) > _MOST_TABULATED_ROWS:
         return _long_table(list(rows[0]), columns, sides)
     from tabulate import tabulate

@@ -8,6 +8,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.arch.detection import Host
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.window import window_width
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.counters.tables import CpuCounters
 from pyexegesis.errors import MeasurementError, printable
@@ -103,7 +104,7 @@ def checks_text(checks: Iterable[Record]) -> str:
 def _wrapped(label: str, text: str) -> list[str]:
     return textwrap.wrap(
         printable(text),
-        _LINE_COLUMNS,
+        max(window_width() or _LINE_COLUMNS, 2 * _LABEL_COLUMNS),
         initial_indent=label.ljust(_LABEL_COLUMNS),
         subsequent_indent=" " * _LABEL_COLUMNS,
         break_on_hyphens=False,

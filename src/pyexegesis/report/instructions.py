@@ -9,6 +9,7 @@ from pyexegesis.core.observation import main_path
 from pyexegesis.core.ports import usage_text
 from pyexegesis.formats.writing import Record, drop_empty_columns, table
 from pyexegesis.isa import ArchName
+from pyexegesis.report.measurements import Qualified
 from pyexegesis.report.wording import differences, number_text, path_name, path_note
 from pyexegesis.tables import load_isa
 
@@ -129,6 +130,10 @@ def flat(row: Record) -> Record:
     return {**row, **texts, "differs": "; ".join(row["differs"]), "notes": "; ".join(row["notes"])}
 
 
+def _number(row: Record, mode: Mode) -> Qualified | None:
+    return None if row[mode] is None else Qualified(BOUND_SIGNS[row[f"{mode}_bound"]], row[mode])
+
+
 def instructions_table(rows: Iterable[Record]) -> str:
     rows = list(rows)
     cpus: Sequence[str] = list(
@@ -138,12 +143,12 @@ def instructions_table(rows: Iterable[Record]) -> str:
         {
             "cpu": row["cpu"] * (len(cpus) > 1),
             "form": row["form"],
-            **{mode.removeprefix("inverse_"): value_text(row[mode], row[f"{mode}_bound"]) for mode in MODES},
+            **{mode.removeprefix("inverse_"): _number(row, mode) for mode in MODES},
             "ports": ports_text(row),
             "verdict": row["verdict"] or "",
             "what differs": "; ".join(row["differs"]),
         }
         for row in rows
     ]
-    drop_empty_columns(lines, ["cpu", "latency", "throughput", "uops", "ports", "verdict", "what differs"])
+    drop_empty_columns(lines, ["cpu", "ports", "verdict", "what differs"])
     return "\n".join([*(f"cpu: {cpu}" for cpu in cpus), table(lines)])

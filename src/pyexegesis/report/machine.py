@@ -7,6 +7,7 @@ from typing import Any
 
 from pyexegesis.core.facts import Fact
 from pyexegesis.core.measurement import BOUND_SIGNS, KINDS
+from pyexegesis.core.window import window_width
 from pyexegesis.formats.writing import drop_empty_columns, table
 from pyexegesis.report.wording import fact_text
 
@@ -75,7 +76,7 @@ def _lists(facts: Sequence[Fact]) -> Iterator[str]:
     for (_, label), alike in groupby(sorted(facts, key=_standing), _standing):
         names = [fact.name for fact in alike]
         text = f"{label} ({len(names)})" + f": {' '.join(names)}" * (label != "not measured")
-        yield textwrap.fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+        yield textwrap.fill(text, window_width() or _WIDTH, initial_indent="  ", subsequent_indent="    ")
 
 
 def _standing(fact: Fact) -> tuple[int, str]:

@@ -8,12 +8,15 @@ from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import BOUND_SIGNS, Measurement, Path
 from pyexegesis.core.ports import usage_text
+from pyexegesis.core.window import window_width
 from pyexegesis.errors import printable
+from pyexegesis.formats.wrapping import wrapped
 from pyexegesis.formats.writing import drop_empty_columns, shortened, table
-from pyexegesis.report.wording import differences, path_name, path_note
+from pyexegesis.report.wording import differences, path_name, path_note, unsupported_lines
 
 # Past this many records, paths and notes are left to the other formats.
 _MOST_RECORDS_WITH_PATHS = 60
+_MOST_UNSUPPORTED_ROWS = 2  # opcodes, whose rows take no more room than a summary
 _LONGEST_NAME = 60  # of a piece of code; a block's is all its hex
 _LAST_DIGIT = 0.01  # of a table; an uncertainty must not read as 0.00
 
@@ -23,22 +26,39 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
     if any(record.status == "planned" for record in records):
         are_several = len({record.label for record in records}) > 1
         return "\n\n".join("\n".join(_plan_lines(record, are_several)) for record in records)
+    sources = {record.source for record in records if record.source}
+    # In a window, there is no room to say it in every row.
+    source = f", source: {min(sources)}" if window_width() and len(sources) == 1 else ""
+    cpus = dict.fromkeys(
+        f"cpu: {record.cpu} (model: {record.model_id or 'none'}){source}"
+        for record in records
+        if record.source
+    )
+    records, left_out = _without_unsupported(records)
     with_paths = len(records) <= _MOST_RECORDS_WITH_PATHS
     if any(record.opcode for record in records):
         rows = [row for record in records for row in _rows(record, with_paths)]
     else:
         rows = _code_rows(records)
+    for row in rows if source else ():
+        del row["source"]
     drop_empty_columns(rows, ["note"])
     notes = dict.fromkeys(
         printable(f"{record.opcode} {record.mode}: {note}" if record.opcode else f"{_name(record)}: {note}")
         for record in (records if with_paths else ())
         for note in record.notes
-        if PORTS_DIFFER not in note
+        if PORTS_DIFFER not in note or record.verdict != "differs"
     )
-    cpus = dict.fromkeys(
-        f"{record.cpu} (model: {record.model_id or 'none'})" for record in records if record.source
-    )
-    return "\n".join([*(f"cpu: {cpu}" for cpu in cpus), table(rows), *notes])
+    return "\n".join(filter(None, [*map(wrapped, cpus), table(rows), *map(wrapped, [*notes, *left_out])]))
+
+
+def _without_unsupported(records: list[Measurement]) -> tuple[list[Measurement], list[str]]:
+    """A glob may match hundreds of opcodes that cannot run here. They get a few lines, and no rows."""
+    tried = {record.opcode for record in records if record.status != "unsupported"}
+    reasons = {each.opcode: each.reason or "" for each in records if each.opcode and each.opcode not in tried}
+    if len(reasons) <= _MOST_UNSUPPORTED_ROWS:
+        return records, []
+    return [each for each in records if each.opcode not in reasons], unsupported_lines(reasons)
 
 
 def _rows(record: Measurement, with_paths: bool) -> Iterator[dict[str, Any]]:

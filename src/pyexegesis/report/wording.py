@@ -13,6 +13,7 @@ from pyexegesis.core.facts import typed
 from pyexegesis.core.measurement import BOUND_SIGNS, KINDS, Measurement, Path
 from pyexegesis.core.observation import Observation
 
+_MOST_REASONS, _MOST_EXAMPLES = 5, 2  # for the opcodes that a table leaves out
 # Of the sections that list changes, by the word that their records have.
 TITLES = {
     "new": "New findings",
@@ -94,6 +95,21 @@ def differences(record: Measurement) -> list[str]:
         return own + ports
     # Format 1 has other words for them.
     return ports or [note.removeprefix("model: ") for note in record.notes if note.endswith("was measured")]
+
+
+def unsupported_lines(reasons: Mapping[str, str]) -> list[str]:
+    """From the reason for each opcode that was left out: the commonest, each with a few of its opcodes."""
+    by_reason: dict[str, list[str]] = {}
+    for opcode, reason in reasons.items():
+        by_reason.setdefault(reason, []).append(opcode)
+    ranked = sorted(by_reason.items(), key=lambda pair: -len(pair[1]))
+    lines = [f"{len(reasons):,} opcodes are unsupported; --format csv has a row for each:"]
+    for reason, opcodes in ranked[:_MOST_REASONS]:
+        more = len(opcodes) - _MOST_EXAMPLES
+        lines.append(f"  {', '.join(opcodes[:_MOST_EXAMPLES])}{f' and {more:,} more' * (more > 0)}: {reason}")
+    if others := sum(len(opcodes) for _, opcodes in ranked[_MOST_REASONS:]):
+        lines.append(f"  {others:,} for other reasons")
+    return lines
 
 
 def path_note(path: Path) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from pyexegesis.core.ports import ports_of, set_name
 from pyexegesis.measure.uops.blocking import Blocker, Confined
 from pyexegesis.measure.uops.numbering import Ports
+from pyexegesis.model.pressure import least_cycles
 
 Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
@@ -147,7 +148,12 @@ class Placement:
 
 
 def narrowed(usage: Mapping[str, float], counts: Mapping[Ports, float], cycles: float) -> dict[str, float]:
-    """Without the ports that counters saw idle, where only the rest of their set was full."""
+    """Without the ports that counters saw idle, where only the rest of their set was full.
+
+    A scheduler need not use every port of a set while something else is the limit.
+    """
+    if least_cycles(usage) >= _FULL * cycles:
+        return dict(usage)
     idle = Ports().union(*[ports for ports, count in counts.items() if count < _IDLE])
     full = Ports().union(*[ports for ports, count in counts.items() if count >= _FULL * cycles * len(ports)])
     result: Counter[str] = Counter()

@@ -1,0 +1,29 @@
+"""The width of the window that shows the output being written."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import TextIO
+
+_NARROWEST = 20  # columns, below which nothing can be laid out
+_width: ContextVar[int | None] = ContextVar("width", default=None)
+
+
+def window_width() -> int | None:
+    """None for a file or a pipe, where a row is one line however long."""
+    return _width.get()
+
+
+@contextmanager
+def shown_on(stdout: TextIO) -> Iterator[None]:
+    """COLUMNS gives a pipe a width too, as for a pager."""
+    given = os.environ.get("COLUMNS", "")
+    width = int(given) if given.isdecimal() else 0
+    with suppress(OSError):
+        width = width or os.get_terminal_size(stdout.fileno()).columns
+    token = _width.set(max(width, _NARROWEST) if width else None)
+    try:
+        yield
+    finally:
+        _width.reset(token)

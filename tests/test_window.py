@@ -1,0 +1,77 @@
+"""Tables on a terminal."""
+
+import fcntl
+import os
+import pty
+import re
+import struct
+import sys
+import termios
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from results.saved import measured
+from uops.test_ports import CLOCK, judged
+
+from pyexegesis.core.measurement import Measurement
+from pyexegesis.formats.wrapping import fitted_table
+from pyexegesis.formats.writing import write_records
+from pyexegesis.report.measurements import measurements_table
+
+WIDE = [{"name": "ADD64rr", "value": 1.0, "note": "a long remark " * 20}]
+
+
+def shown(records, capsys):
+    write_records(records, "table", None, measurements_table)
+    return capsys.readouterr().out
+
+
+def lacking(opcode, feature):
+    return Measurement(opcode, "latency", "skylake", "skylake", "unsupported", f"needs {feature}")
+
+
+def test_rows_fit_a_terminal_and_stay_whole_in_a_file_or_a_pipe(monkeypatch, capsys, tmp_path):
+    write_records(WIDE, "table", None)
+    assert len(capsys.readouterr().out.splitlines()) == 3
+    reader, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
+    with open(terminal, "w") as stream, open(reader, "rb") as screen, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream)
+        write_records(WIDE, "table", tmp_path / "table.txt")
+        write_records(WIDE, "table", None)
+        os.write(terminal, b"end\n")
+        lines = [line.decode().rstrip() for line in iter(screen.readline, b"end\r\n")]
+    assert 50 < max(map(len, lines)) <= 60 and " ".join(lines).count("remark") == 20
+    assert len((tmp_path / "table.txt").read_text().splitlines()) == 3
+
+
+@settings(max_examples=100, derandomize=True, database=None, deadline=None)
+@given(
+    st.lists(st.lists(st.text("xy ", max_size=90), min_size=3, max_size=3), min_size=1, max_size=8),
+    st.integers(20, 200),
+)
+def test_no_line_is_too_long_and_nothing_is_lost(columns, width):
+    columns = [[cell.strip() for cell in column] for column in columns]
+    text = fitted_table([f"c{at}" for at in range(len(columns))], columns, ["left"] * len(columns), width)
+    assert max(map(len, text.splitlines())) <= width
+    assert len(re.findall("[xy]", text)) == len(re.findall("[xy]", "".join(map("".join, columns))))
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+def test_a_count_that_agrees_never_hides_the_ports_that_differ(copies, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = shown([judged(CLOCK, "VPXORrr")] * copies, capsys)
+    assert max(map(len, text.splitlines())) <= 80
+    assert len(re.findall(r"1\.00 +\S+ +1\.00 +differs", text)) == copies
+    assert " ".join(text.split()).count("ports differ: the class lists 1*ICXPort015") == copies
+
+
+def test_opcodes_that_the_host_lacks_take_a_few_lines(capsys):
+    records = [lacking(f"VPERMIL2_{number}", "xop") for number in range(200)]
+    records += [measured("ADD64rr RAX RAX RCX", "latency", 1.0), lacking("BLCI32rr", "tbm")]
+    *table, count, first, second = shown(records, capsys).splitlines()
+    assert len(table) == 4 and table[-1].startswith("ADD64rr")
+    assert count.startswith("201 opcodes are unsupported")
+    assert (first, second) == ("  VPERMIL2_0, VPERMIL2_1 and 198 more: needs xop", "  BLCI32rr: needs tbm")
+    assert re.search("BLCI32rr .* unsupported: needs tbm", shown(records[-2:], capsys))
