@@ -2,25 +2,20 @@
 
 import signal
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.target import Probe
-from pyexegesis.arch.user_code import TrialRun
-from pyexegesis.code.snippet import Snippet
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.code.user.snippet import UserSnippet
 from pyexegesis.code.user.state import IN_CACHE
-from pyexegesis.codec import load_codec
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
-from pyexegesis.isa import Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, BODY, Estimate
 from pyexegesis.measure.session import Session, rounded
+from pyexegesis.measure.user_lines import describe_lines, try_first
 from pyexegesis.measure.walks import walk_cycles
 
 if TYPE_CHECKING:
@@ -29,7 +24,6 @@ if TYPE_CHECKING:
 _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
 # Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
 _TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
-_text_of = lru_cache(1 << 14)(str)  # compiled code repeats most of its instructions
 
 
 class StraightCode(NamedTuple):
@@ -135,19 +129,3 @@ class StraightCode(NamedTuple):
         if failure.signal == signal.SIGILL and failure.pc is None and "being set" in reason:
             return f"{reason}; {session.host.name} lacks one of {', '.join(self.user.snippet.registers)}"
         return reason
-
-
-def describe_lines(session: Session, blank: Observation, lines: Sequence[Line]) -> Observation:
-    instructions = tuple([_text_of(line.instruction) for line in lines if line.instruction])
-    code = b"".join([line.code for line in lines]) if session.settings.keep_code else None
-    return blank._replace(instructions=instructions, code=code)
-
-
-def try_first(session: Session, snippet: Snippet, trial: TrialRun | None) -> None:
-    """Raises Failed for a fault that gives no signal."""
-    if trial:
-        runner, status = session.runner, Line(load_codec(session.host.arch).encode(trial.last))
-        loop = runner.load(snippet._replace(last=(status, *snippet.last)), 1)
-        runner.run([(loop.entry, trial.iterations)], Probe())
-        if cause := trial.fault(runner.read(trial.status_address, trial.status_bytes)):
-            raise Failed(cause)

@@ -17,7 +17,7 @@ from pyexegesis.measure.blocks.tracer import Tracer
 from pyexegesis.measure.bodies import SAME
 from pyexegesis.measure.sampling import BODY, Estimate, Sampler
 from pyexegesis.measure.session import Session
-from pyexegesis.measure.snippets import describe_lines, try_first
+from pyexegesis.measure.user_lines import describe_lines, try_first
 from pyexegesis.measure.walks import fenced_cycles, without_loop
 
 MAY_ALIAS = "a false store-to-load dependency cannot be ruled out"
