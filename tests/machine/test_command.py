@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from validate.scripted import ScriptedMeasurer, states
+from validate.scripted import PLANTED, ScriptedMeasurer, import_model, states
 
 from pyexegesis.api import report
 from pyexegesis.api.compare import compare
@@ -115,6 +115,28 @@ def test_reports_are_made_from_a_validations_file_and_from_the_commands(tmp_path
         write(again, tmp_path / write.__name__)
     assert "<td>load_queue<td>&gt;=400<td>72" in (tmp_path / "write_html").read_text()
     assert "differs, the model lacks (1): ADD64rr+JCC_1(b)" in facts_text(facts)
+
+
+def test_a_patch_to_a_models_width_and_tuning_is_judged_by_the_facts(tmp_path):
+    night(tmp_path / "lab.db")
+    feature = 'def Fusion : SubtargetFeature<"macrofusion", "Fuses", "true", "">;\n'
+    narrow = PLANTED.replace("IssueWidth = 8", "IssueWidth = 4")
+    fusing = PLANTED.replace("def : ProcessorModel", feature + "def : ProcessorModel").replace(
+        "PlantedModel, []>", "PlantedModel, [], [Fusion]>"
+    )
+    old, new = (import_model(text, tmp_path / name) for text, name in ((narrow, "old"), (fusing, "new")))
+    changes = compare(old, new, against=tmp_path / "lab.db", cpu="planted").changes
+    fixed = [each["opcode"] for each in changes if each["change"] == "fixes"]
+    assert fixed == ["dispatch_width", "ADD64rr+JCC_1(b)"]
+    assert "issue_width" not in [each["path"] for each in changes]
+
+
+def test_a_bound_that_another_night_may_make_exact_is_accepted(tmp_path):
+    accepted = tmp_path / "accepted.txt"
+    bounded = {("retire_width", "parameter"): record(6, "lower")}
+    report.write_accepted(night(tmp_path / "a.db", bounded, fail_on="never"), accepted)
+    exact = {("retire_width", "parameter"): 6}
+    assert night(tmp_path / "b.db", exact, fail_on="any", accepted=accepted).review.exit_code == 0
 
 
 def test_a_name_that_is_no_fact_is_refused_with_the_nearest():

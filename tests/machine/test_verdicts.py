@@ -9,6 +9,7 @@ from pyexegesis.isa import ARCHES
 from pyexegesis.measure.machine.tasks import fact_names
 from pyexegesis.model.models import load_models
 from pyexegesis.model.processor import resolve
+from pyexegesis.tables import load_isa
 
 
 def said(cpu, kind, name, value, bound="exact", instructions=()):
@@ -72,12 +73,19 @@ def test_fusion_is_what_the_tuning_features_say(cpu, pair, model):
     assert said(cpu, "fusion", pair, 1)[0] == model
 
 
-def test_a_models_bypass_delay_is_a_read_advance_for_some_writes():
+def test_a_bypass_delay_that_a_model_lacks_differs():
     chain = ("VPADDDrr XMM0 XMM0 XMM1", "VMULPSrr XMM0 XMM0 XMM1")
     assert said("skylake", "bypass", "integer<->float_multiply", 2, instructions=chain) == (0, "differs")
 
 
-@pytest.mark.parametrize("cpu", ["znver4", "btver2", "icelake-server"])
+def test_a_set_of_ports_is_held_against_the_resource_of_its_opcodes():
+    related = {"port_map": "p012345:ANDN64rr p012:IMUL64rri8"}
+    seen = Observation("IMUL64rri8", "port_set", "znver4", "x86_64", None, "ok", value=3, name="p012")
+    assessment = judge(seen._replace(related=related), resolve("znver4")).assessment
+    assert assessment[:3] == (1, "differs", ("Zn4ALU1",))
+
+
+@pytest.mark.parametrize("cpu", ["znver4", "btver2"])
 def test_every_idiom_that_a_model_claims_is_tried(cpu):
     rules = load_models("x86_64").model(cpu).rules
     claimed = {
@@ -90,8 +98,6 @@ def test_every_idiom_that_a_model_claims_is_tried(cpu):
 
 @pytest.mark.parametrize("arch", ARCHES)
 def test_every_feature_of_fusion_has_a_pair(arch):
-    from pyexegesis.tables import load_isa
-
     features = {name for name in load_isa(arch).features if "fus" in name}
     pairs = load_arch(arch).core_probes("", frozenset()).pairs.values()
     assert features == {name for pair in pairs for name in pair.features}

@@ -154,7 +154,8 @@ def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
-    if check.key.is_uop_count and check.bound == "upper" and check.verdict == "inconclusive":
+    is_count = check.key.is_uop_count or check.observation.is_fact
+    if is_count and check.bound != "exact" and check.verdict == "inconclusive":
         # Another process may confirm a count that this one only bounded.
         return check.model is not None
     is_never_judged = check.verdict != "agrees" and check.attempts == 1 and not check.is_vague

@@ -22,6 +22,14 @@ from pyexegesis.tables import load_isa
 from pyexegesis.validate.accepted import Accepted
 from pyexegesis.validate.results import merge_results
 
+# What `machine` calls a model's values, where it has another name for them.
+_PARAMETERS = {
+    "issue_width": "dispatch_width",
+    "uop_buffer_size": "reorder_buffer",
+    "reorder_buffer_size": "reorder_buffer",
+    "retired_per_cycle": "retire_width",
+}
+
 
 class _Effect(NamedTuple):
     """A value of the model that the patch changes. One of the whole core has no opcode and no mode."""
@@ -75,6 +83,7 @@ def review_patch(
             _Effect(Key._make((name, opcode, mode, path)), "unmeasured", None, old_model, new_model, detail)
             for opcode, mode, path, old_model, new_model, detail in differences
             if opcode not in lacking and (name, opcode, mode, "") not in shown
+            if opcode or (name, _PARAMETERS.get(path, path), "parameter", "") not in shown
         ]
     effects.sort(key=lambda each: STATES.index(each.state))
     accepted.check_names({each.key.cpu for each in effects}, warn, {each.key.subject for each in effects})

@@ -87,7 +87,7 @@ def register_file(core: CoreExperiment, name: str) -> Reading:
     notes = [f"{reading.value} results in flight and {named} architectural registers", reading.note]
     related = {"in_flight": reading.value}
     if name != _INTEGERS and (most := _behind_integers(core, name)) > reading.value + _VECTOR_LINKS:
-        notes.append(f"{most} fit behind integer work, the rest waiting to be renamed")
+        notes.append(f"{most} fit behind integer work, so some may wait to be renamed")
         related["behind_integer_work"] = most
     note = "; ".join(filter(None, notes))
     return reading._replace(value=reading.value + named, bound="lower", note=note, related=related)
@@ -99,7 +99,7 @@ def _results(core: CoreExperiment, name: str) -> Reading:
 
 
 def _behind_integers(core: CoreExperiment, name: str) -> int:
-    """The fillers that integer work can pass. On Zen 5, a queue holds more that have no register yet."""
+    """The fillers that integer work can pass. On Zen 5 they are 96 more, in a queue before renaming."""
     kind, holder = core.probes.registers[name], _integer_holder(core)
     fillers, limit = _fillers(core, [kind.writer], kind.named), _OVERLAPPED * _latency(core, holder)
     most = round(core.once(_buffer).entries)
@@ -240,7 +240,7 @@ def retire_width(core: CoreExperiment) -> Reading:
     if width >= least and {whole(each, _RETIRE_TOLERANCE) for each in widths} == {width}:
         return Reading(width, lines=shown)
     why = f"it keeps up with dispatch; two experiments read {widths[0]:.1f} and {widths[1]:.1f}"
-    return Reading(least, _RETIRE_TOLERANCE * least, "lower", why, shown)
+    return Reading(least, bound="lower", note=why, lines=shown)
 
 
 def _retire_rate(core: CoreExperiment, last: Stream) -> float:
