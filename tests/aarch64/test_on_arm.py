@@ -1,6 +1,7 @@
 """What needs an AArch64 host. On other hosts, test_emulated.py runs all but the timing tests under QEMU."""
 
 import pytest
+from loops.running import observe
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
@@ -71,3 +72,22 @@ def test_a_fault_names_its_instruction(text, words):
 def test_latencies_are_those_of_some_arm_core(opcode, least, most):
     [record] = measure("latency", opcodes=opcode, warn=lambda _: None)
     assert record.bound == "exact" and least <= record.value <= most
+
+
+def test_loops_run_as_loops_with_their_constants():
+    needs("sve")
+    texts = [
+        "adrp x3, c; 1: ldr d1, [x3, :lo12:c]; ldr d2, [x0], #8; fmadd d0, d1, d2, d0; subs x1, x1, #1; "
+        "b.ne 1b; .section .rodata; .p2align 3; c: .double 0.25",
+        "1: ldrb w1, [x0], #1; sub w2, w1, #48; cmp w2, #9; ccmp w1, #50, #4, ls; b.ne 1b",
+        "1: ld1w z0.s, p0/z, [x0, x3, lsl #2]; fadd z1.s, z1.s, z0.s; incw x3; whilelo p0.s, x3, x2; b.mi 1b",
+        "1: ldr x1, [sp, #8]; add x1, x1, #1; str x1, [sp, #8]; cmp x1, x2; b.lt 1b",
+    ]
+    loops = [each.loop or each.reason for each in observe(asm=texts).values()]
+    assert [each.data for each in loops] == [
+        "f64 numbers near 1, its own constants and tables",
+        "bytes from 2 to 127, values chosen to keep it on its path, a last value that ends it",
+        "f32 numbers near 1",
+        "only registers and single words",
+    ]
+    assert all(each.is_steady and 0 < each.footprint_bytes <= 32768 for each in loops)

@@ -54,7 +54,7 @@ OPERATIONS: Mapping[str, Callable[..., int]] = {
 """Each takes the width in bits, and then its arguments."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Term:
     """A value that is no sum: one of OPERATIONS, a `load` from its one argument, or `unknown`."""
 
@@ -65,8 +65,9 @@ class Term:
     leaves: frozenset["Atom"]  # the inputs and loads that its arguments hold; none for a load
     is_signed: bool = False  # of a load
 
-    def __str__(self) -> str:
-        return f"term {self.number:6}"
+    def __repr__(self) -> str:
+        """Terms sort by it in the order in which they were made."""
+        return f"term {self.number:6} ({self.kind})"
 
 
 Atom = str | Term

@@ -48,6 +48,7 @@ class Section(NamedTuple):
     relocations: list[Relocation]
     alignment: int = 1
     is_writable: bool = False
+    zero_bytes: int = 0  # that it takes in memory and not in the file, as .bss does
 
     @property
     def end(self) -> int:
@@ -61,6 +62,7 @@ class Elf(NamedTuple):
     is_linked: bool
     sections: Sequence[Section]
     symbols: Sequence[Symbol]
+    packed_pointers: Sequence[int] = ()  # where words hold an address in the file, and have no `Relocation`
 
 
 def read_elf(image: bytes, name: str) -> Elf:
@@ -91,9 +93,9 @@ def _read(file: ELFFile, image: bytes, arch: ArchName) -> Elf:
         is_loaded = each["sh_flags"] & SH_FLAGS.SHF_ALLOC and each["sh_type"] != "SHT_NOBITS"
         address, is_code = each["sh_addr"] if is_linked else base, each["sh_flags"] & SH_FLAGS.SHF_EXECINSTR
         data, is_writable = contents(each) if is_loaded else b"", bool(each["sh_flags"] & SH_FLAGS.SHF_WRITE)
-        sections.append(
-            Section(each.name, address, data, bool(is_code), [], each["sh_addralign"] or 1, is_writable)
-        )
+        is_zeroed = each["sh_type"] == "SHT_NOBITS" and not each["sh_flags"] & SH_FLAGS.SHF_TLS
+        alignment, zeros = each["sh_addralign"] or 1, each["sh_size"] * is_zeroed
+        sections.append(Section(each.name, address, data, bool(is_code), [], alignment, is_writable, zeros))
 
     # pyelftools takes ten times as long over these tables (20 us a symbol), and text has one for each label.
     wide_indices = b"".join(contents(each) for each in parsed if each["sh_type"] == "SHT_SYMTAB_SHNDX")
@@ -108,7 +110,13 @@ def _read(file: ELFFile, image: bytes, arch: ArchName) -> Elf:
             entries = struct.iter_unpack("<QIIq", contents(each)) if section.data or is_linked else ()
             for offset, kind, symbol, addend in entries:
                 section.relocations.append(Relocation(base + offset, kind, symbols[symbol], addend))
-    return Elf(arch, is_linked, sections, max(tables.values(), key=len, default=[]))
+    packed = [
+        entry["r_offset"]
+        for each in parsed
+        if each["sh_type"] == "SHT_RELR"
+        for entry in each.iter_relocations()
+    ]
+    return Elf(arch, is_linked, sections, max(tables.values(), key=len, default=[]), packed)
 
 
 def _symbols(table: bytes, names: bytes, wide_indices: bytes, bases: Sequence[int]) -> Iterator[Symbol]:

@@ -1,6 +1,7 @@
 """What a loop's record says of its run: the path, the data and the footprint."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.arithmetic import Term
@@ -14,15 +15,16 @@ from pyexegesis.code.loops.trip import terms_in
 from pyexegesis.code.loops.ways import CACHE_BYTES, STEADY_TRIPS
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.core.measurement import Bound
-from pyexegesis.core.observation import LoopRun, Observation
+from pyexegesis.core.observation import LoopRun
 from pyexegesis.measure.trials import Trial
 
 _SHOWN_BLOCKS = 12  # in a note; the record's details have them all
 
 
-def with_run(
-    planned: Observation, body: Body, found: Sequence[Trial], inputs: Inputs, has_gathers: bool
-) -> tuple[Observation, Bound]:
+def described(
+    body: Body, found: Sequence[Trial], inputs: Inputs, has_gathers: bool
+) -> tuple[dict[str, Any], Bound]:
+    """Fields of the observation, and what kind of value the run gives."""
     trial = found[-1]
     trips = trial.trace.blocks[body.paths[0][0]]
     shares = {each: min(round(count / trips, 2), 1.0) for each, count in sorted(trial.trace.blocks.items())}
@@ -44,13 +46,13 @@ def with_run(
     )
     doubts = _doubts(trial, inputs, has_gathers)
     lines = [body.steps[position].line for position in (*path[first:], *path[:first])]
-    seen = planned._replace(
-        loop=run,
-        instructions=tuple([str(line.instruction) for line in lines]),
-        initial_values=_initial_values(body, trial),
-        notes=(*planned.notes, _summary(body, run, has_gathers), *doubts, *_remarks(body, trial, inputs)),
-    )
-    return seen, "upper" if doubts else "exact"
+    fields = {
+        "loop": run,
+        "instructions": tuple([str(line.instruction) for line in lines]),
+        "initial_values": _initial_values(body, trial),
+        "notes": (_summary(body, run, has_gathers), *doubts, *_remarks(body, trial, inputs)),
+    }
+    return fields, "upper" if doubts else "exact"
 
 
 def _summary(body: Body, run: LoopRun, has_gathers: bool) -> str:
@@ -99,12 +101,16 @@ def _doubts(trial: Trial, inputs: Inputs, has_gathers: bool) -> list[str]:
 
 def _remarks(body: Body, trial: Trial, inputs: Inputs) -> list[str]:
     remarks = [f"this leaves out the path on which {each}" for each in body.avoided[:1]]
+    if body.divides:
+        remarks.append("the time of a division or a root may depend on its operands; --data gives others")
     if not trial.is_steady:
         remarks.append("its branches change direction, and passes repeat, so a predictor may learn them")
     if trial.has_denormals and inputs.data is not None:
         remarks.append("some of its numbers are denormal, which many cores take long over")
     if (real := real_trips(trial.way)) and real < STEADY_TRIPS:
         remarks.append(f"the program makes only {real} trips at a time, too few to reach this steady rate")
+    elif trial.state.trips < STEADY_TRIPS:
+        remarks.append("it could be kept going for only a few trips, so this may not be a steady rate")
     if inputs.working_set and trial.footprint < inputs.working_set / 2:
         remarks.append(f"it cannot be made to touch the {inputs.working_set} bytes of --working-set")
     return remarks

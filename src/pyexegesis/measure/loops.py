@@ -1,30 +1,52 @@
 """A compiled loop in cycles an iteration: what more trips add to a whole pass through it."""
 
+import mmap
+import pickle
 import signal
 import statistics
+import struct
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
+from typing import Any, NamedTuple
 
+from pyexegesis.arch import layout
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.arch.values import CACHE_LINE_BYTES
 from pyexegesis.code.loops.body import Body
+from pyexegesis.code.loops.linking import PAGE_BYTES
 from pyexegesis.code.loops.listed import Listed
+from pyexegesis.code.loops.program import TOP
 from pyexegesis.code.loops.ways import ways_of
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.code.user.inputs import Inputs
+from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
-from pyexegesis.isa import Line
-from pyexegesis.measure.loop_records import with_run
+from pyexegesis.measure.loop_records import described
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session, rounded
-from pyexegesis.measure.trials import Trial, Trials
+from pyexegesis.measure.trials import Trials
 
 _SAME = 0.03  # two steps that differ by less are the same but for noise
 _STEADY = 0.10  # if no two lie so close, the loop has no steady rate
 _LEAST_RELATIVE_UNCERTAINTY = 0.005  # a difference has the errors of both its ends
 _LEAST_LINKER_ALIGNMENT = 16  # compilers align a function so, unless they optimise for size
+_PLACES = 64  # pages for the code, which is more than any predictor's index spans
+_KEPT_BYTES = 256 * layout.KIB  # of address space; compressed, most loops take a few pages of it
+_SIZE = struct.Struct("Q")  # of what is kept, and written last
+
+
+class Prepared(NamedTuple):
+    """All that a reading needs."""
+
+    passes: Sequence[tuple[int, Snippet]]  # each with its trips, the longest last
+    elsewhere: Mapping[
+        int, Snippet
+    ]  # the longest, by other offsets in a cache line that a linker may give it
+    fields: Mapping[str, Any]  # of the observation
+    bound: Bound
 
 
 class LoopCode:
@@ -33,12 +55,19 @@ class LoopCode:
     def __init__(self, listed: Listed, inputs: Inputs) -> None:
         self._listed, self._inputs = listed, inputs
         self.asm = listed.asm
-        self._passes: Sequence[tuple[int, Snippet]] = ()  # of the latest reading, each with its trips
+        self._passes: Sequence[tuple[int, Snippet]] = ()  # of the latest reading
+        # Finding how to run it takes longer than timing it, so one forked worker leaves that for the next.
+        # A working set lies in the worker's own memory.
+        is_kept = isinstance(listed.body, Body) and not inputs.working_set
+        self._kept = mmap.mmap(-1, _KEPT_BYTES) if is_kept else None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": None}
 
     def describe(self, session: Session, blank: Observation) -> Observation:
         lines, body = self._listed.lines, self._listed.body
         planned = blank._replace(
-            instructions=instructions_of(lines),
+            instructions=tuple([str(line.instruction) for line in lines if line.instruction]),
             notes=self._listed.notes,
             code=session.code_of(Snippet(tuple(lines), {}, None)),
         )
@@ -59,22 +88,31 @@ class LoopCode:
         for step in body.steps:
             if step.line.instruction and (missing := session.host.missing(step.line.instruction.opcode)):
                 raise Unsupported(f"{step.line.instruction.opcode.name} {missing}")
-        trials = Trials(body, self._inputs, session.runner, session.host_generator.target.harness)
-        found = trials.find()
-        self._passes = [(each.state.trips, trials.timed(each)) for each in found]
-        planned, bound = with_run(planned, body, found, self._inputs, trials.watch.has_gathers)
+        prepared = self._prepared(session, body)
+        # By whole pages, so that the loop keeps its place in one. What names an address must stay.
+        is_fixed = any(each.reference is not None for each in (*body.steps, *body.setup))
+        top = TOP + (0 if is_fixed else session.runner.placement // CACHE_LINE_BYTES % _PLACES * PAGE_BYTES)
+        self._passes = [(trips, snippet._replace(top=top)) for trips, snippet in prepared.passes]
+        planned = planned._replace(
+            **{**prepared.fields, "notes": (*planned.notes, *prepared.fields["notes"])}
+        )
         with _verified():
             if planned.mode == "uops":
                 return self._uops(session, planned)
             passes = [session.sampler.cycles(snippet, 1) for _, snippet in self._passes]
             cycles = slope([trips for trips, _ in self._passes], passes)
-            elsewhere = self._elsewhere(session, trials, found[-1], cycles.value, passes[-1].value)
+            elsewhere = {}
+            for offset, snippet in () if cycles.unstable else prepared.elsewhere.items():
+                moved = session.sampler.cycles(snippet._replace(top=top), 1)
+                more = (moved.value - passes[-1].value) / self._passes[-1][0]
+                if not moved.unstable and abs(more) > _STEADY * cycles.value:
+                    elsewhere[offset] = cycles.value + more
         if furthest := max([abs(each - cycles.value) for each in elsewhere.values()], default=0):
             places = ", ".join(f"{value:.2f} at {offset}" for offset, value in sorted(elsewhere.items()))
             note = f"a linker may start it at other offsets in a cache line, where it takes {places}"
             planned = planned._replace(notes=(*planned.notes, note))
             cycles = cycles._replace(uncertainty=max(cycles.uncertainty, furthest))
-        return session.measured(planned, cycles, bound)
+        return session.measured(planned, cycles, prepared.bound)
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
         (few, short), (many, long) = self._passes[0], self._passes[-1]
@@ -90,25 +128,27 @@ class LoopCode:
         planned = planned._replace(uop_kind=session.experiment(UopsExperiment).kind, uop_methods=("counter",))
         return session.measured(planned, uops, "exact")
 
-    def _elsewhere(
-        self, session: Session, trials: Trials, longest: Trial, cycles: float, whole: float
-    ) -> dict[int, float]:
-        """Cycles by the loop's offset in a cache line, where a linker's choice of that makes a difference."""
-        body = self._listed.body
-        assert isinstance(body, Body)
-        found = {}
+    def _prepared(self, session: Session, body: Body) -> Prepared:
+        session.runner.discard(layout.LOOP_DATA)
+        if self._kept and (size := _SIZE.unpack_from(self._kept)[0]):
+            earlier: Prepared = pickle.loads(zlib.decompress(self._kept[_SIZE.size : _SIZE.size + size]))
+            return earlier
+        trials = Trials(body, self._inputs, session.runner, session.host_generator.target.harness)
+        found = trials.find()
+        elsewhere = {}
         step = max(body.alignment or CACHE_LINE_BYTES, _LEAST_LINKER_ALIGNMENT)
         for shift in range(step, CACHE_LINE_BYTES, step):
             with suppress(Unsupported):
-                moved = session.sampler.cycles(trials.timed(longest, shift), 1)
-                value = cycles + (moved.value - whole) / longest.state.trips
-                if not moved.unstable and abs(value - cycles) > _STEADY * cycles:
-                    found[(body.steps[0].line.address + shift) % CACHE_LINE_BYTES] = value
-        return found
-
-
-def instructions_of(lines: Sequence[Line]) -> tuple[str, ...]:
-    return tuple([str(line.instruction) for line in lines if line.instruction])
+                offset = (body.steps[0].line.address + shift) % CACHE_LINE_BYTES
+                elsewhere[offset] = trials.timed(found[-1], shift)
+        passes = [(each.state.trips, trials.timed(each)) for each in found]
+        prepared = Prepared(
+            passes, elsewhere, *described(body, found, self._inputs, trials.watch.has_gathers)
+        )
+        if self._kept and len(packed := zlib.compress(pickle.dumps(prepared), 1)) < _KEPT_BYTES - _SIZE.size:
+            self._kept[_SIZE.size : _SIZE.size + len(packed)] = packed
+            _SIZE.pack_into(self._kept, 0, len(packed))
+        return prepared
 
 
 def slope(trips: Sequence[int], passes: Sequence[Estimate]) -> Estimate:

@@ -14,7 +14,7 @@ from pyexegesis.arch.values import CACHE_LINE_BYTES
 from pyexegesis.code.loops.body import Body
 from pyexegesis.code.loops.data import Room
 from pyexegesis.code.loops.linking import PAGE_BYTES
-from pyexegesis.code.loops.program import STATUS, TOP, Check, Pass
+from pyexegesis.code.loops.program import STATUS, Check, Pass
 from pyexegesis.code.loops.registers import loop_rules
 from pyexegesis.code.loops.simulation import evaluate
 from pyexegesis.code.loops.steering import State, Steering, Way
@@ -24,9 +24,10 @@ from pyexegesis.code.loops.ways import (
     LENGTHS,
     STEADY_TRIPS,
     scaled,
+    steerable,
     trip_counts,
-    variants,
     ways_of,
+    with_data,
 )
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.code.user.inputs import Inputs
@@ -41,7 +42,7 @@ _WORD = 8
 _ROOM_OVER_FOOTPRINT = 8  # a stride leaves gaps
 _HIGH_ROOM = 1 << 36  # far from a heap and from libraries
 _JOINED_WORDS = 32  # a gap of up to so many is set back too, which costs less than another copy's start
-_WATCHED_INSTRUCTIONS = 400_000  # more than run between two writings of the data
+_WATCHED_INSTRUCTIONS = 2_000_000  # as many passes as the shortest makes between two writings of the data
 
 
 class Trial(NamedTuple):
@@ -70,27 +71,36 @@ class Trials:
 
     def find(self) -> list[Trial]:
         """One way at several lengths, the longest last. Raises Unsupported with what went wrong first."""
-        failure, fallback = None, None
-        for first in ways_of(self._body):
-            for way in variants(first, self._inputs):
-                try:
-                    longest = self._longest(way)
-                    is_plain = longest.is_steady and not longest.has_denormals
-                    if is_plain or fallback is None:
-                        shorter = [longest.state.trips * part // LENGTHS for part in range(1, LENGTHS)]
-                        fallback = [
-                            *(self._shorter(longest, trips) for trips in shorter),
-                            longest,
-                        ]
-                    if is_plain:
-                        break
-                except Unsupported as error:
-                    failure = failure or error
-            if fallback:
-                return self._enlarged(fallback)
+        failures: list[Unsupported] = []
+        for way in ways_of(self._body):
+            for arranged, few in steerable(self._body, way, self._inputs, failures):
+                if found := self._with_best_data(arranged, few, failures):
+                    return self._enlarged(found)
+            self._left -= 1
             if self._left <= 0:
                 break
-        raise failure or Unsupported("it has no exit")
+        raise failures[0]
+
+    def _with_best_data(self, way: Way, few: State, failures: list[Unsupported]) -> list[Trial]:
+        """The first that keeps it on one path and free of denormals, or else the first on which it runs."""
+        runs: list[Trial] = []
+        for each in with_data(way, self._inputs):
+            try:
+                trial = self._longest(each, few)
+            except Unsupported as error:
+                failures.append(error)
+                continue
+            is_plain = trial.is_steady and not trial.has_denormals
+            runs.insert(0 if is_plain else len(runs), trial)
+            if is_plain:
+                break
+        for longest in runs:
+            try:
+                shorter = [longest.state.trips * part // LENGTHS for part in range(1, LENGTHS)]
+                return [*(self._shorter(longest, trips) for trips in shorter), longest]
+            except Unsupported as error:
+                failures.append(error)
+        return []
 
     def timed(self, trial: Trial, shift: int = 0, *, is_watched: bool = False) -> Snippet:
         return self._pass(trial.way, trial.state).timed(
@@ -98,14 +108,14 @@ class Trials:
         )
 
     def _pass(self, way: Way, state: State) -> Pass:
-        # By whole pages, so that the loop keeps its place in one.
-        moved = self._runner.placement // CACHE_LINE_BYTES % _CACHE_SETS * PAGE_BYTES
-        return Pass(self._body, way, state, self._harness, TOP + moved)
+        return Pass(self._body, way, state, self._harness)
 
-    def _longest(self, way: Way) -> Trial:
+    def _longest(self, way: Way, few: State) -> Trial:
         """With as many trips as stay in the cache, or else as few as reach a steady state."""
         failure = Unsupported(f"it was not made to run in {_MOST_TRIALS} trials")
-        for number, trips in enumerate(trip_counts(way, self._inputs.working_set) if self._left > 0 else ()):
+        for number, trips in enumerate(
+            trip_counts(way, few, self._inputs.working_set) if self._left > 0 else ()
+        ):
             self._left -= 1
             try:
                 trial = self._trial(way, trips)
@@ -213,7 +223,7 @@ class Trials:
         if made != (state.trips, state.trips):
             wrong = next(each for each in made if each != state.trips)
             raise Unsupported(
-                f"it made {wrong} trips where {state.trips} were meant, so its exit cannot be steered"
+                f"it ended after {wrong} trips where {state.trips} were meant, so its exit cannot be steered"
             )
         return trace
 
@@ -232,8 +242,13 @@ class Trials:
         """Numbers that each pass scales in place would dwindle, and many cores take long over denormals."""
         if not self._meets_denormals(trial):
             return trial
-        fresh = trial._replace(restored=self._changed(trial.trace, None))
-        return trial._replace(has_denormals=True) if self._meets_denormals(fresh) else fresh
+        # Zeros, which are tried later, cost nothing to keep. Only a divider would be quicker with them.
+        if self._inputs.data is None and not self._body.divides:
+            return trial._replace(has_denormals=True)
+        # The copy that they are set back from takes half of the cache.
+        trial = self._trial(trial.way, max(trial.state.trips // 2 // LENGTHS, 1) * LENGTHS)
+        trial = trial._replace(restored=self._changed(trial.trace, None))
+        return trial._replace(has_denormals=self._meets_denormals(trial))
 
     def _meets_denormals(self, trial: Trial) -> bool:
         rules, size = loop_rules(self._body.arch), trial.state.trips * len(trial.way.trips[0].path)
@@ -265,7 +280,7 @@ def _regions(words: Sequence[int]) -> Iterator[layout.Region]:
 
 
 def _steering_loads(way: Way) -> set[int]:
-    """The positions of those whose values decide a branch or an address."""
+    """The positions of those whose values decide a branch or an address, or that are variables."""
     positions = set()
     for trip in way.trips:
         sources = {
@@ -273,7 +288,7 @@ def _steering_loads(way: Way) -> set[int]:
                 [*(test.holds for test in trip.tests), *(each.address for _, each in trip.accesses)]
             )
         }
-        sources |= {leaf for each in [*sources] if each in trip.steps for leaf in trip.ends[each].leaves}
+        sources.update(trip.ends)
         positions |= {position for position, each in trip.accesses if each.value.atom in sources}
     return positions
 

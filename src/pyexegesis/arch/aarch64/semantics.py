@@ -276,6 +276,8 @@ class Execution:
         if self._reference is not None:
             return self._reference, Sum()
         base, offset = self._read(roles["base"]), Sum()
+        if cast(str, self._operands[roles["base"]]).startswith("Z"):
+            base = machine.unknown([base], "index64")
         if "displacement" in roles:
             at = roles["displacement"]
             offset = Sum(cast(int, self._operands[at]) * (opcode.operands[at].step_bytes or size))

@@ -148,6 +148,11 @@ class Execution:
             machine.write(
                 "RDX", machine.apply("shift_right_signed", bits, machine.read("RAX"), Sum(bits - 1))
             )
+        elif re.fullmatch(r"MULX(32|64)r[rm]", name):
+            bits = int(name[4:6])
+            factors = machine.read("RDX"), *self._sources(bits)
+            machine.write(cast(str, self._operands[1]), machine.apply("multiply", bits, *factors), bits)
+            self._put(machine.apply("multiply_high", bits, *factors), bits)
         elif name in ("SETCCr", "SETCCm"):
             self._put(self._condition(), 8)
         elif re.match(r"XCHG(32|64)(rr|ar)", name):

@@ -1,15 +1,17 @@
 """All that is needed to run one loop, taken out of its file so that it can be sent to a worker."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.arithmetic import Atom, Sum
+from pyexegesis.arch.arithmetic import Atom, Machine, Sum
+from pyexegesis.arch.detection import SHORTEST_VECTOR_BYTES
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.binary.names import demangled
 from pyexegesis.code.loops.entry import Entry, Setup
 from pyexegesis.code.loops.inner import InnerLoop, Path
-from pyexegesis.code.loops.linking import Linker, file_data
+from pyexegesis.code.loops.linking import ONE_ARRAY, SYMBOL, Linker, file_data
 from pyexegesis.code.loops.registers import loop_rules, registers_of, roots_of
 from pyexegesis.isa import ArchName, Line
 from pyexegesis.model.processor import Processor
@@ -45,6 +47,11 @@ class Body(NamedTuple):
     vector_bytes: int
     alignment: int | None  # all that a linker must keep of its address; None once it is linked
 
+    @property
+    def divides(self) -> bool:
+        """Or takes roots. Only such instructions take a time that depends on ordinary values."""
+        return any(re.search("div|(?<!r)sqrt", step.line.text) for step in self.steps)
+
 
 def body_of(
     loop: InnerLoop,
@@ -66,7 +73,12 @@ def body_of(
     }
     paths = [path for path in loop.paths if refused.keys().isdisjoint(path)]
     # A path that only skips the loop's real work would give a number for something else.
-    if not paths or loop.taken_branches(paths[0]) > loop.taken_branches(loop.paths[0]):
+    is_switch = any(loop.code.actions[each].flow == "indirect_jump" for each in loop.indexes(loop.paths[0]))
+    if (
+        not paths
+        or (is_switch and refused)
+        or loop.taken_branches(paths[0]) > loop.taken_branches(loop.paths[0])
+    ):
         raise Unsupported(next(refused[block] for block in loop.paths[0] if block in refused))
     linker = Linker(file_data(image))
     steps, spans = _steps(loop, sorted(set(loop.blocks) - refused.keys()), linker)
@@ -151,7 +163,8 @@ def _steps(loop: InnerLoop, blocks: Sequence[int], linker: Linker) -> tuple[list
                 Step(
                     loop.with_text(code.lines[index]),
                     loop.place(index),
-                    linker.reference(loop.image, code, index, is_before_loop=False),
+                    linker.reference(loop.image, code, index, is_before_loop=False)
+                    or _far_offset(loop, index),
                     index == indexes[0],
                     None if flow == "jump" else following,
                     None
@@ -164,6 +177,20 @@ def _steps(loop: InnerLoop, blocks: Sequence[int], linker: Linker) -> tuple[list
         for line in padding[block]:
             steps.append(Step(loop.with_text(line), steps[-1].place, None, False, len(steps) + 1, None))
     return steps, spans
+
+
+def _far_offset(loop: InnerLoop, index: int) -> Sum | None:
+    """One that leads to another part of a huge array becomes an input, so that the parts can lie close."""
+    line, arch = loop.code.lines[index], loop.image.elf.arch
+    operands = line.instruction.operands if line.instruction else ()
+    if not any(isinstance(each, int) and abs(each) >= ONE_ARRAY for each in operands):
+        return None
+    machine = Machine(load_isa(arch).registers)
+    loop_rules(arch).execute(line, machine, None, SHORTEST_VECTOR_BYTES)
+    for access in machine.accesses:
+        if part := round(access.address.constant / ONE_ARRAY) * ONE_ARRAY:
+            return Sum.of(f"{SYMBOL}{part:+}") + (access.address.constant - part)
+    return None
 
 
 def _positions(loop: InnerLoop, path: Path, spans: Mapping[int, range]) -> list[int]:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.values import FLOAT_FORMATS, float_bits
-from pyexegesis.code.loops.linking import PAGE_BYTES, Linker
+from pyexegesis.arch.values import CACHE_LINE_BYTES, FLOAT_FORMATS, float_bits
+from pyexegesis.code.loops.linking import NOWHERE, PAGE_BYTES, Linker
 from pyexegesis.code.snippet import Memory
 from pyexegesis.code.user.inputs import Inputs
 
@@ -18,6 +18,7 @@ INDEXES = 256  # as many as a byte has; a table of so many words fits the first-
 _IN_REGISTER, _SPREAD = 1 - 3**0.5 / 2**12, 2.0**-10
 _SMALL_INTEGERS = range(2, 128)  # each can be a character, a count or a divisor, and none ends a string
 _EQUAL_INTEGER = 65
+_OBJECTS = 64  # of a line each: one for each set of the cache
 _STRIDE_BYTES = 16  # keeps any access aligned
 _RANDOM_BYTES = 16 * PAGE_BYTES  # before they repeat: more than any predictor of branches remembers
 _F80_BYTES, _WORD_BYTES = 16, 8
@@ -28,7 +29,7 @@ ENTRIES_TO_AN_INDEX = 4  # of a large table; so many random indexes reach nearly
 class Kind(NamedTuple):
     """Of the elements of an array."""
 
-    use: str  # one of FLOAT_FORMATS, or int, index, stride or pointer
+    use: str  # one of FLOAT_FORMATS, or int, index, stride, pointer or address (a pointer in a vector)
     size: int
     limit: int = INDEXES  # of indexes
 
@@ -39,6 +40,8 @@ class Kind(NamedTuple):
     def described(self, values: Values) -> str:
         if self.use == "pointer":
             return "pointers, each to an object of its own"
+        if self.use == "address":
+            return f"pointers to {_OBJECTS} objects, shuffled"
         if self.use == "stride":
             return f"strides of {_STRIDE_BYTES}"
         if values == "zero":
@@ -50,7 +53,7 @@ class Kind(NamedTuple):
         if self.use == "int":
             span = f"from {_SMALL_INTEGERS[0]} to {_SMALL_INTEGERS[-1]}"
             how = {"ordinary": span, "equal": f"equal to {_EQUAL_INTEGER}", "random": "at random"}
-            return f"{8 * self.size}-bit integers {how[values]}"
+            return f"{'bytes' if self.size == 1 else f'{8 * self.size}-bit integers'} {how[values]}"
         how = {"ordinary": "near 1", "equal": "equal to 1", "random": "at random from -1 to 1"}
         return f"{self.use} numbers {how[values]}"
 
@@ -62,6 +65,8 @@ def pattern(kind: Kind, values: Values, seed: int) -> bytes:
     count = (_RANDOM_BYTES if values == "random" else PAGE_BYTES) // kind.size
     if kind.use == "stride" or (values == "equal" and kind.use == "int"):
         numbers = [_STRIDE_BYTES if kind.use == "stride" else _EQUAL_INTEGER]
+    elif kind.use == "address":
+        numbers = [NOWHERE + CACHE_LINE_BYTES * each for each in chance.sample(range(_OBJECTS), _OBJECTS)]
     elif values == "zero":
         numbers = [0]
     elif kind.use == "index" and (values == "random" or kind.limit > INDEXES):
@@ -133,7 +138,7 @@ class Data:
         self._pages: dict[int, bytearray] = {}
 
     def add(self, start: int, end: int, origin: int, kind: Kind) -> None:
-        content = self._given or pattern(kind, self.values, len(self.areas))
+        content = (kind.use != "address" and self._given) or pattern(kind, self.values, len(self.areas))
         self.areas.append(area := Area(start, end, origin, content, kind))
         if self._room and start in self._room.region:
             for address in range(start, end, layout.MIB):

@@ -20,7 +20,8 @@ HARNESS = layout.Region(layout.LOOP_DATA.start, layout.MIB)
 """What the code round the loop reads and writes."""
 WINDOWS = layout.Region(HARNESS.end, _WINDOWS * _WINDOW_BYTES)
 ARRAYS = layout.Region(WINDOWS.end, layout.LOOP_DATA.end - WINDOWS.end)
-_NOWHERE = WINDOWS.start + _WINDOW_BYTES // 2  # the first window has an object's GOT, and then no content
+NOWHERE = WINDOWS.start + _WINDOW_BYTES // 2  # the first window has an object's GOT, and then no content
+ONE_ARRAY = 4 * layout.MIB  # addresses that lie further apart are given arrays of their own
 _NEAR_BYTES = 64  # an address may lie just outside its array, as in a[i - 1]
 _RELOCATED_CONSTANTS = (".got", ".data.rel.ro")  # only the loader writes these
 
@@ -32,10 +33,11 @@ class _Section(NamedTuple):
 
 
 class FileData(NamedTuple):
-    """All of a file that its loops may read. Both lists are by address."""
+    """All of a file that its loops may read. The first two lists are by address."""
 
     sections: Sequence[_Section]
     pointers: Sequence[tuple[int, Referent]]
+    zeros: Sequence[range]  # variables that it gives no value
 
     def section_at(self, address: int) -> _Section | None:
         section = self.sections[bisect_right(self.sections, address, key=_first) - 1]
@@ -51,10 +53,22 @@ def file_data(image: Image) -> FileData:
     ]
     pointers = [
         (address, each.addend if each.type in image.abi.addend_relocations else image.referent(each, address))
-        for address, each in sorted(image.relocations.items())
+        for address, each in image.relocations.items()
         if each.type in image.abi.pointer_relocations
     ]
-    return FileData(sorted(sections), pointers)
+    pointers += [
+        (address, image.word(address, 8, signed=False) or 0) for address in image.elf.packed_pointers
+    ]
+    # A program at a fixed address has no relocations, so its pointers show only by their values.
+    for section in image.elf.sections if image.fixed_addresses else ():
+        if not section.is_code and section.address % 8 == 0:
+            words = enumerate(memoryview(section.data)[: len(section.data) // 8 * 8].cast("Q"))
+            pointers += [
+                (section.address + 8 * n, word) for n, word in words if word in image.fixed_addresses
+            ]
+    # Their first address is left out, as it may be the end of the data before them.
+    zeros = [range(each.address + 1, each.address + each.zero_bytes) for each in image.elf.sections]
+    return FileData(sorted(sections), sorted(pointers, key=_first), [*filter(None, zeros)])
 
 
 class Linker:
@@ -95,7 +109,7 @@ class Linker:
             words = list(self._slots.values())
             if only_constant and words[offset // 8] is None:
                 return None
-            table = b"".join((word or _NOWHERE).to_bytes(8, "little") for word in words)
+            table = b"".join((word or NOWHERE).to_bytes(8, "little") for word in words)
             return table[offset : offset + size].ljust(size, b"\0")
         if not 0 <= window < len(self._starts) or isinstance(origin := self._starts[window], str):
             return None
@@ -112,7 +126,7 @@ class Linker:
         for place, referent in file.pointers[low:high]:
             if only_constant and not self._has_data(referent):
                 return None
-            pointer = self._place(referent) if self._has_data(referent) else _NOWHERE
+            pointer = self._place(referent) if self._has_data(referent) else NOWHERE
             found[place - start : place - start + 8] = pointer.to_bytes(8, "little")
         return None if is_empty else bytes(found)
 
@@ -120,8 +134,9 @@ class Linker:
         return self.content(address, size, only_constant=True)
 
     def _has_data(self, referent: Referent) -> bool:
-        steps = (0, -_NEAR_BYTES, _NEAR_BYTES, -1)
-        return isinstance(referent, int) and any(self._file.section_at(referent + step) for step in steps)
+        if isinstance(referent, str) or any(referent in each for each in self._file.zeros):
+            return False
+        return any(self._file.section_at(referent + step) for step in (0, -_NEAR_BYTES, _NEAR_BYTES, -1))
 
     def _place(self, referent: Referent) -> int:
         """It keeps its offset in its page, and so its alignment."""
@@ -133,7 +148,7 @@ class Linker:
             if name is None and isinstance(start, int) and PAGE_BYTES <= offset - start < _WINDOW_BYTES // 2:
                 return base + offset - start
         if len(self._starts) == _WINDOWS:
-            return _NOWHERE
+            return NOWHERE
         self._starts.append(offset - offset % PAGE_BYTES - _BELOW if name is None else name)
         return self._place(referent)
 

@@ -17,7 +17,7 @@ from pyexegesis.code.loops.inner import InnerLoop, inner_loops
 from pyexegesis.code.loops.listed import Listed, listed, vector_bytes
 from pyexegesis.code.loops.roles import Roles
 from pyexegesis.code.loops.steering import Way, real_trips
-from pyexegesis.code.loops.trip import Trip, machine_for, terms_in
+from pyexegesis.code.loops.trip import Trip, machine_for
 from pyexegesis.code.regions import Region
 from pyexegesis.code.user.annotations import Annotations
 from pyexegesis.code.user.state import State
@@ -91,9 +91,6 @@ def _needs_steering(loop: InnerLoop, ways: Collection[Way], given: Collection[st
         trip = way.trips[0]
         sources = [each for each in trip.sources([way.leaving.holds]) if trip.is_number(each)]
         moving = [each for each in sources if trip.steps.get(each) != Sum()]
-        # One that tries again until an atomic operation succeeds ends by itself.
-        if not any(each in trip.steps for each in moving) and terms_in([way.leaving.holds], ("unknown",)):
-            continue
         if real_trips(way) or all(
             _is_set(loop, each, () if each in moving else given, given) for each in sources
         ):

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.arch import layout, load_arch
-from pyexegesis.arch.arithmetic import Atom, Term
+from pyexegesis.arch.arithmetic import Atom, Sum, Term
 from pyexegesis.arch.target import Harness, Unsupported
 from pyexegesis.arch.values import CACHE_LINE_BYTES
 from pyexegesis.code.loops.body import EXIT, Body, Step
-from pyexegesis.code.loops.data import register_value
+from pyexegesis.code.loops.data import Kind, pattern, register_value
 from pyexegesis.code.loops.linking import HARNESS, PAGE_BYTES
 from pyexegesis.code.loops.registers import loop_rules
 from pyexegesis.code.loops.simulation import evaluate
@@ -21,7 +21,7 @@ from pyexegesis.isa import Line
 from pyexegesis.tables import load_isa
 
 TOP = layout.CODE.start + layout.CODE.size // 2
-"""Where a pass starts, before it is moved. The registers that stay set from pass to pass are set below it."""
+"""Where a pass starts. The registers that stay set from pass to pass are set below it."""
 STATUS = HARNESS.start
 """Where a pass that is watched leaves its floating-point status."""
 _CONSTANTS = STATUS + CACHE_LINE_BYTES
@@ -49,16 +49,30 @@ def vector_values(body: Body, way: Way) -> dict[str, int]:
             ordinary = register_value(
                 way.trips[0].elements.get(root, ""), known[safe.register].bits or 128, way.values
             )
+            # A register that holds the data of the trip before must be like the data.
+            sources = way.trips[0].ends.get(root, Sum()).leaves
+            if (
+                way.values == "equal"
+                and root not in way.trips[0].elements
+                and sources
+                and all(isinstance(each, Term) for each in sources)
+            ):
+                ordinary = int.from_bytes(
+                    pattern(Kind("int", 1), "equal", 0) * (known[safe.register].bits // 8)
+                )
             values[safe.register] = ordinary if rules.is_vector(root) else safe.number
     return values | {name: number for name, number, _ in rules.implied_values(lines, body.read, values)}
 
 
 class Pass:
-    def __init__(self, body: Body, way: Way, state: State, harness: Harness, top: int) -> None:
-        self._body, self._way, self._state, self._harness, self._top = body, way, state, harness, top
+    def __init__(self, body: Body, way: Way, state: State, harness: Harness) -> None:
+        self._body, self._way, self._state, self._harness = body, way, state, harness
         self._rules = loop_rules(body.arch)
         self._jump_bytes = len(self._rules.jump(0, 0))
         self._constants = bytearray()
+        # A compiler may copy the test of the exit into several paths.
+        tests = [test for trip in way.trips for test in trip.tests if test.otherwise == EXIT]
+        self._exits = {test.position for test in tests if test.holds == way.leaving.holds}
 
     def timed(
         self,
@@ -73,33 +87,30 @@ class Pass:
         Any way out but the one that is meant traps, and so does that one if the check fails.
         """
         steps, rules, start = self._body.steps, self._rules, self._start(restored)
-        addresses, landings = self._lay_out(self._top + len(start) + self._jump_bytes, shift)
+        addresses, landings = self._lay_out(TOP + len(start) + self._jump_bytes, shift)
         end = max(
             address + self._jump_bytes for address in (*landings, addresses[-1] + len(steps[-1].line.code))
         )
         end += len(rules.trap)
         pieces = {
-            self._top: Line(
-                start + rules.jump(self._top + len(start), addresses[self._body.paths[0][0]]), "set-up"
-            )
+            TOP: Line(start + rules.jump(TOP + len(start), addresses[self._body.paths[0][0]]), "set-up")
         }
         pieces |= {
             address: self._moved(step, address) for address, step in zip(addresses, steps, strict=True)
         }
-        if landings:
-            pieces[landings[0]] = Line(rules.jump(landings[0], end), "exit")
+        pieces |= {address: Line(rules.jump(address, end), "exit") for address in landings}
         # The exit that is meant goes first, as it needs the most room.
-        for position in sorted(range(len(steps)), key=lambda each: each != self._way.leaving.position):
+        for position in sorted(range(len(steps)), key=lambda each: each not in self._exits):
             if (target := steps[position].target) is not None:
                 goal = addresses[target] if target >= 0 else self._landing(position, addresses, pieces, end)
                 pieces[addresses[position]] = self._moved(steps[position], addresses[position], goal)
         last = b"" if check is None else self._check(check)
         pieces[end] = Line(last + (rules.store_status(STATUS) if is_watched else b""), "check")
-        lines, at = [], self._top
+        lines, at = [], TOP
         for address, line in sorted(pieces.items()):
             lines += [Line(rules.trap * ((address - at) // len(rules.trap)), "another exit"), line]
             at = address + len(line.code)
-        return self._snippet([line for line in lines if line.code])
+        return self._snippet([Line(line.code, line.text) for line in lines if line.code])
 
     def traced(
         self,
@@ -122,7 +133,7 @@ class Pass:
             probes.append(probe)
         start = self._start(restored)
         # After a branch come two jumps that reach anywhere: onwards, and to its target.
-        addresses = [self._top + len(start) + jump]
+        addresses = [TOP + len(start) + jump]
         for step, probe in zip(steps, probes, strict=True):
             addresses.append(
                 addresses[-1] + len(probe) + len(step.line.code) + jump * self._jumps_after(step)
@@ -132,14 +143,12 @@ class Pass:
         meant = fetch + rules.note(LEFT_AS_MEANT, [register] if register else [])
 
         def goal(position: int, way: int | None) -> int:
-            is_meant = way == EXIT and position == self._way.leaving.position
+            is_meant = way == EXIT and position in self._exits
             return (
                 addresses[way] if way is not None and way >= 0 else addresses[-1] + is_meant * len(otherwise)
             )
 
-        lines = [
-            Line(start + rules.jump(self._top + len(start), addresses[self._body.paths[0][0]]), "set-up")
-        ]
+        lines = [Line(start + rules.jump(TOP + len(start), addresses[self._body.paths[0][0]]), "set-up")]
         for position, (step, probe) in enumerate(zip(steps, probes, strict=True)):
             at = addresses[position] + len(probe)
             after = at + len(step.line.code)
@@ -164,7 +173,7 @@ class Pass:
             for name in self._rules.segments
             if name in self._state.variables
         }
-        return Snippet(tuple(lines), {**self._rules.clear_status, **segments}, None, memory, top=self._top)
+        return Snippet(tuple(lines), {**self._rules.clear_status, **segments}, None, memory, top=TOP)
 
     def _start(self, restored: Sequence[layout.Region]) -> bytes:
         """It ends with a fence, so that no pass overlaps the one before, and each costs the same to start."""
@@ -179,9 +188,7 @@ class Pass:
             if reference is not None:
                 self._state.data.bring([reference, reference + CACHE_LINE_BYTES])
             code += (
-                line.code
-                if reference is None
-                else rules.retarget(line, self._top + len(code), reference) or b""
+                line.code if reference is None else rules.retarget(line, TOP + len(code), reference) or b""
             )
         numbers = {
             root: variables.get(root, body.constants.get(root, 0)) for root in body.read if root in general
@@ -203,13 +210,13 @@ class Pass:
         return address
 
     def _lay_out(self, start: int, shift: int) -> tuple[list[int], list[int]]:
-        """The address of each step, and that of the jump after the exit if that is not taken.
+        """The address of each step, and those of the jumps after exits that are not taken branches.
 
         Parts of the loop stay as far apart as they were, but for whole pages, and for lines that make room.
         """
         steps, first = self._body.steps, self._body.steps[0].line.address
         earliest = start + CACHE_LINE_BYTES  # for an exit that lies before the loop
-        offset = earliest + (self._top - TOP + first + shift - earliest) % PAGE_BYTES - first
+        offset = earliest + (first + shift - earliest) % PAGE_BYTES - first
         addresses, landings = [], []
         for position, step in enumerate(steps):
             gap = step.line.address + offset - earliest
@@ -220,7 +227,7 @@ class Pass:
             )
             addresses.append(step.line.address + offset)
             earliest = addresses[-1] + len(step.line.code)
-            if step.following == EXIT and position == self._way.leaving.position:
+            if step.following == EXIT and position in self._exits:
                 landings.append(earliest)
                 earliest += self._jump_bytes
             elif step.following is not None and step.following < 0:
@@ -228,9 +235,9 @@ class Pass:
         return addresses, landings
 
     def _landing(self, position: int, addresses: Sequence[int], pieces: dict[int, Line], end: int) -> int:
-        """Where a branch out of the loop goes: where it went if there is room, and else as near as can be."""
+        """Where a branch out of the loop goes: the nearest place with room, as its reach may be short."""
         step, rules, at = self._body.steps[position], self._rules, addresses[position]
-        is_meant = step.target == EXIT and position == self._way.leaving.position
+        is_meant = step.target == EXIT and position in self._exits
         size = self._jump_bytes if is_meant else len(rules.trap)
         taken = [(address, address + len(line.code)) for address, line in pieces.items()]
         # Where a step falls out of the loop, a trap must stay.
@@ -242,7 +249,7 @@ class Pass:
         taken += [(each, each + len(rules.trap)) for each in falls if is_meant]
         edges = {each for low, high in taken for each in (low - size, high)} - {low for low, _ in taken}
         for goal in sorted(edges, key=lambda each: abs(each - at)):
-            is_free = self._top < goal <= end - size and all(
+            is_free = TOP < goal <= end - size and all(
                 high <= goal or goal + size <= low for low, high in taken
             )
             if is_free and rules.retarget(step.line, at, goal):

@@ -8,7 +8,7 @@ from pyexegesis.arch.arithmetic import INDEX_BITS, WORD_BITS, Access, Atom, Sum,
 from pyexegesis.arch.values import FLOAT_FORMATS
 from pyexegesis.code.loops.body import Body
 from pyexegesis.code.loops.data import INDEXES, Kind
-from pyexegesis.code.loops.linking import WINDOWS
+from pyexegesis.code.loops.linking import NOWHERE, PAGE_BYTES, WINDOWS
 from pyexegesis.code.loops.trip import Trip
 
 _MOST_ALTERNATIVES = 4  # for an address that is chosen by conditions
@@ -70,12 +70,20 @@ class Roles:
         start = self.entry_of(reach.fixed)
         return WINDOWS.start <= start.constant < WINDOWS.end
 
+    @staticmethod
+    def moves(reach: Reach) -> bool:
+        return reach.trip.step(reach.fixed) != Sum()
+
     def _follow(self, trip: Trip, position: int, access: Access, address: Sum, is_real: bool) -> None:
         for each in _alternatives(address):
             if (key := (position, access.is_store, each)) in self._seen:
                 continue
             self._seen.add(key)
             fixed = Sum(each.constant, {atom: n for atom, n in each.factors.items() if trip.is_number(atom)})
+            lanes = [atom for atom in each.leaves if self._elements.get(atom) == "index64" and _is_load(atom)]
+            if lanes and not fixed.factors and abs(fixed.constant) < PAGE_BYTES:  # a vector of pointers
+                self._uses |= dict.fromkeys(lanes, Kind("address", WORD_BITS // 8))
+                each, fixed = each + NOWHERE, fixed + NOWHERE
             reach = Reach(trip, position, access, fixed, each - fixed, is_real)
             changing = [atom for atom in fixed.factors if trip.is_recurrence(atom)]
             words = [

@@ -1,6 +1,7 @@
 """Trips of a loop worked out one by one, choosing what it loads so that it stays on its path to the end."""
 
 from array import array
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, cast
@@ -17,7 +18,8 @@ Values = dict[Atom, int | None]
 # What most often ends a loop, or keeps it going. Then every byte.
 _USUAL = (0, 1, -1, *range(2, 256))
 # Trips that may be worked out: several runs with some repairs, and some searches through all bytes.
-_EFFORT_A_TRIP, _SPARE_EFFORT = 8, 4000
+_EFFORT_A_TRIP, _SPARE_EFFORT = 8, 3000
+_MOST_IN_VAIN = 3  # searches through all bytes for one test: one from each start
 _FIRST_TRIPS = 3  # with the last two, they show whether tests of induction variables alone will hold
 
 
@@ -62,6 +64,8 @@ class Simulation:
         self.is_steered = False  # it needs other values than the arrays have, before the last trip
         self.last_loads: dict[Term, int] = {}  # the addresses of its last trip
         self._kinds = {each.value.atom: roles.kind(each) for _, each in trip.accesses if not each.is_store}
+        steps = {*trip.path[: trip.path.index(leaving.position)]}
+        self._before_exit = {each.value.atom for position, each in trip.accesses if position in steps}
         wanted = [test.holds for test in trip.tests] + [Sum.of(load) for load in own]
         places = {
             frozenset(each.arguments[0].factors) for each in trip.sources(wanted) if isinstance(each, Term)
@@ -83,7 +87,11 @@ class Simulation:
         self._looks_ahead = bool(self.recurrences or self._stores) or len(self._loads) > 1
         # Only the first and the last trips are worked out, where those between hold no surprise.
         self.is_sampled = not (self._loads or self.recurrences)
+        self._in_vain: Counter[int | None] = Counter()  # searches, by the test that they did not help
         self._memory: dict[int, int | None] = {}
+        self.cost = (
+            0 if self.is_sampled else len(self._terms) * (1 + self._looks_ahead)
+        )  # of a trip, in terms
         self._steps: dict[Atom, tuple[int, int]] = {}
 
     def run(self, start: Mapping[Atom, int]) -> Failure | None:
@@ -110,7 +118,8 @@ class Simulation:
             if outcome.failed is not None and outcome.failed < len(self._trip.tests):
                 return Failure(number, outcome.failed, outcome.values)
             for load, address in outcome.fresh.items():
-                if (value := outcome.values[load]) is not None:
+                is_reached = number < self._trips - 1 or load in self._before_exit
+                if is_reached and (value := outcome.values[load]) is not None:
                     self._memory[address] = value
                     self.loaded[address] = (value % (1 << load.bits)).to_bytes(load.bits // 8, "little")
             self._memory |= outcome.stored
@@ -245,13 +254,15 @@ class Simulation:
         tests = self._trip.tests
         holds = tests[(outcome.failed or 0) % len(tests)].holds
         is_later = (outcome.failed or 0) >= len(tests)
-        sources = outcome.fresh if is_later else self._trip.sources([holds])
+        sources = self._trip.sources([holds], in_one_trip=not is_later)
+        if is_later and self._stores:
+            sources = list(outcome.fresh)
         loads = [
             each
             for each in reversed([*sources])
             if isinstance(each, Term) and each in outcome.fresh and each.bits <= WORD_BITS
         ]
-        for is_usual in (False, True):
+        for is_usual in (False, True)[: 1 + (self._in_vain[outcome.failed] < _MOST_IN_VAIN)]:
             for load in loads:
                 current = outcome.values[load] or 0
                 near = [current + change for change in changes(holds, load, outcome.values, {})]
@@ -263,6 +274,7 @@ class Simulation:
                     tried = self._work_out(number, changing, chosen | {load: value})
                     if _progress(tried) > _progress(outcome):
                         yield tried, chosen | {load: value}
+        self._in_vain[outcome.failed] += bool(loads)
 
 
 def changes(

@@ -15,7 +15,7 @@ from pyexegesis.arch.values import CACHE_LINE_BYTES, FLOAT_FORMATS
 from pyexegesis.code.loops.body import EXIT, Body
 from pyexegesis.code.loops.data import Data, Kind, Room, Values
 from pyexegesis.code.loops.equations import Equations
-from pyexegesis.code.loops.linking import ARRAYS, PAGE_BYTES
+from pyexegesis.code.loops.linking import ARRAYS, ONE_ARRAY, PAGE_BYTES
 from pyexegesis.code.loops.roles import Reach, Roles
 from pyexegesis.code.loops.simulation import Failure, OutOfEffort, Simulation, changes, evaluate
 from pyexegesis.code.loops.trip import Test, Trip
@@ -23,7 +23,6 @@ from pyexegesis.code.user.inputs import Inputs
 
 ORDINARY = 255  # for a register: it serves as a mask, a divisor, a shift, and a key that the data never has
 _MARGIN = 64 * layout.KIB  # round an array, for indexes that cannot be foreseen
-_ONE_ARRAY = 4 * layout.MIB  # addresses that lie further apart are given arrays of their own
 # A load waits for an earlier store whose address has the same low twelve bits. So each array starts this
 # much further into a page than the last, and those that are written come first, behind all the loads.
 _STAGGER = 5 * CACHE_LINE_BYTES
@@ -43,6 +42,8 @@ class Way(NamedTuple):
     values: Values = "ordinary"
     sentinel: int | None = None  # a byte that ends the data, where a vector instruction looks for the end
     is_apart: bool = True  # each index into one array gets a part of its own
+    stride_sign: int = 1
+    ignored: frozenset[int] = frozenset()  # the positions of branches that cannot be kept to the path
 
 
 class State(NamedTuple):
@@ -52,6 +53,8 @@ class State(NamedTuple):
     kinds: list[Kind]  # of the data that it loads
     is_steered: bool  # some of that was chosen for the sake of a branch
     reads_file: bool
+    ignored: frozenset[int]
+    cost: int  # of working out a trip
 
 
 def real_trips(way: Way) -> int | None:
@@ -68,7 +71,7 @@ def real_trips(way: Way) -> int | None:
 
 def bytes_a_trip(way: Way) -> int:
     """Of the cache that each trip adds to the loop's footprint, as far as can be foreseen."""
-    trip, strides = way.trips[0], _strides(way)
+    trip, strides = way.trips[0], strides_of(way)
     lines: dict[tuple[object, int], set[int]] = {}
     for reach in way.roles.reaches:
         step = (
@@ -84,7 +87,7 @@ def bytes_a_trip(way: Way) -> int:
     )
 
 
-def _strides(way: Way) -> dict[Atom, int]:
+def strides_of(way: Way) -> dict[Atom, int]:
     """For the inputs that say how far a variable moves: enough to take an address to the next line."""
     strides: dict[Atom, int] = {}
     for trip in way.trips:
@@ -92,7 +95,9 @@ def _strides(way: Way) -> dict[Atom, int]:
         parts = moves + [each.fixed for each in way.roles.reaches]
         for leaf in sorted({leaf for step in trip.steps.values() for leaf in step.leaves}, key=str):
             factors = [abs(each.factors[leaf]) for each in parts if leaf in each.factors]
-            strides.setdefault(leaf, max(CACHE_LINE_BYTES // min(factors, default=CACHE_LINE_BYTES), 1))
+            strides.setdefault(
+                leaf, way.stride_sign * max(CACHE_LINE_BYTES // min(factors, default=CACHE_LINE_BYTES), 1)
+            )
     return strides
 
 
@@ -113,7 +118,7 @@ class Steering:
         self._equations = Equations()
         self._rooms = [ARRAYS, *([room.region] if room else [])]
         self._free = {each: each.start for each in self._rooms}
-        self._known = _strides(way)
+        self._known = strides_of(way)
         self._variables = [
             *dict.fromkeys(each for trip in way.trips for each in trip.ends if trip.is_number(each))
         ]
@@ -143,7 +148,16 @@ class Steering:
         kinds = [
             *dict.fromkeys(self._roles.kind(each) for each in ours if self._trip.step(each.address) != Sum())
         ]
-        return State(self._trips, variables, self._data, kinds, simulation.is_steered, len(ours) < len(loads))
+        return State(
+            self._trips,
+            variables,
+            self._data,
+            kinds,
+            simulation.is_steered,
+            len(ours) < len(loads),
+            frozenset(simulation.ignored),
+            simulation.cost,
+        )
 
     def _is_ours(self, address: Sum, variables: dict[Atom, int]) -> bool:
         start = address.value({atom: variables.get(atom, 0) for atom in address.factors}) or 0
@@ -179,7 +193,7 @@ class Steering:
         for reach in sorted(self._roles.reaches, key=lambda each: len(each.fixed.factors)):
             # Addresses that the code before the loop takes from one pointer stay as far apart as they are.
             start = self._roles.entry_of(reach.fixed)
-            part = round(start.constant / _ONE_ARRAY) * _ONE_ARRAY
+            part = round(start.constant / ONE_ARRAY) * ONE_ARRAY
             arrays.setdefault((frozenset(start.factors.items()), part), []).append(
                 (reach, start.constant - part)
             )
@@ -296,6 +310,7 @@ class Steering:
         free = {atom: self._ordinary(atom) for atom in self._variables if atom not in self._equations.solved}
         if self._inputs.data is not None:  # the user's data decides the branches inside
             simulation.ignored |= {test.position for test in self._trip.tests if test.otherwise >= 0}
+        simulation.ignored |= self._way.ignored
         test = self._way.leaving
         try:
             failure = simulation.run(self._all(free))

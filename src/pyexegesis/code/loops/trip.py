@@ -84,14 +84,14 @@ class Trip:
                 return None
         return total
 
-    def sources(self, values: Iterable[Sum]) -> list[Atom]:
+    def sources(self, values: Iterable[Sum], *, in_one_trip: bool = False) -> list[Atom]:
         """The variables and the loads that these follow from, in this trip or an earlier one."""
         found: set[Atom] = set()
         waiting = list(values)
         while waiting:
             for leaf in waiting.pop().leaves - found:
                 found.add(leaf)
-                if self.is_recurrence(leaf):
+                if self.is_recurrence(leaf) and not in_one_trip:
                     waiting.append(self.ends[leaf])
                 elif isinstance(leaf, Term) and leaf not in self.ends:
                     waiting.append(leaf.arguments[0])
@@ -110,10 +110,14 @@ class Trip:
             if self.step(comparison.arguments[0] - comparison.arguments[1]) not in (None, Sum())
         ]
         is_counted = {test.position for test, comparison in counted if comparison in test.holds.factors}
-        rest = [
-            test for test in tests if test.position not in is_counted and not self._is_invariant(test.holds)
-        ]
+        rest = [test for test in tests if test.position not in is_counted and self.can_steer(test)]
         return [*counted, *((test, None) for test in rest)]
+
+    def can_steer(self, test: Test) -> bool:
+        """A result that is not worked out can be steered only by the data that the loop walks through."""
+        if terms_in([test.holds], ("unknown",)):
+            return any(self.steps.get(each, Sum()) != Sum() for each in self.sources([test.holds]))
+        return not self._is_invariant(test.holds)
 
     def _is_invariant(self, value: Sum) -> bool:
         return all(self.steps.get(leaf) == Sum() for leaf in value.leaves)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from pyexegesis.arch import layout
+from pyexegesis.arch import layout, load_arch
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.loops.body import EXIT, Body
 from pyexegesis.code.loops.data import ENTRIES_TO_AN_INDEX, INDEXES, Values
 from pyexegesis.code.loops.roles import Roles
-from pyexegesis.code.loops.steering import Way, bytes_a_trip, real_trips
+from pyexegesis.code.loops.steering import State, Steering, Way, bytes_a_trip, real_trips, strides_of
 from pyexegesis.code.loops.trip import Trip, machine_for, terms_in
 from pyexegesis.code.user.inputs import Inputs
 
@@ -16,8 +16,9 @@ LENGTHS = 4  # trip counts, evenly spaced. Of the three steps between them, one 
 STEADY_TRIPS = 4 * LENGTHS
 _MOST_TRIPS = 2048
 _MOST_INSTRUCTIONS = 40_000  # in a pass, which then takes about as long as a meter's window
+_MOST_TERMS = 6000  # to work out for a pass, each in about a microsecond
 # Where more fail: as many as a signed byte counts, as 64 and 32 bits can be halved, and divided by ten.
-_FEWER_TRIPS = (120, 60, 28, 16, 8)
+_FEWER_TRIPS = (120, 60, 28, 16, 8, LENGTHS)
 _MOST_PATHS = 6
 _SENTINELS = (0, 1, 0x7F, 0xFF)  # the end of a string, the byte in vector registers, and extremes
 
@@ -32,6 +33,16 @@ def ways_of(body: Body) -> Iterator[Way]:
         if not tests:
             raise Unsupported(f"it has no exit{' but where ' + body.avoided[0] if body.avoided else ''}")
         place = body.steps[tests[-1].position].place
+        lines = [body.steps[position].line for position in body.paths[0]]
+        action = load_arch(body.arch).abi().action
+        if any(
+            "barrier" in action(each.instruction, each.prefixes).tags for each in lines if each.instruction
+        ):
+            raise Unsupported("it goes round again only when another thread makes an atomic operation fail")
+        if terms_in([tests[-1].holds], ("unknown",)):
+            raise Unsupported(
+                f"its exit at {place} follows from results that are not worked out, and no count"
+            )
         raise Unsupported(f"its exit at {place} waits for something that the loop does not change")
     for trip in usable:
         ordered = [trip, *(each for each in trips if each is not trip)]
@@ -39,38 +50,57 @@ def ways_of(body: Body) -> Iterator[Way]:
         yield from (Way(ordered, roles, *each) for each in trip.exits())
 
 
-def variants(way: Way, inputs: Inputs) -> Iterator[Way]:
-    """With other data, for the branches that follow from instructions whose results are not worked out."""
+def steerable(
+    body: Body, way: Way, inputs: Inputs, failures: list[Unsupported]
+) -> Iterator[tuple[Way, State]]:
+    """Its arrangements for which a few trips can be steered, which is quick to find out."""
+    arrangements = [way, way._replace(is_apart=False)][: 1 + (len(way.roles.reaches) > 1)]
+    arrangements += [way._replace(stride_sign=-1)] if strides_of(way) else []
+    for each in arrangements:
+        for trips in _FEWER_TRIPS[-2:]:
+            try:
+                state = Steering(body, each, trips, trips, inputs).state()
+            except Unsupported as error:
+                failures.append(error)
+            else:
+                yield each._replace(ignored=state.ignored), state
+                break
+
+
+def with_data(way: Way, inputs: Inputs) -> list[Way]:
+    """Other data may do for the branches that follow from results which are not worked out."""
     choices: tuple[Values, ...] = ("ordinary", "equal", "zero")
     if inputs.data is not None:
         choices = (
             ("random",) if inputs.content is None else ("ordinary",) if any(inputs.content) else ("zero",)
         )
-    if way.counting is None and terms_in([way.leaving.holds], ("unknown",)):
-        yield from (way._replace(values=each, sentinel=byte) for each in choices for byte in _SENTINELS)
-        return
-    is_followed = all(not terms_in([test.holds], ("unknown",)) for trip in way.trips for test in trip.tests)
-    for values in (
-        choices[:1] if is_followed and len(way.trips) == 1 and not way.roles.has_floats else choices
-    ):
-        yield way._replace(values=values)
-    if len(way.roles.reaches) > 1:
-        yield way._replace(values=choices[0], is_apart=False)
+    loads = [each for each in way.trips[0].sources([way.leaving.holds]) if each not in way.trips[0].ends]
+    if way.counting is None and loads and terms_in([way.leaving.holds], ("unknown",)):
+        return [way._replace(values=each, sentinel=byte) for each in choices for byte in _SENTINELS]
+    is_followed = not terms_in([test.holds for test in way.trips[0].tests], ("unknown",))
+    return [
+        way._replace(values=each)
+        for each in choices[: 1 if is_followed and not way.roles.has_floats else None]
+    ]
 
 
-def trip_counts(way: Way, working_set: int | None) -> list[int]:
-    """For the longest run, the best first."""
+def trip_counts(way: Way, few: State, working_set: int | None) -> list[int]:
+    """For the longest run, the best first. `few` is the state for a few trips."""
     most = min(
         _MOST_TRIPS,
         _MOST_INSTRUCTIONS // len(way.trips[0].path),
+        _MOST_TERMS // max(few.cost, 1),
         min(working_set or CACHE_BYTES, CACHE_BYTES) // max(bytes_a_trip(way), 1),
     )
+    if few.trips == LENGTHS:
+        return [LENGTHS]
     # A table of the file is not left unless the program's own trips are too few to time.
     real = real_trips(way) or most
-    counts = [max(min(most, real) if real >= STEADY_TRIPS else min(most, _FEWER_TRIPS[1]), STEADY_TRIPS)]
-    if way.sentinel is None and way.values != "equal":
-        counts += [each for each in (*_FEWER_TRIPS, real) if LENGTHS <= each < counts[0]]
-    return list(dict.fromkeys(each // LENGTHS * LENGTHS for each in counts))
+    if any(map(way.roles.is_in_file, filter(way.roles.moves, way.roles.reaches))):
+        most = min(most, real if real >= STEADY_TRIPS else _FEWER_TRIPS[1])
+    counts = {first := max(most, STEADY_TRIPS)}
+    counts.update(each for each in (real, *_FEWER_TRIPS) if LENGTHS <= each < first and way.sentinel is None)
+    return sorted({each // LENGTHS * LENGTHS for each in counts}, reverse=True)
 
 
 def scaled(body: Body, way: Way, working_set: int) -> tuple[Way, int, int]:
