@@ -8,6 +8,8 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from pyexegesis.api.measure import measure
 from pyexegesis.core.measurement import Measurement
 
 KERNELS = Path(__file__).parent / "kernels"
+_FORMS = ("s", "o", "exe")
 _CLOSE, _FAR = 0.05, 0.20
 _QUIET = 0.93  # of the most NOPs a cycle that any timing had beside it
 _TRIES = 4  # for a timing on a quiet core
@@ -28,16 +31,15 @@ class Real(NamedTuple):
     nops: float
 
 
-def build(compiler: str, flags: str, folder: Path) -> dict[str, Path]:
+def build(name: str, compiler: str, flags: str, folder: Path) -> dict[str, Path]:
     """The same code as text, as an object and in a program."""
-    files = {form: folder / f"{compiler}{flags.replace(' ', '')}.{form}" for form in ("s", "o", "exe")}
+    files = {form: folder / f"{name}-{compiler}{flags.replace(' ', '')}.{form}" for form in _FORMS}
     for form, option in (("s", "-S"), ("o", "-c")):
         subprocess.run(
-            [compiler, *flags.split(), option, KERNELS / "kernels.c", "-o", files[form]], check=True
+            [compiler, *flags.split(), option, KERNELS / f"{name}.c", "-o", files[form]], check=True
         )
-    subprocess.run(
-        [compiler, "-O2", files["o"], KERNELS / "driver.c", "-Wl,-z,now", "-o", files["exe"]], check=True
-    )
+    driver = ["-include", KERNELS / f"{name}.h", KERNELS / "driver.c"]
+    subprocess.run(["cc", "-O2", files["o"], *driver, "-Wl,-z,now", "-o", files["exe"]], check=True)
     return files
 
 
@@ -65,25 +67,32 @@ def main_loop(records: list[Measurement], name: str, real: Real) -> Measurement 
     return starts.get(real.offset)
 
 
+def write_lines(path: Path, records: Iterable[object]) -> None:
+    path.write_text("".join(json.dumps(each) + "\n" for each in records))
+
+
 def kernels(options: argparse.Namespace) -> None:
     rows, loops, ran = [], 0, 0
-    with tempfile.TemporaryDirectory() as folder:
-        for compiler in options.compiler or ("gcc", "clang-22"):
-            for flags in options.flags or ("-O2", "-O3"):
-                files = build(compiler, flags, Path(folder))
-                real = real_timings(files["exe"])
-                for form in options.form or files:
-                    records = list(measure(code=files[form], function=list(real), core=options.core))
-                    loops, ran = loops + len(records), ran + sum(each.value is not None for each in records)
-                    for name, timing in real.items():
-                        loop = main_loop(records, name, timing)
-                        rows.append(
-                            {"kernel": name, "build": f"{compiler} {flags}", "form": form, **timing._asdict()}
-                            | {key: loop and getattr(loop, key) for key in ("value", "uncertainty", "status")}
-                            | {"error": loop and loop.value / timing.cycles - 1}
-                        )
-    if options.rows:
-        options.rows.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        for compiler, flags in product(
+            options.compiler or ("gcc", "clang-22"), options.flags or ("-O2", "-O3")
+        ):
+            files = build(options.set, compiler, flags, folder)
+            real = real_timings(files["exe"])
+            for form in options.form or files:
+                records = list(measure(code=files[form], function=list(real), core=options.core))
+                loops, ran = loops + len(records), ran + sum(each.value is not None for each in records)
+                for name, timing in real.items():
+                    loop = main_loop(records, name, timing)
+                    rows.append(
+                        {"kernel": name, "build": f"{compiler} {flags}", "form": form, **timing._asdict()}
+                        | {key: loop and getattr(loop, key) for key in ("value", "uncertainty", "status")}
+                        | {"error": loop and loop.value / timing.cycles - 1}
+                    )
+                write_lines(Path(f"{files[form]}.jsonl"), [each.as_record() for each in records])
+                write_lines(folder / f"{options.set}-rows.jsonl", rows)
     missed = [row for row in rows if row["error"] is None or abs(row["error"]) > _CLOSE]
     print(tabulate(missed, "keys", floatfmt=".3f"))
     print(f"{ran} of {loops} loops ran; of the {len(rows)} that do the kernels' work:")
@@ -122,12 +131,13 @@ def main() -> None:
     parser.add_argument("--core", type=int)
     commands = parser.add_subparsers(required=True)
     own = commands.add_parser("kernels", help="twenty kernels, against a timing of the real functions")
+    own.add_argument("--set", choices=("kernels", "more"), default="kernels", help="which twenty")
     own.add_argument("--compiler", action="append", help="by default gcc and clang-22")
     own.add_argument(
         "--flags", action="append", help="as in --flags='-O3 -march=native'; by default -O2 and -O3"
     )
-    own.add_argument("--form", action="append", choices=("s", "o", "exe"))
-    own.add_argument("--rows", type=Path, help="a file for every comparison, as JSON lines")
+    own.add_argument("--form", action="append", choices=_FORMS)
+    own.add_argument("--keep", type=Path, help="a folder for what is built, its results and every comparison")
     own.set_defaults(run=kernels)
     others = commands.add_parser("libraries", help="how many of these files' inner loops run")
     others.add_argument("files", nargs="+", type=Path)

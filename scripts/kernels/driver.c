@@ -1,4 +1,4 @@
-/* Times the real functions of kernels.c, with nothing of the product's.
+/* Times the real functions of a set of kernels, with nothing of the product's. Give the set's header with -include.
    For each it prints: its name, the offset of the hottest instruction, the cycles that each run of that
    instruction adds, and the NOPs a cycle beside the timings, which fall if another thread shares the core. */
 #include <signal.h>
@@ -13,7 +13,6 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-#include "kernels.h"
 
 enum { ROUNDS = 300, CALLS = 24, CHAIN = 16384, NOPS = 512, NOP_TRIPS = 64, STEPPED = 128, LONGEST = 4096 };
 
@@ -24,29 +23,6 @@ static _Alignas(4096) char pool[3][32768 + 4096];
 #define FILL(type, array, value) for (size_t i = 0; i < 32768 / sizeof(type); i++) ((type *)array)[i] = value
 #define REAL (1 + rand() % 1000 / 1e6)
 #define LINK(k) (k < n ? (struct node *)B + k : NULL)
-
-/* A name, the most elements, which fit the first-level cache, the data, and the call. */
-#define KERNELS(X) \
-    X(saxpy, 2048, FILL(float, A, REAL); FILL(float, B, REAL), (n, A, B, 0.5f)) \
-    X(dot, 1536, FILL(double, A, REAL); FILL(double, B, REAL), (n, A, B)) \
-    X(sum_ints, 4096, FILL(int, A, rand()), (n, A)) \
-    X(stencil, 1536, FILL(double, B, REAL), (n, A, B)) \
-    X(histogram, 4096, FILL(uint8_t, B, rand()), (n, A, B)) \
-    X(crc32, 2048, FILL(uint8_t, A, rand()); for (int i = 0; i < 256; i++) crc_table[i] = rand(), (n, A)) \
-    X(fnv1a, 2048, FILL(uint8_t, A, rand()), (n, A)) \
-    X(find, 4096, FILL(int, A, rand()), (n, A, -1)) \
-    X(hash_string, 4096, FILL(char, A, i == n ? 0 : 'a' + rand() % 26), (n, A)) \
-    X(sum_list, 1536, FILL(struct node, B, ((struct node){LINK(i + 1), i})), (n, B)) \
-    X(prefix_sum, 2048, FILL(float, B, REAL), (n, A, B)) \
-    X(horner, 2048, FILL(double, A, REAL), (n, A, 0.999)) \
-    X(divide, 1024, FILL(double, B, REAL); FILL(double, C, REAL), (n, A, B, C)) \
-    X(gather, 2048, FILL(float, A, REAL); FILL(int, B, rand() % 1024), (n, A, B)) \
-    X(to_hex, 4096, FILL(uint8_t, B, rand()), (n, A, B)) \
-    X(xorshift, 2048, , (n, A, 88172645463325252)) \
-    X(maximum, 4096, FILL(int, A, rand()), (n, A)) \
-    X(advance, 1024, FILL(struct particle, A, ((struct particle){REAL, REAL, i, 1})), (n, A, 0.01)) \
-    X(sum_column, 384, FILL(double, A, REAL), (n, A, 8)) \
-    X(reverse, 2048, FILL(int, A, rand()), (n, A))
 
 #define DEFINE(name, most, data, arguments) \
     static void fill_##name(size_t n) { data; } \
@@ -88,11 +64,21 @@ static double nops(void) {
     return now() - start;
 }
 
+/* Without the fence, a call's chain would run beside the next one's. */
+static void call(const struct kernel *kernel, size_t n) {
+    kernel->call(n);
+#ifdef __x86_64__
+    __asm__ volatile("lfence" ::: "memory");
+#else
+    __asm__ volatile("dsb sy; isb" ::: "memory");
+#endif
+}
+
 static double calls(const struct kernel *kernel, size_t n, double *slowest_nops) {
     kernel->fill(n);
-    for (int i = 0; i < CALLS; i++) kernel->call(n);
+    for (int i = 0; i < CALLS; i++) call(kernel, n);
     double before = nops(), start = now();
-    for (int i = 0; i < CALLS; i++) kernel->call(n);
+    for (int i = 0; i < CALLS; i++) call(kernel, n);
     double taken = (now() - start) / CALLS, after = nops();
     if (before > *slowest_nops) *slowest_nops = before;
     if (after > *slowest_nops) *slowest_nops = after;

@@ -25,3 +25,26 @@ int maximum(size_t n, const int *p);
 void advance(size_t n, struct particle *p, double step);
 double sum_column(size_t n, const double *matrix, size_t width);
 void reverse(size_t n, uint32_t *p);
+
+/* For the driver: a name, the most elements, which fit the first-level cache, the data, and the call. */
+#define KERNELS(X) \
+    X(saxpy, 2048, FILL(float, A, REAL); FILL(float, B, REAL), (n, A, B, 0.5f)) \
+    X(dot, 1536, FILL(double, A, REAL); FILL(double, B, REAL), (n, A, B)) \
+    X(sum_ints, 4096, FILL(int, A, rand()), (n, A)) \
+    X(stencil, 1536, FILL(double, B, REAL), (n, A, B)) \
+    X(histogram, 4096, FILL(uint8_t, B, rand()), (n, A, B)) \
+    X(crc32, 2048, FILL(uint8_t, A, rand()); for (int i = 0; i < 256; i++) crc_table[i] = rand(), (n, A)) \
+    X(fnv1a, 2048, FILL(uint8_t, A, rand()), (n, A)) \
+    X(find, 4096, FILL(int, A, rand()), (n, A, -1)) \
+    X(hash_string, 4096, FILL(char, A, i == n ? 0 : 'a' + rand() % 26), (n, A)) \
+    X(sum_list, 1536, FILL(struct node, B, ((struct node){LINK(i + 1), i})), (n, B)) \
+    X(prefix_sum, 2048, FILL(float, B, REAL), (n, A, B)) \
+    X(horner, 2048, FILL(double, A, REAL), (n, A, 0.999)) \
+    X(divide, 1024, FILL(double, B, REAL); FILL(double, C, REAL), (n, A, B, C)) \
+    X(gather, 2048, FILL(float, A, REAL); FILL(int, B, rand() % 1024), (n, A, B)) \
+    X(to_hex, 4096, FILL(uint8_t, B, rand()), (n, A, B)) \
+    X(xorshift, 2048, , (n, A, 88172645463325252)) \
+    X(maximum, 4096, FILL(int, A, rand()), (n, A)) \
+    X(advance, 1024, FILL(struct particle, A, ((struct particle){REAL, REAL, i, 1})), (n, A, 0.01)) \
+    X(sum_column, 384, FILL(double, A, REAL), (n, A, 8)) \
+    X(reverse, 2048, FILL(int, A, rand()), (n, A))

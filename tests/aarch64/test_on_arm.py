@@ -79,7 +79,7 @@ def test_loops_run_as_loops_with_their_constants():
     texts = [
         "adrp x3, c; 1: ldr d1, [x3, :lo12:c]; ldr d2, [x0], #8; fmadd d0, d1, d2, d0; subs x1, x1, #1; "
         "b.ne 1b; .section .rodata; .p2align 3; c: .double 0.25",
-        "1: ldrb w1, [x0], #1; sub w2, w1, #48; cmp w2, #9; ccmp w1, #50, #4, ls; b.ne 1b",
+        "1: ldrb w1, [x0], #1; sub w2, w1, #48; cmp w2, #9; ccmp w1, #20, #4, ls; b.ne 1b",
         "1: ld1w z0.s, p0/z, [x0, x3, lsl #2]; fadd z1.s, z1.s, z0.s; incw x3; whilelo p0.s, x3, x2; b.mi 1b",
         "1: ldr x1, [sp, #8]; add x1, x1, #1; str x1, [sp, #8]; cmp x1, x2; b.lt 1b",
     ]

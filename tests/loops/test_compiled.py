@@ -66,7 +66,8 @@ def test_every_kernel_runs_unedited_within_the_first_level_cache(kernels):
     assert {each.name: each.reason for each in loops if not each.loop} == {}
     assert all(each.loop.is_steady and each.loop.footprint_bytes <= 32768 for each in loops)
     data = {each.function: each.loop.data for each in loops}
-    assert "indexes below 256, shuffled" in data["histogram"] and "f64 numbers" in data["dot"]
+    assert "indexes below 256, at random" in data["histogram"] and "f64 numbers" in data["dot"]
+    assert "indexes below 256, shuffled" in data["gather"]
     assert "pointers" in data["sum_list"] and "its own constants and tables" in data["to_hex"]
 
 

@@ -55,11 +55,15 @@ def described(
     return fields, "upper" if doubts else "exact"
 
 
-def _summary(body: Body, run: LoopRun, has_gathers: bool) -> str:
-    blocks = [place if share == 1 else f"{place} ({share:.0%})" for place, share in run.path.items()]
-    path = (
+def path_through(blocks: Sequence[str]) -> str:
+    return (
         f"the path through {', '.join(blocks[:_SHOWN_BLOCKS])}{' and more' * (len(blocks) > _SHOWN_BLOCKS)}"
     )
+
+
+def _summary(body: Body, run: LoopRun, has_gathers: bool) -> str:
+    blocks = [place if share == 1 else f"{place} ({share:.0%})" for place, share in run.path.items()]
+    path = path_through(blocks)
     if len(body.paths) == 1 and not body.avoided:
         path = f"its only path, at {blocks[0]}"
     footprint = f"{run.footprint_bytes} bytes{' and what it gathers or scatters' * has_gathers}"
@@ -103,6 +107,11 @@ def _remarks(body: Body, trial: Trial, inputs: Inputs) -> list[str]:
     remarks = [f"this leaves out the path on which {each}" for each in body.avoided[:1]]
     if body.divides:
         remarks.append("the time of a division or a root may depend on its operands; --data gives others")
+    indexed = [each.access for each in trial.way.roles.reaches if each.varying.factors]
+    if {each.address for each in indexed if each.is_store} & {
+        each.address for each in indexed if not each.is_store
+    }:
+        remarks.append("a load waits for a store when an index comes again soon; --data gives other indexes")
     if not trial.is_steady:
         remarks.append("its branches change direction, and passes repeat, so a predictor may learn them")
     if trial.has_denormals and inputs.data is not None:

@@ -23,7 +23,7 @@ from pyexegesis.code.snippet import Snippet
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import Observation
-from pyexegesis.measure.loop_records import described
+from pyexegesis.measure.loop_records import described, path_through
 from pyexegesis.measure.meter import UOPS, Failed
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session, rounded
@@ -37,14 +37,16 @@ _PLACES = 64  # pages for the code, which is more than any predictor's index spa
 _KEPT_BYTES = 256 * layout.KIB  # of address space; compressed, most loops take a few pages of it
 _SIZE = struct.Struct("Q")  # of what is kept, and written last
 
+Passes = Sequence[tuple[int, Snippet]]
+"""Each with its trips, the longest last."""
+
 
 class Prepared(NamedTuple):
     """All that a reading needs."""
 
-    passes: Sequence[tuple[int, Snippet]]  # each with its trips, the longest last
-    elsewhere: Mapping[
-        int, Snippet
-    ]  # the longest, by other offsets in a cache line that a linker may give it
+    passes: Passes
+    elsewhere: Mapping[int, Snippet]  # the longest, by the other offsets in a line that a linker may give it
+    other_paths: Mapping[str, Passes]  # each by its description
     fields: Mapping[str, Any]  # of the observation
     bound: Bound
 
@@ -55,7 +57,7 @@ class LoopCode:
     def __init__(self, listed: Listed, inputs: Inputs) -> None:
         self._listed, self._inputs = listed, inputs
         self.asm = listed.asm
-        self._passes: Sequence[tuple[int, Snippet]] = ()  # of the latest reading
+        self._passes: Passes = ()  # of the latest reading
         # Finding how to run it takes longer than timing it, so one forked worker leaves that for the next.
         # A working set lies in the worker's own memory.
         is_kept = isinstance(listed.body, Body) and not inputs.working_set
@@ -107,6 +109,8 @@ class LoopCode:
                 more = (moved.value - passes[-1].value) / self._passes[-1][0]
                 if not moved.unstable and abs(more) > _STEADY * cycles.value:
                     elsewhere[offset] = cycles.value + more
+        for path, others in () if cycles.unstable else prepared.other_paths.items():
+            planned = planned._replace(notes=(*planned.notes, *_other_path(session, path, others, top)))
         if furthest := max([abs(each - cycles.value) for each in elsewhere.values()], default=0):
             places = ", ".join(f"{value:.2f} at {offset}" for offset, value in sorted(elsewhere.items()))
             note = f"a linker may start it at other offsets in a cache line, where it takes {places}"
@@ -142,13 +146,27 @@ class LoopCode:
                 offset = (body.steps[0].line.address + shift) % CACHE_LINE_BYTES
                 elsewhere[offset] = trials.timed(found[-1], shift)
         passes = [(each.state.trips, trials.timed(each)) for each in found]
-        prepared = Prepared(
-            passes, elsewhere, *described(body, found, self._inputs, trials.watch.has_gathers)
-        )
+        fields, bound = described(body, found, self._inputs, trials.watch.has_gathers)
+        other_paths = {}
+        is_ordinary = self._inputs.data is None and not self._inputs.working_set
+        if is_ordinary and len(body.paths) > 1 and (others := trials.find_unlike(found[-1])):
+            path = path_through([body.steps[each].place for each in sorted(others[-1].trace.blocks)])
+            with suppress(Unsupported):
+                other_paths[path] = [(each.state.trips, trials.timed(each)) for each in others]
+        prepared = Prepared(passes, elsewhere, other_paths, fields, bound)
         if self._kept and len(packed := zlib.compress(pickle.dumps(prepared), 1)) < _KEPT_BYTES - _SIZE.size:
             self._kept[_SIZE.size : _SIZE.size + len(packed)] = packed
             _SIZE.pack_into(self._kept, 0, len(packed))
         return prepared
+
+
+def _other_path(session: Session, path: str, passes: Passes, top: int) -> list[str]:
+    """A note of its cycles, if they settle."""
+    with suppress(Failed):
+        taken = [session.sampler.cycles(snippet._replace(top=top), 1) for _, snippet in passes]
+        if not (cycles := slope([trips for trips, _ in passes], taken)).unstable:
+            return [f"data that keeps it on {path} makes it take {cycles.value:.2f}"]
+    return []
 
 
 def slope(trips: Sequence[int], passes: Sequence[Estimate]) -> Estimate:

@@ -35,6 +35,7 @@ from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.runner import Runner
 
 _MOST_TRIALS = 40  # for one loop; nearly all that run at all do so in the first few
+_OTHER_WAYS, _OTHER_PATH_TRIALS = 2, 4  # for a second path, which only a note needs
 _CACHE_SETS, _CACHE_WAYS = 64, 8  # of the usual first-level cache of 32 KiB
 _MOST_PAGES = 48  # that the smallest first-level TLB in use holds
 _MOST_RETRACES = 3  # each brings the pages that the last one strayed into
@@ -80,6 +81,24 @@ class Trials:
             if self._left <= 0:
                 break
         raise failures[0]
+
+    def find_unlike(self, first: Trial) -> list[Trial]:
+        """As `find`, on the path that differs most from the one that ran. Empty if no data keeps it there."""
+        steps, ran = self._body.steps, first.trace.blocks.keys()
+
+        def blocks(way: Way) -> set[int]:
+            return {each for each in way.trips[0].path if steps[each].starts_block}
+
+        ways = [way for way in ways_of(self._body) if blocks(way) != ran]
+        self._left = _OTHER_PATH_TRIALS
+        for way in sorted(ways, key=lambda each: -len(blocks(each) ^ ran))[:_OTHER_WAYS]:
+            for arranged, few in steerable(self._body, way, self._inputs, []):
+                found = [] if few.ignored else self._with_best_data(arranged, few, [])
+                longest = found[-1] if found else first
+                is_plain = longest.is_steady and longest.fits and not longest.has_denormals
+                if is_plain and longest.trace.blocks.keys() != ran:
+                    return found
+        return []
 
     def _with_best_data(self, way: Way, few: State, failures: list[Unsupported]) -> list[Trial]:
         """The first that keeps it on one path and free of denormals, or else the first on which it runs."""

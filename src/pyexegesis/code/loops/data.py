@@ -47,9 +47,8 @@ class Kind(NamedTuple):
         if values == "zero":
             return "zeros"
         if self.use == "index":
-            return f"indexes below {self.limit}, " + (
-                "at random" if values == "random" or self.limit > INDEXES else "shuffled"
-            )
+            is_random = values == "random" or self.limit > INDEXES or self.size == 1
+            return f"indexes below {self.limit}, {'at random' if is_random else 'shuffled'}"
         if self.use == "int":
             span = f"from {_SMALL_INTEGERS[0]} to {_SMALL_INTEGERS[-1]}"
             how = {"ordinary": span, "equal": f"equal to {_EQUAL_INTEGER}", "random": "at random"}
@@ -73,8 +72,11 @@ def pattern(kind: Kind, values: Values, seed: int) -> bytes:
         count = max(count, kind.limit // ENTRIES_TO_AN_INDEX)
         mask = int.from_bytes((kind.limit - 1).to_bytes(kind.size, "little") * count)
         return (int.from_bytes(chance.randbytes(count * kind.size)) & mask).to_bytes(count * kind.size)
+    elif kind.use == "index" and kind.size == 1:
+        # Real bytes come again soon, and then a store feeds a load. Zero is left to end a string.
+        numbers = chance.choices(range(1, kind.limit), k=count)
     elif kind.use == "index":
-        # An index that came again soon would make a store feed a load. Zero is left to end a string.
+        # Wider ones are for a larger table than the cache has room for, where they would seldom come again.
         numbers = [number or kind.limit // 2 for number in chance.sample(range(kind.limit), kind.limit)]
     elif kind.use not in FLOAT_FORMATS:
         if values == "random":
