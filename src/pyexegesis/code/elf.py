@@ -9,6 +9,7 @@ from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.constants import SH_FLAGS, SHN_INDICES
 from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelrRelocationSection
 
 from pyexegesis.arch import load_arch
 from pyexegesis.code.source import as_written
@@ -113,7 +114,7 @@ def _read(file: ELFFile, image: bytes, arch: ArchName) -> Elf:
     packed = [
         entry["r_offset"]
         for each in parsed
-        if each["sh_type"] == "SHT_RELR"
+        if isinstance(each, RelrRelocationSection)
         for entry in each.iter_relocations()
     ]
     return Elf(arch, is_linked, sections, max(tables.values(), key=len, default=[]), packed)

@@ -92,7 +92,7 @@ class LoopCode:
                 raise Unsupported(f"{step.line.instruction.opcode.name} {missing}")
         prepared = self._prepared(session, body)
         # By whole pages, so that the loop keeps its place in one. What names an address must stay.
-        is_fixed = any(each.reference is not None for each in (*body.steps, *body.setup))
+        is_fixed = any(each.reference is not None for part in (body.steps, body.setup) for each in part)
         top = TOP + (0 if is_fixed else session.runner.placement // CACHE_LINE_BYTES % _PLACES * PAGE_BYTES)
         self._passes = [(trips, snippet._replace(top=top)) for trips, snippet in prepared.passes]
         planned = planned._replace(
