@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import IntEnum
+from functools import cache
 from typing import Literal, NamedTuple
 
 from pyexegesis.arch.values import lanes
@@ -60,6 +61,7 @@ class UserCode(ABC):
     vectors: str
     sign_extended: str | None = None  # where a short declared value is sign-extended
 
+    @cache  # noqa: B019
     def operation(self, opcode: Opcode) -> Operation | None:
         return next((kind for kind, names in self.operations.items() if re.match(names, opcode.name)), None)
 

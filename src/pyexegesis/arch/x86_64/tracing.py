@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import cast
 
 from pyexegesis.arch.target import Encode
@@ -27,10 +28,11 @@ from pyexegesis.arch.x86_64.assembly import (
     part,
 )
 from pyexegesis.arch.x86_64.effects import effects
-from pyexegesis.isa import Instruction, Line
+from pyexegesis.isa import Instruction, Line, Opcode
 from pyexegesis.tables import load_isa
 
 _FLUSH_AND_DENORMALS_ZERO = 0x9FC0
+_HINTS = ("PREFETCH", "CL")
 _STACK = re.compile(r"(PUSH|POP)(?!CNT)(2)?\D*(16)?")
 # Instructions whose address LLVM gives no operand: its register, and its size.
 _IMPLICIT = {"LEAVE": ("RBP", 8), "XLAT": ("RBX", 256), "MASKMOVDQU": ("RDI", 16), "MASKMOVQ": ("RDI", 8)}
@@ -68,9 +70,11 @@ class X86Tracing(Tracing):
     def accesses(self, line: Line) -> Sequence[Access]:
         opcode, operands = cast(Instruction, line.instruction)
         name, does = opcode.name, effects(opcode, line.prefixes)
+        if not (does.loads or does.stores or name.startswith(_HINTS)):
+            return []
         found = list(self._string_accesses(line))
         stack = _STACK.match(name)
-        if (place := _address_place(line)) and (does.loads or does.stores or re.match("PREFETCH|CL", name)):
+        if place := _address_place(opcode):
             address = operands[place]
             if len(address) < len(at(None)):
                 address = (None, 1, None, *address)
@@ -93,7 +97,7 @@ class X86Tracing(Tracing):
     def _string_accesses(self, line: Line) -> Iterator[Access]:
         opcode, operands = cast(Instruction, line.instruction)
         does = effects(opcode, line.prefixes)
-        for place, root in address_registers(opcode).items():
+        for place, root in () if _address_place(opcode) else address_registers(opcode).items():
             if root:
                 segment = operands[place + 1] if root == "RSI" else None
                 stores = does.stores and root == "RDI"
@@ -194,9 +198,10 @@ class X86Tracing(Tracing):
         return step + self._encode(op("JCC_4", -body_size - len(step) - 6, IF_NOT_ZERO))
 
 
-def _address_place(line: Line) -> slice | None:
+@cache
+def _address_place(opcode: Opcode) -> slice | None:
     """The operands of its explicit address."""
-    roles = [operand.role for operand in cast(Instruction, line.instruction).opcode.operands]
+    roles = [operand.role for operand in opcode.operands]
     if "displacement" not in roles:
         return None
     return slice(roles.index("base" if "base" in roles else "displacement"), roles.index("segment") + 1)

@@ -1,7 +1,7 @@
 """What an iteration of a user's snippet needs of the registers that it reads before it writes them."""
 
 from collections.abc import Collection, Mapping, Sequence, Set
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import Arch
@@ -83,11 +83,8 @@ class RegisterUses:
         self, instruction: Instruction, prefixes: tuple[str, ...], arch: Arch, rules: UserCode
     ) -> None:
         def expand(*names: OperandValue) -> list[Register]:
-            named = [known[name] for name in names if isinstance(name, str)]
-            parts = [part for each in named for part in each.parts or (each.name,)]
-            return [known[part] for part in parts if part not in arch.constant_registers]
+            return [part for name in names if isinstance(name, str) for part in _parts(name, arch)]
 
-        known = load_isa(arch.name).registers
         opcode, operands = instruction
         self.opcode = opcode
         self.effects = arch.effects(opcode, prefixes)
@@ -120,10 +117,11 @@ class RegisterUses:
                     self.sources += [register.root] * (register in self.reads)
         self._own_uses |= rules.special_uses(opcode, self._own_uses, self.sources)
         # What its results are computed from, apart from what it loads.
-        in_address = {register.root for register in expand(*self.address)} - {*self.sources}
+        in_address = (
+            {*rules.stay_pointers, *[each.root for each in expand(*self.address)]} if accesses else set()
+        )
         self.data_reads = {register.root for register in self.reads} - in_address
-        if accesses:
-            self.data_reads -= {*rules.stay_pointers} - {*self.sources}
+        self.data_reads |= {*self.sources, *self._partly_written}
 
     def propagate(
         self,
@@ -154,6 +152,13 @@ class RegisterUses:
         for position, root in enumerate(sorted(self.sources, key=offsets.__contains__)):
             wanted = use if self.operation == "select" or not position else others
             uses[root] = max(uses.get(root, wanted), wanted)
+
+
+@cache
+def _parts(name: str, arch: Arch) -> list[Register]:
+    """The members of a tuple, or else the register itself, but none that is constant."""
+    known = load_isa(arch.name).registers
+    return [known[part] for part in known[name].parts or (name,) if part not in arch.constant_registers]
 
 
 def _offsets(steps: Sequence[RegisterUses]) -> list[Set[str]]:

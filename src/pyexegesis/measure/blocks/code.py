@@ -120,7 +120,7 @@ class BlockCode(NamedTuple):
             notes.append(f"`{self.lines[position].text}` has another displacement: its own cannot be mapped")
         if setup.walks and setup.repeats == 1:
             notes.append("it cannot run twice in a row, so the value includes setting its addresses back")
-        elif setup.walks:
+        elif setup.walks and any(places[1:] for places in setup.reached):
             notes.append(f"its addresses move, and are set back after {setup.repeats} iterations")
         if doubts:
             store, load, is_exact, _ = max(doubts, key=lambda each: each.is_exact)

@@ -48,6 +48,7 @@ class Setup:
         self.walks = False  # if not, it may be repeated any number of times
         self.repeats = 1
         self.trace = Trace([])
+        self.reached: list[list[int]] = []  # for each access, its addresses in the trace, each once
 
     @property
     def progress(self) -> tuple[bool, int, int]:
@@ -87,10 +88,15 @@ class Search:
             self._arena.restore(self._data, setup.words)
             if any(access.is_unbounded or (access.stores and access.offset) for access in self._accesses):
                 self._arena.spoil()
-            trips = _SETTLING_TRIPS + sum(origin in self._origins.written for origin in self._behind(setup))
+            # A value may go through each of these registers, one an iteration, before it comes to rest.
+            changed = sum(origin in self._origins.written for origin in self._behind(setup))
+            trips = _SETTLING_TRIPS + changed // setup.repeats
             setup.trace = self._tracer.run(
                 setup.snippet, self.block.targets, self.block.spare, setup.repeats, trips
             )
+            addresses, count = setup.trace.addresses, len(self._accesses)
+            end = len(addresses) - setup.trace.is_stopped
+            setup.reached = [list(dict.fromkeys(addresses[first:end:count])) for first in range(count)]
             is_fresh = self._use_pages(setup)
             is_news = self._write_words(setup) or self._link(setup) or self._map(setup)
             if not (is_news or (is_fresh and self._data)):
@@ -157,35 +163,29 @@ class Search:
         data = self._data or bytes(size)
         return setup.words.get(address, bytes(data[(address + n) % len(data)] for n in range(size)))
 
-    def _reached(self, setup: Setup, access: int) -> list[int]:
-        """Its addresses in the trace, each once."""
-        addresses, _, _, is_stopped = setup.trace
-        return list(dict.fromkeys(addresses[access : len(addresses) - is_stopped : len(self._accesses)]))
-
     def _use_pages(self, setup: Setup) -> bool:
         pages: set[int] = set()
-        for number, access in enumerate(self._accesses):
-            starts = set(setup.trace.addresses[number :: len(self._accesses)])
+        for access, starts in zip(self._accesses, setup.reached, strict=True):
             if not (access.loads or access.stores):
                 # A prefetch never faults, but takes a page walk each time where nothing is mapped.
-                for address in list(starts)[:_ENOUGH_REPEATS]:
+                for address in starts[:_ENOUGH_REPEATS]:
                     _ = self._arena.is_allowed(address) or self._arena.map(address)
-            pages.update([start >> arena.PAGE_BITS for start in starts])
-            pages.update([start + access.size - 1 >> arena.PAGE_BITS for start in starts])
+            ends = (0, access.size - 1)
+            pages.update([start + end >> arena.PAGE_BITS for end in ends for start in starts])
         return bool(self._arena.use(pages))
 
     def _write_words(self, setup: Setup) -> bool:
         """Put each load's value wherever it reads. False if it was there already."""
         known, (values, _, _, unit) = len(setup.words), setup.choice
         for load, value in values.items():
-            if isinstance(load, str) or not (places := self._reached(setup, load)):
+            if isinstance(load, str) or not (places := setup.reached[load]):
                 continue
             size = min(self._accesses[load].size, _WORD)
             is_chase = load in self._origins.behind(self._origins.of_address[load], setup.links)
             if len(places) > 1 and not is_chase and setup.trace.failure:
                 # The trace ends at the first word that is missing, so a walk's next ones are foreseen.
                 stride = places[-1] - places[-2]
-                places += [places[-1] + stride * n for n in range(1, setup.repeats - len(places) + 1)]
+                places = places + [places[-1] + stride * n for n in range(1, setup.repeats - len(places) + 1)]
             for turn, address in enumerate(places):
                 if address not in setup.words and self._arena.is_allowed(address):
                     varied = value + (0 if is_chase else unit * (turn % _VARIED_VALUES))
@@ -197,10 +197,10 @@ class Search:
         is_news = False
         loads = [origin for origin in self._behind(setup) if isinstance(origin, int)] if self._stores else []
         for load in loads:
-            places, size = self._reached(setup, load), self._accesses[load].size
+            places, size = setup.reached[load], self._accesses[load].size
             for store in set(self._stores) - setup.links.get(load, set()):
                 access = self._accesses[store]
-                if _overlap(places, size, self._reached(setup, store), access.size, access.is_unbounded):
+                if _overlap(places, size, setup.reached[store], access.size, access.is_unbounded):
                     setup.links.setdefault(load, set()).add(store)
                     is_news = True
             if self._origins.drifts_in_memory(load, setup.links) and not setup.restored.keys() >= {*places}:
@@ -226,7 +226,7 @@ class Search:
         addresses, trip = setup.trace.addresses, self.last_trip(setup)
         is_left_drifting = any(
             self._origins.drifts_in_memory(load, setup.links)
-            and not setup.restored.keys() >= {*self._reached(setup, load)}
+            and not setup.restored.keys() >= {*setup.reached[load]}
             for load in setup.links
         )
         if not setup.trace.failure and (is_left_drifting or addresses[-2 * len(trip) : -len(trip)] != trip):
