@@ -149,6 +149,7 @@ ZEN3 = Core(
     mispredict_penalty=13,
     vector_store_forwarding=8,
     counted_resources={"Zn3Load": (3, "loads"), "Zn3Store": (2, "stores")},
+    hidden_sets=("EF",),
     most_decoded=2,
     microcode_switch=0,
     zero_idioms="xor|sub|v(pxor|xorp[sd]|pandn|andnp[sd]|psub[bwdq]|pcmpgt[bwd])",

@@ -68,9 +68,8 @@ class ThroughputExperiment:
             elif is_short and not has_own_chains(usage):
                 built, best = self._better(opcode, usage, cut, best, usage.most_copies) or (built, best)
         shared = cut_slots(usage, Cut.SHARED) != cut_slots(usage, Cut.NEEDED)
-        for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * (
-            chained or (is_short and has_own_chains(usage))
-        ):
+        own = (chained or is_short) and has_own_chains(usage)
+        for other_cut in [Cut.SHARED] * shared + [Cut.ALL] * own:
             if better := self._better(opcode, usage, other_cut, best):
                 (built, best), cut, chained = better, other_cut, False
         notes = []
