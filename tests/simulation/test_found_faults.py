@@ -14,6 +14,7 @@ THROUGHPUT = "inverse_throughput"
     [
         pytest.param("golden-cove", THROUGHPUT, "VPMULLQZ128rm", id="false-dependency"),
         pytest.param("zen3", THROUGHPUT, "ADC16i16", id="helpers-take-most-slots"),
+        pytest.param("zen3", THROUGHPUT, "ADC64ri8", id="long-chains-pack-badly"),
         pytest.param("golden-cove", THROUGHPUT, "RCL32ri", id="one-helper-costs-as-much-as-two"),
         pytest.param("skylake-sp", THROUGHPUT, "PMULLDrr", id="barely-enough-chains"),
         pytest.param("skylake-sp", "latency", "SAR16rCL", id="other-uops-hold-the-chains-ports"),

@@ -16,7 +16,8 @@ ARM = ("MADDXrrr", "LDRXpost", "FMLAv4f32", "FDIVDrr", "SHLv4i32_shift")
     ("machine", "source", "opcodes"),
     [
         ("skylake-sp", "clock", X86[2:4]),
-        ("golden-cove", "counters", X86[:4]),
+        # Alone, the last leaves one of its ports idle, which is in its set all the same.
+        ("golden-cove", "counters", (*X86[:4], "VCVTPS2PHrr")),
         ("zen3", "counters", X86[2:]),
         ("neoverse-v2", "clock", ARM),
     ],

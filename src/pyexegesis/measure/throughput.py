@@ -19,8 +19,10 @@ _QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles
 _LATENCY_BOUND_SHARE = 0.93
 # If half of the copies each take this much longer, all of them have too little slack to keep the ports full.
 _SHORT_OF_CHAINS = 1.3
-# Copies between two cuts. The more, the less the helpers show, until too few chains fit in the scheduler.
-_COPIES_BETWEEN_CUTS = (4, 8, 16, 32)
+# Copies between two cuts. The more, the less the helpers show, but the more often a copy finds its port taken
+# and holds up the rest of its chain.
+_COPIES_BETWEEN_CUTS = (2, 3, 4, 8, 16, 32)
+_MOST_TRIES_IN_VAIN = 2  # in a row: the helpers' slots come in steps, so the next try may still gain
 
 
 def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
@@ -103,14 +105,17 @@ class ThroughputExperiment:
         self, opcode: Opcode, usage: Usage, best: Estimate
     ) -> tuple[Built, Estimate] | None:
         """None unless that is clearly faster."""
-        found = None
+        found, in_vain = None, 0
         with suppress(Unsupported, Failed):
             for apart in _COPIES_BETWEEN_CUTS:
                 built = self._generator.build(rarely_cut(self._generator.context, usage, apart), opcode)
                 estimate = self._per_copy(built)
-                if estimate.unstable or estimate.value > best.value * (1 - (SAME if found else DISTINCT)):
+                if not estimate.unstable and estimate.value <= best.value * (
+                    1 - (SAME if found else DISTINCT)
+                ):
+                    found, best, in_vain = (built, estimate), estimate, 0
+                elif (in_vain := in_vain + 1) == _MOST_TRIES_IN_VAIN:
                     break
-                found, best = (built, estimate), estimate
         return found
 
     def _with_half(self, built: Built) -> float:

@@ -1,7 +1,6 @@
 """Independent copies of an instruction, for its throughput."""
 
 from enum import Enum
-from itertools import pairwise
 
 from pyexegesis.arch.target import MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Plan, is_carried, is_fixed
@@ -71,6 +70,6 @@ def rarely_cut(context: Context, usage: Usage, apart: int) -> Plan:
     cut = plan.steps[: plan.steps.index(own[0])]
     own *= max(round(apart / len(own)), 1)
     chains = max(round(len(own) / apart), 1)
-    starts = [len(own) * number // chains for number in range(chains + 1)]
-    steps = [step for start, end in pairwise(starts) for step in (*cut, *own[start:end])]
-    return plan._replace(steps=tuple(steps), copies=len(own))
+    length = len(own) // chains  # the same for all, or the longest would set the pace
+    steps = [step for at in range(0, chains * length, length) for step in (*cut, *own[at : at + length])]
+    return plan._replace(steps=tuple(steps), copies=chains * length)
