@@ -32,6 +32,7 @@ def lacking(opcode, feature):
 
 
 def test_rows_fit_a_terminal_and_stay_whole_in_a_file_or_a_pipe(monkeypatch, capsys, tmp_path):
+    monkeypatch.setenv("COLUMNS", "80")
     write_records(WIDE, "table", None)
     assert len(capsys.readouterr().out.splitlines()) == 3
     reader, terminal = pty.openpty()
@@ -60,7 +61,9 @@ def test_no_line_is_too_long_and_nothing_is_lost(columns, width):
 
 @pytest.mark.parametrize("copies", [1, 100])
 def test_a_count_that_agrees_never_hides_the_ports_that_differ(copies, monkeypatch, capsys):
-    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(sys.stdout, "fileno", lambda: 1)
+    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((80, 24)))
     text = shown([judged(CLOCK, "VPXORrr")] * copies, capsys)
     assert max(map(len, text.splitlines())) <= 80
     assert len(re.findall(r"1\.00 +\S+ +1\.00 +differs", text)) == copies

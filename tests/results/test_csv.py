@@ -41,8 +41,8 @@ def test_a_line_that_names_the_delimiter(tmp_path, first):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(gzip.compress(b"ret\n"), "gzip"), (b"!<thin>\n", "thin archive")],
-    ids=["gzip", "thin"],
+    [(gzip.compress(b"ret\n"), "gzip"), (b"PK\x03\x04", "zip archive")],
+    ids=["gzip", "zip"],
 )
 @pytest.mark.parametrize(
     "read",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TextIO
 
@@ -17,11 +17,8 @@ def window_width() -> int | None:
 
 @contextmanager
 def shown_on(stdout: TextIO) -> Iterator[None]:
-    """COLUMNS gives a pipe a width too, as for a pager."""
-    given = os.environ.get("COLUMNS", "")
-    width = int(given) if given.isdecimal() else 0
-    with suppress(OSError):
-        width = width or os.get_terminal_size(stdout.fileno()).columns
+    """COLUMNS is not asked: readline exports it, and would wrap the rows that a program reads from a pipe."""
+    width = os.get_terminal_size(stdout.fileno()).columns if stdout.isatty() else 0
     token = _width.set(max(width, _NARROWEST) if width else None)
     try:
         yield
