@@ -147,7 +147,12 @@ LIBRARY = "-shared -nostdlib"
 def without_places(found):
     """Padding moves blocks and lengthens branches, and only text has every label."""
     return {
-        name: record | {"blocks": [block["loop_depth"] for block in record["blocks"]], "code_bytes": None}
+        name: record
+        | {
+            "blocks": [block["loop_depth"] for block in record["blocks"]],
+            "code_bytes": None,
+            "inner_loops": [loop | {"offset": None} for loop in record["inner_loops"]],
+        }
         for name, record in found.items()
     }
 
