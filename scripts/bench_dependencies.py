@@ -118,24 +118,27 @@ def _compare_region(
     has_barrier = any(each["hasUnmodeledSideEffects"] and each["mayLoad"] for each in facts)
     memory_done = 0
     for position, (step, times, fact) in enumerate(zip(steps, timeline, facts, strict=True)):
-        waits = [timeline[producer]["CycleIssued"] + cycles for producer, cycles, _ in step.waits]
+        waits = [timeline[producer]["CycleIssued"] + cycles for producer, _, cycles, *_ in step.waits]
         ours = latest = max([times["CycleDispatched"], *waits])
         # llvm-mca also keeps stores, and loads around a barrier, in order with earlier accesses.
         if fact["mayStore"] or (fact["mayLoad"] and has_barrier):
             latest = max(ours, memory_done)
         if fact["mayStore"] or fact["mayLoad"]:
             memory_done = max(memory_done, times["CycleExecuted"])
-        theirs, producers = times["CycleReady"], [producer for producer, _, _ in step.waits]
+        theirs, producers = times["CycleReady"], [wait.producer for wait in step.waits]
         if ours <= theirs <= latest:
             # In order, an instruction is dispatched only as it issues, so a wait that we miss does not show.
             yield Result(IN_ORDER if model.machine.uop_buffer_size <= 1 else AGREES)
             continue
         causes = {
-            LATE_START: ours < theirs <= times["CycleDispatched"] + step.prediction.forwarding_delay,
+            LATE_START: ours
+            < theirs
+            <= times["CycleDispatched"]
+            + getattr(model.predict(instructions[position]), "forwarding_delay", 0),
             STALE_ALIAS: position in stale,
             ZERO_REGISTER: not misread.isdisjoint([position, *producers]),
             UNKNOWN_LATENCY: any(
-                not steps[each].is_modelled or "call" in instructions[each].opcode.traits
+                not steps[each].operation.is_modelled or "call" in instructions[each].opcode.traits
                 for each in producers
             ),
         }

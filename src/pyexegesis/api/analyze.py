@@ -13,6 +13,7 @@ from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import Warn
 from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.formats.reading import read_file
+from pyexegesis.validate.measured import model_file
 
 
 class Analyzed(NamedTuple):
@@ -40,6 +41,7 @@ def analyze(
     warn: Warn = warnings.warn,
 ) -> list[Analyzed]:
     """Every usable record, in the files' order. No cluster spans two CPUs or two modes."""
+    model = model_file(model, warn)
     options = Clustering(clustering, epsilon, min_points)
     results = rejudge([result for path in paths for result in read_file(path, warn)], warn, cpu, arch, model)
     groups = defaultdict(list)
@@ -66,4 +68,5 @@ def judge_again(
     warn: Warn = warnings.warn,
 ) -> list[Measurement]:
     """Each record against the model of `cpu`, or else of its own CPU."""
+    model = model_file(model, warn)
     return list(map(measurement_of, rejudge(list(map(result_of, measurements)), warn, cpu, arch, model)))

@@ -12,6 +12,7 @@ from pyexegesis.model.models import is_model_file
 from pyexegesis.stats.changes import is_stats_file
 from pyexegesis.validate.accepted import read_accepted
 from pyexegesis.validate.comparison import compare_results
+from pyexegesis.validate.measured import model_file
 from pyexegesis.validate.results import load
 
 Kind = Literal["results", "stats", "models"]
@@ -39,8 +40,10 @@ def compare(
     warn: Warn = warnings.warn,
 ) -> Comparison:
     """The options are the command's. `fail_on` is `new` with `against`, and otherwise `change`."""
+    model = model_file(model, warn)
     fail_on = fail_on or ("change" if against is None else "new")
     check_fail_on(fail_on)
+    old, new = model_file(old, warn) or old, model_file(new, warn) or new
     kind, other = _kind_of(old), _kind_of(new)
     if kind != other and all(os.path.exists(each) or each == _BUNDLED for each in (old, new)):
         if "results" in (kind, other):

@@ -11,6 +11,7 @@ from pyexegesis.errors import Warn
 from pyexegesis.isa import ARCHES
 from pyexegesis.model.processor import known_cpus
 from pyexegesis.report.counters import table_record, trial_records
+from pyexegesis.validate.measured import model_file
 
 
 def counters(
@@ -22,6 +23,7 @@ def counters(
     core: int | None = None,
 ) -> dict[str, Any]:
     """The counters of a CPU, given by name or target ID; by default those of one core of this host."""
+    model = model_file(model)
     return table_record(*look_up(Catalogue(tables, model), cpu, arch, core))
 
 
@@ -29,6 +31,7 @@ def list_counters(
     *, arch: str | None = None, tables: StrPath | None = None, model: StrPath | None = None
 ) -> Iterator[dict[str, Any]]:
     """Every CPU that the tables of `tables` or `model` bind; without those, every CPU that LLVM knows."""
+    model = model_file(model)
     catalogue = Catalogue(tables, model)
     if catalogue.custom:
         cpus = {(each.arch or arch or host.ARCH, cpu) for each in catalogue.custom for cpu in each.cpus}
@@ -49,6 +52,7 @@ def check_counters(
     warn: Warn = warnings.warn,
 ) -> list[dict[str, Any]]:
     """Open each event on this host, and count a little work. `status` is counts, zero or unavailable."""
+    model = model_file(model, warn)
     core = host.topology.default_core() if core is None else core
     table, _ = look_up(Catalogue(tables, model), cpu, arch, core)
     label = host.detect(core).label

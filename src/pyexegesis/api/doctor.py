@@ -10,6 +10,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.session import Settings
 from pyexegesis.report.diagnosis import diagnose
+from pyexegesis.validate.measured import model_file
 
 
 def doctor(
@@ -47,6 +48,7 @@ def doctor(
     from pyexegesis.measure.self_test import run_self_test
     from pyexegesis.report.self_test import self_test_checks, write_report
 
+    model = model_file(model)
     with protecting([tables, model]):
         if report is not None:
             declare_output(report)

@@ -15,6 +15,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.machine.tasks import chosen_tasks, measure_facts
 from pyexegesis.measure.session import Settings
+from pyexegesis.validate.measured import model_file
 
 __all__ = ["Fact", "machine"]
 
@@ -38,6 +39,7 @@ def machine(
 
     The options are the command's. A fact that could not be measured has a `reason` and no `value`.
     """
+    model = model_file(model, warn)
     if not wait >= 0:
         raise InputError(f"--wait is {wait}; give seconds, or 0 not to wait")
     deadline, names = time.monotonic() + wait, listed(names)

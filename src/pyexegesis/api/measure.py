@@ -14,6 +14,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
+from pyexegesis.validate.measured import model_file
 
 
 class Run(Iterator[Measurement]):
@@ -96,6 +97,7 @@ def measure(
     if scope.modes:
         parse_modes(scope.modes)
     scope.check()
+    model = model_file(model, warn)
     events, inputs = listed(event), None
     if scope.is_code:
         from pyexegesis.code.user.inputs import Inputs

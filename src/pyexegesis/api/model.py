@@ -17,6 +17,7 @@ from pyexegesis.model.opcodes import ModelOpcodes
 from pyexegesis.model.processor import resolve_modelled
 from pyexegesis.model.types import CpuEntry, Problem
 from pyexegesis.tables.selection import select_opcodes
+from pyexegesis.validate.measured import model_file
 
 # Targets whose name in LLVM starts no triple.
 _TRIPLES: dict[str | None, str] = {"riscv": "riscv64"}
@@ -74,6 +75,7 @@ def import_model(
 
 def list_cpus(arch: str | None = None, model: StrPath | None = None) -> list[dict[str, Any]]:
     """Each CPU with the model that it uses, which is None where it has only LLVM's defaults."""
+    model = model_file(model)
     return [
         {
             "cpu": name,
@@ -90,6 +92,7 @@ def show_cpu(
     cpu: str | Iterable[str] | None = None, arch: str | None = None, model: StrPath | None = None
 ) -> list[dict[str, Any]]:
     """Each CPU's widths, buffers, resources and register files."""
+    model = model_file(model)
     records = []
     for each in resolve_modelled(cpu, arch, model):
         values = as_json(each.require_model().machine)
@@ -107,6 +110,7 @@ def show_opcodes(
     """For each opcode and CPU, the `chain` from class to writes to resources, as a tree."""
     from pyexegesis.model.explain import explain
 
+    model = model_file(model)
     cpus = resolve_modelled(cpu, arch, model)
     known = ModelOpcodes(cpus[0].arch, model)
     return [
@@ -132,6 +136,7 @@ def check_model(
     warn: Warn = warnings.warn,
 ) -> list[dict[str, Any]]:
     """The problems of a TableGen file, a model file or the bundled models; with `cpu`, of its model alone."""
+    source = model_file(source, warn)
     problems: list[Problem] = []
     cpus: dict[str, CpuEntry] = {}
     if source is not None and not is_model_file(source):

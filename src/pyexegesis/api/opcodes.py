@@ -18,6 +18,7 @@ from pyexegesis.model.processor import resolve
 from pyexegesis.report.opcodes import opcode_record
 from pyexegesis.tables import load_isa
 from pyexegesis.tables.selection import OpcodeIndex
+from pyexegesis.validate.measured import model_file
 
 
 def find_opcodes(
@@ -32,6 +33,7 @@ def find_opcodes(
 
     `supported` is None for another architecture than the host's, unless `cpu` names one of its CPUs.
     """
+    model = model_file(model)
     pattern = (pattern or "").strip()
     if (form := listed(form)) and pattern:
         raise InputError("PATTERN and --form cannot be used together")

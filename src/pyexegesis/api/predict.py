@@ -13,6 +13,7 @@ from pyexegesis.isa import ARCHES
 from pyexegesis.model.opcodes import ModelOpcodes
 from pyexegesis.model.predictions import opcode_records
 from pyexegesis.model.processor import resolve_for_code, resolve_modelled
+from pyexegesis.validate.measured import model_file
 
 
 def predict(
@@ -50,7 +51,7 @@ def predict(
         blocks=blocks,
     )
     scope.check()
-    file = None
+    model, file = model_file(model, warn), None
     if scope.code is not None:
         from pyexegesis.code.compiled import CompiledFile
 

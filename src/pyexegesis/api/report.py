@@ -9,6 +9,7 @@ from pyexegesis.core.files import StrPath, open_output, protecting
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.validate import accepted as accepted_file
 from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.measured import model_file
 from pyexegesis.validate.results import Results, Saved, load, results_of_run
 from pyexegesis.validate.review import Review
 
@@ -24,6 +25,7 @@ def load_results(
     warn: Warn = warnings.warn,
 ) -> Results:
     """Result files or runs; by default the latest run. With `cpu` or `model` they are judged again."""
+    model = model_file(model, warn)
     sources = list(sources) or ["latest"]
     allowed = accepted_file.read_accepted(accepted)
     parts = [load(source, db, warn) for source in sources]

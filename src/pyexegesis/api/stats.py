@@ -7,6 +7,7 @@ from pyexegesis.core.files import StrPath
 from pyexegesis.core.scope import listed
 from pyexegesis.errors import Warn
 from pyexegesis.stats.changes import Record, changes, is_stats_file, read_stats
+from pyexegesis.validate.measured import model_file
 
 __all__ = ["compare_stats", "is_stats_file", "stats"]
 
@@ -27,6 +28,7 @@ def stats(
     from pyexegesis.model.processor import resolve_for_code
     from pyexegesis.stats.records import function_records
 
+    model = model_file(model, warn)
     file = CompiledFile(path)
     processor = resolve_for_code(file.name, file.arch, cpu, arch, model, warn)
     with collector_paused():

@@ -11,6 +11,7 @@ from pyexegesis.errors import Warn
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.session import Settings
+from pyexegesis.validate.measured import model_file
 from pyexegesis.validate.measurer import LocalMeasurer
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.rounds import Progress
@@ -53,6 +54,7 @@ def validate(
 
     The options are the command's, and `.review.exit_code` of the result is its exit code.
     """
+    model = model_file(model, warn)
     scope = Scope.of(
         modes=modes,
         opcodes=opcodes,

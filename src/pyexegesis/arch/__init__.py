@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.known_code import KnownSet
     from pyexegesis.arch.loops import LoopRules
     from pyexegesis.arch.notation import Notation
+    from pyexegesis.arch.pipeline import PipelineRules
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.tracing import Tracing
@@ -100,6 +101,10 @@ class Arch(ABC):
     @abstractmethod
     def abi(self) -> Abi:
         """What is needed to follow compiled code."""
+
+    @abstractmethod
+    def pipeline(self) -> PipelineRules:
+        """What is needed to predict from a measured model."""
 
     @abstractmethod
     def loops(self, encode: Encode) -> LoopRules:

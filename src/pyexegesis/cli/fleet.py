@@ -28,6 +28,7 @@ _tls_options = together(
     click.option("--tls-cert", metavar="FILE", help="A certificate that it has signed."),
     click.option("--tls-key", metavar="FILE", help="The key of that certificate."),
 )
+from pyexegesis.validate.measured import model_file
 
 
 @click.group("fleet")
@@ -91,7 +92,7 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
         Settings(**values_for(Settings._fields)),
         cpus=options["cpu"],
         arch=options["arch"],
-        model=options["model"],
+        model=model_file(options["model"], warn),
         wait=wait,
         warn=warn,
         progress=with_progress,

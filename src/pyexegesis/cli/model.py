@@ -6,10 +6,23 @@ from typing import Any
 import click
 
 from pyexegesis.api import model as api
-from pyexegesis.cli.options import arch_option, cpus_option, model_option, output_options, together, warn
+from pyexegesis.cli.options import (
+    arch_option,
+    cpus_option,
+    db_option,
+    file_option,
+    measuring_options,
+    model_option,
+    output_options,
+    together,
+    warn,
+    with_progress,
+)
+from pyexegesis.core.files import declare_output
 from pyexegesis.formats.writing import FORMATS, write_records
 from pyexegesis.model.models import is_model_file
 from pyexegesis.report.predictions import chain_text, machine_text, problem_text
+from pyexegesis.validate.measured import is_measured
 
 tablegen_options = together(
     click.argument("source", required=False),
@@ -22,7 +35,7 @@ tablegen_options = together(
 
 @click.group("model")
 def command() -> None:
-    """Import, show or check a scheduling model."""
+    """Import, fit, show or check a scheduling model."""
 
 
 @command.command("import")
@@ -51,6 +64,32 @@ def import_command(output_format: str, **options: Any) -> None:
     write_records([api.import_model(**options, warn=warn)], output_format, None)
 
 
+@command.command("fit")
+@click.argument("sources", metavar="[RESULTS]...", nargs=-1)
+@file_option("--output", "-o", declare=declare_output, help="The model file to write.")
+@db_option
+@measuring_options
+@click.option(
+    "--format", "output_format", type=click.Choice(FORMATS), default="table", help="Of the summary."
+)
+@click.pass_context
+def fit_command(ctx: click.Context, /, output_format: str, **options: Any) -> None:
+    """Make a model of a measured core, which other commands take as --model.
+
+    RESULTS are whatever `report` takes. Without them this machine is measured, on every physical core, and
+    the model is also kept as `--model measured`.
+
+    \b
+      pyexegesis model fit -o mine.model
+      pyexegesis model fit results.jsonl -o theirs.model
+    """
+    from pyexegesis.api.fit import fit
+
+    if ctx.get_parameter_source("jobs") is click.core.ParameterSource.DEFAULT:
+        del options["jobs"]
+    write_records([fit(**options, warn=warn, progress=with_progress)], output_format, None)
+
+
 @command.command("show")
 @click.argument("names", metavar="[FILE] [CPU]...", nargs=-1)
 @click.option("--opcode", "opcodes", metavar="NAMES", multiple=True, help="Explain these: commas and globs.")
@@ -70,7 +109,7 @@ def show_command(
     output: str | None,
 ) -> None:
     """Show a CPU's widths, buffers, resources and register files, or how it models an opcode."""
-    if model is None and names and is_model_file(names[0]):
+    if model is None and names and (is_measured(names[0]) or is_model_file(names[0])):
         model, names = names[0], names[1:]
     if listing:
         write_records(api.list_cpus(arch, model), output_format, output)

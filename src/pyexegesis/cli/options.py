@@ -82,7 +82,7 @@ cpus_option = click.option(
     "--cpu", metavar="ID", multiple=True, help="Repeat it, or use commas, for several. [default: this host]"
 )
 arch_option = choice_option("--arch", ARCHES, "Settle a CPU name that two targets share.")
-model_option = file_option("--model", help="A file from `model import`, in place of LLVM 22's.")
+model_option = file_option("--model", help="A file from `model import` or `model fit`, or `measured`.")
 processor_options = together(cpu_option, arch_option, model_option)
 tables_option = file_option("--tables", help="Your own counter tables: TOML, .td or its JSON.")
 

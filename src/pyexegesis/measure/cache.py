@@ -47,23 +47,27 @@ class HostCache(Generic[_Value]):
         return value if stored == self._stored(value) else None
 
     def save(self, value: _Value) -> None:
-        """Whole or not at all, so that a reader never sees a part, whoever else is writing."""
-        path = self.path
-        if not os.path.isabs(path):  # there is no home directory
-            return
-        draft = f"{path}.{os.urandom(4).hex()}.partial"
-        try:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(draft, "xb") as file:
-                file.write(msgspec.json.encode(self._stored(value)))
-            os.replace(draft, path)
-        except OSError:
-            with contextlib.suppress(OSError):
-                os.unlink(draft)
+        with contextlib.suppress(OSError):
+            write_whole(self.path, msgspec.json.encode(self._stored(value)))
 
     def _stored(self, value: _Value) -> _Stored:
         content = msgspec.Raw(msgspec.json.encode(value))
         return _Stored(self.format_version, self.key, self.boot, checksum(value), content)
+
+
+def write_whole(path: str, content: bytes) -> None:
+    """Or not at all, so that a reader never sees a part, whoever else is writing."""
+    if not os.path.isabs(path):  # there is no home directory
+        return
+    draft = f"{path}.{os.urandom(4).hex()}.partial"
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(draft, "xb") as file:
+            file.write(content)
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
 
 
 def checksum(value: object) -> int:

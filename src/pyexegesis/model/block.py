@@ -20,24 +20,25 @@ def run_once(model: Model, instructions: Iterable[Instruction], isa: Instruction
     """Issue slots and units are taken in order. On an in-order core, a wait delays all that follows."""
     width, is_in_order = model.issue_width, model.machine.uop_buffer_size <= 1
     busy_until: dict[str, int] = {}
-    starts: list[int] = []
+    starts: list[int] = []  # of each part
     slots = delay = end = end_without_waits = unmodelled = 0
-    for prediction, waits, is_modelled, _ in map(Renamer(model, isa).step, instructions):
+    for operation, waits, _ in map(Renamer(model, isa).step, instructions):
         turn = slots // width
-        for units, cycles in prediction.demands.items():
+        for units, cycles in operation.demands.items():
             free, chosen = min([(busy_until.get(copy, 0), copy) for copy in _copies(model, units)])
             busy_until[chosen] = max(free, slots // width) + cycles
             turn = max(turn, free)
-        start = turn + delay
-        for producer, cycles, _ in waits:
-            start = max(start, starts[producer] + cycles)
-        starts.append(start)
+        first = len(starts)
+        starts += [turn + delay] * len(operation.parts)
+        for producer, consumer, wait, _, _ in waits:
+            starts[consumer] = max(starts[consumer], starts[producer] + round(wait))
+        for part, start in zip(operation.parts, starts[first:], strict=True):
+            duration = max(round(part.cycles), 1)
+            end, end_without_waits = max(end, start + duration), max(end_without_waits, turn + duration)
         if is_in_order:
-            delay, slots = start - turn, max(slots, turn * width)
-        slots += prediction.uops
-        duration = max(prediction.latency, 1)
-        end, end_without_waits = max(end, start + duration), max(end_without_waits, turn + duration)
-        unmodelled += not is_modelled
+            delay, slots = max(starts[first:]) - turn, max(slots, turn * width)
+        slots += round(operation.uops)
+        unmodelled += not operation.is_modelled
     issued = -(-slots // width)
     end = max(end, issued + delay)
     return Block(end, end - max(end_without_waits, issued), unmodelled)

@@ -161,7 +161,7 @@ class Model:
 
     def path_latency(
         self, instruction: Instruction, source: str, destination: str, producer: Instruction | None = None
-    ) -> int | NoPrediction:
+    ) -> float | NoPrediction:
         """Cycles from an input to an output, which are named as in `Path`: the write less the read advance.
 
         An advance may apply to some writes only. The input is taken to be `producer`'s first result, or else

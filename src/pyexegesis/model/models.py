@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pyexegesis.core.files import StrPath, read_bytes
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ARCHES, Opcode
+from pyexegesis.model.fitted import FITTED, check_version, fitted_model
 from pyexegesis.model.model import Model
 from pyexegesis.model.serial import ValueReader
 from pyexegesis.model.types import CpuEntry, Machine, ModelData, Problem
@@ -49,6 +50,7 @@ class ModelSet:
         self.model_id: str = f"{header['source']}+{digest}" if digest else header["source"]
         # From an LLVM build, and not from TableGen.
         self.is_compiled = header["source"].startswith("llvm-") and header["source"][5:6].isdecimal()
+        self.is_fitted = FITTED in entries
         self.cpus: Mapping[str, CpuEntry] = _LazyRows(
             entries["cpus"], lambda _, row: self._reader.decode(row)
         )
@@ -71,7 +73,8 @@ class ModelSet:
                     self._reader.decode(self._entries[f"machine/{number}"]),
                     _LazyRows(self._groups, lambda _, group: self._reader.item(f"rules/{number}", group)),
                 )
-            self._models[name] = Model(data, self.arch)
+            is_fitted = name is not None and self.is_fitted
+            self._models[name] = fitted_model(data, self._entries) if is_fitted else Model(data, self.arch)
         return self._models[name]
 
     @cached_property
@@ -137,6 +140,7 @@ def _load_file(path: str, version_on_disk: object) -> ModelSet:
     digest = hashlib.sha256(data[:-_DIGEST_BYTES]).digest()
     if digest != data[-_DIGEST_BYTES:]:
         raise InputError(f"{path}: the file is damaged or cut short; import or copy it again")
+    check_version(entries, path)
     return ModelSet(entries, digest.hex()[:12])
 
 

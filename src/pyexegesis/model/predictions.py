@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pyexegesis.arch import load_arch
 from pyexegesis.errors import Warn
 from pyexegesis.isa import Instruction, Line
 from pyexegesis.model.arithmetic import default_throughput
@@ -73,10 +72,10 @@ def _instructions(lines: Sequence[Line]) -> list[Instruction]:
 
 
 def _steady(cpu: Processor, instructions: Sequence[Instruction], warn: Warn) -> Record:
-    from pyexegesis.model.sequence import steady_state
+    from pyexegesis.model.sequence import steady_state, unmodelled_prefixes
 
     model, isa = cpu.require_model(), load_isa(cpu.arch)
-    for prefix in load_arch(cpu.arch).costly_prefixes:
+    for prefix in unmodelled_prefixes(model, isa):
         if any(
             model.predict(each) == model.predict(each._replace(opcode=isa.opcode(each.opcode.name)))
             for each in instructions

@@ -131,7 +131,7 @@ def resolve_modelled(
     cpu: str | Iterable[str] | None, arch: str | None, model: StrPath | None
 ) -> list[Processor]:
     """The CPUs of one or more lists with commas, each once, or else the host. Each must have a model."""
-    texts = [cpu] if isinstance(cpu, str) else cpu or ["native"]
+    texts = [cpu] if isinstance(cpu, str) else cpu or [_fitted_cpu(model) or "native"]
     chosen: dict[str, Processor] = {}
     for text in ",".join(texts).split(","):
         processor = resolve(text.strip(), arch, model)
@@ -148,7 +148,7 @@ def resolve_for_code(
     name: str, found: ArchName | None, cpu: str | None, arch: str | None, model: StrPath | None, warn: Warn
 ) -> Processor:
     """The CPU for the code in the file `name`, whose instruction set is `found` if that could be told."""
-    wanted = arch or found
+    wanted, cpu = arch or found, cpu or _fitted_cpu(model)
     if cpu is None and wanted is not None and wanted != host.ARCH:
         cpu = load_arch(_arch_name(wanted)).baseline_cpu
         warn(f"{name} is {wanted} code, so cycles are for the CPU `{cpu}`; choose another with --cpu")
@@ -163,6 +163,13 @@ def resolve_for_code(
     elif processor.model.is_default:
         warn(f"{processor.id} has no scheduling model, so cycles are only LLVM's defaults; try another --cpu")
     return processor
+
+
+def _fitted_cpu(model: StrPath | None) -> str | None:
+    """A fitted model is of one CPU, which need not be named on another host."""
+    if model is None or not (models := _load_models(None, model)).is_fitted:
+        return None
+    return next(iter(models.cpus))
 
 
 def is_native(cpu: str) -> bool:

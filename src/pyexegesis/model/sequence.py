@@ -1,29 +1,31 @@
 """The steady state of a loop: the cycles an iteration, and what limits them.
 
-Dependencies through memory are not followed, and buffers are taken to be large enough.
+Buffers are taken to be large enough. Only a measured model follows dependencies through memory.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 from pyexegesis.arch import load_arch
-from pyexegesis.arch.effects import Effects
-from pyexegesis.isa import Instruction
+from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model.chains import Dependency, cycles_per_iteration, longest_chain, steady_steps
-from pyexegesis.model.dataflow import Renamer
+from pyexegesis.model.dataflow import Renamer, operations_of
+from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, FittedModel
 from pyexegesis.model.model import Model
+from pyexegesis.model.operations import Operation
 from pyexegesis.tables import InstructionSet
 
 Limit = Literal["resource", "issue_width", "dependency"]
 _MOST_LINKS_NAMED = 8  # so that a bottleneck fits on a line
+_THROUGH_MEMORY = "a load may wait for a store, and such a dependency is not modelled"
 
 
 class Steady(NamedTuple):
     cycles: float
     bottleneck: str
     kind: Limit
-    uops: int
+    uops: float
     pressure: Mapping[str, float]
     demands: Mapping[frozenset[str], int]
     unmodelled: tuple[str, ...]  # opcodes for which LLVM's defaults stood in
@@ -31,63 +33,124 @@ class Steady(NamedTuple):
     resource_cycles: float
     issue_cycles: float
     hidden_chains: tuple[str, ...]  # why an iteration may take longer than `cycles`
+    chain: Sequence[Mapping[str, Any]]  # the slowest, instruction by instruction
+    next_bottleneck: str | None
+    next_cycles: float | None
+    borrowed: tuple[str, ...]  # opcodes that a measured model has from LLVM's, wholly or in part
+
+
+class _Bound(NamedTuple):
+    cycles: float
+    kind: Limit
+    name: str
 
 
 def steady_state(model: Model, instructions: Sequence[Instruction], isa: InstructionSet) -> Steady:
-    steps, links = steady_steps(Renamer(model, isa), instructions)
-    demands: Counter[frozenset[str]] = Counter()
-    for step in steps:
-        demands.update(step.prediction.demands)
+    operations = list(map(operations_of(model, isa), instructions))
+    holds: dict[str, float] = {}
+    through_memory: list[Dependency] = []
+    if isinstance(model, FittedModel):
+        from pyexegesis.model.pipeline import pipeline_of
+
+        operations, through_memory, holds = pipeline_of(model, isa).together(instructions, operations)
+    operations, links = steady_steps(Renamer(model, isa), operations)
+    if through_memory:
+        links = sorted(links + through_memory, key=lambda link: link.consumer)
+    demands: dict[frozenset[str], int] = {}
+    uops: float = 0
+    for operation in operations:
+        uops += operation.uops
+        for units, cycles in operation.demands.items():
+            demands[units] = demands.get(units, 0) + cycles
+        for name, held in operation.holds.items():
+            holds[name] = holds.get(name, 0) + held
     pressure = model.spread(demands)
-    busy = {unit: cycles / model.copies_of(unit) for unit, cycles in pressure.items()}
-    uops = sum(step.prediction.uops for step in steps)
-    chain = longest_chain(links, len(steps))
+    chain = longest_chain(links)
+    steps = _chain_steps(chain, instructions, operations)
+    resources = _resource_bounds(model, pressure, holds)
     # Of equal limits the first is named, since a chain stays when the machine is made wider.
-    limits: dict[Limit, float] = {
-        "dependency": cycles_per_iteration(chain),
-        "resource": max(busy.values(), default=0.0),
-        "issue_width": uops / model.issue_width,
-    }
-    kind = max(limits, key=limits.__getitem__) if any(limits.values()) else "issue_width"
-    if kind == "dependency":
-        bottleneck = _chain_name(chain, instructions)
-    elif kind == "resource":
-        bottleneck = _resource_name(model, [unit for unit in busy if busy[unit] == limits[kind]])
-    else:
-        bottleneck = f"issue width ({model.issue_width} uops a cycle)"
-    unmodelled = [
-        each.opcode.name for each, step in zip(instructions, steps, strict=True) if not step.is_modelled
-    ]
+    bounds = [_Bound(cycles_per_iteration(chain), "dependency", _chain_name(steps))] if chain else []
+    bounds += resources
+    issue = uops / model.issue_width
+    bounds.append(_Bound(issue, "issue_width", f"issue width ({model.issue_width} uops a cycle)"))
+    first, *others = sorted(bounds, key=lambda bound: -bound.cycles)
+    opcodes = dict(zip([each.opcode for each in instructions], operations, strict=True))
     return Steady(
-        limits[kind],
-        bottleneck,
-        kind,
+        first.cycles,
+        first.name,
+        first.kind,
         uops,
-        pressure,
+        {**pressure, **holds} if holds else pressure,
         demands,
-        tuple(dict.fromkeys(unmodelled)),
-        limits["dependency"],
-        limits["resource"],
-        limits["issue_width"],
-        _hidden_chains(list(map(load_arch(isa.arch).effects, {each.opcode for each in instructions}))),
+        tuple(dict.fromkeys([opcode.name for opcode, each in opcodes.items() if not each.is_modelled])),
+        cycles_per_iteration(chain),
+        max([bound.cycles for bound in resources], default=0.0),
+        issue,
+        _hidden_chains(list(opcodes), isa, isinstance(model, FittedModel)),
+        steps,
+        others[0].name if others else None,
+        others[0].cycles if others else None,
+        tuple([opcode.name for opcode, each in opcodes.items() if each.timing and each.timing.borrowed]),
     )
 
 
-def _hidden_chains(effects: Sequence[Effects]) -> tuple[str, ...]:
+@cache
+def unmodelled_prefixes(model: Model, isa: InstructionSet) -> tuple[str, ...]:
+    """Those that are costly, and whose cost the model may leave out."""
+    is_locked = isinstance(model, FittedModel) and model.fact(LOCKED_UPDATE)
+    return tuple([each for each in load_arch(isa.arch).costly_prefixes if not (is_locked and each == LOCK)])
+
+
+def _resource_bounds(model: Model, pressure: Mapping[str, float], holds: Mapping[str, float]) -> list[_Bound]:
+    """The two busiest levels of units, and all that is held and is no unit."""
+    levels: dict[float, list[str]] = {}
+    for unit, cycles in pressure.items():
+        levels.setdefault(cycles / model.copies_of(unit), []).append(unit)
+    return [
+        *[
+            _Bound(cycles, "resource", _resource_name(model, tuple(levels[cycles])))
+            for cycles in sorted(levels, reverse=True)[:2]
+        ],
+        *[_Bound(cycles, "resource", name) for name, cycles in holds.items()],
+    ]
+
+
+def _hidden_chains(opcodes: Sequence[Opcode], isa: InstructionSet, follows_memory: bool) -> tuple[str, ...]:
+    effects = list(map(load_arch(isa.arch).effects, opcodes))
     causes = sorted({each.hidden_chain for each in effects if each.hidden_chain})
-    if any(each.loads for each in effects) and any(each.stores for each in effects):
-        causes.insert(0, "a load may wait for a store, and such a dependency is not modelled")
+    if not follows_memory and any(each.loads for each in effects) and any(each.stores for each in effects):
+        causes.insert(0, _THROUGH_MEMORY)
     return tuple(causes)
 
 
-def _chain_name(chain: Sequence[Dependency], instructions: Sequence[Instruction]) -> str:
-    through = ", ".join(dict.fromkeys(link.register for link in chain))
-    links = [f"{instructions[link.producer].opcode.name} #{link.producer + 1}" for link in chain]
+def _chain_steps(
+    chain: Sequence[Dependency], instructions: Sequence[Instruction], operations: Sequence[Operation]
+) -> list[dict[str, Any]]:
+    """An instruction's cycles run from the result that it waits for to its own."""
+    if not chain:
+        return []
+    owners = [position for position, each in enumerate(operations) for _ in each.parts]
+    return [
+        {
+            "position": owners[link.producer] + 1,
+            "opcode": instructions[owners[link.producer]].opcode.name,
+            "cycles": round(before.cycles - before.latency + link.latency, 2),
+            "through": link.through,
+            "iterations": link.iterations,
+        }
+        for before, link in zip([chain[-1], *chain[:-1]], chain, strict=True)
+    ]
+
+
+def _chain_name(steps: Sequence[Mapping[str, Any]]) -> str:
+    through = ", ".join(dict.fromkeys([step["through"] for step in steps]))
+    links = [f"{step['opcode']} #{step['position']}" for step in steps]
     if len(links) > _MOST_LINKS_NAMED:
         links[_MOST_LINKS_NAMED - 1 : -1] = [f"{len(links) - _MOST_LINKS_NAMED} more"]
     return f"dependency chain through {through}: {' -> '.join(links)}"
 
 
-def _resource_name(model: Model, units: Sequence[str]) -> str:
+@cache
+def _resource_name(model: Model, units: tuple[str, ...]) -> str:
     groups = (name for name in model.resources if model.units_of(name) == set(units))
     return f"resource {next(groups, ', '.join(units))}"

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import takewhile
@@ -15,13 +16,13 @@ from pyexegesis.model.types import CpuEntry, TargetData
 from pyexegesis.tables.pack import pack, split_rows
 
 
-def write_models(data: TargetData, path: StrPath) -> None:
-    content = pack_models(data)
+def write_models(data: TargetData, path: StrPath, more: Mapping[str, Any] | None = None) -> None:
+    content = pack_models(data, more=more)
     with output_path(path) as written, open(written, "wb") as file:
         file.write(content)
 
 
-def pack_models(data: TargetData, bundled: bool = False) -> bytes:
+def pack_models(data: TargetData, bundled: bool = False, more: Mapping[str, Any] | None = None) -> bytes:
     """Bundled models leave opcodes, registers and features to the instruction set's tables."""
     cpus = _with_lenders(data)
     if bundled:
@@ -59,7 +60,7 @@ def pack_models(data: TargetData, bundled: bool = False) -> bytes:
         for name, op in data.opcodes.items()
     }
     entries |= split_rows("opcodes", opcodes) | writer.shared_entries()
-    content = pack(KIND, FORMAT_VERSION, entries)
+    content = pack(KIND, FORMAT_VERSION, {**entries, **(more or {})})
     return content + hashlib.sha256(content).digest()
 
 

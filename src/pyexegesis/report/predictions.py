@@ -38,9 +38,20 @@ def _instruction_table(records: Sequence[Record]) -> str:
     """One row an instruction, with several CPUs side by side, then each CPU's model and steady state."""
     columns = list(_by_cpu(records).values())
     rows = _detailed_rows(columns[0]) if len(columns) == 1 else list(map(_compared_row, *columns))
+    if len(columns) == 1 and (steady := records[0]["sequence"]):
+        on_chain = _chain_cells(steady["chain"])
+        rows = [row | {"on the chain": on_chain.get(position, "")} for position, row in enumerate(rows, 1)]
     summaries = [line for column in columns for line in _summary(column[0])]
     drop_empty_columns(rows, rows[0])
     return table(rows) + "\n\n" + _text(summaries)
+
+
+def _chain_cells(chain: Iterable[Record]) -> dict[int, str]:
+    """By position: an instruction's cycles on the slowest chain, and the result that goes on."""
+    cells: dict[int, list[str]] = {}
+    for step in chain:
+        cells.setdefault(step["position"], []).append(f"{step['cycles']:g} -> {step['through']}")
+    return {position: ", ".join(texts) for position, texts in cells.items()}
 
 
 def _loop_table(records: Sequence[Record]) -> str:
@@ -110,9 +121,11 @@ def _summary(record: Record) -> Iterator[str]:
     yield model_line(record)
     if steady := record["sequence"]:
         yield f"  {steady['cycles']:.2f} cycles an iteration; bottleneck: {steady['bottleneck']}"
+        if steady["next_bottleneck"]:
+            yield f"  without it: {steady['next_cycles']:.2f}, by {steady['next_bottleneck']}"
         yield (
             f"  limits: dependencies {steady['chain_cycles']:.2f}, resources {steady['resource_cycles']:.2f},"
-            f" issue width {steady['issue_cycles']:.2f} ({steady['uops']} uops)"
+            f" issue width {steady['issue_cycles']:.2f} ({steady['uops']:g} uops)"
         )
         yield f"  pressure: {_cycles(steady['pressure']) or 'none'}"
         yield from (f"  {doubt}" for doubt in _doubts(steady))
@@ -121,6 +134,8 @@ def _summary(record: Record) -> Iterator[str]:
 def _doubts(steady: Record) -> Iterator[str]:
     for cause in steady["hidden_chains"] or ():
         yield f"it may take longer: {cause}"
+    if borrowed := [name for name in steady["borrowed"] or () if name not in steady["unmodelled"]]:
+        yield f"LLVM's model stands in for what could not be measured of {', '.join(borrowed)}"
     if steady["unmodelled"]:
         yield f"not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
 

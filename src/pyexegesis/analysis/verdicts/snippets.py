@@ -10,7 +10,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.core.observation import Observation
 from pyexegesis.model.model import Model
 from pyexegesis.model.predicates import with_prefixes
-from pyexegesis.model.sequence import steady_state
+from pyexegesis.model.sequence import steady_state, unmodelled_prefixes
 from pyexegesis.tables import InstructionSet
 
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
@@ -40,6 +40,6 @@ def judge_snippet(seen: Observation, model: Model, naming: Naming, isa: Instruct
     if traits & _CONTROL_FLOW and not (seen.loop and seen.loop.is_steady):
         said = said.doubted("each instruction is taken to run once an iteration, and the snippet branches")
     # Bytes that are no instruction are written as a directive.
-    if any(line.startswith((*costly, ".")) for line in seen.asm):
+    if any(line.startswith((*unmodelled_prefixes(model, isa), ".")) for line in seen.asm):
         said = said.doubted("the cost of a prefix, or of bytes that are no instruction, is not included")
     return said._replace(bottleneck=steady.bottleneck)

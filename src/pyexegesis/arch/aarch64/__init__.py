@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.known_code import KnownSet
     from pyexegesis.arch.loops import LoopRules
     from pyexegesis.arch.notation import Notation
+    from pyexegesis.arch.pipeline import PipelineRules
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.tracing import Tracing
@@ -91,6 +92,12 @@ class AArch64(Arch):
         from pyexegesis.arch.aarch64.abi import AArch64Abi
 
         return AArch64Abi()
+
+    @cache  # noqa: B019
+    def pipeline(self) -> PipelineRules:
+        from pyexegesis.arch.aarch64.pipeline import AArch64Pipeline
+
+        return AArch64Pipeline()
 
     def loops(self, encode: Encode) -> LoopRules:
         from pyexegesis.arch.aarch64.loops import AArch64LoopRules

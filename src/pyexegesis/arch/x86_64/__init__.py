@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyexegesis.arch.known_code import KnownSet
     from pyexegesis.arch.loops import LoopRules
     from pyexegesis.arch.notation import Notation
+    from pyexegesis.arch.pipeline import PipelineRules
     from pyexegesis.arch.syntax import Syntax
     from pyexegesis.arch.target import Encode, Target
     from pyexegesis.arch.tracing import Tracing
@@ -114,6 +115,12 @@ class X86_64(Arch):
         from pyexegesis.arch.x86_64.abi import X86Abi
 
         return X86Abi()
+
+    @cache  # noqa: B019
+    def pipeline(self) -> PipelineRules:
+        from pyexegesis.arch.x86_64.pipeline import X86Pipeline
+
+        return X86Pipeline()
 
     def loops(self, encode: Encode) -> LoopRules:
         from pyexegesis.arch.x86_64.loops import X86LoopRules

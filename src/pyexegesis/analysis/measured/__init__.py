@@ -1,0 +1,1 @@
+"""A model of the measured core, from its observations."""

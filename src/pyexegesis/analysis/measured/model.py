@@ -1,0 +1,100 @@
+"""A whole model file from the observations of one CPU."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pyexegesis.analysis.measured.classes import ClassWriter, fitted_machine, port_resources
+from pyexegesis.analysis.measured.latencies import LatencyFitter, settled
+from pyexegesis.analysis.measured.timings import TimingFitter
+from pyexegesis.core.measurement import MODES, Mode
+from pyexegesis.core.observation import Observation
+from pyexegesis.core.ports import parse_map
+from pyexegesis.errors import InputError, Warn
+from pyexegesis.model.fitted import Facts, Timing, fitted_entries, parameter
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.types import CpuEntry, ModelData, TargetData
+from pyexegesis.tables import load_isa
+
+SOURCE = "measured"  # starts the model's ID
+
+
+class Fit(NamedTuple):
+    data: TargetData
+    entries: dict[str, Any]  # beside those of any model file
+    summary: dict[str, Any]
+
+
+def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> Fit:
+    """What was not measured comes from the processor's own model."""
+    isa = load_isa(processor.arch)
+    base = processor.model or processor.models.named(None)
+    facts = _facts([each for each in seen if each.is_fact])
+    modes: defaultdict[str, dict[Mode, Observation]] = defaultdict(dict)
+    for each in _on_one_map(seen, warn):
+        if each.opcode and each.mode in MODES and each.opcode in isa and not each.is_foreign:
+            modes[each.opcode][each.mode] = each
+    machine = fitted_machine(base.machine, f"{processor.name}-{SOURCE}", facts, ())
+    forwarding = parameter(facts, "store_forwarding", machine.load_latency)
+    fitter = TimingFitter(
+        base, isa, LatencyFitter(seen, isa, machine.load_latency, forwarding), machine.issue_width
+    )
+    timings: dict[str, Timing] = {
+        name: timing for name, own in sorted(modes.items()) if (timing := fitter.fit(isa.opcode(name), own))
+    }
+    if not timings:
+        raise InputError("no opcode was measured, so there is nothing to fit; give the results of `validate`")
+    if "dispatch_width" not in facts.get("parameter", {}):
+        warn("the core's widths were not measured, so they are LLVM's; add the results of `machine`")
+    resources = port_resources(timings.values())
+    writer = ClassWriter(isa, facts, resources)
+    rules = {name: rule for name in isa.opcode_names if (rule := base.rule(name))}
+    rules |= {name: writer.rule(isa.opcode(name), timing) for name, timing in timings.items()}
+    machine = fitted_machine(base.machine, machine.name, facts, resources.values())
+    cpus = {processor.name: CpuEntry(machine.name, tuple(sorted(processor.features)))}
+    data = TargetData(processor.models.target, isa.arch, SOURCE, cpus, [ModelData(machine, rules)], {})
+    summary = {
+        "cpu": processor.name,
+        "opcodes": len(timings),
+        "partly_borrowed": sum(bool(each.borrowed) for each in timings.values()),
+        "facts": sum(map(len, facts.values())),
+        "ports": sum(not each.members for each in resources.values()),
+    }
+    return Fit(data, fitted_entries(facts, timings), summary)
+
+
+def _facts(seen: Sequence[Observation]) -> Facts:
+    facts: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for each in seen:
+        if each.status == "ok" and each.value is not None and each.mode != "port_set":
+            found = {**each.related, "value": settled(each.value, each.repeats.get("", ()))}
+            if each.instructions:
+                found["instruction"] = each.instructions[0]
+            facts[each.mode][each.subject] = found
+    return facts
+
+
+def _on_one_map(seen: Sequence[Observation], warn: Warn) -> Sequence[Observation]:
+    """Ports that another survey has numbered otherwise cannot be added to these."""
+
+    def shape(each: Observation) -> frozenset[tuple[str, str]]:
+        return (
+            frozenset((s.members[0], s.name) for s in parse_map(each.ports.map))
+            if each.ports
+            else frozenset()
+        )
+
+    counts = Counter(map(shape, seen))
+    names: dict[str, str] = {}
+    odd = set()
+    for sets, _ in counts.most_common():
+        if all(names.get(blocker, name) == name for blocker, name in sets):
+            names |= dict(sets)
+        else:
+            odd.add(sets)
+    if not odd:
+        return seen
+    warn(
+        f"{sum(map(counts.__getitem__, odd)):,} records have other port numbers, which are left out"
+    )
+    return [each._replace(ports=None) if shape(each) in odd else each for each in seen]

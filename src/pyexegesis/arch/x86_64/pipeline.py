@@ -1,0 +1,114 @@
+"""The x86-64 operands that can change an opcode's cost."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from types import MappingProxyType
+from typing import cast
+
+from pyexegesis.arch.pipeline import Address, PipelineRules
+from pyexegesis.arch.x86_64.effects import tests_condition
+from pyexegesis.isa import Instruction, Opcode, OperandValue
+
+_CARRY, _OTHERS = "EFLAGS.CF", "EFLAGS.SPAZO"
+# By half of LLVM's condition code: o, b, e, be, s, p, l and le.
+_TESTED = [
+    frozenset(groups) for groups in ([_OTHERS], [_CARRY], [_OTHERS], [_CARRY, _OTHERS], *[[_OTHERS]] * 4)
+]
+_FUSES_AS = ("(s)", "(b)", "", "(b)", "(s)", "(s)", "(l)", "(l)")
+_SETS_FLAGS = re.compile(r"(TEST|CMP|AND|ADD|SUB|X?OR|INC|DEC)\d+(rr|ri|i|rm|mr|mi|r$)")
+_AFTER_MOVE = re.compile(r"(AND|ADD|SUB|X?OR|INC|DEC|NOT|NEG|SH[LR]|SAR)(32|64)(rr|ri|r1|rCL|r$)")
+_STACK = re.compile(r"(PUSH|POP)(16|32|64)")
+_MOVE = re.compile(r"MOV(32|64)rr(_REV)?$")
+
+
+class X86Pipeline(PipelineRules):
+    flag_groups = MappingProxyType({"CF": _CARRY} | dict.fromkeys(("ZF", "OF", "SF", "PF", "SPAZO"), _OTHERS))
+
+    def flags_read(self, instruction: Instruction) -> frozenset[str]:
+        opcode = instruction.opcode
+        groups = frozenset([self.flag_groups[flag] for flag in opcode.flags_read if flag in self.flag_groups])
+        return groups | _TESTED[_condition(instruction)] if tests_condition(opcode) else groups
+
+    def shape(self, instruction: Instruction) -> str:
+        if not (address := _address(instruction)):
+            return ""
+        base, scale, index, displacement, _ = address
+        is_lea = instruction.opcode.name.startswith("LEA")
+        if base and index and displacement:
+            return "three_part_lea" if is_lea else "three_part_load"
+        if index and scale != 1:
+            return "scaled_lea" if is_lea else "scaled_load"
+        return "relative_lea" if is_lea and base == "RIP" else ""
+
+    def address(self, instruction: Instruction, is_store: bool) -> Address | None:
+        opcode = instruction.opcode
+        if (step := self.stack_step(opcode)) and is_store == (step < 0):
+            return Address([("RSP", 1)], min(step, 0), abs(step))
+        if not (address := _address(instruction)) or not opcode.memory_bytes:
+            return None
+        base, scale, index, displacement, segment = cast(tuple[str, int, str, int, str], address)
+        if base == "RIP":
+            return Address((), displacement, opcode.memory_bytes, is_relative=True)
+        terms = [(base, 1)] if base else []
+        if index:
+            terms.append((index, scale))
+        if segment in ("FS", "GS"):
+            terms.append((segment, 1))
+        return Address(terms, displacement, opcode.memory_bytes)
+
+    @cache  # noqa: B019
+    def stack_step(self, opcode: Opcode) -> int:
+        if not (match := _STACK.match(opcode.name)):
+            return 0
+        return (2 if match[2] == "16" else 8) * (-1 if match[1] == "PUSH" else 1)
+
+    @cache  # noqa: B019
+    def may_fuse(self, second: Opcode) -> bool:
+        return second.name.startswith("JCC") or bool(_AFTER_MOVE.match(second.name))
+
+    def pairs_like(self, first: Instruction, second: Instruction) -> Sequence[str]:
+        if second.opcode.name.startswith("JCC"):
+            if not (match := _SETS_FLAGS.match(first.opcode.name)) or "RIP" in first.operands:
+                return ()
+            stem, form = match.groups()
+            if form[0] == "m" and stem not in ("CMP", "TEST"):
+                return ()
+            plain = f"{stem}64{'r' if form == 'r' else 'rr'}+JCC_1{_FUSES_AS[_condition(second)]}"
+            return [plain, f"{stem}32mi{'8' * (stem == 'CMP')}+JCC_1"] if form == "mi" else [plain]
+        match = _AFTER_MOVE.match(second.opcode.name)
+        if not (match and _MOVE.match(first.opcode.name)) or first.operands[0] != second.operands[0]:
+            return ()
+        # The copy must be the first source, and no other.
+        if first.operands[0] in second.operands[2:]:
+            return ()
+        stem = match[1]
+        return [f"MOV64rr+{_AFTER_MOVE_PROBES.get(stem, stem + '64rr')}"]
+
+
+_AFTER_MOVE_PROBES = {
+    "AND": "AND64ri8",
+    **dict.fromkeys(("INC", "DEC"), "INC64r"),
+    **dict.fromkeys(("SHL", "SHR", "SAR"), "SHL64ri"),
+    **dict.fromkeys(("OR", "XOR"), "XOR64rr"),
+    "SUB": "ADD64rr",
+    "NOT": "NOT64r",
+    "NEG": "NEG64r",
+}
+
+
+def _condition(instruction: Instruction) -> int:
+    """Without the bit that negates it."""
+    operands = zip(instruction.opcode.operands, instruction.operands, strict=False)
+    return next((int(value or 0) >> 1 & 7 for each, value in operands if each.type_name == "COND_CODE"), 0)
+
+
+def _address(instruction: Instruction) -> tuple[OperandValue, ...]:
+    start = _address_start(instruction.opcode)
+    return () if start is None else instruction.operands[start : start + 5]
+
+
+@cache
+def _address_start(opcode: Opcode) -> int | None:
+    roles = [operand.role for operand in opcode.operands]
+    return roles.index("base") if "base" in roles else None

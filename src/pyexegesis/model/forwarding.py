@@ -1,0 +1,195 @@
+"""Which store each load of a loop takes its data from.
+
+Every unknown value is given an arbitrary large number, and sums of them are worked out. Two addresses then
+meet only if they do so whatever the inputs are.
+"""
+
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
+
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.abi import GPRS
+from pyexegesis.arch.pipeline import Address
+from pyexegesis.codec import EncodingError, load_codec
+from pyexegesis.isa import Instruction
+from pyexegesis.model.operations import Operation
+from pyexegesis.tables import InstructionSet
+
+_MOST_REMEMBERED = 8192  # instructions
+_SETTLED = 3  # iterations: the first reads what the loop has not set, and two more show each address's step
+_MOST_ITERATIONS = 64  # between a store and its load; a chain through more is never the limit
+_WIDEST = 64  # bytes in an access; a wider one is followed only this far
+_MOST_PAIRS = 250_000  # of a load and a store, beyond which comparing them all takes too long
+
+
+class Forward(NamedTuple):
+    store: int  # positions in the loop
+    load: int
+    iterations: int
+    is_same: bool  # in address and size
+    is_inside: bool  # the store has all of the load's bytes
+    is_alike: bool  # the same registers make up both addresses
+    is_relative: bool
+
+
+class _Access(NamedTuple):
+    position: int
+    address: int  # in the last iteration
+    step: int  # from one iteration to the next
+    operands: Address
+
+
+class Addresses:
+    def __init__(self, isa: InstructionSet) -> None:
+        self._isa, self._arch = isa, load_arch(isa.arch)
+        self._rules = self._arch.pipeline()
+        self._address = lru_cache(_MOST_REMEMBERED)(self._rooted_address)
+        self._sum = lru_cache(_MOST_REMEMBERED)(self._result_sum)
+
+    def forwards(self, instructions: Sequence[Instruction], operations: Sequence[Operation]) -> list[Forward]:
+        loads, stores = (
+            {
+                position: address
+                for position, each in enumerate(operations)
+                if (each.stores if is_store else each.loads)
+                and (address := self._address(instructions[position], is_store))
+            }
+            for is_store in (False, True)
+        )
+        if not 0 < len(loads) * len(stores) <= _MOST_PAIRS:
+            return []
+        if all(any(each.is_relative for each in side.values()) for side in (loads, stores)):
+            self._place(instructions, loads, stores)
+        loaded, stored = self._follow(instructions, operations, loads, stores)
+        return [found for load in loaded if (found := _latest(load, stored))]
+
+    def _place(self, instructions: Sequence[Instruction], *sides: dict[int, Address]) -> None:
+        """Count relative addresses from the start of the loop."""
+        end, encode = 0, load_codec(self._isa.arch).encode
+        for position, (opcode, operands) in enumerate(instructions):
+            try:
+                end += len(encode(Instruction(self._isa.opcode(opcode.name), operands)))
+            except EncodingError:
+                continue
+            end += sum([trait.endswith("_prefix") for trait in opcode.traits])
+            for side in sides:
+                if (address := side.get(position)) and address.is_relative:
+                    side[position] = address._replace(offset=address.offset + end)
+
+    def _follow(
+        self,
+        instructions: Sequence[Instruction],
+        operations: Sequence[Operation],
+        loads: dict[int, Address],
+        stores: dict[int, Address],
+    ) -> tuple[list[_Access], list[_Access]]:
+        wanted = {name for side in (loads, stores) for each in side.values() for name, _ in each.terms}
+        written = {
+            place for each in operations for part in each.parts for w in part.writes for place in w.places
+        }
+        is_fixed = wanted.isdisjoint(written) and self._stack_pointer not in wanted
+        values = _Values()
+        memory: dict[int, int] = {}
+        loaded: dict[int, _Access] = {}
+        stored: dict[int, _Access] = {}
+        for _ in range(1 if is_fixed else _SETTLED):
+            for position, operation in enumerate(operations):
+                data = 0
+                if operands := loads.get(position):
+                    address = values.of(operands)
+                    before = loaded[position].address if position in loaded else address
+                    loaded[position] = _Access(position, address, address - before, operands)
+                    data = memory.get(address, address)
+                if operands := stores.get(position):
+                    address = values.of(operands)
+                    before = stored[position].address if position in stored else address
+                    stored[position] = _Access(position, address, address - before, operands)
+                if not is_fixed:
+                    result = self._run(instructions[position], operation, values, data)
+                    if operands:
+                        memory[address] = result
+        return list(loaded.values()), list(stored.values())
+
+    def _run(self, instruction: Instruction, operation: Operation, values: "_Values", data: int) -> int:
+        """Set its results, and return what it would store."""
+        results, stored = [], 0
+        for reads, writes, _, loaded, is_stored in operation.parts:
+            inputs = [values[place] for read in reads for place in read.places]
+            # What it loads stands for the address, so that a pointer is the same whichever slot it is from.
+            numbers = [each for each in instruction.operands if type(each) is int] if loaded is None else ()
+            value = hash((instruction.opcode.name, data, *numbers, *inputs))
+            results += [(place, value + turn) for turn, write in enumerate(writes) for place in write.places]
+            stored = value if is_stored else stored
+        if total := self._sum(instruction):
+            results.append((total[0], values.of(total[1])))
+        values.update(results)
+        return stored
+
+    def _rooted_address(self, instruction: Instruction, is_store: bool) -> Address | None:
+        if not (address := self._rules.address(instruction, is_store)):
+            return None
+        registers = self._isa.registers
+        terms = [(registers[name].root if name in registers else name, n) for name, n in address.terms]
+        return Address(terms, address.offset, min(address.size, _WIDEST), address.is_relative)
+
+    def _result_sum(self, instruction: Instruction) -> tuple[str, Address] | None:
+        if step := self._rules.stack_step(instruction.opcode):
+            return self._stack_pointer, Address([(self._stack_pointer, 1)], step, 0)
+        if not (found := self._arch.abi().result_sum(instruction)) or found[0] not in self._roots:
+            return None
+        terms = [(self._roots[bit], factor) for bit, factor in found[1] if bit in self._roots]
+        return self._roots[found[0]], Address(terms, sum([n for bit, n in found[1] if not bit]), 0)
+
+    @cached_property
+    def _roots(self) -> dict[int, str]:
+        abi = self._arch.abi()
+        roots = {each.root for each in self._isa.registers.values() if not each.parts}
+        return {bit: root for root in roots if (bit := abi.bit_of(root)) & GPRS}
+
+    @cached_property
+    def _stack_pointer(self) -> str:
+        return self._roots[self._arch.abi().stack_pointer]
+
+
+class _Values(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        return _arbitrary(name)
+
+    def of(self, address: Address) -> int:
+        total = address.offset
+        for name, factor in address.terms:
+            total += self[name] * factor
+        return total
+
+
+@cache
+def _arbitrary(name: str) -> int:
+    return hash(tuple(name.encode()))
+
+
+def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
+    """From the last store before it that overlaps it."""
+    best = None
+    size = load.operands.size
+    for position, address, step, operands in stores:
+        soonest, ahead = int(position >= load.position), address - load.address
+        iterations = soonest
+        if step:
+            # The fewest iterations ago at which the store had not passed the load.
+            beyond = ahead - size if step > 0 else -ahead - operands.size
+            iterations = max(beyond // abs(step) + 1, soonest)
+        ahead -= iterations * step
+        if not -operands.size < ahead < size or iterations > _MOST_ITERATIONS:
+            continue
+        # An address that changes by no constant step meets another only in the iterations that were run.
+        if (step != load.step and iterations > 1) or (operands.is_relative and ahead):
+            continue
+        if best is None or iterations <= best.iterations:
+            is_inside = ahead <= 0 and ahead + operands.size >= size
+            is_same = is_inside and operands.size == size
+            is_alike = operands.terms == load.operands.terms
+            best = Forward(
+                position, load.position, iterations, is_same, is_inside, is_alike, operands.is_relative
+            )
+    return best

@@ -1,0 +1,174 @@
+"""An instruction's operation from what was measured of its opcode."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from pyexegesis.arch import load_arch
+from pyexegesis.arch.example import example_instruction
+from pyexegesis.core.measurement import MODES
+from pyexegesis.core.ports import ports_of
+from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.model.borrowed import borrowed_timing
+from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, MEMORY, FittedModel
+from pyexegesis.model.model import Prediction
+from pyexegesis.model.operations import Operation, Part, Read, Write
+from pyexegesis.model.predicates import HasPrefix, holds
+from pyexegesis.model.pressure import Demands
+from pyexegesis.model.types import Idiom, SchedClass, Variant
+from pyexegesis.tables import InstructionSet
+
+_End = int | str  # an operand's index, or a name
+
+
+class _Paths(NamedTuple):
+    results: Sequence[_End]
+    sources: Sequence[tuple[_End, float]]
+    loaded: float | None
+    is_stored: bool
+
+
+class _Template(NamedTuple):
+    """What all the instructions of an opcode share."""
+
+    paths: Sequence[_Paths]
+    cost: Operation  # with no parts
+    address: frozenset[_End]
+    idioms: Sequence[tuple[Idiom, Operation]]  # each with its own cost
+    kind: int  # of its results, where they reach some units late
+    delays: Mapping[int, float]  # after each kind of result
+    tests_flags: bool
+
+
+class TimedOperations:
+    def __init__(self, model: FittedModel, isa: InstructionSet) -> None:
+        self._model, self._isa, self._arch = model, isa, load_arch(isa.arch)
+        self._rules = self._arch.pipeline()
+        self._template = cache(self._make_template)
+        self._places = cache(self._make_places)
+        self._flags = frozenset(self._rules.flag_groups.values())
+        pairs = {
+            tuple(name.split("<->")): each["value"] for name, each in model.facts.get("bypass", {}).items()
+        }
+        self._domains = sorted({domain for pair in pairs for domain in pair})
+        # Only the way there and back can be timed, so each gets half.
+        self._bypasses = {pair: cycles / 2 for key, cycles in pairs.items() for pair in (key, key[::-1])}
+
+    def operation(self, instruction: Instruction) -> Operation:
+        opcode, operands = instruction
+        if len(operands) < len(opcode.operands):
+            opcode, operands = instruction = example_instruction(opcode, self._isa)
+        paths, cost, address, idioms, kind, delays, tests_flags = self._template(opcode)
+        unread: frozenset[_End] = frozenset()
+        later: float = 0
+        for idiom, own in idioms:
+            if holds(idiom.predicate, instruction) is True:
+                unread, cost = frozenset(range(len(operands))), own
+        if tests_flags:
+            unread |= self._flags - self._rules.flags_read(instruction)
+        if shape := self._rules.shape(instruction):
+            later, cost = self._shaped(shape, opcode, cost)
+        parts = []
+        for results, sources, loaded, is_stored in paths:
+            inputs = [
+                (name, cycles + later if later and (end in address or not address) else cycles)
+                for end, cycles in sources
+                if end not in unread and (name := operands[end] if type(end) is int else end)
+            ]
+            longest = max([cycles for _, cycles in inputs], default=loaded or 0)
+            reads = []
+            for name, cycles in inputs:
+                advance = longest - cycles
+                advances = {other: advance - delay for other, delay in delays.items()} if delays else None
+                reads.append(Read(str(name), self._places(name), advance, advances))
+            names = [operands[end] if type(end) is int else end for end in results]
+            writes = [Write(str(name), self._places(name), longest, kind) for name in names if name]
+            parts.append(Part(reads, writes, longest, loaded, is_stored))
+        return Operation(parts, *cost[1:])
+
+    def _make_places(self, name: str) -> tuple[str, ...]:
+        """A partial write is measured with the wait for the rest, so only whole registers are followed."""
+        registers = self._isa.registers
+        if name not in registers:
+            return (name,)
+        parts = () if name in self._arch.constant_registers else registers[name].parts or (name,)
+        return tuple([registers[part].root for part in parts])
+
+    def _make_template(self, opcode: Opcode) -> _Template:
+        model, effects = self._model, self._arch.effects(opcode)
+        if (timing := model.timing(opcode.name)) is None:
+            timing = borrowed_timing(model, opcode, self._isa)
+        is_modelled = len(timing.borrowed) < len(MODES) or isinstance(
+            model.predict(example_instruction(opcode, self._isa)), Prediction
+        )
+        cost = Operation(
+            (),
+            timing.uops,
+            demands_of(timing.ports),
+            timing.holds,
+            is_modelled,
+            timing=timing,
+            loads=effects.loads,
+            stores=effects.stores,
+        )
+        if holds(HasPrefix(LOCK), Instruction(opcode)) and (cycles := model.fact(LOCKED_UPDATE)):
+            cost = cost._replace(holds={**cost.holds, LOCK: cycles})
+        domain = timing.domain
+        return _Template(
+            [_paths(results, sources) for results, sources in timing.paths],
+            cost,
+            frozenset(at for at, operand in enumerate(opcode.operands) if operand.role in ("base", "index")),
+            list(self._idioms(opcode.name, cost)),
+            self._domains.index(domain) + 1 if domain in self._domains else 0,
+            {
+                kind: delay
+                for kind, other in enumerate(self._domains, 1)
+                if (delay := self._bypasses.get((other, domain)))
+            },
+            any(not self._flags.isdisjoint(sources) for _, sources in timing.paths)
+            and opcode.flags_read < effects.flags_read,
+        )
+
+    def _idioms(self, name: str, cost: Operation) -> list[tuple[Idiom, Operation]]:
+        model = self._model
+        kinds = [kind for kind in ("zero_idiom", "dependency_breaker") if model.fact(name, kind=kind)]
+        if not (kinds and (rule := model.rule(name))):
+            return []
+        own = cost
+        if isinstance(rule.tree, Variant) and isinstance(entry := rule.tree.cases[0][1], SchedClass):
+            own = cost._replace(demands={}, holds={}, uops=entry.uops) if not entry.uses else cost
+        return [(idiom, own) for idiom in rule.zero_idioms + rule.dependency_breakers]
+
+    def _shaped(self, shape: str, opcode: Opcode, cost: Operation) -> tuple[float, Operation]:
+        """The cycles that such operands add to the paths from them, and the cost with them."""
+        found = self._model.related(f"{shape}_delay")
+        if not found:
+            return 0, cost
+        if more := round(found.get("more_uops", 0)):
+            demands = {units: uops + more for units, uops in cost.demands.items()}
+            cost = cost._replace(uops=cost.uops + more, demands=demands)
+        if cycles := found.get("inverse_throughput"):
+            cost = cost._replace(holds={**cost.holds, shape.replace("_", " "): cycles})
+        return found["value"], cost
+
+
+def demands_of(ports: Mapping[str, int]) -> Demands:
+    return {_units(name): uops for name, uops in ports.items()}
+
+
+@cache
+def _units(name: str) -> frozenset[str]:
+    return frozenset([f"p{port}" for port in ports_of(name)])
+
+
+def _paths(results: Sequence[str], sources: Mapping[str, float]) -> _Paths:
+    return _Paths(
+        [_end(name) for name in results if name != MEMORY],
+        [(_end(name), cycles) for name, cycles in sources.items() if name != MEMORY],
+        sources.get(MEMORY),
+        MEMORY in results,
+    )
+
+
+def _end(name: str) -> _End:
+    return int(name[2:]) if name.startswith("op") else name
