@@ -11,6 +11,7 @@ from pyexegesis.cli.options import together, warn, with_progress
 from pyexegesis.cli.validate import Reports, conclude, validation_options
 from pyexegesis.errors import InputError
 from pyexegesis.fleet import require_extra
+from pyexegesis.validate.measured import model_file
 
 if TYPE_CHECKING:
     from pyexegesis.fleet.clusters import Cluster
@@ -28,7 +29,6 @@ _tls_options = together(
     click.option("--tls-cert", metavar="FILE", help="A certificate that it has signed."),
     click.option("--tls-key", metavar="FILE", help="The key of that certificate."),
 )
-from pyexegesis.validate.measured import model_file
 
 
 @click.group("fleet")

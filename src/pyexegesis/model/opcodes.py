@@ -13,7 +13,8 @@ from pyexegesis.tables import InstructionSet, load_isa
 class ModelOpcodes:
     def __init__(self, arch: ArchName, file: StrPath | None) -> None:
         self._arch = arch
-        self._file = None if file is None else load_models(arch, file)
+        models = None if file is None else load_models(arch, file)
+        self._file = None if models is None or models.is_fitted else models  # that has the bundled opcodes
 
     @cached_property
     def _isa(self) -> InstructionSet:

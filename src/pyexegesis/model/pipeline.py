@@ -1,6 +1,5 @@
 """What a measured core does with several instructions together: in its front end, and through memory."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate

@@ -94,7 +94,5 @@ def _on_one_map(seen: Sequence[Observation], warn: Warn) -> Sequence[Observation
             odd.add(sets)
     if not odd:
         return seen
-    warn(
-        f"{sum(map(counts.__getitem__, odd)):,} records have other port numbers, which are left out"
-    )
+    warn(f"{sum(map(counts.__getitem__, odd)):,} records have other port numbers, which are left out")
     return [each._replace(ports=None) if shape(each) in odd else each for each in seen]
