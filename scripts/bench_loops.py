@@ -118,6 +118,9 @@ def libraries(options: argparse.Namespace) -> None:
         print(
             f"{library}: {len(ran)} of {len(records)} inner loops ran, in {time.monotonic() - started:.0f} s"
         )
+        if options.keep:
+            options.keep.mkdir(parents=True, exist_ok=True)
+            write_lines(options.keep / f"{library.name}.jsonl", [each.as_record() for each in records])
         settled, bounds = sum(each.status == "ok" for each in ran), sum(each.bound == "upper" for each in ran)
         print(f"  {settled} are ok, and {bounds} are only bounds")
         for reason, count in Counter(
@@ -141,6 +144,7 @@ def main() -> None:
     own.set_defaults(run=kernels)
     others = commands.add_parser("libraries", help="how many of these files' inner loops run")
     others.add_argument("files", nargs="+", type=Path)
+    others.add_argument("--keep", type=Path, help="a folder for the results")
     others.set_defaults(run=libraries)
     options = parser.parse_args()
     options.run(options)
