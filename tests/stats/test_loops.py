@@ -40,6 +40,7 @@ def test_a_vectorised_loop_compares_as_faster(tmp_path, arch, cpu):
         ("skylake", "mov (%rdi),%eax; add %rsi,%rdi; jne 1b", None),
         ("neoverse-v2", "ldp q0,q1,[x0],#32; b.ne 1b", 32),
         ("neoverse-v2", "ld2 {v0.4s,v1.4s},[x0],#32; b.ne 1b", 32),
+        ("neoverse-v2", "mov v1.16b,v0.16b; ldr q0,[x0],#16; b.ne 1b", 16),
         ("neoverse-v2", "sbfiz x3,x2,#3,#32; ldr d0,[x0,x3]; add w2,w2,#2; b.ne 1b", 16),
     ],
 )

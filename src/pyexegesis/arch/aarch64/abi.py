@@ -163,7 +163,7 @@ class AArch64Abi(Abi):
         if (
             is_shifted_left
             or re.fullmatch(r"(?:ADD|SUB)S?Xrx", name)
-            or (name[:3] == "ORR" and _is_move(instruction))
+            or (name in ("ORRWrs", "ORRXrs") and _is_move(instruction))
         ):
             shift = numbers[0] & 7 if name.endswith("x") else numbers[0]
             return bits[0], [term for term in ((bits[1], 1), (bits[2], sign << shift)) if term[0]]
