@@ -103,6 +103,7 @@ def measure(
         from pyexegesis.code.user.inputs import Inputs
 
         inputs = Inputs.of(data, working_set)
+        timeout *= inputs.slowdown
     elif events or data is not None or working_set is not None:
         raise InputError(
             "--event, --data and --working-set are for code: --snippet, --asm, --code or --blocks"

@@ -26,7 +26,7 @@ def described(
 ) -> tuple[dict[str, Any], Bound]:
     """Fields of the observation, and what kind of value the run gives."""
     trial = found[-1]
-    trips = trial.trace.blocks[body.paths[0][0]]
+    trips = trial.trace.trips
     shares = {each: min(round(count / trips, 2), 1.0) for each, count in sorted(trial.trace.blocks.items())}
     if trial.is_steady:
         shares = dict.fromkeys(shares, 1.0)
@@ -37,7 +37,7 @@ def described(
     is_whole = trial.is_steady and shares.keys() == {each for each in path if body.steps[each].starts_block}
     first = path.index(min(path))
     run = LoopRun(
-        trips=tuple([each.state.trips for each in found]),
+        trips=tuple([each.trips for each in found]),
         path={body.steps[position].place: share for position, share in shares.items()},
         is_steady=is_whole,
         data=_data(body, trial, inputs),
@@ -91,7 +91,7 @@ def _doubts(trial: Trial, inputs: Inputs, has_gathers: bool) -> list[str]:
     """Why the value is only an upper bound for ordinary data in the first-level cache."""
     doubts = []
     if not trial.fits and (inputs.working_set or 0) <= CACHE_BYTES:
-        doubts.append(f"even {trial.state.trips} trips overflow the first-level cache, or a set of it")
+        doubts.append(f"even {trial.trips} trips overflow the first-level cache, or a set of it")
     trip = trial.way.trips[0]
     gathered = [
         each.address for _, each in trip.accesses if terms_in([each.address], ("unknown",))
@@ -118,7 +118,7 @@ def _remarks(body: Body, trial: Trial, inputs: Inputs) -> list[str]:
         remarks.append("some of its numbers are denormal, which many cores take long over")
     if (real := real_trips(trial.way)) and real < STEADY_TRIPS:
         remarks.append(f"the program makes only {real} trips at a time, too few to reach this steady rate")
-    elif trial.state.trips < STEADY_TRIPS:
+    elif trial.trips < STEADY_TRIPS:
         remarks.append("it could be kept going for only a few trips, so this may not be a steady rate")
     if inputs.working_set and trial.footprint < inputs.working_set / 2:
         remarks.append(f"it cannot be made to touch the {inputs.working_set} bytes of --working-set")

@@ -145,14 +145,14 @@ class LoopCode:
             with suppress(Unsupported):
                 offset = (body.steps[0].line.address + shift) % CACHE_LINE_BYTES
                 elsewhere[offset] = trials.timed(found[-1], shift)
-        passes = [(each.state.trips, trials.timed(each)) for each in found]
+        passes = [(each.trips, trials.timed(each)) for each in found]
         fields, bound = described(body, found, self._inputs, trials.watch.has_gathers)
         other_paths = {}
         is_ordinary = self._inputs.data is None and not self._inputs.working_set
         if is_ordinary and len(body.paths) > 1 and (others := trials.find_unlike(found[-1])):
             path = path_through([body.steps[each].place for each in sorted(others[-1].trace.blocks)])
             with suppress(Unsupported):
-                other_paths[path] = [(each.state.trips, trials.timed(each)) for each in others]
+                other_paths[path] = [(each.trips, trials.timed(each)) for each in others]
         prepared = Prepared(passes, elsewhere, other_paths, fields, bound)
         if self._kept and len(packed := zlib.compress(pickle.dumps(prepared), 1)) < _KEPT_BYTES - _SIZE.size:
             self._kept[_SIZE.size : _SIZE.size + len(packed)] = packed

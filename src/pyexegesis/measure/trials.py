@@ -39,6 +39,8 @@ _OTHER_WAYS, _OTHER_PATH_TRIALS = 2, 4  # for a second path, which only a note n
 _CACHE_SETS, _CACHE_WAYS = 64, 8  # of the usual first-level cache of 32 KiB
 _MOST_PAGES = 48  # that the smallest first-level TLB in use holds
 _MOST_RETRACES = 3  # each brings the pages that the last one strayed into
+# Where the user's data chooses the paths, an induction variable may move this much faster or slower.
+_MOST_DETOUR = 4
 _WORD = 8
 _ROOM_OVER_FOOTPRINT = 8  # a stride leaves gaps
 _HIGH_ROOM = 1 << 36  # far from a heap and from libraries
@@ -51,6 +53,7 @@ class Trial(NamedTuple):
 
     way: Way
     state: State
+    trips: int  # those that it made, which the user's data may make others than were meant
     trace: Trace
     check: Check | None
     restored: Sequence[layout.Region]  # in each pass, since the loop changes what it depends on
@@ -116,7 +119,10 @@ class Trials:
         for longest in runs:
             try:
                 shorter = [longest.state.trips * part // LENGTHS for part in range(1, LENGTHS)]
-                return [*(self._shorter(longest, trips) for trips in shorter), longest]
+                found = [*(self._shorter(longest, trips) for trips in shorter), longest]
+                if all(earlier.trips < later.trips for earlier, later in pairwise(found)):
+                    return found
+                raise Unsupported("on this data, a further bound gives it no more trips")
             except Unsupported as error:
                 failures.append(error)
         return []
@@ -164,7 +170,7 @@ class Trials:
         fits = crowded + copied <= _CACHE_WAYS and len(pages) <= _MOST_PAGES
         again = self._traced(way, state, check, restored, passes=2)
         check = check and check._replace(value=again.last_value)
-        return Trial(way, state, trace, check, restored, len(lines) * CACHE_LINE_BYTES, fits)
+        return Trial(way, state, trace.trips, trace, check, restored, len(lines) * CACHE_LINE_BYTES, fits)
 
     def _shorter(self, longest: Trial, trips: int) -> Trial:
         way, check = longest.way, longest.check
@@ -172,7 +178,10 @@ class Trials:
         state.data.bring(longest.state.data.pages)
         trace = self._traced(way, state, check, longest.restored, passes=2)
         return longest._replace(
-            state=state, trace=trace, check=check and check._replace(value=trace.last_value)
+            state=state,
+            trips=trace.trips,
+            trace=trace,
+            check=check and check._replace(value=trace.last_value),
         )
 
     def _enlarged(self, found: list[Trial]) -> list[Trial]:
@@ -184,8 +193,10 @@ class Trials:
         if wanted <= CACHE_BYTES:
             return found
         way, trips, footprint = scaled(self._body, small.way, wanted)
-        if trips < 2 * found[0].state.trips:
+        if trips < 2 * found[0].trips:
             return found
+        if small.trips != small.state.trips:
+            raise Unsupported("the data decides its trips, and those of a working set are too many to count")
         trip = way.trips[0]
         slots = [
             each for each in small.state.variables if isinstance(each, Term) and trip.steps.get(each) != Sum()
@@ -206,7 +217,12 @@ class Trials:
         return [
             found[0],
             small._replace(
-                way=way, state=state, check=check, restored=[*_regions(words)], footprint=footprint
+                way=way,
+                state=state,
+                check=check,
+                restored=[*_regions(words)],
+                footprint=footprint,
+                trips=trips,
             ),
         ]
 
@@ -223,7 +239,8 @@ class Trials:
     def _traced(
         self, way: Way, state: State, check: Check | None, restored: Sequence[layout.Region], passes: int
     ) -> Trace:
-        room = self.watch.room(state.trips)
+        is_free = self._inputs.data is not None and len(way.trips) > 1
+        room = self.watch.room(state.trips * (_MOST_DETOUR if is_free else 1))
         if room > layout.ACCESSES.size:
             raise Unsupported("its trace does not fit the memory for it")
         self._runner.discard(layout.LOOP_DATA)
@@ -238,7 +255,9 @@ class Trials:
         trace = self.watch.read(
             self._runner.read(start, end - start), state.variables, with_addresses=passes == 1
         )
-        made = trace.blocks[way.trips[0].path[0]], trace.trips_again if passes > 1 else state.trips
+        made = trace.trips, trace.trips_again if passes > 1 else trace.trips
+        if is_free and state.trips <= _MOST_DETOUR * made[0] and made[0] == made[1]:
+            return trace
         if made != (state.trips, state.trips):
             wrong = next(each for each in made if each != state.trips)
             raise Unsupported(

@@ -32,6 +32,7 @@ class Trace(NamedTuple):
     blocks: Counter[int]  # how often each ran, by the position of its first step
     last_value: int  # of the variable that is checked
     touched: dict[int, set[int]]  # by the place of an access among those that are watched: its addresses
+    trips: int
     trips_again: int  # in the second pass
 
 
@@ -92,8 +93,9 @@ class Watch:
                     touched.setdefault(number - steps, set()).add(
                         rest + first * one + second * other & _ADDRESS_MASK
                     )
+        header = self._body.paths[0][0]
         return Trace(
-            blocks, words[NOTE_WORDS * end + 1], touched, numbers[end:].count(self._body.paths[0][0])
+            blocks, words[NOTE_WORDS * end + 1], touched, blocks[header], numbers[end:].count(header)
         )
 
     def lines(

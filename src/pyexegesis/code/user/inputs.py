@@ -10,6 +10,7 @@ from pyexegesis.errors import InputError
 MAX_WORKING_SET_BYTES = 1024 * MIB  # well past any cache
 _LEAST_WORKING_SET_BYTES = 64  # a cache line
 _MAX_DATA_BYTES = 64 * MIB
+_BYTES_A_TIMEOUT = 4 * MIB  # a sample is whole passes, and a list may miss every cache at each line
 _UNITS = "kmg"  # each 1024 times the one before
 
 
@@ -31,6 +32,11 @@ class Inputs(NamedTuple):
         if not (content := read_bytes(data, _MAX_DATA_BYTES)):
             raise InputError(f"{data} is empty; --data takes zero, random or a file of the bytes to repeat")
         return cls(str(data), content, size)
+
+    @property
+    def slowdown(self) -> float:
+        """How many times the usual limit on a record's time these inputs may need."""
+        return max((self.working_set or 0) / _BYTES_A_TIMEOUT, 1)
 
     def fill(self, size: int, seed: int = 0, start: int = 0) -> bytes:
         """The chosen data for an array, from its byte `start` on. Other seeds give other random bytes."""
