@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pyexegesis import host
 from pyexegesis.api.stats import stats
 from pyexegesis.arch import load_arch
+from pyexegesis.code.binary.image import Image
 from pyexegesis.code.listing import Disassembler, read_listing
 from pyexegesis.code.paste import as_assembly
 from pyexegesis.code.regions import read_regions
@@ -91,6 +92,20 @@ def test_stats_of_a_disassembly_are_those_of_its_object(built, arch, tmp_path):
         assert pasted[key] == whole[key]
 
 
+def test_bytes_that_only_a_long_branch_reaches_stay_code():
+    text = "0: 48 01 d8\tadd %rbx,%rax\n3: 48 ff c9\tdec %rcx\n6: 0f 85 f7 ff ff ff\tjne 3 <f+0x3>"
+    assert shape(text, "x86_64") == [("ADD64rr", False), ("DEC64r", False), ("JCC_4", 1)]
+
+
+@pytest.mark.parametrize("arch", ARCHES)
+def test_the_raw_bytes_in_clangs_comments_are_no_error(arch, tmp_path):
+    (tmp_path / "f.c").write_text("float f(float *x) { float s = 0; while (*x) s += *x++; return s; }")
+    run(f"clang-22 --target={arch}-linux-gnu -O2 -g -S f.c", tmp_path)
+    assert b" \0\n" in (tmp_path / "f.s").read_bytes()
+    assert [each["name"] for each in stats(tmp_path / "f.s", warn=print)] == ["f"]
+    assert read_listing(Source.of(snippet=tmp_path / "f.s"), arch)
+
+
 @pytest.mark.parametrize("flags", ["", "-masm=intel"])
 @pytest.mark.parametrize("compiler", ["x86_64-linux-gnu-gcc", "clang-22 --target=x86_64-linux-gnu"])
 def test_any_lines_cut_from_a_compilers_output_are_read(compiler, flags):
@@ -149,7 +164,7 @@ def test_one_loop_in_many_forms(tool):
 
 
 def test_a_disassembly_tells_where_the_code_lay():
-    assert read_regions(Source(RECORDED["gdb x/i"]), "x86_64")[0].address == 0x5555555552B0
+    assert 0x5555555552B0 in Image(read_regions(Source(RECORDED["gdb x/i"]), "x86_64")[0].elf).listed.values()
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ TEXTS = {
     "pmovmskb %xmm0,%eax; test %eax,%eax; jz 1b",
     "two paths": "1: test $1,%al; jz 2f; imul %rcx,%rdx; 2: inc %rax; cmp %rsi,%rax; jb 1b",
     "aligned": "nop; .p2align 4; 1: dec %ecx; jnz 1b",
+    "listed after a gap": "1000: 90\tnop\n1238: ff c9\tdec %ecx\n123a: 75 fc\tjne 1238 <f+0x238>",
     "one array": "lea 8(%rdi),%rsi; 1: mov (%rdi),%rax; mov %rax,(%rsi); "
     "add $8,%rdi; add $8,%rsi; dec %rdx; jnz 1b",
     # The count also goes down through a word that overlaps it, which the analysis does not see.
@@ -56,6 +57,7 @@ def test_the_record_gives_the_share_of_each_block(seen):
 @on_this_host
 def test_a_loop_keeps_its_alignment(seen):
     assert seen["aligned"].loop.offset_in_line == 16
+    assert seen["listed after a gap"].loop.offset_in_line == 0x38
 
 
 @on_this_host
@@ -91,3 +93,11 @@ def test_a_loop_that_makes_other_trips_than_were_meant_gets_no_value(seen):
 def test_a_text_that_sets_its_own_count_still_runs_whole(cpu, text, is_whole):
     [record] = measure(asm=text, cpu=cpu, dry_run=True, warn=lambda _: None)
     assert record.status == "planned" and (WHOLE_LOOP in record.notes) == is_whole
+
+
+@on_this_host
+def test_where_the_users_data_decides_the_trips_they_are_counted():
+    decoder = "1: movzbl (%rdi),%eax; inc %rdi; test $1,%al; jz 2f; add $2,%rdi; 2: cmp %rsi,%rdi; jb 1b"
+    seen = observe(asm=decoder, data="random")[decoder]
+    walked = int(seen.initial_values["RSI"], 16) - int(seen.initial_values["RDI"], 16)
+    assert seen.loop.trips[-1] > 100 and walked / seen.loop.trips[-1] == pytest.approx(2, abs=0.2)

@@ -16,9 +16,9 @@ from pyexegesis.code.binary.unwinding import call_sites, frame_descriptions
 from pyexegesis.code.elf import DAMAGE, MAGIC, Elf, read_elf
 from pyexegesis.code.markers import may_have_markers, may_write_markers
 from pyexegesis.code.regions import Region, distinct_names, marked_regions
-from pyexegesis.code.source import ADDRESS_LABEL, Source
+from pyexegesis.code.source import Source, assembly_text
 from pyexegesis.code.text import arch_of, assemble_object
-from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
+from pyexegesis.core.files import MIB, StrPath, read_bytes
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.isa import ArchName
 
@@ -63,7 +63,7 @@ class CompiledFile:
                 raise InputError(f"{name}: an archive with no ELF object in it")
         elif not data.startswith(MAGIC):
             _refuse_other_formats(data, name)
-            self._text = decode_text(data, name)
+            self._text = assembly_text(data, name)
         self._first = self._read_object(*self._objects[0]) if self._text is None else None
         # None if the text does not show it.
         self.arch = self._first.arch if self._first else arch_of(self._text or "")
@@ -133,8 +133,7 @@ class CompiledFile:
         except DAMAGE:
             warn(f"{name}: its .eh_frame cannot be read, so exception handlers and unnamed code are missed")
             frames = []
-        is_disassembly = self._text and any(each.name.startswith(ADDRESS_LABEL) for each in elf.symbols)
-        reader = FunctionReader(image, has_padding=self._text is None or as_it_runs or bool(is_disassembly))
+        reader = FunctionReader(image, has_padding=self._text is None or as_it_runs or bool(image.listed))
         groups = with_parts(find_spans(image, frames, reader.entries_among, with_unnamed=as_it_runs))
         if size and not groups and elf.is_linked:
             raise InputError(f"{name}: it has no symbols for its functions; give a file that is not stripped")

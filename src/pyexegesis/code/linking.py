@@ -178,7 +178,7 @@ class _Linker:
 
     def _is_made_up(self, name: str) -> bool:
         """By a compiler, or for a disassembly."""
-        return name.startswith(".") or not re.fullmatch(r"[\w.]+", name) or self._region.address is not None
+        return name.startswith(".") or not re.fullmatch(r"[\w.]+", name) or self._region.is_listed
 
     def _leaves(self, line: Line, goal: str) -> Exception:
         if re.fullmatch(r"0x[\da-f]+", goal):

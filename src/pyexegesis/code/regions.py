@@ -46,13 +46,9 @@ class Region:
         return next(each.address for each in self.elf.sections if each.is_code and each.data)
 
     @property
-    def address(self) -> int | None:
-        """Where a disassembly had the code."""
-        labels = [each for each in self.elf.symbols if each.name.startswith(ADDRESS_LABEL)]
-        near = min(labels, key=lambda each: abs(each.address - self.start), default=None)
-        if near is None:
-            return None
-        return int(near.name.removeprefix(ADDRESS_LABEL).partition(".")[0], 16) + self.start - near.address
+    def is_listed(self) -> bool:
+        """Whether it comes from a disassembly with addresses."""
+        return any(each.name.startswith(ADDRESS_LABEL) for each in self.elf.symbols)
 
     def error(self, offset: int, message: str) -> InputError:
         """An error at the line that made a byte of the code."""

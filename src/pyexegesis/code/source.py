@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING
 from pyexegesis.code.includes import LineOrigin, expand_includes
-from pyexegesis.core.files import MIB, StrPath, decode_text, read_text
+from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
 from pyexegesis.errors import InputError, printable
 from pyexegesis.isa import ArchName
 
@@ -24,6 +24,8 @@ _ERROR = re.compile(
     r"(?=\n(?P<text>.*)|)",
     re.MULTILINE,
 )
+# With -g, clang gives each byte of a floating-point constant a comment that is the byte itself.
+_RAW_BYTE = rb"(?m)(?<=[#/] )[^\n -~]$"
 _OWN_BUFFERS = ("<inline asm>", "<stdin>")
 _OTHER_TARGET = r"unknown directive|Not 64-bit mode"
 
@@ -39,7 +41,7 @@ class Source(NamedTuple):
         """The text of `--snippet` (a file, or `-`) or of `--asm`."""
         if snippet is not None and asm is None:
             name = "<stdin>" if snippet == "-" else str(snippet)
-            return cls(read_text(snippet, MAX_SNIPPET_TEXT_BYTES), name).with_includes()
+            return cls(assembly_text(read_bytes(snippet, MAX_SNIPPET_TEXT_BYTES), name), name).with_includes()
         if asm is not None and snippet is None:
             return cls(decode_text(asm.encode(errors="surrogatepass"), "--asm")).with_includes()
         raise InputError("give one of --snippet and --asm")
@@ -135,6 +137,10 @@ class Source(NamedTuple):
             if last_defined.get(use[1], -1) < use.start():
                 return self.error(self.line_at(use.start()), f"the label {use[0]} is not defined")
         return self.error(self.line_using(symbol), f"the label {symbol} is not defined")
+
+
+def assembly_text(data: bytes, name: str) -> str:
+    return decode_text(re.sub(_RAW_BYTE, b"", data), name)
 
 
 def symbol_for(name: str, copy: int = 0) -> str:

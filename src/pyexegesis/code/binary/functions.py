@@ -87,7 +87,7 @@ class FunctionReader:
 
     def read(self, spans: Sequence[Span]) -> FunctionCode:
         code = self._describe(spans)
-        padding = _padding(code, self.image.abi.filler) if self._has_padding else set()
+        padding = _padding(code, self.image) if self._has_padding else set()
         return _without(padding, code) if padding else code
 
     def entries_among(self, gap: Span, labels: Sequence[int]) -> list[int]:
@@ -164,7 +164,7 @@ class FunctionReader:
         )
 
 
-def _padding(code: FunctionCode, filler: bytes) -> set[int]:
+def _padding(code: FunctionCode, image: Image) -> set[int]:
     """The addresses of NOPs that only align: they cannot be reached, or lead to an aligned branch target."""
     targets = set(code.referents.values())
     padding: set[int] = set()
@@ -172,11 +172,15 @@ def _padding(code: FunctionCode, filler: bytes) -> set[int]:
     # What lies between declared functions is padding unless it holds more than NOPs.
     is_reachable = code.spans[0].is_declared
     for line, action in zip(code.lines, code.actions, strict=True):
-        if run and line.address in targets and line.address % _LEAST_ALIGNMENT == 0:
+        if (
+            run
+            and line.address in targets
+            and image.listed.get(line.address, line.address) % _LEAST_ALIGNMENT == 0
+        ):
             padding.update(run)
         if line.address in targets:
             run, is_reachable = [], True
-        if "nop" not in action.tags and (is_reachable or line.code != filler):
+        if "nop" not in action.tags and (is_reachable or line.code != image.abi.filler):
             run, is_reachable = [], action.flow not in ENDS_PATH
         elif is_reachable:
             run.append(line.address)

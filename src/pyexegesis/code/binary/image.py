@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pyexegesis.arch import load_arch
 from pyexegesis.code.elf import Elf, Relocation, Section, Symbol
 from pyexegesis.code.listing import Disassembler
+from pyexegesis.code.source import ADDRESS_LABEL
 from pyexegesis.isa import Line
 
 Referent = int | str
@@ -51,6 +52,15 @@ class Image:
 
     def is_mapping(self, symbol: Symbol) -> bool:
         return symbol.name.partition(".")[0] in self.abi.mapping_symbols
+
+    @cached_property
+    def listed(self) -> dict[int, int]:
+        """Where a disassembly had the instructions that it branches to, by their addresses here."""
+        return {
+            each.address: int(each.name.removeprefix(ADDRESS_LABEL).partition(".")[0], 16)
+            for each in self.elf.symbols
+            if each.name.startswith(ADDRESS_LABEL)
+        }
 
     def section_at(self, address: int) -> Section | None:
         index = bisect_right(self._starts, address) - 1

@@ -52,6 +52,13 @@ class Body(NamedTuple):
         """Or takes roots. Only such instructions take a time that depends on ordinary values."""
         return any(re.search("div|(?<!r)sqrt", step.line.text) for step in self.steps)
 
+    def moved(self, shift: int) -> "Body":
+        """To where it is known to lie."""
+        steps = [
+            each._replace(line=each.line._replace(address=each.line.address + shift)) for each in self.steps
+        ]
+        return self._replace(steps=steps, alignment=None)
+
 
 def body_of(
     loop: InnerLoop,
@@ -103,7 +110,7 @@ def body_of(
         if root not in general and image.abi.bit_of(root) and root != arch.user_code().flags
     ]
     section = image.section_at(steps[0].line.address)
-    return Body(
+    body = Body(
         arch.name,
         steps,
         [_positions(loop, path, spans) for path in paths],
@@ -116,6 +123,8 @@ def body_of(
         vector_bytes,
         None if image.elf.is_linked or section is None else section.alignment,
     )
+    shifts = [image.listed[at] - at for step in steps if (at := step.line.address) in image.listed]
+    return body.moved(shifts[0]) if shifts else body
 
 
 def _refusal(loop: InnerLoop, block: int, processor: Processor) -> str | None:

@@ -57,21 +57,13 @@ def pasted_loops(region: Region, processor: Processor) -> list[tuple[str, str | 
             loop, processor, {name: value for name, value in declared.items() if name not in chosen}
         )
         notes = (f"the loop's pointers and bounds are chosen, in place of the value of {', '.join(chosen)}",)
-        each = each._replace(
-            notes=notes if chosen else (),
-            body=each.body if isinstance(each.body, str) else _placed(each.body, region),
-        )
+        each = each._replace(notes=notes if chosen else ())
+        if isinstance(each.body, Body) and each.body.alignment is not None:  # no listing gave its address
+            each = each._replace(body=each.body.moved(0 if region.is_marked else -region.start))
         header = code.lines[loop.graph.blocks[loop.blocks[0]].start].address
         function = demangled(re.sub(r"\+\d+$", "", image.name_of(header))) or None
         found.append((region.name if len(loops) == 1 else f"{region.name}#{number}", function, each))
     return found
-
-
-def _placed(body: Body, region: Region) -> Body:
-    """Where a listing had it, or else with the text at the start of a cache line."""
-    shift = (region.address or 0) - region.start if region.address or not region.is_marked else 0
-    steps = [step._replace(line=step.line._replace(address=step.line.address + shift)) for step in body.steps]
-    return body._replace(steps=steps, alignment=None)
 
 
 def _ways(loop: InnerLoop, processor: Processor) -> list[Way]:

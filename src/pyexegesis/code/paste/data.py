@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING
 from pyexegesis.code.paste.words import kind_of
-from pyexegesis.code.source import Source
+from pyexegesis.code.source import ADDRESS_LABEL, Source
 from pyexegesis.isa import ArchName
 
 DATA_SECTIONS = (".data", ".rodata", ".tdata", ".ldata")
@@ -40,7 +40,7 @@ def with_data_apart(source: Source, arch: ArchName) -> Source:
     if re.search(r"(?m)^\s*\.ident\s", text) or ":" not in text or not re.search(f"(?i){_DATA}", text):
         return source
     statements = list(_statements(source, arch))
-    branch = re.compile(rf"{load_arch(arch).syntax().branch}({_LABEL})(?:@\w+)?", re.IGNORECASE)
+    branch = re.compile(rf"(?i)(?:\{{\w+\}}\s*)?{load_arch(arch).syntax().branch}({_LABEL})(?:@\w+)?")
     goals = [branch.fullmatch(each.text) for each in statements]
     targets = {re.sub(r"(?<=^\d)[bf]$", "", goal[goal.lastindex or 0]) for goal in goals if goal}
     uses = [each.text for each in statements if not re.match(_ABOUT_A_NAME, each.text)]
@@ -130,7 +130,12 @@ def _end_of_data(statements: Sequence[_Statement], first: int) -> int:
 def _is_data(statements: Sequence[_Statement], block: range, targets: set[str], named: set[str]) -> bool:
     label = statements[block.start].label
     texts = [statements[number].text.lower() for number in block if statements[number].text]
-    if label in targets or label.isdigit():
+    # A disassembly's instructions are bytes by now.
+    if (
+        label in targets
+        or label.isdigit()
+        or (label.startswith(ADDRESS_LABEL) and texts[0].startswith(".byte"))
+    ):
         return False
     if re.match(_CONSTANT, label) or label in named or not all(re.match(_NUMBERS, each) for each in texts):
         return True
