@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Unpacks LLVM's .td files and the test inputs of llvm-mca and llvm-exegesis from Debian's source
+# Unpacks LLVM's .td files and the tests of llvm-mca and llvm-exegesis from Debian's source
 # package (200 MB to fetch), unless that is done already, and prints their directory.
 # It asks the archives that apt is set up for, needs no root, and leaves apt's own files alone.
 #
@@ -8,7 +8,7 @@ set -euo pipefail
 shopt -s nullglob
 
 package=llvm-toolchain-22
-destination=$(realpath -m "${1:-$(dirname "$0")/../.cache/$package}")
+destination=$(realpath -m "${1:-$(dirname "$0")/../.cache/llvm-22-source}")
 
 # The machine's sources of binaries, in either of apt's styles, as sources of source packages.
 write_sources() {
@@ -45,7 +45,8 @@ END
     fi
     tar -xf "$package"_*.orig.tar.* -C tree --no-same-owner --strip-components=1 --wildcards \
         '*/llvm/LICENSE.TXT' '*/llvm/include/*.td' '*/llvm/lib/Target/*.td' \
-        '*/llvm/test/tools/llvm-mca/*' '*/llvm/test/tools/llvm-exegesis/*'
+        '*/llvm/test/tools/llvm-mca/*' '*/llvm/test/tools/llvm-exegesis/*' \
+        '*/llvm/utils/update_mca_test_checks.py' '*/llvm/utils/UpdateTestChecks/*'
     # One rename, so that the directory is whole whenever it exists.
     mv -T tree "$destination"
 }

@@ -15,6 +15,8 @@ WANTED = (
     "llvm/lib/Target/X86/X86.td",
     "llvm/test/tools/llvm-exegesis/a.s",
     "llvm/test/tools/llvm-mca/a.s",
+    "llvm/utils/UpdateTestChecks/common.py",
+    "llvm/utils/update_mca_test_checks.py",
 )
 SOURCES = {
     "one.list": "# a comment\ndeb [trusted=yes] file:{0}/gone ./\ndeb [trusted=yes] file:{0} ./",

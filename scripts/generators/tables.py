@@ -1,8 +1,9 @@
-"""The three bundled files of an instruction set."""
+"""The bundled files of an instruction set."""
 
 import hashlib
 import importlib
 import json
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -10,12 +11,15 @@ from generators import BUNDLED_LLVM_CONFIG, codec_exporter, isa_exporter
 from generators.codec.learn import check, learn_entries, learning_target
 from generators.isa.store import to_entries
 from pyexegesis import tables
+from pyexegesis.arch import load_arch
 from pyexegesis.codec import Codec, store
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName
 from pyexegesis.model.llvm.importer import UNCONFIRMED, describe, import_llvm
 from pyexegesis.model.storage import pack_models
+from pyexegesis.tablegen.importer import import_tablegen
+from pyexegesis.tables.exporter.build import find_llvm
 from pyexegesis.tables.pack import Pack, pack, split_file
 
 # The digest at which `generate_tables.py` last found or made every table current.
@@ -51,6 +55,15 @@ def sched_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> by
     return pack_models(data, bundled=True)
 
 
+def source_file(arch: ArchName, llvm_config: StrPath = BUNDLED_LLVM_CONFIG) -> bytes:
+    """The same models from LLVM's source, for the names and the lines of their definitions."""
+    tree = subprocess.check_output([Path(__file__).parents[1] / "fetch_llvm_source.sh"], text=True).strip()
+    target = load_arch(arch).llvm_target
+    tblgen = Path(find_llvm(llvm_config).flags("--bindir")[0], "llvm-tblgen")
+    data = import_tablegen(Path(tree, "llvm/lib/Target", target, f"{target}.td"), tblgen=tblgen)
+    return pack_models(data, bundled=True)
+
+
 def unpacked(data: bytes) -> dict[str, object]:
     """A sound file's content without its compression, for comparing two files."""
     compressed_index, body = split_file(data)
@@ -69,4 +82,4 @@ def digest() -> str:
 
 
 # In this order, since the later generators read the instruction set's file.
-GENERATORS = {"isa": isa_file, "codec": codec_file, "sched": sched_file}
+GENERATORS = {"isa": isa_file, "codec": codec_file, "sched": sched_file, "source": source_file}

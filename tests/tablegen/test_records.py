@@ -44,6 +44,7 @@ def Values {
   list<string> words = ["a, b", "[x]", "q\"q", ""];
   list<list<int>> rows = [[1, 2], []];
   dag tree = (op "(A|B)r[^,]$":$text, (op !cast<Base>("Nested_b_a")), [1]:$list, ?:$hole, 2nd);
+  dag unnamed = !dag(op, [1, 2], ["", "b"]);
   code body = [{
     int negative = 1;
 
@@ -64,7 +65,7 @@ def test_the_listing_of_each_llvm_is_read_as_its_json_is(tmp_path, version):
     command = [f"llvm-tblgen-{version}", "--dump-json", tmp_path / "a.td", "-o", tmp_path / "a.json"]
     subprocess.run(command, check=True)
     listed, dumped = load_records(tmp_path / "a.td", tblgen=command[0]), load_records(tmp_path / "a.json")
-    for field in ["quoted", "empty", "unset", "negative", "mask", "words", "rows", "tree", "body"]:
+    for field in ["quoted", "empty", "unset", "negative", "mask", "words", "rows", "tree", "unnamed", "body"]:
         assert plain(listed["Values"].value(field)) == plain(dumped["Values"].value(field))
     assert [(each.name, each.place) for each in listed.of_class("Base")] == [("Nested_b_a", "a.td:5")]
 

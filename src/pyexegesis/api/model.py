@@ -154,3 +154,40 @@ def check_model(
             raise unknown_name("CPU", cpu, cpus)
         problems = [each for each in problems if each.model in (None, cpus[name].model)]
     return [each._asdict() for each in problems]
+
+
+def build_mca(
+    llvm: StrPath,
+    directory: StrPath,
+    *,
+    arch: str | None = None,
+    llvm_config: StrPath | None = None,
+    update_tests: bool = False,
+    cpu: str | Iterable[str] | None = None,
+    like: str | None = None,
+    warn: Warn = warnings.warn,
+) -> dict[str, Any]:
+    """Make `directory`/llvm-mca: the installed one, with the scheduling models of the source tree `llvm`.
+
+    `update_tests` rewrites the tree's llvm-mca tests whose output changes, for `cpu` or for all.
+    With `like`, the one `cpu` also gets a copy of that CPU's tests.
+    """
+    from pyexegesis.mca import build, tests
+
+    cpus = [
+        name for each in ([cpu] if isinstance(cpu, str) else cpu or ()) for name in each.split(",") if name
+    ]
+    if (cpus or like) and not update_tests:
+        raise InputError("--cpu and --like choose tests, so they need --update-tests")
+    if like and len(cpus) != 1:
+        raise InputError("--like copies a CPU's tests, so it needs the one --cpu that gets them")
+    name = arch_named(arch) if arch else host.ARCH
+    if name not in ARCHES:
+        raise unknown_name("architecture", name, ARCHES)
+    chosen = tests.choose_tests(llvm, name, cpus, like) if update_tests else None
+    program = build.build_mca(llvm, name, directory, llvm_config)
+    texts, by_hand = tests.regenerated(chosen, program, llvm_config) if chosen else ({}, [])
+    tests.write_tests(llvm, texts)
+    for test in by_hand:
+        warn(f"LLVM's script cannot write {test}; if its CPUs now differ, give each a prefix of its own")
+    return {"program": os.fspath(program), "tests": sorted(texts), "tests_left": by_hand}

@@ -138,3 +138,26 @@ def check_command(
     write_records(problems, output_format, output, problem_text)
     click.echo(f"{len(problems) or 'No'} problem{'s' * (len(problems) != 1)}.", err=True)
     sys.exit(1 if problems else 0)
+
+
+@command.command("mca")
+@click.option("--llvm", metavar="SOURCE", required=True, help="LLVM's source tree, with your edits.")
+@click.option("--output", "-o", "directory", metavar="DIR", required=True, help="Where llvm-mca is written.")
+@arch_option
+@click.option("--llvm-config", metavar="PROGRAM", help="Of the installed LLVM. [default: the newest on PATH]")
+@click.option("--update-tests", is_flag=True, help="Rewrite the tree's llvm-mca tests whose output changes.")
+@click.option("--cpu", metavar="NAMES", multiple=True, help="Only these CPUs' tests. [default: all]")
+@click.option("--like", metavar="CPU", help="Give a new --cpu a copy of this CPU's tests.")
+def mca_command(**options: Any) -> None:
+    """Give the installed llvm-mca the models of an edited source tree, without building LLVM.
+
+    \b
+      pyexegesis model mca --llvm llvm-project -o mca
+      mca/llvm-mca -mcpu=znver4 loop.s
+    """
+    made = api.build_mca(**options, warn=warn)
+    click.echo(made["program"])
+    if options["update_tests"]:
+        click.echo("".join(f"{test}\n" for test in made["tests"]), nl=False, err=True)
+        click.echo(f"Tests written: {len(made['tests'])}.", err=True)
+    sys.exit(1 if made["tests_left"] else 0)

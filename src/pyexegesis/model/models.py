@@ -97,6 +97,11 @@ class ModelSet:
         """By CPU. Bundled models leave it to the instruction set's tables, and the first files had none."""
         return dict(self._entries.get("tuning", {}))
 
+    @cached_property
+    def opcode_locations(self) -> Mapping[str, str]:
+        """Only an import from TableGen has them, and the first files had none."""
+        return Rows(self._entries, "opcode-locations") if "opcode-locations" in self._entries else {}
+
     @property
     def problems(self) -> tuple[Problem, ...]:
         return tuple(self._reader.decode(self._entries["problems"]))
@@ -119,11 +124,20 @@ def load_models(arch: str | None, file: StrPath | None = None) -> ModelSet:
     return _load_file(os.fspath(file), (status.st_ino, status.st_size, status.st_mtime_ns))
 
 
+def with_origins(models: ModelSet) -> ModelSet:
+    """For the bundled models, the same as imported from LLVM's source. Any others are returned as they are.
+
+    The bundled values are those of LLVM's compiled tables, which have lost the names and the lines.
+    """
+    is_bundled = models.arch in ARCHES and models is _load_bundled(models.arch)
+    return _load_bundled(models.arch, "source") if is_bundled else models
+
+
 @lru_cache
-def _load_bundled(arch: str | None) -> ModelSet:
+def _load_bundled(arch: str | None, part: str = "sched") -> ModelSet:
     if arch not in ARCHES:
         raise unknown_name("architecture", str(arch), ARCHES)
-    return ModelSet(Pack.open(bundled_path(f"sched-{arch}"), KIND, FORMAT_VERSION))
+    return ModelSet(Pack.open(bundled_path(f"{part}-{arch}"), KIND, FORMAT_VERSION))
 
 
 @lru_cache(maxsize=8)

@@ -116,7 +116,7 @@ def resolve(
         features = _without(entry.features, found.lacks, entry.arch) | found.features
         return Processor(TargetId(entry.name), found.arch, features, model, is_host=True)
     target = parse(cpu)
-    if _gpu_name(target.processor):
+    if _gpu_name(target.processor) and not (model and target.processor in _load_models(None, model).cpus):
         raise InputError(
             f"{target.processor} is an AMD GPU: `pyexegesis target` takes its IDs, but --cpu needs a CPU"
         )

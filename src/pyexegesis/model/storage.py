@@ -39,6 +39,8 @@ def pack_models(data: TargetData, bundled: bool = False, more: Mapping[str, Any]
     }
     if data.tuning and not bundled:
         entries["tuning"] = {name: sorted(features) for name, features in data.tuning.items()}
+    if data.opcode_locations:
+        entries |= split_rows("opcode-locations", data.opcode_locations)
     # Opcodes that every model treats alike form a group, and each model has one rule for each group.
     groups: dict[tuple[int, ...], int] = {}
     group_of: dict[str, int] = {}

@@ -209,3 +209,4 @@ class TargetData(NamedTuple):
     problems: Sequence[Problem] = ()
     counters: Any = None  # counter tables, as JSON
     tuning: Mapping[str, Sequence[str]] = {}  # by CPU, the features that guide the compiler, as to fusion
+    opcode_locations: Mapping[str, str] = {}  # of the `def` of each, which may be inside a multiclass

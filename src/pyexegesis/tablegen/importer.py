@@ -72,6 +72,7 @@ def _import(records: Records) -> TargetData:
         register_classes=read_register_classes(records),
         problems=sorted(problems, key=lambda problem: numeric_order(problem.location)),
         tuning=tunings,
+        opcode_locations={name: record.inner_place for name, record in target.instructions.items()},
     )
 
 

@@ -19,7 +19,7 @@ _HEADING = re.compile(
 )
 # Strings are not escaped, so one ends only at a quote that a separator follows.
 _TOKEN = re.compile(
-    r'".*?"(?=, |[\])]|:\$|$)|\[\{.*?\}\](?=, |[\])]|:\$|$)|:\$\w+|[\[\]()]|[^\s,:\[\]()]+', re.DOTALL
+    r'".*?"(?=, |[\])]|:\$|$)|\[\{.*?\}\](?=, |[\])]|:\$|$)|:\$\w*|[\[\]()]|[^\s,:\[\]()]+', re.DOTALL
 )
 _INTEGER = re.compile(r"-?[0-9]+")
 _ANONYMOUS = re.compile(r"anonymous_[0-9]+")
@@ -63,7 +63,7 @@ class Listing:
         text = self._data[heading.end() : end].decode(errors="replace")
         return {
             "!anonymous": bool(_ANONYMOUS.fullmatch(name)),
-            "!locs": [(heading["outermost"] or heading["place"]).decode(errors="replace")],
+            "!locs": [each.decode(errors="replace") for each in heading.group("place", "outermost") if each],
             "!superclasses": _classes(heading["classes"]),
             **{field: self._value(kind, value) for kind, field, value in _field_pattern(keep).findall(text)},
         }

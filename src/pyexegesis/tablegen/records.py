@@ -45,6 +45,11 @@ class Record:
         return f"<Record {self.name}>"
 
     @property
+    def inner_place(self) -> str:
+        """Of the `def` itself, which a multiclass may hold."""
+        return str(self._fields["!locs"][0]) if self.place else ""
+
+    @property
     def label(self) -> str:
         """What to call it in a message: its name, or its class when it has none."""
         return str(self._fields["!superclasses"][-1]) if self.anonymous and self._classes else self.name

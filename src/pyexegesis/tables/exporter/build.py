@@ -26,7 +26,7 @@ class Llvm(NamedTuple):
     library_dir: Path
 
     def flags(self, *options: str) -> list[str]:
-        return shlex.split(_run([self.config, *options], "is it a working llvm-config?"))
+        return shlex.split(run_tool([self.config, *options], "is it a working llvm-config?"))
 
 
 def find_llvm(llvm_config: StrPath) -> Llvm:
@@ -38,7 +38,7 @@ def find_llvm(llvm_config: StrPath) -> Llvm:
             " (Debian's is in the package llvm-22)"
         )
     remedy = "is it a working llvm-config?"
-    lines = _run([config, "--version", "--includedir", "--libdir"], remedy).splitlines()
+    lines = run_tool([config, "--version", "--includedir", "--libdir"], remedy).splitlines()
     if len(lines) != 3 or not lines[0].partition(".")[0].isdecimal():
         raise InputError(f"{config} did not print a version and two directories; {remedy}")
     llvm = Llvm(os.fspath(config), lines[0], Path(lines[1]), Path(lines[2]))
@@ -52,29 +52,38 @@ def find_llvm(llvm_config: StrPath) -> Llvm:
     return llvm
 
 
+def _compiler() -> list[str]:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    if not compiler or shutil.which(compiler[0]) is None:
+        raise InputError("no C++ compiler to build against LLVM; install g++ or clang, or set CXX")
+    return compiler
+
+
+def compile_command(llvm: Llvm) -> list[str]:
+    """A source must define NDEBUG if LIBRARY_ASSERTIONS_OFF is set: llvm-config's flags leave it out."""
+    assertions = f"-DLIBRARY_ASSERTIONS_{''.join(llvm.flags('--assertion-mode'))}"
+    return [*_compiler(), *llvm.flags("--cxxflags"), assertions, "-w"]
+
+
 def build_exporter(llvm: Llvm, sources: Sequence[StrPath], archives: Sequence[str] = ()) -> Path:
     """The program with the verbs of `sources`, linked with LLVM's static `archives` too.
 
     A source with no directory is one of this package's.
     Objects are cached. The link is cached by its libraries' times, so a rebuilt LLVM is linked again.
     """
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
-    if not compiler or shutil.which(compiler[0]) is None:
-        raise InputError("no C++ compiler to build the LLVM exporter; install g++ or clang, or set CXX")
-    assertions = f"-DLIBRARY_ASSERTIONS_{''.join(llvm.flags('--assertion-mode'))}"
-    compile_command = [*compiler, *llvm.flags("--cxxflags"), assertions, "-O1", "-w", "-c"]
+    command = [*compile_command(llvm), "-O1", "-c"]
     headers = [*sorted(_SOURCES.glob("*.h")), *sorted((llvm.include_dir / "llvm/MC").glob("*.h"))]
     header_digest = _digest(llvm.version, *(header.read_text("utf-8") for header in headers))
 
     def compile_source(name: StrPath) -> str:
         source = _SOURCES / name
-        key = _digest(header_digest, *compile_command, source.read_text("utf-8"))
-        return str(_cached(f"{source.stem}-{key}.o", [*compile_command, f"-I{_SOURCES}", str(source)], llvm))
+        key = _digest(header_digest, *command, source.read_text("utf-8"))
+        return str(_cached(f"{source.stem}-{key}.o", [*command, f"-I{_SOURCES}", str(source)], llvm))
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         objects = list(pool.map(compile_source, ["main.cpp", *sources]))
     link_command = [
-        *compiler,
+        *_compiler(),
         *objects,
         *(str(llvm.library_dir / archive) for archive in archives),
         f"-Wl,--gc-sections,-rpath,{llvm.library_dir}",
@@ -99,17 +108,17 @@ def _cached(name: str, command: list[str], llvm: Llvm) -> Path:
             cache.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 made = Path(scratch, name)
-                _run([*command, "-o", str(made)], f"the exporter does not build with LLVM {llvm.version}")
+                run_tool([*command, "-o", str(made)], f"the exporter does not build with LLVM {llvm.version}")
                 made.replace(target)
     except OSError as error:
         raise InputError(f"cannot write to {cache}: {error.strerror}; set XDG_CACHE_HOME") from error
     return target
 
 
-def _run(command: list[str], meaning: str) -> str:
+def run_tool(command: list[str], meaning: str, directory: Path | None = None) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+            command, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )
     except OSError as error:
         raise InputError(f"cannot run {command[0]}: {error.strerror}") from error
