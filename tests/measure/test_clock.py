@@ -10,6 +10,8 @@ from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.runner import Loop, Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
+from pyexegesis.measure.windows import CYCLES as CYCLES_READ
+from pyexegesis.measure.windows import WindowLoop
 from pyexegesis.model.processor import resolve
 
 CYCLES = {"NOOP": 0.25, "ADD64rr": 1, "IMUL32rr": 3, "VMULPSZrr": 4}
@@ -118,3 +120,15 @@ def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):
     for _ in range(5):
         watch.is_quiet(1500)
     assert not watch.is_quiet(3000)
+
+
+def test_an_interrupted_pilot_does_not_give_a_slow_loop_long_windows():
+    trips = []
+
+    def read(windows):
+        trips.extend(count for _, count in windows)
+        interrupt = 5_000_000 * (len(trips) == 3)
+        return {CYCLES_READ: [1_000_000 * count + interrupt * (count == 1) for _, count in windows]}
+
+    WindowLoop(Core(), 10_000, [], [], is_timer=False).run(read, Loop(0, 0, 0, 1, None), 3)
+    assert max(trips) <= 3

@@ -45,7 +45,9 @@ class WindowLoop(NamedTuple):
         """Take `count` samples, in windows whose length a pilot run decides. That needs only the cycles."""
         # The first warms the caches, and the others show roughly what a trip costs.
         _, once, thrice = (read_cycles or read)([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
-        trip_cycles = max((thrice - once) / 2, loop.instructions / _WIDEST_CORE, 1.0)
+        # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
+        at_least = max(min(once, thrice / 3) - self.window_cycles, loop.instructions / _WIDEST_CORE, 1.0)
+        trip_cycles = max((thrice - once) / 2, at_least)
         short, long = window_trips(int(self.window_cycles / trip_cycles) + 1)
         for _ in range(_MOST_RESIZES):
             is_brief = long * thrice / 3 <= _BRIEF_CYCLES
