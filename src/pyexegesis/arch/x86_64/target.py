@@ -24,7 +24,7 @@ _NOP_WIDTHS = {
 # A core that is not listed is at least as wide as the first that had its features.
 _NOP_WIDTHS_SINCE = {8: {"sse4a", "avx512vp2intersect"}, 5: {"avxvnni"}, 4: {"avx2"}}
 # The blockers. Those that do not read their destination come first: they need only one register for it.
-_SCALAR = "ANDN64rr CMP64rr IMUL64rri8 RORX64ri SHL64ri BT64rr CMOV64rr POPCNT64rr MOV64rm MOV64mr"
+_SCALAR = "ANDN64rr CMP64rr IMUL64rri8 RORX64ri SHL64ri BT64rr CMOV64rr POPCNT64rr MOV64rm MOV64mr JCC_1"
 # Without AVX, each is used under its legacy name, which has no V.
 _NARROW = """
     VPADDDrr VPANDrr VPADDSWrr VMULPSrr VADDPSrr VMAXPSrr VPMULLWrr VPSLLDri VPSHUFDri VUNPCKLPSrr
