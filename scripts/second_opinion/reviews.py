@@ -1,0 +1,167 @@
+"""Whether a finding is borne out: the core does what it says, and llvm-mca errs on the side that it says."""
+
+from itertools import chain as joined
+from itertools import combinations
+from typing import NamedTuple
+
+from pyexegesis.arch.example import example_instruction
+from pyexegesis.core.ports import parse_map
+from second_opinion import loops
+from second_opinion.bench import SCRATCH, CannotCheck, Loop
+from second_opinion.loops import End, Form
+
+_SHARE, _CYCLES = 0.1, 0.02  # two values are the same within either
+_BODIES = (96, 240, 600)
+_FEW_LINKS, _MANY_LINKS = 4, 12  # after a fence, so that they fit in the scheduler
+_FILLERS = ("nop", f"xor {SCRATCH}d, {SCRATCH}d", f"mov %r13, {SCRATCH}")
+_WIDE = "-dispatch=32"  # so that only its ports limit llvm-mca
+
+
+class Opinion(NamedTuple):
+    here: float
+    modelled: float
+    objection: str = ""
+
+
+def same(one, other, cycles=_CYCLES):
+    return abs(one - other) <= max(_SHARE * min(abs(one), abs(other)), cycles)
+
+
+def opinion(check, here, modelled, reproduces):
+    if not reproduces:
+        return Opinion(here, modelled, "another value")
+    if same(here, modelled, 0.04) and abs(here - modelled) < 0.7:
+        return Opinion(here, modelled, "llvm-mca agrees with the core")
+    if (here > modelled) != (check.as_compared().value > check.model):
+        return Opinion(here, modelled, "llvm-mca errs on the other side")
+    return Opinion(here, modelled)
+
+
+def review(check, bench):
+    if check.path:
+        return latency(check, Form(check.path.instruction or check.observation.instructions[0]), bench)
+    form = Form(check.observation.instructions[0])
+    if not form.opcode.traits.isdisjoint(("call", "return", "indirect")):
+        raise CannotCheck("a call, a return or an indirect jump is timed by how it is predicted")
+    if check.key.is_port:
+        return ports(check, form, bench)
+    return (uop_count if check.key.is_uop_count else throughput)(check, form, bench)
+
+
+def quickest_copies(form, bench):
+    tried = [loops.copies(form)]
+    if form.shared or form.rereads_flags:
+        tried = [loops.copies(form, cut) for cut in (1, 4)] + tried * ("div" not in form.opcode.mnemonic)
+    elif form.rereads(form.copies(1)[0]):
+        tried.append(loops.copies(form, 1))
+    return min([(bench.cycles(loop, _BODIES), loop) for loop in tried])
+
+
+def throughput(check, form, bench):
+    here, loop = quickest_copies(form, bench)
+    # Where the core is the quicker, any loop that beats the model refutes it.
+    is_bound = here < check.value < check.model if check.bound == "upper" else False
+    return opinion(check, here, bench.modelled(loop), same(here, check.value) or is_bound)
+
+
+def latency(check, form, bench):
+    operands = form.copies(1)[0]
+    source, output = [End(name, form, operands) for name in (check.path.source, check.path.destination)]
+    back, cycles, crossings = loops.way_back(form, output, source)
+    cuts = loops.cuts(form, operands, source)
+    trip = Loop((*back, *cuts, form.text(operands), *form.after()), form.setup())
+    if cycles is None:
+        there = loops.way_back(form, source, output)[0]
+        cycles = bench.cycles(Loop((*there, *back), form.setup(), 2))
+    here = bench.cycles(trip)
+    # llvm-mca lets no load wait for a store, so the model's figure is that from the address.
+    modelled_trip = trip
+    if source.file == "memory":
+        base = next(at for at, each in enumerate(form.opcode.operands) if each.role == "base")
+        address = End(f"op{base}.base", form, operands)
+        by_address = loops.way_back(form, output, address)[0]
+        modelled_trip = trip._replace(lines=(*by_address, *trip.lines[len(back) :]))
+    modelled = bench.modelled(modelled_trip)
+    if not crossings:
+        said = opinion(check, here, modelled, same(here - cycles, check.value, 0.3))
+        return _unless_short(said, trip, bench)
+    if here - cycles - crossings < check.model - 0.5:
+        return opinion(check, here - cycles - crossings, min(check.model, modelled), True)
+    plain = loops.plain(form, source, output)
+    if check.path.kind == "round_trip" or not plain:
+        return _unless_short(opinion(check, here, modelled, True), trip, bench)
+    # The whole trip must err on the finding's side, and so must its difference from a plain one.
+    if source.file != "memory" and (whole := opinion(check, here, modelled, True)).objection:
+        return whole
+    plain_here = bench.cycles(trip._replace(lines=(*back, *plain)))
+    if source.file == "memory":
+        back, plain = by_address, loops.plain(form, address, output)
+    plain_modelled = bench.modelled(trip._replace(lines=(*back, *plain)))
+    said = opinion(check, here - plain_here, modelled - plain_modelled, True)
+    return _unless_short(said, trip, bench, plain_here)
+
+
+def _unless_short(said, trip, bench, less=0):
+    """A model may have the latency of a chain that does not fill the scheduler."""
+    if said.objection or said.here < said.modelled:
+        return said
+    few, many = [
+        bench.cycles(trip._replace(lines=("lfence", *trip.lines * links)), [1])
+        for links in (_FEW_LINKS, _MANY_LINKS)
+    ]
+    short = (many - few) / (_MANY_LINKS - _FEW_LINKS) - less
+    return said._replace(objection="a short chain agrees") if abs(short - said.modelled) < 0.4 else said
+
+
+def uop_count(check, form, bench):
+    """Among enough fillers, a uop costs a dispatch slot. Slots may be wasted, so the least count stands."""
+    alone, loop = quickest_copies(form, bench)
+    own = [line for line in loops.copies(form).lines if line.split()[0] != "lea" or "lea" in form.opcode.mnemonic]
+    counts = []
+    for filler in _FILLERS[1:] if form.rereads_flags else _FILLERS[1:]:
+        slot = bench.cycles(Loop((filler,), loop.setup), _BODIES[1:])
+        for more in (3, 6):
+            fillers = round(1.5 * alone / slot) + more
+            lines = tuple(joined(*[(line, *[filler] * fillers) for line in own[:8]]))
+            padded = Loop(lines, loop.setup, len(own[:8]))
+            counts.append(bench.cycles(padded, _BODIES[2:]) / slot - fillers)
+    here = round(min(counts))
+    reproduces = same(here, check.value) or (check.bound == "upper" and here < check.value)
+    return opinion(check, here, bench.modelled_uops(own[0]), reproduces)
+
+
+def least_cycles(usage):
+    """If each uop went to the best of its ports."""
+    unions = [set().union(*some) for size in range(len(usage)) for some in combinations(usage, size + 1)]
+    return max([sum(uops for ports, uops in usage.items() if ports <= union) / len(union) for union in unions])
+
+
+def ports(check, form, bench):
+    """Among copies of an instruction that keeps a set of ports busy, it adds the time of the uops that cannot
+    leave the set. The claimed ports must explain a mix that the model gets wrong, and fail in none that it
+    gets right."""
+    claim = {frozenset(name[1:]): uops for name, uops in check.observation.port_usage.items()}
+    alone, _ = quickest_copies(form, bench)
+    wins, losses = [], []
+    for found in parse_map(check.observation.ports.map):
+        blocker = Form(str(example_instruction(loops.ISA.opcode(found.members[0]), loops.ISA)))
+        count = found.size * max(2, round(2 * alone + 0.5))
+        try:
+            busy, mix = loops.mixed(form, blocker, count)
+            added = (bench.cycles(mix, _BODIES[:2]) - bench.cycles(busy, _BODIES[:2])) * found.size
+            if not same(bench.cycles(busy, _BODIES[:2]), count / found.size):
+                continue
+            base = bench.modelled(busy, _WIDE)
+            modelled = (bench.modelled(mix, _WIDE) - base) * count / base
+        except (CannotCheck, ZeroDivisionError):
+            continue
+        claimed = least_cycles(claim | {found.ports: claim.get(found.ports, 0) + count}) * found.size - count
+        bench.log.append(f"{found.name}: {added:.2f} uops stay; claimed {claimed:.2f}, model {modelled:.2f}")
+        if abs(claimed - modelled) > 0.5:
+            (wins if abs(added - claimed) < abs(added - modelled) else losses).append(Opinion(added, modelled))
+    loop = loops.copies(form)
+    if claim and same(alone, least_cycles(claim)) and not same(alone, modelled := bench.modelled(loop, _WIDE)):
+        wins.append(Opinion(alone, modelled))
+    if len(wins) > len(losses):
+        return wins[0]
+    return (losses or [Opinion(alone, alone)])[0]._replace(objection="no mix favours its ports over the model's")
