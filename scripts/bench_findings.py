@@ -10,11 +10,11 @@ import sys
 import tempfile
 from collections import Counter
 
+from second_opinion.bench import Bench, CannotCheck
+from second_opinion.reviews import review
 from tabulate import tabulate
 
 from pyexegesis.api.report import load_results
-from second_opinion.bench import Bench, CannotCheck
-from second_opinion.reviews import review
 
 LEAST_BORNE_OUT, MOST_INCONCLUSIVE = 0.97, 0.05
 

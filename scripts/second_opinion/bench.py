@@ -10,7 +10,7 @@ BASE, COUNTER, ZERO, SCRATCH = "%r14", "%r15", "%r13", "%r12"
 _SAVED = ("%rbx", "%rbp", "%r12", "%r13", "%r14", "%r15")
 _TRIES = 6
 _QUIET = 1.06  # NOPs that are slower than their best by more than this had a busy sibling thread
-_MCA_INSTRUCTIONS = 3000
+_MCA_INSTRUCTIONS = 1000
 
 
 class CannotCheck(Exception):
@@ -74,9 +74,21 @@ class Bench:
         bodies = {f"loop{at}": _function(f"loop{at}", loop, size) for at, size in enumerate(sizes)}
         own = [_function("cycle", Loop(("add %rbx, %rax",)), 100), _function("width", Loop(("nop",)), 200)]
         source = "".join(text for text, _ in [*own, *bodies.values()]) + ".lcomm saved, 8\n"
-        _run("cc", "-shared", "-nostdlib", "-znoexecstack", "-xassembler", "-", "-o", self._library, text=source)
+        _run(
+            "cc",
+            "-shared",
+            "-nostdlib",
+            "-znoexecstack",
+            "-xassembler",
+            "-",
+            "-o",
+            self._library,
+            text=source,
+        )
         for _ in range(_TRIES):
-            read = [[*map(float, row.split())] for row in _run(self._timer, self._library, *bodies).splitlines()]
+            read = [
+                [*map(float, row.split())] for row in _run(self._timer, self._library, *bodies).splitlines()
+            ]
             if any(math.isnan(cycles) for cycles, _ in read):
                 raise CannotCheck(f"this faults: {_shown(loop)}")
             self._best_nops = min(self._best_nops, max(nops for _, nops in read))
@@ -92,8 +104,8 @@ class Bench:
         return min(quiet)
 
     def modelled(self, loop, *options):
-        """The cycles of a copy in llvm-mca. The loop is run twice over, so that filling the pipeline cancels."""
-        text, rounds = "\n".join(loop.lines), max(_MCA_INSTRUCTIONS // len(loop.lines) // 3, 4)
+        """The cycles of a copy in llvm-mca. Two lengths are run, so that filling the pipeline cancels."""
+        text, rounds = "\n".join(loop.lines), max(_MCA_INSTRUCTIONS // len(loop.lines), 4)
         few, many = [
             int(re.search(r"Total Cycles: *(\d+)", self._simulate(text, count, options))[1])
             for count in (rounds, 2 * rounds)
@@ -104,6 +116,9 @@ class Bench:
 
     def modelled_uops(self, line):
         return int(re.search(r"Total uOps: *(\d+)", self._simulate(line, 1, ()))[1])
+
+    def modelled_latency(self, line):
+        return int(re.search(r"^ *\d+ +(\d+) ", self._simulate(line, 1, ["-instruction-info"]), re.M)[1])
 
     def _simulate(self, text, iterations, options):
         quiet = ["-all-views=false", "-summary-view", "-call-latency=1"]

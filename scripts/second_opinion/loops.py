@@ -21,6 +21,9 @@ ADDRESS = {"base": "R14", "index": "R13"}
 _FILES = {root: file for file, roots in POOLS.items() for root in roots} | {"RSP": "general", "ST0": "x87"}
 _FILES |= {f"R{at}": "general" for at in range(12, 16)} | {f"ZMM{at}": "vector" for at in range(15, 32)}
 _FILES |= {"K0": "mask", "MM7": "mmx", "ST7": "x87"}
+# What these load must be valid.
+_SAVES = {"fxrstor": "fxsave", "fxrstor64": "fxsave64", "frstor": "fnsave", "fldenv": "fnstenv"}
+_SAVES |= {"fldcw": "fnstcw", "ldmxcsr": "stmxcsr", "vldmxcsr": "vstmxcsr"}
 _CONDITIONS = {"CF": "c", "OF": "o", "ZF": "z", "SPAZO": "z", "SF": "s", "PF": "p"}
 
 
@@ -42,7 +45,7 @@ def spelt(name, bits=None):
 
 
 class Form:
-    """An instruction whose registers are chosen afresh. Its immediates, and the shape of its address, stay."""
+    """An instruction whose registers are chosen afresh. Its immediates and its kind of address stay."""
 
     def __init__(self, text):
         self.given = ISA.parse_instruction(text)
@@ -51,6 +54,7 @@ class Form:
         self.writes = [each for each in opcode.implicit_writes + opcode.hidden_writes if file_of(each)]
         self.is_gather = bool(re.search("gather|scatter", opcode.mnemonic))
         self.is_x87 = opcode.mnemonic.startswith("f")
+        self.walks = any(operand.role == "pointer" for operand in opcode.operands)
         self.fixed = {root_of(each) for each in self.reads + self.writes}
         registers = [at for at, each in enumerate(self.given.operands) if isinstance(each, str)]
         self.free = [
@@ -116,12 +120,17 @@ class Form:
 
     def text(self, operands):
         line = CODEC.text(Instruction(self.opcode, tuple(operands)))
-        line = re.sub(r"\.[+-]\d+$", "1f\n1:", line)
+        # A call to the very next instruction would be a special case.
+        gap = "" if "conditional" in self.opcode.traits else ".skip 11, 0xcc\n"
+        line = re.sub(r"\.[+-]\d+$", f"1f\n{gap}1:", line)
         return line.replace("\t", " ")
 
     def setup(self):
-        lines = [f"mov $3, {spelt(each)}" for each in GENERAL] + ["xor %edx, %edx", f"xor {SCRATCH}, {SCRATCH}"]
-        if any(operand.role == "pointer" for operand in self.opcode.operands):
+        lines = [f"mov $3, {spelt(each)}" for each in GENERAL] + [
+            "xor %edx, %edx",
+            f"xor {SCRATCH}, {SCRATCH}",
+        ]
+        if self.walks:
             lines += [f"lea -32768({BASE}), %rsi", f"lea -16384({BASE}), %rdi"]
         move, bits = ("movups", 128) if self.is_legacy else ("vmovups", self.vector_bits)
         lines += [f"{move} -64({BASE}), {spelt(f'ZMM{at}', bits)}" for at in range(16)]
@@ -131,7 +140,11 @@ class Form:
         if self.is_gather:
             index = next(at for at in self.inputs if self.opcode.operands[at].role)
             lines.append("vpxor {0}, {0}, {0}".format(spelt(self.inputs[index], 128)))
-        return (*lines, *["fld1"] * 7 * self.is_x87)
+            lines.append("vpcmpeqd %ymm15, %ymm15, %ymm15")  # a mask in a vector is set from this
+        lines += ["fld1"] * 7 * self.is_x87
+        if save := _SAVES.get(self.opcode.mnemonic):
+            lines += [self.text(each).replace(self.opcode.mnemonic, save) for each in self.copies(8)]
+        return (*lines, f"test {BASE}, {BASE}")  # so that `je` is not taken
 
     def reset(self, name):
         """Gives a register a value that waits for nothing."""
@@ -154,11 +167,13 @@ class Form:
         return [*tied, *merged, *self.shared]
 
     def _merges(self, at, name):
-        return self.opcode.operands[at].merges or (file_of(name) == "general" and ISA.registers[name].bits < 32)
+        return self.opcode.operands[at].merges or (
+            file_of(name) == "general" and ISA.registers[name].bits < 32
+        )
 
     @property
     def shared(self):
-        if any(operand.role == "pointer" for operand in self.opcode.operands):
+        if self.walks:
             return []
         written = {root_of(each) for each in self.writes}
         narrow = [each for each in self.writes if ISA.registers[each].bits < 32]
@@ -179,7 +194,7 @@ class Form:
 def copies(form, cut=0, count=None):
     """`cut` is how many copies lie between two resets of what they share. With 0 there are none."""
     lines, count = [], count or form.most_copies * (cut or 1)
-    if any(operand.role == "pointer" for operand in form.opcode.operands):
+    if form.walks:
         lines, count = [f"lea -32768({BASE}), %rsi", f"lea -16384({BASE}), %rdi"], 64
     for at, operands in enumerate(form.copies(count)):
         if cut and at % cut == 0:
@@ -205,12 +220,18 @@ class End:
         else:
             self.register = operands[int(head[2:])] if head.startswith("op") else head
             self.file = file_of(self.register)
-            is_pointer = any(each.role == "pointer" for each in form.opcode.operands)
-            self.is_address |= root_of(self.register) == "RSP" or (is_pointer and self.register[1:] in ("SI", "DI"))
+            self.is_address |= root_of(self.register) == "RSP" or (
+                form.walks and self.register[1:] in ("SI", "DI")
+            )
 
 
 def way_back(form, output, source):
-    """The lines from an output to an input, and the cycles of those that stay in one file, with the crossings."""
+    """The lines from an output to an input, the cycles of those within one file, and the crossings."""
+    if form.walks:
+        return _rewound(form, output, source)
+    if output.file == source.file == "x87":
+        into, out = [[f"fxch {spelt(end.register)}"] * (end.register != "ST0") for end in (output, source)]
+        return [*into, "fmul %st(0), %st(0)", *out], None, 0
     if output.register and source.register and root_of(output.register) == root_of(source.register):
         return [], 0, 0
     vex = "" if form.is_legacy else "v"
@@ -227,9 +248,11 @@ def way_back(form, output, source):
             return [*lines, f"mov {spelt('R12', bits)}, ({BASE})"], cycles, crossings + 1
         lines += [f"{vex}movq {SCRATCH}, %xmm14", f"{vex}movups {spelt('ZMM14', bits)}, ({BASE})"]
         return lines, cycles, crossings + 2
-    if not source.is_address or source.file == "vector":
+    if source.is_address and source.file == output.file == "vector":
+        return [f"vpsrlw $16, {spelt(output.register, 128)}, {spelt(source.register, 128)}"], 1, 0
+    if not source.is_address:
         pair, into = (output.file, source.file), source.register and spelt(source.register)
-        if pair == ("vector", "vector") and not source.is_address:
+        if pair == ("vector", "vector"):
             return [form.vector_move(output.register, source.register)], 0, 0
         if pair == ("mask", "mask"):
             return ["korw {0}, {0}, {1}".format(spelt(output.register), into)], None, 0
@@ -254,6 +277,18 @@ def way_back(form, output, source):
     return [*lines, f"{move} {SCRATCH}, {into}"], cycles, crossings + 1
 
 
+def _rewound(form, output, source):
+    """A string instruction's pointers are moved back, and the chain is made longer than its throughput."""
+    if not (source.is_address and output.is_address and root_of(source.register) == root_of(output.register)):
+        raise CannotCheck("a string instruction is checked only from a pointer to itself")
+    size, pointer = (
+        {"b": 1, "w": 2, "l": 4, "q": 8}[form.text(form.copies(1)[0]).split()[0][-1]],
+        spelt(source.register, 64),
+    )
+    other = f"lea -8192({BASE}), {'%rsi' if pointer == '%rdi' else '%rdi'}"
+    return [other, f"lea -{size}({pointer}), {pointer}", *[f"add {ZERO}, {pointer}"] * 6], 7, 0
+
+
 def _to_general(form, output):
     if output.file == "general":
         bits = ISA.registers[output.register].bits
@@ -270,7 +305,12 @@ def _to_general(form, output):
 def cuts(form, operands, source):
     """What keeps a copy from waiting for the last by any other input."""
     kept = source.register and root_of(source.register)
-    lines = [line for name in dict.fromkeys(form.rereads(operands)) if root_of(name) != kept for line in form.reset(name)]
+    lines = [
+        line
+        for name in dict.fromkeys(form.rereads(operands))
+        if root_of(name) != kept
+        for line in form.reset(name)
+    ]
     return lines + [f"test {ZERO}, {ZERO}"] * (form.rereads_flags and source.file != "flags")
 
 
@@ -298,7 +338,8 @@ def plain(form, source, output):
 def _plain_move(form, file, register, output):
     vex, into = "" if form.is_legacy else "v", output.register
     if (file, output.file) == ("mask", "vector"):
-        return [f"vpmovm2d {spelt(register)}, {spelt(into, form.vector_bits)}"]
+        kept, into = spelt("ZMM15", form.vector_bits), spelt(into, form.vector_bits)
+        return [f"vpandd {kept}, {kept}, {into} {{{spelt(register)}}} {{z}}"]
     if (file, output.file) == ("vector", "mask"):
         return [f"vpmovd2m {spelt(register, form.vector_bits)}, {spelt(into)}"]
     other = file if output.file in ("general", "flags") else output.file if file == "general" else None
@@ -312,14 +353,20 @@ def _plain_move(form, file, register, output):
 
 
 def mixed(form, blocker, count):
-    """Copies of a blocker alone, and with one of the instruction after every `count`. They share no register."""
+    """Copies of a blocker alone, and with one of the instruction after every `count`, on other registers."""
     own = form.copies(min(form.most_copies, 3))
     used = {root_of(each) for operands in own for each in operands if isinstance(each, str)}
     blocker.avoid(used | form.fixed)
     lines = [blocker.text(operands) for operands in blocker.copies(count * len(own))]
-    lines = [re.sub(r"\(%r14", "+1024(%r14", line) for line in lines] if blocker.opcode.memory_bytes else lines
+    lines = (
+        [re.sub(r"\(%r14", "+1024(%r14", line) for line in lines] if blocker.opcode.memory_bytes else lines
+    )
     groups = [lines[at * count : (at + 1) * count] for at in range(len(own))]
-    mix = [line for group, operands in zip(groups, own, strict=True) for line in (*group, form.text(operands), *form.after())]
+    mix = [
+        line
+        for group, operands in zip(groups, own, strict=True)
+        for line in (*group, form.text(operands), *form.after())
+    ]
     setup = form.setup() if form.is_x87 or not form.is_legacy else blocker.setup()
     setup = (*blocker.setup(), *setup) if not blocker.is_x87 else setup
     return Loop(tuple(lines), setup, len(own)), Loop(tuple(mix), setup, len(own))

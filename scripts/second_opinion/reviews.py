@@ -41,8 +41,8 @@ def review(check, bench):
     if check.path:
         return latency(check, Form(check.path.instruction or check.observation.instructions[0]), bench)
     form = Form(check.observation.instructions[0])
-    if not form.opcode.traits.isdisjoint(("call", "return", "indirect")):
-        raise CannotCheck("a call, a return or an indirect jump is timed by how it is predicted")
+    if not form.opcode.traits.isdisjoint(("return", "indirect")):
+        raise CannotCheck("a return or an indirect jump is timed by how it is predicted")
     if check.key.is_port:
         return ports(check, form, bench)
     return (uop_count if check.key.is_uop_count else throughput)(check, form, bench)
@@ -51,7 +51,9 @@ def review(check, bench):
 def quickest_copies(form, bench):
     tried = [loops.copies(form)]
     if form.shared or form.rereads_flags:
-        tried = [loops.copies(form, cut) for cut in (1, 4)] + tried * ("div" not in form.opcode.mnemonic)
+        tried = [loops.copies(form, cut) for cut in (1, 4, 6, 8, 12)] + tried * (
+            "div" not in form.opcode.mnemonic
+        )
     elif form.rereads(form.copies(1)[0]):
         tried.append(loops.copies(form, 1))
     return min([(bench.cycles(loop, _BODIES), loop) for loop in tried])
@@ -81,6 +83,9 @@ def latency(check, form, bench):
         address = End(f"op{base}.base", form, operands)
         by_address = loops.way_back(form, output, address)[0]
         modelled_trip = trip._replace(lines=(*by_address, *trip.lines[len(back) :]))
+    if form.is_x87 and not crossings:  # llvm-mca does not follow the x87 stack
+        modelled = bench.modelled_latency(form.text(operands))
+        return opinion(check, here - cycles, modelled, same(here - cycles, check.value, 0.3))
     modelled = bench.modelled(modelled_trip)
     if not crossings:
         said = opinion(check, here, modelled, same(here - cycles, check.value, 0.3))
@@ -90,10 +95,12 @@ def latency(check, form, bench):
     plain = loops.plain(form, source, output)
     if check.path.kind == "round_trip" or not plain:
         return _unless_short(opinion(check, here, modelled, True), trip, bench)
-    # The whole trip must err on the finding's side, and so must its difference from a plain one.
-    if source.file != "memory" and (whole := opinion(check, here, modelled, True)).objection:
-        return whole
-    plain_here = bench.cycles(trip._replace(lines=(*back, *plain)))
+    plain_trip = trip._replace(lines=(*back, *plain))
+    plain_here = bench.cycles(plain_trip)
+    if source.file == "mask" and (short := _short(plain_trip, bench)) < plain_here - 0.5:
+        plain_here = short  # so it takes one cycle, as llvm-mca says, and the rest is the way back's
+    elif source.file != "memory" and (whole := opinion(check, here, modelled, True)).objection:
+        return whole  # the whole trip must err on the finding's side too
     if source.file == "memory":
         back, plain = by_address, loops.plain(form, address, output)
     plain_modelled = bench.modelled(trip._replace(lines=(*back, *plain)))
@@ -105,26 +112,31 @@ def _unless_short(said, trip, bench, less=0):
     """A model may have the latency of a chain that does not fill the scheduler."""
     if said.objection or said.here < said.modelled:
         return said
+    is_short = abs(_short(trip, bench) - less - said.modelled) < 0.4
+    return said._replace(objection="a short chain agrees") if is_short else said
+
+
+def _short(trip, bench):
     few, many = [
         bench.cycles(trip._replace(lines=("lfence", *trip.lines * links)), [1])
         for links in (_FEW_LINKS, _MANY_LINKS)
     ]
-    short = (many - few) / (_MANY_LINKS - _FEW_LINKS) - less
-    return said._replace(objection="a short chain agrees") if abs(short - said.modelled) < 0.4 else said
+    return (many - few) / (_MANY_LINKS - _FEW_LINKS)
 
 
 def uop_count(check, form, bench):
     """Among enough fillers, a uop costs a dispatch slot. Slots may be wasted, so the least count stands."""
     alone, loop = quickest_copies(form, bench)
-    own = [line for line in loops.copies(form).lines if line.split()[0] != "lea" or "lea" in form.opcode.mnemonic]
+    lines = loops.copies(form).lines
+    rewinds, own = (lines[:2], lines[2:]) if form.walks else ((), lines)
     counts = []
-    for filler in _FILLERS[1:] if form.rereads_flags else _FILLERS[1:]:
+    for filler in _FILLERS:
         slot = bench.cycles(Loop((filler,), loop.setup), _BODIES[1:])
         for more in (3, 6):
             fillers = round(1.5 * alone / slot) + more
-            lines = tuple(joined(*[(line, *[filler] * fillers) for line in own[:8]]))
+            lines = tuple(joined(rewinds, *[(line, *[filler] * fillers) for line in own[:8]]))
             padded = Loop(lines, loop.setup, len(own[:8]))
-            counts.append(bench.cycles(padded, _BODIES[2:]) / slot - fillers)
+            counts.append(bench.cycles(padded, _BODIES[2:]) / slot - fillers - len(rewinds) / len(own[:8]))
     here = round(min(counts))
     reproduces = same(here, check.value) or (check.bound == "upper" and here < check.value)
     return opinion(check, here, bench.modelled_uops(own[0]), reproduces)
@@ -133,7 +145,9 @@ def uop_count(check, form, bench):
 def least_cycles(usage):
     """If each uop went to the best of its ports."""
     unions = [set().union(*some) for size in range(len(usage)) for some in combinations(usage, size + 1)]
-    return max([sum(uops for ports, uops in usage.items() if ports <= union) / len(union) for union in unions])
+    return max(
+        [sum(uops for ports, uops in usage.items() if ports <= union) / len(union) for union in unions]
+    )
 
 
 def ports(check, form, bench):
@@ -143,8 +157,10 @@ def ports(check, form, bench):
     claim = {frozenset(name[1:]): uops for name, uops in check.observation.port_usage.items()}
     alone, _ = quickest_copies(form, bench)
     wins, losses = [], []
-    for found in parse_map(check.observation.ports.map):
-        blocker = Form(str(example_instruction(loops.ISA.opcode(found.members[0]), loops.ISA)))
+    for found, name in [
+        (each, name) for each in parse_map(check.observation.ports.map) for name in each.members
+    ]:
+        blocker = Form(str(example_instruction(loops.ISA.opcode(name), loops.ISA)))
         count = found.size * max(2, round(2 * alone + 0.5))
         try:
             busy, mix = loops.mixed(form, blocker, count)
@@ -158,10 +174,18 @@ def ports(check, form, bench):
         claimed = least_cycles(claim | {found.ports: claim.get(found.ports, 0) + count}) * found.size - count
         bench.log.append(f"{found.name}: {added:.2f} uops stay; claimed {claimed:.2f}, model {modelled:.2f}")
         if abs(claimed - modelled) > 0.5:
-            (wins if abs(added - claimed) < abs(added - modelled) else losses).append(Opinion(added, modelled))
+            (wins if abs(added - claimed) < abs(added - modelled) else losses).append(
+                Opinion(added, modelled)
+            )
     loop = loops.copies(form)
-    if claim and same(alone, least_cycles(claim)) and not same(alone, modelled := bench.modelled(loop, _WIDE)):
+    if (
+        claim
+        and same(alone, least_cycles(claim))
+        and not same(alone, modelled := bench.modelled(loop, _WIDE))
+    ):
         wins.append(Opinion(alone, modelled))
     if len(wins) > len(losses):
         return wins[0]
-    return (losses or [Opinion(alone, alone)])[0]._replace(objection="no mix favours its ports over the model's")
+    return (losses or [Opinion(alone, alone)])[0]._replace(
+        objection="no mix favours its ports over the model's"
+    )

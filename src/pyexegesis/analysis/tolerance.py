@@ -7,6 +7,7 @@ RELATIVE = 0.10  # above the bias that a loop's own instructions add, and below 
 UNCERTAINTIES = 3  # noise alone seldom takes a value this far
 # From here on it is the uncertainty, and not the relative tolerance, that decides a verdict.
 _SCATTERED = RELATIVE / UNCERTAINTIES
+_WHOLE = 0.02  # a latency this near to whole cycles is off them only by the error in timing its chain
 _ROUNDING = 1e-9  # 1.1 - 1.0 is a little over 0.1 in binary
 
 
@@ -36,6 +37,9 @@ def path_verdict(
     if offset is not None:
         value, bound = value - offset, "exact"
     if short_chain is not None and verdict_of(short_chain - (offset or 0), model) == "agrees":
+        return "agrees"
+    # Otherwise noise alone would decide between 11 cycles and a model's 10.
+    if abs(value - round(value)) < _WHOLE * value and verdict_of(round(value), model) == "agrees":
         return "agrees"
     return verdict_of(value, model, uncertainty, bound)
 

@@ -7,6 +7,7 @@ from pyexegesis.arch.values import Case
 from pyexegesis.isa import Instruction, Opcode, OperandValue
 
 GENERAL = "general"
+VECTOR = "vector"
 FLAGS = "flags"
 MEMORY = "memory"
 
@@ -25,7 +26,7 @@ class Unsupported(Exception):
 class Slot(NamedTuple):
     """A place that an instruction reads or writes: a register, a group of flags, or memory."""
 
-    file: str  # GENERAL, FLAGS, MEMORY or one of the target's register files
+    file: str  # GENERAL, VECTOR, FLAGS, MEMORY or one of the target's register files
     source: str | None  # its name as the start of a path; None when it is not an input
     destination: str | None  # its name as the end of a path; None when it is not an output
     choices: tuple[str, ...] = ()  # registers that may hold it; for FLAGS, one flag of the group
@@ -79,6 +80,9 @@ class Helpers(Protocol):
 
         From FLAGS, the destination keeps its value and its own dependency.
         """
+
+    def quick_transfer(self, files: tuple[str, str], source: str, destination: str) -> Sequence[Instruction]:
+        """A one-cycle operation, where `transfer` is a slower one. Otherwise empty."""
 
     def add_dependency(self, source: str, destination: str) -> Sequence[Instruction]:
         """Makes one general register wait for another, and keeps its value."""

@@ -61,6 +61,7 @@ class Path(NamedTuple):
     reference: tuple[str, ...] | None = None
     reference_value: float | None = None
     short_chain: float | None = None  # the value before the scheduler fills, where that is less
+    way_back: tuple[str, ...] | None = None  # of a difference: the opcodes that close both chains
     compared: float | None = None  # what is set against `model`, where that is not `value`
     reason: str | None = None  # why the verdict is inconclusive
 

@@ -28,6 +28,7 @@ class ObservedPath(NamedTuple):
     reference: tuple[str, ...] | None = None
     reference_value: float | None = None
     short_chain: float | None = None
+    way_back: tuple[str, ...] | None = None
 
     @property
     def name(self) -> str:

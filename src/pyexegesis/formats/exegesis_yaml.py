@@ -26,7 +26,7 @@ _KEYS_IN_INFO = (
 )
 _PATH_KEYS_IN_INFO = (
     *("from", "to", "value", "bound", "uncertainty", "status", "case", "instruction"),
-    *("kind", "reference", "reference_value", "short_chain"),
+    *("kind", "reference", "reference_value", "short_chain", "way_back"),
 )
 _DETAILS_IN_INFO = (
     *("uop_kind", "port_kind", "port_bound", "port_counts", "origin", "occurrence", "loop"),

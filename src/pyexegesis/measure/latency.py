@@ -117,7 +117,10 @@ def _path(chain: Chain, built: Built, timed: Timed | None = None) -> ObservedPat
     )
     if timed and (reference := timed.reference):
         return path._replace(
-            kind=reference.kind, reference=reference.opcodes, reference_value=reference.value
+            kind=reference.kind,
+            reference=reference.opcodes,
+            reference_value=reference.value,
+            way_back=reference.way_back,
         )
     return path
 
@@ -134,7 +137,8 @@ def plan_latency(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> O
 class LatencyExperiment:
     def __init__(self, session: Session) -> None:
         self._session, self._generator, self._sampler = session, session.generator, session.sampler
-        self._links, self._short_chains = Links(session), ShortChains(session)
+        self._short_chains = ShortChains(session)
+        self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
 
     def measure(
@@ -181,7 +185,8 @@ class LatencyExperiment:
         if timed.is_trip and not self._is_throughput_bound(timed, opcode):
             timed = timed._replace(reference=self._links.reference(chain, opcode.name))
         if timed.exact or timed.reference:
-            saved = self._short_chains.saving(chain, timed.built.snippet, timed.whole)
+            shared = timed.reference.saving if timed.reference else 0
+            saved = self._short_chains.saving(chain, timed.built.snippet, timed.whole, shared)
             timed = timed._replace(short_chain=max(round(timed.latency.value - saved), 0) if saved else None)
         return _reported(timed)
 

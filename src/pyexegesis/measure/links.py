@@ -1,10 +1,11 @@
 """What the helpers on a chain take, and the same chain through plain instructions."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from pyexegesis.arch.target import Unsupported
+from pyexegesis.arch.target import MEMORY, Unsupported
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.links import Link, Trip, plain_trip, trip_of
 from pyexegesis.code.snippet import Snippet
@@ -12,6 +13,7 @@ from pyexegesis.core.measurement import PathKind
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import PREEMPTED, Estimate
 from pyexegesis.measure.session import Session, rounded
+from pyexegesis.measure.short_chains import ShortChains
 
 QUICK_BODY = 120  # with no chain, or a quick one, the loop's branch needs more to hide behind
 ELIMINATED_BELOW = 0.7  # an executed instruction takes a cycle, so with less some copies were renamed
@@ -33,13 +35,16 @@ class Reference(NamedTuple):
     opcodes: tuple[str, ...]
     value: float
     uncertainty: float = 0.0
+    way_back: tuple[str, ...] | None = None
+    saving: int = 0  # the cycles by which the plain trip is quicker in a short chain
 
 
 class Links:
     """A time is kept only if it had the core alone, or it would spoil the chains that are timed later."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, short_chains: ShortChains) -> None:
         self._generator, self._sampler = session.generator, session.sampler
+        self._short_chains = short_chains
         self._costs: dict[Link, Cost] = {}
         self._plain: dict[Trip, Reference | None] = {}
 
@@ -63,17 +68,19 @@ class Links:
         if chain.through_memory:
             return None
         # A plain instruction cannot differ from itself, so it answers for its whole round trip.
-        back = [link for link in chain.links if self.cost(link).crosses]
-        opcodes = tuple([name for link in back for name in link.opcodes])
-        return Reference("round_trip", opcodes, sum([self.cost(link).cycles for link in back]))
+        cycles = sum([cost.cycles for cost in map(self.cost, chain.links) if cost.crosses])
+        return Reference("round_trip", self._crossing(chain.links), cycles)
+
+    def _crossing(self, links: Sequence[Link]) -> tuple[str, ...]:
+        return tuple([name for link in links if self.cost(link).crosses for name in link.opcodes])
 
     def _plain_trip(self, trip: Trip) -> Reference | None:
         if trip in self._plain:
             return self._plain[trip]
         reference = None
         with suppress(Unsupported, Failed):
-            plan, opcodes, links = plain_trip(self._generator.context, trip)
-            median = self._median(self._generator.of_helpers(plan))
+            plan, opcodes, links, is_quick = plain_trip(self._generator.context, trip)
+            median = self._median(snippet := self._generator.of_helpers(plan))
             if not _is_undisturbed(median):
                 return None
             costs = [self.cost(link) for link in links]
@@ -82,7 +89,12 @@ class Links:
                 fraction = abs(cycles - round(cycles))
                 if fraction < _WHOLE_TRIP_CYCLES:
                     cycles, fraction = round(cycles), 0.0
-                reference = Reference("difference", opcodes, rounded(cycles), fraction)
+                back = None if MEMORY in (trip.start, trip.end) else self._crossing(links)
+                saving = self._short_chains.plain_saving(trip, snippet, median.value)
+                if is_quick and saving and not trip.memory_bytes:
+                    # Only a one-cycle operation has two paces, so its latency is not in doubt.
+                    cycles, saving, back = cycles - saving, 0, None
+                reference = Reference("difference", opcodes, rounded(cycles), fraction, back, saving)
         self._plain[trip] = reference
         return reference
 

@@ -7,10 +7,11 @@ long chain. A fence empties it, so a few links after a fence show the other case
 import math
 from collections.abc import Hashable
 from contextlib import suppress
+from statistics import median
 
 from pyexegesis.arch.target import FLAGS, MEMORY, Unsupported
 from pyexegesis.code.generate.chains import Chain
-from pyexegesis.code.generate.links import Link
+from pyexegesis.code.generate.links import Link, Trip
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.session import Session
@@ -19,6 +20,7 @@ from pyexegesis.measure.session import Session
 _FEWER_LINKS, _MORE_LINKS = 6, 18
 _LEAST_SAVING = 0.6  # of a cycle: above what so few links can resolve, and below the one that is saved
 _PROBE_BODY = 60
+_RUNS = 3
 
 
 class ShortChains:
@@ -26,8 +28,11 @@ class ShortChains:
         self._generator, self._sampler = session.generator, session.sampler
         self._is_affected: dict[tuple[Hashable, str], bool] = {}
 
-    def saving(self, chain: Chain, snippet: Snippet, cycles: float) -> float:
-        """By how much a link of a short chain is quicker than one of these `cycles`, or else zero."""
+    def saving(self, chain: Chain, snippet: Snippet, cycles: float, shared: int = 0) -> float:
+        """By how much a link of a short chain is quicker than one of these `cycles`, or else zero.
+
+        What it has `shared` with its plain trip is not the instruction's.
+        """
         plan = chain.plan
         # A divider's helpers are one-cycle operations themselves.
         if plan.usage.case or plan.keeps_flags or plan.rewound:
@@ -36,8 +41,15 @@ class ShortChains:
         if not any(self._has_two_paces(plan.usage.dialect, file) for file in files):
             return 0.0
         with suppress(Failed):
-            return self._saving(snippet, plan.copies, cycles)
+            return self._saving(snippet, plan.copies, cycles - shared)
         return 0.0
+
+    def plain_saving(self, trip: Trip, snippet: Snippet, cycles: float) -> int:
+        """Likewise for a plain trip. Many paths start from it, so it is a median."""
+        files = {trip.start, trip.end} - {FLAGS, MEMORY}
+        if not any(self._has_two_paces(trip.dialect, file) for file in files):
+            return 0
+        return round(median([self._saving(snippet, 1, cycles) for _ in range(_RUNS)]))
 
     def _has_two_paces(self, dialect: Hashable, file: str) -> bool:
         """Whether this file's plain logic does. Most cores never need another short chain."""

@@ -18,6 +18,7 @@ _UNSETTLED = "its value did not settle"
 _ONLY_A_BOUND = "its value is only an upper bound, and the model lies below that"
 _ONLY_THE_SLOW_CASE = "there is one latency for all operand values, so only the slow case counts"
 _FORWARDING = "a path through memory includes store forwarding, which is not modelled"
+_REFERENCE_DIFFERS = "the round trip of the plain instruction differs too, and that may be the whole fault"
 _INCLUDES_ACCESS = "its one latency includes the memory access, which is not on this path"
 _AT_DECODING = "the front end moves the stack pointer, so LLVM's tools never make this chain"
 _KNOWN_DEPENDENCY = "LLVM knows that it waits for the old value, but has no latency from that"
@@ -87,6 +88,8 @@ def _judge_path(
         return _doubted(said, _AT_DECODING)
     if is_unlisted and (effects.loads or effects.stores) and not _is_address(path):
         return _doubted(said, _INCLUDES_ACCESS)
+    if compared is not None and _may_be_the_reference(path, compared, latency, model, isa):
+        return _doubted(said, _REFERENCE_DIFFERS)
     prediction = model.predict(instruction)
     if offset is not None or not isinstance(prediction, Prediction):
         return said
@@ -104,10 +107,25 @@ def _offset(path: ObservedPath, model: Model, isa: InstructionSet) -> float | No
         return None
     if path.kind == "round_trip":
         return modelled - path.reference_value
-    offset = path.reference_value - modelled
-    # A plain instruction that is refuted by its own bound is taken at that bound, so that its error is
-    # not passed on. Forwarding may be quicker than any load, so there the value is no such bound.
-    return offset if _is_through_memory(path) else max(offset, 0.0)
+    if _is_through_memory(path):
+        return path.reference_value - modelled  # forwarding may be quicker than any load
+    # A plain instruction takes from a cycle to its own bound, so a grosser error is not passed on.
+    return max(path.reference_value - max(modelled, 1), 0.0)
+
+
+def _may_be_the_reference(
+    path: ObservedPath, compared: float, latency: float, model: Model, isa: InstructionSet
+) -> bool:
+    """Whether the model would be right if the whole error in the plain round trip were the plain opcodes'.
+
+    An edit that followed the difference would then take this opcode's own round trip further off.
+    """
+    back = _latency_of(path.way_back, model, isa) if path.way_back else None
+    if back is None or path.value is None:
+        return False
+    # The value is the round trip less a cycle for each step back.
+    by_trip = path.value + len(path.way_back or ()) - back
+    return (compared < latency) != (by_trip < latency) or verdict_of(by_trip, latency) == "agrees"
 
 
 @lru_cache(maxsize=1024)

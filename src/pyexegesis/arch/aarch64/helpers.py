@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from pyexegesis.arch.aarch64.assembly import IF_EQUAL, op, part
-from pyexegesis.arch.target import FLAGS, GENERAL
+from pyexegesis.arch.target import FLAGS, GENERAL, VECTOR
 from pyexegesis.isa import Instruction
 
-VECTOR, PREDICATE = "vector", "predicate"
+PREDICATE = "predicate"
 # A NEON write clears the rest of an SVE register, so SVE code needs helpers of its own kind.
 NEON, SVE = "neon", "sve"
 NZCV = "NZCV"
@@ -69,6 +69,9 @@ class Helpers:
                 return [op("CNTP_XPP_B", destination, source, source)]
         # ORR would be a move, which some cores make in the renamer, at times and not at others.
         return [self._logic("AND", files[0], destination, source, source)]
+
+    def quick_transfer(self, files: tuple[str, str], source: str, destination: str) -> Sequence[Instruction]:
+        return ()
 
     def add_dependency(self, source: str, destination: str) -> Sequence[Instruction]:
         return [self._logic("EOR", GENERAL, destination, destination, source)] * 2

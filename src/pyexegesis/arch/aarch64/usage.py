@@ -8,9 +8,9 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64 import values, wrappers
 from pyexegesis.arch.aarch64.effects import effects
 from pyexegesis.arch.aarch64.exceptions import Special
-from pyexegesis.arch.aarch64.helpers import ALL_TRUE, NEON, NZCV, PREDICATE, REGISTERS, SVE, VECTOR
+from pyexegesis.arch.aarch64.helpers import ALL_TRUE, NEON, NZCV, PREDICATE, REGISTERS, SVE
 from pyexegesis.arch.effects import implicit_registers
-from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Usage
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, VECTOR, Slot, Usage
 from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, GENERAL_VALUE, Case, lanes
 from pyexegesis.isa import Opcode, Operand, OperandValue
 from pyexegesis.tables import load_isa

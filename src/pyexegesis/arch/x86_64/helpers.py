@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyexegesis.arch.target import FLAGS, GENERAL
+from pyexegesis.arch.target import FLAGS, GENERAL, VECTOR
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, at, op, part
 from pyexegesis.isa import Instruction
 from pyexegesis.tables import load_isa
 
-VECTOR, MASK, MMX, X87, TILE = "vector", "mask", "mmx", "x87", "tile"
+MASK, MMX, X87, TILE = "mask", "mmx", "x87", "tile"
 # Not RSP, nor R15, which counts the loop. As a base, RBP, R12 and R13 need a longer address form.
 GENERAL_REGISTERS = (
     "RAX",
@@ -23,6 +23,7 @@ GENERAL_REGISTERS = (
 ADDRESS_REGISTERS = tuple(name for name in GENERAL_REGISTERS if name not in ("RBP", "R12", "R13"))
 # Six deep, which leaves room for an instruction and a helper to push.
 X87_STACK = tuple(f"ST{number}" for number in range(6))
+_MMX_MOVES = {4: "MMX_MOVD64", 8: "MMX_MOVQ64"}  # by the bytes moved
 
 
 class Dialect(NamedTuple):
@@ -93,6 +94,12 @@ class Helpers:
                 return [*exchange, op(move, "ST0"), *exchange]
         return self.reset(files[0], destination, source)
 
+    def quick_transfer(self, files: tuple[str, str], source: str, destination: str) -> Sequence[Instruction]:
+        # It would not do as a way back: Zen 5 runs it in one cycle or two, as its queues fill.
+        if files == (MASK, VECTOR) and "avx512dq" in self._features:
+            return [op(self._packed("PMOVM2D") + "rk", self._whole(destination), source)]
+        return ()
+
     def add_dependency(self, source: str, destination: str) -> Sequence[Instruction]:
         return [op("XOR64rr", destination, destination, source)] * 2
 
@@ -134,12 +141,16 @@ class Helpers:
         if file == GENERAL:
             name = {1: "MOVZX32rm8", 2: "MOVZX32rm16", 4: "MOV32rm", 8: "MOV64rm"}[size]
             return op(name, part(register, max(8 * size, 32)), *at(base))
+        if file == MMX:
+            return op(_MMX_MOVES[size] + "rm", register, *at(base))
         name = self._vector_move(size, {4: "MOVDI2PDI", 8: "MOVQI2PQI"}) + "rm"
         return op(name, part(register, max(8 * size, 128)), *at(base))
 
     def store(self, file: str, register: str, base: str, size: int) -> Instruction:
         if file == GENERAL:
             return op(f"MOV{8 * size}mr", *at(base), part(register, 8 * size))
+        if file == MMX:
+            return op(_MMX_MOVES[size] + "mr", *at(base), register)
         name = self._vector_move(size, {4: "MOVPDI2DI", 8: "MOVPQI2QI"}) + "mr"
         return op(name, *at(base), part(register, max(8 * size, 128)))
 

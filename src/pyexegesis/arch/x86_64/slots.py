@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.effects import implicit_registers
-from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, VECTOR, Slot
 from pyexegesis.arch.values import ALL_ONES, Case
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, TILE_ROW_BYTES
 from pyexegesis.arch.x86_64.effects import effects, tests_condition

@@ -3,12 +3,12 @@
 from functools import cache
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.target import GENERAL, Slot, Unsupported, Usage
+from pyexegesis.arch.target import GENERAL, VECTOR, Slot, Unsupported, Usage
 from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, Case
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, TILE_ROW_BYTES, TILE_ROWS, address_registers
 from pyexegesis.arch.x86_64.effects import tests_condition
 from pyexegesis.arch.x86_64.exceptions import MXCSR, Special, special_case
-from pyexegesis.arch.x86_64.helpers import TILE, VECTOR, X87, X87_STACK, Dialect
+from pyexegesis.arch.x86_64.helpers import MMX, TILE, X87, X87_STACK, Dialect
 from pyexegesis.arch.x86_64.slots import Slots
 from pyexegesis.arch.x86_64.values import has_cases, immediate
 from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, level_x87_stack
@@ -141,6 +141,8 @@ def _carrier(slots: Slots, size: int) -> str | None:
         return None
     if VECTOR in slots.files and size in (4, 8, 16, 32, 64):
         return VECTOR
+    if MMX in slots.files and size in (4, 8):
+        return MMX
     return GENERAL if size in (1, 2, 4, 8) else None
 
 

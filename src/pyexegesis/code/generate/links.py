@@ -4,11 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, VECTOR, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan
 from pyexegesis.isa import Instruction
 
 LinkKind = Literal["transfer", "dependency", "restore", "delay"]
+_LEAST_VECTOR_BYTES = 4  # that every instruction set loads into a vector register
 
 
 class Link(NamedTuple):
@@ -37,6 +38,7 @@ class PlainTrip(NamedTuple):
     plan: Plan
     opcodes: tuple[str, ...]  # in the place of the measured instruction
     links: tuple[Link, ...]  # on the way back
+    is_quick: bool  # `opcodes` is a one-cycle operation
 
 
 class Linker:
@@ -75,8 +77,8 @@ class Linker:
             self._move(file, register, source, goal)
         return self._links
 
-    def cross(self, source: Slot, output: Slot) -> None:
-        """Lead `source` to `output` by plain loads, moves and stores."""
+    def cross(self, source: Slot, output: Slot) -> bool:
+        """Lead `source` to `output` by plain loads, moves and stores. True if one is a quick transfer."""
         draft, carrier = self._draft, self._draft.usage.memory_carrier
         file, register = source.file, draft.root(source, self._placement)
         is_loaded, is_stored = source.addresses or file == MEMORY, output.file == MEMORY
@@ -88,15 +90,19 @@ class Linker:
             file, register = carrier, goal if carrier == end else draft.spare(carrier, "crossing")
             base = draft.base(self._placement)
             draft.add([self._helpers.load(file, register, base, draft.usage.memory_bytes)])
+        quick: Sequence[Instruction] = ()
         if file != end:
             *stops, _ = self._route(file, end)
             if FLAGS in stops:
                 raise Unsupported("only the flags lead there")
             for stop in stops:
                 file, register = stop, self._transfer(file, register, stop, draft.spare(stop, "crossing"))
-            register = self._transfer(file, register, end, goal)
+            quick = self._helpers.quick_transfer((file, end), register, goal)
+            draft.add(quick or self._helpers.transfer((file, end), register, goal))
+            register = goal
         if is_stored:
             draft.store(register, self._placement)
+        return bool(quick)
 
     def _move(self, file: str, register: str, source: Slot, goal: str) -> None:
         draft = self._draft
@@ -158,6 +164,9 @@ def trip_of(usage: Usage, source: Slot, output: Slot) -> Trip:
     is_address = source.addresses and source.file == GENERAL
     accesses = is_address or MEMORY in (source.file, output.file)
     access = (usage.memory_carrier, usage.memory_bytes) if accesses else (None, 0)
+    if is_address and output.file == VECTOR and usage.memory_carrier != VECTOR:
+        # From an address, the size of a load does not matter, but a way through another file would.
+        access = VECTOR, _LEAST_VECTOR_BYTES
     return Trip(source.file, output.file, is_address, usage.dialect, usage.state, *access)
 
 
@@ -175,12 +184,12 @@ def plain_trip(context: Context, trip: Trip) -> PlainTrip:
     if trip.start == trip.end == MEMORY:
         source = output = slot(MEMORY, "in", "out")
     placement = draft.place([source, output])
-    Linker(draft, placement).cross(source, output)
+    is_quick = Linker(draft, placement).cross(source, output)
     opcodes = draft.helper_opcodes()
     links = Linker(draft, placement).close(output, source)
     if trip.start == FLAGS:
         draft.steps.append(draft.steps.pop(0))  # the loop's own counting writes the flags
-    return PlainTrip(draft.finish(placement), tuple(opcodes), tuple(links))
+    return PlainTrip(draft.finish(placement), tuple(opcodes), tuple(links), is_quick)
 
 
 def timing_loop(context: Context, link: Link) -> Plan:

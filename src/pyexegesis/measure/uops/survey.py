@@ -162,17 +162,27 @@ class Surveyor:
         if rate is None:
             return None
         ports = int(rate + _COLLISIONS)
+        # A scheduler may deal an even mix badly, and yet fill one port more when one set has all of its own.
+        while (fewer := first.size + second.size - ports - 1) > 0:
+            shares = (first.size, second.size - fewer), (first.size - fewer, second.size)
+            rates = [self._joint_rate(first, second, each) or 0 for each in shares if min(each) > 0]
+            if max(rates, default=0) < FULL_RATE * (ports + 1):
+                break
+            ports += 1
         shared = min(max(first.size + second.size - ports, 0), first.size)
         is_hidden = shared > 0 and ports + 0.5 > min(first.dispatch_rate, second.dispatch_rate)
         return Overlap(first.opcode, second.opcode, shared, is_hidden)
 
-    def _joint_rate(self, first: Blocker, second: Blocker) -> float | None:
+    def _joint_rate(
+        self, first: Blocker, second: Blocker, shares: tuple[int, int] | None = None
+    ) -> float | None:
         """Mixed in the ratio of their sizes, they run at the rate of all the ports that either has."""
         one = self._copies(first, frozenset(), _SUBJECT_COPIES, lane=0)
         other = one and self._copies(second, one.taken, BLOCKER_COPIES)
         if not one or not other:
             return None
-        mix = mixed([(one, _MIXED_ROUNDS * first.size), (other, _MIXED_ROUNDS * second.size)])
+        ones, others = shares or (first.size, second.size)
+        mix = mixed([(one, _MIXED_ROUNDS * ones), (other, _MIXED_ROUNDS * others)])
         return len(mix.lines) / self._sampler.least_cycles(mix, _RUNS)
 
     def _copies(self, blocker: Blocker, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
