@@ -4,6 +4,7 @@ import pytest
 from measure.simulated import PORT_0, PORT_1, Cost, latency
 
 from pyexegesis.analysis.judge import judge
+from pyexegesis.analysis.tolerance import path_verdict
 from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.processor import resolve
@@ -50,7 +51,7 @@ def test_an_instruction_that_waits_for_everything_has_no_false_dependency():
 SLOW_WAY_BACK = {"MOVPQIto64rr": Cost(1, (PORT_0,), 5)}
 
 
-@pytest.mark.parametrize(("cycles", "verdict"), [(6, "agrees"), (8, "differs"), (4, "differs")])
+@pytest.mark.parametrize(("cycles", "verdict"), [(6, "agrees"), (8, "differs"), (4, "inconclusive")])
 def test_a_bound_is_judged_by_its_difference_from_a_plain_move(cycles, verdict):
     modelled = resolve("skylake").model.rule("CVTSI2SDrr").tree.writes[0].cycles
     truth = Cost(1, (PORT_1,), modelled + cycles - 6)
@@ -58,6 +59,24 @@ def test_a_bound_is_judged_by_its_difference_from_a_plain_move(cycles, verdict):
     assert (found.bound, found.kind, found.reference) == ("upper", "difference", ("MOV64toPQIrr",))
     assert found.value > found.model
     assert (found.compared, found.verdict) == (pytest.approx(truth.latency, abs=0.1), verdict)
+
+
+def test_a_quicker_difference_counts_where_the_plain_round_trip_agrees():
+    found = path(latency("CVTSI2SDrr", CVTSI2SDrr=Cost(1, (PORT_1,), 3)), "op1")
+    assert (found.way_back, found.verdict) == (("MOVPQIto64rr",), "differs")
+
+
+@pytest.mark.parametrize(
+    ("opcode", "source", "plain"),
+    [("PMOVZXBQrm", "op1.base", "MOVDI2PDIrm"), ("MMX_PADDBrm", "op2.base", "MMX_MOVQ64rm")],
+)
+def test_a_load_is_set_against_one_into_the_same_file(opcode, source, plain):
+    assert path(latency(opcode), source).reference == (plain,)
+
+
+def test_noise_does_not_decide_a_whole_latency_on_the_edge_of_the_tolerance():
+    verdicts = [path_verdict(value, None, None, 10, 0.01, "exact") for value in (10.97, 11.05, 11.5, 12)]
+    assert verdicts == ["agrees", "agrees", "differs", "differs"]
 
 
 def test_a_plain_move_is_judged_by_its_round_trip():
@@ -99,6 +118,18 @@ def test_a_model_may_have_the_latency_of_a_long_chain_or_of_a_short_one():
         assert (again.model, again.verdict) == (model, verdict)
     slow = path(latency("PADDDrr", full_scheduler, PADDDrr=Cost(1, (PORT_0,), 3)), "op1")
     assert (slow.short_chain, slow.verdict) == (3, "differs")
+
+
+def test_a_mask_is_set_against_the_short_chain_of_a_one_cycle_operation():
+    def two_paces(loop, ideal):
+        slowed = sum(
+            count for name, count in loop.names.items() if name.startswith(("VPMOVM2D", "VPAND", "VPOR"))
+        )
+        return ideal + slowed * (not loop.names["LFENCE"])
+
+    found = path(latency("VPMULLWZrrkz", two_paces, cpu="skylake-avx512"), "op1")
+    assert (found.reference, found.verdict) == (("VPMOVM2DZrk",), "agrees")
+    assert found.compared == pytest.approx(found.model, abs=0.1)
 
 
 def test_a_repeat_is_judged_by_its_own_reference():

@@ -4,12 +4,18 @@ import random
 from itertools import count, cycle, islice
 
 import pytest
+from measure.simulated import QuirkyCore
+from simulated_hardware import SimulatedHardware
 from uops.simulated_core import Cost, Design, Machine
 
+from pyexegesis.core.ports import ports_of
 from pyexegesis.measure.sampling import SHARED_CORE
+from pyexegesis.measure.session import Session, Settings
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.measure.uops.blocking import Confined, Trial
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
+from pyexegesis.model.processor import resolve
 
 
 def settled(readings, blockers=12, inside=0):
@@ -69,3 +75,16 @@ def test_ports_that_a_neighbour_disturbed_leave_the_record_unstable(impatient):
     machine.core.sample = shared_among_blockers
     record = machine.measure("VMULPSrr")
     assert (record.status, record.reason, record.ports) == ("unstable", SHARED_CORE, None)
+
+
+def test_an_even_mix_that_is_dealt_badly_does_not_hide_a_port():
+    def badly_dealt(loop, ideal):
+        return ideal * 1.25 if loop.names["IMUL64rri8"] == loop.names["RORX64ri"] > 0 else ideal
+
+    sets = {"IMUL64rri8": "abc", "RORX64ri": "cde"}
+    design = Design("znver3", 8, costs=tuple((name, Cost(1, (frozenset(sets[name]),))) for name in sets))
+    hardware = SimulatedHardware(lambda _: QuirkyCore(design, badly_dealt), design.cpu)
+    hardware.brand = "one that shares no survey with other tests"
+    session = Session(resolve(design.cpu), Settings(hardware=hardware), 0)
+    multiplies, shifts = [session.run(OpcodeTask(name, "uops")).port_usage for name in sets]
+    assert len(ports_of(*multiplies) | ports_of(*shifts)) == 5

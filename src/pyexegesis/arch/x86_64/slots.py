@@ -17,7 +17,6 @@ from pyexegesis.arch.x86_64.helpers import (
     MASK,
     MMX,
     TILE,
-    VECTOR,
     X87,
     X87_STACK,
 )
