@@ -1,11 +1,14 @@
 """Loops in --asm and --snippet."""
 
+import random
+
 import pytest
 from loops.running import observe
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
 from pyexegesis.code.loops.pasted import WHOLE_LOOP
+from pyexegesis.code.loops.ways import UNLEARNT_TRIPS
 
 on_this_host = pytest.mark.skipif(host.ARCH != "x86_64", reason="needs an x86-64 host to run x86-64 code")
 SUM = ".L: addpd (%rdi),%xmm0; addq $16,%rdi; cmpq %rdi,%rsi; jne .L"
@@ -101,3 +104,13 @@ def test_where_the_users_data_decides_the_trips_they_are_counted():
     seen = observe(asm=decoder, data="random")[decoder]
     walked = int(seen.initial_values["RSI"], 16) - int(seen.initial_values["RDI"], 16)
     assert seen.loop.trips[-1] > 100 and walked / seen.loop.trips[-1] == pytest.approx(2, abs=0.2)
+    assert seen.bound == "lower"
+
+
+@on_this_host
+def test_branches_on_data_get_more_than_a_predictor_learns_or_give_a_bound(tmp_path):
+    count = "1: testb $1,(%rdi); jz 2f; inc %rax; 2: inc %rdi; cmp %rsi,%rdi; jb 1b"
+    (tmp_path / "short").write_bytes(random.Random(0).randbytes(5000))
+    fresh, short = (observe(asm=count, data=data)[count] for data in ("random", tmp_path / "short"))
+    assert (fresh.bound, fresh.loop.trips[-1]) == ("exact", UNLEARNT_TRIPS)
+    assert (short.bound, short.loop.trips[-1]) == ("lower", 5000)

@@ -10,9 +10,9 @@ from pyexegesis.code.loops.body import Body
 from pyexegesis.code.loops.linking import SYMBOL
 from pyexegesis.code.loops.program import vector_values
 from pyexegesis.code.loops.simulation import evaluate
-from pyexegesis.code.loops.steering import real_trips
+from pyexegesis.code.loops.steering import bytes_a_trip, real_trips
 from pyexegesis.code.loops.trip import terms_in
-from pyexegesis.code.loops.ways import CACHE_BYTES, STEADY_TRIPS
+from pyexegesis.code.loops.ways import CACHE_BYTES, STEADY_TRIPS, UNLEARNT_TRIPS
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.core.measurement import Bound
 from pyexegesis.core.observation import LoopRun
@@ -52,7 +52,15 @@ def described(
         "initial_values": _initial_values(body, trial),
         "notes": (_summary(body, run, has_gathers), *doubts, *_remarks(body, trial, inputs)),
     }
-    return fields, "upper" if doubts else "exact"
+    return fields, "upper" if doubts else "lower" if _may_be_learnt(trial, inputs) else "exact"
+
+
+def _may_be_learnt(trial: Trial, inputs: Inputs) -> bool:
+    """Whether a predictor may foresee branches that it would not on data that comes only once."""
+    if not trial.follows_data:
+        return False
+    distinct = len(inputs.content) // max(bytes_a_trip(trial.way), 1) if inputs.content else trial.trips
+    return inputs.data is None or min(trial.trips, distinct) < UNLEARNT_TRIPS
 
 
 def path_through(blocks: Sequence[str]) -> str:
@@ -82,7 +90,7 @@ def _data(body: Body, trial: Trial, inputs: Inputs) -> str:
         parts.append("values chosen to keep it on its path")
     if way.counting is None and state.kinds:
         parts.append("a last value that ends it")
-    if state.reads_file or body.set_up:
+    if state.reads_file or any(each.reference is not None or each.general for each in body.setup):
         parts.append("its own constants and tables")
     return ", ".join(dict.fromkeys(parts)) or "only registers and single words"
 
@@ -112,8 +120,12 @@ def _remarks(body: Body, trial: Trial, inputs: Inputs) -> list[str]:
         each.address for each in indexed if not each.is_store
     }:
         remarks.append("a load waits for a store when an index comes again soon; --data gives other indexes")
-    if not trial.is_steady:
-        remarks.append("its branches change direction, and passes repeat, so a predictor may learn them")
+    if _may_be_learnt(trial, inputs):
+        remarks.append(
+            "a predictor may learn its branches as passes repeat; on fresh data it may take longer"
+        )
+    elif trial.follows_data:
+        remarks.append("its branches follow more data than a predictor learns, so mispredictions count")
     if trial.has_denormals and inputs.data is not None:
         remarks.append("some of its numbers are denormal, which many cores take long over")
     if (real := real_trips(trial.way)) and real < STEADY_TRIPS:

@@ -59,8 +59,8 @@ class LoopCode:
         self.asm = listed.asm
         self._passes: Passes = ()  # of the latest reading
         # Finding how to run it takes longer than timing it, so one forked worker leaves that for the next.
-        # A working set lies in the worker's own memory.
-        is_kept = isinstance(listed.body, Body) and not inputs.working_set
+        # A long walk lies in the worker's own memory.
+        is_kept = isinstance(listed.body, Body) and not (inputs.working_set or inputs.data)
         self._kept = mmap.mmap(-1, _KEPT_BYTES) if is_kept else None
 
     def __getstate__(self) -> dict[str, object]:

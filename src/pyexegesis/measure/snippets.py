@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _AMPLE_LINES = 1000  # as long as the longest body, so repeating it would only cost time
 # Bytes round a pointer to write first. Pages that were never written are all one page to the cache.
 _TOUCHED_ABOVE, _TOUCHED_BELOW = layout.MIB, 4096
+_MAY_BE_LEARNT = "a predictor may learn its branches on so little data; written as a loop, it gets more"
 
 
 class StraightCode(NamedTuple):
@@ -51,6 +52,8 @@ class StraightCode(NamedTuple):
                 return session.measured(planned._replace(notes=(*notes, note)), estimate, "exact")
             if planned.mode != "uops":
                 bound: Bound = "upper" if self.user.walks_on else "exact"
+                if bound == "exact" and self._branches_on_data:
+                    return session.measured(planned, self._cycles(session), "lower", [_MAY_BE_LEARNT])
                 return session.measured(planned, self._cycles(session), bound, self._advice(planned))
 
             from pyexegesis.measure.uops.experiment import UopsExperiment
@@ -74,6 +77,13 @@ class StraightCode(NamedTuple):
         trip, iterations, _ = self._arranged(session) or (self.user.snippet, 1, "")
         counts = session.count_events(trip, events, len(trip.lines) if iterations > 1 else BODY)
         return {name: rounded(count / iterations) for name, count in counts.items()}
+
+    @property
+    def _branches_on_data(self) -> bool:
+        """Whether it walks through the user's data, which may send its branches both ways."""
+        opcodes = [line.instruction.opcode for line in self.user.snippet.lines if line.instruction]
+        is_varied = self.inputs.data not in (None, "zero") and bool(self.user.snippet.rewound)
+        return is_varied and any("branch" in each.traits for each in opcodes)
 
     def _arranged(self, session: Session) -> "Arranged | None":
         if not self.inputs.working_set:

@@ -12,17 +12,18 @@ from pyexegesis.arch.arithmetic import Sum, Term
 from pyexegesis.arch.target import Harness, Probe, Unsupported
 from pyexegesis.arch.values import CACHE_LINE_BYTES
 from pyexegesis.code.loops.body import Body
-from pyexegesis.code.loops.data import Room
+from pyexegesis.code.loops.data import MOST_RANDOM_BYTES, Room
 from pyexegesis.code.loops.linking import PAGE_BYTES
 from pyexegesis.code.loops.program import STATUS, Check, Pass
 from pyexegesis.code.loops.registers import loop_rules
 from pyexegesis.code.loops.simulation import evaluate
-from pyexegesis.code.loops.steering import State, Steering, Way
+from pyexegesis.code.loops.steering import State, Steering, Way, bytes_a_trip
 from pyexegesis.code.loops.trace import Trace, Watch
 from pyexegesis.code.loops.ways import (
     CACHE_BYTES,
     LENGTHS,
     STEADY_TRIPS,
+    UNLEARNT_TRIPS,
     scaled,
     steerable,
     trip_counts,
@@ -65,6 +66,15 @@ class Trial(NamedTuple):
     def is_steady(self) -> bool:
         """Whether every trip took one path. The last may leave it early."""
         return min(self.trace.blocks.values()) >= max(self.trace.blocks.values()) - 1
+
+    @property
+    def follows_data(self) -> bool:
+        """Whether what it walks through sends its branches both ways."""
+        trip = self.way.trips[0]
+        sources = trip.sources([test.holds for test in trip.tests if test.otherwise >= 0])
+        return not self.is_steady and any(
+            isinstance(each, Term) and each not in trip.ends for each in sources
+        )
 
 
 class Trials:
@@ -185,14 +195,23 @@ class Trials:
         )
 
     def _enlarged(self, found: list[Trial]) -> list[Trial]:
-        """For a working set beyond the cache: one run over all of it, less a short one.
+        """For a working set beyond the cache, or for more of the user's data than a predictor can learn."""
+        small, (data, content, wanted) = found[-1], self._inputs
+        if wanted and wanted > CACHE_BYTES:
+            return self._lengthened(found, *scaled(self._body, small.way, wanted))
+        if data and not wanted and small.follows_data and (walked := bytes_a_trip(small.way)):
+            trips = min(UNLEARNT_TRIPS, (len(content or b"") or MOST_RANDOM_BYTES) // walked)
+            with suppress(Unsupported):
+                if trips > small.trips:
+                    return self._lengthened(found, small.way, trips, trips * walked)
+        return found
+
+    def _lengthened(self, found: list[Trial], way: Way, trips: int, footprint: int) -> list[Trial]:
+        """One long run, less a short one.
 
         It is too long to trace, so the check of its induction variable shows its trips.
         """
-        small, wanted = found[-1], self._inputs.working_set or 0
-        if wanted <= CACHE_BYTES:
-            return found
-        way, trips, footprint = scaled(self._body, small.way, wanted)
+        small = found[-1]
         if trips < 2 * found[0].trips:
             return found
         if small.trips != small.state.trips:

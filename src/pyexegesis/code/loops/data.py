@@ -20,7 +20,8 @@ _SMALL_INTEGERS = range(2, 128)  # each can be a character, a count or a divisor
 _EQUAL_INTEGER = 65
 _OBJECTS = 64  # of a line each: one for each set of the cache
 _STRIDE_BYTES = 16  # keeps any access aligned
-_RANDOM_BYTES = 16 * PAGE_BYTES  # before they repeat: more than any predictor of branches remembers
+_RANDOM_BYTES = 16 * PAGE_BYTES  # before they repeat: more than the first-level cache holds
+MOST_RANDOM_BYTES = 8 * layout.MIB  # the same in a long walk, whose branches a predictor must not learn
 _F80_BYTES, _WORD_BYTES = 16, 8
 _CACHED_PATTERNS = 128  # most loops have a few arrays, of the same few kinds
 ENTRIES_TO_AN_INDEX = 4  # of a large table; so many random indexes reach nearly all its lines
@@ -94,6 +95,14 @@ def pattern(kind: Kind, values: Values, seed: int) -> bytes:
     return b"".join([number.to_bytes(kind.size, "little") for number in numbers])
 
 
+def _redrawn(content: bytes, kind: Kind, size: int, seed: int) -> bytes:
+    """So many bytes of the same elements, in an order that does not repeat."""
+    if kind.use == "int":
+        return random.Random(seed).randbytes(size)
+    elements = [content[at : at + kind.size] for at in range(0, len(content), kind.size)]
+    return b"".join(random.Random(seed).choices(elements, k=size // kind.size))
+
+
 def register_value(element: str, bits: int, values: Values) -> int:
     """For a vector register whose first use takes that type of element."""
     if element == "mask":
@@ -141,6 +150,9 @@ class Data:
 
     def add(self, start: int, end: int, origin: int, kind: Kind) -> None:
         content = (kind.use != "address" and self._given) or pattern(kind, self.values, len(self.areas))
+        size = min(end - start, MOST_RANDOM_BYTES) // PAGE_BYTES * PAGE_BYTES
+        if self._room and self.values == "random" and size > len(content):
+            content = _redrawn(content, kind, size, len(self.areas))
         self.areas.append(area := Area(start, end, origin, content, kind))
         if self._room and start in self._room.region:
             for address in range(start, end, layout.MIB):

@@ -14,6 +14,7 @@ from pyexegesis.code.user.inputs import Inputs
 CACHE_BYTES = 24 * layout.KIB  # three quarters of the smallest first-level cache in use
 LENGTHS = 4  # trip counts, evenly spaced. Of the three steps between them, one may hold a mispredicted exit
 STEADY_TRIPS = 4 * LENGTHS
+UNLEARNT_TRIPS = 1 << 17  # recent predictors learn some tens of thousands of random directions
 _MOST_TRIPS = 2048
 _MOST_INSTRUCTIONS = 40_000  # in a pass, which then takes about as long as a meter's window
 _MOST_TERMS = 6000  # to work out for a pass, each in about a microsecond
