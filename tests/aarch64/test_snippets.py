@@ -113,6 +113,9 @@ class ModelMeter:
     def __init__(self, generator):
         self._generator = generator
 
+    def rough_cycles(self, snippet, repeats):
+        return None
+
     def sample(self, snippet, repeats, count, events=()):
         instructions = [line.instruction for line in snippet.lines]
         model, isa = self._generator.processor.model, self._generator.isa

@@ -17,6 +17,9 @@ class Meter:
     def __init__(self, generator):
         self.source = machine.get("meter", "clock")
 
+    def rough_cycles(self, snippet, repeats):
+        return None
+
     def sample(self, snippet, repeats, count, events=()):
         if "stalls_at" in machine and snippet.asm[0].startswith(machine["stalls_at"]):
             signal.pause()

@@ -132,3 +132,11 @@ def test_an_interrupted_pilot_does_not_give_a_slow_loop_long_windows():
 
     WindowLoop(Core(), 10_000, [], [], is_timer=False).run(read, Loop(0, 0, 0, 1, None), 3)
     assert max(trips) <= 3
+
+
+def test_a_rough_reading_is_near_and_is_withheld_beside_a_busy_sibling(generator):
+    core = Core()
+    meter, snippet = ClockMeter(core, generator), generator.repeat(op("IMUL32rr", "EAX", "EAX", "EBX"))
+    assert meter.rough_cycles(snippet, 10) == pytest.approx(3, rel=0.01)
+    core.throttled_runs = 2
+    assert meter.rough_cycles(snippet, 10) is None

@@ -58,6 +58,9 @@ class SimulatedCore:
         self.runs = 0
         self._random = random.Random(1)
 
+    def rough_cycles(self, snippet, repeats):
+        return None
+
     def sample(self, snippet, repeats, count, events=()):
         self.runs += 1
         cycles, counts = _run(self.design, tuple([line.instruction for line in snippet.lines]))

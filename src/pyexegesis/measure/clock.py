@@ -67,6 +67,11 @@ class ClockMeter:
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
+    def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
+        watch = self._watch if self._may_share_core else None
+        cycles = self._windows.rough_cycles(self._read, self._runner.load(snippet, repeats), watch)
+        return cycles and cycles / repeats
+
     def _read(self, windows: Sequence[Window]) -> Counts:
         """At the last known clock rate."""
         readings, rate = iter(self._runner.run(windows, _TIMER)), self._cycles_per_tick

@@ -282,6 +282,9 @@ class LatencyExperiment:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
         with suppress(Unsupported, Failed):
             built = self._generator.build(self._generator.copies(usage, Cut.ALL, 1), opcode)
+            rough = self._sampler.rough_cycles(built.snippet, QUICK_BODY)
+            if rough and rough * _NEAR_THROUGHPUT < _MICROCODED_ABOVE:
+                return rough
             return self._sampler.cycles(built.snippet, QUICK_BODY, latency_bound=True).value
         return math.inf
 

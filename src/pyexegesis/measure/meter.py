@@ -54,3 +54,6 @@ class Meter(Protocol):
 
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
         """Take up to `count` samples of a loop whose body is the snippet `repeats` times, or raise Failed."""
+
+    def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
+        """For an iteration, to a few percent, from one brief run. None if that run was disturbed."""

@@ -145,6 +145,10 @@ class Sampler:
             unstable = unstable or f"the middle half of {len(samples)} samples spans {spread:.0%}"
         return self._estimate(middle, samples, run, unstable, shared)
 
+    def rough_cycles(self, snippet: Snippet, instructions: int) -> float | None:
+        """Enough to settle a question whose answers lie far apart, in a third of the time. Never a value."""
+        return self.meter.rough_cycles(snippet, repeats_in(snippet, instructions))
+
     def least_cycles(self, snippet: Snippet, runs: int) -> float:
         """Over bodies of several lengths, which fall into different patterns of contention."""
         step = max(len(snippet.lines), _LEAST_BODY_STEP)

@@ -44,6 +44,10 @@ class SharingWatch:
         """Whether samples had the core alone, given the slower of the runs of `window` on each side."""
         insort(self._best, cycles)
         self._best.pop()
+        return self.looks_quiet(cycles)
+
+    def looks_quiet(self, cycles: float) -> bool:
+        """Likewise for a reading that is not calibrated, and so must set no standard."""
         limit = self._best[-1] * _SLOWDOWN
         if self._nop_width:
             limit = min(limit, _NOPS * self.window[1] / self._nop_width * _SLOWDOWN_FROM_DOCUMENTED)

@@ -19,6 +19,7 @@ from pyexegesis.measure.session import Session
 # The first links overlap the fence's own work. The longer chain still fits the smallest scheduler.
 _FEWER_LINKS, _MORE_LINKS = 6, 18
 _LEAST_SAVING = 0.6  # of a cycle: above what so few links can resolve, and below the one that is saved
+_CLEAR = 0.2  # a rough saving this near to none, or to one cycle, needs no closer look
 _PROBE_BODY = 60
 _RUNS = 3
 
@@ -66,9 +67,11 @@ class ShortChains:
     def _saving(self, snippet: Snippet, links: int, cycles: float) -> float:
         fence = self._generator.line(self._generator.target.fence)
         few, many = math.ceil(_FEWER_LINKS / links), math.ceil(_MORE_LINKS / links)
-        first, second = [
-            self._sampler.cycles(snippet._replace(lines=(fence, *snippet.lines * n)), 1, latency_bound=True)
-            for n in (few, many)
-        ]
-        saving = cycles - (second.value - first.value) / ((many - few) * links)
+        loops = [snippet._replace(lines=(fence, *snippet.lines * n)) for n in (few, many)]
+        more_links = (many - few) * links
+        first, second = [self._sampler.rough_cycles(loop, 1) for loop in loops]
+        saving = cycles - (second - first) / more_links if first and second else None
+        if saving is None or min(abs(saving), abs(saving - 1)) > _CLEAR:
+            first, second = [self._sampler.cycles(loop, 1, latency_bound=True).value for loop in loops]
+            saving = cycles - (second - first) / more_links
         return saving if saving > _LEAST_SAVING else 0.0

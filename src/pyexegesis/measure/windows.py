@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.runner import Loop, Progress, Runner, Window
+from pyexegesis.measure.sharing import SharingWatch
 
 CYCLES = "(cycles)"  # no event has such a name
 _WIDEST_CORE = 10  # no core completes more instructions in a cycle
@@ -20,6 +21,8 @@ _BRIEF_CYCLES = 20_000
 # What a switch costs beyond the time away: the interrupt, and refilling caches and predictors.
 _SWITCH_SECONDS = 20e-6
 _MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own threads even on an idle core
+_ROUGH_WINDOWS_IN_ONE = 3  # a step of the timer is then about 1% of a rough one
+_ROUGH_AGREEMENT = 0.04
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
@@ -43,14 +46,10 @@ class WindowLoop(NamedTuple):
 
     def run(self, read: Read, loop: Loop, count: int, read_cycles: Read | None = None) -> WindowCounts:
         """Take `count` samples, in windows whose length a pilot run decides. That needs only the cycles."""
-        # The first warms the caches, and the others show roughly what a trip costs.
-        _, once, thrice = (read_cycles or read)([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
-        # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
-        at_least = max(min(once, thrice / 3) - self.window_cycles, loop.instructions / _WIDEST_CORE, 1.0)
-        trip_cycles = max((thrice - once) / 2, at_least)
+        trip_cycles, most_cycles = self._pilot(read_cycles or read, loop)
         short, long = window_trips(int(self.window_cycles / trip_cycles) + 1)
         for _ in range(_MOST_RESIZES):
-            is_brief = long * thrice / 3 <= _BRIEF_CYCLES
+            is_brief = long * most_cycles <= _BRIEF_CYCLES
             started = None if is_brief else self.runner.progress()
             counts = read([*self.before, *sample_windows(loop, short, long, count), *self.after])
             preempted = started is not None and self._was_preempted(started)
@@ -60,6 +59,27 @@ class WindowLoop(NamedTuple):
                 return WindowCounts(short, long, extra, counts[CYCLES], preempted)
             long += 2 * (long - short)
         raise RejectedRun("more iterations did not take longer")
+
+    def rough_cycles(self, read: Read, loop: Loop, watch: SharingWatch | None) -> float | None:
+        """For a trip, if two brief windows agree and no sibling thread ran beside them."""
+        # Noise only adds, and whoever asks needs no exact clock rate, so nothing is calibrated.
+        entry, wanted = loop.entry, self.window_cycles / _ROUGH_WINDOWS_IN_ONE
+        trips = int(wanted / self._pilot(read, loop)[0]) + 1
+        windows = [(entry, 2), (entry, 2), (entry, 2 + trips), (entry, 2 + trips)]
+        cycles = read(windows + watch.windows if watch else windows)[CYCLES]
+        low, high = sorted(cycles[2:4])
+        extra = low - min(cycles[:2])
+        if extra < wanted / 3 or high - low > _ROUGH_AGREEMENT * extra:
+            return None
+        return None if watch and not watch.looks_quiet(cycles[-1]) else extra / trips
+
+    def _pilot(self, read: Read, loop: Loop) -> tuple[float, float]:
+        """About what a trip costs, and the most that it can."""
+        # The first only warms the caches.
+        _, once, thrice = read([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
+        # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
+        at_least = max(min(once, thrice / 3) - self.window_cycles, loop.instructions / _WIDEST_CORE, 1.0)
+        return max((thrice - once) / 2, at_least), thrice / 3
 
     def _was_preempted(self, before: Progress) -> bool:
         """Whether enough was lost to another process to matter.

@@ -113,6 +113,13 @@ class PerfMeter:
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
+    def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
+        with suppress(RejectedRun):
+            loop = self._runner.load(snippet, repeats)
+            cycles = self._windows.rough_cycles(self._read_cycles, loop, self._watch)
+            return cycles and cycles / repeats
+        return None
+
     def _sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str]) -> Samples:
         """Counts are for a whole sample until they are reported."""
         if snippet is not self._snippet:
