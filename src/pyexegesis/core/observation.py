@@ -119,7 +119,7 @@ class Observation(NamedTuple):
     occurrence: int = 0  # how many pieces of its run, before it, have the same text
     loop: LoopRun | None = None
 
-    # What only a fact about the core has: values that were found with it.
+    # Values that were found with a fact about the core, or the two speeds of a throughput.
     related: Mapping[str, float | str] = {}
 
     # What a validation adds.

@@ -17,7 +17,6 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
 
-_NOTE = "opcodes of this form were seen to run at two speeds"
 # Two processes that are in the same state read a throughput this alike.
 SAME_SPEED = 0.04
 # Fewer of a form's opcodes than this may have a cause of their own, such as a carry.
@@ -35,7 +34,7 @@ def with_both_speeds(results: Sequence[Result]) -> list[Result]:
     records = [each.observation for each in results]
     timed = [each for each in records if each.mode == "inverse_throughput" and each.status == "ok"]
     # Once is enough, or one speed's new uncertainty would suggest a third.
-    timed = [each for each in timed if not any(note.startswith(_NOTE) for note in each.notes)]
+    timed = [each for each in timed if not each.related]
     seen = {id(record): speeds for record in timed if (speeds := _own_speeds(record))}
     if len(seen) < _FEWEST_OPCODES:
         return list(results)
@@ -95,5 +94,6 @@ def _covering(result: Result, speeds: _Speeds) -> Result:
         return result
     if said.verdict == "differs" and said.model is not None:
         said = said._replace(verdict=verdict_of(seen.value, said.model, uncertainty, seen.bound))
-    note = f"{_NOTE}: {speeds.fast:.2f} and {speeds.slow:.2f}"
-    return Result(seen._replace(uncertainty=uncertainty, notes=(*seen.notes, note)), said)
+    note = f"opcodes of this form were seen to run at two speeds: {speeds.fast:.2f} and {speeds.slow:.2f}"
+    seen = seen._replace(uncertainty=uncertainty, notes=(*seen.notes, note), related=speeds._asdict())
+    return Result(seen, said)
