@@ -5,6 +5,8 @@ from loops.running import observe
 
 from pyexegesis import host
 from pyexegesis.api.measure import measure
+from pyexegesis.code.listing import read_listing
+from pyexegesis.code.source import Source
 
 pytestmark = pytest.mark.skipif(host.ARCH != "aarch64", reason="needs an AArch64 host to run AArch64 code")
 EVERY_REGISTER = ",".join(map(str, range(31)))
@@ -91,3 +93,24 @@ def test_loops_run_as_loops_with_their_constants():
         "only registers and single words",
     ]
     assert all(each.is_steady and 0 < each.footprint_bytes <= 32768 for each in loops)
+
+
+def test_blocks_run_whatever_addresses_they_compute():
+    texts = [
+        "ldr x0, [x0]",
+        "mov x1, #0x1200000000; ldr x0, [x1, #8]",
+        "adrp x0, 0x5000; ldr x1, [x0, #16]; ldr w2, [x1]",
+        "mrs x0, tpidr_el0; ldr w1, [x0, #16]",
+        "stp x29, x30, [sp, #-32]!; ldr q0, [x1], #16",
+    ]
+    blocks = [b"".join(line.code for line in read_listing(Source(text), "aarch64")).hex() for text in texts]
+    assert [each.reason for each in observe(blocks=blocks).values()] == [None] * len(texts)
+
+
+def test_code_takes_a_working_set_and_data():
+    texts = [
+        "ldr x1, [x0], #64",
+        "1: ldrb w2, [x0], #1; tbz w2, #0, 2f; add x3, x3, #1; 2: cmp x0, x1; b.ne 1b",
+    ]
+    straight, loop = observe(asm=texts, working_set="256K", data="random").values()
+    assert "walks through 26" in straight.notes[-1] and loop.loop.footprint_bytes == 256 * 1024
