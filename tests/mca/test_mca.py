@@ -43,7 +43,7 @@ def test_an_edit_and_a_new_cpu_reach_llvm_mca_and_its_tests(tree, tmp_path):
 
     copies = [f"{TESTS}/{name}".replace("Znver4", "Newcore") for name in KEPT]
     assert [f"llvm/{name}" for name in made["tests"]] == copies
-    assert re.search(r"-mcpu=newcore .* 9 +\S+ +popcntq\t%rcx", (tree / copies[1]).read_text(), re.S)
+    assert re.search(r"-mcpu=newcore .* 9 +\S+ +popcntq\t%rax", (tree / copies[1]).read_text(), re.S)
     changed = regenerate_tests(tree, "x86_64", tmp_path / "o: ut/llvm-mca", ["znver4"])
     assert ([f"llvm/{name}" for name in changed.texts], changed.by_hand) == ([f"{TESTS}/{KEPT[1]}"], [])
 

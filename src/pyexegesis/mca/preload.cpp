@@ -114,6 +114,9 @@ public:
     return generated->resolveVariantSchedClass(number, instruction, info, cpu);
   }
 
+  // Only the generated class knows the aliases of CPUs.
+  bool isCPUStringValid(StringRef cpu) const override { return generated->isCPUStringValid(cpu); }
+
   unsigned getHwModeSet() const override { return installed->getHwModeSet(); }
 
   unsigned getHwMode(HwModeType type) const override { return installed->getHwMode(type); }
