@@ -115,7 +115,7 @@ class Machine:
         """For a command that must exit 0, and whose summary says why if it does not."""
         code = self.run(name, *arguments, is_busy=is_busy).exit_code
         summary = (self.folder / name).read_text()
-        print(f"  {summary.partition('Classes')[0] if code else summary.splitlines()[-1]}", flush=True)
+        print(f"  {summary.partition('Causes')[0] if code else summary.splitlines()[-1]}", flush=True)
         return code
 
 

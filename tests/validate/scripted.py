@@ -38,10 +38,10 @@ class ScriptedMeasurer(Measurer):
 
     processors = machines = ()
 
-    def __init__(self, hardware, cpus=("znver3",), model=None, stop_after=None):
+    def __init__(self, hardware, cpus=("znver3",), model=None, stop_after=None, arch="x86_64"):
         self.hardware = hardware
         self.model = model
-        self.processors = [resolve(cpu, "x86_64", model) for cpu in cpus]
+        self.processors = [resolve(cpu, arch, model) for cpu in cpus]
         self.machines = [
             MachineInfo(f"{each.id}-host", each.id, each.model_id, {}) for each in self.processors
         ]
@@ -54,7 +54,8 @@ class ScriptedMeasurer(Measurer):
                 if len(self.measured) == self._stop_after:
                     raise KeyboardInterrupt
                 self.measured.append((task, seed))
-                yield judge(result_of(self._record(processor.id, task, seed)).observation, processor)
+                seen = result_of(self._record(processor.id, task, seed)).observation
+                yield judge(seen._replace(arch=processor.arch), processor)
 
     def _record(self, cpu, task, seed):
         details = {"machine": f"{cpu}-host"}

@@ -22,9 +22,15 @@ def load_results(
     arch: str | None = None,
     model: StrPath | None = None,
     accepted: StrPath | None = None,
+    causes: str | Iterable[str] = (),
+    classes: str | Iterable[str] = (),
+    opcodes: str | Iterable[str] = (),
     warn: Warn = warnings.warn,
 ) -> Results:
-    """Result files or runs; by default the latest run. With `cpu` or `model` they are judged again."""
+    """Result files or runs; by default the latest run. With `cpu` or `model` they are judged again.
+
+    `causes`, `classes` and `opcodes` keep only what they match. Each takes commas and globs.
+    """
     model = model_file(model, warn)
     sources = list(sources) or ["latest"]
     allowed = accepted_file.read_accepted(accepted)
@@ -43,7 +49,12 @@ def load_results(
     allowed.check_names({each.observation.cpu for each in saved.records}, warn)
     run = saved.run
     fail_on: FailOn = run.options["fail_on"] if run else "new"
-    review = Review(saved.merged(), saved.standings, allowed, fail_on, run.errors if run else ())
+    judged_by = ({**run.options, **options} if run else options).get("model")
+    review = Review(saved.merged(), saved.standings, allowed, fail_on, run.errors if run else (), judged_by)
+    if causes or classes or opcodes:
+        from pyexegesis.validate.filters import filtered
+
+        review = filtered(review, causes, classes, opcodes)
     files = [os.path.abspath(path) for path in (*sources, accepted) if path and os.path.isfile(path)]
     if run:
         with Database(saved.db) as database:

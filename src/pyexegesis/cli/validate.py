@@ -135,6 +135,11 @@ def conclude(results: "Results", reports: Reports) -> NoReturn:
 @click.option("--cpu", metavar="ID", help="Judge again, by this CPU's model. [default: the saved verdicts]")
 @arch_option
 @model_option
+@click.option(
+    "--cause", "causes", metavar="NAMES", multiple=True, help="Only these: names, FILE:LINE or globs."
+)
+@click.option("--class", "classes", metavar="NAMES", multiple=True, help="Only these scheduling classes.")
+@click.option("--opcode", "opcodes", metavar="NAMES", multiple=True, help="Only these: commas and globs.")
 @click.option("--tablegen", is_flag=True, help="Print TableGen that fits the model to the findings.")
 @click.option("--like", metavar="CPU", help="With --tablegen: draft a whole model, starting from this CPU's.")
 @report_options
@@ -145,6 +150,7 @@ def report_command(sources: tuple[str, ...], tablegen: bool, like: str | None, *
 
     \b
     pyexegesis report --html report.html
+    pyexegesis report --cause 'WriteFAdd*'
     pyexegesis report results.jsonl --tablegen -o fixes.td
     """
     from pyexegesis.api.report import load_results, write_tablegen

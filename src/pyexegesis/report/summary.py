@@ -1,23 +1,29 @@
-"""A review in a screenful: what fails the run, what is new, and the classes that matter most."""
+"""A review in a screenful: what fails the run, what is new, and the causes that matter most."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.ranking import ClassFindings, impact_of
+from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
+from pyexegesis.formats.wrapping import wrapped
 from pyexegesis.formats.writing import shortened, table
+from pyexegesis.report.causes import code_errors, error_note, error_text
 from pyexegesis.report.machine import differing_rows
-from pyexegesis.report.wording import TITLES, diagnosis, measured_text, movement_text, reproducing_command
+from pyexegesis.report.wording import TITLES, finding_text, measured_text, movement_text, reproducing_command
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
+
+if TYPE_CHECKING:
+    from pyexegesis.analysis.causes import Cause
 
 _MOST_ROWS = 20  # a screenful
 _NOTHING_NEW = "Nothing new to report."
 _FAILING = "Findings that fail this run"
-_SECTIONS = (_FAILING, TITLES["new"], TITLES["changed"], TITLES["fixed"])
+_CHOSEN, _WITHOUT_CAUSE = "Findings", "Findings on code that no edit above helps"
+_LONGEST_NAME = 32  # of a cause; compiled tables join the names of all of a class's opcodes into one
 _STATUSES = {"ok": "measured", "unstable": "unstable", "failed": "failed", "unsupported": "unsupported"}
 _VERDICTS = {
     "agrees": "agree",
@@ -41,41 +47,52 @@ def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
     """With `most_rows` 0, nothing is left out."""
     review = results.review
     sections = ["\n".join([printable(results.name), *_count_lines(review)])]
-    by_title: dict[str, list[Check]] = {title: [] for title in _SECTIONS}
+    by_title: dict[str, list[Check]] = defaultdict(list)
     for check, standing in review.findings:
-        if title := _section_of(standing, review):
+        if title := _section_of(check, standing, review):
             by_title[title].append(check)
     listed: list[Check] = []
-    for title, checks in by_title.items():
-        if checks:
+
+    def add_findings(*titles: str) -> None:
+        for title in filter(by_title.__contains__, titles):
+            checks = by_title[title]
             checks.sort(key=lambda each: (review.standings[each.key].state not in ALARMS, -impact_of(each)))
             rows = [_finding_row(review, check) for check in checks[: most_rows or None]]
             sections.append(f"{title}:\n{shortened_table(rows, len(checks))}")
-            listed += checks[:1]
+            listed.append(checks[0])
+
+    add_findings(_FAILING, TITLES["new"], TITLES["changed"], TITLES["fixed"])
     sections += _setup_change(results)
     if differing := [each for each in review.facts if each.fact.verdict == "differs" and each.standing]:
         rows = list(differing_rows([each.fact for each in differing], len(review.counts) > 1))
         sections.append(f"The core as a whole:\n{shortened_table(rows[: most_rows or None], len(rows))}")
-    if groups := review.groups:
-        rows = [_class_row(review, group) for group in groups[: most_rows or None]]
-        title = "Classes, by size of error and by how commonly compilers emit them:"
-        sections.append(f"{title}\n{shortened_table(rows, len(groups))}")
-        example = next(iter(listed), groups[0].findings[0])
+    sections += map(wrapped, code_errors(review))
+    if causes := review.causes:
+        sections.append(_causes_text(review, causes, most_rows))
+        listed += causes[0].findings[:1]
+    add_findings(_CHOSEN, _WITHOUT_CAUSE)
+    for example in listed[:1]:
         sections.append(
             f"To see the first again: {printable(reproducing_command(example.observation, results.options))}"
         )
     return "\n\n".join([*sections, conclusion(review)])
 
 
-def _section_of(standing: Standing, review: Review) -> str | None:
-    """Findings that have no baseline are left to the table of classes."""
+def _section_of(check: Check, standing: Standing, review: Review) -> str | None:
+    """Findings that have no baseline are left to the table of causes."""
     if review.fails(standing.state) and standing.state != "found":
         return _FAILING
     if standing.state in ALARMS:
         return TITLES["new"]
     if standing.state == "fixed":
         return TITLES["fixed"]
-    return TITLES["changed"] if _has_only_changed(standing) else None
+    if _has_only_changed(standing):
+        return TITLES["changed"]
+    if check.verdict != "differs":
+        return None
+    if review.is_narrowed or not review.causes:
+        return _CHOSEN
+    return None if check.key in review.cause_of else _WITHOUT_CAUSE
 
 
 def shortened_table(rows: Sequence[Mapping[str, Any]], total: int) -> str:
@@ -113,31 +130,48 @@ def _setup_change(results: Results) -> Iterator[str]:
 
 def _finding_row(review: Review, check: Check) -> dict[str, Any]:
     cpu, opcode, mode, path = check.model_key
-    standing = review.standings[check.key]
+    standing, cause = review.standings[check.key], review.cause_of.get(check.key)
     return {
         "cpu": cpu if len(review.counts) > 1 else "",
-        "opcode": opcode,
+        "opcode": shortened(check.observation.name, _LONGEST_NAME)
+        if check.observation.name and not check.observation.opcode
+        else opcode,
         "mode": mode,
         "path": path,
         "measured": measured_text(check),
         "model": check.model,
         "state": standing.state,
-        "cause": movement_text(check, standing),
+        "moved": movement_text(check, standing),
+        "cause": shortened(cause.definition.name, _LONGEST_NAME) if cause else "",
     }
 
 
-def _class_row(review: Review, group: ClassFindings) -> dict[str, Any]:
-    worst = group.findings[0]
-    return {
-        "cpu": group.cpu if len(review.counts) > 1 else "",
-        "class": shortened(group.sched_class),
-        "mode": group.mode,
-        "opcodes": f"{len(group.opcodes)} of {group.measured_opcodes}",
-        "for example": f"{worst.key.subject} {worst.model_key.path}".rstrip(),
-        "measured": measured_text(worst),
-        "model": worst.model,
-        "diagnosis": diagnosis(group),
-    }
+def _causes_text(review: Review, causes: Sequence["Cause"], most_rows: int) -> str:
+    shown = causes[: most_rows or None]
+    rows = [
+        {
+            "cpu": cause.cpu if len(review.counts) > 1 else "",
+            "cause": shortened(cause.definition.name, _LONGEST_NAME),
+            "line": cause.definition.location,
+            "findings": len(cause.findings),
+            "removes": cause.removes if cause.edit else None,
+            "breaks": cause.breaks or None,
+            "error": error_text(cause),
+            "edit": cause.edit or _example(cause.findings[0]),
+        }
+        for cause in shown
+    ]
+    title = "Causes, by their findings and by how commonly compilers emit the opcodes:"
+    text = f"{wrapped(title)}\n{shortened_table(rows, len(causes))}"
+    notes = [error_note(causes)] if any(row["error"] for row in rows) else []
+    if len(shown) < len(causes):
+        part, whole = [sum(len(each.findings) for each in some) for some in (shown, causes)]
+        notes.append(f"These have {part / whole:.0%} of the findings; `report --cause NAME` lists them.")
+    return "\n".join([text, *map(wrapped, notes)])
+
+
+def _example(check: Check) -> str:
+    return f"for example {check.key.subject} {finding_text(check)}"
 
 
 def conclusion(review: Review) -> str:

@@ -1,7 +1,9 @@
 """How every report words a finding, and the command that measures it again."""
 
+import glob
+import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyexegesis.analysis.assessment import PORTS_DIFFER
@@ -162,18 +164,33 @@ def command_options(record: Observation, options: Mapping[str, Any]) -> str:
     words += [
         word for name in ("model", "tables") if options.get(name) for word in (f"--{name}", options[name])
     ]
-    if record.opcode is None:
-        is_file = isinstance(options.get("snippet"), str) and options["snippet"] != "-"
-        words += (
-            ["--snippet", options["snippet"]]
-            if is_file
-            else ["--asm", options.get("asm") or "\n".join(record.asm)]
-        )
-    return shlex.join(words)
+    return shlex.join(words if record.opcode else [*words, *_code_options(record, options)])
+
+
+def _code_options(record: Observation, options: Mapping[str, Any]) -> list[str]:
+    if options.get("code") and record.function:
+        return ["--code", options["code"], "--function", glob.escape(record.function)]
+    if _is_block(record):
+        return ["--blocks", "-"]
+    if isinstance(options.get("snippet"), str) and options["snippet"] != "-":
+        return ["--snippet", options["snippet"]]
+    return ["--asm", options["asm"] if isinstance(options.get("asm"), str) else _one_text(record.asm)]
+
+
+def _is_block(record: Observation) -> bool:
+    return (
+        not record.opcode and not record.function and bool(re.fullmatch("([0-9a-f]{2})+", record.name or ""))
+    )
+
+
+def _one_text(lines: Sequence[str]) -> str:
+    """On one line, which can be copied from a terminal, unless a comment would take the rest of it."""
+    return ("\n" if any(re.search("# |//", line) for line in lines) else "; ").join(lines)
 
 
 def reproducing_command(record: Observation, options: Mapping[str, Any]) -> str:
     if record.is_fact:
         return f"pyexegesis machine {shlex.quote(record.subject)} {command_options(record, options)}"
     what = f" --opcode {shlex.quote(record.opcode)}" if record.opcode else ""
-    return f"pyexegesis measure --mode {record.mode}{what} {command_options(record, options)}"
+    command = f"pyexegesis measure --mode {record.mode}{what} {command_options(record, options)}"
+    return f"echo {record.name} | {command}" if _is_block(record) else command

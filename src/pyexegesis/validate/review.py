@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.analysis.ranking import ClassFindings, group_by_class
 from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.core.changes import FailOn, Standing, State, fails
 from pyexegesis.core.facts import Fact
+from pyexegesis.core.files import StrPath
 from pyexegesis.core.keys import Key
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, MeasurementError
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.validate.accepted import Accepted
+
+if TYPE_CHECKING:
+    from pyexegesis.analysis.causes import Cause
 
 
 class ReviewedFact(NamedTuple):
@@ -31,8 +35,14 @@ class Review:
         accepted: Accepted,
         fail_on: FailOn = "new",
         errors: Sequence[str] = (),
+        model: StrPath | None = None,
     ) -> None:
-        """`standings` is None where there is no baseline. `errors` says why the results are not reliable."""
+        """`standings` is None where there is no baseline. `errors` says why the results are not reliable.
+
+        `model` is the file that judged them, where that is known.
+        """
+        self.model = model
+        self.is_narrowed = False
         self.checked = list(checked)
         self.checks = checks_of(self.checked)
         if standings is None:
@@ -66,6 +76,36 @@ class Review:
         return group_by_class(
             check for check in self.checks if check.verdict != "differs" or check.key in self.standings
         )
+
+    @cached_property
+    def causes(self) -> list["Cause"]:
+        """The findings by the definition to edit, the most important first."""
+        if not any(check.verdict == "differs" for check, _ in self.findings):
+            return []
+        from pyexegesis.analysis.causes import find_causes
+
+        return find_causes(self.checks, self.standings, self.model)
+
+    @cached_property
+    def cause_of(self) -> dict[Key, "Cause"]:
+        return {check.key: cause for cause in self.causes for check in cause.findings}
+
+    def narrowed(self, results: Iterable[Result], causes: Iterable["Cause"] | None = None) -> "Review":
+        """Some of its records; with `causes`, only theirs. A cause keeps the figures of the whole."""
+        causes = None if causes is None else list(causes)
+        keys = (
+            self.standings.keys()
+            if causes is None
+            else {check.key for each in causes for check in each.findings}
+        )
+        kept = [each for each in results if causes is None or any(check.key in keys for check in each.checks)]
+        standings = {check.key: self.standings[check.key] for check in checks_of(kept) if check.key in keys}
+        review = Review(kept, standings, Accepted({}), self.fail_on, (), self.model)
+        review.errors, review.is_narrowed = self.errors, True
+        review.causes = [
+            each for each in self.causes if any(check.key in standings for check in each.findings)
+        ]
+        return review
 
     @cached_property
     def facts(self) -> list[ReviewedFact]:
@@ -122,6 +162,7 @@ class Review:
                         "model": check.model,
                         "readings": check.readings,
                         **standing._asdict(),
+                        "cause": cause.name if (cause := self.cause_of.get(check.key)) else None,
                     }
                     for check, standing in self.findings_of(result.checks)
                 ],

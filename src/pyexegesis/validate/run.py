@@ -158,7 +158,9 @@ class _RunInProgress:
             *self._measurer.absences(),
         ]
         errors = errors or [*widespread_failures(records), *_nothing_measured(checked)]
-        review = Review(checked, standings, self._accepted, self._policy.fail_on, errors)
+        review = Review(
+            checked, standings, self._accepted, self._policy.fail_on, errors, self._options["model"]
+        )
         journal.add_machines(self._measurer.machines)  # some may have joined since the start
         journal.finish(review.findings, updates, review.counts, errors, review.exit_code, not rounds.lost)
         return review

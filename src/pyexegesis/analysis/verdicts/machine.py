@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 from pyexegesis.analysis.assessment import Assessment, compared, inconclusive
 from pyexegesis.analysis.verdicts.port_names import counterparts
@@ -21,6 +22,14 @@ _RATES = ("loads", "stores", "accesses", "vector_loads", "vector_stores", "branc
 _RATE_NAMES = frozenset(f"{name}_per_cycle" for name in _RATES)
 
 
+class Parameter(NamedTuple):
+    """Where a model keeps a value of the core."""
+
+    name: str
+    location: str
+    value: int  # zero and below stand for no limit
+
+
 def judge_fact(seen: Observation, model: Model, processor: Processor) -> Assessment:
     """No verdict where models have no such thing, or this one leaves it out."""
     isa, name = load_isa(processor.arch), seen.subject
@@ -30,8 +39,8 @@ def judge_fact(seen: Observation, model: Model, processor: Processor) -> Assessm
     if seen.mode == "port_set":
         return _judge_port_set(seen, model, isa)
     if seen.mode == "parameter" and name not in _RATE_NAMES:
-        value = _parameter(name, model, _probes(processor), isa)
-        return Assessment() if value is None else compared(seen, value)
+        value = parameter_of(name, model, processor).value
+        return compared(seen, float(value)) if value > 0 else Assessment()
     for prediction in map(model.predict, instructions):
         if isinstance(prediction, NoPrediction):
             return inconclusive(prediction.reason)
@@ -49,31 +58,29 @@ def _probes(processor: Processor) -> CoreProbes:
     return load_arch(processor.arch).core_probes(processor.name, processor.features)
 
 
-def _parameter(name: str, model: Model, probes: CoreProbes, isa: InstructionSet) -> float | None:
+def parameter_of(name: str, model: Model, processor: Processor) -> Parameter:
     machine, unit = model.machine, model.machine.retire_unit
-    queues = {"load_queue": machine.load_queue, "store_queue": machine.store_queue}
-    values = {
-        "dispatch_width": machine.issue_width,
-        "retire_width": unit and unit.retired_per_cycle,
-        # As in llvm-mca. A buffer of one entry only marks a core that runs in order.
-        "reorder_buffer": (unit and unit.reorder_buffer_size)
-        or machine.uop_buffer_size * (machine.uop_buffer_size > 1),
-        "mispredict_penalty": machine.mispredict_penalty,
-        "load_latency": machine.load_latency,
-        **{queue: resource and model.resources[resource].buffer_size for queue, resource in queues.items()},
+    fields = {
+        "dispatch_width": ("IssueWidth", machine.issue_width),
+        "mispredict_penalty": ("MispredictPenalty", machine.mispredict_penalty),
+        "load_latency": ("LoadLatency", machine.load_latency),
+        # A buffer of one entry only marks a core that runs in order.
+        "reorder_buffer": ("MicroOpBufferSize", machine.uop_buffer_size * (machine.uop_buffer_size > 1)),
     }
-    if kind := probes.registers.get(name):
-        values[name] = next(
-            (
-                file.registers
-                for file in machine.register_files
-                for cost in file.costs
-                if kind.named[0] in isa.register_classes.get(cost.register_class, ())
-            ),
-            None,
-        )
-    # Zero and below stand for no limit.
-    return float(value) if isinstance(value := values.get(name), int) and value > 0 else None
+    found = {fact: Parameter(field, machine.location, value) for fact, (field, value) in fields.items()}
+    if unit:
+        found["retire_width"] = Parameter("RetireControlUnit", unit.location, unit.retired_per_cycle)
+    if unit and unit.reorder_buffer_size:  # as in llvm-mca
+        found["reorder_buffer"] = Parameter("RetireControlUnit", unit.location, unit.reorder_buffer_size)
+    for fact, queue in (("load_queue", machine.load_queue), ("store_queue", machine.store_queue)):
+        if resource := queue and model.resources[queue]:
+            found[fact] = Parameter(f"{queue}.BufferSize", resource.location, resource.buffer_size)
+    if kind := _probes(processor).registers.get(name):
+        classes = load_isa(processor.arch).register_classes
+        for file in reversed(machine.register_files):
+            if any(kind.named[0] in classes.get(cost.register_class, ()) for cost in file.costs):
+                found[name] = Parameter(file.name, file.location, file.registers)
+    return found.get(name, Parameter(name, machine.location, 0))
 
 
 def _is_idiom(instruction: Instruction, is_move: bool, model: Model, isa: InstructionSet) -> bool:

@@ -8,6 +8,7 @@ from pyexegesis.analysis.verdicts.port_names import Naming
 from pyexegesis.analysis.verdicts.uops import judge_count, with_ports
 from pyexegesis.arch import load_arch
 from pyexegesis.core.observation import Observation
+from pyexegesis.isa import Instruction
 from pyexegesis.model.model import Model
 from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.sequence import steady_state, unmodelled_prefixes
@@ -16,15 +17,19 @@ from pyexegesis.tables import InstructionSet
 _CONTROL_FLOW = frozenset({"branch", "call", "return"})
 
 
-def judge_snippet(seen: Observation, model: Model, naming: Naming, isa: InstructionSet) -> Assessment:
+def instructions_of(seen: Observation, isa: InstructionSet) -> list[Instruction]:
     instructions = list(map(cache(isa.parse_instruction), seen.instructions))
-    if not instructions:
-        return inconclusive("the snippet has no instruction to look up")
-    costly = load_arch(isa.arch).costly_prefixes
     if len(seen.asm) == len(instructions):
         for index, line in enumerate(seen.asm):
-            if line.startswith(costly):
+            if line.startswith(load_arch(isa.arch).costly_prefixes):
                 instructions[index] = with_prefixes(instructions[index], (line.split()[0],))
+    return instructions
+
+
+def judge_snippet(seen: Observation, model: Model, naming: Naming, isa: InstructionSet) -> Assessment:
+    instructions = instructions_of(seen, isa)
+    if not instructions:
+        return inconclusive("the snippet has no instruction to look up")
     steady = steady_state(model, instructions, isa)
     if steady.unmodelled:
         return inconclusive(f"no values for {', '.join(steady.unmodelled)}")

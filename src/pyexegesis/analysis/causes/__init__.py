@@ -1,0 +1,75 @@
+"""Findings grouped by cause: the one definition of a model's source whose edit fixes them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from pyexegesis.analysis.causes.cause import Cause, causes_by_class
+from pyexegesis.analysis.causes.search import Search
+from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.ranking import impact_of
+from pyexegesis.core.files import StrPath
+from pyexegesis.core.keys import Key
+from pyexegesis.core.processes import collector_paused
+from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.model.processor import Processor, resolve
+
+__all__ = ["Cause", "chosen", "find_causes", "judging_processor"]
+
+
+def find_causes(checks: Iterable[Check], findings: Collection[Key], model: StrPath | None) -> list[Cause]:
+    """The most important first. `model` is the file that judged the checks, if that is known."""
+    by_cpu: dict[str, list[Check]] = defaultdict(list)
+    for check in checks:
+        by_cpu[check.key.cpu].append(check)
+    causes = []
+    with collector_paused():
+        for own in by_cpu.values():
+            if wrong := [check for check in own if check.verdict == "differs" and check.key in findings]:
+                processor = judging_processor(wrong[0], model)
+                has_source = processor and not processor.models.is_fitted
+                causes += (
+                    Search(own, findings, processor).causes()
+                    if processor and has_source
+                    else causes_by_class(wrong)
+                )
+    return _ranked(causes)
+
+
+def judging_processor(check: Check, model: StrPath | None) -> Processor | None:
+    """None if the model that judged it is not at hand: another's lines would be the wrong ones to edit."""
+    for file in dict.fromkeys([model, None]):
+        try:
+            processor = resolve(check.key.cpu, check.observation.arch, file)
+        except InputError:
+            continue
+        if processor.model and processor.model_id == check.assessment.model_id:
+            return processor
+    return None
+
+
+def chosen(causes: Sequence[Cause], patterns: Iterable[str]) -> list[Cause]:
+    """Those with a name, a FILE:LINE or a kind that one of the globs matches."""
+    picked: set[int] = set()
+    for pattern in patterns:
+        found = {
+            at
+            for at, cause in enumerate(causes)
+            if pattern == cause.name
+            or any(fnmatchcase(text.lower(), pattern.lower()) for text in cause.definition)
+        }
+        if not found:
+            known = [text for cause in causes for text in cause.definition[1:]]
+            raise unknown_name("cause", pattern, known, "`pyexegesis report --top 0` lists the causes")
+        picked |= found
+    return [causes[at] for at in sorted(picked)]
+
+
+def _ranked(causes: Sequence[Cause]) -> list[Cause]:
+    """By their share of the findings and their share of the findings' weight, which count alike."""
+    weights = [sum(map(impact_of, cause.findings)) for cause in causes]
+    count, weight = sum(len(cause.findings) for cause in causes), sum(weights) or 1
+    order = sorted(
+        range(len(causes)), key=lambda at: -len(causes[at].findings) / count - weights[at] / weight
+    )
+    return [causes[at] for at in order]

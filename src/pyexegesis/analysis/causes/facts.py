@@ -1,0 +1,106 @@
+"""The definition behind each fact about the core as a whole, and its edit in words."""
+
+from collections.abc import Iterable
+
+from pyexegesis.analysis.causes.shared import resource_definition, width_definition
+from pyexegesis.analysis.causes.words import some_of
+from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.verdicts.machine import parameter_of
+from pyexegesis.arch import load_arch
+from pyexegesis.model.definitions import Definition
+from pyexegesis.model.edits import Edit
+from pyexegesis.model.model import Model
+from pyexegesis.model.processor import Processor
+from pyexegesis.tables import load_isa
+
+_IDIOM_LISTS = {
+    "zero_idiom": "IsZeroIdiomFunction",
+    "dependency_breaker": "IsDepBreakingFunction",
+    "eliminated_move": "IsOptimizableRegisterMove",
+}
+
+
+def measured_core(facts: Iterable[Check], model: Model) -> Edit:
+    """The width and the sizes that were found exactly, or that a bound shows to be wrong."""
+    width, sizes = None, {}
+    for check in facts:
+        if check.bound == "exact" or check.verdict == "differs":
+            size = round(check.value if check.verdict == "differs" else check.model or 0)
+            if check.key.subject == "dispatch_width":
+                width = size
+            elif (name := _resource_of_set(check, model)) and size > 0:
+                sizes[name] = size
+    return Edit(issue_width=width, sizes=sizes)
+
+
+def _resource_of_set(check: Check, model: Model) -> str | None:
+    names = check.assessment.notes if check.key.mode == "port_set" else ()
+    return next((name for name in names if name in model.resources), None)
+
+
+def definition_of_fact(check: Check, model: Model, processor: Processor, cpu_place: str) -> Definition:
+    mode, subject, machine = check.key.mode, check.key.subject, model.machine
+    if subject == "dispatch_width":
+        return width_definition(model)
+    if name := _resource_of_set(check, model):
+        return resource_definition(model, name)
+    if mode in _IDIOM_LISTS:
+        idioms = [
+            each
+            for rule in model.rules.values()
+            for each in {"zero_idiom": rule.zero_idioms, "dependency_breaker": rule.dependency_breakers}.get(
+                mode, ()
+            )
+        ]
+        return Definition(
+            "machine", _IDIOM_LISTS[mode], next((each.location for each in idioms), machine.location)
+        )
+    if mode == "fusion":
+        return tuning_definition(cpu_place)
+    if mode == "bypass":
+        return Definition("machine", "SchedReadAdvance", machine.location)
+    return Definition("machine", *parameter_of(subject, model, processor)[:2])
+
+
+def tuning_definition(cpu_place: str) -> Definition:
+    """Fusion and false dependencies are no part of a scheduling model."""
+    return Definition("machine", "TuneFeatures", cpu_place)
+
+
+def is_expressible(check: Check, processor: Processor) -> bool:
+    """Whether one value, list or feature of LLVM's is sure to say what was measured."""
+    if check.key.mode == "latency":
+        return _feature(check, processor) is not None
+    return check.key.mode in _IDIOM_LISTS or (check.key.mode == "parameter" and not is_rate(check))
+
+
+def is_rate(check: Check) -> bool:
+    return check.key.subject.endswith("_per_cycle")
+
+
+def _feature(check: Check, processor: Processor) -> str | None:
+    opcode = load_isa(processor.arch).opcode(check.key.subject)
+    return load_arch(processor.arch).false_dependency_feature(opcode)
+
+
+def fact_edit(findings: Iterable[Check], processor: Processor) -> str:
+    """What to change, for findings that have one definition."""
+    steps: dict[str, list[str]] = {}
+    for check in findings:
+        mode, subject = check.key.mode, check.key.subject
+        if mode == "latency":
+            feature = _feature(check, processor)
+            verb = f"add {feature} for" if feature else "no feature tells of the false dependency of"
+            steps.setdefault(verb, []).append(subject)
+        elif mode == "bypass":
+            steps.setdefault("add reads that tell domains apart, for", []).append(subject)
+        elif mode in _IDIOM_LISTS or mode == "fusion":
+            verb = "add" if check.value else "remove"
+            steps.setdefault(f"{verb} the fusion of" if mode == "fusion" else verb, []).append(subject)
+        else:
+            value = {"lower": "at least ", "upper": "at most "}.get(
+                check.bound, ""
+            ) + f"{round(check.value, 1):g}"
+            name = subject.replace("_per_", " a ").replace("_", " ")
+            steps[f"{name} {round(check.model or 0, 1):g} -> {value}"] = []
+    return "; ".join(f"{verb} {some_of(names)}".rstrip() for verb, names in steps.items())
