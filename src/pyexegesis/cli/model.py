@@ -10,7 +10,6 @@ from pyexegesis.cli.options import (
     arch_option,
     cpus_option,
     db_option,
-    file_option,
     measuring_options,
     model_option,
     output_options,
@@ -18,7 +17,6 @@ from pyexegesis.cli.options import (
     warn,
     with_progress,
 )
-from pyexegesis.core.files import declare_output
 from pyexegesis.formats.writing import FORMATS, write_records
 from pyexegesis.model.models import is_model_file
 from pyexegesis.report.predictions import chain_text, machine_text, problem_text
@@ -66,7 +64,7 @@ def import_command(output_format: str, **options: Any) -> None:
 
 @command.command("fit")
 @click.argument("sources", metavar="[RESULTS]...", nargs=-1)
-@file_option("--output", "-o", declare=declare_output, help="The model file to write.")
+@click.option("--output", "-o", metavar="FILE", help="The model file to write.")
 @db_option
 @measuring_options
 @click.option(
