@@ -8,11 +8,11 @@ from pyexegesis.isa import Instruction
 from pyexegesis.model.class_operations import class_operation
 from pyexegesis.model.fitted import FittedModel
 from pyexegesis.model.model import Model
-from pyexegesis.model.operations import Operation, Part, Write
+from pyexegesis.model.operations import PASSED_ON, Operation, Part, Write
 from pyexegesis.model.types import RegisterFile
 from pyexegesis.tables import InstructionSet
 
-_MOST_REMEMBERED = 8192  # instructions: compiled code repeats most of its own, and these take a few MB
+MOST_REMEMBERED = 8192  # instructions: compiled code repeats most of its own, and these take a few MB
 
 
 class Wait(NamedTuple):
@@ -37,11 +37,11 @@ class Renamed(NamedTuple):
 def operations_of(model: Model, isa: InstructionSet) -> Callable[[Instruction], Operation]:
     """The model's way to tell what an instruction does."""
     if not isinstance(model, FittedModel):
-        return lru_cache(_MOST_REMEMBERED)(partial(class_operation, model, isa))
+        return lru_cache(MOST_REMEMBERED)(partial(class_operation, model, isa))
 
     from pyexegesis.model.timed_operations import TimedOperations
 
-    return lru_cache(_MOST_REMEMBERED)(TimedOperations(model, isa).operation)
+    return lru_cache(MOST_REMEMBERED)(TimedOperations(model, isa).operation)
 
 
 class Renamer:
@@ -96,6 +96,9 @@ class Renamer:
         results, is_zero = self._results, operation.is_zero
         for part in operation.parts:
             for _, places, cycles, kind, _ in part.writes:
+                if kind == PASSED_ON:
+                    source = results.get(part.reads[0].places[0])
+                    kind = source[2] if source else 0
                 result = self.parts, cycles, kind, is_zero
                 for place in places:
                     results[place] = result

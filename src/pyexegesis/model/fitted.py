@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pyexegesis.arch import load_arch
+from pyexegesis.core.ports import ports_of
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ArchName, Instruction
 from pyexegesis.model.model import Model, NoPrediction, Prediction
@@ -16,6 +17,8 @@ from pyexegesis.tables.pack import Rows, split_rows
 
 FIT_VERSION = 1
 FITTED = "fitted"  # the entry that marks a model file as one of these
+ROLES = "role"  # the kind of fact that names the ports of plain instructions
+TAKEN = "taken branches"  # what they hold
 MEMORY = "memory"
 LOCK, LOCKED_UPDATE = "lock", "locked_update"  # the prefix, and the fact that gives its cycles
 Facts = Mapping[str, Mapping[str, Mapping[str, Any]]]
@@ -37,9 +40,8 @@ class Timing(NamedTuple):
     holds: Mapping[str, float]  # cycles on what is no port
     throughput: float
     renames: bool = False  # a renamer may pass its data between a store and a load
-    domain: str = ""  # of vector work, as `bypass` facts name it
     short_chain: float = 0  # cycles that its paths save while the scheduler has room
-    slowest: float = 0  # the latency for other values than these, where they matter
+    slowest: float = 0  # cycles that other values than the quickest add to its paths
     borrowed: Sequence[str] = ()  # the modes that could not be measured, and are LLVM's
 
 
@@ -58,6 +60,10 @@ class FittedModel(Model):
     def related(self, name: str, kind: str = "parameter") -> Mapping[str, Any]:
         return self.facts.get(kind, {}).get(name) or {}
 
+    def ports_of(self, role: str) -> frozenset[str]:
+        """Of a plain `integer` operation, `load`, `store` or `vector_load`. None if they are unknown."""
+        return units_of_set(self.related(role, ROLES).get("ports", "p"))
+
     def predict(self, instruction: Instruction, cpp: Assumed = NOTHING) -> Prediction | NoPrediction:
         """A class has only whole cycles, so the rate is the one that was measured."""
         prediction, timing = super().predict(instruction, cpp), self.timing(instruction.opcode.name)
@@ -74,13 +80,18 @@ class FittedModel(Model):
         start, end = plain_end(source, self.arch), plain_end(destination, self.arch)
         for results, sources in timing.paths if timing and MEMORY not in (start, end) else ():
             if end in results and start in sources:
-                return sources[start]
+                return sources[start] + (timing.slowest if timing else 0)
         return super().path_latency(instruction, source, destination, producer)
 
 
 def parameter(facts: Facts, name: str, default: float = 0, kind: str = "parameter") -> float:
     value: float = facts.get(kind, {}).get(name, {}).get("value", default)
     return value
+
+
+@cache
+def units_of_set(name: str) -> frozenset[str]:
+    return frozenset([f"p{port}" for port in ports_of(name)])
 
 
 @cache

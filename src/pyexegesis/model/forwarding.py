@@ -5,6 +5,9 @@ meet only if they do so whatever the inputs are.
 """
 
 from collections.abc import Sequence
+import re
+from math import gcd
+from itertools import accumulate
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
@@ -13,24 +16,34 @@ from pyexegesis.arch.abi import GPRS
 from pyexegesis.arch.pipeline import Address
 from pyexegesis.codec import EncodingError, load_codec
 from pyexegesis.isa import Instruction
+from pyexegesis.model.dataflow import MOST_REMEMBERED
 from pyexegesis.model.operations import Operation
 from pyexegesis.tables import InstructionSet
 
-_MOST_REMEMBERED = 8192  # instructions
+LINE = 64  # bytes in a cache line
 _SETTLED = 3  # iterations: the first reads what the loop has not set, and two more show each address's step
 _MOST_ITERATIONS = 64  # between a store and its load; a chain through more is never the limit
 _WIDEST = 64  # bytes in an access; a wider one is followed only this far
 _MOST_PAIRS = 250_000  # of a load and a store, beyond which comparing them all takes too long
+_ALIGNED = re.compile("MOV(AP|DQA|NT)")
 
 
 class Forward(NamedTuple):
     store: int  # positions in the loop
     load: int
     iterations: int
-    is_same: bool  # in address and size
+    is_at_start: bool  # of the store's bytes
     is_inside: bool  # the store has all of the load's bytes
     is_alike: bool  # the same registers make up both addresses
-    is_relative: bool
+    is_thread_local: bool
+
+
+class Split(NamedTuple):
+    """An access that crosses a cache line, if the registers of its address point to the start of one."""
+
+    position: int
+    share: float  # of the iterations
+    is_store: bool
 
 
 class _Access(NamedTuple):
@@ -44,38 +57,32 @@ class Addresses:
     def __init__(self, isa: InstructionSet) -> None:
         self._isa, self._arch = isa, load_arch(isa.arch)
         self._rules = self._arch.pipeline()
-        self._address = lru_cache(_MOST_REMEMBERED)(self._rooted_address)
-        self._sum = lru_cache(_MOST_REMEMBERED)(self._result_sum)
+        self._address = lru_cache(MOST_REMEMBERED)(self._rooted_address)
+        self._sum = lru_cache(MOST_REMEMBERED)(self._result_sum)
 
-    def forwards(self, instructions: Sequence[Instruction], operations: Sequence[Operation]) -> list[Forward]:
-        loads, stores = (
-            {
-                position: address
-                for position, each in enumerate(operations)
-                if (each.stores if is_store else each.loads)
-                and (address := self._address(instructions[position], is_store))
-            }
-            for is_store in (False, True)
-        )
-        if not 0 < len(loads) * len(stores) <= _MOST_PAIRS:
-            return []
-        if all(any(each.is_relative for each in side.values()) for side in (loads, stores)):
-            self._place(instructions, loads, stores)
+    def follow(
+        self, instructions: Sequence[Instruction], operations: Sequence[Operation], sizes: Sequence[int]
+    ) -> tuple[list[Forward], list[Split]]:
+        loads: dict[int, Address] = {}
+        stores: dict[int, Address] = {}
+        may_split = False
+        for position, each in enumerate(operations):
+            if each.loads and (address := self._address(instructions[position], False)):
+                loads[position] = address
+                may_split = may_split or (address.offset % address.size and not address.is_relative)
+            if each.stores and (address := self._address(instructions[position], True)):
+                stores[position] = address
+                may_split = may_split or (address.offset % address.size and not address.is_relative)
+        may_forward = 0 < len(loads) * len(stores) <= _MOST_PAIRS
+        if not (may_forward or may_split):
+            return [], []
+        ends = list(accumulate(sizes))
+        for side in (loads, stores):
+            for position in [position for position, each in side.items() if each.is_relative]:
+                side[position] = side[position]._replace(offset=side[position].offset + ends[position])
         loaded, stored = self._follow(instructions, operations, loads, stores)
-        return [found for load in loaded if (found := _latest(load, stored))]
-
-    def _place(self, instructions: Sequence[Instruction], *sides: dict[int, Address]) -> None:
-        """Count relative addresses from the start of the loop."""
-        end, encode = 0, load_codec(self._isa.arch).encode
-        for position, (opcode, operands) in enumerate(instructions):
-            try:
-                end += len(encode(Instruction(self._isa.opcode(opcode.name), operands)))
-            except EncodingError:
-                continue
-            end += sum([trait.endswith("_prefix") for trait in opcode.traits])
-            for side in sides:
-                if (address := side.get(position)) and address.is_relative:
-                    side[position] = address._replace(offset=address.offset + end)
+        forwards = [found for load in loaded if (found := _latest(load, stored))] if may_forward else []
+        return forwards, _splits(instructions, loaded, stored) if may_split else []
 
     def _follow(
         self,
@@ -118,8 +125,8 @@ class Addresses:
             inputs = [values[place] for read in reads for place in read.places]
             # What it loads stands for the address, so that a pointer is the same whichever slot it is from.
             numbers = [each for each in instruction.operands if type(each) is int] if loaded is None else ()
-            value = hash((instruction.opcode.name, data, *numbers, *inputs))
-            results += [(place, value + turn) for turn, write in enumerate(writes) for place in write.places]
+            value = hash((instruction.opcode.name, data, *numbers, *inputs)) * LINE
+            results += [(place, value + (turn << 40)) for turn, write in enumerate(writes) for place in write.places]
             stored = value if is_stored else stored
         if total := self._sum(instruction):
             results.append((total[0], values.of(total[1])))
@@ -131,7 +138,7 @@ class Addresses:
             return None
         registers = self._isa.registers
         terms = [(registers[name].root if name in registers else name, n) for name, n in address.terms]
-        return Address(terms, address.offset, min(address.size, _WIDEST), address.is_relative)
+        return Address(terms, address.offset, min(address.size, _WIDEST), *address[3:])
 
     def _result_sum(self, instruction: Instruction) -> tuple[str, Address] | None:
         if step := self._rules.stack_step(instruction.opcode):
@@ -165,7 +172,7 @@ class _Values(dict[str, int]):
 
 @cache
 def _arbitrary(name: str) -> int:
-    return hash(tuple(name.encode()))
+    return hash(tuple(name.encode())) * LINE
 
 
 def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
@@ -187,9 +194,17 @@ def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
             continue
         if best is None or iterations <= best.iterations:
             is_inside = ahead <= 0 and ahead + operands.size >= size
-            is_same = is_inside and operands.size == size
-            is_alike = operands.terms == load.operands.terms
-            best = Forward(
-                position, load.position, iterations, is_same, is_inside, is_alike, operands.is_relative
-            )
+            is_alike = operands.terms == load.operands.terms and not operands.is_relative
+            best = Forward(position, load.position, iterations, not ahead, is_inside, is_alike, operands.is_thread_local)
     return best
+
+
+def _splits(instructions: Sequence[Instruction], *sides: Sequence[_Access]) -> list[Split]:
+    splits = []
+    for is_store, side in enumerate(sides):
+        for position, address, step, operands in side:
+            if not operands.is_relative and not _ALIGNED.search(instructions[position].opcode.name):
+                places = range(address % (unit := gcd(step, LINE)), LINE, unit)
+                if crossing := sum([place + operands.size > LINE for place in places]):
+                    splits.append(Split(position, crossing / len(places), bool(is_store)))
+    return splits

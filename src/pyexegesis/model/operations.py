@@ -7,6 +7,8 @@ from pyexegesis.model.fitted import Timing
 from pyexegesis.model.pressure import Demands
 from pyexegesis.model.types import RegisterFile
 
+PASSED_ON = -1  # the kind of a result that a move leaves where it was made
+
 
 class Read(NamedTuple):
     name: str
@@ -19,7 +21,7 @@ class Write(NamedTuple):
     name: str
     places: tuple[str, ...]  # all that then hold this value
     cycles: float  # from the start
-    kind: int = 0
+    kind: int = 0  # or PASSED_ON
     merged_into: str = ""  # a wider register that must be ready a cycle before this is
 
 
@@ -48,3 +50,6 @@ class Operation(NamedTuple):
     timing: Timing | None = None
     loads: bool = False
     stores: bool = False
+    is_vector: bool = False
+    moves_stack: bool = False  # a push or a pop
+    is_fused: bool = False  # into the next

@@ -33,7 +33,7 @@ def sequence_records(cpus: Sequence[Processor], name: str, lines: Sequence[Line]
     """Each record's `sequence` holds the steady state of all the lines in a loop."""
     instructions, texts = _instructions(lines), [line.text for line in lines]
     return _interleaved(
-        _records(cpu, instructions, texts, _steady(cpu, instructions, warn), name) for cpu in cpus
+        _records(cpu, instructions, texts, _steady(cpu, instructions, warn, [len(line.code) for line in lines]), name) for cpu in cpus
     )
 
 
@@ -48,7 +48,7 @@ def loop_records(
         reason = f"the bytes at offset {unknown.address - lines[0].address} are no instruction"
     records = []
     for cpu in cpus:
-        steady = dict.fromkeys(Steady._fields) if reason else _steady(cpu, instructions, warn)
+        steady = dict.fromkeys(Steady._fields) if reason else _steady(cpu, instructions, warn, [len(line.code) for line in lines])
         missing = {f"{each.opcode.name} {why}" for each in instructions if (why := cpu.missing(each.opcode))}
         status = "unsupported" if reason else "default" if cpu.require_model().is_default else "ok"
         records.append(
@@ -71,7 +71,7 @@ def _instructions(lines: Sequence[Line]) -> list[Instruction]:
     return [with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction]
 
 
-def _steady(cpu: Processor, instructions: Sequence[Instruction], warn: Warn) -> Record:
+def _steady(cpu: Processor, instructions: Sequence[Instruction], warn: Warn, sizes: Sequence[int]) -> Record:
     from pyexegesis.model.sequence import steady_state, unmodelled_prefixes
 
     model, isa = cpu.require_model(), load_isa(cpu.arch)
@@ -82,7 +82,7 @@ def _steady(cpu: Processor, instructions: Sequence[Instruction], warn: Warn) -> 
             if holds(HasPrefix(prefix), each)
         ):
             warn(f"the values for {cpu.name} leave out the cost of the {prefix} prefix")
-    steady = steady_state(model, instructions, isa)
+    steady = steady_state(model, instructions, isa, sizes)
     return {key: value for key, value in steady._asdict().items() if key != "demands"}
 
 

@@ -6,7 +6,7 @@ from itertools import combinations
 from pyexegesis.core.ports import DIGITS, ports_of
 from pyexegesis.model.types import Machine, Problem, Resource, SchedClass
 
-Demands = Mapping[frozenset[str], int]
+Demands = Mapping[frozenset[str], float]
 """Cycles that any one of a set of units can take."""
 
 

@@ -45,14 +45,15 @@ class _Bound(NamedTuple):
     name: str
 
 
-def steady_state(model: Model, instructions: Sequence[Instruction], isa: InstructionSet) -> Steady:
+def steady_state(model: Model, instructions: Sequence[Instruction], isa: InstructionSet, sizes: Sequence[int] | None = None) -> Steady:
+    """`sizes` are the bytes of each instruction, where they may not be those of its usual encoding."""
     operations = list(map(operations_of(model, isa), instructions))
     holds: dict[str, float] = {}
     through_memory: list[Dependency] = []
     if isinstance(model, FittedModel):
         from pyexegesis.model.pipeline import pipeline_of
 
-        operations, through_memory, holds = pipeline_of(model, isa).together(instructions, operations)
+        operations, through_memory, holds = (pipeline := pipeline_of(model, isa)).together(instructions, operations, sizes)
     operations, links = steady_steps(Renamer(model, isa), operations)
     if through_memory:
         links = sorted(links + through_memory, key=lambda link: link.consumer)
@@ -65,6 +66,8 @@ def steady_state(model: Model, instructions: Sequence[Instruction], isa: Instruc
         for name, held in operation.holds.items():
             holds[name] = holds.get(name, 0) + held
     pressure = model.spread(demands)
+    if isinstance(model, FittedModel):
+        holds |= pipeline.contention(operations, links, demands)
     chain = longest_chain(links)
     steps = _chain_steps(chain, instructions, operations)
     resources = _resource_bounds(model, pressure, holds)

@@ -5,19 +5,21 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
+from pyexegesis.arch.abi import MASKS, VECTORS
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.measurement import MODES
 from pyexegesis.core.ports import ports_of
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model.borrowed import borrowed_timing
-from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, MEMORY, FittedModel
+from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, MEMORY, FittedModel, units_of_set
 from pyexegesis.model.model import Prediction
-from pyexegesis.model.operations import Operation, Part, Read, Write
+from pyexegesis.model.operations import PASSED_ON, Operation, Part, Read, Write
 from pyexegesis.model.predicates import HasPrefix, holds
 from pyexegesis.model.pressure import Demands
 from pyexegesis.model.types import Idiom, SchedClass, Variant
 from pyexegesis.tables import InstructionSet
 
+_COMPOUND = "compound_cmov"  # the one shape whose delay is on the paths from the flags
 _End = int | str  # an operand's index, or a name
 
 
@@ -38,6 +40,7 @@ class _Template(NamedTuple):
     kind: int  # of its results, where they reach some units late
     delays: Mapping[int, float]  # after each kind of result
     tests_flags: bool
+    may_vary: bool
 
 
 class TimedOperations:
@@ -58,16 +61,18 @@ class TimedOperations:
         opcode, operands = instruction
         if len(operands) < len(opcode.operands):
             opcode, operands = instruction = example_instruction(opcode, self._isa)
-        paths, cost, address, idioms, kind, delays, tests_flags = self._template(opcode)
+        paths, cost, address, idioms, kind, delays, tests_flags, may_vary = self._template(opcode)
         unread: frozenset[_End] = frozenset()
         later: float = 0
         for idiom, own in idioms:
             if holds(idiom.predicate, instruction) is True:
-                unread, cost = frozenset(range(len(operands))), own
+                unread, cost, kind = frozenset(range(len(operands))), own, 0
         if tests_flags:
             unread |= self._flags - self._rules.flags_read(instruction)
-        if shape := self._rules.shape(instruction):
-            later, cost = self._shaped(shape, opcode, cost)
+        if may_vary and (shape := self._rules.shape(instruction)):
+            later, cost = self._shaped(shape, cost)
+            if shape == _COMPOUND:
+                address = self._flags
         parts = []
         for results, sources, loaded, is_stored in paths:
             inputs = [
@@ -98,6 +103,7 @@ class TimedOperations:
         model, effects = self._model, self._arch.effects(opcode)
         if (timing := model.timing(opcode.name)) is None:
             timing = borrowed_timing(model, opcode, self._isa)
+        address = frozenset(at for at, operand in enumerate(opcode.operands) if operand.role in ("base", "index"))
         is_modelled = len(timing.borrowed) < len(MODES) or isinstance(
             model.predict(example_instruction(opcode, self._isa)), Prediction
         )
@@ -110,16 +116,21 @@ class TimedOperations:
             timing=timing,
             loads=effects.loads,
             stores=effects.stores,
+            is_vector=is_vector(opcode, self._isa),
+            moves_stack=bool(self._rules.stack_step(opcode)),
         )
         if holds(HasPrefix(LOCK), Instruction(opcode)) and (cycles := model.fact(LOCKED_UPDATE)):
             cost = cost._replace(holds={**cost.holds, LOCK: cycles})
-        domain = timing.domain
+        # A load's way to each unit is in its own latency, and a move's result is made elsewhere.
+        is_move = not timing.ports and [list(sources.values()) for _, sources in timing.paths] == [[0]]
+        is_load = effects.loads and all(len(sources) < 2 or address >= {*map(_end, sources)} - {MEMORY} for _, sources in timing.paths)
+        domain = "" if is_move or is_load else self._rules.domain(opcode)
         return _Template(
             [_paths(results, sources) for results, sources in timing.paths],
             cost,
-            frozenset(at for at, operand in enumerate(opcode.operands) if operand.role in ("base", "index")),
+            address,
             list(self._idioms(opcode.name, cost)),
-            self._domains.index(domain) + 1 if domain in self._domains else 0,
+            self._domains.index(domain) + 1 if domain in self._domains else PASSED_ON * is_move,
             {
                 kind: delay
                 for kind, other in enumerate(self._domains, 1)
@@ -127,6 +138,7 @@ class TimedOperations:
             },
             any(not self._flags.isdisjoint(sources) for _, sources in timing.paths)
             and opcode.flags_read < effects.flags_read,
+            self._rules.may_vary(opcode),
         )
 
     def _idioms(self, name: str, cost: Operation) -> list[tuple[Idiom, Operation]]:
@@ -139,26 +151,29 @@ class TimedOperations:
             own = cost._replace(demands={}, holds={}, uops=entry.uops) if not entry.uses else cost
         return [(idiom, own) for idiom in rule.zero_idioms + rule.dependency_breakers]
 
-    def _shaped(self, shape: str, opcode: Opcode, cost: Operation) -> tuple[float, Operation]:
+    def _shaped(self, shape: str, cost: Operation) -> tuple[float, Operation]:
         """The cycles that such operands add to the paths from them, and the cost with them."""
-        found = self._model.related(f"{shape}_delay")
-        if not found:
-            return 0, cost
-        if more := round(found.get("more_uops", 0)):
-            demands = {units: uops + more for units, uops in cost.demands.items()}
-            cost = cost._replace(uops=cost.uops + more, demands=demands)
-        if cycles := found.get("inverse_throughput"):
+        found, integer = self._model.related(f"{shape}_delay"), self._model.ports_of("integer")
+        if integer and "slots" in found:
+            cost = cost._replace(demands={**cost.demands, integer: round(found["slots"])})
+        if (cycles := found.get("inverse_throughput", 0)) * len(integer) > found.get("slots", 1) + 1 / 2:
             cost = cost._replace(holds={**cost.holds, shape.replace("_", " "): cycles})
-        return found["value"], cost
+        return found.get("value", 0), cost
 
 
-def demands_of(ports: Mapping[str, int]) -> Demands:
-    return {_units(name): uops for name, uops in ports.items()}
+def is_vector(opcode: Opcode, isa: InstructionSet) -> bool:
+    """Whether it names a register that is no general one."""
+    return any(_is_vector_class(each.register_class, isa) for each in opcode.operands if each.register_class and not each.role)
 
 
 @cache
-def _units(name: str) -> frozenset[str]:
-    return frozenset([f"p{port}" for port in ports_of(name)])
+def _is_vector_class(name: str, isa: InstructionSet) -> bool:
+    members = isa.register_classes.get(name)
+    return bool(members and load_arch(isa.arch).abi().bit_of(members[0]) & (VECTORS | MASKS))
+
+
+def demands_of(ports: Mapping[str, int]) -> Demands:
+    return {units_of_set(name): uops for name, uops in ports.items()}
 
 
 def _paths(results: Sequence[str], sources: Mapping[str, float]) -> _Paths:

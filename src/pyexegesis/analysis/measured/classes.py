@@ -88,7 +88,7 @@ class ClassWriter:
                 for read in effects.reads:
                     for source in ends_of(read, effects.flags_read, arch):
                         if (cycles := latencies.get(result, {}).get(source)) is not None:
-                            to_it[read.number] = max(to_it.get(read.number, 0), cycles)
+                            to_it[read.number] = max(to_it.get(read.number, 0), cycles + timing.slowest)
         least = 1 if timing.ports or timing.holds else 0
         writes = [round(max(paths.get(index, {}).values(), default=least)) for index in range(len(paths))]
         advances = [

@@ -78,7 +78,8 @@ class LatencyFitter:
             addresses = [cycles for end, cycles in sources.items() if _is_address(end, opcode)]
             if addresses and MEMORY in declared[result] and not _moves_address(result, opcode):
                 sources.setdefault(MEMORY, max(min(addresses) - self._load, 0))
-        return MeasuredLatencies(latencies, renames, saved, round(slowest) * is_fast)
+        longest = max([cycles for sources in latencies.values() for cycles in sources.values()], default=0)
+        return MeasuredLatencies(latencies, renames, saved, max(round(slowest - longest), 0) * is_fast)
 
     def _beside_plain_trip(
         self, path: ObservedPath, cycles: float, known: Mapping[str, float], opcode: Opcode

@@ -1,17 +1,18 @@
 """A whole model file from the observations of one CPU."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.measured.classes import ClassWriter, fitted_machine, port_resources
 from pyexegesis.analysis.measured.latencies import LatencyFitter, settled
 from pyexegesis.analysis.measured.timings import TimingFitter
+from pyexegesis.arch import load_arch
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.ports import parse_map
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.model.fitted import Facts, Timing, fitted_entries, parameter
+from pyexegesis.model.fitted import ROLES, Facts, Timing, fitted_entries, parameter
 from pyexegesis.model.processor import Processor
 from pyexegesis.model.types import CpuEntry, ModelData, TargetData
 from pyexegesis.tables import load_isa
@@ -46,6 +47,7 @@ def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> 
         raise InputError("no opcode was measured, so there is nothing to fit; give the results of `validate`")
     if "dispatch_width" not in facts.get("parameter", {}):
         warn("the core's widths were not measured, so they are LLVM's; add the results of `machine`")
+    facts = {**facts, ROLES: _roles(timings, processor)}
     resources = port_resources(timings.values())
     writer = ClassWriter(isa, facts, resources)
     rules = {name: rule for name in isa.opcode_names if (rule := base.rule(name))}
@@ -57,7 +59,7 @@ def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> 
         "cpu": processor.name,
         "opcodes": len(timings),
         "partly_borrowed": sum(bool(each.borrowed) for each in timings.values()),
-        "facts": sum(map(len, facts.values())),
+        "facts": sum(len(own) for kind, own in facts.items() if kind != ROLES),
         "ports": sum(not each.members for each in resources.values()),
     }
     return Fit(data, fitted_entries(facts, timings), summary)
@@ -72,6 +74,20 @@ def _facts(seen: Sequence[Observation]) -> Facts:
                 found["instruction"] = each.instructions[0]
             facts[each.mode][each.subject] = found
     return facts
+
+
+def _roles(timings: Mapping[str, Timing], processor: Processor) -> dict[str, dict[str, str]]:
+    arch = load_arch(processor.arch)
+    probes = arch.pipeline().probes(processor.features)
+    plain = {"integer": probes.other, "load": probes.load, "store": probes.store, "vector_load": probes.vector_load}
+    roles: dict[str, dict[str, str]] = {}
+    for role, instruction in plain.items():
+        timing = timings.get(instruction.opcode.name)
+        # A store may send its data through an integer port.
+        sets = [name for name in (timing.ports if timing else ()) if name != roles.get("integer", {}).get("ports")]
+        if sets:
+            roles[role] = {"ports": min(sets, key=len)}
+    return roles
 
 
 def _on_one_map(seen: Sequence[Observation], warn: Warn) -> Sequence[Observation]:

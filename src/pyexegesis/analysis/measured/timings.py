@@ -7,7 +7,8 @@ from pyexegesis.core.measurement import Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
 from pyexegesis.model.borrowed import borrowed_latencies, class_of, grouped
-from pyexegesis.model.fitted import MEMORY, Timing
+from pyexegesis.model.fitted import LOCK, MEMORY, TAKEN, Timing
+from pyexegesis.model.timed_operations import is_vector
 from pyexegesis.model.model import Model
 from pyexegesis.model.pressure import least_cycles
 from pyexegesis.tables import InstructionSet
@@ -16,6 +17,7 @@ Modes = Mapping[Mode, Observation]
 NO_PORT = "microcode"  # what is held by the instructions whose ports are unknown
 # A loop reads up to so much above its ports' limit when uops are dealt to them unevenly.
 _UNEVEN = 1.2
+_FRONT_END_CYCLES = 0.34  # a quicker loop may show only how its encoding fits the uop cache
 _MOST_UOPS_BY_BOUND = 4  # a higher bound is mostly slots that went to waste
 _NO_LATENCY = "no latency"  # starts the reason of an opcode that has no chain to time
 
@@ -34,13 +36,14 @@ class TimingFitter:
         measured = chains and self._latencies.fit(opcode, chains, declared)
         if not measured:
             has_none = chains and (chains.reason or "").startswith(_NO_LATENCY)
-            # With no input that a chain could pass through, it can only start one.
-            measured = MeasuredLatencies(declared, renames=bool(has_none) and MEMORY in declared)
+            measured = MeasuredLatencies(declared)
             borrowed += [] if has_none else ["latency"]
 
+        if MEMORY in declared and not is_vector(opcode, self._isa):
+            measured = measured._replace(renames=True)  # it is the load that decides
         rate, count = (each if each and each.status == "ok" else None for each in map(modes.get, _COSTS))
         if rate and rate.value is not None:
-            throughput = rate.cases.get("fast") or settled(rate.value, rate.repeats.get("", ()))
+            throughput = settled(rate.value, rate.repeats.get("", ()))
         else:
             throughput = said.rthroughput
             borrowed.append("inverse_throughput")
@@ -52,9 +55,12 @@ class TimingFitter:
         usage = count and count.port_usage
         ports = {name: round(each) for name, each in (usage or {}).items() if round(each) > 0}
         is_bound = bool(rate and rate.bound == "upper" and ports)
-        holds = {} if is_bound else self._holds(throughput, uops, ports, usage is not None)
-        if not holds:
-            throughput = min(throughput, _UNEVEN * max(least_cycles(ports), uops / self._width))
+        least = max(least_cycles(ports), uops / self._width)
+        if is_bound:
+            throughput = min(throughput, _UNEVEN * least)
+        quickest = rate.cases.get("fast", throughput) if rate else throughput
+        is_held = quickest > max(_UNEVEN * least, _FRONT_END_CYCLES)
+        holds = {_holder(opcode, ports): _rounded(quickest)} if is_held else {}
         return Timing(
             grouped(measured.latencies),
             uops,
@@ -67,14 +73,16 @@ class TimingFitter:
             borrowed=borrowed,
         )
 
-    def _holds(self, cycles: float, uops: int, ports: Mapping[str, int], has_ports: bool) -> dict[str, float]:
-        """What keeps it slower than its ports and slots do is shared with others on its narrowest set."""
-        if cycles <= _UNEVEN * max(least_cycles(ports), uops / self._width):
-            return {}
-        if not ports:
-            return {"renaming" if has_ports and cycles < 1 else NO_PORT: _rounded(cycles)}
-        busiest = max(ports, key=lambda name: (ports[name] / (len(name) - 1), name))
-        return {f"unit behind {busiest}": _rounded(cycles)}
+
+def _holder(opcode: Opcode, ports: Mapping[str, int]) -> str:
+    """What keeps it slower than its ports and slots do. It shares that with others on its busiest set."""
+    if not opcode.traits.isdisjoint(("branch", "call", "return")):
+        return TAKEN
+    if "locked" in opcode.traits:
+        return LOCK
+    if not ports:
+        return NO_PORT
+    return f"unit behind {max(ports, key=lambda name: (ports[name] / (len(name) - 1), name))}"
 
 
 _COSTS: tuple[Mode, Mode] = ("inverse_throughput", "uops")

@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from types import MappingProxyType
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from pyexegesis.arch.pipeline import Address, PipelineRules
+from pyexegesis.arch.pipeline import Address, PipelineRules, StackUse
 from pyexegesis.arch.x86_64.effects import tests_condition
 from pyexegesis.isa import Instruction, Opcode, OperandValue
+
+if TYPE_CHECKING:
+    from pyexegesis.arch.pipeline_probes import PipelineProbes
 
 _CARRY, _OTHERS = "EFLAGS.CF", "EFLAGS.SPAZO"
 # By half of LLVM's condition code: o, b, e, be, s, p, l and le.
@@ -20,9 +23,22 @@ _SETS_FLAGS = re.compile(r"(TEST|CMP|AND|ADD|SUB|X?OR|INC|DEC)\d+(rr|ri|i|rm|mr|
 _AFTER_MOVE = re.compile(r"(AND|ADD|SUB|X?OR|INC|DEC|NOT|NEG|SH[LR]|SAR)(32|64)(rr|ri|r1|rCL|r$)")
 _STACK = re.compile(r"(PUSH|POP)(16|32|64)")
 _MOVE = re.compile(r"MOV(32|64)rr(_REV)?$")
+_VARIES = re.compile(r"CMOV\d|MOV(32|64)rr")
+_COMPOUND = (3, 6, 7)  # be, l and le, which combine several flags
+_NEED_DISPLACEMENT = ("RBP", "R13")  # as a base, they have no encoding without one
+# By the start of an opcode's name. Other vector work counts as integer addition, or as float multiplication.
+_DOMAINS = {
+    "float_add": r"(ADD|SUB|ADDSUB)[PS][SDH]",
+    "float_logic": r"(ANDN?|X?OR|BLENDV?)P[SD]",
+    "float_shuffle": r"SHUFP|UNPCK|MOV(S[HL]|D)DUP|MOV(HL|LH)PS|MOVS[SD]Z?rr|PERMIL|INSERTPS",
+    "integer_multiply": r"PMUL|PMADD|PDP",
+    "integer_logic": r"P(AND|X?OR|TERNLOG)",
+    "integer_shuffle": r"PSHUF|PUNPCK|PALIGNR|PACK|PMOV[SZ]X",
+}
 
 
 class X86Pipeline(PipelineRules):
+    stack_pointer = "RSP"
     flag_groups = MappingProxyType({"CF": _CARRY} | dict.fromkeys(("ZF", "OF", "SF", "PF", "SPAZO"), _OTHERS))
 
     def flags_read(self, instruction: Instruction) -> frozenset[str]:
@@ -30,16 +46,24 @@ class X86Pipeline(PipelineRules):
         groups = frozenset([self.flag_groups[flag] for flag in opcode.flags_read if flag in self.flag_groups])
         return groups | _TESTED[_condition(instruction)] if tests_condition(opcode) else groups
 
+    def may_vary(self, opcode: Opcode) -> bool:
+        return _address_start(opcode) is not None or bool(_VARIES.match(opcode.name))
+
     def shape(self, instruction: Instruction) -> str:
-        if not (address := _address(instruction)):
-            return ""
-        base, scale, index, displacement, _ = address
-        is_lea = instruction.opcode.name.startswith("LEA")
-        if base and index and displacement:
-            return "three_part_lea" if is_lea else "three_part_load"
+        opcode, operands = instruction
+        if opcode.name.startswith("CMOV") and _condition(instruction) in _COMPOUND:
+            return "compound_cmov"
+        if (start := _address_start(opcode)) is None:
+            if not _MOVE.match(opcode.name):
+                return ""
+            return "stack_pointer_move" if operands[1] == "RSP" else "self_move" * (operands[0] == operands[1])
+        base, scale, index, displacement, _ = operands[start : start + 5]
+        kind = "lea" if opcode.name.startswith("LEA") else "load"
+        if base and index and (displacement or base in _NEED_DISPLACEMENT):
+            return f"three_part_{kind}"
         if index and scale != 1:
-            return "scaled_lea" if is_lea else "scaled_load"
-        return "relative_lea" if is_lea and base == "RIP" else ""
+            return f"scaled_{kind}"
+        return "relative_lea" if kind == "lea" and base == "RIP" else ""
 
     def address(self, instruction: Instruction, is_store: bool) -> Address | None:
         opcode = instruction.opcode
@@ -53,9 +77,31 @@ class X86Pipeline(PipelineRules):
         terms = [(base, 1)] if base else []
         if index:
             terms.append((index, scale))
-        if segment in ("FS", "GS"):
+        if is_local := segment in ("FS", "GS"):
             terms.append((segment, 1))
-        return Address(terms, displacement, opcode.memory_bytes)
+        return Address(terms, displacement, opcode.memory_bytes, is_thread_local=is_local)
+
+    def domain(self, opcode: Opcode) -> str:
+        if not opcode.domain:
+            return ""
+        return next((name for name, start in _DOMAINS.items() if re.match(f"V?({start})", opcode.name)), "") or (
+            "integer" if opcode.domain == "int" else "float_multiply"
+        )
+
+    def stack_use(self, instruction: Instruction) -> StackUse:
+        opcode, operands = instruction
+        if self.stack_step(opcode):
+            return "push_or_pop"
+        if "RSP" not in operands:
+            return "write" if opcode.name.startswith("LEAVE") else ""
+        if operands[0] == "RSP" and opcode.operands[0].is_def:
+            return "update" if "RSP" in operands[1:] else "write"
+        return "address" if opcode.memory_bytes and "RSP" in _address(instruction) else "copy"
+
+    def probes(self, features: frozenset[str]) -> "PipelineProbes":
+        from pyexegesis.arch.x86_64.pipeline_probes import pipeline_probes
+
+        return pipeline_probes(features)
 
     @cache  # noqa: B019
     def stack_step(self, opcode: Opcode) -> int:

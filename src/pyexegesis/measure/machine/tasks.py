@@ -19,7 +19,7 @@ from pyexegesis.core.target_ids import TargetId
 from pyexegesis.errors import unknown_name
 from pyexegesis.isa import ArchName
 from pyexegesis.measure.executor import Executor
-from pyexegesis.measure.machine import branches, buffers, idioms, memory, rates
+from pyexegesis.measure.machine import branches, buffers, idioms, memory, rates, together
 from pyexegesis.measure.machine.experiment import CoreExperiment, Reading, Unsettled
 from pyexegesis.measure.machine.port_sets import WIDTHS, port_set
 from pyexegesis.measure.sampling import DISTURBANCES
@@ -121,6 +121,8 @@ def _facts(processor: Processor) -> dict[tuple[Kind, str], _Measure]:
     facts: dict[tuple[Kind, str], _Measure] = {
         ("parameter", name): measure for name, measure in _parameters(probes).items()
     }
+    pipeline = load_arch(processor.arch).pipeline().probes(processor.features)
+    facts |= {("parameter", name): measure for name, measure in together.parameters(pipeline).items()}
     for bits in WIDTHS:
         for name in target_for(processor).uop_probes.blockers(bits):
             if not processor.missing(isa.opcode(name)):

@@ -1,0 +1,45 @@
+"""The code that shows what instructions cost together, or with particular operands."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pyexegesis.arch.core_probes import Fragment
+from pyexegesis.isa import Instruction
+
+LINE = 64  # bytes in a cache line
+
+
+class Shape(NamedTuple):
+    """Operands that may cost more than an opcode's plain ones."""
+
+    chain: Fragment  # through those operands
+    plain: Fragment  # the same chain without them
+    copies: Sequence[Instruction] = ()  # that wait for nothing; none for a load
+
+
+class StackProbes(NamedTuple):
+    update: Fragment  # a pop, and arithmetic of one cycle that sets the stack pointer back
+    uses: Mapping[str, Fragment]  # two pops and that arithmetic, with each other use between the pops
+
+
+class PipelineProbes(NamedTuple):
+    """Unless a chain is said to pass through it, nothing here waits for anything."""
+
+    registers: Mapping[str, int]  # for all the single instructions
+    start: Instruction  # integer arithmetic of one cycle
+    link: Instruction  # the same on the result of `start`, or of itself
+    other: Instruction  # the same on a register that none of these writes
+    multiply: Instruction
+    load: Instruction
+    store: Instruction
+    vector_load: Instruction
+    split_load: Instruction  # across two cache lines
+    split_store: Instruction
+    vector_move: Instruction  # which a renamer may carry out
+    by_length: Mapping[int, Instruction]  # that need no port, by their bytes; none if all are of one length
+    shapes: Mapping[str, Shape]
+    rebased: Fragment  # a store and a load of what `MemoryTrips.slow` works on, through different registers
+    update: Fragment | None  # one instruction adds to memory, at an address that no renamer follows
+    blocked: Fragment  # a store and a wider load, which make no chain
+    locked: tuple[bytes, Instruction] | None  # a prefix, and the update of memory that it makes atomic
+    stack: StackProbes | None = None

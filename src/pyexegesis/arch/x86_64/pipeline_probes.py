@@ -1,0 +1,95 @@
+"""The x86-64 code that shows what instructions cost together."""
+
+from pyexegesis.arch import layout
+from pyexegesis.arch.core_probes import Fragment
+from pyexegesis.arch.pipeline_probes import LINE, PipelineProbes, Shape, StackProbes
+from pyexegesis.arch.x86_64.assembly import IF_ZERO, absolute, at, op
+from pyexegesis.isa import Instruction
+
+_FAR = 256  # it takes four bytes, and such long code never waits for the front end
+_IF_GREATER = 15
+_LOCK = b"\xf0"
+_REGISTERS = {
+    **dict.fromkeys(("RAX", "RBX", "RCX", "RDX", "XMM0", "XMM1"), 0),
+    **dict.fromkeys(("RDI", "RSI", "RSP"), layout.DATA),
+}
+_MOVED = ("RAX", "RCX", "RDX", "R8", "R9", "R10", "R11", "R12")  # enough chains to fill any core's ALUs
+
+
+def _code(*instructions: Instruction) -> Fragment:
+    return Fragment(instructions, _REGISTERS, bytes(2 * _FAR))
+
+
+def _lea(result: str, base: str, scale: int = 1, index: str | None = None, offset: int = 0) -> Instruction:
+    return op("LEA64r", result, base, scale, index, offset, None)
+
+
+def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
+    vex = "V" * ("avx" in features)
+    store, load = op("MOV64mr", *at("RDI"), "RAX"), op("MOV64rm", "RAX", *at("RDI"))
+    nop = {4: (None, 1), 5: ("RAX", 1), 7: (None, _FAR), 8: ("RAX", _FAR)}
+    return PipelineProbes(
+        registers=_REGISTERS,
+        start=_lea("RAX", "RBX", offset=_FAR),
+        link=_lea("RAX", "RAX", offset=_FAR),
+        other=_lea("RCX", "RBX", offset=_FAR),
+        multiply=op("IMUL64rri32", "RDX", "RBX", _FAR),
+        load=op("MOV64rm", "RDX", *at("RDI", _FAR)),
+        store=op("MOV64mr", *at("RDI", _FAR + 2 * LINE), "RBX"),
+        vector_load=op(vex + "MOVUPSrm", "XMM0", *at("RDI", _FAR + LINE)),
+        split_load=op("MOV64rm", "RDX", *at("RDI", _FAR - 4)),
+        split_store=op("MOV64mr", *at("RDI", _FAR - 4), "RBX"),
+        vector_move=op(vex + "MOVAPSrr", "XMM0", "XMM1"),
+        by_length={
+            1: op("NOOP"),
+            2: op("MOV32rr", "EAX", "EBX"),
+            3: op("MOV64rr", "RAX", "RBX"),
+            **{size: op("NOOPL", "RAX", 1, index, offset, None) for size, (index, offset) in nop.items()},
+        },
+        shapes=_shapes(),
+        rebased=_code(store, op("MOV64rm", "RAX", *at("RSI"))),
+        update=_code(op("ADD64mi8", *absolute(layout.DATA), 1)),
+        blocked=_code(op("MOV32mr", *at("RDI"), "EBX"), load),
+        locked=(_LOCK, op("ADD64mi8", *at("RDI"), 1)),
+        stack=_stack(),
+    )
+
+
+def _shapes() -> dict[str, Shape]:
+    def lea(scale: int, offset: int) -> Shape:
+        chain, plain = (_code(_lea("RAX", "RAX", s, "RBX", o)) for s, o in ((scale, offset), (1, 0)))
+        return Shape(chain, plain, [_lea("RAX", "RDX", scale, "RBX", offset)])
+
+    def load(scale: int, offset: int) -> Shape:
+        loads = [op("MOV64rm", "RAX", "RDI", s, "RAX", o, None) for s, o in ((scale, offset), (1, 0))]
+        return Shape(*map(_code, loads))
+
+    def select(condition: int) -> Fragment:
+        return _code(op("CMP64rr", "RAX", "RBX"), op("CMOV64rr", "RAX", "RAX", "RBX", condition))
+
+    slow = op("IMUL64rr", "RAX", "RAX", "RAX")
+    there, back = op("MOV32rr", "EBX", "EAX"), op("MOV32rr", "EAX", "EBX")
+    own, stack = op("MOV32rr", "EAX", "EAX"), op("MOV64rr", "RAX", "RSP")
+    return {
+        "three_part_lea": lea(1, _FAR),
+        "scaled_lea": lea(2, 0),
+        "relative_lea": Shape(_code(slow), _code(slow), [_lea("RAX", "RIP")]),
+        "three_part_load": load(1, 8),
+        "scaled_load": load(8, 0),
+        "compound_cmov": Shape(
+            select(_IF_GREATER),
+            select(IF_ZERO),
+            [op("CMOV64rr", name, name, "RBX", _IF_GREATER) for name in _MOVED],
+        ),
+        "self_move": Shape(_code(slow, own, slow, back), _code(slow, there, slow, back), ()),
+        "stack_pointer_move": Shape(_code(slow), _code(slow), [stack]),
+    }
+
+
+def _stack() -> StackProbes:
+    pop = op("POP64r", "RBX")
+    uses = {"copy": op("MOV64rr", "RCX", "RSP"), "address": op("MOV64rm", "RCX", *at("RSP", LINE))}
+    return StackProbes(
+        _code(pop, op("SUB64ri8", "RSP", "RSP", 8)),
+        {name: _code(pop, use, pop, op("SUB64ri8", "RSP", "RSP", 16)) for name, use in uses.items()},
+    )
