@@ -15,6 +15,7 @@ class Shape(NamedTuple):
     chain: Fragment  # through those operands
     plain: Fragment  # the same chain without them
     copies: Sequence[Instruction] = ()  # that wait for nothing; none for a load
+    by_index: tuple[Fragment, Fragment] | None = None  # the same two through the index, if those go by the base
 
 
 class StackProbes(NamedTuple):

@@ -71,7 +71,7 @@ class Pipeline:
             if "conditional" in instructions[-1].opcode.traits:
                 holds[TAKEN] = 1 / self._model.fact("taken_branches_per_cycle", 1)
         elif self._densities:
-            holds[UOP_CACHE] = self._fetch_cycles(len(instructions), sum(sizes))
+            holds[UOP_CACHE] = self._fetch_cycles(sum([not each.is_fused for each in operations]), sum(sizes))
         return Together(operations, links, holds)
 
     def _encoded_size(self, instruction: Instruction) -> int:
@@ -168,26 +168,67 @@ class Pipeline:
                 bounds["integer ports, with the turns that dependent uops lose"] = (slots + lost) / len(integer)
         vector_loads = model.ports_of("vector_load")
         if (share := model.fact("vector_load_port_share")) and (own := demands.get(vector_loads)):
-            accesses = model.ports_of("load") | model.ports_of("store")
-            others = sum([uops for units, uops in demands.items() if units <= accesses]) - own
-            bounds["vector load ports, which other accesses take too"] = (own + share * others) / len(vector_loads)
+            others = self._spilt(operations, vector_loads, share)
+            bounds["vector load ports, which other accesses take too"] = (own + others) / len(vector_loads)
         if width := model.fact("vector_dispatch_width"):
             if uops := sum([each.uops for each in operations if each.is_vector]):
                 bounds[f"vector dispatch ({width:g} uops a cycle)"] = uops / width
         return bounds
 
+    def _spilt(self, operations: Sequence[Operation], ports: frozenset[str], share: float) -> float:
+        """The other accesses that take those ports. One alone between vector loads is steered better."""
+        kinds = "".join(["v" if ports in each.demands else "o" for each in operations if each.loads or each.stores])
+        first = kinds.index("v")
+        runs = [len(run) for run in (kinds[first:] + kinds[:first]).split("v") if run]
+        alone = self._model.related("vector_load_port_share").get("alone", share)
+        return sum([share * run if run > 1 else alone for run in runs])
+
     def _lost_slots(self, operations: Sequence[Operation], links: Sequence[Dependency]) -> float:
-        import os
-        return LOST(self, operations, links)
+        """On the integer ports, to uops that wait for one another."""
+        found = self._model.related("dependent_slots")
+        owners = [position for position, each in enumerate(operations) for _ in each.parts]
+        producers: dict[int, list[tuple[int, int]]] = {}  # with their distances
+        for link in links:
+            producer, consumer = owners[link.producer], owners[link.consumer]
+            if link.through != MEMORY:
+                producers.setdefault(consumer, []).append((producer, consumer - producer + link.iterations * len(operations)))
+        cycles = [self._integer_cycles(each) for each in operations]
+
+        def sources(position: int, depth: int = 0) -> list[tuple[int, int]]:
+            found = []
+            for producer, distance in producers.get(position, ()):
+                if cycles[producer] > 0:
+                    found.append((producer, distance))
+                elif cycles[producer] < 0 and depth < 4:
+                    found += [(source, distance + further) for source, further in sources(producer, depth + 1)]
+            return found
+
+        waits = {position: sources(position) for position in producers if cycles[position] > 0}
+        lost = sum([each > 2 for each in cycles]) * max(self._model.fact("multiply_slots") - 1, 0)
+        for position, own in waits.items() if found else ():
+            if quick := [(producer, distance) for producer, distance in own if cycles[producer] <= 2]:
+                if operations[position].loads:
+                    continue
+                if starts := [distance for producer, distance in quick if not waits.get(producer)]:
+                    share = min((min(starts) - 1) / (found["distance"] - 1), 1)
+                    lost += found["value"] + share * (found["far"] - found["value"])
+                else:
+                    lost += found["later_link"]
+        return lost
+
+    def _integer_cycles(self, operation: Operation) -> float:
+        """On an integer port; 0 if it uses none, and -1 if it only hands a value on."""
+        if any(units <= self.integer_ports for units in operation.demands):
+            if operation.is_vector:
+                return 0
+            part = operation.parts[0]
+            return max(part.cycles if part.loaded is None else part.loaded, 1)
+        return 0 if operation.loads or operation.demands else -1
 
 
 UOP_CACHE = "uop cache"
 _CLEARLY_SLOWER = 1.02
 _STEPS = 4
-
-
-def LOST(self, operations, links):
-    return 0
 
 
 def _is_loop(instructions: Sequence[Instruction]) -> bool:

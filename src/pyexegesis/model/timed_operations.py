@@ -35,7 +35,6 @@ class _Template(NamedTuple):
 
     paths: Sequence[_Paths]
     cost: Operation  # with no parts
-    address: frozenset[_End]
     idioms: Sequence[tuple[Idiom, Operation]]  # each with its own cost
     kind: int  # of its results, where they reach some units late
     delays: Mapping[int, float]  # after each kind of result
@@ -61,22 +60,20 @@ class TimedOperations:
         opcode, operands = instruction
         if len(operands) < len(opcode.operands):
             opcode, operands = instruction = example_instruction(opcode, self._isa)
-        paths, cost, address, idioms, kind, delays, tests_flags, may_vary = self._template(opcode)
+        paths, cost, idioms, kind, delays, tests_flags, may_vary = self._template(opcode)
         unread: frozenset[_End] = frozenset()
-        later: float = 0
+        later: Mapping[_End, float] = {}
         for idiom, own in idioms:
             if holds(idiom.predicate, instruction) is True:
                 unread, cost, kind = frozenset(range(len(operands))), own, 0
         if tests_flags:
             unread |= self._flags - self._rules.flags_read(instruction)
         if may_vary and (shape := self._rules.shape(instruction)):
-            later, cost = self._shaped(shape, cost)
-            if shape == _COMPOUND:
-                address = self._flags
+            later, cost = self._shaped(shape, opcode, cost)
         parts = []
         for results, sources, loaded, is_stored in paths:
             inputs = [
-                (name, cycles + later if later and (end in address or not address) else cycles)
+                (name, cycles + later.get(end, 0) if later else cycles)
                 for end, cycles in sources
                 if end not in unread and (name := operands[end] if type(end) is int else end)
             ]
@@ -128,7 +125,6 @@ class TimedOperations:
         return _Template(
             [_paths(results, sources) for results, sources in timing.paths],
             cost,
-            address,
             list(self._idioms(opcode.name, cost)),
             self._domains.index(domain) + 1 if domain in self._domains else PASSED_ON * is_move,
             {
@@ -151,14 +147,19 @@ class TimedOperations:
             own = cost._replace(demands={}, holds={}, uops=entry.uops) if not entry.uses else cost
         return [(idiom, own) for idiom in rule.zero_idioms + rule.dependency_breakers]
 
-    def _shaped(self, shape: str, cost: Operation) -> tuple[float, Operation]:
+    def _shaped(self, shape: str, opcode: Opcode, cost: Operation) -> tuple[Mapping[_End, float], Operation]:
         """The cycles that such operands add to the paths from them, and the cost with them."""
         found, integer = self._model.related(f"{shape}_delay"), self._model.ports_of("integer")
         if integer and "slots" in found:
             cost = cost._replace(demands={**cost.demands, integer: round(found["slots"])})
         if (cycles := found.get("inverse_throughput", 0)) * len(integer) > found.get("slots", 1) + 1 / 2:
             cost = cost._replace(holds={**cost.holds, shape.replace("_", " "): cycles})
-        return found.get("value", 0), cost
+        delay = found.get("value", 0)
+        if shape == _COMPOUND:
+            return dict.fromkeys(self._flags, delay), cost
+        roles = {"base": delay, "index": found.get("index", delay)}
+        later: dict[_End, float] = {at: roles[each.role] for at, each in enumerate(opcode.operands) if each.role in roles}
+        return later or dict.fromkeys(range(len(opcode.operands)), delay), cost
 
 
 def is_vector(opcode: Opcode, isa: InstructionSet) -> bool:

@@ -186,7 +186,11 @@ def _flag_setters(stem: str) -> Iterator[Instruction]:
 
 def _move_pairs() -> Iterator[tuple[str, Pair]]:
     """Some cores make one uop of three operands from a copy and an operation on it."""
-    for second in (op("ADD64rr", "RAX", "RAX", "RCX"), op("AND64ri8", "RAX", "RAX", 1)):
+    for second in (
+        *[op(name, "RAX", "RAX", "RCX") for name in ("ADD64rr", "XOR64rr")],
+        *[op(name, "RAX", "RAX", 3) for name in ("AND64ri8", "SHL64ri")],
+        *[op(name, "RAX", "RAX") for name in ("INC64r", "NOT64r", "NEG64r")],
+    ):
         yield f"MOV64rr+{second.opcode.name}", Pair(Fragment([op("MOV64rr", "RAX", "RBX"), second]), {})
 
 

@@ -57,12 +57,16 @@ def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
 
 def _shapes() -> dict[str, Shape]:
     def lea(scale: int, offset: int) -> Shape:
-        chain, plain = (_code(_lea("RAX", "RAX", s, "RBX", o)) for s, o in ((scale, offset), (1, 0)))
-        return Shape(chain, plain, [_lea("RAX", "RDX", scale, "RBX", offset)])
+        both = ((scale, offset), (1, 0))
+        chain, plain = (_code(_lea("RAX", "RAX", s, "RBX", o)) for s, o in both)
+        by_index, plain_index = (_code(_lea("RAX", "RBX", s, "RAX", o)) for s, o in both)
+        return Shape(chain, plain, [_lea("RAX", "RDX", scale, "RBX", offset)], (by_index, plain_index))
 
     def load(scale: int, offset: int) -> Shape:
-        loads = [op("MOV64rm", "RAX", "RDI", s, "RAX", o, None) for s, o in ((scale, offset), (1, 0))]
-        return Shape(*map(_code, loads))
+        both, back = ((scale, offset), (1, 0)), op("ADD64rr", "RDI", "RDI", "RAX")
+        chain, plain = (_code(op("MOV64rm", "RAX", "RDI", s, "RBX", o, None), back) for s, o in both)
+        by_index, plain_index = (_code(op("MOV64rm", "RAX", "RDI", s, "RAX", o, None)) for s, o in both)
+        return Shape(chain, plain, (), (by_index, plain_index))
 
     def select(condition: int) -> Fragment:
         return _code(op("CMP64rr", "RAX", "RBX"), op("CMOV64rr", "RAX", "RAX", "RBX", condition))

@@ -141,7 +141,8 @@ def vector_load_port_share(core: CoreExperiment) -> Reading:
     if scalar > vector * (1 - 2 * WHOLE):
         raise Unsupported("vector loads have all the ports of other loads")
     code = [probes.vector_load] * _GROUP + [probes.load] * _GROUP
-    return _reading(core, max(_cycles(core, *code) / vector / _GROUP - 1, 0), code)
+    alone = max(_cycles(core, probes.vector_load, probes.load) / vector - 1, 0)
+    return _reading(core, max(_cycles(core, *code) / vector / _GROUP - 1, 0), code, alone=round(alone, 2))
 
 
 def split_cycles(core: CoreExperiment, split: Instruction, plain: Instruction) -> Reading:
@@ -191,8 +192,12 @@ def stack_sync_latency(core: CoreExperiment) -> Reading:
 
 def shape_delay(core: CoreExperiment, shape: Shape) -> Reading:
     """The cycles that such operands add to a chain; and their own throughput and use of the integer ports."""
-    cycles = max(round(core.latency(shape.chain).value - core.latency(shape.plain).value), 0)
-    related: dict[str, float] = {}
+
+    def delay(chain: Fragment, plain: Fragment) -> int:
+        return max(round(core.latency(chain).value - core.latency(plain).value), 0)
+
+    cycles = delay(shape.chain, shape.plain)
+    related: dict[str, float] = {"index": delay(*shape.by_index)} if shape.by_index else {}
     if copies := shape.copies:
         related["inverse_throughput"] = round(_cycles(core, *copies) / len(copies), 2)
         others = [core.once(_probes).other] * 2 * _ports(core)
