@@ -9,6 +9,7 @@ from pyexegesis.isa import Instruction, Opcode
 if TYPE_CHECKING:
     from pyexegesis.arch.pipeline_probes import PipelineProbes
 
+LINE = 64  # bytes in a cache line
 Terms = Sequence[tuple[str, int]]
 """Registers, each with its factor."""
 StackUse = Literal["", "push_or_pop", "update", "write", "copy", "address"]
@@ -21,6 +22,7 @@ class Address(NamedTuple):
     size: int  # of the access, in bytes
     is_relative: bool = False  # the offset counts from the next instruction
     is_thread_local: bool = False
+    is_aligned: bool = False  # or the instruction would fault
 
 
 class PipelineRules(ABC):

@@ -6,8 +6,6 @@ from typing import NamedTuple
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.isa import Instruction
 
-LINE = 64  # bytes in a cache line
-
 
 class Shape(NamedTuple):
     """Operands that may cost more than an opcode's plain ones."""
@@ -15,7 +13,9 @@ class Shape(NamedTuple):
     chain: Fragment  # through those operands
     plain: Fragment  # the same chain without them
     copies: Sequence[Instruction] = ()  # that wait for nothing; none for a load
-    by_index: tuple[Fragment, Fragment] | None = None  # the same two through the index, if those go by the base
+    by_index: tuple[Fragment, Fragment] | None = (
+        None  # the same two through the index, if those go by the base
+    )
 
 
 class StackProbes(NamedTuple):

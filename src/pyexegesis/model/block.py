@@ -26,7 +26,7 @@ def run_once(model: Model, instructions: Iterable[Instruction], isa: Instruction
         turn = slots // width
         for units, cycles in operation.demands.items():
             free, chosen = min([(busy_until.get(copy, 0), copy) for copy in _copies(model, units)])
-            busy_until[chosen] = max(free, slots // width) + cycles
+            busy_until[chosen] = max(free, slots // width) + round(cycles)
             turn = max(turn, free)
         first = len(starts)
         starts += [turn + delay] * len(operation.parts)

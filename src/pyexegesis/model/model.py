@@ -76,7 +76,7 @@ class Model:
         self._by_opcode: dict[Opcode, Prediction | NoPrediction] = {}
         # By id: the rules keep every class alive, and hashing one would walk all of its entries.
         self._by_class: dict[int, Prediction] = {}
-        self._spreads: dict[frozenset[tuple[frozenset[str], int]], dict[str, float]] = {}
+        self._spreads: dict[frozenset[tuple[frozenset[str], float]], dict[str, float]] = {}
 
     def rule(self, opcode_name: str) -> Rule | None:
         return self.rules.get(opcode_name)

@@ -33,7 +33,14 @@ def sequence_records(cpus: Sequence[Processor], name: str, lines: Sequence[Line]
     """Each record's `sequence` holds the steady state of all the lines in a loop."""
     instructions, texts = _instructions(lines), [line.text for line in lines]
     return _interleaved(
-        _records(cpu, instructions, texts, _steady(cpu, instructions, warn, [len(line.code) for line in lines]), name) for cpu in cpus
+        _records(
+            cpu,
+            instructions,
+            texts,
+            _steady(cpu, instructions, warn, [len(line.code) for line in lines]),
+            name,
+        )
+        for cpu in cpus
     )
 
 
@@ -48,7 +55,11 @@ def loop_records(
         reason = f"the bytes at offset {unknown.address - lines[0].address} are no instruction"
     records = []
     for cpu in cpus:
-        steady = dict.fromkeys(Steady._fields) if reason else _steady(cpu, instructions, warn, [len(line.code) for line in lines])
+        steady = (
+            dict.fromkeys(Steady._fields)
+            if reason
+            else _steady(cpu, instructions, warn, [len(line.code) for line in lines])
+        )
         missing = {f"{each.opcode.name} {why}" for each in instructions if (why := cpu.missing(each.opcode))}
         status = "unsupported" if reason else "default" if cpu.require_model().is_default else "ok"
         records.append(

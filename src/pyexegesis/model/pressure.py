@@ -7,7 +7,7 @@ from pyexegesis.core.ports import DIGITS, ports_of
 from pyexegesis.model.types import Machine, Problem, Resource, SchedClass
 
 Demands = Mapping[frozenset[str], float]
-"""Cycles that any one of a set of units can take."""
+"""Cycles that any one of a set of units can take. They are whole, or quarters, so that sums are exact."""
 
 
 def units_of(resource: Resource) -> frozenset[str]:
@@ -68,9 +68,9 @@ def least_cycles(usage: Mapping[str, float]) -> float:
     return max(spread(demands, dict.fromkeys(DIGITS, 1)).values(), default=0.0)
 
 
-def _crowded_units(demands: Sequence[tuple[frozenset[str], int]], room: dict[str, int]) -> frozenset[str]:
+def _crowded_units(demands: Sequence[tuple[frozenset[str], float]], room: dict[str, float]) -> frozenset[str]:
     """The full side of a minimum cut between the demands and the units' `room`; empty if all fits."""
-    placed: dict[str, dict[int, int]] = {unit: {} for unit in room}
+    placed: dict[str, dict[int, float]] = {unit: {} for unit in room}
     crowded: set[str] = set()
     for number, (choices, left) in enumerate(demands):
         while left:

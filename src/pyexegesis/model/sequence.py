@@ -5,18 +5,22 @@ Buffers are taken to be large enough. Only a measured model follows dependencies
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pyexegesis.arch import load_arch
 from pyexegesis.isa import Instruction, Opcode
-from pyexegesis.model.chains import Dependency, cycles_per_iteration, longest_chain, steady_steps
+from pyexegesis.model.chains import Dependency, longest_chain, steady_steps
 from pyexegesis.model.dataflow import Renamer, operations_of
-from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, FittedModel
+from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, TAKEN, FittedModel
 from pyexegesis.model.model import Model
 from pyexegesis.model.operations import Operation
+from pyexegesis.model.pressure import Demands
 from pyexegesis.tables import InstructionSet
 
-Limit = Literal["resource", "issue_width", "dependency"]
+if TYPE_CHECKING:
+    from pyexegesis.model.pipeline import Pipeline
+
+Limit = Literal["resource", "issue_width", "dependency", "front_end"]
 _MOST_LINKS_NAMED = 8  # so that a bottleneck fits on a line
 _THROUGH_MEMORY = "a load may wait for a store, and such a dependency is not modelled"
 
@@ -27,7 +31,7 @@ class Steady(NamedTuple):
     kind: Limit
     uops: float
     pressure: Mapping[str, float]
-    demands: Mapping[frozenset[str], int]
+    demands: Demands
     unmodelled: tuple[str, ...]  # opcodes for which LLVM's defaults stood in
     chain_cycles: float
     resource_cycles: float
@@ -43,39 +47,45 @@ class _Bound(NamedTuple):
     cycles: float
     kind: Limit
     name: str
+    units: Sequence[str] = ()
 
 
-def steady_state(model: Model, instructions: Sequence[Instruction], isa: InstructionSet, sizes: Sequence[int] | None = None) -> Steady:
+def steady_state(
+    model: Model, instructions: Sequence[Instruction], isa: InstructionSet, sizes: Sequence[int] | None = None
+) -> Steady:
     """`sizes` are the bytes of each instruction, where they may not be those of its usual encoding."""
     operations = list(map(operations_of(model, isa), instructions))
     holds: dict[str, float] = {}
-    through_memory: list[Dependency] = []
-    if isinstance(model, FittedModel):
-        from pyexegesis.model.pipeline import pipeline_of
-
-        operations, through_memory, holds = (pipeline := pipeline_of(model, isa)).together(instructions, operations, sizes)
-    operations, links = steady_steps(Renamer(model, isa), operations)
-    if through_memory:
-        links = sorted(links + through_memory, key=lambda link: link.consumer)
-    demands: dict[frozenset[str], int] = {}
+    front_end: dict[str, float] = {}
+    pipeline = _pipeline(model, isa) if instructions else None
+    if pipeline:
+        operations, links, holds, front_end = pipeline.iteration(instructions, operations, sizes)
+    else:
+        operations, links = steady_steps(Renamer(model, isa), operations)
+    demands: dict[frozenset[str], float] = {}
     uops: float = 0
     for operation in operations:
         uops += operation.uops
         for units, cycles in operation.demands.items():
             demands[units] = demands.get(units, 0) + cycles
         for name, held in operation.holds.items():
-            holds[name] = holds.get(name, 0) + held
+            where = front_end if name == TAKEN else holds
+            where[name] = where.get(name, 0) + held
     pressure = model.spread(demands)
-    if isinstance(model, FittedModel):
-        holds |= pipeline.contention(operations, links, demands)
+    resources = _resource_bounds(
+        model, pressure, holds, pipeline.contention(operations, links, demands) if pipeline else {}
+    )
+    issue = uops / model.issue_width
+    bounds = [*resources, _Bound(issue, "issue_width", f"issue width ({model.issue_width} uops a cycle)")]
+    bounds += [_Bound(cycles, "front_end", name) for name, cycles in front_end.items()]
     chain = longest_chain(links)
     steps = _chain_steps(chain, instructions, operations)
-    resources = _resource_bounds(model, pressure, holds)
-    # Of equal limits the first is named, since a chain stays when the machine is made wider.
-    bounds = [_Bound(cycles_per_iteration(chain), "dependency", _chain_name(steps))] if chain else []
-    bounds += resources
-    issue = uops / model.issue_width
-    bounds.append(_Bound(issue, "issue_width", f"issue width ({model.issue_width} uops a cycle)"))
+    if pipeline and chain:
+        _shorten(steps, operations, bounds)
+    chain_cycles = sum([step["cycles"] for step in steps]) / max(sum([link.iterations for link in chain]), 1)
+    if chain:
+        # Of equal limits the first is named, since a chain stays when the machine is made wider.
+        bounds.insert(0, _Bound(chain_cycles, "dependency", _chain_name(steps)))
     first, *others = sorted(bounds, key=lambda bound: -bound.cycles)
     opcodes = dict(zip([each.opcode for each in instructions], operations, strict=True))
     return Steady(
@@ -86,10 +96,10 @@ def steady_state(model: Model, instructions: Sequence[Instruction], isa: Instruc
         {**pressure, **holds} if holds else pressure,
         demands,
         tuple(dict.fromkeys([opcode.name for opcode, each in opcodes.items() if not each.is_modelled])),
-        cycles_per_iteration(chain),
+        chain_cycles,
         max([bound.cycles for bound in resources], default=0.0),
         issue,
-        _hidden_chains(list(opcodes), isa, isinstance(model, FittedModel)),
+        _hidden_chains(opcodes, isa, bool(pipeline)),
         steps,
         others[0].name if others else None,
         others[0].cycles if others else None,
@@ -104,25 +114,59 @@ def unmodelled_prefixes(model: Model, isa: InstructionSet) -> tuple[str, ...]:
     return tuple([each for each in load_arch(isa.arch).costly_prefixes if not (is_locked and each == LOCK)])
 
 
-def _resource_bounds(model: Model, pressure: Mapping[str, float], holds: Mapping[str, float]) -> list[_Bound]:
-    """The two busiest levels of units, and all that is held and is no unit."""
+@cache
+def _pipeline(model: Model, isa: InstructionSet) -> "Pipeline | None":
+    if not isinstance(model, FittedModel):
+        return None
+    from pyexegesis.model.pipeline import Pipeline
+
+    return Pipeline(model, isa)
+
+
+def _resource_bounds(
+    model: Model, pressure: Mapping[str, float], *others: Mapping[str, float]
+) -> list[_Bound]:
+    """The two busiest levels of units, and all else that is held."""
     levels: dict[float, list[str]] = {}
     for unit, cycles in pressure.items():
         levels.setdefault(cycles / model.copies_of(unit), []).append(unit)
-    return [
-        *[
-            _Bound(cycles, "resource", _resource_name(model, tuple(levels[cycles])))
-            for cycles in sorted(levels, reverse=True)[:2]
-        ],
-        *[_Bound(cycles, "resource", name) for name, cycles in holds.items()],
+    bounds = [
+        _Bound(cycles, "resource", _resource_name(model, tuple(levels[cycles])), levels[cycles])
+        for cycles in sorted(levels, reverse=True)[:2]
     ]
+    return bounds + [_Bound(cycles, "resource", name) for each in others for name, cycles in each.items()]
 
 
-def _hidden_chains(opcodes: Sequence[Opcode], isa: InstructionSet, follows_memory: bool) -> tuple[str, ...]:
+def _shorten(
+    steps: Sequence[dict[str, Any]], operations: Sequence[Operation], bounds: Sequence[_Bound]
+) -> None:
+    """Some links are quicker while their scheduler has room, as it has if something else is slower."""
+    timings = [operations[step["position"] - 1].timing for step in steps]
+    savings = [timing.short_chain if timing else 0 for timing in timings]
+    if not any(savings):
+        return
+    cycles = (sum([step["cycles"] for step in steps]) - sum(savings)) / sum(
+        [step["iterations"] for step in steps]
+    )
+    slowest = max(bounds, key=lambda bound: bound.cycles)
+    quick = operations[steps[savings.index(max(savings))]["position"] - 1]
+    if slowest.cycles >= cycles and not any(
+        each.issubset(slowest.units) for each in quick.demands if not quick.loads
+    ):
+        for step, saving in zip(steps, savings, strict=True):
+            step["cycles"] -= saving
+
+
+def _hidden_chains(
+    opcodes: Mapping[Opcode, Operation], isa: InstructionSet, follows_memory: bool
+) -> tuple[str, ...]:
     effects = list(map(load_arch(isa.arch).effects, opcodes))
     causes = sorted({each.hidden_chain for each in effects if each.hidden_chain})
     if not follows_memory and any(each.loads for each in effects) and any(each.stores for each in effects):
         causes.insert(0, _THROUGH_MEMORY)
+    for opcode, operation in opcodes.items():
+        if operation.timing and (more := operation.timing.slowest):
+            causes.append(f"{opcode.name} has its quickest values here, and others add up to {more:g} cycles")
     return tuple(causes)
 
 

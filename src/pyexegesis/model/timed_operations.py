@@ -8,7 +8,6 @@ from pyexegesis.arch import load_arch
 from pyexegesis.arch.abi import MASKS, VECTORS
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.measurement import MODES
-from pyexegesis.core.ports import ports_of
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model.borrowed import borrowed_timing
 from pyexegesis.model.fitted import LOCK, LOCKED_UPDATE, MEMORY, FittedModel, units_of_set
@@ -20,6 +19,7 @@ from pyexegesis.model.types import Idiom, SchedClass, Variant
 from pyexegesis.tables import InstructionSet
 
 _COMPOUND = "compound_cmov"  # the one shape whose delay is on the paths from the flags
+_CLEARLY_SLOWER = 1.08  # than its ports allow
 _End = int | str  # an operand's index, or a name
 
 
@@ -100,7 +100,9 @@ class TimedOperations:
         model, effects = self._model, self._arch.effects(opcode)
         if (timing := model.timing(opcode.name)) is None:
             timing = borrowed_timing(model, opcode, self._isa)
-        address = frozenset(at for at, operand in enumerate(opcode.operands) if operand.role in ("base", "index"))
+        address = frozenset(
+            at for at, operand in enumerate(opcode.operands) if operand.role in ("base", "index")
+        )
         is_modelled = len(timing.borrowed) < len(MODES) or isinstance(
             model.predict(example_instruction(opcode, self._isa)), Prediction
         )
@@ -120,7 +122,9 @@ class TimedOperations:
             cost = cost._replace(holds={**cost.holds, LOCK: cycles})
         # A load's way to each unit is in its own latency, and a move's result is made elsewhere.
         is_move = not timing.ports and [list(sources.values()) for _, sources in timing.paths] == [[0]]
-        is_load = effects.loads and all(len(sources) < 2 or address >= {*map(_end, sources)} - {MEMORY} for _, sources in timing.paths)
+        is_load = effects.loads and all(
+            len(sources) < 2 or address >= {*map(_end, sources)} - {MEMORY} for _, sources in timing.paths
+        )
         domain = "" if is_move or is_load else self._rules.domain(opcode)
         return _Template(
             [_paths(results, sources) for results, sources in timing.paths],
@@ -150,21 +154,28 @@ class TimedOperations:
     def _shaped(self, shape: str, opcode: Opcode, cost: Operation) -> tuple[Mapping[_End, float], Operation]:
         """The cycles that such operands add to the paths from them, and the cost with them."""
         found, integer = self._model.related(f"{shape}_delay"), self._model.ports_of("integer")
+        name, cycles = shape.replace("_", " "), found.get("inverse_throughput", 0)
         if integer and "slots" in found:
-            cost = cost._replace(demands={**cost.demands, integer: round(found["slots"])})
-        if (cycles := found.get("inverse_throughput", 0)) * len(integer) > found.get("slots", 1) + 1 / 2:
-            cost = cost._replace(holds={**cost.holds, shape.replace("_", " "): cycles})
+            cost = cost._replace(demands={**cost.demands, integer: round(found["slots"] * 2) / 2})
+        if cycles > _CLEARLY_SLOWER * max(self._model.spread(cost.demands).values(), default=0):
+            cost = cost._replace(holds={**cost.holds, name: cycles})
         delay = found.get("value", 0)
         if shape == _COMPOUND:
             return dict.fromkeys(self._flags, delay), cost
         roles = {"base": delay, "index": found.get("index", delay)}
-        later: dict[_End, float] = {at: roles[each.role] for at, each in enumerate(opcode.operands) if each.role in roles}
+        later: dict[_End, float] = {
+            at: roles[each.role] for at, each in enumerate(opcode.operands) if each.role in roles
+        }
         return later or dict.fromkeys(range(len(opcode.operands)), delay), cost
 
 
 def is_vector(opcode: Opcode, isa: InstructionSet) -> bool:
     """Whether it names a register that is no general one."""
-    return any(_is_vector_class(each.register_class, isa) for each in opcode.operands if each.register_class and not each.role)
+    return any(
+        _is_vector_class(each.register_class, isa)
+        for each in opcode.operands
+        if each.register_class and not each.role
+    )
 
 
 @cache

@@ -12,6 +12,7 @@ from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.ports import parse_map
 from pyexegesis.errors import InputError, Warn
+from pyexegesis.isa import Instruction
 from pyexegesis.model.fitted import ROLES, Facts, Timing, fitted_entries, parameter
 from pyexegesis.model.processor import Processor
 from pyexegesis.model.types import CpuEntry, ModelData, TargetData
@@ -76,15 +77,25 @@ def _facts(seen: Sequence[Observation]) -> Facts:
     return facts
 
 
+def plain_instructions(processor: Processor) -> dict[str, Instruction]:
+    """By role: those whose ports the predictor must be able to name."""
+    probes = load_arch(processor.arch).pipeline().probes(processor.features)
+    return {
+        "integer": probes.other,
+        "load": probes.load,
+        "store": probes.store,
+        "vector_load": probes.vector_load,
+    }
+
+
 def _roles(timings: Mapping[str, Timing], processor: Processor) -> dict[str, dict[str, str]]:
-    arch = load_arch(processor.arch)
-    probes = arch.pipeline().probes(processor.features)
-    plain = {"integer": probes.other, "load": probes.load, "store": probes.store, "vector_load": probes.vector_load}
     roles: dict[str, dict[str, str]] = {}
-    for role, instruction in plain.items():
+    for role, instruction in plain_instructions(processor).items():
         timing = timings.get(instruction.opcode.name)
         # A store may send its data through an integer port.
-        sets = [name for name in (timing.ports if timing else ()) if name != roles.get("integer", {}).get("ports")]
+        sets = [
+            name for name in (timing.ports if timing else ()) if name != roles.get("integer", {}).get("ports")
+        ]
         if sets:
             roles[role] = {"ports": min(sets, key=len)}
     return roles

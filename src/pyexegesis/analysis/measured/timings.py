@@ -8,9 +8,9 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
 from pyexegesis.model.borrowed import borrowed_latencies, class_of, grouped
 from pyexegesis.model.fitted import LOCK, MEMORY, TAKEN, Timing
-from pyexegesis.model.timed_operations import is_vector
 from pyexegesis.model.model import Model
 from pyexegesis.model.pressure import least_cycles
+from pyexegesis.model.timed_operations import is_vector
 from pyexegesis.tables import InstructionSet
 
 Modes = Mapping[Mode, Observation]

@@ -36,10 +36,10 @@ class Modelled(NamedTuple):
     demands: Demands
     traits: Set[str]
 
-    def confined_to(self, units: Units) -> int:
+    def confined_to(self, units: Units) -> float:
         return sum([cycles for choices, cycles in self.demands.items() if choices <= units])
 
-    def reaching(self, units: Units) -> int:
+    def reaching(self, units: Units) -> float:
         return sum([cycles for choices, cycles in self.demands.items() if choices & units])
 
 

@@ -3,7 +3,8 @@
 from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64.assembly import op
 from pyexegesis.arch.core_probes import Fragment
-from pyexegesis.arch.pipeline_probes import LINE, PipelineProbes, Shape
+from pyexegesis.arch.pipeline import LINE
+from pyexegesis.arch.pipeline_probes import PipelineProbes, Shape
 from pyexegesis.isa import Instruction
 
 _REGISTERS = {
@@ -19,6 +20,7 @@ def _code(*instructions: Instruction) -> Fragment:
 
 def pipeline_probes() -> PipelineProbes:
     store, load = op("STRXui", "X0", "X1", 0), op("LDRXui", "X0", "X1", 0)
+    scaled, unscaled = (_code(op("LDRXroX", "X0", "X1", "X0", 0, each)) for each in (1, 0))
     return PipelineProbes(
         registers=_REGISTERS,
         start=op("EORXrs", "X0", "X3", "X1", 0),
@@ -35,7 +37,7 @@ def pipeline_probes() -> PipelineProbes:
         shapes={
             "shifted_add": _shifted(_SHORT_SHIFT),
             "far_shifted_add": _shifted(_LONG_SHIFT),
-            "scaled_load": Shape(*[_code(op("LDRXroX", "X0", "X1", "X0", 0, scaled)) for scaled in (1, 0)]),
+            "scaled_load": Shape(scaled, unscaled),
         },
         rebased=_code(store, op("LDRXui", "X0", "X2", 0)),
         update=None,

@@ -24,6 +24,8 @@ _AFTER_MOVE = re.compile(r"(AND|ADD|SUB|X?OR|INC|DEC|NOT|NEG|SH[LR]|SAR)(32|64)(
 _STACK = re.compile(r"(PUSH|POP)(16|32|64)")
 _MOVE = re.compile(r"MOV(32|64)rr(_REV)?$")
 _VARIES = re.compile(r"CMOV\d|MOV(32|64)rr")
+_TESTS_MEMORY = re.compile(r"(CMP|TEST)\d+mi")
+_SSE_BYTES = 16
 _COMPOUND = (3, 6, 7)  # be, l and le, which combine several flags
 _NEED_DISPLACEMENT = ("RBP", "R13")  # as a base, they have no encoding without one
 # By the start of an opcode's name. Other vector work counts as integer addition, or as float multiplication.
@@ -56,8 +58,12 @@ class X86Pipeline(PipelineRules):
         if (start := _address_start(opcode)) is None:
             if not _MOVE.match(opcode.name):
                 return ""
-            return "stack_pointer_move" if operands[1] == "RSP" else "self_move" * (operands[0] == operands[1])
+            return (
+                "stack_pointer_move" if operands[1] == "RSP" else "self_move" * (operands[0] == operands[1])
+            )
         base, scale, index, displacement, _ = operands[start : start + 5]
+        if displacement and isinstance(operands[-1], int) and _TESTS_MEMORY.match(opcode.name):
+            return "displaced_immediate"
         kind = "lea" if opcode.name.startswith("LEA") else "load"
         if base and index and (displacement or base in _NEED_DISPLACEMENT):
             return f"three_part_{kind}"
@@ -79,14 +85,14 @@ class X86Pipeline(PipelineRules):
             terms.append((index, scale))
         if is_local := segment in ("FS", "GS"):
             terms.append((segment, 1))
-        return Address(terms, displacement, opcode.memory_bytes, is_thread_local=is_local)
+        return Address(terms, displacement, opcode.memory_bytes, False, is_local, _is_aligned(opcode))
 
     def domain(self, opcode: Opcode) -> str:
         if not opcode.domain:
             return ""
-        return next((name for name, start in _DOMAINS.items() if re.match(f"V?({start})", opcode.name)), "") or (
-            "integer" if opcode.domain == "int" else "float_multiply"
-        )
+        return next(
+            (name for name, start in _DOMAINS.items() if re.match(f"V?({start})", opcode.name)), ""
+        ) or ("integer" if opcode.domain == "int" else "float_multiply")
 
     def stack_use(self, instruction: Instruction) -> StackUse:
         opcode, operands = instruction
@@ -152,6 +158,13 @@ def _condition(instruction: Instruction) -> int:
 def _address(instruction: Instruction) -> tuple[OperandValue, ...]:
     start = _address_start(instruction.opcode)
     return () if start is None else instruction.operands[start : start + 5]
+
+
+@cache
+def _is_aligned(opcode: Opcode) -> bool:
+    if opcode.encoding == "legacy" and opcode.memory_bytes == _SSE_BYTES:
+        return not opcode.name.startswith(("MOVUP", "MOVDQU", "LDDQU", "PCMPESTR", "PCMPISTR"))
+    return opcode.name.startswith(("VMOVAP", "VMOVDQA", "VMOVNT"))
 
 
 @cache

@@ -2,7 +2,8 @@
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.core_probes import Fragment
-from pyexegesis.arch.pipeline_probes import LINE, PipelineProbes, Shape, StackProbes
+from pyexegesis.arch.pipeline import LINE
+from pyexegesis.arch.pipeline_probes import PipelineProbes, Shape, StackProbes
 from pyexegesis.arch.x86_64.assembly import IF_ZERO, absolute, at, op
 from pyexegesis.isa import Instruction
 
@@ -85,6 +86,7 @@ def _shapes() -> dict[str, Shape]:
             select(IF_ZERO),
             [op("CMOV64rr", name, name, "RBX", _IF_GREATER) for name in _MOVED],
         ),
+        "displaced_immediate": Shape(_code(slow), _code(slow), [op("CMP64mi8", *at("RDI", 8), 1)]),
         "self_move": Shape(_code(slow, own, slow, back), _code(slow, there, slow, back), ()),
         "stack_pointer_move": Shape(_code(slow), _code(slow), [stack]),
     }

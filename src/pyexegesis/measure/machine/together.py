@@ -1,12 +1,14 @@
 """What instructions cost together, or with particular operands, beyond what each opcode costs alone."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from statistics import median
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.core_probes import Fragment
-from pyexegesis.arch.pipeline_probes import LINE, PipelineProbes, Shape
+from pyexegesis.arch.pipeline import LINE
+from pyexegesis.arch.pipeline_probes import PipelineProbes, Shape
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.isa import Instruction
@@ -22,6 +24,7 @@ _BODY_STEP = 24
 _DENSITIES = (8, 10, 12, 13, 14, 15, 16, 17, 18, 20, 22, 24, 26, 28, 32, 40, 48, 64)
 _LINKS = 11  # so many that the start of their chain hardly counts
 _GROUP = 4  # of each kind of load in turn: any dispatch group then holds an uneven share of them
+_MOST_VECTOR_PORTS = 4  # of any core so far: moves that run no faster may be waiting for ports
 _FEW_COPIES = 8  # of a store and its load: a predictor has room for so many
 _SHARE_UNCERTAINTY = 0.15  # of a slot or a port: loops of other lengths differ by so much
 
@@ -73,7 +76,10 @@ def dense_code_width(core: CoreExperiment) -> Reading:
     """
     if not (fillers := core.once(_probes).by_length):
         raise Unsupported("all instructions are of one length")
-    cycles = {count: _cycles(core, *[fillers[size] for size in _lengths(count, list(fillers))]) for count in _DENSITIES}
+    cycles = {
+        count: _cycles(core, *[fillers[size] for size in _lengths(count, list(fillers))])
+        for count in _DENSITIES
+    }
     worst = min(cycles, key=lambda count: count / cycles[count])
     related = {f"cycles_for_{count}": round(each, 2) for count, each in cycles.items()}
     return _reading(core, worst / cycles[worst], list(fillers.values()), **related)
@@ -92,13 +98,9 @@ def vector_dispatch_width(core: CoreExperiment) -> Reading:
     """Moves that need no port show it."""
     move = core.once(_probes).vector_move
     rate = 1 / _cycles(core, move)
-    ports = core.rate((copies := core.copies(core.probes.registers["vector_registers"].writer)).snippet, len(copies.units))
-    if rate < ports * (1 + 3 * WHOLE) or rate <= _MOST_VECTOR_PORTS * (1 + WHOLE):
+    if rate <= _MOST_VECTOR_PORTS * (1 + WHOLE):
         raise Unsupported("vector moves are no faster than the vector ports")
     return _reading(core, rate, [move])
-
-
-_MOST_VECTOR_PORTS = 4  # no core has more
 
 
 def _slots_beside(core: CoreExperiment, code: Sequence[Instruction], others: int) -> float:
@@ -201,9 +203,9 @@ def shape_delay(core: CoreExperiment, shape: Shape) -> Reading:
     if copies := shape.copies:
         related["inverse_throughput"] = round(_cycles(core, *copies) / len(copies), 2)
         others = [core.once(_probes).other] * 2 * _ports(core)
-        try:
+        with suppress(Unsupported):
             code = [each for copy in copies for each in (copy, *others)]
             related["slots"] = round(_slots_beside(core, code, 0) / len(copies) - len(others), 1)
-        except Unsupported:
-            pass
-    return Reading(cycles, lines=core.snippet(Fragment(copies[:1]) if copies else shape.chain).lines, related=related)
+    return Reading(
+        cycles, lines=core.snippet(Fragment(copies[:1]) if copies else shape.chain).lines, related=related
+    )

@@ -1,31 +1,27 @@
-"""Which store each load of a loop takes its data from.
+"""Which store each load of a loop takes its data from, and which accesses cross a cache line.
 
 Every unknown value is given an arbitrary large number, and sums of them are worked out. Two addresses then
 meet only if they do so whatever the inputs are.
 """
 
 from collections.abc import Sequence
-import re
-from math import gcd
-from itertools import accumulate
 from functools import cache, cached_property, lru_cache
+from itertools import accumulate
+from math import gcd
 from typing import NamedTuple
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.abi import GPRS
-from pyexegesis.arch.pipeline import Address
-from pyexegesis.codec import EncodingError, load_codec
+from pyexegesis.arch.pipeline import LINE, Address
 from pyexegesis.isa import Instruction
 from pyexegesis.model.dataflow import MOST_REMEMBERED
 from pyexegesis.model.operations import Operation
 from pyexegesis.tables import InstructionSet
 
-LINE = 64  # bytes in a cache line
 _SETTLED = 3  # iterations: the first reads what the loop has not set, and two more show each address's step
 _MOST_ITERATIONS = 64  # between a store and its load; a chain through more is never the limit
 _WIDEST = 64  # bytes in an access; a wider one is followed only this far
 _MOST_PAIRS = 250_000  # of a load and a store, beyond which comparing them all takes too long
-_ALIGNED = re.compile("MOV(AP|DQA|NT)")
 
 
 class Forward(NamedTuple):
@@ -56,7 +52,8 @@ class _Access(NamedTuple):
 class Addresses:
     def __init__(self, isa: InstructionSet) -> None:
         self._isa, self._arch = isa, load_arch(isa.arch)
-        self._rules = self._arch.pipeline()
+        self._rules, self._abi = self._arch.pipeline(), self._arch.abi()
+        self._stack_pointer = self._rules.stack_pointer
         self._address = lru_cache(MOST_REMEMBERED)(self._rooted_address)
         self._sum = lru_cache(MOST_REMEMBERED)(self._result_sum)
 
@@ -69,10 +66,10 @@ class Addresses:
         for position, each in enumerate(operations):
             if each.loads and (address := self._address(instructions[position], False)):
                 loads[position] = address
-                may_split = may_split or (address.offset % address.size and not address.is_relative)
+                may_split = may_split or _may_split(address)
             if each.stores and (address := self._address(instructions[position], True)):
                 stores[position] = address
-                may_split = may_split or (address.offset % address.size and not address.is_relative)
+                may_split = may_split or _may_split(address)
         may_forward = 0 < len(loads) * len(stores) <= _MOST_PAIRS
         if not (may_forward or may_split):
             return [], []
@@ -82,7 +79,7 @@ class Addresses:
                 side[position] = side[position]._replace(offset=side[position].offset + ends[position])
         loaded, stored = self._follow(instructions, operations, loads, stores)
         forwards = [found for load in loaded if (found := _latest(load, stored))] if may_forward else []
-        return forwards, _splits(instructions, loaded, stored) if may_split else []
+        return forwards, _splits(loaded, stored) if may_split else []
 
     def _follow(
         self,
@@ -126,7 +123,9 @@ class Addresses:
             # What it loads stands for the address, so that a pointer is the same whichever slot it is from.
             numbers = [each for each in instruction.operands if type(each) is int] if loaded is None else ()
             value = hash((instruction.opcode.name, data, *numbers, *inputs)) * LINE
-            results += [(place, value + (turn << 40)) for turn, write in enumerate(writes) for place in write.places]
+            results += [
+                (place, value + (turn << 40)) for turn, write in enumerate(writes) for place in write.places
+            ]
             stored = value if is_stored else stored
         if total := self._sum(instruction):
             results.append((total[0], values.of(total[1])))
@@ -143,20 +142,15 @@ class Addresses:
     def _result_sum(self, instruction: Instruction) -> tuple[str, Address] | None:
         if step := self._rules.stack_step(instruction.opcode):
             return self._stack_pointer, Address([(self._stack_pointer, 1)], step, 0)
-        if not (found := self._arch.abi().result_sum(instruction)) or found[0] not in self._roots:
+        if not (found := self._abi.result_sum(instruction)) or found[0] not in self._roots:
             return None
         terms = [(self._roots[bit], factor) for bit, factor in found[1] if bit in self._roots]
         return self._roots[found[0]], Address(terms, sum([n for bit, n in found[1] if not bit]), 0)
 
     @cached_property
     def _roots(self) -> dict[int, str]:
-        abi = self._arch.abi()
         roots = {each.root for each in self._isa.registers.values() if not each.parts}
-        return {bit: root for root in roots if (bit := abi.bit_of(root)) & GPRS}
-
-    @cached_property
-    def _stack_pointer(self) -> str:
-        return self._roots[self._arch.abi().stack_pointer]
+        return {bit: root for root in roots if (bit := self._abi.bit_of(root)) & GPRS}
 
 
 class _Values(dict[str, int]):
@@ -195,16 +189,22 @@ def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
         if best is None or iterations <= best.iterations:
             is_inside = ahead <= 0 and ahead + operands.size >= size
             is_alike = operands.terms == load.operands.terms and not operands.is_relative
-            best = Forward(position, load.position, iterations, not ahead, is_inside, is_alike, operands.is_thread_local)
+            best = Forward(
+                position, load.position, iterations, not ahead, is_inside, is_alike, operands.is_thread_local
+            )
     return best
 
 
-def _splits(instructions: Sequence[Instruction], *sides: Sequence[_Access]) -> list[Split]:
+def _splits(*sides: Sequence[_Access]) -> list[Split]:
     splits = []
     for is_store, side in enumerate(sides):
         for position, address, step, operands in side:
-            if not operands.is_relative and not _ALIGNED.search(instructions[position].opcode.name):
+            if not (operands.is_relative or operands.is_aligned):
                 places = range(address % (unit := gcd(step, LINE)), LINE, unit)
                 if crossing := sum([place + operands.size > LINE for place in places]):
                     splits.append(Split(position, crossing / len(places), bool(is_store)))
     return splits
+
+
+def _may_split(address: Address) -> bool:
+    return bool(address.offset % address.size) and not (address.is_relative or address.is_aligned)

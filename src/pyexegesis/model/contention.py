@@ -1,0 +1,95 @@
+"""What a measured core's ports lose against an ideal spread of the uops."""
+
+from collections.abc import Mapping, Sequence
+
+from pyexegesis.model.chains import Dependency
+from pyexegesis.model.fitted import MEMORY, FittedModel
+from pyexegesis.model.operations import Operation
+from pyexegesis.model.pressure import Demands
+
+_QUICK = 2  # cycles: arithmetic that takes longer is a multiplication, or like one
+_PASSES_ON = -1  # in place of the cycles of a move, or of the first of a fused pair
+_MOST_MOVES = 4  # in a row that are looked through
+_Producers = Mapping[int, Sequence[tuple[int, int]]]
+"""For an instruction's position, those of the ones that it waits for, and how far back each lies."""
+
+
+class Contention:
+    def __init__(self, model: FittedModel) -> None:
+        self._integer, self._vector_loads = model.ports_of("integer"), model.ports_of("vector_load")
+        self._dependent = model.related("dependent_slots")
+        self._multiply = max(model.fact("multiply_slots") - 1, 0)
+        self._share = model.related("vector_load_port_share")
+
+    def limits(
+        self, operations: Sequence[Operation], links: Sequence[Dependency], demands: Demands
+    ) -> dict[str, float]:
+        """Cycles by name."""
+        limits = {}
+        slots = sum([uops for units, uops in demands.items() if units <= self._integer])
+        if slots and (lost := self._lost_turns(operations, links)):
+            limits["integer ports, with the turns that they lose"] = (slots + lost) / len(self._integer)
+        if self._share and (own := demands.get(self._vector_loads)) and (others := self._strays(operations)):
+            limits["vector load ports, which other accesses take too"] = (own + others) / len(
+                self._vector_loads
+            )
+        return limits
+
+    def _strays(self, operations: Sequence[Operation]) -> float:
+        """The other accesses that go to those ports. One alone between vector loads is steered better."""
+        accesses = [each.demands for each in operations if each.loads or each.stores]
+        order = "".join(["v" if self._vector_loads in each else "o" for each in accesses])
+        before, _, after = order.partition("v")
+        runs = [len(run) for run in (after + before).split("v") if run]
+        return float(
+            sum([self._share["value"] * run if run > 1 else self._share.get("alone", 0) for run in runs])
+        )
+
+    def _lost_turns(self, operations: Sequence[Operation], links: Sequence[Dependency]) -> float:
+        cycles = list(map(self._integer_cycles, operations))
+        lost = self._multiply * sum([each > _QUICK for each in cycles])
+        if not (found := self._dependent):
+            return lost
+        owners = [position for position, each in enumerate(operations) for _ in each.parts]
+        producers: dict[int, list[tuple[int, int]]] = {}
+        for link in links:
+            producer, consumer = owners[link.producer], owners[link.consumer]
+            if cycles[producer] and cycles[consumer] and link.through != MEMORY:
+                distance = consumer - producer + link.iterations * len(operations)
+                producers.setdefault(consumer, []).append((producer, distance))
+        waits = {
+            position: _beyond_moves(position, producers, cycles)
+            for position in producers
+            if cycles[position] > 0
+        }
+        for position, own in waits.items():
+            quick = [(producer, distance) for producer, distance in own if cycles[producer] <= _QUICK]
+            if not quick or operations[position].loads:
+                continue
+            if starts := [distance for producer, distance in quick if not waits.get(producer)]:
+                share = min((min(starts) - 1) / (found["distance"] - 1), 1)
+                lost += found["value"] + share * (found["far"] - found["value"])
+            else:
+                lost += found["later_link"]
+        return lost
+
+    def _integer_cycles(self, operation: Operation) -> float:
+        """Its latency on an integer port; 0 if it uses none."""
+        for units in operation.demands:
+            if units <= self._integer and not operation.is_vector:
+                part = operation.parts[0]
+                return max(part.cycles if part.loaded is None else part.loaded, 1)
+        return 0 if operation.loads or operation.demands else _PASSES_ON
+
+
+def _beyond_moves(
+    position: int, producers: _Producers, cycles: Sequence[float], moves: int = 0
+) -> list[tuple[int, int]]:
+    found = []
+    for producer, distance in producers.get(position, ()):
+        if cycles[producer] > 0:
+            found.append((producer, distance))
+        elif moves < _MOST_MOVES:
+            further = _beyond_moves(producer, producers, cycles, moves + 1)
+            found += [(source, distance + more) for source, more in further]
+    return found
