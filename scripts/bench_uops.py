@@ -13,7 +13,7 @@ from sweeps import PYEXEGESIS, cost, published, sweep
 from pyexegesis.arch.target import FLAGS, MEMORY
 from pyexegesis.code.generate.copies import Cut, has_own_chains
 from pyexegesis.code.generate.draft import is_carried, is_fixed
-from pyexegesis.code.generate.mixes import mixed
+from pyexegesis.code.generate.mixes import joined
 from pyexegesis.host import topology
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.session import Session, Settings
@@ -25,6 +25,8 @@ from pyexegesis.model.processor import resolve
 NEAREST = {"znver5": "znver4", "emeraldrapids": "sapphirerapids", "cooperlake": "cascadelake"}
 ROUNDS_IN_PASS = 24
 MOST_CHAINS = 12
+FALSE_CHAIN = 1.5  # times its throughput, with one destination
+RUNS_OF = (1, 2, 3, 4, 6)  # copies of a member before the next one has its turn
 SHOWN = 10
 
 
@@ -84,6 +86,13 @@ def mix_members(session, uops, records, throughputs):
             yield Member(opcode, bits, has_own_chains(usage), rate["value"], record["port_usage"] or {})
 
 
+def with_false_dependency(member, session, uops):
+    """Some cores wait for a destination that the instruction does not read."""
+    stream = uops.mixer.copies(member.opcode, frozenset(), 1, 0)
+    is_slower = session.sampler.cycles(stream.snippet).value > FALSE_CHAIN * member.cycles
+    return member._replace(is_chained=member.is_chained or is_slower)
+
+
 def streams_of(members, uops):
     """Each with registers of its own. Those that read their own result get as many as can be shared out."""
     for chains in range(MOST_CHAINS, 1, -1):
@@ -93,6 +102,12 @@ def streams_of(members, uops):
             stream = uops.mixer.copies(member.opcode, taken, copies, lane)
             if stream is None or len(stream.units) < copies:
                 break
+            # A chain through memory takes store forwarding's time, so it needs more addresses.
+            if member.opcode.traits >= {"load", "store"} and (
+                more := uops.mixer.copies(member.opcode, taken | stream.taken, copies, lane + len(members))
+            ):
+                both = joined(stream.snippet.lines + more.snippet.lines, stream, more)
+                stream = uops.mixer.stream(both, len(stream.units) + len(more.units))
             taken |= stream.taken
             streams.append(stream)
         else:
@@ -130,21 +145,25 @@ def compare_mixes(records, throughputs, core, wanted, seed):
         for member in pool:
             by_mnemonic.setdefault(member.opcode.mnemonic, []).append(member)
         families.append(list(by_mnemonic.values()))
-    draw, ours, llvm, drawn = random.Random(seed), [], [], 0
+    draw, ours, reordered, llvm, drawn = random.Random(seed), [], [], [], 0
     while len(ours) < wanted:
         (family,) = draw.choices(families, map(len, families))
         members = [draw.choice(forms) for forms in draw.sample(family, draw.randint(2, 5))]
         if changes_vector_state(members):
             continue
         drawn += 1
-        if (cycles := time_mix(members, streams := streams_of(members, uops), session)) is None:
+        members = [with_false_dependency(member, session, uops) for member in members]
+        if (times := time_mix(members, streams := streams_of(members, uops), session)) is None:
             continue
-        ours.append((abs(from_port_sets(members, uops) / cycles - 1), cycles, members))
+        ideal, cycles = from_port_sets(members, uops), times[0]
+        ours.append((abs(ideal / cycles - 1), cycles, members))
+        reordered.append(abs(ideal / min(times) - 1))
         if model and (predicted := from_model(streams, model)):
             llvm.append(abs(predicted / cycles - 1))
     print(f"{wanted} mixes of 2 to 5 out of {sum(map(len, pools.values()))} opcodes of one uop", end=" ")
     print(f"({drawn - wanted} more were drawn, and had too few registers to be independent)")
-    for name, errors in (("port sets", [each[0] for each in ours]), ("LLVM's model", llvm)):
+    rows = {"port sets": [each[0] for each in ours], "the same, in each mix's best order": reordered}
+    for name, errors in (rows | {"LLVM's model": llvm}).items():
         if errors:
             near = sum(error < 0.1 for error in errors) / len(errors)
             print(f"  {name}: mean error {statistics.fmean(errors):.1%}, and {near:.1%} within 10%")
@@ -159,19 +178,20 @@ def changes_vector_state(members):
 
 
 def time_mix(members, streams, session):
-    """Cycles for one of each. None if a member has so few registers that its latency is the limit."""
+    """Cycles for one of each, in each order. None if too few registers make a member's latency the limit."""
     if streams is None:
         return None
     chains = max(len(stream.units) for stream in streams)
     rounds = ROUNDS_IN_PASS // chains * chains
-    snippet = mixed([(stream, rounds) for stream in streams])
-    cycles = best_cycles(session.sampler, snippet, rounds).value / rounds
-    # Any member may be a chain: some cores wait for a destination that the instruction does not read.
+    lines, times = [stream.lines(rounds) for stream in streams], []
+    for run in RUNS_OF:
+        mix = [line for at in range(0, rounds, run) for own in lines for line in own[at : at + run]]
+        times.append(best_cycles(session.sampler, joined(mix, *streams), rounds).value / rounds)
     for member, stream in zip(members, streams, strict=True):
         alone = best_cycles(session.sampler, stream.snippet, len(stream.units)).value / len(stream.units)
-        if alone > 1.05 * member.cycles and alone > 0.9 * cycles:
+        if alone > 1.05 * member.cycles and alone > 0.9 * times[0]:
             return None
-    return cycles
+    return times
 
 
 def main():
