@@ -16,6 +16,7 @@ from pyexegesis.analysis.verdicts.port_names import counterparts
 from pyexegesis.api.analyze import judge_again
 from pyexegesis.api.results import read_results
 from pyexegesis.core.measurement import MODES
+from pyexegesis.core.observation import Observation, Ports
 from pyexegesis.core.scope import Scope
 from pyexegesis.formats.exegesis_yaml import write_yaml
 from pyexegesis.formats.measurements import measurement_of, result_of
@@ -228,3 +229,15 @@ def test_a_damaged_map_is_named(tmp_path):
     warnings = []
     assert not read_results([tmp_path / "saved.jsonl"], warnings.append)
     assert "no set of ports" in warnings[0]
+
+
+@pytest.mark.parametrize(("opcode", "listed"), [("VMINPSrr", "Zn4FPFMul01"), ("VMOVUPSmr", "Zn4FPSt")])
+def test_a_finding_names_the_resource_as_the_models_source_does(opcode, listed):
+    """The first has the units of Zn4FPAES01 and others, and the second lies within Zn4FP45."""
+    port_map = "p01:VMULPSrr p23:VADDPSrr p45:VMOVUPSrm p67:MOV64mr"
+    usage = {"p23": 1} if opcode == "VMINPSrr" else {"p67": 1}
+    confined = dict.fromkeys(("p01", "p23", "p45", "p67"), 0) | usage
+    ports = Ports(usage, "confined", None, usage, confined, port_map, 0.5)
+    seen = Observation(opcode, "uops", "znver4", "x86_64", None, "ok", value=1, bound="exact", ports=ports)
+    resources = judge(seen, resolve("znver4")).assessment.resources
+    assert [name for name, each in resources.items() if each.verdict == "differs"] == [listed]

@@ -1,5 +1,7 @@
 """An observation judged by a scheduling model."""
 
+from functools import lru_cache
+
 from pyexegesis.analysis.assessment import Assessment, inconclusive
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.verdicts import cycles, foreign, paths, snippets, uops
@@ -10,6 +12,7 @@ from pyexegesis.core.keys import PORT
 from pyexegesis.core.observation import Observation, Repeat
 from pyexegesis.core.ports import renamed_path
 from pyexegesis.model.model import Model, NoPrediction
+from pyexegesis.model.models import with_origins
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 
@@ -21,6 +24,8 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
     model = processor.model
     if model is None or model.is_default or seen.status == "unsupported":
         return Result(seen, Assessment(model_id=processor.model_id))
+    if seen.ports or seen.mode == "port_set":
+        model = _with_listed_resources(model, processor)
     naming = naming_of(seen.ports, model, processor)
     sched_class, said = _assess(seen, model, naming, processor)
     verdict = said.verdict if seen.status == "ok" else said.verdict and "inconclusive"
@@ -35,6 +40,13 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
             port_keys=naming.keys,
         ),
     )
+
+
+@lru_cache(maxsize=64)
+def _with_listed_resources(model: Model, processor: Processor) -> Model:
+    """Of groups with the same units, only a model's source says which one a class lists."""
+    models = processor.models
+    return with_origins(models).model(processor.name) if model is models.model(processor.name) else model
 
 
 def _port_repeats(seen: Observation, processor: Processor, keys: Names) -> dict[str, list[float | None]]:

@@ -93,7 +93,7 @@ def _path(record: Measurement, path: Path) -> dict[str, Any]:
         "bound": path.bound,
         "model": path.model,
         "verdict": path.verdict,
-        "note": path_note(path),
+        "note": "; ".join(filter(None, (path_note(path), path.reason))),
     }
 
 

@@ -123,7 +123,7 @@ def path_note(path: Path) -> str:
         names = " and ".join(path.reference or ())
         is_trip = path.kind == "round_trip"
         cycles = path.value + (path.reference_value if is_trip else -path.reference_value)
-        number = "{:.1f}" if is_trip else "{:+.1f}"
+        number = "{:.1f}" if is_trip else "{:+z.1f}"
         text = f"{number.format(cycles)} {'there and back with' if is_trip else 'against'} {names}"
         if path.compared is not None and path.model is not None:
             text += f" (model: {number.format(cycles + path.model - path.compared)})"

@@ -68,8 +68,8 @@ def _matched(sets: Sequence[_Set], model: Model, isa: InstructionSet) -> Counter
     """The best pair of a set and a resource first, so that the clear ones help to settle the others."""
     names = {model.units_of(name): name for name in reversed(model.resources)}
     votes = {each.name: _votes(each.members, model, isa) for each in sets}
-    for each in sets:
-        names |= {model.units_of(name): name for name in votes[each.name]}
+    commonest = sum(votes.values(), Counter[str]()).most_common()
+    names |= {model.units_of(name): name for name, _ in reversed(commonest)}
     found: dict[str, Counterpart] = {}
     while True:
         scores = {

@@ -41,6 +41,12 @@ class SetJudge:
             for name, cycles in resources.items()
             if name in model.resources  # an itinerary's units are no resources
         ]
+        # A class holds a super-resource through one of its parts, and lists only that.
+        self._parts = {
+            outer: each.name
+            for each in self._listed
+            if (outer := model.resources[each.name].super_resource) and resources.get(outer) == each.cycles
+        }
         self._surplus = {
             name: uops - cycles
             for name, uops in self._clear.items()
@@ -49,6 +55,14 @@ class SetJudge:
 
     def verdicts(self) -> dict[str, ExpectedPort]:
         """For each resource that a set bears on: the uops on just its ports, beside its cycles."""
+        verdicts = self._verdicts()
+        for outer, part in self._parts.items():
+            if outer in verdicts and verdicts[outer].verdict == "differs":
+                own, whole = verdicts.get(part), verdicts.pop(outer)
+                verdicts[part] = own if own and own.verdict == "differs" else whole
+        return verdicts
+
+    def _verdicts(self) -> dict[str, ExpectedPort]:
         judged = {each.name: self._judge(each, each.home) for each in self._listed if each.home}
         if self._surplus and all(each.verdict != "differs" for each in judged.values()):
             return judged | self._unlisted_uops()

@@ -69,7 +69,12 @@ class PortMaps:
     def _map(self, candidates: Sequence[Opcode], narrow: PortMap | None) -> PortMap:
         disturbances = self._sampler.disturbances
         blockers, is_confirmed = self._blockers(candidates, narrow)
-        sets = port_sets(blockers)
+        # The same ports must have the same counterpart in a model, so the same opcodes vote for it.
+        members = {each.name: each.members for each in (narrow.sets if narrow else ())}
+        sets = tuple(
+            each._replace(members=tuple(dict.fromkeys([*each.members, *members.get(each.name, ())])))
+            for each in port_sets(blockers)
+        )
         return PortMap(
             blockers, sets, map_text(sets), is_confirmed, self._sampler.disturbances != disturbances
         )

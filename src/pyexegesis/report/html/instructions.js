@@ -11,16 +11,22 @@ const TITLES = ["latency", "throughput", "uops"];
 const number = (value) => (value ? Number(value.replace("≤", "")) : null);
 const table = new Table(byId("values"), [
   ...(forms.some((row) => row.cpu !== forms[0].cpu) ? [{ title: "CPU", width: "100px", key: (row) => row.cpu }] : []),
-  { title: "form", width: "minmax(170px, 3fr)", key: (row) => row.form },
+  { title: "form", width: "minmax(170px, 4fr)", key: (row) => row.form },
   ...TITLES.map((title, mode) => (
     { title, width: ["76px", "100px", "64px"][mode], isNumber: true, key: (row) => number(row.values[mode]), show: (row) => row.values[mode] })),
-  { title: "ports", width: "2fr", key: (row) => row.ports },
+  { title: "ports", width: "3fr", key: (row) => row.ports },
   { title: "model", width: "4fr", key: (row) => row.differs.join("; ") || row.verdict, className: (row) => row.verdict },
 ], showForm);
 
 function cells(titles, lines) {
   const line = (tag, texts, className) => element("tr", className, ...texts.map((each) => element(tag, "", each)));
-  return element("table", "", line("th", titles), ...lines.map(([verdict, ...texts]) => line("td", texts, verdict === "differs" ? verdict : "")));
+  // A text beyond the last column is a note, and has a line of its own.
+  const note = (each) => element("tr", "quiet", Object.assign(element("td", "note", each), { colSpan: titles.length }));
+  const rows = lines.flatMap(([verdict, ...texts]) => [
+    line("td", texts.slice(0, titles.length), verdict === "differs" ? verdict : ""),
+    ...texts.slice(titles.length).filter(Boolean).map(note),
+  ]);
+  return element("table", "", line("th", titles), ...rows);
 }
 
 function showForm(row) {
@@ -30,7 +36,7 @@ function showForm(row) {
   const list = (texts) => texts.length && element("div", "", ...texts.map((each) => element("p", "", each)));
   const parts = [
     ["Values", cells(["", "measured", "model"], TITLES.map((title, mode) => ["", title, row.values[mode], row.values[mode + TITLES.length]]))],
-    ["Latency by operand", paths.length && cells(["", "measured", "model", ""], paths)],
+    ["Latency by operand", paths.length && cells(["", "measured", "model"], paths)],
     ["What differs from the model", list(row.differs)],
     ["Notes", list(row.notes)],
   ];
