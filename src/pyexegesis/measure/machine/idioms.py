@@ -1,7 +1,6 @@
 """What the renamer does with particular instructions, and what it costs to pass a result between units."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 from pyexegesis.arch.core_probes import Fragment, Trial
 from pyexegesis.arch.target import Unsupported
@@ -19,7 +18,7 @@ _ELIMINATED_BELOW, _EXECUTED_ABOVE = 0.45, 0.7
 _MOVES_IN_LOOP = 2
 _FASTER = 1.08  # than all the ports that could run it: half a port in six
 _NEAR = 0.3  # to a whole number of slots or cycles
-_MOST_PADDINGS = 10  # more than a dispatch group has places
+_LEAST_PADDINGS = 10  # more than a dispatch group has places
 _AGREEING_PADDINGS = 4  # a front end that stalls wastes the same slots at a few
 _PAIR_CYCLES = 2  # no pair or trip of two dependent one-cycle instructions takes longer
 
@@ -87,14 +86,17 @@ def slots(core: CoreExperiment, snippet: Snippet, fewest: int) -> int:
         raise Unsupported("no filler takes a dispatch slot and nothing else, so slots cannot be counted")
     cycles = max(core.sampler.cycles(snippet, CHAIN_BODY).value, _PAIR_CYCLES)
     readings: list[float] = []
-    for reading in islice(core.padding.readings(core.mixer.stream(snippet), cycles, fewest), _MOST_PADDINGS):
+    padded = core.padding.readings(core.mixer.stream(snippet), cycles, fewest)
+    # The later paddings are longer, and so hide a front end that long immediates hold back.
+    for reading in padded:
         readings.append(reading.uops)
         if sum(abs(each - fewest) < _NEAR for each in readings) > 1:
             return fewest
-    least = round(min(readings, default=0))
-    if least <= fewest or sum(abs(each - least) < _NEAR for each in readings) < _AGREEING_PADDINGS:
-        raise Unsettled("its dispatch slots differ from one padding to the next")
-    return least
+        least = round(min(readings))
+        agreeing = sum(abs(each - least) < _NEAR for each in readings)
+        if least > fewest and len(readings) >= _LEAST_PADDINGS and agreeing >= _AGREEING_PADDINGS:
+            return least
+    raise Unsettled("its dispatch slots differ from one padding to the next")
 
 
 def bypass(core: CoreExperiment, one: Instruction, other: Instruction) -> Reading:
