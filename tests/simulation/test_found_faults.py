@@ -4,7 +4,7 @@ import pytest
 
 from pyexegesis.measure.tasks import OpcodeTask
 from rehearsal import MACHINES, QUIET, SimulatedMachine
-from rehearsal.score import score_records
+from rehearsal.score import rehearse, score_records
 
 THROUGHPUT = "inverse_throughput"
 
@@ -24,3 +24,16 @@ def test_the_value_is_the_truth(machine, mode, opcode):
     seen = SimulatedMachine(MACHINES[machine], QUIET).session("clock").run(OpcodeTask(opcode, mode))
     tally = score_records(MACHINES[machine], [seen]).tallies[mode]
     assert tally.right and tally.misses == []
+
+
+@pytest.mark.parametrize(
+    ("machine", "mode", "opcode"),
+    [
+        pytest.param("skylake-sp", THROUGHPUT, "MOV8rr_NOREX", id="three-chains-that-meet-on-ports"),
+        pytest.param("neoverse-v2", "latency", "LD1Fourv4s_POST", id="contention-adds-most-of-a-cycle"),
+        pytest.param("golden-cove", "uops", "JCC_4", id="a-branch-fuses-with-a-blocker"),
+    ],
+)
+def test_a_true_model_has_no_finding(machine, mode, opcode):
+    score = rehearse(SimulatedMachine(MACHINES[machine], QUIET), "clock", [opcode], [mode])
+    assert score.findings == [] and any(tally.total for tally in score.tallies.values())

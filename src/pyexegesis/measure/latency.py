@@ -79,8 +79,12 @@ def _is_fractional(timed: Timed) -> bool:
 def _reported(timed: Timed) -> Timed:
     """A result takes whole cycles. The rest of a fraction is contention, which a model need not show."""
     latency = timed.latency
-    if (timed.exact or timed.reference) and _is_fractional(timed):
-        latency = latency._replace(uncertainty=max(latency.uncertainty, _fraction(timed)))
+    if timed.exact or timed.reference:
+        contention = _fraction(timed) if _is_fractional(timed) else 0.0
+        # Contention only adds, so a value that is clearly short of whole cycles may be a cycle less.
+        if round(latency.value) - latency.value > _WHOLE * timed.whole + _FRACTION_CYCLES:
+            contention = max(contention, latency.value % 1 / 2)
+        latency = latency._replace(uncertainty=max(latency.uncertainty, contention))
     if timed.reference:
         latency = latency._replace(uncertainty=max(latency.uncertainty, timed.reference.uncertainty))
     return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))

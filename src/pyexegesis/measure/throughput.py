@@ -17,6 +17,7 @@ from pyexegesis.measure.session import Session
 _QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles` would try
 # If an iteration takes this share of its time with half of the copies, it takes one copy's latency.
 _LATENCY_BOUND_SHARE = 0.93
+_LATENCY_BOUND_SHARE_WITH_STALLS = 0.85  # more chains meet on a port more often, and lose a little by it
 # If half of the copies each take this much longer, all of them have too little slack to keep the ports full.
 _SHORT_OF_CHAINS = 1.3
 # Copies between two cuts. The more, the less the helpers show, but the more often a copy finds its port taken
@@ -61,7 +62,8 @@ class ThroughputExperiment:
         # An output that is only written has no chain, unless the core waits for it all the same.
         if plan.copies > 1 and (has_own_chains(usage) or not is_whole(best.value)):
             halved = self._with_half(built)
-            chained = halved > _LATENCY_BOUND_SHARE * best.value * plan.copies
+            share = _LATENCY_BOUND_SHARE if is_whole(best.value) else _LATENCY_BOUND_SHARE_WITH_STALLS
+            chained = halved > share * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
             ratio = halved / (best.value * (plan.copies // 2))
             is_short = ratio > _SHORT_OF_CHAINS and not is_whole(best.value)

@@ -122,6 +122,8 @@ class Surveyor:
                 and self._occupies(candidate, blocker)
             )
         ]
+        # A branch may fuse with the blocker before it, and so seem to need none of that one's ports.
+        confined = [each for each in confined if not each.is_branch] or confined
         larger = [other for other in blockers if other.size > blocker.size and not other.is_masked]
         larger = [other for other in larger if other.accesses_memory == blocker.accesses_memory]
         outer = [other for other in larger if all(self._occupies(each, other) for each in confined)]
