@@ -101,3 +101,8 @@ def test_a_working_set_is_read_with_its_unit(text, size):
 def test_a_bad_working_set_is_refused(text):
     with pytest.raises(InputError, match="give bytes"):
         Inputs.of(None, text)
+
+
+@pytest.mark.parametrize("option", ["--code", "--blocks"])
+def test_a_second_file_is_not_dropped_in_silence(cli, option):
+    assert f"{option} takes one file" in cli("measure", option, "old", option, "new", expect=2).stderr

@@ -65,6 +65,20 @@ def file_option(
     return click.option(*names, metavar="FILE", callback=callback, **settings)
 
 
+def _one_file_option(name: str, help: str) -> Callable[[Command], Command]:
+    """Given twice, it would be taken for a comparison, and only the last would count."""
+
+    def callback(ctx: click.Context, _: click.Parameter, paths: tuple[str, ...]) -> str | None:
+        if not paths or ctx.resilient_parsing:
+            return None
+        if paths[1:]:
+            raise click.UsageError(f"{name} takes one file; run once for each")
+        declare_input(paths[0])
+        return paths[0]
+
+    return click.option(name, metavar="FILE", multiple=True, callback=callback, help=help)
+
+
 def output_options(*more_formats: str) -> Callable[[Command], Command]:
     formats = click.Choice([*FORMATS, *more_formats], case_sensitive=False)
     return together(
@@ -106,9 +120,9 @@ what_options = together(
     click.option(
         "--param", metavar="NAME=1,2,4", multiple=True, help="A variant for each value of NAME in the text."
     ),
-    file_option("--code", help="The inner loops of compiler output, an object, an archive or a program."),
+    _one_file_option("--code", "The inner loops of compiler output, an object, an archive or a program."),
     click.option("--function", metavar="GLOB", multiple=True, help="With --code: only these functions."),
-    file_option("--blocks", help="Straight-line blocks as hex: one a line, or a CSV's first column."),
+    _one_file_option("--blocks", "Straight-line blocks as hex: one a line, or a CSV's first column."),
 )
 source_option = choice_option(
     "--source", ["auto", "counters", "clock"], "Hardware counters, or the calibrated clock.", "auto"

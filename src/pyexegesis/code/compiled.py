@@ -31,6 +31,7 @@ _OTHER_FORMATS = {
     b"MZ\x90": "a Windows executable; compile for Linux",
     bytes.fromhex("6486"): "a COFF object; compile for Linux",
 }
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".rs", ".f90")
 
 
 class Unit(NamedTuple):
@@ -63,6 +64,8 @@ class CompiledFile:
                 raise InputError(f"{name}: an archive with no ELF object in it")
         elif not data.startswith(MAGIC):
             _refuse_other_formats(data, name)
+            if name.endswith(_SOURCE_SUFFIXES):
+                raise InputError(f"{name} is source code; compile it, and give the object or the assembly")
             self._text = assembly_text(data, name)
         self._first = self._read_object(*self._objects[0]) if self._text is None else None
         # None if the text does not show it.
