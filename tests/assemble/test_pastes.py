@@ -134,6 +134,8 @@ RECORDED = {
     "gdb x/i": "(gdb) x/3i $pc\n=> 0x5555555552b0 <scale+32>:\tmovss  xmm0,DWORD PTR [rdi]\n"
     "   0x5555555552b4 <scale+36>:\tadd    rdi,0x4\n   0x5555555552b8 <scale+40>:\t"
     "jne    0x5555555552b0 <scale+32>",
+    "perf --stdio -l": "   99.76 hot.c:7\n    0.00 :   12b0:   movss  (%rdi),%xmm0\n"
+    "   50.00 :   12b4:   add    $0x4,%rdi // hot.c:7\n   50.00 :   12b8:   jne    12b0 <scale+0x20>\n",
     "perf --stdio": "         : 11   a[i] = a[i] * 1.5f;\n    0.00 :   12b0:   movss  (%rdi),%xmm0\n"
     "         : 10   for (long i = 0; i < n; i++)\n   50.00 :   12b4:   add    $0x4,%rdi\n"
     "   50.00 :   12b8:   jne    12b0 <scale+0x20>\n",

@@ -30,6 +30,7 @@ _FUNCTION = re.compile(
 )
 _NEW_ADDRESSES = re.compile(r"Disassembly of section (\S+):|\sfile format \S+$")
 _RELOCATION = re.compile(r"(?:^|\s)(?:([\da-f]+):\s+)?(R_[A-Z\d_]+)\s+(.+?)([-+]0x[\da-f]+)?\s*$")
+_SHARE_OF_A_LINE = re.compile(r"(?:\s++\d+[.,]\d+)++\s++\S+:\d+\s*")  # in the summary of perf's -l
 _TITLE = r"(?m)^(?:Disassembly of section \S+:|Dump of assembler code )"
 _WRITTEN_BY_HAND = r"(?im)^\s*\.(?:text|globa?l|type|macro|rept|irpc?|if\w*|cfi_startproc)\b"
 _DIRECTIVE = (
@@ -164,7 +165,7 @@ class _Reader:
         line = line[: relocation.start()] if relocation else line
         if header := _HEADER.fullmatch(line):
             self._start(number, header["name"])
-        elif not self._is_stub and self._read_row(number, line):
+        elif _SHARE_OF_A_LINE.fullmatch(line) or (not self._is_stub and self._read_row(number, line)):
             pass
         elif section := _NEW_ADDRESSES.search(line):
             self._space, self._is_stub = self._space + 1, (section[1] or "").startswith((".plt", ".iplt"))
