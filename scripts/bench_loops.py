@@ -31,7 +31,7 @@ class Real(NamedTuple):
     nops: float
 
 
-def build(name: str, compiler: str, flags: str, folder: Path) -> dict[str, Path]:
+def build(name: str, compiler: str, flags: str, folder: Path, shift: int) -> dict[str, Path]:
     """The same code as text, as an object and in a program."""
     files = {form: folder / f"{name}-{compiler}{flags.replace(' ', '')}.{form}" for form in _FORMS}
     for form, option in (("s", "-S"), ("o", "-c")):
@@ -39,7 +39,8 @@ def build(name: str, compiler: str, flags: str, folder: Path) -> dict[str, Path]
             [compiler, *flags.split(), option, KERNELS / f"{name}.c", "-o", files[form]], check=True
         )
     driver = ["-include", KERNELS / f"{name}.h", KERNELS / "driver.c"]
-    subprocess.run(["cc", "-O2", files["o"], *driver, "-Wl,-z,now", "-o", files["exe"]], check=True)
+    (padding := folder / "padding.s").write_text(f'.balign 64; .skip {shift}; .section .note.GNU-stack, ""\n')
+    subprocess.run(["cc", "-O2", padding, files["o"], *driver, "-Wl,-z,now", "-o", files["exe"]], check=True)
     return files
 
 
@@ -79,7 +80,7 @@ def kernels(options: argparse.Namespace) -> None:
         for compiler, flags in product(
             options.compiler or ("gcc", "clang-22"), options.flags or ("-O2", "-O3")
         ):
-            files = build(options.set, compiler, flags, folder)
+            files = build(options.set, compiler, flags, folder, options.shift)
             real = real_timings(files["exe"])
             for form in options.form or files:
                 records = list(measure(code=files[form], function=list(real), core=options.core))
@@ -139,6 +140,7 @@ def main() -> None:
     own.add_argument(
         "--flags", action="append", help="as in --flags='-O3 -march=native'; by default -O2 and -O3"
     )
+    own.add_argument("--shift", type=int, default=0, help="bytes into a cache line to link the kernels at")
     own.add_argument("--form", action="append", choices=_FORMS)
     own.add_argument("--keep", type=Path, help="a folder for what is built, its results and every comparison")
     own.set_defaults(run=kernels)

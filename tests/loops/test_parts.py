@@ -15,7 +15,7 @@ from pyexegesis.code.loops.registers import loop_rules
 from pyexegesis.code.loops.simulation import evaluate
 from pyexegesis.code.source import Source
 from pyexegesis.errors import InputError
-from pyexegesis.measure.loops import slope
+from pyexegesis.measure.loops import slope, wherever_linked
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.tables import load_isa
 
@@ -98,3 +98,9 @@ def test_instructions_are_worked_out_as_the_hardware_does(arch, text, result):
     output, *inputs = ("RAX", "RDI", "RSI") if arch == "x86_64" else ("X0", "X0", "X1")
     roots = [load_isa(arch).registers[name].root for name in inputs]
     assert evaluate(machine.read(output), dict(zip(roots, (1000, 7), strict=True))) == result
+
+
+@pytest.mark.parametrize(("elsewhere", "is_ok"), [(2.25, True), (3.0, False), (1.0, False)])
+def test_a_value_that_a_linker_decides_is_not_ok(elsewhere, is_ok):
+    found = wherever_linked(Estimate(2.0, 0.01, [2.0]), [elsewhere])
+    assert (found.value, found.uncertainty, not found.unstable) == (2.0, abs(elsewhere - 2), is_ok)

@@ -6,7 +6,7 @@ import signal
 import statistics
 import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -33,6 +33,8 @@ _SAME = 0.03  # two steps that differ by less are the same but for noise
 _STEADY = 0.10  # if no two lie so close, the loop has no steady rate
 _LEAST_RELATIVE_UNCERTAINTY = 0.005  # a difference has the errors of both its ends
 _LEAST_LINKER_ALIGNMENT = 16  # compilers align a function so, unless they optimise for size
+_MOST_BY_PLACE = 0.15  # beyond this, one number would mislead about the linked program
+_DEPENDS_ON_PLACE = "it depends on where a linker puts it; measure the executable, or align the loop"
 _PLACES = 64  # pages for the code, which is more than any predictor's index spans
 _KEPT_BYTES = 256 * layout.KIB  # of address space; compressed, most loops take a few pages of it
 _SIZE = struct.Struct("Q")  # of what is kept, and written last
@@ -111,11 +113,11 @@ class LoopCode:
                     elsewhere[offset] = cycles.value + more
         for path, others in () if cycles.unstable else prepared.other_paths.items():
             planned = planned._replace(notes=(*planned.notes, *_other_path(session, path, others, top)))
-        if furthest := max([abs(each - cycles.value) for each in elsewhere.values()], default=0):
+        if elsewhere:
             places = ", ".join(f"{value:.2f} at {offset}" for offset, value in sorted(elsewhere.items()))
             note = f"a linker may start it at other offsets in a cache line, where it takes {places}"
             planned = planned._replace(notes=(*planned.notes, note))
-            cycles = cycles._replace(uncertainty=max(cycles.uncertainty, furthest))
+            cycles = wherever_linked(cycles, elsewhere.values())
         return session.measured(planned, cycles, prepared.bound)
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
@@ -167,6 +169,15 @@ def _other_path(session: Session, path: str, passes: Passes, top: int) -> list[s
         if not (cycles := slope([trips for trips, _ in passes], taken)).unstable:
             return [f"data that keeps it on {path} makes it take {cycles.value:.2f}"]
     return []
+
+
+def wherever_linked(cycles: Estimate, elsewhere: Collection[float]) -> Estimate:
+    """With the doubt that its cycles at other offsets raise."""
+    furthest = max(abs(each - cycles.value) for each in elsewhere)
+    is_far = furthest > _MOST_BY_PLACE * min(cycles.value, *elsewhere)
+    return cycles._replace(
+        uncertainty=max(cycles.uncertainty, furthest), unstable=_DEPENDS_ON_PLACE if is_far else None
+    )
 
 
 def slope(trips: Sequence[int], passes: Sequence[Estimate]) -> Estimate:

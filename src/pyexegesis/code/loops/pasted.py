@@ -58,8 +58,8 @@ def pasted_loops(region: Region, processor: Processor) -> list[tuple[str, str | 
         )
         notes = (f"the loop's pointers and bounds are chosen, in place of the value of {', '.join(chosen)}",)
         each = each._replace(notes=notes if chosen else ())
-        if isinstance(each.body, Body) and each.body.alignment is not None:  # no listing gave its address
-            each = each._replace(body=each.body.moved(0 if region.is_marked else -region.start))
+        if isinstance(each.body, Body) and not (region.is_marked or region.is_listed):
+            each = each._replace(body=each.body.moved(-region.start))
         header = code.lines[loop.graph.blocks[loop.blocks[0]].start].address
         function = demangled(re.sub(r"\+\d+$", "", image.name_of(header))) or None
         found.append((region.name if len(loops) == 1 else f"{region.name}#{number}", function, each))
