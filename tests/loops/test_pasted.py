@@ -21,6 +21,9 @@ TEXTS = {
     "two paths": "1: test $1,%al; jz 2f; imul %rcx,%rdx; 2: inc %rax; cmp %rsi,%rax; jb 1b",
     "aligned": "nop; .p2align 4; 1: dec %ecx; jnz 1b",
     "listed after a gap": "1000: 90\tnop\n1238: ff c9\tdec %ecx\n123a: 75 fc\tjne 1238 <f+0x238>",
+    "up to a carry": "1: mov (%rsi,%rdx,8),%rax; add $4,%rdx; jnc 1b",
+    "two borrows": "1: sub $2,%rsi; jb 2f; imul %rax,%rax; sub $2,%rsi; jae 1b; 2:",
+    "entered after its test": "jmp 2f; 1: adc (%rsi),%rax; dec %rcx; 2: lea 8(%rsi),%rsi; jnz 1b",
     "one array": "lea 8(%rdi),%rsi; 1: mov (%rdi),%rax; mov %rax,(%rsi); "
     "add $8,%rdi; add $8,%rsi; dec %rdx; jnz 1b",
     # The count also goes down through a word that overlaps it, which the analysis does not see.
@@ -50,6 +53,12 @@ def test_a_declared_value_holds_unless_it_is_a_pointer_or_a_bound(seen):
 @pytest.mark.parametrize("name", ["exit elsewhere", "vector scan"])
 def test_an_exit_that_depends_on_data_comes_only_when_it_is_wanted(seen, name):
     assert seen[name].loop.trips[-1] > 1000 and seen[name].loop.is_steady
+
+
+@on_this_host
+@pytest.mark.parametrize("name", ["up to a carry", "two borrows", "entered after its test"])
+def test_counts_as_people_write_them_are_steered(seen, name):
+    assert seen[name].loop.trips[-1] > 500
 
 
 @on_this_host

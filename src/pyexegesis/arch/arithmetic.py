@@ -259,6 +259,10 @@ class Machine:
 
         self.flags = flags
 
+    def carry(self, first: Sum, second: Sum, bits: int) -> Sum:
+        """Out of their sum, as a comparison in which neither side wraps."""
+        return self.apply("below", bits, Sum(-1) - second, first)
+
     def set_unknown_flags(self, arguments: Sequence[Sum]) -> None:
         self.flags = lambda _: self.unknown(arguments)
 

@@ -24,6 +24,7 @@ from pyexegesis.code.loops.ways import (
     LENGTHS,
     STEADY_TRIPS,
     UNLEARNT_TRIPS,
+    refuse_retries,
     scaled,
     steerable,
     trip_counts,
@@ -93,6 +94,7 @@ class Trials:
             self._left -= 1
             if self._left <= 0:
                 break
+        refuse_retries(self._body)
         raise failures[0]
 
     def find_unlike(self, first: Trial) -> list[Trial]:

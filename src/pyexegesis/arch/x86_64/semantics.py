@@ -233,7 +233,7 @@ class Execution:
             result = first - last
             machine.compare(first, last, bits)
         elif name == "ADD":
-            result, carry = first + last, lambda: machine.apply("below", bits, first + last, last)
+            result, carry = first + last, lambda: machine.carry(first, last, bits)
         elif name in ("INC", "DEC"):
             result, carry = first + (1 if name == "INC" else -1), lambda: earlier("below")
         elif name == "BT":

@@ -3,10 +3,11 @@
 import heapq
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
+from pyexegesis.arch import load_arch
 from pyexegesis.code.binary.flow import Graph
 from pyexegesis.code.binary.functions import FunctionCode
 from pyexegesis.code.binary.image import Image
@@ -14,6 +15,7 @@ from pyexegesis.code.binary.loops import innermost_cycles
 from pyexegesis.code.binary.names import demangled
 from pyexegesis.code.compiled import CompiledFile
 from pyexegesis.code.listing import with_any_text
+from pyexegesis.code.loops.registers import roots_of
 from pyexegesis.errors import InputError, Warn, printable
 from pyexegesis.isa import ArchName, Line
 
@@ -105,9 +107,24 @@ def inner_loops(image: Image, code: FunctionCode, graph: Graph, member: str | No
     """In the order of their code, and numbered so, which a change elsewhere in the function leaves alone."""
     function = demangled(code.spans[0].name)
     return [
-        InnerLoop(f"{function}#{number}", function, image, code, graph, blocks, member)
+        _from_its_test(InnerLoop(f"{function}#{number}", function, image, code, graph, blocks, member))
         for number, blocks in enumerate(sorted(innermost_cycles(graph.successors), key=min), 1)
     ]
+
+
+def _from_its_test(loop: InnerLoop) -> InnerLoop:
+    """Hand-written code may enter a loop between its test and its branch. A trip then starts at its top."""
+    if loop.blocks[0] == min(loop.blocks) or len(loop.paths) > 1:
+        return loop
+    arch = loop.image.elf.arch
+    flags = load_arch(arch).user_code().flags
+    for index in loop.indexes(loop.paths[0]):
+        reads, writes = roots_of(loop.code.lines[index], arch)
+        if flags in reads and loop.code.actions[index].flow == "branch":
+            return replace(loop, blocks=sorted(loop.blocks))
+        if flags in writes:
+            break
+    return loop
 
 
 def file_loops(file: CompiledFile, arch: ArchName, globs: Sequence[str], warn: Warn) -> Iterator[InnerLoop]:

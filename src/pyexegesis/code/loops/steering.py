@@ -104,7 +104,15 @@ def strides_of(way: Way) -> dict[Atom, int]:
 def _last_difference(comparison: Term, step: int) -> int:
     """Between its sides, in the first trip in which it comes out otherwise."""
     is_strict = comparison.kind in ("below", "less")
-    return 0 if comparison.kind == "equal" or is_strict == (step > 0) else step
+    if comparison.kind == "equal" or is_strict == (step > 0):
+        return 0
+    left, right = comparison.arguments
+    # A whole step past a bound near zero would wrap round.
+    if comparison.kind == "below" and not right.factors and right.constant > 0:
+        return max(step, -right.constant)
+    if comparison.kind == "below" and not left.factors and left.constant < -1:
+        return max(step, left.constant + 1)
+    return step
 
 
 class Steering:

@@ -34,12 +34,7 @@ def ways_of(body: Body) -> Iterator[Way]:
         if not tests:
             raise Unsupported(f"it has no exit{' but where ' + body.avoided[0] if body.avoided else ''}")
         place = body.steps[tests[-1].position].place
-        lines = [body.steps[position].line for position in body.paths[0]]
-        action = load_arch(body.arch).abi().action
-        if any(
-            "barrier" in action(each.instruction, each.prefixes).tags for each in lines if each.instruction
-        ):
-            raise Unsupported("it goes round again only when another thread makes an atomic operation fail")
+        refuse_retries(body)
         if terms_in([tests[-1].holds], ("unknown",)):
             raise Unsupported(
                 f"its exit at {place} follows from results that are not worked out, and no count"
@@ -49,6 +44,14 @@ def ways_of(body: Body) -> Iterator[Way]:
         ordered = [trip, *(each for each in trips if each is not trip)]
         roles = Roles(body, ordered)
         yield from (Way(ordered, roles, *each) for each in trip.exits())
+
+
+def refuse_retries(body: Body) -> None:
+    """For a loop that cannot be kept going: an atomic operation in it is the likeliest cause."""
+    action = load_arch(body.arch).abi().action
+    lines = [step.line for step in body.steps]
+    if any("barrier" in action(each.instruction, each.prefixes).tags for each in lines if each.instruction):
+        raise Unsupported("it goes round again only when another thread makes an atomic operation fail")
 
 
 def steerable(
