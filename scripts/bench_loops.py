@@ -39,7 +39,7 @@ def build(name: str, compiler: str, flags: str, folder: Path, shift: int) -> dic
             [compiler, *flags.split(), option, KERNELS / f"{name}.c", "-o", files[form]], check=True
         )
     driver = ["-include", KERNELS / f"{name}.h", KERNELS / "driver.c"]
-    (padding := folder / "padding.s").write_text(f'.balign 64; .skip {shift}; .section .note.GNU-stack, ""\n')
+    (padding := folder / "padding.s").write_text(f'.balign 64; .org {shift}; .section .note.GNU-stack, ""\n')
     subprocess.run(["cc", "-O2", padding, files["o"], *driver, "-Wl,-z,now", "-o", files["exe"]], check=True)
     return files
 

@@ -95,6 +95,12 @@ def test_loops_run_as_loops_with_their_constants():
     assert all(each.is_steady and 0 < each.footprint_bytes <= 32768 for each in loops)
 
 
+def test_a_comparison_of_pairs_of_words_gets_equal_arrays():
+    text = "1: ldp x3, x5, [x0], #16; ldp x4, x6, [x1], #16; cmp x3, x4; ccmp x5, x6, #0, eq; b.ne 2f; "
+    (seen,) = observe(asm=text + "subs x2, x2, #16; b.hi 1b; 2:").values()
+    assert seen.loop.trips[-1] > 100 and "equal" in seen.loop.data
+
+
 def test_blocks_run_whatever_addresses_they_compute():
     texts = [
         "ldr x0, [x0]",

@@ -60,6 +60,8 @@ def steerable(
     """Its arrangements for which a few trips can be steered, which is quick to find out."""
     arrangements = [way, way._replace(is_apart=False)][: 1 + (len(way.roles.reaches) > 1)]
     arrangements += [way._replace(stride_sign=-1)] if strides_of(way) else []
+    # A comparison of two arrays, several words at a time, goes on only where all their words are equal.
+    arrangements += [way._replace(values="equal")] * (len(way.roles.reaches) > 1 and inputs.data is None)
     for each in arrangements:
         for trips in _FEWER_TRIPS[-2:]:
             try:
@@ -73,7 +75,7 @@ def steerable(
 
 def with_data(way: Way, inputs: Inputs) -> list[Way]:
     """Other data may do for the branches that follow from results which are not worked out."""
-    choices: tuple[Values, ...] = ("ordinary", "equal", "zero")
+    choices: tuple[Values, ...] = ("ordinary", "equal", "zero") if way.values == "ordinary" else (way.values,)
     if inputs.data is not None:
         choices = (
             ("random",) if inputs.content is None else ("ordinary",) if any(inputs.content) else ("zero",)
