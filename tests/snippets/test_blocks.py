@@ -21,6 +21,7 @@ TEXTS = {
     "low": "mov 16,%rax",
     "walk": "mov (%rdi),%rax; add $4096,%rdi",
     "divisor": "xor %edx,%edx; divl 4(%rdi)",
+    "product as divisor": "mov (%rbx),%ecx; imul 4(%rbx),%ecx; imul 8(%rbx),%ecx; cltd; idiv %ecx",
     "thread": "mov %fs:0x28,%rax",
     "aligned constant": "paddd 3(%rip),%xmm0",
     "equal indexes": "and $0,%ecx; and $0,%edx; mov %eax,0x10000000(%rcx); mov 0x10001000(%rdx),%ebx",

@@ -263,9 +263,9 @@ class Search:
             own = zip(origins.of_address, origins.positions, strict=True)
             suspects = frozenset[Origin]().union(*[each for each, at in own if at == position])
         values = setup.choice.values
-        for origin in origins.behind(suspects, setup.links):
-            if isinstance(origin, str) and origin not in self.block.uses:
-                continue
+        behind = origins.behind(suspects, setup.links)
+        inputs = [each for each in behind if isinstance(each, int) or each in self.block.uses]
+        for origin in inputs:
             now = values.get(origin, self.block.snippet.registers.get(str(origin), 0))
             if setup.trace.is_stopped:
                 others = [self.block.pointer(origin), 0, 1]
@@ -276,6 +276,8 @@ class Search:
             for value in others:
                 if value != now:
                     yield setup.choice._replace(values={**values, origin: value})
+        if position in self.block.divisions:  # a divisor may be a product, which any one zero spoils
+            yield setup.choice._replace(values={**dict.fromkeys(inputs, 1), **values})
 
     def _moved(self, setup: Setup) -> Setup | None:
         """An access at an address that cannot be mapped, with a displacement that takes it elsewhere."""
