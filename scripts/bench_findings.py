@@ -1,6 +1,6 @@
 """Checks a validation's top findings, and as many at random, with loops written apart from the product's.
 
-The top findings are the examples of the first classes in the report. It exits with 1 if under 97% are
+The top findings are those that lead the first causes, or the first classes. It exits with 1 if under 97% are
 borne out, or if 5% of the latency paths are inconclusive. It needs x86-64, a C compiler and llvm-mca.
 """
 
@@ -20,8 +20,10 @@ LEAST_BORNE_OUT, MOST_INCONCLUSIVE = 0.97, 0.05
 
 
 def drawn(groups, count, seed):
-    top = [group.findings[0] for group in groups[:count]]
-    rest = [check for at, group in enumerate(groups) for check in group.findings[at < count :]]
+    lists = [[check for check in group.findings if not check.observation.is_fact] for group in groups]
+    lists = list(filter(None, lists))
+    top = [findings[0] for findings in lists[:count]]
+    rest = [check for at, findings in enumerate(lists) for check in findings[at < count :]]
     rest.sort(key=lambda check: check.key)
     return top + random.Random(seed).sample(rest, min(count, len(rest)))
 
@@ -49,13 +51,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", help="of a whole validation on this machine, as `report` takes them")
     parser.add_argument("--count", type=int, default=50, help="from the top, and again at random")
+    parser.add_argument("--top", choices=("causes", "classes"), default="causes")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--mca", default="llvm-mca-22")
     parser.add_argument("--loops", action="store_true", help="show the loops of findings that hold too")
     options = parser.parse_args()
 
     found = load_results([options.results]).review
-    checks = drawn(found.groups, options.count, options.seed)
+    checks = drawn(found.causes if options.top == "causes" else found.groups, options.count, options.seed)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, checks[0].key.cpu, options.mca)
         rows = [row_of(check, bench, options.loops) for check in checks]
