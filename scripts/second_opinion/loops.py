@@ -1,7 +1,7 @@
 """Loops round one instruction: independent copies, and a chain from one of its inputs to an output."""
 
 import re
-from itertools import cycle
+from itertools import cycle, islice
 
 from pyexegesis.codec import load_codec
 from pyexegesis.isa import Instruction
@@ -193,10 +193,13 @@ class Form:
 
 def copies(form, cut=0, count=None):
     """`cut` is how many copies lie between two resets of what they share. With 0 there are none."""
-    lines, count = [], count or form.most_copies * (cut or 1)
+    lines, given = [], count
+    count = given or (form.most_copies // (cut or 1) or form.most_copies) * (cut or 1)
     if form.walks:
-        lines, count = [f"lea -32768({BASE}), %rsi", f"lea -16384({BASE}), %rdi"], 64
-    for at, operands in enumerate(form.copies(count)):
+        lines, count = [f"lea -32768({BASE}), %rsi", f"lea -16384({BASE}), %rdi"], given or 64
+    # Where a register keeps its place among the copies between two resets, it makes no long chain.
+    turns = form.most_copies // cut * cut if 0 < cut <= form.most_copies else count
+    for at, operands in enumerate(islice(cycle(form.copies(turns if form.outputs else count)), count)):
         if cut and at % cut == 0:
             names = form.rereads(operands) if cut == 1 and not form.shared else form.shared
             lines += [line for name in names for line in form.reset(name)]
@@ -255,11 +258,13 @@ def way_back(form, output, source):
         if pair == ("vector", "vector"):
             return [form.vector_move(output.register, source.register)], 0, 0
         if pair == ("mask", "mask"):
-            return ["korw {0}, {0}, {1}".format(spelt(output.register), into)], None, 0
+            return [f"kmovw {spelt(output.register)}, {into}"], None, 0
         if pair == ("mmx", "mmx"):
             return [f"pshufw $0, {spelt(output.register)}, {into}"], None, 0
         if pair == ("vector", "mask"):
-            return [f"vptestmd {wide}, {wide}, {into}"], 0, 1
+            # llvm-mca reads no input early if it is made in less than a load's time.
+            other = f"1024({BASE})" if form.opcode.memory_bytes else wide
+            return [f"vptestmd {other}, {wide}, {into}"], 0, 1
         if pair == ("mask", "vector"):
             return [f"vpmovm2d {spelt(output.register)}, {spelt(source.register, form.vector_bits)}"], 0, 1
     lines, cycles, crossings = _to_general(form, output)
@@ -267,7 +272,7 @@ def way_back(form, output, source):
         address = spelt(source.register, 64)
         return [*lines, f"add {SCRATCH}, {address}", f"sub {SCRATCH}, {address}"], cycles + 2, crossings
     if source.file == "general":
-        return [*lines, f"lea 1({SCRATCH},{ZERO}), {spelt(source.register, 64)}"], cycles + 1, crossings
+        return [*lines, f"lea 1({SCRATCH}), {spelt(source.register, 32)}"], cycles + 1, crossings
     if source.file == "flags":
         return [*lines, f"cmp {ZERO}, {SCRATCH}"], cycles + 1, crossings
     move = {"vector": f"{vex}movq", "mask": "kmovq", "mmx": "movq"}.get(source.file)
@@ -339,9 +344,10 @@ def _plain_move(form, file, register, output):
     vex, into = "" if form.is_legacy else "v", output.register
     if (file, output.file) == ("mask", "vector"):
         kept, into = spelt("ZMM15", form.vector_bits), spelt(into, form.vector_bits)
-        return [f"vpandd {kept}, {kept}, {into} {{{spelt(register)}}} {{z}}"]
+        other = f"({BASE})" if form.opcode.memory_bytes else kept
+        return [f"vpandd {other}, {kept}, {into} {{{spelt(register)}}} {{z}}"]
     if (file, output.file) == ("vector", "mask"):
-        return [f"vpmovd2m {spelt(register, form.vector_bits)}, {spelt(into)}"]
+        return ["vptestmd {0}, {0}, {1}".format(spelt(register, form.vector_bits), spelt(into))]
     other = file if output.file in ("general", "flags") else output.file if file == "general" else None
     move = {"vector": f"{vex}movq", "mask": "kmovq", "mmx": "movq"}.get(other)
     if not move:

@@ -1,19 +1,20 @@
 """Whether a finding is borne out: the core does what it says, and llvm-mca errs on the side that it says."""
 
-from itertools import chain as joined
+from bisect import bisect
 from itertools import combinations
 from typing import NamedTuple
 
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.ports import parse_map
 from second_opinion import loops
-from second_opinion.bench import SCRATCH, CannotCheck, Loop
+from second_opinion.bench import SCRATCH, ZERO, CannotCheck, Loop
 from second_opinion.loops import End, Form
 
 _SHARE, _CYCLES = 0.1, 0.02  # two values are the same within either
 _BODIES = (96, 240, 600)
 _FEW_LINKS, _MANY_LINKS = 4, 12  # after a fence, so that they fit in the scheduler
-_FILLERS = ("nop", f"xor {SCRATCH}d, {SCRATCH}d", f"mov %r13, {SCRATCH}")
+_COUNTED_COPIES, _ROOTS, _LARGEST_BUFFER = 6, 20, 1024
+_DELAYS = 30  # one-cycle additions, which outlast a chain through memory or a lock
 _WIDE = "-dispatch=32"  # so that only its ports limit llvm-mca
 
 
@@ -72,6 +73,22 @@ def latency(check, form, bench):
     back, cycles, crossings = loops.way_back(form, output, source)
     cuts = loops.cuts(form, operands, source)
     trip = Loop((*back, *cuts, form.text(operands), *form.after()), form.setup())
+    if source.file == output.file == "mask" and back:
+        # Two copies hand the value to each other, as no helper has one pace.
+        swap = {source.register: output.register, output.register: source.register}
+        trip = Loop(
+            (form.text(operands), form.text([swap.get(each, each) for each in operands])), trip.setup, 2
+        )
+        cycles = 0
+    elif (
+        cycles
+        and not crossings
+        and SCRATCH in back[0] + back[-1]
+        and bench.cycles(trip) > cycles + check.value + 0.5
+    ):
+        at = len(back) - 1 - (source.is_address and source.file == "general")
+        delays = [f"add {ZERO}, {SCRATCH}"] * _DELAYS
+        trip, cycles = trip._replace(lines=(*trip.lines[:at], *delays, *trip.lines[at:])), cycles + _DELAYS
     if cycles is None:
         there = loops.way_back(form, source, output)[0]
         cycles = bench.cycles(Loop((*there, *back), form.setup(), 2))
@@ -88,8 +105,8 @@ def latency(check, form, bench):
         return opinion(check, here - cycles, modelled, same(here - cycles, check.value, 0.3))
     modelled = bench.modelled(modelled_trip)
     if not crossings:
-        said = opinion(check, here, modelled, same(here - cycles, check.value, 0.3))
-        return _unless_short(said, trip, bench)
+        said = opinion(check, here - cycles, modelled - cycles, same(here - cycles, check.value, 0.3))
+        return _unless_short(said, trip, bench, cycles)
     if here - cycles - crossings < check.model - 0.5:
         return opinion(check, here - cycles - crossings, min(check.model, modelled), True)
     plain = loops.plain(form, source, output)
@@ -105,7 +122,7 @@ def latency(check, form, bench):
         back, plain = by_address, loops.plain(form, address, output)
     plain_modelled = bench.modelled(trip._replace(lines=(*back, *plain)))
     said = opinion(check, here - plain_here, modelled - plain_modelled, True)
-    return _unless_short(said, trip, bench, plain_here)
+    return _unless_short(said, trip, bench, _short(plain_trip, bench))
 
 
 def _unless_short(said, trip, bench, less=0):
@@ -125,21 +142,24 @@ def _short(trip, bench):
 
 
 def uop_count(check, form, bench):
-    """Among enough fillers, a uop costs a dispatch slot. Slots may be wasted, so the least count stands."""
-    alone, loop = quickest_copies(form, bench)
-    lines = loops.copies(form).lines
-    rewinds, own = (lines[:2], lines[2:]) if form.walks else ((), lines)
-    counts = []
-    for filler in _FILLERS:
-        slot = bench.cycles(Loop((filler,), loop.setup), _BODIES[1:])
-        for more in (3, 6):
-            fillers = round(1.5 * alone / slot) + more
-            lines = tuple(joined(rewinds, *[(line, *[filler] * fillers) for line in own[:8]]))
-            padded = Loop(lines, loop.setup, len(own[:8]))
-            counts.append(bench.cycles(padded, _BODIES[2:]) / slot - fillers - len(rewinds) / len(own[:8]))
-    here = round(min(counts))
+    """Each uop takes the place of a NOP in the reorder buffer. Every helper is one uop."""
+    loop = loops.copies(form, count=_COUNTED_COPIES)
+    empty, filled = [_most_nops(loop._replace(lines=lines), form, bench) for lines in ((), loop.lines)]
+    here = round((empty - filled - len(loop.lines)) / loop.copies) + 1
     reproduces = same(here, check.value) or (check.bound == "upper" and here < check.value)
-    return opinion(check, here, bench.modelled_uops(own[0]), reproduces)
+    return opinion(check, here, bench.modelled_uops(form.text(form.copies(1)[0])), reproduces)
+
+
+def _most_nops(loop, form, bench):
+    """After a chain of square roots and the loop's lines, with which the next chain still overlaps it."""
+    root = "sqrtpd %xmm{}, %xmm14" if form.is_legacy or form.is_x87 else "vsqrtpd %xmm{}, %xmm14"
+    roots = (root.format(15), *[root.format(14)] * _ROOTS)
+
+    def cycles(nops):
+        return bench.cycles(Loop((*roots, *loop.lines, *["nop"] * nops), loop.setup), [1])
+
+    middle = (cycles(0) + bench.cycles(Loop((root.format(14),), loop.setup)) * _ROOTS) / 2
+    return bisect(range(_LARGEST_BUFFER), middle, key=cycles)
 
 
 def least_cycles(usage):

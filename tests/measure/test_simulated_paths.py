@@ -1,5 +1,7 @@
 """False dependencies, bounded paths and short chains, on a core whose true costs are known."""
 
+import re
+
 import pytest
 from measure.simulated import PORT_0, PORT_1, Cost, latency
 
@@ -148,3 +150,9 @@ def test_a_repeat_is_judged_by_its_own_reference():
 def test_the_stack_pointer_of_a_pop_is_no_finding():
     found = path(latency("POP64r", POP64r=Cost(1, (PORT_0,), 1)), "RSP", "RSP")
     assert found.verdict == "inconclusive" and "front end" in found.reason
+
+
+def test_a_displacement_that_costs_a_cycle_beside_an_index_is_on_no_copy_of_its_chain():
+    found = path(latency("ADD64mr"), "op2.index", "EFLAGS.CF")
+    copies = {line for line in found.asm if line.startswith("addq")}
+    assert len(copies) > 1 and not any(re.search(r"\d\(", line) for line in copies)

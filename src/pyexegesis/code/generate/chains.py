@@ -9,6 +9,7 @@ from pyexegesis.code.generate.links import Link, Linker, delay_steps
 
 # Copies that take turns at so many addresses make the chain through each an eighth as long.
 _ADDRESSES = 8
+_BASES = 4  # fewer, to leave registers for the helpers
 
 
 class Chain(NamedTuple):
@@ -107,7 +108,7 @@ def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: i
 def _linked(
     draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int, is_broken: bool = False
 ) -> Chain:
-    placement = draft.place(slots)
+    first = draft.place(slots)
     others = [slot for slot in slots if slot is not source and is_carried(slot)]
     # After a store that cut the chain through memory, the core would guess the load's value without
     # waiting for its address. So the copies take turns at several addresses instead.
@@ -124,7 +125,7 @@ def _linked(
         others += [slot for slot in slots if slot.file == FLAGS and slot.source]
     delay_output = output.file not in (FLAGS, MEMORY)
     links: list[Link] = []
-    for number in range(_ADDRESSES if takes_turns else 1):
+    for placement, number in _turns(draft, first, source) if takes_turns else [(first, 0)]:
         draft.add_copy(placement, number)
         links = _delay(draft, output, placement, delays if delay_output else 0)
         links += Linker(draft, placement).close(output, source)
@@ -135,6 +136,20 @@ def _linked(
         draft.steps.append(draft.steps.pop(0))
     keeps_flags = source.file == output.file == FLAGS
     return Chain(source, output, draft.finish(placement, keeps_flags), tuple(links))
+
+
+def _turns(draft: Draft, first: Placement, source: Slot) -> list[tuple[Placement, int]]:
+    """For each copy, its registers and the number of its displacement."""
+    base = next((slot for slot in first if slot.addresses and slot.value == layout.DATA), None)
+    if not (source.optional and base and draft.usage.displacement):
+        return [(first, number) for number in range(_ADDRESSES)]
+    # A displacement beside an index may cost a cycle, so each copy has a base of its own instead.
+    turns = [(first, 0)]
+    for number in range(1, _BASES):
+        register = draft.allocation.take(base.choices)
+        draft.set(base.file, register, base.value + number * draft.usage.displacement[1])
+        turns.append((first | {base: register}, 0))
+    return turns
 
 
 def _delay(draft: Draft, slot: Slot, placement: Placement, times: int) -> list[Link]:
