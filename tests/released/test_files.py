@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import sqlite3
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -17,6 +20,7 @@ from pyexegesis.api.results import read_results
 from pyexegesis.api.stats import compare_stats
 from pyexegesis.counters.lookup import Catalogue
 from pyexegesis.stats.changes import read_stats
+from pyexegesis.validate.history.database import Database
 
 pytestmark = pytest.mark.usefixtures("stored")
 FORMATS = ("json", "jsonl", "csv")
@@ -109,6 +113,26 @@ def test_a_new_night_is_set_against_the_stored_baseline():
         "IMUL64rr inverse_throughput": "known",
     }
     assert_holds(list_runs("history.db")[:6], lines("history-runs.jsonl"))
+
+
+def test_a_migrated_history_answers_queries_as_it_did(cli):
+    def rows():
+        with closing(sqlite3.connect("history.db")) as connection:
+            return connection.execute("PRAGMA user_version").fetchone()[0], [
+                ([column[0] for column in cursor.description], Counter(cursor))
+                for table in ("hosts", "records", "batches", "repeats", "findings", "baselines", "mine")
+                if (cursor := connection.execute(f"SELECT * FROM {table}"))
+            ]
+
+    with closing(sqlite3.connect("history.db")) as connection:
+        connection.execute(
+            "CREATE VIEW mine AS SELECT started, value, model FROM records JOIN runs ON runs.id = run"
+            " WHERE opcode = 'IMUL64rr' AND mode = 'latency' ORDER BY run"
+        )
+    version, before = rows()
+    with Database("history.db", create=True):
+        assert (version, rows()) == (1, (2, before)) and all(found for _, found in before)
+    test_a_history_keeps_every_record_and_finding(cli)
 
 
 @pytest.mark.timing

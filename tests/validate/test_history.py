@@ -1,3 +1,4 @@
+import json
 import resource
 import signal
 import sqlite3
@@ -6,8 +7,11 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import permutations
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis import host
@@ -19,7 +23,9 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.report.summary import summary_text
 from pyexegesis.validate.history.database import Database
+from pyexegesis.validate.history.packing import Packer
 from pyexegesis.validate.history.runs import list_runs as stored_runs
+from pyexegesis.validate.history.schema import create_tables
 from pyexegesis.validate.plan import interrupted_scope
 
 HARDWARE = {(name, "latency"): 2 for name in ("ADD64rr", "SUB64rr", "AND64rr", "OR64rr")}
@@ -115,9 +121,38 @@ def test_pruning(db, cli):
     cli("history", "prune", "latest", "--db", db)
     cli("history", "prune", "--keep", 2, "--db", db)
     assert numbers(cli("history", "list", "--db", db, "--format=jsonl").records) == [3, 4]
-    assert query(db, "SELECT DISTINCT run FROM records UNION SELECT run FROM batches") == [(3,), (4,)]
+    assert query(db, "SELECT DISTINCT run FROM records UNION SELECT run FROM batches WHERE run") == [
+        (3,),
+        (4,),
+    ]
     assert "--keep" in cli("history", "prune", "--db", db, expect=2).stderr
     assert night(db, HARDWARE).run.id == 6
+
+
+@pytest.mark.parametrize("order", list(permutations("123")), ids="".join)
+def test_pruning_any_run_loses_nothing_of_another(db, order):
+    records = {name: list(night(db, HARDWARE).review.as_records()) for name in "123"}
+    assert query(db, "SELECT DISTINCT run FROM bases JOIN batches ON id = batch") == [(2,), (3,)]
+    for name in order:
+        prune(db, names=[name])
+        del records[name]
+        assert {run: list(load_results([run], db=db).review.as_records()) for run in records} == records
+    assert query(db, "SELECT id FROM batches UNION SELECT batch FROM bases") == []
+    for _ in range(2):  # the IDs of the batches that were bases are given out again
+        written = night(db, dict(reversed(HARDWARE.items())))
+        assert load_results(db=db).review.records == written.review.records
+
+
+NUMBERS = st.floats(-1, 1e12) | st.integers(-9999, 10**16).map(lambda count: count / 1e4)
+
+
+@given(st.none() | NUMBERS, st.lists(NUMBERS, min_size=1, max_size=3))
+def test_the_view_of_records_gives_each_number_as_it_was(value, samples):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        create_tables(connection)
+        Packer(connection).add_records([(1, "cpu", "NOOP", "uops", "ok", value, None, None, None, samples)])
+        [(read, text)] = connection.execute("SELECT value, samples FROM records")
+    assert (read, json.loads(text)) == (value, samples)
 
 
 def test_files_that_are_no_history_are_refused_and_left_alone(tmp_path):

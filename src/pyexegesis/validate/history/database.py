@@ -10,7 +10,6 @@ import signal
 import sqlite3
 import tempfile
 import threading
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -19,12 +18,12 @@ from typing import Self
 from pyexegesis.core.files import MIB, SQLITE_SIDE_FILES, StrPath, declare_history, default_history
 from pyexegesis.errors import InputError
 from pyexegesis.validate.history.file import HistoryFile
+from pyexegesis.validate.history.schema import APPLICATION_ID, SCHEMA_VERSION, create_tables, migrate
 
-SCHEMA_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"pyEx")
 _PATIENCE_SECONDS = 120  # far longer than the largest commit or prune takes
 # SQLite checks this much in a tenth of a second. Of a larger file, the tables in use are checked.
 _MOST_CHECKED_WHOLE = 8 * MIB
+_BEHIND_VIEWS = {"findings": ["packed_findings", "keys", "outcomes"]}
 _NOT_A_HISTORY = "--db takes a history that `validate` made, or a new file's name"
 _DAMAGED = "restore it from a backup, or start another with --db"
 _UNWRITABLE = "give --db a file that you can write to, in a directory that you can write to"
@@ -83,20 +82,21 @@ class Database:
             with self.writing("PRAGMA auto_vacuum = INCREMENTAL") as connection:
                 # Another run may have made the tables while this one waited for the lock.
                 if _is_empty(connection):
-                    for statement in Path(__file__).with_name("schema.sql").read_text().split(";\n"):
-                        connection.execute(statement)
-                    connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                    connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+                    create_tables(connection)
         with self.reading() as connection:
-            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise InputError(f"{self.path} is not a pyexegesis history; {_NOT_A_HISTORY}")
-            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) != SCHEMA_VERSION:
+            if (version := _version(connection)) not in (1, SCHEMA_VERSION):
                 raise InputError(
                     f"{self.path} has schema version {version}, and this release reads {SCHEMA_VERSION}; "
                     "upgrade pyexegesis"
                 )
             if self.path.stat().st_size <= _MOST_CHECKED_WHOLE:
                 self._check(connection, "PRAGMA integrity_check")
+        if create and version == 1:
+            with self.parsing(), self.writing() as connection:
+                if _version(connection) == 1:
+                    migrate(connection)
 
     def _check(self, connection: sqlite3.Connection, pragma: str) -> None:
         """A query alone would take a damaged page for one with fewer rows."""
@@ -115,7 +115,8 @@ class Database:
         with _one_thread, self.explained(), ExitStack() as stack:
             connection = self._connect_to_read(stack)
             for table in set(tables) - self._checked:
-                self._check(connection, f"PRAGMA integrity_check({table})")
+                for each in _BEHIND_VIEWS.get(table, [table]) if _version(connection) > 1 else [table]:
+                    self._check(connection, f"PRAGMA integrity_check({each})")
                 self._checked.add(table)
             yield connection
 
@@ -209,7 +210,7 @@ class Database:
         """For what SQLite cannot check: the content of its rows."""
         try:
             yield
-        except (zlib.error, ValueError, TypeError, KeyError) as error:
+        except (ValueError, TypeError, KeyError) as error:
             raise self.damaged(error) from error
 
     def __enter__(self) -> Self:
@@ -226,6 +227,10 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 
 def _kind(error: sqlite3.DatabaseError) -> str:
     return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _is_empty(connection: sqlite3.Connection) -> bool:

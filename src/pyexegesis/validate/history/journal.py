@@ -3,7 +3,6 @@
 import json
 import sqlite3
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
@@ -17,11 +16,13 @@ from pyexegesis.core.keys import Key
 from pyexegesis.core.observation import Observation
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import measurement_of, stored_repeats
+from pyexegesis.validate.history.batches import add_batches, delete_records
 from pyexegesis.validate.history.database import Busy, Database
+from pyexegesis.validate.history.packing import Packer
 from pyexegesis.validate.history.runs import MachineInfo, StoredRun, now, this_process
 
 # A commit for each record would take longer than measuring it. This much work is at risk.
-_COMMIT_SECONDS = 0.2
+_COMMIT_SECONDS = 1.0
 # Where a commit is slow, as over NFS, there are fewer, so that they take a twentieth of the run.
 _WORK_FOR_COMMIT = 20
 _MOST_COMMIT_SECONDS = 10  # even there, no more work than this is at risk
@@ -101,8 +102,7 @@ class Journal:
     def keep_only(self, records: Iterable[Result]) -> None:
         """Delete the run's other records. One batch holds many, so all are written again."""
         with self._writing() as connection:
-            for table in ("batches", "records", "repeats"):
-                connection.execute(f"DELETE FROM {table} WHERE run = ?", (self.run,))
+            delete_records(connection, self.run)
         self._records = list(records)
         self._repeated = [each for each in self._records if each.observation.repeats]
         self.commit()
@@ -126,18 +126,14 @@ class Journal:
                 each.bound,
                 each.model,
                 each.verdict,
-                _json(each.samples),
+                each.samples,
             )
             for result, each in zip(self._records, records, strict=True)
         ]
         repeats = [(*self._key(each.observation), _json(stored_repeats(each))) for each in self._repeated]
-        lines = _encoder.encode_lines([record.as_record() for record in records])
+        lines = [_encoder.encode(record.as_record()) for record in records]
         with self._writing(*pragmas) as connection:
-            if records:
-                connection.execute(
-                    "INSERT INTO batches VALUES (NULL,?,?)", (self.run, zlib.compress(lines, 1))
-                )
-            connection.executemany("INSERT OR REPLACE INTO records VALUES (?,?,?,?,?,?,?,?,?,?)", rows)
+            add_batches(connection, self.run, Packer(connection).add_records(rows), lines)
             connection.executemany("INSERT OR REPLACE INTO repeats VALUES (?,?,?,?,?)", repeats)
         self._records, self._repeated = [], []
 
@@ -157,10 +153,9 @@ class Journal:
         self.commit()
         run = self.run
         with self._writing() as connection:
-            connection.execute("DELETE FROM findings WHERE run = ?", (run,))
-            connection.executemany(
-                "INSERT INTO findings VALUES (?,?,?,?,?,?,?,?,?,?,?)",
-                [(run, *each.key, each.value, each.model, *standing) for each, standing in findings],
+            connection.execute("DELETE FROM packed_findings WHERE run = ?", (run,))
+            Packer(connection).add_findings(
+                (run, *each.key, each.value, each.model, *standing) for each, standing in findings
             )
             connection.executemany(
                 "INSERT OR REPLACE INTO baselines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from pyexegesis.errors import InputError
+from pyexegesis.validate.history.batches import delete_records
 from pyexegesis.validate.history.database import Database
 
 _FROM_THE_END = {"latest": 1, "previous": 2}
@@ -129,8 +130,8 @@ def delete_run(database: Database, run: int) -> bool:
         # No other process can claim it during the transaction.
         if database.file.is_claimed(run):
             return False
-        for table in ("hosts", "batches", "records", "repeats", "findings"):
-            connection.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
+        delete_records(connection, run)
+        connection.execute("DELETE FROM hosts WHERE run = ?", (run,))
         connection.execute("DELETE FROM runs WHERE id = ?", (run,))
         return True
 

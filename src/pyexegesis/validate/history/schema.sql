@@ -1,4 +1,4 @@
-CREATE TABLE runs (
+CREATE TABLE IF NOT EXISTS runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     started TEXT NOT NULL,      -- UTC, ISO 8601
     finished TEXT,              -- NULL while it runs, or if it was cut short
@@ -12,7 +12,7 @@ CREATE TABLE runs (
     errors TEXT NOT NULL DEFAULT '[]',  -- JSON
     counts TEXT NOT NULL DEFAULT '{}'   -- JSON, by target ID
 );
-CREATE TABLE hosts (
+CREATE TABLE IF NOT EXISTS hosts (
     run INTEGER NOT NULL,
     name TEXT NOT NULL,
     cpu TEXT NOT NULL,          -- the target ID
@@ -20,29 +20,15 @@ CREATE TABLE hosts (
     metadata TEXT NOT NULL,     -- JSON, from pyperf and psutil
     PRIMARY KEY (run, name, cpu)
 );
--- Whole records, as many as came in one commit. Neighbours are alike, so together they take little room.
-CREATE TABLE batches (
+-- Whole records. Neighbours are alike, so together they take little room.
+CREATE TABLE IF NOT EXISTS batches (
     id INTEGER PRIMARY KEY,
-    run INTEGER NOT NULL,
-    jsonl BLOB NOT NULL         -- zlib-compressed JSON lines; a later record replaces an earlier one
+    run INTEGER NOT NULL,       -- 0 once its run is pruned, for as long as it is another's base
+    jsonl BLOB NOT NULL         -- JSON lines in Zstandard, or from schema 1 zlib; a later record replaces an earlier one
 );
-CREATE INDEX batches_by_run ON batches (run);
--- The same records' main values, for queries.
-CREATE TABLE records (
-    run INTEGER NOT NULL,
-    cpu TEXT NOT NULL,
-    opcode TEXT NOT NULL,       -- or the name of a user's code, as in findings; 0.1.0 left that empty
-    mode TEXT NOT NULL,
-    status TEXT NOT NULL,
-    value REAL,
-    bound TEXT,
-    model REAL,
-    verdict TEXT,               -- of the first reading
-    samples TEXT,               -- JSON
-    PRIMARY KEY (run, cpu, opcode, mode)
-) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS batches_by_run ON batches (run);
 -- Readings from later processes.
-CREATE TABLE repeats (
+CREATE TABLE IF NOT EXISTS repeats (
     run INTEGER NOT NULL,
     cpu TEXT NOT NULL,
     opcode TEXT NOT NULL,
@@ -50,22 +36,8 @@ CREATE TABLE repeats (
     readings TEXT NOT NULL,     -- JSON, by path
     PRIMARY KEY (run, cpu, opcode, mode)
 ) WITHOUT ROWID;
-CREATE TABLE findings (
-    run INTEGER NOT NULL,
-    cpu TEXT NOT NULL,
-    opcode TEXT NOT NULL,
-    mode TEXT NOT NULL,
-    path TEXT NOT NULL,
-    value REAL NOT NULL,
-    model REAL,
-    state TEXT NOT NULL,
-    moved TEXT,
-    old_value REAL,
-    old_model REAL,
-    PRIMARY KEY (run, cpu, opcode, mode, path)
-) WITHOUT ROWID;
 -- It holds its own values, so pruning the run that they came from loses nothing.
-CREATE TABLE baselines (
+CREATE TABLE IF NOT EXISTS baselines (
     cpu TEXT NOT NULL,
     opcode TEXT NOT NULL,
     mode TEXT NOT NULL,
@@ -80,3 +52,66 @@ CREATE TABLE baselines (
     run INTEGER NOT NULL,
     PRIMARY KEY (cpu, opcode, mode, path)
 ) WITHOUT ROWID;
+-- A batch that is compressed against the text of an earlier one, which itself has no base.
+CREATE TABLE bases (
+    batch INTEGER PRIMARY KEY,
+    base INTEGER NOT NULL
+);
+CREATE INDEX bases_by_base ON bases (base);
+
+-- The views `records` and `findings` are for queries. The tables behind them hold each name only once.
+CREATE TABLE keys (
+    id INTEGER PRIMARY KEY,
+    cpu TEXT NOT NULL,
+    opcode TEXT NOT NULL,       -- or the name of a user's code; 0.1.0 left that empty
+    mode TEXT NOT NULL,
+    path TEXT NOT NULL,         -- empty for a whole record
+    base INTEGER,               -- the last batch without a base that held its record; it may be gone
+    UNIQUE (opcode, mode, cpu, path)
+);
+-- What many records, or many findings, have in common.
+CREATE TABLE outcomes (
+    id INTEGER PRIMARY KEY,
+    status TEXT NOT NULL,       -- or a finding's state
+    bound TEXT,
+    model REAL,
+    verdict TEXT,               -- of the first reading
+    moved TEXT
+);
+CREATE INDEX outcomes_by_model ON outcomes (model);
+-- In both tables a value that is an integer counts ten-thousandths, which takes 3 bytes in place of 8.
+CREATE TABLE packed_records (
+    run INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    outcome INTEGER NOT NULL,
+    value,
+    samples,                    -- JSON; or as a blob, a list of ten-thousandths above the value
+    PRIMARY KEY (run, key)
+) WITHOUT ROWID;
+CREATE TABLE packed_findings (
+    run INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    outcome INTEGER NOT NULL,
+    value NOT NULL,
+    old_value REAL,
+    old_model REAL,
+    PRIMARY KEY (run, key)
+) WITHOUT ROWID;
+CREATE VIEW records AS SELECT
+    run, cpu, opcode, mode, status,
+    CASE typeof(value) WHEN 'integer' THEN value / 1e4 ELSE value END AS value,
+    bound, model, verdict,
+    CASE typeof(samples) WHEN 'blob' THEN (
+        SELECT json_group_array((packed.value + step.value) / 1e4)
+        FROM json_each('[' || packed.samples || ']') AS step
+    ) ELSE samples END AS samples  -- JSON
+FROM packed_records AS packed
+JOIN keys ON keys.id = key AND path = ''
+LEFT JOIN outcomes ON outcomes.id = outcome;
+CREATE VIEW findings AS SELECT
+    run, cpu, opcode, mode, path,
+    CASE typeof(value) WHEN 'integer' THEN value / 1e4 ELSE value END AS value,
+    model, status AS state, moved, old_value, old_model
+FROM packed_findings
+JOIN keys ON keys.id = key
+LEFT JOIN outcomes ON outcomes.id = outcome;

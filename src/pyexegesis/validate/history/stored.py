@@ -1,6 +1,5 @@
 """Reading what runs have stored."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +10,7 @@ from pyexegesis.core.observation import subject_of
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.records import Damaged, NewerFormat, read_json
+from pyexegesis.validate.history.batches import fetch_batches, texts_of
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import list_runs
 
@@ -19,19 +19,19 @@ _VALUE = "SELECT value FROM records WHERE run = ? AND cpu = ? AND opcode = ? AND
 
 
 def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
-    """With their repeats, in the order in which they came."""
+    """With their repeats."""
     with database.reading("repeats") as connection:
         if not connection.execute("SELECT 1 FROM runs WHERE id = ?", (run,)).fetchone():
             raise InputError(f"{database.path}: run {run} has just been pruned")
-        batches = connection.execute("SELECT jsonl FROM batches WHERE run = ? ORDER BY id", (run,)).fetchall()
+        batches = fetch_batches(connection, run)
         repeats = connection.execute("SELECT * FROM repeats WHERE run = ?", (run,)).fetchall()
         (count,) = connection.execute("SELECT count(*) FROM records WHERE run = ?", (run,)).fetchone()
     records = {}
     later = {RecordKey(cpu, subject, mode): text for _, cpu, subject, mode, text in repeats}
     with database.parsing():
-        for (batch,) in batches:
+        for text in texts_of(batches):
             try:
-                for _, record in read_json(zlib.decompress(batch).decode()):
+                for _, record in read_json(text):
                     if isinstance(record, Damaged):
                         raise InputError(f"{database.path}: run {run} has a damaged record: {record.reason}")
                     subject = record.opcode or subject_of(record.asm, record.details.get("occurrence", 0))
