@@ -87,7 +87,7 @@ def test_an_override_that_other_lines_list_too_is_blamed_where_it_is_listed(db, 
     hardware = {("ADDv4i32", LATENCY): 4}
     (cause,) = ScriptedMeasurer(hardware, ["neoverse-v2"], arch="aarch64").night(db).review.causes
     assert cause.definition[:2] == ("override", "V2Write_2c_1V")
-    assert cause.edit == "latency 2 -> 4"
+    assert cause.edit == "list another write here, with latency 2 -> 4"
     file, line = cause.definition.location.split(":")
     lines = (llvm_source / "llvm/lib/Target/AArch64" / file).read_text().splitlines()
     assert lines[int(line) - 1].startswith(("def : SchedAlias<WriteVq", "def : InstRW"))

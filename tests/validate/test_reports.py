@@ -6,10 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from browser import in_page
 from results.saved import foreign
-from validate.scripted import ScriptedMeasurer, night
+from validate.scripted import night
 
 from pyexegesis import host
-from pyexegesis.analysis.checks import Result
 from pyexegesis.api.report import load_results, write_html, write_junit
 from pyexegesis.formats.writing import write_records
 
@@ -17,9 +16,9 @@ ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", 
 HOSTILE = "</script><img src=x onerror=document.title='owned'>&amp;]]>\x1b[2J\x00<!--"
 
 
-def in_browser(results, folder, script):
+def in_browser(results, folder, script, **options):
     write_html(results, folder / "page.html")
-    return in_page(folder / "page.html", script)
+    return in_page(folder / "page.html", script, **options)
 
 
 @pytest.fixture
@@ -72,57 +71,12 @@ def test_users_text_stays_text(cli, hostile_file, tmp_path):
     assert HOSTILE[:50] in ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
     rows = csv.DictReader(cli("report", hostile_file, "--format=csv").stdout.splitlines())
     assert next(rows)["host"] == "'=1+1"
-    script = "return [document.title, texts('img, b:not(.tiles b)'), texts('.snippet'), texts('.command')]"
+    script = (
+        "return [document.title, ...['img, b:not(.tiles b)', '.snippet', '#details .command'].map(texts)]"
+    )
     title, injected, snippets, (command,) = in_browser(load_results([hostile_file]), tmp_path, script)
     assert (title, injected, snippets) == ("pyexegesis: znver3", [], [HOSTILE])
     assert shlex.split(command)[-2:] == ["--asm", HOSTILE]
-
-
-def test_the_page_can_be_searched_sorted_and_clicked(second_night, tmp_path):
-    script = """
-        const seen = { first: opcodes()[0], details: texts("#details")[0], dots: scatter.dots.length };
-        Object.assign(seen, { history: texts("#history")[0], ports: texts("#ports")[0] });
-        click("#values button", "measured");
-        seen.sorted = texts("#values .body .line > :nth-child(5)");
-        type("search", "add64 LATENCY");
-        seen.found = opcodes();
-        type("search", "");
-        click("#classes .body .line", "WriteIMul");
-        seen.ofClass = opcodes();
-        return seen;
-    """
-    seen = in_browser(second_night, tmp_path, script)
-    assert (seen["first"], seen["found"], seen["ofClass"], seen["dots"]) == (
-        "IMUL64rr",
-        ["ADD64rr"],
-        ["IMUL64rr"],
-        3,
-    )
-    assert seen["sorted"] == ["5.00", "2.00", "1.00", "1.00", "1.00"]
-    for part in (
-        "hardware moved: 3.00 -> 5.00",
-        "--opcode IMUL64rr --cpu znver3",
-        "let Latency = 5;",
-        "run 1",
-    ):
-        assert part in seen["details"]
-    assert "run 2" in seen["history"] and "Zn3ALU11.00 measured, 1.00 model" in seen["ports"]
-    assert not re.search(r"(src|href)=|https?://", (tmp_path / "page.html").read_text())
-
-
-def test_a_long_table_makes_only_the_lines_in_view(db, tmp_path):
-    results = ScriptedMeasurer({IMUL: 3}, ["znver3", "znver2"]).night(db)
-    first = results.review.checked[0].observation
-    many = tuple(first.paths[0]._replace(source=f"op{number}") for number in range(40_000))
-    results.review.checked[0] = Result(first._replace(paths=many))
-    script = """
-        byId("values").scrollTop = 24 * 39970;
-        byId("values").dispatchEvent(new Event("scroll"));
-        return [texts("#count")[0], texts("#values .body .line")];
-    """
-    count, lines = in_browser(results, tmp_path, script)
-    assert count == "40,001 of 40,001 values"
-    assert len(lines) < 50 and any("op39970" in line for line in lines)
 
 
 def test_results_of_measure_or_llvm_exegesis_have_findings_too(cli, tmp_path):

@@ -59,13 +59,20 @@ def load_results(
     if run:
         with Database(saved.db) as database:
             return results_of_run(database, run.id, review, **options)._replace(files=files)
-    return Results(review, str(saved.source), options, files=files)
+    named = [
+        f"{os.path.abspath(each.db)}:{each.run.id}" if each.db and each.run else os.path.abspath(each.source)
+        for each in parts
+    ]
+    return Results(review, str(saved.source), options, files=files, sources=named)
 
 
 def write_html(results: Results, path: StrPath | None, warn: Warn = warnings.warn) -> None:
     from pyexegesis.report.html import html_text
 
-    _write(html_text(results, warn), path, results)
+    causes = results.review.causes
+    for cpu in sorted({each.cpu for each in causes} - {each.cpu for each in causes if each.edit}):
+        warn(f"the causes on {cpu} have no lines or edits, as the source of its model is not at hand")
+    _write(html_text(results), path, results)
 
 
 def write_junit(results: Results, path: StrPath | None) -> None:

@@ -1,5 +1,6 @@
 """A model's error on real code, and what a cause's edit does to it, in words."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, median
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pyexegesis.analysis.code_error import relative_error, timed_code
 from pyexegesis.analysis.tolerance import RELATIVE
+from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
 if TYPE_CHECKING:
@@ -39,3 +41,12 @@ def error_note(causes: Sequence["Cause"]) -> str:
     if any(cause.code_gain is not None for cause in causes):
         return "error: what the edit alone does to the mean error on the measured code."
     return "error: what the edit alone does to these opcodes' error, weighted as compilers emit them."
+
+
+def cause_command(cause: "Cause", results: Results) -> str:
+    """That which writes its edit as TableGen. Empty if it has none."""
+    if not cause.edit or cause.definition.kind == "machine":
+        return ""
+    model = ["--model", results.options["model"]] if results.options.get("model") else []
+    choice = "--cause", cause.definition.location or cause.name
+    return shlex.join(["pyexegesis", "report", *results.sources, *model, "--tablegen", *choice])

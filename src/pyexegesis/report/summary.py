@@ -75,7 +75,7 @@ def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
         sections.append(
             f"To see the first again: {printable(reproducing_command(example.observation, results.options))}"
         )
-    return "\n\n".join([*sections, conclusion(review)])
+    return "\n\n".join([*sections, wrapped(conclusion(review))])
 
 
 def _section_of(check: Check, standing: Standing, review: Review) -> str | None:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyexegesis.analysis.assessment import PORTS_DIFFER
-from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.ranking import ClassFindings
+from pyexegesis.analysis.checks import UNCONFIRMED, Check
+from pyexegesis.analysis.tolerance import is_within_bound
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.changes import HARDWARE, Standing
 from pyexegesis.core.facts import typed
@@ -149,10 +149,31 @@ def movement_text(check: Check, standing: Standing) -> str:
     return "; ".join(parts)
 
 
-def diagnosis(group: ClassFindings) -> str:
-    if group.spread:
-        return f"split the class: {decimals(group.spread[0])} to {decimals(group.spread[1])}"
-    return "wrong value"
+def why_undecided(check: Check) -> str:
+    """Empty for a value that agrees or differs."""
+    said, seen = check.assessment, check.observation
+    if check.verdict in ("agrees", "differs"):
+        return ""
+    if check.is_overruled:
+        return UNCONFIRMED if check.is_steady else "its readings in separate processes disagree"
+    if (
+        check.path
+        and seen.paths
+        and said.paths
+        and (reason := said.paths[seen.paths.index(check.path)].reason)
+    ):
+        return reason
+    if check.key.is_port and check.verdict:
+        if check.bound != "exact":
+            return "helper instructions run on these ports too, so the count is only a bound"
+        return "its ports were not told apart clearly enough to confirm or refute the model"
+    if check.model is not None and is_within_bound(check.model, check.value, check.bound):
+        kind, side = ("an upper", "below") if check.bound == "upper" else ("a lower", "above")
+        return f"its value is only {kind} bound, and the model lies {side} that"
+    notes = [note for note in said.notes if PORTS_DIFFER not in note]
+    if notes or check.verdict is None:
+        return "; ".join(notes) or "the model has no value for it"
+    return seen.reason or "the saved record gives no reason; `report --cpu` judges it again"
 
 
 def command_options(record: Observation, options: Mapping[str, Any]) -> str:

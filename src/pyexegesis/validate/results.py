@@ -50,6 +50,7 @@ class Results(NamedTuple):
     history: Sequence[StoredRun] = ()  # the latest finished runs on these CPUs, up to this one
     trends: Mapping[RecordKey, Sequence[float | None]] = {}  # in those runs, of the records that moved
     files: Sequence[str] = ()  # that they were read from
+    sources: Sequence[str] = ()  # as `report` takes them, in any directory
 
     @property
     def inputs(self) -> list[str]:
@@ -125,4 +126,5 @@ def results_of_run(database: Database, number: int, review: Review, **options: A
     name = f"Run {number} in {database.path}"
     if resumed := run.options.get("resumed"):
         name += f", started at {run.started} and resumed at {resumed}"
-    return Results(review, name, run.options | options, run, history, trends)
+    sources = [f"{os.path.abspath(database.path)}:{number}"]
+    return Results(review, name, run.options | options, run, history, trends, sources=sources)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
+from operator import truediv
 
 from pyexegesis.analysis.causes.cause import Cause, causes_by_class
 from pyexegesis.analysis.causes.search import Search
@@ -66,10 +67,11 @@ def chosen(causes: Sequence[Cause], patterns: Iterable[str]) -> list[Cause]:
 
 
 def _ranked(causes: Sequence[Cause]) -> list[Cause]:
-    """By their share of the findings and their share of the findings' weight, which count alike."""
-    weights = [sum(map(impact_of, cause.findings)) for cause in causes]
-    count, weight = sum(len(cause.findings) for cause in causes), sum(weights) or 1
-    order = sorted(
-        range(len(causes)), key=lambda at: -len(causes[at].findings) / count - weights[at] / weight
-    )
-    return [causes[at] for at in order]
+    """By the sum of their shares: of the findings, of the findings' weight, and of the gain on code."""
+    measures = [
+        (len(cause.findings), sum(map(impact_of, cause.findings)), max(cause.code_gain or 0, 0))
+        for cause in causes
+    ]
+    totals = [sum(column) or 1 for column in zip(*measures, strict=True)]
+    shares = [sum(map(truediv, each, totals)) for each in measures]
+    return [causes[at] for at in sorted(range(len(causes)), key=lambda at: -shares[at])]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from heapq import nlargest
 
@@ -231,8 +231,16 @@ def _to_measured_ports(
         ):
             same = (each for each in own.values() if now.units_of(each) == found.units[0])
             wanted[next(same, found.resource)] = round(uops)
-    # A class with no resource for its work would run at any rate.
-    if seen.port_uops and not any(wanted.values()):
-        return ()
     changes = {name: cycles - listed.get(name, 0) for name, cycles in sorted(wanted.items())}
+    # With no resource for its work, it would run at any rate.
+    if seen.port_uops and min(changes.values(), default=0) < 0 and not _is_replaced(changes, write):
+        return ()
     return tuple((name, change) for name, change in changes.items() if change)
+
+
+def _is_replaced(changes: Mapping[str, int], write: Write) -> bool:
+    """Whether each resource that loses cycles keeps some, or another gains some."""
+    own = dict(write.cycles)
+    return max(changes.values()) > 0 or all(
+        own.get(name, 0) + each > 0 for name, each in changes.items() if each
+    )

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from statistics import mode
 from typing import TypeVar
 
 from pyexegesis.analysis.causes.lines import MAJORITY, Lines, fit_writes, wider_group
@@ -167,23 +168,24 @@ class SharedFit:
             loads = [
                 each for each in self._paths if each.is_address and folded[read].intersection(each.writes[:1])
             ]
-            candidates = [
-                (Edit(advances={read: read.cycles - step}), own, 1) for step in self._ranked(own, _steps)[:2]
-            ] + [
-                (
-                    Edit(
-                        advances={read: read.cycles + step}, writes=dict.fromkeys(folded[read], Change(step))
-                    ),
-                    loads,
-                    2,
+            own, loads = self._otherwise_right(own), self._otherwise_right(loads)
+            definition = Definition("read", read.name or "SchedReadAdvance", read.location)
+            step = self._usual_excess(own)
+            if step and self._holds(edit := Edit(advances={read: read.cycles - step}), own, least=1):
+                self.edits[definition] = edit
+            elif (step := self._usual_excess(loads)) and read.cycles + step > 0:
+                edit = Edit(
+                    advances={read: read.cycles + step}, writes=dict.fromkeys(folded[read], Change(step))
                 )
-                for step in self._ranked(loads, _steps)[:2]
-                if read.cycles + step > 0
-            ]
-            for edit, moved, least in candidates:
-                if self._holds(edit, self._otherwise_right(moved), least):
-                    self.edits[Definition("read", read.name or "SchedReadAdvance", read.location)] = edit
-                    break
+                if self._holds(edit, loads):
+                    self.edits[definition] = edit
+
+    def _usual_excess(self, values: Iterable[Values]) -> int:
+        """That of most lines. Values that agree count too, as a cycle in ten is within the tolerance."""
+        by_line: dict[Definition, Counter[int]] = defaultdict(Counter)
+        for each in values:
+            by_line[self._lines.owner(each)][round(each.excess)] += len(each.checks)
+        return mode([counts.most_common(1)[0][0] for counts in by_line.values()] or [0])
 
     def _otherwise_right(self, moved: Sequence[Values]) -> list[Values]:
         """Those of lines whose other latencies agree. Any other line is itself the likelier cause."""
@@ -216,10 +218,6 @@ class SharedFit:
                 edit = fit_writes(sorted(writes), users, self._judge, self.total, as_one=True)
                 if not edit.is_empty and self._holds(edit, users, max(2, len(lines) // 2 + 1)):
                     self.edits[definition] = edit
-
-
-def _steps(values: Values) -> list[int]:
-    return [step] if (step := round(values.excess)) else []
 
 
 def _is_super(name: str, model: Model) -> bool:

@@ -26,7 +26,9 @@ def edit_text(definition: Definition, edit: Edit, model: Model) -> str:
         loads = ", in the loads that it stands for too" if edit.writes else ""
         steps.append(f"{read.cycles} -> {cycles} cycles{loads}")
     if not edit.advances:
-        steps += _write_steps(definition, edit)
+        changes = "; ".join(_write_steps(definition, edit))
+        is_listing = any(write.location not in ("", definition.location) for write in edit.writes)
+        steps += [f"list another write here, with {changes}" if is_listing else changes] * bool(changes)
     reads = [read for each in edit.reads.values() for read in each.values()]
     if added := some_of(read.name for read in reads if read != NO_READ):
         steps.append(f"give every register operand a read after the load ({added})")

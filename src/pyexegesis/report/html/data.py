@@ -1,77 +1,85 @@
 """What the page's script shows."""
 
 import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pyexegesis.analysis.causes import Cause, judging_processor
 from pyexegesis.analysis.checks import Check, Result
 from pyexegesis.analysis.ranking import impact_of, per_million
+from pyexegesis.codec.forms import load_forms
+from pyexegesis.core.changes import ALARMS
 from pyexegesis.core.keys import record_key
 from pyexegesis.core.measurement import KINDS
 from pyexegesis.core.observation import Observation
-from pyexegesis.core.ports import renamed
+from pyexegesis.core.ports import renamed, usage_text
 from pyexegesis.formats.measurements import notes_of
-from pyexegesis.model.model import Prediction
-from pyexegesis.model.processor import Processor
+from pyexegesis.model.model import Model, Prediction
+from pyexegesis.report.causes import cause_command, error_text
 from pyexegesis.report.html.page import Strings
 from pyexegesis.report.machine import fact_note, measured_fact
-from pyexegesis.report.tablegen.rules import new_resources_of
-from pyexegesis.report.tablegen.suggestions import suggest
-from pyexegesis.report.tablegen.syntax import in_model, resource_definition
-from pyexegesis.report.wording import command_options, diagnosis, fact_text, movement_text
+from pyexegesis.report.wording import (
+    command_options,
+    fact_text,
+    movement_text,
+    reproducing_command,
+    why_undecided,
+)
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.results import Results
 
 _MOST_SNIPPET_LINES = 400  # a user's snippet may have a million
+_BOUND_SIGNS = {"exact": "", "upper": "≤ ", "lower": "≥ "}
 
 
-def page_data(results: Results, processors: Mapping[str, Processor]) -> dict[str, Any]:
-    """common.js names the fields of `records` and `rows`."""
+def page_data(results: Results) -> dict[str, Any]:
+    """common.js names the fields of `subjects`, `records` and `rows`."""
     review, strings = results.review, Strings()
-    suggestions = _suggestions(results, processors)
+    firsts = {check.key.cpu: check for check in reversed(review.checks)}
+    processors = {cpu: judging_processor(check, review.model) for cpu, check in firsts.items()}
+    models = {cpu: each.model for cpu, each in processors.items() if each}
+    cause_numbers = {check.key: at for at, cause in enumerate(review.causes) for check in cause.findings}
+    numbers: dict[tuple[str, str], int] = {}
+    subjects: list[list[Any]] = []
     records: list[list[Any]] = []
     rows: list[list[Any]] = []
     for result in review.checked:
-        record, checks = result.observation, result.checks
-        if record.status == "unsupported" or record.is_fact:
+        seen, checks = result.observation, result.checks
+        if seen.status == "unsupported" or seen.is_fact:
             continue
-        subject, notes = record.subject, notes_of(result)
-        has_findings = any(check.verdict == "differs" for check in checks)
-        texts = (
-            *(record.cpu, subject, record.mode, result.sched_class, record.status),
-            "\n".join([record.reason, *notes] if record.reason else notes),
-            command_options(record, results.options),
-            suggestions.get((record.cpu, subject), "") if has_findings else "",
-            _pressure(record, processors) if record.mode != "latency" else "",
-        )
-        rows += [[len(records), *_row(check, results, strings)] for check in checks]
-        if not checks:
-            values = _number(record.value), 0, _number(result.assessment.model)
-            rows.append([len(records), strings[""], *values, strings[record.status]])
-        trend = results.trends.get(record_key(record))
-        records.append(
-            [
-                *map(strings.__getitem__, texts),
-                per_million(record.arch).get(subject, 0),
-                int(record.opcode is None),
-                trend,
-                strings[_ports(result)],
-            ]
-        )
-    classes = [
-        [
-            group.cpu,
-            group.sched_class,
-            group.mode,
-            len(group.opcodes),
-            group.measured_opcodes,
-            diagnosis(group),
-            round(group.impact, 2),
+        if (key := (seen.cpu, seen.subject)) not in numbers:
+            numbers[key] = len(subjects)
+            subjects.append(_subject(seen, strings))
+        rows += [
+            [len(records), *_row(check, results, cause_numbers.get(check.key), strings)] for check in checks
         ]
-        for group in review.groups
-    ]
-    runs = [{"id": run.id, "started": run.started, "counts": run.counts} for run in results.history]
-    return {"strings": list(strings), "records": records, "rows": rows, "classes": classes, "runs": runs}
+        if not checks:
+            values = _number(seen.value), strings[""], _number(result.assessment.model)
+            rows.append(
+                [len(records), strings[""], *values, strings[seen.status], strings[seen.reason or ""]]
+            )
+        texts = (
+            seen.mode,
+            result.sched_class,
+            "\n".join(notes_of(result)),
+            (command_options if seen.opcode else reproducing_command)(seen, results.options),
+            _pressure(seen, models.get(seen.cpu)) if seen.mode == "inverse_throughput" else "",
+            _ports(result),
+            usage_text(seen.port_usage or {}),
+        )
+        trend = results.trends.get(record_key(seen))
+        records.append([numbers[key], *map(strings.__getitem__, texts), *([trend] if trend else [])])
+    return {
+        "strings": list(strings),
+        "causes": [_cause(cause, results) for cause in review.causes],
+        "commandTitle": "TableGen for it",
+        "subjects": subjects,
+        "records": records,
+        "rows": rows,
+        "runs": [
+            {"id": run.id, "started": run.started, "counts": run.counts, "errors": run.errors}
+            for run in results.history
+        ],
+    }
 
 
 def fact_tables(results: Results) -> dict[str, list[dict[str, str]]]:
@@ -93,26 +101,69 @@ def fact_tables(results: Results) -> dict[str, list[dict[str, str]]]:
     return {kind: rows for kind, rows in tables.items() if rows}
 
 
-def _row(check: Check, results: Results, strings: Strings) -> list[Any]:
+def _cause(cause: Cause, results: Results) -> dict[str, Any]:
+    standings = results.review.standings
+    return {
+        "cpu": cause.cpu,
+        "kind": cause.definition.kind,
+        "name": cause.definition.name,
+        "line": cause.definition.location,
+        "findings": len(cause.findings),
+        "alarms": sum(
+            each.key in standings and standings[each.key].state in ALARMS for each in cause.findings
+        ),
+        "opcodes": len(cause.opcodes),
+        "edit": cause.edit,
+        "removes": cause.removes,
+        "breaks": cause.breaks,
+        "overrides": cause.overrides,
+        "gain": cause.compiled_share if cause.code_gain is None else cause.code_gain,
+        "error": error_text(cause),
+        "command": cause_command(cause, results),
+    }
+
+
+def _subject(seen: Observation, strings: Strings) -> list[Any]:
+    forms, subject = load_forms(seen.arch), seen.subject
+    form = forms.form(subject)
+    texts = (
+        seen.cpu,
+        subject,
+        seen.opcode or seen.name or subject,
+        str(form or seen.function or ""),
+        form.mnemonic if form else "",
+        forms.example(subject) or "",
+    )
+    return [
+        *map(strings.__getitem__, texts),
+        per_million(seen.arch).get(subject, 0),
+        int(seen.opcode is None),
+    ]
+
+
+def _row(check: Check, results: Results, cause: int | None, strings: Strings) -> list[Any]:
     compared = check.as_compared()
     row = [
         strings[check.model_key.path],
         _number(compared.value),
-        int(compared.bound == "upper"),
+        strings[_BOUND_SIGNS[compared.bound]],
         _number(check.model),
         strings[check.verdict or ""],
     ]
-    if (standing := results.review.standings.get(check.key)) is None:
-        return row
+    why, standing = why_undecided(check), results.review.standings.get(check.key)
+    if standing is None and check.observation.opcode:
+        return [*row, strings[why]] if why else row
     asm = (check.path or check.observation).asm
     lines = [*asm[:_MOST_SNIPPET_LINES], *["..."] * (len(asm) > _MOST_SNIPPET_LINES)]
     return [
         *row,
-        strings[standing.state],
+        strings[why],
+        strings[standing.state if standing else ""],
         round(impact_of(check), 2) if check.verdict == "differs" else 0,
-        strings[movement_text(check, standing)],
+        -1 if cause is None else cause,
+        strings[movement_text(check, standing) if standing else ""],
         strings["\n".join(lines)],
-        [_number(reading - (check.offset or 0)) for reading in check.readings],
+        [_number(reading - (check.offset or 0)) for reading in check.readings] if check.attempts > 1 else [],
     ]
 
 
@@ -122,34 +173,24 @@ def _number(value: float | None) -> float | None:
 
 
 def _ports(result: Result) -> str:
-    """The measured uops and the model's cycles on each counter or set, as `name=uops=cycles` words."""
-    said = result.assessment
-    cycles = {renamed(port, said.port_names): each.model for port, each in said.ports.items()}
-    uops = result.named_ports
+    """For each counter, or each resource that the class lists: `name=uops=cycles=verdict`."""
+    said, seen = result.final_assessment, result.observation
+    lines = {renamed(port, said.port_names): each for port, each in said.ports.items()}
+    words = [
+        f"{name}={value:.3g}={'' if model is None else _number(model)}={verdict or ''}"
+        for name, (value, model, verdict) in lines.items()
+    ]
+    if seen.are_ports_sets and lines and all(each.verdict != "differs" for each in lines.values()):
+        return " ".join(words)
     return " ".join(
-        [f"{name}={uops.get(name, 0):.3g}={_number(cycles.get(name))}" for name in {**uops, **cycles}]
+        [*words, *(f"{name}={uops:.3g}==" for name, uops in result.named_ports.items() if name not in lines)]
     )
 
 
-def _pressure(record: Observation, processors: Mapping[str, Processor]) -> str:
+def _pressure(seen: Observation, model: Model | None) -> str:
     """The model's cycles on each unit, as `unit=cycles` words."""
-    model = processors[record.cpu].model if record.cpu in processors else None
-    if model is None or not record.opcode or not record.instructions:
+    if model is None or not seen.opcode or not seen.instructions:
         return ""
-    prediction = model.predict(load_isa(record.arch).parse_instruction(record.instructions[0]))
+    prediction = model.predict(load_isa(seen.arch).parse_instruction(seen.instructions[0]))
     pressure = prediction.pressure if isinstance(prediction, Prediction) else {}
     return " ".join([f"{unit}={cycles:.2f}" for unit, cycles in pressure.items()])
-
-
-def _suggestions(results: Results, processors: Mapping[str, Processor]) -> dict[Sequence[str], str]:
-    texts: dict[Sequence[str], str] = {}
-    for cpu, processor in processors.items():
-        for suggestion in suggest(results.review, processor):
-            assert processor.model
-            lines = [
-                *map(resource_definition, new_resources_of([suggestion.cases])),
-                *suggestion.lines(processor.model),
-            ]
-            text = "\n".join(in_model(processor.model.name, lines))
-            texts |= {(cpu, opcode): text for opcode in suggestion.opcodes}
-    return texts

@@ -1,45 +1,69 @@
-// All that is known of one value.
+// All that is known of one value, and the other figures of its opcode.
 
-function portsOf(record) {
-  const words = record.ports.split(" ").filter(Boolean).map((word) => word.split("="));
-  return words.map(([name, uops, cycles]) => [name, Number(uops), cycles === "None" ? null : Number(cycles)]);
+const MEASURED_AND_MODEL = [["measured", "measured"], ["model", "model"]];
+const fieldsOf = (words) => words.split(" ").filter(Boolean).map((word) => word.split("="));
+
+function portChart(subject) {
+  const record = subject.records.find((each) => each.ports);
+  if (!record) return null;
+  const lines = fieldsOf(record.ports).map(([label, uops, cycles, verdict]) => {
+    const [value, model] = [Number(uops), cycles ? Number(cycles) : null];
+    const className = verdict === "differs" ? verdict : "quiet";
+    return { label, bars: [["measured", value], ["model", model]], note: `${decimals(value)}, model ${model === null ? "none" : decimals(model)}`, className };
+  });
+  return element("div", "ports", record.usage && element("p", "", `It runs ${record.usage}.`), barChart(lines, MEASURED_AND_MODEL));
 }
 
-function portLine(label, value, model) {
-  return { label, bars: [["differs", value], ["agrees", model]], note: `${decimals(value)} measured, ${decimals(model)} model` };
+function pressureChart(subject) {
+  const words = subject.records.find((each) => each.pressure)?.pressure ?? "";
+  const lines = fieldsOf(words).map(([label, cycles]) => ({ label, bars: [["model", Number(cycles)]], note: decimals(Number(cycles)) }));
+  return lines.length && barChart(lines, [["model", "cycles on each unit"]]);
 }
 
-function pressureOf(record) {
-  return record.pressure.split(" ").filter(Boolean).map((word) => word.split("=")).map(([unit, cycles]) => [unit, Number(cycles)]);
+function trendChart({ trend }) {
+  const lines = trend?.map((value, index) => ({ label: `run ${data.runs[index].id}`, bars: [["measured", value]], note: decimals(value) }));
+  return lines && barChart(lines, []);
+}
+
+const MOST_FIGURES = 60;
+
+function figuresOf(subject) {
+  const line = (row) => [row.verdict === "differs" ? "differs" : "", shortMode(row.record.mode), row.path, measured(row), decimals(row.model)];
+  const all = subject.records.flatMap((record) => record.rows);
+  return all.length > 1 && cells(["", "", "measured", "model"], all.slice(0, MOST_FIGURES).map(line));
 }
 
 function showDetails(row) {
   const panel = byId("details");
   if (!row) return panel.replaceChildren(element("p", "quiet", "No value matches."));
-  const { record } = row;
+  const { record, subject, cause } = row;
+  const showItsCause = () => {
+    view.change({ ...NO_FILTERS, cause: cause.id });
+    byId("causes").focus();
+  };
   const facts = {
     measured: measured(row) + (row.readings?.length > 1 ? ` (in separate processes: ${row.readings.map(decimals).join(", ")})` : ""),
     model: decimals(row.model),
-    verdict: [row.verdict, row.state, row.movement].filter(Boolean).join(", "),
-    class: record.schedClass,
-    emitted: record.isSnippet ? "" : record.perMillion ? `${grouped(record.perMillion)} in a million instructions` : "not in the counted binaries",
-    notes: record.notes,
+    verdict: [verdictText(row), row.movement].filter(Boolean).join(", "),
+    why: row.why,
+    cause: cause && button(`${cause.name} ${cause.line}`, showItsCause, "link"),
+    edit: cause?.edit,
+    class: subject.isCode ? "" : record.schedClass,
+    emitted: subject.isCode ? "" : subject.perMillion ? `${grouped(subject.perMillion)} in a million instructions` : "not in the counted binaries",
+    notes: record.notes.split("\n").filter((note) => !note.endsWith(row.why) || !row.why).join("\n"),
   };
-  const command = `pyexegesis measure --mode ${record.mode} ${record.isSnippet ? "" : `--opcode ${record.opcode} `}${record.options}`;
-  const ports = portsOf(record).map((port) => portLine(...port));
-  const pressure = pressureOf(record).map(([label, cycles]) => ({ label, bars: [["agrees", cycles]], note: decimals(cycles) }));
-  const trend = record.trend?.map((value, index) => ({ label: `run ${data.runs[index].id}`, bars: [["differs", value]], note: decimals(value) }));
-  const parts = [
-    ["Reproduce", element("pre", "command", command)],
-    ["Suggested TableGen", row.verdict === "differs" && record.suggestion && element("pre", "tablegen", record.suggestion)],
-    ["Snippet", row.asm && element("pre", "snippet", row.asm)],
-    ["Uops on each port", ports.length && barChart(ports)],
-    ["The model's port pressure", pressure.length && barChart(pressure)],
-    ["The record's value, run by run", trend && barChart(trend)],
-  ];
+  const command = subject.isCode ? record.command : `pyexegesis measure --mode ${record.mode} --opcode ${subject.key} ${record.command}`;
   panel.replaceChildren(
-    element("h2", "", [record.opcode, record.mode, row.path].join(" ")),
+    element("h2", "", [subject.name, shortMode(record.mode), row.path].join(" ")),
+    element("p", "quiet", subject.example),
     definitions(facts),
-    ...parts.filter(([, part]) => part).flatMap(([title, part]) => [element("h3", "", title), part]),
-  );
+    ...titled([
+      ["Uops on its ports", portChart(subject)],
+      ["Reproduce", copyable(command, "command")],
+      ["Snippet", row.asm && copyable(row.asm, "snippet")],
+      ["The record's value, run by run", trendChart(record)],
+      ["All its figures", figuresOf(subject)],
+      ["The model's port pressure", pressureChart(subject)],
+    ]));
+  panel.scrollTop = 0;
 }

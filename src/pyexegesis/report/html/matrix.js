@@ -1,13 +1,13 @@
 // Scheduling classes by CPU type: a class that is wrong on every CPU has one cause, and not one for each.
 
-const matrixCpus = [...new Set(records.map((record) => record.cpu))].sort();
+const matrixCpus = [...new Set(subjects.map((subject) => subject.cpu))].sort();
 
 // Each line is {name, cells, impact}, with a cell for each CPU that has judged values in the class.
 function matrixLines(rows) {
   const lines = new Map();
   for (const row of rows) {
-    if (row.verdict !== "agrees" && row.verdict !== "differs") continue;
-    const { schedClass: name, cpu } = row.record;
+    if (row.subject.isCode || (row.verdict !== "agrees" && row.verdict !== "differs")) continue;
+    const [name, cpu] = [row.record.schedClass, row.subject.cpu];
     if (!lines.has(name)) lines.set(name, { name, cells: new Map(), impact: 0 });
     const line = lines.get(name);
     if (!line.cells.has(cpu)) line.cells.set(cpu, { differ: 0, judged: 0, hasAlarm: false });
@@ -33,12 +33,17 @@ function matrixColumn(cpu) {
   };
 }
 
-const matrix = new Table(byId("matrix"), [
-  { title: "class", width: "minmax(240px, 1fr)", key: (line) => line.name },
+const matrix = hasManyCpus && new Table(byId("matrix"), [
+  { title: "class", width: "minmax(160px, 1fr)", key: (line) => line.name },
   ...matrixCpus.map(matrixColumn),
-], ({ name }) => narrowTo(name, ({ record }) => record.schedClass === name));
-byId("matrix").style.setProperty("--least-width", `${240 + 120 * matrixCpus.length}px`);
+], ({ name }, isStep) => view.change({ ...NO_FILTERS, mode: view.state.mode, class: name }, isStep), (by) => view.change({ by }));
 
-function showMatrix(mode) {
-  matrix.show(matrixLines(rows.filter((row) => !mode || row.record.mode === mode)));
+const fillMatrix = whenChanged((mode, order) => matrix.show(matrixLines(rows.filter((row) => !mode || row.record.mode === mode)), order));
+
+function showMatrix(state) {
+  byId("matrix").parentNode.hidden = !matrix;
+  if (!matrix) return;
+  matrix.box.style.setProperty("--least-width", `${160 + 120 * matrixCpus.length}px`);
+  fillMatrix(state.mode, state.by);
+  matrix.choose(matrix.items.find((line) => line.name === state.class));
 }

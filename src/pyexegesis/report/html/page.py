@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 _HERE = Path(__file__).parent
-_SHARED_SCRIPTS = ("base.js", "tables.js")
+_SHARED_SCRIPTS = ("base.js", "search.js", "tables.js")
 
 
 class Strings(dict[str, int]):

@@ -1,15 +1,29 @@
-// Measured values against the model's, on logarithmic axes. Values that would overlap share a dot.
+// Measured values against the model's, on logarithmic axes.
+// The plot is a grid with one dot to a cell, so that no dot hides another and a click has one meaning.
 
 const LEAST = 1 / 16; // where zero is drawn
-const MARGIN = { left: 46, right: 10, top: 8, bottom: 34 };
-const CELL = 4;
-const LAYERS = ["inconclusive", "agrees", "differs", "new"];
+const MARGIN = { left: 46, right: 10, top: 12, bottom: 34 };
+const MOST_OVER_MODEL = 8;
+const CELL = 11; // pixels
+const LAYERS = ["new", "differs", "inconclusive", "agrees"];
+const LEAST_SLICE = 0.12; // of a dot, so that one finding among many values shows
+
+const layerOf = (row) => (row.model === null || row.value === null ? -1 : LAYERS.indexOf(isAlarm(row) ? "new" : row.verdict));
+
+// A dot's address is the range of its values, which holds in a window of any size.
+function dotAddress(members) {
+  const range = (name) => [Math.min, Math.max].map((most) => members.reduce((found, row) => most(found, row[name]), members[0][name]));
+  return [...range("model"), ...range("value")].join("_");
+}
+
+function isInDot(address) {
+  const [left, right, bottom, top] = address.split("_").map(Number);
+  return (row) => layerOf(row) >= 0 && left <= row.model && row.model <= right && bottom <= row.value && row.value <= top;
+}
 
 class Scatter {
   constructor(canvas, tip, onChoose) {
-    Object.assign(this, { canvas, rows: [], dots: [] });
-    const greatest = (name) => 1.5 * rows.reduce((most, row) => (row.model === null ? most : Math.max(most, row[name])), 4);
-    this.greatest = { model: greatest("model"), value: greatest("value") };
+    Object.assign(this, { canvas, rows: [], dots: new Map() });
     canvas.onmousemove = (event) => {
       const dot = this.dotAt(event);
       tip.hidden = !dot;
@@ -17,51 +31,66 @@ class Scatter {
       if (!dot) return;
       const [row] = dot.rows;
       const more = dot.rows.length > 1 ? ` and ${grouped(dot.rows.length - 1)} more` : "";
-      tip.textContent = `${row.record.opcode}${more}\nmeasured ${measured(row)}, model ${decimals(row.model)}`;
-      Object.assign(tip.style, { left: `${dot.x + 10}px`, top: `${dot.y + 10}px` });
+      tip.textContent = `${row.subject.name.slice(0, 32)}${more}\nmeasured ${measured(row)}, model ${decimals(row.model)}`;
+      const left = Math.min(dot.x + CELL, canvas.clientWidth - tip.offsetWidth);
+      Object.assign(tip.style, { left: `${left}px`, top: `${dot.y + CELL}px` });
     };
     canvas.onmouseleave = () => (tip.hidden = true);
-    canvas.onclick = (event) => this.dotAt(event) && onChoose(this.dotAt(event).rows);
-    window.addEventListener("resize", () => this.show(this.rows));
+    canvas.onclick = (event) => this.dotAt(event) && onChoose(dotAddress(this.dotAt(event).rows));
+    addEventListener("resize", () => this.show(this.rows, this.address));
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.show(this.rows, this.address));
   }
+
+  static cellAt = (x, y) => Math.floor(x / CELL) * 4096 + Math.floor(y / CELL);
 
   dotAt(event) {
-    const distance = (dot) => Math.hypot(dot.x - event.offsetX, dot.y - event.offsetY);
-    const near = this.dots.filter((dot) => distance(dot) < 8);
-    return near.sort((a, b) => distance(a) - distance(b))[0];
+    return this.dots.get(Scatter.cellAt(event.offsetX, event.offsetY));
   }
 
-  show(shown) {
+  show(shown, address) {
     const { canvas } = this;
     const [width, height] = [canvas.clientWidth, canvas.clientHeight];
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+    const plotted = shown.filter((row) => layerOf(row) >= 0);
+    const greatest = (name) => 1.5 * plotted.reduce((most, row) => Math.max(most, row[name]), 4);
+    Object.assign(this, { rows: shown, address, dots: new Map(), greatest: { model: greatest("model") } });
+    // A few opcodes take thousands of cycles. They share the top row, and leave room for the rest.
+    this.greatest.value = Math.min(greatest("value"), MOST_OVER_MODEL * this.greatest.model);
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const share = (value, most) => Math.log((1.3 * Math.max(value, LEAST)) / LEAST) / Math.log((1.3 * most) / LEAST);
+    const share = (value, most) => Math.log((1.3 * Math.min(Math.max(value, LEAST), most)) / LEAST) / Math.log((1.3 * most) / LEAST);
     const x = (value) => MARGIN.left + share(value, this.greatest.model) * (width - MARGIN.left - MARGIN.right);
     const y = (value) => height - MARGIN.bottom - share(value, this.greatest.value) * (height - MARGIN.top - MARGIN.bottom);
     const style = getComputedStyle(canvas);
     const colour = (name) => style.getPropertyValue(`--${name}`);
     this.drawAxes(pen, x, y, colour, width, height);
 
-    const dots = new Map();
-    for (const row of shown) {
-      const layer = LAYERS.indexOf(isAlarm(row) ? "new" : row.verdict);
-      if (layer < 0 || row.model === null) continue;
+    const centre = (pixels) => (Math.floor(pixels / CELL) + 0.5) * CELL;
+    for (const row of plotted) {
       const [left, top] = [x(row.model), y(row.value)];
-      const cell = (Math.round(left / CELL) * 4096 + Math.round(top / CELL)) * LAYERS.length + layer;
-      if (!dots.has(cell)) dots.set(cell, { x: left, y: top, layer, rows: [] });
-      dots.get(cell).rows.push(row);
+      const cell = Scatter.cellAt(left, top);
+      if (!this.dots.has(cell)) this.dots.set(cell, { x: centre(left), y: centre(top), rows: [], counts: LAYERS.map(() => 0) });
+      const dot = this.dots.get(cell);
+      dot.rows.push(row);
+      dot.counts[layerOf(row)] += 1;
     }
-    this.rows = shown;
-    this.dots = [...dots.values()].sort((a, b) => a.layer - b.layer);
-    pen.globalAlpha = 0.6;
-    for (const dot of this.dots) {
-      pen.fillStyle = colour(LAYERS[dot.layer]);
+    for (const dot of this.dots.values()) this.drawDot(pen, dot, colour, address && dot.rows.some(isInDot(address)));
+  }
+
+  drawDot(pen, dot, colour, isChosen) {
+    const radius = Math.min(CELL / 2, (this.rows.length < 500 || dot.counts[0] ? 4 : 2) + Math.log10(dot.rows.length));
+    const slices = dot.counts.map((count) => count && Math.max(count / dot.rows.length, LEAST_SLICE));
+    const turn = (2 * Math.PI) / slices.reduce((sum, slice) => sum + slice);
+    let angle = -Math.PI / 2;
+    slices.forEach((slice, layer) => {
+      pen.fillStyle = colour(LAYERS[layer]);
       pen.beginPath();
-      pen.arc(dot.x, dot.y, (shown.length < 500 || LAYERS[dot.layer] === "new" ? 3.5 : 1.6) + 1.2 * Math.log10(dot.rows.length), 0, 2 * Math.PI);
+      pen.moveTo(dot.x, dot.y);
+      pen.arc(dot.x, dot.y, radius, angle, (angle += slice * turn));
       pen.fill();
-    }
+    });
+    pen.strokeStyle = colour("text");
+    if (isChosen) pen.strokeRect(dot.x - CELL / 2 - 1, dot.y - CELL / 2 - 1, CELL + 2, CELL + 2);
   }
 
   drawAxes(pen, x, y, colour, width, height) {

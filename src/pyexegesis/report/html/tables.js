@@ -2,77 +2,93 @@
 
 const LINE_HEIGHT = 24;
 const SPARE_LINES = 10;
+const narrowWindow = matchMedia("(max-width: 700px)");
 
-// A column is {title, width, key, show?, className?, isNumber?}.
+// A column is {title, width, key, show?, className?, isNumber?, isMinor?}. A narrow window has no minor ones.
 class Table {
-  constructor(box, columns, onChoose) {
-    Object.assign(this, { box, columns, onChoose, items: [], order: null, chosen: null });
-    box.style.setProperty("--columns", columns.map((column) => column.width).join(" "));
-    this.buttons = columns.map((column) => {
-      const button = element("button", column.isNumber ? "number" : "", column.title);
-      button.onclick = () => this.sortBy(column);
-      return button;
-    });
-    this.body = element("div", "body");
-    box.append(element("div", "line head", ...this.buttons), this.body);
-    box.tabIndex = 0;
-    box.onscroll = () => this.draw();
-    box.onkeydown = (event) => this.step(event);
+  // onChoose(item, isStep) and onSort(order) ask for a change, which comes back through choose() and show().
+  constructor(box, columns, onChoose, onSort) {
+    Object.assign(this, { box, allColumns: columns, onChoose, onSort, items: [], order: "", chosen: null });
+    [this.head, this.body] = [element("div", "line head"), element("div", "body")];
+    this.head.role = "row";
+    box.append(this.head, this.body);
+    Object.assign(box, { tabIndex: 0, role: "grid", onscroll: () => this.draw(), onkeydown: (event) => this.step(event) });
+    addEventListener("resize", () => this.layOut());
+    this.layOut();
   }
 
-  show(items) {
-    this.items = items;
-    if (this.order) {
-      const { column: { key }, sign } = this.order;
-      const keyed = items.map((item) => [key(item) ?? -Infinity, item]);
-      this.items = keyed.sort(([a], [b]) => (a < b ? -sign : a > b ? sign : 0)).map(([, item]) => item);
+  layOut() {
+    const columns = this.allColumns.filter((column) => !(column.isMinor && narrowWindow.matches));
+    if (columns.length !== this.columns?.length) {
+      this.columns = columns;
+      this.box.style.setProperty("--columns", columns.map((column) => column.width).join(" "));
+      this.head.replaceChildren(...columns.map((column) => button("", () => this.sortBy(column), column.isNumber ? "number" : "")));
     }
-    this.box.scrollTop = 0;
+    columns.forEach(({ title }, index) => {
+      this.head.children[index].textContent = title + ({ [title]: " ▲", [`-${title}`]: " ▼" }[this.order] ?? "");
+    });
     this.draw();
   }
 
-  sortBy(column) {
-    const sign = this.order?.column === column ? -this.order.sign : column.isNumber ? -1 : 1;
-    this.order = { column, sign };
-    this.columns.forEach((each, index) => {
-      this.buttons[index].textContent = each.title + (each === column ? (sign > 0 ? " ▲" : " ▼") : "");
-    });
-    this.show(this.items);
+  // `order` is a column's title, after a minus for the greatest first.
+  show(items, order = "") {
+    const column = this.allColumns.find(({ title }) => title === order.replace(/^-/, ""));
+    const sign = order.startsWith("-") ? -1 : 1;
+    const keyed = column && items.map((item) => [column.key(item) ?? -Infinity, item]);
+    this.items = keyed ? keyed.sort(([a], [b]) => (a < b ? -sign : a > b ? sign : 0)).map(([, item]) => item) : items;
+    this.order = order;
+    this.body.style.height = `${items.length * LINE_HEIGHT}px`;
+    this.body.style.paddingTop = 0;
+    this.box.scrollTop = 0;
+    this.layOut();
+  }
+
+  // A third click gives the first order back.
+  sortBy({ title, isNumber }) {
+    const orders = isNumber ? [`-${title}`, title, ""] : [title, `-${title}`, ""];
+    this.onSort(orders[orders.slice(0, 2).indexOf(this.order) + 1]);
   }
 
   choose(item) {
     this.chosen = item;
+    const index = this.items.indexOf(item);
+    const lowest = (index + 2) * LINE_HEIGHT - this.box.clientHeight;
+    if (index >= 0) this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, lowest), index * LINE_HEIGHT);
     this.draw();
-    this.onChoose(item);
   }
 
   step(event) {
-    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const index = this.items.indexOf(this.chosen) + move;
-    if (!this.items[index]) return;
+    const page = Math.floor(this.box.clientHeight / LINE_HEIGHT) - 1;
+    const move = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
+    if (!move || !this.items.length) return;
     event.preventDefault();
-    const lowest = (index + 2) * LINE_HEIGHT - this.box.clientHeight;
-    this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, lowest), index * LINE_HEIGHT);
-    this.choose(this.items[index]);
+    this.onChoose(this.items[Math.max(0, Math.min(this.items.indexOf(this.chosen) + move, this.items.length - 1))], true);
   }
 
   draw() {
     const first = Math.max(0, Math.floor(this.box.scrollTop / LINE_HEIGHT) - SPARE_LINES);
     const count = Math.ceil(this.box.clientHeight / LINE_HEIGHT) + 2 * SPARE_LINES;
-    this.body.style.height = `${this.items.length * LINE_HEIGHT}px`;
     this.body.style.paddingTop = `${first * LINE_HEIGHT}px`;
     this.body.replaceChildren(...this.items.slice(first, first + count).map((item) => this.line(item)));
   }
 
   line(item) {
-    const cells = this.columns.map((column) => {
+    const parts = this.columns.map((column) => {
       const shown = String((column.show ?? column.key)(item));
-      const cell = element("span", column.isNumber ? "number" : column.className?.(item), shown);
-      cell.title = shown;
-      return cell;
+      const className = column.className?.(item) ?? "";
+      return Object.assign(element("span", column.isNumber ? `number ${className}` : className, shown), { title: shown, role: "gridcell" });
     });
-    const line = element("div", item === this.chosen ? "line chosen" : "line", ...cells);
-    line.onclick = () => this.choose(item);
-    return line;
+    const line = element("div", item === this.chosen ? "line chosen" : "line", ...parts);
+    return Object.assign(line, { role: "row", ariaSelected: item === this.chosen, onclick: () => this.onChoose(item, false) });
   }
+}
+
+// Runs `draw` only when its arguments differ from the last ones, so that a table keeps its place.
+function whenChanged(draw) {
+  let last;
+  return (...parts) => {
+    const key = JSON.stringify(parts);
+    if (key !== last) draw(...parts);
+    last = key;
+  };
 }
