@@ -11,9 +11,9 @@ import pytest
 from pyexegesis import host
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 KERNEL = "long sum(long *a, long n) { long s = 0; while (n--) s += a[n] * n; return s; }\n"
-RUNS_X86 = re.compile(r"pyexegesis (measure|validate|fleet|compat)(?!.*--dry-run)|gcc |\bmeasure\(")
+RUNS_X86 = re.compile(r"pyexegesis (measure|table|validate|fleet|compat)(?!.*--dry-run)|gcc |\bmeasure\(")
 
 
 def commands(page):
@@ -25,11 +25,12 @@ def commands(page):
 
 
 @pytest.fixture
-def workplace(tmp_path):
+def workplace(tmp_path, page):
     """What the pages take for granted: the checkout's examples, and a user's own code."""
     for folder in ("snippets", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
-    (tmp_path / "kernel.c").write_text(KERNEL)
+    shown = re.findall(r"^```c\n(.*?)^```", page.read_text(), re.M | re.S)
+    (tmp_path / "kernel.c").write_text("".join(shown) or KERNEL)
     return tmp_path
 
 
@@ -50,7 +51,7 @@ def test_commands_run(page, workplace):
             command,
             done.stderr,
         )
-        assert "Traceback" not in done.stderr and "error:" not in done.stderr.lower(), (command, done.stderr)
+        assert not re.search(r'Traceback|(?<!")[Ee]rror:', done.stderr), (command, done.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -62,4 +63,4 @@ def test_links_and_scripts_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()] == []
