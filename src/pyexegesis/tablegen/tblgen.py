@@ -39,9 +39,7 @@ def list_records(
     source: bytes, path: StrPath, include_paths: Iterable[StrPath], tblgen: StrPath | None
 ) -> bytes:
     """The listing of `source`, which is the text of `path` without its byte order mark."""
-    program = find_tblgen() if tblgen is None else shutil.which(tblgen)
-    if program is None:
-        raise InputError(f"{tblgen}: no such program; give the path of llvm-tblgen")
+    program = _program(tblgen)
     directories = [Path(directory) for directory in include_paths]
     for directory in directories:
         if not directory.is_dir():
@@ -59,6 +57,25 @@ def list_records(
     if done.returncode:
         raise InputError(_failure(done, path, program).replace(str(copy), os.fspath(path)))
     return done.stdout
+
+
+def generate_subtarget(path: Path, tblgen: StrPath | None) -> None:
+    """As LLVM's build does, for the faults that only this step finds. The tables are thrown away."""
+    program = _program(tblgen)
+    includes = [
+        f"-I={each.absolute()}" for each in _default_includes(path.absolute(), Path(program).resolve())
+    ]
+    done = _run(
+        [os.path.abspath(program), "-gen-subtarget", *includes, str(path.absolute())], str(path.parent)
+    )
+    if done.returncode:
+        raise InputError(_failure(done, path, program))
+
+
+def _program(tblgen: StrPath | None) -> str:
+    if (program := find_tblgen() if tblgen is None else shutil.which(tblgen)) is None:
+        raise InputError(f"{tblgen}: no such program; give the path of llvm-tblgen")
+    return os.fspath(program)
 
 
 def _declare_includes(source: bytes, directories: list[Path]) -> None:

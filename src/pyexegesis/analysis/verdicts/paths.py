@@ -75,7 +75,7 @@ def _judge_path(
         latency = whole.latency
     if path.value is None:
         return Expected(float(latency))
-    offset = _offset(path, model, isa) if path.reference else None
+    offset = offset_of(path, _latency_of(path.reference, model, isa)) if path.reference else None
     verdict = path_verdict(path.value, path.short_chain, offset, latency, path.uncertainty, path.bound)
     compared = None if offset is None else round(path.value - offset, 4)
     said = Expected(float(latency), verdict, compared, _ONLY_A_BOUND if verdict == "inconclusive" else None)
@@ -100,9 +100,8 @@ def _judge_path(
     return Expected(limited.model, limited.verdict)
 
 
-def _offset(path: ObservedPath, model: Model, isa: InstructionSet) -> float | None:
-    """The cycles of the path's value that, by this model, are not the instruction's own."""
-    modelled = _latency_of(path.reference or (), model, isa)
+def offset_of(path: ObservedPath, modelled: int | None) -> float | None:
+    """The cycles of the path's value that are not its own, where its reference takes `modelled`."""
     if modelled is None or path.reference_value is None:
         return None
     if path.kind == "round_trip":

@@ -31,7 +31,7 @@ def judge_count(
 ) -> Assessment:
     if uops < 0:
         return inconclusive("the uop count depends on the operands")
-    counted, modelled = seen.uop_kind, _kind_of_uops(model, isa)
+    counted, modelled = seen.uop_kind, kind_of_uops(model, isa)
     # Where a model counts executed uops, only memory accesses fuse, so both counts are equal without one.
     if counted not in (None, modelled) and (
         counted == "executed" or not traits.isdisjoint(("load", "store"))
@@ -44,7 +44,7 @@ def judge_count(
 
 
 @lru_cache(maxsize=64)
-def _kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
+def kind_of_uops(model: Model, isa: InstructionSet) -> UopKind:
     """LLVM defines NumMicroOps as dispatch slots, but many of its models count unfused uops."""
     fused = example_instruction(isa.opcode(load_arch(isa.arch).fused_opcode), isa)
     prediction = model.predict(fused)

@@ -1,0 +1,206 @@
+"""A whole model fitted to one CPU's checks: its resources, then its writes, and overrides last."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+
+from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.fitting.cycles import WIDEST, CycleFitter
+from pyexegesis.analysis.fitting.definitions import (
+    Definitions,
+    Line,
+    Operands,
+    Totals,
+    Values,
+    can_be_replaced,
+)
+from pyexegesis.analysis.fitting.facts import fit_facts
+from pyexegesis.analysis.fitting.groups import Group, grouped, measured_classes
+from pyexegesis.analysis.fitting.overrides import Override, OverrideFitter
+from pyexegesis.analysis.fitting.ports import Layout
+from pyexegesis.analysis.fitting.usage import numbered, usage_of
+from pyexegesis.analysis.fitting.wanted import Ports, offset_in, wanted_of
+from pyexegesis.analysis.fitting.writes import WORTH_AN_EDIT, WriteFitter, fit_reads
+from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.arch.example import example_instruction
+from pyexegesis.core.measurement import Bound
+from pyexegesis.model.model import Prediction
+from pyexegesis.model.models import with_origins
+from pyexegesis.model.processor import Processor
+from pyexegesis.model.types import Resource, SchedClass
+from pyexegesis.tables import load_isa
+
+
+class Freedom:
+    """What a fit may change. This one allows all; a patch narrows it to what its source and its user allow."""
+
+    is_new = False  # the model is a copy, so a value takes the nearest to the measured one even if it agrees
+    most_overrides: int | None = None
+
+    def of_write(self, line: Line, values: Values) -> bool:
+        return True
+
+    def of_read(self, name: str, location: str) -> bool:
+        return bool(location)
+
+    def of_resource(self, resource: Resource) -> bool:
+        return True
+
+    def of_fact(self, check: Check) -> bool:
+        return True
+
+    def of_opcode(self, opcode: str, operands: Operands) -> bool:
+        """Whether it may be given other operands than these."""
+        return True
+
+
+class Fit:
+    """`checks` were judged by the processor's model, which should have its origins."""
+
+    def __init__(self, processor: Processor, checks: Sequence[Check], freedom: Freedom) -> None:
+        self.models = with_origins(processor.models)
+        self.model = self.models.model(processor.name)
+        self.isa = load_isa(processor.arch)
+        self._freedom = freedom
+        self.definitions = Definitions(self.model)
+        self.measured = measured_classes(checks, self.model, self.isa)
+        self.core = fit_facts(checks, self.model, processor, freedom.of_fact)
+        self.layout = self._layout()
+        self.cycles = CycleFitter(self.layout, self.core.issue_width)
+        self._default = cache(self._default_of)
+        self.groups: list[Group] = []
+        self.overrides: list[Override] = []
+        self.waiting: set[str] = set()  # opcodes that an override would help, if there were room for it
+        self._moved: dict[str, Totals] = {}
+        # Some paths are differences from plain opcodes, so they are known only once those are fitted.
+        references = {c.path.reference for c in checks if c.path and c.path.reference}
+        latencies = {each: self._latency_of(each) for each in references}
+        self._fit(latencies)
+        if latencies != (latencies := {each: self._latency_of(each) for each in references}):
+            self._fit(latencies)
+
+    def totals(self, opcode: str, entry: SchedClass) -> Totals:
+        """The fitted values of one of an opcode's classes."""
+        return self._moved.get(opcode) or self.definitions.totals(self.definitions.operands(entry)).sorted()
+
+    def compared(self, check: Check) -> tuple[float, float | None, Bound]:
+        """A latency's value, its short chain's and its bound, less what the fit gives to its reference."""
+        offset = offset_in(check, self._references.__getitem__)
+        short = check.path and check.path.short_chain
+        return (
+            check.value - (offset or 0),
+            short and short - (offset or 0),
+            check.bound if offset is None else "exact",
+        )
+
+    @cached_property
+    def held(self) -> set[str]:
+        """The measured opcodes that could be given no override."""
+        return {opcode for group in self.groups if not group.is_movable for opcode in group.opcodes}
+
+    @cached_property
+    def resources(self) -> dict[str, Resource]:
+        lists = [*self.definitions.writes.values(), *[each.totals for each in self.overrides]]
+        return self.layout.finished({name for each in lists for name, _ in each.cycles})
+
+    @cached_property
+    def instrws(self) -> Mapping[str, list[str]]:
+        """The opcodes that each of the model's own has, by its place."""
+        found = defaultdict(list)
+        for opcode, rule in self.model.rules.items():
+            for origin in getattr(rule.tree, "origins", ()):
+                if origin.kind == "InstRW":
+                    found[origin.location].append(opcode)
+        return found
+
+    def _fit(self, latencies: Mapping[tuple[str, ...], int | None]) -> None:
+        definitions, freedom, self._references = self.definitions, self._freedom, latencies
+        definitions.writes, definitions.reads = dict(definitions.old_writes), dict(definitions.old_reads)
+
+        def group_of(opcode: str, entry: SchedClass, checks: Sequence[Check]) -> Group:
+            ports, operands = usage_of(checks, self.layout), definitions.operands(entry)
+            wanted = wanted_of(self.isa.opcode(opcode), entry, checks, ports, latencies.__getitem__)
+            is_movable = can_be_replaced(self.model.rules[opcode].tree) and freedom.of_opcode(
+                opcode, operands
+            )
+            return Group(operands, wanted, is_movable, self._default(opcode) if operands.instrw else None)
+
+        self.groups = grouped(self.measured, self.isa, group_of)
+        fit_reads(
+            self.groups,
+            definitions,
+            lambda name: freedom.of_read(name, definitions.read_locations.get(name, "")),
+        )
+        writes = WriteFitter(definitions, self.cycles, 0 if freedom.is_new else WORTH_AN_EDIT)
+        writes.fit(
+            self.groups,
+            lambda line: (
+                line not in definitions.fixed and freedom.of_write(line, definitions.old_writes[line])
+            ),
+        )
+        sizes = {place: len(opcodes) for place, opcodes in self.instrws.items()}
+        overrides = OverrideFitter(self.groups, definitions, self.cycles)
+        self.overrides = overrides.fit(sizes, freedom.most_overrides, freedom.is_new)
+        self.waiting = {opcode for group in overrides.waiting() for opcode in group.opcodes}
+        self._moved = {opcode: each.totals for each in self.overrides for opcode in each.opcodes}
+
+    def _latency_of(self, opcodes: tuple[str, ...]) -> int | None:
+        total = 0
+        for name in opcodes:
+            prediction = self.model.predict(example_instruction(self.isa.opcode(name), self.isa))
+            if not isinstance(prediction, Prediction) or prediction.latency < 0:
+                return None
+            total += max(self.totals(name, prediction.entry).latencies)
+        return total
+
+    def _default_of(self, opcode: str) -> Operands | None:
+        """The instruction's own list shows in any model that has no InstRW for it."""
+        for name in self.models.model_names:
+            rule = self.models.named(name).rule(opcode)
+            for origin in getattr(rule and rule.tree, "origins", ())[:1]:
+                if origin.kind == "SchedRW":
+                    return self._own_lists.get(tuple(each.name for each in origin.children))
+        return None
+
+    @cached_property
+    def _own_lists(self) -> dict[tuple[str, ...], Operands]:
+        trees = [rule.tree for rule in self.model.rules.values()]
+        return {
+            tuple(each.name for each in tree.origins[0].children): self.definitions.operands(tree)
+            for tree in {id(tree): tree for tree in trees}.values()
+            if isinstance(tree, SchedClass) and can_be_replaced(tree) and tree.origins
+            if tree.origins[0].kind == "SchedRW"
+        }
+
+    def _layout(self) -> Layout:
+        layout = Layout(self.model, self._freedom.of_resource)
+        maps: Counter[str] = Counter()
+        users: defaultdict[str, Counter[Ports | None]] = defaultdict(Counter)
+        rates: defaultdict[str, dict[str, float]] = defaultdict(dict)
+        for (opcode, _), (entry, checks) in self.measured.items():
+            cycles = self.definitions.totals(self.definitions.operands(entry)).cycles
+            for check in checks:
+                ports = check.observation.ports
+                if check.key.is_port and ports and ports.map and ports.by_set is not None:
+                    maps[ports.map] += 1
+                    for name, _ in cycles:
+                        users[name].update([None, *dict(numbered(ports.by_set))])
+                if check.key.mode == "inverse_throughput" and cycles:
+                    name, held = max(cycles, key=lambda each: each[1] / self.model.copies_of(each[0]))
+                    rates[name][opcode] = check.value / held
+        if maps:
+            # Narrow code has the most ports, and wide code keeps their numbers.
+            layout.take_map(max(maps, key=lambda text: (text.count(" "), text.count(","))), self.isa, users)
+            return layout
+        layout.take_own_units()
+        for name, own in rates.items():
+            self._grow(layout, name, own)
+        return layout
+
+    def _grow(self, layout: Layout, name: str, rates: Mapping[str, float]) -> None:
+        """If no wider pipe holds it, and most of its opcodes run faster than it allows."""
+        rate, size = sorted(rates.values())[len(rates) // 2], self.model.copies_of(name)
+        pipes = [each for each in self.model.resources.values() if each.buffer_size <= 0]
+        if not any(self.model.units_of(name) < set(each.members) for each in pipes) and name in layout.ports:
+            if rate < 1 / size and verdict_of(rate, 1 / size) == "differs":
+                layout.grow(name, round(1 / max(rate, 1 / WIDEST)), tuple(rates)[:3])

@@ -1,0 +1,213 @@
+"""InstRWs for the opcodes that their class does not suit, those that gain most first."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from pyexegesis.analysis.fitting.cycles import CycleFitter
+from pyexegesis.analysis.fitting.definitions import Definitions, Operands, Totals
+from pyexegesis.analysis.fitting.groups import Group
+from pyexegesis.analysis.fitting.paths import fit_paths, paths_cost
+from pyexegesis.analysis.fitting.writes import WORTH_AN_EDIT
+
+_NEGLIGIBLE = 0.1  # of a finding
+
+
+class Override(NamedTuple):
+    """What some opcodes are given in place of what they had."""
+
+    totals: Totals
+    groups: list[Group]  # the weightiest first
+    operands: Operands | None = None  # if the model has them: an InstRW's, or the opcodes' own
+
+    @property
+    def opcodes(self) -> list[str]:
+        return [opcode for group in self.groups for opcode in group.opcodes]
+
+
+class OverrideFitter:
+    def __init__(self, groups: Sequence[Group], definitions: Definitions, cycles: CycleFitter) -> None:
+        self._groups, self._definitions, self._cycles = groups, definitions, cycles
+        self._now = {group: definitions.totals(group.operands).sorted() for group in groups}
+        self._listed: dict[Group, Operands | Totals] = {group: group.operands for group in groups}
+        self._costs = {group: group.cost(self._now[group], cycles) for group in groups}
+        # What an edit to its class would make worse comes before what was wrong all along.
+        self._before = {group: group.cost(definitions.old_totals(group.operands), cycles) for group in groups}
+
+    def fit(self, sizes: Mapping[str, int], limit: int | None, tidies: bool) -> list[Override]:
+        """`sizes` has the number of opcodes in each InstRW, and `limit` the most that there may be in all.
+
+        With `tidies`, an opcode also leaves an InstRW that its own class now makes needless.
+        """
+        movable = [group for group in self._groups if group.is_movable]
+        self._return_to_classes(movable, tidies)
+        self._join_relatives(movable)
+        suited = self._candidates([group for group in movable if self._costs[group] > WORTH_AN_EDIT])
+        candidates = list(suited)
+        queue = [(-self._gain(suited[each]), at) for at, each in enumerate(candidates)]
+        heapq.heapify(queue)
+        while queue:
+            _, at = heapq.heappop(queue)
+            if not (gain := self._gain(costs := suited[candidates[at]])):
+                continue
+            if queue and gain < -queue[0][0]:
+                heapq.heappush(queue, (-gain, at))  # others have taken some of its opcodes since
+                continue
+            gaining = [group for group, cost in costs.items() if cost < self._costs[group] - WORTH_AN_EDIT]
+            if limit is None or self._count(sizes, dict.fromkeys(gaining, candidates[at])) <= limit:
+                for group in gaining:
+                    self._give(group, candidates[at])
+        return self._overrides()
+
+    def waiting(self) -> list[Group]:
+        """Those that an InstRW of their own would suit better."""
+        costs = {
+            each: self._cost_with(each, self._ideal(each))
+            for each in self._groups
+            if each.is_movable and self._costs[each] > WORTH_AN_EDIT
+        }
+        return [
+            each
+            for each, cost in costs.items()
+            if cost is not None and cost < self._costs[each] - WORTH_AN_EDIT
+        ]
+
+    def _totals(self, listed: Operands | Totals) -> Totals:
+        return listed if isinstance(listed, Totals) else self._definitions.totals(listed).sorted()
+
+    def _give(self, group: Group, listed: Operands | Totals) -> None:
+        self._listed[group] = listed
+        self._costs[group] = group.cost(self._totals(listed), self._cycles)
+
+    def _return_to_classes(self, groups: Iterable[Group], tidies: bool) -> None:
+        for group in groups:
+            if group.default and (cost := self._cost_with(group, self._totals(group.default))) is not None:
+                if cost < self._costs[group] + (_NEGLIGIBLE if tidies else -WORTH_AN_EDIT):
+                    self._give(group, group.default)
+
+    def _join_relatives(self, groups: Sequence[Group]) -> None:
+        """An InstRW that has some opcodes of a class takes others of it, if it is right for them."""
+        lists: defaultdict[Operands | None, dict[Operands, None]] = defaultdict(dict)
+        for group in groups:
+            if group.default and self._listed[group] == group.operands:
+                lists[group.default][group.operands] = None
+        for group in groups:
+            for operands in (
+                lists[group.default or group.operands] if self._costs[group] > WORTH_AN_EDIT else ()
+            ):
+                cost = self._cost_with(group, self._totals(operands))
+                if cost is not None and cost < _NEGLIGIBLE:
+                    self._give(group, operands)
+                    break
+
+    def _cost_with(self, group: Group, new: Totals) -> float | None:
+        """None if it would change what was not measured, or trade one kind of value for another."""
+        old, (paths, work, addresses, _) = self._now[group], group.wanted
+        writes, uses = {max(path.write, 0) for path in paths}, {path.use for path in paths}
+        if (new.uops != old.uops and not (work.uops or work.rate)) or (
+            new.cycles != old.cycles and work.usage is None and new.cycles != self._ideal_work(group)[1]
+        ):
+            return None
+        if not writes and max(new.latencies) != max(old.latencies):
+            return None
+        for use, cycles in enumerate(new.advances):
+            if cycles and (use in addresses or use not in uses) and old.advances[use : use + 1] != (cycles,):
+                return None
+        for path in paths:
+            # A bound is met by any value below it, which is no reason to lower one.
+            if not path.cycles.best and not any(
+                each.cycles.best for each in paths if each.write == path.write
+            ):
+                ideal = self._ideal(group).latencies
+                if _at(new.latencies, path.write) < min(
+                    _at(old.latencies, path.write), _at(ideal, path.write)
+                ):
+                    return None
+        parts = [
+            (
+                paths_cost(paths, each.latencies, each.advances),
+                self._cycles.cost(work, each.uops, each.cycles),
+            )
+            for each in (old, new)
+        ]
+        is_worse = any(after > before + WORTH_AN_EDIT for before, after in zip(*parts, strict=True))
+        return None if is_worse else sum(parts[1])
+
+    def _ideal_work(self, group: Group) -> tuple[int, tuple[tuple[str, int], ...]]:
+        now, work = self._now[group], group.wanted.work
+        uops = self._cycles.uops(work, now.uops)
+        return uops, tuple(sorted(self._cycles.fit(work, uops, now.cycles)))
+
+    def _ideal(self, group: Group) -> Totals:
+        now, wanted = self._now[group], group.wanted
+        usual = (
+            tuple(sorted({0, *now.advances})) if any(now.advances) or not wanted.addresses else self._usual
+        )
+        latencies = fit_paths(wanted.paths, now.latencies, now.advances, wanted.addresses, usual)
+        return Totals(*latencies, *self._ideal_work(group)).sorted()
+
+    @property
+    def _usual(self) -> tuple[int, ...]:
+        reads = self._definitions.reads
+        return tuple(sorted({reads[name] for name in reads.keys() - self._definitions.particular}))
+
+    def _candidates(self, groups: Sequence[Group]) -> dict[Totals, dict[Group, float]]:
+        """Each is the best for some group. With it go all the groups for whose ports and rate it is as good."""
+        by_work: defaultdict[object, dict[Totals, None]] = defaultdict(dict)
+        for group in sorted(groups, key=lambda each: -each.weight):
+            ideal = self._ideal(group)
+            by_work[group.wanted.accesses, ideal.uops, ideal.cycles][ideal] = None
+        alike = defaultdict(list)
+        for group in groups:
+            alike[group.wanted.accesses, group.wanted.work, self._ideal_work(group)].append(group)
+        suited: defaultdict[Totals, dict[Group, float]] = defaultdict(dict)
+        for (accesses, work, best), own in alike.items():
+            least = self._cycles.cost(work, *best) + _NEGLIGIBLE / 100
+            for key, candidates in by_work.items():
+                first = next(iter(candidates))
+                if (
+                    key == (accesses, first.uops, first.cycles)
+                    and self._cycles.cost(work, first.uops, first.cycles) <= least
+                ):
+                    for group in own:
+                        for each in candidates:
+                            if (
+                                paths_cost(group.wanted.paths, each.latencies, each.advances)
+                                < self._costs[group]
+                            ):
+                                if (cost := self._cost_with(group, each)) is not None:
+                                    suited[each][group] = cost
+        return suited
+
+    def _gain(self, costs: Mapping[Group, float]) -> float:
+        return sum(
+            [
+                group.weight * (now - cost + max(now - max(self._before[group], cost), 0))
+                for group, cost in costs.items()
+                if cost < (now := self._costs[group]) - WORTH_AN_EDIT
+            ]
+        )
+
+    def _count(self, sizes: Mapping[str, int], changes: Mapping[Group, Totals]) -> int:
+        """Of the InstRWs that would be left."""
+        counts: Counter[object] = Counter(sizes)
+        for group, listed in (self._listed | changes).items():
+            if listed is not group.operands:
+                counts[group.operands.instrw] -= len(group.opcodes)
+                counts[listed.instrw if isinstance(listed, Operands) else listed] += len(group.opcodes)
+        return sum([size > 0 for key, size in counts.items() if key != ""])
+
+    def _overrides(self) -> list[Override]:
+        moved = defaultdict(list)
+        for group in sorted(self._groups, key=lambda each: -each.weight):
+            if self._listed[group] != group.operands:
+                moved[self._listed[group]].append(group)
+        return [
+            Override(self._totals(listed), groups, listed if isinstance(listed, Operands) else None)
+            for listed, groups in moved.items()
+        ]
+
+
+def _at(latencies: Sequence[int], write: int) -> int:
+    return latencies[write] if 0 <= write < len(latencies) else max(latencies)

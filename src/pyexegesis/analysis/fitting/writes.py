@@ -1,0 +1,171 @@
+"""For each read and write, the values that suit the opcodes that list it best."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from pyexegesis.analysis.fitting.cycles import CycleFitter
+from pyexegesis.analysis.fitting.definitions import Definitions, Line, Values, less, summed
+from pyexegesis.analysis.fitting.groups import Group
+from pyexegesis.analysis.fitting.paths import latency_on, paths_cost
+from pyexegesis.analysis.fitting.wanted import INEXACT, NONE
+
+_Value = TypeVar("_Value")
+WORTH_AN_EDIT = 0.5  # in findings
+_MOST_CHOICES = 12  # those of the weightiest opcodes; a class that has more is split anyway
+
+
+def fit_reads(groups: Sequence[Group], definitions: Definitions, may_change: Callable[[str], bool]) -> None:
+    """An advance shows as the difference between two paths to one result, so it is found before the writes."""
+    users = defaultdict(list)
+    for group in groups:
+        for name in set(group.operands.reads):
+            users[name].append(group)
+    for name, own in users.items():
+        if may_change(name):
+            definitions.reads[name] = _best_advance(name, own, definitions)
+
+
+def _best_advance(name: str, groups: Sequence[Group], definitions: Definitions) -> int:
+    pairs: defaultdict[tuple[tuple[int, ...], tuple[int, ...]], float] = defaultdict(float)
+    for group in groups:
+        reads, paths = dict(enumerate(group.operands.reads)), group.wanted.paths
+        # Another register may simply lack the read, but an address is never advanced.
+        addresses = group.wanted.addresses
+        plain = [each for each in paths if each.use not in reads and (each.use in addresses or not addresses)]
+        plain += [
+            each
+            for each in paths
+            if each.use in reads
+            and not definitions.reads[reads[each.use]]
+            and reads[each.use] != name
+            and (each.use in addresses or not addresses)
+        ]
+        for path in paths:
+            for other in plain:
+                if (
+                    reads.get(path.use) == name
+                    and other.write == path.write
+                    and other.cycles.best
+                    and path.cycles.best
+                ):
+                    pairs[path.cycles.best, other.cycles.best] += len(group.opcodes)
+    votes: defaultdict[int, float] = defaultdict(float, {definitions.reads[name]: WORTH_AN_EDIT})
+    for (late, early), weight in pairs.items():
+        for cycles in {whole - part for whole in early for part in late}:
+            votes[cycles] += weight
+    return max(votes, key=votes.__getitem__)
+
+
+class WriteFitter:
+    def __init__(self, definitions: Definitions, cycles: CycleFitter, threshold: float) -> None:
+        """A value is changed if that gains more than `threshold`."""
+        self._definitions, self._cycles, self._threshold = definitions, cycles, threshold
+
+    def fit(self, groups: Sequence[Group], may_change: Callable[[Line], bool]) -> None:
+        definitions = self._definitions
+        users: defaultdict[Line, list[Group]] = defaultdict(list)
+        for group in sorted(groups, key=lambda each: -each.weight):
+            for line in dict.fromkeys(group.operands.lines):
+                users[line].append(group)
+        plain = self._register_forms()
+
+        def order(line: Line) -> tuple[bool, int]:
+            return min([len(each.operands.lines) for each in users[line]], default=1) > 1, line in plain
+
+        for line in sorted(filter(may_change, definitions.old_writes), key=order):
+            old = self._expected(line, plain.get(line), users[line])
+            # One statement gives both forms, for as long as they differ only by the load.
+            threshold = WORTH_AN_EDIT if line in plain else self._threshold
+            # A write that others follow is judged by the classes that have it alone.
+            alone = [each for each in users[line] if len(each.operands.lines) == 1] or users[line]
+            definitions.writes[line] = old
+            old = old._replace(latency=self._latency(line, old, alone, threshold))
+            definitions.writes[line] = self._work(line, old, alone, threshold)
+
+    def _register_forms(self) -> dict[Line, Line]:
+        """By the write with a folded load that the same statement defines."""
+        places = defaultdict(list)
+        for line in self._definitions.old_writes:
+            if line.location and not line.listed_at:
+                places[line.location].append(line)
+        pairs = [
+            sorted(lines, key=lambda line: len(line.name)) for lines in places.values() if len(lines) == 2
+        ]
+        return {folded: plain for plain, folded in pairs if folded.name.startswith(plain.name)}
+
+    def _expected(self, line: Line, plain: Line | None, users: Sequence[Group]) -> Values:
+        """Without measurements of its own: it follows its register form, and its inputs keep their latency."""
+        definitions = self._definitions
+        old = definitions.old_writes[line]
+        reads = [name for each in users[:1] if each.operands.lines[0] == line for name in each.operands.reads]
+        shift = max(
+            [definitions.reads[name] - definitions.old_reads[name] for name in reads], key=abs, default=0
+        )
+        if plain is None:
+            return old._replace(
+                latency=max(old.latency + shift * bool(users and users[0].wanted.addresses), 0)
+            )
+        before, after = definitions.old_writes[plain], definitions.writes[plain]
+        return Values(
+            max(old.latency + after.latency - before.latency + shift, 0),
+            max(old.uops + after.uops - before.uops, 0),
+            summed([*less(old.cycles, before.cycles), *after.cycles])
+            if after.cycles != before.cycles
+            else old.cycles,
+        )
+
+    def _latency(self, line: Line, old: Values, users: Sequence[Group], threshold: float) -> int:
+        totals, choices = self._definitions.totals, []
+        for group in users:
+            now, later = (
+                totals(group.operands, {line: old._replace(latency=old.latency + n)}) for n in (0, 1)
+            )
+            for path in group.wanted.paths:
+                whole = [latency_on(path._replace(use=NONE), each.latencies, ()) for each in (now, later)]
+                advance = now.advances[path.use] if 0 <= path.use < len(now.advances) else 0
+                if whole[0] != whole[1]:
+                    choices += [
+                        max(old.latency + best + advance - whole[0], 0) for best in path.cycles.choices
+                    ]
+
+        def cost(latency: int) -> float:
+            trials = [(each, totals(each.operands, {line: old._replace(latency=latency)})) for each in users]
+            return sum(
+                [each.weight * paths_cost(each.wanted.paths, t.latencies, t.advances) for each, t in trials]
+            )
+
+        return _best(old.latency, choices, cost, threshold)
+
+    def _work(self, line: Line, old: Values, users: Sequence[Group], threshold: float) -> Values:
+        fitter, totals, choices = self._cycles, self._definitions.totals, []
+        for group in users:
+            now, work, times = (
+                totals(group.operands, {line: old}),
+                group.wanted.work,
+                group.operands.lines.count(line),
+            )
+            uops = fitter.uops(work, now.uops)
+            rest = less(now.cycles, summed(old.cycles * times))
+            cycles = summed(
+                [(name, held // times) for name, held in less(fitter.fit(work, uops, now.cycles), rest)]
+            )
+            choices.append(Values(old.latency, max(old.uops + (uops - now.uops) // times, 0), cycles))
+
+        def cost(values: Values) -> float:
+            trials = [(each, totals(each.operands, {line: values})) for each in users]
+            return sum([each.weight * fitter.cost(each.wanted.work, t.uops, t.cycles) for each, t in trials])
+
+        choices = list(dict.fromkeys(choices))[:_MOST_CHOICES]
+        halves = [
+            each for new in choices for each in (old._replace(uops=new.uops), old._replace(cycles=new.cycles))
+        ]
+        return _best(old, [*halves, *choices], cost, threshold)
+
+
+def _best(
+    old: _Value, choices: Iterable[_Value], cost: Callable[[_Value], float], threshold: float
+) -> _Value:
+    costs = {each: cost(each) for each in dict.fromkeys([old, *choices])}
+    best = min(costs, key=costs.__getitem__)
+    return best if costs[best] < costs[old] - max(threshold, INEXACT / 2) else old

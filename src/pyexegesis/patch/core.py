@@ -1,0 +1,84 @@
+"""The edits to a model's widths, buffers and lists of idioms."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from pyexegesis.analysis.fitting.facts import Idiom, Parameter
+from pyexegesis.patch import comments, syntax
+from pyexegesis.patch.evidence import MARK, fact_text
+from pyexegesis.patch.source import Place, Source
+from pyexegesis.tablegen.source.document import filled
+
+
+def edit_parameters(source: Source, parameters: Sequence[Parameter]) -> None:
+    texts: defaultdict[tuple[Place, int, int], list[str]] = defaultdict(list)
+    for each in parameters:
+        if (place := source.at(each.location)) is None:
+            continue
+        document, statement = place
+        span = document.whole(statement).start, statement.end
+        if isinstance(each.field, int):
+            value = statement.arguments[each.field]
+            if value.kind == "field" and any(other.field == value.text for other in parameters):
+                continue
+        elif (field := statement.field_named(each.field)) and field.value:
+            value, span = field.value, (field.start, field.end)
+        else:
+            last, line = statement.end - 1, f"let {each.field} = {each.value};"
+            if document.text[last] == ";":
+                document.replace(last, statement.end, " {\n}")
+            document.insert_above(
+                last, [f"  {line}" for line in (*syntax.comment(fact_text(each.check), 78), line)]
+            )
+            continue
+        document.replace(value.start, value.end, str(each.value))
+        texts[place, *span].append(fact_text(each.check))
+    for (place, start, end), own in texts.items():
+        is_inline = place.document.text[place.document.line_start(start) : start].strip()
+        comments.replace_all(
+            place.document, place.statement.start if is_inline else start, end, " ".join(own)
+        )
+
+
+def edit_idioms(source: Source, idioms: Sequence[Idiom]) -> list[str]:
+    """The definitions to add, for lists that the model lacks."""
+    lacking = {each.opcode for each in idioms if not each.operands}
+    lists = [
+        each
+        for each in source.places
+        if each.statement.base in ("IsZeroIdiomFunction", "IsDepBreakingFunction")
+    ]
+    for document, statement in lists:
+        for entry in statement.arguments[0].items:
+            names = entry.items[0] if entry.items else entry
+            if lacking.intersection(each.text for each in names.items):
+                kept = [document.source(each) for each in names.items if each.text not in lacking]
+                document.replace(
+                    names.start, names.end, f"[{filled(kept, document.column_of(names.start) + 1)}]"
+                )
+    found: defaultdict[str, defaultdict[tuple[int, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
+    for each in idioms:
+        if each.operands:
+            found[each.function][each.operands].append(each.opcode)
+    added = []
+    for function, by_operands in found.items():
+        lines = [f"  // {MARK}: with both sources in one register, they wait for neither."]
+        for (first, second), opcodes in by_operands.items():
+            lines += [
+                "  DepBreakingClass<[",
+                f"    {filled(sorted(opcodes), 4)}",
+                f"  ], CheckSameRegOperand<{first}, {second}> >,",
+            ]
+        place = next(
+            (each for each in lists if each.statement.base == function and each.statement.arguments[0].items),
+            None,
+        )
+        if place is None:
+            added += ["", f"def : {function}<[", *lines, "]>;"]
+            continue
+        entries = place.statement.arguments[0]
+        end = entries.items[-1].end
+        has_comma = place.document.text[end : entries.end].lstrip().startswith(",")
+        at = place.document.text.index(",", end) + 1 if has_comma else end
+        place.document.replace(at, at, "," * (not has_comma) + "\n\n" + "\n".join(lines))
+    return added

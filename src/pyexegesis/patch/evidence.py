@@ -1,0 +1,122 @@
+"""How each changed value was measured, in words for a comment."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.fitting.definitions import Line, Totals
+from pyexegesis.analysis.fitting.fit import Fit
+from pyexegesis.analysis.fitting.groups import Group
+from pyexegesis.analysis.fitting.overrides import Override
+from pyexegesis.analysis.fitting.wanted import is_modelled
+
+MARK = "Measured"
+_METHODS = {"clock": "from elapsed time", "counters": "from performance counters"}
+_FACTS = {
+    "dispatch_width": "by the rate of instructions that need no port",
+    "retire_width": "by the time that piled-up instructions take to retire",
+    "mispredict_penalty": "as all the time that a branch on random bits loses",
+    "load_latency": "by a pointer chase",
+}
+_BUFFER = "by how many instructions fit behind a stalled one"
+
+
+def methods_text(cpu: str, checks: Iterable[Check]) -> str:
+    sources = sorted(
+        {_METHODS[source] for check in checks if (source := check.observation.source) in _METHODS}
+    )
+    return (
+        f'A comment that starts with "{MARK}" gives what pyexegesis read on {" ".join([cpu, " and ".join(sources)]).strip()}: '
+        "latency in a chain of dependent copies, rthroughput among independent ones, and ports by contention "
+        "with opcodes whose ports are known. `pyexegesis measure --mode MODE --opcode NAME` repeats a reading."
+    )
+
+
+def fact_text(check: Check) -> str:
+    value = f"{'at least ' * (check.bound == 'lower')}{round(check.value, 1):g}"
+    return f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {check.key.subject.replace('_', ' ')} {value}."
+
+
+def ports_text(opcodes: Sequence[str], size: int) -> str:
+    if not opcodes:
+        return f"{MARK}: some opcodes contend for just {'this port' if size == 1 else 'these ports'}."
+    return (
+        f"{MARK}: {size} port{'s' * (size != 1)}, by the rate and the contention of {', '.join(opcodes[:3])}."
+    )
+
+
+class Evidence:
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._checks: defaultdict[str, list[Check]] = defaultdict(list)
+        for (opcode, _), (_, checks) in fit.measured.items():
+            self._checks[opcode] += checks
+        self._users: defaultdict[Line | str, list[Group]] = defaultdict(list)
+        for group in fit.groups:
+            for part in {*group.operands.lines, *group.operands.reads}:
+                self._users[part].append(group)
+
+    def of_writes(self, lines: Sequence[Line]) -> str:
+        """For the first of them that was changed for an opcode's sake."""
+        definitions = self._fit.definitions
+        for line in lines:
+            groups = self._users[line]
+            alone = {line: definitions.old_writes[line]}
+            changes = [
+                (each, definitions.totals(each.operands, alone), definitions.totals(each.operands))
+                for each in groups
+            ]
+            if text := self._of_best(changes):
+                return text
+        return "Not measured: it follows the values that it was derived from."
+
+    def of_override(self, override: Override) -> str:
+        totals = self._fit.definitions.totals
+        return self._of_best([(each, totals(each.operands), override.totals) for each in override.groups])
+
+    def of_read(self, name: str) -> str:
+        totals = self._fit.definitions.totals
+        groups = [
+            each for each in self._users[name] if len({path.cycles.best for path in each.wanted.paths}) > 1
+        ]
+        best = min(
+            groups,
+            key=lambda each: (round(each.cost(totals(each.operands), self._fit.cycles), 6), -each.weight),
+            default=None,
+        )
+        return f"{MARK} on {best.opcodes[0]}: {self._latency(best.opcodes[0])}." if best else ""
+
+    def _of_best(self, changes: Sequence[tuple[Group, Totals, Totals]]) -> str:
+        """The opcode that the new values fit best, and the most frequent of those."""
+        cycles = self._fit.cycles
+        gaining = [each for each in changes if each[0].cost(each[2], cycles) < each[0].cost(each[1], cycles)]
+        if not gaining:
+            return ""
+        group, old, new = min(
+            gaining,
+            key=lambda each: (round(each[0].cost(each[2], cycles)), -each[0].weight / len(each[0].opcodes)),
+        )
+        old, new, opcode = old.sorted(), new.sorted(), group.opcodes[0]
+        parts = [self._latency(opcode)] if old[:2] != new[:2] else []
+        for check in self._checks[opcode]:
+            value = f"{'at most ' * (check.bound == 'upper')}{check.value:.{2 if check.value < 10 else 0}f}"
+            if check.key.mode == "inverse_throughput" and (
+                old.cycles != new.cycles or (not group.wanted.work.uops and old.uops != new.uops)
+            ):
+                parts.append(f"rthroughput {value}")
+            elif check.key.is_uop_count and old.uops != new.uops and group.wanted.work.uops:
+                parts.append(f"uops {value.removesuffix('.00')}")
+        parts += ["ports"] * (old.cycles != new.cycles and group.wanted.work.usage is not None)
+        return f"{MARK} on {opcode}: {', '.join(filter(None, parts))}."
+
+    def _latency(self, opcode: str) -> str:
+        """Each different value once, from the shortest path to the longest."""
+        checks = [each for each in self._checks[opcode] if each.key.mode == "latency" and is_modelled(each)]
+        values: dict[int, str] = {}
+        for check in sorted(checks, key=lambda each: each.bound != "exact"):
+            value, short, bound = self._fit.compared(check)
+            text = f"{'at most ' * (bound == 'upper')}{value:.1f}"
+            if short is not None and round(short) != round(value):
+                text += f" ({short:.0f} in a short chain)"
+            values.setdefault(round(value), text)
+        return f"latency {' / '.join(values[each] for each in sorted(values))}" if values else ""

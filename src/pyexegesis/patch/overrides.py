@@ -1,0 +1,163 @@
+"""The edits to a model's InstRWs, and to the statements that list writes whose names tell their values."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from pyexegesis.analysis.fitting.definitions import NO_READ, Line, Operands, Totals, Values
+from pyexegesis.analysis.fitting.fit import Fit
+from pyexegesis.analysis.fitting.overrides import Override
+from pyexegesis.patch import comments, syntax
+from pyexegesis.patch.evidence import Evidence
+from pyexegesis.patch.source import Place, Source, are_alike
+from pyexegesis.tablegen.source.document import filled
+from pyexegesis.tablegen.source.patterns import patterns_for
+
+_RULE = "//===" + "-" * 70 + "===//"
+
+
+class Lister:
+    """The writes and reads that give some values. `definitions` gathers those that the model lacks."""
+
+    def __init__(self, fit: Fit, names: syntax.Names) -> None:
+        self._fit, self._names = fit, names
+        self._writes: dict[Values, str] = {}
+        self._reads: dict[int, str] = {}
+        self.definitions: list[str] = []
+
+    def write(self, values: Values) -> str:
+        key = values._replace(cycles=tuple(sorted(values.cycles)))
+        if key not in self._writes:
+            renames = self._fit.layout.renames
+            self._writes[key] = self._names.of_write(values, lambda name: renames.get(name, name))
+            self.definitions += syntax.write_definition(self._writes[key], values)
+        return self._writes[key]
+
+    def writes(self, totals: Totals) -> list[str]:
+        """The first holds the resources, and each other one only a result's latency."""
+        first, *others = totals.latencies
+        return [
+            self.write(Values(first, totals.uops, totals.cycles)),
+            *[self.write(Values(each, 0)) for each in others],
+        ]
+
+    def read(self, cycles: int, known: Collection[str] = ()) -> str:
+        """The first of `known` that has these cycles, or else a new one."""
+        reads = self._fit.definitions.reads
+        if name := next((name for name in (NO_READ, *known) if reads[name] == cycles), None):
+            return name
+        if cycles not in self._reads:
+            self._reads[cycles] = self._names.of_read(cycles)
+            self.definitions += syntax.definition(self._reads[cycles], f"SchedReadAdvance<{cycles}>")
+        return self._reads[cycles]
+
+    def take_definitions(self) -> list[str]:
+        taken, self.definitions = self.definitions, []
+        return taken
+
+
+class OverrideEditor:
+    def __init__(self, source: Source, fit: Fit, evidence: Evidence) -> None:
+        self._source, self._fit, self._evidence = source, fit, evidence
+        self._lister = Lister(fit, syntax.Names(fit.model, source.has_name))
+        self._order = {place: at for at, place in enumerate(source.places)}
+
+    def edit(self) -> list[str]:
+        """The lines to add at the model's end."""
+        self._edit_mentions()
+        leaving = {opcode for each in self._fit.overrides for opcode in each.opcodes}
+        joining = {
+            self._source.at(each.operands.instrw): each for each in self._fit.overrides if each.operands
+        }
+        for place in self._source.instrws:
+            self._edit_list(place, leaving, joining.get(place))
+        new = sorted(
+            [each for each in self._fit.overrides if not each.operands], key=lambda each: min(each.opcodes)
+        )
+        lines = [line for each in new for line in ("", *self._new(each))]
+        return (
+            ["", _RULE, "// Opcodes that were measured to differ from their classes.", _RULE, *lines]
+            if new
+            else []
+        )
+
+    def _edit_mentions(self) -> None:
+        definitions = self._fit.definitions
+        changed: defaultdict[Place, list[Line]] = defaultdict(list)
+        for line, values in definitions.writes.items():
+            if line.listed_at and not are_alike(definitions.old_writes[line], values):
+                if place := self._source.at(line.listed_at):
+                    changed[place].append(line)
+        for place in sorted(changed, key=self._order.__getitem__):
+            document, statement = place
+            for line in changed[place]:
+                name = self._existing(definitions.writes[line], place) or self._lister.write(
+                    definitions.writes[line]
+                )
+                # Beside the old one, which is before every statement that lists either.
+                home = self._source.at(line.location)
+                if home and self._order[home] < self._order[min(changed, key=self._order.__getitem__)]:
+                    home.document.insert_below(home.statement, self._lister.take_definitions())
+                else:
+                    document.insert_above(document.whole(statement).start, self._lister.take_definitions())
+                for mention in self._source.mentions(line):
+                    document.replace(mention.start, mention.end, name)
+            comments.restate(
+                document, statement.start, statement.end, self._evidence.of_writes(changed[place])
+            )
+
+    def _existing(self, values: Values, before: Place | None = None) -> str | None:
+        for line, own in self._fit.definitions.old_writes.items():
+            if line.listed_at and are_alike(own, values) and line not in self._fit.definitions.fixed:
+                home = self._source.at(line.location)
+                if home and (before is None or self._order[home] < self._order[before]):
+                    return line.name
+        return None
+
+    def _edit_list(self, place: Place, leaving: Collection[str], joining: Override | None) -> None:
+        (document, statement), items = place, self._source.instrws[place]
+        if not joining and not any(opcode in leaving for opcodes in items.values() for opcode in opcodes):
+            return
+        dag = statement.arguments[1]
+        is_regex = dag.items[0].text == "instregex"
+        kept, rest = [], set(joining.opcodes if joining else ())
+        for item, opcodes in items.items():
+            if any(opcode in leaving for opcode in opcodes):
+                rest.update(opcode for opcode in opcodes if opcode not in leaving)
+            else:
+                kept.append(document.source(item))
+        kept += [f'"{each}"' for each in patterns_for(rest)] if is_regex else sorted(rest)
+        if not kept:
+            document.remove(statement)
+            return
+        first, last = dag.items[1].start, dag.items[-1].end
+        document.replace(first, last, filled(kept, document.column_of(first)))
+        if joining:
+            document.insert_above(statement.start, syntax.comment(self._evidence.of_override(joining)))
+
+    def _new(self, override: Override) -> list[str]:
+        totals, definitions = override.totals, self._fit.definitions
+        own = [group.default or group.operands for group in override.groups]
+        usable = [name for each in own for name in each.reads] + sorted(definitions.reads)
+        usable = [name for name in usable if name.isidentifier() and name not in definitions.particular]
+        writes = self._shared_writes(own, totals) or self._writes(totals)
+        reads = [self._lister.read(cycles, usable) for cycles in totals.advances]
+        return [
+            *syntax.comment(self._evidence.of_override(override)),
+            *self._lister.take_definitions(),
+            *syntax.instrw([*writes, *reads], override.opcodes),
+        ]
+
+    def _writes(self, totals: Totals) -> list[str]:
+        name = self._existing(Values(totals.latencies[0], totals.uops, totals.cycles))
+        return [name] if name and len(totals.latencies) == 1 else self._lister.writes(totals)
+
+    def _shared_writes(self, own: list[Operands], totals: Totals) -> list[str]:
+        """The class's own, where the opcodes are of one class and only its reads are wrong for them."""
+        first = own[0]
+        values = self._fit.definitions.totals(first).sorted()._replace(advances=totals.advances)
+        is_named = all(first.names) and not any(line.listed_at for line in first.lines if first.instrw)
+        return (
+            list(first.names)
+            if is_named and values == totals and {each.names for each in own} == {first.names}
+            else []
+        )

@@ -1,0 +1,111 @@
+"""New definitions as TableGen text."""
+
+import os
+import re
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count
+
+from pyexegesis.analysis.fitting.definitions import Values
+from pyexegesis.model.model import Model
+from pyexegesis.model.types import Resource
+from pyexegesis.tablegen.source.document import WIDTH, filled
+from pyexegesis.tablegen.source.patterns import patterns_for
+
+_MOST_LISTED = 8  # so few names are easier to read than any pattern
+
+
+def identifier(text: str) -> str:
+    """Names come from users' files, and must not become TableGen code."""
+    return re.sub(r"\W", "_", text, flags=re.ASCII)
+
+
+def comment(text: str, width: int = WIDTH) -> list[str]:
+    return textwrap.wrap(
+        " ".join(text.split()),
+        width,
+        initial_indent="// ",
+        subsequent_indent="// ",
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def listed(items: Iterable[object]) -> str:
+    return f"[{', '.join(map(str, items))}]"
+
+
+def definition(name: str, kind: str, fields: Sequence[str] = ()) -> list[str]:
+    head = f"def {name} : {kind}" if name else f"def : {kind}"
+    return [f"{head} {{", *(f"  let {field};" for field in fields), "}"] if fields else [f"{head};"]
+
+
+def resource_definition(resource: Resource) -> list[str]:
+    kind = (
+        f"ProcResGroup<{listed(resource.members)}>" if resource.members else f"ProcResource<{resource.units}>"
+    )
+    fields = [f"Super = {resource.super_resource}"] if resource.super_resource else []
+    fields += [f"BufferSize = {resource.buffer_size}"] if resource.buffer_size != -1 else []
+    return definition(resource.name, kind, fields)
+
+
+def write_definition(
+    name: str, values: Values, is_shared: bool = False, flags: Sequence[str] = ()
+) -> list[str]:
+    """With `is_shared` it gives values to the target's write of that name. Defaults are left out."""
+    resources, held = listed(name for name, _ in values.cycles), [cycles for _, cycles in values.cycles]
+    fields = [f"Latency = {values.latency}"]
+    fields += [f"ReleaseAtCycles = {listed(held)}"] * (max(held, default=1) > 1)
+    fields += [f"NumMicroOps = {values.uops}"] * (values.uops != 1) + [f"{flag} = 1" for flag in flags]
+    if is_shared:
+        return definition("", f"WriteRes<{name}, {resources}>", fields)
+    return definition(name, f"SchedWriteRes<{resources}>", fields)
+
+
+def opcode_list(opcodes: Collection[str]) -> tuple[str, list[str]]:
+    """The operator and its items: names, or patterns if they are shorter."""
+    names = sorted(opcodes)
+    patterns = [f'"{each}"' for each in patterns_for(names)] if len(names) > 1 else names
+    share = 0.5 if len(names) <= _MOST_LISTED else 1
+    is_shorter = len(", ".join(patterns)) < share * len(", ".join(names))
+    return ("instregex", patterns) if is_shorter else ("instrs", names)
+
+
+def instrw(operands: Sequence[str], opcodes: Collection[str]) -> list[str]:
+    operator, items = opcode_list(opcodes)
+    head = f"def : InstRW<{listed(operands)},"
+    if len(line := f"{head} ({operator} {', '.join(items)})>;") <= WIDTH:
+        return [line]
+    return f"{head} ({operator}\n    {filled(items, 4)})>;".split("\n")
+
+
+def prefix_of(model: Model) -> str:
+    """With which its names start: Zn4 of Zn4ALU0, and V2 of V2UnitB."""
+    shared = os.path.commonprefix(list(model.resources)) if len(model.resources) > 1 else ""
+    return re.sub(r"(Unit|Port|Pipe).*|_$", "", shared) or identifier(model.name.removesuffix("Model"))
+
+
+class Names:
+    """For new writes and reads, which say their values as many of LLVM's do: V2Write_4c_1L_1V."""
+
+    def __init__(self, model: Model, is_taken: Callable[[str], bool], prefix: str = "") -> None:
+        self._prefix = prefix or prefix_of(model)
+        self._stem = re.compile(rf"^{re.escape(prefix_of(model))}_?(Unit)?")
+        self._is_taken = is_taken
+        self._given: set[str] = set()
+
+    def of_write(self, values: Values, renames: Callable[[str], str] = str) -> str:
+        parts = [f"{held}{self._stem.sub('', renames(name))}" for name, held in values.cycles]
+        parts += [f"{values.uops}uops"] * (values.uops not in (1, len(values.cycles)) or values.uops == 0)
+        return self.free("_".join([f"Write_{values.latency}c", *parts]))
+
+    def of_read(self, cycles: int) -> str:
+        return self.free(f"ReadAdvance{cycles}".replace("-", "Minus"))
+
+    def free(self, ending: str) -> str:
+        name = identifier(self._prefix + ending)
+        names = (name + f"_{number}" * (number > 1) for number in count(1))
+        self._given.add(
+            found := next(each for each in names if each not in self._given and not self._is_taken(each))
+        )
+        return found

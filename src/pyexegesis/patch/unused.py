@@ -1,0 +1,44 @@
+"""Removing the definitions that a patch leaves without a use."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from pyexegesis.patch.source import is_single, names_defined
+from pyexegesis.tablegen.source.document import Document
+from pyexegesis.tablegen.source.parser import Statement, tokens_of
+
+
+def without_unused(texts: Mapping[str, str], before: Iterable[str], others: Iterable[str]) -> dict[str, str]:
+    """What had no use `before` either is the author's, and stays. `others` are the target's other files."""
+    old = _uses(before)
+    elsewhere = set(re.findall(r"\w+", "\n".join(others)))
+    while True:
+        uses, documents = _uses(texts.values()), {name: Document(text) for name, text in texts.items()}
+        unused = [
+            (document, statement)
+            for document in documents.values()
+            for statement in document.statements
+            for name in names_defined(statement)
+            if uses[name] == 1 and old[name] != 1 and name not in elsewhere and _only_names(statement)
+        ]
+        if not unused:
+            return dict(texts)
+        # One to a paragraph at a time, so that the last to go takes the paragraph's comment with it.
+        paragraphs = {(id(each), each.text.rfind("\n\n", 0, own.start)): (each, own) for each, own in unused}
+        for document, statement in paragraphs.values():
+            document.remove(statement)
+        texts = {name: document.edited() for name, document in documents.items()}
+
+
+def _uses(texts: Iterable[str]) -> Counter[str]:
+    return Counter([token.text for text in texts for token in tokens_of(text)])
+
+
+def _only_names(statement: Statement) -> bool:
+    """A group with a buffer acts without being listed, and one may be there to hold others."""
+    is_pipe = (
+        statement.base == "ProcResGroup" and not statement.fields and not statement.title.endswith("Any")
+    )
+    kinds = ("SchedWriteRes", "SchedReadAdvance")
+    return is_single(statement) and (statement.kind == "defvar" or statement.base in kinds or is_pipe)

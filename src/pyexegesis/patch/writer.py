@@ -1,0 +1,74 @@
+"""All the edits of a fit, as the new texts of the target's files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.fitting.fit import Fit
+from pyexegesis.patch import syntax
+from pyexegesis.patch.core import edit_idioms, edit_parameters
+from pyexegesis.patch.evidence import MARK, Evidence, methods_text
+from pyexegesis.patch.new_model import NewModel
+from pyexegesis.patch.overrides import OverrideEditor
+from pyexegesis.patch.resources import edit_resources
+from pyexegesis.patch.source import Source
+from pyexegesis.patch.unused import without_unused
+from pyexegesis.patch.values import ValueEditor
+from pyexegesis.tablegen.source.document import with_names
+
+
+class Written(NamedTuple):
+    texts: Mapping[str, str]  # by file name
+    file: str  # the model's
+    rename: Callable[[str], str]  # from the fit's names to those of the texts
+
+
+def write(source: Source, fit: Fit, checks: Sequence[Check], cpu: str, like: str | None) -> Written:
+    methods = methods_text(cpu, checks)
+    _edit(source, fit, "" if like else methods)
+    tree, renames = source.tree, fit.layout.renames
+
+    def renamed(name: str) -> str:
+        return renames.get(name, name)
+
+    others = {name: tree.read(name) for name in tree.names if name not in source.documents}
+    # A counter's resource is only a string, and an old model keeps its own.
+    users = [] if like else [text for name, text in others.items() if "Sched" in name or "Pfm" in name]
+    texts = {name: document.edited() for name, document in source.documents.items()}
+    texts = without_unused(texts, [each.text for each in source.documents.values()], users)
+    texts = {name: with_names(text, renamed) for name, text in texts.items()}
+    if not like:
+        texts |= {
+            name: with_names(text, renamed)
+            for name, text in others.items()
+            if any(old in text for old in renames)
+        }
+        return Written(texts, source.file, renamed)
+    new = NewModel(source, like, cpu, texts)
+    introduction = (
+        f"This file defines the machine model for {cpu}. It is that of {like}, from {source.file}, fitted to "
+        f"measurements of {len({opcode for opcode, _ in fit.measured}):,} opcodes. {methods} A value without such a "
+        f"comment is {like}'s, which the measurements bore out or did not reach, and a comment that cites a "
+        f"document is about {like}."
+    )
+    texts = new.files(introduction) | new.wired(others, fit.models.cpus)
+    return Written(texts, new.file, lambda name: new.rename(renamed(name)))
+
+
+def _edit(source: Source, fit: Fit, methods: str) -> None:
+    evidence = Evidence(fit)
+    edit_parameters(source, fit.core.parameters)
+    edit_resources(source, fit)
+    ValueEditor(source, fit, evidence).edit()
+    added = edit_idioms(source, fit.core.idioms) + OverrideEditor(source, fit, evidence).edit()
+    document, end = source.end
+    if added and end == len(document.text):
+        added = ["", f"let SchedModel = {source.machine.statement.title} in {{", *added, "", "}"]
+    if added:
+        is_apart = document.text[: document.line_start(end)].endswith("\n\n")
+        document.replace(end, end, "\n".join([*added[is_apart:], "", ""]))
+    is_edited = any(each.edited() != each.text for each in source.documents.values())
+    if methods and is_edited and f'starts with "{MARK}"' not in document.text:
+        machine = source.machine.statement
+        start = min([machine.start, *[each.start for each in document.comments_above(machine.start)]])
+        document.insert_above(start, [*syntax.comment(methods, 80), ""])
