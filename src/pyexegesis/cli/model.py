@@ -8,8 +8,10 @@ import click
 from pyexegesis.api import model as api
 from pyexegesis.cli.options import (
     arch_option,
+    core_option,
     cpus_option,
     db_option,
+    jobs_option,
     measuring_options,
     model_option,
     output_options,
@@ -33,7 +35,7 @@ tablegen_options = together(
 
 @click.group("model")
 def command() -> None:
-    """Import, fit, show or check a scheduling model."""
+    """Import, fit, patch, show or check a scheduling model."""
 
 
 @command.command("import")
@@ -86,6 +88,54 @@ def fit_command(ctx: click.Context, /, output_format: str, **options: Any) -> No
     if ctx.get_parameter_source("jobs") is click.core.ParameterSource.DEFAULT:
         del options["jobs"]
     write_records([fit(**options, warn=warn, progress=with_progress)], output_format, None)
+
+
+@command.command("patch")
+@click.argument("sources", metavar="[RESULTS]...", nargs=-1)
+@click.option("--llvm", metavar="SOURCE", required=True, help="LLVM's source tree, which is only read.")
+@click.option("--output", "-o", metavar="FILE", required=True, help="The diff to write, for `patch -p1`.")
+@click.option("--like", metavar="CPU", help="Make a new model from this CPU's. [default: edit the CPU's own]")
+@click.option("--top", type=click.IntRange(1), metavar="N", help="Only the first causes. [default: all]")
+@click.option(
+    "--cause", "causes", metavar="NAME", multiple=True, help="Only this cause: a glob or FILE:LINE."
+)
+@click.option(
+    "--max-overrides",
+    type=click.IntRange(0),
+    metavar="N",
+    help="InstRWs in all. [default: 200, or a quarter more than it has]",
+)
+@click.option("--tests", is_flag=True, help="Add the llvm-mca tests that the patch changes or needs.")
+@click.option(
+    "--model-output", metavar="FILE", help="Also write the patched model, for `compare` and --model."
+)
+@click.option("--cpu", metavar="ID", help="Whose results to take, if there are several CPUs'.")
+@click.option("--name", metavar="CPU", help="The CPU's name in LLVM. [default: that in the results]")
+@db_option
+@click.option("--tblgen", metavar="PROGRAM", help="Your llvm-tblgen. [default: the newest on PATH]")
+@click.option("--llvm-config", metavar="PROGRAM", help="For --tests. [default: the newest on PATH]")
+@core_option("Without RESULTS, the core to measure on. [default: a free one]")
+@jobs_option
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(("table", "json", "jsonl")),
+    default="table",
+    help="Of the summary.",
+)
+def patch_command(output_format: str, **options: Any) -> None:
+    """Write a patch to LLVM that makes a scheduling model fit the measurements.
+
+    RESULTS are whatever `report` takes. Without them this machine is validated first.
+
+    \b
+      pyexegesis model patch latest --llvm llvm-project --like znver4 -o znver5.patch
+      pyexegesis model patch results.jsonl --llvm llvm-project --top 10 -o fixes.patch
+    """
+    from pyexegesis.api.patch import patch
+    from pyexegesis.report.patch import patch_text
+
+    write_records([patch(**options, warn=warn, progress=with_progress)], output_format, None, patch_text)
 
 
 @command.command("show")

@@ -131,13 +131,14 @@ seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Cho
 timeout_option = click.option(
     "--timeout", type=float, default=TIMEOUT_SECONDS, show_default=True, metavar="S", help="For one record."
 )
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(0), default=1, metavar="N", help="Physical cores; 0 for all."
+)
 measuring_options = together(
     source_option,
     processor_options,
     core_option("The core to measure on. [default: a free one]"),
-    click.option(
-        "--jobs", "-j", type=click.IntRange(0), default=1, metavar="N", help="Physical cores; 0 for all."
-    ),
+    jobs_option,
     seed_option,
     tables_option,
     timeout_option,

@@ -21,7 +21,8 @@ def faults_of(fit: Fit, patched: Model, rename: Callable[[str], str]) -> Iterato
     used = {name for values in found.writes.values() for name, _ in values.cycles}
     for name, wanted in fit.resources.items():
         if (own := patched.resources.get(rename(name))) and (own.name in used or own.buffer_size > 0):
-            shape = {*map(rename, wanted.members)} or wanted.units
+            # A unit that nothing uses any more is dropped.
+            shape = {*map(rename, wanted.members)} & patched.resources.keys() or wanted.units
             if shape != ({*own.members} or own.units):
                 yield f"{own.name} should have {shape} for units"
     if patched.issue_width != fit.core.issue_width:

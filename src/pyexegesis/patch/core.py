@@ -7,7 +7,7 @@ from pyexegesis.analysis.fitting.facts import Idiom, Parameter
 from pyexegesis.patch import comments, syntax
 from pyexegesis.patch.evidence import MARK, fact_text
 from pyexegesis.patch.source import Place, Source
-from pyexegesis.tablegen.source.document import filled
+from pyexegesis.tablegen.source.document import NARROW, filled
 
 
 def edit_parameters(source: Source, parameters: Sequence[Parameter]) -> None:
@@ -16,26 +16,26 @@ def edit_parameters(source: Source, parameters: Sequence[Parameter]) -> None:
         if (place := source.at(each.location)) is None:
             continue
         document, statement = place
-        span = document.whole(statement).start, statement.end
+        start = document.whole(statement).start
         if isinstance(each.field, int):
             value = statement.arguments[each.field]
             if value.kind == "field" and any(other.field == value.text for other in parameters):
                 continue
         elif (field := statement.field_named(each.field)) and field.value:
-            value, span = field.value, (field.start, field.end)
+            value, start = field.value, field.start
         else:
             last, line = statement.end - 1, f"let {each.field} = {each.value};"
             if document.text[last] == ";":
                 document.replace(last, statement.end, " {\n}")
             document.insert_above(
-                last, [f"  {line}" for line in (*syntax.comment(fact_text(each.check), 78), line)]
+                last, [f"  {line}" for line in (*syntax.comment(fact_text(each.check), NARROW - 2), line)]
             )
             continue
         document.replace(value.start, value.end, str(each.value))
-        texts[place, *span].append(fact_text(each.check))
+        texts[place, start, value.end].append(fact_text(each.check))
     for (place, start, end), own in texts.items():
         is_inline = place.document.text[place.document.line_start(start) : start].strip()
-        comments.replace_all(
+        comments.restate_size(
             place.document, place.statement.start if is_inline else start, end, " ".join(own)
         )
 

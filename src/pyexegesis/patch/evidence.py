@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.definitions import Line, Totals
@@ -14,35 +15,33 @@ MARK = "Measured"
 _METHODS = {"clock": "from elapsed time", "counters": "from performance counters"}
 _FACTS = {
     "dispatch_width": "by the rate of instructions that need no port",
-    "retire_width": "by the time that piled-up instructions take to retire",
+    "retire_width": "by the rate at which piled-up instructions retire",
     "mispredict_penalty": "as all the time that a branch on random bits loses",
     "load_latency": "by a pointer chase",
 }
+_MOST_VALUES = 3
 _BUFFER = "by how many instructions fit behind a stalled one"
 
 
 def methods_text(cpu: str, checks: Iterable[Check]) -> str:
-    sources = sorted(
-        {_METHODS[source] for check in checks if (source := check.observation.source) in _METHODS}
-    )
+    sources = {check.observation.source for check in checks}
+    how = " and ".join(words for source, words in _METHODS.items() if source in sources)
     return (
-        f'A comment that starts with "{MARK}" gives what pyexegesis read on {" ".join([cpu, " and ".join(sources)]).strip()}: '
-        "latency in a chain of dependent copies, rthroughput among independent ones, and ports by contention "
-        "with opcodes whose ports are known. `pyexegesis measure --mode MODE --opcode NAME` repeats a reading."
+        f'"{MARK}" in a comment marks what pyexegesis read on {f"{cpu} {how}".strip()}: latencies in chains '
+        "of dependent copies, rthroughput among independent ones, and ports by contention with opcodes whose "
+        "ports are known. `pyexegesis measure --mode MODE --opcode NAME` repeats a reading."
     )
 
 
 def fact_text(check: Check) -> str:
     value = f"{'at least ' * (check.bound == 'lower')}{round(check.value, 1):g}"
-    return f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {check.key.subject.replace('_', ' ')} {value}."
+    return f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {value}."
 
 
 def ports_text(opcodes: Sequence[str], size: int) -> str:
     if not opcodes:
         return f"{MARK}: some opcodes contend for just {'this port' if size == 1 else 'these ports'}."
-    return (
-        f"{MARK}: {size} port{'s' * (size != 1)}, by the rate and the contention of {', '.join(opcodes[:3])}."
-    )
+    return f"{MARK}: the {size} port{'s' * (size != 1)} of {', '.join(opcodes[:3])}."
 
 
 class Evidence:
@@ -52,8 +51,9 @@ class Evidence:
         for (opcode, _), (_, checks) in fit.measured.items():
             self._checks[opcode] += checks
         self._users: defaultdict[Line | str, list[Group]] = defaultdict(list)
-        for group in fit.groups:
-            for part in {*group.operands.lines, *group.operands.reads}:
+        for group in fit.voters:
+            parts: list[Line | str] = [*group.operands.lines, *group.operands.reads]
+            for part in set(parts):
                 self._users[part].append(group)
 
     def of_writes(self, lines: Sequence[Line]) -> str:
@@ -106,17 +106,27 @@ class Evidence:
                 parts.append(f"rthroughput {value}")
             elif check.key.is_uop_count and old.uops != new.uops and group.wanted.work.uops:
                 parts.append(f"uops {value.removesuffix('.00')}")
-        parts += ["ports"] * (old.cycles != new.cycles and group.wanted.work.usage is not None)
+        work = group.wanted.work
+        if (
+            old.cycles != new.cycles
+            and work.usage is not None
+            and cycles.ports_cost(work.usage, work.confined, new.cycles) < 1
+        ):
+            parts.append("ports")
         return f"{MARK} on {opcode}: {', '.join(filter(None, parts))}."
 
     def _latency(self, opcode: str) -> str:
         """Each different value once, from the shortest path to the longest."""
         checks = [each for each in self._checks[opcode] if each.key.mode == "latency" and is_modelled(each)]
-        values: dict[int, str] = {}
-        for check in sorted(checks, key=lambda each: each.bound != "exact"):
-            value, short, bound = self._fit.compared(check)
-            text = f"{'at most ' * (bound == 'upper')}{value:.1f}"
-            if short is not None and round(short) != round(value):
-                text += f" ({short:.0f} in a short chain)"
-            values.setdefault(round(value), text)
-        return f"latency {' / '.join(values[each] for each in sorted(values))}" if values else ""
+        readings = list(map(self._fit.compared, checks))
+        exact = [each for each in readings if each[2] == "exact"]
+        if not exact:
+            return f"latency at most {max(readings, key=itemgetter(0))[0]:.1f}" if readings else ""
+        long = _numbers([value for value, _, _ in exact])
+        short = _numbers([value if short is None else short for value, short, _ in exact])
+        return f"latency {long}" + f" ({short} in short chains)" * (short != long)
+
+
+def _numbers(values: Iterable[float]) -> str:
+    whole = sorted({round(each) for each in values})
+    return "/".join(map(str, whole)) if len(whole) <= _MOST_VALUES else f"{whole[0]} to {whole[-1]}"

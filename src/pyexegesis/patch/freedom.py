@@ -1,8 +1,8 @@
 """What a fit may change in a source: what can be edited there, and what the user chose."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from pyexegesis.analysis.causes import Cause
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.definitions import Line, Operands, Values
 from pyexegesis.analysis.fitting.fit import Freedom
@@ -10,9 +10,6 @@ from pyexegesis.model.types import Resource
 from pyexegesis.patch.resources import is_editable
 from pyexegesis.patch.source import Source, are_alike
 from pyexegesis.patch.values import advance_of
-
-if TYPE_CHECKING:
-    from pyexegesis.analysis.causes.cause import Cause
 
 
 class Editable(Freedom):
@@ -35,9 +32,9 @@ class Editable(Freedom):
 
 
 class Chosen(Editable):
-    """Only the definitions of some causes, and overrides for their opcodes and for those that they would break."""
+    """Only some causes' definitions, and overrides for their opcodes and for those that would break."""
 
-    def __init__(self, source: Source, is_new: bool, most_overrides: int, causes: Sequence["Cause"]) -> None:
+    def __init__(self, source: Source, is_new: bool, most_overrides: int, causes: Sequence[Cause]) -> None:
         super().__init__(source, is_new, most_overrides)
         self._places = {cause.definition.location for cause in causes} - {""}
         self._keys = {check.key[1:] for cause in causes for check in cause.findings}

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from pyexegesis.analysis.causes import chosen
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.judge import judge
@@ -16,7 +17,7 @@ from pyexegesis.model.models import load_models
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.model.storage import write_models
 from pyexegesis.patch.check import faults_of, new_problems
-from pyexegesis.patch.freedom import Editable
+from pyexegesis.patch.freedom import Chosen, Editable
 from pyexegesis.patch.outcome import Outcome, outcome_of
 from pyexegesis.patch.source import Source
 from pyexegesis.patch.tree import Tree
@@ -60,9 +61,9 @@ def make_patch(results: Sequence[Result], source: StrPath, options: Options, war
         records = load_records(tree.top, (), options.tblgen)
         write_models(import_records(records), scratch / "old.model")
         old = _starting_point(cpu, options.like, tree, scratch / "old.model", warn)
-        before = _review(results, old)
+        before = _review(results, old, scratch / "old.model")
         text = Source(tree, records, old.require_model())
-        fit = Fit(old, before.checks, _freedom(text, before, scratch / "old.model", options))
+        fit = Fit(old, before.checks, _freedom(text, before, options))
         written = write(text, fit, before.checks, cpu, options.like and old.name)
         texts = {tree.path(name): each for name, each in written.texts.items()}
         patched = tree.patched(tree.diff(texts), texts, scratch / "tree")
@@ -76,7 +77,14 @@ def make_patch(results: Sequence[Result], source: StrPath, options: Options, war
             tree.patched(tree.diff(texts), texts, scratch / "with-tests")
         diff = tree.diff(texts)
         outcome = outcome_of(
-            fit, before, _review(results, new), new, written.file, written.texts[written.file], diff, by_hand
+            fit,
+            before,
+            _review(results, new, scratch / "new.model"),
+            new,
+            written.file,
+            written.texts[written.file],
+            diff,
+            by_hand,
         )
         return Patch(diff, outcome, (scratch / "new.model").read_bytes())
 
@@ -96,19 +104,23 @@ def _starting_point(cpu: str, like: str | None, tree: Tree, file: Path, warn: Wa
     others = [name for name, each in models.cpus.items() if each.model == model.name and name != cpu]
     if others and not like:
         warn(
-            f"the patch changes {', '.join(others)} too, as {model.name} is shared; --like {cpu} would make a separate model"
+            f"the patch changes {', '.join(others)} too, as {model.name} is shared; "
+            f"--like {cpu} would make a separate model"
         )
     return processor
 
 
-def _review(results: Sequence[Result], processor: Processor) -> Review:
+def _review(results: Sequence[Result], processor: Processor, file: Path) -> Review:
     seen = [each.observation for each in results if each.observation.status != "unsupported"]
     return Review(
-        merge_results(judge(each._replace(cpu=processor.id), processor) for each in seen), None, read_accepted(None)
+        merge_results(judge(each._replace(cpu=processor.id), processor) for each in seen),
+        None,
+        read_accepted(None),
+        model=file,
     )
 
 
-def _freedom(source: Source, review: Review, file: Path, options: Options) -> Editable:
+def _freedom(source: Source, review: Review, options: Options) -> Editable:
     present = sum(each.statement.base == "InstRW" for each in source.places)
     limit = (
         max(MOST_OVERRIDES, round(_ROOM * present))
@@ -117,7 +129,8 @@ def _freedom(source: Source, review: Review, file: Path, options: Options) -> Ed
     )
     if not options.causes and options.top is None:
         return Editable(source, bool(options.like), limit)
-    raise NotImplementedError
+    causes = chosen(review.causes, options.causes) if options.causes else review.causes
+    return Chosen(source, bool(options.like), limit, causes[: options.top])
 
 
 def _checked(top: Path, file: Path, cpu: str, fit: Fit, written: Written, options: Options) -> Processor:
@@ -137,7 +150,7 @@ def _checked(top: Path, file: Path, cpu: str, fit: Fit, written: Written, option
         islice(faults_of(fit, processor.require_model(), written.rename), _MOST_FAULTS)
     ):
         raise RuntimeError(
-            f"the patched source is not what was fitted, so no patch is written: {'; '.join(faults[:_MOST_FAULTS])}"
+            f"no patch is written, as it is not what was fitted: {'; '.join(faults[:_MOST_FAULTS])}"
         )
     return processor
 

@@ -7,11 +7,11 @@ from pyexegesis.errors import InputError
 from pyexegesis.model.types import CpuEntry
 from pyexegesis.patch import syntax
 from pyexegesis.patch.source import Source, names_defined
-from pyexegesis.tablegen.source.document import Document, with_names
+from pyexegesis.tablegen.source.document import NARROW, Document, with_names
 from pyexegesis.tablegen.source.parser import Statement, comments_of, parse
 
 Rename = Callable[[str], str]
-_COLUMNS = 80  # of a file's first line, and of its introduction
+_EMACS = "-*- tablegen -*-=//"  # ends a file's first line
 
 
 class NewModel:
@@ -80,17 +80,17 @@ class NewModel:
     def _introduced(self, text: str, file: str, introduction: str) -> str:
         """LLVM's header is a title, the licence and a description, with a rule below each of the last two."""
         header = re.match(r"//[=-].*\n((?://.*\n)*?//===-+===//\n)(?:\n?(?://.*\n)*?//===-+===//\n)?", text)
-        description = "".join(f"{line}\n" for line in syntax.comment(introduction, _COLUMNS))
+        description = "".join(f"{line}\n" for line in syntax.comment(introduction, NARROW))
         if not header:
             return f"{description}\n{text}" if introduction else text
         title = f"//=- {file} - {self._source.tree.target} {self._title} Scheduling ".ljust(
-            _COLUMNS - 20, "-"
+            NARROW - len(_EMACS), "-"
         )
         rule = header[1].splitlines()[-1]
         rest = (
             f"//\n{description}//\n{rule}\n{text[header.end() :]}" if introduction else text[header.end(1) :]
         )
-        return f"{title}-*- tablegen -*-=//\n{header[1]}{rest}"
+        return f"{title}{_EMACS}\n{header[1]}{rest}"
 
     def wired(self, texts: Mapping[str, str], cpus: Mapping[str, CpuEntry]) -> dict[str, str]:
         """The target's other files, with the new one included and given to the CPU and to its counters."""

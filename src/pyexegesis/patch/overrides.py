@@ -59,7 +59,7 @@ class OverrideEditor:
     def __init__(self, source: Source, fit: Fit, evidence: Evidence) -> None:
         self._source, self._fit, self._evidence = source, fit, evidence
         self._lister = Lister(fit, syntax.Names(fit.model, source.has_name))
-        self._order = {place: at for at, place in enumerate(source.places)}
+        self._order = source.order
 
     def edit(self) -> list[str]:
         """The lines to add at the model's end."""
@@ -84,9 +84,10 @@ class OverrideEditor:
         definitions = self._fit.definitions
         changed: defaultdict[Place, list[Line]] = defaultdict(list)
         for line, values in definitions.writes.items():
-            if line.listed_at and not are_alike(definitions.old_writes[line], values):
-                if place := self._source.at(line.listed_at):
-                    changed[place].append(line)
+            if not are_alike(definitions.old_writes[line], values) and (
+                place := self._source.at(line.listed_at)
+            ):
+                changed[place].append(line)
         for place in sorted(changed, key=self._order.__getitem__):
             document, statement = place
             for line in changed[place]:
@@ -137,7 +138,10 @@ class OverrideEditor:
     def _new(self, override: Override) -> list[str]:
         totals, definitions = override.totals, self._fit.definitions
         own = [group.default or group.operands for group in override.groups]
-        usable = [name for each in own for name in each.reads] + sorted(definitions.reads)
+        usable = [name for each in own for name in each.reads]
+        if override.groups[0].wanted.addresses:
+            # Any other read of the target's that waits for a load.
+            usable += sorted(name for name, cycles in definitions.reads.items() if cycles > 0)
         usable = [name for name in usable if name.isidentifier() and name not in definitions.particular]
         writes = self._shared_writes(own, totals) or self._writes(totals)
         reads = [self._lister.read(cycles, usable) for cycles in totals.advances]

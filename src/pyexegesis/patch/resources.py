@@ -1,11 +1,14 @@
 """The edits that make a model's resources the measured ports."""
 
+from collections.abc import Mapping
+from string import digits
+
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.model.types import Resource
 from pyexegesis.patch import comments, syntax
-from pyexegesis.patch.evidence import ports_text
+from pyexegesis.patch.evidence import MARK, ports_text
 from pyexegesis.patch.source import Place, Source
-from pyexegesis.tablegen.source.document import filled
+from pyexegesis.tablegen.source.document import NARROW, filled
 
 
 def is_editable(source: Source, resource: Resource) -> bool:
@@ -18,53 +21,60 @@ def is_editable(source: Source, resource: Resource) -> bool:
 def edit_resources(source: Source, fit: Fit) -> None:
     old = fit.model.resources
     places = {name: place for name, each in old.items() if (place := source.at(each.location))}
-    order = {place: at for at, place in enumerate(source.places)}
-    new = [each for name, each in fit.resources.items() if name not in old]
     # TableGen wants a resource defined before those that name it, so units come first.
-    for resource in sorted(new, key=lambda each: bool(each.members)):
-        users = [each for each in fit.resources.values() if resource.name in each.members]
-        relatives = resource.members or min(users, key=lambda each: each.units, default=resource).members
-        near = [places[name] for name in relatives if name in places]
-        if resource.members:
-            groups = [name for name in places if name in old and old[name].buffer_size <= 0]
-            near += [places[name] for name in groups if {*old[name].members} & {*resource.members}]
-        after = max(near or places.values(), key=order.__getitem__, default=None)
-        if not resource.members and near:
-            first_user = min(
-                [order[places[each.name]] for each in users if each.name in places], default=len(order)
-            )
-            after = max([each for each in near if order[each] < first_user] or near, key=order.__getitem__)
-            # The comment above a row of units tells how many there are.
-            document, first = min(near, key=order.__getitem__)
-            document.drop_comments(document.comments_above(first.start))
-        lines = syntax.resource_definition(resource)
-        if resource.name in fit.layout.evidence and (resource.members or not users):
-            lines = [
-                "",
-                *syntax.comment(ports_text(fit.layout.evidence[resource.name], resource.units), 80),
-                *lines,
-            ]
-        elif resource.members:
-            lines = ["", "// TableGen wants a group round those that overlap.", *lines]
-        if after is None or not _is_in_model(after):
-            lines[-1:] = [
-                lines[-1].removesuffix(";") + f" {{ let SchedModel = {source.machine.statement.title}; }}"
-            ]
-        places[resource.name] = after = after or source.machine
-        after.document.insert_below(after.statement, lines)
+    for resource in sorted(
+        [each for each in fit.resources.values() if each.name not in old], key=lambda each: bool(each.members)
+    ):
+        places[resource.name] = _add(source, resource, fit, places)
     for name, resource in fit.resources.items():
         if name in old and name in places and _shape(resource) != _shape(old[name]):
             _edit(places[name], old[name], resource, fit)
 
 
+def _add(source: Source, resource: Resource, fit: Fit, places: Mapping[str, Place]) -> Place:
+    """Below its relatives. The place returned is the statement that it follows."""
+    order, known = source.order, [fit.resources[name] for name in places]
+    users = [each for each in fit.resources.values() if resource.name in each.members]
+    lines = syntax.resource_definition(resource)
+    if resource.members:
+        units = {*resource.members}
+        near = [
+            each
+            for each in known
+            if each.name in units or (units & {*each.members} and each.buffer_size <= 0)
+        ]
+    else:
+        first_use = min(
+            [order[places[each.name]] for each in users if each.name in places], default=len(order)
+        )
+        known = [each for each in known if order[places[each.name]] < first_use and not each.members]
+        near = [each for each in known if each.name.rstrip(digits) == resource.name.rstrip(digits)]
+    if near and not resource.members:
+        # The comment above a row of units tells how many there are.
+        document, first = min([places[each.name] for each in near], key=order.__getitem__)
+        document.drop_comments(document.comments_above(first.start))
+    elif resource.name in fit.layout.evidence:
+        lines = [
+            "",
+            *syntax.comment(ports_text(fit.layout.evidence[resource.name], resource.units), NARROW),
+            *lines,
+        ]
+    elif resource.members:
+        lines = ["", "// TableGen wants a group round those that overlap.", *lines]
+    after = max([places[each.name] for each in near or known], key=order.__getitem__, default=source.machine)
+    if not _is_in_model(after):
+        lines.insert(-1, f"let SchedModel = {source.machine.statement.title} in")
+    after.document.insert_below(after.statement, lines)
+    return after
+
+
 def _is_in_model(place: Place) -> bool:
     """Whether a definition below it would be the model's."""
-    whole = place.document.whole(place.statement)
-    return any(each.field_named("SchedModel") for each in whole.around()) or not (
-        place.statement.field_named("SchedModel")
-        or any(each.field_named("SchedModel") for each in place.statement.around())
-        or place.statement.base == "SchedMachineModel"
-    )
+    statement = place.statement
+    is_own = any(each.field_named("SchedModel") for each in (statement, *statement.around()))
+    is_around = any(each.field_named("SchedModel") for each in place.document.whole(statement).around())
+    # Where the file says neither, the one that includes it does.
+    return is_around or not (is_own or statement.base == "SchedMachineModel")
 
 
 def _shape(resource: Resource) -> object:
@@ -78,7 +88,7 @@ def _edit(place: Place, old: Resource, new: Resource, fit: Fit) -> None:
         document.replace(value.start, value.end, str(new.units))
     else:
         document.replace(
-            value.start, value.end, f"[{filled(new.members, document.column_of(value.start) + 1)}]"
+            value.start, value.end, f"[{filled(new.members, document.column_of(value.start) + 1, NARROW)}]"
         )
     if old.super_resource and not new.super_resource:
         field = statement.field_named("Super")
@@ -91,5 +101,5 @@ def _edit(place: Place, old: Resource, new: Resource, fit: Fit) -> None:
     elif new.name in fit.layout.ports:
         text = ports_text(fit.layout.evidence.get(new.name, ()), new.units)
     else:
-        text = "As wide as its widest part."
-    comments.replace_all(document, whole.start, statement.end, text)
+        text = f"{MARK}: as wide as its widest part."
+    comments.restate_size(document, whole.start, statement.end, text)

@@ -26,6 +26,7 @@ class Source:
         self.file = model.machine.location.rpartition(":")[0]
         self.documents: dict[str, Document] = {}  # the model's file, and those that it includes
         self.places = list(self._read(self.file))
+        self.order = {place: at for at, place in enumerate(self.places)}
         self.at = cache(self._at)
         self._index = NameIndex(list(model.rules))
         if (machine := self.at(model.machine.location)) is None:
@@ -63,16 +64,16 @@ class Source:
     @cached_property
     def end(self) -> tuple[Document, int]:
         """The start of the last line of the last block that gives its definitions to the model."""
-        for document, each in reversed(self.places):
-            field = each.field_named("SchedModel") if each.kind == "let" else None
+        document, machine = self.machine
+        for each in reversed(document.statements):
+            field = each.field_named("SchedModel") if each.kind == "let" and not each.outer else None
             if (
                 field
                 and field.value
-                and field.value.text == self.machine.statement.title
-                and each.outer is None
+                and field.value.text == machine.title
+                and document.whole(each.body[-1]) is not each
             ):
-                if document.text[each.end - 1] == "}" and document is self.machine.document:
-                    return document, each.end - 1
+                return document, each.end - 1
         return self.machine.document, len(self.machine.document.text)
 
     def evaluator(self) -> Evaluator:
@@ -97,7 +98,7 @@ class Source:
     @cached_property
     def writes(self) -> Mapping[str, Values]:
         """Those that we can work out from the text, as it was read."""
-        evaluator, found = self.evaluator(), {}
+        evaluator, found = self.evaluator(), dict[str, Values]()
         for _, statement in self.places:
             if statement.kind in ("def", "defm") and is_single(statement):
                 found |= writes_of(evaluator.defined(statement))

@@ -1,12 +1,12 @@
 """New definitions as TableGen text."""
 
-import os
 import re
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import count
 
 from pyexegesis.analysis.fitting.definitions import Values
+from pyexegesis.analysis.fitting.ports import shared_start
 from pyexegesis.model.model import Model
 from pyexegesis.model.types import Resource
 from pyexegesis.tablegen.source.document import WIDTH, filled
@@ -37,6 +37,8 @@ def listed(items: Iterable[object]) -> str:
 
 def definition(name: str, kind: str, fields: Sequence[str] = ()) -> list[str]:
     head = f"def {name} : {kind}" if name else f"def : {kind}"
+    if len(fields) == 1 and len(line := f"{head} {{ let {fields[0]}; }}") <= WIDTH:
+        return [line]
     return [f"{head} {{", *(f"  let {field};" for field in fields), "}"] if fields else [f"{head};"]
 
 
@@ -81,7 +83,7 @@ def instrw(operands: Sequence[str], opcodes: Collection[str]) -> list[str]:
 
 def prefix_of(model: Model) -> str:
     """With which its names start: Zn4 of Zn4ALU0, and V2 of V2UnitB."""
-    shared = os.path.commonprefix(list(model.resources)) if len(model.resources) > 1 else ""
+    shared = shared_start(model.resources) if len(model.resources) > 1 else ""
     return re.sub(r"(Unit|Port|Pipe).*|_$", "", shared) or identifier(model.name.removesuffix("Model"))
 
 

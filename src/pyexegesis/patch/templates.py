@@ -3,11 +3,11 @@
 No multiclass is known by name. What each parameter does is found by changing it and evaluating the result.
 """
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pyexegesis.analysis.fitting.definitions import Values
+from pyexegesis.analysis.fitting.ports import shared_start
 from pyexegesis.patch.source import are_alike, writes_of
 from pyexegesis.patch.syntax import listed
 from pyexegesis.tablegen.source.evaluation import Evaluator
@@ -116,9 +116,7 @@ def fields_of(values: Values, old: Mapping[str, Any], keeps_list: bool = False) 
 def single_call(evaluator: Evaluator, name: str, values: Values, like: Statement, spell: Spell) -> str | None:
     """A `defm` for one write alone, of the multiclass whose name is most like that of `like`'s."""
     templates = [each for each in evaluator.templates.values() if each.kind == "multiclass"]
-    templates.sort(
-        key=lambda each: (-len(os.path.commonprefix([each.title, like.base])), each.title.startswith("_"))
-    )
+    templates.sort(key=lambda each: (-len(shared_start([each.title, like.base])), each.title.startswith("_")))
     for template in templates:
         call = Call(evaluator, template, [name], like)
         if (

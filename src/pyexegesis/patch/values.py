@@ -64,7 +64,7 @@ class ValueEditor:
             if field and field.value and is_own and cycles != self._definitions.old_reads[names[0]]:
                 document.replace(field.value.start, field.value.end, str(cycles))
                 text = self._evidence.of_read(names[values.index(cycles)])
-                comments.replace_all(document, field.start, field.end, text)
+                comments.restate_size(document, field.start, field.end, text)
 
     def _edit_read(self, place: Place) -> None:
         (document, statement), name = place, self._reads[place]
@@ -72,7 +72,7 @@ class ValueEditor:
         if value and self._evaluator.value(value, {}) not in (cycles, None):
             document.replace(value.start, value.end, self._spell("Cycles", document.source(value), cycles))
             if cycles != self._definitions.old_reads[name]:
-                comments.replace_all(document, statement.start, statement.end, self._evidence.of_read(name))
+                comments.restate_size(document, statement.start, statement.end, self._evidence.of_read(name))
 
     def _wanted(self, line: Line) -> Values:
         return (self._definitions.old_writes if line.listed_at else self._definitions.writes)[line]

@@ -45,11 +45,11 @@ def write(source: Source, fit: Fit, checks: Sequence[Check], cpu: str, like: str
         }
         return Written(texts, source.file, renamed)
     new = NewModel(source, like, cpu, texts)
+    measured = len({opcode for opcode, _ in fit.measured})
     introduction = (
         f"This file defines the machine model for {cpu}. It is that of {like}, from {source.file}, fitted to "
-        f"measurements of {len({opcode for opcode, _ in fit.measured}):,} opcodes. {methods} A value without such a "
-        f"comment is {like}'s, which the measurements bore out or did not reach, and a comment that cites a "
-        f"document is about {like}."
+        f"measurements of {measured:,} opcodes. {methods} A value without that mark is {like}'s, which the "
+        f"measurements bore out or did not reach, and a comment that cites a document is about {like}."
     )
     texts = new.files(introduction) | new.wired(others, fit.models.cpus)
     return Written(texts, new.file, lambda name: new.rename(renamed(name)))
@@ -68,7 +68,7 @@ def _edit(source: Source, fit: Fit, methods: str) -> None:
         is_apart = document.text[: document.line_start(end)].endswith("\n\n")
         document.replace(end, end, "\n".join([*added[is_apart:], "", ""]))
     is_edited = any(each.edited() != each.text for each in source.documents.values())
-    if methods and is_edited and f'starts with "{MARK}"' not in document.text:
+    if methods and is_edited and f'"{MARK}" in a comment' not in document.text:
         machine = source.machine.statement
         start = min([machine.start, *[each.start for each in document.comments_above(machine.start)]])
         document.insert_above(start, [*syntax.comment(methods, 80), ""])

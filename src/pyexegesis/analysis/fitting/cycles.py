@@ -14,6 +14,7 @@ from pyexegesis.model.pressure import spread, units_of
 # Where only one of the two can be had, a scheduler gains more from the right rate than from the right ports.
 _RATE = 1.5
 _UNCLEAR = 0.01  # for uops on a set that was not read clearly, and so is not judged
+_BY_PORT = 0.01  # of two wrong uses of the ports, the better holds fewer of them
 WIDEST = 16  # no core has more units of a kind
 
 
@@ -55,8 +56,8 @@ class CycleFitter:
         return max(by_layer.values(), default=0)
 
     def _ports_cost(self, usage: Usage | None, confined: Usage, cycles: Cycles) -> float:
-        if any(self._confined(ports, cycles) != uops for ports, uops in confined):
-            return 1.0
+        if off := sum([abs(self._confined(ports, cycles) - uops) * len(ports) for ports, uops in confined]):
+            return 1 + _BY_PORT * math.log2(off)
         if usage is None:
             return 0.0
         placed = [name for name, _ in cycles if not self._layout.is_unknown(name)]
@@ -78,8 +79,11 @@ class CycleFitter:
         """As near to `old` as the measurements allow."""
         starts = [old] if work.usage is None else [self._placed(work.usage, old), old]
         found = list(starts)
-        for start in starts[:1] if work.rate else ():
-            found += self._at_rate(work.rate, start, work.usage is None)
+        if work.rate:
+            found += self._at_rate(work.rate, starts[0], work.usage is None)
+            # A model may call one of the ports its divider.
+            held = [(name, n) for name, n in old if n > 1 and self._layout.resources[name].units == 1]
+            found += self._at_rate(work.rate, tuple((dict(held[:1]) | dict(starts[0])).items()), False)
         return min(found, key=lambda cycles: self.cost(work, uops, cycles) // (10 * INEXACT))
 
     def _placed(self, usage: Usage, old: Cycles) -> Cycles:
@@ -90,20 +94,19 @@ class CycleFitter:
             is_explained &= bool(own)
             for name in ({layout.layer(name): name for name in layout.listed_for(ports)} | own).values():
                 new[name] = new.get(name, 0) + uops
-        for name, held in old:
-            if name in new:
-                continue
-            if (ports := layout.ports.get(name)) is None:
+        for name, held in [each for each in old if each[0] not in new]:
+            if name not in layout.ports:
                 new[name] = held if usage and (is_explained or layout.is_unknown(name)) else 0
-            elif not any(
-                layout.layer(each) == layout.layer(name) and layout.ports.get(each, ports) <= ports
-                for each in new
-                if each in layout.ports
-            ):
-                # Such as the address unit of a store, beside the resource that limits stores.
+                continue
+            # Such as the address unit of a store, beside the resource that limits stores.
+            ports, rivals = (
+                layout.ports[name],
+                [each for each in new if layout.layer(each) == layout.layer(name)],
+            )
+            if not any(each in layout.ports and layout.ports[each] <= ports for each in rivals):
                 new[name] = sum([uops for part, uops in usage if part <= ports])
         order = [name for name, _ in old]
-        return summed(sorted(new.items(), key=lambda pair: (order + [pair[0]]).index(pair[0])))
+        return summed(sorted(new.items(), key=lambda pair: [*order, pair[0]].index(pair[0])))
 
     def _at_rate(self, rate: Rate, cycles: Cycles, may_move: bool) -> Iterator[Cycles]:
         layout, sizes = self._layout, {name: self._layout.resources[name].units for name, _ in cycles}

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 
 from pyexegesis.analysis.checks import Check
@@ -32,9 +33,9 @@ from pyexegesis.tables import load_isa
 
 
 class Freedom:
-    """What a fit may change. This one allows all; a patch narrows it to what its source and its user allow."""
+    """What a fit may change: here all. A patch narrows it to what its source and its user allow."""
 
-    is_new = False  # the model is a copy, so a value takes the nearest to the measured one even if it agrees
+    is_new = False  # a copy, so that a value becomes the nearest to the measured one even if it agrees
     most_overrides: int | None = None
 
     def of_write(self, line: Line, values: Values) -> bool:
@@ -69,6 +70,7 @@ class Fit:
         self.cycles = CycleFitter(self.layout, self.core.issue_width)
         self._default = cache(self._default_of)
         self.groups: list[Group] = []
+        self.voters: list[Group] = []  # for which the writes were fitted
         self.overrides: list[Override] = []
         self.waiting: set[str] = set()  # opcodes that an override would help, if there were room for it
         self._moved: dict[str, Totals] = {}
@@ -100,8 +102,9 @@ class Fit:
 
     @cached_property
     def resources(self) -> dict[str, Resource]:
-        lists = [*self.definitions.writes.values(), *[each.totals for each in self.overrides]]
-        return self.layout.finished({name for each in lists for name, _ in each.cycles})
+        lists = [each.cycles for each in self.definitions.writes.values()]
+        lists += [each.totals.cycles for each in self.overrides]
+        return self.layout.finished({name for each in lists for name, _ in each})
 
     @cached_property
     def instrws(self) -> Mapping[str, list[str]]:
@@ -132,15 +135,26 @@ class Fit:
             lambda name: freedom.of_read(name, definitions.read_locations.get(name, "")),
         )
         writes = WriteFitter(definitions, self.cycles, 0 if freedom.is_new else WORTH_AN_EDIT)
-        writes.fit(
-            self.groups,
-            lambda line: (
-                line not in definitions.fixed and freedom.of_write(line, definitions.old_writes[line])
-            ),
-        )
         sizes = {place: len(opcodes) for place, opcodes in self.instrws.items()}
-        overrides = OverrideFitter(self.groups, definitions, self.cycles)
-        self.overrides = overrides.fit(sizes, freedom.most_overrides, freedom.is_new)
+        self.overrides = []
+        # An opcode that gets an override has no more say in its class, which may then suit the rest better.
+        for _ in range(2):
+            moved = {group: each.operands for each in self.overrides for group in each.groups}
+            voters = [
+                replace(group, operands=own)
+                for group in self.groups
+                if (own := moved.get(group, group.operands))
+            ]
+            definitions.writes = dict(definitions.old_writes)
+            writes.fit(
+                voters,
+                lambda line: (
+                    line not in definitions.fixed and freedom.of_write(line, definitions.old_writes[line])
+                ),
+            )
+            overrides = OverrideFitter(self.groups, definitions, self.cycles)
+            self.overrides = overrides.fit(sizes, freedom.most_overrides, freedom.is_new)
+        self.voters = voters
         self.waiting = {opcode for group in overrides.waiting() for opcode in group.opcodes}
         self._moved = {opcode: each.totals for each in self.overrides for opcode in each.opcodes}
 
@@ -201,6 +215,6 @@ class Fit:
         """If no wider pipe holds it, and most of its opcodes run faster than it allows."""
         rate, size = sorted(rates.values())[len(rates) // 2], self.model.copies_of(name)
         pipes = [each for each in self.model.resources.values() if each.buffer_size <= 0]
-        if not any(self.model.units_of(name) < set(each.members) for each in pipes) and name in layout.ports:
-            if rate < 1 / size and verdict_of(rate, 1 / size) == "differs":
-                layout.grow(name, round(1 / max(rate, 1 / WIDEST)), tuple(rates)[:3])
+        is_widest = not any(self.model.units_of(name) < set(each.members) for each in pipes)
+        if is_widest and name in layout.ports and rate < 1 / size and verdict_of(rate, 1 / size) == "differs":
+            layout.grow(name, round(1 / max(rate, 1 / WIDEST)), tuple(rates))

@@ -3,15 +3,17 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, product
 from typing import NamedTuple
 
 from pyexegesis.analysis.fitting.cycles import CycleFitter
-from pyexegesis.analysis.fitting.definitions import Definitions, Operands, Totals
+from pyexegesis.analysis.fitting.definitions import Cycles, Definitions, Operands, Totals
 from pyexegesis.analysis.fitting.groups import Group
 from pyexegesis.analysis.fitting.paths import fit_paths, paths_cost
 from pyexegesis.analysis.fitting.writes import WORTH_AN_EDIT
 
 _NEGLIGIBLE = 0.1  # of a finding
+_ALIKE = 0.001  # costs that differ only by how near the values that agree are
 
 
 class Override(NamedTuple):
@@ -81,10 +83,11 @@ class OverrideFitter:
         self._costs[group] = group.cost(self._totals(listed), self._cycles)
 
     def _return_to_classes(self, groups: Iterable[Group], tidies: bool) -> None:
+        slack = _NEGLIGIBLE if tidies else -WORTH_AN_EDIT
         for group in groups:
-            if group.default and (cost := self._cost_with(group, self._totals(group.default))) is not None:
-                if cost < self._costs[group] + (_NEGLIGIBLE if tidies else -WORTH_AN_EDIT):
-                    self._give(group, group.default)
+            cost = self._cost_with(group, self._totals(group.default)) if group.default else None
+            if group.default and cost is not None and cost < self._costs[group] + slack:
+                self._give(group, group.default)
 
     def _join_relatives(self, groups: Sequence[Group]) -> None:
         """An InstRW that has some opcodes of a class takes others of it, if it is right for them."""
@@ -134,7 +137,7 @@ class OverrideFitter:
         is_worse = any(after > before + WORTH_AN_EDIT for before, after in zip(*parts, strict=True))
         return None if is_worse else sum(parts[1])
 
-    def _ideal_work(self, group: Group) -> tuple[int, tuple[tuple[str, int], ...]]:
+    def _ideal_work(self, group: Group) -> tuple[int, Cycles]:
         now, work = self._now[group], group.wanted.work
         uops = self._cycles.uops(work, now.uops)
         return uops, tuple(sorted(self._cycles.fit(work, uops, now.cycles)))
@@ -153,31 +156,25 @@ class OverrideFitter:
         return tuple(sorted({reads[name] for name in reads.keys() - self._definitions.particular}))
 
     def _candidates(self, groups: Sequence[Group]) -> dict[Totals, dict[Group, float]]:
-        """Each is the best for some group. With it go all the groups for whose ports and rate it is as good."""
-        by_work: defaultdict[object, dict[Totals, None]] = defaultdict(dict)
+        """Each is the best for some group, with all those for whose ports and rate it is as good."""
+        by_work: defaultdict[tuple[frozenset[str], int, Cycles], dict[Totals, None]] = defaultdict(dict)
+        alike = defaultdict(list)
         for group in sorted(groups, key=lambda each: -each.weight):
             ideal = self._ideal(group)
             by_work[group.wanted.accesses, ideal.uops, ideal.cycles][ideal] = None
-        alike = defaultdict(list)
-        for group in groups:
-            alike[group.wanted.accesses, group.wanted.work, self._ideal_work(group)].append(group)
+            alike[group.wanted.accesses, group.wanted.work, ideal.uops, ideal.cycles].append(group)
         suited: defaultdict[Totals, dict[Group, float]] = defaultdict(dict)
-        for (accesses, work, best), own in alike.items():
-            least = self._cycles.cost(work, *best) + _NEGLIGIBLE / 100
-            for key, candidates in by_work.items():
-                first = next(iter(candidates))
-                if (
-                    key == (accesses, first.uops, first.cycles)
-                    and self._cycles.cost(work, first.uops, first.cycles) <= least
-                ):
-                    for group in own:
-                        for each in candidates:
-                            if (
-                                paths_cost(group.wanted.paths, each.latencies, each.advances)
-                                < self._costs[group]
-                            ):
-                                if (cost := self._cost_with(group, each)) is not None:
-                                    suited[each][group] = cost
+        for (accesses, work, uops, cycles), own in alike.items():
+            least = self._cycles.cost(work, uops, cycles) + _ALIKE
+            fitting = [
+                key for key in by_work if key[0] == accesses and self._cycles.cost(work, *key[1:]) <= least
+            ]
+            for group, totals in product(own, chain(*map(by_work.__getitem__, fitting))):
+                may_gain = (
+                    paths_cost(group.wanted.paths, totals.latencies, totals.advances) < self._costs[group]
+                )
+                if may_gain and (cost := self._cost_with(group, totals)) is not None:
+                    suited[totals][group] = cost
         return suited
 
     def _gain(self, costs: Mapping[Group, float]) -> float:
@@ -192,7 +189,7 @@ class OverrideFitter:
     def _count(self, sizes: Mapping[str, int], changes: Mapping[Group, Totals]) -> int:
         """Of the InstRWs that would be left."""
         counts: Counter[object] = Counter(sizes)
-        for group, listed in (self._listed | changes).items():
+        for group, listed in {**self._listed, **changes}.items():
             if listed is not group.operands:
                 counts[group.operands.instrw] -= len(group.opcodes)
                 counts[listed.instrw if isinstance(listed, Operands) else listed] += len(group.opcodes)

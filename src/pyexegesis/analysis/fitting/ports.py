@@ -2,14 +2,15 @@
 
 import os
 import re
+import string
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from itertools import chain, count
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import count
 
+from pyexegesis.analysis.fitting.claims import Users, claims_of, number_of, units_by_port
 from pyexegesis.analysis.fitting.wanted import Ports
-from pyexegesis.analysis.verdicts.port_names import counterparts
 from pyexegesis.analysis.verdicts.resources import resources_of
-from pyexegesis.core.ports import DIGITS, parse_map
+from pyexegesis.core.ports import parse_map
 from pyexegesis.model.model import Model
 from pyexegesis.model.pressure import overlapping_groups, units_of
 from pyexegesis.model.types import Resource
@@ -17,8 +18,6 @@ from pyexegesis.tables import InstructionSet
 
 # llvm-mca has a bit for each of 64 resources, and one may be needed to hold groups that overlap.
 _MOST_RESOURCES = 63
-# That a set has a port and its resource lacks the unit says little: the model may just be too narrow.
-_BOTH, _ONLY_UNIT, _ONLY_PORT, _SAME_NUMBER = 1.0, -0.6, -0.1, 0.01
 
 
 class Layout:
@@ -45,43 +44,29 @@ class Layout:
                 self._unit_at |= {f"{name}.{copy}": name for copy in range(each.units)}
         self._find_ports()
 
-    def take_map(
-        self, port_map: str, isa: InstructionSet, users: Mapping[str, Counter[Ports | None]]
-    ) -> None:
-        """`users` has, for each resource, how many of its opcodes use each set; and under None how many all."""
+    def take_map(self, port_map: str, isa: InstructionSet, users: Users) -> None:
         self.is_measured = True
         self._popularity = Counter({name: counts[None] for name, counts in users.items()})
         sets = {each.ports: each for each in parse_map(port_map)}
-        found = counterparts(port_map, self.model, isa)
-        claims = {
-            each.ports: [self._named(units) for units in each.units if self._share(units, each.ports, users)]
-            for each in found.values()
-        }
-        for ports in sets:
-            if not claims.get(ports):
-                claims[ports] = self._adopted(ports, users, list(chain(*claims.values())))
-        pairs = [(ports, name) for ports, names in claims.items() for name in names]
-        whole = [pair for pair in pairs if self._stands_beside(*pair, pairs)]
-        self._assign([pair for pair in pairs if pair not in whole])
-        for ports, name in whole:
-            self._beside |= dict.fromkeys(self.model.units_of(name), name)
+        self._sets = {ports: each.members for ports, each in sets.items()}
+        claims = claims_of(port_map, self.model, isa, users)
+        self._unit_at = units_by_port(claims, self.model)
+        for _, name, is_whole in claims:
+            self._beside |= dict.fromkeys(self.model.units_of(name) if is_whole else (), name)
         self._find_ports()
-        for ports, name in sorted(pairs, key=lambda pair: -len(pair[0])):
-            size = self.resources[name].units
-            if (ports, name) in whole:
-                self._stand_for(
-                    name, ports, size if sets[ports].is_bound and size > len(ports) else len(ports)
-                )
+        for ports, name, is_whole in sorted(claims, key=lambda each: -len(each.ports)):
+            # A set that is as wide as dispatch may have more ports than were seen.
+            size = max(len(ports), self.resources[name].units * sets[ports].is_bound)
+            if is_whole:
+                self._stand_for(name, ports, size)
             elif self.resources[name].members and all(map(self.layer, self._with(ports))):
                 self._regroup(name, ports, sets[ports].is_bound)
-        for ports, each in sets.items():
-            listed = [resources_of(member, self.model, isa) for member in each.members]
-            beside = [name for name in listed[0] if all(name in other for other in listed)]
-            around = [name for name in beside if self.layer(name) and ports <= self.ports.get(name, Ports())]
+        for ports, opcodes in self._sets.items():
+            listed = [resources_of(each, self.model, isa) for each in opcodes]
+            shared = [name for name in listed[0] if all(name in other for other in listed)]
+            around = [name for name in shared if self.layer(name) and ports <= self.ports.get(name, Ports())]
             self._listed[ports] = tuple(around)
-            for name in [name for name, own in self.ports.items() if own == ports]:
-                self.evidence[name] = each.members
-        self._sets = {ports: each.members for ports, each in sets.items()}
+            self.evidence |= {name: opcodes for name, own in self.ports.items() if own == ports}
 
     def layer(self, name: str) -> str:
         """Resources of different layers do not compete, though they stand for the same ports."""
@@ -138,65 +123,14 @@ class Layout:
                 joined = [
                     unit for group in groups if {*group} & old.keys() <= {*each.members} for unit in group
                 ]
-                kept[name] = self._group(each, [*each.members, *joined])
+                kept[name] = self._group(each, [*each.members, *sorted(joined)])
         while clashes := overlapping_groups(self.model.machine._replace(resources=tuple(kept.values()))):
             units = set(kept[clashes[0].subject].members)
             for _ in kept:
                 units.update(*[each.members for each in kept.values() if units.intersection(each.members)])
-            name = self._free(self._stem(units) + "Any")
+            name = self._free(_stem(units) + "Any")
             self.resources[name] = kept[name] = self._group(Resource(name), sorted(units))
         return {name: kept[name] for name in self.resources if name in kept}
-
-    def _named(self, units: Ports) -> str:
-        names = [name for name in self.resources if self.model.units_of(name) == units]
-        return max(names, key=lambda name: (not self.resources[name].members, self._popularity[name]))
-
-    def _share(self, units: Ports, ports: Ports, users: Mapping[str, Counter[Ports | None]]) -> bool:
-        """False if the model is wrong about a blocker: most opcodes of these units use another whole set."""
-        counts = sum(
-            [users[name] for name in users if self.model.units_of(name) == units], Counter[Ports | None]()
-        )
-        inside = sum([number for each, number in counts.items() if each and each & ports])
-        return 2 * inside >= max([number for each, number in counts.items() if each], default=0)
-
-    def _adopted(
-        self, ports: Ports, users: Mapping[str, Counter[Ports | None]], taken: list[str]
-    ) -> list[str]:
-        """A resource that shares no unit with the others, and most of whose opcodes use these ports."""
-        units = Ports().union(*map(self.model.units_of, taken))
-        free = [name for name in users if 2 * users[name][ports] > users[name][None]]
-        free = [name for name in free if not self.model.units_of(name) & units]
-        return sorted(free, key=lambda name: -users[name][ports])[:1]
-
-    def _stands_beside(self, ports: Ports, name: str, pairs: Sequence[tuple[Ports, str]]) -> bool:
-        units = self.model.units_of(name)
-        if any(units & self.model.units_of(other) for _, other in pairs if other != name):
-            return False
-        each = self.resources[name]
-        groups = [
-            other for other in self.resources.values() if len(other.members) > 1 and other.buffer_size <= 0
-        ]
-        if not each.members and not any(name in other.members for other in groups):
-            return each.units > 1 or not any(own & ports for own, other in pairs if other != name)
-        first = next((other for own, other in pairs if own == ports and self.resources[other].members), name)
-        return first != name
-
-    def _assign(self, pairs: Sequence[tuple[Ports, str]]) -> None:
-        """Each unit to the ports that lie among the sets as it does among their resources."""
-        claims = [(ports, self.model.units_of(name)) for ports, name in pairs]
-
-        def score(unit: str, port: str) -> float:
-            cases = {(True, True): _BOTH, (True, False): _ONLY_UNIT, (False, True): _ONLY_PORT}
-            same = _SAME_NUMBER * (_number(unit) == DIGITS.index(port))
-            return same + sum([cases.get((unit in units, port in ports), 0.0) for ports, units in claims])
-
-        scores = {
-            (unit, port): score(unit, port) for ports, units in claims for unit in units for port in ports
-        }
-        for unit, port in sorted(scores, key=lambda pair: (-scores[pair], pair)):
-            is_full = [*self._unit_at.values()].count(unit) == self.resources[unit].units
-            if port not in self._unit_at and not is_full:
-                self._unit_at[port] = unit
 
     def _find_ports(self) -> None:
         for name, each in self.resources.items():
@@ -208,13 +142,9 @@ class Layout:
 
     def _stand_for(self, name: str, ports: Ports, size: int) -> None:
         each = self.resources[name]
-        for other in self.resources:
-            if (
-                self.model.units_of(other) == self.model.units_of(name)
-                if other in self.model.resources
-                else False
-            ):
-                self.ports[other] = ports
+        self.ports |= {
+            other: ports for other, own in self.resources.items() if units_of(own) == units_of(each)
+        }
         if each.members or not self._may_change(each):
             return
         parent = each.super_resource
@@ -249,14 +179,14 @@ class Layout:
         is_cut = any(unit in units for port, unit in self._unit_at.items() if port not in ports)
         if is_cut or len(self.resources) + len(lacking) >= _MOST_RESOURCES:
             return []
-        stem = (self._stem(like) if len(like) > 1 else like[0]).rstrip("0123456789")
+        stem = _stem(like)
         digits = min([len(match[0]) for unit in like if (match := re.search(r"\d+$", unit))], default=1)
         for port in lacking:
             names = (f"{stem}{number:0{digits}}" for number in count())
             unit = next(name for name in names if name == self._free(name))
             self.resources[unit], self._unit_at[port], self.ports[unit] = Resource(unit), unit, Ports([port])
             units.add(unit)
-        return sorted(units, key=lambda unit: (_number(unit), unit))
+        return sorted(units, key=lambda unit: (number_of(unit), unit))
 
     def _group(self, group: Resource, members: Iterable[str]) -> Resource:
         units = tuple(dict.fromkeys(members))
@@ -283,10 +213,10 @@ class Layout:
             return None
         around = self._around(ports)
         near = [self._unit_at[port] for port in sorted(ports) if port in self._unit_at]
-        if around and (self.layer(around) or self.resources[around].units < len(self.ports[around])):
+        if around and self.layer(around):
             return None
         if not near and not around:
-            name = self._free(self._stem(self.model.resources) + "Port" + "".join(sorted(ports)))
+            name = self._free(_stem(self.model.resources) + "Port" + "".join(sorted(ports)))
             self.resources[name], self._beside[name] = Resource(name, len(ports)), name
         elif members := self._members(ports, self.resources[around].members or near if around else near):
             name = members[0] if len(members) == 1 else self._free(_spelled(members))
@@ -297,20 +227,21 @@ class Layout:
         self.evidence[name] = self._sets.get(ports, ())
         return name
 
-    def _stem(self, names: Iterable[str]) -> str:
-        return os.path.commonprefix(list(names)).rstrip("0123456789")
-
     def _free(self, name: str) -> str:
         taken = {*self.resources, *self.renames.values()}
         return next(each for n in count(1) if (each := f"{name}_{n}" if n > 1 else name) not in taken)
 
 
-def _number(unit: str) -> int:
-    return int(match[0]) if (match := re.search(r"\d+$", unit)) else -1
+def shared_start(names: Iterable[str]) -> str:
+    return os.path.commonprefix(list(names))  # noqa: RUF071 (they are no paths)
+
+
+def _stem(names: Iterable[str]) -> str:
+    return shared_start(names).rstrip(string.digits)
 
 
 def _spelled(members: Sequence[str]) -> str:
     """ALU0 and ALU1 make ALU01, and Port00 and Port05 make Port00_05."""
-    stem = os.path.commonprefix(list(members)).rstrip("0123456789")
+    stem = _stem(members)
     ends = [member.removeprefix(stem) for member in members]
     return stem + ("_" if any(len(end) > 1 and end.isdecimal() for end in ends) else "").join(ends)

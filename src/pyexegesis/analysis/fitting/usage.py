@@ -12,7 +12,7 @@ _MOST_UOPS = 64  # that are told apart in counts; microcode is left to its rate
 
 
 def usage_of(checks: Sequence[Check], layout: Layout) -> tuple[Usage | None, Usage]:
-    """Its uops by their sets, or None if those are not known; and the uops that cannot leave each clear set."""
+    """Its uops by their sets, or None if unknown; and the uops that cannot leave each clear set."""
     check = next((each for each in checks if each.key.is_port), None)
     if check is None or (ports := check.observation.ports) is None:
         return None, ()

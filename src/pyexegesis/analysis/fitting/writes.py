@@ -16,7 +16,7 @@ _MOST_CHOICES = 12  # those of the weightiest opcodes; a class that has more is 
 
 
 def fit_reads(groups: Sequence[Group], definitions: Definitions, may_change: Callable[[str], bool]) -> None:
-    """An advance shows as the difference between two paths to one result, so it is found before the writes."""
+    """An advance is the difference between two paths to one result, so it is found before the writes."""
     users = defaultdict(list)
     for group in groups:
         for name in set(group.operands.reads):
@@ -95,7 +95,7 @@ class WriteFitter:
         return {folded: plain for plain, folded in pairs if folded.name.startswith(plain.name)}
 
     def _expected(self, line: Line, plain: Line | None, users: Sequence[Group]) -> Values:
-        """Without measurements of its own: it follows its register form, and its inputs keep their latency."""
+        """Unless measured, it follows its register form, and its inputs keep their latency."""
         definitions = self._definitions
         old = definitions.old_writes[line]
         reads = [name for each in users[:1] if each.operands.lines[0] == line for name in each.operands.reads]

@@ -3,10 +3,13 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 from pyexegesis.tablegen.source.parser import Statement, Token, Value, comments_of, parse
 
 WIDTH = 100  # of a line that we write
+NARROW = 80  # of a paragraph of comments, as in LLVM's coding standards
+_MANY_LINES = 50
 _RULE = re.compile(r"//\W*$|//===|//---")
 
 
@@ -17,6 +20,11 @@ class Document:
         self._line_starts = [0, *(each.end() for each in re.finditer("\n", text))]
         self._comments = {self.line_of(each.start): each for each in comments_of(text)}
         self._edits: dict[tuple[int, int], str] = {}
+
+    @cached_property
+    def has_long_lines(self) -> bool:
+        """Whether its style is to keep a statement and its comment on one line, however long."""
+        return sum(self.column_of(each.end) > WIDTH for each in self._comments.values()) > _MANY_LINES
 
     def line_of(self, place: int) -> int:
         return bisect_right(self._line_starts, place)
@@ -134,11 +142,11 @@ def with_names(text: str, rename: Callable[[str], str]) -> str:
     return re.sub(r"\w+", lambda word: rename(word[0]), text)
 
 
-def filled(items: Sequence[str], column: int) -> str:
+def filled(items: Sequence[str], column: int, width: int = WIDTH) -> str:
     """With commas, in lines that start at that column."""
     lines: list[str] = []
     for item in items:
-        if lines and column + len(lines[-1]) + len(item) + len(", )>;") <= WIDTH:
+        if lines and column + len(lines[-1]) + len(item) + len(", )>;") <= width:
             lines[-1] += f", {item}"
         else:
             lines.append(item)

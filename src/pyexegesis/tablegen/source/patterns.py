@@ -56,6 +56,12 @@ def _text(names: frozenset[str]) -> str:
 
 def _either(choices: list[str]) -> str:
     given = [each for each in choices if each]
+    if len(choices) > 1 and all(each.isalnum() for each in choices):
+        # (PDZ|PSZ) is P[DS]Z.
+        if len({each[-1] for each in choices}) == 1 and min(map(len, choices)) > 1:
+            return _either([each[:-1] for each in choices]) + choices[0][-1]
+        if len({each[:-1] for each in choices}) == 1 and len(choices[0]) > 1:
+            return choices[0][:-1] + _either([each[-1] for each in choices])
     optional = "?" * (0 < len(given) < len(choices))
     if len(given) > 1 and all(len(each) == 1 for each in given):
         return f"[{''.join(given)}]{optional}"
@@ -71,7 +77,8 @@ def _cuts(name: str) -> tuple[tuple[str, str], ...]:
 
 def _products(names: frozenset[str]) -> list[tuple[frozenset[str], frozenset[str]]]:
     """Sets of heads and of tails, all of whose pairs are names. The one that saves most comes first."""
-    found, left = [], set(names)
+    found: list[tuple[frozenset[str], frozenset[str]]] = []
+    left = set(names)
     while left:
         tails_of: dict[str, set[str]] = defaultdict(set)
         heads_of: dict[str, set[str]] = defaultdict(set)
