@@ -22,6 +22,7 @@ KERNELS = Path(__file__).parent / "kernels"
 _FORMS = ("s", "o", "exe")
 _CLOSE, _FAR = 0.05, 0.20
 _QUIET = 0.93  # of the most NOPs a cycle that any timing had beside it
+_PROCESSES = 3  # of which the median counts: a real function may have another pace in each
 _TRIES = 4  # for a timing on a quiet core
 
 
@@ -45,6 +46,11 @@ def build(name: str, compiler: str, flags: str, folder: Path, shift: int) -> dic
 
 
 def real_timings(program: Path) -> dict[str, Real]:
+    runs = [quiet_timings(program) for _ in range(_PROCESSES)]
+    return {name: sorted(run[name] for run in runs)[_PROCESSES // 2] for name in runs[0]}
+
+
+def quiet_timings(program: Path) -> dict[str, Real]:
     found: dict[str, Real] = {}
     names: list[str] = []
     for _ in range(_TRIES):
@@ -59,11 +65,12 @@ def real_timings(program: Path) -> dict[str, Real]:
 
 
 def main_loop(records: list[Measurement], name: str, real: Real) -> Measurement | None:
-    """The loop whose first block is the hottest code."""
+    """The loop in which the hottest code starts a block."""
     starts = {
-        min(int(place, 16) for place in each.details["loop"]["path"]): each
+        int(place, 16): each
         for each in records
         if each.function == name and each.value is not None
+        for place in each.details["loop"]["path"]
     }
     return starts.get(real.offset)
 

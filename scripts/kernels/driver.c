@@ -123,8 +123,10 @@ int main(int argc, char **argv) {
         for (int i = 0; i < ROUNDS; i++) {
             double slowest_nops = 0, before = nanoseconds_a_cycle();
             double added = calls(kernel, kernel->most, &slowest_nops) - calls(kernel, kernel->most / 4, &slowest_nops);
-            double cycle = (before + nanoseconds_a_cycle()) / 2;
-            rounds[i][0] = cycle > 0 ? slowest_nops / cycle : 1e9, rounds[i][1] = added / cycle / iterations;
+            double after = nanoseconds_a_cycle(), cycle = (before + after) / 2;
+            /* An interrupted calibration would make the round seem the quietest, and its kernel too quick. */
+            int is_calibrated = cycle > 0 && before < 1.02 * after && after < 1.02 * before;
+            rounds[i][0] = is_calibrated ? slowest_nops / cycle : 1e9, rounds[i][1] = added / cycle / iterations;
         }
         /* The median of the tenth of the rounds that had the core most to themselves. */
         qsort(rounds, ROUNDS, sizeof *rounds, ascending);
