@@ -22,6 +22,7 @@ from tabulate import tabulate
 
 from pyexegesis.api.measure import measure
 from pyexegesis.api.predict import predict
+from pyexegesis.arch import load_arch
 from pyexegesis.code.listing import Disassembler
 from pyexegesis.model.processor import resolve
 
@@ -129,18 +130,22 @@ def host_loops(options, model, folder):
 
 
 def blocks_in(paths, arch):
-    """The straight-line runs of the objects' code."""
+    """The basic blocks of the objects' code."""
     blocks = {}
     for path in paths:
         text = subprocess.run(
             ["llvm-objcopy-22", "-O", "binary", "-j", ".text", path, "-"], capture_output=True
         )
-        run = b""
-        for line in Disassembler(arch).lines(text.stdout):
-            if line.instruction and line.instruction.opcode.traits.isdisjoint(("branch", "call", "return")):
-                run += line.code
-            elif run:
+        lines, run = Disassembler(arch).lines(text.stdout), b""
+        branches = [each for each in lines if each.instruction and "branch" in each.instruction.opcode.traits]
+        targets = {load_arch(arch).abi().address_in(each, None) for each in branches}
+        for line in lines:
+            is_plain = line.instruction and line.instruction.opcode.traits.isdisjoint(
+                ("branch", "call", "return")
+            )
+            if run and (line.address in targets or not is_plain):
                 blocks[run.hex()], run = None, b""
+            run += line.code if is_plain else b""
     return list(blocks)
 
 

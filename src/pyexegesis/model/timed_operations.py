@@ -1,5 +1,6 @@
 """An instruction's operation from what was measured of its opcode."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -15,10 +16,9 @@ from pyexegesis.model.model import Prediction
 from pyexegesis.model.operations import PASSED_ON, Operation, Part, Read, Write
 from pyexegesis.model.predicates import HasPrefix, holds
 from pyexegesis.model.pressure import Demands
-from pyexegesis.model.types import Idiom, SchedClass, Variant
+from pyexegesis.model.types import Rule
 from pyexegesis.tables import InstructionSet
 
-_COMPOUND = "compound_cmov"  # the one shape whose delay is on the paths from the flags
 _CLEARLY_SLOWER = 1.08  # than its ports allow
 _End = int | str  # an operand's index, or a name
 
@@ -35,7 +35,7 @@ class _Template(NamedTuple):
 
     paths: Sequence[_Paths]
     cost: Operation  # with no parts
-    idioms: Sequence[tuple[Idiom, Operation]]  # each with its own cost
+    rule: Rule | None  # where some operands make an idiom or a move of it
     kind: int  # of its results, where they reach some units late
     delays: Mapping[int, float]  # after each kind of result
     tests_flags: bool
@@ -60,12 +60,20 @@ class TimedOperations:
         opcode, operands = instruction
         if len(operands) < len(opcode.operands):
             opcode, operands = instruction = example_instruction(opcode, self._isa)
-        paths, cost, idioms, kind, delays, tests_flags, may_vary = self._template(opcode)
+        paths, cost, rule, kind, delays, tests_flags, may_vary = self._template(opcode)
         unread: frozenset[_End] = frozenset()
         later: Mapping[_End, float] = {}
-        for idiom, own in idioms:
-            if holds(idiom.predicate, instruction) is True:
-                unread, cost, kind = frozenset(range(len(operands))), own, 0
+        if rule:
+            prediction = self._model.predict(instruction)
+            if isinstance(prediction, Prediction) and not prediction.demands:
+                cost = cost._replace(uops=prediction.uops, demands={}, holds={})
+            if any(
+                holds(each.predicate, instruction) is True
+                for each in rule.zero_idioms + rule.dependency_breakers
+            ):
+                unread, kind = frozenset(range(len(operands))), 0
+            elif holds(rule.optimizable_move, instruction) is True:
+                later, kind, delays = dict.fromkeys(range(len(operands)), -math.inf), PASSED_ON, {}
         if tests_flags:
             unread |= self._flags - self._rules.flags_read(instruction)
         if may_vary and (shape := self._rules.shape(instruction)):
@@ -73,9 +81,11 @@ class TimedOperations:
         parts = []
         for results, sources, loaded, is_stored in paths:
             inputs = [
-                (name, cycles + later.get(end, 0) if later else cycles)
+                (name, max(cycles + later.get(end, 0), 0) if later else cycles)
                 for end, cycles in sources
-                if end not in unread and (name := operands[end] if type(end) is int else end)
+                if end not in unread
+                and (name := operands[end] if type(end) is int else end)
+                and self._places(name)
             ]
             longest = max([cycles for _, cycles in inputs], default=loaded or 0)
             reads = []
@@ -84,7 +94,8 @@ class TimedOperations:
                 advances = {other: advance - delay for other, delay in delays.items()} if delays else None
                 reads.append(Read(str(name), self._places(name), advance, advances))
             names = [operands[end] if type(end) is int else end for end in results]
-            writes = [Write(str(name), self._places(name), longest, kind) for name in names if name]
+            own = kind if reads else max(kind, 0)
+            writes = [Write(str(name), self._places(name), longest, own) for name in names if name]
             parts.append(Part(reads, writes, longest, loaded, is_stored))
         return Operation(parts, *cost[1:])
 
@@ -126,10 +137,12 @@ class TimedOperations:
             len(sources) < 2 or address >= {*map(_end, sources)} - {MEMORY} for _, sources in timing.paths
         )
         domain = "" if is_move or is_load else self._rules.domain(opcode)
+        rule = model.rule(opcode.name)
+        is_special = rule and (rule.zero_idioms or rule.dependency_breakers or rule.optimizable_move)
         return _Template(
             [_paths(results, sources) for results, sources in timing.paths],
             cost,
-            list(self._idioms(opcode.name, cost)),
+            rule if is_special else None,
             self._domains.index(domain) + 1 if domain in self._domains else PASSED_ON * is_move,
             {
                 kind: delay
@@ -141,26 +154,21 @@ class TimedOperations:
             self._rules.may_vary(opcode),
         )
 
-    def _idioms(self, name: str, cost: Operation) -> list[tuple[Idiom, Operation]]:
-        model = self._model
-        kinds = [kind for kind in ("zero_idiom", "dependency_breaker") if model.fact(name, kind=kind)]
-        if not (kinds and (rule := model.rule(name))):
-            return []
-        own = cost
-        if isinstance(rule.tree, Variant) and isinstance(entry := rule.tree.cases[0][1], SchedClass):
-            own = cost._replace(demands={}, holds={}, uops=entry.uops) if not entry.uses else cost
-        return [(idiom, own) for idiom in rule.zero_idioms + rule.dependency_breakers]
-
     def _shaped(self, shape: str, opcode: Opcode, cost: Operation) -> tuple[Mapping[_End, float], Operation]:
         """The cycles that such operands add to the paths from them, and the cost with them."""
         found, integer = self._model.related(f"{shape}_delay"), self._model.ports_of("integer")
         name, cycles = shape.replace("_", " "), found.get("inverse_throughput", 0)
         if integer and "slots" in found:
-            cost = cost._replace(demands={**cost.demands, integer: round(found["slots"] * 2) / 2})
-        if cycles > _CLEARLY_SLOWER * max(self._model.spread(cost.demands).values(), default=0):
+            demands = {**cost.demands, integer: round(found["slots"])}
+            cost = cost._replace(demands={units: uops for units, uops in demands.items() if uops > 0})
+        if cycles > _CLEARLY_SLOWER * max(
+            [*self._model.spread(cost.demands).values(), 1 / self._model.issue_width]
+        ):
             cost = cost._replace(holds={**cost.holds, name: cycles})
         delay = found.get("value", 0)
-        if shape == _COMPOUND:
+        if delay > 0 and integer and not (cost.demands or cost.is_vector):
+            cost = cost._replace(demands={integer: 1})  # a move that is executed after all
+        if self._flags and opcode.flags_read < self._arch.effects(opcode).flags_read:  # it tests a condition
             return dict.fromkeys(self._flags, delay), cost
         roles = {"base": delay, "index": found.get("index", delay)}
         later: dict[_End, float] = {

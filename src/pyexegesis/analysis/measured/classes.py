@@ -1,13 +1,14 @@
 """The scheduling classes and the machine of a measured model, for the commands that ask any model."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from pyexegesis.arch import load_arch
 from pyexegesis.core.ports import ports_of
-from pyexegesis.isa import Instruction, Opcode
+from pyexegesis.isa import Opcode
 from pyexegesis.model.borrowed import ends_of
 from pyexegesis.model.fitted import Facts, Timing, parameter
-from pyexegesis.model.predicates import AllOf, ImmediateIn, Predicate, Same
+from pyexegesis.model.predicates import AllOf, ImmediateIn, Predicate, RegisterIn, Same
 from pyexegesis.model.pressure import least_cycles, units_of
 from pyexegesis.model.types import (
     Idiom,
@@ -72,6 +73,10 @@ class ClassWriter:
         for kind in _IDIOMS:
             if (fact := self._facts.get(kind, {}).get(opcode.name)) and fact["value"]:
                 return self._with_idiom(entry._replace(name=opcode.name), timing, kind, fact)
+        move = self._facts.get("eliminated_move", {}).get(opcode.name)
+        if move and move["value"] and timing.ports:  # so it is a move only with particular operands
+            predicate = self._like(move)
+            return Rule(_free_if(predicate, entry._replace(name=opcode.name)), optimizable_move=predicate)
         key = entry, timing.throughput
         if key not in self._rules:
             self._rules[key] = Rule(entry._replace(name=opcode.name))
@@ -120,30 +125,30 @@ class ClassWriter:
         }
         return tuple([ResourceUse(name, held) for name, held in cycles.items() if held])
 
-    def _with_idiom(self, entry: SchedClass, timing: Timing, kind: str, fact: Mapping[str, object]) -> Rule:
-        predicate = _like(self._isa.parse_instruction(str(fact["instruction"])))
+    def _with_idiom(self, entry: SchedClass, timing: Timing, kind: str, fact: Mapping[str, Any]) -> Rule:
+        predicate, is_zero = self._like(fact), kind == "zero_idiom"
         cycles = fact.get("inverse_throughput")
-        # One that has no input is listed only if it needs no port.
-        is_free = cycles < _NO_PORT_BELOW * least_cycles(timing.ports) if isinstance(cycles, float) else None
-        if is_free or (is_free is None and kind == "zero_idiom"):
-            own = SchedClass(f"{entry.name}_idiom", 1, (WriteLatency(0),))
-            rule = Rule(Variant(f"{entry.name}_variant", ((predicate, own), (True, entry))))
-        else:
-            rule = Rule(entry)
-        idioms = (Idiom(predicate),)
-        return (
-            rule._replace(zero_idioms=idioms)
-            if kind == _IDIOMS[0]
-            else rule._replace(dependency_breakers=idioms)
-        )
+        is_free = is_zero if cycles is None else cycles < _NO_PORT_BELOW * least_cycles(timing.ports)
+        rule, idioms = Rule(_free_if(predicate, entry) if is_free else entry), (Idiom(predicate),)
+        return rule._replace(zero_idioms=idioms) if is_zero else rule._replace(dependency_breakers=idioms)
+
+    def _like(self, fact: Mapping[str, Any]) -> Predicate:
+        """As in the instruction that was tried: the same constants, and one register in its other sources."""
+        opcode, operands = self._isa.parse_instruction(fact["instruction"])
+        constants = load_arch(self._isa.arch).constant_registers
+        terms: list[Predicate] = []
+        sources = []
+        for at, (operand, value) in enumerate(zip(opcode.operands, operands, strict=True)):
+            if isinstance(value, int):
+                terms.append(ImmediateIn(at, ((value, value),)))
+            elif value in constants:
+                terms.append(RegisterIn(at, frozenset([value])))
+            elif not operand.is_def:
+                sources.append(at)
+        terms += [Same(sources[0], other) for other in sources[1:]]
+        return terms[0] if len(terms) == 1 else AllOf(tuple(terms))
 
 
-def _like(subject: Instruction) -> Predicate:
-    """Its sources are one register, and its immediates are these."""
-    opcode, operands = subject
-    sources = [at for at, each in enumerate(opcode.operands) if each.kind == "register" and not each.is_def]
-    terms: list[Predicate] = [Same(sources[0], other) for other in sources[1:]]
-    terms += [
-        ImmediateIn(at, ((value, value),)) for at, value in enumerate(operands) if isinstance(value, int)
-    ]
-    return terms[0] if len(terms) == 1 else AllOf(tuple(terms))
+def _free_if(predicate: Predicate, entry: SchedClass) -> Variant:
+    free = SchedClass(f"{entry.name}_renamed", 1, (WriteLatency(0),))
+    return Variant(f"{entry.name}_variant", ((predicate, free), (True, entry)))

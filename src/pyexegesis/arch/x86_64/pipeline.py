@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from pyexegesis.arch.pipeline import Address, PipelineRules, StackUse
 from pyexegesis.arch.x86_64.effects import tests_condition
 from pyexegesis.isa import Instruction, Opcode, OperandValue
+from pyexegesis.tables import load_isa
 
 if TYPE_CHECKING:
     from pyexegesis.arch.pipeline_probes import PipelineProbes
@@ -23,10 +24,11 @@ _SETS_FLAGS = re.compile(r"(TEST|CMP|AND|ADD|SUB|X?OR|INC|DEC)\d+(rr|ri|i|rm|mr|
 _AFTER_MOVE = re.compile(r"(AND|ADD|SUB|X?OR|INC|DEC|NOT|NEG|SH[LR]|SAR)(32|64)(rr|ri|r1|rCL|r$)")
 _STACK = re.compile(r"(PUSH|POP)(16|32|64)")
 _MOVE = re.compile(r"MOV(32|64)rr(_REV)?$")
-_VARIES = re.compile(r"CMOV\d|MOV(32|64)rr")
+_VARIES = re.compile(r"CMOV\d|SETCC|MOV(32|64)rr(_REV)?$|MOVZX32rr8$|(ADD|SUB)64ri32$")
+_SMALL = 1024  # a renamer that adds constants takes those below this
 _TESTS_MEMORY = re.compile(r"(CMP|TEST)\d+mi")
 _SSE_BYTES = 16
-_COMPOUND = (3, 6, 7)  # be, l and le, which combine several flags
+_COMPOUND = {3: "unsigned", 6: "signed", 7: "signed"}  # be, l and le, which combine several flags
 _NEED_DISPLACEMENT = ("RBP", "R13")  # as a base, they have no encoding without one
 # By the start of an opcode's name. Other vector work counts as integer addition, or as float multiplication.
 _DOMAINS = {
@@ -53,14 +55,10 @@ class X86Pipeline(PipelineRules):
 
     def shape(self, instruction: Instruction) -> str:
         opcode, operands = instruction
-        if opcode.name.startswith("CMOV") and _condition(instruction) in _COMPOUND:
-            return "compound_cmov"
+        if tests_condition(opcode) and (kind := _COMPOUND.get(_condition(instruction))):
+            return f"{kind}_{'cmov' if opcode.name.startswith('CMOV') else 'set'}"
         if (start := _address_start(opcode)) is None:
-            if not _MOVE.match(opcode.name):
-                return ""
-            return (
-                "stack_pointer_move" if operands[1] == "RSP" else "self_move" * (operands[0] == operands[1])
-            )
+            return _register_shape(instruction)
         base, scale, index, displacement, _ = operands[start : start + 5]
         if displacement and isinstance(operands[-1], int) and _TESTS_MEMORY.match(opcode.name):
             return "displaced_immediate"
@@ -69,7 +67,10 @@ class X86Pipeline(PipelineRules):
             return f"three_part_{kind}"
         if index and scale != 1:
             return f"scaled_{kind}"
-        return "relative_lea" if kind == "lea" and base == "RIP" else ""
+        if kind == "lea" and base == "RIP":
+            return "relative_lea"
+        is_sum = opcode.name == "LEA64r" and base and not index
+        return "small_constant" if is_sum and abs(cast(int, displacement)) < _SMALL else ""
 
     def address(self, instruction: Instruction, is_store: bool) -> Address | None:
         opcode = instruction.opcode
@@ -147,6 +148,17 @@ _AFTER_MOVE_PROBES = {
     "NOT": "NOT64r",
     "NEG": "NEG64r",
 }
+
+
+def _register_shape(instruction: Instruction) -> str:
+    opcode, operands = instruction
+    if opcode.name.endswith("64ri32"):
+        return "small_constant" if abs(cast(int, operands[-1])) < _SMALL else ""
+    if not opcode.name.startswith("MOV"):
+        return ""
+    registers = load_isa("x86_64").registers
+    result, source = (registers[str(name)].root for name in operands)
+    return "stack_pointer_move" if source == "RSP" else "self_move" * (result == source)
 
 
 def _condition(instruction: Instruction) -> int:

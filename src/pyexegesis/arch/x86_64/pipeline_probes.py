@@ -1,14 +1,17 @@
 """The x86-64 code that shows what instructions cost together."""
 
+from itertools import pairwise
+
 from pyexegesis.arch import layout
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.arch.pipeline import LINE
 from pyexegesis.arch.pipeline_probes import PipelineProbes, Shape, StackProbes
-from pyexegesis.arch.x86_64.assembly import IF_ZERO, absolute, at, op
+from pyexegesis.arch.x86_64.assembly import IF_ZERO, absolute, at, op, part
 from pyexegesis.isa import Instruction
 
 _FAR = 256  # it takes four bytes, and such long code never waits for the front end
-_IF_GREATER = 15
+_HUGE = 1 << 20  # no renamer adds such a constant
+_IF_ABOVE, _IF_GREATER = 7, 15
 _LOCK = b"\xf0"
 _REGISTERS = {
     **dict.fromkeys(("RAX", "RBX", "RCX", "RDX", "XMM0", "XMM1"), 0),
@@ -31,9 +34,9 @@ def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
     nop = {4: (None, 1), 5: ("RAX", 1), 7: (None, _FAR), 8: ("RAX", _FAR)}
     return PipelineProbes(
         registers=_REGISTERS,
-        start=_lea("RAX", "RBX", offset=_FAR),
-        link=_lea("RAX", "RAX", offset=_FAR),
-        other=_lea("RCX", "RBX", offset=_FAR),
+        start=_lea("RAX", "RBX", offset=_HUGE),
+        link=_lea("RAX", "RAX", offset=_HUGE),
+        other=_lea("RCX", "RBX", offset=_HUGE),
         multiply=op("IMUL64rri32", "RDX", "RBX", _FAR),
         load=op("MOV64rm", "RDX", *at("RDI", _FAR)),
         store=op("MOV64mr", *at("RDI", _FAR + 2 * LINE), "RBX"),
@@ -69,11 +72,23 @@ def _shapes() -> dict[str, Shape]:
         by_index, plain_index = (_code(op("MOV64rm", "RAX", "RDI", s, "RAX", o, None)) for s, o in both)
         return Shape(chain, plain, (), (by_index, plain_index))
 
-    def select(condition: int) -> Fragment:
-        return _code(op("CMP64rr", "RAX", "RBX"), op("CMOV64rr", "RAX", "RAX", "RBX", condition))
+    def select(condition: int) -> Shape:
+        chain, plain = (
+            _code(compare, op("CMOV64rr", "RAX", "RAX", "RBX", each)) for each in (condition, IF_ZERO)
+        )
+        return Shape(chain, plain, [op("CMOV64rr", name, name, "RBX", condition) for name in _MOVED])
 
+    def flag(condition: int) -> Shape:
+        chain, plain = (_code(compare, op("SETCCr", "AL", each)) for each in (condition, IF_ZERO))
+        return Shape(chain, plain, [op("SETCCr", part(name, 8), condition) for name in _MOVED])
+
+    compare = op("CMP64rr", "RAX", "RBX")
     slow = op("IMUL64rr", "RAX", "RAX", "RAX")
-    there, back = op("MOV32rr", "EBX", "EAX"), op("MOV32rr", "EAX", "EBX")
+    small, large = (_code(slow, op("ADD64ri32", "RAX", "RAX", each)) for each in (_FAR, _HUGE))
+    around, further = (
+        [op("MOV32rr", result, source) for source, result in pairwise(names)]
+        for names in (("EAX", "EBX", "EAX"), ("EAX", "EBX", "ECX", "EAX"))
+    )
     own, stack = op("MOV32rr", "EAX", "EAX"), op("MOV64rr", "RAX", "RSP")
     return {
         "three_part_lea": lea(1, _FAR),
@@ -81,13 +96,13 @@ def _shapes() -> dict[str, Shape]:
         "relative_lea": Shape(_code(slow), _code(slow), [_lea("RAX", "RIP")]),
         "three_part_load": load(1, 8),
         "scaled_load": load(8, 0),
-        "compound_cmov": Shape(
-            select(_IF_GREATER),
-            select(IF_ZERO),
-            [op("CMOV64rr", name, name, "RBX", _IF_GREATER) for name in _MOVED],
-        ),
+        "unsigned_cmov": select(_IF_ABOVE),
+        "signed_cmov": select(_IF_GREATER),
+        "unsigned_set": flag(_IF_ABOVE),
+        "signed_set": flag(_IF_GREATER),
+        "small_constant": Shape(small, large, [_lea("RAX", "RBX", offset=_FAR)]),
         "displaced_immediate": Shape(_code(slow), _code(slow), [op("CMP64mi8", *at("RDI", 8), 1)]),
-        "self_move": Shape(_code(slow, own, slow, back), _code(slow, there, slow, back), ()),
+        "self_move": Shape(_code(slow, own, *around), _code(slow, *further)),
         "stack_pointer_move": Shape(_code(slow), _code(slow), [stack]),
     }
 

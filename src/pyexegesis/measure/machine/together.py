@@ -193,10 +193,10 @@ def stack_sync_latency(core: CoreExperiment) -> Reading:
 
 
 def shape_delay(core: CoreExperiment, shape: Shape) -> Reading:
-    """The cycles that such operands add to a chain; and their own throughput and use of the integer ports."""
+    """The cycles that such operands add to a chain, or save; and their own throughput and use of the integer ports."""
 
     def delay(chain: Fragment, plain: Fragment) -> int:
-        return max(round(core.latency(chain).value - core.latency(plain).value), 0)
+        return round(core.latency(chain).value - core.latency(plain).value)
 
     cycles = delay(shape.chain, shape.plain)
     related: dict[str, float] = {"index": delay(*shape.by_index)} if shape.by_index else {}
