@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pyexegesis.analysis.judge import judge
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
@@ -15,6 +17,9 @@ from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
 from pyexegesis.validate.measured import model_file
+
+if TYPE_CHECKING:
+    from pyexegesis.model.models import ModelSet
 
 
 class Run(Iterator[Measurement]):
@@ -32,12 +37,25 @@ class Run(Iterator[Measurement]):
         try:
             seen = next(self._records)
             record = measurement_of(judge(seen, self.processor))
+            if seen.opcode is None and self._measured_model:
+                from pyexegesis.analysis.explanation import explanation
+
+                if why := explanation(seen, self._measured_model):
+                    record = record._replace(details={**record.details, "explanation": why})
         except BaseException:
             self.close()
             raise
         if record.status in ("unsupported", "failed") and seen.subject in self._literal:
             self.unmeasured.append(record)
         return record
+
+    @cached_property
+    def _measured_model(self) -> "ModelSet | None":
+        """The one that judges, or else this host's if it has been made."""
+        from pyexegesis.validate.kept_model import kept_models
+
+        models = self.processor.models
+        return models if models.is_fitted else kept_models(self._executor.cores[0])
 
     def close(self) -> None:
         self._records.close()

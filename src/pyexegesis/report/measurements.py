@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pyexegesis.analysis.assessment import PORTS_DIFFER
+from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.arch import load_arch
 from pyexegesis.codec.forms import load_forms
 from pyexegesis.core.measurement import BOUND_SIGNS, Measurement, Path
@@ -12,6 +13,7 @@ from pyexegesis.core.window import window_width
 from pyexegesis.errors import printable
 from pyexegesis.formats.wrapping import wrapped
 from pyexegesis.formats.writing import drop_empty_columns, shortened, table
+from pyexegesis.report.predictions import MOST_EXPLAINED, explanation_lines
 from pyexegesis.report.wording import differences, path_name, path_note, unsupported_lines
 
 # Past this many records, paths and notes are left to the other formats.
@@ -49,7 +51,8 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
         for note in record.notes
         if PORTS_DIFFER not in note or record.verdict != "differs"
     )
-    return "\n".join(filter(None, [*map(wrapped, cpus), table(rows), *map(wrapped, [*notes, *left_out])]))
+    parts = filter(None, [*map(wrapped, cpus), table(rows), *map(wrapped, [*notes, *left_out])])
+    return "\n".join([*parts, *map(wrapped, _explanations(records))])
 
 
 def _without_unsupported(records: list[Measurement]) -> tuple[list[Measurement], list[str]]:
@@ -135,8 +138,27 @@ def _notes(record: Measurement, with_paths: bool = True) -> Iterator[str]:
         yield from differences(record)
     if cases := record.cases:
         yield ", ".join(f"{case} case {value:.2f}" for case, value in cases.items())
-    if bottleneck := record.bottleneck:
+    if (why := record.details.get("explanation")) and why["explains"]:
+        yield f"bottleneck: {why['bottleneck']}"
+    elif (bottleneck := record.bottleneck) and not _is_unexplained(record):
         yield f"model's bottleneck: {bottleneck}"
+
+
+def _is_unexplained(record: Measurement) -> bool:
+    """A model that has the wrong cycles for some code would name the wrong cause."""
+    if record.opcode or record.mode == "uops" or record.value is None or record.model is None:
+        return False
+    return verdict_of(record.value, record.model, record.uncertainty, record.bound) == "differs"
+
+
+def _explanations(records: Sequence[Measurement]) -> Iterator[str]:
+    for record in records if len(records) <= MOST_EXPLAINED else ():
+        if why := record.details.get("explanation"):
+            texts = record.asm if len(record.asm) == len(record.instructions) else record.instructions
+            yield ""
+            yield from map(printable, explanation_lines(_name(record), why, texts))
+    if any(map(_is_unexplained, records)) and not any("explanation" in each.details for each in records):
+        yield "A model with wrong cycles cannot name their cause; `pyexegesis model fit` makes one that can."
 
 
 def _plan_lines(record: Measurement, is_one_of_several: bool) -> Iterator[str]:

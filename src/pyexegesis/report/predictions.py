@@ -8,6 +8,7 @@ from pyexegesis.formats.writing import Record, drop_empty_columns, shortened, sh
 
 _MOST_ROWS_WITH_PRESSURE = 10  # the column is wide, so it is for a close look at a few opcodes
 _LONGEST_BOTTLENECK = 70  # characters, so that a row fits a wide terminal
+MOST_EXPLAINED = 4  # loops whose chains and ports are spelt out under a table
 _DELAYS = {"forwarding_delay": "forwarding", "bypass_delay": "bypass"}
 
 
@@ -63,9 +64,12 @@ def _loop_table(records: Sequence[Record]) -> str:
         row["notes"] = " ".join(f"[{numbers.setdefault(each, len(numbers) + 1)}]" for each in notes if each)
     drop_empty_columns(rows, ["notes"])
     models = [model_line(column[0]) for column in _by_cpu(records).values()]
-    return (
-        table(rows) + "\n\n" + _text([*(f"[{number}] {note}" for note, number in numbers.items()), *models])
-    )
+    parts = [table(rows), _text([*(f"[{number}] {note}" for note, number in numbers.items()), *models])]
+    for record in records if len(records) <= MOST_EXPLAINED else ():
+        if record["cycles"] is not None:
+            name = shortened_inside(record["name"]) + f" on {record['cpu']}" * (len(models) > 1)
+            parts.append(_text(explanation_lines(name, record, record["asm"])))
+    return "\n\n".join(parts)
 
 
 def _loop_rows(records: Sequence[Record]) -> list[dict[str, Any]]:
@@ -121,8 +125,7 @@ def _summary(record: Record) -> Iterator[str]:
     yield model_line(record)
     if steady := record["sequence"]:
         yield f"  {steady['cycles']:.2f} cycles an iteration; bottleneck: {steady['bottleneck']}"
-        if steady["next_bottleneck"]:
-            yield f"  without it: {steady['next_cycles']:.2f}, by {steady['next_bottleneck']}"
+        yield from _next_limit(steady)
         yield (
             f"  limits: dependencies {steady['chain_cycles']:.2f}, resources {steady['resource_cycles']:.2f},"
             f" issue width {steady['issue_cycles']:.2f} ({steady['uops']:g} uops)"
@@ -131,13 +134,41 @@ def _summary(record: Record) -> Iterator[str]:
         yield from (f"  {doubt}" for doubt in _doubts(steady))
 
 
+def explanation_lines(name: str, steady: Record, texts: Sequence[str]) -> Iterator[str]:
+    """Of a loop whose instructions are not listed. `texts` has them."""
+    cycles = f"{steady['cycles']:.2f} cycles an iteration"
+    if steady.get("explains", True):
+        yield f"{name}: {cycles}; bottleneck: {steady['bottleneck']}"
+    else:
+        yield f"{name}: the measured model gives {cycles}, by {steady['bottleneck']}"
+        yield "  it misses something: it has no cache misses, mispredictions or full buffers"
+    yield from _next_limit(steady)
+    if steady["chain"]:
+        yield "  the slowest chain:"
+    for step in steady["chain"]:
+        later = f", {step['iterations']} iteration{'s' * (step['iterations'] > 1)} on" * bool(
+            step["iterations"]
+        )
+        text = texts[step["position"] - 1]
+        yield f"    {step['cycles']:>4g}  #{step['position']} {text}  -> {step['through']}{later}"
+    yield f"  pressure: {_cycles(steady['pressure']) or 'none'}"
+    if "explains" in steady:  # a table of predictions has these as notes
+        yield from (f"  {doubt}" for doubt in _doubts(steady))
+
+
+def _next_limit(steady: Record) -> Iterator[str]:
+    if steady["next_bottleneck"]:
+        yield f"  the next limit: {steady['next_cycles']:.2f}, by {steady['next_bottleneck']}"
+
+
 def _doubts(steady: Record) -> Iterator[str]:
     for cause in steady["hidden_chains"] or ():
         yield f"it may take longer: {cause}"
-    if borrowed := [name for name in steady["borrowed"] or () if name not in steady["unmodelled"]]:
+    unmodelled = steady.get("unmodelled") or ()
+    if borrowed := [name for name in steady["borrowed"] or () if name not in unmodelled]:
         yield f"LLVM's model stands in for what could not be measured of {', '.join(borrowed)}"
-    if steady["unmodelled"]:
-        yield f"not reliable: LLVM's defaults stand in for {', '.join(steady['unmodelled'])}"
+    if unmodelled:
+        yield f"not reliable: LLVM's defaults stand in for {', '.join(unmodelled)}"
 
 
 def model_line(record: Record) -> str:

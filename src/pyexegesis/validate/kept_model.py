@@ -7,15 +7,16 @@ from pyexegesis import host
 from pyexegesis.core.files import cache_directory
 from pyexegesis.errors import InputError
 from pyexegesis.model.fitted import FIT_VERSION
-from pyexegesis.model.models import load_models
+from pyexegesis.model.models import ModelSet, load_models
 
 
-def kept_model(core: int | None = None) -> str | None:
+def kept_models(core: int | None = None) -> ModelSet | None:
     """None if there is none, or it is damaged."""
     try:
-        return path if load_models(None, path := model_path(core)).is_fitted else None
+        models = load_models(None, model_path(core))
     except InputError:
         return None
+    return models if models.is_fitted else None
 
 
 def model_path(core: int | None = None) -> str:

@@ -13,13 +13,13 @@ def model_file(model: StrPath | None, warn: Warn = warnings.warn) -> StrPath | N
     """The file that a user's `model` stands for."""
     if not is_measured(model):
         return model
-    from pyexegesis.validate.kept_model import kept_model, model_path
+    from pyexegesis.validate.kept_model import kept_models, model_path
 
-    if path := kept_model():
+    path = model_path()
+    if kept_models():
         return path
     from pyexegesis.validate.fit import fit_host
 
-    path = model_path()
     warn(f"this core has no measured model yet; making one takes a few minutes, and it is kept in {path}")
     fit_host(None, warn=warn)
     return path

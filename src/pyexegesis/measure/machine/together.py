@@ -193,7 +193,7 @@ def stack_sync_latency(core: CoreExperiment) -> Reading:
 
 
 def shape_delay(core: CoreExperiment, shape: Shape) -> Reading:
-    """The cycles that such operands add to a chain, or save; and their own throughput and use of the integer ports."""
+    """The cycles that such operands add to a chain, or save; and what they cost among others."""
 
     def delay(chain: Fragment, plain: Fragment) -> int:
         return round(core.latency(chain).value - core.latency(plain).value)
