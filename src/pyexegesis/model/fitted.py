@@ -76,12 +76,16 @@ class FittedModel(Model):
     def path_latency(
         self, instruction: Instruction, source: str, destination: str, producer: Instruction | None = None
     ) -> float | NoPrediction:
-        timing = self.timing(instruction.opcode.name)
+        cycles = self.measured_path(instruction.opcode.name, source, destination)
+        return super().path_latency(instruction, source, destination, producer) if cycles is None else cycles
+
+    def measured_path(self, opcode: str, source: str, destination: str) -> float | None:
+        """Between registers. Like a class, it gives a divider's slow case."""
         start, end = plain_end(source, self.arch), plain_end(destination, self.arch)
-        for results, sources in timing.paths if timing and MEMORY not in (start, end) else ():
-            if end in results and start in sources:
-                return sources[start] + (timing.slowest if timing else 0)
-        return super().path_latency(instruction, source, destination, producer)
+        if (timing := self.timing(opcode)) is None or MEMORY in (start, end):
+            return None
+        found = [sources[start] for results, sources in timing.paths if end in results and start in sources]
+        return found[0] + timing.slowest if found else None
 
 
 def parameter(facts: Facts, name: str, default: float = 0, kind: str = "parameter") -> float:

@@ -147,7 +147,8 @@ def _differences(before: ModelSet, after: ModelSet, warn: Warn) -> Iterator[tupl
             )
         return list(found)
 
-    for name in dict.fromkeys([*after.cpus, *before.cpus]):
+    sides = [each for each in (after, before) if each.is_fitted] or [after, before]  # it is of one CPU
+    for name in dict.fromkeys([name for each in sides for name in each.cpus]):
         models = [each.model(name) if name in each.cpus else each.named(None) for each in (before, after)]
         if differences := between(*models):
             yield name, differences

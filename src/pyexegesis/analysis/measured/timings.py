@@ -33,7 +33,7 @@ class TimingFitter:
         said, borrowed = class_of(self._base, opcode, self._isa), list[str]()
         declared = borrowed_latencies(self._base, opcode, self._isa)
         chains = modes.get("latency")
-        measured = chains and self._latencies.fit(opcode, chains, declared)
+        measured = self._latencies.fit(opcode, declared)
         if not measured:
             has_none = chains and (chains.reason or "").startswith(_NO_LATENCY)
             measured = MeasuredLatencies(declared)

@@ -11,6 +11,7 @@ from pyexegesis.arch.core_probes import CoreProbes
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Instruction
 from pyexegesis.model.dataflow import Renamer
+from pyexegesis.model.fitted import FittedModel
 from pyexegesis.model.model import Model, NoPrediction
 from pyexegesis.model.predicates import holds
 from pyexegesis.model.processor import Processor
@@ -34,6 +35,8 @@ def judge_fact(seen: Observation, model: Model, processor: Processor) -> Assessm
     """No verdict where models have no such thing, or this one leaves it out."""
     isa, name = load_isa(processor.arch), seen.subject
     instructions = list(map(isa.parse_instruction, seen.instructions))
+    if isinstance(model, FittedModel) and (own := model.related(name, seen.mode)):
+        return compared(seen, own["value"])
     if seen.mode == "fusion":
         return _judge_fusion(seen, processor)
     if seen.mode == "port_set":

@@ -10,6 +10,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.observation import ObservedPath, main_path
 from pyexegesis.isa import Instruction
+from pyexegesis.model.fitted import FittedModel
 from pyexegesis.model.model import Model, NoPrediction, Prediction
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import InstructionSet, load_isa
@@ -170,6 +171,8 @@ def _judge_false_dependency(
     opcode, arch = instruction.opcode, load_arch(cpu.arch)
     name = path.destination.partition(".")[0]
     effects = arch.effects(opcode)
+    if isinstance(model, FittedModel) and (own := model.measured_path(opcode.name, path.source, path.destination)):
+        return Expected(own, path_verdict(path.value or 0, path.short_chain, None, own, path.uncertainty, path.bound))
     if name == arch.flags_register:
         return Expected(None, "inconclusive", None, _KEPT_FLAGS)
     output = int(name[2:]) if name.startswith("op") else name
