@@ -25,6 +25,7 @@ from pyexegesis.model.types import (
 from pyexegesis.tables import InstructionSet
 
 _IDIOMS = ("zero_idiom", "dependency_breaker")
+_FEW_PORTS = 1.45  # slots for each port
 _NO_PORT_BELOW = 0.97  # of the cycles that its ports would take: an idiom that is quicker uses none
 
 
@@ -127,8 +128,10 @@ class ClassWriter:
 
     def _with_idiom(self, entry: SchedClass, timing: Timing, kind: str, fact: Mapping[str, Any]) -> Rule:
         predicate, is_zero = self._like(fact), kind == "zero_idiom"
-        cycles = fact.get("inverse_throughput")
-        is_free = is_zero if cycles is None else cycles < _NO_PORT_BELOW * least_cycles(timing.ports)
+        cycles, on_ports = fact.get("inverse_throughput"), least_cycles(timing.ports)
+        # Where the ports are nearly as many as the slots, the front end can hide that it uses none.
+        can_tell = cycles and on_ports * parameter(self._facts, "dispatch_width") >= _FEW_PORTS
+        is_free = bool(cycles and cycles < _NO_PORT_BELOW * on_ports) or (is_zero and not can_tell)
         rule, idioms = Rule(_free_if(predicate, entry) if is_free else entry), (Idiom(predicate),)
         return rule._replace(zero_idioms=idioms) if is_zero else rule._replace(dependency_breakers=idioms)
 
