@@ -30,6 +30,9 @@ class PipelineProbes(NamedTuple):
     start: Instruction  # integer arithmetic of one cycle
     link: Instruction  # the same on the result of `start`, or of itself
     other: Instruction  # the same on a register that none of these writes
+    chains: Sequence[Instruction]  # the same, each on a register of its own; more than any core has ports
+    # By scheduler: an instruction, and a link that waits for it or for itself. Memory holds its own address.
+    waiting: Mapping[str, Fragment]
     multiply: Instruction
     load: Instruction
     store: Instruction

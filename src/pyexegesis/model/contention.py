@@ -1,12 +1,18 @@
 """What a measured core's ports lose against an ideal spread of the uops."""
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
 from pyexegesis.model.chains import Dependency
 from pyexegesis.model.fitted import MEMORY, FittedModel
 from pyexegesis.model.operations import Operation
 from pyexegesis.model.pressure import Demands
 
+INTEGER_PORTS = "integer ports, with the turns that they lose"
+_CLEARLY = 1.02  # of a plain limit: less is within the noise of what was measured
+_LARGEST_EXPONENT = 16
 _QUICK = 2  # cycles: arithmetic that takes longer is a multiplication, or like one
 _PASSES_ON = -1  # in place of the cycles of a move, or of the first of a fused pair
 _MOST_MOVES = 4  # in a row that are looked through
@@ -20,20 +26,62 @@ class Contention:
         self._dependent = model.related("dependent_slots")
         self._multiply = max(model.fact("multiply_slots") - 1, 0)
         self._share = model.related("vector_load_port_share")
+        accesses = model.ports_of("load") | model.ports_of("store")
+        self._scheduler = cache(lambda units: "integer" if units <= self._integer else "load" if units <= accesses else "vector")
+        self._sizes = {name: model.fact(f"{name}_scheduler") for name in ("integer", "load", "vector")}
+        self._exponent = _exponent(model.related("contended_chain"))
 
     def limits(
-        self, operations: Sequence[Operation], links: Sequence[Dependency], demands: Demands
+        self,
+        operations: Sequence[Operation],
+        links: Sequence[Dependency],
+        demands: Demands,
+        pressure: Mapping[str, float],
     ) -> dict[str, float]:
-        """Cycles by name."""
-        limits = {}
-        slots = sum([uops for units, uops in demands.items() if units <= self._integer])
-        if slots and (lost := self._lost_turns(operations, links)):
-            limits["integer ports, with the turns that they lose"] = (slots + lost) / len(self._integer)
+        """Cycles by name. Each is clearly more than the ports alone would take."""
+        limits, busiest = {}, dict.fromkeys(self._sizes, 0.0)
+        for units in demands:
+            name = self._scheduler(units)
+            busiest[name] = max(busiest[name], *map(pressure.__getitem__, units))
+        if busiest["integer"] and (lost := self._lost_turns(operations, links)):
+            slots = sum([uops for units, uops in demands.items() if units <= self._integer])
+            if (cycles := (slots + lost) / len(self._integer)) > busiest["integer"] * _CLEARLY:
+                busiest["integer"] = limits[INTEGER_PORTS] = cycles
+        for name, waits in self._waits(operations, links).items():
+            if self._sizes[name] and (cycles := math.hypot(busiest[name], waits / self._sizes[name])) > busiest[name] * _CLEARLY:
+                limits[f"{name} scheduler, which waiting uops fill"] = cycles
         if self._share and (own := demands.get(self._vector_loads)) and (others := self._strays(operations)):
             limits["vector load ports, which other accesses take too"] = (own + others) / len(
                 self._vector_loads
             )
         return limits
+
+    def chain_among(self, chain: float, demands: Demands) -> float:
+        """The cycles of a chain on the integer ports, whose links other uops hold up now and then."""
+        slots = sum([uops for units, uops in demands.items() if units <= self._integer])
+        if not (self._exponent and slots):
+            return chain
+        busy = slots / len(self._integer)
+        cycles: float = (chain**self._exponent + busy**self._exponent) ** (1 / self._exponent)
+        return cycles if cycles > max(chain, busy) * _CLEARLY else chain
+
+    def _waits(self, operations: Sequence[Operation], links: Sequence[Dependency]) -> dict[str, float]:
+        """By scheduler, the cycles that the uops of an iteration spend in it, if all start as they can."""
+        starts: dict[int, float] = {}
+        for producer, consumer, _, cycles, iterations, _ in links:
+            if not iterations and (start := starts.get(producer, 0) + cycles) > starts.get(consumer, 0):
+                starts[consumer] = start
+        waits: dict[str, float] = {}
+        number = 0
+        for operation in operations if starts else ():
+            part = operation.parts[0]
+            start = starts.get(number, 0)
+            number += len(operation.parts)
+            for units in operation.demands:
+                name = self._scheduler(units)
+                loading = part.cycles - part.loaded if part.loaded is not None and name != "load" else 0
+                waits[name] = waits.get(name, 0) + start + loading
+        return waits
 
     def _strays(self, operations: Sequence[Operation]) -> float:
         """The other accesses that go to those ports. One alone between vector loads is steered better."""
@@ -80,6 +128,13 @@ class Contention:
                 part = operation.parts[0]
                 return max(part.cycles if part.loaded is None else part.loaded, 1)
         return 0 if operation.loads or operation.demands else _PASSES_ON
+
+
+def _exponent(contended: Mapping[str, Any]) -> float:
+    """Of the norm of a chain's and the ports' cycles that gives the measured ones; 0 if no link is held up."""
+    if contended.get("value", 1) < _CLEARLY:
+        return 0
+    return min(range(2, _LARGEST_EXPONENT), key=lambda p: abs((1 + contended["busy"] ** p) ** (1 / p) - contended["value"]))
 
 
 def _beyond_moves(

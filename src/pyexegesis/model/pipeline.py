@@ -30,7 +30,7 @@ class Pipeline:
         self._front_end = FrontEnd(model, load_arch(isa.arch).pipeline())
         self._memory = Memory(model, isa)
         self._size = lru_cache(MOST_REMEMBERED)(self._encoded_size)
-        self.contention = Contention(model).limits
+        self.contention = Contention(model)
 
     def iteration(
         self, instructions: Sequence[Instruction], operations: list[Operation], sizes: Sequence[int] | None

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Limit = Literal["resource", "issue_width", "dependency", "front_end"]
 _MOST_LINKS_NAMED = 8  # so that a bottleneck fits on a line
+_CLEARLY_SLOWER = 1.05
 _THROUGH_MEMORY = "a load may wait for a store, and such a dependency is not modelled"
 
 
@@ -73,7 +74,7 @@ def steady_state(
             where[name] = where.get(name, 0) + held
     pressure = model.spread(demands)
     resources = _resource_bounds(
-        model, pressure, holds, pipeline.contention(operations, links, demands) if pipeline else {}
+        model, pressure, holds, pipeline.contention.limits(operations, links, demands, pressure) if pipeline else {}
     )
     issue = uops / model.issue_width
     bounds = [*resources, _Bound(issue, "issue_width", f"issue width ({model.issue_width} uops a cycle)")]
@@ -86,6 +87,8 @@ def steady_state(
     if chain:
         # Of equal limits the first is named, since a chain stays when the machine is made wider.
         bounds.insert(0, _Bound(chain_cycles, "dependency", _chain_name(steps)))
+        if pipeline and (held_up := pipeline.contention.chain_among(chain_cycles, demands)) > chain_cycles:
+            bounds.append(_Bound(held_up, "dependency", f"{bounds[0].name}, and other uops on its ports"))
     first, *others = sorted(bounds, key=lambda bound: -bound.cycles)
     opcodes = dict(zip([each.opcode for each in instructions], operations, strict=True))
     return Steady(
@@ -149,12 +152,14 @@ def _shorten(
         [step["iterations"] for step in steps]
     )
     slowest = max(bounds, key=lambda bound: bound.cycles)
-    quick = operations[steps[savings.index(max(savings))]["position"] - 1]
-    if slowest.cycles >= cycles and not any(
-        each.issubset(slowest.units) for each in quick.demands if not quick.loads
-    ):
+    if slowest.cycles > cycles * _CLEARLY_SLOWER and not _is_of_vectors(slowest, steps, operations):
         for step, saving in zip(steps, savings, strict=True):
             step["cycles"] -= saving
+
+
+def _is_of_vectors(bound: _Bound, steps: Sequence[Mapping[str, Any]], operations: Sequence[Operation]) -> bool:
+    ports = [units for step in steps for units in operations[step["position"] - 1].demands]
+    return bound.name.startswith("vector") or any(units.issubset(bound.units) for units in ports)
 
 
 def _hidden_chains(

@@ -21,11 +21,20 @@ def _code(*instructions: Instruction) -> Fragment:
 def pipeline_probes() -> PipelineProbes:
     store, load = op("STRXui", "X0", "X1", 0), op("LDRXui", "X0", "X1", 0)
     scaled, unscaled = (_code(op("LDRXroX", "X0", "X1", "X0", 0, each)) for each in (1, 0))
+    start, link = (op("EORXrs", "X0", source, "X1", 0) for source in ("X3", "X0"))
     return PipelineProbes(
         registers=_REGISTERS,
-        start=op("EORXrs", "X0", "X3", "X1", 0),
-        link=op("EORXrs", "X0", "X0", "X1", 0),
+        start=start,
+        link=link,
         other=op("EORXrs", "X4", "X3", "X1", 0),
+        chains=[op("EORXrs", f"X{number}", f"X{number}", "X1", 0) for number in range(3, 13)],
+        waiting={
+            "integer": Fragment([start, link], _REGISTERS),
+            "vector": Fragment([op("ADDv4i32", "Q0", source, "Q1") for source in ("Q1", "Q0")], _REGISTERS),
+            "load": Fragment(
+                [op("LDRXui", "X2", base, 0) for base in ("X1", "X2")], _REGISTERS, layout.DATA.to_bytes(8, "little")
+            ),
+        },
         multiply=op("MADDXrrr", "X5", "X3", "X3", "XZR"),
         load=op("LDRXui", "X5", "X1", 0),
         store=op("STRXui", "X3", "X1", 2 * LINE // 8),

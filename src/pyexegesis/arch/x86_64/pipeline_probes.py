@@ -31,12 +31,22 @@ def _lea(result: str, base: str, scale: int = 1, index: str | None = None, offse
 def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
     vex = "V" * ("avx" in features)
     store, load = op("MOV64mr", *at("RDI"), "RAX"), op("MOV64rm", "RAX", *at("RDI"))
+    start, link = (_lea("RAX", base, offset=_HUGE) for base in ("RBX", "RAX"))
+    first_vector = op(vex + "PSHUFDri", "XMM0", "XMM1", 1)
     nop = {4: (None, 1), 5: ("RAX", 1), 7: (None, _FAR), 8: ("RAX", _FAR)}
     return PipelineProbes(
         registers=_REGISTERS,
-        start=_lea("RAX", "RBX", offset=_HUGE),
-        link=_lea("RAX", "RAX", offset=_HUGE),
+        start=start,
+        link=link,
         other=_lea("RCX", "RBX", offset=_HUGE),
+        chains=[op("ADD64rr", name, name, "RBX") for name in _MOVED],
+        waiting={
+            "integer": Fragment([start, link], _REGISTERS),
+            "vector": Fragment([first_vector, op(vex + "PANDrr", "XMM0", "XMM0", "XMM1")], _REGISTERS),
+            "load": Fragment(
+                [op("MOV64rm", "RSI", *at(base)) for base in ("RDI", "RSI")], _REGISTERS, layout.DATA.to_bytes(8, "little")
+            ),
+        },
         multiply=op("IMUL64rri32", "RDX", "RBX", _FAR),
         load=op("MOV64rm", "RDX", *at("RDI", _FAR)),
         store=op("MOV64mr", *at("RDI", _FAR + 2 * LINE), "RBX"),

@@ -1,5 +1,6 @@
 """What instructions cost together, or with particular operands, beyond what each opcode costs alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -23,6 +24,9 @@ _BODY_STEP = 24
 # compiled code lies.
 _DENSITIES = (8, 10, 12, 13, 14, 15, 16, 17, 18, 20, 22, 24, 26, 28, 32, 40, 48, 64)
 _LINKS = 11  # so many that the start of their chain hardly counts
+_WAITING = (24, 48, 96)  # links in a chain, from about the longest in compiled loops
+_CLEARLY_SLOWER = 1.15
+_SIZE_UNCERTAINTY = 0.2  # of a scheduler's size: chains of twice the length give so much more
 _GROUP = 4  # of each kind of load in turn: any dispatch group then holds an uneven share of them
 _MOST_VECTOR_PORTS = 4  # of any core so far: moves that run no faster may be waiting for ports
 _FEW_COPIES = 8  # of a store and its load: a predictor has room for so many
@@ -33,7 +37,9 @@ def parameters(probes: PipelineProbes) -> dict[str, Callable[[CoreExperiment], R
     return {
         "dense_code_width": dense_code_width,
         "vector_dispatch_width": vector_dispatch_width,
-        "dependent_slots": dependent_slots,
+        "dependent_slots": lambda core: core.once(dependent_slots),
+        **{f"{name}_scheduler": partial(scheduler, code=code) for name, code in probes.waiting.items()},
+        "contended_chain": contended_chain,
         "multiply_slots": multiply_slots,
         "vector_load_port_share": vector_load_port_share,
         "split_load_cycles": partial(split_cycles, split=probes.split_load, plain=probes.load),
@@ -128,6 +134,43 @@ def dependent_slots(core: CoreExperiment) -> Reading:
     later = max(_slots_beside(core, [probes.start, *[probes.link] * _LINKS], 0) - _LINKS - 1 - near, 0)
     related = {"distance": 2 * ports + 1, "far": round(far, 2), "later_link": round(later / (_LINKS - 1), 2)}
     return _reading(core, near, [probes.start, probes.link], **related)
+
+
+def scheduler(core: CoreExperiment, code: Fragment) -> Reading:
+    """How many uops can wait for their inputs, from short chains that overlap only as far as they fit.
+
+    By Little's law, that is the sum of their waits over the cycles that they take. Where the ports are nearly
+    as slow, the two limits add as the sides of a right triangle do.
+    """
+    start, link = code.instructions
+    latency = core.latency(code._replace(instructions=[link])).value
+    alone = core.sampler.cycles(core.snippet(code._replace(instructions=[start]))).value
+    for count in _WAITING:
+        snippet = core.snippet(code._replace(instructions=[start, *[link] * (count - 1)]))
+        cycles = median(core.sampler.cycles(snippet, BODY + run * count).value for run in range(_RUNS))
+        on_ports = alone * (count + _lost_in_chain(core, start, count))
+        if cycles > on_ports * _CLEARLY_SLOWER:
+            size = latency * count * (count - 1) / 2 / math.sqrt(cycles**2 - on_ports**2)
+            note = "chains never fill a scheduler evenly"
+            return Reading(round(size), _SIZE_UNCERTAINTY * size, "lower", note, snippet.lines[:2])
+    raise Unsupported(f"chains of {_WAITING[-1]} overlap as far as the ports allow")
+
+
+def _lost_in_chain(core: CoreExperiment, start: Instruction, count: int) -> float:
+    with suppress(Unsupported):
+        if start == core.once(_probes).start:
+            lost = core.once(dependent_slots)
+            return lost.value + float(lost.related["later_link"]) * (count - 2)
+    return 0
+
+
+def contended_chain(core: CoreExperiment) -> Reading:
+    """The cycles a link of one-cycle chains that keep two thirds of the integer ports busy."""
+    chains = core.once(_probes).chains[: max(2 * _ports(core) // 3, 1)]
+    snippet = _snippet(core, chains)
+    cycles = median(core.sampler.cycles(snippet, BODY - run * _BODY_STEP).value for run in range(3 * _RUNS))
+    busy = round(len(chains) / _ports(core), 2)
+    return Reading(round(cycles, 2), WHOLE * cycles, lines=snippet.lines, related={"busy": busy})
 
 
 def multiply_slots(core: CoreExperiment) -> Reading:
