@@ -22,7 +22,7 @@ COMMANDS = {
     "report": ("validate.report_command", "Make HTML, JUnit or TableGen from saved results."),
     "history": ("results.history_command", "List or prune the runs in a database."),
     "stats": ("stats.command", "Give static statistics of compiled code."),
-    "model": ("model.command", "Import, show or check a scheduling model."),
+    "model": ("model.command", "Import, fit, show or check a scheduling model."),
     "counters": ("counters.command", "Look up a CPU's performance counters."),
     "target": ("target.command", "Normalise and compare target IDs."),
     "doctor": ("measure.doctor_command", "Say what this machine can measure, and how to get more."),

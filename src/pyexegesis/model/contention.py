@@ -27,7 +27,9 @@ class Contention:
         self._multiply = max(model.fact("multiply_slots") - 1, 0)
         self._share = model.related("vector_load_port_share")
         accesses = model.ports_of("load") | model.ports_of("store")
-        self._scheduler = cache(lambda units: "integer" if units <= self._integer else "load" if units <= accesses else "vector")
+        self._scheduler = cache(
+            lambda units: "integer" if units <= self._integer else "load" if units <= accesses else "vector"
+        )
         self._sizes = {name: model.fact(f"{name}_scheduler") for name in ("integer", "load", "vector")}
         self._exponent = _exponent(model.related("contended_chain"))
 
@@ -48,7 +50,11 @@ class Contention:
             if (cycles := (slots + lost) / len(self._integer)) > busiest["integer"] * _CLEARLY:
                 busiest["integer"] = limits[INTEGER_PORTS] = cycles
         for name, waits in self._waits(operations, links).items():
-            if self._sizes[name] and (cycles := math.hypot(busiest[name], waits / self._sizes[name])) > busiest[name] * _CLEARLY:
+            if (
+                self._sizes[name]
+                and (cycles := math.hypot(busiest[name], waits / self._sizes[name]))
+                > busiest[name] * _CLEARLY
+            ):
                 limits[f"{name} scheduler, which waiting uops fill"] = cycles
         if self._share and (own := demands.get(self._vector_loads)) and (others := self._strays(operations)):
             limits["vector load ports, which other accesses take too"] = (own + others) / len(
@@ -131,10 +137,13 @@ class Contention:
 
 
 def _exponent(contended: Mapping[str, Any]) -> float:
-    """Of the norm of a chain's and the ports' cycles that gives the measured ones; 0 if no link is held up."""
+    """Of the norm that gives the measured cycles from a chain's and the ports'; 0 if none is needed."""
     if contended.get("value", 1) < _CLEARLY:
         return 0
-    return min(range(2, _LARGEST_EXPONENT), key=lambda p: abs((1 + contended["busy"] ** p) ** (1 / p) - contended["value"]))
+    return min(
+        range(2, _LARGEST_EXPONENT),
+        key=lambda p: abs((1 + contended["busy"] ** p) ** (1 / p) - contended["value"]),
+    )
 
 
 def _beyond_moves(

@@ -74,7 +74,10 @@ def steady_state(
             where[name] = where.get(name, 0) + held
     pressure = model.spread(demands)
     resources = _resource_bounds(
-        model, pressure, holds, pipeline.contention.limits(operations, links, demands, pressure) if pipeline else {}
+        model,
+        pressure,
+        holds,
+        pipeline.contention.limits(operations, links, demands, pressure) if pipeline else {},
     )
     issue = uops / model.issue_width
     bounds = [*resources, _Bound(issue, "issue_width", f"issue width ({model.issue_width} uops a cycle)")]
@@ -157,7 +160,9 @@ def _shorten(
             step["cycles"] -= saving
 
 
-def _is_of_vectors(bound: _Bound, steps: Sequence[Mapping[str, Any]], operations: Sequence[Operation]) -> bool:
+def _is_of_vectors(
+    bound: _Bound, steps: Sequence[Mapping[str, Any]], operations: Sequence[Operation]
+) -> bool:
     ports = [units for step in steps for units in operations[step["position"] - 1].demands]
     return bound.name.startswith("vector") or any(units.issubset(bound.units) for units in ports)
 

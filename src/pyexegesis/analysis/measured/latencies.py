@@ -54,7 +54,9 @@ class LatencyFitter:
         seen = self._seen.get(opcode.name)
         paths = (seen and seen.paths) or ()
         timed = {
-            (path.source, path.destination, path.case): _whole(settled(path.value, seen.repeats.get(path.name, ())))
+            (path.source, path.destination, path.case): _whole(
+                settled(path.value, seen.repeats.get(path.name, ()))
+            )
             for path in paths
             if seen and path.status == "ok" and path.value is not None
         }
@@ -121,7 +123,8 @@ class LatencyFitter:
             declared = borrowed_latencies(self._base, opcode, self._isa)
             latencies = measured.latencies if (measured := self.fit(opcode, declared)) else declared
             self._plain[name] = max(
-                [cycles for own in latencies.values() for source, cycles in own.items() if source != MEMORY], default=1
+                [cycles for own in latencies.values() for source, cycles in own.items() if source != MEMORY],
+                default=1,
             )
         return self._plain.get(name, 1)
 

@@ -39,7 +39,16 @@ def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> 
     machine = fitted_machine(base.machine, f"{processor.name}-{SOURCE}", facts, ())
     forwarding = parameter(facts, "store_forwarding", machine.load_latency)
     fitter = TimingFitter(
-        base, isa, LatencyFitter([each for own in modes.values() for each in own.values()], base, isa, machine.load_latency, forwarding), machine.issue_width
+        base,
+        isa,
+        LatencyFitter(
+            [each for own in modes.values() for each in own.values()],
+            base,
+            isa,
+            machine.load_latency,
+            forwarding,
+        ),
+        machine.issue_width,
     )
     timings: dict[str, Timing] = {
         name: timing for name, own in sorted(modes.items()) if (timing := fitter.fit(isa.opcode(name), own))
@@ -81,7 +90,7 @@ def plain_instructions(processor: Processor) -> dict[str, Instruction]:
     """By role: those whose ports the predictor must be able to name."""
     probes = load_arch(processor.arch).pipeline().probes(processor.features)
     return {
-        "integer": probes.other,
+        "integer": probes.chains[0],
         "load": probes.load,
         "store": probes.store,
         "vector_load": probes.vector_load,

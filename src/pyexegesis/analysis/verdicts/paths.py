@@ -171,8 +171,12 @@ def _judge_false_dependency(
     opcode, arch = instruction.opcode, load_arch(cpu.arch)
     name = path.destination.partition(".")[0]
     effects = arch.effects(opcode)
-    if isinstance(model, FittedModel) and (own := model.measured_path(opcode.name, path.source, path.destination)):
-        return Expected(own, path_verdict(path.value or 0, path.short_chain, None, own, path.uncertainty, path.bound))
+    if isinstance(model, FittedModel) and (
+        own := model.measured_path(opcode.name, path.source, path.destination)
+    ):
+        return Expected(
+            own, path_verdict(path.value or 0, path.short_chain, None, own, path.uncertainty, path.bound)
+        )
     if name == arch.flags_register:
         return Expected(None, "inconclusive", None, _KEPT_FLAGS)
     output = int(name[2:]) if name.startswith("op") else name

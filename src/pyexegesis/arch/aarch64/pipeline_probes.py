@@ -32,7 +32,9 @@ def pipeline_probes() -> PipelineProbes:
             "integer": Fragment([start, link], _REGISTERS),
             "vector": Fragment([op("ADDv4i32", "Q0", source, "Q1") for source in ("Q1", "Q0")], _REGISTERS),
             "load": Fragment(
-                [op("LDRXui", "X2", base, 0) for base in ("X1", "X2")], _REGISTERS, layout.DATA.to_bytes(8, "little")
+                [op("LDRXui", "X2", base, 0) for base in ("X1", "X2")],
+                _REGISTERS,
+                layout.DATA.to_bytes(8, "little"),
             ),
         },
         multiply=op("MADDXrrr", "X5", "X3", "X3", "XZR"),

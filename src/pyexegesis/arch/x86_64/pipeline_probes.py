@@ -31,20 +31,22 @@ def _lea(result: str, base: str, scale: int = 1, index: str | None = None, offse
 def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
     vex = "V" * ("avx" in features)
     store, load = op("MOV64mr", *at("RDI"), "RAX"), op("MOV64rm", "RAX", *at("RDI"))
-    start, link = (_lea("RAX", base, offset=_HUGE) for base in ("RBX", "RAX"))
+    start, link = op("MOV64ri32", "RAX", _HUGE), op("XOR64ri32", "RAX", "RAX", _HUGE)
     first_vector = op(vex + "PSHUFDri", "XMM0", "XMM1", 1)
     nop = {4: (None, 1), 5: ("RAX", 1), 7: (None, _FAR), 8: ("RAX", _FAR)}
     return PipelineProbes(
         registers=_REGISTERS,
         start=start,
         link=link,
-        other=_lea("RCX", "RBX", offset=_HUGE),
+        other=op("MOV64ri32", "R13", _HUGE),
         chains=[op("ADD64rr", name, name, "RBX") for name in _MOVED],
         waiting={
             "integer": Fragment([start, link], _REGISTERS),
             "vector": Fragment([first_vector, op(vex + "PANDrr", "XMM0", "XMM0", "XMM1")], _REGISTERS),
             "load": Fragment(
-                [op("MOV64rm", "RSI", *at(base)) for base in ("RDI", "RSI")], _REGISTERS, layout.DATA.to_bytes(8, "little")
+                [op("MOV64rm", "RSI", *at(base)) for base in ("RDI", "RSI")],
+                _REGISTERS,
+                layout.DATA.to_bytes(8, "little"),
             ),
         },
         multiply=op("IMUL64rri32", "RDX", "RBX", _FAR),
