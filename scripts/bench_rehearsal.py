@@ -58,7 +58,7 @@ def main():
     parser.add_argument("--source", nargs="+", choices=("counters", "clock"), default=["counters", "clock"])
     parser.add_argument("--mode", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--opcodes", nargs="+", help="these, in place of a sample")
-    parser.add_argument("--every", type=int, default=20, help="sample one opcode in so many; 1 takes all")
+    parser.add_argument("--every", type=int, default=4, help="sample one opcode in so many; 1 takes all")
     parser.add_argument("--seed", type=int, default=0, help="for the sample and the noise")
     parser.add_argument("--noise", choices=NOISES, default="typical")
     parser.add_argument("--misses", action="store_true", help="list each miss and finding")
