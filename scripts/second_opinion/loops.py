@@ -252,7 +252,8 @@ def way_back(form, output, source):
         lines += [f"{vex}movq {SCRATCH}, %xmm14", f"{vex}movups {spelt('ZMM14', bits)}, ({BASE})"]
         return lines, cycles, crossings + 2
     if source.is_address and source.file == output.file == "vector":
-        return [f"vpsrlw $16, {spelt(output.register, 128)}, {spelt(source.register, 128)}"], 1, 0
+        # It gives zero, and no core can know that without waiting.
+        return [f"vpcmpgtd {spelt(output.register, 128)}, %xmm15, {spelt(source.register, 128)}"], 1, 0
     if not source.is_address:
         pair, into = (output.file, source.file), source.register and spelt(source.register)
         if pair == ("vector", "vector"):

@@ -156,3 +156,9 @@ def test_a_displacement_that_costs_a_cycle_beside_an_index_is_on_no_copy_of_its_
     found = path(latency("ADD64mr"), "op2.index", "EFLAGS.CF")
     copies = {line for line in found.asm if line.startswith("addq")}
     assert len(copies) > 1 and not any(re.search(r"\d\(", line) for line in copies)
+
+
+def test_a_fast_case_that_is_no_quicker_is_judged_as_the_slow_one_is():
+    record = latency("DIVPSrr", DIVPSrr=Cost(1, (PORT_0,), 30))
+    verdicts = {each.case: each.verdict for each in record.paths if each.source == "op2"}
+    assert verdicts == {"slow": "differs", "fast": "differs"}

@@ -46,7 +46,11 @@ def judge_paths(
             expected[at] = Expected(expected[at].model)
         elif path.status != "ok":
             expected[at] = Expected(expected[at].model, "inconclusive", None, _UNSETTLED)
-        elif expected[at].verdict == "differs" and _may_be_forwarding(at, paths, expected):
+        elif expected[at].verdict != "differs":
+            continue
+        elif path.case == "fast" and not _is_as_slow(path, paths):
+            expected[at] = _doubted(expected[at], _ONLY_THE_SLOW_CASE)
+        elif _may_be_forwarding(at, paths, expected):
             expected[at] = _doubted(expected[at], _FORWARDING)
     notes += [
         each.reason for each in expected if each.reason and each.reason not in (_UNSETTLED, _ONLY_A_BOUND)
@@ -82,8 +86,6 @@ def _judge_path(
     said = Expected(float(latency), verdict, compared, _ONLY_A_BOUND if verdict == "inconclusive" else None)
     if verdict != "differs":
         return said
-    if path.case == "fast":
-        return _doubted(said, _ONLY_THE_SLOW_CASE)
     effects = arch.effects(opcode)
     if any(place.is_at_decoding and place.at == path.destination for place in effects.writes):
         return _doubted(said, _AT_DECODING)
@@ -137,6 +139,15 @@ def _latency_of(opcodes: tuple[str, ...], model: Model, isa: InstructionSet) -> 
             return None
         total += prediction.latency
     return total
+
+
+def _is_as_slow(fast: ObservedPath, paths: Sequence[ObservedPath]) -> bool:
+    """Then the operands' values do not matter on this core, and a model's one latency is for both cases."""
+    return any(
+        (slow.source, slow.destination, slow.case) == (fast.source, fast.destination, "slow")
+        and abs((slow.value or 0) - (fast.value or 0)) < _SAME_CYCLES
+        for slow in paths
+    )
 
 
 def _is_address(path: ObservedPath) -> bool:
