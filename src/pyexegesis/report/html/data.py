@@ -173,18 +173,17 @@ def _number(value: float | None) -> float | None:
 
 
 def _ports(result: Result) -> str:
-    """For each counter, or each resource that the class lists: `name=uops=cycles=verdict`."""
-    said, seen = result.final_assessment, result.observation
-    lines = {renamed(port, said.port_names): each for port, each in said.ports.items()}
-    words = [
-        f"{name}={value:.3g}={'' if model is None else _number(model)}={verdict or ''}"
-        for name, (value, model, verdict) in lines.items()
-    ]
-    if seen.are_ports_sets and lines and all(each.verdict != "differs" for each in lines.values()):
-        return " ".join(words)
-    return " ".join(
-        [*words, *(f"{name}={uops:.3g}==" for name, uops in result.named_ports.items() if name not in lines)]
-    )
+    """For each counter, set or listed resource: `name=uops=cycles=verdict`, any of them empty."""
+    said, uops = result.final_assessment, dict(result.named_ports)
+    expected = {renamed(port, said.port_names): each for port, each in said.ports.items()}
+    if not result.observation.are_ports_sets:
+        uops |= {name: each.value for name, each in expected.items()}
+    words = []
+    for name in {**uops, **expected}:
+        _, model, verdict = expected.get(name, (0, None, None))
+        numbers = ["" if each is None else f"{each:.3g}" for each in (uops.get(name), model)]
+        words.append("=".join([name, *numbers, verdict or ""]))
+    return " ".join(words)
 
 
 def _pressure(seen: Observation, model: Model | None) -> str:

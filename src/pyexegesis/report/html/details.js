@@ -7,9 +7,10 @@ function portChart(subject) {
   const record = subject.records.find((each) => each.ports);
   if (!record) return null;
   const lines = fieldsOf(record.ports).map(([label, uops, cycles, verdict]) => {
-    const [value, model] = [Number(uops), cycles ? Number(cycles) : null];
-    const className = verdict === "differs" ? verdict : "quiet";
-    return { label, bars: [["measured", value], ["model", model]], note: `${decimals(value)}, model ${model === null ? "none" : decimals(model)}`, className };
+    const [value, model] = [uops, cycles].map((number) => (number ? Number(number) : null));
+    const bars = [["measured", value], ["model", model]].filter(([, size]) => size !== null);
+    const note = [value !== null && decimals(value), model !== null && `model ${decimals(model)}`].filter(Boolean).join(", ");
+    return { label, bars, note, className: verdict === "differs" ? verdict : "quiet" };
   });
   return element("div", "ports", record.usage && element("p", "", `It runs ${record.usage}.`), barChart(lines, MEASURED_AND_MODEL));
 }
