@@ -14,6 +14,7 @@ from pyexegesis.validate.baseline import Baseline, what_moved
 from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out, without_noisy
 from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.measurer import Measurer
+from pyexegesis.validate.sharing import Sharing
 from pyexegesis.validate.two_speeds import with_both_speeds
 
 Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
@@ -121,12 +122,12 @@ class Rounds:
         work: dict[str, list[Task]] = {}
         for key, task in tasks.items():
             work.setdefault(key.cpu, []).append(task)
-        waiting = set(tasks)
+        waiting, shared = set(tasks), Sharing()
         with closing(self._measurer.measure(work, seed)) as records:
             for record in self._progress(records, len(tasks), label) if self._progress else records:
                 if (key := record_key(record.observation)) in waiting:
                     waiting.remove(key)
-                    yield record
+                    yield shared(record)
         self._journal.commit()
         self.lost |= waiting
 
