@@ -142,7 +142,7 @@ def test_a_repeat_is_judged_by_its_own_reference():
         for each in right.observation.paths
     )
     spoilt = judge(right.observation._replace(paths=paths), resolve("skylake"))
-    assert spoilt.first_reading("op1->op0").verdict == "differs"
+    assert spoilt.first_readings()["op1->op0"].verdict == "differs"
     repeated = result_of(measurement_of(spoilt.with_repeat(right, ["op1->op0"]), is_final=False))
     assert [check.verdict for check in repeated.checks if check.name == "op1->op0"] == ["inconclusive"]
 

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import NamedTuple
 
@@ -103,12 +102,13 @@ class Check(NamedTuple):
         return self.attempts == 1 and is_scattered(self.value, self.uncertainty)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Result:
     """An observation, and what one model says of it."""
 
     observation: Observation
     assessment: Assessment = Assessment()  # noqa: RUF009 (it is immutable)
+    _checks: Sequence[Check] | None = field(default=None, init=False, repr=False, compare=False)
 
     @property
     def sched_class(self) -> str:
@@ -121,15 +121,17 @@ class Result:
         names = self.assessment.port_names
         return {renamed(port, names): uops for port, uops in self.observation.port_uops.items()}
 
-    @cached_property
+    @property
     def checks(self) -> Sequence[Check]:
         """A value that did not settle has none."""
-        checks = _first_readings(self.observation, self.assessment)
-        if not (repeats := self.repeats):
-            return tuple(checks)
-        return tuple(
-            [_repeated(each, more) if (more := _repeats_of(each, repeats)) else each for each in checks]
-        )
+        if self._checks is None:
+            checks: Iterable[Check] = _first_readings(self.observation, self.assessment)
+            if repeats := self.repeats:
+                checks = [
+                    _repeated(each, more) if (more := _repeats_of(each, repeats)) else each for each in checks
+                ]
+            self._checks = tuple(checks)
+        return self._checks
 
     @property
     def repeats(self) -> Mapping[str, Sequence[Repeat]]:
@@ -141,22 +143,22 @@ class Result:
         }
         return {**repeats, **valued} if valued else repeats
 
-    def first_reading(self, path: str) -> Check | None:
-        """None if that value did not settle, or is too vague to judge."""
+    def first_readings(self) -> dict[str, Check]:
+        """By path, without the values that did not settle or are too vague to judge."""
         checks = _first_readings(self.observation, self.assessment)
-        return next((check for check in checks if check.key.path == path and not check.is_vague), None)
+        return {check.key.path: check for check in checks if not check.is_vague}
 
     def with_repeat(self, again: "Result", paths: Collection[str]) -> "Result":
         """With what another process read for the keys that have these paths."""
         seen, said = again.observation, self.assessment
         repeats, values = dict(self.observation.repeats), dict(said.port_repeats)
+        reread = again.first_readings()
         for check in [each for each in self.checks if each.key.path in paths]:
-            name, read = check.repeat_name, again.first_reading(check.key.path)
+            name, read = check.repeat_name, reread.get(check.key.path)
             reading = Repeat(seen.seed)
             if check.key.is_port:
-                values[name] = [
-                    *[each.value for each in self.repeats.get(name, ())],
-                    read and read.repeated_value,
+                values[name] = [each.value for each in self.repeats.get(name, ())] + [
+                    read and read.repeated_value
                 ]
                 if seen.ports and seen.status == "ok" and seen.ports.map == _map_of(self.observation):
                     ports = seen.ports._replace(map="")  # the first reading's serves
@@ -168,7 +170,8 @@ class Result:
                         reference_value=path.reference_value, short_chain=path.short_chain
                     )
             repeats[name] = [*repeats.get(name, ()), reading]
-        return Result(self.observation._replace(repeats=repeats), said._replace(port_repeats=values))
+        said = said._replace(port_repeats=values) if values else said
+        return Result(self.observation._replace(repeats=repeats), said)
 
     @property
     def final_assessment(self) -> Assessment:

@@ -55,7 +55,7 @@ def _port_repeats(seen: Observation, processor: Processor, keys: Names) -> dict[
             return repeat.value  # it failed, or is from a release that kept only the value
         ports = repeat.ports._replace(map=seen.ports.map)
         again = seen._replace(ports=ports, uncertainty=repeat.uncertainty, bound=repeat.bound, repeats={})
-        check = judge(again, processor).first_reading(renamed_path(name, keys))
+        check = judge(again, processor).first_readings().get(renamed_path(name, keys))
         return check and check.repeated_value
 
     ports = [name for name in seen.repeats if name.startswith(PORT)]

@@ -1,6 +1,7 @@
 """What the hardware did with one opcode or snippet in one mode. Nothing here depends on a model."""
 
 from collections.abc import Mapping, Sequence
+from sys import intern
 from typing import Literal, NamedTuple
 
 from pyexegesis.core.measurement import KINDS, Bound, Case, Mode, Path, PathKind, Relative, Source, Status
@@ -33,7 +34,7 @@ class ObservedPath(NamedTuple):
     @property
     def name(self) -> str:
         """A divider's slow case is the one that a model describes, so it has the plain name."""
-        return f"{self.source}->{self.destination}" + ("(fast)" if self.case == "fast" else "")
+        return intern(f"{self.source}->{self.destination}" + ("(fast)" if self.case == "fast" else ""))
 
 
 class Ports(NamedTuple):

@@ -1,5 +1,6 @@
 """The values of a model as JSON, with what many of them share stored once."""
 
+import marshal
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -79,8 +80,11 @@ class ValueReader:
     """`item` gives one value of a list that `blocks` wrote, and the same object when asked again."""
 
     def __init__(self, entries: Mapping[str, Any]) -> None:
-        block = cache(entries.__getitem__)
-        self.item = cache(lambda name, index: self.decode(block(f"{name}/{index // BLOCK}")[index % BLOCK]))
+        # As lists, the blocks of a whole model would take six times the memory.
+        block = cache(lambda name: list(map(marshal.dumps, entries[name])))
+        self.item = cache(
+            lambda name, index: self.decode(marshal.loads(block(f"{name}/{index // BLOCK}")[index % BLOCK]))
+        )
 
     def decode(self, encoded: Any) -> Any:
         if type(encoded) is not list:

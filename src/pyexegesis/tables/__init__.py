@@ -41,7 +41,7 @@ class InstructionSet:
         return f"<InstructionSet {self.arch}, LLVM {self.llvm_version}>"
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._rows
+        return name in self._rows
 
     @cached_property
     def opcode_names(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ new only when something moved: the model's value, or the measured value by a who
 holds the range in which a value has been seen, so only a value that wanders has a wide one.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.checks import Check, apart
 from pyexegesis.analysis.tolerance import RELATIVE, UNCERTAINTIES, is_within_bound
@@ -127,19 +127,18 @@ def _including(old: BaselineEntry, values: Sequence[float]) -> BaselineEntry:
 
 def baseline_updates(
     checks: Iterable[Check], standings: Mapping[Key, Standing], baseline: Baseline, accept_all: bool
-) -> dict[Key, BaselineEntry]:
+) -> Iterator[tuple[Key, BaselineEntry]]:
     """What is seen for the first time, what wanders, and what a model's edit changed without an alarm.
 
     The last makes a fixed error new again if it returns. A steady reading never replaces an entry or
     widens it, or a slow drift would go unseen.
     """
-    updates: dict[Key, BaselineEntry] = {}
     for check in checks:
         old = baseline.get(check.key)
         if not _is_clear(check):
             continue
         if old is None or (check.key.is_port_usage and old.model is None):
-            updates[check.key] = entry_of(check)
+            yield check.key, entry_of(check)
             continue
         entry = _including(old, check.readings) if _has_wandered(check, old) else old
         is_harmless = standings.get(check.key, _KNOWN).state not in ALARMS and not check.is_overruled
@@ -147,8 +146,7 @@ def baseline_updates(
         if accept_all or (is_edited and is_harmless):
             entry = renewed(check, entry)
         if entry is not old:
-            updates[check.key] = entry
-    return updates
+            yield check.key, entry
 
 
 def _has_wandered(check: Check, old: BaselineEntry) -> bool:

@@ -55,23 +55,49 @@ class Rounds:
 
     def measure_all(self) -> None:
         missing = {key: task for key, task in self._tasks.items() if key not in self._checked}
-        for record in self._measure(missing, self._seed, "measuring"):
-            self._keep(record)
+        for key, record in self._measure(missing, self._seed, "measuring"):
+            self._keep(key, record)
         # A burst of noise has usually passed by the end of a sweep.
         unsettled = {
             key: self._tasks[key] for key in missing if key in self._checked and self._is_unsettled(key)
         }
-        for record in self._measure(unsettled, self._seed, "settling"):
+        for key, record in self._measure(unsettled, self._seed, "settling"):
             if record.observation.status == "ok":
-                self._keep(record)
+                self._keep(key, record)
         records = list(self._checked.values())
         for record, widened in zip(records, with_both_speeds(records), strict=True):
             if widened is not record:
-                self._keep(widened)
+                self._keep(record_key(widened.observation), widened)
 
     def confirm(self, baseline: Baseline, fails_run: Callable[[Check], bool]) -> list[Noise]:
         """Returns the machines that are too noisy, on which no more time is spent."""
         noise = noisy_machines(self._checked.values())
+        keys, seed, in_doubt = self._first_doubts(noise, baseline, fails_run)
+        while True:
+            # Only the paths are kept, since a check would keep alive the result that a repeat replaces.
+            tasks, paths = {}, {}
+            for key in keys:
+                if doubts := list(filter(in_doubt, self._checked[key].checks)):
+                    tasks[key] = _narrowed(self._tasks[key], doubts, baseline)
+                    paths[key] = [check.key.path for check in doubts]
+            if not tasks:
+                break
+            for key, again in self._measure(tasks, seed, "confirming"):
+                self._checked[key] = self._checked[key].with_repeat(again, paths.pop(key))
+                self._journal.add_repeats(self._checked[key])
+            for key in self.lost.intersection(tasks):
+                self._checked[key] = _Unconfirmed(
+                    self._checked[key].observation, self._checked[key].assessment
+                )
+            keys = list(tasks)
+            seed += 1
+        noisy = {each.machine for each in noise}
+        return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
+
+    def _first_doubts(
+        self, noise: Sequence[Noise], baseline: Baseline, fails_run: Callable[[Check], bool]
+    ) -> tuple[list[RecordKey], int, Callable[[Check], bool]]:
+        """The records that may be repeated, the next seed, and the test of whether a value needs a repeat."""
         trusted = [each for each in without_noisy(self._checked.values(), noise) if each.checks]
         checks = checks_of(trusted)
         odd = odd_ones_out(checks, baseline)
@@ -86,23 +112,7 @@ class Rounds:
 
         # A resumed run goes on from the last seed that it used.
         seed = self._seed + max([check.attempts for check in checks], default=1)
-        keys = [record_key(each.observation) for each in trusted]
-        while doubts := {
-            key: found for key in keys if (found := list(filter(in_doubt, self._checked[key].checks)))
-        }:
-            tasks = {key: _narrowed(self._tasks[key], own, baseline) for key, own in doubts.items()}
-            for again in self._measure(tasks, seed, "confirming"):
-                key = record_key(again.observation)
-                self._checked[key] = self._checked[key].with_repeat(again, [c.key.path for c in doubts[key]])
-                self._journal.add_repeats(self._checked[key])
-            for key in self.lost.intersection(doubts):
-                self._checked[key] = _Unconfirmed(
-                    self._checked[key].observation, self._checked[key].assessment
-                )
-            keys = list(doubts)
-            seed += 1
-        noisy = {each.machine for each in noise}
-        return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
+        return [record_key(each.observation) for each in trusted], seed, in_doubt
 
     def _is_unsettled(self, key: RecordKey) -> bool:
         """Not an unsteady bound, which is slow to get and seldom refutes; nor a user's faulty snippet."""
@@ -111,25 +121,26 @@ class Rounds:
             return record.bound != "upper" or record.reason == SHARED_CORE
         return record.status == "failed" and record.opcode is not None
 
-    def _keep(self, record: Result) -> None:
-        self._checked[record_key(record.observation)] = record
+    def _keep(self, key: RecordKey, record: Result) -> None:
+        self._checked[key] = record
         self._journal.add(record)
 
-    def _measure(self, tasks: Mapping[RecordKey, Task], seed: int, label: str) -> Iterator[Result]:
+    def _measure(
+        self, tasks: Mapping[RecordKey, Task], seed: int, label: str
+    ) -> Iterator[tuple[RecordKey, Result]]:
         """Each task's record, at most once."""
         if not tasks:
             return
         work: dict[str, list[Task]] = {}
         for key, task in tasks.items():
             work.setdefault(key.cpu, []).append(task)
-        waiting, shared = set(tasks), Sharing()
+        waiting, shared = {key: key for key in tasks}, Sharing()
         with closing(self._measurer.measure(work, seed)) as records:
             for record in self._progress(records, len(tasks), label) if self._progress else records:
                 if (key := record_key(record.observation)) in waiting:
-                    waiting.remove(key)
-                    yield shared(record)
+                    yield waiting.pop(key), shared(record)
         self._journal.commit()
-        self.lost |= waiting
+        self.lost.update(waiting)
 
 
 def _narrowed(task: Task, checks: Sequence[Check], baseline: Baseline) -> Task:

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
@@ -145,8 +146,11 @@ class _RunInProgress:
         standings = {
             each.key: found for each in checks if (found := standing_of(each, baseline.get(each.key)))
         }
-        updates = with_excursions(baseline, checks, load_excursions(self._database, journal.run))
-        updates |= baseline_updates(checks, standings, {**baseline, **updates}, self._policy.update_baseline)
+        widened = with_excursions(baseline, checks, load_excursions(self._database, journal.run))
+        baseline = {**baseline, **widened} if widened else baseline
+        updates = chain(
+            widened.items(), baseline_updates(checks, standings, baseline, self._policy.update_baseline)
+        )
         records = [each.observation for each in checked]
         errors = [
             *(f"{each}; the baseline is unchanged. `pyexegesis doctor` has advice" for each in noise),

@@ -1,6 +1,5 @@
 """One object for each value that a sweep's results repeat, which halves the memory that they take."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +9,16 @@ import msgspec
 from pyexegesis.analysis.checks import Result
 from pyexegesis.core.observation import Observation, ObservedPath
 
-_MOST_REMEMBERED = 8192  # of a type; neighbours are the most alike, and the encodings take room too
+_MOST_REMEMBERED = 4096  # of a type; neighbours are the most alike, and the encodings take room too
 _encode = msgspec.msgpack.Encoder(enc_hook=dict).encode
 
 
-class _Floats(dict[float, float]):
-    def __missing__(self, value: float) -> float:
+class _Recent(dict[Any, Any]):
+    """Gives the first of the equal values that it has lately been asked for."""
+
+    def __missing__(self, value: object) -> object:
+        if len(self) > _MOST_REMEMBERED:
+            self.clear()
         return self.setdefault(value, value) if value else value  # 0.0 equals -0.0
 
 
@@ -26,7 +29,8 @@ class Sharing:
         # By type, and then by an encoding that tells 1 from 1.0 as equality does not.
         self._seen: dict[type, dict[bytes, Any]] = defaultdict(dict)
         self._by_type: dict[type, Callable[[Any], Any]] = defaultdict(lambda: self._container)
-        self._by_type |= {str: sys.intern, float: _Floats().__getitem__, int: int, bool: bool, bytes: bytes}
+        self._by_type |= {str: _Recent().__getitem__, float: _Recent().__getitem__}
+        self._by_type |= {int: int, bool: bool, bytes: bytes}
         self._by_type |= {type(None): {}.get, Observation: self._rebuilt, ObservedPath: self._rebuilt}
 
     def __call__(self, result: Result) -> Result:

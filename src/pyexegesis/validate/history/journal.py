@@ -143,7 +143,7 @@ class Journal:
     def finish(
         self,
         findings: Iterable[tuple[Check, Standing]],
-        baseline_updates: Mapping[Key, BaselineEntry],
+        baseline_updates: Iterable[tuple[Key, BaselineEntry]],
         counts: Mapping[str, Mapping[str, int]],
         errors: Sequence[str],
         exit_code: int,
@@ -159,7 +159,7 @@ class Journal:
             )
             connection.executemany(
                 "INSERT OR REPLACE INTO baselines VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
-                [(*key, *remembered, run) for key, remembered in baseline_updates.items()],
+                ((*key, *remembered, run) for key, remembered in baseline_updates),
             )
             connection.execute(
                 "UPDATE runs SET (owner, finished, exit_code, errors, counts) = (NULL,?,?,?,?) WHERE id=?",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from pyexegesis.analysis.checks import Result, checks_of
 from pyexegesis.core.changes import BaselineEntry, Standing
@@ -68,6 +69,7 @@ def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Baseline
     subjects = dict.fromkeys((key.cpu, key.subject) for key in keys)
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
     with database.reading("baselines") as connection:
+        connection.text_factory = cache(bytes.decode)  # a sweep's names, each made once
         entries = {
             Key._make(row[:4]): BaselineEntry._make(row[4:11])
             for subject in subjects
@@ -78,9 +80,9 @@ def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Baseline
     known = {
         key._replace(path=PORT): entry._replace(model=None)
         for key, entry in entries.items()
-        if key.is_port and entry.is_finding
+        if entry.is_finding and key.is_port and not key.is_port_usage
     }
-    return known | entries
+    return known | entries if known else entries
 
 
 def load_trend(database: Database, runs: Sequence[int], key: RecordKey) -> list[float | None]:
