@@ -49,7 +49,7 @@ class Contention:
             slots = sum([uops for units, uops in demands.items() if units <= self._integer])
             if (cycles := (slots + lost) / len(self._integer)) > busiest["integer"] * _CLEARLY:
                 busiest["integer"] = limits[INTEGER_PORTS] = cycles
-        for name, waits in self._waits(operations, links).items():
+        for name, waits in self._waits(operations, links, max(busiest.values())).items():
             if (
                 self._sizes[name]
                 and (cycles := math.hypot(busiest[name], waits / self._sizes[name]))
@@ -71,22 +71,24 @@ class Contention:
         cycles: float = (chain**self._exponent + busy**self._exponent) ** (1 / self._exponent)
         return cycles if cycles > max(chain, busy) * _CLEARLY else chain
 
-    def _waits(self, operations: Sequence[Operation], links: Sequence[Dependency]) -> dict[str, float]:
-        """By scheduler, the cycles that the uops of an iteration spend in it, if all start as they can."""
-        starts: dict[int, float] = {}
-        for producer, consumer, _, cycles, iterations, _ in links:
-            if not iterations and (start := starts.get(producer, 0) + cycles) > starts.get(consumer, 0):
-                starts[consumer] = start
+    def _waits(self, operations: Sequence[Operation], links: Sequence[Dependency], cycles: float) -> dict[str, float]:
+        """By scheduler, the cycles that uops spend in it, if they arrive evenly over an iteration's `cycles`."""
+        pace = cycles / sum([len(each.parts) for each in operations])
+        delays: dict[int, float] = {}
+        for producer, consumer, _, latency, iterations, _ in links:
+            if not iterations:
+                delay = delays.get(producer, 0) + latency - (consumer - producer) * pace
+                if delay > delays.get(consumer, 0):
+                    delays[consumer] = delay
         waits: dict[str, float] = {}
         number = 0
-        for operation in operations if starts else ():
-            part = operation.parts[0]
-            start = starts.get(number, 0)
+        for operation in operations if delays else ():
+            part, delay = operation.parts[0], delays.get(number, 0)
             number += len(operation.parts)
             for units in operation.demands:
                 name = self._scheduler(units)
                 loading = part.cycles - part.loaded if part.loaded is not None and name != "load" else 0
-                waits[name] = waits.get(name, 0) + start + loading
+                waits[name] = waits.get(name, 0) + delay + loading
         return waits
 
     def _strays(self, operations: Sequence[Operation]) -> float:

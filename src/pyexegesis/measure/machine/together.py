@@ -150,7 +150,7 @@ def scheduler(core: CoreExperiment, code: Fragment) -> Reading:
         cycles = median(core.sampler.cycles(snippet, BODY + run * count).value for run in range(_RUNS))
         on_ports = alone * (count + _lost_in_chain(core, start, count))
         if cycles > on_ports * _CLEARLY_SLOWER:
-            size = latency * count * (count - 1) / 2 / math.sqrt(cycles**2 - on_ports**2)
+            size = (latency - on_ports / count) * count * (count - 1) / 2 / math.sqrt(cycles**2 - on_ports**2)
             note = "chains never fill a scheduler evenly"
             return Reading(round(size), _SIZE_UNCERTAINTY * size, "lower", note, snippet.lines[:2])
     raise Unsupported(f"chains of {_WAITING[-1]} overlap as far as the ports allow")
