@@ -15,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from sweeps import PYEXEGESIS, cost, run_pinned
@@ -27,7 +28,6 @@ from pyexegesis.code.listing import Disassembler
 from pyexegesis.model.processor import resolve
 
 TUNED = ("embree", "openblas-dgemm", "sqlite")
-TUNED_KERNELS = ("kernels", "more")
 MEAN_ERROR, WITHIN_TEN, FIT_SECONDS, FIT_MEGABYTES = 0.05, 0.88, 180, 1000
 KERNELS = Path(__file__).parent / "kernels"
 TITLES = ["code", "count", "predictor", "mean error", "median", "within 10%"]
@@ -109,20 +109,26 @@ def compiled(folder, compilers, *flags):
             for level in ("-O2", "-O3"):
                 target = folder / f"{source.stem}.{Path(compiler).name}{level}.o"
                 subprocess.run([compiler, level, *flags, "-c", source, "-o", target], check=True)
-                yield source.stem, target
+                yield target
 
 
 def host_loops(options, model, folder):
     """Those whose every trip runs the same instructions, each once."""
-    files = [(stem in TUNED_KERNELS, path) for stem, path in compiled(folder, options.compilers)]
-    groups = {}
-    for is_tuned, path in [*files, *[(None, path) for path in options.code]]:
-        label = {True: "loops, tuned on", False: "loops, held out", None: f"loops of {path.name}"}[is_tuned]
+    files = [("loops, tuned on", path) for path in compiled(folder, options.compilers)]
+    files += [(f"loops, held out: {group[0].name}", path) for group in options.code for path in group]
+    groups, left_out = {}, Counter()
+    for label, path in files:
         records, measured = groups.setdefault(label, ({}, {}))
         predicted = by_name(predict(code=path, model=model, warn=quietly))
         for record in measure(code=path, core=options.core, warn=quietly):
-            if record.status == "ok" and record.details.get("loop", {}).get("is_steady"):
+            if record.status != "ok" or not record.details.get("loop", {}).get("is_steady"):
+                left_out[
+                    label, "take several paths" if record.status == "ok" else f"are {record.status}"
+                ] += 1
+            else:
                 measured[record.asm], records[record.asm] = record.value, predicted[record.name]
+    for (label, why), count in sorted(left_out.items()):
+        print(f"{label}: {count} {why}")
     cpu = resolve().name
     return [
         each for label in sorted(groups) for each in compared(options, label, cpu, *groups[label], folder)
@@ -160,7 +166,7 @@ def simulated(options, name, held_out, folder):
         objects = compiled(
             folder, options.compilers[-1:], f"--target={core.arch}-linux-gnu", "-ffreestanding"
         )
-        blocks = blocks_in([path for _, path in objects], core.arch)
+        blocks = blocks_in(objects, core.arch)
     processor, disassemble, opcodes = resolve(core.cpu), Disassembler(core.arch).lines, {}
     for block in blocks:
         own = [line.instruction and line.instruction.opcode for line in disassemble(bytes.fromhex(block))]
@@ -194,7 +200,7 @@ def main(folder):
     parser.add_argument("--blocks", type=Path, required=True, help="a CSV of hex and program")
     parser.add_argument("--tuned", nargs="*", default=TUNED, help="its programs that were used in tuning")
     parser.add_argument("--model", type=Path, help="this host's; without it, `model fit` is run and timed")
-    parser.add_argument("--code", type=Path, nargs="*", default=[], help="more files with loops")
+    parser.add_argument("--code", type=Path, nargs="+", action="append", default=[], help="held-out loops")
     parser.add_argument(
         "--compilers", nargs="+", default=["gcc", "clang-22"], help="the last must be a clang"
     )

@@ -124,7 +124,7 @@ FACTS = [
     ("1: cmp %rax, %rbx; jne 1b", {"taken_branches_per_cycle": 0.5}, 2),
     ("popcnt %rbx, %rax; xor %eax, %eax", {"multiply_slots": 9}, 2.25),
     ("cmp %rax, %rbx; mov %rbx, %rcx; add %rdx, %rcx; add %rcx, %rsi", {"dependent_slots": DEPENDENT}, 2.75),
-    ("mov (%rdi), %rax" + "; mov (%rax), %rax" * 3, {"load_scheduler": 3}, 10.2),
+    ("mov (%rdi), %rax" + "; mov (%rax), %rax" * 3, {"load_scheduler": 3}, 9.22),
 ]
 
 

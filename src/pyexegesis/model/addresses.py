@@ -195,12 +195,19 @@ def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
     return best
 
 
-def _splits(*sides: Sequence[_Access]) -> list[Split]:
+def _splits(loads: Sequence[_Access], stores: Sequence[_Access]) -> list[Split]:
+    # An access that must be aligned tells where its registers point.
+    shifts = {
+        tuple(each.operands.terms): each.address % each.operands.size
+        for each in (*loads, *stores)
+        if each.operands.is_aligned
+    }
     splits = []
-    for is_store, side in enumerate(sides):
+    for is_store, side in enumerate((loads, stores)):
         for position, address, step, operands in side:
             if not (operands.is_relative or operands.is_aligned):
-                places = range(address % (unit := gcd(step, LINE)), LINE, unit)
+                unit = gcd(step, LINE)
+                places = range((address - shifts.get(tuple(operands.terms), 0)) % unit, LINE, unit)
                 if crossing := sum([place + operands.size > LINE for place in places]):
                     splits.append(Split(position, crossing / len(places), bool(is_store)))
     return splits

@@ -20,9 +20,18 @@ Latencies = Mapping[str, Mapping[str, float]]
 def borrowed_timing(model: Model, opcode: Opcode, isa: InstructionSet) -> Timing:
     prediction = class_of(model, opcode, isa)
     paths = grouped(borrowed_latencies(model, opcode, isa))
-    busiest = max(prediction.resources, key=prediction.resources.__getitem__, default=None)
-    holds = {busiest: prediction.rthroughput} if busiest else {}
+    holds = {borrowed_holder(model, prediction): prediction.rthroughput} if prediction.resources else {}
     return Timing(paths, prediction.uops, {}, holds, prediction.rthroughput, borrowed=MODES)
+
+
+def borrowed_holder(model: Model, prediction: Prediction) -> str:
+    """Opcodes whose ports are unknown compete if LLVM gives them the same busiest resource."""
+    cycles = prediction.resources
+
+    def load(name: str) -> float:
+        return cycles[name] / model.copies_of(name)
+
+    return f"unmeasured ports, LLVM's {max(cycles, key=load)}" if cycles else "unmeasured ports"
 
 
 def class_of(model: Model, opcode: Opcode, isa: InstructionSet) -> Prediction:

@@ -71,8 +71,10 @@ class Contention:
         cycles: float = (chain**self._exponent + busy**self._exponent) ** (1 / self._exponent)
         return cycles if cycles > max(chain, busy) * _CLEARLY else chain
 
-    def _waits(self, operations: Sequence[Operation], links: Sequence[Dependency], cycles: float) -> dict[str, float]:
-        """By scheduler, the cycles that uops spend in it, if they arrive evenly over an iteration's `cycles`."""
+    def _waits(
+        self, operations: Sequence[Operation], links: Sequence[Dependency], cycles: float
+    ) -> dict[str, float]:
+        """By scheduler, the cycles that uops spend in it, if they arrive evenly over `cycles`."""
         pace = cycles / sum([len(each.parts) for each in operations])
         delays: dict[int, float] = {}
         for producer, consumer, _, latency, iterations, _ in links:

@@ -58,6 +58,8 @@ def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> 
     if "dispatch_width" not in facts.get("parameter", {}):
         warn("the core's widths were not measured, so they are LLVM's; add the results of `machine`")
     facts = {**facts, ROLES: _roles(timings, processor)}
+    if not any(timing.ports for timing in timings.values()):
+        warn("no ports were measured, so instructions compete as LLVM's resources say; add `--mode uops`")
     resources = port_resources(timings.values())
     writer = ClassWriter(isa, facts, resources)
     rules = {name: rule for name in isa.opcode_names if (rule := base.rule(name))}
