@@ -31,6 +31,7 @@ from pyexegesis.measure.workers import WorkerProcess
 from pyexegesis.model.processor import host_id, is_unmodelled_core, resolve
 from pyexegesis.validate.history.runs import MachineInfo
 from pyexegesis.validate.measurer import this_machine
+from pyexegesis.validate.sharing import Sharing
 
 PACKAGE = Path(__file__).parents[1]
 # Code and bundled tables. Bytecode and an editor's backups differ between installs of one commit.
@@ -177,4 +178,5 @@ def measure(run_id: str, round_id: str, tasks: Sequence[Task], seed: int) -> lis
         _measuring.clear()
         _measuring[round_id] = _measuring_stack.enter_context(executor.workers(seed))
     records = read_tasks(tasks, _measuring[round_id])
-    return [judge(each._replace(machine=name), executor.processor) for each in records]
+    shared = Sharing()  # a pickle keeps what is shared, so the client has less to make
+    return [shared(judge(each._replace(machine=name), executor.processor)) for each in records]

@@ -14,6 +14,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor, host_id
 from pyexegesis.validate.history.runs import MachineInfo
+from pyexegesis.validate.sharing import Sharing
 
 Work = Mapping[str, Sequence[Task]]
 """Tasks by target ID."""
@@ -60,7 +61,7 @@ class LocalMeasurer(Measurer):
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
         with closing(self._executor.run(work.get(processor.id, ()), seed)) as records:
-            yield from (judge(record, processor) for record in records)
+            yield from map(Sharing(), (judge(record, processor) for record in records))
 
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> MachineInfo:

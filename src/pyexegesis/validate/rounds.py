@@ -14,7 +14,6 @@ from pyexegesis.validate.baseline import Baseline, what_moved
 from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out, without_noisy
 from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.measurer import Measurer
-from pyexegesis.validate.sharing import Sharing
 from pyexegesis.validate.two_speeds import with_both_speeds
 
 Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
@@ -134,11 +133,11 @@ class Rounds:
         work: dict[str, list[Task]] = {}
         for key, task in tasks.items():
             work.setdefault(key.cpu, []).append(task)
-        waiting, shared = {key: key for key in tasks}, Sharing()
+        waiting = {key: key for key in tasks}
         with closing(self._measurer.measure(work, seed)) as records:
             for record in self._progress(records, len(tasks), label) if self._progress else records:
                 if (key := record_key(record.observation)) in waiting:
-                    yield waiting.pop(key), shared(record)
+                    yield waiting.pop(key), record
         self._journal.commit()
         self.lost.update(waiting)
 

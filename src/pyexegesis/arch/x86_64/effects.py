@@ -1,7 +1,7 @@
 """What an x86 instruction reads and writes."""
 
 import re
-from functools import cache
+from functools import lru_cache
 
 from pyexegesis.arch.effects import Effects, Place, declared_effects
 from pyexegesis.isa import Opcode
@@ -32,7 +32,7 @@ _FALSE_DEPENDENCIES = {
 }
 
 
-@cache
+@lru_cache(maxsize=4096)  # more than a library uses; a sweep passes each opcode once
 def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
     name = opcode.name
     reads, writes, loads, stores, *_ = declared_effects(opcode)
