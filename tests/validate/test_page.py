@@ -68,6 +68,7 @@ def test_the_page_opens_on_causes_and_its_values_can_be_searched_and_clicked(thi
     seen = in_browser(third_night, tmp_path, script)
     assert seen["heading"] == "3 causes"
     assert re.match(r"WriteALUX86ScheduleZnver3.td:\d+Editlatency 1 -> 2", seen["cause"])
+    assert re.search(r"model patch /\S+/history.db:3 --cause WriteALU --llvm", seen["cause"])
     assert (seen["first"], seen["verdicts"]) == (
         ["IMUL64rr", "POPCNT64rr"],
         ["differs, new", "differs, worse"],

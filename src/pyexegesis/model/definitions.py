@@ -17,6 +17,7 @@ Kind = Literal["write", "override", "read", "resource", "instruction", "machine"
 - machine: a value of the core as a whole, or a list of idioms.
 - class: a scheduling class, where the source is not known.
 """
+TUNING = "TuneFeatures"  # the definition of what a compiler knows of a CPU beside its model
 _FIGURE = re.compile(r"(latency|uops|advance|cycles)(?: \d+ to)? (-?\d+)")
 _MAPPINGS = ("SchedRW", "InstRW", "ItinRW")
 _LISTS = ("InstRW", "ItinRW", "SchedVar")

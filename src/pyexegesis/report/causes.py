@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pyexegesis.analysis.code_error import relative_error, timed_code
 from pyexegesis.analysis.tolerance import RELATIVE
+from pyexegesis.model.definitions import TUNING
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
@@ -44,9 +45,23 @@ def error_note(causes: Sequence["Cause"]) -> str:
 
 
 def cause_command(cause: "Cause", results: Results) -> str:
-    """That which writes its edit as TableGen. Empty if it has none."""
-    if not cause.edit or cause.definition.kind == "machine":
+    """That which writes a checked patch for it. Empty if a patch of a model cannot help."""
+    review, (kind, name, location) = results.review, cause.definition
+    if not location or (kind == "machine" and not cause.removes) or name == TUNING:
         return ""
-    model = ["--model", results.options["model"]] if results.options.get("model") else []
-    choice = "--cause", cause.definition.location or cause.name
-    return shlex.join(["pyexegesis", "report", *results.sources, *model, "--tablegen", *choice])
+    # A name lasts while a tree's lines move.
+    is_unique = sum(each.cpu == cause.cpu and each.definition.name == name for each in review.causes) == 1
+    options = ["--cause", name if is_unique else location, *(["--cpu", cause.cpu] * (len(review.counts) > 1))]
+    return shlex.join(
+        [
+            "pyexegesis",
+            "model",
+            "patch",
+            *results.sources,
+            *options,
+            "--llvm",
+            "llvm-project",
+            "-o",
+            "fix.patch",
+        ]
+    )

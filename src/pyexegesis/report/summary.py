@@ -180,7 +180,7 @@ def conclusion(review: Review) -> str:
     alarms = sum(states[state] for state in ALARMS)
     sentences = []
     if failing > alarms:
-        advice = "`report --tablegen` suggests changes, and --write-accepted accepts"
+        advice = "`model patch` writes a fix, and --write-accepted accepts"
         sentences.append(f"{_counted(failing, 'finding')} not accepted. {advice}.")
     elif alarms:
         advice = (

@@ -7,7 +7,7 @@ from pyexegesis.analysis.causes.words import some_of
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.verdicts.machine import parameter_of
 from pyexegesis.arch import load_arch
-from pyexegesis.model.definitions import Definition
+from pyexegesis.model.definitions import TUNING, Definition
 from pyexegesis.model.edits import Edit
 from pyexegesis.model.model import Model
 from pyexegesis.model.processor import Processor
@@ -64,7 +64,7 @@ def definition_of_fact(check: Check, model: Model, processor: Processor, cpu_pla
 
 def tuning_definition(cpu_place: str) -> Definition:
     """Fusion and false dependencies are no part of a scheduling model."""
-    return Definition("machine", "TuneFeatures", cpu_place)
+    return Definition("machine", TUNING, cpu_place)
 
 
 def is_expressible(check: Check, processor: Processor) -> bool:

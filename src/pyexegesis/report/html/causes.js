@@ -31,7 +31,7 @@ function showCause(cause) {
     definitions(facts),
     button("List its findings", list),
     ...titled([
-      [data.commandTitle, cause.command && copyable(cause.command, "command")],
+      ["A checked patch, for your llvm-project", cause.command && copyable(cause.command, "command")],
       [`${counted(cause.overrides.length, "opcode")} to override`, cause.overrides.length && copyable(cause.overrides.join(", "), "command")],
     ]));
 }

@@ -71,7 +71,6 @@ def page_data(results: Results) -> dict[str, Any]:
     return {
         "strings": list(strings),
         "causes": [_cause(cause, results) for cause in review.causes],
-        "commandTitle": "TableGen for it",
         "subjects": subjects,
         "records": records,
         "rows": rows,
