@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import repeat
 from typing import NamedTuple
 
@@ -219,6 +220,12 @@ def apart(low: float, high: float, uncertainty: float) -> bool:
     return high > low and verdict_of(low, high, uncertainty) == "differs"
 
 
+@lru_cache(maxsize=4096, typed=True)
+def _alone(reading: float) -> tuple[float]:
+    """Shared, since a sweep has the same few many times."""
+    return (reading,)
+
+
 def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
     if seen.status != "ok" and not (seen.status == "unstable" and seen.paths):
         return
@@ -232,19 +239,26 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
                 name = path.name
                 if (other := named.get(name)) and other.path and not main_path((other.path, path)):
                     continue
-                values = path.value, path.uncertainty or 0.0, path.bound, model, verdict, (path.value,)
+                values = path.value, path.uncertainty or 0.0, path.bound, model, verdict, _alone(path.value)
                 offset = None if compared is None else path.value - compared
                 named[name] = Check(Key(cpu, subject, mode, name), *values, 1, seen, said, name, path, offset)
         yield from named.values()
         return
     uncertainty, bound = seen.uncertainty or 0.0, seen.bound or "exact"
     if seen.value is not None:
-        values = seen.value, uncertainty, bound, said.model, (said.uop_count or said).verdict, (seen.value,)
+        values = (
+            seen.value,
+            uncertainty,
+            bound,
+            said.model,
+            (said.uop_count or said).verdict,
+            _alone(seen.value),
+        )
         yield Check(Key(cpu, subject, mode), *values, 1, seen, said, "")
     if said.resources:
         resource = max(said.resources, key=lambda name: _gravity(said.resources[name]))
         value, model, verdict = said.resources[resource]
-        values = value, 0.0, "exact", model, verdict, (value,)
+        values = value, 0.0, "exact", model, verdict, _alone(value)
         yield Check(Key(cpu, subject, mode, PORT), *values, 1, seen, said, PORT + resource)
     elif seen.ports and not seen.are_ports_sets:
         bound = _port_bound(seen)

@@ -38,12 +38,17 @@ def analyze(
     clustering: Algorithm = "dbscan",
     epsilon: float = CLUSTER_EPSILON,
     min_points: int = CLUSTER_MIN_POINTS,
+    add_asm: bool = True,
     warn: Warn = warnings.warn,
 ) -> list[Analyzed]:
-    """Every usable record, in the files' order. No cluster spans two CPUs or two modes."""
+    """Every usable record, in the files' order. No cluster spans two CPUs or two modes.
+
+    llvm-exegesis's records have no `asm`. It is printed from their instructions, unless `add_asm` is off.
+    """
     model = model_file(model, warn)
     options = Clustering(clustering, epsilon, min_points)
-    results = rejudge([result for path in paths for result in read_file(path, warn)], warn, cpu, arch, model)
+    saved = [result for path in paths for result in read_file(path, warn, add_asm=add_asm)]
+    results = rejudge(saved, warn, cpu, arch, model)
     groups = defaultdict(list)
     for index, result in enumerate(results):
         groups[result.observation.cpu, result.observation.host, result.observation.mode].append(index)

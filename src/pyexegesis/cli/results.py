@@ -65,7 +65,7 @@ def analyze_command(files: tuple[str, ...], output_format: str, output: str | No
     """
     from pyexegesis.api.analyze import analyze
 
-    results = analyze(files, warn=warn, **options)
+    results = analyze(files, add_asm=output_format != "table", warn=warn, **options)
     write_records((result.as_record() for result in results), output_format, output, _analysis_table)
     verdicts = Counter(result.measurement.verdict or "not judged" for result in results)
     tally = ", ".join(f"{verdict} {count}" for verdict, count in verdicts.most_common())

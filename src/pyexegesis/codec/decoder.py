@@ -40,6 +40,7 @@ class InstructionDecoder:
     def __init__(self, arch: ArchName, store: Store) -> None:
         self._arch, self._store, self._framing = arch, store, store.framing
         self._candidates = Memo(self._select)
+        self._buckets = Memo(self._bucket)
         self._readers = Memo(self._reader)
 
     def decode(self, data: Window, offset: int = 0) -> Decoded | None:
@@ -74,9 +75,17 @@ class InstructionDecoder:
     def _select(self, selector: int) -> list[_Pattern]:
         framing = self._framing
         return [
-            _Pattern(mask & framing.head_mask, bits & framing.head_mask, mask, bits, name)
-            for name, mask, bits in self._store.patterns.get(bucket_key(selector & framing.bucket_mask), ())
-            if not (selector ^ bits) & mask & framing.selector_mask
+            each
+            for mask, bits, each in self._buckets[selector & framing.bucket_mask]
+            if selector & mask == bits
+        ]
+
+    def _bucket(self, key: int) -> list[tuple[int, int, _Pattern]]:
+        """Its patterns, each after the mask and the bits that a selector must have."""
+        head, selects = self._framing.head_mask, self._framing.selector_mask
+        return [
+            (mask & selects, bits & mask & selects, _Pattern(mask & head, bits & head, mask, bits, name))
+            for name, mask, bits in self._store.patterns.get(bucket_key(key), ())
         ]
 
     def _reader(self, name: str) -> _OperandReader:

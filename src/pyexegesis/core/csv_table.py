@@ -11,7 +11,7 @@ _DELIMITERS = ",;\t|"
 # Excel's way to name the delimiter. Saved again, the line is quoted or padded like any other row.
 _SEPARATOR_LINE = re.compile(r'\A(\s*)"?sep=([^\w\n])[", ;\t]*$', re.I | re.M)
 # A spreadsheet runs the first kind as a formula, and space round a cell is dropped when it is read.
-_NEEDS_APOSTROPHE = re.compile(r"'*[-=+@\s]|.*\s\Z", re.DOTALL)
+_NEEDS_APOSTROPHE = re.compile(r"'*[-=+@\s]|.*+(?<=\s)", re.DOTALL)
 
 
 def escaped(text: str) -> str:

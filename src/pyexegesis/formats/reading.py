@@ -25,8 +25,11 @@ class EmptyFile(InputError):
     """There is nothing in it but comments."""
 
 
-def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Result]:
-    """The usable records of a JSON, JSON lines, CSV or llvm-exegesis file. The others get a warning."""
+def read_file(path: StrPath, warn: Warn, keep_code: bool = False, add_asm: bool = True) -> list[Result]:
+    """The usable records of a JSON, JSON lines, CSV or llvm-exegesis file. The others get a warning.
+
+    `add_asm` prints the instructions of those that come with neither `asm` nor their code.
+    """
     results = []
     problems = []
     holds_records = False
@@ -36,7 +39,8 @@ def read_file(path: StrPath, warn: Warn, keep_code: bool = False) -> list[Result
             continue
         holds_records = True
         try:
-            results.append(result_of(checked(entry) if keep_code else _with_text(checked(entry))))
+            record = checked(entry)
+            results.append(result_of(_with_text(record) if add_asm and not keep_code else record))
         except (ValueError, InputError) as error:
             problems.append((line, str(error)))
     if problems and not holds_records:

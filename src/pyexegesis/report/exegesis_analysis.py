@@ -90,7 +90,8 @@ def write_clusters(results: Sequence[Result], found: Clusters, listing: Listing,
 def _cell(value: object) -> str:
     """The csv module takes a second over a sweep's listings."""
     text = str(csv_cell(value or ""))
-    return '"' + text.replace('"', '""') + '"' if any(sign in text for sign in ',"\r\n') else text
+    is_quoted = "," in text or '"' in text or "\r" in text or "\n" in text
+    return '"{}"'.format(text.replace('"', '""')) if is_quoted else text
 
 
 def write_inconsistencies(

@@ -41,7 +41,7 @@ class InstructionSet:
         return f"<InstructionSet {self.arch}, LLVM {self.llvm_version}>"
 
     def __contains__(self, name: object) -> bool:
-        return name in self._rows
+        return isinstance(name, str) and name in self._rows
 
     @cached_property
     def opcode_names(self) -> tuple[str, ...]:
@@ -52,11 +52,14 @@ class InstructionSet:
         """Raises KeyError for an unknown name."""
         opcode = self._opcodes.get(name)
         if opcode is None:
-            mnemonic, operands, *choices = self._rows[name]
+            if (row := self._rows[name]) is None:
+                return self._opcodes[name]  # another thread has just made it
+            mnemonic, operands, *choices = row
             operands = tuple(map(self._operands.__getitem__, operands))
             fields: Any = map(getitem, self._field_values, choices)
             made = Opcode(name, mnemonic, operands, *fields)
             opcode = self._opcodes.setdefault(name, made)  # threads must agree: opcodes compare by identity
+            self._rows.release(name)
         return opcode
 
     @cached_property

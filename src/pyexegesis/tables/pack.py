@@ -5,12 +5,10 @@ entry are zlib streams of JSON, and zlib's checksums catch a damaged file.
 """
 
 import json
-import marshal
 import os
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from sys import intern
 from typing import Any
 
 from pyexegesis.core.files import MIB, StrPath, read_bytes
@@ -117,20 +115,19 @@ class Rows(Mapping[str, Any]):
     def __init__(self, entries: Mapping[str, Any], name: str) -> None:
         self._entries, self._name = entries, name
         self._first_keys: list[str] = entries[name]
-        self._blocks: dict[int, dict[str, bytes]] = {-1: {}}
+        self._blocks: dict[int, dict[str, Any]] = {-1: {}}
 
-    def _block(self, number: int) -> dict[str, bytes]:
+    def _block(self, number: int) -> dict[str, Any]:
         if number not in self._blocks:
-            # As lists, the rows of a whole table would take four times the memory.
-            rows = self._entries[f"{self._name}/{number}"]
-            self._blocks[number] = {intern(key): marshal.dumps(row) for key, row in rows.items()}
+            self._blocks[number] = self._entries[f"{self._name}/{number}"]
         return self._blocks[number]
 
     def __getitem__(self, key: str) -> Any:
-        return marshal.loads(self._block(bisect_right(self._first_keys, key) - 1)[key])
+        return self._block(bisect_right(self._first_keys, key) - 1)[key]
 
-    def __contains__(self, key: object) -> bool:
-        return isinstance(key, str) and key in self._block(bisect_right(self._first_keys, key) - 1)
+    def release(self, key: str) -> None:
+        """For a row that the caller has made something of, and keeps. It is None from now on."""
+        self._block(bisect_right(self._first_keys, key) - 1)[key] = None
 
     def __iter__(self) -> Iterator[str]:
         for number in range(len(self._first_keys)):
