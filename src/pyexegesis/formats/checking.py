@@ -125,6 +125,7 @@ def _opcode(name: str, isa: InstructionSet) -> Opcode:
         raise ValueError(f"LLVM {isa.llvm_version} has no {isa.arch} opcode {name[:80]!r}") from None
 
 
+@lru_cache(maxsize=64)  # a record's paths repeat one instruction
 def _spelled(text: str, isa: InstructionSet) -> str:
     name, *rest = text.split(None, 1) or [""]
     opcode = _opcode(name, isa)

@@ -25,6 +25,7 @@ _Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are writt
 PortUsage = dict[Annotated[str, msgspec.Meta(pattern=f"^{SET_NAME}$")], Annotated[int, _IN_RANGE] | Amount]
 _V = TypeVar("_V")
 _Record = TypeVar("_Record", Measurement, Observation)
+_new = tuple.__new__  # as `_make`, in a third of the time
 _EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
 
 
@@ -96,7 +97,7 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
         # A Path is an ObservedPath with half of an Expected after its fourth field, and half at its end.
         expected = said.paths or [Expected()] * len(seen.paths)
         pairs = zip(seen.paths, expected, strict=True)
-        paths = tuple([Path._make(p[:4] + e[:2] + p[4:] + e[2:]) for p, e in pairs])
+        paths = tuple([_new(Path, p[:4] + e[:2] + p[4:] + e[2:]) for p, e in pairs])
     return _converted(
         seen,
         Measurement,
@@ -115,7 +116,7 @@ def measurement_of(result: Result, is_final: bool = True) -> Measurement:
 def _converted(source: Observation | Measurement, target: type[_Record], **given: object) -> _Record:
     """A `target` with the given fields, and the others from the fields of `source` that have their names."""
     types: tuple[type, type] = type(source), target
-    return target._make(_picker(types, *given)((*given.values(), *source)))
+    return _new(target, _picker(types, *given)((*given.values(), *source)))
 
 
 @cache
@@ -263,7 +264,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         bound="exact" if is_concluded else record.bound,
         notes=tuple(notes),
         code=None if details.code is None else bytes.fromhex(details.code),
-        paths=None if paths is None else tuple([ObservedPath._make(p[:4] + p[6:-2]) for p in paths]),
+        paths=None if paths is None else tuple([_new(ObservedPath, p[:4] + p[6:-2]) for p in paths]),
         cases=details.cases or _EMPTY,
         uop_kind=details.uop_kind,
         uop_methods=details.uop_methods,
@@ -286,7 +287,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         details.sched_class,
         details.bottleneck,
         bound="upper" if is_concluded else None,
-        paths=tuple([Expected._make(p[4:6] + p[-2:]) for p in paths]) if paths else (),
+        paths=tuple([_new(Expected, p[4:6] + p[-2:]) for p in paths]) if paths else (),
         uop_count=Expected(record.model, details.count_verdict)
         if "count_verdict" in record.details
         else None,

@@ -38,18 +38,22 @@ def _schema(values: Any, types: Mapping[str, Any], defaults: Mapping[str, Any], 
     return msgspec.defstruct(values.__name__, fields, kw_only=True, gc=False, **options)
 
 
+# What `validate` and `analyze` add to a record. Any other key may be one of ours in capitals.
+_IGNORED = ("sched_class", "findings", "cluster", "unstable_cluster")
 _Path = _schema(Path, {"value": Amount | None}, {}, rename={"source": "from", "destination": "to"})
 _Record = _schema(
     Measurement,
     {"value": Amount | None, "uncertainty": Amount | None, "ports": Mapping[str, Amount] | None}
     | {"port_usage": PortUsage | None}
-    | {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int},  # type: ignore[valid-type]
+    | {"paths": tuple[_Path, ...] | None, "arch": str, "format_version": int}  # type: ignore[valid-type]
+    | dict.fromkeys(_IGNORED, msgspec.Raw),
     # A record typed by hand needs only a mode, a CPU, an opcode and a value.
-    {"opcode": None, "host": None, "status": "ok", "arch": "", "format_version": FORMAT_VERSION},
+    {"opcode": None, "host": None, "status": "ok", "arch": "", "format_version": FORMAT_VERSION}
+    | dict.fromkeys(_IGNORED),
     forbid_unknown_fields=True,
 )
-_KEYS = frozenset(_Record.__struct_fields__)
-_PATHS = Measurement._fields.index("paths")
+_KEYS = frozenset(_Record.__struct_fields__).difference(_IGNORED)
+_FIELD_COUNT = len(Measurement._fields)
 _LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
 _NESTED = frozenset(
     {"paths", "ports", "port_usage", "asm", "helpers", "initial_values", "validation"}
@@ -87,18 +91,18 @@ def _check_version(version: int) -> None:
 
 
 def _measurement(record: Any) -> Measurement:
-    *values, version = astuple(record)
-    _check_version(version)
+    _check_version(record.format_version)
     if record.paths is not None:
-        values[_PATHS] = tuple([Path._make(astuple(path)) for path in record.paths])
-    return Measurement._make(values)
+        record.paths = tuple([tuple.__new__(Path, astuple(path)) for path in record.paths])
+    return tuple.__new__(Measurement, astuple(record)[:_FIELD_COUNT])
 
 
 def _from_json(text: str | msgspec.Raw) -> Measurement | Damaged:
     try:
-        with suppress(msgspec.ValidationError):
+        try:
             return _measurement(_decode_as_written(text))
-        return measurement_from_record(msgspec.json.decode(text))
+        except msgspec.ValidationError:
+            return measurement_from_record(msgspec.json.decode(text))
     except (ValueError, RecursionError) as error:
         return Damaged(str(error))
 

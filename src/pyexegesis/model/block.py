@@ -1,7 +1,8 @@
 """The cycles of straight-line code that runs once, on an idle processor."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pyexegesis.isa import Instruction
@@ -18,23 +19,33 @@ class Block(NamedTuple):
 
 def run_once(model: Model, instructions: Iterable[Instruction], isa: InstructionSet) -> Block:
     """Issue slots and units are taken in order. On an in-order core, a wait delays all that follows."""
+    return _run_once(model, tuple(instructions), isa)
+
+
+@lru_cache(maxsize=4096)  # compilers repeat their short blocks
+def _run_once(model: Model, instructions: tuple[Instruction, ...], isa: InstructionSet) -> Block:
     width, is_in_order = model.issue_width, model.machine.uop_buffer_size <= 1
-    busy_until: dict[str, int] = {}
+    busy_until: dict[str, int] = defaultdict(int)
     starts: list[int] = []  # of each part
     slots = delay = end = end_without_waits = unmodelled = 0
     for operation, waits, _ in map(Renamer(model, isa).step, instructions):
-        turn = slots // width
+        turn = issue = slots // width
         for units, cycles in operation.demands.items():
-            free, chosen = min([(busy_until.get(copy, 0), copy) for copy in _copies(model, units)])
-            busy_until[chosen] = max(free, slots // width) + round(cycles)
-            turn = max(turn, free)
+            chosen = min(_copies(model, units), key=busy_until.__getitem__)
+            if (free := busy_until[chosen]) > turn:
+                turn = free
+            busy_until[chosen] = (free if free > issue else issue) + round(cycles)
         first = len(starts)
         starts += [turn + delay] * len(operation.parts)
         for producer, consumer, wait, _, _ in waits:
-            starts[consumer] = max(starts[consumer], starts[producer] + round(wait))
-        for part, start in zip(operation.parts, starts[first:], strict=True):
+            if (ready := starts[producer] + round(wait)) > starts[consumer]:
+                starts[consumer] = ready
+        for at, part in enumerate(operation.parts, first):
             duration = max(round(part.cycles), 1)
-            end, end_without_waits = max(end, start + duration), max(end_without_waits, turn + duration)
+            if starts[at] + duration > end:
+                end = starts[at] + duration
+            if turn + duration > end_without_waits:
+                end_without_waits = turn + duration
         if is_in_order:
             delay, slots = max(starts[first:]) - turn, max(slots, turn * width)
         slots += round(operation.uops)
@@ -46,4 +57,4 @@ def run_once(model: Model, instructions: Iterable[Instruction], isa: Instruction
 
 @cache
 def _copies(model: Model, units: frozenset[str]) -> list[str]:
-    return [f"{unit}/{copy}" for unit in units for copy in range(model.copies_of(unit))]
+    return sorted(f"{unit}/{copy}" for unit in units for copy in range(model.copies_of(unit)))

@@ -38,15 +38,23 @@ def with_both_speeds(results: Sequence[Result]) -> list[Result]:
     seen = {id(record): speeds for record in timed if (speeds := _own_speeds(record))}
     if len(seen) < _FEWEST_OPCODES:
         return list(results)
-    forms: dict[object, list[Observation]] = defaultdict(list)
+    caught: dict[object, list[_Speeds]] = defaultdict(list)
     for record in timed:
-        if record.opcode:
-            forms[record.cpu, _form(record.arch, record.opcode)].append(record)
-    shared = {
-        id(record): speeds
-        for members in forms.values()
-        for record, speeds in _shared(members, [seen[id(each)] for each in members if id(each) in seen])
-    }
+        if record.opcode and id(record) in seen:
+            caught[record.cpu, _form(record.arch, record.opcode)].append(seen[id(record)])
+    shared: dict[int, _Speeds] = {}
+    for form, own in caught.items():
+        for speeds, count in _common(own):
+            # The form comes last, since it takes the longest to find.
+            members = [
+                each
+                for each in timed
+                if (is_same_speed(each.value, speeds.fast) or is_same_speed(each.value, speeds.slow))
+                and each.opcode
+                and (each.cpu, _form(each.arch, each.opcode)) == form
+            ]
+            if count >= _LEAST_SHARE_OF_OPCODES * len(members):
+                shared |= dict.fromkeys(map(id, members), speeds)
     return [_covering(each, both) if (both := shared.get(id(each.observation))) else each for each in results]
 
 
@@ -70,17 +78,14 @@ def _form(arch: ArchName, name: str) -> object:
     return frozenset(files), effects.loads, effects.stores
 
 
-def _shared(members: Sequence[Observation], seen: Sequence[_Speeds]) -> Iterator[tuple[Observation, _Speeds]]:
+def _common(seen: Sequence[_Speeds]) -> Iterator[tuple[_Speeds, int]]:
+    """The speeds that enough opcodes have shown, each with the number of those."""
     while len(seen) >= _FEWEST_OPCODES:
         speeds = sorted(seen, key=lambda each: each.slow)[len(seen) // 2]
         others = [each for each in seen if not all(map(is_same_speed, each, speeds))]
         alike, seen = len(seen) - len(others), others
         if alike >= _FEWEST_OPCODES:
-            at_either = [
-                each for each in members if any(is_same_speed(each.value, speed) for speed in speeds)
-            ]
-            if alike >= _LEAST_SHARE_OF_OPCODES * len(at_either):
-                yield from ((record, speeds) for record in at_either)
+            yield speeds, alike
 
 
 def is_same_speed(value: float | None, speed: float) -> bool:
