@@ -5,10 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from validate.scripted import ScriptedMeasurer, night, states
 
+from pyexegesis.analysis.assessment import Assessment, Expected
+from pyexegesis.analysis.checks import Result
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import load_results, write_accepted
 from pyexegesis.core.keys import Key
+from pyexegesis.core.observation import Observation, ObservedPath
 from pyexegesis.errors import InputError
+from pyexegesis.validate import accepted as accepted_file
 from pyexegesis.validate.accepted import read_accepted
 
 ADD, IMUL, RATE = ("ADD64rr", "latency"), ("IMUL64rr", "latency"), ("IMUL64rr", "inverse_throughput")
@@ -115,3 +119,19 @@ def test_a_vague_port_is_listed_if_it_would_differ_and_confirms_nothing(tmp_path
     listed = night(tmp_path / "2.db", {key: ports(True)}, model, accepted=file)
     assert states(listed) == {"IMUL64rr uops port:PlP0": "accepted"}
     assert states(night(tmp_path / "3.db", {key: lambda seed: ports(not seed)}, model)) == {}
+
+
+@pytest.mark.parametrize(
+    ("path", "said", "is_listed"),
+    [
+        (ObservedPath("op1", "op0", 2.0, short_chain=1.0), Expected(1.0, "agrees"), False),
+        (ObservedPath("op1", "op0", 4.0, short_chain=3.0), Expected(3.0, "agrees"), True),
+        (ObservedPath("memory", "op0", 14.0, "upper"), Expected(11.0, "inconclusive", 13.0), True),
+        (ObservedPath("memory", "op0", 14.0, "upper"), Expected(11.0, "inconclusive"), False),
+    ],
+    ids=["one uop at two paces", "several uops at two paces", "a doubted difference", "a bare bound"],
+)
+def test_a_verdict_that_rests_on_chance_is_on_the_edge(tmp_path, path, said, is_listed):
+    seen = Observation("PHADDDrm", "latency", "znver3", "x86_64", None, "ok", value=path.value, paths=(path,))
+    accepted_file.write_accepted([Result(seen, Assessment(paths=(said,)))], tmp_path / "accepted.txt")
+    assert ("PHADDDrm" in (tmp_path / "accepted.txt").read_text()) == is_listed

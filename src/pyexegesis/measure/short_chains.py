@@ -17,7 +17,8 @@ from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.session import Session
 
 # The first links overlap the fence's own work. The longer chain still fits the smallest scheduler.
-_FEWER_LINKS, _MORE_LINKS = 6, 18
+_LINKS = 6, 18
+_LINKS_WITH_HELPERS = 4, 12  # each takes several entries
 _LEAST_SAVING = 0.6  # of a cycle: above what so few links can resolve, and below the one that is saved
 _CLEAR = 0.2  # a rough saving this near to none, or to one cycle, needs no closer look
 _PROBE_BODY = 60
@@ -66,7 +67,8 @@ class ShortChains:
 
     def _saving(self, snippet: Snippet, links: int, cycles: float) -> float:
         fence = self._generator.line(self._generator.target.fence)
-        few, many = math.ceil(_FEWER_LINKS / links), math.ceil(_MORE_LINKS / links)
+        lengths = _LINKS_WITH_HELPERS if len(snippet.lines) > links else _LINKS
+        few, many = [math.ceil(length / links) for length in lengths]
         loops = [snippet._replace(lines=(fence, *snippet.lines * n)) for n in (few, many)]
         more_links = (many - few) * links
         first, second = [self._sampler.rough_cycles(loop, 1) for loop in loops]

@@ -29,6 +29,7 @@ _MOST_WARNINGS = 20  # a screenful
 # A value that agrees by less than this share of itself, or so many uncertainties, may differ another day.
 _NEAR_THE_EDGE = 0.03
 _NEAR_UNCERTAINTIES = 2
+_TWO_PACES_CYCLES = 2  # the slower pace of a one-cycle operation
 _SEPARATORS = re.compile(r"[\s,;\"]+")
 _ARROW = re.compile(r"\s*->\s*")
 _PATH = re.compile(r".+->.+|port:.+|.*[*?].*|-")
@@ -158,12 +159,15 @@ def _may_differ(check: Check) -> bool:
     if is_count and check.bound != "exact" and check.verdict == "inconclusive":
         # Another process may confirm a count that this one only bounded.
         return check.model is not None
-    is_never_judged = check.verdict != "agrees" and check.attempts == 1 and not check.is_vague
-    if check.model is None or is_never_judged:
+    # A difference is doubted or not by what its opcode's other paths read.
+    is_judged = check.verdict == "agrees" or check.attempts > 1 or check.is_vague or check.offset is not None
+    if check.model is None or not is_judged:
         return False
     reach = max(_NEAR_THE_EDGE * check.value, _NEAR_UNCERTAINTIES * check.uncertainty)
     extremes = min(check.readings) - reach, max(check.readings) + reach
-    short_chain = check.path and check.path.short_chain
+    # Among other uops, a one-cycle operation takes its quicker pace on some days only.
+    is_one_uop = check.path and not check.path.helpers and round(check.value) <= _TWO_PACES_CYCLES
+    short_chain = check.path.short_chain if check.path and is_one_uop else None
     readings = [Repeat(None, value, 0.0, check.bound, short_chain=short_chain) for value in extremes]
     return any(check.verdict_on(reading) == "differs" for reading in readings)
 
