@@ -133,7 +133,7 @@ def test_a_cause_says_how_much_error_on_measured_code_its_edit_removes(saved):
     }
     assert (len(by_name["WriteIMul64Reg"].findings), by_name["WriteIMul64Reg"].removes) == (2, 2)
     text = summary_text(results)
-    assert "off by 25% on average" in text and "-25.0 points" in text
+    assert "off by 25.0% on average" in text and "-25.0 points" in text
 
 
 @pytest.mark.parametrize(

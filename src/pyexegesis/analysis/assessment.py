@@ -38,6 +38,7 @@ class Assessment(NamedTuple):
     model_id: str | None = None
     sched_class: str | None = None
     bottleneck: str | None = None
+    reduced_model: float | None = None  # the cycles of the observation's `reduced`
     bound: Bound | None = None  # set where the model shows that the value is only a bound
     paths: tuple[Expected, ...] = ()  # for each of the observation's, or for none
     uop_count: Expected | None = None  # without the ports

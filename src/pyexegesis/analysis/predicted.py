@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyexegesis.code.listing import Disassembler, region_lines, with_any_text
-from pyexegesis.core.files import StrPath
 from pyexegesis.core.processes import collector_paused
 from pyexegesis.core.scope import Scope
 from pyexegesis.errors import Warn
@@ -13,6 +12,7 @@ from pyexegesis.model.processor import Processor
 
 if TYPE_CHECKING:
     from pyexegesis.code.compiled import CompiledFile
+    from pyexegesis.code.user.blocks import Block
 
 MOST_INSTRUCTIONS = 200_000  # of assembly text, each of which becomes a record
 
@@ -48,13 +48,12 @@ def file_records(
     return records
 
 
-def block_records(cpus: Sequence[Processor], blocks: StrPath | Sequence[str], warn: Warn) -> list[Record]:
-    from pyexegesis.code.user.blocks import read_blocks
-
+def block_records(cpus: Sequence[Processor], blocks: Sequence["Block"], warn: Warn) -> list[Record]:
     arch, records = cpus[0].arch, []
     disassemble = Disassembler(arch).lines
     with collector_paused():
-        for name, code in read_blocks(blocks, warn):
+        for name, code, function, member in blocks:
             lines = [with_any_text(line, arch) for line in disassemble(code)]
-            records += loop_records(cpus, {"name": name, "function": None, "member": None}, lines, (), warn)
+            names = {"name": name, "function": function, "member": member}
+            records += loop_records(cpus, names, lines, (), warn)
     return records

@@ -2,11 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from pyexegesis.analysis.code_error import CodeChange
 from pyexegesis.api.stats import compare_stats
 from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.scope import listed
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.model.models import is_model_file
 from pyexegesis.stats.changes import is_stats_file
@@ -24,6 +27,7 @@ class Comparison(NamedTuple):
     kind: Kind
     changes: list[dict[str, Any]]  # those that fail first, and then the gravest
     fails: bool  # the command exits 1
+    code: Sequence[CodeChange] = ()  # for each CPU with measured blocks or loops
 
 
 def compare(
@@ -31,6 +35,7 @@ def compare(
     new: StrPath,
     *,
     against: StrPath | None = None,
+    function: str | Iterable[str] = (),
     db: StrPath | None = None,
     cpu: str | None = None,
     arch: str | None = None,
@@ -52,26 +57,27 @@ def compare(
     kind = other if kind == "results" else kind
     if against is not None and kind != "models":
         raise InputError(f"--against is for two files from `model import`, and {old} holds {_NOUNS[kind]}")
+    if function and against is None:
+        raise InputError("--function chooses among the functions of --against; give that too")
     allowed = read_accepted(accepted)
     if kind == "stats":
         changes = compare_stats(old, new, warn)
         # Statistics have no verdicts, so any change counts as a new finding.
         return Comparison(kind, changes, bool(changes) and fails(fail_on, "new"))
     if kind == "models":
+        from pyexegesis.validate.against import observations
         from pyexegesis.validate.patches import review_patch
 
         old_file, new_file = (None if each == _BUNDLED else each for each in (old, new))
-        records = [each.observation for each in load(against, db, warn).records] if against else []
-        if against and all(record.value is None for record in records):
-            raise InputError(f"{against} has no measured value, so nothing can be judged")
-        changes = review_patch(old_file, new_file, records, cpu, fail_on, allowed, warn)
+        records = observations(against, listed(function), db, cpu, new_file, warn) if against else []
+        changes, code = review_patch(old_file, new_file, records, cpu, fail_on, allowed, warn)
     else:
         sides = [load(source, db, warn) for source in (old, new)]
         if cpu or model:
             sides = [side.rejudged(warn, cpu, arch, model) for side in sides]
-        changes = compare_results(sides[0], sides[1], db, fail_on, allowed, warn)
+        changes, code = compare_results(sides[0], sides[1], db, fail_on, allowed, warn)
     changes.sort(key=lambda change: not change["fails"])
-    return Comparison(kind, changes, any(change["fails"] for change in changes))
+    return Comparison(kind, changes, any(change["fails"] for change in changes), code)
 
 
 def _kind_of(source: StrPath) -> Kind:

@@ -52,10 +52,11 @@ def predict(
     )
     scope.check()
     model, file = model_file(model, warn), None
-    if scope.code is not None:
-        from pyexegesis.code.compiled import CompiledFile
+    if scope.is_corpus:
+        from pyexegesis.code.corpus import chosen_blocks, compiled_source
 
-        file = CompiledFile(scope.code)
+        file = compiled_source(scope)
+    if file is not None:
         if not cpu and file.arch:
             cpu = resolve_for_code(file.name, file.arch, None, arch, model, warn).id
         arch = arch or file.arch
@@ -74,8 +75,6 @@ def predict(
     from pyexegesis.analysis.predicted import block_records, file_records, text_records
 
     warn = cache(warn)  # once for all the loops or blocks
-    if file is not None:
-        return file_records(cpus, file, scope.function, warn)
-    return (
-        text_records(cpus, scope, warn) if scope.blocks is None else block_records(cpus, scope.blocks, warn)
-    )
+    if scope.blocks is not None:
+        return block_records(cpus, chosen_blocks(scope, file, target, warn), warn)
+    return file_records(cpus, file, scope.function, warn) if file else text_records(cpus, scope, warn)

@@ -121,8 +121,8 @@ what_options = together(
         "--param", metavar="NAME=1,2,4", multiple=True, help="A variant for each value of NAME in the text."
     ),
     _one_file_option("--code", "The inner loops of compiler output, an object, an archive or a program."),
-    click.option("--function", metavar="GLOB", multiple=True, help="With --code: only these functions."),
-    _one_file_option("--blocks", "Straight-line blocks as hex: one a line, or a CSV's first column."),
+    click.option("--function", metavar="GLOB", multiple=True, help="With --code or --blocks: only these."),
+    _one_file_option("--blocks", "The basic blocks of such a file; or hex, one a line or in a CSV."),
 )
 source_option = choice_option(
     "--source", ["auto", "counters", "clock"], "Hardware counters, or the calibrated clock.", "auto"
@@ -147,6 +147,9 @@ db_option = file_option(
     "--db", declare=declare_history, help="The history. [default: in your data directory]"
 )
 html_option = file_option("--html", declare=declare_output, help="Write a self-contained page.")
+code_error_option = file_option(
+    "--code-error", declare=declare_output, help="Write the figures on blocks and loops, as JSON."
+)
 accepted_option = file_option("--accepted", help="A file of findings that do not fail.")
 top_option = click.option(
     "--top",

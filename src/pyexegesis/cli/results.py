@@ -11,6 +11,7 @@ from pyexegesis.cli.options import (
     accepted_option,
     arch_option,
     choice_option,
+    code_error_option,
     db_option,
     model_option,
     output_options,
@@ -99,7 +100,10 @@ def _note(record: Record) -> str:
 @click.command("compare")
 @click.argument("old")
 @click.argument("new")
-@click.option("--against", metavar="RESULTS", help="For two models: the measurements that judge the patch.")
+@click.option(
+    "--against", metavar="RESULTS", help="For two models: saved results, or blocks or a binary to measure."
+)
+@click.option("--function", metavar="GLOB", multiple=True, help="Of such a binary: only these functions.")
 @db_option
 @click.option("--cpu", metavar="ID", help="Judge the results again, by this CPU's model.")
 @arch_option
@@ -108,10 +112,17 @@ def _note(record: Record) -> str:
     "--fail-on", ["change", "new", "any", "never"], "What exits 1. [default: change; with --against, new]"
 )
 @accepted_option
+@code_error_option
 @top_option
 @output_options()
 def compare_command(
-    old: str, new: str, top: int, output_format: str, output: str | None, **options: Any
+    old: str,
+    new: str,
+    top: int,
+    code_error: str | None,
+    output_format: str,
+    output: str | None,
+    **options: Any,
 ) -> None:
     """Show what changed from OLD to NEW: two result files, runs, stats files or models.
 
@@ -121,12 +132,16 @@ def compare_command(
     pyexegesis compare previous latest
     pyexegesis compare monday.jsonl friday.jsonl
     pyexegesis compare old.model new.model --against results.jsonl
+    pyexegesis compare bundled new.model --against ./my-program
     """
     from pyexegesis.api.compare import compare
     from pyexegesis.report.comparison import comparison_text
 
-    kind, changes, fails = compare(old, new, **options, warn=warn)
-    write_records(changes, output_format, output, lambda _: comparison_text(kind, changes, top))
+    kind, changes, fails, code = compare(old, new, **options, warn=warn)
+    if code_error is not None:
+        write_records([each.as_record() for each in code], "json", code_error)
+    if output is not None or code_error != "-":
+        write_records(changes, output_format, output, lambda _: comparison_text(kind, changes, top, code))
     sys.exit(int(fails))
 
 

@@ -12,6 +12,7 @@ from pyexegesis.cli.options import (
     accepted_option,
     arch_option,
     choice_option,
+    code_error_option,
     db_option,
     file_option,
     html_option,
@@ -44,6 +45,7 @@ report_options = together(
     file_option("--write-accepted", declare=_declare_accepted, help="Add the findings to such a file."),
     html_option,
     file_option("--junit", declare=declare_output, help="Write JUnit XML."),
+    code_error_option,
     top_option,
     output_options(),
 )
@@ -73,6 +75,7 @@ class Reports(NamedTuple):
     write_accepted: str | None
     html: str | None
     junit: str | None
+    code_error: str | None
     top: int
     output_format: str
     output: str | None
@@ -88,6 +91,8 @@ class Reports(NamedTuple):
             report.write_html(results, self.html, warn)
         if self.junit is not None:
             report.write_junit(results, self.junit)
+        if self.code_error is not None:
+            write_records([each.as_record() for each in results.review.code_errors], "json", self.code_error)
         if self.write_accepted is not None:
             report.write_accepted(results, self.write_accepted)
 
@@ -95,7 +100,12 @@ class Reports(NamedTuple):
         """The summary, or the records. Standard output is left to a report that was sent there."""
         from pyexegesis.report.summary import summary_text
 
-        if self.output is not None or "-" not in (self.write_accepted, self.html, self.junit):
+        if self.output is not None or "-" not in (
+            self.write_accepted,
+            self.html,
+            self.junit,
+            self.code_error,
+        ):
             records = results.review.as_records()
             write_records(records, self.output_format, self.output, lambda _: summary_text(results, self.top))
 

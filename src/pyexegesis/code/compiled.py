@@ -13,9 +13,10 @@ from pyexegesis.code.binary.image import Image
 from pyexegesis.code.binary.names import Chooser, demangled
 from pyexegesis.code.binary.spans import find_spans, with_parts
 from pyexegesis.code.binary.unwinding import call_sites, frame_descriptions
-from pyexegesis.code.elf import DAMAGE, MAGIC, Elf, read_elf
+from pyexegesis.code.elf import DAMAGE, Elf, read_elf
 from pyexegesis.code.markers import may_have_markers, may_write_markers
 from pyexegesis.code.regions import Region, distinct_names, marked_regions
+from pyexegesis.code.signatures import ELF_MAGIC, OTHER_FORMATS, SOURCE_SUFFIXES
 from pyexegesis.code.source import Source, assembly_text
 from pyexegesis.code.text import arch_of, assemble_object
 from pyexegesis.core.files import MIB, StrPath, read_bytes
@@ -24,14 +25,6 @@ from pyexegesis.isa import ArchName
 
 MAX_FILE_BYTES = 512 * MIB  # leaves room for debug information
 MAX_CODE_BYTES = 16 * MIB  # every instruction is held in memory, decoded
-_OTHER_FORMATS = {
-    b"BC\xc0\xde": "LLVM bitcode; compile without -flto and -emit-llvm",
-    b"; ModuleID": "LLVM IR; compile without -flto and -emit-llvm",
-    b"\xcf\xfa\xed\xfe": "a Mach-O file; compile for Linux",
-    b"MZ\x90": "a Windows executable; compile for Linux",
-    bytes.fromhex("6486"): "a COFF object; compile for Linux",
-}
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".rs", ".f90")
 
 
 class Unit(NamedTuple):
@@ -57,14 +50,16 @@ class CompiledFile:
         if data.startswith((archive.MAGIC, archive.THIN_MAGIC)):
             members = list(archive.members(data, name, partial(read_bytes, limit=MAX_FILE_BYTES)))
             # Rust's libraries also hold their metadata.
-            self._objects = [(member, content) for member, content in members if content.startswith(MAGIC)]
+            self._objects = [
+                (member, content) for member, content in members if content.startswith(ELF_MAGIC)
+            ]
             if not self._objects:
                 for member, content in members:
                     _refuse_other_formats(content, f"{name}({member})")
                 raise InputError(f"{name}: an archive with no ELF object in it")
-        elif not data.startswith(MAGIC):
+        elif not data.startswith(ELF_MAGIC):
             _refuse_other_formats(data, name)
-            if name.endswith(_SOURCE_SUFFIXES):
+            if name.endswith(SOURCE_SUFFIXES):
                 raise InputError(f"{name} is source code; compile it, and give the object or the assembly")
             self._text = assembly_text(data, name)
         self._first = self._read_object(*self._objects[0]) if self._text is None else None
@@ -178,7 +173,7 @@ def _label_before(image: Image, address: int) -> str:
 
 
 def _refuse_other_formats(data: bytes, name: str) -> None:
-    for magic, description in _OTHER_FORMATS.items():
+    for magic, description in OTHER_FORMATS.items():
         if data.startswith(magic):
             raise InputError(f"{name}: not assembly text or an ELF file, but {description}")
 

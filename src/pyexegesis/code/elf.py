@@ -16,7 +16,6 @@ from pyexegesis.code.source import as_written
 from pyexegesis.errors import InputError
 from pyexegesis.isa import ARCHES, ArchName
 
-MAGIC = b"\x7fELF"
 # What reading a damaged file raises.
 DAMAGE = (ELFError, ConstructError, struct.error, AssertionError, LookupError, ValueError, OverflowError)
 _IFUNC, _WEAK = 10, 2

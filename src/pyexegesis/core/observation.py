@@ -1,5 +1,6 @@
 """What the hardware did with one opcode or snippet in one mode. Nothing here depends on a model."""
 
+import re
 from collections.abc import Mapping, Sequence
 from sys import intern
 from typing import Literal, NamedTuple
@@ -80,6 +81,16 @@ class LoopRun(NamedTuple):
     offset_in_line: int  # of its first instruction
 
 
+class Reduced(NamedTuple):
+    """Some of the instructions of a block or a loop, measured as a block of their own."""
+
+    name: str  # their hex
+    asm: tuple[str, ...]
+    instructions: tuple[str, ...]
+    value: float
+    uncertainty: float
+
+
 class Observation(NamedTuple):
     opcode: str | None  # None for a snippet
     mode: Mode
@@ -125,6 +136,7 @@ class Observation(NamedTuple):
 
     # What a validation adds.
     machine: str | None = None  # where a run has several
+    reduced: Reduced | None = None  # the fewest instructions that still showed a model's error
     repeats: Mapping[str, Sequence[Repeat]] = {}  # by a path's name, `port:NAME`, or "" for `value`
 
     # What a file in llvm-exegesis's format adds.
@@ -148,6 +160,11 @@ class Observation(NamedTuple):
     def is_fact(self) -> bool:
         """If so, its `opcode` is the fact's name, and may be no opcode."""
         return self.mode in KINDS
+
+    @property
+    def is_block(self) -> bool:
+        """If so, its `name` is its hex."""
+        return not self.loop and bool(re.fullmatch("([0-9a-f]{2})+", self.name or ""))
 
     @property
     def has_value(self) -> bool:

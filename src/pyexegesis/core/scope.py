@@ -51,6 +51,11 @@ class Scope(NamedTuple):
         return bool(self._given(_CODE))
 
     @property
+    def is_corpus(self) -> bool:
+        """All the loops or blocks of a file, of which some may not run."""
+        return self.code is not None or self.blocks is not None
+
+    @property
     def is_empty(self) -> bool:
         return not self._given(_OPCODES | _CODE)
 
@@ -80,8 +85,8 @@ class Scope(NamedTuple):
         if len(used := self._given(_OPCODES | _CODE)) != 1:
             problem = f"{' and '.join(used)} cannot be used together" if used else "nothing to work on"
             raise InputError(f"{problem}; give one of {', '.join((_OPCODES | _CODE).values())}")
-        if self.function and self.code is None:
-            raise InputError("--function chooses among the functions of --code; give that too")
+        if self.function and not self.is_corpus:
+            raise InputError("--function chooses among the functions of --code or --blocks; give one")
         if self.param and self.snippet is None and self.asm is None:
             raise InputError("--param fills in the text of --snippet or --asm; give one of those")
         if self.files.count("-") > 1:

@@ -27,6 +27,9 @@ def checked(measurement: Measurement) -> Measurement:
         spelled = tuple([_spelled(text, isa) for text in measurement.instructions])
         return measurement._replace(arch=isa.arch, instructions=spelled)
     opcode = _opcode(measurement.opcode, isa).name if measurement.opcode else None
+    part = measurement.details.get("reduced")
+    if isinstance(part, dict) and isinstance(texts := part.get("instructions"), list):
+        part["instructions"] = [_spelled(str(text), isa) for text in texts]
 
     instructions = measurement.instructions
     if opcode and measurement.mode != "latency" and _are_plain_copies(instructions, opcode):

@@ -12,7 +12,16 @@ from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.checks import UNCONFIRMED, Result
 from pyexegesis.core.keys import PORT
 from pyexegesis.core.measurement import Bound, Case, Measurement, Path, Verdict
-from pyexegesis.core.observation import LoopRun, Observation, ObservedPath, PortKind, Ports, Repeat, UopKind
+from pyexegesis.core.observation import (
+    LoopRun,
+    Observation,
+    ObservedPath,
+    PortKind,
+    Ports,
+    Reduced,
+    Repeat,
+    UopKind,
+)
 from pyexegesis.core.ports import SET_NAME, parse_map, renamed, renamed_path
 
 FOREIGN = "llvm-exegesis"  # the origin of a record that we did not measure
@@ -58,6 +67,14 @@ class _StoredLoop(msgspec.Struct, gc=False):
     offset_in_line: int
 
 
+class _StoredReduced(msgspec.Struct, gc=False):
+    name: str
+    asm: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    instructions: tuple[str, ...]
+    value: Amount
+    uncertainty: Amount
+
+
 class _Details(msgspec.Struct, gc=False):
     triple: str | None = None
     origin: str | None = None
@@ -77,6 +94,8 @@ class _Details(msgspec.Struct, gc=False):
     occurrence: int = 0
     related: dict[str, float | str] = {}
     loop: _StoredLoop | None = None
+    reduced: _StoredReduced | None = None
+    reduced_model: Amount | None = None
     machine: str | None = None
     repeats: dict[str, list[_StoredRepeat]] = {}
     port_keys: dict[str, str] = {}
@@ -170,6 +189,9 @@ def _details(seen: Observation, said: Assessment) -> dict[str, Any]:
         details["config"] = seen.config
     if seen.loop:
         details["loop"] = seen.loop._asdict() | {"trips": list(seen.loop.trips)}
+    if part := seen.reduced:
+        details["reduced"] = part._asdict() | {"asm": list(part.asm), "instructions": list(part.instructions)}
+        details["reduced_model"] = said.reduced_model
     if seen.occurrence:
         details["occurrence"] = seen.occurrence
     if seen.related:
@@ -278,6 +300,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         config=details.config,
         occurrence=details.occurrence,
         loop=details.loop and LoopRun(*astuple(details.loop)),
+        reduced=details.reduced and Reduced(*astuple(details.reduced)),
     )
     said = Assessment(
         record.model,
@@ -286,6 +309,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         record.model_id,
         details.sched_class,
         details.bottleneck,
+        details.reduced_model,
         bound="upper" if is_concluded else None,
         paths=tuple([_new(Expected, p[4:6] + p[-2:]) for p in paths]) if paths else (),
         uop_count=Expected(record.model, details.count_verdict)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pyexegesis.code.listing import branches_back
 from pyexegesis.code.regions import Region
@@ -13,10 +14,12 @@ from pyexegesis.core.measurement import Mode
 from pyexegesis.core.processes import collector_paused
 from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, Warn
-from pyexegesis.isa import ArchName
 from pyexegesis.measure.code import CodeTask, Piece
 from pyexegesis.measure.snippets import StraightCode
 from pyexegesis.model.processor import Processor
+
+if TYPE_CHECKING:
+    from pyexegesis.code.compiled import CompiledFile
 
 
 def code_tasks(
@@ -29,7 +32,7 @@ def code_tasks(
 ) -> list[CodeTask]:
     are_variants = False
     if scope.blocks is not None:
-        pieces = _block_pieces(scope.blocks, processor.arch, inputs, warn)
+        pieces = _block_pieces(scope, processor, inputs, warn)
     elif scope.code is not None:
         pieces = _file_pieces(scope.code, scope.function, processor, inputs, warn)
     else:
@@ -48,19 +51,22 @@ def code_tasks(
     return tasks
 
 
-def _block_pieces(given: StrPath | Sequence[str], arch: ArchName, inputs: Inputs, warn: Warn) -> list[Piece]:
+def _block_pieces(scope: Scope, processor: Processor, inputs: Inputs, warn: Warn) -> list[Piece]:
     """All in one process, where each is still timed at several addresses."""
-    from pyexegesis.code.user.blocks import block_lines, read_blocks
+    from pyexegesis.code.corpus import chosen_blocks, compiled_source
+    from pyexegesis.code.user.blocks import block_lines
     from pyexegesis.measure.blocks.code import BlockCode, block_data
 
     if inputs.working_set:
         raise InputError(
             "blocks are timed in the first-level cache; --working-set is for --asm, --snippet and --code"
         )
-    blocks, data = read_blocks(given, warn), block_data(inputs)
+    if file := compiled_source(scope):
+        _check_arch(file, processor)
+    blocks, data = chosen_blocks(scope, file, processor.arch, warn), block_data(inputs)
     return [
-        Piece(block.name, BlockCode(lines, data), is_repeated=False)
-        for block, lines in zip(blocks, block_lines(blocks, arch), strict=True)
+        Piece(block.name, BlockCode(lines, data), block.function, is_repeated=False)
+        for block, lines in zip(blocks, block_lines(blocks, processor.arch), strict=True)
     ]
 
 
@@ -73,11 +79,7 @@ def _file_pieces(
     from pyexegesis.measure.loops import LoopCode
 
     file = CompiledFile(path)
-    if file.arch not in (None, processor.arch):
-        raise InputError(
-            f"{file.name} is {file.arch} code, but {processor.id} is {processor.arch}; "
-            "measure it on such a host, or use `predict`"
-        )
+    _check_arch(file, processor)
     if marked := file.marked(processor.arch, globs):
         return [
             piece._replace(function=function)
@@ -89,6 +91,14 @@ def _file_pieces(
             Piece(loop.name, LoopCode(listed(loop, processor, {}), inputs), loop.function)
             for loop in file_loops(file, processor.arch, globs, warn)
         ]
+
+
+def _check_arch(file: "CompiledFile", processor: Processor) -> None:
+    if file.arch not in (None, processor.arch):
+        raise InputError(
+            f"{file.name} is {file.arch} code, but {processor.id} is {processor.arch}; "
+            "measure it on such a host, or use `predict`"
+        )
 
 
 def _text_pieces(region: Region, processor: Processor, inputs: Inputs) -> list[Piece]:

@@ -131,5 +131,4 @@ def make_tasks(
 
     modes = parse_modes(scope.modes or _CYCLES)
     tasks = code_tasks(processor, scope, modes, inputs or Inputs(), events, warn)
-    is_whole_file = scope.code is not None or scope.blocks is not None
-    return list(tasks), frozenset(() if is_whole_file else (task.subject for task in tasks))
+    return list(tasks), frozenset(() if scope.is_corpus else (task.subject for task in tasks))

@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.code_error import code_changes
 from pyexegesis.analysis.fitting.definitions import can_be_replaced
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.fitting.wanted import is_modelled
@@ -60,8 +60,7 @@ def outcome_of(
     old, new = ({c.key[1:]: c for c, _ in each.findings if c.observation.opcode} for each in (before, after))
     differed = {check.key[1:] for check in before.checks if check.verdict == "differs"}
     differs = {check.key[1:] for check in after.checks if check.verdict == "differs"}
-    errors = [_code_errors(each.checks) for each in (before, after)]
-    code = errors[0].keys() & errors[1].keys()
+    code = next(iter(code_changes(before.checked, after.checked)), None)
     model = processor.require_model()
     return Outcome(
         processor.name,
@@ -75,21 +74,12 @@ def outcome_of(
         len(new),
         len(old.keys() - differs),
         len(new.keys() - differed),
-        len(code),
-        fmean([errors[0][each] for each in code]) if code else None,
-        fmean([errors[1][each] for each in code]) if code else None,
+        code.new.pieces if code else 0,
+        code.old.mean if code else None,
+        code.new.mean if code else None,
         _left(fit, list(new.values())),
         by_hand,
     )
-
-
-def _code_errors(checks: Sequence[Check]) -> dict[object, float]:
-    code = [each for each in checks if each.observation.opcode is None and each.key.mode != "uops"]
-    return {
-        each.key[1:]: abs(each.model / each.value - 1)
-        for each in code
-        if each.model is not None and each.value > 0
-    }
 
 
 def _left(fit: Fit, findings: Sequence[Check]) -> list[Left]:

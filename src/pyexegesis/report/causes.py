@@ -1,35 +1,16 @@
-"""A model's error on real code, and what a cause's edit does to it, in words."""
+"""What a cause's edit does to a model's error, in words."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean, median
 from typing import TYPE_CHECKING
 
-from pyexegesis.analysis.code_error import relative_error, timed_code
-from pyexegesis.analysis.tolerance import RELATIVE
 from pyexegesis.model.definitions import TUNING
 from pyexegesis.validate.results import Results
-from pyexegesis.validate.review import Review
 
 if TYPE_CHECKING:
     from pyexegesis.analysis.causes import Cause
 
 _LEAST_SHOWN = 0.0005  # which would print as 0.0
-
-
-def code_errors(review: Review) -> list[str]:
-    """A sentence for each CPU on which several blocks or loops were timed."""
-    by_cpu: dict[str, list[float]] = defaultdict(list)
-    for check in timed_code(review.checks):
-        by_cpu[check.key.cpu].append(relative_error(check))
-    return [
-        f"On {len(errors):,} pieces of measured code, {cpu}'s model is off by {fmean(errors):.0%} on average "
-        f"(median {median(errors):.0%}), and within {RELATIVE:.0%} for "
-        f"{fmean(each <= RELATIVE for each in errors):.0%} of them."
-        for cpu, errors in by_cpu.items()
-        if len(errors) > 1
-    ]
 
 
 def error_text(cause: "Cause") -> str:

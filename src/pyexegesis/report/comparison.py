@@ -6,25 +6,32 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+from pyexegesis.analysis.code_error import CodeChange
 from pyexegesis.core.changes import PATCH_WORDS
 from pyexegesis.core.measurement import BOUND_SIGNS
-from pyexegesis.formats.writing import Record, table
+from pyexegesis.formats.writing import Record, shortened, table
+from pyexegesis.report.code_error import change_sections, piece_name, shown_errors
 from pyexegesis.report.summary import shortened_table
 from pyexegesis.report.wording import TITLES, decimals, value_text
 
+_LONGEST_CODE = 70  # in a row
 _WORDS = {
     "results": ["new", "worse", "changed", "fixed", "known", "added", "removed"],
     "models": list(PATCH_WORDS.values()),
 }
 
 
-def comparison_text(kind: str, changes: Sequence[Record], most_rows: int) -> str:
+def comparison_text(
+    kind: str, changes: Sequence[Record], most_rows: int, code: Sequence[CodeChange] = ()
+) -> str:
     if not changes:
         return "No changes."
     if kind not in _WORDS:
         return shortened_table(changes[: most_rows or None], len(changes))
     many_cpus = kind == "models" or len({change["cpu"] for change in changes}) > 1
     sections = [_by_cpu(changes, _WORDS[kind])] if many_cpus else []
+    for each in code:
+        sections += change_sections(each, most_rows) if shown_errors([each.new]) else ()
     for fails, name in product((True, False), _WORDS[kind]):
         if own := [change for change in changes if (change["fails"], change["change"]) == (fails, name)]:
             rows = [_row(change, many_cpus) for change in own[: most_rows or None]]
@@ -46,6 +53,9 @@ def _by_cpu(changes: Sequence[Record], names: Sequence[str]) -> str:
 
 def _row(change: Record, with_cpu: bool) -> dict[str, Any]:
     row = {"cpu": change["cpu"] * with_cpu} | {name: change[name] for name in ("opcode", "mode", "path")}
+    row["code"] = piece_name(change["name"], change["function"]) if change["asm"] else ""
+    if change["asm"]:
+        row |= {"opcode": "", "mode": "uops" * (change["mode"] == "uops")}
     sides = ("",) if "value" in change else ("old_", "new_")
     text = partial(value_text, change["opcode"], change["mode"])
     values = [BOUND_SIGNS[change[f"{side}bound"]] + text(change[f"{side}value"]) for side in sides]
@@ -53,7 +63,7 @@ def _row(change: Record, with_cpu: bool) -> dict[str, Any]:
         "measured": _step(values),
         "model": _step([text(change["old_model"]), text(change["new_model"])]),
         "moved": change.get("moved") or "",
-        "detail": change.get("detail", ""),
+        "detail": change.get("detail") or shortened("; ".join(change["asm"] or ()), _LONGEST_CODE),
     }
 
 

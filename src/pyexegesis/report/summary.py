@@ -10,7 +10,8 @@ from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
 from pyexegesis.formats.wrapping import wrapped
 from pyexegesis.formats.writing import shortened, table
-from pyexegesis.report.causes import code_errors, error_note, error_text
+from pyexegesis.report.causes import error_note, error_text
+from pyexegesis.report.code_error import error_sections, shown_errors
 from pyexegesis.report.machine import differing_rows
 from pyexegesis.report.wording import TITLES, finding_text, measured_text, movement_text, reproducing_command
 from pyexegesis.validate.results import Results
@@ -66,7 +67,8 @@ def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
     if differing := [each for each in review.facts if each.fact.verdict == "differs" and each.standing]:
         rows = list(differing_rows([each.fact for each in differing], len(review.counts) > 1))
         sections.append(f"The core as a whole:\n{shortened_table(rows[: most_rows or None], len(rows))}")
-    sections += map(wrapped, code_errors(review))
+    for error in shown_errors(review.code_errors):
+        sections += error_sections(error, most_rows)
     if causes := review.causes:
         sections.append(_causes_text(review, causes, most_rows))
         listed += causes[0].findings[:1]

@@ -191,17 +191,11 @@ def command_options(record: Observation, options: Mapping[str, Any]) -> str:
 def _code_options(record: Observation, options: Mapping[str, Any]) -> list[str]:
     if options.get("code") and record.function:
         return ["--code", options["code"], "--function", glob.escape(record.function)]
-    if _is_block(record):
+    if record.is_block:
         return ["--blocks", "-"]
     if isinstance(options.get("snippet"), str) and options["snippet"] != "-":
         return ["--snippet", options["snippet"]]
     return ["--asm", options["asm"] if isinstance(options.get("asm"), str) else _one_text(record.asm)]
-
-
-def _is_block(record: Observation) -> bool:
-    return (
-        not record.opcode and not record.function and bool(re.fullmatch("([0-9a-f]{2})+", record.name or ""))
-    )
 
 
 def _one_text(lines: Sequence[str]) -> str:
@@ -214,4 +208,4 @@ def reproducing_command(record: Observation, options: Mapping[str, Any]) -> str:
         return f"pyexegesis machine {shlex.quote(record.subject)} {command_options(record, options)}"
     what = f" --opcode {shlex.quote(record.opcode)}" if record.opcode else ""
     command = f"pyexegesis measure --mode {record.mode}{what} {command_options(record, options)}"
-    return f"echo {record.name} | {command}" if _is_block(record) else command
+    return f"echo {record.name} | {command}" if record.is_block else command

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, checks_of
+from pyexegesis.analysis.code_error import CodeChange, code_changes
 from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
@@ -32,8 +33,11 @@ class _Change(NamedTuple):
 
 def compare_results(
     old: Saved, new: Saved, db: StrPath | None, fail_on: FailOn, accepted: Accepted, warn: Warn
-) -> list[dict[str, Any]]:
-    """A record for each change, the gravest first. It is an error if none fails, but one may be hidden."""
+) -> tuple[list[dict[str, Any]], list[CodeChange]]:
+    """A record for each change, the gravest first; and the error on measured code, before and after.
+
+    It is an error if none fails, but one may be hidden.
+    """
     sides = old.merged(), new.merged()
     before, after = map(checks_of, sides)
     accepted.check_names({check.key.cpu for check in after}, warn)
@@ -45,13 +49,19 @@ def compare_results(
         )
     records = [_record(change, fail_on, accepted) for change in changes]
     if fail_on == "never" or any(record["fails"] for record in records):
-        return records
+        return records, code_changes(*sides)
     if fail_on != "change" and (cpus := cpus_without_model(after)):
         raise InputError(f"{new.source}: {no_model_error(cpus[0])}")
     for side, checked in zip((old, new), sides, strict=True):
         if doubts := [*noisy_machines(checked), *widespread_failures(each.observation for each in checked)]:
             raise MeasurementError(f"{side.source} cannot show that nothing changed: {doubts[0]}")
-    return records
+    return records, code_changes(*sides)
+
+
+def code_keys(check: Check | None) -> dict[str, Any]:
+    """Which block or loop a change is of. All are null for any other value."""
+    seen = check.observation if check and not check.observation.opcode else None
+    return {"name": seen and seen.name, "function": seen and seen.function, "asm": seen and list(seen.asm)}
 
 
 def _changes(
@@ -155,5 +165,6 @@ def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, A
     return record | {
         "old_cpu": old and old.key.cpu,
         "sched_class": latest.sched_class,
+        **code_keys(latest),
         "fails": fails(fail_on, state, differs, has_changed) and not accepted.covers(latest),
     }

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from pyexegesis.analysis.checks import Check, checks_of
+from pyexegesis.analysis.checks import Check, Result, checks_of
+from pyexegesis.analysis.code_error import CodeChange, code_changes
 from pyexegesis.analysis.judge import judge
+from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.arch.example import example_among
 from pyexegesis.core.changes import PATCH_WORDS, STATES, FailOn, State, fails
 from pyexegesis.core.files import StrPath
@@ -20,6 +22,7 @@ from pyexegesis.model.models import ModelSet, load_models
 from pyexegesis.model.processor import resolve
 from pyexegesis.tables import load_isa
 from pyexegesis.validate.accepted import Accepted
+from pyexegesis.validate.comparison import code_keys
 from pyexegesis.validate.results import merge_results
 
 # What `machine` calls a model's values, where it has another name for them.
@@ -41,6 +44,14 @@ class _Effect(NamedTuple):
     new_model: float | None
     detail: str = ""
 
+    @property
+    def step_on_code(self) -> float:
+        """How far it moves the error of a block or a loop, either way."""
+        check = self.measured
+        if check is None or check.observation.opcode:
+            return 0.0
+        return abs(check.error - check.error_at(check.value, self.old_model))
+
 
 def review_patch(
     old: StrPath | None,
@@ -50,21 +61,24 @@ def review_patch(
     fail_on: FailOn,
     accepted: Accepted,
     warn: Warn,
-) -> list[dict[str, Any]]:
-    """A record for every value that differs on any CPU, the gravest first. None is the bundled model.
+) -> tuple[list[dict[str, Any]], list[CodeChange]]:
+    """A record for every value that differs on any CPU, the gravest first; and the effect on measured code.
 
-    With `cpu`, the records are taken to be that CPU's.
+    None is the bundled model. With `cpu`, the records are taken to be that CPU's.
     """
     before, after = _model_sets(old, new)
     by_cpu: dict[str, list[Observation]] = {}
     for record in records:
         by_cpu.setdefault(cpu or record.cpu, []).append(record)
     effects: list[_Effect] = []
+    code: list[CodeChange] = []
     unused = []
     for target, own in by_cpu.items():
         name = parse(target).processor
         if name in after.cpus and after.arch in (None, own[0].arch):
-            effects += _measured_effects(_judged(own, name, old, before), _judged(own, name, new, after))
+            sides = _judged(own, name, old, before), _judged(own, name, new, after)
+            effects += _measured_effects(*map(checks_of, sides))
+            code += code_changes(*sides)
         else:
             unused.append(
                 f"{after.model_id} has no CPU {name}, so {len(own)} records are not used; see --cpu"
@@ -85,9 +99,9 @@ def review_patch(
             if opcode not in lacking and (name, opcode, mode, "") not in shown
             if opcode or (name, _PARAMETERS.get(path, path), "parameter", "") not in shown
         ]
-    effects.sort(key=lambda each: STATES.index(each.state))
+    effects.sort(key=lambda each: (STATES.index(each.state), -each.step_on_code))
     accepted.check_names({each.key.cpu for each in effects}, warn, {each.key.subject for each in effects})
-    return [
+    changes = [
         each.key.as_record()
         | {
             "change": PATCH_WORDS[each.state],
@@ -96,11 +110,13 @@ def review_patch(
             "old_model": each.old_model,
             "new_model": each.new_model,
             "detail": each.detail,
+            **code_keys(each.measured),
             "fails": fails(fail_on, each.state, has_changed=True)
             and not (accepted.covers(each.measured) if each.measured else each.key in accepted),
         }
         for each in effects
     ]
+    return changes, code
 
 
 def _measured_effects(old: Sequence[Check], new: Sequence[Check]) -> Iterator[_Effect]:
@@ -120,7 +136,12 @@ def _state(old: Check, new: Check) -> State | None:
     if new.verdict == "differs":
         return "new" if old.verdict != "differs" else "worse" if new.error > old.error else "better"
     if new.verdict == "agrees":
-        return "fixed" if old.verdict == "differs" else "neutral"
+        # Code that the old model was excused for, since it has no dependencies through memory, say.
+        was_off = (
+            old.model is not None
+            and verdict_of(old.value, old.model, old.uncertainty, old.bound) == "differs"
+        )
+        return "fixed" if old.verdict == "differs" or (was_off and not old.observation.opcode) else "neutral"
     return "better" if old.verdict == "differs" and new.model is not None else None
 
 
@@ -177,7 +198,6 @@ def _model_sets(old: StrPath | None, new: StrPath | None) -> tuple[ModelSet, Mod
     return before, after
 
 
-def _judged(records: Sequence[Observation], cpu: str, file: StrPath | None, models: ModelSet) -> list[Check]:
+def _judged(records: Sequence[Observation], cpu: str, file: StrPath | None, models: ModelSet) -> list[Result]:
     processor = resolve(cpu, records[0].arch, file) if cpu in models.cpus else None
-    checked = merge_results(judge(record._replace(cpu=cpu), processor) for record in records)
-    return checks_of(checked)
+    return merge_results(judge(record._replace(cpu=cpu), processor) for record in records)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
+from pyexegesis.analysis.code_error import CodeError, code_errors
 from pyexegesis.analysis.ranking import ClassFindings, group_by_class
 from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.core.changes import FailOn, Standing, State, fails
@@ -85,6 +86,11 @@ class Review:
         from pyexegesis.analysis.causes import find_causes
 
         return find_causes(self.checks, self.standings, self.model)
+
+    @cached_property
+    def code_errors(self) -> list[CodeError]:
+        """For each CPU on which blocks, loops or snippets were timed."""
+        return code_errors(self.checked)
 
     @cached_property
     def cause_of(self) -> dict[Key, "Cause"]:

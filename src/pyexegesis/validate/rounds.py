@@ -113,6 +113,12 @@ class Rounds:
         seed = self._seed + max([check.attempts for check in checks], default=1)
         return [record_key(each.observation) for each in trusted], seed, in_doubt
 
+    def reduce_worst(self) -> None:
+        from pyexegesis.validate.reduction import reduce_worst
+
+        for record in reduce_worst(self.checked, self._measurer, self._seed):
+            self._keep(record_key(record.observation), record)
+
     def _is_unsettled(self, key: RecordKey) -> bool:
         """Not an unsteady bound, which is slow to get and seldom refutes; nor a user's faulty snippet."""
         record = self._checked[key].observation

@@ -126,6 +126,8 @@ class _RunInProgress:
                 self._warn(f"no machine measures what run {journal.run} lacks, so a new run starts")
                 self._start()
             else:
+                if self._scope.is_corpus and not noise:
+                    rounds.reduce_worst()
                 return rounds, baseline, noise
 
     def _fails_even_if_known(self, finding: Check) -> bool:

@@ -47,4 +47,7 @@ def judge_snippet(seen: Observation, model: Model, naming: Naming, isa: Instruct
     # Bytes that are no instruction are written as a directive.
     if any(line.startswith((*unmodelled_prefixes(model, isa), ".")) for line in seen.asm):
         said = said.doubted("the cost of a prefix, or of bytes that are no instruction, is not included")
+    if part := seen.reduced:
+        alone = seen._replace(asm=part.asm, instructions=part.instructions, reduced=None)
+        said = said._replace(reduced_model=judge_snippet(alone, model, naming, isa).model)
     return said._replace(bottleneck=steady.bottleneck)

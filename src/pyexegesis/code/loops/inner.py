@@ -26,6 +26,10 @@ _MOST_PATHS = 12  # each branch may double them, and the rest are those that the
 _MOST_VISITS = 2 * _MOST_PATHS  # to one block, by the cheapest ways there
 
 
+class NoLoop(InputError):
+    pass
+
+
 @dataclass(frozen=True, eq=False)
 class InnerLoop:
     name: str
@@ -128,7 +132,7 @@ def _from_its_test(loop: InnerLoop) -> InnerLoop:
 
 
 def file_loops(file: CompiledFile, arch: ArchName, globs: Sequence[str], warn: Warn) -> Iterator[InnerLoop]:
-    """Those of the functions that the globs choose, or of all. Raises InputError if there are none."""
+    """Those of the functions that the globs choose, or of all. Raises NoLoop if there are none."""
     is_empty = True
     notes: list[str] = []
     for unit in file.read(arch, warn, globs, as_it_runs=True):
@@ -140,4 +144,4 @@ def file_loops(file: CompiledFile, arch: ArchName, globs: Sequence[str], warn: W
     if is_empty:
         where = f"{' or '.join(globs)} in {file.name}" if globs else file.name
         cause = notes[0] if notes else "a compiler may unroll one whole, or make it a call such as memset"
-        raise InputError(printable(f"{where} has no loop; {cause}"))
+        raise NoLoop(printable(f"{where} has no loop; {cause}"))

@@ -3,7 +3,8 @@
 from collections import Counter
 from functools import partial
 
-from pyexegesis.report.causes import code_errors, error_note
+from pyexegesis.report import code_error
+from pyexegesis.report.causes import error_note
 from pyexegesis.report.html.data import fact_tables, page_data
 from pyexegesis.report.html.page import page_text
 from pyexegesis.report.summary import conclusion, is_all_well
@@ -24,7 +25,8 @@ def html_text(results: Results) -> str:
         is_all_well=is_all_well(review),
         models=review.model_ids,
         facts=fact_tables(results),
-        code_errors=code_errors(review),
+        code_errors=code_error.shown_errors(review.code_errors),
+        code_words=code_error,
         error_note=error_note(review.causes).capitalize(),
         tiles=partial(_tiles, has_baseline=results.run is not None),
     )
