@@ -27,7 +27,7 @@ from pyexegesis.report.comparison import comparison_text
 from pyexegesis.report.html import html_text
 from pyexegesis.report.summary import summary_text
 
-MULTIPLY = "480fafc3"  # imul %rbx, %rax, which the planted model has at 9 cycles and the hardware at 3
+MULTIPLY = "480fafc3"  # imul %rbx, %rax: 9 cycles as planted, and once corrected the 4 that it holds its port
 OTHERS = ["4801d1", "4829d6", "4831d7", "4901d0", "4929d1"]  # additions and the like, each with its own chain
 
 
@@ -63,19 +63,19 @@ def night(models, tmp_path_factory):
 
 def test_the_figures_and_the_blame_are_those_of_the_planted_error(night):
     [error] = night[1].review.code_errors
-    # Six blocks of thirty take 3 cycles for the model's 9.
+    # Six blocks of thirty take 4 cycles for the model's 9.
     assert (error.pieces, error.mean, error.median, error.within_tolerance) == (
         30,
-        pytest.approx(0.4),
+        pytest.approx(0.25),
         0,
         0.8,
     )
     first = error.opcodes[0]
-    assert (first.opcode, first.pieces, first.error) == ("IMUL64rr", 6, pytest.approx(0.4, rel=0.01))
+    assert (first.opcode, first.pieces, first.error) == ("IMUL64rr", 6, pytest.approx(0.25, rel=0.01))
     assert first.too_slow == first.error
     assert sum(each.error for each in error.opcodes) == pytest.approx(error.mean)
     [worst] = error.worst
-    assert (worst.reduced.name, worst.reduced.value, worst.reduced.model, worst.alike) == (MULTIPLY, 3, 9, 5)
+    assert (worst.reduced.name, worst.reduced.value, worst.reduced.model, worst.alike) == (MULTIPLY, 4, 9, 5)
 
 
 def test_saved_results_give_the_same_in_every_report(night, tmp_path, cli):
@@ -86,8 +86,8 @@ def test_saved_results_give_the_same_in_every_report(night, tmp_path, cli):
         assert [each.as_record() for each in load_results([source]).review.code_errors] == wanted
     assert json.loads(cli("report", db, "--code-error", "-").stdout) == wanted
     for text in (summary_text(results), html_text(results)):
-        assert "off by 40.0% on average" in text
-        assert "cut down to 1 instruction, measured 3.00, model 9.00 (+200%)" in text
+        assert "off by 25.0% on average" in text
+        assert "cut down to 1 instruction, measured 4.00, model 9.00 (+125%)" in text
 
 
 def test_a_saved_part_is_judged_by_the_model_that_is_asked_for(night, models):
@@ -119,8 +119,8 @@ def test_a_part_that_was_misread_once_is_not_taken(models, db):
 def test_compare_says_what_a_patch_does_to_real_code(night, models):
     fixed = compare(models["planted"], models["corrected"], against=night[0])
     [code] = fixed.code
-    assert (code.old.mean, code.new.mean, code.nearer, code.further) == (pytest.approx(0.4), 0, 6, 0)
-    assert code.opcodes[0] == ("IMUL64rr", pytest.approx(-0.4, rel=0.01)) and not fixed.fails
+    assert (code.old.mean, code.new.mean, code.nearer, code.further) == (pytest.approx(0.25), 0, 6, 0)
+    assert code.opcodes[0] == ("IMUL64rr", pytest.approx(-0.25, rel=0.01)) and not fixed.fails
     named = [each["name"] for each in fixed.changes if each["change"] == "fixes"]
     assert sorted(named) == sorted(corpus()[24:])
 
