@@ -18,7 +18,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from sweeps import PYEXEGESIS, cost, run_pinned
+from sweeps import PYEXEGESIS, cost
 from tabulate import tabulate
 
 from pyexegesis.api.measure import measure
@@ -217,9 +217,12 @@ def main(folder):
     model, rows, is_short = options.model, [], False
     if model is None and set(parts) & set(on_host):
         model = (options.keep or folder) / "host.model"
-        spent = run_pinned([*PYEXEGESIS, "model", "fit", "-o", model], options.core)
-        print(f"model fit, on one core: {spent.seconds:.0f} s and {spent.megabytes:.0f} MB")
-        is_short = spent.exit_code or spent.seconds > FIT_SECONDS or spent.megabytes > FIT_MEGABYTES
+        spent = cost([*PYEXEGESIS, "model", "fit", "-o", str(model), "--core", str(options.core)])
+        print(
+            f"model fit, on one core: {spent.seconds:.0f} s and {spent.megabytes:.0f} MB in its largest process",
+            flush=True,
+        )
+        is_short = spent.seconds > FIT_SECONDS or spent.megabytes > FIT_MEGABYTES
     for part in parts:
         if part == "blocks":
             rows += host_blocks(options, model, programs, folder)

@@ -38,6 +38,11 @@ def test_a_model_of_saved_results_agrees_with_them_on_any_host(saved):
     assert not [check.key for check, _ in findings if check.observation.opcode and check.key.mode != "uops"]
 
 
+def test_a_fitted_model_is_no_base_for_another(saved, tmp_path):
+    with pytest.raises(InputError, match="`model import`"):
+        fit(RESULTS, tmp_path / "again.model", model=saved[0])
+
+
 def test_a_later_version_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(fitted, "FIT_VERSION", fitted.FIT_VERSION + 1)

@@ -97,6 +97,12 @@ def test_an_opcode_that_was_not_measured_is_llvms_and_is_named(skylake):
     assert (found.cycles, found.borrowed, found.unmodelled) == (10, ("PMULLDrr",), ())
 
 
+def test_a_load_that_moves_its_pointer_by_no_immediate_is_followed(neoverse):
+    isa = load_isa("aarch64")
+    code = list(map(isa.parse_instruction, ["STRXui X2 X0 i_0x0", "LDAPRXpost X0 X1 X0"]))
+    assert steady_state(model_of(neoverse), code, isa).borrowed == ("LDAPRXpost",)
+
+
 RENAMING = {"memory_renaming": 1, "reload_latency": 0, "predicted_reload_latency": 2}
 DEPENDENT = {"value": 8, "distance": 9, "far": 0, "later_link": 0}
 FACTS = [

@@ -12,7 +12,6 @@ from pyexegesis.errors import InputError, Warn
 from pyexegesis.measure.hardware import SourceChoice
 from pyexegesis.measure.session import Settings
 from pyexegesis.validate.fit import Progress, fit_host, fit_saved
-from pyexegesis.validate.measured import model_file
 
 
 @protecting()
@@ -46,10 +45,10 @@ def fit(
             raise InputError("cannot write a model to standard output: --output needs a file")
         declare_output(output)
     if not (sources or db):
-        options = {"cpu": cpu, "arch": arch, "model": model_file(model, warn), "core": core, "jobs": jobs}
+        options = {"cpu": cpu, "arch": arch, "model": model, "core": core, "jobs": jobs}
         return fit_host(
             output, Settings(source, tables, seed, timeout), warn=warn, progress=progress, **options
         )
     if output is None:
         raise InputError("give --output, the model file to write")
-    return fit_saved(sources or ["latest"], output, db, cpu, model_file(model, warn), warn)
+    return fit_saved(sources or ["latest"], output, db, cpu, model, warn)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from pyexegesis.analysis.measured.model import Fit, fit_model
+from pyexegesis.analysis.measured.model import Fit, check_base, fit_model
 from pyexegesis.core.defaults import MACHINE_WAIT_SECONDS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import MODES
@@ -45,6 +45,7 @@ def fit_host(
     if output is None:
         _check_keepable(kept, is_plain)
     with Executor(settings or Settings(), **options, warn=warn) as executor, collector_paused():
+        check_base(executor.processor)
         fit = fit_model(
             measure_core(executor, Scope(MODES, all_opcodes=True), progress), executor.processor, warn
         )

@@ -30,6 +30,7 @@ class Fit(NamedTuple):
 def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> Fit:
     """What was not measured comes from the processor's own model."""
     isa = load_isa(processor.arch)
+    check_base(processor)
     base = processor.model or processor.models.named(None)
     facts = _facts([each for each in seen if each.is_fact])
     modes: defaultdict[str, dict[Mode, Observation]] = defaultdict(dict)
@@ -75,6 +76,11 @@ def fit_model(seen: Sequence[Observation], processor: Processor, warn: Warn) -> 
         "ports": sum(not each.members for each in resources.values()),
     }
     return Fit(data, fitted_entries(facts, timings), summary)
+
+
+def check_base(processor: Processor) -> None:
+    if processor.models.is_fitted:
+        raise InputError("--model fills in what cannot be measured, so give one from `model import`, or none")
 
 
 def _facts(seen: Sequence[Observation]) -> Facts:

@@ -154,6 +154,8 @@ class AArch64Abi(Abi):
         if not bits or not bits[0]:
             return None
         if name.endswith(("pre", "post")):
+            if not numbers:  # it moves on, or back, by what it accesses
+                return bits[0], [(bits[0], 1), (0, opcode.memory_bytes * (-1 if name.endswith("pre") else 1))]
             return bits[0], [(bits[0], 1), (0, numbers[-1] * opcode.operands[-1].step_bytes)]
         if name.endswith("_POST"):  # with the zero register, it moves on by what it has read
             return bits[0], [(bits[0], 1), (bits[-1], 1 if bits[-1] else opcode.memory_bytes)]
