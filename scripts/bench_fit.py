@@ -30,6 +30,7 @@ from pyexegesis.model.processor import resolve
 TUNED = ("embree", "openblas-dgemm", "sqlite")
 MEAN_ERROR, WITHIN_TEN, FIT_SECONDS, FIT_MEGABYTES = 0.05, 0.88, 180, 1000
 KERNELS = Path(__file__).parent / "kernels"
+LEVELS, NATIVE = ("-O2", "-O3"), "-O3 -march=native"
 TITLES = ["code", "count", "predictor", "mean error", "median", "within 10%"]
 _ITERATIONS = 100  # llvm-mca's default
 _SPEED_RUNS = 5
@@ -85,15 +86,15 @@ def by_name(records):
 
 
 def host_blocks(options, model, programs, folder):
-    readings = {}
+    readings, reasons = {}, {}
     for _ in range(options.readings):
         for record in measure(blocks=list(programs), core=options.core, warn=quietly):
-            # `cpuid` and its like leave a virtual machine, and are bounds.
-            if record.value and not any(
-                "hypervisor" in text for text in (record.reason or "", *record.notes)
-            ):
+            if record.value and "hypervisor" not in (record.reason or ""):
                 readings.setdefault(record.name, []).append(record.value)
-    print(f"{len(programs) - len(readings)} of {len(programs):,} distinct blocks trap, or have no value")
+            else:
+                reasons[record.name] = (record.reason or "").partition(",")[0]
+    for reason, count in Counter(why for name, why in reasons.items() if name not in readings).items():
+        print(f"{count} of {len(programs):,} blocks have no cycles: {reason}")
     records, rows = by_name(predict(blocks=list(programs), model=model, warn=quietly)), []
     held_out = sorted(set(programs.values()) - set(options.tuned))
     groups = {"blocks, held out": held_out, **{f"  {name}": [name] for name in held_out}}
@@ -103,18 +104,18 @@ def host_blocks(options, model, programs, folder):
     return rows
 
 
-def compiled(folder, compilers, *flags):
+def compiled(folder, compilers, levels, *flags):
     for source in sorted(KERNELS.glob("*.c")):
         for compiler in filter(shutil.which, compilers) if source.stem != "driver" else ():
-            for level in ("-O2", "-O3"):
-                target = folder / f"{source.stem}.{Path(compiler).name}{level}.o"
-                subprocess.run([compiler, level, *flags, "-c", source, "-o", target], check=True)
+            for level in levels:
+                target = folder / f"{source.stem}.{Path(compiler).name}{level.replace(' ', '')}.o"
+                subprocess.run([compiler, *level.split(), *flags, "-c", source, "-o", target], check=True)
                 yield target
 
 
 def host_loops(options, model, folder):
     """Those whose every trip runs the same instructions, each once."""
-    files = [("loops, tuned on", path) for path in compiled(folder, options.compilers)]
+    files = [("loops, tuned on", path) for path in compiled(folder, options.compilers, (*LEVELS, NATIVE))]
     files += [(f"loops, held out: {group[0].name}", path) for group in options.code for path in group]
     groups, left_out = {}, Counter()
     for label, path in files:
@@ -164,7 +165,7 @@ def simulated(options, name, held_out, folder):
     blocks = held_out
     if core.arch != "x86_64":
         objects = compiled(
-            folder, options.compilers[-1:], f"--target={core.arch}-linux-gnu", "-ffreestanding"
+            folder, options.compilers[-1:], LEVELS, f"--target={core.arch}-linux-gnu", "-ffreestanding"
         )
         blocks = blocks_in(objects, core.arch)
     processor, disassemble, opcodes = resolve(core.cpu), Disassembler(core.arch).lines, {}
@@ -218,10 +219,7 @@ def main(folder):
     if model is None and set(parts) & set(on_host):
         model = (options.keep or folder) / "host.model"
         spent = cost([*PYEXEGESIS, "model", "fit", "-o", str(model), "--core", str(options.core)])
-        print(
-            f"model fit, on one core: {spent.seconds:.0f} s and {spent.megabytes:.0f} MB in its largest process",
-            flush=True,
-        )
+        print(f"model fit, on one core: {spent.seconds:.0f} s, {spent.megabytes:.0f} MB", flush=True)
         is_short = spent.seconds > FIT_SECONDS or spent.megabytes > FIT_MEGABYTES
     for part in parts:
         if part == "blocks":

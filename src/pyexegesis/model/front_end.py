@@ -68,13 +68,12 @@ class FrontEnd:
     def limits(
         self, instructions: Sequence[Instruction], operations: Sequence[Operation], size: int
     ) -> dict[str, float]:
-        """Cycles by name. Code that ends in a branch is a loop, and any other is repeated back to back."""
+        """Cycles by name. A conditional branch is taken if it comes last, as a loop's does."""
         limits: dict[str, float] = {}
-        last = instructions[-1].opcode.traits
-        if "branch" not in last:
-            if cycles := self._fetch_cycles(sum([not each.is_fused for each in operations]), size):
-                limits[UOP_CACHE] = cycles
-        elif "conditional" in last and (rate := self._model.fact("taken_branches_per_cycle")):
+        if cycles := self._fetch_cycles(sum([not each.is_fused for each in operations]), size):
+            limits[UOP_CACHE] = cycles
+        rate = self._model.fact("taken_branches_per_cycle")
+        if rate and instructions[-1].opcode.traits >= {"branch", "conditional"}:
             limits[TAKEN] = 1 / rate
         width = self._model.fact("vector_dispatch_width")
         if width and (uops := sum([each.uops for each in operations if each.is_vector])):
