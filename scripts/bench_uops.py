@@ -21,6 +21,7 @@ from pyexegesis.measure.uops.experiment import UopsExperiment
 from pyexegesis.model.model import Prediction
 from pyexegesis.model.pressure import least_cycles
 from pyexegesis.model.processor import resolve
+from pyexegesis.model.sequence import steady_state
 
 NEAREST = {"znver5": "znver4", "emeraldrapids": "sapphirerapids", "cooperlake": "cascadelake"}
 ROUNDS_IN_PASS = 24
@@ -130,9 +131,15 @@ def from_model(streams, model):
     return max(busiest, sum(prediction.uops for prediction in predictions) / model.issue_width)
 
 
-def compare_mixes(records, throughputs, core, wanted, seed):
+def from_measured_model(streams, processor, isa):
+    mix, rounds = mix_of(streams, RUNS_OF[0])
+    return steady_state(processor.model, [line.instruction for line in mix.lines], isa).cycles / rounds
+
+
+def compare_mixes(records, throughputs, core, wanted, seed, fitted_file):
     session = Session(resolve(core=core), Settings(), core)
     uops, model = UopsExperiment(session), session.processor.model
+    fitted, by_fitted = fitted_file and resolve(core=core, model=fitted_file), []
     # The widest code has a survey of its own, so a mix keeps to the opcodes of one.
     pools = {}
     for member in mix_members(session, uops, records, throughputs):
@@ -158,12 +165,14 @@ def compare_mixes(records, throughputs, core, wanted, seed):
         ideal, cycles = from_port_sets(members, uops), times[0]
         ours.append((abs(ideal / cycles - 1), cycles, members))
         reordered.append(abs(ideal / min(times) - 1))
+        if fitted:
+            by_fitted.append(abs(from_measured_model(streams, fitted, session.generator.isa) / cycles - 1))
         if model and (predicted := from_model(streams, model)):
             llvm.append(abs(predicted / cycles - 1))
     print(f"{wanted} mixes of 2 to 5 out of {sum(map(len, pools.values()))} opcodes of one uop", end=" ")
     print(f"({drawn - wanted} more were drawn, and had too few registers to be independent)")
     rows = {"port sets": [each[0] for each in ours], "the same, in each mix's best order": reordered}
-    for name, errors in (rows | {"LLVM's model": llvm}).items():
+    for name, errors in (rows | {"the measured model": by_fitted, "LLVM's model": llvm}).items():
         if errors:
             near = sum(error < 0.1 for error in errors) / len(errors)
             print(f"  {name}: mean error {statistics.fmean(errors):.1%}, and {near:.1%} within 10%")
@@ -177,16 +186,21 @@ def changes_vector_state(members):
     return has_legacy and any(member.bits > 128 for member in members)
 
 
+def mix_of(streams, run):
+    """The snippet in which each member has `run` copies at a turn, and how many of each it holds."""
+    chains = max(len(stream.units) for stream in streams)
+    rounds = ROUNDS_IN_PASS // chains * chains
+    lines = [stream.lines(rounds) for stream in streams]
+    mix = [line for at in range(0, rounds, run) for own in lines for line in own[at : at + run]]
+    return joined(mix, *streams), rounds
+
+
 def time_mix(members, streams, session):
     """Cycles for one of each, in each order. None if too few registers make a member's latency the limit."""
     if streams is None:
         return None
-    chains = max(len(stream.units) for stream in streams)
-    rounds = ROUNDS_IN_PASS // chains * chains
-    lines, times = [stream.lines(rounds) for stream in streams], []
-    for run in RUNS_OF:
-        mix = [line for at in range(0, rounds, run) for own in lines for line in own[at : at + run]]
-        times.append(best_cycles(session.sampler, joined(mix, *streams), rounds).value / rounds)
+    mixes = [mix_of(streams, run) for run in RUNS_OF]
+    times = [best_cycles(session.sampler, mix, rounds).value / rounds for mix, rounds in mixes]
     for member, stream in zip(members, streams, strict=True):
         alone = best_cycles(session.sampler, stream.snippet, len(stream.units)).value / len(stream.units)
         if alone > 1.05 * member.cycles and alone > 0.9 * times[0]:
@@ -200,6 +214,7 @@ def main():
     parser.add_argument("--published", help="a CSV of cpu,opcode,metric,value")
     parser.add_argument("--mixes", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="for drawing the mixes")
+    parser.add_argument("--model", help="a file of `model fit`, to predict the mixes by too")
     options = parser.parse_args()
     core, cpu = options.core, resolve(core=options.core).name
     with tempfile.TemporaryDirectory() as cache:
@@ -218,7 +233,7 @@ def main():
         compare_sweeps(records, sweep("uops", core, "--all", "--seed=1")[0])
         throughputs, _ = sweep("inverse_throughput", core)
         with topology.pinned(core):
-            compare_mixes(records, throughputs, core, options.mixes, options.seed)
+            compare_mixes(records, throughputs, core, options.mixes, options.seed, options.model)
 
 
 if __name__ == "__main__":
