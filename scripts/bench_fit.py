@@ -23,7 +23,6 @@ from tabulate import tabulate
 
 from pyexegesis.api.measure import measure
 from pyexegesis.api.predict import predict
-from pyexegesis.arch import load_arch
 from pyexegesis.code.listing import Disassembler
 from pyexegesis.model.processor import resolve
 
@@ -136,26 +135,6 @@ def host_loops(options, model, folder):
     ]
 
 
-def blocks_in(paths, arch):
-    """The basic blocks of the objects' code."""
-    blocks = {}
-    for path in paths:
-        text = subprocess.run(
-            ["llvm-objcopy-22", "-O", "binary", "-j", ".text", path, "-"], capture_output=True
-        )
-        lines, run = Disassembler(arch).lines(text.stdout), b""
-        branches = [each for each in lines if each.instruction and "branch" in each.instruction.opcode.traits]
-        targets = {load_arch(arch).abi().address_in(each, None) for each in branches}
-        for line in lines:
-            is_plain = line.instruction and line.instruction.opcode.traits.isdisjoint(
-                ("branch", "call", "return")
-            )
-            if run and (line.address in targets or not is_plain):
-                blocks[run.hex()], run = None, b""
-            run += line.code if is_plain else b""
-    return list(blocks)
-
-
 def simulated(options, name, held_out, folder):
     from rehearsal import MACHINES, SimulatedMachine
     from rehearsal.fitting import fit_simulated
@@ -167,7 +146,7 @@ def simulated(options, name, held_out, folder):
         objects = compiled(
             folder, options.compilers[-1:], LEVELS, f"--target={core.arch}-linux-gnu", "-ffreestanding"
         )
-        blocks = blocks_in(objects, core.arch)
+        blocks = {each["name"]: None for path in objects for each in predict(blocks=path, cpu=core.cpu)}
     processor, disassemble, opcodes = resolve(core.cpu), Disassembler(core.arch).lines, {}
     for block in blocks:
         own = [line.instruction and line.instruction.opcode for line in disassemble(bytes.fromhex(block))]

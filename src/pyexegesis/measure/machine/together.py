@@ -70,9 +70,8 @@ def _cycles(core: CoreExperiment, *instructions: Instruction) -> float:
 
 def _reading(core: CoreExperiment, value: float, code: Sequence[Instruction], **related: float) -> Reading:
     lines = list(dict.fromkeys(_snippet(core, code).lines))
-    if count := whole(value):
-        return Reading(count, lines=lines, related=related)
-    return Reading(round(value, 2), max(WHOLE * value, _SHARE_UNCERTAINTY), lines=lines, related=related)
+    uncertainty = max(WHOLE * value, _SHARE_UNCERTAINTY)
+    return Reading(whole(value) or round(value, 2), uncertainty, lines=lines, related=related)
 
 
 def dense_code_width(core: CoreExperiment) -> Reading:
