@@ -124,7 +124,9 @@ class Evidence:
             return f"latency at most {max(readings, key=itemgetter(0))[0]:.1f}" if readings else ""
         long = _numbers([value for value, _, _ in exact])
         short = _numbers([value if short is None else short for value, short, _ in exact])
-        return f"latency {long}" + f" ({short} in short chains)" * (short != long)
+        trips = [each.path.reference for each in checks if each.path and each.path.kind == "round_trip"]
+        split = f", as its share of a round trip through {trips[0][-1]}" if trips and trips[0] else ""
+        return f"latency {long}" + f" ({short} in short chains)" * (short != long) + split
 
 
 def _numbers(values: Iterable[float]) -> str:

@@ -21,10 +21,7 @@ class NewModel:
         self._source, self._like, self._cpu, self._texts = source, like, cpu, texts
         self._old_title = source.machine.statement.title.removesuffix("Model")
         self._old_prefix = syntax.prefix_of(source.model)
-        title = "".join(word.capitalize() for word in re.findall("[A-Za-z0-9]+", cpu))
-        # A CPU that has a model may still get another, and a name cannot start with a digit.
-        is_taken = source.has_name(f"{title}Model") or not title[:1].isalpha()
-        self._title = f"Measured{title}" if is_taken else title
+        self._title = syntax.title_of(cpu, source.has_name)
         statements = [each for text in texts.values() for each in parse(text)]
         self._own = {name for each in statements for name in names_defined(each)}
         # In a loop, as `def Port#n`.

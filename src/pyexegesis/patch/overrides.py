@@ -1,7 +1,7 @@
 """The edits to a model's InstRWs, and to the statements that list writes whose names tell their values."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from pyexegesis.analysis.fitting.definitions import NO_READ, Line, Operands, Totals, Values
 from pyexegesis.analysis.fitting.fit import Fit
@@ -18,8 +18,8 @@ _RULE = "//===" + "-" * 70 + "===//"
 class Lister:
     """The writes and reads that give some values. `definitions` gathers those that the model lacks."""
 
-    def __init__(self, fit: Fit, names: syntax.Names) -> None:
-        self._fit, self._names = fit, names
+    def __init__(self, names: syntax.Names, reads: Mapping[str, int], renames: Mapping[str, str]) -> None:
+        self._names, self._known_reads, self._renames = names, reads, renames
         self._writes: dict[Values, str] = {}
         self._reads: dict[int, str] = {}
         self.definitions: list[str] = []
@@ -27,8 +27,7 @@ class Lister:
     def write(self, values: Values) -> str:
         key = values._replace(cycles=tuple(sorted(values.cycles)))
         if key not in self._writes:
-            renames = self._fit.layout.renames
-            self._writes[key] = self._names.of_write(values, lambda name: renames.get(name, name))
+            self._writes[key] = self._names.of_write(values, self._renames)
             self.definitions += syntax.write_definition(self._writes[key], values)
         return self._writes[key]
 
@@ -42,8 +41,7 @@ class Lister:
 
     def read(self, cycles: int, known: Collection[str] = ()) -> str:
         """The first of `known` that has these cycles, or else a new one."""
-        reads = self._fit.definitions.reads
-        if name := next((name for name in (NO_READ, *known) if reads[name] == cycles), None):
+        if name := next((name for name in (NO_READ, *known) if self._known_reads[name] == cycles), None):
             return name
         if cycles not in self._reads:
             self._reads[cycles] = self._names.of_read(cycles)
@@ -58,7 +56,9 @@ class Lister:
 class OverrideEditor:
     def __init__(self, source: Source, fit: Fit, evidence: Evidence) -> None:
         self._source, self._fit, self._evidence = source, fit, evidence
-        self._lister = Lister(fit, syntax.Names(fit.model, source.has_name))
+        self._lister = Lister(
+            syntax.Names(fit.model, source.has_name), fit.definitions.reads, fit.layout.renames
+        )
         self._order = source.order
 
     def edit(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import count
 
 from pyexegesis.analysis.fitting.definitions import Values
@@ -51,14 +51,12 @@ def resource_definition(resource: Resource) -> list[str]:
     return definition(resource.name, kind, fields)
 
 
-def write_definition(
-    name: str, values: Values, is_shared: bool = False, flags: Sequence[str] = ()
-) -> list[str]:
+def write_definition(name: str, values: Values, is_shared: bool = False) -> list[str]:
     """With `is_shared` it gives values to the target's write of that name. Defaults are left out."""
     resources, held = listed(name for name, _ in values.cycles), [cycles for _, cycles in values.cycles]
     fields = [f"Latency = {values.latency}"]
     fields += [f"ReleaseAtCycles = {listed(held)}"] * (max(held, default=1) > 1)
-    fields += [f"NumMicroOps = {values.uops}"] * (values.uops != 1) + [f"{flag} = 1" for flag in flags]
+    fields += [f"NumMicroOps = {values.uops}"] * (values.uops != 1)
     if is_shared:
         return definition("", f"WriteRes<{name}, {resources}>", fields)
     return definition(name, f"SchedWriteRes<{resources}>", fields)
@@ -87,17 +85,23 @@ def prefix_of(model: Model) -> str:
     return re.sub(r"(Unit|Port|Pipe).*|_$", "", shared) or identifier(model.name.removesuffix("Model"))
 
 
+def title_of(cpu: str, is_taken: Callable[[str], bool]) -> str:
+    """With which a new model's names start. A CPU that has a model may still get another."""
+    title = "".join(word.capitalize() for word in re.findall("[A-Za-z0-9]+", cpu))
+    return f"Measured{title}" if is_taken(f"{title}Model") or not title[:1].isalpha() else title
+
+
 class Names:
     """For new writes and reads, which say their values as many of LLVM's do: V2Write_4c_1L_1V."""
 
     def __init__(self, model: Model, is_taken: Callable[[str], bool], prefix: str = "") -> None:
         self._prefix = prefix or prefix_of(model)
-        self._stem = re.compile(rf"^{re.escape(prefix_of(model))}_?(Unit)?")
+        self._stem = re.compile(rf"^({re.escape(self._prefix)}|{re.escape(prefix_of(model))})_?(Unit)?")
         self._is_taken = is_taken
         self._given: set[str] = set()
 
-    def of_write(self, values: Values, renames: Callable[[str], str] = str) -> str:
-        parts = [f"{held}{self._stem.sub('', renames(name))}" for name, held in values.cycles]
+    def of_write(self, values: Values, renames: Mapping[str, str]) -> str:
+        parts = [f"{held}{self._stem.sub('', renames.get(name, name))}" for name, held in values.cycles]
         parts += [f"{values.uops}uops"] * (values.uops not in (1, len(values.cycles)) or values.uops == 0)
         return self.free("_".join([f"Write_{values.latency}c", *parts]))
 

@@ -19,6 +19,7 @@ from pyexegesis.analysis.fitting.facts import fit_facts
 from pyexegesis.analysis.fitting.groups import Group, grouped, measured_classes
 from pyexegesis.analysis.fitting.overrides import Override, OverrideFitter
 from pyexegesis.analysis.fitting.ports import Layout
+from pyexegesis.analysis.fitting.references import dependents_of, fit_references
 from pyexegesis.analysis.fitting.usage import numbered, usage_of
 from pyexegesis.analysis.fitting.wanted import Ports, offset_in, wanted_of
 from pyexegesis.analysis.fitting.writes import WORTH_AN_EDIT, WriteFitter, fit_reads
@@ -74,12 +75,16 @@ class Fit:
         self.overrides: list[Override] = []
         self.waiting: set[str] = set()  # opcodes that an override would help, if there were room for it
         self._moved: dict[str, Totals] = {}
-        # Some paths are differences from plain opcodes, so they are known only once those are fitted.
-        references = {c.path.reference for c in checks if c.path and c.path.reference}
-        latencies = {each: self._latency_of(each) for each in references}
-        self._fit(latencies)
-        if latencies != (latencies := {each: self._latency_of(each) for each in references}):
-            self._fit(latencies)
+        paths = defaultdict(list)
+        for (opcode, _), (_, own) in self.measured.items():
+            paths[opcode] += [each for each in own if each.key.mode == "latency"]
+        self._dependents = dependents_of(paths)
+        self._references = fit_references(paths, self._present_references())
+        self._fit()
+        # A reference may not have been free to change.
+        if self._references != (reached := self._present_references()):
+            self._references = reached
+            self._fit()
 
     def totals(self, opcode: str, entry: SchedClass) -> Totals:
         """The fitted values of one of an opcode's classes."""
@@ -87,7 +92,7 @@ class Fit:
 
     def compared(self, check: Check) -> tuple[float, float | None, Bound]:
         """A latency's value, its short chain's and its bound, less what the fit gives to its reference."""
-        offset = offset_in(check, self._references.__getitem__)
+        offset = offset_in(check, self._references)
         short = check.path and check.path.short_chain
         return (
             check.value - (offset or 0),
@@ -116,19 +121,19 @@ class Fit:
                     found[origin.location].append(opcode)
         return found
 
-    def _fit(self, latencies: Mapping[tuple[str, ...], int | None]) -> None:
-        definitions, freedom, self._references = self.definitions, self._freedom, latencies
+    def _fit(self) -> None:
+        definitions, freedom = self.definitions, self._freedom
         definitions.writes, definitions.reads = dict(definitions.old_writes), dict(definitions.old_reads)
 
         def group_of(opcode: str, entry: SchedClass, checks: Sequence[Check]) -> Group:
             ports, operands = usage_of(checks, self.layout), definitions.operands(entry)
-            wanted = wanted_of(self.isa.opcode(opcode), entry, checks, ports, latencies.__getitem__)
+            wanted = wanted_of(self.isa.opcode(opcode), entry, checks, ports, self._references)
             is_movable = can_be_replaced(self.model.rules[opcode].tree) and freedom.of_opcode(
                 opcode, operands
             )
             return Group(operands, wanted, is_movable, self._default(opcode) if operands.instrw else None)
 
-        self.groups = grouped(self.measured, self.isa, group_of)
+        self.groups = grouped(self.measured, self.isa, self._dependents, group_of)
         fit_reads(
             self.groups,
             definitions,
@@ -158,14 +163,16 @@ class Fit:
         self.waiting = {opcode for group in overrides.waiting() for opcode in group.opcodes}
         self._moved = {opcode: each.totals for each in self.overrides for opcode in each.opcodes}
 
-    def _latency_of(self, opcodes: tuple[str, ...]) -> int | None:
-        total = 0
-        for name in opcodes:
-            prediction = self.model.predict(example_instruction(self.isa.opcode(name), self.isa))
-            if not isinstance(prediction, Prediction) or prediction.latency < 0:
-                return None
-            total += max(self.totals(name, prediction.entry).latencies)
-        return total
+    def _present_references(self) -> dict[str, int]:
+        found = {
+            name: self.model.predict(example_instruction(self.isa.opcode(name), self.isa))
+            for name in self._dependents
+        }
+        return {
+            name: max(self.totals(name, each.entry).latencies)
+            for name, each in found.items()
+            if isinstance(each, Prediction) and each.latency >= 0
+        }
 
     def _default_of(self, opcode: str) -> Operands | None:
         """The instruction's own list shows in any model that has no InstRW for it."""

@@ -1,6 +1,7 @@
 """Opcodes of one class that were measured alike, and what a class's values cost them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -56,9 +57,12 @@ def measured_classes(checks: Iterable[Check], model: Model, isa: InstructionSet)
 
 
 def grouped(
-    measured: Measured, isa: InstructionSet, group_of: Callable[[str, SchedClass, Sequence[Check]], Group]
+    measured: Measured,
+    isa: InstructionSet,
+    dependents: Counter[str],
+    group_of: Callable[[str, SchedClass, Sequence[Check]], Group],
 ) -> list[Group]:
-    """An opcode weighs one, and more by the square root of its frequency, as in the ranking of findings."""
+    """An opcode weighs more by the root of its frequency, and by the paths that are measured from it."""
     frequency = per_million(isa.arch)
     groups: dict[object, Group] = {}
     for (opcode, _), (entry, checks) in sorted(
@@ -67,5 +71,5 @@ def grouped(
         new = group_of(opcode, entry, checks)
         group = groups.setdefault((new.operands, new.wanted, new.is_movable, new.default), new)
         group.opcodes.append(opcode)
-        group.weight += 1 + math.sqrt(frequency.get(opcode, 0))
+        group.weight += 1 + math.sqrt(frequency.get(opcode, 0)) + dependents[opcode]
     return list(groups.values())

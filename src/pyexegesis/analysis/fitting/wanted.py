@@ -1,7 +1,7 @@
 """What the measurements of an opcode ask of its class."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -90,9 +90,9 @@ def wanted_of(
     entry: SchedClass,
     checks: Sequence[Check],
     ports: tuple[Usage | None, Usage],
-    latency_of: Callable[[tuple[str, ...]], int | None],
+    references: Mapping[str, int],
 ) -> Wanted:
-    """`latency_of` gives that of the plain opcodes from which some paths are measured."""
+    """`references` has the latencies of the plain opcodes from which some paths are measured."""
     rate = next((each for each in checks if each.key.mode == "inverse_throughput"), None)
     # Without the model's value, the model counts another kind of uop.
     count = next((each for each in checks if each.key.is_uop_count and each.model is not None), None)
@@ -103,7 +103,7 @@ def wanted_of(
         *ports,
     )
     paths = [
-        _path(opcode, entry, each, work.rate, latency_of) for each in checks if each.key.mode == "latency"
+        _path(opcode, entry, each, work.rate, references) for each in checks if each.key.mode == "latency"
     ]
     uses = opcode.operands[def_count(opcode) :]
     return Wanted(
@@ -122,9 +122,10 @@ def is_modelled(check: Check) -> bool:
     return path.case != "fast" and path.kind != "false_dependency" and not is_through_memory
 
 
-def offset_in(check: Check, latency_of: Callable[[tuple[str, ...]], int | None]) -> float | None:
-    path = check.path
-    return offset_of(path, latency_of(path.reference)) if path and path.reference else None
+def offset_in(check: Check, references: Mapping[str, int]) -> float | None:
+    if check.path is None or not check.path.reference or not references.keys() >= {*check.path.reference}:
+        return None
+    return offset_of(check.path, sum([references[name] for name in check.path.reference]))
 
 
 def _path(
@@ -132,7 +133,7 @@ def _path(
     entry: SchedClass,
     check: Check,
     rate: Rate | None,
-    latency_of: Callable[[tuple[str, ...]], int | None],
+    references: Mapping[str, int],
 ) -> Path | None:
     if not is_modelled(check) or check.bound == "lower":
         return None
@@ -148,13 +149,19 @@ def _path(
     own = [each.write_id for each in entry.advances if each.use_index == use]
     if own and not {0, arithmetic.write_of(entry, write).write_id}.intersection(own):
         use = NONE  # its advance is for the results of other writes
-    offset = offset_in(check, latency_of)
+    offset = offset_in(check, references)
     short = path.short_chain - (offset or 0) if path and path.short_chain is not None else None
     readings = tuple([round(each - (offset or 0), 1) for each in check.readings])
     cycles = _whole(readings, short and round(short, 1), check.bound if offset is None else "exact")
     if rate and verdict_of(check.value, rate.cycles) == "agrees":
         cycles = cycles._replace(low=0)  # no chain is faster than independent copies
+    if offset is not None and opcode.name in references:
+        return Path(NONE, write, _exactly(references[opcode.name]))  # other opcodes' values count on it
     return Path(use, write, cycles)
+
+
+def _exactly(value: int) -> Whole:
+    return Whole((value,), value, value)
 
 
 @lru_cache(maxsize=8192)

@@ -1,73 +1,23 @@
-"""A SchedWriteRes and an InstRW for the opcodes that have findings."""
+"""TableGen to append to a model, so as to try the fitted values of the opcodes that have findings."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.fitting.classes import Fitter
+from pyexegesis.analysis.fitting.definitions import classes_of
+from pyexegesis.analysis.fitting.fit import Fit, Freedom
+from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.errors import InputError
-from pyexegesis.model.model import Model
 from pyexegesis.model.processor import Processor, resolve
-from pyexegesis.model.types import ClassTree, SchedClass, Variant
-from pyexegesis.report.tablegen import syntax
-from pyexegesis.report.tablegen.rules import cases_of, checks_by_opcode, new_resources_of, remarks_of
+from pyexegesis.model.types import Resource
+from pyexegesis.patch import syntax
+from pyexegesis.patch.syntax import comment
+from pyexegesis.report.tablegen.rules import Cases, Rules, cases_of, in_model
 from pyexegesis.report.wording import finding_text
-from pyexegesis.tables import load_isa
 from pyexegesis.validate.results import Results
 from pyexegesis.validate.review import Review
 
-_MOST_EVIDENCE = 4  # an opcode's further paths mostly repeat the first ones
-_NEW_RESOURCES = (
-    "For some rates, no resource of the model has the right number of units. Each of these stands in for "
-    "the one that it is named after; if that one's own units or members are wrong, change it instead."
-)
-
-
-class Suggestion(NamedTuple):
-    """New values for those opcodes of one class that behave alike."""
-
-    sched_class: str
-    cases: syntax.Cases
-    opcodes: list[str]
-    evidence: list[Check]  # the first opcode's findings
-    replaces: str  # where their InstRW is, if they are known to have one
-
-    def lines(self, model: Model) -> list[str]:
-        notes = [f"Class {self.sched_class[:80]}, as measured on {self.opcodes[0]}:"]
-        notes += [f"- {finding_text(check)}" for check in self.evidence[:_MOST_EVIDENCE]]
-        notes += remarks_of(self.cases)
-        notes += [f"First take these opcodes out of the InstRW at {self.replaces}."] if self.replaces else []
-        name = syntax.identifier(f"{model.name.removesuffix('Model')}Measured_{self.opcodes[0]}")
-        return [line for note in notes for line in syntax.comment(note)] + syntax.mapping(
-            name, self.cases, self.opcodes
-        )
-
-
-def suggest(review: Review, processor: Processor) -> list[Suggestion]:
-    """In the order of the classes' rank."""
-    model, isa = processor.model, load_isa(processor.arch)
-    if model is None or not model.machine.has_classes:
-        return []
-    fitter = Fitter(model, isa)
-    checks = checks_by_opcode(review.checks, processor.id)
-    ranked = [opcode for group in review.groups if group.cpu == processor.id for opcode in group.opcodes]
-    suggestions: dict[tuple[str, syntax.Cases, str], Suggestion] = {}
-    for opcode in dict.fromkeys(ranked):
-        if opcode not in checks or (rule := model.rule(opcode)) is None:
-            continue
-        if cases := cases_of(rule.tree, fitter.fit(isa.opcode(opcode), checks[opcode]), fitter):
-            findings = [check for check in checks[opcode] if check.verdict == "differs"]
-            name, replaces = findings[0].sched_class, _instrw_place(rule.tree)
-            suggestion = suggestions.setdefault(
-                (name, cases, replaces), Suggestion(name, cases, [], findings, replaces)
-            )
-            suggestion.opcodes.append(opcode)
-    return list(suggestions.values())
-
-
-def _instrw_place(tree: ClassTree) -> str:
-    origins = tree.origins if isinstance(tree, SchedClass | Variant) else ()
-    return next((origin.location for origin in origins if origin.kind == "InstRW"), "")
+_MOST_EVIDENCE = 3  # an opcode's further paths mostly repeat the first ones
 
 
 def judging_processors(results: Results) -> dict[str, Processor]:
@@ -101,32 +51,82 @@ def suggestions_text(results: Results) -> str:
 
 
 def _file_lines(review: Review, processor: Processor) -> Iterator[str]:
-    model, suggestions = processor.model, suggest(review, processor)
-    title = (
-        f"Changes to {model and model.name} ({processor.model_id}) that fit measurements on {processor.id}"
-    )
-    if model is None or not suggestions:
-        is_itineraries = model and model.machine.has_itineraries and not model.machine.has_classes
-        yield from syntax.comment(f"{title}: {'it has only itineraries' if is_itineraries else 'none'}.")
-        yield ""
-        return
-    yield from syntax.comment(f"{title}, the most important first.")
-    yield from syntax.comment(
-        "An opcode can have one InstRW in a model, so take it out of any that lists it already."
-    )
-    sharers = [
-        name
-        for name, cpu in processor.models.cpus.items()
-        if cpu.model == model.name and name != processor.name
+    model = processor.require_model()
+    title = f"Changes to {model.name} ({processor.model_id}) that fit measurements on {processor.id}"
+    findings = [
+        check for check, _ in review.findings if check.key.cpu == processor.id and check.verdict == "differs"
     ]
-    if sharers:
-        yield from syntax.comment(
-            f"It also serves {', '.join(sharers)}. `report --tablegen --like CPU` drafts a separate model."
+    if not model.machine.has_classes or not findings:
+        is_itineraries = model.machine.has_itineraries and not model.machine.has_classes
+        yield from [*comment(f"{title}: {'it has only itineraries' if is_itineraries else 'none'}."), ""]
+        return
+    fit = Fit(processor, [check for check in review.checks if check.key.cpu == processor.id], Freedom())
+    yield from comment(
+        f"{title}, the most important first. Append them to the model to try them. `pyexegesis model patch` "
+        "puts the same values in the model's own lines, which is what reviewers want."
+    )
+    cpus = processor.models.cpus
+    if sharers := [name for name in cpus if cpus[name].model == model.name and name != processor.name]:
+        yield from comment(f"It also serves {', '.join(sharers)}. --like CPU makes a separate model.")
+    for each in fit.core.parameters:
+        yield from comment(
+            f"At {each.location}, make the {each.check.key.subject.replace('_', ' ')} {each.value}."
         )
-    lines = []
-    if resources := new_resources_of(suggestion.cases for suggestion in suggestions):
-        lines += ["", *syntax.comment(_NEW_RESOURCES), *map(syntax.resource_definition, resources)]
-    for suggestion in suggestions:
-        lines += ["", *suggestion.lines(model)]
-    yield from syntax.in_model(model.name, lines[1:])
-    yield ""
+    yield from [*in_model(model.name, _definitions(fit, findings)), ""]
+
+
+def _definitions(fit: Fit, findings: Sequence[Check]) -> list[str]:
+    by_opcode = defaultdict(list)
+    for check in sorted(findings, key=lambda each: -impact_of(each)):
+        if check.key.subject in fit.model.rules and not check.observation.is_fact:
+            by_opcode[check.key.subject].append(check)
+    changed = {name: each for name, each in fit.resources.items() if each != fit.model.resources.get(name)}
+    instrws = {opcode: place for place, opcodes in fit.instrws.items() for opcode in opcodes}
+    groups: defaultdict[tuple[Cases, str, str], list[str]] = defaultdict(list)
+    left = []
+    for opcode in by_opcode:
+        classes = classes_of(fit.model.rules[opcode].tree)
+        old = [fit.definitions.old_totals(fit.definitions.operands(each)).sorted() for each in classes]
+        new = [fit.totals(opcode, each) for each in classes]
+        if old != new or any(name in changed for totals in new for name, _ in totals.cycles):
+            groups[*cases_of(fit, opcode), instrws.get(opcode, "")].append(opcode)
+        else:
+            left.append(opcode)
+    prefix = syntax.prefix_of(fit.model) + "Measured"
+    renames = {
+        name: prefix + fit.layout.renames.get(name, name).removeprefix(syntax.prefix_of(fit.model))
+        for name in changed
+    }
+    rules, lines = Rules(fit, prefix, renames), []
+    if resources := _needed(
+        changed, {name for cases, _, _ in groups for _, each in cases for name, _ in each.cycles}
+    ):
+        lines += [
+            *comment("These stand in for the model's own resources, which lack some of the ports."),
+            *rules.resources(resources),
+            "",
+        ]
+    for (cases, remark, place), opcodes in groups.items():
+        lines += [
+            line
+            for check in by_opcode[opcodes[0]][:_MOST_EVIDENCE]
+            for line in comment(f"{opcodes[0]} {finding_text(check)}")
+        ]
+        definitions = rules.mapping(cases, opcodes)
+        if place:
+            # TableGen allows an opcode one InstRW in a model.
+            start = next(at for at, line in enumerate(definitions) if line.startswith("def : InstRW"))
+            advice = comment(f"To use this, first take the opcodes out of the InstRW at {place}.")
+            definitions[start:] = [
+                *advice,
+                *(f"// {each}" for line in definitions[start:] for each in line.split("\n")),
+            ]
+        lines += [*comment(remark), *definitions, ""]
+    return (
+        lines + comment(f"No values of this model fit {', '.join(left)} any better.") if left else lines[:-1]
+    )
+
+
+def _needed(changed: Mapping[str, Resource], used: set[str]) -> list[Resource]:
+    """With any, all groups: TableGen wants one round those that overlap. Queues are the model's own."""
+    return [each._replace(buffer_size=-1) for each in changed.values()] if used & changed.keys() else []
