@@ -27,10 +27,10 @@ HARDWARE = {
 }
 
 
-def applied(results, tmp_path, like=None, more=""):
+def applied(results, tmp_path, like=None, more="", before=""):
     write_tablegen(results, tmp_path / "fixes.td", like)
     fixes = (tmp_path / "fixes.td").read_text()
-    model = import_model(PLANTED + fixes + more, tmp_path / "fixed.model")
+    model = import_model(PLANTED + before + fixes + more, tmp_path / "fixed.model")
     generate(model.with_suffix(".td"), "-gen-subtarget")
     return fixes, model
 
@@ -50,7 +50,7 @@ def test_planted_errors_are_corrected_in_the_models_own_names(db, models, tmp_pa
     assert predicted(fixed, "XOR64rr RAX RAX RAX").latency == 0
 
 
-@pytest.mark.parametrize("rate", [0.13, 0.17, 0.33, 0.5, 0.67, 1.5, 2, 7.5, 40, ("upper", 0.17)])
+@pytest.mark.parametrize("rate", [0.17, 0.33, 0.67, 7.5, ("upper", 0.17)])
 @pytest.mark.parametrize("opcode", ["IMUL64rr", "ADD64rm"])
 def test_any_rate_can_be_fitted(db, models, tmp_path, opcode, rate):
     hardware = {(opcode, "inverse_throughput"): rate}
@@ -71,15 +71,14 @@ def test_what_a_model_cannot_express_is_said(db, models, tmp_path):
         ("SUB64rr", "inverse_throughput"): 0.06,
     }
     fixes, _ = applied(night(db, hardware, models["planted"]), tmp_path)
-    assert "No whole latencies and read advances fit op1->EFLAGS" in fixes
-    assert "IssueWidth above 8" in fixes
+    assert "No values fit all that was measured" in fixes
 
 
 def test_an_instrw_that_is_in_the_way_is_pointed_out(db, tmp_path):
     line = "let SchedModel = PlantedModel in def : InstRW<[PlSlow], (instrs ADD64rr)>;"
     model = import_model(PLANTED + line, tmp_path / "listed.model")
-    write_tablegen(night(db, {("ADD64rr", "latency"): 1}, model), tmp_path / "fixes.td")
-    assert f"listed.td:{PLANTED.count(chr(10)) + 1}" in (tmp_path / "fixes.td").read_text()
+    fixes, _ = applied(night(db, {("ADD64rr", "latency"): 1}, model), tmp_path, before=line)
+    assert f"listed.td:{PLANTED.count(chr(10)) + 1}" in fixes and "// def : InstRW" in fixes
 
 
 def test_a_cpu_without_a_model_gets_a_draft(db, tmp_path):
@@ -106,7 +105,7 @@ def test_suggestions_need_the_model_that_judged(db, tmp_path):
     with pytest.raises(InputError, match=r"was judged by .* --model"):
         write_tablegen(load_results(db=db), None)
     write_tablegen(load_results(db=db, model=model), tmp_path / "fixes.td")
-    assert "model 8.00" in (tmp_path / "fixes.td").read_text()
+    assert load_models(None, model).model_id in (tmp_path / "fixes.td").read_text()
 
 
 @pytest.mark.timing

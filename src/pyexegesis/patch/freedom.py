@@ -30,6 +30,9 @@ class Editable(Freedom):
     def of_opcode(self, opcode: str, operands: Operands) -> bool:
         return not operands.instrw or self._source.at(operands.instrw) in self._source.instrws
 
+    def own_list(self, opcode: str) -> tuple[str, ...]:
+        return self._source.own_list(opcode)
+
 
 class Chosen(Editable):
     """Only some causes' definitions, and overrides for their opcodes and for those that would break."""

@@ -102,8 +102,11 @@ class OverrideEditor:
                     document.insert_above(document.whole(statement).start, self._lister.take_definitions())
                 for mention in self._source.mentions(line):
                     document.replace(mention.start, mention.end, name)
+            untrue = comments.untrue_after(
+                [(definitions.old_writes[each], definitions.writes[each]) for each in changed[place]]
+            )
             comments.restate(
-                document, statement.start, statement.end, self._evidence.of_writes(changed[place])
+                document, statement.start, statement.end, self._evidence.of_writes(changed[place]), untrue
             )
 
     def _existing(self, values: Values, before: Place | None = None) -> str | None:

@@ -102,4 +102,4 @@ def _edit(place: Place, old: Resource, new: Resource, fit: Fit) -> None:
         text = ports_text(fit.layout.evidence.get(new.name, ()), new.units)
     else:
         text = f"{MARK}: as wide as its widest part."
-    comments.restate_size(document, whole.start, statement.end, text)
+    comments.restate_size(document, whole.start, statement.end, text, comments.OF_SIZES)

@@ -49,10 +49,9 @@ class Source:
         found = self.documents[file].at_line(int(line)) if file in self.documents else []
         return Place(self.documents[file], found[0]) if len(found) == 1 and is_single(found[0]) else None
 
-    def named(self, name: str) -> Place | None:
-        return next(
-            (each for each in self.places if each.statement.title == name and is_single(each.statement)), None
-        )
+    def own_list(self, opcode: str) -> tuple[str, ...]:
+        listed = sorted(self._records[opcode].records("SchedRW"), key=lambda each: each.is_a("SchedRead"))
+        return tuple(each.name for each in listed)
 
     def has_name(self, name: str) -> bool:
         return name in self._records or name in self._titles
@@ -88,7 +87,7 @@ class Source:
         texts = [
             self.tree.read(name) for name in self.tree.names if "Sched" in name and name not in self.documents
         ]
-        shared = [text for text in texts if "class" in text and "SchedMachineModel" not in text]
+        shared = [text for text in texts if "class" in text and "ProcResource<" not in text]
         return [each for text in shared for each in parse(text) if each.kind.endswith("class")]
 
     def _field_of(self, record: str, field: str) -> Any:

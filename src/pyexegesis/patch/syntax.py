@@ -102,8 +102,12 @@ class Names:
 
     def of_write(self, values: Values, renames: Mapping[str, str]) -> str:
         parts = [f"{held}{self._stem.sub('', renames.get(name, name))}" for name, held in values.cycles]
-        parts += [f"{values.uops}uops"] * (values.uops not in (1, len(values.cycles)) or values.uops == 0)
-        return self.free("_".join([f"Write_{values.latency}c", *parts]))
+        ending = "_".join([f"Write_{values.latency}c", *parts])
+        is_plain = values.uops in (1, len(parts) or 1) and self._is_free(self._prefix + ending)
+        return self.free(ending if is_plain else f"{ending}_{values.uops}uop{'s' * (values.uops != 1)}")
+
+    def _is_free(self, name: str) -> bool:
+        return name not in self._given and not self._is_taken(name)
 
     def of_read(self, cycles: int) -> str:
         return self.free(f"ReadAdvance{cycles}".replace("-", "Minus"))
@@ -111,7 +115,5 @@ class Names:
     def free(self, ending: str) -> str:
         name = identifier(self._prefix + ending)
         names = (name + f"_{number}" * (number > 1) for number in count(1))
-        self._given.add(
-            found := next(each for each in names if each not in self._given and not self._is_taken(each))
-        )
+        self._given.add(found := next(filter(self._is_free, names)))
         return found

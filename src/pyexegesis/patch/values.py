@@ -85,18 +85,16 @@ class ValueEditor:
         lines = [line for line in lines if are_alike(self._source.writes.get(line.name), old[line])]
         wanted = {line.name: self._wanted(line) for line in lines}
         changed = [line for line in lines if not are_alike(old[line], wanted[line.name])]
-        if all(are_alike(found[name], values) for name, values in wanted.items()):
-            return
-        if statement.kind == "def":
-            self._edit_fields(place, *wanted.values())
-        else:
-            self._edit_call(place, wanted, found)
+        untrue = comments.untrue_after([(old[line], wanted[line.name]) for line in changed])
+        if not all(are_alike(found[name], values) for name, values in wanted.items()):
+            self._edit_fields(place, *wanted.values()) if statement.kind == "def" else self._edit_call(
+                place, wanted, found
+            )
+        elif statement.kind == "defm":
+            return  # it follows a field of the model, which has the comment
         if changed:
-            gone = {name for line in changed for name, _ in old[line].cycles} - {
-                name for values in wanted.values() for name, _ in values.cycles
-            }
             text = self._evidence.of_writes(changed)
-            comments.restate(document, document.whole(statement).start, statement.end, text, gone)
+            comments.restate(document, document.whole(statement).start, statement.end, text, untrue)
 
     def _edit_fields(self, place: Place, values: Values) -> None:
         document, statement = place
@@ -110,7 +108,8 @@ class ValueEditor:
                 value = statement.arguments[_RESOURCES_AT[statement.base]]
             if value:
                 document.replace(value.start, value.end, self._spell(name, document.source(value), new))
-                comments.drop_untrue_beside(document, value.end)
+                if document.line_of(value.end) != document.line_of(statement.end):
+                    comments.drop_beside(document, value.end, comments.ALL)
             else:
                 added.append(f"let {name} = {self._spell(name, '', new)};")
         last = statement.end - 1

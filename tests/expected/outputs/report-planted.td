@@ -1,16 +1,16 @@
 // Changes to PlantedModel (planted.td+d5de2975c103) that fit measurements on planted, the most
-//   important first.
-// An opcode can have one InstRW in a model, so take it out of any that lists it already.
+// important first. Append them to the model to try them. `pyexegesis model patch` puts the same
+// values in the model's own lines, which is what reviewers want.
 let SchedModel = PlantedModel in {
-  // Class WriteIMul, as measured on IMUL64rr:
-  // - latency op1->op0: measured 3.01, model 9.00
-  // - latency op1->EFLAGS.CF: measured 3.00, model 9.00
-  // - latency op1->EFLAGS.OF: measured 2.99, model 9.00
-  // - latency op2->op0: measured 2.99, model 9.00
-  def PlantedMeasured_IMUL64rr : SchedWriteRes<[PlP0]> {
-    let Latency = 3;
-    let ReleaseAtCycles = [4];
-    let NumMicroOps = 3;
-  }
-  def : InstRW<[PlantedMeasured_IMUL64rr], (instrs IMUL64rr)>;
+
+// IMUL64rr latency op2->op0: measured 2.99, model 9.00
+// IMUL64rr latency op1->EFLAGS.OF: measured 2.99, model 9.00
+// IMUL64rr latency op2->EFLAGS.CF: measured 2.99, model 9.00
+def PlMeasuredWrite_3c_4P0_3uops : SchedWriteRes<[PlP0]> {
+  let Latency = 3;
+  let ReleaseAtCycles = [4];
+  let NumMicroOps = 3;
+}
+def : InstRW<[PlMeasuredWrite_3c_4P0_3uops], (instrs IMUL64rr)>;
+
 }

@@ -1,62 +1,47 @@
 // Changes to Znver4Model (llvm-22.1.8) that fit measurements on znver4, the most important first.
-// An opcode can have one InstRW in a model, so take it out of any that lists it already.
-// It also serves znver5. `report --tablegen --like CPU` drafts a separate model.
+// Append them to the model to try them. `pyexegesis model patch` puts the same values in the
+// model's own lines, which is what reviewers want.
+// It also serves znver5. --like CPU makes a separate model.
 let SchedModel = Znver4Model in {
-  // For some rates, no resource of the model has the right number of units. Each of these stands in
-  //   for the one that it is named after; if that one's own units or members are wrong, change it
-  //   instead.
-  def Zn4AGU012_x4 : ProcResource<4>;
-  def Zn4ALU0123_x6 : ProcResource<6>;
-  def Zn4ALU1_x3 : ProcResource<3>;
-  def Zn4Load_x4 : ProcResource<4>;
 
-  // Class WriteLoad, as measured on MOV64rm:
-  // - latency op1.base->op0: measured 4.02, model 5.00
-  // - latency op3.index->op0: measured 4.00, model 5.00
-  // - inverse_throughput: measured 0.25, model 0.33
-  def Znver4Measured_MOV64rm : SchedWriteRes<[Zn4AGU012_x4, Zn4Load_x4]> {
-    let Latency = 4;
-    let ReleaseAtCycles = [1, 1];
-    let NumMicroOps = 1;
-  }
-  def : InstRW<[Znver4Measured_MOV64rm], (instrs MOV64rm)>;
+// These stand in for the model's own resources, which lack some of the ports.
+def Zn4MeasuredFPSt : ProcResource<1>;
+def Zn4MeasuredLSU : ProcResource<4>;
+def Zn4MeasuredLoad : ProcResource<4>;
+def Zn4MeasuredStore : ProcResource<2>;
+def Zn4MeasuredAGU3 : ProcResource<1>;
+def Zn4MeasuredALU4 : ProcResource<1>;
+def Zn4MeasuredALU5 : ProcResource<1>;
+def Zn4MeasuredAGU0123 : ProcResGroup<[Zn4AGU0, Zn4AGU1, Zn4AGU2, Zn4MeasuredAGU3]>;
+def Zn4MeasuredALU012345 : ProcResGroup<[Zn4ALU0, Zn4ALU1, Zn4ALU2, Zn4ALU3, Zn4MeasuredALU4, Zn4MeasuredALU5]>;
+def Zn4MeasuredInt : ProcResGroup<[Zn4ALU0, Zn4AGU0, Zn4ALU1, Zn4AGU1, Zn4ALU2, Zn4AGU2, Zn4ALU3, Zn4BRU1, Zn4MeasuredAGU3, Zn4MeasuredALU4, Zn4MeasuredALU5]>;
+def Zn4MeasuredALU012 : ProcResGroup<[Zn4ALU0, Zn4ALU1, Zn4ALU2]>;
 
-  // Class WriteIMul64Reg, as measured on IMUL64rr:
-  // - inverse_throughput: measured 0.34, model 1.00
-  def Znver4Measured_IMUL64rr : SchedWriteRes<[Zn4ALU1_x3]> {
-    let Latency = 3;
-    let ReleaseAtCycles = [1];
-    let NumMicroOps = 1;
-  }
-  def : InstRW<[Znver4Measured_IMUL64rr], (instrs IMUL64rr)>;
+// MOV64rm latency op3.index->op0: measured 4.00, model 5.00
+// MOV64rm latency op1.base->op0: measured 4.02, model 5.00
+// MOV64rm inverse_throughput: measured 0.25, model 0.33
+def Zn4MeasuredWrite_4c_1AGU0123_1Load : SchedWriteRes<[Zn4MeasuredAGU0123, Zn4MeasuredLoad]> { let Latency = 4; }
+def : InstRW<[Zn4MeasuredWrite_4c_1AGU0123_1Load], (instrs MOV64rm)>;
 
-  // Class ADD16rm_ADD32rm_ADD64rm_ADD8rm_CMP16rm_CMP32rm_CMP64rm_CMP8rm_SUB16rm_SUB32rm_SU, as
-  //   measured on ADD64rm:
-  // - inverse_throughput: measured 0.25, model 0.33
-  def Znver4Measured_ADD64rm : SchedWriteRes<[Zn4ALU0123, Zn4AGU012_x4, Zn4Load_x4]> {
-    let Latency = 5;
-    let ReleaseAtCycles = [1, 1, 1];
-    let NumMicroOps = 1;
-  }
-  def Znver4Measured_ADD64rm_Read4 : SchedReadAdvance<4>;
-  def : InstRW<[Znver4Measured_ADD64rm, Znver4Measured_ADD64rm_Read4], (instrs ADD64rm)>;
+// IMUL64rr inverse_throughput: measured 0.34, model 1.00
+def Zn4MeasuredWrite_3c_1ALU012 : SchedWriteRes<[Zn4MeasuredALU012]> { let Latency = 3; }
+def : InstRW<[Zn4MeasuredWrite_3c_1ALU012], (instrs IMUL64rr)>;
 
-  // Class VPADDBYrr_VPADDDYrr_VPADDQYrr_VPADDWYrr, as measured on VPADDDYrr:
-  // - latency op1->op0: measured 2.01, model 1.00
-  // - latency op2->op0: measured 2.00, model 1.00
-  def Znver4Measured_VPADDDYrr : SchedWriteRes<[Zn4FPFMisc0123]> {
-    let Latency = 2;
-    let ReleaseAtCycles = [1];
-    let NumMicroOps = 1;
-  }
-  def : InstRW<[Znver4Measured_VPADDDYrr], (instrs VPADDDYrr)>;
+// ADD64rm inverse_throughput: measured 0.25, model 0.33
+def Zn4MeasuredWrite_5c_1AGU0123_1ALU012345_1Load : SchedWriteRes<[Zn4MeasuredAGU0123, Zn4MeasuredALU012345, Zn4MeasuredLoad]> {
+  let Latency = 5;
+}
+def Zn4MeasuredReadAdvance4 : SchedReadAdvance<4>;
+def : InstRW<[Zn4MeasuredWrite_5c_1AGU0123_1ALU012345_1Load, Zn4MeasuredReadAdvance4], (instrs
+    ADD64rm)>;
 
-  // Class WritePOPCNT, as measured on POPCNT64rr:
-  // - inverse_throughput: measured 0.17, model 0.25
-  def Znver4Measured_POPCNT64rr : SchedWriteRes<[Zn4ALU0123_x6]> {
-    let Latency = 1;
-    let ReleaseAtCycles = [1];
-    let NumMicroOps = 1;
-  }
-  def : InstRW<[Znver4Measured_POPCNT64rr], (instrs POPCNT64rr)>;
+// VPADDDYrr latency op1->op0: measured 2.01, model 1.00
+// VPADDDYrr latency op2->op0: measured 2.00, model 1.00
+def Zn4MeasuredWrite_2c_1FPVAdd0123 : SchedWriteRes<[Zn4FPVAdd0123]> { let Latency = 2; }
+def : InstRW<[Zn4MeasuredWrite_2c_1FPVAdd0123], (instrs VPADDDYrr)>;
+
+// POPCNT64rr inverse_throughput: measured 0.17, model 0.25
+def Zn4MeasuredWrite_1c_1ALU012345 : SchedWriteRes<[Zn4MeasuredALU012345]> { let Latency = 1; }
+def : InstRW<[Zn4MeasuredWrite_1c_1ALU012345], (instrs POPCNT64rr)>;
+
 }

@@ -31,28 +31,28 @@ def claims_of(port_map: str, model: Model, isa: InstructionSet, users: Users) ->
         for each in counterparts(port_map, model, isa).values()
         for units in each.units
         # A super-resource is held through its parts, unless writes list it themselves.
-        if (name := _named(units, model, users)) not in supers or _shares(name, each.ports, users)
+        if (name := _named(units, each.ports, model, users)) not in supers or shares(name, each.ports, users)
         if _is_borne_out(units, each.ports, model, users)
     ]
     for each in parse_map(port_map):
         if all(claim.ports != each.ports for claim in claims):
             taken = Ports().union(*[model.units_of(claim.resource) for claim in claims])
             free = [name for name in users if taken.isdisjoint(model.units_of(name))]
-            free = [name for name in free if _shares(name, each.ports, users)]
+            free = [name for name in free if shares(name, each.ports, users)]
             ranked = Counter({name: users[name][each.ports] for name in free})
             claims += [Claim(each.ports, name) for name, _ in ranked.most_common(1)]
     return [each._replace(is_whole=_is_whole(each, claims, model)) for each in claims]
 
 
-def _shares(name: str, ports: Ports, users: Users) -> bool:
+def shares(name: str, ports: Ports, users: Users) -> bool:
     """Whether most of its opcodes use these ports."""
     return name in users and 2 * users[name][ports] > users[name][None]
 
 
-def _named(units: Ports, model: Model, users: Users) -> str:
+def _named(units: Ports, ports: Ports, model: Model, users: Users) -> str:
     names = [name for name in model.resources if model.units_of(name) == units]
     return max(
-        names, key=lambda name: (not model.resources[name].members, name in users and users[name][None])
+        names, key=lambda name: (name in users and users[name][ports], not model.resources[name].members)
     )
 
 

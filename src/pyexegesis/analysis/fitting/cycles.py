@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 from pyexegesis.analysis.fitting.definitions import Cycles, summed
 from pyexegesis.analysis.fitting.ports import Layout
@@ -15,6 +16,7 @@ from pyexegesis.model.pressure import spread, units_of
 _RATE = 1.5
 _UNCLEAR = 0.01  # for uops on a set that was not read clearly, and so is not judged
 _BY_PORT = 0.01  # of two wrong uses of the ports, the better holds fewer of them
+_MOST_SHARING = 4  # units over which a rate alone may spread a uop's cycles
 WIDEST = 16  # no core has more units of a kind
 
 
@@ -134,8 +136,8 @@ class CycleFitter:
                 {max(math.floor(room), 1), max(math.ceil(room), 1)}, key=lambda n: abs(n - room)
             ):
                 yield tuple([(each, held if each == name else old) for each, old in cycles])
-        if may_move and len(cycles) == 1:
-            # Such as 2 cycles on 3 units.
-            for other, ports in list(layout.ports.items()):
-                if layout.ports.get(cycles[0][0], ports) < ports and layout.resources[other].buffer_size <= 0:
-                    yield ((other, max(round(rate.cycles * len(ports)), 1)),)
+        # Such as 2 cycles on 3 units.
+        for name, size in product(sizes if may_move else (), range(2, _MOST_SHARING + 1)):
+            if size > sizes[name] and (other := layout.wider(name, size)):
+                held = max(round(rate.cycles * size), 1)
+                yield summed([(other, held) if each == name else (each, old) for each, old in cycles])

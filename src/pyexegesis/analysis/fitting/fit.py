@@ -55,6 +55,10 @@ class Freedom:
         """Whether it may be given other operands than these."""
         return True
 
+    def own_list(self, opcode: str) -> tuple[str, ...]:
+        """The writes and then the reads that it would have without an InstRW, if that is known."""
+        return ()
+
 
 class Fit:
     """`checks` were judged by the processor's model, which should have its origins."""
@@ -104,6 +108,17 @@ class Fit:
     def held(self) -> set[str]:
         """The measured opcodes that could be given no override."""
         return {opcode for group in self.groups if not group.is_movable for opcode in group.opcodes}
+
+    @cached_property
+    def unfitted(self) -> set[str]:
+        """The opcodes that the fitted values still leave with a finding."""
+        totals = {
+            each: self._moved.get(each.opcodes[0]) or self.definitions.totals(each.operands)
+            for each in self.groups
+        }
+        return {
+            name for each in self.groups if each.cost(totals[each], self.cycles) >= 1 for name in each.opcodes
+        }
 
     @cached_property
     def resources(self) -> dict[str, Resource]:
@@ -175,13 +190,7 @@ class Fit:
         }
 
     def _default_of(self, opcode: str) -> Operands | None:
-        """The instruction's own list shows in any model that has no InstRW for it."""
-        for name in self.models.model_names:
-            rule = self.models.named(name).rule(opcode)
-            for origin in getattr(rule and rule.tree, "origins", ())[:1]:
-                if origin.kind == "SchedRW":
-                    return self._own_lists.get(tuple(each.name for each in origin.children))
-        return None
+        return self._own_lists.get(self._freedom.own_list(opcode))
 
     @cached_property
     def _own_lists(self) -> dict[tuple[str, ...], Operands]:
@@ -207,8 +216,9 @@ class Fit:
                     for name, _ in cycles:
                         users[name].update([None, *dict(numbered(ports.by_set))])
                 if check.key.mode == "inverse_throughput" and cycles:
-                    name, held = max(cycles, key=lambda each: each[1] / self.model.copies_of(each[0]))
-                    rates[name][opcode] = check.value / held
+                    loads = {name: held / self.model.copies_of(name) for name, held in cycles}
+                    for name, held in [each for each in cycles if loads[each[0]] == max(loads.values())]:
+                        rates[name][opcode] = check.value / held
         if maps:
             # Narrow code has the most ports, and wide code keeps their numbers.
             layout.take_map(max(maps, key=lambda text: (text.count(" "), text.count(","))), self.isa, users)

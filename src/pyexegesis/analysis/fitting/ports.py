@@ -5,9 +5,9 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import count
+from itertools import count, product
 
-from pyexegesis.analysis.fitting.claims import Users, claims_of, number_of, units_by_port
+from pyexegesis.analysis.fitting.claims import Users, claims_of, number_of, shares, units_by_port
 from pyexegesis.analysis.fitting.wanted import Ports
 from pyexegesis.analysis.verdicts.resources import resources_of
 from pyexegesis.core.ports import parse_map
@@ -61,6 +61,10 @@ class Layout:
                 self._stand_for(name, ports, size)
             elif self.resources[name].members and all(map(self.layer, self._with(ports))):
                 self._regroup(name, ports, sets[ports].is_bound)
+        for ports, name in product(sets, users):
+            # A group may be wrong in a way that its blockers do not show.
+            if self.model.resources[name].members and not self._with(ports) and shares(name, ports, users):
+                self._regroup(name, ports, sets[ports].is_bound)
         for ports, opcodes in self._sets.items():
             listed = [resources_of(each, self.model, isa) for each in opcodes]
             shared = [name for name in listed[0] if all(name in other for other in listed)]
@@ -95,8 +99,8 @@ class Layout:
         around.sort(key=lambda each: len(self.ports[each]))
         if exact := [each for each in around if len(self.ports[each]) == size]:
             return exact[0]
-        if self.is_measured:
-            return None
+        if self.is_measured or (not around and not self.resources[name].members and len(ports) > 1):
+            return None  # a resource of several units grows as a whole, or not at all
         nearest = dict.fromkeys(port for each in (name, *around) for port in sorted(self.ports[each]))
         spare = [f"{name}.{copy}" for copy in range(len(nearest), size)]
         return self._new(Ports([*nearest, *spare][:size]))
@@ -149,7 +153,7 @@ class Layout:
             return
         parent = each.super_resource
         self.resources[name] = each._replace(units=size)
-        if parent and parent not in self.ports and self._may_change(self.resources[parent]):
+        if parent and parent not in self._beside and self._may_change(self.resources[parent]):
             self.resources[parent] = self.resources[parent]._replace(
                 units=max(self.resources[parent].units, size)
             )

@@ -70,18 +70,32 @@ class WriteFitter:
                 users[line].append(group)
         plain = self._register_forms()
 
-        def order(line: Line) -> tuple[bool, int]:
-            return min([len(each.operands.lines) for each in users[line]], default=1) > 1, line in plain
+        def order(line: Line) -> tuple[bool, ...]:
+            own = users[line]
+            is_override = bool(own) and all(each.operands.instrw for each in own)
+            return is_override, min([len(each.operands.lines) for each in own], default=1) > 1, line in plain
 
         for line in sorted(filter(may_change, definitions.old_writes), key=order):
             old = self._expected(line, plain.get(line), users[line])
             # One statement gives both forms, for as long as they differ only by the load.
             threshold = WORTH_AN_EDIT if line in plain else self._threshold
             # A write that others follow is judged by the classes that have it alone.
-            alone = [each for each in users[line] if len(each.operands.lines) == 1] or users[line]
+            staying = [each for each in users[line] if not self._suits_its_class(each)]
+            alone = [each for each in staying if len(each.operands.lines) == 1] or staying
             definitions.writes[line] = old
-            old = old._replace(latency=self._latency(line, old, alone, threshold))
-            definitions.writes[line] = self._work(line, old, alone, threshold)
+            new = old._replace(latency=self._latency(line, old, alone, threshold))
+            definitions.writes[line] = new = self._work(line, new, alone, threshold)
+            if line in plain and not users[plain[line]] and may_change(plain[line]):
+                # Only the form with a load was measured, so the other follows it.
+                definitions.writes[plain[line]] = _following(definitions.writes[plain[line]], old, new)
+
+    def _suits_its_class(self, group: Group) -> bool:
+        """If so, it needs no InstRW, and has no say in the one that it has."""
+        if not group.default or not group.is_movable:
+            return False
+        totals = self._definitions.totals
+        costs = [group.cost(totals(each), self._cycles) for each in (group.default, group.operands)]
+        return costs[0] < WORTH_AN_EDIT < costs[1]
 
     def _register_forms(self) -> dict[Line, Line]:
         """By the write with a folded load that the same statement defines."""
@@ -106,13 +120,10 @@ class WriteFitter:
             return old._replace(
                 latency=max(old.latency + shift * bool(users and users[0].wanted.addresses), 0)
             )
-        before, after = definitions.old_writes[plain], definitions.writes[plain]
-        return Values(
-            max(old.latency + after.latency - before.latency + shift, 0),
-            max(old.uops + after.uops - before.uops, 0),
-            summed([*less(old.cycles, before.cycles), *after.cycles])
-            if after.cycles != before.cycles
-            else old.cycles,
+        return _following(
+            old._replace(latency=old.latency + shift),
+            definitions.old_writes[plain],
+            definitions.writes[plain],
         )
 
     def _latency(self, line: Line, old: Values, users: Sequence[Group], threshold: float) -> int:
@@ -161,6 +172,16 @@ class WriteFitter:
             each for new in choices for each in (old._replace(uops=new.uops), old._replace(cycles=new.cycles))
         ]
         return _best(old, [*halves, *choices], cost, threshold)
+
+
+def _following(own: Values, before: Values, after: Values) -> Values:
+    """Changed as another write was."""
+    gone, added = less(before.cycles, after.cycles), less(after.cycles, before.cycles)
+    return Values(
+        max(own.latency + after.latency - before.latency, 0),
+        max(own.uops + after.uops - before.uops, min(own.uops, 1)),
+        summed([*less(own.cycles, gone), *added]),
+    )
 
 
 def _best(

@@ -121,6 +121,8 @@ def _definitions(fit: Fit, findings: Sequence[Check]) -> list[str]:
                 *advice,
                 *(f"// {each}" for line in definitions[start:] for each in line.split("\n")),
             ]
+        if not fit.unfitted.isdisjoint(opcodes):
+            remark += " No values fit all that was measured, so some findings will stay."
         lines += [*comment(remark), *definitions, ""]
     return (
         lines + comment(f"No values of this model fit {', '.join(left)} any better.") if left else lines[:-1]
