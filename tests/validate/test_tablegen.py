@@ -50,7 +50,7 @@ def test_planted_errors_are_corrected_in_the_models_own_names(db, models, tmp_pa
     assert predicted(fixed, "XOR64rr RAX RAX RAX").latency == 0
 
 
-@pytest.mark.parametrize("rate", [0.17, 0.33, 0.67, 7.5, ("upper", 0.17)])
+@pytest.mark.parametrize("rate", [0.17, 0.33, 0.75, 7.5, ("upper", 0.17)])
 @pytest.mark.parametrize("opcode", ["IMUL64rr", "ADD64rm"])
 def test_any_rate_can_be_fitted(db, models, tmp_path, opcode, rate):
     hardware = {(opcode, "inverse_throughput"): rate}

@@ -59,7 +59,7 @@ class Call:
             return False
         if first := wanted.get(names[0] or ""):
             old = self.fields({})[0]
-            for field, value in fields_of(first, old, keeps_list=len(names) > 1).items():
+            for field, value in fields_of(first, old).items():
                 if field in roles and value != old[field]:
                     self.arguments[roles[field]] = spell(field, self.arguments[roles[field]], value)
         for at in sorted(set(range(len(self.arguments))) - set(roles.values())):
@@ -97,14 +97,14 @@ def _numbers(values: Values) -> dict[str, int]:
     return {" latency": values.latency, " uops": values.uops, **dict(values.cycles)}
 
 
-def fields_of(values: Values, old: Mapping[str, Any], keeps_list: bool = False) -> dict[str, Any]:
+def fields_of(values: Values, old: Mapping[str, Any]) -> dict[str, Any]:
     """Resources keep their old order, and cycles of one stay unsaid where they were."""
     order = old.get("ProcResources") or []
     cycles = values.cycles
     if {name for name, _ in cycles} == set(order):
         cycles = tuple(sorted(cycles, key=lambda each: order.index(each[0])))
     held = [count for _, count in cycles]
-    is_unsaid = not old.get("ReleaseAtCycles") and set(held) <= {1} and not keeps_list
+    is_unsaid = old.get("ReleaseAtCycles") == [] and set(held) <= {1}
     return {
         "ProcResources": [name for name, _ in cycles],
         "Latency": values.latency,

@@ -11,7 +11,9 @@ from pyexegesis.analysis.fitting.definitions import Operands, Totals
 from pyexegesis.analysis.fitting.paths import paths_cost
 from pyexegesis.analysis.fitting.wanted import Wanted
 from pyexegesis.analysis.ranking import per_million
+from pyexegesis.arch import load_arch
 from pyexegesis.arch.example import example_instruction
+from pyexegesis.isa import Opcode
 from pyexegesis.model.model import Model, Prediction
 from pyexegesis.model.types import SchedClass
 from pyexegesis.tables import InstructionSet
@@ -43,6 +45,8 @@ def measured_classes(checks: Iterable[Check], model: Model, isa: InstructionSet)
         seen = check.observation
         if seen.opcode is None or seen.is_fact or (rule := model.rule(seen.opcode)) is None:
             continue
+        if check.path and _is_moved_at_decoding(isa.opcode(seen.opcode), check.path.destination, isa):
+            continue
         entry = rule.tree
         if not isinstance(entry, SchedClass):
             text = (check.path and check.path.instruction) or "".join(seen.instructions[:1])
@@ -54,6 +58,15 @@ def measured_classes(checks: Iterable[Check], model: Model, isa: InstructionSet)
             entry = prediction.entry
         found.setdefault((seen.opcode, id(entry)), (entry, []))[1].append(check)
     return found
+
+
+def _is_moved_at_decoding(opcode: Opcode, register: str, isa: InstructionSet) -> bool:
+    """As the stack pointer is by a push. LLVM's tools make no chain through it, whatever a model says."""
+    if register not in opcode.implicit_writes:
+        return False
+    return any(
+        each.is_at_decoding and each.at == register for each in load_arch(isa.arch).effects(opcode).writes
+    )
 
 
 def grouped(
