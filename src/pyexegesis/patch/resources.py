@@ -29,6 +29,19 @@ def edit_resources(source: Source, fit: Fit) -> None:
     for name, resource in fit.resources.items():
         if name in old and name in places and _shape(resource) != _shape(old[name]):
             _edit(places[name], old[name], resource, fit)
+            late = [places[unit] for unit in resource.members if unit in old and unit in places]
+            for unit in [each for each in late if source.order[each] > source.order[places[name]]]:
+                _move_above(unit, places[name])
+                places |= {key: places[name] for key, each in places.items() if each == unit}
+
+
+def _move_above(unit: Place, group: Place) -> None:
+    text = unit.document.edited(unit.statement.start, unit.statement.end)
+    unit.document.remove(unit.statement)
+    start = group.document.whole(group.statement).start
+    group.document.insert_above(
+        min([start, *[each.start for each in group.document.comments_above(start)]]), [text]
+    )
 
 
 def _add(source: Source, resource: Resource, fit: Fit, places: Mapping[str, Place]) -> Place:
