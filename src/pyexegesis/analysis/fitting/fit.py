@@ -79,7 +79,7 @@ class Fit:
         self.overrides: list[Override] = []
         self.waiting: set[str] = set()  # opcodes that an override would help, if there were room for it
         self._moved: dict[str, Totals] = {}
-        paths = defaultdict(list)
+        paths: defaultdict[str, list[Check]] = defaultdict(list)
         for (opcode, _), (_, own) in self.measured.items():
             paths[opcode] += [each for each in own if each.key.mode == "latency"]
         self._dependents = dependents_of(paths)

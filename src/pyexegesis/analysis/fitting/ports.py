@@ -132,7 +132,7 @@ class Layout:
             units = set(kept[clashes[0].subject].members)
             for _ in kept:
                 units.update(*[each.members for each in kept.values() if units.intersection(each.members)])
-            name = self._free(_stem(units) + "Any")
+            name = self._free(shared_start(units) + "Any")
             self.resources[name] = kept[name] = self._group(Resource(name), sorted(units))
         return {name: kept[name] for name in self.resources if name in kept}
 
@@ -220,7 +220,7 @@ class Layout:
         if around and self.layer(around):
             return None
         if not near and not around:
-            name = self._free(_stem(self.model.resources) + "Port" + "".join(sorted(ports)))
+            name = self._free(shared_start(self.model.resources).removesuffix("Port") + "Port" + "".join(sorted(ports)))
             self.resources[name], self._beside[name] = Resource(name, len(ports)), name
         elif members := self._members(ports, self.resources[around].members or near if around else near):
             name = members[0] if len(members) == 1 else self._free(_spelled(members))
