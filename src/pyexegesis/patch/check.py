@@ -16,7 +16,11 @@ def faults_of(fit: Fit, patched: Model, rename: Callable[[str], str]) -> Iterato
         ours, theirs = classes_of(rule.tree), classes_of(patched.rules[opcode].tree)
         fitted = [_renamed(fit.totals(opcode, each), rename) for each in ours]
         imported = [found.totals(found.operands(each)).sorted() for each in theirs]
-        if fitted != imported:
+        # LLVM takes some classes with an unsupported write for valid, as their sum of uops wraps round.
+        is_sum = all(
+            each.uops == fit.definitions.old_totals(fit.definitions.operands(each)).uops for each in ours
+        )
+        if fitted != imported and is_sum:
             yield f"{opcode} should have {fitted}, and has {imported}"
     used = {name for values in found.writes.values() for name, _ in values.cycles}
     for name, wanted in fit.resources.items():

@@ -68,8 +68,11 @@ class OverrideEditor:
         joining = {
             self._source.at(each.operands.instrw): each for each in self._fit.overrides if each.operands
         }
-        for place in self._source.instrws:
-            self._edit_list(place, leaving, joining.get(place))
+        # Some models list an opcode twice, which TableGen allows only while their classes stay as they are.
+        owners = {name: self._source.at(at) for at, opcodes in self._fit.instrws.items() for name in opcodes}
+        for place, items in self._source.instrws.items() if leaving else ():
+            twice = {name for names in items.values() for name in names if owners.get(name, place) != place}
+            self._edit_list(place, leaving | twice if twice else leaving, joining.get(place))
         new = sorted(
             [each for each in self._fit.overrides if not each.operands], key=lambda each: min(each.opcodes)
         )
@@ -99,7 +102,7 @@ class OverrideEditor:
                 if home and self._order[home] < self._order[min(changed, key=self._order.__getitem__)]:
                     home.document.insert_below(home.statement, self._lister.take_definitions())
                 else:
-                    document.insert_above(document.whole(statement).start, self._lister.take_definitions())
+                    document.insert_above(document.outside(statement).start, self._lister.take_definitions())
                 for mention in self._source.mentions(line):
                     document.replace(mention.start, mention.end, name)
             untrue = comments.untrue_after(

@@ -21,18 +21,19 @@ def is_editable(source: Source, resource: Resource) -> bool:
 def edit_resources(source: Source, fit: Fit) -> None:
     old = fit.model.resources
     places = {name: place for name, each in old.items() if (place := source.at(each.location))}
+    for name, place in places.items():
+        if _shape(fit.resources[name]) != _shape(old[name]):
+            _edit(place, old[name], fit.resources[name], fit)
+    for name in [name for name in places if name in fit.resources]:
+        for unit in [unit for unit in fit.resources[name].members if unit in places]:
+            if source.order[places[unit]] > source.order[places[name]]:
+                _move_above(places[unit], places[name])
+                places[unit] = places[name]
     # TableGen wants a resource defined before those that name it, so units come first.
     for resource in sorted(
         [each for each in fit.resources.values() if each.name not in old], key=lambda each: bool(each.members)
     ):
         places[resource.name] = _add(source, resource, fit, places)
-    for name, resource in fit.resources.items():
-        if name in old and name in places and _shape(resource) != _shape(old[name]):
-            _edit(places[name], old[name], resource, fit)
-            late = [places[unit] for unit in resource.members if unit in old and unit in places]
-            for unit in [each for each in late if source.order[each] > source.order[places[name]]]:
-                _move_above(unit, places[name])
-                places |= {key: places[name] for key, each in places.items() if each == unit}
 
 
 def _move_above(unit: Place, group: Place) -> None:
@@ -75,19 +76,13 @@ def _add(source: Source, resource: Resource, fit: Fit, places: Mapping[str, Plac
     elif resource.members:
         lines = ["", "// TableGen wants a group round those that overlap.", *lines]
     after = max([places[each.name] for each in near or known], key=order.__getitem__, default=source.machine)
-    if not _is_in_model(after):
+    is_around = any(
+        each.field_named("SchedModel") for each in after.document.outside(after.statement).around()
+    )
+    if not is_around and after.document is source.machine.document:
         lines.insert(-1, f"let SchedModel = {source.machine.statement.title} in")
     after.document.insert_below(after.statement, lines)
     return after
-
-
-def _is_in_model(place: Place) -> bool:
-    """Whether a definition below it would be the model's."""
-    statement = place.statement
-    is_own = any(each.field_named("SchedModel") for each in (statement, *statement.around()))
-    is_around = any(each.field_named("SchedModel") for each in place.document.whole(statement).around())
-    # Where the file says neither, the one that includes it does.
-    return is_around or not (is_own or statement.base == "SchedMachineModel")
 
 
 def _shape(resource: Resource) -> object:

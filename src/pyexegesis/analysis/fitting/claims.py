@@ -70,7 +70,8 @@ def _is_whole(claim: Claim, claims: Sequence[Claim], model: Model) -> bool:
         return False
     groups = [each for each in resources.values() if len(each.members) > 1 and each.buffer_size <= 0]
     if not resources[name].members and not any(name in each.members for each in groups):
-        return resources[name].units > 1 or not any(each.ports & claim.ports for each in others)
+        near = [each.ports for each in others if each.ports & claim.ports]
+        return resources[name].units > 1 or not near or (claim.ports in near and len(claim.ports) > 1)
     # Of two groups for one set, as for a store's address and its data, the ports are the first's.
     rivals = [
         each.resource for each in claims if each.ports == claim.ports and resources[each.resource].members

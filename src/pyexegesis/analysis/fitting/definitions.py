@@ -89,6 +89,11 @@ class Definitions:
             self.particular |= {found.reads[each.use_index] for each in entry.advances if each.write_id}
             if has_more_than_values(entry):
                 self.fixed.update(found.lines)
+            # Reads name these, so no other write can stand in for one.
+            awaited = [
+                steps[-1] for steps, write in zip(found.writes, entry.writes, strict=False) if write.write_id
+            ]
+            self.fixed.update(line for line in awaited if line.listed_at)
         return self._operands[id(entry)]
 
     def totals(self, operands: Operands, writes: Mapping[Line, Values] | None = None) -> Totals:

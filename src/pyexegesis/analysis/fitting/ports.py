@@ -173,7 +173,7 @@ class Layout:
             self.ports[name] = ports
         elif not stays and (members := self._members(ports, each.members)):
             self.resources[name], self.ports[name] = self._group(each, members), ports
-            if name == _spelled(each.members):
+            if name == _spelled(each.members) and len(members) > 1:
                 self.renames[name] = self._free(_spelled(self.resources[name].members))
 
     def _members(self, ports: Ports, like: Sequence[str]) -> list[str]:
@@ -197,11 +197,13 @@ class Layout:
         return group._replace(members=units, units=sum([self.resources[unit].units for unit in units]))
 
     def _pipes(self) -> list[str]:
-        """A group with a buffer is a scheduler's queue, which spans units that do unrelated work."""
+        """A group with a buffer is a scheduler's queue, unless writes list it."""
         return [
             name
             for name in self.ports
-            if not self.resources[name].members or self.resources[name].buffer_size <= 0
+            if not self.resources[name].members
+            or self.resources[name].buffer_size <= 0
+            or self._popularity[name]
         ]
 
     def _with(self, ports: Ports) -> list[str]:
@@ -220,7 +222,9 @@ class Layout:
         if around and self.layer(around):
             return None
         if not near and not around:
-            name = self._free(shared_start(self.model.resources).removesuffix("Port") + "Port" + "".join(sorted(ports)))
+            name = self._free(
+                shared_start(self.model.resources).removesuffix("Port") + "Port" + "".join(sorted(ports))
+            )
             self.resources[name], self._beside[name] = Resource(name, len(ports)), name
         elif members := self._members(ports, self.resources[around].members or near if around else near):
             name = members[0] if len(members) == 1 else self._free(_spelled(members))

@@ -64,10 +64,16 @@ class Document:
         self.replace(start, start, "".join(f"{indent}{line}\n" if line else "\n" for line in lines))
 
     def insert_below(self, statement: Statement, lines: Iterable[str]) -> None:
-        """Outside any `let` that has just this statement."""
-        indent = self.indent_at(self.whole(statement).start)
-        place = min(self.line_end(statement.end) + 1, len(self.text))
+        statement = self.outside(statement)
+        indent, place = self.indent_at(statement.start), min(self.line_end(statement.end) + 1, len(self.text))
         self.replace(place, place, "".join(f"{indent}{line}\n" if line else "\n" for line in lines))
+
+    def outside(self, statement: Statement) -> Statement:
+        """With the `let`s round it that a new neighbour should not be in: all but a block of its model."""
+        lets = [
+            each for each in statement.around() if [field.name for field in each.fields] != ["SchedModel"]
+        ]
+        return self.whole(lets[-1] if lets else statement)
 
     def whole(self, statement: Statement) -> Statement:
         """With any `let ... in` that has no braces."""

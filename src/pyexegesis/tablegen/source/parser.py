@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 _TOKEN = re.compile(
     r"(?P<comment>//[^\n]*|/\*.*?\*/|^[ \t]*#(?:if|ifn?def|else|endif|define)\b[^\n]*)"
-    r'|"(?:\\.|[^"\\])*"|\[\{.*?\}\]|-?\d+(?!\w)|[!$]?\w+|\.\.\.|\S',
+    r'|"(?:\\.|[^"\\])*"|\[\{.*?\}\]|[-+]?\d+(?!\w)|[!$]?\w+|\.\.\.|\S',
     re.DOTALL | re.MULTILINE,
 )
 _CLOSING = {"[": "]", "(": ")", "<": ">", "{": "}"}
@@ -227,7 +227,7 @@ class _Parser:
             return Value("operator", text, start, self._end, items)
         if text.startswith('"'):
             return Value("string", text[1:-1], start, end)
-        if re.fullmatch(r"-?\d+", text):
+        if re.fullmatch(r"[-+]?\d+", text):
             return Value("integer", text, start, end)
         if self._accept("<"):
             items = self._values(">")
