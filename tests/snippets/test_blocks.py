@@ -25,6 +25,7 @@ TEXTS = {
     "thread": "mov %fs:0x28,%rax",
     "aligned constant": "paddd 3(%rip),%xmm0",
     "equal indexes": "and $0,%ecx; and $0,%edx; mov %eax,0x10000000(%rcx); mov 0x10001000(%rdx),%ebx",
+    "across pages": "movl $22,(%rax); mov $-1,%eax",
     "branch": "1: nop; jne 1b",
     "trap": "ud2",
     "x87": "fld1",
@@ -56,6 +57,12 @@ def test_only_a_block_that_cannot_be_repeated_has_no_value(seen):
 )
 def test_a_note_says_what_was_done_for_its_addresses(seen, name, words):
     assert any(words in note for note in seen[name].notes)
+
+
+@on_this_host
+def test_an_access_across_pages_gives_only_a_bound(seen):
+    assert [name for name, each in seen.items() if "crosses a page" in str(each.notes)] == ["across pages"]
+    assert seen["across pages"].bound == "upper"
 
 
 @on_this_host

@@ -64,7 +64,8 @@ class BlockCode(NamedTuple):
         try_first(session, snippet, tracer.arch.user_code().trial_run(self.lines))
         if planned.mode == "uops":
             return self._uops(session, planned, setup)
-        bound: Bound = "upper" if setup.walks and setup.repeats == 1 else "exact"
+        is_bound = (setup.walks and setup.repeats == 1) or _across_pages(block, setup)
+        bound: Bound = "upper" if is_bound else "exact"
         return session.measured(planned, self._cycles(session, block, setup, overlaps), bound)
 
     def count_events(self, session: Session, events: Sequence[str]) -> Mapping[str, float]:
@@ -122,11 +123,25 @@ class BlockCode(NamedTuple):
             notes.append("it cannot run twice in a row, so the value includes setting its addresses back")
         elif setup.walks and any(places[1:] for places in setup.reached):
             notes.append(f"its addresses move, and are set back after {setup.repeats} iterations")
+        for access in _across_pages(block, setup)[:1]:
+            notes.append(f"`{text(access)}` crosses a page at the address that the block gives it")
         if doubts:
             store, load, is_exact, _ = max(doubts, key=lambda each: each.is_exact)
             how = "what" if is_exact else "at the same place in a page as"
             notes.append(f"{MAY_ALIAS}: `{text(load)}` loads {how} `{text(store)}` stores")
         return notes
+
+
+def _across_pages(block: Block, setup: Setup) -> list[int]:
+    """The accesses that mostly do. That takes many cycles, and comes of being repeated on made-up data."""
+    accesses = block.origins.accesses
+    trip = setup.trace.addresses[-setup.repeats * len(accesses) :]
+    return [
+        number
+        for number, access in enumerate(accesses)
+        if (access.loads or access.stores) and not access.is_unbounded
+        if 2 * sum(at % _PAGE + access.size > _PAGE for at in trip[number :: len(accesses)]) > setup.repeats
+    ]
 
 
 def _better_body(sampler: Sampler, snippet: Snippet, longest: int) -> Estimate:
