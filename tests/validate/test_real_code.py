@@ -90,6 +90,16 @@ def test_saved_results_give_the_same_in_every_report(night, tmp_path, cli):
         assert "cut down to 1 instruction, measured 4.00, model 9.00 (+125%)" in text
 
 
+@pytest.mark.parametrize("damage", [{"instructions": []}, {"instructions": ["NO RAX"]}, {"value": "3"}])
+def test_a_record_with_a_damaged_part_is_skipped(night, tmp_path, damage):
+    records = list(night[1].review.as_records())
+    next(each for each in records if "reduced" in each["details"])["details"]["reduced"].update(damage)
+    write_records(records, "jsonl", tmp_path / "r.jsonl")
+    warnings = []
+    assert load_results([tmp_path / "r.jsonl"], warn=warnings.append).review.code_errors[0].pieces == 29
+    assert "skipped" in warnings[0]
+
+
 def test_a_saved_part_is_judged_by_the_model_that_is_asked_for(night, models):
     [worse] = load_results([night[0]], model=models["worse"]).review.code_errors
     assert worse.worst[0].reduced.model == 20
@@ -208,6 +218,8 @@ def test_variables_keep_their_identity_in_an_object_and_in_a_part(tmp_path):
         ('{"opcode": null}\n', False),
         ("---\nmode: latency\n", False),
         ("", False),
+        ("Blocks of\rmy program\r\rfrom May\rhex\r4801d1\r", True),
+        ('[{"samples": [\n10,\n', False),
     ],
 )
 def test_hex_is_told_from_results(text, is_hex, tmp_path):

@@ -70,7 +70,7 @@ class _StoredLoop(msgspec.Struct, gc=False):
 class _StoredReduced(msgspec.Struct, gc=False):
     name: str
     asm: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
-    instructions: tuple[str, ...]
+    instructions: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     value: Amount
     uncertainty: Amount
 

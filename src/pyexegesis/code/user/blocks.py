@@ -15,7 +15,7 @@ MAX_BLOCKS = 1_000_000  # three times all of BHive
 MAX_BLOCK_BYTES = 64 * 1024
 _MAX_FILE_BYTES = 256 * MIB
 _ASSEMBLED_TOGETHER = 20_000  # instructions, well within the assembler's limits
-_HEAD_BYTES, _HEAD_ROWS = 8192, 3  # a row may give the separator, and another the titles
+_HEAD_BYTES, _HEAD_ROWS = 8192, 20  # room for titles
 _FIRST_CELL = re.compile(r"""[ "']*([^,;\t#]*)""")
 _NOT_DIGITS = re.compile(r"""(?:\b0|\\)x|[\s"']""")
 _HEX = re.compile(r"[0-9a-f]*")
@@ -53,14 +53,14 @@ def read_blocks(blocks: StrPath | Sequence[str], warn: Warn) -> list[Block]:
 
 
 def is_block_file(path: StrPath) -> bool:
-    """Whether a file's first rows begin with hex, and no title is that of a column of results."""
+    """Whether a file's first rows begin with hex, and are no JSON or CSV of results."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
         head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
-    rows = [row for row in head.split("\n") if row.partition("#")[0].strip()][:_HEAD_ROWS]
+    rows = [row for row in head.splitlines() if row.partition("#")[0].strip()][:_HEAD_ROWS]
     cells = [_digits(_FIRST_CELL.findall(row.lstrip(" "))[0]) for row in rows]
-    return not re.search(r"\bopcode\b", "".join(rows)) and any(
+    return not re.search(r"^\s*[\[{]|\bopcode\b", "".join(rows)) and any(
         each and _HEX.fullmatch(each) for each in cells
     )
 
