@@ -8,6 +8,7 @@ memory. Inputs are drawn at random from --seed. It exits 1 if a goal is missed.
 import argparse
 import os
 import random
+import re
 import shlex
 import subprocess
 import sys
@@ -40,7 +41,12 @@ LOOK_UPS = [
     "measure --mode latency --opcode {one}",
     "measure --mode inverse_throughput --opcode {one}",
 ]
-OTHERS = ["doctor", "model check --cpu znver4", "measure --mode uops --opcode {one}"]
+OTHERS = [
+    "machine reorder_buffer",
+    "doctor",
+    "model check --cpu znver4",
+    "measure --mode uops --opcode {one}",
+]
 PEER = "llvm-exegesis-22"
 PEER_RUN = f"{PEER} --use-dummy-perf-counters --repetition-mode=loop --opcode-name=$(paste -sd, opcodes)"
 CLUSTER = "--mode=analysis --benchmarks-file=results.yaml --analysis-clusters-output-file=-"
@@ -63,6 +69,7 @@ SCALING = [
         "measure: list(measure('latency', snippet='block.s'))",
         None,
     ),
+    ("measure --blocks blocks", "measure: list(measure(blocks='blocks'))", None),
     ("predict --opcodes-file opcodes", "predict: predict(opcodes_file='opcodes')", None),
     ("predict --snippet block.s", "predict: predict(snippet='block.s')", "llvm-mca-22 block.s"),
     ("stats functions.s", "stats: stats('functions.s')", None),
@@ -71,6 +78,10 @@ SCALING = [
     (f"compat {CLUSTER}", None, f"{PEER} {CLUSTER}"),
     ("compare results.jsonl results.yaml", "compare: compare('results.jsonl', 'results.yaml')", None),
     ("report results.jsonl --html page", "report: write_html(load_results(['results.jsonl']), 'page')", None),
+    ("report results.jsonl", "report: load_results(['results.jsonl']).review.causes", None),
+    ("table results.jsonl --html page", "table: write_html(table('results.jsonl'), 'page')", None),
+    ("model fit results.jsonl -o fitted.model", "fit: fit('results.jsonl', 'fitted.model')", None),
+    ("predict --snippet block.s --model fitted.model", None, "llvm-mca-22 block.s"),
     (
         "validate --mode latency,inverse_throughput --opcodes-file opcodes",
         "validate: validate('latency,inverse_throughput', opcodes_file='opcodes')",
@@ -84,6 +95,10 @@ SCALING = [
         "llvm-tblgen-22 -gen-subtarget -I$(llvm-config-22 --includedir) target.td",
     ),
 ]
+PATCH = (
+    "model patch results.jsonl --llvm {llvm} -o fixes.patch",
+    "patch: patch('results.jsonl', llvm={llvm!r}, output='fixes.patch')",
+)
 
 
 def target_text(size):
@@ -115,6 +130,7 @@ def write_inputs(folder, records, size):
     block = (plain * 10)[:size]
     (folder / "opcodes").write_text("".join(f"{record.opcode}\n" for record in records))
     (folder / "block.s").write_text("\n".join(block))
+    (folder / "blocks").write_text("".join(f"{record.code.hex()}\n" for record in records))
     functions = [
         f".type f{n},%function\nf{n}:\n" + "\n".join(block[n : n + 20]) + "\nret\n" for n in range(size // 2)
     ]
@@ -133,10 +149,10 @@ def best(command, runs, folder=None):
     return min(each.seconds for each in costs), max(each.megabytes for each in costs)
 
 
-def look_ups(one):
+def look_ups(one, only):
     floor, _ = best([sys.executable, "-c", "import click"], 20)
     rows, met = [("python -c 'import click'", 1000 * floor, 1.0, None)], True
-    for line in LOOK_UPS + OTHERS:
+    for line in filter(re.compile(only).search, LOOK_UPS + OTHERS):
         arguments = shlex.split(line.format(one=one))
         seconds, megabytes = best([*PYEXEGESIS, *arguments], 10)
         rows.append((shlex.join(arguments), 1000 * seconds, seconds / floor, megabytes))
@@ -145,9 +161,9 @@ def look_ups(one):
     return met
 
 
-def scaling(folders):
+def scaling(folders, cases):
     rows, met = [], True
-    for line, call, peer in SCALING:
+    for line, call, peer in cases:
         commands = {line[:60]: [*PYEXEGESIS, *shlex.split(line)]}
         if call:
             module, expression = call.split(": ")
@@ -171,9 +187,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=random.randrange(10_000))
     parser.add_argument("--size", type=int, default=300, help="of the usual input")
+    parser.add_argument("--llvm", type=os.path.abspath, help="LLVM's source, to time `model patch` too")
+    parser.add_argument("--only", metavar="REGEX", default="", help="only the commands that match")
     options = parser.parse_args()
+    cases = list(SCALING)
+    if options.llvm:
+        cases.append(
+            (PATCH[0].format(llvm=shlex.quote(options.llvm)), PATCH[1].format(llvm=options.llvm), None)
+        )
+    cases = [case for case in cases if re.search(options.only, case[0])]
     print(f"seed {options.seed}, sizes {options.size} and {10 * options.size}")
-    planned = measure("inverse_throughput", all_opcodes=True, dry_run=True)
+    planned = measure("inverse_throughput", all_opcodes=True, dry_run=True, keep_code=True)
     records = [record for record in planned if len(record.asm) > 8 and not record.helpers]
     random.Random(options.seed).shuffle(records)
     with tempfile.TemporaryDirectory() as directory:
@@ -182,7 +206,7 @@ def main():
         for folder, size in zip(folders, (options.size, 10 * options.size), strict=True):
             write_inputs(folder, records, size)
         one = {"x86_64": "ADD64rr", "aarch64": "ADDXrs"}[planned.processor.arch]
-        return not all([scaling(folders), look_ups(one)])
+        return not all([scaling(folders, cases), look_ups(one, options.only)])
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from types import MappingProxyType
 
 from pyexegesis.errors import MeasurementError
 from pyexegesis.measure.meter import Samples
@@ -12,7 +13,7 @@ machine = {}  # in a worker, what it is to pretend
 class Meter:
     """Every instruction takes the same time."""
 
-    events = ()
+    events, claims = (), MappingProxyType({})
 
     def __init__(self, generator):
         self.source = machine.get("meter", "clock")
