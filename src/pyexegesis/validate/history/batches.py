@@ -10,15 +10,14 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_OPTIONS: dict[int, int] = {
-    zstd.CompressionParameter.compression_level: 9,
-    zstd.CompressionParameter.enable_long_distance_matching: 1,  # finds the same record in the base
-    zstd.CompressionParameter.checksum_flag: 1,
-}
+_Parameter = zstd.CompressionParameter
+_ALONE: dict[int, int] = {_Parameter.compression_level: 4, _Parameter.checksum_flag: 1}
+# Long matches find the same record in the base.
+_AGAINST_BASE = _ALONE | {_Parameter.compression_level: 9, _Parameter.enable_long_distance_matching: 1}
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _MOST_RECORDS = 512  # a base is read whole for each batch that uses it
-# A base that saves less than a quarter has gone stale, as after a new seed, so the batch becomes the base.
-_WORTH_A_BASE = 0.75
+# A base that saves less than a third has gone stale, so the batch becomes the base.
+_WORTH_A_BASE = 2 / 3
 
 Batch = tuple[bytes, bytes | None]
 """As it is stored, with its base."""
@@ -42,9 +41,9 @@ def _add_batch(
     connection: sqlite3.Connection, run: int, base: int | None, keys: list[int], text: bytes
 ) -> None:
     insert = "INSERT INTO batches VALUES (NULL,?,?)"
-    whole = zstd.compress(text, options=_OPTIONS)
+    whole = zstd.compress(text, options=_ALONE)
     if prefix := _base_text(connection, base):
-        change = zstd.compress(text, options=_OPTIONS, zstd_dict=_as_prefix(prefix))
+        change = zstd.compress(text, options=_AGAINST_BASE, zstd_dict=_as_prefix(prefix))
         if len(change) < _WORTH_A_BASE * len(whole):
             batch = connection.execute(insert, (run, change)).lastrowid
             connection.execute("INSERT INTO bases VALUES (?,?)", (batch, base))

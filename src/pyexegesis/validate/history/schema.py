@@ -27,7 +27,7 @@ def migrate(connection: sqlite3.Connection) -> None:
     packer = Packer(connection)
     for run in connection.execute("SELECT id FROM runs ORDER BY id").fetchall():
         records = connection.execute("SELECT * FROM unpacked_records WHERE run = ?", run)
-        packer.add_records((*row, samples and json.loads(samples)) for *row, samples in records)
+        packer.add_records([(*row, samples and json.loads(samples)) for *row, samples in records])
         packer.add_findings(connection.execute("SELECT * FROM unpacked_findings WHERE run = ?", run))
     for table in ("records", "findings"):
         connection.execute(f"DROP TABLE unpacked_{table}")
