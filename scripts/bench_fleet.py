@@ -102,13 +102,13 @@ def overhead(modes, seconds_a_record):
         process, thread = time.process_time() - process, time.thread_time() - thread
         records = pickle.loads(fleet.first_round)
         with Database(Path(folder, "again.db"), create=True) as database:
-            start = time.perf_counter()
+            start = time.thread_time()
             with Journal(database) as journal:
                 journal.start("", len(records), 0, {})
                 for record in records:
                     journal.add(record)
                 journal.commit()
-            storing = time.perf_counter() - start
+            storing = time.thread_time() - start
     count = len(results.review.records)
     costs = {
         "Dask's scheduler and TLS": process - thread,

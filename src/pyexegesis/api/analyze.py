@@ -10,6 +10,7 @@ from pyexegesis.analysis.rejudge import rejudge
 from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import Warn
 from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.formats.reading import read_file
@@ -29,6 +30,7 @@ class Analyzed(NamedTuple):
         return record
 
 
+@collector_paused()
 def analyze(
     paths: Iterable[StrPath],
     *,
@@ -64,6 +66,7 @@ def analyze(
     ]
 
 
+@collector_paused()
 def judge_again(
     measurements: Iterable[Measurement],
     *,

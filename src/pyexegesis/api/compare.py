@@ -9,6 +9,7 @@ from pyexegesis.analysis.code_error import CodeChange
 from pyexegesis.api.stats import compare_stats
 from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.core.scope import listed
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.model.models import is_model_file
@@ -30,6 +31,7 @@ class Comparison(NamedTuple):
     code: Sequence[CodeChange] = ()  # for each CPU with measured blocks or loops
 
 
+@collector_paused()
 def compare(
     old: StrPath,
     new: StrPath,

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath, open_output, protecting
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.validate import accepted as accepted_file
 from pyexegesis.validate.history.database import Database
@@ -14,6 +15,7 @@ from pyexegesis.validate.results import Results, Saved, load, results_of_run
 from pyexegesis.validate.review import Review
 
 
+@collector_paused()
 def load_results(
     sources: Iterable[StrPath] = (),
     *,
@@ -66,6 +68,7 @@ def load_results(
     return Results(review, str(saved.source), options, files=files, sources=named)
 
 
+@collector_paused()
 def write_html(results: Results, path: StrPath | None, warn: Warn = warnings.warn) -> None:
     from pyexegesis.report.html import html_text
 
@@ -75,6 +78,7 @@ def write_html(results: Results, path: StrPath | None, warn: Warn = warnings.war
     _write(html_text(results), path, results)
 
 
+@collector_paused()
 def write_junit(results: Results, path: StrPath | None) -> None:
     from pyexegesis.report.junit import junit_text
 

@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import Warn
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.formats.reading import read_file
 
 
+@collector_paused()
 def read_results(
     paths: Iterable[StrPath], warn: Warn = warnings.warn, keep_code: bool = False
 ) -> list[Measurement]:

@@ -9,6 +9,7 @@ from pyexegesis.code.selection import opcodes_in
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath, open_output
 from pyexegesis.core.measurement import MODES, Measurement
+from pyexegesis.core.processes import collector_paused
 from pyexegesis.core.scope import Scope, listed
 from pyexegesis.errors import InputError, MeasurementError, Warn
 from pyexegesis.formats.writing import Record, write_records
@@ -72,6 +73,7 @@ def table(
     return rows
 
 
+@collector_paused()
 def _saved(sources: Sequence[StrPath], scope: Scope, warn: Warn, **options: Any) -> list[dict[str, Any]]:
     from pyexegesis.api.report import load_results
     from pyexegesis.formats.measurements import measurement_of
