@@ -16,6 +16,7 @@ from sweeps import cost
 from tabulate import tabulate
 
 OURS = [sys.executable, "-m", "pyexegesis"]
+FEW = 3000
 MODE = "inverse_throughput"
 
 
@@ -59,6 +60,16 @@ def main() -> None:
         for output in ("table", "jsonl"):
             commands[f"analyze, {name} to {output}"] = [*OURS, "analyze", str(path), "--format", output]
     commands["compat, YAML"] = [*OURS, "compat", *analysis]
+    # A random few, which need nearly as many of our tables as the whole does.
+    few = directory / "few.yaml"
+    documents = theirs.read_text().split("...\n")[:-1]
+    few.write_text("".join(f"{each}...\n" for each in random.Random(0).sample(documents, FEW)))
+    on_few = [each.replace(str(theirs), str(few)) for each in analysis]
+    theirs_on_few, ours_on_few = (
+        min(cost(command).cpu_seconds for _ in range(options.runs))
+        for command in (["llvm-exegesis-22", *on_few], [*OURS, "analyze", str(few)])
+    )
+    print(f"{FEW:,} records: analyze {ours_on_few:.2f} s of CPU, llvm-exegesis-22 {theirs_on_few:.2f} s")
     costs = {name: min(cost(command) for _ in range(options.runs)) for name, command in commands.items()}
     peer = costs["llvm-exegesis-22, YAML"][1]
     rows = [(name, *figures, peer / figures[1]) for name, figures in costs.items()]

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from pyexegesis.errors import InputError
-from pyexegesis.validate.history.batches import delete_records
 from pyexegesis.validate.history.database import Database
 
 _FROM_THE_END = {"latest": 1, "previous": 2}
@@ -125,6 +124,7 @@ def count_records(database: Database, run: int) -> int:
 
 def delete_run(database: Database, run: int) -> bool:
     """False if a process has it in hand."""
+    from pyexegesis.validate.history.batches import delete_records
 
     def delete(connection: sqlite3.Connection) -> bool:
         # No other process can claim it during the transaction.

@@ -4,8 +4,6 @@ import json
 import sqlite3
 from pathlib import Path
 
-from pyexegesis.validate.history.packing import Packer
-
 SCHEMA_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"pyEx")
 
@@ -19,6 +17,8 @@ def create_tables(connection: sqlite3.Connection) -> None:
 
 def migrate(connection: sqlite3.Connection) -> None:
     """From schema 1, in which `records` and `findings` are tables. The others stay as they are."""
+    from pyexegesis.validate.history.packing import Packer
+
     # Or a user's own views would follow the tables to their new names.
     connection.execute("PRAGMA legacy_alter_table = ON")
     for table in ("records", "findings"):
