@@ -1,6 +1,5 @@
 """Removing the definitions that a patch leaves without a use."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
@@ -9,10 +8,9 @@ from pyexegesis.tablegen.source.document import NARROW, Document, filled, with_n
 from pyexegesis.tablegen.source.parser import Statement, tokens_of
 
 
-def without_unused(texts: Mapping[str, str], before: Iterable[str], others: Iterable[str]) -> dict[str, str]:
-    """What had no use `before` either is the author's, and stays. `others` are the target's other files."""
+def without_unused(texts: Mapping[str, str], before: Iterable[str], kept: Collection[str]) -> dict[str, str]:
+    """What had no use `before` either is the author's, and stays. So does what is `kept`."""
     old = _uses(before)
-    elsewhere = set(re.findall(r"\w+", "\n".join(others)))
     while True:
         uses, documents = _uses(texts.values()), {name: Document(text) for name, text in texts.items()}
         unused = [
@@ -20,10 +18,10 @@ def without_unused(texts: Mapping[str, str], before: Iterable[str], others: Iter
             for document in documents.values()
             for statement in document.statements
             for name in names_defined(statement)
-            if uses[name] == 1 and old[name] != 1 and name not in elsewhere and _only_names(statement)
+            if uses[name] == 1 and old[name] != 1 and name not in kept and _only_names(statement)
         ]
         if not unused:
-            tidied = {name: _tidied(document, old, uses, elsewhere) for name, document in documents.items()}
+            tidied = {name: _tidied(document, old, uses, kept) for name, document in documents.items()}
             if tidied == texts:
                 return tidied
             texts = tidied
@@ -35,12 +33,16 @@ def without_unused(texts: Mapping[str, str], before: Iterable[str], others: Iter
         texts = {name: document.edited() for name, document in documents.items()}
 
 
-def _tidied(document: Document, old: Counter[str], uses: Counter[str], elsewhere: Collection[str]) -> str:
+def _tidied(document: Document, old: Counter[str], uses: Counter[str], kept: Collection[str]) -> str:
     """Without the names that are untrue now: a Multiplier that most multiplications left, an idle unit."""
-    schedulers = [each for each in document.statements if each.base == "ProcResGroup" and each.fields]
+    schedulers = [
+        each
+        for each in document.statements
+        if each.base == "ProcResGroup" and each.fields and uses[each.title] == 1
+    ]
     for statement in document.statements:
         for name in names_defined(statement) if is_single(statement) else ():
-            if name in elsewhere or uses[name] == 1 or uses[name] >= old[name]:
+            if name in kept or uses[name] == 1 or uses[name] >= old[name]:
                 continue
             value = statement.fields[0].value if statement.kind == "defvar" else None
             if value and value.kind == "name" and 2 * (uses[name] - 1) < old[name] - 1:
@@ -53,11 +55,11 @@ def _tidied(document: Document, old: Counter[str], uses: Counter[str], elsewhere
             ]
             if statement.base == "ProcResource" and not statement.fields and len(lists) == uses[name] - 1:
                 for members in lists:
-                    kept = [each.text for each in members.items if each.text != name]
+                    rest = [each.text for each in members.items if each.text != name]
                     document.replace(
                         members.start,
                         members.end,
-                        f"[{filled(kept, document.column_of(members.start) + 1, NARROW)}]",
+                        f"[{filled(rest, document.column_of(members.start) + 1, NARROW)}]",
                     )
                 document.remove(statement)
                 return document.edited()
@@ -69,9 +71,7 @@ def _uses(texts: Iterable[str]) -> Counter[str]:
 
 
 def _only_names(statement: Statement) -> bool:
-    """A group with a buffer acts without being listed, and one may be there to hold others."""
-    is_pipe = (
-        statement.base == "ProcResGroup" and not statement.fields and not statement.title.endswith("Any")
-    )
+    """A group with a buffer acts without being listed."""
+    is_pipe = statement.base == "ProcResGroup" and not statement.fields
     kinds = ("SchedWriteRes", "SchedReadAdvance")
     return is_single(statement) and (statement.kind == "defvar" or statement.base in kinds or is_pipe)

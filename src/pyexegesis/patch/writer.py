@@ -1,10 +1,12 @@
 """All the edits of a fit, as the new texts of the target's files."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.fit import Fit
+from pyexegesis.model.types import Resource
 from pyexegesis.patch import syntax
 from pyexegesis.patch.core import edit_idioms, edit_parameters
 from pyexegesis.patch.evidence import MARK, Evidence, methods_text
@@ -35,7 +37,11 @@ def write(source: Source, fit: Fit, checks: Sequence[Check], cpu: str, like: str
     # A counter's resource is only a string, and an old model keeps its own.
     users = [] if like else [text for name, text in others.items() if "Sched" in name or "Pfm" in name]
     texts = {name: document.edited() for name, document in source.documents.items()}
-    texts = without_unused(texts, [each.text for each in source.documents.values()], users)
+    texts = without_unused(
+        texts,
+        [each.text for each in source.documents.values()],
+        {*re.findall(r"\w+", "\n".join(users)), *_holding_others(fit.resources)},
+    )
     texts = {name: with_names(text, renamed) for name, text in texts.items()}
     if not like:
         texts |= {
@@ -53,6 +59,13 @@ def write(source: Source, fit: Fit, checks: Sequence[Check], cpu: str, like: str
     )
     texts = new.files(introduction) | new.wired(others, fit.models.cpus)
     return Written(texts, new.file, lambda name: new.rename(renamed(name)))
+
+
+def _holding_others(resources: Mapping[str, Resource]) -> list[str]:
+    """TableGen wants a group round any that overlap, whether or not a write lists it."""
+    groups = {name: set(each.members) for name, each in resources.items() if each.members}
+    widest = [name for name, units in groups.items() if not any(units < other for other in groups.values())]
+    return [name for name in widest if sum(other < groups[name] for other in groups.values()) > 1]
 
 
 def _edit(source: Source, fit: Fit, methods: str) -> None:

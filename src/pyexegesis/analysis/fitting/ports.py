@@ -125,7 +125,10 @@ class Layout:
             if each.members and each.buffer_size > 0 and self._may_change(each):
                 groups = [other.members for other in kept.values() if other.buffer_size <= 0]
                 joined = [
-                    unit for group in groups if {*group} & old.keys() <= {*each.members} for unit in group
+                    unit
+                    for group in groups
+                    if set() < {*group} & old.keys() <= {*each.members}
+                    for unit in group
                 ]
                 kept[name] = self._group(each, [*each.members, *sorted(joined)])
         while clashes := overlapping_groups(self.model.machine._replace(resources=tuple(kept.values()))):
