@@ -38,6 +38,7 @@ PYEXEGESIS = [sys.executable, "-m", "pyexegesis"]
 ITERATIONS = 100, 300  # the difference of two runs leaves out the cycles that fill the pipeline
 HANG_SECONDS = 300  # for one file of regions, which takes a few
 MIXES = 3000
+CRASHES_MCA = re.compile(r"(push|pop). %[fg]s")  # llvm-mca 22, with any model
 # For each simulated core: its meter, its model's file, and patterns with what replaces them.
 PLANTED = {
     "skylake-sp": (
@@ -117,6 +118,7 @@ def mixes_run(program, cpu, results, folder):
     """Every measured opcode alone, and random mixes of them: how many llvm-mca finishes, or 0 if it hangs."""
     seen = [each.observation for each in results if each.observation.mode == "inverse_throughput"]
     lines = [text[0] for each in seen if each.opcode and each.value and (text := text_of(each))]
+    lines = [line for line in lines if not CRASHES_MCA.match(line)]
     draw = random.Random(0)
     regions = [[line] for line in lines] + [draw.choices(lines, k=draw.randint(2, 6)) for _ in range(MIXES)]
     return len(mca_cycles(program, cpu, seen[0].arch, regions, 10, folder) or ())

@@ -127,9 +127,15 @@ class Source:
                 operator, *items = statement.arguments[1].items or [statement.arguments[1]]
                 if operator.text == "instrs" and all(each.kind == "name" for each in items):
                     found[place] = {each: [each.text] for each in items}
-                elif operator.text == "instregex" and all(each.kind == "string" for each in items):
-                    found[place] = {each: self._index.matching(each.text) for each in items}
+                elif operator.text == "instregex" and all(map(_string, items)):
+                    found[place] = {each: self._index.matching(_string(each)) for each in items}
         return found
+
+
+def _string(value: Value) -> str:
+    """Empty unless it is a string, or strings joined by #."""
+    parts = [each for each in value.walk() if each.kind != "other" or each.text != "#"]
+    return "".join(each.text for each in parts) if all(each.kind == "string" for each in parts) else ""
 
 
 def is_single(statement: Statement) -> bool:
