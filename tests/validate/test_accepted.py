@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from validate.scripted import ScriptedMeasurer, night, states
 
-from pyexegesis.analysis.assessment import Assessment, Expected
+from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.checks import Result
 from pyexegesis.api.compare import compare
 from pyexegesis.api.report import load_results, write_accepted
@@ -135,3 +135,10 @@ def test_a_verdict_that_rests_on_chance_is_on_the_edge(tmp_path, path, said, is_
     seen = Observation("PHADDDrm", "latency", "znver3", "x86_64", None, "ok", value=path.value, paths=(path,))
     accepted_file.write_accepted([Result(seen, Assessment(paths=(said,)))], tmp_path / "accepted.txt")
     assert ("PHADDDrm" in (tmp_path / "accepted.txt").read_text()) == is_listed
+
+
+def test_unconfirmed_ports_are_on_the_edge_even_where_their_count_agrees(tmp_path):
+    seen = Observation("PREFETCHT1", "uops", "znver3", "x86_64", None, "ok", value=1.0)
+    said = Assessment(1.0, "agrees", resources={"Zn3Load": ExpectedPort(1.0, 1.0, "inconclusive")})
+    accepted_file.write_accepted([Result(seen, said)], tmp_path / "accepted.txt")
+    assert "PREFETCHT1 uops port:Zn3Load" in (tmp_path / "accepted.txt").read_text()

@@ -156,8 +156,8 @@ def _may_differ(check: Check) -> bool:
     if check.verdict == "differs":
         return True
     is_count = check.key.is_uop_count or check.observation.is_fact
-    if is_count and check.bound != "exact" and check.verdict == "inconclusive":
-        # Another process may confirm a count that this one only bounded.
+    if check.verdict == "inconclusive" and (check.key.is_port_usage or (is_count and check.bound != "exact")):
+        # Another process may confirm ports that this one found likely, or a count that it only bounded.
         return check.model is not None
     # A difference is doubted or not by what its opcode's other paths read.
     is_judged = check.verdict == "agrees" or check.attempts > 1 or check.is_vague or check.offset is not None
