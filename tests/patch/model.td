@@ -52,6 +52,7 @@ foreach n = [3] in
 defm : X86WriteRes<WritePOPCNT, [C1P1], n, [1], 1>;
 
 def : IsZeroIdiomFunction<[
+  DepBreakingClass<[OR64rr], CheckSameRegOperand<1, 2> >,
   DepBreakingClass<[XOR64rr, AND64rr], CheckSameRegOperand<1, 2> >
 ]>;
 

@@ -126,6 +126,7 @@ def test_a_new_model_has_the_measured_ports_and_is_wired_in(patched, tree):
     facts = [
         seen("dispatch_width", "parameter", 6.0),
         seen("SUB64rr", "zero_idiom", 1.0, instructions=("SUB64rr RAX RAX RAX",)),
+        seen("OR64rr", "zero_idiom", 0.0, instructions=("OR64rr RAX RAX RAX",)),
         seen("AND64rr", "zero_idiom", 0.0, instructions=("AND64rr RAX RAX RAX",)),
     ]
     alu = [each for name in ("ADD64rr", "SUB64rr") for each in work(name, 0.33, p012=1)]
@@ -134,6 +135,7 @@ def test_a_new_model_has_the_measured_ports_and_is_wired_in(patched, tree):
     assert (made["file"], made["findings_after"], made["instrws"]) == ("X86SchedCore2.td", 0, 2)
     assert "def C2P012 : ProcResGroup<[C2P0, C2P1, C2P2]>;" in text and "C2Pair<WriteALU, [C2P012]>" in text
     assert "let IssueWidth = 6;" in text and "dispatches four" not in text and "two ALUs" not in text
+    assert "[OR64rr]" not in text and "DepBreakingClass<[]" not in text
     assert "<[XOR64rr], Check" in text and "SUB64rr\n  ], CheckSameRegOperand<1, 2>" in text
     assert (tree / X86 / "X86SchedCore1.td").read_text() == (HERE / "model.td").read_text()
     assert '<"core2", Core2Model' in (tree / X86 / "X86.td").read_text()

@@ -1,7 +1,7 @@
 """The edits to a model's widths, buffers and lists of idioms."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from pyexegesis.analysis.fitting.facts import Idiom, Parameter
 from pyexegesis.patch import comments, syntax
@@ -48,14 +48,7 @@ def edit_idioms(source: Source, idioms: Sequence[Idiom]) -> list[str]:
         for each in source.places
         if each.statement.base in ("IsZeroIdiomFunction", "IsDepBreakingFunction")
     ]
-    for document, statement in lists:
-        for entry in statement.arguments[0].items:
-            names = entry.items[0] if entry.items else entry
-            if lacking.intersection(each.text for each in names.items):
-                kept = [document.source(each) for each in names.items if each.text not in lacking]
-                document.replace(
-                    names.start, names.end, f"[{filled(kept, document.column_of(names.start) + 1)}]"
-                )
+    lists = [each for each in lists if _take_out(each, lacking)]
     found: defaultdict[str, defaultdict[tuple[int, ...], list[str]]] = defaultdict(lambda: defaultdict(list))
     for each in idioms:
         if each.operands:
@@ -82,3 +75,24 @@ def edit_idioms(source: Source, idioms: Sequence[Idiom]) -> list[str]:
         at = place.document.text.index(",", end) + 1 if has_comma else end
         place.document.replace(at, at, "," * (not has_comma) + "\n\n" + "\n".join(lines))
     return added
+
+
+def _take_out(place: Place, opcodes: Set[str]) -> bool:
+    """Whether any of the statement is left: TableGen refuses an empty list."""
+    document, statement = place
+    entries, is_left = statement.arguments[0], False
+    for entry in entries.items:
+        names = entry.items[0] if entry.items else entry
+        kept = [document.source(each) for each in names.items if each.text not in opcodes]
+        is_left |= bool(kept) or not names.items
+        if names.items and not kept:
+            rest = document.text[entry.end : entries.end]
+            document.drop_comments(document.comments_above(entry.start))
+            document.replace(
+                entry.start, entry.end + (rest.index(",") + 1 if rest.lstrip()[0] == "," else 0), ""
+            )
+        elif len(kept) < len(names.items):
+            document.replace(names.start, names.end, f"[{filled(kept, document.column_of(names.start) + 1)}]")
+    if entries.items and not is_left:
+        document.remove(statement)
+    return is_left
