@@ -69,11 +69,9 @@ def edit_idioms(source: Source, idioms: Sequence[Idiom]) -> list[str]:
         if place is None:
             added += ["", f"def : {function}<[", *lines, "]>;"]
             continue
-        entries = place.statement.arguments[0]
-        end = entries.items[-1].end
-        has_comma = place.document.text[end : entries.end].lstrip().startswith(",")
-        at = place.document.text.index(",", end) + 1 if has_comma else end
-        place.document.replace(at, at, "," * (not has_comma) + "\n\n" + "\n".join(lines))
+        # At the start, where no comma depends on what else is taken out.
+        start = place.statement.arguments[0].start + 1
+        place.document.replace(start, start, "\n" + "\n".join(lines) + "\n")
     return added
 
 
