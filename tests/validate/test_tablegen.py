@@ -58,6 +58,13 @@ def test_any_rate_can_be_fitted(db, models, tmp_path, opcode, rate):
     assert night(db, hardware, fixed, fail_on="any").review.exit_code == 0
 
 
+def test_a_rate_may_need_only_some_of_a_group(db, models, tmp_path):
+    rates = {"ADD64rr": 0.19, "SUB64rr": 0.19, "IMUL32rr": 0.33}
+    hardware = {(name, "inverse_throughput"): rate for name, rate in rates.items()}
+    _, fixed = applied(night(db, hardware, models["planted"]), tmp_path)
+    assert night(db, hardware, fixed, fail_on="any").review.exit_code == 0
+
+
 def test_a_rate_on_the_edge_survives_a_change_of_ports(db, models, tmp_path):
     rate = {("IMUL64rr", "inverse_throughput"): lambda seed: 3.61 if seed else 3.59}
     hardware = rate | {("IMUL64rr", "uops"): {"": 3, "PlP0": 0}}

@@ -138,6 +138,7 @@ class CycleFitter:
                 yield tuple([(each, held if each == name else old) for each, old in cycles])
         # Such as 2 cycles on 3 units.
         for name, size in product(sizes if may_move else (), range(2, _MOST_SHARING + 1)):
-            if size > sizes[name] and (other := layout.wider(name, size)):
+            resized = layout.wider if size > sizes[name] else layout.narrower
+            if size != sizes[name] and (other := resized(name, size)):
                 held = max(round(rate.cycles * size), 1)
                 yield summed([(other, held) if each == name else (each, old) for each, old in cycles])

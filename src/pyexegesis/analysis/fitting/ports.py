@@ -105,6 +105,14 @@ class Layout:
         spare = [f"{name}.{copy}" for copy in range(len(nearest), size)]
         return self._new(Ports([*nearest, *spare][:size]))
 
+    def narrower(self, name: str, size: int) -> str | None:
+        """Some of a group's units, where there is no map and only a rate says how many."""
+        if self.is_measured or not self.resources[name].members or name not in self.ports:
+            return None
+        inside = [each for each in self._pipes() if self.ports[each] < self.ports[name]]
+        exact = [each for each in inside if len(self.ports[each]) == size]
+        return exact[0] if exact else self._new(Ports(sorted(self.ports[name])[:size]))
+
     def grow(self, name: str, size: int, opcodes: tuple[str, ...]) -> None:
         """To a size that only rates show."""
         ports = self.ports[name] | {f"{name}.{copy}" for copy in range(len(self.ports[name]), size)}
