@@ -69,7 +69,7 @@ def report_agreement(label, first, second):
 
 
 def speed(count, cost):
-    seconds, megabytes = cost
+    seconds, megabytes = cost.seconds, cost.megabytes
     return f"{count} values in {seconds:.1f} s, {count / seconds:.0f} a second, {megabytes:.0f} MB"
 
 
