@@ -99,7 +99,7 @@ def test_a_spreadsheet_with_words_for_headings_and_a_column_of_remarks(saved, tm
     with open(tmp_path / "edited.csv", "w") as file:
         file.write("sep=;\n")
         csv.writer(file, delimiter=";").writerows([headings, *([*row, "too slow"] for row in rows)])
-    assert compare(saved / "old.csv", tmp_path / "edited.csv") == ("stats", [], False)
+    assert compare(saved / "old.csv", tmp_path / "edited.csv")[:3] == ("stats", [], False)
 
 
 def test_packed_statistics_are_not_taken_for_results(saved, tmp_path):

@@ -143,12 +143,12 @@ def predicted(cpu, model):
 
 
 def test_unedited_x86_is_the_bundled_model(x86):
-    assert compare("bundled", x86) == ("models", [], False)
+    assert compare("bundled", x86)[:3] == ("models", [], False)
 
 
 def test_unedited_aarch64_is_the_bundled_model_but_for_what_only_the_code_generator_knows(aarch64):
     with warnings.catch_warnings(record=True, action="always") as caught:
-        assert compare("bundled", aarch64) == ("models", [], False)
+        assert compare("bundled", aarch64)[:3] == ("models", [], False)
     assert [re.search(r"on (\w+)", str(each.message))[1] for each in caught] == [
         "CycloneModel",
         "FalkorModel",
