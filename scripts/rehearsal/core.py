@@ -58,6 +58,7 @@ class Core:
     # Those of LLVM's resources that are no ports: their units, and whether they count `loads` or `stores`.
     counted_resources: Mapping[str, tuple[int, str]] = field(default_factory=dict)
     deals_by_cycle: bool = False  # see `deal` in pipeline.c
+    deals_in_turn: int = 0  # so many uops go round their set's ports before one goes to the least busy
     wide_sets: Mapping[str, str] = field(default_factory=dict)  # where `sets` differ for 512 bits
     # Of a store's two uops, that whose ports never set the pace, so that no timing can find them. Where
     # there are two, each hides the other.

@@ -12,6 +12,7 @@ enum { HORIZON = 1 << 18, MOST_ENTRIES = 1 << 11, TABLE = 1 << 12, PAGES = 1 << 
 enum { PERIOD = 12, MEASURED_UOPS = 3000, ALIKE_TRIPS = 4, ALIKE_UOPS = 1500 };
 enum { TAKEN = 1, SLOT = 2, LOAD = 4, STORE = 8, FENCE = 16, MICROCODE = 32, VECTOR = 64, BRANCH = 128 };
 enum { PREDICTED = 256, SHARES_ENTRY = 512, DISPATCH_TO_RESULT = 2 };
+enum { TURNS = 251 }; /* a prime, so that sets of ports seldom share a count */
 enum { BUFFER, LOADS, STORES, INTEGERS, VECTORS, MASKS, QUEUES };
 enum { NONE, SUM, SUBTRACT, AND, OR, XOR, MULTIPLY, LEFT, RIGHT };
 
@@ -27,7 +28,7 @@ typedef struct {
 
 typedef struct {
     int32_t width, taken_branches, retire_width, scheduler, sizes[QUEUES];
-    int32_t deals_by_cycle, closed_ports, bypass, forwarding[2], miss, misprediction;
+    int32_t deals_by_cycle, deals_in_turn, closed_ports, bypass, forwarding[2], miss, misprediction;
 } Core;
 
 typedef struct { uint64_t address, size; const uint8_t *content; } Region;
@@ -45,7 +46,7 @@ static struct State {
     int64_t now, last, retired, ready[REGISTERS], entries[QUEUES];
     uint64_t values[REGISTERS];
     uint8_t domains[REGISTERS], outcomes[BRANCHES];
-    int slots, taken, retiring, scheduled, waiting[PORTS], seen[PORTS], turn, branch;
+    int slots, taken, retiring, scheduled, waiting[PORTS], seen[PORTS], turns[TURNS], dealt[TURNS], turn, branch;
     Pace total;
 } s;
 
@@ -78,6 +79,11 @@ static void advance(int64_t to) {
  * it is far behind. They take turns between their load ports. */
 static int deal(const Core *core, uint32_t ports, int is_load) {
     if (!(ports & (ports - 1))) return __builtin_ctz(ports);
+    if (core->deals_in_turn && ++s.dealt[ports % TURNS] % (core->deals_in_turn + 1)) {
+        int *turn = &s.turns[ports % TURNS];
+        uint32_t next = ports & ~1u << *turn;
+        return *turn = __builtin_ctz(next ? next : ports);
+    }
     if (core->deals_by_cycle && is_load) {
         uint32_t next = ports & ~1u << s.turn;
         return s.turn = __builtin_ctz(next ? next : ports);

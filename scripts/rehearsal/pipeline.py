@@ -21,7 +21,7 @@ DOMAINS = ("", "int", "fp")
 TALLIES = ("slots", "instructions", "loads", "stores", "load_stores", "vector_slots", "divisions", "branches")
 _REGISTERS, _MOST_TALLIES = 256, 16
 _UOP = struct.Struct("qI4H14B14s10s0q")
-_CORE = struct.Struct("17i")
+_CORE = struct.Struct("18i")
 _PACE = struct.Struct(f"{4 + len(PORTS + UNITS) + _MOST_TALLIES}d")
 _numbers = {"": 0}
 
@@ -116,7 +116,7 @@ def simulate(
         *(width, core.taken_branches, core.retire_width, core.scheduler),
         *(core.reorder_buffer, core.load_queue, core.store_queue),
         *[max(total - held, 1) for total, held in zip(registers, core.committed_registers, strict=True)],
-        *(core.deals_by_cycle, _mask(closed_ports), core.bypass_delay),
+        *(core.deals_by_cycle, core.deals_in_turn, _mask(closed_ports), core.bypass_delay),
         *(core.store_forwarding, core.vector_store_forwarding, core.miss_cycles, core.mispredict_penalty),
     )
     start = (ctypes.c_uint64 * _REGISTERS)()

@@ -8,7 +8,7 @@ X86_OPCODES = """
     CMP64rr CMOV64rr POP64r PUSH64r JCC_1 POPCNT64rr DIVSDrr_Int ADDSDrr_Int MULSDrr_Int
     PADDDrr MOVAPSrr MOV64toPQIrr MOVPQIto64rr
 """
-ARM_OPCODES = "ORRXrs ADDXrs MADDXrrr LDRXpost MOVZXi"
+ARM_OPCODES = "ORRXrs ADDXrs MADDXrrr LDRXpost MOVZXi FMLAv4f32 ADDv4i32"
 
 
 def _fitted(factory, name, opcodes):

@@ -1,5 +1,7 @@
 """A fitted model: against the simulated core that it is of, and with facts that other cores have."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from pyexegesis.analysis.explanation import explanation
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.predict import predict
+from pyexegesis.arch import load_arch
 from pyexegesis.code.listing import read_listing
 from pyexegesis.code.source import Source
 from pyexegesis.core.observation import Observation
@@ -19,10 +22,12 @@ from pyexegesis.model.models import load_models
 from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.processor import resolve
 from pyexegesis.model.sequence import steady_state
+from pyexegesis.model.timed_operations import THIRD_INPUTS
 from pyexegesis.model.types import ModelData
 from pyexegesis.report.measurements import measurements_table
 from pyexegesis.tables import load_isa
-from rehearsal import MACHINES
+from rehearsal import MACHINES, QUIET, SimulatedMachine
+from rehearsal.fitting import fit_simulated
 from rehearsal.loops import Loops
 
 X86 = load_isa("x86_64")
@@ -137,6 +142,36 @@ FACTS = [
 @pytest.mark.parametrize(("text", "facts", "cycles"), FACTS)
 def test_each_fact_sets_its_limit(skylake, text, facts, cycles):
     assert steady(model_of(skylake, **facts), text).cycles == pytest.approx(cycles, rel=0.03)
+
+
+@pytest.mark.parametrize(("in_turn", "cycles"), [(0, 1), (3, 1.19)])
+def test_sets_that_overlap_in_part_lose_what_the_core_loses(tmp_path, in_turn, cycles):
+    core, path = replace(MACHINES["zen3"], deals_in_turn=in_turn), tmp_path / "core.model"
+    text = "vmulps %xmm0, %xmm1, %xmm2; vpshufd $1, %xmm0, %xmm3; vpshufd $1, %xmm0, %xmm4"
+    fit_simulated(SimulatedMachine(core, QUIET), ["VMULPSrr", "VPSHUFDri"], path)
+    model, truth = model_of(path), Loops(core).block_cycles(b"".join(line.code for line in lines_of(text)))
+    assert truth == pytest.approx(cycles, rel=0.03)
+    assert steady(model, text).cycles == pytest.approx(truth, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("text", "turns"),
+    [
+        ("fmla v0.4s, v1.4s, v2.4s; str q3, [x0]", 2),
+        ("fmla v0.4s, v1.4s, v2.4s; fmla v4.4s, v1.4s, v2.4s; str q3, [x0]; str x1, [x0, #16]", 3),
+        ("add v0.4s, v1.4s, v2.4s; str q3, [x0]", 1),
+    ],
+)
+def test_third_inputs_take_turns_with_vector_stores(neoverse, text, turns):
+    assert steady(model_of(neoverse, third_input_share=0.5), text).pressure[THIRD_INPUTS] == (turns + 1) / 4
+    assert THIRD_INPUTS not in steady(model_of(neoverse), text).pressure
+
+
+def test_what_a_mask_merges_with_is_no_third_input():
+    unmasked = load_arch("x86_64").pipeline().unmasked
+    names = ["VPADDDZrrk", "VPADDDZrrkz", "VFMADD231SSZrk_Int", "KANDWkk"]
+    expected = ["VPADDDZrr", "VPADDDZrrkz", "VFMADD231SSZr_Int", "KANDWkk"]
+    assert [unmasked(X86.opcode(name)).name for name in names] == expected
 
 
 @pytest.mark.parametrize(

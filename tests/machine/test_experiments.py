@@ -44,6 +44,12 @@ def test_retirement_that_is_wider_than_dispatch_is_measured():
     assert facts_of(ZEN3, "retire_width")["retire_width"][2:4] == (8, "exact")
 
 
+@pytest.mark.parametrize(("data", "share"), [("EF", 0), (ZEN3.sets["fma"], 1)])
+def test_stores_that_take_turns_with_three_inputs_show_it(data, share):
+    core = replace(ZEN3, sets={**ZEN3.sets, "vector_data": data})
+    assert facts_of(core, "third_input_share")["third_input_share"].value == share
+
+
 def test_a_queue_that_something_else_hides_is_a_bound_that_names_it():
     core = replace(ZEN3, load_queue=400, store_queue=400, integer_registers=100)
     facts = facts_of(core, "*_queue,retire_width")

@@ -52,6 +52,10 @@ class PipelineRules(ABC):
     def domain(self, opcode: Opcode) -> str:
         """Its kind of vector work, as `bypass` facts name it; "" if it does none."""
 
+    def unmasked(self, opcode: Opcode) -> Opcode:
+        """The same operation without a mask, and so without the input that it merges with."""
+        return opcode
+
     def stack_step(self, opcode: Opcode) -> int:
         """The bytes that a push or a pop adds to the stack pointer."""
         return 0

@@ -37,6 +37,8 @@ class PipelineProbes(NamedTuple):
     load: Instruction
     store: Instruction
     vector_load: Instruction
+    vector_store: Instruction
+    three_inputs: str  # the opcode of one vector uop that reads three registers
     split_load: Instruction  # across two cache lines
     split_store: Instruction
     vector_move: Instruction  # which a renamer may carry out

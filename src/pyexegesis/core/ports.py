@@ -32,6 +32,10 @@ def ports_of(name: str) -> frozenset[str]:
     return frozenset(name[1:])
 
 
+def overlap_in_part(one: frozenset[str], other: frozenset[str]) -> bool:
+    return bool(one & other) and not (one <= other or other <= one)
+
+
 def set_name(ports: Iterable[str]) -> str:
     return "p" + "".join(sorted(ports))
 

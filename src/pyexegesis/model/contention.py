@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from pyexegesis.model.chains import Dependency
-from pyexegesis.model.fitted import MEMORY, FittedModel
+from pyexegesis.model.fitted import MEMORY, FittedModel, units_of_set
 from pyexegesis.model.operations import Operation
-from pyexegesis.model.pressure import Demands
+from pyexegesis.model.pressure import Demands, ideal_and_even
 
 INTEGER_PORTS = "integer ports, with the turns that they lose"
 _CLEARLY = 1.02  # of a plain limit: less is within the noise of what was measured
@@ -26,6 +26,11 @@ class Contention:
         self._dependent = model.related("dependent_slots")
         self._multiply = max(model.fact("multiply_slots") - 1, 0)
         self._share = model.related("vector_load_port_share")
+        self._uneven = {
+            frozenset(map(units_of_set, pair.split("+"))): (pair, share)
+            for pair, share in model.related("uneven_dealing").items()
+            if "+" in pair and share
+        }
         accesses = model.ports_of("load") | model.ports_of("store")
         self._scheduler = cache(
             lambda units: "integer" if units <= self._integer else "load" if units <= accesses else "vector"
@@ -60,6 +65,9 @@ class Contention:
             limits["vector load ports, which other accesses take too"] = (own + others) / len(
                 self._vector_loads
             )
+        for sets, (pair, share) in self._uneven.items():
+            if sets <= demands.keys() and (cycles := _dealt_unevenly(sets, share, demands)):
+                limits[f"{pair.replace('+', ' and ')}, whose shared ports get too many uops"] = cycles
         return limits
 
     def chain_among(self, chain: float, demands: Demands) -> float:
@@ -138,6 +146,16 @@ class Contention:
                 part = operation.parts[0]
                 return max(part.cycles if part.loaded is None else part.loaded, 1)
         return 0 if operation.loads or operation.demands else _PASSES_ON
+
+
+def _dealt_unevenly(sets: frozenset[frozenset[str]], share: float, demands: Demands) -> float:
+    """0 unless the two sets have their ports to themselves: other uops even the load out."""
+    one, other = sets
+    if any(units not in sets and units & (one | other) for units in demands):
+        return 0
+    ideal, even = ideal_and_even(one, demands[one], other, demands[other])
+    cycles = ideal + share * (even - ideal)
+    return cycles if cycles > ideal * _CLEARLY else 0
 
 
 def _exponent(contended: Mapping[str, Any]) -> float:

@@ -61,7 +61,7 @@ class FittedModel(Model):
         return self.facts.get(kind, {}).get(name) or {}
 
     def ports_of(self, role: str) -> frozenset[str]:
-        """Of a plain `integer` operation, `load`, `store` or `vector_load`. None if they are unknown."""
+        """Of a plain `integer` operation, `load`, `store`, `vector_load` or `vector_store`, if known."""
         return units_of_set(self.related(role, ROLES).get("ports", "p"))
 
     def predict(self, instruction: Instruction, cpp: Assumed = NOTHING) -> Prediction | NoPrediction:

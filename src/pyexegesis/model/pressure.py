@@ -68,6 +68,14 @@ def least_cycles(usage: Mapping[str, float]) -> float:
     return max(spread(demands, dict.fromkeys(DIGITS, 1)).values(), default=0.0)
 
 
+def ideal_and_even(
+    one: frozenset[str], ours: float, other: frozenset[str], theirs: float
+) -> tuple[float, float]:
+    """The cycles for uops on two sets that overlap: at best, and if a set's ports get equal shares."""
+    first, second = ours / len(one), theirs / len(other)
+    return max(first, second, (ours + theirs) / len(one | other)), first + second
+
+
 def _crowded_units(demands: Sequence[tuple[frozenset[str], float]], room: dict[str, float]) -> frozenset[str]:
     """The full side of a minimum cut between the demands and the units' `room`; empty if all fits."""
     placed: dict[str, dict[int, float]] = {unit: {} for unit in room}

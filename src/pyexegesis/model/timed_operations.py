@@ -19,6 +19,7 @@ from pyexegesis.model.pressure import Demands
 from pyexegesis.model.types import Rule
 from pyexegesis.tables import InstructionSet
 
+THIRD_INPUTS = "register read ports of third inputs and vector stores"
 _CLEARLY_SLOWER = 1.08  # than its ports allow
 _End = int | str  # an operand's index, or a name
 
@@ -131,6 +132,8 @@ class TimedOperations:
         )
         if holds(HasPrefix(LOCK), Instruction(opcode)) and (cycles := model.fact(LOCKED_UPDATE)):
             cost = cost._replace(holds={**cost.holds, LOCK: cycles})
+        if cycles := self._on_third_inputs(opcode, cost):
+            cost = cost._replace(holds={**cost.holds, THIRD_INPUTS: min(cycles, timing.throughput)})
         # A load's way to each unit is in its own latency, and a move's result is made elsewhere.
         is_move = not timing.ports and [list(sources.values()) for _, sources in timing.paths] == [[0]]
         is_load = effects.loads and all(
@@ -153,6 +156,19 @@ class TimedOperations:
             and opcode.flags_read < effects.flags_read,
             self._rules.may_vary(opcode),
         )
+
+    def _on_third_inputs(self, opcode: Opcode, cost: Operation) -> float:
+        """The cycles for which it holds the register read ports that vector stores lend to third inputs."""
+        share, ports = self._model.fact("third_input_share"), self._model.ports_of("vector_store")
+        if not (share and ports and cost.is_vector):
+            return 0
+        registers = sum(
+            _is_vector_class(each.register_class, self._isa, VECTORS)
+            for each in self._rules.unmasked(opcode).operands
+            if each.register_class and not (each.is_def or each.role)
+        )
+        has_third = registers + cost.loads > 2 and not cost.holds
+        return cost.demands.get(ports, share * has_third) / len(ports) if registers else 0
 
     def _shaped(self, shape: str, opcode: Opcode, cost: Operation) -> tuple[Mapping[_End, float], Operation]:
         """The cycles that such operands add to the paths from them, and the cost with them."""
@@ -187,9 +203,9 @@ def is_vector(opcode: Opcode, isa: InstructionSet) -> bool:
 
 
 @cache
-def _is_vector_class(name: str, isa: InstructionSet) -> bool:
+def _is_vector_class(name: str, isa: InstructionSet, files: int = VECTORS | MASKS) -> bool:
     members = isa.register_classes.get(name)
-    return bool(members and load_arch(isa.arch).abi().bit_of(members[0]) & (VECTORS | MASKS))
+    return bool(members and load_arch(isa.arch).abi().bit_of(members[0]) & files)
 
 
 def demands_of(ports: Mapping[str, int]) -> Demands:

@@ -102,6 +102,7 @@ def plain_instructions(processor: Processor) -> dict[str, Instruction]:
         "load": probes.load,
         "store": probes.store,
         "vector_load": probes.vector_load,
+        "vector_store": probes.vector_store,
     }
 
 
@@ -109,10 +110,10 @@ def _roles(timings: Mapping[str, Timing], processor: Processor) -> dict[str, dic
     roles: dict[str, dict[str, str]] = {}
     for role, instruction in plain_instructions(processor).items():
         timing = timings.get(instruction.opcode.name)
-        # A store may send its data through an integer port.
-        sets = [
-            name for name in (timing.ports if timing else ()) if name != roles.get("integer", {}).get("ports")
-        ]
+        # A store may send its data through an integer port. A vector store's own set is that of its data.
+        others = ("integer", "store") if role == "vector_store" else ("integer",)
+        known = [roles[each]["ports"] for each in others if each in roles]
+        sets = [name for name in (timing.ports if timing else ()) if name not in known]
         if sets:
             roles[role] = {"ports": min(sets, key=len)}
     return roles

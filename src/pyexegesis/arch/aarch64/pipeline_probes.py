@@ -41,6 +41,8 @@ def pipeline_probes() -> PipelineProbes:
         load=op("LDRXui", "X5", "X1", 0),
         store=op("STRXui", "X3", "X1", 2 * LINE // 8),
         vector_load=op("LDRQui", "Q0", "X1", LINE // 16),
+        vector_store=op("STRQui", "Q1", "X1", 2 * LINE // 16),
+        three_inputs="FMLAv4f32",
         split_load=op("LDURXi", "X5", "X1", LINE - 4),
         split_store=op("STURXi", "X3", "X1", LINE - 4),
         vector_move=op("ORRv16i8", "Q0", "Q1", "Q1"),

@@ -25,6 +25,7 @@ _AFTER_MOVE = re.compile(r"(AND|ADD|SUB|X?OR|INC|DEC|NOT|NEG|SH[LR]|SAR)(32|64)(
 _STACK = re.compile(r"(PUSH|POP)(16|32|64)")
 _MOVE = re.compile(r"MOV(32|64)rr(_REV)?$")
 _VARIES = re.compile(r"CMOV\d|SETCC|MOV(32|64)rr(_REV)?$|MOVZX32rr8$|(ADD|SUB)64ri32$")
+_MASKED = re.compile(r"k(?=_|$)")
 _SMALL = 1024  # a renamer that adds constants takes those below this
 _TESTS_MEMORY = re.compile(r"(CMP|TEST)\d+mi")
 _SSE_BYTES = 16
@@ -94,6 +95,10 @@ class X86Pipeline(PipelineRules):
         return next(
             (name for name, start in _DOMAINS.items() if re.match(f"V?({start})", opcode.name)), ""
         ) or ("integer" if opcode.domain == "int" else "float_multiply")
+
+    def unmasked(self, opcode: Opcode) -> Opcode:
+        isa, name = load_isa("x86_64"), _MASKED.sub("", opcode.name)
+        return isa.opcode(name) if "merge_masked" in opcode.traits and name in isa else opcode
 
     def stack_use(self, instruction: Instruction) -> StackUse:
         opcode, operands = instruction

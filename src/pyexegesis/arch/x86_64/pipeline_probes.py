@@ -53,6 +53,8 @@ def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
         load=op("MOV64rm", "RDX", *at("RDI", _FAR)),
         store=op("MOV64mr", *at("RDI", _FAR + 2 * LINE), "RBX"),
         vector_load=op(vex + "MOVUPSrm", "XMM0", *at("RDI", _FAR + LINE)),
+        vector_store=op(vex + "MOVUPSmr", *at("RDI", _FAR + 2 * LINE), "XMM1"),
+        three_inputs="VFMADD231PSr",
         split_load=op("MOV64rm", "RDX", *at("RDI", _FAR - 4)),
         split_store=op("MOV64mr", *at("RDI", _FAR - 4), "RBX"),
         vector_move=op(vex + "MOVAPSrr", "XMM0", "XMM1"),

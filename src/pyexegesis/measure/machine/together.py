@@ -16,6 +16,7 @@ from pyexegesis.isa import Instruction
 from pyexegesis.measure.machine.experiment import WHOLE, CoreExperiment, Reading, whole
 from pyexegesis.measure.machine.memory import trip
 from pyexegesis.measure.machine.rates import dispatch_width
+from pyexegesis.measure.machine.sharing import third_input_share, uneven_dealing
 from pyexegesis.measure.sampling import BODY
 
 _RUNS = 3  # bodies of different lengths, which fall into different patterns of contention
@@ -42,6 +43,8 @@ def parameters(probes: PipelineProbes) -> dict[str, Callable[[CoreExperiment], R
         "contended_chain": contended_chain,
         "multiply_slots": multiply_slots,
         "vector_load_port_share": vector_load_port_share,
+        "uneven_dealing": uneven_dealing,
+        "third_input_share": third_input_share,
         "split_load_cycles": partial(split_cycles, split=probes.split_load, plain=probes.load),
         "split_store_cycles": partial(split_cycles, split=probes.split_store, plain=probes.store),
         "predicted_reload_latency": predicted_reload_latency,
