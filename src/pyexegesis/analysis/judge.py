@@ -23,7 +23,7 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
         return Result(seen)
     model = processor.model
     if model is None or model.is_default or seen.status == "unsupported":
-        return Result(seen, Assessment(model_id=processor.model_id))
+        return Result(seen, _unjudged(processor.model_id))
     if seen.ports or seen.mode == "port_set":
         model = _with_listed_resources(model, processor)
     naming = naming_of(seen.ports, model, processor)
@@ -40,6 +40,11 @@ def judge(seen: Observation, processor: Processor | None) -> Result:
             port_keys=naming.keys,
         ),
     )
+
+
+@lru_cache(maxsize=64)
+def _unjudged(model_id: str | None) -> Assessment:
+    return Assessment(model_id=model_id)
 
 
 @lru_cache(maxsize=64)

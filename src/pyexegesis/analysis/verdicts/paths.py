@@ -86,15 +86,15 @@ def _judge_path(
     said = Expected(float(latency), verdict, compared, _ONLY_A_BOUND if verdict == "inconclusive" else None)
     if verdict != "differs":
         return said
-    effects = arch.effects(opcode)
-    if any(place.is_at_decoding and place.at == path.destination for place in effects.writes):
-        return _doubted(said, _AT_DECODING)
-    if is_unlisted and (effects.loads or effects.stores) and not _is_address(path):
-        return _doubted(said, _INCLUDES_ACCESS)
+    if is_unlisted or path.destination in isa.registers:
+        effects = arch.effects(opcode)
+        if any(place.is_at_decoding and place.at == path.destination for place in effects.writes):
+            return _doubted(said, _AT_DECODING)
+        if is_unlisted and (effects.loads or effects.stores) and not _is_address(path):
+            return _doubted(said, _INCLUDES_ACCESS)
     if compared is not None and _may_be_the_reference(path, compared, latency, model, isa):
         return _doubted(said, _REFERENCE_DIFFERS)
-    prediction = model.predict(instruction)
-    if offset is not None or not isinstance(prediction, Prediction):
+    if offset is not None or not isinstance(prediction := model.predict(instruction), Prediction):
         return said
     limited = judge_latency(path, latency, prediction, model)
     if limited.verdict == "inconclusive":

@@ -4,7 +4,8 @@ The model is put to the experiment that the core was: how many cycles cannot lea
 answers differ, the resources at fault are then looked for.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.analysis.assessment import NO_RESOURCE, ExpectedPort
@@ -17,6 +18,7 @@ from pyexegesis.model.model import Model
 
 # A rate shows another port when it is nearer to that than to the ports that the model has.
 _ANOTHER_PORT = 0.5
+_MOST_JUDGES = 256  # for a model; opcodes that are alike come together
 
 
 class _Listed(NamedTuple):
@@ -27,8 +29,37 @@ class _Listed(NamedTuple):
     home: str | None  # the smallest set whose resource contains it. Time shows nothing of one that has none
 
 
-class SetJudge:
+def judge_sets(
+    ports: Ports, resources: Mapping[str, int], model: Model, naming: Naming
+) -> tuple[Mapping[str, ExpectedPort], str]:
+    """For each resource that a set bears on, the uops on just its ports beside its cycles; and any
+    difference in words. `naming` is that of these ports in this model."""
+    usage, confined = ports.by_set, ports.confined
+    key = (
+        ports.map,
+        None if usage is None else tuple(usage.items()),
+        None if confined is None else tuple(confined.items()),
+        tuple(resources.items()),
+        id(naming),  # its judge keeps it alive
+    )
+    judges = _judges_of(model)
+    if (judge := judges.get(key)) is None:
+        if len(judges) >= _MOST_JUDGES:
+            judges.clear()
+        judge = judges[key] = _SetJudge(ports, resources, model, naming)
+    return judge.at_pace(ports.cycles)
+
+
+@lru_cache(maxsize=16)
+def _judges_of(model: Model) -> dict[object, "_SetJudge"]:
+    return {}
+
+
+class _SetJudge:
+    """For all opcodes that use the same sets and list the same resources, whatever their pace."""
+
     def __init__(self, ports: Ports, resources: Mapping[str, int], model: Model, naming: Naming) -> None:
+        self._naming = naming
         self._ports, self._names, self._usage = ports, naming.names, ports.by_set or {}
         self._sets = dict(sorted(naming.sets.items(), key=lambda pair: len(pair[1].ports)))
         # A record that was typed has its sets alone.
@@ -52,18 +83,36 @@ class SetJudge:
             for name, uops in self._clear.items()
             if name in self._sets and verdict_of(uops, cycles := self._model_confines(name)) == "differs"
         }
+        # The resources that are narrower than their sets, each with the uops that it would have to take.
+        self._narrow = [
+            (each, min(self._uops_in(each.home), each.cycles))
+            for each in self._listed
+            if each.home and each.size + _ANOTHER_PORT < len(self._sets[each.home].ports)
+        ]
+        self._judged: dict[frozenset[str], tuple[Mapping[str, ExpectedPort], str]] = {}
 
-    def verdicts(self) -> dict[str, ExpectedPort]:
-        """For each resource that a set bears on: the uops on just its ports, beside its cycles."""
-        verdicts = self._verdicts()
+    def at_pace(self, cycles: float | None) -> tuple[Mapping[str, ExpectedPort], str]:
+        # The uops may use only a part of their set, unless they run faster than such a part allows.
+        outrun = frozenset(
+            [each.name for each, uops in self._narrow if cycles and each.size + _ANOTHER_PORT < uops / cycles]
+        )
+        if outrun not in self._judged:
+            verdicts = self._by_listed_names(self._verdicts(outrun))
+            differs = any(each.verdict == "differs" for each in verdicts.values())
+            self._judged[outrun] = verdicts, self._difference(verdicts) if differs else ""
+        return self._judged[outrun]
+
+    def _by_listed_names(self, verdicts: dict[str, ExpectedPort]) -> dict[str, ExpectedPort]:
         for outer, part in self._parts.items():
             if outer in verdicts and verdicts[outer].verdict == "differs":
                 own, whole = verdicts.get(part), verdicts.pop(outer)
                 verdicts[part] = own if own and own.verdict == "differs" else whole
         return verdicts
 
-    def _verdicts(self) -> dict[str, ExpectedPort]:
-        judged = {each.name: self._judge(each, each.home) for each in self._listed if each.home}
+    def _verdicts(self, outrun: Set[str]) -> dict[str, ExpectedPort]:
+        judged = {
+            each.name: self._judge(each, each.home, each.name in outrun) for each in self._listed if each.home
+        }
         if self._surplus and all(each.verdict != "differs" for each in judged.values()):
             return judged | self._unlisted_uops()
         if not self._listed and self._clear:
@@ -79,7 +128,7 @@ class SetJudge:
             }
         return judged
 
-    def difference(self, verdicts: Mapping[str, ExpectedPort]) -> str:
+    def _difference(self, verdicts: Mapping[str, ExpectedPort]) -> str:
         """In words, the resources that differ, and the uops that the other resources do not account for."""
         wrong = [
             each
@@ -138,15 +187,14 @@ class SetJudge:
             own += [self._cycles_within(units) for each in inner for units in each.units]
         return min(own, key=lambda cycles: abs(cycles - measured))
 
-    def _judge(self, resource: _Listed, home: str) -> ExpectedPort:
-        found, cycles = self._sets[home], resource.cycles
-        uops = sum([count for name, count in self._usage.items() if self._around(name) == home])
+    def _uops_in(self, home: str) -> float:
+        return sum([count for name, count in self._usage.items() if self._around(name) == home])
+
+    def _judge(self, resource: _Listed, home: str, is_outrun: bool) -> ExpectedPort:
+        found, cycles, uops = self._sets[home], resource.cycles, self._uops_in(home)
         is_whole, size = resource.units in found.units, len(found.ports)
-        if home in self._clear and uops:
-            # The uops may use only a part of their set, unless they run faster than such a part allows.
-            rate = min(uops, cycles) / self._ports.cycles if self._ports.cycles else 0
-            if resource.size + _ANOTHER_PORT < min(rate, size) or (is_whole and resource.size > size):
-                return ExpectedPort(0.0, cycles, "differs")
+        if home in self._clear and uops and (is_outrun or (is_whole and resource.size > size)):
+            return ExpectedPort(0.0, cycles, "differs")
         whole = next(units for units in found.units if resource.units <= units)
         beside = sum([each.cycles for each in self._listed if each.home == home and each.units <= whole])
         value = max(cycles + uops - beside, 0.0)

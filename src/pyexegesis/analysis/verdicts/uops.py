@@ -15,7 +15,7 @@ from pyexegesis.analysis.assessment import (
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.analysis.verdicts.counted import Modelled, judge_counters
 from pyexegesis.analysis.verdicts.port_names import Naming
-from pyexegesis.analysis.verdicts.port_sets import SetJudge
+from pyexegesis.analysis.verdicts.port_sets import judge_sets
 from pyexegesis.analysis.verdicts.resources import Units
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.example import example_instruction
@@ -63,21 +63,21 @@ def with_ports(
     uop_count = Expected(count.model, count.verdict)
     if seen.ports is None:
         return count._replace(uop_count=uop_count)
-    notes, resources, counters = list(count.notes), {}, {}
-    units = {port: _units(renamed(port, naming.names), model) for port in seen.port_uops}
+    notes, counters, units = list(count.notes), {}, {}
+    resources: Mapping[str, ExpectedPort] = {}
     if not seen.are_ports_sets:
+        units = {port: _units(renamed(port, naming.names), model) for port in seen.port_uops}
         counters = judge_counters(seen, units, modelled, model)
         if unknown := [renamed(port, naming.names) for port in units if not units[port]]:
             notes.append(f"no resource fits {', '.join(unknown)}")
     if listed is not None and not seen.is_foreign:
-        sets = SetJudge(seen.ports, listed, model, naming)
-        resources = sets.verdicts()
+        resources, difference = judge_sets(seen.ports, listed, model, naming)
         if seen.status != "ok":
             resources = {name: each._replace(verdict="inconclusive") for name, each in resources.items()}
-        if _differ(resources):
-            notes.append(PORTS_DIFFER + sets.difference(resources))
+        if difference and seen.status == "ok":
+            notes.append(PORTS_DIFFER + difference)
         elif counters and (_differ(counters) or not resources):
-            resources |= _by_counters(counters, units, listed, model)
+            resources = {**resources, **_by_counters(counters, units, listed, model)}
     notes += [
         f"{PORTS_DIFFER}{renamed(port, naming.names)} has {each.model:.2f}, and {each.value:.2f} was measured"
         for port, each in counters.items()
