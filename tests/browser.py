@@ -1,4 +1,4 @@
-"""Running a script in one of our pages: in Chromium, or in Firefox with BROWSER=firefox-esr."""
+"""Running a script in one of our pages, in Chromium or in Firefox."""
 
 import base64
 import hashlib
@@ -10,6 +10,9 @@ import subprocess
 import threading
 from urllib.parse import unquote
 
+import pytest
+
+in_each_browser = pytest.mark.parametrize("browser", ["chromium", "firefox"])
 CHROMIUM = [
     *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"),
@@ -36,48 +39,47 @@ const say = (result) => console.log("RESULT " + btoa(encodeURIComponent(JSON.str
 """
 
 
-def browser_command(profile, width):
-    program = os.environ.get("BROWSER", "")
-    if "firefox" not in program:
-        return [*CHROMIUM, f"--user-data-dir={profile}", f"--window-size={width},900"]
+def browser_command(browser, profile):
+    if browser == "chromium":
+        return [*CHROMIUM, f"--user-data-dir={profile}", "--window-size=1400,900"]
     profile.mkdir(exist_ok=True)
     lines = [
         f"user_pref({json.dumps(name)}, {json.dumps(on)});\n" for name, on in FIREFOX_PREFERENCES.items()
     ]
     (profile / "user.js").write_text("".join(lines))
-    return [
-        program,
-        "--headless",
-        "--no-remote",
-        "--profile",
-        profile,
-        "--width",
-        str(width),
-        "--height",
-        "900",
-    ]
+    return ["firefox-esr", "--headless", "--no-remote", "--profile", profile, "--width=1400", "--height=900"]
 
 
-def in_page(path, script, address="", width=1400):
-    """What the async `script` returns. It runs after the page's own, whose policy gains its hash."""
-    script = (
-        f"{HELPERS}addEventListener('load', () => setTimeout(() => (async () => {{{script}}})()"
-        ".then((value) => say({ value }), (error) => say({ error: `${error} ${error.stack}` }))));"
+def digest(script):
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+
+
+def in_page(path, script, address="", width=None, browser="chromium"):
+    """What the async `script` returns. It is added to the page's own, and to its hash in the policy."""
+    before, own, after = re.fullmatch(
+        r'(.*<script type="module">)(.*)(</script>.*)', path.read_text(), re.S
+    ).groups()
+    both = (
+        f"{own}{{{HELPERS}setTimeout(() => (async () => {{{script}}})()"
+        ".then((value) => say({ value }), (error) => say({ error: `${error} ${error.stack}` })));}"
     )
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = path.read_text().replace("script-src ", f"script-src 'sha256-{digest}' ", 1)
     scripted = path.with_name("scripted.html")
-    scripted.write_text(f"{page}<script>{script}</script>")
-    command = [*browser_command(path.parent / "profile", width), scripted.as_uri() + address]
+    scripted.write_text(before.replace(digest(own), digest(both), 1) + both + after)
+    address = scripted.as_uri() + address
+    if width:  # no browser's window is as narrow as a phone's
+        frame = path.with_name("frame.html")
+        frame.write_text(f'<iframe src="{address}" width="{width}" height="800"></iframe>')
+        address = frame.as_uri()
+    command = [*browser_command(browser, path.parent / browser), address]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, start_new_session=True, **pipes) as browser:
-        timer = threading.Timer(TIMEOUT, os.killpg, [browser.pid, signal.SIGKILL])
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        timer = threading.Timer(TIMEOUT, os.killpg, [process.pid, signal.SIGKILL])
         timer.start()
         message = next(
-            (line for line in browser.stdout if re.search(r"CONSOLE|RESULT|scripted\.html", line)), ""
+            (line for line in process.stdout if re.search(r"CONSOLE|RESULT|scripted\.html", line)), ""
         )
         timer.cancel()
-        os.killpg(browser.pid, signal.SIGKILL)
+        os.killpg(process.pid, signal.SIGKILL)
     found = re.search(r"RESULT ([\w+/=]+) END", message)
     assert found, message
     result = json.loads(unquote(base64.b64decode(found[1]).decode()))

@@ -113,7 +113,7 @@ def test_reports_are_made_from_a_validations_file_and_from_the_commands(tmp_path
         assert read["XOR32rr"] == (True, "exact", True, "agrees") and "XOR8rr" not in read
     for write in (report.write_html, report.write_junit, report.write_tablegen):
         write(again, tmp_path / write.__name__)
-    assert "<td>load_queue<td>&gt;=400<td>72" in (tmp_path / "write_html").read_text()
+    assert "<td>load_queue<td>≥ 400<td>72" in (tmp_path / "write_html").read_text()
     assert "differs, the model lacks (1): ADD64rr+JCC_1(b)" in facts_text(facts)
 
 

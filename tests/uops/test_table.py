@@ -5,7 +5,7 @@ import json
 import re
 
 import pytest
-from browser import in_page
+from browser import in_each_browser, in_page
 from judging import judge_record
 from results.saved import measured
 from uops.test_ports import CLOCK, judged
@@ -99,7 +99,8 @@ def test_the_command_writes_both_files_and_replaces_no_input(cli, saved, tmp_pat
     assert "is an input" in cli("table", saved, "--html", saved, expect=2).stderr
 
 
-def test_the_page_is_searched_in_peoples_terms(rows, tmp_path):
+@in_each_browser
+def test_the_page_is_searched_in_peoples_terms(rows, tmp_path, browser):
     write_html(list(rows.values()), tmp_path / "page.html")
     script = """
         const found = (words) => (type("search", words), opcodes());
@@ -110,7 +111,7 @@ def test_the_page_is_searched_in_peoples_terms(rows, tmp_path):
         type("show", "agrees");
         return { ...seen, agreeing: opcodes() };
     """
-    seen = in_page(tmp_path / "page.html", script)
+    seen = in_page(tmp_path / "page.html", script, browser=browser)
     assert seen["found"] == [["jcc rel8"], ["imul r64, r64"], ["vpsubb xmm, xmm, m128"], []]
     assert seen["agreeing"] == [form for form, row in rows.items() if row["verdict"] == "agrees"]
     assert "address → xmm0≤ 7" in seen["details"] and HOSTILE in seen["details"] and not seen["images"]

@@ -1,11 +1,29 @@
-"use strict";
 // What every page uses.
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const text = (index) => (index === undefined ? "" : data.strings[index]);
+const byId = (id) => document.getElementById(id);
+
+// The data is JSON, compressed with zlib and written in base 64.
+function readData() {
+  const packed = atob(byId("data").textContent);
+  const bytes = new Uint8Array(packed.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = packed.charCodeAt(index);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
+}
+
+// The rows of a table that `columns` in page.py has packed.
+function unpacked(columns) {
+  const blank = Object.fromEntries(Object.keys(columns).map((name) => [name, null]));
+  const rows = Object.values(columns)[0]?.codes.map(() => ({ ...blank })) ?? [];
+  for (const [name, { values, codes }] of Object.entries(columns)) {
+    let used = 0;
+    for (let index = 0; index < rows.length; index++) rows[index][name] = values[(codes[index] || ++used) - 1];
+  }
+  return rows;
+}
+
+const data = await readData();
 const grouped = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
-const byId = (id) => document.getElementById(id);
 
 // Strings become text nodes, so nothing in the data can become markup.
 function element(tag, className, ...children) {
@@ -40,7 +58,9 @@ function cells(titles, lines) {
 }
 
 function copyable(content, className) {
-  const box = element("pre", className, content);
+  // A line must not break inside an option, at its hyphens.
+  const parts = className === "command" ? content.split(/(?<= )(--[\w-]+)/) : [content];
+  const box = element("pre", className, ...parts.map((part, index) => (index % 2 ? element("span", "", part) : part)));
   const copy = button("Copy", async () => {
     getSelection().selectAllChildren(box);
     // The clipboard is closed to a page that came over plain HTTP.

@@ -2,12 +2,12 @@
 
 const causeTable = new Table(byId("causes"), [
   ...cpuColumns((cause) => cause.cpu),
-  { title: "cause", width: "minmax(120px, 2.5fr)", key: (cause) => cause.name },
+  { title: "cause", width: "3fr", key: (cause) => cause.name },
   { title: "line", width: "minmax(210px, 2fr)", isMinor: true, key: (cause) => cause.line, className: () => "quiet place" },
   { title: "findings", width: "76px", isNumber: true, key: (cause) => cause.findings, show: (cause) => grouped(cause.findings), className: (cause) => (cause.alarms ? "new" : "") },
   { title: "removes", width: "80px", isNumber: true, isMinor: true, key: (cause) => cause.removes, show: (cause) => (cause.edit ? grouped(cause.removes) : "") },
   { title: "error", width: "92px", isNumber: true, key: (cause) => cause.gain, show: (cause) => cause.error },
-  { title: "edit", width: "5fr", isMinor: true, key: (cause) => cause.edit },
+  { title: "edit", width: "5fr", isBelow: true, key: (cause) => cause.edit },
 ], (cause, isStep) => view.change({ ...NO_FILTERS, cause: cause.id }, isStep), (order) => view.change({ order }));
 
 function showCause(cause) {
@@ -26,12 +26,12 @@ function showCause(cause) {
   };
   byId("cause").replaceChildren(
     element("h2", "", cause.name),
-    element("p", "quiet", cause.line || "Its source is not known."),
+    element("p", "quiet", [hasManyCpus && cause.cpu, cause.line || "Its source is not known."].filter(Boolean).join(": ")),
     ...titled([["Edit", cause.edit && element("ul", "edit", ...steps)]]),
     definitions(facts),
     button("List its findings", list),
     ...titled([
       ["A checked patch, for your llvm-project", cause.command && copyable(cause.command, "command")],
-      [`${counted(cause.overrides.length, "opcode")} to override`, cause.overrides.length && copyable(cause.overrides.join(", "), "command")],
+      [`${counted(cause.overrides.length, "opcode")} to override`, cause.overrides.length && copyable(cause.overrides.join(", "), "opcodes")],
     ]));
 }

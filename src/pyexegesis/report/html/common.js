@@ -2,37 +2,33 @@
 
 const causes = data.causes.map((cause) => ({ ...cause, id: `${cause.cpu} ${cause.name} ${cause.line}`.trim() }));
 
-// An opcode, or a piece of code, on one CPU.
-const subjects = data.subjects.map((fields) => {
-  const [cpu, key, name, form, mnemonic, example] = fields.slice(0, 6).map(text);
-  const [perMillion, isCode] = fields.slice(6);
-  return { cpu, key, name, form, mnemonic, example, perMillion, isCode, records: [] };
-});
+const [subjects, records, rows] = [data.subjects, data.records, data.rows].map(unpacked);
 
-const records = data.records.map(([subject, ...fields]) => {
-  const [mode, schedClass, notes, command, pressure, ports, usage] = fields.slice(0, 7).map(text);
-  const record = { subject: subjects[subject], mode, schedClass, notes, command, pressure, ports, usage, trend: fields[7], rows: [] };
-  record.subject.records.push(record);
-  return record;
-});
+// Gives each parent the next so many of the children, as its `list`, and each child its parent.
+function nest(parents, list, children, parentName) {
+  let next = 0;
+  for (const parent of parents) {
+    parent[list] = children.slice(next, (next += parent[list]));
+    for (const child of parent[list]) child[parentName] = parent;
+  }
+}
 
-const rows = data.rows.map(([number, path, value, bound, model, verdict, why, state, impact, cause, movement, asm, readings]) => {
-  const record = records[number];
-  const row = {
-    record, subject: record.subject, path: text(path), value, bound: text(bound), model, verdict: text(verdict), why: text(why),
-    state: text(state), impact: impact ?? 0, cause: causes[cause], movement: text(movement), asm: text(asm), readings,
-  };
-  record.rows.push(row);
-  return row;
-});
+nest(subjects, "records", records, "subject");
+nest(records, "rows", rows, "record");
+for (const row of rows) {
+  row.subject = row.record.subject;
+  row.cause = causes[row.cause];
+}
 
 const hasManyCpus = subjects.some((subject) => subject.cpu !== subjects[0].cpu);
-const cpuColumns = (key) => (hasManyCpus ? [{ title: "CPU", width: "minmax(84px, 1.4fr)", key }] : []);
+const cpuWidth = `min(${subjects.reduce((most, { cpu }) => Math.max(most, cpu.length), 0) + 2}ch, 25%)`;
+const cpuColumns = (key) => (hasManyCpus ? [{ title: "CPU", width: cpuWidth, key }] : []);
 const isAlarm = (row) => row.state === "new" || row.state === "worse";
 const rowId = (row) => [row.subject.cpu, row.subject.key, row.record.mode, row.path].join(" ").trim();
 const decimals = (value) => (value === null || value === undefined ? "–" : value.toFixed(2));
 const measured = (row) => (row.bound || (row.verdict === "unstable" ? "~ " : "")) + decimals(row.value);
 const shortMode = (mode) => mode.replace("inverse_", "");
+const valueName = ({ record, label }) => `${record.subject.isCode && record.mode !== "uops" ? "cycles" : shortMode(record.mode)} ${label}`.trim();
 const verdictText = (row) => [row.verdict, ["found", "first"].includes(row.state) ? "" : row.state].filter(Boolean).join(", ");
 const verdictClass = (row) => (isAlarm(row) || row.state === "fixed" ? row.state : row.verdict);
 

@@ -1,13 +1,11 @@
 // All that is known of one value, and the other figures of its opcode.
 
 const MEASURED_AND_MODEL = [["measured", "measured"], ["model", "model"]];
-const fieldsOf = (words) => words.split(" ").filter(Boolean).map((word) => word.split("="));
 
 function portChart(subject) {
-  const record = subject.records.find((each) => each.ports);
+  const record = subject.records.find((each) => each.ports.length);
   if (!record) return null;
-  const lines = fieldsOf(record.ports).map(([label, uops, cycles, verdict]) => {
-    const [value, model] = [uops, cycles].map((number) => (number ? Number(number) : null));
+  const lines = record.ports.map(([label, value, model, verdict]) => {
     const bars = [["measured", value], ["model", model]].filter(([, size]) => size !== null);
     const note = [value !== null && decimals(value), model !== null && `model ${decimals(model)}`].filter(Boolean).join(", ");
     return { label, bars, note, className: verdict === "differs" ? verdict : "quiet" };
@@ -16,8 +14,8 @@ function portChart(subject) {
 }
 
 function pressureChart(subject) {
-  const words = subject.records.find((each) => each.pressure)?.pressure ?? "";
-  const lines = fieldsOf(words).map(([label, cycles]) => ({ label, bars: [["model", Number(cycles)]], note: decimals(Number(cycles)) }));
+  const pressure = subject.records.find((each) => each.pressure.length)?.pressure ?? [];
+  const lines = pressure.map(([label, cycles]) => ({ label, bars: [["model", cycles]], note: decimals(cycles) }));
   return lines.length && barChart(lines, [["model", "cycles on each unit"]]);
 }
 
@@ -29,9 +27,9 @@ function trendChart({ trend }) {
 const MOST_FIGURES = 60;
 
 function figuresOf(subject) {
-  const line = (row) => [row.verdict === "differs" ? "differs" : "", shortMode(row.record.mode), row.path, measured(row), decimals(row.model)];
+  const line = (row) => [row.verdict === "differs" ? "differs" : "", valueName(row), measured(row), decimals(row.model)];
   const all = subject.records.flatMap((record) => record.rows);
-  return all.length > 1 && cells(["", "", "measured", "model"], all.slice(0, MOST_FIGURES).map(line));
+  return all.length > 1 && cells(["", "measured", "model"], all.slice(0, MOST_FIGURES).map(line));
 }
 
 function showDetails(row) {
@@ -43,28 +41,30 @@ function showDetails(row) {
     byId("causes").focus();
   };
   const facts = {
-    measured: measured(row) + (row.readings?.length > 1 ? ` (in separate processes: ${row.readings.map(decimals).join(", ")})` : ""),
+    measured: measured(row) + (row.readings.length > 1 ? ` (in separate processes: ${row.readings.map(decimals).join(", ")})` : ""),
     model: decimals(row.model),
+    basis: [row.timed !== null && `a long chain took ${decimals(row.timed)}`, row.basis].filter(Boolean).join("; "),
     verdict: [verdictText(row), row.movement].filter(Boolean).join(", "),
     why: row.why,
     cause: cause && button(`${cause.name} ${cause.line}`, showItsCause, "link"),
     edit: cause?.edit,
+    path: row.path,
     class: subject.isCode ? "" : record.schedClass,
     emitted: subject.isCode ? "" : subject.perMillion ? `${grouped(subject.perMillion)} in a million instructions` : "not in the counted binaries",
     notes: record.notes.split("\n").filter((note) => !note.endsWith(row.why) || !row.why).join("\n"),
   };
   const command = subject.isCode ? record.command : `pyexegesis measure --mode ${record.mode} --opcode ${subject.key} ${record.command}`;
   panel.replaceChildren(
-    element("h2", "", [subject.name, shortMode(record.mode), row.path].join(" ")),
-    element("p", "quiet", subject.example),
+    element("h2", "", `${subject.name} ${valueName(row)}`),
+    element("p", "quiet", [hasManyCpus && subject.cpu, subject.example].filter(Boolean).join(": ")),
     definitions(facts),
     ...titled([
       ["Uops on its ports", portChart(subject)],
+      ["The model's port pressure", pressureChart(subject)],
       ["Reproduce", copyable(command, "command")],
       ["Snippet", row.asm && copyable(row.asm, "snippet")],
       ["The record's value, run by run", trendChart(record)],
-      ["All its figures", figuresOf(subject)],
-      ["The model's port pressure", pressureChart(subject)],
+      ["All its values", figuresOf(subject)],
     ]));
   panel.scrollTop = 0;
 }

@@ -1,43 +1,59 @@
 """The instruction table as one searchable page."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from pyexegesis.core.measurement import MODES
+from pyexegesis.core.measurement import BOUND_SIGNS, MODES, Bound
 from pyexegesis.formats.writing import Record
-from pyexegesis.report.html.page import Strings, page_text
+from pyexegesis.report.html.page import columns, page_text
 from pyexegesis.report.instructions import ports_text, value_text
 
 
+class _Form(NamedTuple):
+    form: str
+    mnemonic: str
+    opcodes: str
+    example: str
+    features: str
+    cpu: str
+    verdict: str
+    ports: str
+    values: tuple[str, ...]  # for each mode
+    models: tuple[str, ...]
+    differs: tuple[str, ...]
+    notes: tuple[str, ...]
+    paths: tuple[tuple[str, ...], ...]
+
+
 def table_page(rows: Sequence[Record]) -> str:
-    """instructions.js names the fields. Every one is text, since even numbers repeat."""
-    strings = Strings()
-
-    def indices(*texts: str | None) -> list[int]:
-        return [strings[text or ""] for text in texts]
-
-    forms = [
-        [
-            *indices(
-                row["form"],
-                row["mnemonic"],
-                " ".join([row["opcode"], *sorted({*row["opcodes"]} - {row["opcode"]})]),
-            ),
-            *indices(row["example"], row["features"], row["cpu"], row["verdict"], ports_text(row)),
-            *indices(*[value_text(row[mode], row[f"{mode}_bound"]) for mode in MODES]),
-            *indices(*[value_text(row[f"model_{mode}"], None) for mode in MODES]),
-            indices(*row["differs"]),
-            indices(*row["notes"]),
-            indices(*map(_path, row["paths"])),
-        ]
-        for row in rows
-    ]
     models = {row["cpu"]: row["model_id"] for row in rows}
-    data = {"strings": list(strings), "forms": forms}
+    data = {"forms": columns([_form(row) for row in rows])}
     return page_text("instructions.html", ["instructions.js"], data, models=models, count=len(rows))
 
 
-def _path(path: Record) -> str:
-    measured = value_text(path["value"], path["bound"]) or "unstable"
-    return "\t".join(
-        [path["path"], measured, value_text(path["model"], None), path["verdict"] or "", path["note"]]
+def _form(row: Record) -> _Form:
+    return _Form(
+        row["form"] or "",
+        row["mnemonic"] or "",
+        " ".join([row["opcode"], *sorted({*row["opcodes"]} - {row["opcode"]})]),
+        row["example"] or "",
+        row["features"] or "",
+        row["cpu"],
+        row["verdict"] or "",
+        ports_text(row),
+        tuple([_value(row[mode], row[f"{mode}_bound"], mode) for mode in MODES]),
+        tuple([_value(row[f"model_{mode}"], "exact", mode) for mode in MODES]),
+        tuple(row["differs"]),
+        tuple(row["notes"]),
+        tuple(map(_path, row["paths"])),
     )
+
+
+def _path(path: Record) -> tuple[str, ...]:
+    measured = _value(path["value"], path["bound"]) or "unstable"
+    return path["path"], measured, _value(path["model"], "exact"), path["verdict"] or "", path["note"]
+
+
+def _value(value: float | None, bound: Bound, mode: str = "latency") -> str:
+    """Cycles have two decimals, so that a column's points line up."""
+    return value_text(value, bound) if value is None or mode == "uops" else f"{BOUND_SIGNS[bound]}{value:.2f}"

@@ -4,34 +4,16 @@ const NO_FILTERS = { search: "", mode: "", show: "", cause: "", class: "", dot: 
 
 const values = new Table(byId("values"), [
   ...cpuColumns((row) => row.subject.cpu),
-  { title: "opcode", width: "minmax(84px, 2fr)", key: (row) => row.subject.name },
+  { title: "opcode", width: "2.2fr", key: (row) => row.subject.name },
   { title: "form", width: "2fr", isMinor: true, key: (row) => row.subject.form, className: () => "quiet" },
-  { title: "value", width: "minmax(84px, 2.2fr)", key: (row) => `${shortMode(row.record.mode)} ${row.path}`.trim() },
+  { title: "value", width: "3.2fr", isBelow: true, key: valueName },
   { title: "measured", width: "86px", isNumber: true, key: (row) => row.value, show: measured, className: verdictClass },
   { title: "model", width: "62px", isNumber: true, key: (row) => row.model, show: (row) => decimals(row.model) },
   { title: "verdict", width: "112px", isMinor: true, key: verdictText, className: verdictClass },
-  { title: "cause or reason", width: "2fr", isMinor: true, key: (row) => row.cause?.name ?? row.why },
+  { title: "cause or reason", width: "2.4fr", isMinor: true, key: (row) => row.cause?.name ?? row.why },
 ], (row, isStep) => view.change({ row: rowId(row) }, isStep), (sort) => view.change({ sort }));
 
 const scatter = new Scatter(byId("scatter"), byId("tip"), (dot) => view.change({ dot, row: "" }));
-
-// Words that name what a value is, and not its instruction, match the value itself.
-function searched(shown, search) {
-  const typed = wordsOf(search);
-  if (!typed.length) return shown;
-  const kept = new Set(shown);
-  const ranks = new Map();
-  const rank = (row) => {
-    const { subject, record, cause } = row;
-    row.tags ??= wordsOf([record.mode, shortMode(record.mode), record.schedClass, row.path, row.verdict, row.state, cause?.name, cause?.line].join(" "));
-    subject.searchable ??= searchable({ ...subject, opcodes: subject.name }, subject.form, subject.cpu);
-    const rest = typed.filter((word) => !row.tags.includes(word) || subject.searchable.names.includes(word));
-    if (rest.length < typed.length) return rankOf(subject.searchable, rest);
-    if (!ranks.has(subject)) ranks.set(subject, rankOf(subject.searchable, typed));
-    return ranks.get(subject);
-  };
-  return byRank(rowsBySubject.filter((row) => kept.has(row)), rank);
-}
 
 const SHOWN = {
   new: isAlarm,
@@ -41,7 +23,8 @@ const SHOWN = {
 };
 
 const showValues = whenChanged((search, mode, show, cause, schedClass, dot, sort) => {
-  const filtered = rows.filter((row) =>
+  // What a search finds is listed opcode by opcode.
+  const filtered = (search ? rows : rowsByImpact).filter((row) =>
     (!mode || (mode === "code" ? row.subject.isCode : row.record.mode === mode)) &&
     (!show || (SHOWN[show]?.(row) ?? row.verdict === show)) &&
     (!cause || row.cause?.id === cause) &&
@@ -68,6 +51,17 @@ function showNarrowing(state, cause) {
   byId("narrowing").replaceChildren(...Object.keys(labels).filter((name) => state[name]).map(remover));
 }
 
+// The counts at the top take in the facts of the core, which are no rows of the table.
+function showFacts({ show, search, row, sort, order, by, ...narrower }) {
+  const isShown = ({ dataset }) => dataset.show?.split(" ").includes(show) && (!search || search === dataset.cpu);
+  const facts = show && !Object.values(narrower).some(Boolean) ? [...document.querySelectorAll("#core tr")].filter(isShown) : [];
+  const onclick = () => {
+    for (const fact of facts) fact.closest("details").open = true;
+    facts[0].scrollIntoView({ block: "center" });
+  };
+  Object.assign(byId("also"), { hidden: !facts.length, textContent: `and ${counted(facts.length, "fact")} of the core`, onclick });
+}
+
 const showCauses = whenChanged((order) => causeTable.show(causes, order));
 
 const view = new View(["search", "mode", "show"], (state) => {
@@ -79,11 +73,11 @@ const view = new View(["search", "mode", "show"], (state) => {
   showValues(state.search, state.mode, state.show, state.cause, state.class, state.dot, state.sort);
   values.choose((state.row && values.items.find((row) => rowId(row) === state.row)) || values.items[0]);
   showDetails(values.chosen);
+  showFacts(state);
   showMatrix(state);
 });
 
-const rowsBySubject = subjects.flatMap((subject) => subject.records.flatMap((record) => record.rows));
-rows.sort((a, b) => isAlarm(b) - isAlarm(a) || b.impact - a.impact);
+const rowsByImpact = [...rows].sort((a, b) => isAlarm(b) - isAlarm(a) || b.impact - a.impact);
 for (const each of document.querySelectorAll("button[data-filter]")) {
   each.onclick = () => {
     view.change({ ...NO_FILTERS, search: each.dataset.search, [each.dataset.filter]: each.value });

@@ -1,11 +1,12 @@
-"""What every page shares. Users' text enters one as JSON or escaped, never as markup."""
+"""What every page shares. Users' text enters one as data or escaped, never as markup."""
 
 import base64
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -13,12 +14,21 @@ _HERE = Path(__file__).parent
 _SHARED_SCRIPTS = ("base.js", "search.js", "tables.js")
 
 
-class Strings(dict[str, int]):
-    """Most text repeats, so a page's data holds indices into one list of strings."""
+def columns(rows: Sequence[NamedTuple]) -> dict[str, Any]:
+    """A table by its columns, which compress far better than its rows. `unpacked` in base.js undoes it."""
+    names = rows[0]._fields if rows else ()
+    return dict(zip(names, map(_column, zip(*rows, strict=True)), strict=True))
 
-    def __missing__(self, text: str) -> int:
-        self[text] = len(self)
-        return self[text]
+
+def _column(cells: Iterable[Hashable]) -> dict[str, Any]:
+    """Each value is held once. A cell is its number from 1, or 0 for the first that is not yet used."""
+    numbers: dict[Hashable, int] = {}
+    codes = []
+    for cell in cells:
+        codes.append(number := numbers.get(cell, 0))
+        if not number:
+            numbers[cell] = len(numbers) + 1
+    return {"values": list(numbers), "codes": codes}
 
 
 def page_text(template: str, scripts: Sequence[str], data: Mapping[str, Any], **values: object) -> str:
@@ -31,10 +41,10 @@ def page_text(template: str, scripts: Sequence[str], data: Mapping[str, Any], **
     )
     environment.filters["grouped"] = "{:,}".format
     script = "\n".join((_HERE / name).read_text("utf-8") for name in (*_SHARED_SCRIPTS, *scripts))
+    data_text = json.dumps(data, separators=(",", ":"), check_circular=False)
     page = environment.get_template(template).render(
         values,
-        # Within a script element only `<` can begin markup, and in JSON it occurs only in strings.
-        data=json.dumps(data, separators=(",", ":"), check_circular=False).replace("<", "\\u003c"),
+        data=base64.b64encode(zlib.compress(data_text.encode())).decode(),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         style=(_HERE / "page.css").read_text("utf-8"),

@@ -1,10 +1,11 @@
 // A sortable table that makes only the lines in view, so that its length costs nothing.
 
-const LINE_HEIGHT = 24;
+const [LINE_HEIGHT, DOUBLE_LINE_HEIGHT] = [24, 42]; // pixels
 const SPARE_LINES = 10;
 const narrowWindow = matchMedia("(max-width: 700px)");
 
-// A column is {title, width, key, show?, className?, isNumber?, isMinor?}. A narrow window has no minor ones.
+// A column is {title, width, key, show?, className?, isNumber?, isMinor?, isBelow?}.
+// A narrow window has no minor ones, and gives the one that is `isBelow` a line of its own.
 class Table {
   // onChoose(item, isStep) and onSort(order) ask for a change, which comes back through choose() and show().
   constructor(box, columns, onChoose, onSort) {
@@ -18,7 +19,11 @@ class Table {
   }
 
   layOut() {
-    const columns = this.allColumns.filter((column) => !(column.isMinor && narrowWindow.matches));
+    const columns = this.allColumns.filter((column) => !((column.isMinor || column.isBelow) && narrowWindow.matches));
+    this.below = narrowWindow.matches && this.allColumns.find((column) => column.isBelow);
+    this.lineHeight = this.below ? DOUBLE_LINE_HEIGHT : LINE_HEIGHT;
+    this.box.classList.toggle("double", Boolean(this.below));
+    this.body.style.height = `${this.items.length * this.lineHeight}px`;
     if (columns.length !== this.columns?.length) {
       this.columns = columns;
       this.box.style.setProperty("--columns", columns.map((column) => column.width).join(" "));
@@ -37,7 +42,6 @@ class Table {
     const keyed = column && items.map((item) => [column.key(item) ?? -Infinity, item]);
     this.items = keyed ? keyed.sort(([a], [b]) => (a < b ? -sign : a > b ? sign : 0)).map(([, item]) => item) : items;
     this.order = order;
-    this.body.style.height = `${items.length * LINE_HEIGHT}px`;
     this.body.style.paddingTop = 0;
     this.box.scrollTop = 0;
     this.layOut();
@@ -52,13 +56,13 @@ class Table {
   choose(item) {
     this.chosen = item;
     const index = this.items.indexOf(item);
-    const lowest = (index + 2) * LINE_HEIGHT - this.box.clientHeight;
-    if (index >= 0) this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, lowest), index * LINE_HEIGHT);
+    const lowest = (index + 1) * this.lineHeight + LINE_HEIGHT - this.box.clientHeight;
+    if (index >= 0) this.box.scrollTop = Math.min(Math.max(this.box.scrollTop, lowest), index * this.lineHeight);
     this.draw();
   }
 
   step(event) {
-    const page = Math.floor(this.box.clientHeight / LINE_HEIGHT) - 1;
+    const page = Math.floor(this.box.clientHeight / this.lineHeight) - 1;
     const move = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
     if (!move || !this.items.length) return;
     event.preventDefault();
@@ -66,14 +70,14 @@ class Table {
   }
 
   draw() {
-    const first = Math.max(0, Math.floor(this.box.scrollTop / LINE_HEIGHT) - SPARE_LINES);
-    const count = Math.ceil(this.box.clientHeight / LINE_HEIGHT) + 2 * SPARE_LINES;
-    this.body.style.paddingTop = `${first * LINE_HEIGHT}px`;
+    const first = Math.max(0, Math.floor(this.box.scrollTop / this.lineHeight) - SPARE_LINES);
+    const count = Math.ceil(this.box.clientHeight / this.lineHeight) + 2 * SPARE_LINES;
+    this.body.style.paddingTop = `${first * this.lineHeight}px`;
     this.body.replaceChildren(...this.items.slice(first, first + count).map((item) => this.line(item)));
   }
 
   line(item) {
-    const parts = this.columns.map((column) => {
+    const parts = this.columns.concat(this.below || []).map((column) => {
       const shown = String((column.show ?? column.key)(item));
       const className = column.className?.(item) ?? "";
       return Object.assign(element("span", column.isNumber ? `number ${className}` : className, shown), { title: shown, role: "gridcell" });
