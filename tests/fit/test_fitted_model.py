@@ -110,6 +110,7 @@ def test_a_load_that_moves_its_pointer_by_no_immediate_is_followed(neoverse):
 
 RENAMING = {"memory_renaming": 1, "reload_latency": 0, "predicted_reload_latency": 2}
 DEPENDENT = {"value": 8, "distance": 9, "far": 0, "later_link": 0}
+ASTRAY = {"value": 0, "alone": 8}
 FACTS = [
     ("mov %eax, (%rdi); mov (%rdi), %rbx", {"blocked_load_cycles": 14}, 14),
     (
@@ -125,6 +126,8 @@ FACTS = [
     ("lock addq $1, (%rdi); lock addq $1, 8(%rdi)", {"locked_update": 20}, 40),
     ("add $8, %rsp; pop %rbx; pop %rbp", {"stack_engine": 1, "stack_sync_latency": 1}, 2),
     ("add $8, %rsp; push %rbx; pop %rbp; add %rax, %rbx", {"stack_engine": 1, "stack_sync_latency": 9}, 1),
+    ("vmovups (%rdi), %xmm0; mov %rax, (%rsi)", {"vector_load_port_share": ASTRAY}, 4.5),
+    ("vmovups (%rdi), %xmm0; " * 2 + "mov %rax, (%rsi)", {"vector_load_port_share": ASTRAY}, 1),
     ("mov 60(%rdi), %rax", {"split_load_cycles": 3}, 1.5),
     ("mov 52(%rdi), %rax", {"split_load_cycles": 3}, 0.5),
     ("lea 1(%rax,%rbx), %rax", {"three_part_lea_delay": {"value": 4, "index": 0}}, 5),

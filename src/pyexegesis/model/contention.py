@@ -102,14 +102,14 @@ class Contention:
         return waits
 
     def _strays(self, operations: Sequence[Operation]) -> float:
-        """The other accesses that go to those ports. One alone between vector loads is steered better."""
+        """The other accesses that go to those ports. One alone between vector loads is steered
+        better, and goes astray only where those are no more than the others."""
         accesses = [each.demands for each in operations if each.loads or each.stores]
         order = "".join(["v" if self._vector_loads in each else "o" for each in accesses])
         before, _, after = order.partition("v")
         runs = [len(run) for run in (after + before).split("v") if run]
-        return float(
-            sum([self._share["value"] * run if run > 1 else self._share.get("alone", 0) for run in runs])
-        )
+        alone = self._share.get("alone", 0) if order.count("v") <= sum(runs) else 0
+        return float(sum([self._share["value"] * run if run > 1 else alone for run in runs]))
 
     def _lost_turns(self, operations: Sequence[Operation], links: Sequence[Dependency]) -> float:
         cycles = list(map(self._integer_cycles, operations))
