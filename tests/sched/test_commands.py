@@ -216,6 +216,14 @@ def test_a_loop_cut_from_compiler_output_may_name_labels_outside_it():
     assert [record["opcode"] for record in records] == ["ADDSSrm_Int", "JCC_4", "JMP_1"]
 
 
+@pytest.mark.parametrize(
+    ("text", "count"), [("movntdq %xmm0, (%rdi)", 1), ("clflush (%rdi)", 1), ("movntdqa (%rdi), %xmm0", 0)]
+)
+def test_the_steady_state_owns_that_it_knows_nothing_of_memory(text, count):
+    (record,) = predict(asm=text, cpu="skylake")
+    assert sum("past the caches" in cause for cause in record["sequence"]["hidden_chains"]) == count
+
+
 def test_the_steady_state_owns_that_it_misses_x87_chains():
     (record,) = predict(asm="fadd %st(1), %st", cpu="skylake")
     assert "x87" in record["sequence"]["hidden_chains"][0]

@@ -39,6 +39,7 @@ class Effects(NamedTuple):
     is_idiom: bool = False  # with all its sources in one register, the result does not depend on it
     is_repeated: bool = False  # a prefix runs it as many times as a register says
     hidden_chain: str = ""  # why no model can follow its dependencies, if none can
+    is_uncached: bool = False  # it sends a line past the caches, so memory sets its pace
 
     def registers(self, operands: Sequence[OperandValue]) -> tuple[list[str], list[str]]:
         """The names of the registers whose values it uses, and of those that it changes."""

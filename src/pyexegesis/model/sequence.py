@@ -174,7 +174,9 @@ def _hidden_chains(
     causes = sorted({each.hidden_chain for each in effects if each.hidden_chain})
     if not follows_memory and any(each.loads for each in effects) and any(each.stores for each in effects):
         causes.insert(0, _THROUGH_MEMORY)
-    for opcode, operation in opcodes.items():
+    for (opcode, operation), own in zip(opcodes.items(), effects, strict=True):
+        if own.is_uncached:
+            causes.append(f"{opcode.name} goes past the caches, and memory is not modelled")
         if operation.timing and (more := operation.timing.slowest):
             causes.append(f"{opcode.name} has its quickest values here, and others add up to {more:g} cycles")
     return tuple(causes)

@@ -19,7 +19,7 @@ from pyexegesis.model.pressure import Demands
 from pyexegesis.model.types import Rule
 from pyexegesis.tables import InstructionSet
 
-THIRD_INPUTS = "register read ports of third inputs and vector stores"
+THIRD_INPUTS = "third inputs and store data"  # which share register read ports
 _CLEARLY_SLOWER = 1.08  # than its ports allow
 _End = int | str  # an operand's index, or a name
 

@@ -16,6 +16,7 @@ _NO_ACCESS = re.compile(r"LEA\d|NOOP|PREFETCH|[LMS]FENCE|PAUSE|ENDBR|CLFLUSH|CLW
 _STACK = re.compile(r"(PUSH)|POP(?!CNT)|LEAVE")
 # The stack engine moves the stack pointer for these. Like llvm-mca, we do not assume it for PUSHF or PUSH2.
 _STACK_ENGINE = re.compile(r"(PUSH|POP)(16|32|64|[C-GS]S)")
+UNCACHED = re.compile(r"(V|MMX_)?MOVNT(?!DQA)\w+|MOVDIRI\d+|CLFLUSH\w*|CLWB|CLDEMOTE")
 _X87_CHAIN = "LLVM does not follow dependencies through the x87 stack"
 # Registers of 8 and 16 bits, and their classes.
 _NARROW = re.compile(r"GR(8|16)|[A-D][LHX]$|(SP|BP|SI|DI)$")
@@ -55,6 +56,7 @@ def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
         is_idiom=bool(_IDIOM.match(name)),
         is_repeated=is_repeated,
         hidden_chain=_X87_CHAIN if "ST0" in opcode.hidden_reads else "",
+        is_uncached=bool(UNCACHED.match(name)),
     )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.patterns import first_match
+from pyexegesis.arch.x86_64.effects import UNCACHED
 
 # Denormals are flushed, and every exception is masked and already flagged, so none causes an assist.
 MXCSR = 0x9FFF
@@ -76,9 +77,7 @@ _TABLE = {
     r"CMPXCHG\d+rr|L(AR|SL)\d+r[rm]": Special("the destination may keep its value", reads_output=True),
     r"UMONITOR\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}),
     r"MOVDIR64B\w+": Special("the register is an address", pins={"operands": _OTHER_LINE}, uncached=True),
-    r"(V|MMX_)?MOVNT(?!DQA)\w+|MOVDIRI\d+|CLFLUSH\w*|CLWB|CLDEMOTE": Special(
-        "a full line goes to memory", uncached=True
-    ),
+    UNCACHED.pattern: Special("a full line goes to memory", uncached=True),
     r"XLAT": Special("RBX is the table's address", pins={"RBX": layout.DATA}),
     r"REP_\w+": Special("a short count, given afresh each time", pins={"RCX": 8}),
     r"LEAVE64": Special(
