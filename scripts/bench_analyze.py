@@ -1,10 +1,11 @@
 """Time `analyze` beside llvm-exegesis-22's analysis, on whole throughput sweeps.
 
-The goals: no slower on its YAML, and twice as fast on our JSON lines.
+The goals: twice as fast on a whole sweep, `compat` too, and no slower on 3,000 records.
 The sweeps take about a minute to make, and are kept in --directory for the next run.
 """
 
 import argparse
+import json
 import random
 import re
 import subprocess
@@ -36,6 +37,25 @@ def make_their_sweep(path: Path) -> None:
     path.write_text("...\n".join(document for document in documents if "i_0xffff" not in document))
 
 
+def small_files(theirs: Path, ours: Path) -> dict[str, Path]:
+    """Random records need nearly as many of our tables as the whole sweep. The others have little code."""
+    documents = [f"{each}...\n" for each in theirs.read_text().split("...\n")[:-1]]
+    drawn, first, measured = (theirs.with_name(f"{name}.yaml") for name in ("drawn", "first", "measured"))
+    drawn.write_text("".join(random.Random(0).sample(documents, FEW)))
+    first.write_text("".join(documents[:FEW]))
+    if not measured.exists():
+        records = map(json.loads, ours.read_text().splitlines())
+        # llvm-exegesis cannot read a negative immediate.
+        names = [
+            each["opcode"]
+            for each in records
+            if each["status"] == "ok" and "i_0x-" not in str(each["instructions"])
+        ]
+        what = ["--opcode", ",".join(names[:FEW]), "--mode", MODE]
+        subprocess.run([*OURS, "measure", *what, "--format=yaml", "-o", measured], check=True)
+    return {f"{FEW:,} at random": drawn, f"the first {FEW:,}": first, f"{FEW:,} from measure": measured}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--directory", type=Path, default=None)
@@ -60,16 +80,13 @@ def main() -> None:
         for output in ("table", "jsonl"):
             commands[f"analyze, {name} to {output}"] = [*OURS, "analyze", str(path), "--format", output]
     commands["compat, YAML"] = [*OURS, "compat", *analysis]
-    # A random few, which need nearly as many of our tables as the whole does.
-    few = directory / "few.yaml"
-    documents = theirs.read_text().split("...\n")[:-1]
-    few.write_text("".join(f"{each}...\n" for each in random.Random(0).sample(documents, FEW)))
-    on_few = [each.replace(str(theirs), str(few)) for each in analysis]
-    theirs_on_few, ours_on_few = (
-        min(cost(command).cpu_seconds for _ in range(options.runs))
-        for command in (["llvm-exegesis-22", *on_few], [*OURS, "analyze", str(few)])
-    )
-    print(f"{FEW:,} records: analyze {ours_on_few:.2f} s of CPU, llvm-exegesis-22 {theirs_on_few:.2f} s")
+    for name, few in small_files(theirs, ours).items():
+        on_few = [each.replace(str(theirs), str(few)) for each in analysis]
+        theirs_on_few, ours_on_few = (
+            min(cost(command).cpu_seconds for _ in range(options.runs))
+            for command in (["llvm-exegesis-22", *on_few], [*OURS, "analyze", str(few)])
+        )
+        print(f"{name}: analyze {ours_on_few:.2f} s of CPU, llvm-exegesis-22 {theirs_on_few:.2f} s")
     costs = {name: min(cost(command) for _ in range(options.runs)) for name, command in commands.items()}
     peer = costs["llvm-exegesis-22, YAML"][1]
     rows = [(name, *figures, peer / figures[1]) for name, figures in costs.items()]

@@ -239,3 +239,26 @@ def test_ports_that_old_files_give_by_number(tmp_path, key):
     (tmp_path / "old.yaml").write_text(text.replace("PORT", key))
     ((record, _, _),) = analyze([tmp_path / "old.yaml"])
     assert (record.verdict, *record.details["port_model"].values()) == ("differs", 1)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("output_format", ["json", "jsonl", "csv", "yaml"])
+def test_a_file_of_many_pieces_is_read_whole_and_keeps_its_lines(read, written, output_format, line_end):
+    if output_format == "yaml":
+        text, damaged = foreign(ADD, latency=1, code="90" * 2000) * 200, "---\nmode: latency\n"
+    else:
+        text, damaged = written(output_format), "{nothing}\n"
+        text = (text + " " * 20_000 + "\n") * 40
+    records = read((text + damaged).replace("\n", line_end), expected_warnings=1)
+    assert len(records) == (200 if output_format == "yaml" else 40 * len(RECORDS))
+    assert f"results:{text.count(chr(10)) + 1}:" in read.warnings[0]
+
+
+def test_a_sweep_may_open_on_thousands_of_opcodes_that_did_not_run(read):
+    assert len(read('# HLT: "privileged"\n' * 30_000 + foreign(ADD, latency=1))) == 1
+
+
+def test_a_byte_that_is_no_text_is_found_on_its_line_far_into_a_file(tmp_path):
+    (tmp_path / "late").write_bytes(b"# comment\n" * 100_000 + b"# caf\xe9\n")
+    with pytest.raises(InputError, match="late:100001: not UTF-8"):
+        read_results([tmp_path / "late"])

@@ -10,7 +10,7 @@ from pyexegesis.codec.decoder import InstructionDecoder
 from pyexegesis.codec.fields import Spelling
 from pyexegesis.codec.store import KIND, VERSION, Layout, Place, Store
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ArchName, Instruction, Opcode
+from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
 from pyexegesis.tables.pack import Pack, bundled_path
 
 
@@ -25,7 +25,8 @@ class Codec:
         self._emit = self._store.framing.emit
         self._encodings: dict[Opcode, tuple[int, Layout]] = {}
         self._templates: dict[Opcode, tuple[str, list[tuple[Place, Spelling]]]] = {}
-        self.decode = InstructionDecoder(arch, self._store).decode
+        decoder = InstructionDecoder(arch, self._store)
+        self.decode, self.read = decoder.decode, decoder.read
 
     def can_encode(self, opcode: Opcode) -> bool:
         """False for a pseudo-instruction, which the compiler replaces before it emits code."""
@@ -54,12 +55,17 @@ class Codec:
 
     def text(self, instruction: Instruction) -> str:
         """One line for `llvm-mc`, in its default syntax. Only `encode` checks the operands in full."""
-        opcode, operands = instruction
+        return self.text_of(instruction.opcode, instruction.operands)
+
+    def text_of(self, opcode: Opcode, operands: tuple[OperandValue, ...]) -> str:
+        texts = []
         template, slots = self._templates.get(opcode) or self._load_template(opcode)
         try:
-            return template % tuple([spelling[operands[place]] for place, spelling in slots])
+            for place, spelling in slots:
+                texts.append(spelling[operands[place]])
+            return template % tuple(texts)
         except (LookupError, TypeError, ValueError):
-            self.encode(instruction)  # it knows what is wrong
+            self.encode(Instruction(opcode, operands))  # it knows what is wrong
             raise
 
     def operand_texts(self, instruction: Instruction, places: Sequence[int]) -> list[str]:

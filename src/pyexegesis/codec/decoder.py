@@ -10,6 +10,8 @@ from pyexegesis.codec.store import Store, bucket_key
 from pyexegesis.core.memo import Memo
 from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
 
+_new = tuple.__new__  # as a named tuple's constructor, in a third of the time
+
 
 class Decoded(NamedTuple):
     instruction: Instruction
@@ -17,23 +19,18 @@ class Decoded(NamedTuple):
     prefixes: tuple[str, ...] = ()  # the names of those that neither the opcode nor its operands account for
 
 
-class _OperandReader(NamedTuple):
-    """How to take one opcode's operands out of a word."""
-
-    opcode: Opcode
-    size: int
-    fields: list[tuple[int, Mapping[int, OperandValue]]]  # for each operand outside the address
-    read_address: Callable[..., Any] | None
-    address_place: slice  # where the address goes among those operands
-    spare_prefixes: int
-
-
-class _Pattern(NamedTuple):
-    head_mask: int  # without the bits that follow an address, whose place depends on it
-    head_bits: int
-    mask: int
-    bits: int
-    name: str
+# These are plain tuples, which Python makes and unpacks several times as fast as named ones.
+_Read = tuple[Opcode, tuple[OperandValue, ...], int, tuple[str, ...]]  # the fields of a `Decoded`
+_OperandReader = tuple[
+    Opcode,
+    int,  # its size
+    list[tuple[int, Mapping[int, OperandValue]]],  # the mask and values of each operand but the address
+    Callable[..., Any] | None,  # reads the address
+    slice,  # where the address goes among those operands
+    int,  # the prefixes that it has no use for
+]
+# A mask and its bits without those that follow an address, whose place depends on it; both whole; the opcode.
+_Pattern = tuple[int, int, int, int, str]
 
 
 class InstructionDecoder:
@@ -42,9 +39,15 @@ class InstructionDecoder:
         self._candidates = Memo(self._select)
         self._buckets = Memo(self._bucket)
         self._readers = Memo(self._reader)
+        self._layouts = Memo(self._layout)
 
     def decode(self, data: Window, offset: int = 0) -> Decoded | None:
         """The instruction at `offset` as LLVM's disassembler names it, or None if invalid or cut short."""
+        found = self.read(data, offset)
+        return found and _new(Decoded, (_new(Instruction, found[:2]), found[2], found[3]))
+
+    def read(self, data: Window, offset: int) -> _Read | None:
+        """As `decode`, for a caller that keeps nothing of it."""
         framing = self._framing
         window = data[offset : offset + framing.max_bytes]
         if not window:
@@ -62,14 +65,16 @@ class InstructionDecoder:
                 size += address_size
             if word & mask != bits or size > len(window):
                 continue
+            operands = []
             try:
-                operands = [values[word & field_mask] for field_mask, values in fields]
+                for field_mask, values in fields:
+                    operands.append(values[word & field_mask])
             except KeyError:
                 continue
             if read_address:
                 operands[address_place] = address
             prefixes = framing.prefix_names(word & spare_prefixes, opcode) if word & spare_prefixes else ()
-            return Decoded(Instruction(opcode, tuple(operands)), size, prefixes)
+            return opcode, tuple(operands), size, prefixes
         return None
 
     def _select(self, selector: int) -> list[_Pattern]:
@@ -84,14 +89,20 @@ class InstructionDecoder:
         """Its patterns, each after the mask and the bits that a selector must have."""
         head, selects = self._framing.head_mask, self._framing.selector_mask
         return [
-            (mask & selects, bits & mask & selects, _Pattern(mask & head, bits & head, mask, bits, name))
+            (mask & selects, bits & mask & selects, (mask & head, bits & head, mask, bits, name))
             for name, mask, bits in self._store.patterns.get(bucket_key(key), ())
         ]
 
     def _reader(self, name: str) -> _OperandReader:
         fixed, number, _, _ = self._store.opcodes[name]
+        size, fields, read_address, address_place, spare_prefixes = self._layouts[number]
+        opcode = tables.load_isa(self._arch).opcode(name)
+        return opcode, size, fields, read_address, address_place, spare_prefixes & ~fixed
+
+    def _layout(self, number: int) -> tuple[Any, ...]:
+        """All of an `_OperandReader` that opcodes share."""
         layout = self._store.layouts[number]
-        fields, read_address, address_place, used = {}, None, slice(0), fixed
+        fields, read_address, address_place, used = {}, None, slice(0), 0
         for place, field in layout.fields:
             used |= field.mask
             if isinstance(field, AddressField):
@@ -101,11 +112,5 @@ class InstructionDecoder:
                 assert isinstance(place, int)
                 fields[place] = (field.mask, field.values)
         fields |= {source: fields[destination] for source, destination in layout.ties}
-        return _OperandReader(
-            tables.load_isa(self._arch).opcode(name),
-            layout.size,
-            [fields[place] for place in sorted(fields)],
-            read_address,
-            address_place,
-            self._framing.prefix_mask & ~used,
-        )
+        in_order = [fields[place] for place in sorted(fields)]
+        return layout.size, in_order, read_address, address_place, self._framing.prefix_mask & ~used

@@ -20,6 +20,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SQLITE_SIDE_FILES = ("-journal", "-wal", "-shm")
 # Names of descriptors. Behind one may be a log that the shell has opened for appending.
 _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_PIECE_BYTES = 1 << 18  # few enough to stay in the cache while they are parsed
 _HEAD_BYTES = 256  # binary data shows a control code this early
 # How the files start that people give in place of text. Some of them are valid UTF-8.
 _NOT_TEXT = {
@@ -143,40 +144,58 @@ def _would_replace(path: StrPath, what: str) -> InputError:
 
 def read_bytes(path: StrPath, limit: int) -> bytes:
     """The whole file, or standard input for `-`. More than `limit` bytes is refused."""
+    data = io.BytesIO()
+    data.writelines(_pieces(path, limit))
+    return data.getvalue()
+
+
+def _pieces(path: StrPath, limit: int) -> Iterator[bytes]:
+    """Each ends with a line. One read would reserve memory for the whole limit."""
     if path == "-" and sys.stdin is None:
         raise InputError("standard input is closed; give a file's name")
     declare_input(path)
-    data = io.BytesIO()
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            too_large = path != "-" and os.fstat(file.fileno()).st_size > limit
-            # In pieces, since one read would reserve memory for the whole limit.
-            while not too_large and data.write(file.read(MIB)):
-                too_large = data.tell() > limit
+            room = -1 if path != "-" and os.fstat(file.fileno()).st_size > limit else limit
+            while room >= 0 and (piece := file.read(_PIECE_BYTES)):
+                piece += file.readline(max(room + 1 - len(piece), 0))
+                if (room := room - len(piece)) >= 0:
+                    yield piece
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    if too_large:
+    if room < 0:
         raise InputError(f"{path}: larger than the limit of {limit / MIB:g} MiB for this kind of file")
-    return data.getvalue()
 
 
 def decode_text(data: bytes, path: StrPath) -> str:
     """UTF-8 text with every kind of line end as a newline."""
-    for start, cause in _NOT_TEXT.items():
-        if re.match(start, data):
-            raise InputError(f"{path}:1: {cause}")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        if re.search(rb"[\0-\x08\x0e-\x19]", data[:_HEAD_BYTES]):  # control codes, which no text has
-            raise InputError(f"{path}:1: not text, but binary data") from error
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return "".join(_decoded([data], path))
+
+
+def _decoded(pieces: Iterable[bytes], path: StrPath) -> Iterator[str]:
+    line = 1
+    for data in pieces:
+        for start, cause in _NOT_TEXT.items() if line == 1 else ():
+            if re.match(start, data):
+                raise InputError(f"{path}:1: {cause}")
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            if re.search(rb"[\0-\x08\x0e-\x19]", data[:_HEAD_BYTES]):  # control codes, which no text has
+                raise InputError(f"{path}:{line}: not text, but binary data") from error
+            line += data.count(b"\n", 0, error.start)
+            raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+        yield text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        line += data.count(b"\n")
 
 
 def read_text(path: StrPath, limit: int) -> str:
-    return decode_text(read_bytes(path, limit), path)
+    return "".join(read_text_in_pieces(path, limit))
+
+
+def read_text_in_pieces(path: StrPath, limit: int) -> Iterator[str]:
+    """Whole lines, so that a sweep is never in memory as text."""
+    return _decoded(_pieces(path, limit), path)
 
 
 def _is_stream(path: StrPath) -> bool:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import Annotated, Any, TextIO, cast
 
@@ -10,10 +11,11 @@ import msgspec
 
 from pyexegesis.arch import arch_named, linux_triple
 from pyexegesis.core.measurement import MODES, UOP_COUNT_KEY, Measurement
+from pyexegesis.core.memo import Memo
 from pyexegesis.core.observation import main_path
 from pyexegesis.errors import printable
 from pyexegesis.formats.measurements import FOREIGN, Amount
-from pyexegesis.formats.records import Damaged, Entry, measurement_from_record
+from pyexegesis.formats.records import Damaged, Entry, amended
 from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
 
@@ -36,7 +38,12 @@ _NOT_RUN = "actual measurements skipped."
 _MAX_DEPTH = 16  # a result is 4 deep
 _PLAIN_TEXT = re.compile(r"[A-Za-z][\w.-]{5,}|[A-Za-z][\w.-]*( [\w.,-]+)+|[A-Za-z]+\d\w*", re.ASCII)
 _HEX_NUMBER = re.compile(r"0x[0-9a-f]+", re.IGNORECASE)
-_Values = dict[Annotated[str, msgspec.Meta(min_length=1)], Amount]
+
+
+class _Values(msgspec.Struct):
+    """A struct, since msgspec would work a bare type out again for each record."""
+
+    measurements: dict[Annotated[str, msgspec.Meta(min_length=1)], Amount]
 
 
 class _Counted(msgspec.Struct):
@@ -70,33 +77,64 @@ _READING = r"  - \{ key: (\w+), value: ([-+.e\d]+), per_snippet_value: ([-+.e\d]
 # A sweep is 80 MB, which takes PyYAML a minute. So documents that are laid out exactly as they were
 # written are matched here, and PyYAML reads the others.
 _AS_WRITTEN = (
-    rf"---\nmode: +(?P<mode>\w+)\nkey:\n  instructions:\n{_ITEMS}  config: +{_TEXT}\n"
+    rf"---\nmode: +(\w+)\nkey:\n  instructions:\n{_ITEMS}  config: +{_TEXT}\n"
     rf"  register_initial_values:(?: +\[\])?\n{_ITEMS}cpu_name: +([\w.-]+)\nllvm_triple: +([\w.-]+)\n"
     r"(?:num_repetitions|min_instructions): \d+\nmeasurements:(?: +\[\])?\n"
     r"((?:  - \{ key: \w+, value: [-+.e\d]+, per_snippet_value: [-+.e\d]+"
     r"(?:, validation_counters: \{\})? \}\n)*+)"
-    rf"error: +{_TEXT}\ninfo: +{_TEXT}\nassembled_snippet: (.*+)\n\.\.\.\n"
+    rf"error: +{_TEXT}\ninfo: +{_TEXT}\nassembled_snippet: "
 )
 _LOOKS_LIKE_A_NUMBER = re.compile(r"\d*(?:E\d+)?|0B[01]+")  # to some reader of YAML
-_UP_TO_A_MARKER = r"(?!\Z).*+\n?(?:(?!---|\.\.\.|\Z).*+\n?)*+(?:\.\.\..*+\n?)?"
-_PARTS = re.compile(f"{_AS_WRITTEN}|{_UP_TO_A_MARKER}")
+_up_to_a_marker = re.compile(r".*+\n?(?:(?!---|\.\.\.|\Z).*+\n?)*+(?:\.\.\..*+\n?)?").match
+_up_to_the_code = re.compile(_AS_WRITTEN).match
+_END = "\n...\n"
+_ASSIGNMENTS = Memo[str, tuple[str, str]](lambda line: line.partition("=")[::2])  # a sweep repeats them
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _readings_as_written = re.compile(_READING).findall
 # 19 and 22 write validation counters as a block mapping inside a flow mapping, which is not YAML.
 _SPILLED_COUNTERS = re.compile(r"(validation_counters:) *\n((?:\s*+[\w-]+: *[-\d]+)++)\s*\}", re.I)
 
 
-def read_yaml(text: str, keep_code: bool = False) -> Iterator[Entry]:
+def read_yaml(pieces: Iterable[str], keep_code: bool = False) -> Iterator[Entry]:
     """With `keep_code`, `details["code"]` is the `assembled_snippet`, which is most of a file."""
     line = 1
-    for part in _PARTS.finditer(text):
-        try:
-            if part["mode"]:
-                yield line, _measurement(_from_match(part), keep_code)
-            elif _holds_a_document(part[0]):
-                yield line, _measurement(_parse(part[0]), keep_code)
-        except (ValueError, RecursionError) as error:
-            yield line, Damaged(str(error))
-        line += text.count("\n", *part.span())
+    for text in _whole_documents(pieces):
+        for part, lines in _parts(text, keep_code):
+            try:
+                if not isinstance(part, str):
+                    yield line, _measurement(part, keep_code)
+                elif _holds_a_document(part):
+                    yield line, _measurement(_parse(part), keep_code)
+            except (ValueError, RecursionError) as error:
+                yield line, Damaged(str(error))
+            line += lines
+
+
+def _whole_documents(pieces: Iterable[str]) -> Iterator[str]:
+    """The same text, cut only where a document starts."""
+    begun: list[str] = []
+    for piece in pieces:
+        if cut := piece.rfind("\n---") + 1:
+            yield "".join([*begun, piece[:cut]])
+            begun.clear()
+        begun.append(piece[cut:])
+    yield "".join(begun)
+
+
+def _parts(text: str, keep_code: bool) -> Iterator[tuple[_Document | str, int]]:
+    """Each document that is as it was written, and the text up to each other marker, with their lines."""
+    start = 0
+    while start < len(text):
+        head = _up_to_the_code(text, start)
+        # `find` passes over the code many times as fast as a pattern or `count` does.
+        if head and text.startswith(_END, end := text.find("\n", head.end())):
+            document = _from_match(head, text[head.end() : end] if keep_code else "")
+            yield document, text.count("\n", start, head.end()) + _END.count("\n")
+            end += len(_END)
+        else:
+            end = cast(re.Match[str], _up_to_a_marker(text, start)).end()
+            yield text[start:end], text.count("\n", start, end)
+        start = end
 
 
 def _holds_a_document(part: str) -> bool:
@@ -105,8 +143,8 @@ def _holds_a_document(part: str) -> bool:
     return re.search(content, part, re.IGNORECASE | re.MULTILINE) is not None
 
 
-def _from_match(match: re.Match[str]) -> _Document:
-    mode, instructions, config, initial_values, cpu, triple, readings, error, info, code = match.groups()
+def _from_match(match: re.Match[str], code: str) -> _Document:
+    mode, instructions, config, initial_values, cpu, triple, readings, error, info = match.groups()
     return _Document(
         mode,
         _YamlKey(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
@@ -155,6 +193,7 @@ def _filled(value: object) -> dict[str, Any]:
     return {key: item for key, item in _mapping(value).items() if item}
 
 
+@lru_cache
 def arch_of_triple(triple: str) -> str:
     """Its first part, if that is no instruction set of ours."""
     return arch_named(triple.partition("-")[0])
@@ -167,7 +206,7 @@ def _measurement(document: _Document, keep_code: bool) -> Measurement:
     if not instructions:
         raise ValueError("it has no instructions")
     ours = document.info[: len(_INFO_MARK) + 1].lower() == _INFO_MARK + "{"
-    more = msgspec.json.decode(document.info[len(_INFO_MARK) :], type=dict[str, Any]) if ours else {}
+    more = _decode_object(document.info[len(_INFO_MARK) :]) if ours else {}
     # The generator explains each snippet that it makes, and a user's own has no explanation.
     unexplained = len(instructions) > 1 and not (document.info or document.key.config)
     is_snippet = "opcode" in more if ours else unexplained
@@ -180,7 +219,7 @@ def _measurement(document: _Document, keep_code: bool) -> Measurement:
             each = each * len(instructions) if total is None else float(total)
         values[reading.debug_string or reading.key] = each
         validation |= {kind.lower(): float(count) for kind, count in reading.validation_counters.items()}
-    msgspec.convert(values, _Values)
+    msgspec.convert({"measurements": values}, _Values)
     count_key = UOP_COUNT_KEY.lower() if mode == "uops" else mode
     value = next((values.pop(key) for key in values if key.lower() == count_key), None)
     if mode != "uops" and value is None and values:
@@ -203,15 +242,15 @@ def _measurement(document: _Document, keep_code: bool) -> Measurement:
         value=value,
         bound=None if value is None else "exact",
         ports=values if mode == "uops" and values else None,
-        initial_values=dict(line.partition("=")[::2] for line in document.key.register_initial_values),
+        initial_values=dict(map(_ASSIGNMENTS.__getitem__, document.key.register_initial_values)),
         validation=validation,
         arch=cast(ArchName, arch_of_triple(document.llvm_triple)),  # `checked` refuses the others
         instructions=instructions,
         details=details,
     )
     if ours:
-        more["details"] = details | _mapping(more.get("details"))
-        return measurement_from_record(measurement._asdict() | more)
+        more["details"] = details | _mapping(more["details"]) if "details" in more else details
+        return amended(measurement, more)
     return measurement
 
 

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from pyexegesis.analysis.checks import Result
 from pyexegesis.codec import load_codec
 from pyexegesis.core.csv_table import find_table
-from pyexegesis.core.files import MIB, StrPath, read_text
+from pyexegesis.core.files import MIB, StrPath, read_text_in_pieces
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.checking import checked
@@ -17,7 +18,8 @@ from pyexegesis.tables import load_isa
 
 MAX_FILE_BYTES = 1024 * MIB
 _MOST_WARNINGS = 50  # a screenful
-_HEAD = 1 << 16  # the format shows within this many characters
+_HEAD = 1 << 16  # the format shows within this many characters after any comments
+_CONTENT = re.compile(r"^[ \t]*+[^#\s]", re.M)
 _FIRST_RECORD = re.compile(r"^[ \t]*(?:(?P<yaml>---[ \t]*$|--- |mode *:)|\{|\[[ \t]*(?:$|[]{]))", re.I | re.M)
 
 
@@ -69,20 +71,32 @@ def _with_text(measurement: Measurement) -> Measurement:
         return measurement
 
 
+def _head(pieces: Iterator[str]) -> tuple[str, int]:
+    """The first pieces, and how far into them the format may show. A sweep may open on many comments."""
+    comments: list[str] = []
+    for piece in pieces:
+        if content := _CONTENT.search(piece):
+            text = "".join(comments)
+            return "".join([text, piece, next(pieces, "")]), len(text) + content.start() + _HEAD
+        comments.append(piece)
+    return "", 0
+
+
 def _entries(path: StrPath, keep_code: bool) -> Iterator[Entry]:
-    text = read_text(path, MAX_FILE_BYTES)
-    first = _FIRST_RECORD.search(text, 0, _HEAD)
+    rest = read_text_in_pieces(path, MAX_FILE_BYTES)
+    text, end = _head(rest)
+    first = _FIRST_RECORD.search(text, 0, end)
     try:
         for titles in ({"cpu", "opcode", "mode"}, {"cpu", "name", "kind"}):
-            if table := find_table(text, titles, first.start() if first else _HEAD):
-                yield from read_csv(table)
+            if table := find_table(text, titles, first.start() if first else end):
+                yield from read_csv(table._replace(body="".join([table.body, *rest])))
                 return
         if first:
-            yield from read_yaml(text, keep_code) if first["yaml"] else read_json(text)
+            yield from read_yaml(chain([text], rest), keep_code) if first["yaml"] else read_json(text, rest)
             return
     except NewerFormat as error:
         raise InputError(f"{path}: {error}") from error
     remedy = "give `measure`'s json, jsonl, csv or yaml output, or llvm-exegesis's --benchmarks-file"
-    if re.search(r"^[ \t]*[^#\s]", text, re.MULTILINE):
+    if _CONTENT.search(text):
         raise InputError(f"{path}: not a result file; {remedy}")
     raise EmptyFile(f"{path}: holds no records; {remedy}")

@@ -1,8 +1,9 @@
 """Our own result files read back: JSON, JSON lines and CSV."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -53,6 +54,7 @@ _Record = _schema(
     forbid_unknown_fields=True,
 )
 _KEYS = frozenset(_Record.__struct_fields__).difference(_IGNORED)
+_PLAIN_KEYS = _KEYS - {"paths", "arch", "format_version"}  # which need no more than their types checked
 _FIELD_COUNT = len(Measurement._fields)
 _LOWER_CASE_VALUES = frozenset({"mode", "status", "source", "bound", "verdict", "case", "arch"})
 _NESTED = frozenset(
@@ -75,6 +77,15 @@ def measurement_from_record(record: Any) -> Measurement:
         record["paths"] = [_in_lower_case(p) if isinstance(p, dict) else p for p in record["paths"]]
     known = {key: value for key, value in record.items() if key in _KEYS}
     return _measurement(msgspec.convert(known, _Record, strict=False))
+
+
+def amended(measurement: Measurement, more: dict[str, Any]) -> Measurement:
+    """With some keys of a record in place of its own. ValueError if they are damaged."""
+    if more.keys() <= _PLAIN_KEYS:
+        with suppress(msgspec.ValidationError):
+            checked = msgspec.convert({"mode": measurement.mode, "cpu": measurement.cpu} | more, _Record)
+            return measurement._replace(**{key: getattr(checked, key) for key in more})
+    return measurement_from_record(measurement._asdict() | more)
 
 
 def _in_lower_case(record: dict[str, Any]) -> dict[str, Any]:
@@ -107,15 +118,20 @@ def _from_json(text: str | msgspec.Raw) -> Measurement | Damaged:
         return Damaged(str(error))
 
 
-def read_json(text: str) -> Iterator[Entry]:
-    """An array or a stream of records. Each is parsed alone, so that damage to one costs no other."""
+def read_json(text: str, rest: Iterable[str] = ()) -> Iterator[Entry]:
+    """An array or a stream of records. Each is parsed alone, so that damage to one costs no other.
+
+    The text may come in pieces of whole lines.
+    """
     spread = re.match(r"[\s\[]*?^([ \t]*)\{[ \t]*$", text[:4096], re.MULTILINE)
+    if spread:
+        text = "".join([text, *rest])
     if spread and (spread[1] or "[" not in spread[0]):
         yield from _read_indented_json(text, spread[1])
         return
     if spread:
-        text = text.replace("\n", " ")  # an array without indentation
-    for number, line in enumerate(_lines(text), 1):
+        text, rest = text.replace("\n", " "), ()  # an array without indentation
+    for number, line in enumerate(chain.from_iterable(map(_lines, chain([text], rest))), 1):
         line = line.strip()
         for record in _array_items(line) if line.startswith("[") else [line]:
             if isinstance(record, msgspec.Raw) or (record := record.strip(",[] \t")):
@@ -128,7 +144,8 @@ def _lines(text: str) -> Iterator[str]:
     while (end := text.find("\n", start)) >= 0:
         yield text[start:end]
         start = end + 1
-    yield text[start:]
+    if start < len(text):
+        yield text[start:]
 
 
 def _array_items(text: str) -> Sequence[str | msgspec.Raw]:

@@ -25,7 +25,8 @@ def judge_throughput(seen: Observation, prediction: Prediction, model: Model) ->
     if _is_the_limit(width, resources, seen):
         note = f"{prediction.uops} uops at an issue width of {model.issue_width} set the limit"
         return compared(seen, width)._replace(notes=(note,), bottleneck="issue width")
-    return compared(seen, resources)._replace(notes=notes)
+    said = compared(seen, resources)
+    return said._replace(notes=notes) if notes else said
 
 
 def _is_the_limit(cycles: float, looser: float, seen: Observation) -> bool:

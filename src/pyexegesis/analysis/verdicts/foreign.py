@@ -72,10 +72,11 @@ def excuse_hidden_chain(
 def _feeds_itself(instruction: Instruction, isa: InstructionSet) -> bool:
     effects = load_arch(isa.arch).effects(instruction.opcode)
     # Only some cores know an idiom.
-    reads, writes = effects._replace(is_idiom=False).registers(instruction.operands)
+    plain = effects._replace(is_idiom=False) if effects.is_idiom else effects
+    reads, writes = plain.registers(instruction.operands)
     return any(place.is_partial for place in effects.writes) or _overlap(reads, writes, isa)
 
 
 def _overlap(reads: Sequence[str], writes: Sequence[str], isa: InstructionSet) -> bool:
     registers = isa.registers
-    return any(registers[read].root == registers[written].root for written in writes for read in reads)
+    return not {registers[name].root for name in writes}.isdisjoint([registers[name].root for name in reads])

@@ -46,8 +46,8 @@ def effects(opcode: Opcode, prefixes: tuple[str, ...] = ()) -> Effects:
     accesses = bool(has_address) and not _NO_ACCESS.match(name)
     stack = _STACK.match(name)
     return Effects(
-        tuple(place._replace(is_real=is_real) for place in reads),
-        tuple(_write(opcode, place, is_real) for place in writes),
+        reads if is_real else tuple(place._replace(is_real=False) for place in reads),
+        tuple([_write(opcode, place, is_real) for place in writes]),
         loads=(accesses and loads) or bool(stack and not stack[1]),
         stores=(accesses and stores) or bool(stack and stack[1]),
         flags_read=_CONDITION_FLAGS if tests_condition(opcode) else opcode.flags_read & _CONDITION_FLAGS,
@@ -70,8 +70,5 @@ def tests_condition(opcode: Opcode) -> bool:
 
 def _write(opcode: Opcode, place: Place, is_real: bool) -> Place:
     kind = place.at if isinstance(place.at, str) else opcode.operands[place.at].register_class or ""
-    return place._replace(
-        is_real=is_real,
-        is_partial=bool(_NARROW.match(kind)),
-        is_at_decoding=kind == "RSP" and bool(_STACK_ENGINE.match(opcode.name)),
-    )
+    is_at_decoding = kind == "RSP" and bool(_STACK_ENGINE.match(opcode.name))
+    return Place(place.at, place.number, is_real, bool(_NARROW.match(kind)), is_at_decoding)

@@ -18,7 +18,7 @@ def command(**values: Any) -> None:
     Exits 1 on any error. An opcode that is skipped, or a snippet that crashes, is no error.
     """
     flags = SimpleNamespace(**values)
-    prepare_process()  # as `pyexegesis-compat`, this is the entry point
+    prepare_process(keeps_sweep=flags.mode == "analysis")  # as `pyexegesis-compat`, this is the entry point
     if flags.mcpu == "help":
         _list_cpus(flags.mtriple)
     elif flags.mode == "analysis":

@@ -15,7 +15,8 @@ from pyexegesis.core.ports import renamed
 from pyexegesis.errors import InputError
 from pyexegesis.formats.reading import EmptyFile, read_file
 from pyexegesis.model.processor import Processor, resolve
-from pyexegesis.report.exegesis_analysis import Lister, write_clusters, write_inconsistencies
+from pyexegesis.report.exegesis_analysis import write_clusters, write_inconsistencies
+from pyexegesis.report.exegesis_listings import Listings
 from pyexegesis.tables import load_isa
 
 
@@ -52,11 +53,11 @@ def analyse(flags: SimpleNamespace) -> None:
         results.sort(key=lambda each: numbers.get(each.observation.opcode or "", len(numbers)))
     found = find_clusters(results, clustering)
     click.echo(f"using Triple '{triple}' and CPU '{processor.name}'", err=True)
-    listing = Lister(processor.arch).listing
+    listings = Listings(processor.arch)
     if clusters_file:
         _announce("analysis clusters", clusters_file)
         with open_output(clusters_file) as stream:
-            write_clusters(results, found, listing, stream)
+            write_clusters(results, found, listings, stream)
     if page_file:
         _announce("sched class consistency analysis", page_file)
         said = [each.assessment for each in results]
@@ -74,7 +75,7 @@ def analyse(flags: SimpleNamespace) -> None:
                 results,
                 found,
                 processor,
-                listing,
+                listings,
                 stream,
                 triple=triple,
                 epsilon=flags.analysis_inconsistency_epsilon,

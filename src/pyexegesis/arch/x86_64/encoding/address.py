@@ -2,7 +2,7 @@
 
 from pyexegesis.arch.framing import Address, Unencodable, Window
 from pyexegesis.arch.x86_64.encoding import word as w
-from pyexegesis.isa import OperandValue
+from pyexegesis.core.memo import Memo
 
 _FIRST_EIGHT = ("AX", "CX", "DX", "BX", "SP", "BP", "SI", "DI")
 GPR64 = (*(f"R{name}" for name in _FIRST_EIGHT), *(f"R{number}" for number in range(8, 32)))
@@ -16,6 +16,8 @@ _SEGMENT_BITS = {name: number for number, name in enumerate(w.SEGMENTS)}
 _SIB_FOLLOWS = _NO_INDEX = 4
 _NO_BASE = 5
 _IMMEDIATE_BYTES = 4
+_DISPLACEMENT_BYTES = (0, 1, 4)  # by mod
+_from_bytes = int.from_bytes  # looked up once, which halves its cost
 
 
 class X86Addressing:
@@ -36,6 +38,7 @@ class X86Addressing:
             usable = {name: number for name, number in _NUMBERS.items() if number != _NO_INDEX}
             self._index_numbers = usable | {"RIZ": _NO_INDEX, "EIZ": _NO_INDEX}
         self._index_bit4 = w.V4 if vector_index else w.X4
+        self._addresses = Memo(self._address)
 
     def bits(self, address: Address) -> int:
         base, scale, index, displacement, segment = address
@@ -85,37 +88,39 @@ class X86Addressing:
         if segment not in _SEGMENT_BITS:
             raise Unencodable(f"{segment} is not a segment register")
 
-    def read(self, word: int, window: Window, start: int) -> tuple[list[OperandValue], int, int] | None:
-        first = at = start + 2
-        if at > len(window):
+    def read(self, word: int, window: Window, start: int) -> tuple[Address, int, int] | None:
+        first = end = start + 2
+        if first > len(window) or (mod := window[start + 1] >> 6) == 3:
             return None
-        modrm = window[start + 1]
-        mod, low = modrm >> 6, modrm & 7
-        has_sib = low == _SIB_FOLLOWS
-        if mod == 3 or (at == len(window) if has_sib else self._vector_index):
+        low = window[start + 1] & 7
+        if low == _SIB_FOLLOWS and first < len(window):
+            low = window[first] & 7
+            end += 1
+        elif low == _SIB_FOLLOWS or self._vector_index:
             return None
+        end += 4 if low == _NO_BASE and not mod else _DISPLACEMENT_BYTES[mod]
+        if end > len(window):
+            return None
+        address = self._addresses[word & self.mask, _from_bytes(window[first:end], "little")]
+        immediate = _from_bytes(window[end : end + _IMMEDIATE_BYTES], "little")
+        return address, word & w.HEAD | immediate << w.IMMEDIATE_SHIFT, end - first
+
+    def _address(self, encoded: tuple[int, int]) -> Address:
+        """From its bits of a word, and the bytes that follow ModRM."""
+        word, tail = encoded
+        mod, low = word >> w.MODRM_SHIFT + 6, word >> w.MODRM_SHIFT & 7
         names = GPR32 if word & w.ADDR32 else GPR64
-        if has_sib:
-            sib = window[at]
-            at += 1
+        if has_sib := low == _SIB_FOLLOWS:
+            tail, sib = divmod(tail, 256)
             low = sib & 7
         base: str | None
         if mod == 0 and low == _NO_BASE:
             base = None if has_sib else "EIP" if word & w.ADDR32 else "RIP"
-            mod = 2
         else:
             base = names[low | (8 if word & w.B3 else 0) | (16 if word & w.B4 else 0)]
         scale, index = self._read_index(word, sib, base, names) if has_sib else (1, None)
-        displacement = 0
-        if mod:
-            end = at + (1 if mod == 1 else 4)
-            displacement = int.from_bytes(window[at:end], "little", signed=True)
-            if mod == 1:
-                displacement *= self._disp8_scale
-            at = end
-        immediate = int.from_bytes(window[at : at + _IMMEDIATE_BYTES], "little")
-        address = [base, scale, index, displacement, w.SEGMENTS[word & w.SEGMENT]]
-        return address, word & w.HEAD | immediate << w.IMMEDIATE_SHIFT, at - first
+        sign, unit = (1 << 7, self._disp8_scale) if mod == 1 else (1 << 31, 1)
+        return base, scale, index, ((tail ^ sign) - sign) * unit, w.SEGMENTS[word & w.SEGMENT]
 
     def _read_index(
         self, word: int, sib: int, base: str | None, names: tuple[str, ...]

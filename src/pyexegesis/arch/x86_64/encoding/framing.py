@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyexegesis.arch.framing import Address, Addressing, Framing, Unencodable, Window
+from pyexegesis.arch.framing import Address, Addressing, Framing, Unencodable
 from pyexegesis.arch.x86_64.encoding import word as w
 from pyexegesis.arch.x86_64.encoding.address import X86Addressing, address_text
 from pyexegesis.arch.x86_64.encoding.prefixes import prefix_bytes, read_word
@@ -20,10 +20,11 @@ class X86Framing(Framing):
     prefix_mask = w.SEGMENT | sum(_PREFIX_NAMES)
     form_mask = w.REX | w.REX2
     short_form = w.NO_REX
+    read = staticmethod(read_word)
 
     def __init__(self) -> None:
         bucket = w.SPACE | w.MAP | w.OPCODE
-        selector = bucket | w.DATA16 | w.REP | w.REPNE | w.PP | w.W | w.L0 | w.L1 | w.MOD | w.REG
+        selector = bucket | w.DATA16 | w.REP | w.REPNE | w.PP | w.W | w.L0 | w.L1 | w.MOD
         super().__init__(max_bytes=15, bucket_mask=bucket, selector_mask=selector)
 
     def emit(self, word: int, size: int) -> bytes:
@@ -36,9 +37,6 @@ class X86Framing(Framing):
         if len(code) > self.max_bytes:
             raise Unencodable(f"it would take {len(code)} bytes, and the limit is {self.max_bytes}")
         return code
-
-    def read(self, window: Window) -> tuple[int, int]:
-        return read_word(window)
 
     def prefix_names(self, bits: int, opcode: Opcode) -> tuple[str, ...]:
         names = [name for bit, name in _PREFIX_NAMES.items() if bits & bit]
