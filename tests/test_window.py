@@ -1,10 +1,13 @@
 """Tables on a terminal."""
 
 import fcntl
+import io
 import os
 import pty
 import re
+import shlex
 import struct
+import subprocess
 import sys
 import termios
 
@@ -14,8 +17,10 @@ from hypothesis import strategies as st
 from results.saved import measured
 from uops.test_ports import CLOCK, judged
 
+from pyexegesis.cli.exits import say
 from pyexegesis.core.measurement import Measurement
-from pyexegesis.formats.wrapping import fitted_table
+from pyexegesis.core.window import shown_on
+from pyexegesis.formats.wrapping import fitted_table, wrapped
 from pyexegesis.formats.writing import write_records
 from pyexegesis.report.measurements import measurements_table
 
@@ -25,6 +30,19 @@ WIDE = [{"name": "ADD64rr", "value": 1.0, "note": "a long remark " * 20}]
 def shown(records, capsys):
     write_records(records, "table", None, measurements_table)
     return capsys.readouterr().out
+
+
+def as_terminal(stream, monkeypatch, width=80):
+    monkeypatch.setattr(stream, "isatty", lambda: True)
+    monkeypatch.setattr(stream, "fileno", lambda: 1)
+    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((width, 24)))
+
+
+def in_window(text, width):
+    with pytest.MonkeyPatch.context() as patch:
+        as_terminal(stream := io.StringIO(), patch, width)
+        with shown_on(stream):
+            return wrapped(text)
 
 
 def lacking(opcode, feature):
@@ -61,9 +79,7 @@ def test_no_line_is_too_long_and_nothing_is_lost(columns, width):
 
 @pytest.mark.parametrize("copies", [1, 100])
 def test_a_count_that_agrees_never_hides_the_ports_that_differ(copies, monkeypatch, capsys):
-    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setattr(sys.stdout, "fileno", lambda: 1)
-    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((80, 24)))
+    as_terminal(sys.stdout, monkeypatch)
     text = shown([judged(CLOCK, "VPXORrr")] * copies, capsys)
     assert max(map(len, text.splitlines())) <= 80
     assert len(re.findall(r"1\.00 +\S+ +1\.00 +differs", text)) == copies
@@ -78,3 +94,50 @@ def test_opcodes_that_the_host_lacks_take_a_few_lines(capsys):
     assert count.startswith("201 opcodes are unsupported")
     assert (first, second) == ("  VPERMIL2_0, VPERMIL2_1 and 198 more: needs xop", "  BLCI32rr: needs tbm")
     assert re.search("BLCI32rr .* unsupported: needs tbm", shown(records[-2:], capsys))
+
+
+@given(st.text("xy '`-:\n", max_size=200), st.integers(20, 60))
+def test_a_sentence_keeps_its_words_and_only_one_word_can_overflow(text, width):
+    fitted = in_window(text, width)
+    assert fitted.split() == text.split()
+    assert all(len(line) <= width or len(line.split()) == 1 for line in fitted.splitlines())
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text("x -'\"$;#\n", min_size=1, max_size=60), max_size=4), st.integers(20, 120))
+def test_a_shell_reads_a_wrapped_command_as_it_does_the_whole_one(values, width):
+    words = ["measure", "--mode", "latency", *(word for value in values for word in ("--asm", value))]
+    text = in_window(f"Again: echo 90 | pyexegesis {shlex.join(words)}", width).removeprefix("Again:")
+    script = f"pyexegesis() {{ cat; printf '%s\\0' \"$@\"; }}\n{text}"
+    assert subprocess.check_output(["sh", "-c", script], text=True) == "90\n" + "\0".join([*words, ""])
+
+
+def test_a_command_is_broken_between_its_options():
+    command = "pyexegesis measure --mode latency --opcode MOV64rm --cpu znver5"
+    assert in_window(f"To see it again: {command}", 70) == f"To see it again:\n  {command}"
+    assert in_window(f"To see it again: {command}", 50).splitlines()[1:] == [
+        "  pyexegesis measure --mode latency \\",
+        "    --opcode MOV64rm --cpu znver5",
+    ]
+
+
+def test_an_error_fits_a_terminal_and_keeps_its_advice_on_one_line(monkeypatch, capsys):
+    message = "Error: " + "word " * 12 + "`pyexegesis opcodes PATTERN` finds names"
+    say(message)
+    assert capsys.readouterr().err == message + "\n"
+    as_terminal(sys.stderr, monkeypatch)
+    say(message)
+    assert capsys.readouterr().err.splitlines()[1:] == ["    `pyexegesis opcodes PATTERN` finds names"]
+
+
+def test_a_note_that_opcodes_share_is_said_once_in_a_window(monkeypatch, capsys):
+    records = [measured(name, "latency", 1.0, notes=("a remark",)) for name in ("CDQ", "CQO")]
+    assert shown(records, capsys).endswith("CDQ latency: a remark\nCQO latency: a remark\n")
+    as_terminal(sys.stdout, monkeypatch)
+    assert shown(records, capsys).endswith("\nCDQ, CQO latency: a remark\n")
+
+
+def test_a_cpu_that_all_rows_have_makes_room_for_their_values():
+    columns = [["skylake"] * 2, ["ADD64rr", "SUB64rr"], ["1 -> 2"] * 2]
+    lines = fitted_table(["cpu", "opcode", "model"], columns, ["left"] * 3, 20).splitlines()
+    assert (lines[0], lines[-1]) == ("cpu: skylake", "SUB64rr  1 -> 2")

@@ -11,6 +11,7 @@ import click
 
 from pyexegesis.core.files import protecting
 from pyexegesis.core.processes import Stopped, unwinding_on_signals
+from pyexegesis.core.window import shown_on
 from pyexegesis.errors import InputError, PyexegesisError, printable
 
 INTERNAL_ERROR = os.EX_SOFTWARE
@@ -21,6 +22,11 @@ _LONGEST_CAUSE = 500  # an unexpected error may quote a whole input
 def say(message: str) -> None:
     """A log that cannot be written must not end a run, or change its exit code."""
     with suppress(OSError):
+        if sys.stderr and sys.stderr.isatty():
+            from pyexegesis.formats.wrapping import wrapped
+
+            with shown_on(sys.stderr):
+                message = wrapped(message)
         click.echo(message, err=True)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from pyexegesis.cli.options import together, warn, with_progress
+from pyexegesis.cli.options import Commands, together, warn, with_progress
 from pyexegesis.cli.validate import Reports, conclude, validation_options
 from pyexegesis.errors import InputError
 from pyexegesis.fleet import require_extra
@@ -31,7 +31,7 @@ _tls_options = together(
 )
 
 
-@click.group("fleet")
+@click.group("fleet", cls=Commands)
 def command() -> None:
     """Validate on many machines at once. It needs the extra: `pip install '.[fleet]'`."""
 

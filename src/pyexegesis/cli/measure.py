@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from pyexegesis.cli.exits import say
 from pyexegesis.cli.options import (
     WithExamples,
     core_option,
@@ -106,4 +107,4 @@ def doctor_command(output_format: str, output: str | None, report: str | None, *
     checks = doctor(**options, report=report)
     write_records([check._asdict() for check in checks], output_format, output, checks_text)
     if report not in (None, "-"):
-        click.echo(f"The self-test's readings are in {report}, which holds nothing private.", err=True)
+        say(f"The self-test's readings are in {report}, which holds nothing private.")

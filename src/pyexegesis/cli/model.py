@@ -7,6 +7,7 @@ import click
 
 from pyexegesis.api import model as api
 from pyexegesis.cli.options import (
+    Commands,
     arch_option,
     core_option,
     cpus_option,
@@ -33,7 +34,7 @@ tablegen_options = together(
 )
 
 
-@click.group("model")
+@click.group("model", cls=Commands)
 def command() -> None:
     """Import, fit, patch, show or check a scheduling model."""
 

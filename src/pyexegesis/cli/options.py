@@ -30,6 +30,15 @@ class WithExamples(click.Command):
         super().format_help_text(ctx, formatter)
 
 
+class Commands(click.Group):
+    """Its help wraps each command's first sentence, which click would cut short."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            commands = sorted(self.commands.items())
+            formatter.write_dl([(name, each.get_short_help_str(sys.maxsize)) for name, each in commands])
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from pyexegesis.cli.exits import say
 from pyexegesis.cli.options import (
     accepted_option,
     arch_option,
@@ -19,6 +20,7 @@ from pyexegesis.cli.options import (
     warn,
 )
 from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
+from pyexegesis.core.window import window_width
 from pyexegesis.formats.writing import Record, shortened, table, write_records
 
 _RUN_COLUMNS = (
@@ -71,7 +73,7 @@ def analyze_command(files: tuple[str, ...], output_format: str, output: str | No
     verdicts = Counter(result.measurement.verdict or "not judged" for result in results)
     tally = ", ".join(f"{verdict} {count}" for verdict, count in verdicts.most_common())
     clusters = len({result.cluster for result in results} - {None})
-    click.echo(f"Records: {len(results)}{tally and f' ({tally})'}. Clusters: {clusters}.", err=True)
+    say(f"Records: {len(results)}{tally and f' ({tally})'}. Clusters: {clusters}.")
 
 
 def _analysis_table(records: Iterable[Record]) -> str:
@@ -86,7 +88,7 @@ def _analysis_table(records: Iterable[Record]) -> str:
             "verdict": record["verdict"] if record["status"] == "ok" else record["status"],
             "cluster": record["cluster"],
             "sched_class": shortened(record["sched_class"] or "", _LONGEST_CLASS),
-            "note": shortened(_note(record), _LONGEST_NOTE),
+            "note": _note(record) if window_width() else shortened(_note(record), _LONGEST_NOTE),
         }
         for record in records
     )

@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from pyexegesis.api import target as api
-from pyexegesis.cli.options import arch_option, model_option, output_options, together
+from pyexegesis.cli.options import Commands, arch_option, model_option, output_options, together
 from pyexegesis.core.target_ids import incompatibility, parse
 from pyexegesis.formats.writing import Record, write_records
 
 _options = together(arch_option, model_option, output_options())
 
 
-@click.group("target")
+@click.group("target", cls=Commands)
 def command() -> None:
     """Normalise and compare target IDs, which are a CPU or GPU with features, as in gfx908:sramecc+:xnack-.
 

@@ -16,9 +16,9 @@ def window_width() -> int | None:
 
 
 @contextmanager
-def shown_on(stdout: TextIO) -> Iterator[None]:
+def shown_on(stream: TextIO) -> Iterator[None]:
     """COLUMNS is not asked: readline exports it, and would wrap the rows that a program reads from a pipe."""
-    width = os.get_terminal_size(stdout.fileno()).columns if stdout.isatty() else 0
+    width = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
     token = _width.set(max(width, _NARROWEST) if width else None)
     try:
         yield

@@ -105,6 +105,10 @@ def dump_records(
 ) -> None:
     if output_format == "table":
         text = render(records)
+        if window_width():
+            from pyexegesis.formats.wrapping import wrapped
+
+            text = wrapped(text)
         stream.write(text and text + "\n")
     else:
         {"json": _write_json, "jsonl": _write_jsonl, "csv": _write_csv}[output_format](records, stream)

@@ -6,7 +6,6 @@ from typing import Any
 from pyexegesis.analysis.code_error import WORST, CodeChange, CodeError, Piece
 from pyexegesis.analysis.tolerance import RELATIVE
 from pyexegesis.errors import printable
-from pyexegesis.formats.wrapping import wrapped
 from pyexegesis.formats.writing import shortened_inside, table
 
 _LEAST_SHOWN = 0.0005  # which would print as 0.0
@@ -62,7 +61,7 @@ def piece_figures(piece: Piece) -> str:
 
 def error_sections(error: CodeError, most_rows: int) -> Iterator[str]:
     """With `most_rows` 0, nothing is left out."""
-    yield wrapped(printable(error_sentence(error)))
+    yield printable(error_sentence(error))
     yield from _detail_sections(error, most_rows)
 
 
@@ -79,12 +78,12 @@ def change_sections(change: CodeChange, most_rows: int) -> Iterator[str]:
         f"{100 * RELATIVE:.0f} points, and {change.further:,} go as much further off.{_left_out(new)}"
     )
     rows = [{"": name, "old": values[0], "new": values[1]} for name, values in figures.items()]
-    yield f"{wrapped(printable(title))}\n{table(rows)}"
+    yield f"{printable(title)}\n{table(rows)}"
     for words, opcodes, sign in (("fall", change.opcodes, -1), ("rise", change.opcodes[::-1], 1)):
         shown = [each for each in opcodes if sign * each.change >= _LEAST_SHOWN][: _few(most_rows)]
         if shown and new.pieces >= _LEAST_BLAMED:
             named = ", ".join(f"{each.opcode} {100 * each.change:+.1f}" for each in shown)
-            yield wrapped(printable(f"Opcodes behind a {words} of the mean error, in points: {named}"))
+            yield printable(f"Opcodes behind a {words} of the mean error, in points: {named}")
     yield from _detail_sections(new, most_rows, " (new)")
 
 
@@ -102,7 +101,7 @@ def _detail_sections(error: CodeError, most_rows: int, side: str = "") -> Iterat
         lines += [f"    {text}" for text in shown]
         lines += [f"    ... and {len(asm) - len(shown):,} more"] * (len(shown) < len(asm))
     if lines:
-        yield "\n".join([f"{WORST_TITLE}{side}:", *(wrapped(printable(line)) for line in lines)])
+        yield "\n".join([f"{WORST_TITLE}{side}:", *map(printable, lines)])
 
 
 def _few(most_rows: int) -> int | None:

@@ -45,14 +45,20 @@ def measurements_table(measurements: Iterable[Measurement]) -> str:
     for row in rows if source else ():
         del row["source"]
     drop_empty_columns(rows, ["note"])
-    notes = dict.fromkeys(
-        printable(f"{record.opcode} {record.mode}: {note}" if record.opcode else f"{_name(record)}: {note}")
-        for record in (records if with_paths else ())
-        for note in record.notes
-        if PORTS_DIFFER not in note or record.verdict != "differs"
-    )
-    parts = filter(None, [*map(wrapped, cpus), table(rows), *map(wrapped, [*notes, *left_out])])
-    return "\n".join([*parts, *map(wrapped, _explanations(records))])
+    parts = filter(None, [*cpus, table(rows), *_footnotes(records if with_paths else ()), *left_out])
+    return wrapped("\n".join([*parts, *_explanations(records)]))
+
+
+def _footnotes(records: Sequence[Measurement]) -> Iterator[str]:
+    """In a window, a note that several opcodes have is said once."""
+    subjects: dict[tuple[str, str], dict[str, None]] = {}
+    for record in records:
+        for note in record.notes:
+            if PORTS_DIFFER not in note or record.verdict != "differs":
+                name = record.opcode or _name(record)
+                key = f" {record.mode}: {note}" if record.opcode else f": {note}"
+                subjects.setdefault((key, "" if record.opcode and window_width() else name), {})[name] = None
+    return (printable(", ".join(names) + note) for (note, _), names in subjects.items())
 
 
 def _without_unsupported(records: list[Measurement]) -> tuple[list[Measurement], list[str]]:

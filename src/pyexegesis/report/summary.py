@@ -8,7 +8,6 @@ from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.core.changes import ALARMS, HARDWARE, Standing, State
 from pyexegesis.errors import printable
-from pyexegesis.formats.wrapping import wrapped
 from pyexegesis.formats.writing import shortened, table
 from pyexegesis.report.causes import error_note, error_text
 from pyexegesis.report.code_error import error_sections, shown_errors
@@ -77,7 +76,7 @@ def summary_text(results: Results, most_rows: int = _MOST_ROWS) -> str:
         sections.append(
             f"To see the first again: {printable(reproducing_command(example.observation, results.options))}"
         )
-    return "\n\n".join([*sections, wrapped(conclusion(review))])
+    return "\n\n".join([*sections, conclusion(review)])
 
 
 def _section_of(check: Check, standing: Standing, review: Review) -> str | None:
@@ -164,12 +163,12 @@ def _causes_text(review: Review, causes: Sequence["Cause"], most_rows: int) -> s
         for cause in shown
     ]
     title = "Causes, by their findings and by how commonly compilers emit the opcodes:"
-    text = f"{wrapped(title)}\n{shortened_table(rows, len(causes))}"
+    text = f"{title}\n{shortened_table(rows, len(causes))}"
     notes = [error_note(causes)] if any(row["error"] for row in rows) else []
     if len(shown) < len(causes):
         part, whole = [sum(len(each.findings) for each in some) for some in (shown, causes)]
         notes.append(f"These have {part / whole:.0%} of the findings; `report --cause NAME` lists them.")
-    return "\n".join([text, *map(wrapped, notes)])
+    return "\n".join([text, *notes])
 
 
 def _example(check: Check) -> str:
