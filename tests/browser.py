@@ -41,13 +41,13 @@ const say = (result) => console.log("RESULT " + btoa(encodeURIComponent(JSON.str
 
 def browser_command(browser, profile):
     if browser == "chromium":
-        return [*CHROMIUM, f"--user-data-dir={profile}", "--window-size=1400,900"]
+        return [*CHROMIUM, f"--user-data-dir={profile}", "--window-size=1600,900"]
     profile.mkdir(exist_ok=True)
     lines = [
         f"user_pref({json.dumps(name)}, {json.dumps(on)});\n" for name, on in FIREFOX_PREFERENCES.items()
     ]
     (profile / "user.js").write_text("".join(lines))
-    return ["firefox-esr", "--headless", "--no-remote", "--profile", profile, "--width=1400", "--height=900"]
+    return ["firefox-esr", "--headless", "--no-remote", "--profile", profile, "--width=1600", "--height=900"]
 
 
 def digest(script):

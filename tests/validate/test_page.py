@@ -35,16 +35,17 @@ HARDWARE = {
 
 
 @pytest.fixture(scope="module")
-def third_night(tmp_path_factory):
-    """After a night that was too noisy, one value is newly wrong and one is worse."""
+def last_night(tmp_path_factory):
+    """After a partial night and one that was too noisy, one value is newly wrong and one is worse."""
     db = tmp_path_factory.mktemp("nights") / "history.db"
     night(db, HARDWARE)
+    night(db, {IMUL: 3})
     night(db, dict.fromkeys(HARDWARE))
     return night(db, HARDWARE | {IMUL: 5, ("POPCNT64rr", LATENCY): 4})
 
 
 @in_each_browser
-def test_the_page_opens_on_causes_and_its_values_can_be_searched_and_clicked(third_night, tmp_path, browser):
+def test_the_page_opens_on_causes_and_its_values_can_be_searched_and_clicked(last_night, tmp_path, browser):
     script = """
         const seen = { heading: texts("section h2")[0], cause: texts("#cause")[0] };
         Object.assign(seen, { first: opcodes().slice(0, 2), details: texts("#details")[0] });
@@ -72,10 +73,10 @@ def test_the_page_opens_on_causes_and_its_values_can_be_searched_and_clicked(thi
         copy.click();
         return { ...seen, selected: String(getSelection()) };
     """
-    seen = in_browser(third_night, tmp_path, script, browser=browser)
+    seen = in_browser(last_night, tmp_path, script, browser=browser)
     assert seen["heading"] == "3 causes"
     assert re.match(r"WriteALUX86ScheduleZnver3.td:\d+Editlatency 1 -> 2", seen["cause"])
-    assert re.search(r"model patch /\S+/history.db:3 --cause WriteALU --llvm", seen["cause"])
+    assert re.search(r"model patch /\S+/history.db:4 --cause WriteALU --llvm", seen["cause"])
     assert (seen["first"], seen["verdicts"]) == (
         ["IMUL64rr", "POPCNT64rr"],
         ["differs, new", "differs, worse"],
@@ -88,7 +89,7 @@ def test_the_page_opens_on_causes_and_its_values_can_be_searched_and_clicked(thi
     ):
         assert part in seen["details"]
     assert seen["bar"] >= 10
-    assert [note.split()[0] for note in seen["history"]] == ["4", "failed:", "3"]
+    assert [note.split()[0] for note in seen["history"]] == ["4", "failed:", "partial:", "3"]
     vaddps = ["VADDPSYrr", "VADDPSYrr", "VADDPSrr"]
     assert seen["found"] == [
         vaddps,
@@ -101,14 +102,14 @@ def test_the_page_opens_on_causes_and_its_values_can_be_searched_and_clicked(thi
     assert "whyits value is only an upper bound" in seen["why"]
     reached = " ".join(seen["dots"]).split()
     assert "ADD64rr SUB64rr" in seen["dots"]
-    assert sorted(reached) == sorted(each.key.subject for each in third_night.review.checks)
+    assert sorted(reached) == sorted(each.key.subject for each in last_night.review.checks)
     assert (seen["ofCause"], seen["last"]) == (["ADD64rr", "SUB64rr"], "POPCNT64rr latency rcx → rax")
     assert seen["selected"].startswith("pyexegesis measure --mode latency --opcode POPCNT64rr --cpu znver3")
     assert not re.search(r"(src|href)=|https?://", (tmp_path / "page.html").read_text())
 
 
 @in_each_browser
-def test_every_view_has_an_address(third_night, tmp_path, browser):
+def test_every_view_has_an_address(last_night, tmp_path, browser):
     script = """
         const now = () => [byId("search").value, byId("show").value, opcodes(), texts("#details h2")[0]];
         const seen = [now()];
@@ -121,7 +122,7 @@ def test_every_view_has_an_address(third_night, tmp_path, browser):
     """
     address = "#search=latency&show=differs&sort=-measured&row=znver3+SUB64rr+latency+op1-%3Eop0"
     opened, changed, new_address, returned = in_browser(
-        third_night, tmp_path, script, address=address, browser=browser
+        last_night, tmp_path, script, address=address, browser=browser
     )
     by_value = ["IMUL64rr", "POPCNT64rr", "SUB64rr", "ADD64rr"]
     assert opened == returned == ["latency", "differs", by_value, "SUB64rr latency rax → rax"]
@@ -214,13 +215,13 @@ def test_a_count_leads_to_the_facts_among_its_values(tmp_path):
     assert [title.partition("(")[2] for title in titles] == ["1 of 2 differ)", "1)"]
 
 
-def test_a_value_adds_a_few_bytes_to_the_page(third_night):
+def test_a_value_adds_a_few_bytes_to_the_page(last_night):
     """A whole validation has 100,000, and its page is sent by mail."""
-    results = copy.deepcopy(third_night)
+    results = copy.deepcopy(last_night)
     first = results.review.checked[0]
     paths = [ObservedPath("op1", "op0", 1 + number % 50 / 100) for number in range(5000)]
     results.review.checked += [Result(first.observation._replace(paths=(path,))) for path in paths]
-    assert 0 < len(html_text(results)) - len(html_text(third_night)) < 4 * len(paths)
+    assert 0 < len(html_text(results)) - len(html_text(last_night)) < 4 * len(paths)
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 const causeTable = new Table(byId("causes"), [
   ...cpuColumns((cause) => cause.cpu),
   { title: "cause", width: "3fr", key: (cause) => cause.name },
-  { title: "line", width: "minmax(210px, 2fr)", isMinor: true, key: (cause) => cause.line, className: () => "quiet place" },
+  { title: "line", width: "minmax(210px, 2fr)", needs: hasManyCpus ? 920 : 820, key: (cause) => cause.line, className: () => "quiet place" },
   { title: "findings", width: "76px", isNumber: true, key: (cause) => cause.findings, show: (cause) => grouped(cause.findings), className: (cause) => (cause.alarms ? "new" : "") },
-  { title: "removes", width: "80px", isNumber: true, isMinor: true, key: (cause) => cause.removes, show: (cause) => (cause.edit ? grouped(cause.removes) : "") },
+  { title: "removes", width: "80px", isNumber: true, needs: 640, key: (cause) => cause.removes, show: (cause) => (cause.edit ? grouped(cause.removes) : "") },
   { title: "error", width: "92px", isNumber: true, key: (cause) => cause.gain, show: (cause) => cause.error },
   { title: "edit", width: "5fr", isBelow: true, key: (cause) => cause.edit },
 ], (cause, isStep) => view.change({ ...NO_FILTERS, cause: cause.id }, isStep), (order) => view.change({ order }));

@@ -11,7 +11,7 @@ const table = new Table(byId("values"), [
   ...TITLES.map((title, mode) => (
     { title, width: ["76px", "100px", "64px"][mode], isNumber: true, key: (row) => number(row.values[mode]), show: (row) => shown(row.values[mode]) })),
   { title: "ports", width: "3fr", isBelow: true, key: (row) => row.ports },
-  { title: "model", width: "4fr", isMinor: true, key: (row) => shown(row.differs.join("; ")) || row.verdict, className: (row) => row.verdict },
+  { title: "model", width: "4fr", needs: 640, key: (row) => shown(row.differs.join("; ")) || row.verdict, className: (row) => row.verdict },
 ], (row, isStep) => view.change({ row: formId(row) }, isStep), (sort) => view.change({ sort }));
 
 function showForm(row) {

@@ -5,12 +5,12 @@ const NO_FILTERS = { search: "", mode: "", show: "", cause: "", class: "", dot: 
 const values = new Table(byId("values"), [
   ...cpuColumns((row) => row.subject.cpu),
   { title: "opcode", width: "2.2fr", key: (row) => row.subject.name },
-  { title: "form", width: "2fr", isMinor: true, key: (row) => row.subject.form, className: () => "quiet" },
+  { title: "form", width: "2fr", needs: hasManyCpus ? 920 : 820, key: (row) => row.subject.form, className: () => "quiet" },
   { title: "value", width: "3.2fr", isBelow: true, key: valueName },
   { title: "measured", width: "86px", isNumber: true, key: (row) => row.value, show: measured, className: verdictClass },
   { title: "model", width: "62px", isNumber: true, key: (row) => row.model, show: (row) => decimals(row.model) },
-  { title: "verdict", width: "112px", isMinor: true, key: verdictText, className: verdictClass },
-  { title: "cause or reason", width: "2.4fr", isMinor: true, key: (row) => row.cause?.name ?? row.why },
+  { title: "verdict", width: "112px", needs: NARROW, key: verdictText, className: verdictClass },
+  { title: "cause or reason", width: "2.4fr", needs: 760, key: (row) => row.cause?.name ?? row.why },
 ], (row, isStep) => view.change({ row: rowId(row) }, isStep), (sort) => view.change({ sort }));
 
 const scatter = new Scatter(byId("scatter"), byId("tip"), (dot) => view.change({ dot, row: "" }));

@@ -2,10 +2,10 @@
 
 const [LINE_HEIGHT, DOUBLE_LINE_HEIGHT] = [24, 42]; // pixels
 const SPARE_LINES = 10;
-const narrowWindow = matchMedia("(max-width: 700px)");
+const NARROW = 560; // pixels
 
-// A column is {title, width, key, show?, className?, isNumber?, isMinor?, isBelow?}.
-// A narrow window has no minor ones, and gives the one that is `isBelow` a line of its own.
+// A column is {title, width, key, show?, className?, isNumber?, needs?, isBelow?}.
+// It is left out of a table that is narrower than it `needs`. In a narrow table, the one that `isBelow` has its own line.
 class Table {
   // onChoose(item, isStep) and onSort(order) ask for a change, which comes back through choose() and show().
   constructor(box, columns, onChoose, onSort) {
@@ -19,8 +19,9 @@ class Table {
   }
 
   layOut() {
-    const columns = this.allColumns.filter((column) => !((column.isMinor || column.isBelow) && narrowWindow.matches));
-    this.below = narrowWindow.matches && this.allColumns.find((column) => column.isBelow);
+    const width = this.box.offsetWidth;
+    this.below = width < NARROW && this.allColumns.find((column) => column.isBelow);
+    const columns = this.allColumns.filter((column) => column !== this.below && width >= (column.needs ?? 0));
     this.lineHeight = this.below ? DOUBLE_LINE_HEIGHT : LINE_HEIGHT;
     this.box.classList.toggle("double", Boolean(this.below));
     this.body.style.height = `${this.items.length * this.lineHeight}px`;
