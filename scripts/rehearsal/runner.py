@@ -50,7 +50,7 @@ class SimulatedRunner:
         self._entries = count(0x1000, 0x1000)
         self._loaded: dict[int, tuple[Snippet, int, bytes]] = {}
         self._paces: dict[tuple[int, bool], Pace] = {}
-        self._latest = 0
+        self._latest = 0, 0
         self._cycles = self._nanoseconds = 0.0
         self._gigahertz = core.gigahertz
         self._gaps = {
@@ -64,13 +64,13 @@ class SimulatedRunner:
     def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
         entry = next(self._entries)
         if not keep:
-            self._loaded.pop(self._latest, None)
-            self._paces.pop((self._latest, False), None)
-            self._paces.pop((self._latest, True), None)
-            self._latest = entry
-        program = self._assembler.assemble(snippet, repeats)
-        self._loaded[entry] = snippet, repeats, program.tail
-        return Loop(entry, entry, entry + len(program.body), len(snippet.lines) * repeats, snippet)
+            oldest, self._latest = self._latest[0], (self._latest[1], entry)
+            self._loaded.pop(oldest, None)
+            self._paces.pop((oldest, False), None)
+            self._paces.pop((oldest, True), None)
+        _, body, tail = self._assembler.assemble(snippet, repeats)
+        self._loaded[entry] = snippet, repeats, tail
+        return Loop(entry, entry, entry + len(body), len(snippet.lines) * repeats, snippet)
 
     def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
         words: list[int] = []

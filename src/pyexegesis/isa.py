@@ -88,11 +88,16 @@ class Instruction(NamedTuple):
 
     def __str__(self) -> str:
         """The spelling in result files, which is also llvm-exegesis's: `ADD64ri8 RAX RAX i_0x-5`."""
-        words = [
-            value if isinstance(value, str) else "%noreg" if value is None else f"i_0x{value:x}"
-            for value in self.operands
-        ]
-        return " ".join([self.opcode.name, *words])
+        return self.opcode.name + operand_text(self.operands)
+
+
+def operand_text(operands: Sequence[OperandValue]) -> str:
+    """Each with a space before it."""
+    words = [
+        value if isinstance(value, str) else "%noreg" if value is None else f"i_0x{value:x}"
+        for value in operands
+    ]
+    return " ".join(["", *words])
 
 
 class Line(NamedTuple):

@@ -113,8 +113,10 @@ class ModelMeter:
     def __init__(self, generator):
         self._generator = generator
 
-    def rough_cycles(self, snippet, repeats):
+    def rough_cycles(self, snippet, *sizes):
         return None
+
+    rough_added = rough_cycles
 
     def sample(self, snippet, repeats, count, events=()):
         instructions = [line.instruction for line in snippet.lines]

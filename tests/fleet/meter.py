@@ -18,8 +18,10 @@ class Meter:
     def __init__(self, generator):
         self.source = machine.get("meter", "clock")
 
-    def rough_cycles(self, snippet, repeats):
+    def rough_cycles(self, snippet, *sizes):
         return None
+
+    rough_added = rough_cycles
 
     def sample(self, snippet, repeats, count, events=()):
         if "stalls_at" in machine and snippet.asm[0].startswith(machine["stalls_at"]):

@@ -122,7 +122,7 @@ def test_c11_the_carry_is_cut_between_copies(snippets):
 def test_c13_no_register_is_set_from_an_immediate(snippets):
     made = snippets("alderlake")
     for _, built in made.chains("SHLX64rr"):
-        setup, names = Assembler(made.generator.target.harness).assemble(built.snippet, 1).setup, set()
+        setup, names = Assembler(made.generator.target.harness).assemble(built.snippet, 1)[0], set()
         while setup:
             decoded = load_codec("x86_64").decode(setup)
             names.add(decoded.instruction.opcode.name)

@@ -22,7 +22,7 @@ class Loop:
 
     def __init__(self, snippet, repeats, earlier):
         self.snippet = snippet
-        self.names = Counter(line.instruction.opcode.name for line in snippet.lines)
+        self.names = Counter(line.instruction.opcode.name for line in snippet.lines + snippet.last)
         self.length = repeats * len(snippet.lines)
         self.earlier = earlier  # runs of the same snippet
 

@@ -6,11 +6,11 @@ import pytest
 
 from pyexegesis.arch.x86_64.assembly import op
 from pyexegesis.code.generate.generator import Generator
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.runner import Loop, Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import CYCLES as CYCLES_READ
 from pyexegesis.measure.windows import WindowLoop
 from pyexegesis.model.processor import resolve
 
@@ -128,9 +128,10 @@ def test_an_interrupted_pilot_does_not_give_a_slow_loop_long_windows():
     def read(windows):
         trips.extend(count for _, count in windows)
         interrupt = 5_000_000 * (len(trips) == 3)
-        return {CYCLES_READ: [1_000_000 * count + interrupt * (count == 1) for _, count in windows]}
+        return [1_000_000 * count + interrupt * (count == 1) for _, count in windows]
 
-    WindowLoop(Core(), 10_000, [], [], is_timer=False).run(read, Loop(0, 0, 0, 1, None), 3)
+    windows, loop = WindowLoop(Core(), 10_000, is_timer=False), Loop(0, 0, 0, 1, Snippet((), {}, None))
+    windows.run(read, loop, windows.pilot(read, loop), 3, [], [])
     assert max(trips) <= 3
 
 

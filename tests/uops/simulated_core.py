@@ -58,8 +58,10 @@ class SimulatedCore:
         self.runs = 0
         self._random = random.Random(1)
 
-    def rough_cycles(self, snippet, repeats):
+    def rough_cycles(self, snippet, *sizes):
         return None
+
+    rough_added = rough_cycles
 
     def sample(self, snippet, repeats, count, events=()):
         self.runs += 1

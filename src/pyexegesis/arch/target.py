@@ -4,12 +4,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from pyexegesis.arch.values import Case
+from pyexegesis.core.value import Value
 from pyexegesis.isa import Instruction, Opcode, OperandValue
 
 GENERAL = "general"
 VECTOR = "vector"
 FLAGS = "flags"
 MEMORY = "memory"
+# Enough chains for a latency of four on four pipes. Where they are too few, measuring shows it.
+MOST_COPIES = 16
 
 Wrapper = Callable[[Instruction], Sequence[Instruction]]
 """Gives the instruction among others that keep it valid, such as a call before a return."""
@@ -23,7 +26,7 @@ class Unsupported(Exception):
     """The snippet cannot be made on this processor. The message is the reason that users see."""
 
 
-class Slot(NamedTuple):
+class Slot(Value, frozen=True, cache_hash=True):
     """A place that an instruction reads or writes: a register, a group of flags, or memory."""
 
     file: str  # GENERAL, VECTOR, FLAGS, MEMORY or one of the target's register files
@@ -42,7 +45,7 @@ class Slot(NamedTuple):
     part: int = 0  # the register of a tuple that a chain goes through
 
 
-class Usage(NamedTuple):
+class Usage(Value, frozen=True, cache_hash=True):
     """How to run an opcode validly. It names no opcode, so those of one shape share their plans."""
 
     slots: tuple[Slot, ...]
@@ -63,8 +66,7 @@ class Usage(NamedTuple):
     has_no_text: bool = False  # no assembler takes it, so it is listed as bytes
     no_latency: str | None = None  # why no chain can be formed
     unrelated: frozenset[tuple[str, str]] = frozenset()  # inputs and outputs that no path joins
-    # Enough chains for a latency of four on four pipes. Where they are too few, measuring shows it.
-    most_copies: int = 16
+    most_copies: int = MOST_COPIES
 
 
 class Helpers(Protocol):

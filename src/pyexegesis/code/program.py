@@ -1,22 +1,21 @@
 """A snippet as a loop that the driver can enter."""
 
+from collections.abc import Mapping
 from functools import cache, lru_cache
-from typing import NamedTuple
+from operator import attrgetter
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Harness
 from pyexegesis.code.snippet import Snippet
+from pyexegesis.isa import Line
 
 _CONSTANT_ALIGNMENT = 64  # a cache line, so that no load of one is split
 _CACHED_LOOP_ENDS = 4096  # bounds the memory of a sweep, whose bodies have many sizes
+_CACHED_SETUPS = 2048  # likewise; opcodes that share a plan have neighbouring names
+_code = attrgetter("code")
 
-
-class Program(NamedTuple):
-    """Position-independent code: set the registers, repeat the body, go back to the driver."""
-
-    setup: bytes
-    body: bytes
-    tail: bytes
+Program = tuple[bytes, bytes, bytes]
+"""Position-independent code that sets the registers, repeats the body, and goes back to the driver."""
 
 
 class Assembler:
@@ -27,27 +26,31 @@ class Assembler:
         self._set_register = cache(self._register_code)
         self._loop_start = cache(harness.loop_start)
         self._loop_end = lru_cache(maxsize=_CACHED_LOOP_ENDS)(harness.loop_end)
-        self._latest: Snippet | None = None
+        # Found by the identity of the registers, which all the snippets of a plan share.
+        self._setups: dict[int, tuple[Mapping[str, int], str | None, bytes]] = {}
+        self._lines: tuple[Line, ...] = ()
+        self._iteration = b""
 
     def assemble(self, snippet: Snippet, repeats: int) -> Program:
+        lines, registers, counter = snippet.lines, snippet.registers, snippet.counter
+        last, rewound = snippet.last, snippet.rewound
         # A snippet is timed in several loops in a row.
-        if snippet is not self._latest:
-            self._latest, self._parts = snippet, self._fixed_parts(snippet)
-        setup, iteration, rewound = self._parts
-        last = b"".join([line.code for line in snippet.last])
-        size = len(iteration) * repeats + len(last)
-        tail = self._loop_end(size, snippet.counter, snippet.keeps_flags, rewound)
-        return Program(setup, iteration * repeats, last + tail)
+        if lines is not self._lines:
+            self._lines, self._iteration = lines, b"".join(map(_code, lines))
+        known = self._setups.get(id(registers))
+        is_known = known and known[0] == registers and known[1] == counter
+        setup = known[2] if known and is_known else self._setup(registers, counter)
+        body, end = self._iteration * repeats, b"".join(map(_code, last)) if last else b""
+        pointers = tuple([(register, registers[register]) for register in rewound]) if rewound else ()
+        return setup, body, end + self._loop_end(len(body) + len(end), counter, snippet.keeps_flags, pointers)
 
-    def _fixed_parts(self, snippet: Snippet) -> tuple[bytes, bytes, tuple[tuple[str, int], ...]]:
-        """The set-up, one iteration, and the pointers to set back."""
-        registers = snippet.registers
+    def _setup(self, registers: Mapping[str, int], counter: str | None) -> bytes:
         settings = sorted(map(self._set_register, registers.items()))
-        return (
-            b"".join([code for _, code in settings]) + self._loop_start(snippet.counter),
-            b"".join([line.code for line in snippet.lines]),
-            tuple([(register, registers[register]) for register in snippet.rewound]),
-        )
+        setup = b"".join([code for _, code in settings]) + self._loop_start(counter)
+        if len(self._setups) >= _CACHED_SETUPS:
+            self._setups.clear()
+        self._setups[id(registers)] = dict(registers), counter, setup
+        return setup
 
     def _register_code(self, setting: tuple[str, int]) -> tuple[int, bytes]:
         return self._harness.set_register(*setting, self._address_of)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
+from pyexegesis.core.value import Value
 from pyexegesis.isa import Line
 
 
@@ -19,7 +20,7 @@ class Mapped(NamedTuple):
     name: str  # mappings of one name share their pages
 
 
-class Snippet(NamedTuple):
+class Snippet(Value, frozen=True):
     lines: tuple[Line, ...]  # one iteration
     # Set before each timed window. Any register that the target can set: a general one takes all
     # its bits, and a vector one is loaded at the width named.
@@ -34,6 +35,7 @@ class Snippet(NamedTuple):
     last: tuple[Line, ...] = ()  # run once each time round the loop, after all the iterations
     # Lines that name an address by their distance from it: the bytes of each, given where it lies.
     references: Mapping[Line, Callable[[int], bytes]] = {}
+    is_straight: bool = False  # it has no loop of its own, so some hundreds of its lines never take long
 
     @property
     def asm(self) -> tuple[str, ...]:

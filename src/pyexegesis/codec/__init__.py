@@ -1,7 +1,8 @@
 """Instructions to bytes and text, and bytes back to instructions, exactly as LLVM does it."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 from pyexegesis.arch import load_arch
@@ -10,8 +11,11 @@ from pyexegesis.codec.decoder import InstructionDecoder
 from pyexegesis.codec.fields import Spelling
 from pyexegesis.codec.store import KIND, VERSION, Layout, Place, Store
 from pyexegesis.errors import InputError
-from pyexegesis.isa import ArchName, Instruction, Opcode, OperandValue
+from pyexegesis.isa import ArchName, Instruction, Line, Opcode, OperandValue
 from pyexegesis.tables.pack import Pack, bundled_path
+
+Operands = tuple[OperandValue, ...]
+_new = tuple.__new__  # as `_make`, in a third of the time
 
 
 class EncodingError(InputError):
@@ -25,6 +29,7 @@ class Codec:
         self._emit = self._store.framing.emit
         self._encodings: dict[Opcode, tuple[int, Layout]] = {}
         self._templates: dict[Opcode, tuple[str, list[tuple[Place, Spelling]]]] = {}
+        self._operand_parts: dict[tuple[int, int], dict[Operands, tuple[int, tuple[str, ...]]]] = {}
         decoder = InstructionDecoder(arch, self._store)
         self.decode, self.read = decoder.decode, decoder.read
 
@@ -67,6 +72,28 @@ class Codec:
         except (LookupError, TypeError, ValueError):
             self.encode(Instruction(opcode, operands))  # it knows what is wrong
             raise
+
+    def liner(self, opcode: Opcode) -> Callable[[Operands], Line]:
+        """`encode` and `text` for a sweep, in which many opcodes of one layout get the same operands."""
+        fixed, layout, template, slots = self._row(opcode)
+        size, emit = self._store.layouts[layout].size, self._emit
+        known = self._operand_parts.setdefault((layout, slots), {})
+
+        def line(operands: Operands) -> Line:
+            instruction = _new(Instruction, (opcode, operands))
+            if (parts := known.get(operands)) is None:
+                self.encode(instruction)  # it checks them
+                bits = reduce(
+                    or_, [each[operands[at]] for at, each in self._store.layouts[layout].bit_maps], 0
+                )
+                texts = tuple([spelling[operands[at]] for at, spelling in self._store.slots[slots]])
+                parts = known[operands] = bits, texts
+            try:
+                return _new(Line, (emit(fixed | parts[0], size), template % parts[1], instruction, (), 0))
+            except Unencodable as reason:
+                raise _refusal(instruction, str(reason)) from None
+
+        return line
 
     def operand_texts(self, instruction: Instruction, places: Sequence[int]) -> list[str]:
         """What `text` prints for the operands at these places, apart from an address."""

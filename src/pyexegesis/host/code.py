@@ -53,13 +53,8 @@ def function(code: bytes, arguments: int = 0) -> Callable[..., int]:
     return ctypes.CFUNCTYPE(ctypes.c_uint64, *[ctypes.c_uint64] * arguments)(map_code(code))
 
 
-def flush_instruction_cache(address: int, size: int) -> None:
-    """Call after rewriting code in place. Only the first call makes system calls."""
-    if flush := _cache_flush():
-        flush(address, address + size)
-
-
 @functools.cache
-def _cache_flush() -> Callable[..., int] | None:
+def instruction_cache_flush() -> Callable[..., int] | None:
+    """To call with the start and end of code that was rewritten in place. None where that needs nothing."""
     code = arch().cache_flush()
     return function(code, 2) if code else None

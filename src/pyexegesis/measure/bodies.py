@@ -15,9 +15,12 @@ from pyexegesis.measure.sampling import PREEMPTED, Estimate, Sampler
 
 SAME = 0.02  # runs in one pattern of contention differ by less
 DISTINCT = 2 * SAME  # the least difference between two values that may each be SAME off
-_BODIES = (160, 480, 960, 320, 64)  # instructions, from what any loop buffer holds to most of a uop cache
+# Instructions, from what any loop buffer holds to most of a uop cache.
+_BODIES: tuple[int, ...] = (160, 480, 960, 320, 64)
 # An instruction of more cycles hides the branch in a short body, and a long one would only cost time.
 _SLOW_CYCLES, _BODIES_WHEN_SLOW = 4, (160, 48, 24, 96)
+# Hundreds of stores that go past the caches fit in buffers, so even one trip must have more.
+_BODIES_WHEN_BUFFERED = (960, 1080, 1020, 1140)
 # Below this many cycles an instruction, the front end is near enough to its limit to show.
 _FRONT_END_CYCLES = 0.22
 _MOST_RUNS, _MOST_RUNS_WHEN_SLOW = 30, 8  # six rounds of the bodies, or two
@@ -27,10 +30,11 @@ _UNSTABLE_PENALTY = 10 * SAME  # so that any settled run near a value is preferr
 _STEADY_SHARE = 2 / 3
 
 
-def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate:
+def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered: bool = False) -> Estimate:
     """Cycles for an iteration, which holds `copies` of what is measured."""
-    bodies: tuple[int, ...] = _BODIES
-    most_runs = _MOST_RUNS
+    bodies, most_runs = (
+        (_BODIES_WHEN_BUFFERED, _MOST_RUNS_WHEN_SLOW) if is_buffered else (_BODIES, _MOST_RUNS)
+    )
     runs: list[Estimate] = []
     pool: list[tuple[float, int]] = []
     lowest: Sequence[float] = ()
@@ -41,15 +45,17 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1) -> Estimate
         if run.unstable == PREEMPTED:
             return run
         per_instruction = run.value / len(snippet.lines)
-        if not runs and per_instruction > _SLOW_CYCLES:
+        if not runs and per_instruction > _SLOW_CYCLES and not is_buffered:
             bodies, most_runs = _BODIES_WHEN_SLOW, _MOST_RUNS_WHEN_SLOW
-        pool = sorted([*pool, *[(sample, len(runs)) for sample in run.samples if sample > 0]])
+        number = len(runs)
+        pool += [(sample, number) for sample in run.samples if sample > 0]
+        pool.sort()
         runs.append(run)
         if len(runs) < (2 if per_instruction > _FRONT_END_CYCLES else len(bodies)):
             continue
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
-        is_final = unbeaten and (bodies is _BODIES_WHEN_SLOW or run.unstable or is_whole(lowest[1] / copies))
+        is_final = unbeaten and (bodies is not _BODIES or run.unstable or is_whole(lowest[1] / copies))
         # One slow run among three says little, so scatter is judged on all the bodies.
         if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
             break

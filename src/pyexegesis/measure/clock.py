@@ -1,5 +1,6 @@
 """Cycles from a timer, calibrated beside every sample against a chain of one-cycle instructions."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import sub
@@ -13,7 +14,7 @@ from pyexegesis.counters.events import Claim
 from pyexegesis.measure.meter import RejectedRun, Samples
 from pyexegesis.measure.runner import Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import CYCLES, Counts, WindowCounts, WindowLoop, sample_windows
+from pyexegesis.measure.windows import WindowLoop, WindowTimes, sample_windows
 
 _TIMER = Probe("clock")
 _UNIT_REPEATS = 100  # of the one-cycle instruction, beside which the loop's branch runs for free
@@ -31,6 +32,7 @@ _STEADY_CLOCK_CYCLES = 1_000_000
 # half a millisecond. The unit's chain then slows fourfold, and a chain of longer latencies hardly at all.
 _THROTTLED_BELOW = 0.6
 _MOST_THROTTLED_RUNS = 40  # these outlast the throttling, so a rate that stays low is the core's own
+_FRESH_UNIT_CYCLES = _STEADY_CLOCK_CYCLES // 2  # from a unit to a run that it may still calibrate
 _CHECK_TOLERANCE = 0.02  # a little over the drift that is allowed
 _CHECK_TRIES = 200  # enough to outlast a neighbour's burst
 
@@ -47,64 +49,82 @@ class ClockMeter:
         unit = runner.load(chain, _UNIT_REPEATS, keep=True)
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
         # Against a coarse timer the watch would see a neighbour where none can be.
-        self._may_share_core = target.may_share_core or has_sibling
+        self._trusted_watch = self._watch if target.may_share_core or has_sibling else None
         ruler = runner.load(chain, _RULER_REPEATS, keep=True)
-        self._cycles_per_tick, self._step_cycles = self._survey_timer(unit.entry, ruler.entry)
+        cycles_per_tick, self._step_cycles = self._survey_timer(unit.entry, ruler.entry)
         window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
         unit_trips = int(window_cycles) // _UNIT_REPEATS
         self._unit_cycles = unit_trips * _UNIT_REPEATS
         units = sample_windows(unit, 2, 2 + unit_trips, 1)
-        watch = self._watch.windows
-        self._windows = WindowLoop(runner, window_cycles, units + watch, watch + units, is_timer=True)
+        self._before, self._after = units + self._watch.windows, self._watch.windows + units
+        self._windows = WindowLoop(runner, window_cycles, True, cycles_per_tick)
+        # In ticks: the latest reading, and the time of the latest unit that agreed with another, and its end.
+        self._now, self._unit, self._unit_end = 0, 0.0, -math.inf
         self._throttled_runs = 0
         self._doubt: str | None = None
         self._doubt = self._check_unit(generator.repeat(target.check_chain))
 
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
+        windows, loop = self._windows, self._runner.load(snippet, repeats)
+        trips = windows.pilot(self._read, loop)
+        # In a sweep, the unit after one run is also the unit before the next.
+        is_fresh = (self._now - self._unit_end) * windows.rate < _FRESH_UNIT_CYCLES
+        self._unit_end = -math.inf
         try:
-            run = self._windows.run(self._read, self._runner.load(snippet, repeats), count)
-            return self._samples(run, repeats, count)
+            before = self._watch.windows if is_fresh else self._before
+            run = windows.run(self._read, loop, trips, count, before, self._after)
+            return self._samples(run, repeats, is_fresh)
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
     def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
-        watch = self._watch if self._may_share_core else None
-        cycles = self._windows.rough_cycles(self._read, self._runner.load(snippet, repeats), watch)
+        loop = self._runner.load(snippet, repeats)
+        cycles = self._windows.rough_cycles(self._read, loop, self._trusted_watch)
         return cycles and cycles / repeats
 
-    def _read(self, windows: Sequence[Window]) -> Counts:
-        """At the last known clock rate."""
-        readings, rate = iter(self._runner.run(windows, _TIMER)), self._cycles_per_tick
-        return {CYCLES: [(next(readings) - start) * rate for start in readings]}
+    def rough_added(self, snippet: Snippet, few: int, many: int, trips: int) -> float | None:
+        load = self._runner.load
+        loops = load(snippet, few), load(snippet, many)
+        cycles = self._windows.rough_added(self._read, *loops, trips, self._trusted_watch)
+        return cycles and cycles / (many - few)
 
-    def _samples(self, run: WindowCounts, repeats: int, count: int) -> Samples:
-        _, unit_short, unit_long, _, nops_before = run.cycles[:5]
-        *longs, _, nops_after, _, last_short, last_long = run.cycles[-5 - count :]
+    def _read(self, windows: Sequence[Window]) -> list[int]:
+        readings = self._runner.run(windows, _TIMER)
+        self._now = readings[-1]
+        return [*map(sub, readings[1::2], readings[::2])]
+
+    def _samples(self, run: WindowTimes, repeats: int, is_fresh: bool) -> Samples:
+        ticks, longs, overhead = run.times, run.longs, run.overhead
         if run.preempted:
             # Subtracting a short window that was pre-empted could leave less than nothing.
-            return Samples((), preempted=[each / (run.long * repeats) for each in longs])
-        scale = self._calibrate(unit_long - unit_short, last_long - last_short)
+            return Samples((), preempted=[each * self._windows.rate / (run.long * repeats) for each in longs])
+        unit, nops = (self._unit, ticks[1]) if is_fresh else (ticks[2] - ticks[1], ticks[4])
+        rate = self._calibrate(unit, ticks[-1] - ticks[-2])
         iterations = (run.long - run.short) * repeats
-        cycles = [each * scale / iterations for each in run.extra[CYCLES]]
-        is_quiet = self._watch.is_quiet(max(nops_before, nops_after) * scale)
+        scale = rate / iterations
+        cycles = [(each - overhead) * scale for each in longs]
+        is_quiet = self._watch.is_quiet((nops if nops > ticks[-4] else ticks[-4]) * rate)
         resolution = self._step_cycles / iterations
-        if min(longs) * scale > _STEADY_CLOCK_CYCLES:
+        if longs[0] * rate > _STEADY_CLOCK_CYCLES:
             resolution = max(resolution, _MOST_DRIFT * min(cycles))
-        if is_quiet or self._doubt or not self._may_share_core:
+        if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)
+        if is_quiet or not self._trusted_watch:
+            return Samples(cycles, resolution)
         return Samples((), resolution, shared=cycles)
 
     def _calibrate(self, before: float, after: float) -> float:
-        """Correct the clock rate by the unit's cycles on each side of a run, and return the factor."""
+        """The cycles in a tick, from the unit's ticks on each side of a run."""
         # Turbo and wide vectors move the core's clock, so one ratio holds only if both ends agree.
         if before <= 0 or abs(after / before - 1) > _MOST_DRIFT:
             raise RejectedRun("the core's clock rate kept changing")
-        scale = 2 * self._unit_cycles / (before + after)
-        if scale < _THROTTLED_BELOW and self._throttled_runs < _MOST_THROTTLED_RUNS:
+        rate = 2 * self._unit_cycles / (before + after)
+        if rate < _THROTTLED_BELOW * self._windows.rate and self._throttled_runs < _MOST_THROTTLED_RUNS:
             self._throttled_runs += 1
             raise RejectedRun("the core kept throttling")
-        self._cycles_per_tick, self._throttled_runs = self._cycles_per_tick * scale, 0
-        return scale
+        self._windows.rate, self._throttled_runs = rate, 0
+        self._unit, self._unit_end = after, self._now
+        return rate
 
     def _survey_timer(self, unit: int, ruler: int) -> tuple[float, float]:
         """Cycles in a tick, and in the least step that the timer shows."""

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from typing import NamedTuple
+from functools import cache, reduce
 
 from pyexegesis.arch.target import FLAGS, Unsupported, Usage
 from pyexegesis.code.generate.chains import Chain, broken_chain
 from pyexegesis.code.generate.copies import Cut
-from pyexegesis.code.generate.generator import Built, Generator
+from pyexegesis.code.generate.generator import Built, Chains, Generator
+from pyexegesis.code.generate.links import Link
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
+from pyexegesis.core.value import Value
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.links import ELIMINATED_BELOW, QUICK_BODY, Links, Reference
 from pyexegesis.measure.meter import Failed
@@ -45,7 +46,7 @@ _CLEARLY_SHORTER = 0.95
 _TWO_SPEEDS_SHARE, _TWO_SPEEDS_CYCLES = 0.2, 0.5
 
 
-class Timed(NamedTuple):
+class Timed(Value, frozen=True):
     chain: Chain
     built: Built
     latency: Estimate
@@ -68,74 +69,85 @@ def _doubted(timed: Timed, reason: str) -> Timed:
     return timed._replace(latency=timed.latency._replace(unstable=reason))
 
 
-def _fraction(timed: Timed) -> float:
-    return abs(timed.latency.value - round(timed.latency.value))
-
-
 def _is_fractional(timed: Timed) -> bool:
-    return _fraction(timed) > _FRACTION_SHARE * timed.whole + _FRACTION_CYCLES
+    cycles = timed.latency.value
+    return abs(cycles - round(cycles)) > _FRACTION_SHARE * timed.whole + _FRACTION_CYCLES
 
 
 def _reported(timed: Timed) -> Timed:
     """A result takes whole cycles. The rest of a fraction is contention, which a model need not show."""
-    latency = timed.latency
-    if timed.exact or timed.reference:
-        contention = _fraction(timed) if _is_fractional(timed) else 0.0
+    latency, reference = timed.latency, timed.reference
+    value, least = latency.value, reference.uncertainty if reference else 0.0
+    # Nearly every value is too near to whole cycles for either test.
+    if (timed.exact or reference) and abs(short := round(value) - value) > _FRACTION_CYCLES:
+        if _is_fractional(timed):
+            least = max(least, abs(short))
         # Contention only adds, so a value that is clearly short of whole cycles may be a cycle less.
-        if round(latency.value) - latency.value > _WHOLE * timed.whole + _FRACTION_CYCLES:
-            contention = max(contention, latency.value % 1 / 2)
-        latency = latency._replace(uncertainty=max(latency.uncertainty, contention))
-    if timed.reference:
-        latency = latency._replace(uncertainty=max(latency.uncertainty, timed.reference.uncertainty))
-    return timed._replace(latency=latency._replace(value=max(latency.value, 0.0)))
+        if short > _WHOLE * timed.whole + _FRACTION_CYCLES:
+            least = max(least, value % 1 / 2)
+    if value >= 0 and latency.uncertainty >= least:
+        return timed
+    return timed._replace(
+        latency=latency._replace(value=max(value, 0.0), uncertainty=max(latency.uncertainty, least))
+    )
 
 
-def _chains(generator: Generator, usages: Sequence[Usage]) -> tuple[list[Chain], list[str]]:
-    """The chains that can be built, and why others cannot."""
+def _chains(generator: Generator, usages: Sequence[Usage]) -> Chains:
     if usages[0].no_latency:
         raise Unsupported(f"no latency: {usages[0].no_latency}")
-    chains = [chain for usage in usages for chain in generator.chains(usage).found]
-    reasons = [reason for usage in usages for reason in generator.chains(usage).refusals]
-    return chains, list(dict.fromkeys(reasons))
+    return reduce(_joined, map(generator.chains, usages))
+
+
+def _joined(first: Chains, second: Chains) -> Chains:
+    refusals = tuple(dict.fromkeys(first.refusals + second.refusals))
+    return Chains(first.found + second.found, refusals, first.write_only + second.write_only)
 
 
 def _no_chain(reasons: Sequence[str]) -> str:
     return reasons[0] if reasons else "no latency: no input reaches an output that can be read"
 
 
-def _path(chain: Chain, built: Built, timed: Timed | None = None) -> ObservedPath:
-    latency = timed.latency if timed else None
-    path = ObservedPath(
+def _planned_path(chain: Chain, built: Built) -> ObservedPath:
+    return ObservedPath(
         *chain.ends,
-        rounded(latency.value) if latency else None,
-        "exact" if (timed.exact if timed else not chain.through_memory) else "upper",
-        uncertainty=rounded(latency.uncertainty) if latency else None,
-        status="planned" if not latency else "unstable" if latency.unstable else "ok",
+        None,
+        "upper" if chain.through_memory else "exact",
+        status="planned",
         case=chain.plan.usage.case,
-        instruction=str(built.instruction),
+        instruction=built.text,
         asm=built.snippet.asm,
         helpers=built.helpers,
-        samples=tuple(map(rounded, latency.samples)) if latency else (),
-        kind="false_dependency" if chain.is_false else None,
-        short_chain=timed and timed.short_chain,
     )
-    if timed and (reference := timed.reference):
-        return path._replace(
-            kind=reference.kind,
-            reference=reference.opcodes,
-            reference_value=reference.value,
-            way_back=reference.way_back,
-        )
-    return path
+
+
+def _path(timed: Timed) -> ObservedPath:
+    chain, built, latency, reference = timed.chain, timed.built, timed.latency, timed.reference
+    return ObservedPath(
+        *chain.ends,
+        rounded(latency.value),
+        "exact" if timed.exact else "upper",
+        rounded(latency.uncertainty),
+        "unstable" if latency.unstable else "ok",
+        chain.plan.usage.case,
+        built.text,
+        built.snippet.asm,
+        built.helpers,
+        tuple(map(rounded, latency.samples)),
+        reference.kind if reference else "false_dependency" if chain.is_false else None,
+        reference.opcodes if reference else None,
+        reference.value if reference else None,
+        timed.short_chain,
+        reference.way_back if reference else None,
+    )
 
 
 def plan_latency(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
-    chains, notes = _chains(session.generator, usages)
-    if not chains:
-        raise Unsupported(_no_chain(notes))
-    built = [session.generator.build(chain.plan, opcode) for chain in chains]
-    paths = tuple(map(_path, chains, built))
-    return session.planned(built[0], "latency")._replace(paths=paths, notes=tuple(notes))
+    chains = _chains(session.generator, usages)
+    if not chains.found:
+        raise Unsupported(_no_chain(chains.refusals))
+    built = [session.generator.build(chain.plan, opcode) for chain in chains.found]
+    paths = tuple(map(_planned_path, chains.found, built))
+    return session.planned(built[0], "latency")._replace(paths=paths, notes=chains.refusals)
 
 
 class LatencyExperiment:
@@ -144,16 +156,17 @@ class LatencyExperiment:
         self._short_chains = ShortChains(session)
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
+        self._with_delays, self._delay_link = cache(self._chain_with_delays), cache(self._link_of_delay)
 
     def measure(
         self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float]
     ) -> Observation:
         """`only`, unless empty, has the ends of the wanted paths, and ceilings for a bound to be under."""
-        chains, notes = _chains(self._generator, usages)
-        write_only = [chain for usage in usages for chain in self._generator.chains(usage).write_only]
+        chains = _chains(self._generator, usages)
+        notes = [*chains.refusals]
         self._unchained.cache_clear()
         results: list[Timed] = []
-        for chain in [*chains, *write_only]:
+        for chain in chains.found + chains.write_only:
             if only and chain.ends not in only:
                 continue
             if chain.is_false:
@@ -164,19 +177,16 @@ class LatencyExperiment:
                 results.append(self._finished(timed, opcode))
             elif not chain.is_false:
                 notes.append(f"{chain.output.destination} does not wait for {chain.source.source}")
-        paths = tuple([_path(timed.chain, timed.built, timed) for timed in results])
+        paths = tuple(map(_path, results))
         if not paths:
-            raise Unsupported("no latency: " + "; ".join(notes) if chains else _no_chain(notes))
+            raise Unsupported("no latency: " + "; ".join(notes) if chains.found else _no_chain(notes))
         # A load's latency is that of its data, even where only the write-back of its address is exact.
-        writes_back = "load" in opcode.traits and not opcode.traits.isdisjoint(
-            ("pre_indexed", "post_indexed")
-        )
-        wanted = [
-            at for at, timed in enumerate(results) if not (writes_back and timed.chain.output.addresses)
-        ]
-        main = wanted[main_path([paths[at] for at in wanted]) or 0] if wanted else main_path(paths) or 0
-        planned = self._session.planned(results[main].built, "latency")._replace(paths=paths)
-        return self._session.measured(planned, results[main].latency, paths[main].bound, notes)
+        wanted = []
+        if "load" in opcode.traits and not opcode.traits.isdisjoint(("pre_indexed", "post_indexed")):
+            wanted = [at for at, timed in enumerate(results) if not timed.chain.output.addresses]
+        at = wanted[main_path([paths[at] for at in wanted]) or 0] if wanted else main_path(paths) or 0
+        main = results[at]
+        return self._session.observed(main.built, "latency", main.latency, paths[at].bound, notes, paths)
 
     def _finished(self, timed: Timed, opcode: Opcode) -> Timed:
         chain = timed.chain
@@ -191,7 +201,8 @@ class LatencyExperiment:
         if timed.exact or timed.reference:
             shared = timed.reference.saving if timed.reference else 0
             saved = self._short_chains.saving(chain, timed.built.snippet, timed.whole, shared)
-            timed = timed._replace(short_chain=max(round(timed.latency.value - saved), 0) if saved else None)
+            if saved:
+                timed = timed._replace(short_chain=max(round(timed.latency.value - saved), 0))
         return _reported(timed)
 
     def _false_dependency(self, chain: Chain, opcode: Opcode) -> Timed | None:
@@ -221,7 +232,8 @@ class LatencyExperiment:
         first = self._latency(chain, opcode, _BODY, ceiling)
         if first is None or not first.exact or chain.plan.usage.case:
             return first
-        if _fraction(first) <= _WHOLE * first.latency.value and not self._is_microcoded(chain, opcode):
+        cycles = first.latency.value
+        if abs(cycles - round(cycles)) <= _WHOLE * cycles and not self._is_microcoded(chain, opcode):
             return first
         found = [first]
         for body in _REPEAT_BODIES:
@@ -248,7 +260,8 @@ class LatencyExperiment:
         timed = self._time(chain, opcode, body)
         if ELIMINATED_BELOW < timed.latency.value < ceiling:
             return timed._replace(exact=False, is_trip=False)
-        for other_body in _OTHER_BODIES:
+        is_fractional = _is_fractional(timed)
+        for other_body in _OTHER_BODIES if is_fractional else ():
             if timed.latency.value < ELIMINATED_BELOW or not _is_fractional(timed):
                 break
             # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
@@ -260,27 +273,27 @@ class LatencyExperiment:
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
         if chain.is_false or self._is_throughput_bound(timed, opcode) or _cycles(timed) < ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)
-        if _is_fractional(timed):
+        if is_fractional and _is_fractional(timed):
             # Uops that no result waits for may still hold the chain's ports. Delays let them drain.
             longer = self._lengthened(chain, opcode, timed)
             return longer if longer and longer.exact and not _is_fractional(longer) else timed
         return timed
 
     def _is_throughput_bound(self, timed: Timed, opcode: Opcode) -> bool:
+        unchained = self._unchained(timed.chain.plan.usage, opcode)
         # Helpers queue behind microcode, so there they add their time even to a loop that throughput limits.
-        cycles = timed.latency.value if self._is_microcoded(timed.chain, opcode) else timed.whole
-        return cycles < _NEAR_THROUGHPUT * self._unchained(timed.chain.plan.usage, opcode) + _MARGIN_CYCLES
+        cycles = timed.latency.value if unchained > _MICROCODED_ABOVE else timed.whole
+        return cycles < _NEAR_THROUGHPUT * unchained + _MARGIN_CYCLES
 
     def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed:
-        built = self._generator.build(chain.plan, opcode)
-        if chain.plan.keeps_flags or chain.plan.rewound:
+        plan = chain.plan
+        built = self._generator.build(plan, opcode)
+        if plan.keeps_flags or plan.rewound:
             body += _LONGER_BODY
         estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
-        costs = [self._links.cost(link) for link in chain.links]
-        latency = estimate.per(chain.plan.copies, less=sum([cost.cycles for cost in costs]))
-        exact = not chain.through_memory and all(cost.exact for cost in costs)
-        is_trip = not exact and all(cost.exact or cost.crosses for cost in costs)
-        return Timed(chain, built, latency, estimate.value / chain.plan.copies, exact, is_trip)
+        cost = self._links.chain_cost(chain)
+        latency = estimate.per(plan.copies, cost.cycles)
+        return Timed(chain, built, latency, estimate.value / plan.copies, cost.exact, cost.is_trip)
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
@@ -320,12 +333,16 @@ class LatencyExperiment:
 
     def _delay(self, chain: Chain) -> float:
         """The cycles of one. Raises Unsupported if nothing lengthens this chain."""
-        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, 1)
-        return next(self._links.cost(link).cycles for link in longer.links if link.kind == "delay")
+        return self._links.cost(self._delay_link(chain)).cycles
+
+    def _link_of_delay(self, chain: Chain) -> Link:
+        return next(link for link in self._with_delays(chain, 1).links if link.kind == "delay")
 
     def _delays_to_outlast(self, chain: Chain, cycles: float) -> int:
         return math.ceil((cycles + _DELAY_MARGIN_CYCLES) / max(self._delay(chain), 1))
 
     def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed:
-        longer = self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
-        return self._time(longer, opcode)
+        return self._time(self._with_delays(chain, delays), opcode)
+
+    def _chain_with_delays(self, chain: Chain, delays: int) -> Chain:
+        return self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
 
 from pyexegesis.arch.target import MEMORY, Unsupported
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.links import Link, Trip, plain_trip, trip_of
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import PathKind
+from pyexegesis.core.value import Value
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import PREEMPTED, Estimate
 from pyexegesis.measure.session import Session, rounded
@@ -22,13 +23,21 @@ _WHOLE = 0.05  # wide, as a helper's loop is timed at one length only
 _WHOLE_TRIP_CYCLES = 0.25  # a trip is long, so a share of it would hide a fraction
 
 
-class Cost(NamedTuple):
+class Cost(Value, frozen=True):
     cycles: float
     exact: bool  # otherwise the least that it can be
     crosses: bool = False  # from one register file to another
 
 
-class Reference(NamedTuple):
+class ChainCost(Value, frozen=True):
+    """Of all the helpers on a chain, for each copy."""
+
+    cycles: float
+    exact: bool
+    is_trip: bool  # it is a bound only as the chain passes through memory or another register file
+
+
+class Reference(Value, frozen=True):
     """What makes a bounded path comparable with a model. `Path` says what the fields mean."""
 
     kind: PathKind
@@ -47,6 +56,8 @@ class Links:
         self._short_chains = short_chains
         self._costs: dict[Link, Cost] = {}
         self._plain: dict[Trip, Reference | None] = {}
+        self._chain_costs: dict[Chain, ChainCost] = {}
+        self._trips = cache(lambda chain: trip_of(chain.plan.usage, chain.source, chain.output))
 
     def cost(self, link: Link) -> Cost:
         if link in self._costs:
@@ -60,9 +71,20 @@ class Links:
             self._costs[link] = cost
         return cost
 
+    def chain_cost(self, chain: Chain) -> ChainCost:
+        if known := self._chain_costs.get(chain):
+            return known
+        costs = [self.cost(link) for link in chain.links]
+        exact = not chain.through_memory and all(cost.exact for cost in costs)
+        is_trip = not exact and all(cost.exact or cost.crosses for cost in costs)
+        total = ChainCost(sum([cost.cycles for cost in costs]), exact, is_trip)
+        if all(link in self._costs for link in chain.links):
+            self._chain_costs[chain] = total
+        return total
+
     def reference(self, chain: Chain, opcode: str) -> Reference | None:
         """For a chain through memory or another register file. None if no plain one passes that way."""
-        plain = self._plain_trip(trip_of(chain.plan.usage, chain.source, chain.output))
+        plain = self._plain_trip(self._trips(chain))
         if plain is None or plain.opcodes != (opcode,):
             return plain
         if chain.through_memory:

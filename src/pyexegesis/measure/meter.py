@@ -1,10 +1,11 @@
 """The seam between experiments and whatever counts cycles."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
+from pyexegesis.core.value import Value
 from pyexegesis.counters.events import Claim
 
 UOPS = "uops"
@@ -23,7 +24,7 @@ class RejectedRun(Failed):
     """Only this run is spoilt. A meter reports it in `Samples.rejected`, and the sampler tries again."""
 
 
-class Samples(NamedTuple):
+class Samples(Value, frozen=True):
     """Counts for one iteration of a snippet, free of fixed overhead, but none that the meter distrusts."""
 
     cycles: Sequence[float]
@@ -57,3 +58,6 @@ class Meter(Protocol):
 
     def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
         """For an iteration, to a few percent, from one brief run. None if that run was disturbed."""
+
+    def rough_added(self, snippet: Snippet, few: int, many: int, trips: int) -> float | None:
+        """Likewise for what an iteration adds, from `trips` round a loop of `few` and one of `many`."""

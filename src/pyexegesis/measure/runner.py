@@ -6,14 +6,14 @@ import signal
 import struct
 import time
 from collections.abc import Sequence
-from itertools import chain
-from typing import NamedTuple
+from itertools import starmap
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Harness, Probe
 from pyexegesis.code.program import Assembler
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.host.code import flush_instruction_cache
+from pyexegesis.core.value import Value
+from pyexegesis.host.code import instruction_cache_flush
 from pyexegesis.measure import sandbox
 from pyexegesis.measure.meter import Failed
 
@@ -25,6 +25,10 @@ _LINE = 64  # bytes in a cache line
 # fresh addresses in a ring larger than those caches and smaller than the second-level one.
 _RING_BYTES = 256 * layout.KIB
 _KEPT_BYTES = 64 * layout.KIB  # ample for the meters' own loops
+_RING = layout.CODE.start + _KEPT_BYTES
+_RING_END, _CODE_END, _BASE = _RING + _RING_BYTES, layout.CODE.end, layout.RESERVED.start
+_pack_window = struct.Struct("2Q").pack
+_LAST_WINDOW = _pack_window(0, 0)
 _SEGV_UNMAPPED_OR_FORBIDDEN = (1, 2)
 _FAULTS = {
     signal.SIGILL: "illegal instruction",
@@ -36,7 +40,7 @@ _FAULTS = {
 }
 
 
-class Loop(NamedTuple):
+class Loop(Value, frozen=True):
     entry: int
     top: int
     end: int  # of the body
@@ -44,7 +48,7 @@ class Loop(NamedTuple):
     snippet: Snippet
 
 
-class Progress(NamedTuple):
+class Progress(Value, frozen=True):
     """This thread's account with the scheduler."""
 
     seconds: float = 0.0
@@ -64,7 +68,8 @@ class Runner:
         self._constants_written = 0
         self._next_driver = layout.DRIVERS.start
         self._next_kept = layout.CODE.start
-        self._next_code = layout.CODE.start + _KEPT_BYTES
+        self._next_code = _RING
+        self._flush = instruction_cache_flush()
         self._drivers: dict[Probe, ctypes._CFunctionType] = {}
         self._latest: Loop | None = None
         self._handler = self._add_driver_code(harness.fault_handler())
@@ -78,7 +83,7 @@ class Runner:
         self._user_memory = sandbox.UserMemory(harness.audit_arch, is_confined=not self.unconfined_because)
 
     def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
-        """A loop of the snippet `repeats` times. It lasts until the next load, or for good with `keep`."""
+        """A loop of the snippet `repeats` times. It outlasts the next load, or with `keep` lasts for good."""
         setup, body, tail = self._assembler.assemble(snippet, repeats)
         code = setup + body + tail
         constants = self._assembler.constants
@@ -91,18 +96,17 @@ class Runner:
             if snippet.address is not None:
                 entry = snippet.address
                 self._user_memory.write_code(entry, code)
-            elif snippet.top is not None:
-                entry = snippet.top - len(setup)
-                self.write(entry, code)
             else:
-                entry = self._place(len(setup), len(code), keep)
-                self.write(entry, code)
+                size, top = len(code), snippet.top
+                entry = self._place(len(setup), size, keep) if top is None else top - len(setup)
+                self._memory[entry - _BASE : entry - _BASE + size] = code
         except OSError as error:
             raise Failed(str(error.strerror)) from error
         top = entry + len(setup)
         if snippet.references:
             self.write(top, snippet.linked(top, repeats))
-        flush_instruction_cache(entry, len(code))
+        if self._flush:
+            self._flush(entry, entry + len(code))
         loop = Loop(entry, top, top + len(body), len(snippet.lines) * repeats, snippet)
         if not keep:
             self._latest = loop
@@ -114,7 +118,8 @@ class Runner:
         if self._latest is not None:
             for address, content in self._latest.snippet.memory:
                 self.write(address, content)
-        struct.pack_into(f"{2 * len(windows) + 1}Q", self._plan, 0, *chain.from_iterable(windows), 0)
+        plan = b"".join(starmap(_pack_window, windows)) + _LAST_WINDOW
+        self._plan[: len(plan)] = plan
         if driver():
             sandbox.catch_faults(self._handler, _FAULTS)
             raise self._fault()
@@ -153,19 +158,18 @@ class Runner:
 
     def write(self, address: int, content: bytes | bytearray) -> None:
         """To reserved memory, or to what has been mapped."""
-        offset = address - layout.RESERVED.start
-        if 0 <= offset < layout.RESERVED.size:
+        offset = address - _BASE
+        if 0 <= offset < len(self._memory):
             self._memory[offset : offset + len(content)] = content
         else:
             ctypes.memmove(address, bytes(content), len(content))
 
     def _place(self, setup_size: int, size: int, keep: bool) -> int:
         """An entry address that puts the top of the loop at the start of a cache line."""
-        ring = layout.CODE.start + _KEPT_BYTES
-        start = self._next_kept if keep else self._next_code if self._next_code < ring + _RING_BYTES else ring
+        start = self._next_kept if keep else self._next_code if self._next_code < _RING_END else _RING
         moved = 0 if keep else self.placement
         entry = start + moved + -(start + setup_size) % _LINE
-        if entry + size > (ring if keep else layout.CODE.end):
+        if entry + size > (_RING if keep else _CODE_END):
             raise OSError(0, f"{size} bytes of code do not fit in the space for loops")
         if keep:
             self._next_kept = entry + size + _LINE
@@ -181,7 +185,8 @@ class Runner:
     def _add_driver_code(self, code: bytes) -> int:
         address = self._next_driver
         self.write(address, code)
-        flush_instruction_cache(address, len(code))
+        if self._flush:
+            self._flush(address, address + len(code))
         self._next_driver += len(code) + -len(code) % _LINE
         return address
 

@@ -6,9 +6,9 @@ import time
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from pyexegesis.code.snippet import Snippet
+from pyexegesis.core.value import Value
 from pyexegesis.errors import InputError
 from pyexegesis.measure.meter import Failed, Meter, Samples
 
@@ -44,7 +44,7 @@ PREEMPTED = "another process kept taking this core during the samples; try --cor
 DISTURBANCES = (SHARED_CORE, PREEMPTED)
 
 
-class Estimate(NamedTuple):
+class Estimate(Value, frozen=True):
     value: float
     uncertainty: float
     samples: Sequence[float]
@@ -55,20 +55,26 @@ class Estimate(NamedTuple):
     def per(self, copies: int, less: float = 0.0) -> "Estimate":
         """For one of the copies in an iteration, less what helpers add to each."""
         samples = [sample / copies - less for sample in self.samples]
-        return Estimate(self.value / copies - less, self.uncertainty / copies, samples, *self[3:])
+        value, uncertainty = self.value / copies - less, self.uncertainty / copies
+        return Estimate(value, uncertainty, samples, self.unstable, self.validation, self.shared)
 
 
 class _Runs:
     """The runs of one loop, made shorter if other processes keep breaking into them."""
 
-    def __init__(self, meter: Meter, snippet: Snippet, repeats: int) -> None:
+    def __init__(self, meter: Meter, snippet: Snippet, repeats: int, first: Samples) -> None:
         self._meter, self._snippet, self._repeats = meter, snippet, repeats
         self._count, self._deadline = _SAMPLES_IN_RUN, math.inf
+        self._taken = [first]
 
     def take(self) -> Samples:
         """A run that was not pre-empted, or else the last try."""
         for tries in range(_MOST_PREEMPTED_RUNS):
-            run = self._meter.sample(self._snippet, self._repeats, self._count)
+            run = (
+                self._taken.pop()
+                if self._taken
+                else self._meter.sample(self._snippet, self._repeats, self._count)
+            )
             if not run.preempted:
                 break
             # In processor time, which stands still while the run is suspended.
@@ -108,11 +114,21 @@ class Sampler:
         A `latency_bound` loop may be little disturbed by another thread on the core. It waits less, and its
         caller decides whether to trust a `shared` estimate.
         """
-        runs = _Runs(self.meter, snippet, repeats_in(snippet, instructions))
+        repeats, started = repeats_in(snippet, instructions), time.monotonic()
+        run = self.meter.sample(snippet, repeats, _SAMPLES_IN_RUN)
+        # Nearly always, the first run settles it.
+        if len(run.cycles) == _SAMPLES_IN_RUN and not run.doubt:
+            ordered = sorted(run.cycles)
+            if ordered[0] > 0 and ordered[-1] <= _agrees_up_to(ordered[0], run.resolution):
+                self._shared_since = None
+                return self._estimate(ordered, run.cycles, run, None, False)
+        return self._settled(_Runs(self.meter, snippet, repeats, run), latency_bound, started)
+
+    def _settled(self, runs: _Runs, latency_bound: bool, started: float) -> Estimate:
         patience = self._patience * (_LATENCY_PATIENCE if latency_bound else 1)
         samples: list[float] = []
         shared, unstable = False, None
-        rejected_runs, started = 0, time.monotonic()
+        rejected_runs = 0
         while len(samples) < _MOST_SAMPLES:
             run = runs.take()
             if run.preempted:
@@ -165,12 +181,12 @@ class Sampler:
     def _estimate(
         self,
         agreeing: Sequence[float],
-        samples: list[float],
+        samples: Sequence[float],
         run: Samples,
         unstable: str | None,
         shared: bool,
     ) -> Estimate:
-        if unstable in DISTURBANCES:
+        if unstable and unstable in DISTURBANCES:
             self.disturbances, self.disturbed_by = self.disturbances + 1, unstable
         value = sum(agreeing) / len(agreeing)
         spread = (agreeing[-1] - agreeing[0]) / 2
@@ -191,7 +207,12 @@ class Sampler:
 
 
 def repeats_in(snippet: Snippet, instructions: int) -> int:
-    return max(1, round(instructions / len(snippet.lines)))
+    return round(instructions / len(snippet.lines)) or 1
+
+
+def _agrees_up_to(low: float, resolution: float) -> float:
+    share, steps = _AGREEMENT * low, _AGREEING_STEPS * resolution
+    return low + (share if share > steps else steps)
 
 
 def _lowest_cluster(samples: Sequence[float], resolution: float) -> Sequence[float]:
@@ -200,7 +221,7 @@ def _lowest_cluster(samples: Sequence[float], resolution: float) -> Sequence[flo
     needed = max(_SAMPLES_IN_RUN, (len(ordered) + 2) // 3)
     for first in range(min(len(ordered) - needed, len(ordered) // 3) + 1):
         low = ordered[first]
-        end = bisect_right(ordered, low + max(_AGREEMENT * low, _AGREEING_STEPS * resolution))
+        end = bisect_right(ordered, _agrees_up_to(low, resolution))
         if low > 0 and end - first >= needed:
             return ordered[first:end]
     return ()

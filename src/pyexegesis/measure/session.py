@@ -11,7 +11,7 @@ from pyexegesis.codec import EncodingError
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Bound, Mode
-from pyexegesis.core.observation import Observation
+from pyexegesis.core.observation import Observation, ObservedPath
 from pyexegesis.measure.distortions import Distortions
 from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.meter import Failed
@@ -68,6 +68,7 @@ class Session:
         self.generator = Generator(processor, settings.seed, settings.avoided_registers)
         self.detected = settings.hardware.describe(core)
         self.host = processor if processor.is_host or settings.dry_run else resolve(found=self.detected)
+        self._cpu = processor.id
         self._host_name = None if settings.dry_run else self.detected.label
         self._experiments: dict[object, Any] = {}
         self._event_counter: EventCounter | None = None
@@ -129,13 +130,13 @@ class Session:
 
     def blank(self, opcode: str | None, mode: Mode) -> Observation:
         """An observation with no code and no value."""
-        cpu, arch = self.processor.id, self.processor.arch
+        cpu, arch = self._cpu, self.processor.arch
         return Observation(opcode, mode, cpu, arch, self._host_name, "planned", seed=self.settings.seed)
 
     def planned(self, built: Built, mode: Mode) -> Observation:
         """An observation with generated code and no value."""
         return self.blank(built.instruction.opcode.name, mode)._replace(
-            instructions=(str(built.instruction),),
+            instructions=(built.text,),
             asm=built.snippet.asm,
             helpers=built.helpers,
             initial_values=built.plan.initial_values,
@@ -155,6 +156,40 @@ class Session:
             samples=tuple(map(rounded, estimate.samples)),
             validation=estimate.validation,
             notes=(*planned.notes, *notes),
+        )
+
+    def observed(
+        self,
+        built: Built,
+        mode: Mode,
+        estimate: Estimate,
+        bound: Bound,
+        notes: Sequence[str] = (),
+        paths: tuple[ObservedPath, ...] | None = None,
+    ) -> Observation:
+        """What `measured` makes of `planned`, in one step, since a sweep makes so many."""
+        return Observation(
+            built.instruction.opcode.name,
+            mode,
+            self._cpu,
+            self.processor.arch,
+            self._host_name,
+            "unstable" if estimate.unstable else "ok",
+            estimate.unstable,
+            self.sampler.meter.source,
+            rounded(estimate.value),
+            rounded(estimate.uncertainty),
+            bound,
+            tuple(map(rounded, estimate.samples)),
+            estimate.validation,
+            tuple(notes),
+            (built.text,),
+            built.snippet.asm,
+            built.helpers,
+            built.plan.initial_values,
+            self.settings.seed,
+            self.code_of(built.snippet),
+            paths,
         )
 
     def code_of(self, snippet: Snippet) -> bytes | None:

@@ -25,30 +25,29 @@ _BEST_READINGS = 4
 
 class SharingWatch:
     def __init__(self, runner: Runner, nop: Snippet, nop_width: int | None) -> None:
-        self.window: Window = (runner.load(nop, _NOPS, keep=True).entry, _LEAST_TRIPS)
-        self._nop_width = nop_width
+        self._entry, self._nop_width = runner.load(nop, _NOPS, keep=True).entry, nop_width
         self._best = [math.inf] * _BEST_READINGS
+        self._set_trips(_LEAST_TRIPS)
 
-    @property
-    def windows(self) -> list[Window]:
-        """`window`, after a short one that only warms it."""
-        return [(self.window[0], _WARMING_TRIPS), self.window]
+    def _set_trips(self, trips: int) -> None:
+        self.window: Window = self._entry, trips
+        self.windows = [(self._entry, _WARMING_TRIPS), self.window]  # the first only warms it
+        self._limit = (
+            _NOPS * trips / self._nop_width * _SLOWDOWN_FROM_DOCUMENTED if self._nop_width else math.inf
+        )
 
     def outlast(self, overhead_cycles: float) -> None:
         """Lengthen the window until what reading a meter adds to it does not matter."""
-        entry, trips = self.window
         needed = _WINDOW_OVER_OVERHEAD * overhead_cycles * (self._nop_width or _WIDEST_NOPS) / _NOPS
-        self.window = entry, max(trips, math.ceil(needed))
+        self._set_trips(max(self.window[1], math.ceil(needed)))
 
     def is_quiet(self, cycles: float) -> bool:
         """Whether samples had the core alone, given the slower of the runs of `window` on each side."""
-        insort(self._best, cycles)
-        self._best.pop()
+        if cycles < self._best[-1]:
+            insort(self._best, cycles)
+            self._best.pop()
         return self.looks_quiet(cycles)
 
     def looks_quiet(self, cycles: float) -> bool:
         """Likewise for a reading that is not calibrated, and so must set no standard."""
-        limit = self._best[-1] * _SLOWDOWN
-        if self._nop_width:
-            limit = min(limit, _NOPS * self.window[1] / self._nop_width * _SLOWDOWN_FROM_DOCUMENTED)
-        return cycles <= limit
+        return cycles <= self._limit and cycles <= self._best[-1] * _SLOWDOWN

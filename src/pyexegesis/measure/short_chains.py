@@ -7,6 +7,7 @@ long chain. A fence empties it, so a few links after a fence show the other case
 import math
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import cache
 from statistics import median
 
 from pyexegesis.arch.target import FLAGS, MEMORY, Unsupported
@@ -21,6 +22,8 @@ _LINKS = 6, 18
 _LINKS_WITH_HELPERS = 4, 12  # each takes several entries
 _LEAST_SAVING = 0.6  # of a cycle: above what so few links can resolve, and below the one that is saved
 _CLEAR = 0.2  # a rough saving this near to none, or to one cycle, needs no closer look
+# Between a rough look's two windows. A timer's step or a missed branch is then under half of _CLEAR.
+_ROUGH_LINKS = 600
 _PROBE_BODY = 60
 _RUNS = 3
 
@@ -29,22 +32,26 @@ class ShortChains:
     def __init__(self, session: Session) -> None:
         self._generator, self._sampler = session.generator, session.sampler
         self._is_affected: dict[tuple[Hashable, str], bool] = {}
+        self._may_save = cache(self._passes_two_paces)
+        self._fence = (self._generator.line(self._generator.target.fence),)
 
     def saving(self, chain: Chain, snippet: Snippet, cycles: float, shared: int = 0) -> float:
         """By how much a link of a short chain is quicker than one of these `cycles`, or else zero.
 
         What it has `shared` with its plain trip is not the instruction's.
         """
+        try:
+            return self._saving(snippet, chain.plan.copies, cycles - shared) if self._may_save(chain) else 0.0
+        except Failed:
+            return 0.0
+
+    def _passes_two_paces(self, chain: Chain) -> bool:
         plan = chain.plan
         # A divider's helpers are one-cycle operations themselves.
         if plan.usage.case or plan.keeps_flags or plan.rewound:
-            return 0.0
+            return False
         files = {chain.source.file, chain.output.file} - {FLAGS, MEMORY}
-        if not any(self._has_two_paces(plan.usage.dialect, file) for file in files):
-            return 0.0
-        with suppress(Failed):
-            return self._saving(snippet, plan.copies, cycles - shared)
-        return 0.0
+        return any(self._has_two_paces(plan.usage.dialect, file) for file in files)
 
     def plain_saving(self, trip: Trip, snippet: Snippet, cycles: float) -> int:
         """Likewise for a plain trip. Many paths start from it, so it is a median."""
@@ -66,14 +73,15 @@ class ShortChains:
         return self._is_affected[dialect, file]
 
     def _saving(self, snippet: Snippet, links: int, cycles: float) -> float:
-        fence = self._generator.line(self._generator.target.fence)
-        lengths = _LINKS_WITH_HELPERS if len(snippet.lines) > links else _LINKS
-        few, many = [math.ceil(length / links) for length in lengths]
-        loops = [snippet._replace(lines=(fence, *snippet.lines * n)) for n in (few, many)]
-        more_links = (many - few) * links
-        first, second = [self._sampler.rough_cycles(loop, 1) for loop in loops]
-        saving = cycles - (second - first) / more_links if first and second else None
-        if saving is None or min(abs(saving), abs(saving - 1)) > _CLEAR:
-            first, second = [self._sampler.cycles(loop, 1, latency_bound=True).value for loop in loops]
+        fewest, most = _LINKS_WITH_HELPERS if len(snippet.lines) > links else _LINKS
+        few, many = math.ceil(fewest / links), math.ceil(most / links)
+        fenced, more_links = snippet._replace(last=self._fence), (many - few) * links
+        added = self._sampler.meter.rough_added(fenced, few, many, _ROUGH_LINKS // more_links)
+        saving = cycles - added / links if added else math.inf
+        if abs(saving) > _CLEAR and abs(saving - 1) > _CLEAR:
+            first, second = [
+                n * self._sampler.cycles(fenced, n * len(snippet.lines), latency_bound=True).value
+                for n in (few, many)
+            ]
             saving = cycles - (second - first) / more_links
         return saving if saving > _LEAST_SAVING else 0.0

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pyexegesis.arch.target import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains, rarely_cut
 from pyexegesis.code.generate.generator import Built
+from pyexegesis.core.measurement import Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.bodies import DISTINCT, SAME, best_cycles, is_whole
@@ -14,6 +15,7 @@ from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import Estimate
 from pyexegesis.measure.session import Session
 
+_MODE: Mode = "inverse_throughput"
 _QUICK_BODY = 160  # instructions, for a single run: the first that `best_cycles` would try
 # If an iteration takes this share of its time with half of the copies, it takes one copy's latency.
 _LATENCY_BOUND_SHARE = 0.93
@@ -29,7 +31,7 @@ _MOST_TRIES_IN_VAIN = 2  # in a row: the helpers' slots come in steps, so the ne
 def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
     shares_input = any(slot.source for slot in cut_slots(usages[0], Cut.SHARED))
     plan = session.generator.copies(usages[0], Cut.SHARED if shares_input else Cut.NEEDED)
-    return session.planned(session.generator.build(plan, opcode), "inverse_throughput")
+    return session.planned(session.generator.build(plan, opcode), _MODE)
 
 
 class ThroughputExperiment:
@@ -43,16 +45,13 @@ class ThroughputExperiment:
                 built = self._generator.build(self._generator.copies(usages[0], Cut.NEEDED), opcode)
                 run = self._sampler.cycles(built.snippet, _QUICK_BODY).per(built.plan.copies)
                 if not run.unstable and run.value <= ceiling:
-                    return self._session.measured(self._planned(built), run, "upper")
+                    return self._session.observed(built, _MODE, run, "upper")
         found = [
             (usage.case, self._measure_usage(opcode, usage)) for usage in usages if usage.only_source is None
         ]
         if cases := {case: seen.value or 0.0 for case, seen in found if case}:
             return found[0][1]._replace(cases=cases)
         return min([seen for _, seen in found], key=lambda seen: seen.value or 0.0)
-
-    def _planned(self, built: Built) -> Observation:
-        return self._session.planned(built, "inverse_throughput")
 
     def _measure_usage(self, opcode: Opcode, usage: Usage) -> Observation:
         plan = self._generator.copies(usage, Cut.NEEDED)
@@ -89,10 +88,12 @@ class ThroughputExperiment:
             if closer or (built.plan.helpers and self._helpers_show(opcode, built, cut, best)):
                 built, best = closer or (built, best)
                 notes.append("includes the helpers that cut its dependencies")
-        return self._session.measured(self._planned(built), best, "upper" if notes else "exact", notes)
+        return self._session.observed(built, _MODE, best, "upper" if notes else "exact", notes)
 
     def _per_copy(self, built: Built) -> Estimate:
-        return best_cycles(self._sampler, built.snippet, built.plan.copies).per(built.plan.copies)
+        usage, copies = built.plan.usage, built.plan.copies
+        is_buffered = usage.leaves_core and usage.no_latency is not None
+        return best_cycles(self._sampler, built.snippet, copies, is_buffered).per(copies)
 
     def _better(
         self, opcode: Opcode, usage: Usage, cut: Cut, best: Estimate, most: int | None = None

@@ -5,8 +5,10 @@ short window and a long one, so their difference is the cost of the extra trips 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
+
+from pyexegesis.core.value import Value
 from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.runner import Loop, Progress, Runner, Window
 from pyexegesis.measure.sharing import SharingWatch
@@ -15,71 +17,100 @@ CYCLES = "(cycles)"  # no event has such a name
 _WIDEST_CORE = 10  # no core completes more instructions in a cycle
 # A short window is long enough to fill the queues, and so short that its own pace hardly matters.
 _EXTRA_TRIPS_OVER_SHORT = 40
+# Two trips of a short body hide behind the readings, and the windows would be many times too long.
+_PILOT_INSTRUCTIONS = 400
 _MOST_RESIZES = 10  # each triples the extra trips, so a loop that is still no slower never will be
 # A switch takes about as long as such a window, so it makes an outlier of one sample and cannot be in all.
 _BRIEF_CYCLES = 20_000
 # What a switch costs beyond the time away: the interrupt, and refilling caches and predictors.
 _SWITCH_SECONDS = 20e-6
 _MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own threads even on an idle core
-_ROUGH_WINDOWS_IN_ONE = 3  # a step of the timer is then about 1% of a rough one
+_ROUGH_SHARE = 1 / 3  # of a window: a step of the timer is then about 1% of a rough one
 _ROUGH_AGREEMENT = 0.04
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
-Read = Callable[[Sequence[Window]], Counts]
+Read = Callable[[Sequence[Window]], Sequence[float]]
+"""Runs windows, and gives the time of each in the meter's own unit."""
 
 
-class WindowCounts(NamedTuple):
+class WindowTimes(Value, frozen=True):
     short: int  # trips
     long: int
-    extra: Counts  # what each long window counted beyond the short ones
-    cycles: Sequence[float]  # of all windows, the meter's own included
+    times: Sequence[float]  # of all windows, the meter's own included
+    longs: Sequence[float]  # of the long ones
+    overhead: float  # the least of the short ones, since noise only adds
     preempted: bool
 
 
-class WindowLoop(NamedTuple):
+class WindowLoop(Struct, gc=False):
     runner: Runner
     window_cycles: float  # how much longer a long window should be than a short one
-    before: Sequence[Window]  # the meter's own, on each side of the samples
-    after: Sequence[Window]
     is_timer: bool  # a timer runs on while the thread is away, and counters do not
+    rate: float = 1.0  # cycles in the meter's unit, as last known
 
-    def run(self, read: Read, loop: Loop, count: int, read_cycles: Read | None = None) -> WindowCounts:
-        """Take `count` samples, in windows whose length a pilot run decides. That needs only the cycles."""
-        trip_cycles, most_cycles = self._pilot(read_cycles or read, loop)
-        short, long = window_trips(int(self.window_cycles / trip_cycles) + 1)
+    def pilot(self, read: Read, loop: Loop, share: float = 1.0) -> int:
+        """The trips that take about so much of a window."""
+        entry, rate = loop.entry, self.rate
+        more = 2 + _PILOT_INSTRUCTIONS // loop.instructions if loop.snippet.is_straight else 2
+        # The first only warms the caches.
+        _, once, longer = read(((entry, 2), (entry, 1), (entry, 1 + more)))
+        # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
+        mean = longer / (1 + more)
+        at_least = (once if once < mean else mean) * rate - self.window_cycles
+        cycles = max((longer - once) * rate / more, at_least, loop.instructions / _WIDEST_CORE, 1.0)
+        return int(share * self.window_cycles / cycles) + 1
+
+    def run(
+        self, read: Read, loop: Loop, trips: int, count: int, before: list[Window], after: list[Window]
+    ) -> WindowTimes:
+        """Take `count` samples of a pilot's `trips` or more, between the meter's own windows."""
+        short, long = window_trips(trips)
+        first = len(before) + 1 + count
+        # Asking the kernel costs a tenth of a brief run, so a run that proves longer is made again.
+        is_brief = self.window_cycles * long < _BRIEF_CYCLES * (trips - 1)
         for _ in range(_MOST_RESIZES):
-            is_brief = long * most_cycles <= _BRIEF_CYCLES
             started = None if is_brief else self.runner.progress()
-            counts = read([*self.before, *sample_windows(loop, short, long, count), *self.after])
+            times = read(before + sample_windows(loop, short, long, count) + after)
             preempted = started is not None and self._was_preempted(started)
-            extra = differences(counts, count, len(self.before))
+            longs, overhead = times[first : first + count], min(times[first - count : first])
+            least = min(longs) * self.rate
+            if is_brief and least > _BRIEF_CYCLES:
+                is_brief = False
             # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
-            if min(extra[CYCLES]) > self.window_cycles / 2 or (preempted and self.is_timer):
-                return WindowCounts(short, long, extra, counts[CYCLES], preempted)
-            long += 2 * (long - short)
+            elif least - overhead * self.rate > self.window_cycles / 2 or (preempted and self.is_timer):
+                return WindowTimes(short, long, times, longs, overhead, preempted)
+            else:
+                long += 2 * (long - short)
         raise RejectedRun("more iterations did not take longer")
 
     def rough_cycles(self, read: Read, loop: Loop, watch: SharingWatch | None) -> float | None:
         """For a trip, if two brief windows agree and no sibling thread ran beside them."""
-        # Noise only adds, and whoever asks needs no exact clock rate, so nothing is calibrated.
-        entry, wanted = loop.entry, self.window_cycles / _ROUGH_WINDOWS_IN_ONE
-        trips = int(wanted / self._pilot(read, loop)[0]) + 1
-        windows = [(entry, 2), (entry, 2), (entry, 2 + trips), (entry, 2 + trips)]
-        cycles = read(windows + watch.windows if watch else windows)[CYCLES]
-        low, high = sorted(cycles[2:4])
-        extra = low - min(cycles[:2])
-        if extra < wanted / 3 or high - low > _ROUGH_AGREEMENT * extra:
-            return None
-        return None if watch and not watch.looks_quiet(cycles[-1]) else extra / trips
+        trips = self.pilot(read, loop, _ROUGH_SHARE)
+        short, long = (loop.entry, 2), (loop.entry, 2 + trips)
+        extra = self._rough_extra(read, [short, short, long, long], watch)
+        return extra / trips if extra and extra > _ROUGH_SHARE * self.window_cycles / 3 else None
 
-    def _pilot(self, read: Read, loop: Loop) -> tuple[float, float]:
-        """About what a trip costs, and the most that it can."""
-        # The first only warms the caches.
-        _, once, thrice = read([(loop.entry, 2), (loop.entry, 1), (loop.entry, 3)])[CYCLES]
-        # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
-        at_least = max(min(once, thrice / 3) - self.window_cycles, loop.instructions / _WIDEST_CORE, 1.0)
-        return max((thrice - once) / 2, at_least), thrice / 3
+    def rough_added(
+        self, read: Read, few: Loop, many: Loop, trips: int, watch: SharingWatch | None
+    ) -> float | None:
+        """Likewise for what a trip of one loop takes beyond one of another, which has the same set-up."""
+        short, long = (few.entry, trips), (many.entry, trips)
+        windows = [(few.entry, 2), (many.entry, 2), short, short, long, long]
+        extra = self._rough_extra(read, windows, watch)
+        return extra and extra / trips
+
+    def _rough_extra(self, read: Read, windows: list[Window], watch: SharingWatch | None) -> float | None:
+        """The cycles by which the last two windows outlast the two before them."""
+        # Noise only adds, and whoever asks needs no exact clock rate, so nothing is calibrated.
+        times = read(windows + watch.windows if watch else windows)
+        first, second, third, fourth = times[len(windows) - 4 : len(windows)]
+        low = third if third < fourth else fourth
+        if abs(third - fourth) > _ROUGH_AGREEMENT * low:
+            return None
+        if watch and not watch.looks_quiet(times[-1] * self.rate):
+            return None
+        return (low - (first if first < second else second)) * self.rate
 
     def _was_preempted(self, before: Progress) -> bool:
         """Whether enough was lost to another process to matter.

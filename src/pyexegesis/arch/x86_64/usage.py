@@ -3,7 +3,7 @@
 from functools import cache
 
 from pyexegesis.arch import layout
-from pyexegesis.arch.target import GENERAL, VECTOR, Slot, Unsupported, Usage
+from pyexegesis.arch.target import GENERAL, MOST_COPIES, VECTOR, Slot, Unsupported, Usage
 from pyexegesis.arch.values import CACHE_LINE_BYTES, FILLED_BYTES, Case
 from pyexegesis.arch.x86_64.assembly import CONDITION_ON, TILE_ROW_BYTES, TILE_ROWS, address_registers
 from pyexegesis.arch.x86_64.effects import tests_condition
@@ -71,7 +71,7 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
     if TILE in slots.files and displacement is not None:
         # Each copy has a whole tile of its own. A page that was never written would be one for them all.
         step = TILE_ROWS * TILE_ROW_BYTES
-        content = bytes(step * Usage._field_defaults["most_copies"])
+        content = bytes(step * MOST_COPIES)
     places = (*slots.explicit(), *slots.implicit(), *slots.flags(condition), *memory)
     return Usage(
         places,

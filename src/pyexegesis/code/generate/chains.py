@@ -1,36 +1,34 @@
 """Dependent chains: one for each input and output of an instruction, with every other dependency cut."""
 
-from typing import NamedTuple
-
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import FLAGS, MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Placement, Plan, is_carried, is_fixed
 from pyexegesis.code.generate.links import Link, Linker, delay_steps
+from pyexegesis.core.value import Value
 
 # Copies that take turns at so many addresses make the chain through each an eighth as long.
 _ADDRESSES = 8
 _BASES = 4  # fewer, to leave registers for the helpers
 
 
-class Chain(NamedTuple):
+class Chain(Value, frozen=True, eq=False):
+    """A generator makes each once, so they compare and hash by identity."""
+
     source: Slot
     output: Slot
     plan: Plan
     links: tuple[Link, ...]  # on the chain, for each copy
+    ends: tuple[str, str]
+    through_memory: bool
+    is_false: bool  # it runs through an output that is no input
 
-    @property
-    def through_memory(self) -> bool:
-        return MEMORY in (self.source.file, self.output.file)
 
-    @property
-    def is_false(self) -> bool:
-        """It runs through an output that is no input."""
-        return self.source.source is None
-
-    @property
-    def ends(self) -> tuple[str, str]:
-        destination = self.output.destination or ""
-        return self.source.source or destination, destination
+def _chain(source: Slot, output: Slot, plan: Plan, links: list[Link]) -> Chain:
+    destination = output.destination or ""
+    ends = source.source or destination, destination
+    return Chain(
+        source, output, plan, tuple(links), ends, MEMORY in (source.file, output.file), not source.source
+    )
 
 
 def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:
@@ -102,7 +100,7 @@ def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: i
         draft.cut([*others, output] if refreshed else others, placement)
         draft.add_copy(placement)
         links = _delay(draft, output, placement, delays)
-    return Chain(source, output, draft.finish(placement), tuple(links))
+    return _chain(source, output, draft.finish(placement), links)
 
 
 def _linked(
@@ -135,7 +133,7 @@ def _linked(
         # The loop's own counting writes the flags, so an iteration must end where a register holds the chain.
         draft.steps.append(draft.steps.pop(0))
     keeps_flags = source.file == output.file == FLAGS
-    return Chain(source, output, draft.finish(placement, keeps_flags), tuple(links))
+    return _chain(source, output, draft.finish(placement, keeps_flags), links)
 
 
 def _turns(draft: Draft, first: Placement, source: Slot) -> list[tuple[Placement, int]]:

@@ -7,14 +7,15 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Target, Usage
 from pyexegesis.code.generate.registers import Allocation, RegisterOrder
 from pyexegesis.code.snippet import Memory
-from pyexegesis.isa import Instruction, Line, OperandValue
+from pyexegesis.core.value import Value
+from pyexegesis.isa import Instruction, Line, OperandValue, operand_text
 
 Operands = tuple[OperandValue, ...]
 Placement = dict[Slot, str]
 """The register of each slot in one copy of the instruction."""
 
 
-class Plan(NamedTuple):
+class Plan(Value, frozen=True):
     usage: Usage
     steps: tuple[Line | Operands, ...]  # a helper, or the operands of a copy of the measured opcode
     copies: int
@@ -24,6 +25,8 @@ class Plan(NamedTuple):
     rewound: tuple[str, ...]
     helpers: tuple[str, ...]
     initial_values: Mapping[str, str]
+    operands: Operands  # of the first copy
+    operand_text: str  # as they follow the name in `str(Instruction)`
 
 
 class Context(NamedTuple):
@@ -149,6 +152,7 @@ class Draft:
         for address, content in memory:
             shown = content[: min(self.usage.memory_bytes or 8, 64)]
             described[f"[{address:#x}]"] = hex(int.from_bytes(shown, "little"))
+        first = next((step for step in self.steps if not isinstance(step, Line)), ())
         return Plan(
             self.usage,
             tuple(self.steps),
@@ -159,4 +163,6 @@ class Draft:
             tuple(self.root(slot, placement) for slot in placement if slot.walks),
             tuple(dict.fromkeys(helpers)),
             described,
+            first,
+            operand_text(first),
         )

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence, Set
 from contextlib import suppress
-from functools import cache, partial
-from typing import NamedTuple
+from functools import cache, lru_cache, partial
 
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.target import Target, Unsupported, Usage
 from pyexegesis.code.generate import chains, copies, links
 from pyexegesis.code.generate.chains import Chain
-from pyexegesis.code.generate.draft import Context, Plan
+from pyexegesis.code.generate.draft import Context, Operands, Plan
 from pyexegesis.code.generate.registers import register_order
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.codec import load_codec
+from pyexegesis.core.value import Value
 from pyexegesis.isa import ArchName, Instruction, Line, Opcode
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 
+_OPCODES_IN_HAND = 64  # a task builds one, or a few blockers beside it
 
-class Built(NamedTuple):
+
+class Built(Value, frozen=True):
     """A plan filled in with an opcode."""
 
     snippet: Snippet
@@ -26,8 +28,13 @@ class Built(NamedTuple):
     instruction: Instruction  # the first copy
     helpers: tuple[str, ...]
 
+    @property
+    def text(self) -> str:
+        """`str(instruction)`, of which the plan has all but the name."""
+        return self.instruction.opcode.name + self.plan.operand_text
 
-class Chains(NamedTuple):
+
+class Chains(Value, frozen=True):
     found: tuple[Chain, ...]
     refusals: tuple[str, ...]  # why the other paths have none
     write_only: tuple[Chain, ...]  # each from an output to itself, to try for a false dependency
@@ -53,6 +60,8 @@ class Generator:
         self.isa = load_isa(processor.arch)
         self.target = target_for(processor)
         self._codec = load_codec(processor.arch)
+        self._usages: dict[Usage, Usage] = {}
+        self._liner = lru_cache(_OPCODES_IN_HAND)(self._codec.liner)
         self.line = cache(self._line)
         order = register_order(self.isa.registers, seed).without(avoided)
         self.context = Context(self.target, order, cache(self._helper_line))
@@ -70,27 +79,27 @@ class Generator:
             raise Unsupported("privileged, so user code cannot run it")
         if missing := self.processor.missing(opcode):
             raise Unsupported(missing)
-        return self.target.usages(opcode)
+        # One object for all that are equal, so that the caches of plans need not compare them.
+        return [self._usages.setdefault(usage, usage) for usage in self.target.usages(opcode)]
 
     def build(self, plan: Plan, opcode: Opcode) -> Built:
-        lines: list[Line] = []
-        subjects = []
-        wrapper = plan.usage.wrapper
-        for step in plan.steps:
-            if isinstance(step, Line):
-                lines.append(step)
-                continue
-            subjects.append(subject := Instruction(opcode, step))
-            if wrapper:
-                lines += map(self._line, wrapper(subject))
-            else:
-                line = self._line(subject)
-                lines.append(_as_bytes(line) if plan.usage.has_no_text else line)
-        helpers = plan.helpers
-        if wrapper:
-            names = [line.instruction.opcode.name for line in lines if line.instruction]
-            helpers = tuple(name for name in dict.fromkeys(names) if name != opcode.name)
-        return Built(self._snippet(plan, lines), plan, subjects[0], helpers)
+        line, usage, helpers = self._liner(opcode), plan.usage, plan.helpers
+        if usage.wrapper or usage.has_no_text:
+            lines = [each for step in plan.steps for each in self._special_lines(step, usage, opcode)]
+            if usage.wrapper:
+                names = [each.instruction.opcode.name for each in lines if each.instruction]
+                helpers = tuple(name for name in dict.fromkeys(names) if name != opcode.name)
+        else:
+            lines = [step if isinstance(step, Line) else line(step) for step in plan.steps]
+        return Built(self._snippet(plan, lines), plan, Instruction(opcode, plan.operands), helpers)
+
+    def _special_lines(self, step: Line | Operands, usage: Usage, opcode: Opcode) -> list[Line]:
+        if isinstance(step, Line):
+            return [step]
+        subject = Instruction(opcode, step)
+        return (
+            [*map(self._line, usage.wrapper(subject))] if usage.wrapper else [_as_bytes(self._line(subject))]
+        )
 
     def timing_loop(self, link: links.Link) -> Snippet:
         return self.of_helpers(links.timing_loop(self.context, link))
@@ -104,7 +113,15 @@ class Generator:
 
     def _snippet(self, plan: Plan, lines: list[Line]) -> Snippet:
         counter = self.target.counter
-        return Snippet(tuple(lines), plan.registers, counter, plan.memory, plan.keeps_flags, plan.rewound)
+        return Snippet(
+            tuple(lines),
+            plan.registers,
+            counter,
+            plan.memory,
+            plan.keeps_flags,
+            plan.rewound,
+            is_straight=True,
+        )
 
     def _line(self, instruction: Instruction) -> Line:
         return Line(self._codec.encode(instruction), self._codec.text(instruction), instruction)
@@ -125,4 +142,4 @@ class Generator:
         for slot in chains.write_only_slots(usage):
             with suppress(Unsupported):
                 write_only.append(chains.chain(self.context, usage, slot, slot))
-        return Chains(tuple(found), tuple(refusals), tuple(write_only))
+        return Chains(tuple(found), tuple(dict.fromkeys(refusals)), tuple(write_only))

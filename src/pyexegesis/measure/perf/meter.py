@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
@@ -58,20 +58,20 @@ class PerfMeter:
         self._instruction_events = {*self._validation.get(INSTRUCTIONS, ())}
         others = {event for role, _, counter in table.roles if role != "cycles" for event in terms(counter)}
         self._only_cycles = {*planner.cycles} - others
-        self._read_first = partial(self._read, first)
+        self._counts: Counts = {}  # of the first group's latest windows
         self._loop_costs, self._doubts = LoopCosts(runner), _Doubts(validates_all)
         self._instruction_costs: dict[object, dict[str, float]] = {}  # by the loop's shape
         self._snippet, self._validator = nop, Validator(nop)  # the latest, which may be sampled many times
         overhead = 0.0  # the cycles of a window with next to nothing in it
         with suppress(Failed):
             windows = [(runner.load(nop, 1, keep=True).entry, 1)] * _OVERHEAD_WINDOWS
-            overhead = min(min(self._read_first(windows)[CYCLES]) for _ in range(_OVERHEAD_RUNS))
+            overhead = min(min(self._read_first(windows)) for _ in range(_OVERHEAD_RUNS))
         least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
         window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
             watch.outlast(overhead)
-        nops = watch.windows if watch else []
-        self._windows = WindowLoop(runner, window_cycles, nops, nops, is_timer=False)
+        self._nops = watch.windows if watch else []
+        self._windows = WindowLoop(runner, window_cycles, is_timer=False)
 
     def refuse_miscounts(self, one_cycle_chain: Snippet) -> None:
         """A virtual PMU may count something else for an event, or spoil every sample with its traps."""
@@ -120,6 +120,15 @@ class PerfMeter:
             return cycles and cycles / repeats
         return None
 
+    def rough_added(self, snippet: Snippet, few: int, many: int, trips: int) -> float | None:
+        # Readings that scatter more call for longer windows.
+        trips = math.ceil(trips * self._windows.window_cycles / _DIRECT_WINDOW_CYCLES)
+        with suppress(RejectedRun):
+            loops = self._runner.load(snippet, few), self._runner.load(snippet, many)
+            cycles = self._windows.rough_added(self._read_cycles, *loops, trips, self._watch)
+            return cycles and cycles / (many - few)
+        return None
+
     def _sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str]) -> Samples:
         """Counts are for a whole sample until they are reported."""
         if snippet is not self._snippet:
@@ -134,7 +143,8 @@ class PerfMeter:
             event_groups = [each for each in self._event_groups if needed & {*each.events}]
             costs = costs | self._costs_of_loop(snippet, needed, event_groups)
         loop = self._runner.load(snippet, repeats)
-        first = self._windows.run(self._read_first, loop, count, self._read_cycles)
+        trips = self._windows.pilot(self._read_cycles, loop)
+        first = self._windows.run(self._read_first, loop, trips, count, self._nops, self._nops)
         trips = first.long - first.short
         iterations = trips * repeats
 
@@ -142,13 +152,13 @@ class PerfMeter:
             windows = sample_windows(loop, first.short, first.long, count)
             return _without_loop(differences(self._read(group, windows), count), costs, trips)
 
-        counts = _without_loop(first.extra, costs, trips)
+        counts = _without_loop(differences(self._counts, count, len(self._nops)), costs, trips)
         totals = _totals(self._first_validation, counts)
         faults = self._validator.faults(counts[CYCLES], totals, repeats, iterations)
         every = cycles = [each / iterations for each in counts[CYCLES]]
         if rejected := next(filter(None, faults), None):
             cycles = [each for each, fault in zip(every, faults, strict=True) if not fault]
-        watch, nops = self._watch, max(first.cycles[1], first.cycles[-1])
+        watch, nops = self._watch, max(first.times[1], first.times[-1])
         is_shared = watch is not None and not first.preempted and not watch.is_quiet(nops)
         in_doubt = bool(rejected) or not (first.preempted or is_shared or _agree(cycles))
         if self._further_groups and self._doubts.wants_all(snippet, in_doubt):
@@ -198,9 +208,13 @@ class PerfMeter:
             steady = steady or (faults[0] if all(faults) else None)
         return steady
 
-    def _read_cycles(self, windows: Sequence[Window]) -> Counts:
+    def _read_cycles(self, windows: Sequence[Window]) -> Sequence[float]:
         cycles = self.planner.cycles
-        return {CYCLES: _sum(cycles, self._validation_groups[0].count(self._runner, windows, len(cycles)))}
+        return _sum(cycles, self._validation_groups[0].count(self._runner, windows, len(cycles)))
+
+    def _read_first(self, windows: Sequence[Window]) -> Sequence[float]:
+        self._counts = self._read(self._validation_groups[0], windows)
+        return self._counts[CYCLES]
 
     def _read(self, group: Group, windows: Sequence[Window]) -> Counts:
         counts = group.count(self._runner, windows)
