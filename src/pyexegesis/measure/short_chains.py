@@ -26,6 +26,7 @@ _CLEAR = 0.2  # a rough saving this near to none, or to one cycle, needs no clos
 _ROUGH_LINKS = 600
 _PROBE_BODY = 60
 _RUNS = 3
+_MOST_LOOKS = 8  # if so few of these are undisturbed, the sampler must wait for a quiet core
 
 
 class ShortChains:
@@ -76,12 +77,23 @@ class ShortChains:
         fewest, most = _LINKS_WITH_HELPERS if len(snippet.lines) > links else _LINKS
         few, many = math.ceil(fewest / links), math.ceil(most / links)
         fenced, more_links = snippet._replace(last=self._fence), (many - few) * links
-        added = self._sampler.meter.rough_added(fenced, few, many, _ROUGH_LINKS // more_links)
-        saving = cycles - added / links if added else math.inf
-        if abs(saving) > _CLEAR and abs(saving - 1) > _CLEAR:
-            first, second = [
-                n * self._sampler.cycles(fenced, n * len(snippet.lines), latency_bound=True).value
-                for n in (few, many)
-            ]
-            saving = cycles - (second - first) / more_links
-        return saving if saving > _LEAST_SAVING else 0.0
+        savings: list[float] = []
+        for _ in range(_MOST_LOOKS):
+            if added := self._sampler.meter.rough_added(fenced, few, many, _ROUGH_LINKS // more_links):
+                savings.append(saving := cycles - added / links)
+                if len(savings) == 1 and (abs(saving) <= _CLEAR or abs(saving - 1) <= _CLEAR):
+                    return _counted(saving)
+                # Each loop settles into a pace of its own, so several rough looks say more than a close one.
+                if [round(_counted(each)) for each in savings].count(round(_counted(saving))) == _RUNS:
+                    break
+        if len(savings) >= _RUNS:
+            return _counted(median(savings))
+        first, second = [
+            n * self._sampler.cycles(fenced, n * len(snippet.lines), latency_bound=True).value
+            for n in (few, many)
+        ]
+        return _counted(cycles - (second - first) / more_links)
+
+
+def _counted(saving: float) -> float:
+    return saving if saving > _LEAST_SAVING else 0.0

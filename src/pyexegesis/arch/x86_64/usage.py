@@ -1,6 +1,8 @@
 """From an x86 opcode's operands to the valid ways of running it."""
 
+from dataclasses import fields
 from functools import cache
+from operator import attrgetter
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import GENERAL, MOST_COPIES, VECTOR, Slot, Unsupported, Usage
@@ -10,11 +12,16 @@ from pyexegesis.arch.x86_64.effects import tests_condition
 from pyexegesis.arch.x86_64.exceptions import MXCSR, Special, special_case
 from pyexegesis.arch.x86_64.helpers import MMX, TILE, X87, X87_STACK, Dialect
 from pyexegesis.arch.x86_64.slots import Slots
-from pyexegesis.arch.x86_64.values import has_cases, immediate
+from pyexegesis.arch.x86_64.values import has_cases, immediate, values_for
 from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, level_x87_stack
 from pyexegesis.isa import Opcode, Operand, OperandValue
 
 _POINTER_LOADS = ("MOV64rm", "MOV32rm")
+_NARROWEST_VECTOR_BITS = 128
+_shape = attrgetter(
+    *[each.name for each in fields(Opcode) if each.name not in ("name", "mnemonic", "features")]
+)
+_vector_usages: dict[object, Usage] = {}
 
 
 def usages(opcode: Opcode, wrappers: BranchWrappers) -> list[Usage]:
@@ -23,6 +30,8 @@ def usages(opcode: Opcode, wrappers: BranchWrappers) -> list[Usage]:
         raise Unsupported(special.reason)
     if has_cases(opcode.mnemonic):
         return [_usage(opcode, special, "slow"), _usage(opcode, special, "fast")]
+    if opcode.mnemonic.startswith("v") and not special.reason:
+        return [_vector_usage(opcode, special)]
     usage = _usage(opcode, special)
     if not opcode.traits.isdisjoint(("branch", "call", "return")):
         return _branch_usages(opcode, usage, wrappers)
@@ -33,6 +42,14 @@ def usages(opcode: Opcode, wrappers: BranchWrappers) -> list[Usage]:
     if tests_condition(opcode):
         return [usage, _usage(opcode, special, condition="CF")._replace(only_source="EFLAGS.CF")]
     return [usage]
+
+
+def _vector_usage(opcode: Opcode, special: Special) -> Usage:
+    """These are most opcodes, and their names matter only for their operands' values."""
+    key = _shape(opcode), values_for(opcode.mnemonic, _NARROWEST_VECTOR_BITS, None).vector
+    if (usage := _vector_usages.get(key)) is None:
+        usage = _vector_usages[key] = _usage(opcode, special)
+    return usage
 
 
 def _branch_usages(opcode: Opcode, usage: Usage, wrappers: BranchWrappers) -> list[Usage]:

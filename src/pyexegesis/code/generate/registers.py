@@ -11,6 +11,7 @@ from pyexegesis.isa import Register
 Choices = tuple[str, ...]
 # Multiplying the names' hashes modulo a prime shuffles them, differently for each seed.
 _PRIME = 65521
+_NONE_FREE = "too few registers are free"
 
 
 class RegisterOrder(NamedTuple):
@@ -46,7 +47,12 @@ class Allocation:
         self._taken = {root for name in reserved for root in order.roots(name)}
 
     def take(self, choices: Choices) -> str:
-        return self.take_alike(choices)[0]
+        taken, roots = self._taken, self._order.roots
+        for root, name in self._order.by_root(choices).items():
+            if root not in taken and taken.isdisjoint(roots(name)):
+                taken.update(roots(name))
+                return name
+        raise Unsupported(_NONE_FREE)
 
     def take_alike(self, *kinds: Choices) -> tuple[str, ...]:
         """One register as each kind names it, such as EAX and RAX."""
@@ -58,4 +64,4 @@ class Allocation:
                 if self._taken.isdisjoint(covered):
                     self._taken |= covered
                     return names
-        raise Unsupported("too few registers are free")
+        raise Unsupported(_NONE_FREE)
