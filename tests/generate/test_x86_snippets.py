@@ -2,6 +2,7 @@ import math
 import re
 import struct
 import subprocess
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,9 @@ from hypothesis import strategies as st
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.arch.values import float_bits, just_below_one, slow_division
+from pyexegesis.arch.x86_64.exceptions import special_case
+from pyexegesis.arch.x86_64.usage import _usage
+from pyexegesis.arch.x86_64.values import has_cases
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.program import Assembler
 from pyexegesis.codec import load_codec
@@ -185,3 +189,15 @@ def test_the_seed_alone_chooses_the_snippets(cli):
 
     assert plan(1, "IMUL64rr") == plan(1, "DIV32r", "IMUL64rr")
     assert plan(1, "IMUL64rr")[0]["asm"] != plan(2, "IMUL64rr")[0]["asm"]
+
+
+def test_vector_opcodes_share_a_usage_only_if_each_would_get_it_alone():
+    generator = Generator(resolve("diamondrapids"))
+    shared = 0
+    for opcode in map(generator.isa.opcode, generator.isa.opcode_names[::3]):
+        special = special_case(opcode.name)
+        if opcode.mnemonic.startswith("v") and not special.reason and not has_cases(opcode.mnemonic):
+            with suppress(Unsupported):
+                assert generator.usages(opcode) == [_usage(opcode, special)], opcode.name
+                shared += 1
+    assert shared > 4000
