@@ -33,6 +33,14 @@ def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -
     return InputError(" ".join([f"unknown {kind} {name!r};", *filter(None, advice)]).rstrip(";"))
 
 
+def foreign_character(line: str) -> str:
+    """Advice to end a message with, for what a web page or a word processor leaves in code."""
+    import unicodedata
+
+    names = (unicodedata.name(each, "") for each in line if not each.isascii() and not each.isalnum())
+    return next((f"; it has the character {name}, so type it again in ASCII" for name in names if name), "")
+
+
 def printable(text: str) -> str:
     """Users' text must not reach a terminal as control sequences."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

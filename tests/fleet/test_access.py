@@ -161,5 +161,10 @@ def test_host_lists(tmp_path):
     file.write_text("zen-a\n-oProxyCommand=x\n")
     with pytest.raises(InputError, match="hosts:2: '-oProxyCommand=x' is not HOST"):
         read_hosts([f"@{file}"])
+    assert read_hosts(["me@[fe80::1%eth0]"]) == ["me@[fe80::1%eth0]"]
+    for inventory in ("[workers]\nzen-a", "[all:vars]", "node[1-4]", "zen-a slots=4"):
+        file.write_text(inventory)
+        with pytest.raises(InputError, match=r"hosts:1: .* list each host"):
+            read_hosts([f"@{file}"])
     with pytest.raises(InputError, match="names 0 hosts"):
         read_hosts([","])

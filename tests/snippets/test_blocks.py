@@ -8,7 +8,7 @@ from loops.running import observe
 from pyexegesis import host
 from pyexegesis.code.listing import read_listing
 from pyexegesis.code.source import Source
-from pyexegesis.code.user.blocks import read_blocks
+from pyexegesis.code.user.blocks import is_block_file, read_blocks
 from pyexegesis.errors import InputError
 from pyexegesis.measure.blocks.code import MAY_ALIAS
 
@@ -88,12 +88,32 @@ def test_any_spelling_of_a_file_gives_its_blocks(tmp_path_factory, blocks, row, 
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        ",hex,cycles\n10,4801d8,1.0\n11,90,0.25\n",
+        'Program;Hex\r\n"gzip; fast";4801D8\r\n\ufeffProgram;Hex\r\nxz;90\r\n',
+        "4801d8|hex\n\ufeff90|hex\n",
+        "[0x48,0x01,0xd8]\n0x90\n",
+        "{ 0x48, 0x01, 0xD8 },\n90, 12\n",
+    ],
+)
+def test_blocks_are_found_under_their_heading_and_in_lists_of_bytes(tmp_path, text):
+    (tmp_path / "b").write_text(text)
+    assert [each.name for each in read_blocks(tmp_path / "b", pytest.fail)] == ["4801d8", "90"]
+    assert is_block_file(tmp_path / "b")
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
         ("90\n489", ":2: '489' has an odd number"),
         ("90\nadd %rax", ":2: .* is not hex"),
         ("90\n4.80108E+11,x", ":2: a spreadsheet"),
         ("hex,weight", "there is no block"),
+        ("gzip,90\ngzip,c3", "there is no block; .* headed `hex`"),
+        ("id,bb\n1,90", ":2: '1' has an odd number .* the heading `hex`"),
+        ("hex\n#NAME?\nn/a\n90", ":3: 'n/a' is not hex"),
+        ("hex,weight\nadd %rax,1\n90,2", ":2: .* is not hex"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, text, words):

@@ -102,6 +102,16 @@ def test_a_spreadsheet_with_words_for_headings_and_a_column_of_remarks(saved, tm
     assert compare(saved / "old.csv", tmp_path / "edited.csv")[:3] == ("stats", [], False)
 
 
+def test_json_lines_that_a_formatter_has_spread_out(saved, tmp_path):
+    records = map(json.loads, (saved / "new.jsonl").read_text().splitlines())
+    text = "\n".join(json.dumps(record, indent=2) for record in records)
+    (tmp_path / "spread").write_text(text)
+    assert compare_stats(saved / "new.jsonl", tmp_path / "spread") == []
+    (tmp_path / "spread").write_text(text.replace(",\n", "\n", 1))
+    with pytest.raises(InputError, match=r"spread:3: damaged JSON \(Expecting ','"):
+        compare_stats(saved / "new.jsonl", tmp_path / "spread")
+
+
 def test_packed_statistics_are_not_taken_for_results(saved, tmp_path):
     (tmp_path / "new.gz").write_bytes(gzip.compress((saved / "old.json").read_bytes()))
     with pytest.raises(InputError, match="gzip"):

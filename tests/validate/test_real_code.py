@@ -90,7 +90,7 @@ def test_saved_results_give_the_same_in_every_report(night, tmp_path, cli):
         assert "cut down to 1 instruction, measured 4.00, model 9.00 (+125%)" in text
 
 
-@pytest.mark.parametrize("damage", [{"instructions": []}, {"instructions": ["NO RAX"]}, {"value": "3"}])
+@pytest.mark.parametrize("damage", [{"instructions": []}, {"instructions": ["NO RAX"]}, {"value": "three"}])
 def test_a_record_with_a_damaged_part_is_skipped(night, tmp_path, damage):
     records = list(night[1].review.as_records())
     next(each for each in records if "reduced" in each["details"])["details"]["reduced"].update(damage)

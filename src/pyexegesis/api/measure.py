@@ -120,7 +120,7 @@ def measure(
     if scope.is_code:
         from pyexegesis.code.user.inputs import Inputs
 
-        inputs = Inputs.of(data, working_set)
+        inputs = Inputs.of(data, working_set, warn)
         timeout *= inputs.slowdown
     elif events or data is not None or working_set is not None:
         raise InputError(

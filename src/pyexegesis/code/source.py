@@ -9,7 +9,7 @@ from pyexegesis.arch import load_arch
 from pyexegesis.arch.syntax import STRING
 from pyexegesis.code.includes import LineOrigin, expand_includes
 from pyexegesis.core.files import MIB, StrPath, decode_text, read_bytes
-from pyexegesis.errors import InputError, printable
+from pyexegesis.errors import InputError, foreign_character, printable
 from pyexegesis.isa import ArchName
 
 MAX_SNIPPET_TEXT_BYTES = 16 * MIB  # ample for the most code that a snippet may have
@@ -108,6 +108,8 @@ class Source(NamedTuple):
         message = found["message"]
         if re.search(_OTHER_TARGET, message):
             message += "; only 64-bit code for ELF targets, such as Linux, is read"
+        if message.startswith("invalid character"):
+            message += foreign_character(found["text"] or "")
         if found["buffer"] in _OWN_BUFFERS:
             return self.error(min(int(found["line"]), self.text.rstrip().count("\n") + 1), message)
         if found["buffer"] == "<instantiation>":

@@ -34,6 +34,8 @@ _NOT_TEXT = {
     rb"!<arch>\n": "not text, but an archive; take its members out with `ar x`",
     rb"!<thin>\n": "not text, but a thin archive; give the members that `ar t` lists",
     rb"BC\xc0\xde": "not text, but LLVM bitcode; compile it with `llc`",
+    rb"pyexegesis pack \d": "not text, but a model file, which goes with --model",
+    rb"version https://git-lfs": "not the file, but Git LFS's pointer to it; fetch it with `git lfs pull`",
     SQLITE_MAGIC: "not text, but an SQLite database; a history goes with --db, `report` or `compare`",
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "not UTF-8 text, but UTF-32; save the file as UTF-8",
     rb"\xff\xfe|\xfe\xff|\0?(?:[\t-~]\0){3}": "not UTF-8 text, but UTF-16; save the file as UTF-8",
@@ -172,12 +174,16 @@ def decode_text(data: bytes, path: StrPath) -> str:
     return "".join(_decoded([data], path))
 
 
+def why_not_text(data: bytes) -> str:
+    """As `not text, but WHAT; REMEDY`, if it starts as a known kind of file does."""
+    return next((cause for start, cause in _NOT_TEXT.items() if re.match(start, data)), "")
+
+
 def _decoded(pieces: Iterable[bytes], path: StrPath) -> Iterator[str]:
     line = 1
     for data in pieces:
-        for start, cause in _NOT_TEXT.items() if line == 1 else ():
-            if re.match(start, data):
-                raise InputError(f"{path}:1: {cause}")
+        if line == 1 and (cause := why_not_text(data)):
+            raise InputError(f"{path}:1: {cause}")
         try:
             text = data.decode("utf-8-sig")
         except UnicodeDecodeError as error:

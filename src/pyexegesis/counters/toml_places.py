@@ -5,7 +5,7 @@ import tomllib
 from typing import Any, TypeVar
 
 from pyexegesis.core.files import MIB, read_text
-from pyexegesis.errors import InputError, unknown_name
+from pyexegesis.errors import InputError, foreign_character, unknown_name
 
 MAX_BYTES = 4 * MIB
 _MOST_KEYS = 8  # deeper than any key of the format, and it bounds the work on a line of dots
@@ -29,11 +29,11 @@ class TomlFile:
         try:
             self.root = tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            raise self._syntax_error(str(error), text.rstrip().count("\n") + 1) from error
+            raise self._syntax_error(str(error), text.rstrip().split("\n")) from error
 
-    def _syntax_error(self, message: str, last_line: int) -> InputError:
+    def _syntax_error(self, message: str, lines: list[str]) -> InputError:
         found = re.search(r"\(at line (\d+)", message)
-        line = int(found[1]) if found else last_line
+        line = int(found[1]) if found else len(lines)
         keys = self._keys_at.get(line, ())
         if self._lines.get(keys, line) < line:
             first = f"(first on line {self._lines[keys]})"
@@ -41,7 +41,8 @@ class TomlFile:
                 return InputError(f"{self.path}:{line}: several targets {first}; keep one")
             what = "resource name" if keys[-2:-1] == ("issue",) else "key"
             return InputError(f"{self.path}:{line}: duplicate {what} {keys[-1]} {first}; keep one")
-        return InputError(f"{self.path}:{line}: not valid TOML: {message.partition(' (at ')[0]}")
+        advice = foreign_character("".join(lines[line - 1 : line]).partition("#")[0])
+        return InputError(f"{self.path}:{line}: not valid TOML: {message.partition(' (at ')[0]}{advice}")
 
     def place(self, *keys: str) -> str:
         """A key inside an inline table has the line of that table."""

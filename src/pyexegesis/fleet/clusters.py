@@ -38,7 +38,8 @@ _MOST_HOSTS = 1000
 _SSH_WAIT_SECONDS = 60
 # For a dismissed host to remove its scratch directory.
 _EXIT_SECONDS = 1
-_HOST = re.compile(r"[\w\[][\w.@:%\[\]-]*")
+# Brackets only round an IPv6 address, so that an inventory's [group] or node[1-4] is no host.
+_HOST = re.compile(r"\w[\w.@:%-]*|(?:\w[\w.@-]*@)?\[[\dA-Fa-f]*:[\dA-Fa-f]*:[\w.:%]*\]")
 # They follow the user's own options, which therefore outrank them.
 _SSH_OPTIONS = ("BatchMode=yes", "StrictHostKeyChecking=yes", "ConnectTimeout=20", "ServerAliveInterval=30")
 
@@ -139,7 +140,7 @@ def read_hosts(lists: Sequence[str]) -> list[str]:
             for host in filter(None, re.split(r"[\s,;]+", line.partition("#")[0])):
                 if not _HOST.fullmatch(host):
                     place = f"{text[1:]}:{number}" if is_file else "--ssh"
-                    raise InputError(f"{place}: {host[:80]!r} is not HOST or USER@HOST")
+                    raise InputError(f"{place}: {host[:80]!r} is not HOST or USER@HOST; list each host")
                 hosts.append(host)
     hosts = list(dict.fromkeys(hosts))
     if not 0 < len(hosts) <= _MOST_HOSTS:

@@ -263,7 +263,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
     A history has the `repeats` apart, as JSON.
     """
     try:
-        details = msgspec.convert(record.details, _Details)
+        details = msgspec.convert(record.details, _Details, strict=False)
         if repeats:
             details.repeats = msgspec.json.decode(repeats, type=dict[str, list[_StoredRepeat]])
     except msgspec.ValidationError as error:

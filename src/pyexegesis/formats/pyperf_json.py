@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from pyexegesis.core.measurement import Measurement, Path
-from pyexegesis.errors import MeasurementError
+from pyexegesis.errors import MeasurementError, printable
 from pyexegesis.host.tuning import system_metadata
 
 _PYPERF_FORMAT = "1.0"
@@ -40,7 +40,8 @@ def write_pyperf(measurements: Iterable[Measurement], stream: TextIO) -> None:
 def _named_values(
     measurement: Measurement, is_one_of_several: bool
 ) -> Iterator[tuple[str, Measurement | Path]]:
-    name = f"{measurement.label if is_one_of_several else measurement.opcode or 'snippet'}/{measurement.mode}"
+    label = measurement.label if is_one_of_several else measurement.opcode or "snippet"
+    name = f"{printable(label).strip()}/{measurement.mode}"  # pyperf strips a name, and refuses two lines
     yield name, measurement
     if measurement.paths and len(measurement.paths) > 1:
         for path in measurement.paths:

@@ -21,6 +21,10 @@ _MOST_WARNINGS = 50  # a screenful
 _HEAD = 1 << 16  # the format shows within this many characters after any comments
 _CONTENT = re.compile(r"^[ \t]*+[^#\s]", re.M)
 _FIRST_RECORD = re.compile(r"^[ \t]*(?:(?P<yaml>---[ \t]*$|--- |mode *:)|\{|\[[ \t]*(?:$|[]{]))", re.I | re.M)
+_OTHER_FILES = {
+    '"binary_hash":': "the output of `stats`, which `compare` sets against another such",
+    '"format": "pyexegesis-self-test"': "a self-test's readings, which are for attaching to a report",
+}
 
 
 class EmptyFile(InputError):
@@ -86,6 +90,9 @@ def _entries(path: StrPath, keep_code: bool) -> Iterator[Entry]:
     rest = read_text_in_pieces(path, MAX_FILE_BYTES)
     text, end = _head(rest)
     first = _FIRST_RECORD.search(text, 0, end)
+    for mark, kind in _OTHER_FILES.items():
+        if mark in text[:end]:
+            raise InputError(f"{path}: not a result file, but {kind}")
     try:
         for titles in ({"cpu", "opcode", "mode"}, {"cpu", "name", "kind"}):
             if table := find_table(text, titles, first.start() if first else end):

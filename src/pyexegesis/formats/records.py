@@ -132,7 +132,7 @@ def read_json(text: str, rest: Iterable[str] = ()) -> Iterator[Entry]:
     if spread:
         text, rest = text.replace("\n", " "), ()  # an array without indentation
     for number, line in enumerate(chain.from_iterable(map(_lines, chain([text], rest))), 1):
-        line = line.strip()
+        line = line.strip().removeprefix("\ufeff")  # where files were joined
         for record in _array_items(line) if line.startswith("[") else [line]:
             if isinstance(record, msgspec.Raw) or (record := record.strip(",[] \t")):
                 yield number, _from_json(record)

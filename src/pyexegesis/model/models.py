@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property, lru_cache
 from typing import Any, TypeVar
 
-from pyexegesis.core.files import StrPath, read_bytes
+from pyexegesis.core.files import StrPath, read_bytes, why_not_text
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.isa import ARCHES, Opcode
 from pyexegesis.model.fitted import FITTED, check_version, fitted_model
@@ -146,9 +146,11 @@ def _load_file(path: str, version_on_disk: object) -> ModelSet:
 
     data = read_bytes(path, MAX_FILE_BYTES)
     if not data.startswith(_ANY_RELEASE):
-        raise InputError(
-            f"{path}: not a model file; `pyexegesis model import` makes one from TableGen or LLVM"
-        )
+        if what := why_not_text(data).partition(", but ")[2]:
+            raise InputError(f"{path}: not a model file, but {what}")
+        raise InputError(f"{path}: not a model file; `pyexegesis model import` and `model fit` make one")
+    if data.startswith(MAGIC.replace(b"\n", b"\r\n")):
+        raise InputError(f"{path}: its line ends were converted; copy it as binary, or tell Git that it is")
     entries = Pack(data, KIND, FORMAT_VERSION, path)
     # Entries are read on demand, so without this a damaged one might go unnoticed until mid-sweep.
     digest = hashlib.sha256(data[:-_DIGEST_BYTES]).digest()

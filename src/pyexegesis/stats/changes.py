@@ -29,6 +29,7 @@ _LOOP_NUMBERS = ("instructions", "cycles", "stride_bytes", "cycles_per_byte")
 _UNROLLED = 1.5  # times the instructions: a loop that grows or shrinks by more may do other work an iteration
 # Where an absent key is a count of zero.
 _TALLIES = ("memory_accesses.", "verbose.mnemonics.")
+_VALUE_START = re.compile(r"[^\s\ufeff]")
 
 Record = dict[str, Any]
 
@@ -48,9 +49,10 @@ def read_stats(path: StrPath) -> list[Record]:
     records = []
     is_json = text.lstrip()[:1] in "[{" or re.search(r'"binary_hash"\s*:', text)
     for line, record in _json_values(text, path) if is_json else _csv_rows(text, path):
-        if not (isinstance(record, dict) and all(key in record for key in _REQUIRED)):
+        if missing := [key for key in _REQUIRED if not isinstance(record, dict) or key not in record]:
             raise InputError(
-                f"{path}:{line}: not a record of `pyexegesis stats`; give its json, jsonl or csv"
+                f"{path}:{line}: not a record of `pyexegesis stats`, as it has no {missing[0]!r};"
+                " give its json, jsonl or csv"
             )
         version = record.setdefault("format_version", FORMAT_VERSION)
         if _is_count(version) and version > FORMAT_VERSION:
@@ -179,13 +181,17 @@ def _is_count(value: Any) -> bool:
 
 
 def _json_values(text: str, path: StrPath) -> Iterator[tuple[int, Any]]:
-    pieces = [text] if text.lstrip().startswith("[") else text.split("\n")
-    for line, piece in enumerate(pieces, 1):
+    """Of an array or a stream, however a formatter has laid it out."""
+    decode, line, counted, end = json.JSONDecoder().raw_decode, 1, 0, 0
+    while start := _VALUE_START.search(text, end):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
         try:
-            value = json.loads(piece) if piece.strip() else []
+            value, end = decode(text, counted)
         except (ValueError, RecursionError) as error:
-            line += getattr(error, "lineno", 1) - 1
-            raise InputError(f"{path}:{line}: damaged JSON; run `pyexegesis stats` again") from error
+            place, cause = getattr(error, "lineno", line), getattr(error, "msg", error)
+            raise InputError(
+                f"{path}:{place}: damaged JSON ({cause}); run `pyexegesis stats` again"
+            ) from error
         for record in value if isinstance(value, list) else [value]:
             yield line, record
 

@@ -1,12 +1,13 @@
-"""Straight-line blocks as hex: one a line, or the first column of a CSV, as BHive has them."""
+"""Straight-line blocks as hex: one a line, or a CSV's first column, as BHive has them, or its `hex`."""
 
+import csv
 import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pyexegesis.code.listing import Disassembler, with_exact_text
-from pyexegesis.core.csv_table import without_separator_line
+from pyexegesis.core.csv_table import Table, find_table, without_separator_line
 from pyexegesis.core.files import MIB, StrPath, read_text
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.isa import ArchName, Line
@@ -16,10 +17,17 @@ MAX_BLOCK_BYTES = 64 * 1024
 _MAX_FILE_BYTES = 256 * MIB
 _ASSEMBLED_TOGETHER = 20_000  # instructions, well within the assembler's limits
 _HEAD_BYTES, _HEAD_ROWS = 8192, 20  # room for titles
-_FIRST_CELL = re.compile(r"""[ "']*([^,;\t#]*)""")
+_FIRST_CELL = re.compile(r"""[ "']*([^,;\t|]*)""")
+_HEADING = "hex"
+# As C and `llvm-mc -show-encoding` list them, and not as cells.
+_LISTED_BYTES = re.compile(r"[\[{]?\s*(?:0x[0-9a-f]{2}\s*,\s*)+0x[0-9a-f]{2}[\s,;\]}]*", re.I)
 _NOT_DIGITS = re.compile(r"""(?:\b0|\\)x|[\s"']""")
 _HEX = re.compile(r"[0-9a-f]*")
 _LEAST_HEX_SHARE = 0.9  # of a first row's characters, for it to be a mistyped block and no title
+_REMEDY = (
+    f"give hex, one block a line, in the first column or in one headed `{_HEADING}`;"
+    " assembly or a disassembly must be named *.s"
+)
 
 
 class Block(NamedTuple):
@@ -33,7 +41,10 @@ def read_blocks(blocks: StrPath | Sequence[str], warn: Warn) -> list[Block]:
     """Of a file, or of a list of hex."""
     is_file = isinstance(blocks, str | os.PathLike)
     origin = f"{'<stdin>' if blocks == '-' else blocks}:" if is_file else "block "
-    rows = _rows(blocks) if isinstance(blocks, str | os.PathLike) else enumerate(map(_digits, blocks), 1)
+    if isinstance(blocks, str | os.PathLike):
+        rows = _rows(read_text(blocks, _MAX_FILE_BYTES))
+    else:
+        rows = enumerate(map(_digits, blocks), 1)
     found: list[Block] = []
     empty = []
     for number, digits in rows:
@@ -46,7 +57,9 @@ def read_blocks(blocks: StrPath | Sequence[str], warn: Warn) -> list[Block]:
         else:
             empty.append(number)
     if not found:
-        raise InputError(f"{origin + ' ' if is_file else ''}there is no block; give hex, one block a line")
+        raise InputError(
+            f"{origin} there is no block; {_REMEDY}" if is_file else "there is no block; give hex"
+        )
     if empty:
         warn(f"{origin}{empty[0]}: a row with no bytes is left out ({len(empty):,} in all)")
     return found
@@ -59,9 +72,8 @@ def is_block_file(path: StrPath) -> bool:
     with open(path, "rb") as file:
         head = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace")
     rows = [row for row in head.splitlines() if row.partition("#")[0].strip()][:_HEAD_ROWS]
-    cells = [_digits(_FIRST_CELL.findall(row.lstrip(" "))[0]) for row in rows]
-    return not re.search(r"^\s*[\[{]|\bopcode\b", "".join(rows)) and any(
-        each and _HEX.fullmatch(each) for each in cells
+    return not re.search(r"^\s*[\[{](?!\s*0x)|\bopcode\b", "".join(rows)) and any(
+        digits and _HEX.fullmatch(digits) for _, digits in _rows("\n".join(rows))
     )
 
 
@@ -78,15 +90,29 @@ def block_lines(blocks: Sequence[Block], arch: ArchName) -> list[tuple[Line, ...
     return [tuple([known[line.code] for line in listing]) for listing in listings]
 
 
-def _rows(path: StrPath) -> Iterator[tuple[int, str]]:
-    """The first cell of each row after the titles."""
-    is_title = True
-    for number, line in enumerate(without_separator_line(read_text(path, _MAX_FILE_BYTES)).split("\n"), 1):
-        if line.partition("#")[0].strip(" \t,;\"'"):
-            digits = _digits(_FIRST_CELL.findall(line.lstrip(" "))[0])
-            is_title = is_title and len("".join(_HEX.findall(digits))) < _LEAST_HEX_SHARE * len(digits)
-            if not is_title:
-                yield number, digits
+def _rows(text: str) -> Iterator[tuple[int, str]]:
+    """The block in each row after the titles."""
+    table, header, is_title = None, "", True
+    for number, line in enumerate(without_separator_line(text).split("\n"), 1):
+        row = line.partition("#")[0].lstrip(" \ufeff")
+        if not row.strip(" \t,;\"'") or row == header:
+            continue
+        digits = _digits(_cell(row, table))
+        if is_title and len("".join(_HEX.findall(digits))) < max(_LEAST_HEX_SHARE * len(digits), 1):
+            table = find_table(row, {_HEADING})
+            if table or digits == _HEADING:
+                header, is_title = row, False
+            if digits or table:
+                continue
+        is_title = False
+        yield number, digits
+
+
+def _cell(row: str, table: Table | None) -> str:
+    if table and (column := table.keys.index(_HEADING)):
+        cells = next(csv.reader([row], delimiter=table.delimiter, skipinitialspace=True))
+        return "".join(cells[column : column + 1])
+    return re.sub(r"[][{};,]", " ", row) if _LISTED_BYTES.fullmatch(row) else _FIRST_CELL.findall(row)[0]
 
 
 def _digits(text: str) -> str:
@@ -99,7 +125,8 @@ def _problem(digits: str) -> str | None:
     if not _HEX.fullmatch(digits):
         return f"{digits[:40]!r} is not hex; for assembly text, use --snippet"
     if len(digits) % 2:
-        return f"{digits[:40]!r} has an odd number of hex digits"
+        cause = f"; a spreadsheet may have dropped a 0, or another column needs the heading `{_HEADING}`"
+        return f"{digits[:40]!r} has an odd number of hex digits{cause * digits.isdecimal()}"
     if len(digits) > 2 * MAX_BLOCK_BYTES:
         return f"the block is over the limit of {MAX_BLOCK_BYTES:,} bytes"
     return None

@@ -1,17 +1,23 @@
 """The data that a user's code is run on."""
 
+import codecs
 import random
 import re
+import warnings
 from typing import NamedTuple, Self
 
 from pyexegesis.core.files import MIB, StrPath, read_bytes
-from pyexegesis.errors import InputError
+from pyexegesis.errors import InputError, Warn
 
 MAX_WORKING_SET_BYTES = 1024 * MIB  # well past any cache
 _LEAST_WORKING_SET_BYTES = 64  # a cache line
 _MAX_DATA_BYTES = 64 * MIB
 _BYTES_A_TIMEOUT = 4 * MIB  # a sample is whole passes, and a list may miss every cache at each line
 _UNITS = "kmg"  # each 1024 times the one before
+_NUMPY_MAGIC = b"\x93NUMPY"
+_HEAD_BYTES = 4096
+# Perhaps under a heading, as in a CSV.
+_NUMBERS_AS_TEXT = re.compile(rb"(?:[ -~\t]*+\r?\n)??(?=[^\d]*+\d)(?:[-+.,;\s\d]|(?<=\d)[eE])++")
 
 
 class Inputs(NamedTuple):
@@ -22,7 +28,7 @@ class Inputs(NamedTuple):
     working_set: int | None = None  # bytes, over all that the code walks through
 
     @classmethod
-    def of(cls, data: StrPath | None, working_set: int | str | None) -> Self:
+    def of(cls, data: StrPath | None, working_set: int | str | None, warn: Warn = warnings.warn) -> Self:
         """From `--data` and `--working-set`."""
         size = None if working_set is None else _size(str(working_set))
         if data is None:
@@ -31,6 +37,10 @@ class Inputs(NamedTuple):
             return cls(data.lower(), b"\0" if data.lower() == "zero" else None, size)
         if not (content := read_bytes(data, _MAX_DATA_BYTES)):
             raise InputError(f"{data} is empty; --data takes zero, random or a file of the bytes to repeat")
+        if content.startswith(_NUMPY_MAGIC):
+            raise InputError(f"{data} starts with NumPy's header, and --data takes bare bytes; use `tofile`")
+        if _NUMBERS_AS_TEXT.fullmatch(content[:_HEAD_BYTES].removeprefix(codecs.BOM_UTF8)):
+            warn(f"{data} has numbers as text; the code gets its characters, and not their values")
         return cls(str(data), content, size)
 
     @property

@@ -16,6 +16,7 @@ from pyexegesis.isa import ArchName
 MAX_VARIANTS = 1000  # each is assembled, and then measured in several processes
 _LONGEST_NAME = 200  # characters of an --asm text that stand for it
 _NAME = r"[A-Za-z_]\w*"
+_SEVERAL_NUMBERS = re.compile(r"\d+(?:(?:\.\.+|[-:; ]+)\d+)+")  # the assembler would read 1-4 as -3
 
 
 class Variant(NamedTuple):
@@ -64,6 +65,8 @@ def _parse_params(options: Sequence[str]) -> dict[str, list[str]]:
         values = [value for word in text.split(",") if (value := word.strip())]
         if not re.fullmatch(_NAME, name, re.ASCII) or not values or "\n" in text:
             raise InputError(f"--param {option[:80]!r}: write a name and its values, as in N=1,2,4")
+        if any(map(_SEVERAL_NUMBERS.fullmatch, values)):
+            raise InputError(f"--param {option[:80]!r}: list each value, with commas, as in {name}=1,2,4")
         if name in params:
             raise InputError(f"--param {name} is given twice; list its values once, with commas")
         params[name] = values
