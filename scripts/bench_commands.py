@@ -141,6 +141,8 @@ def write_inputs(folder, records, size):
     for kind in ("jsonl", "yaml"):
         what = ["--mode=inverse_throughput", "--opcodes-file=opcodes", f"--format={kind}"]
         subprocess.run([*PYEXEGESIS, "measure", *what, f"--output=results.{kind}"], cwd=folder, check=True)
+    fit = [*PYEXEGESIS, "model", "fit", "results.jsonl", "--output=fitted.model"]
+    subprocess.run(fit, cwd=folder, check=True, capture_output=True)
 
 
 def best(command, runs, folder=None):

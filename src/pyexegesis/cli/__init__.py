@@ -69,7 +69,9 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
 @click.pass_context
 def main(ctx: click.Context) -> None:
     """Measure what machine instructions cost, and check LLVM's scheduling models against it."""
-    prepare_process(keeps_sweep=ctx.invoked_subcommand in ("validate", "analyze", "compare", "report"))
+    prepare_process(
+        keeps_sweep=ctx.invoked_subcommand in ("validate", "analyze", "compare", "report", "stats")
+    )
 
 
 def prepare_process(keeps_sweep: bool = False) -> None:

@@ -12,6 +12,7 @@ from pyexegesis.codec.decoder import Decoded
 from pyexegesis.isa import ArchName, Line
 
 _HEAD_BYTES = 3  # these nearly always settle an instruction's size
+_new = tuple.__new__  # as a named tuple's constructor, in a third of the time
 
 
 class Disassembler:
@@ -34,7 +35,9 @@ class Disassembler:
             if decoded is None and (decoded := self._decode(code, offset)):
                 seen[code[offset : offset + decoded.size]], sizes[head] = decoded, decoded.size
             instruction, size, prefixes = decoded or self._unknown
-            lines.append(Line(code[offset : offset + size], "", instruction, prefixes, address + offset))
+            lines.append(
+                _new(Line, (code[offset : offset + size], "", instruction, prefixes, address + offset))
+            )
             offset += size
         return lines
 

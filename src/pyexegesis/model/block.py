@@ -22,16 +22,17 @@ def run_once(model: Model, instructions: Iterable[Instruction], isa: Instruction
     return _run_once(model, tuple(instructions), isa)
 
 
-@lru_cache(maxsize=4096)  # compilers repeat their short blocks
+@lru_cache(maxsize=8192)  # compilers repeat their short blocks
 def _run_once(model: Model, instructions: tuple[Instruction, ...], isa: InstructionSet) -> Block:
     width, is_in_order = model.issue_width, model.machine.uop_buffer_size <= 1
     busy_until: dict[str, int] = defaultdict(int)
+    free_at = busy_until.__getitem__
     starts: list[int] = []  # of each part
     slots = delay = end = end_without_waits = unmodelled = 0
     for operation, waits, _ in map(Renamer(model, isa).step, instructions):
         turn = issue = slots // width
         for units, cycles in operation.demands.items():
-            chosen = min(_copies(model, units), key=busy_until.__getitem__)
+            chosen = min(_copies(model, units), key=free_at)
             if (free := busy_until[chosen]) > turn:
                 turn = free
             busy_until[chosen] = (free if free > issue else issue) + round(cycles)

@@ -13,6 +13,7 @@ from pyexegesis.model.types import RegisterFile
 from pyexegesis.tables import InstructionSet
 
 MOST_REMEMBERED = 8192  # instructions: compiled code repeats most of its own, and these take a few MB
+_new = tuple.__new__  # as a named tuple's constructor, in a third of the time
 
 
 class Wait(NamedTuple):
@@ -77,15 +78,12 @@ class Renamer:
                     if result:
                         producer, latency, kind, _ = result
                         cycles = latency - (advances.get(kind, advance) if advances else advance)
-                        waits.append(
-                            Wait(
-                                producer, consumer, 0 if is_in_order and cycles < 0 else cycles, name, latency
-                            )
-                        )
+                        cycles = 0 if is_in_order and cycles < 0 else cycles
+                        waits.append(_new(Wait, (producer, consumer, cycles, name, latency)))
             if is_in_order:
                 waits += [self._merge(each) for each in part.writes if each.merged_into in results]
         self._write(operation)
-        return Renamed(operation, waits)
+        return _new(Renamed, (operation, waits, False))
 
     def _merge(self, write: Write) -> Wait:
         """It may start early, but must end after the old value is ready."""

@@ -17,6 +17,7 @@ from pyexegesis.code.compiled import Unit
 from pyexegesis.code.loops.inner import InnerLoop, inner_loops
 from pyexegesis.code.loops.predicted import caveats
 from pyexegesis.errors import InputError
+from pyexegesis.isa import Instruction
 from pyexegesis.model.block import run_once
 from pyexegesis.model.predicates import with_prefixes
 from pyexegesis.model.processor import Processor
@@ -152,7 +153,12 @@ class _FunctionStats:
             block = self._graph.blocks[number]
             lines = self._code.lines[block.start : block.stop]
             instructions = [
-                with_prefixes(line.instruction, line.prefixes) for line in lines if line.instruction
+                with_prefixes(
+                    line.instruction if action.flow == "next" else _without_target(line.instruction),
+                    line.prefixes,
+                )
+                for line, action in zip(lines, self._code.actions[block.start : block.stop], strict=True)
+                if line.instruction
             ]
             timing = run_once(model, instructions, isa) if model else None
             unmodelled += timing.unmodelled if timing else 0
@@ -241,6 +247,14 @@ class _FunctionStats:
         return [note for note, applies in notes.items() if applies]
 
 
+def _without_target(instruction: Instruction) -> Instruction:
+    """Where a branch goes changes no timing, and most blocks differ from another in nothing else."""
+    kinds = instruction.opcode.operands
+    if kinds and kinds[0].kind == "pcrel":
+        return Instruction(instruction.opcode, (0, *instruction.operands[1:]))
+    return instruction
+
+
 def _code_hash(code: FunctionCode, part: range, image: Image) -> str:
     """An address counts by what it reaches, so padding and other functions' sizes change nothing."""
     pieces: list[object] = []
@@ -249,7 +263,7 @@ def _code_hash(code: FunctionCode, part: range, image: Image) -> str:
         if line.instruction is None:
             pieces.append(line.code)
             continue
-        opcode, operands = line.instruction
+        opcode, operands = line.instruction.opcode, line.instruction.operands
         goal: object = None
         if referent is not None:
             operands = tuple(
