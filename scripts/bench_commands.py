@@ -152,6 +152,7 @@ def best(command, runs, folder=None):
 
 
 def look_ups(one, only):
+    cost([*PYEXEGESIS, "validate", "--mode=latency", f"--opcode={one}"], exits=(0, 1))  # for `history list`
     floor, _ = best([sys.executable, "-c", "import click"], 20)
     rows, met = [("python -c 'import click'", 1000 * floor, 1.0, None)], True
     for line in filter(re.compile(only).search, LOOK_UPS + OTHERS):
