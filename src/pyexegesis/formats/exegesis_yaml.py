@@ -72,7 +72,8 @@ class _Document(msgspec.Struct):
 
 
 _TEXT = r"('[^'\n]*+'|[A-Za-z][^\n:#]*+)"
-_ITEMS = r"((?:    - '[^'\n]*+'\n)*+)"
+_ITEM, _ITEM_END = "    - '", "'\n"
+_ITEMS = rf"((?:{_ITEM}.++(?<=')\n)*+)"
 _READING = r"  - \{ key: (\w+), value: ([-+.e\d]+), per_snippet_value: ([-+.e\d]+)"
 # A sweep is 80 MB, which takes PyYAML a minute. So documents that are laid out exactly as they were
 # written are matched here, and PyYAML reads the others.
@@ -147,7 +148,7 @@ def _from_match(match: re.Match[str], code: str) -> _Document:
     mode, instructions, config, initial_values, cpu, triple, readings, error, info = match.groups()
     return _Document(
         mode,
-        _YamlKey(instructions.split("'")[1::2], config.strip("'"), initial_values.split("'")[1::2]),
+        _YamlKey(_items(instructions), config.strip("'"), _items(initial_values)),
         cpu,
         [_Counted(value, total, key) for key, value, total in _readings_as_written(readings)],
         error.strip("'"),
@@ -155,6 +156,10 @@ def _from_match(match: re.Match[str], code: str) -> _Document:
         info.strip("'"),
         code.strip("'"),
     )
+
+
+def _items(lines: str) -> list[str]:
+    return lines[len(_ITEM) : -len(_ITEM_END)].split(_ITEM_END + _ITEM) if lines else []
 
 
 def _parse(text: str) -> _Document:
