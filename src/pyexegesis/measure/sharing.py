@@ -11,7 +11,8 @@ from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.runner import Runner, Window
 
 _NOPS = 510  # with the loop's own two, whole dispatch groups of 4 or 8, and few enough for any uop cache
-_LEAST_TRIPS = 24  # some 1,500 cycles on the widest core, which a timer can resolve
+# Some 3,000 cycles on the widest core. With fewer, the scatter of the readings looks like a sibling.
+_LEAST_TRIPS = 48
 # Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
 _WARMING_TRIPS = 3
 _WIDEST_NOPS = 8  # a cycle, for a core whose width is not known
