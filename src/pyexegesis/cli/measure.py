@@ -20,7 +20,7 @@ from pyexegesis.cli.options import (
 )
 from pyexegesis.core.files import declare_input, open_output
 from pyexegesis.errors import MeasurementError
-from pyexegesis.formats.writing import dump_records, write_records
+from pyexegesis.formats.writing import dump_records, sweep_encoder, write_records
 
 if TYPE_CHECKING:
     from pyexegesis.core.measurement import Measurement
@@ -85,7 +85,8 @@ def _write(measurements: "Iterable[Measurement]", output_format: str, stream: Te
 
         write_pyperf(measurements, stream)
     else:
-        dump_records((measurement.as_record() for measurement in measurements), output_format, stream)
+        records = (measurement.as_record() for measurement in measurements)
+        dump_records(records, output_format, stream, to_json=sweep_encoder())
 
 
 @click.command("doctor")

@@ -68,12 +68,14 @@ class Path(NamedTuple):
     def as_record(self) -> dict[str, Any]:
         record = dict(zip(_PATH_KEYS, self, strict=False))
         if self.kind or self.short_chain or self.reason:
-            optional = zip(self._fields[_OPTIONAL:], self[_OPTIONAL:], strict=True)
-            record |= {key: value for key, value in optional if value is not None}
+            for key, at in _OPTIONAL_KEYS:
+                if self[at] is not None:
+                    record[key] = self[at]
         return record
 
 
 _OPTIONAL = Path._fields.index("kind")
+_OPTIONAL_KEYS = [(key, at) for at, key in enumerate(Path._fields) if at >= _OPTIONAL]
 _PATH_KEYS = ("from", "to", *Path._fields[2:_OPTIONAL])
 
 

@@ -189,16 +189,16 @@ def main_path(paths: Sequence[ObservedPath | Path], value: float | None = None) 
     Where an observation's `value` is given, a path that has it comes first: measuring may have had
     reason to choose another. A false dependency comes last.
     """
-    ranks = [
-        (
-            path.kind != "false_dependency",
-            path.value == value,
-            path.bound == "exact",
-            path.case != "fast",
-            path.value,
-            -index,
-        )
-        for index, path in enumerate(paths)
-        if path.value is not None
-    ]
-    return -max(ranks)[-1] if ranks else None
+    best, highest = None, None
+    for index, path in enumerate(paths):
+        if (cycles := path.value) is not None:
+            rank = (
+                path.kind != "false_dependency",
+                cycles == value,
+                path.bound == "exact",
+                path.case != "fast",
+                cycles,
+            )
+            if highest is None or rank > highest:
+                best, highest = index, rank
+    return best

@@ -13,6 +13,7 @@ from pyexegesis.errors import printable
 
 Record = Mapping[str, Any]
 Renderer = Callable[[Iterable[Record]], str]
+Encoder = Callable[[Record], str]
 FORMATS = ("table", "json", "jsonl", "csv")
 # tabulate takes 40 microseconds a row, which is seconds for a sweep. No other library is much quicker.
 _MOST_TABULATED_ROWS = 500
@@ -101,7 +102,11 @@ def write_records(
 
 
 def dump_records(
-    records: Iterable[Record], output_format: str, stream: TextIO, render: Renderer = table
+    records: Iterable[Record],
+    output_format: str,
+    stream: TextIO,
+    render: Renderer = table,
+    to_json: Encoder = _to_json,
 ) -> None:
     if output_format == "table":
         text = render(records)
@@ -110,20 +115,37 @@ def dump_records(
 
             text = wrapped(text)
         stream.write(text and text + "\n")
+    elif output_format == "csv":
+        _write_csv(records, stream)
     else:
-        {"json": _write_json, "jsonl": _write_jsonl, "csv": _write_csv}[output_format](records, stream)
+        {"json": _write_json, "jsonl": _write_jsonl}[output_format](map(to_json, records), stream)
 
 
-def _write_jsonl(records: Iterable[Record], stream: TextIO) -> None:
-    for record in records:
-        stream.write(_to_json(record) + "\n")
+def sweep_encoder() -> Encoder:
+    """Five times as quick as `json`, for 5 ms of imports. It takes only finite numbers."""
+    import msgspec
+
+    encode, spaced = msgspec.json.Encoder(enc_hook=dict).encode, msgspec.json.format
+
+    def to_json(record: Record) -> str:
+        try:
+            return spaced(encode(record), indent=0).decode("ascii")
+        except UnicodeError:
+            return _to_json(record)  # which escapes what a stream's encoding may lack
+
+    return to_json
+
+
+def _write_jsonl(texts: Iterable[str], stream: TextIO) -> None:
+    for text in texts:
+        stream.write(text + "\n")
         stream.flush()
 
 
-def _write_json(records: Iterable[Record], stream: TextIO) -> None:
+def _write_json(texts: Iterable[str], stream: TextIO) -> None:
     separator = "[\n"
-    for record in records:
-        stream.write(separator + _to_json(record))
+    for text in texts:
+        stream.write(separator + text)
         separator = ",\n"
     stream.write("[]\n" if separator == "[\n" else "\n]\n")
 

@@ -1,7 +1,7 @@
 """The latency of each path through an opcode."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, reduce
 
@@ -156,7 +156,8 @@ class LatencyExperiment:
         self._short_chains = ShortChains(session)
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
-        self._with_delays, self._delay_link = cache(self._chain_with_delays), cache(self._link_of_delay)
+        self._with_delays = cache(self._chain_with_delays)
+        self._delay_links: dict[tuple[Hashable, str, str], Link] = {}
 
     def measure(
         self, opcode: Opcode, usages: Sequence[Usage], only: Mapping[tuple[str, str], float]
@@ -307,13 +308,13 @@ class LatencyExperiment:
 
     def _lengthened(self, chain: Chain, opcode: Opcode, timed: Timed) -> Timed | None:
         """Time the chain again with delays that outlast the throughput. None if it is no chain."""
-        try:
-            delays = self._delays_to_outlast(chain, timed.whole)
-        except Unsupported:
-            return timed._replace(exact=False)
         if timed.whole > _LONGEST_DELAY_CYCLES:
             return timed._replace(exact=False)
-        second = self._delayed(chain, opcode, delays)
+        try:
+            delays = self._delays_to_outlast(chain, timed.whole)
+            second = self._delayed(chain, opcode, delays)
+        except Unsupported:
+            return timed._replace(exact=False)
         if not second.exact or second.latency.unstable:
             return timed._replace(exact=False)
         soonest = _UNCHAINED_FLAGS_BELOW if chain.output.file == FLAGS else _UNCHAINED_REGISTER_BELOW
@@ -333,10 +334,11 @@ class LatencyExperiment:
 
     def _delay(self, chain: Chain) -> float:
         """The cycles of one. Raises Unsupported if nothing lengthens this chain."""
-        return self._links.cost(self._delay_link(chain)).cycles
-
-    def _link_of_delay(self, chain: Chain) -> Link:
-        return next(link for link in self._with_delays(chain, 1).links if link.kind == "delay")
+        key = chain.plan.usage.dialect, chain.source.file, chain.output.file
+        if key not in self._delay_links:
+            links = self._with_delays(chain, 1).links
+            self._delay_links[key] = next(link for link in links if link.kind == "delay")
+        return self._links.cost(self._delay_links[key]).cycles
 
     def _delays_to_outlast(self, chain: Chain, cycles: float) -> int:
         return math.ceil((cycles + _DELAY_MARGIN_CYCLES) / max(self._delay(chain), 1))

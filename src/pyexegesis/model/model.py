@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.isa import Instruction, Opcode
@@ -60,8 +61,9 @@ def resolve(tree: ClassTree, instruction: Instruction, cpp: Assumed = NOTHING) -
     return tree
 
 
+@lru_cache(maxsize=64)  # each path of an opcode asks
 def def_count(opcode: Opcode) -> int:
-    return sum(operand.is_def for operand in opcode.operands)
+    return sum([operand.is_def for operand in opcode.operands])
 
 
 class Model:

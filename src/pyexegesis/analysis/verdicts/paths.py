@@ -32,11 +32,11 @@ def judge_paths(
     paths: Sequence[ObservedPath], value: float | None, default: Instruction, model: Model, cpu: Processor
 ) -> Assessment:
     isa, notes = load_isa(cpu.arch), list[str]()
-    instructions = [
-        isa.parse_instruction(path.instruction) if path.instruction else default for path in paths
-    ]
-    expected = []
-    for path, instruction in zip(paths, instructions, strict=True):
+    expected, text, instruction = [], "", default
+    for path in paths:
+        if path.instruction != text:
+            text = path.instruction
+            instruction = isa.parse_instruction(text) if text else default
         if path.kind == "false_dependency":
             expected.append(_judge_false_dependency(path, instruction, model, cpu, notes))
         else:
@@ -69,13 +69,17 @@ def _doubted(expected: Expected, reason: str) -> Expected:
 def _judge_path(
     path: ObservedPath, instruction: Instruction, model: Model, isa: InstructionSet, notes: list[str]
 ) -> Expected:
-    opcode, arch = instruction.opcode, load_arch(isa.arch)
+    opcode = instruction.opcode
     latency = model.path_latency(instruction, path.source, path.destination)
     is_unlisted = isinstance(latency, NoPrediction)
     if isinstance(latency, NoPrediction):
         # For registers that LLVM does not list among the operands, the latency of the whole stands in.
         whole = model.predict(instruction)
-        if isinstance(whole, NoPrediction) or whole.latency < 0 or not arch.has_unlisted_operands(opcode):
+        if (
+            isinstance(whole, NoPrediction)
+            or whole.latency < 0
+            or not load_arch(isa.arch).has_unlisted_operands(opcode)
+        ):
             return Expected(None, "inconclusive", None, latency.reason)
         latency = whole.latency
     if path.value is None:
@@ -87,7 +91,7 @@ def _judge_path(
     if verdict != "differs":
         return said
     if is_unlisted or path.destination in isa.registers:
-        effects = arch.effects(opcode)
+        effects = load_arch(isa.arch).effects(opcode)
         if any(place.is_at_decoding and place.at == path.destination for place in effects.writes):
             return _doubted(said, _AT_DECODING)
         if is_unlisted and (effects.loads or effects.stores) and not _is_address(path):
