@@ -76,17 +76,17 @@ def speed(count, cost):
 def seconds_in_snippets(mode, core):
     """Of a sweep in this process, the time that the timed code itself takes."""
     os.sched_setaffinity(0, {core})
-    session = Session(resolve(core=core), Settings(), core)
-    run, total = session.runner.run, 0.0
+    session = Session(resolve(core=core), Settings("clock"), core)
+    run, total = session.runner.time, 0.0
 
-    def timed_run(windows, probe):
+    def timed_run(windows):
         nonlocal total
         start = time.perf_counter()
-        readings = run(windows, probe)
+        ticks = run(windows)
         total += time.perf_counter() - start
-        return readings
+        return ticks
 
-    session.runner.run = timed_run
+    session.runner.time = timed_run
     for name in session.generator.isa.opcode_names:
         session.run(OpcodeTask(name, mode))
     return total

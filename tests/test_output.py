@@ -2,14 +2,16 @@ import bz2
 import csv
 import gzip
 import io
+import json
 import lzma
 import os
+from types import MappingProxyType
 
 import pytest
 
 from pyexegesis.core.files import decode_text, open_output, read_text
 from pyexegesis.errors import InputError
-from pyexegesis.formats.writing import table, write_records
+from pyexegesis.formats.writing import sweep_encoder, table, write_records
 
 
 def test_a_failed_run_keeps_the_old_file_and_what_it_had_written(tmp_path):
@@ -88,3 +90,9 @@ def test_a_file_that_is_not_text_is_named_for_what_it_is(data, cause):
 
 def test_text_that_only_starts_like_another_format_is_read():
     assert decode_text(b"BZhi: nop\r\n", "file") == "BZhi: nop\n"
+
+
+@pytest.mark.parametrize("text", ["plain", "caf\xe9", "\udcff", 'a "b", c: d\n'])
+def test_a_sweep_s_json_is_the_standard_library_s(text):
+    record = {"name": text, "values": (1.5, None, 2), "details": MappingProxyType({"a": {}})}
+    assert sweep_encoder()(record) == json.dumps(record, default=dict)

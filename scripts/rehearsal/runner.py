@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import count
+from operator import sub
 from typing import NoReturn
 
 from pyexegesis.arch.target import Harness, Probe, Unsupported
 from pyexegesis.code.program import Assembler
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.measure.runner import Loop, Progress, Window
+from pyexegesis.measure.runner import Loop, Progress, Window, unpacked
 from rehearsal.core import Core
 from rehearsal.kernel import SimulatedKernel
 from rehearsal.loops import Loops
@@ -37,7 +38,16 @@ def _loops(core: Core, is_shared: bool) -> Loops:
     return Loops(replace(core, **{name: getattr(core, name) // 2 for name in halved}) if is_shared else core)
 
 
-class SimulatedRunner:
+class TimedByReadings:
+    """`Runner.time` for a stand-in, which has no driver to do the subtraction."""
+
+    def time(self, windows: bytes) -> list[int]:
+        readings = self.run(unpacked(windows), Probe())
+        self.now = readings[-1]
+        return list(map(sub, readings[1::2], readings[::2]))
+
+
+class SimulatedRunner(TimedByReadings):
     unconfined_because = None
     placement = 0  # where code lies makes no difference here
 

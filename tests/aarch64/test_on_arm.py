@@ -1,6 +1,7 @@
 """What needs an AArch64 host. On other hosts, test_emulated.py runs all but the timing tests under QEMU."""
 
 import pytest
+from host.runs_code import check_ticks
 from loops.running import observe
 
 from pyexegesis import host
@@ -120,3 +121,7 @@ def test_code_takes_a_working_set_and_data():
     ]
     straight, loop = observe(asm=texts, working_set="256K", data="random").values()
     assert "walks through 26" in straight.notes[-1] and loop.loop.footprint_bytes == 256 * 1024
+
+
+def test_the_driver_subtracts_each_window_s_readings():
+    check_ticks()

@@ -12,7 +12,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import Hardware
 from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.perf.group import Group, Switch
-from pyexegesis.measure.runner import Runner
+from pyexegesis.measure.runner import Runner, window
 from pyexegesis.measure.session import Settings
 from pyexegesis.measure.tasks import OpcodeTask
 
@@ -47,6 +47,10 @@ def with_rdpmc_as(replacement):
 def windows_of(session, *trips):
     loop = session.runner.load(session.generator.repeat(session.generator.target.check_chain), 10)
     return [(loop.entry, each) for each in trips]
+
+
+def packed(windows):
+    return b"".join([window(*each) for each in windows])
 
 
 def test_each_reading_is_a_whole_counter_in_its_own_word():
@@ -84,7 +88,7 @@ def test_a_group_is_read_directly_until_the_thread_is_switched_out(rig):
     """Any run may meet a real switch, so the first kind is tried until one does not."""
 
     def count(session):
-        group, windows, calls = group_on(rig), windows_of(session, 3, 50), rig.kernel(0).calls
+        group, windows, calls = group_on(rig), packed(windows_of(session, 3, 50)), rig.kernel(0).calls
         for _ in range(1000):
             calls.clear()
             direct = group.count(session.runner, windows), dict(calls)
@@ -107,8 +111,8 @@ def test_a_fault_between_two_readings_is_survived(rig):
         group, generator = group_on(rig), session.generator
         trap = session.runner.load(generator.repeat(generator.isa.parse_instruction("TRAP")), 1)
         with pytest.raises(Failed, match="illegal instruction in `ud2`"):
-            group.count(session.runner, [(trap.entry, 1)])
-        return group.count(session.runner, windows_of(session, 2))["INSTRUCTIONS_RETIRED"]
+            group.count(session.runner, window(trap.entry, 1))
+        return group.count(session.runner, packed(windows_of(session, 2)))["INSTRUCTIONS_RETIRED"]
 
     assert in_worker(count, rig) == [24]
 

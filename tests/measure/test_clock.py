@@ -3,22 +3,24 @@
 from itertools import pairwise
 
 import pytest
+from host.runs_code import check_ticks
 
 from pyexegesis.arch.x86_64.assembly import op
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.clock import ClockMeter
-from pyexegesis.measure.runner import Loop, Progress
+from pyexegesis.measure.runner import Loop, Progress, unpacked
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import WindowLoop
 from pyexegesis.model.processor import resolve
+from rehearsal.runner import TimedByReadings
 
 CYCLES = {"NOOP": 0.25, "ADD64rr": 1, "IMUL32rr": 3, "VMULPSZrr": 4}
 THROTTLED = {"NOOP": 1, "ADD64rr": 4, "IMUL32rr": 4, "VMULPSZrr": 4}
 
 
-class Core:
+class Core(TimedByReadings):
     def __init__(self):
         self.loops, self.throttled_runs, self.ticks_per_cycle = [], 0, 1
 
@@ -89,7 +91,7 @@ def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
     nop = generator.repeat(generator.target.nop)
     for share, is_quiet in ((1, True), (0.5, False)):
         watch = SharingWatch(Core(), nop, generator.target.nop_width)
-        cycles = 510 * watch.window[1] / (width * share)
+        cycles = 510 * watch.trips / (width * share)
         assert watch.is_quiet(cycles) == is_quiet
 
 
@@ -125,13 +127,14 @@ def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):
 def test_an_interrupted_pilot_does_not_give_a_slow_loop_long_windows():
     trips = []
 
-    def read(windows):
+    def read(packed):
+        windows = unpacked(packed)
         trips.extend(count for _, count in windows)
         interrupt = 5_000_000 * (len(trips) == 3)
         return [1_000_000 * count + interrupt * (count == 1) for _, count in windows]
 
     windows, loop = WindowLoop(Core(), 10_000, is_timer=False), Loop(0, 0, 0, 1, Snippet((), {}, None))
-    windows.run(read, loop, windows.pilot(read, loop), 3, [], [])
+    windows.run(read, loop, windows.pilot(read, loop), 3, b"", b"")
     assert max(trips) <= 3
 
 
@@ -141,3 +144,40 @@ def test_a_rough_reading_is_near_and_is_withheld_beside_a_busy_sibling(generator
     assert meter.rough_cycles(snippet, 10) == pytest.approx(3, rel=0.01)
     core.throttled_runs = 2
     assert meter.rough_cycles(snippet, 10) is None
+
+
+def test_the_driver_subtracts_each_window_s_readings():
+    check_ticks()
+
+
+def test_a_unit_serves_two_runs_unless_they_lie_far_apart(generator):
+    class Idle(Core):
+        gap = lengths = 0
+
+        def time(self, windows):
+            ticks, self.lengths = super().time(windows), len(unpacked(windows))
+            self.now = self.gap = self.gap and self.gap + 600_000
+            return ticks
+
+    core = Idle()
+    meter, snippet = ClockMeter(core, generator), generator.repeat(generator.target.check_chain)
+    assert meter.sample(snippet, 60, 3).cycles == pytest.approx([3] * 3, rel=0.01)
+    shared, core.gap = core.lengths, 1
+    assert meter.sample(snippet, 60, 3).cycles == pytest.approx([3] * 3, rel=0.01)
+    assert core.lengths > shared
+
+
+def test_a_clock_that_changed_between_two_runs_spoils_only_one(generator):
+    core = Core()
+    meter, snippet = ClockMeter(core, generator), generator.repeat(generator.target.check_chain)
+    core.ticks_per_cycle = 1.1
+    assert "clock rate" in meter.sample(snippet, 60, 3).rejected
+    assert meter.sample(snippet, 60, 3).cycles == pytest.approx([3] * 3, rel=0.01)
+
+
+def test_a_short_body_s_pilot_outlasts_the_readings_that_hide_it():
+    def read(windows):
+        return [max(200, 20 * trips) for _, trips in unpacked(windows)]
+
+    loop = Loop(0, 0, 0, 15, Snippet((), {}, None, is_straight=True))
+    assert 500 <= WindowLoop(Core(), 10_000, is_timer=False).pilot(read, loop) < 1000

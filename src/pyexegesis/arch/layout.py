@@ -57,4 +57,7 @@ DATA = SCRATCH.start + SCRATCH.size // 4
 ) = range(STATE.start, STATE.start + 14 * 8, 8)
 # Pairs of a loop's entry and its iterations, ended by a zero.
 WINDOWS = Region(STATE.start + KIB, 31 * KIB)
-READINGS = Region(WINDOWS.end, STATE.end - WINDOWS.end)
+TICKS = Region(WINDOWS.end, 16 * KIB)  # of the timer in each window, and then its last reading
+READINGS = Region(TICKS.end, STATE.end - TICKS.end)
+# Added to half the address of a window's second reading of the timer, it gives that of the window's ticks.
+TO_TICKS = TICKS.start - (READINGS.start + 8) // 2

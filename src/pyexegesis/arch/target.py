@@ -122,7 +122,10 @@ class Harness(Protocol):
     traps_after: bool  # whether a breakpoint reports the address of the next instruction
 
     def driver(self, probe: Probe) -> bytes:
-        """A C function that runs layout.WINDOWS into layout.READINGS. It returns nonzero after a fault."""
+        """A C function that runs layout.WINDOWS into layout.READINGS, and the clock's into layout.TICKS too.
+
+        It returns nonzero after a fault.
+        """
 
     def fault_handler(self) -> bytes:
         """A signal handler that notes the fault and leaves through the driver. It returns if none runs."""

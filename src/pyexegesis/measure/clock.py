@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from operator import sub
 from types import MappingProxyType
 
-from pyexegesis.arch.target import Probe
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
 from pyexegesis.counters.events import Claim
 from pyexegesis.measure.meter import RejectedRun, Samples
-from pyexegesis.measure.runner import Runner, Window
+from pyexegesis.measure.runner import Runner, window
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import WindowLoop, WindowTimes, sample_windows
 
-_TIMER = Probe("clock")
 _UNIT_REPEATS = 100  # of the one-cycle instruction, beside which the loop's branch runs for free
 # Windows of these lengths lie so close that only the timer's own steps leave gaps between their readings.
 _RULER_REPEATS, _RULER_TRIPS = 13, range(1, 33)
@@ -44,7 +42,7 @@ class ClockMeter:
 
     def __init__(self, runner: Runner, generator: Generator, has_sibling: bool = False) -> None:
         target = generator.target
-        self._runner = runner
+        self._runner, self._time = runner, runner.time
         chain = generator.repeat(target.one_cycle_chain)
         unit = runner.load(chain, _UNIT_REPEATS, keep=True)
         self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
@@ -58,40 +56,35 @@ class ClockMeter:
         units = sample_windows(unit, 2, 2 + unit_trips, 1)
         self._before, self._after = units + self._watch.windows, self._watch.windows + units
         self._windows = WindowLoop(runner, window_cycles, True, cycles_per_tick)
-        # In ticks: the latest reading, and the time of the latest unit that agreed with another, and its end.
-        self._now, self._unit, self._unit_end = 0, 0.0, -math.inf
+        # In ticks: the time of the latest unit that agreed with another, and when it ended.
+        self._unit, self._unit_end = 0.0, -math.inf
         self._throttled_runs = 0
         self._doubt: str | None = None
         self._doubt = self._check_unit(generator.repeat(target.check_chain))
 
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
         windows, loop = self._windows, self._runner.load(snippet, repeats)
-        trips = windows.pilot(self._read, loop)
+        trips = windows.pilot(self._time, loop)
         # In a sweep, the unit after one run is also the unit before the next.
-        is_fresh = (self._now - self._unit_end) * windows.rate < _FRESH_UNIT_CYCLES
+        is_fresh = (self._runner.now - self._unit_end) * windows.rate < _FRESH_UNIT_CYCLES
         self._unit_end = -math.inf
         try:
             before = self._watch.windows if is_fresh else self._before
-            run = windows.run(self._read, loop, trips, count, before, self._after)
+            run = windows.run(self._time, loop, trips, count, before, self._after)
             return self._samples(run, repeats, is_fresh)
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
     def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
         loop = self._runner.load(snippet, repeats)
-        cycles = self._windows.rough_cycles(self._read, loop, self._trusted_watch)
+        cycles = self._windows.rough_cycles(self._time, loop, self._trusted_watch)
         return cycles and cycles / repeats
 
     def rough_added(self, snippet: Snippet, few: int, many: int, trips: int) -> float | None:
         load = self._runner.load
         loops = load(snippet, few), load(snippet, many)
-        cycles = self._windows.rough_added(self._read, *loops, trips, self._trusted_watch)
+        cycles = self._windows.rough_added(self._time, *loops, trips, self._trusted_watch)
         return cycles and cycles / (many - few)
-
-    def _read(self, windows: Sequence[Window]) -> list[int]:
-        readings = self._runner.run(windows, _TIMER)
-        self._now = readings[-1]
-        return [*map(sub, readings[1::2], readings[::2])]
 
     def _samples(self, run: WindowTimes, repeats: int, is_fresh: bool) -> Samples:
         ticks, longs, overhead = run.times, run.longs, run.overhead
@@ -123,14 +116,13 @@ class ClockMeter:
             self._throttled_runs += 1
             raise RejectedRun("the core kept throttling")
         self._windows.rate, self._throttled_runs = rate, 0
-        self._unit, self._unit_end = after, self._now
+        self._unit, self._unit_end = after, self._runner.now
         return rate
 
     def _survey_timer(self, unit: int, ruler: int) -> tuple[float, float]:
         """Cycles in a tick, and in the least step that the timer shows."""
-        marks = [(ruler, trips) for trips in _RULER_TRIPS] * _RULER_ROUNDS
-        readings = self._runner.run(marks + [(unit, _RATE_TRIPS)] * _RATE_RUNS, _TIMER)
-        ticks = list(map(sub, readings[1::2], readings[::2]))
+        marks = [window(ruler, trips) for trips in _RULER_TRIPS] * _RULER_ROUNDS
+        ticks = self._time(b"".join(marks) + window(unit, _RATE_TRIPS) * _RATE_RUNS)
         cycles_per_tick = _RATE_TRIPS * _UNIT_REPEATS / max(min(ticks[len(marks) :]), 1)
         # A coarse timer gives only multiples of its step, give or take a tick.
         times = Counter(ticks[: len(marks)])

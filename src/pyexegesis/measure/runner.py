@@ -4,9 +4,9 @@ import ctypes
 import resource
 import signal
 import struct
-import time
 from collections.abc import Sequence
 from itertools import starmap
+from time import monotonic, thread_time
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Harness, Probe
@@ -19,6 +19,10 @@ from pyexegesis.measure.meter import Failed
 
 Window = tuple[int, int]
 """A loop's entry, and how many trips round it to make between two readings."""
+_WINDOW = struct.Struct("2Q")
+WINDOW_BYTES = _WINDOW.size
+# The window loop has its windows as the driver takes them, and joins them with + and *.
+window = _WINDOW.pack
 
 _LINE = 64  # bytes in a cache line
 # Writing over code that is still in the instruction caches clears the pipeline, so new loops take
@@ -27,8 +31,8 @@ _RING_BYTES = 256 * layout.KIB
 _KEPT_BYTES = 64 * layout.KIB  # ample for the meters' own loops
 _RING = layout.CODE.start + _KEPT_BYTES
 _RING_END, _CODE_END, _BASE = _RING + _RING_BYTES, layout.CODE.end, layout.RESERVED.start
-_pack_window = struct.Struct("2Q").pack
-_LAST_WINDOW = _pack_window(0, 0)
+_NO_MORE_WINDOWS = window(0, 0)
+_TIMER = Probe("clock")
 _SEGV_UNMAPPED_OR_FORBIDDEN = (1, 2)
 _FAULTS = {
     signal.SIGILL: "illegal instruction",
@@ -38,6 +42,10 @@ _FAULTS = {
     signal.SIGTRAP: "breakpoint trap",
     signal.SIGSYS: "system call, which snippets may not make,",
 }
+
+
+def unpacked(windows: bytes) -> list[Window]:
+    return [*_WINDOW.iter_unpack(windows)]
 
 
 class Loop(Value, frozen=True):
@@ -65,12 +73,15 @@ class Runner:
         state = self._memory[: layout.STATE.size]
         self._plan = state[layout.WINDOWS.start - layout.STATE.start :]
         self._readings = state[layout.READINGS.start - layout.STATE.start :].cast("Q")
+        self._ticks = state[layout.TICKS.start - layout.STATE.start :].cast("q")
+        self.now = 0  # the timer's last reading in `time`
         self._constants_written = 0
         self._next_driver = layout.DRIVERS.start
         self._next_kept = layout.CODE.start
         self._next_code = _RING
         self._flush = instruction_cache_flush()
         self._drivers: dict[Probe, ctypes._CFunctionType] = {}
+        self._timer_driver: ctypes._CFunctionType | None = None
         self._latest: Loop | None = None
         self._handler = self._add_driver_code(harness.fault_handler())
         sandbox.catch_faults(self._handler, _FAULTS)
@@ -114,16 +125,26 @@ class Runner:
 
     def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
         """For each window, the probe's words before it and then after it."""
-        driver = self._drivers.get(probe) or self._add_driver(probe)
+        self._call(self._drivers.get(probe) or self._add_driver(probe), b"".join(starmap(window, windows)))
+        return self._readings[: 2 * probe.words * len(windows)].tolist()
+
+    def time(self, windows: bytes) -> list[int]:
+        """The timer's ticks in each window."""
+        if self._timer_driver is None:
+            self._timer_driver = self._add_driver(_TIMER)
+        self._call(self._timer_driver, windows)
+        ticks = self._ticks[: len(windows) // WINDOW_BYTES + 1].tolist()
+        self.now = ticks.pop()
+        return ticks
+
+    def _call(self, driver: "ctypes._CFunctionType", windows: bytes) -> None:
         if self._latest is not None:
             for address, content in self._latest.snippet.memory:
                 self.write(address, content)
-        plan = b"".join(starmap(_pack_window, windows)) + _LAST_WINDOW
-        self._plan[: len(plan)] = plan
+        self._plan[: len(windows) + WINDOW_BYTES] = windows + _NO_MORE_WINDOWS
         if driver():
             sandbox.catch_faults(self._handler, _FAULTS)
             raise self._fault()
-        return self._readings[: 2 * probe.words * len(windows)].tolist()
 
     def clear(self) -> None:
         """Leave nothing in memory of the code that ran before."""
@@ -145,7 +166,7 @@ class Runner:
 
     def progress(self) -> Progress:
         usage = resource.getrusage(resource.RUSAGE_THREAD)
-        return Progress(time.monotonic(), time.thread_time(), usage.ru_nvcsw + usage.ru_nivcsw)
+        return Progress(monotonic(), thread_time(), usage.ru_nvcsw + usage.ru_nivcsw)
 
     def read(self, address: int, size: int) -> bytes:
         """What the last run left in the reserved memory."""

@@ -8,7 +8,7 @@ import math
 from bisect import insort
 
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.measure.runner import Runner, Window
+from pyexegesis.measure.runner import Runner, window
 
 _NOPS = 510  # with the loop's own two, whole dispatch groups of 4 or 8, and few enough for any uop cache
 # Some 3,000 cycles on the widest core. With fewer, the scatter of the readings looks like a sibling.
@@ -31,8 +31,10 @@ class SharingWatch:
         self._set_trips(_LEAST_TRIPS)
 
     def _set_trips(self, trips: int) -> None:
-        self.window: Window = self._entry, trips
-        self.windows = [(self._entry, _WARMING_TRIPS), self.window]  # the first only warms it
+        self.trips = trips
+        self.windows = window(self._entry, _WARMING_TRIPS) + window(
+            self._entry, trips
+        )  # the first only warms it
         self._limit = (
             _NOPS * trips / self._nop_width * _SLOWDOWN_FROM_DOCUMENTED if self._nop_width else math.inf
         )
@@ -40,10 +42,10 @@ class SharingWatch:
     def outlast(self, overhead_cycles: float) -> None:
         """Lengthen the window until what reading a meter adds to it does not matter."""
         needed = _WINDOW_OVER_OVERHEAD * overhead_cycles * (self._nop_width or _WIDEST_NOPS) / _NOPS
-        self._set_trips(max(self.window[1], math.ceil(needed)))
+        self._set_trips(max(self.trips, math.ceil(needed)))
 
     def is_quiet(self, cycles: float) -> bool:
-        """Whether samples had the core alone, given the slower of the runs of `window` on each side."""
+        """Whether samples had the core alone, given the slower of the runs of NOPs on each side."""
         if cycles < self._best[-1]:
             insort(self._best, cycles)
             self._best.pop()

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from pyexegesis.core.value import Value
 from pyexegesis.measure.meter import RejectedRun
-from pyexegesis.measure.runner import Loop, Progress, Runner, Window
+from pyexegesis.measure.runner import WINDOW_BYTES, Loop, Progress, Runner, window
 from pyexegesis.measure.sharing import SharingWatch
 
 CYCLES = "(cycles)"  # no event has such a name
@@ -30,7 +30,7 @@ _ROUGH_AGREEMENT = 0.04
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
-Read = Callable[[Sequence[Window]], Sequence[float]]
+Read = Callable[[bytes], Sequence[float]]
 """Runs windows, and gives the time of each in the meter's own unit."""
 
 
@@ -54,19 +54,19 @@ class WindowLoop(Struct, gc=False):
         entry, rate = loop.entry, self.rate
         more = 2 + _PILOT_INSTRUCTIONS // loop.instructions if loop.snippet.is_straight else 2
         # The first only warms the caches.
-        _, once, longer = read(((entry, 2), (entry, 1), (entry, 1 + more)))
+        _, once, longer = read(window(entry, 2) + window(entry, 1) + window(entry, 1 + more))
         # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
         mean = longer / (1 + more)
         at_least = (once if once < mean else mean) * rate - self.window_cycles
-        cycles = max((longer - once) * rate / more, at_least, loop.instructions / _WIDEST_CORE, 1.0)
+        cycles = (longer - once) * rate / more
+        if cycles < at_least or cycles * _WIDEST_CORE < loop.instructions or cycles < 1:
+            cycles = max(at_least, loop.instructions / _WIDEST_CORE, 1.0)
         return int(share * self.window_cycles / cycles) + 1
 
-    def run(
-        self, read: Read, loop: Loop, trips: int, count: int, before: list[Window], after: list[Window]
-    ) -> WindowTimes:
+    def run(self, read: Read, loop: Loop, trips: int, count: int, before: bytes, after: bytes) -> WindowTimes:
         """Take `count` samples of a pilot's `trips` or more, between the meter's own windows."""
         short, long = window_trips(trips)
-        first = len(before) + 1 + count
+        first = len(before) // WINDOW_BYTES + 1 + count
         # Asking the kernel costs a tenth of a brief run, so a run that proves longer is made again.
         is_brief = self.window_cycles * long < _BRIEF_CYCLES * (trips - 1)
         for _ in range(_MOST_RESIZES):
@@ -87,24 +87,25 @@ class WindowLoop(Struct, gc=False):
     def rough_cycles(self, read: Read, loop: Loop, watch: SharingWatch | None) -> float | None:
         """For a trip, if two brief windows agree and no sibling thread ran beside them."""
         trips = self.pilot(read, loop, _ROUGH_SHARE)
-        short, long = (loop.entry, 2), (loop.entry, 2 + trips)
-        extra = self._rough_extra(read, [short, short, long, long], watch)
+        short, long = window(loop.entry, 2), window(loop.entry, 2 + trips)
+        extra = self._rough_extra(read, short * 2 + long * 2, watch)
         return extra / trips if extra and extra > _ROUGH_SHARE * self.window_cycles / 3 else None
 
     def rough_added(
         self, read: Read, few: Loop, many: Loop, trips: int, watch: SharingWatch | None
     ) -> float | None:
         """Likewise for what a trip of one loop takes beyond one of another, which has the same set-up."""
-        short, long = (few.entry, trips), (many.entry, trips)
-        windows = [(few.entry, 2), (many.entry, 2), short, short, long, long]
-        extra = self._rough_extra(read, windows, watch)
+        warming = window(few.entry, 2) + window(many.entry, 2)
+        extra = self._rough_extra(
+            read, warming + window(few.entry, trips) * 2 + window(many.entry, trips) * 2, watch
+        )
         return extra and extra / trips
 
-    def _rough_extra(self, read: Read, windows: list[Window], watch: SharingWatch | None) -> float | None:
+    def _rough_extra(self, read: Read, windows: bytes, watch: SharingWatch | None) -> float | None:
         """The cycles by which the last two windows outlast the two before them."""
         # Noise only adds, and whoever asks needs no exact clock rate, so nothing is calibrated.
         times = read(windows + watch.windows if watch else windows)
-        first, second, third, fourth = times[len(windows) - 4 : len(windows)]
+        first, second, third, fourth = times[-6:-2] if watch else times[-4:]
         low = third if third < fourth else fourth
         if abs(third - fourth) > _ROUGH_AGREEMENT * low:
             return None
@@ -133,13 +134,13 @@ def window_trips(extra_trips: int) -> tuple[int, int]:
     return short, short + extra_trips
 
 
-def sample_windows(loop: Loop, short: int, long: int, count: int) -> list[Window]:
+def sample_windows(loop: Loop, short: int, long: int, count: int) -> bytes:
     """One window to discard, then `count` short ones and `count` long ones.
 
     The first pays for the loop's place in the uop cache and the branch predictor. The rest do not
     alternate, because some loops have a fast and a slow state that alternate too.
     """
-    return [(loop.entry, short)] * (1 + count) + [(loop.entry, long)] * count
+    return window(loop.entry, short) * (1 + count) + window(loop.entry, long) * count
 
 
 def differences(counts: Counts, count: int, start: int = 0) -> Counts:

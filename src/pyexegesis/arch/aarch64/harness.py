@@ -102,6 +102,18 @@ def _frame(direction: str) -> list[Instruction]:
     ]
 
 
+def _note_ticks() -> list[Instruction]:
+    """After a window's second reading, at which X1 still points."""
+    return [
+        op("LDPXi", "X0", "X2", "X1", -1),
+        op("SUBXrs", "X0", "X2", "X0", 0),
+        op("UBFMXri", "X1", "X1", 1, 63),
+        *move("X3", layout.TO_TICKS),
+        op("ADDXrs", "X1", "X1", "X3", 0),
+        op("STPXi", "X0", "X2", "X1", 0),
+    ]
+
+
 def _rewind(register: str, value: int, spare: str) -> list[Instruction]:
     """MOVK and AND leave the register's chain whole. They cannot name SP, which changes places for it."""
     if register != "SP" and not value:
@@ -127,7 +139,7 @@ class Harness:
         read = self._read(probe)
         next_window = [get("X0", layout.NEXT_WINDOW), op("LDPXpost", "X0", _ENTRY, "X1", "X0", 2)]
         start = [put(layout.ITERATIONS, "X1"), put(layout.NEXT_WINDOW, "X0"), *read, op("BR", _ENTRY)]
-        resume = [*self._recover(), *read]
+        resume = [*self._recover(), *read, *(_note_ticks() if probe.kind == "clock" else ())]
         next_window.append(op("CBZX", _ENTRY, len(start) + len(resume) + 2))
         windows = [*next_window, *start, *resume]
         windows.append(op("B", -len(windows)))

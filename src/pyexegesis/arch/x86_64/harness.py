@@ -57,7 +57,8 @@ class Harness:
             op("ADD64mi8", *absolute(layout.NEXT_WINDOW), 16),
         )
         start += read + code(op("JMP64r", "RBX"))
-        resume = code(_get("RSP", layout.SAVED_STACK)) + read + self._clean_up()
+        resume = code(_get("RSP", layout.SAVED_STACK)) + read
+        resume += (self._note_ticks() if probe.kind == "clock" else b"") + self._clean_up()
         next_window += code(op("JCC_4", len(start) + len(resume) + 5, IF_ZERO))
         windows = next_window + start + resume
         windows += self._jump_back(len(windows))
@@ -194,6 +195,17 @@ class Harness:
             op("MOV64mi32", *absolute(layout.NEXT_WINDOW), layout.WINDOWS.start),
             op("MOV64mi32", *absolute(layout.NEXT_READING), layout.READINGS.start),
             _put(layout.SAVED_STACK, "RSP"),
+        )
+
+    def _note_ticks(self) -> bytes:
+        """After a window's second reading, at which RSI still points."""
+        return self._encode(
+            op("MOV64rm", "RAX", *at("RSI")),
+            op("MOV64rm", "RDX", *at("RSI", -8)),
+            op("SHR64ri", "RSI", "RSI", 1),
+            op("MOV64mr", *at("RSI", layout.TO_TICKS + 8), "RAX"),
+            op("SUB64rr", "RAX", "RAX", "RDX"),
+            op("MOV64mr", *at("RSI", layout.TO_TICKS), "RAX"),
         )
 
     def _clean_up(self) -> bytes:

@@ -10,7 +10,7 @@ from pyexegesis.counters.events import Encoding
 from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
 from pyexegesis.measure.perf.pmu import refusal
-from pyexegesis.measure.runner import Runner, Window
+from pyexegesis.measure.runner import Runner, unpacked
 from pyexegesis.measure.windows import Counts
 
 NO_ENCODING = "no encoding is known; write it as a raw number such as r01c2, or install a libpfm4 that has it"
@@ -115,9 +115,9 @@ class Group:
         self._wraps = [1 << each.bits for each in placed]
         return bool(self._counters)
 
-    def count(self, runner: Runner, windows: Sequence[Window], first: int | None = None) -> Counts:
+    def count(self, runner: Runner, packed: bytes, first: int | None = None) -> Counts:
         """It may leave out all but the `first` so many events, as a hypervisor traps each reading."""
-        descriptors = self._descriptors.values()
+        descriptors, windows = self._descriptors.values(), unpacked(packed)
         if self._switch.leader != self._leader or self._kernel.generations(descriptors) != self._generations:
             self.reads_directly()
         if self._counters:

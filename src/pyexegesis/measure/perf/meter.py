@@ -14,7 +14,7 @@ from pyexegesis.measure.perf.group import Group
 from pyexegesis.measure.perf.loop_costs import LoopCosts, loop_shape
 from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
-from pyexegesis.measure.runner import Runner, Window
+from pyexegesis.measure.runner import WINDOW_BYTES, Runner, window
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import CYCLES, Counts, WindowLoop, differences, sample_windows
 
@@ -64,13 +64,13 @@ class PerfMeter:
         self._snippet, self._validator = nop, Validator(nop)  # the latest, which may be sampled many times
         overhead = 0.0  # the cycles of a window with next to nothing in it
         with suppress(Failed):
-            windows = [(runner.load(nop, 1, keep=True).entry, 1)] * _OVERHEAD_WINDOWS
+            windows = window(runner.load(nop, 1, keep=True).entry, 1) * _OVERHEAD_WINDOWS
             overhead = min(min(self._read_first(windows)) for _ in range(_OVERHEAD_RUNS))
         least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
         window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
             watch.outlast(overhead)
-        self._nops = watch.windows if watch else []
+        self._nops = watch.windows if watch else b""
         self._windows = WindowLoop(runner, window_cycles, is_timer=False)
 
     def refuse_miscounts(self, one_cycle_chain: Snippet) -> None:
@@ -152,7 +152,9 @@ class PerfMeter:
             windows = sample_windows(loop, first.short, first.long, count)
             return _without_loop(differences(self._read(group, windows), count), costs, trips)
 
-        counts = _without_loop(differences(self._counts, count, len(self._nops)), costs, trips)
+        counts = _without_loop(
+            differences(self._counts, count, len(self._nops) // WINDOW_BYTES), costs, trips
+        )
         totals = _totals(self._first_validation, counts)
         faults = self._validator.faults(counts[CYCLES], totals, repeats, iterations)
         every = cycles = [each / iterations for each in counts[CYCLES]]
@@ -208,15 +210,15 @@ class PerfMeter:
             steady = steady or (faults[0] if all(faults) else None)
         return steady
 
-    def _read_cycles(self, windows: Sequence[Window]) -> Sequence[float]:
+    def _read_cycles(self, windows: bytes) -> Sequence[float]:
         cycles = self.planner.cycles
         return _sum(cycles, self._validation_groups[0].count(self._runner, windows, len(cycles)))
 
-    def _read_first(self, windows: Sequence[Window]) -> Sequence[float]:
+    def _read_first(self, windows: bytes) -> Sequence[float]:
         self._counts = self._read(self._validation_groups[0], windows)
         return self._counts[CYCLES]
 
-    def _read(self, group: Group, windows: Sequence[Window]) -> Counts:
+    def _read(self, group: Group, windows: bytes) -> Counts:
         counts = group.count(self._runner, windows)
         counts[CYCLES] = _sum(self.planner.cycles, counts)
         # The cycles are wanted only under that name, so they need not be worked on twice.
