@@ -22,7 +22,7 @@ TIMERS = [(24, 1), (25, 1), (50, 1), (121.875, 1), (1000, 1), (1050, 1), (1000, 
 class Core(TimedByReadings):
     def __init__(self, megahertz, step):
         self.steps_per_cycle, self.step = megahertz / step / CORE_MEGAHERTZ, step
-        self.loops, self.now, self.chance = [], 0, random.Random(0)
+        self.loops, self.cycles, self.chance = [], 0, random.Random(0)
 
     def load(self, snippet, repeats, keep=False):
         self.loops.append(CYCLES[snippet.lines[0].instruction.opcode.name] * repeats)
@@ -34,8 +34,8 @@ class Core(TimedByReadings):
         readings = []
         for entry, iterations in windows:
             for cycles in (self.chance.randrange(60, 200), 70 + self.loops[entry] * iterations):
-                self.now += cycles
-                readings.append(int(self.now * self.steps_per_cycle) * self.step)
+                self.cycles += cycles
+                readings.append(int(self.cycles * self.steps_per_cycle) * self.step)
         return readings
 
 
@@ -61,8 +61,8 @@ def test_windows_are_as_long_as_the_timer_needs_and_no_longer(generator, megaher
     meter = ClockMeter(core, generator)
     samples = meter.sample(generator.repeat(op("FSQRTDr", "D0", "D0")), 60, 3)
     needed = max(10_000, 250 / core.steps_per_cycle)
-    before = core.now
+    before = core.cycles
     meter.sample(generator.repeat(op("FSQRTDr", "D0", "D0")), 60, 3)
-    # Three long windows, and one of the unit's on each side.
-    assert 4.5 * needed < core.now - before < 8 * needed
+    # Three long windows, and one of the unit's, which also serves the next run.
+    assert 3.5 * needed < core.cycles - before < 8 * needed
     assert samples.cycles and not samples.shared

@@ -13,14 +13,13 @@ from pyexegesis.counters.events import Claim
 from pyexegesis.measure.meter import RejectedRun, Samples
 from pyexegesis.measure.runner import Runner, window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import WindowLoop, WindowTimes, sample_windows
+from pyexegesis.measure.windows import LEAST_WINDOW_CYCLES, WindowLoop, WindowTimes, sample_windows
 
 _UNIT_REPEATS = 100  # of the one-cycle instruction, beside which the loop's branch runs for free
 # Windows of these lengths lie so close that only the timer's own steps leave gaps between their readings.
 _RULER_REPEATS, _RULER_TRIPS = 13, range(1, 33)
 _RULER_ROUNDS, _COMMON_READING = 10, 3  # a reading that comes fewer times than the second was disturbed
 _RATE_TRIPS, _RATE_RUNS = 1000, 3  # for a first rate, which every run then corrects
-_LEAST_WINDOW_CYCLES = 10_000  # a reading scatters by tens of cycles, well under 1% of this
 # A timer moves in steps, of 10 to 40 ns on many CPUs. A window spans this many of them.
 _STEPS_IN_WINDOW = 250
 _MOST_DRIFT = 0.012  # three of the timer's steps in a window; turbo moves the clock by more
@@ -50,7 +49,7 @@ class ClockMeter:
         self._trusted_watch = self._watch if target.may_share_core or has_sibling else None
         ruler = runner.load(chain, _RULER_REPEATS, keep=True)
         cycles_per_tick, self._step_cycles = self._survey_timer(unit.entry, ruler.entry)
-        window_cycles = max(_LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
+        window_cycles = max(LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
         unit_trips = int(window_cycles) // _UNIT_REPEATS
         self._unit_cycles = unit_trips * _UNIT_REPEATS
         units = sample_windows(unit, 2, 2 + unit_trips, 1)

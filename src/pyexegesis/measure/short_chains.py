@@ -23,7 +23,7 @@ _LINKS_WITH_HELPERS = 4, 12  # each takes several entries
 _LEAST_SAVING = 0.6  # of a cycle: above what so few links can resolve, and below the one that is saved
 _CLEAR = 0.2  # a rough saving this near to none, or to one cycle, needs no closer look
 # Between a rough look's two windows. A timer's step or a missed branch is then under half of _CLEAR.
-_ROUGH_LINKS = 600
+_ROUGH_LINKS = 540
 _PROBE_BODY = 60
 _RUNS = 3
 _MOST_LOOKS = 8  # if so few of these are undisturbed, the sampler must wait for a quiet core

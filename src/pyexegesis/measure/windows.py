@@ -14,6 +14,7 @@ from pyexegesis.measure.runner import WINDOW_BYTES, Loop, Progress, Runner, wind
 from pyexegesis.measure.sharing import SharingWatch
 
 CYCLES = "(cycles)"  # no event has such a name
+LEAST_WINDOW_CYCLES = 10_000  # a reading scatters by tens of cycles, well under 1% of this
 _WIDEST_CORE = 10  # no core completes more instructions in a cycle
 # A short window is long enough to fill the queues, and so short that its own pace hardly matters.
 _EXTRA_TRIPS_OVER_SHORT = 40
@@ -95,6 +96,7 @@ class WindowLoop(Struct, gc=False):
         self, read: Read, few: Loop, many: Loop, trips: int, watch: SharingWatch | None
     ) -> float | None:
         """Likewise for what a trip of one loop takes beyond one of another, which has the same set-up."""
+        trips = int(trips * self.window_cycles / LEAST_WINDOW_CYCLES)  # a coarser meter needs more
         warming = window(few.entry, 2) + window(many.entry, 2)
         extra = self._rough_extra(
             read, warming + window(few.entry, trips) * 2 + window(many.entry, trips) * 2, watch

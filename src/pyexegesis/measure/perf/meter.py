@@ -16,10 +16,17 @@ from pyexegesis.measure.perf.plan import Planner
 from pyexegesis.measure.perf.validation import INSTRUCTIONS, Validator
 from pyexegesis.measure.runner import WINDOW_BYTES, Runner, window
 from pyexegesis.measure.sharing import SharingWatch
-from pyexegesis.measure.windows import CYCLES, Counts, WindowLoop, differences, sample_windows
+from pyexegesis.measure.windows import (
+    CYCLES,
+    LEAST_WINDOW_CYCLES,
+    Counts,
+    WindowLoop,
+    differences,
+    sample_windows,
+)
 
 # A system call at each edge of a window scatters its count more than rdpmc does.
-_DIRECT_WINDOW_CYCLES, _READ_WINDOW_CYCLES = 10_000, 40_000
+_READ_WINDOW_CYCLES = 40_000
 # A hypervisor traps every reading, and some of that is counted: thousands of cycles, with their scatter.
 _WINDOW_OVER_OVERHEAD = 40
 _OVERHEAD_WINDOWS = 8  # the first few are cold
@@ -66,7 +73,7 @@ class PerfMeter:
         with suppress(Failed):
             windows = window(runner.load(nop, 1, keep=True).entry, 1) * _OVERHEAD_WINDOWS
             overhead = min(min(self._read_first(windows)) for _ in range(_OVERHEAD_RUNS))
-        least = _DIRECT_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
+        least = LEAST_WINDOW_CYCLES if planner.reads_directly else _READ_WINDOW_CYCLES
         window_cycles = max(least, _WINDOW_OVER_OVERHEAD * overhead)
         if watch:
             watch.outlast(overhead)
@@ -121,8 +128,6 @@ class PerfMeter:
         return None
 
     def rough_added(self, snippet: Snippet, few: int, many: int, trips: int) -> float | None:
-        # Readings that scatter more call for longer windows.
-        trips = math.ceil(trips * self._windows.window_cycles / _DIRECT_WINDOW_CYCLES)
         with suppress(RejectedRun):
             loops = self._runner.load(snippet, few), self._runner.load(snippet, many)
             cycles = self._windows.rough_added(self._read_cycles, *loops, trips, self._watch)
