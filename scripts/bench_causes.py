@@ -14,12 +14,11 @@ from pathlib import Path
 import click
 
 from pyexegesis.analysis.causes import Cause
+from pyexegesis.analysis.causes.edited import Editor
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.judge import judge
 from pyexegesis.api.report import load_results
 from pyexegesis.core.keys import record_key
-from pyexegesis.model.edits import EditedModel, Source
-from pyexegesis.model.models import with_origins
 from pyexegesis.model.processor import resolve
 
 MOST_CAUSES, FIRST, LEAST_SHARE = 500, 100, 0.8
@@ -28,7 +27,7 @@ MOST_CAUSES, FIRST, LEAST_SHARE = 500, 100, 0.8
 def removed(cause: Cause) -> int:
     """By judging its records again. Repeats are left out: many are bounds that suit only the old model."""
     processor = resolve(cause.cpu, cause.findings[0].observation.arch)
-    processor.model = EditedModel(Source(with_origins(processor.models).model(processor.name)), cause.values)
+    processor.model = Editor(cause.fit).edited(cause.values)
     records = {record_key(check.observation): check.observation for check in cause.findings}
     again: list[Result] = [judge(seen._replace(repeats={}), processor) for seen in records.values()]
     left = {check.key for result in again for check in result.checks if check.verdict == "differs"}

@@ -111,7 +111,7 @@ def mca_errors(program, cpu, blocks, folder):
     texts, arch = list(map(text_of, blocks)), blocks[0].arch
     short, long = (mca_cycles(program, cpu, arch, texts, each, folder) for each in ITERATIONS)
     extra = ITERATIONS[1] - ITERATIONS[0]
-    return [abs((long[at] - short[at]) / extra / blocks[at].value - 1) for at in short]
+    return {at: abs((long[at] - short[at]) / extra / blocks[at].value - 1) for at in short}
 
 
 def mixes_run(program, cpu, results, folder):
@@ -161,14 +161,14 @@ def on_this_machine(options, folder):
     yield "opcodes and mixes that llvm-mca finishes", f"{finished:,}", "no hang", finished > 0
     if blocks:
         measured = [each.observation for each in load_results([blocks]).review.checked if each.checks]
+        held_out = Path(options.held_out).read_text().replace(",", " ").split() if options.held_out else ()
         for name, mca in (("unpatched", shutil.which("llvm-mca-22")), ("patched", program)):
             errors = mca_errors(mca, made["cpu"], measured, folder)
-            figure = f"{fmean(errors):.1%}, median {median(errors):.1%}, on {len(errors):,} blocks"
-            yield (
-                f"{name} llvm-mca's mean error",
-                figure,
-                *(("at most 10%", fmean(errors) <= 0.1) if mca is program else ("", True)),
-            )
+            apart = [error for at, error in errors.items() if measured[at].name in held_out]
+            for which, own in (("", list(errors.values())), (", held out", apart))[: 1 + bool(apart)]:
+                figure = f"{fmean(own):.1%}, median {median(own):.1%}, on {len(own):,} blocks"
+                target = ("at most 10%", fmean(own) <= 0.1) if mca is program else ("", True)
+                yield f"{name} llvm-mca's mean error{which}", figure, *target
 
 
 def findings_by(model, history):
@@ -213,6 +213,7 @@ def main():
     parser.add_argument("--llvm", help="LLVM 22's source [default: fetch_llvm_source.sh's]")
     parser.add_argument("--results", help="a whole validation of this machine [default: run one]")
     parser.add_argument("--blocks", help="real blocks for `measure --blocks`, or its .jsonl of them")
+    parser.add_argument("--held-out", help="a file with some of the blocks, whose error is given apart too")
     parser.add_argument("--like", help="the CPU whose model is copied [default: edit this CPU's own]")
     parser.add_argument("--machine", nargs="+", choices=["host", *PLANTED], default=["host", *PLANTED])
     parser.add_argument("--every", type=int, default=4, help="simulate one opcode in so many")

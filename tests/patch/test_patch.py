@@ -3,18 +3,23 @@
 import re
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 from tablegen.oracle import INCLUDES, TBLGEN
 
 from pyexegesis.analysis.checks import Result
+from pyexegesis.api import validate
+from pyexegesis.api.model import import_model
 from pyexegesis.api.patch import patch
+from pyexegesis.api.report import load_results, write_tablegen
 from pyexegesis.core.observation import Observation, ObservedPath, Ports
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.formats.writing import write_records
-from pyexegesis.patch import make
+from pyexegesis.patch import make, writer
+from rehearsal import MACHINES, QUIET, SimulatedMachine
 
 HERE, X86 = Path(__file__).parent, "llvm/lib/Target/X86"
 SCHEDULE = """
@@ -159,6 +164,141 @@ def test_one_cause_alone_in_a_file_with_other_line_ends(patched, tree):
         (["SHLX64rr"], True)
     ]
     assert file.read_bytes().count(b"\r\n") == text.count("\n")
+
+
+def append(tree, file, text, before="} // SchedModel"):
+    path = tree / X86 / file
+    path.write_text(path.read_text().replace(before, f"{text}\n{before}"))
+
+
+def differing(results, model):
+    review = load_results([results], model=model).review
+    return {check.key for check, _ in review.findings}
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "line", "more"),
+    [
+        ("C1P01", "2 -> 3 units", "C1P01 : ProcResGroup<[C1P0, C1P1, C1P2]>", None),
+        ("WriteIMul", "latency 5 -> 3", "C1Pair<WriteIMul, [C1P1], 3>", "let Latency = 3;"),
+        ("WriteALU", "override ADC64rr", "[C1Write_2c_1P01], (instrs ADC64rr)", "let Latency = 2;"),
+        # Its line is in a loop, so the opcodes get the values.
+        ("WritePOPCNT", "latency 3 -> 4", "[C1Write_4c_1P1], (instrs POPCNT64rr)", "let Latency = 4;"),
+    ],
+)
+def test_the_edit_that_a_cause_shows_is_the_one_that_its_patch_writes(
+    patched, tree, tmp_path, name, edit, line, more
+):
+    measured = {"ADD64rr": 1, "SUB64rr": 1, "ADC64rr": 2, "IMUL64rr": 3, "POPCNT64rr": 4}
+    observations = [each for item in measured.items() for each in latency(*item)] + latency("IMUL64rm", 3, 7)
+    observations += [each for opcode in ("ADD64rr", "SUB64rr") for each in work(opcode, 0.33, p012=1)]
+    old, new, results = tmp_path / "old.model", tmp_path / "new.model", tmp_path / "results.jsonl"
+    import_model(old, tree / X86 / "X86.td", tblgen=TBLGEN)
+    made, text = patched(observations, causes=name, model_output=new)
+    shown = load_results([results], model=old, causes=name)
+    (cause,) = shown.review.causes
+    assert cause.edit == edit and line in text
+    assert (made["fixed"], made["broken"]) == (cause.removes, cause.breaks)
+    assert differing(results, old) - differing(results, new) == {check.key for check in cause.findings}
+    write_tablegen(shown, tmp_path / "fix.td")
+    assert (more or "[C1P0, C1P1, C1MeasuredP2]") in (tmp_path / "fix.td").read_text()
+
+
+def test_without_results_the_machine_is_measured(tree, tmp_path, monkeypatch):
+    hardware, whole = SimulatedMachine(MACHINES["skylake-sp"], QUIET), validate.Scope.of
+
+    def some(*, all_opcodes, **options):
+        assert all_opcodes
+        return whole(**options | {"opcodes": "IMUL64rr,ADD64rr", "modes": ["latency", "inverse_throughput"]})
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(validate, "Settings", partial(validate.Settings, hardware=hardware))
+    monkeypatch.setattr(validate.Scope, "of", some)
+    made = patch(llvm=tree, output=tmp_path / "fix.patch", like="core1", tblgen=TBLGEN, warn=print)
+    assert (made["cpu"], made["findings_after"]) == ("skylake-avx512", 0)
+    assert re.search(r"Pair<WriteIMul, \[\w+P1\], 3>", (tmp_path / "fix.patch").read_text())
+
+
+BORROWING = """
+def Core3Model : SchedMachineModel { let LoadLatency = 4; let CompleteModel = 0; }
+let SchedModel = Core3Model in {
+foreach write = [WriteALU, WriteALULd, WriteIMul, WriteShift, WritePOPCNT] in def : WriteRes<write, []>;
+def : WriteRes<WriteIMulLd, []> { let Latency = !add(3, Core1Model.LoadLatency); }
+def : ReadAdvance<ReadAfterLd, 4>;
+}
+def : ProcessorModel<"core3", Core3Model, []>;
+"""
+
+
+@pytest.fixture
+def borrowing(tree):
+    (tree / X86 / "X86SchedCore3.td").write_text(BORROWING)
+    append(tree, "X86.td", 'include "X86SchedCore3.td"', 'include "X86Pfm')
+    return [seen("load_latency", "parameter", 5.0), *latency("IMUL64rm", 5, 10)]
+
+
+def test_a_model_that_reads_the_patched_ones_field_keeps_its_values(patched, tree, borrowing):
+    made, text = patched(borrowing)
+    assert "let LoadLatency = 5;" in text and made["files_changed"] == 2
+    assert "!add(3, Core3Model.LoadLatency)" in (tree / X86 / "X86SchedCore3.td").read_text()
+
+
+def test_a_patch_that_would_change_another_model_is_not_written(patched, borrowing, monkeypatch):
+    monkeypatch.setattr(writer, "without_borrowed", lambda _, text: text)
+    with pytest.raises(RuntimeError, match="IMUL64rm changes on core3"):
+        patched(borrowing)
+
+
+def test_a_borrowed_field_is_not_where_its_borrower_is_edited(patched, tree, borrowing):
+    made, text = patched(borrowing, name="core3")
+    assert "let Latency = 10;" in text and (made["files_changed"], made["findings_after"]) == (1, 0)
+
+
+def test_operands_and_prefixes_that_cost_more_get_variants_and_those_that_do_not_lose_them(patched, tree):
+    opcodes = """
+    foreach name = ["ADD64mr", "LOCK_ADD64mr", "LEA64r"] in def name : Op<GR64, [WriteALU]>;
+    def CMOV64rr : Op<GR64, [WriteALU]>;
+    def CheckLockPrefix : CheckFunctionPredicate<"X86_MC::hasLockPrefix", "X86InstrInfo::hasLockPrefix">;
+    """
+    append(tree, "X86.td", opcodes, 'include "X86SchedCore1')
+    lea = """
+def C1WriteSlowLEA : SchedWriteRes<[C1P01]> { let Latency = 2; }
+// It has an offset or a scale.
+def C1SlowLEA : MCSchedPredicate<CheckAny<[CheckNot<CheckZeroOperand<4>>, CheckNot<CheckImmOperand<2, 1>>]>>;
+def C1WriteLEA : SchedWriteVariant<[SchedVar<C1SlowLEA, [C1WriteSlowLEA]>,
+  SchedVar<NoSchedPred, [WriteALU]>]>;
+def : InstRW<[C1WriteLEA], (instrs LEA64r)>;"""
+    append(tree, "X86SchedCore1.td", lea)
+    rates = {"ADD64rr": 0.5, "ADD64mr": 0.5, "LOCK_ADD64mr": 20.0, "CMOV64rr": 0.5}
+    delays = {"scaled_lea": (0, 1), "three_part_lea": (1, 3), "unsigned_cmov": (1, 2), "signed_cmov": (0, 1)}
+    observations = [seen(opcode, "inverse_throughput", rate) for opcode, rate in rates.items()]
+    observations += [
+        seen(f"{name}_delay", "parameter", float(delay), related={"slots": slots})
+        for name, (delay, slots) in delays.items()
+    ]
+    made, text = patched(observations)
+    assert made["findings_after"] == 0
+    assert "<CheckLockPrefix>, [C1Write_1c_40P01]>" in text and "Variant], (instrs ADD64mr)" in text
+    assert re.findall(r"COND_(\w+)", text) == ["BE", "A"] and "]>>, [C1Write_2c_2P01]>" in text
+    assert "MCSchedPredicate<CheckNot<CheckZeroOperand<4>>>;" in text and "or a scale" not in text
+    assert "let Latency = 2; let ReleaseAtCycles = [3];" in text
+
+
+@pytest.mark.parametrize(("cycles", "width"), [(2.0, 8), (2.4, 7)])
+def test_the_issue_width_is_what_the_front_end_sustains(patched, cycles, width):
+    dense = seen(
+        "dense_code_width", "parameter", 6.0, related={"cycles_for_16": cycles, "cycles_for_64": 16.0}
+    )
+    made, text = patched([seen("dispatch_width", "parameter", 8.0), dense, *latency("ADD64rr", 1)])
+    assert f"let IssueWidth = {width};" in text
+    assert ["front end" in each["reason"] for each in made["left"]] == [True] * (width < 8)
+
+
+def test_a_few_opcodes_do_not_decide_a_class_that_stands_for_unknown_costs(patched, tree):
+    file = tree / X86 / "X86SchedCore1.td"
+    file.write_text(file.read_text().replace("<WriteALU, [C1P01]>", "<WriteALU, [C1P01], 100>"))
+    _, text = patched(latency("ADD64rr", 1))
+    assert "<WriteALU, [C1P01], 100>" in text and "(instrs ADD64rr)" in text
 
 
 def test_what_finds_no_room_is_listed(patched):

@@ -55,7 +55,11 @@ ERRORS = [
     (
         "SUB64rm : Binary<i64mem, [WriteALULd, ReadAfterLd]>",
         "SUB64rm : Binary<i64mem, [WriteALULd]>",
-        ("instruction", "SchedRW", "give every register operand a read after the load (ReadAfterLd)"),
+        (
+            "instruction",
+            "SchedRW",
+            "override SUB64rm, to read registers after the load and the address before it",
+        ),
     ),
 ]
 
@@ -80,7 +84,7 @@ def test_one_wrong_line_is_one_cause_whose_edit_removes_every_finding(db, tmp_pa
 def test_an_opcode_in_the_wrong_class_needs_an_override_and_leaves_the_line_alone(db, models):
     hardware = {("ADD64rr", LATENCY): 1, ("SUB64rr", LATENCY): 1, ("IMUL32rr", LATENCY): 3}
     (cause,) = night(db, hardware, models["planted"]).review.causes
-    assert (cause.definition.name, cause.edit, cause.removes) == ("WriteALU", "override IMUL32rr", 0)
+    assert (cause.definition.name, cause.edit, cause.removes) == ("WriteALU", "override IMUL32rr", 1)
 
 
 def test_an_override_that_other_lines_list_too_is_blamed_where_it_is_listed(db, llvm_source):

@@ -78,6 +78,10 @@ class Arch(ABC):
         """The tuning feature by which LLVM knows that it waits for its output's old value."""
         return None
 
+    def locked_form(self, opcode: str) -> str | None:
+        """The code generator's opcode for it with a lock prefix, if there is one."""
+        return None
+
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         """Whether it works on registers that LLVM does not list, so that a model has no path for them."""
         return False

@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator
 from pyexegesis.analysis.fitting.definitions import Definitions, Totals, classes_of
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.model.model import Model
-from pyexegesis.model.types import Problem, TargetData
+from pyexegesis.model.models import ModelSet
+from pyexegesis.model.types import ClassTree, Problem, TargetData
 from pyexegesis.tablegen.source.document import with_names
 
 
 def faults_of(fit: Fit, patched: Model, rename: Callable[[str], str]) -> Iterator[str]:
     """Every opcode is looked at, measured or not, in each case of its variants."""
     found = Definitions(patched)
+    slower = {opcode: [each.variant[1]] for each in fit.overrides if each.variant for opcode in each.opcodes}
     for opcode, rule in fit.model.rules.items():
         ours, theirs = classes_of(rule.tree), classes_of(patched.rules[opcode].tree)
-        fitted = [_renamed(fit.totals(opcode, each), rename) for each in ours]
+        cases = [*slower.get(opcode, ()), *[fit.totals(opcode, each) for each in ours]]
+        fitted = [_renamed(each, rename) for each in cases]
         imported = [found.totals(found.operands(each)).sorted() for each in theirs]
         # LLVM takes some classes with an unsupported write for valid, as their sum of uops wraps round.
         is_sum = all(
@@ -31,6 +34,27 @@ def faults_of(fit: Fit, patched: Model, rename: Callable[[str], str]) -> Iterato
                 yield f"{own.name} should have {shape} for units"
     if patched.issue_width != fit.core.issue_width:
         yield f"IssueWidth should be {fit.core.issue_width}"
+
+
+def changes_to_others(before: ModelSet, after: ModelSet, patched: str) -> Iterator[str]:
+    """A model may be written in terms of another's values."""
+    cpus = {each.model: name for name, each in before.cpus.items() if each.model}
+    for name, cpu in cpus.items():
+        if name.partition(".")[0] != patched.partition(".")[0] and after.cpus[cpu].model == name:
+            old, new = before.model(cpu), after.model(cpu)
+            pairs = {
+                (id(rule.tree), id(new.rules[opcode].tree)): opcode for opcode, rule in old.rules.items()
+            }
+            for opcode in pairs.values():
+                if _values(old.rules[opcode].tree) != _values(new.rules[opcode].tree):
+                    yield f"{opcode} changes on {cpu}"
+
+
+def _values(tree: ClassTree) -> list[object]:
+    return [
+        (each.uops, {*each.uses}, [one.cycles for one in each.writes], [one.cycles for one in each.advances])
+        for each in classes_of(tree)
+    ]
 
 
 def _renamed(totals: Totals, rename: Callable[[str], str]) -> Totals:

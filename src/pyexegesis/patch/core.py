@@ -28,11 +28,11 @@ def edit_parameters(source: Source, parameters: Sequence[Parameter]) -> None:
             if document.text[last] == ";":
                 document.replace(last, statement.end, " {\n}")
             document.insert_above(
-                last, [f"  {line}" for line in (*syntax.comment(fact_text(each.check), NARROW - 2), line)]
+                last, [f"  {line}" for line in (*syntax.comment(fact_text(each), NARROW - 2), line)]
             )
             continue
         document.replace(value.start, value.end, str(each.value))
-        texts[place, start, value.end].append(fact_text(each.check))
+        texts[place, start, value.end].append(fact_text(each))
     for (place, start, end), own in texts.items():
         is_inline = place.document.text[place.document.line_start(start) : start].strip()
         comments.restate_size(

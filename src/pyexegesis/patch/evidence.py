@@ -1,14 +1,16 @@
 """How each changed value was measured, in words for a comment."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.definitions import Line, Totals
+from pyexegesis.analysis.fitting.facts import Parameter
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.fitting.groups import Group
 from pyexegesis.analysis.fitting.overrides import Override
+from pyexegesis.analysis.fitting.paths import paths_cost
 from pyexegesis.analysis.fitting.wanted import is_modelled
 
 MARK = "Measured"
@@ -33,9 +35,16 @@ def methods_text(cpu: str, checks: Iterable[Check]) -> str:
     )
 
 
-def fact_text(check: Check) -> str:
+def fact_text(parameter: Parameter) -> str:
+    check = parameter.check
     value = f"{'at least ' * (check.bound == 'lower')}{round(check.value, 1):g}"
-    return f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {value}."
+    text = f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {value}."
+    if parameter.sustained:
+        text += (
+            f" But of instructions of 3 to 5 bytes, as in compiled code, the front end sustains "
+            f"{parameter.sustained:.1f} a cycle, and IssueWidth stands for that bottleneck."
+        )
+    return text
 
 
 def ports_text(opcodes: Sequence[str], size: int) -> str:
@@ -45,8 +54,9 @@ def ports_text(opcodes: Sequence[str], size: int) -> str:
 
 
 class Evidence:
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+    def __init__(self, fit: Fit, known: Mapping[Line, str]) -> None:
+        """`known` has that of the writes which were not fitted to opcodes."""
+        self._fit, self._known = fit, known
         self._checks: defaultdict[str, list[Check]] = defaultdict(list)
         for (opcode, _), (_, checks) in fit.measured.items():
             self._checks[opcode] += checks
@@ -60,6 +70,8 @@ class Evidence:
         """For the first of them that was changed for an opcode's sake."""
         definitions = self._fit.definitions
         for line in lines:
+            if line in self._known:
+                return self._known[line]
             groups = self._users[line]
             alone = {line: definitions.old_writes[line]}
             changes = [
@@ -71,8 +83,13 @@ class Evidence:
         return "Not measured: it follows the values that it was derived from."
 
     def of_override(self, override: Override) -> str:
-        totals = self._fit.definitions.totals
-        return self._of_best([(each, totals(each.operands), override.totals) for each in override.groups])
+        """Against their class; or, where they stand in for an edit of it, against what they had."""
+        texts = (
+            self._of_best([(each, totals(each.operands), override.totals) for each in override.groups])
+            for totals in (self._fit.definitions.totals, self._fit.definitions.old_totals)
+        )
+        text = next(filter(None, texts), "")
+        return f"{text} {override.variant[0].evidence}" if override.variant else text
 
     def of_read(self, name: str) -> str:
         totals = self._fit.definitions.totals
@@ -97,7 +114,8 @@ class Evidence:
             key=lambda each: (round(each[0].cost(each[2], cycles)), -each[0].weight / len(each[0].opcodes)),
         )
         old, new, opcode = old.sorted(), new.sorted(), group.opcodes[0]
-        parts = [self._latency(opcode)] if old[:2] != new[:2] else []
+        is_nearer = paths_cost(group.wanted.paths, *new[:2]) < paths_cost(group.wanted.paths, *old[:2])
+        parts = [self._latency(opcode)] if is_nearer else []
         for check in self._checks[opcode]:
             value = f"{'at most ' * (check.bound == 'upper')}{check.value:.{2 if check.value < 10 else 0}f}"
             if check.key.mode == "inverse_throughput" and (

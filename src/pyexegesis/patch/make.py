@@ -2,11 +2,11 @@
 
 import tempfile
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from pyexegesis.analysis.causes import chosen
+from pyexegesis.analysis.causes import chosen, limited_fit
 from pyexegesis.analysis.checks import Result
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.judge import judge
@@ -16,11 +16,12 @@ from pyexegesis.errors import InputError, Warn
 from pyexegesis.model.models import load_models
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.model.storage import write_models
-from pyexegesis.patch.check import faults_of, new_problems
-from pyexegesis.patch.freedom import Chosen, Editable
+from pyexegesis.patch.check import changes_to_others, faults_of, new_problems
+from pyexegesis.patch.freedom import Editable
 from pyexegesis.patch.outcome import Outcome, outcome_of
 from pyexegesis.patch.source import Source
 from pyexegesis.patch.tree import Tree
+from pyexegesis.patch.variants import slower_cases
 from pyexegesis.patch.writer import Written, write
 from pyexegesis.tablegen.importer import import_records, import_tablegen
 from pyexegesis.tablegen.records import load_records
@@ -63,7 +64,7 @@ def make_patch(results: Sequence[Result], source: StrPath, options: Options, war
         old = _starting_point(cpu, options.like, tree, scratch / "old.model", warn)
         before = _review(results, old, scratch / "old.model")
         text = Source(tree, records, old.require_model())
-        fit = Fit(old, before.checks, _freedom(text, before, options))
+        fit = _fit(old, text, before, options)
         written = write(text, fit, before.checks, cpu, options.like and old.name)
         texts = {tree.path(name): each for name, each in written.texts.items()}
         patched = tree.patched(tree.diff(texts), texts, scratch / "tree")
@@ -120,17 +121,18 @@ def _review(results: Sequence[Result], processor: Processor, file: Path) -> Revi
     )
 
 
-def _freedom(source: Source, review: Review, options: Options) -> Editable:
+def _fit(processor: Processor, source: Source, review: Review, options: Options) -> Fit:
     present = sum(each.statement.base == "InstRW" for each in source.places)
     limit = (
         max(MOST_OVERRIDES, round(_ROOM * present))
         if options.most_overrides is None
         else options.most_overrides
     )
+    freedom = Editable(source, bool(options.like), limit, slower_cases(source, review.checks))
     if not options.causes and options.top is None:
-        return Editable(source, bool(options.like), limit)
+        return Fit(processor, review.checks, freedom)
     causes = chosen(review.causes, options.causes) if options.causes else review.causes
-    return Chosen(source, bool(options.like), limit, causes[: options.top])
+    return limited_fit(causes[: options.top], freedom) or Fit(processor, [], freedom)
 
 
 def _checked(top: Path, file: Path, cpu: str, fit: Fit, written: Written, options: Options) -> Processor:
@@ -146,9 +148,11 @@ def _checked(top: Path, file: Path, cpu: str, fit: Fit, written: Written, option
     write_models(data, file)
     processor = resolve(cpu, data.arch, file)
     faults = new_problems(fit.models.problems, data, written.rename)
-    if faults := faults or list(
-        islice(faults_of(fit, processor.require_model(), written.rename), _MOST_FAULTS)
-    ):
+    wrong = chain(
+        faults_of(fit, processor.require_model(), written.rename),
+        () if options.like else changes_to_others(fit.models, processor.models, fit.model.name),
+    )
+    if faults := faults or list(islice(wrong, _MOST_FAULTS)):
         raise RuntimeError(
             f"no patch is written, as it is not what was fitted: {'; '.join(faults[:_MOST_FAULTS])}"
         )

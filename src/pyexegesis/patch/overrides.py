@@ -1,17 +1,20 @@
 """The edits to a model's InstRWs, and to the statements that list writes whose names tell their values."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from pyexegesis.analysis.fitting.definitions import NO_READ, Line, Operands, Totals, Values
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.fitting.overrides import Override
+from pyexegesis.analysis.fitting.wanted import Case
 from pyexegesis.patch import comments, syntax
 from pyexegesis.patch.evidence import Evidence
 from pyexegesis.patch.source import Place, Source, are_alike
 from pyexegesis.tablegen.source.document import filled
 from pyexegesis.tablegen.source.patterns import patterns_for
 
+_NAMES_OPCODES = re.compile("[A-Z]{4}")  # as Zn4WritePDEP_PEXT does
 _RULE = "//===" + "-" * 70 + "===//"
 
 
@@ -56,9 +59,9 @@ class Lister:
 class OverrideEditor:
     def __init__(self, source: Source, fit: Fit, evidence: Evidence) -> None:
         self._source, self._fit, self._evidence = source, fit, evidence
-        self._lister = Lister(
-            syntax.Names(fit.model, source.has_name), fit.definitions.reads, fit.layout.renames
-        )
+        self._names = syntax.Names(fit.model, source.has_name)
+        self._lister = Lister(self._names, fit.definitions.reads, fit.layout.renames)
+        self.renames: dict[str, str] = {}  # of writes that are no longer for the opcodes that they name
         self._order = source.order
 
     def edit(self) -> list[str]:
@@ -137,9 +140,26 @@ class OverrideEditor:
             document.remove(statement)
             return
         first, last = dag.items[1].start, dag.items[-1].end
-        document.replace(first, last, filled(kept, document.column_of(first)))
-        if joining:
-            document.insert_above(statement.start, syntax.comment(self._evidence.of_override(joining)))
+        if joining and not is_regex and (shorter := syntax.opcode_list(kept))[0] == "instregex":
+            document.replace(dag.start, dag.end, f"(instregex\n    {filled(shorter[1], 4)})")
+        else:
+            document.replace(first, last, filled(kept, document.column_of(first)))
+        if joining and joining.operands:
+            self._welcome(place, joining, joining.operands)
+
+    def _welcome(self, place: Place, joining: Override, operands: Operands) -> None:
+        definitions = self._fit.definitions
+        if all(are_alike(definitions.old_writes[line], definitions.writes[line]) for line in operands.lines):
+            place.document.insert_above(
+                place.statement.start, syntax.comment(self._evidence.of_override(joining))
+            )
+        for line in operands.lines:
+            stem = line.name.removeprefix(syntax.prefix_of(self._fit.model))
+            is_untrue = line in definitions.own and not line.listed_at and _NAMES_OPCODES.search(stem)
+            if is_untrue and line.name not in self.renames:
+                self.renames[line.name] = self._names.of_write(
+                    definitions.writes[line], self._fit.layout.renames
+                )
 
     def _new(self, override: Override) -> list[str]:
         totals, definitions = override.totals, self._fit.definitions
@@ -151,11 +171,26 @@ class OverrideEditor:
         usable = [name for name in usable if name.isidentifier() and name not in definitions.particular]
         writes = self._shared_writes(own, totals) or self._writes(totals)
         reads = [self._lister.read(cycles, usable) for cycles in totals.advances]
+        if override.variant:
+            writes = self._with_variant(writes, totals, *override.variant, override.opcodes[0])
         return [
             *syntax.comment(self._evidence.of_override(override)),
             *self._lister.take_definitions(),
             *syntax.instrw([*writes, *reads], override.opcodes),
         ]
+
+    def _with_variant(
+        self, writes: list[str], plain: Totals, case: Case, slower: Totals, opcode: str
+    ) -> list[str]:
+        """The first write has all the work, so only it becomes a variant."""
+        first, *others = writes if len(writes) == 1 else self._lister.writes(plain)
+        name = self._names.free(f"Write{opcode}Variant")
+        cases = [
+            (f"MCSchedPredicate<{case.predicate}>", self._lister.writes(slower)[:1]),
+            ("NoSchedPred", [first]),
+        ]
+        self._lister.definitions += syntax.variant(name, cases)
+        return [name, *others]
 
     def _writes(self, totals: Totals) -> list[str]:
         name = self._existing(Values(totals.latencies[0], totals.uops, totals.cycles))

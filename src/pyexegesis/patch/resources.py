@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from string import digits
 
 from pyexegesis.analysis.fitting.fit import Fit
+from pyexegesis.analysis.fitting.ports import shape_of
 from pyexegesis.model.types import Resource
 from pyexegesis.patch import comments, syntax
 from pyexegesis.patch.evidence import MARK, ports_text
@@ -22,7 +23,7 @@ def edit_resources(source: Source, fit: Fit) -> None:
     old = fit.model.resources
     places = {name: place for name, each in old.items() if (place := source.at(each.location))}
     for name, place in places.items():
-        if _shape(fit.resources[name]) != _shape(old[name]):
+        if shape_of(fit.resources[name]) != shape_of(old[name]):
             _edit(place, old[name], fit.resources[name], fit)
     for name in [name for name in places if name in fit.resources]:
         for unit in [unit for unit in fit.resources[name].members if unit in places]:
@@ -85,19 +86,19 @@ def _add(source: Source, resource: Resource, fit: Fit, places: Mapping[str, Plac
     return after
 
 
-def _shape(resource: Resource) -> object:
-    return {*resource.members} or resource.units, resource.super_resource
-
-
 def _edit(place: Place, old: Resource, new: Resource, fit: Fit) -> None:
     document, statement = place
     whole, value = document.whole(statement), statement.arguments[0]
     if not new.members:
         document.replace(value.start, value.end, str(new.units))
     else:
-        document.replace(
-            value.start, value.end, f"[{filled(new.members, document.column_of(value.start) + 1, NARROW)}]"
+        column = (
+            document.column_of(value.start)
+            + 1
+            + len(fit.layout.renames.get(new.name, new.name))
+            - len(new.name)
         )
+        document.replace(value.start, value.end, f"[{filled(new.members, column, NARROW)}]")
     if old.super_resource and not new.super_resource:
         field = statement.field_named("Super")
         if field and field.value:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from pyexegesis.analysis.fitting.definitions import Line, Values, summed
 from pyexegesis.errors import InputError
 from pyexegesis.model.model import Model
+from pyexegesis.model.predicates import Predicate
 from pyexegesis.patch.tree import Tree
+from pyexegesis.tablegen.conditions import Compiler
 from pyexegesis.tablegen.instregex import NameIndex
 from pyexegesis.tablegen.records import Record, Records
 from pyexegesis.tablegen.source.document import Document
@@ -53,6 +55,10 @@ class Source:
         listed = sorted(self._records[opcode].records("SchedRW"), key=lambda each: each.is_a("SchedRead"))
         return tuple(each.name for each in listed)
 
+    def terms_of(self, predicate: str) -> list[Predicate]:
+        """Of an MCSchedPredicate that is a list of checks."""
+        return list(map(Compiler(()).compile, self._records[predicate].record("Pred").records("Predicates")))
+
     def has_name(self, name: str) -> bool:
         return name in self._records or name in self._titles
 
@@ -77,7 +83,7 @@ class Source:
 
     def evaluator(self) -> Evaluator:
         """One that knows the templates that the target's models share, and nothing yet of this one."""
-        evaluator = Evaluator(self._field_of)
+        evaluator = Evaluator(self.field_of)
         for statement in self._shared_templates:
             evaluator.declare(statement)
         return evaluator
@@ -90,7 +96,7 @@ class Source:
         shared = [text for text in texts if "class" in text and "ProcResource<" not in text]
         return [each for text in shared for each in parse(text) if each.kind.endswith("class")]
 
-    def _field_of(self, record: str, field: str) -> Any:
+    def field_of(self, record: str, field: str) -> Any:
         value = self._records[record].value(field) if record in self._records else None
         return value.name if isinstance(value, Record) else value
 

@@ -62,6 +62,13 @@ def write_definition(name: str, values: Values, is_shared: bool = False) -> list
     return definition(name, f"SchedWriteRes<{resources}>", fields)
 
 
+def variant(name: str, cases: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+    """Each case is a predicate and its writes."""
+    choices = [f"  SchedVar<{when}, {listed(writes)}>," for when, writes in cases]
+    end = "]> { let Variadic = 1; }" if any(len(writes) > 1 for _, writes in cases) else "]>;"
+    return [f"def {name} : SchedWriteVariant<[", *choices, end]
+
+
 def opcode_list(opcodes: Collection[str]) -> tuple[str, list[str]]:
     """The operator and its items: names, or patterns if they are shorter."""
     names = sorted(opcodes)

@@ -79,7 +79,7 @@ class Call:
             number += next(
                 (goal[key] - old[key] for key in old if key in goal and new.get(key) == old[key] + 1), 0
             )
-        self.arguments[at] = str(number)
+        self.arguments[at] = str(max(number, 0))  # a load takes nothing away
 
     def needed(self) -> list[str]:
         """Without the defaults at the end. Those past the usual five are named, as LLVM's style has it."""

@@ -19,7 +19,7 @@ Texts = Mapping[str, str]
 
 class Tree:
     def __init__(self, source: StrPath, arch: ArchName) -> None:
-        self.llvm = llvm_directory(source)
+        self.llvm, self.arch = llvm_directory(source), arch
         self.target = load_arch(arch).llvm_target
         self.folder = f"lib/Target/{self.target}"
         self.top = self.llvm / self.folder / f"{self.target}.td"

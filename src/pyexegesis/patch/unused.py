@@ -40,12 +40,19 @@ def _tidied(document: Document, old: Counter[str], uses: Counter[str], kept: Col
         for each in document.statements
         if each.base == "ProcResGroup" and each.fields and uses[each.title] == 1
     ]
+    groups = [each for each in document.statements if each.base == "ProcResGroup"]
+    grouped = {item.text for each in groups for item in each.arguments[0].items}
     for statement in document.statements:
         for name in names_defined(statement) if is_single(statement) else ():
             if name in kept or uses[name] == 1 or uses[name] >= old[name]:
                 continue
             value = statement.fields[0].value if statement.kind == "defvar" else None
-            if value and value.kind == "name" and 2 * (uses[name] - 1) < old[name] - 1:
+            if (
+                value
+                and value.kind == "name"
+                and name not in grouped
+                and 2 * (uses[name] - 1) < old[name] - 1
+            ):
                 document.remove(statement)
                 return with_names(document.edited(), lambda word: value.text if word == name else word)  # noqa: B023
             lists = [

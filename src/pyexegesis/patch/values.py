@@ -152,7 +152,7 @@ class ValueEditor:
         if isinstance(value, list):
             names = {self._evaluator.value(each, {}): each.text for each in items if each.kind == "name"}
             return syntax.listed(names.get(each, each) for each in value)
-        base = re.search(r"\w+\.\w*LoadLatency", old)
+        base = re.search(rf"\b{self._source.machine.statement.title}\.\w*LoadLatency", old)
         load = base and self._evaluator.value(parse(f"defvar load = {base[0]};")[0].fields[0].value, {})
         if not base or not isinstance(load, int) or value < load:
             return str(value)

@@ -8,6 +8,8 @@ from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.model.types import Resource
 from pyexegesis.patch import syntax
+from pyexegesis.patch.borrowed import without_borrowed
+from pyexegesis.patch.conditions import edit_conditions
 from pyexegesis.patch.core import edit_idioms, edit_parameters
 from pyexegesis.patch.evidence import MARK, Evidence, methods_text
 from pyexegesis.patch.new_model import NewModel
@@ -16,6 +18,7 @@ from pyexegesis.patch.resources import edit_resources
 from pyexegesis.patch.source import Source
 from pyexegesis.patch.unused import without_unused
 from pyexegesis.patch.values import ValueEditor
+from pyexegesis.patch.variants import measured_shapes
 from pyexegesis.tablegen.source.document import with_names
 
 
@@ -27,8 +30,11 @@ class Written(NamedTuple):
 
 def write(source: Source, fit: Fit, checks: Sequence[Check], cpu: str, like: str | None) -> Written:
     methods = methods_text(cpu, checks)
-    _edit(source, fit, "" if like else methods)
-    tree, renames = source.tree, fit.layout.renames
+    known = edit_conditions(source, fit, measured_shapes(source, checks) if fit.whole is fit else [])
+    tree, renames = (
+        source.tree,
+        fit.layout.renames | _edit(source, fit, Evidence(fit.whole, known), "" if like else methods),
+    )
 
     def renamed(name: str) -> str:
         return renames.get(name, name)
@@ -44,11 +50,10 @@ def write(source: Source, fit: Fit, checks: Sequence[Check], cpu: str, like: str
     )
     texts = {name: with_names(text, renamed) for name, text in texts.items()}
     if not like:
-        texts |= {
-            name: with_names(text, renamed)
-            for name, text in others.items()
-            if any(old in text for old in renames)
-        }
+        for name, text in others.items():
+            kept = without_borrowed(source, text)
+            kept = with_names(kept, renamed) if any(old in text for old in renames) else kept
+            texts |= {name: kept} if kept != text else {}
         return Written(texts, source.file, renamed)
     new = NewModel(source, like, cpu, texts)
     measured = len({opcode for opcode, _ in fit.measured})
@@ -68,12 +73,13 @@ def _holding_others(resources: Mapping[str, Resource]) -> list[str]:
     return [name for name in widest if sum(other < groups[name] for other in groups.values()) > 1]
 
 
-def _edit(source: Source, fit: Fit, methods: str) -> None:
-    evidence = Evidence(fit)
+def _edit(source: Source, fit: Fit, evidence: Evidence, methods: str) -> dict[str, str]:
+    """The new names of writes."""
     edit_parameters(source, fit.core.parameters)
     edit_resources(source, fit)
     ValueEditor(source, fit, evidence).edit()
-    added = edit_idioms(source, fit.core.idioms) + OverrideEditor(source, fit, evidence).edit()
+    overrides = OverrideEditor(source, fit, evidence)
+    added = edit_idioms(source, fit.core.idioms) + overrides.edit()
     document, end = source.end
     if added and end == len(document.text):
         added = ["", f"let SchedModel = {source.machine.statement.title} in {{", *added, "", "}"]
@@ -85,3 +91,4 @@ def _edit(source: Source, fit: Fit, methods: str) -> None:
         machine = source.machine.statement
         start = min([machine.start, *[each.start for each in document.comments_above(machine.start)]])
         document.insert_above(start, [*syntax.comment(methods, 80), ""])
+    return overrides.renames

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyexegesis.model.definitions import TUNING
 from pyexegesis.validate.results import Results
 
 if TYPE_CHECKING:
@@ -27,8 +26,8 @@ def error_note(causes: Sequence["Cause"]) -> str:
 
 def cause_command(cause: "Cause", results: Results) -> str:
     """That which writes a checked patch for it. Empty if a patch of a model cannot help."""
-    review, (kind, name, location) = results.review, cause.definition
-    if not location or (kind == "machine" and not cause.removes) or name == TUNING:
+    review, (_, name, location) = results.review, cause.definition
+    if not location or cause.values.is_empty:
         return ""
     # A name lasts while a tree's lines move.
     is_unique = sum(each.cpu == cause.cpu and each.definition.name == name for each in review.causes) == 1

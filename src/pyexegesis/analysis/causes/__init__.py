@@ -8,6 +8,9 @@ from operator import truediv
 from pyexegesis.analysis.causes.cause import Cause, causes_by_class
 from pyexegesis.analysis.causes.search import Search
 from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.fitting.edit import Edit
+from pyexegesis.analysis.fitting.fit import Fit, Freedom
+from pyexegesis.analysis.fitting.limited import LimitedFit
 from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.keys import Key
@@ -15,7 +18,7 @@ from pyexegesis.core.processes import collector_paused
 from pyexegesis.errors import InputError, unknown_name
 from pyexegesis.model.processor import Processor, resolve
 
-__all__ = ["Cause", "chosen", "find_causes", "judging_processor"]
+__all__ = ["Cause", "chosen", "find_causes", "judging_processor", "limited_fit"]
 
 
 def find_causes(checks: Iterable[Check], findings: Collection[Key], model: StrPath | None) -> list[Cause]:
@@ -28,10 +31,9 @@ def find_causes(checks: Iterable[Check], findings: Collection[Key], model: StrPa
         for own in by_cpu.values():
             if wrong := [check for check in own if check.verdict == "differs" and check.key in findings]:
                 processor = judging_processor(wrong[0], model)
-                has_source = processor and not processor.models.is_fitted
                 causes += (
                     Search(own, findings, processor).causes()
-                    if processor and has_source
+                    if processor and _has_lines(processor)
                     else causes_by_class(wrong)
                 )
     return _ranked(causes)
@@ -47,6 +49,16 @@ def judging_processor(check: Check, model: StrPath | None) -> Processor | None:
         if processor.model and processor.model_id == check.assessment.model_id:
             return processor
     return None
+
+
+def _has_lines(processor: Processor) -> bool:
+    return not processor.models.is_fitted and processor.require_model().machine.has_classes
+
+
+def limited_fit(causes: Sequence[Cause], freedom: Freedom) -> Fit | None:
+    """The edits of some of one CPU's causes together. None if their model has no lines."""
+    whole = next((cause.fit for cause in causes if cause.fit), None)
+    return whole and LimitedFit(whole, Edit().plus(*[cause.values for cause in causes]), freedom)
 
 
 def chosen(causes: Sequence[Cause], patterns: Iterable[str]) -> list[Cause]:

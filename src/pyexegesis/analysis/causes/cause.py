@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.fitting.edit import NO_EDIT, Edit
+from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.model.definitions import Definition
-from pyexegesis.model.edits import NO_EDIT, Edit
 
 
 class Cause(NamedTuple):
@@ -17,11 +18,12 @@ class Cause(NamedTuple):
     edit: str  # in words
     removes: int  # of its findings, by this edit and no other
     breaks: int  # values that agree now, and would differ
-    overrides: list[str]  # opcodes that no value of the definition fits, so that they need their own
+    overrides: list[str]  # opcodes that no value of the definition fits, so that they get their own
     # The share that it removes of all opcodes' error, with each weighted by how often compilers emit it.
     compiled_share: float
     code_gain: float | None  # the fall in the mean relative error of measured code, if there is any
-    values: Edit = NO_EDIT  # the edit, where it is one of a model's values
+    values: Edit = NO_EDIT  # the edit, as `model patch` writes it
+    fit: Fit | None = None  # of the whole model, of which the edit is a part
 
     @property
     def name(self) -> str:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import starmap
 
+from pyexegesis.analysis.causes.edited import EditedModel
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.code_error import relative_error
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.analysis.verdicts.snippets import instructions_of
-from pyexegesis.model.edits import EditedModel
 from pyexegesis.model.model import Model, Prediction
 from pyexegesis.model.sequence import steady_state
 from pyexegesis.tables import InstructionSet

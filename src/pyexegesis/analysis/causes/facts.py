@@ -1,14 +1,16 @@
 """The definition behind each fact about the core as a whole, and its edit in words."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from pyexegesis.analysis.causes.shared import resource_definition, width_definition
+from pyexegesis.analysis.causes.lines import resource_definition, width_definition
 from pyexegesis.analysis.causes.words import some_of
 from pyexegesis.analysis.checks import Check
+from pyexegesis.analysis.fitting.edit import Edit
+from pyexegesis.analysis.fitting.facts import Core
 from pyexegesis.analysis.verdicts.machine import parameter_of
 from pyexegesis.arch import load_arch
 from pyexegesis.model.definitions import TUNING, Definition
-from pyexegesis.model.edits import Edit
 from pyexegesis.model.model import Model
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
@@ -20,17 +22,12 @@ _IDIOM_LISTS = {
 }
 
 
-def measured_core(facts: Iterable[Check], model: Model) -> Edit:
-    """The width and the sizes that were found exactly, or that a bound shows to be wrong."""
-    width, sizes = None, {}
-    for check in facts:
-        if check.bound == "exact" or check.verdict == "differs":
-            size = round(check.value if check.verdict == "differs" else check.model or 0)
-            if check.key.subject == "dispatch_width":
-                width = size
-            elif (name := _resource_of_set(check, model)) and size > 0:
-                sizes[name] = size
-    return Edit(issue_width=width, sizes=sizes)
+def edit_of_facts(findings: Iterable[Check], core: Core) -> Edit:
+    keys = {check.key for check in findings}
+    return Edit(
+        tuple([each for each in core.parameters if each.check.key in keys]),
+        tuple([each for each in core.idioms if each.check.key in keys]),
+    )
 
 
 def _resource_of_set(check: Check, model: Model) -> str | None:
@@ -45,16 +42,7 @@ def definition_of_fact(check: Check, model: Model, processor: Processor, cpu_pla
     if name := _resource_of_set(check, model):
         return resource_definition(model, name)
     if mode in _IDIOM_LISTS:
-        idioms = [
-            each
-            for rule in model.rules.values()
-            for each in {"zero_idiom": rule.zero_idioms, "dependency_breaker": rule.dependency_breakers}.get(
-                mode, ()
-            )
-        ]
-        return Definition(
-            "machine", _IDIOM_LISTS[mode], next((each.location for each in idioms), machine.location)
-        )
+        return Definition("machine", _IDIOM_LISTS[mode], _place_of_list(mode, model))
     if mode == "fusion":
         return tuning_definition(cpu_place)
     if mode == "bypass":
@@ -62,16 +50,24 @@ def definition_of_fact(check: Check, model: Model, processor: Processor, cpu_pla
     return Definition("machine", *parameter_of(subject, model, processor)[:2])
 
 
+@lru_cache(maxsize=len(_IDIOM_LISTS))
+def _place_of_list(mode: str, model: Model) -> str:
+    lists = (
+        rule.zero_idioms if mode == "zero_idiom" else rule.dependency_breakers
+        for rule in model.rules.values()
+    )
+    places = (each.location for idioms in lists for each in idioms if mode != "eliminated_move")
+    return next(places, model.machine.location)
+
+
 def tuning_definition(cpu_place: str) -> Definition:
     """Fusion and false dependencies are no part of a scheduling model."""
     return Definition("machine", TUNING, cpu_place)
 
 
-def is_expressible(check: Check, processor: Processor) -> bool:
-    """Whether one value, list or feature of LLVM's is sure to say what was measured."""
-    if check.key.mode == "latency":
-        return _feature(check, processor) is not None
-    return check.key.mode in _IDIOM_LISTS or (check.key.mode == "parameter" and not is_rate(check))
+def has_feature(check: Check, processor: Processor) -> bool:
+    """Whether a tuning feature of LLVM's says what was measured."""
+    return check.key.mode == "latency" and _feature(check, processor) is not None
 
 
 def is_rate(check: Check) -> bool:
@@ -83,7 +79,7 @@ def _feature(check: Check, processor: Processor) -> str | None:
     return load_arch(processor.arch).false_dependency_feature(opcode)
 
 
-def fact_edit(findings: Iterable[Check], processor: Processor) -> str:
+def fact_steps(findings: Iterable[Check], processor: Processor) -> list[str]:
     """What to change, for findings that have one definition."""
     steps: dict[str, list[str]] = {}
     for check in findings:
@@ -100,7 +96,7 @@ def fact_edit(findings: Iterable[Check], processor: Processor) -> str:
         else:
             value = {"lower": "at least ", "upper": "at most "}.get(
                 check.bound, ""
-            ) + f"{round(check.value, 1):g}"
+            ) + f"{round(check.value, 1 if is_rate(check) else 0):g}"
             name = subject.replace("_per_", " a ").replace("_", " ")
             steps[f"{name} {round(check.model or 0, 1):g} -> {value}"] = []
-    return "; ".join(f"{verb} {some_of(names)}".rstrip() for verb, names in steps.items())
+    return [f"{verb} {some_of(names)}".rstrip() for verb, names in steps.items()]

@@ -3,43 +3,34 @@
 from collections.abc import Mapping, Sequence
 
 from pyexegesis.analysis.causes.values import Values
-from pyexegesis.model.definitions import Definition, Read, Write
-from pyexegesis.model.edits import NO_READ, Edit
+from pyexegesis.analysis.fitting.definitions import Line
+from pyexegesis.model.definitions import Definition, parts_of
 
 
-def misplaced_reads(
-    values: Sequence[Values], places: Mapping[str, str]
-) -> dict[Values, tuple[Definition, Edit]]:
+def misplaced_reads(values: Sequence[Values], places: Mapping[str, str]) -> dict[Values, Definition]:
     """`places` has the line that defines each opcode."""
-    loads = [each for each in values if each.use is not None and "load" in each.opcode.traits]
-    usual: dict[Write, Read] = {}
+    loads = [each for each in values if each.use is not None and each.lines and "load" in each.opcode.traits]
+    usual: dict[Line, int] = {}
     for each in loads:
-        for read in each.parts.reads:
-            if read.cycles > 0:
-                usual.setdefault(each.writes[0], read)
-    found = {}
-    for each in loads:
-        if each.differs and each.write is not None and each.use is not None:
-            right = _right_read(each, usual)
-            if right is not None:
-                edit = Edit(reads={check.key.subject: {each.use: right} for check in each.checks})
-                found[each] = _definition(each, places), edit
-    return found
+        for cycles in each.advances:
+            if cycles > 0:
+                usual.setdefault(each.lines[0], cycles)
+    return {
+        each: _definition(each, places)
+        for each in loads
+        if each.differs and each.write is not None and _is_misplaced(each, usual)
+    }
 
 
-def _right_read(values: Values, usual: Mapping[Write, Read]) -> Read | None:
+def _is_misplaced(values: Values, usual: Mapping[Line, int]) -> bool:
     """A register is needed only when the load is done, and an address at once."""
     if values.is_address:
-        return NO_READ if 0 < values.read.cycles < 2 * values.excess else None
-    if values.read.cycles:
-        return None
-    own = usual.get(values.writes[0])
-    if not own and not _is_explicit(values):  # such as the stack pointer
-        return None
-    read = own or min(
-        set(usual.values()), key=lambda read: (abs(read.cycles + values.excess), read), default=None
-    )
-    return read if read and read.cycles < -2 * values.excess else None
+        return 0 < values.advance < 2 * values.excess
+    own = usual.get(values.lines[0])
+    if values.advance or (not own and not _is_explicit(values)):  # such as the stack pointer
+        return False
+    cycles = own or min(sorted(set(usual.values())), key=lambda each: abs(each + values.excess), default=0)
+    return 0 < cycles < -2 * values.excess
 
 
 def _is_explicit(values: Values) -> bool:
@@ -48,6 +39,6 @@ def _is_explicit(values: Values) -> bool:
 
 
 def _definition(values: Values, places: Mapping[str, str]) -> Definition:
-    if values.parts.mapped_at:
-        return Definition("override", "InstRW", values.parts.mapped_at)
+    if mapped_at := parts_of(values.prediction.entry).mapped_at:
+        return Definition("override", "InstRW", mapped_at)
     return Definition("instruction", "SchedRW", places.get(values.opcode.name, ""))

@@ -1,13 +1,16 @@
 """Judged values in groups that every edit of a model treats alike, and their verdicts after an edit."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 
 from pyexegesis.analysis.assessment import Assessment
+from pyexegesis.analysis.causes.edited import EditedModel, Editor
 from pyexegesis.analysis.checks import Check, error_of
-from pyexegesis.analysis.ranking import per_million
+from pyexegesis.analysis.fitting.definitions import Definitions, Line, Operands
+from pyexegesis.analysis.fitting.edit import Edit
+from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.tolerance import path_verdict, verdict_of
 from pyexegesis.analysis.verdicts.counted import Modelled
 from pyexegesis.analysis.verdicts.cycles import judge_throughput
@@ -17,12 +20,9 @@ from pyexegesis.arch.example import example_instruction
 from pyexegesis.core.observation import Ports
 from pyexegesis.isa import Instruction, Opcode
 from pyexegesis.model import arithmetic
-from pyexegesis.model.definitions import Parts, Read, Write
-from pyexegesis.model.edits import NO_READ, Edit, EditedModel, Source
 from pyexegesis.model.model import Model, Prediction, def_index, use_index
 from pyexegesis.model.processor import Processor
 from pyexegesis.model.types import Variant
-from pyexegesis.tables import load_isa
 
 _STEPS_PER_DOUBLING = 50  # values within 1.4% of each other are alike: a seventh of the tolerance
 
@@ -33,19 +33,14 @@ class Values:
 
     opcode: Opcode
     prediction: Prediction
-    parts: Parts
+    operands: Operands
     write: int | None  # of a latency: its def index, if it has one
     use: int | None  # and its use index
     is_address: bool
+    advances: tuple[int, ...]  # by use index
     ports: object  # equal for ports that were measured alike
     checks: list[Check] = field(default_factory=list)
-    weight: float = 0.0  # a check counts 1, and more by the square root of its opcode's frequency
-    writes: list[Write] = field(default_factory=list)  # that it depends on; first the one with most of it
-
-    def add(self, check: Check, weight: float) -> None:
-        self.checks.append(check)
-        self.weight += weight
-        self.writes = self.writes or self._writes()
+    lines: list[Line] = field(default_factory=list)  # that it depends on; first the one with most of it
 
     @property
     def check(self) -> Check:
@@ -68,23 +63,23 @@ class Values:
         return self.measured - (self.check.model or 0)
 
     @property
-    def read(self) -> Read:
-        reads = self.parts.reads
-        return reads[self.use] if self.use is not None and self.use < len(reads) else NO_READ
+    def advance(self) -> int:
+        return self.advances[self.use] if self.use is not None and self.use < len(self.advances) else 0
 
-    def _writes(self) -> list[Write]:
-        check, operands = self.check, self.parts.writes
+    def find_lines(self, definitions: Definitions) -> None:
+        check, operands, old = self.check, self.operands.writes, definitions.old_writes
         if check.key.mode == "latency":
-            longest = max(operands, key=lambda steps: sum(each.latency for each in steps), default=())
+            longest = max(operands, key=lambda steps: sum(old[each].latency for each in steps), default=())
             steps = operands[self.write] if self.write is not None and self.write < len(operands) else longest
-            return sorted(steps, key=lambda each: -each.latency)
-        writes = [each for steps in operands for each in steps]
-        if check.key.is_uop_count:
-            return sorted(writes, key=lambda each: -each.uops)
-        busiest = self.prediction.resources
-        return sorted(
-            writes, key=lambda each: -max([busiest.get(name, 0) for name, _ in each.cycles], default=0)
-        )
+            self.lines = sorted(steps, key=lambda each: -old[each].latency)
+        elif check.key.is_uop_count:
+            self.lines = sorted(self.operands.lines, key=lambda each: -old[each].uops)
+        else:
+            held = self.prediction.resources
+            self.lines = sorted(
+                self.operands.lines,
+                key=lambda each: -max([held.get(name, 0) for name, _ in old[each].cycles], default=0),
+            )
 
     def latency(self, prediction: Prediction) -> int:
         entry = prediction.entry
@@ -99,21 +94,14 @@ class Values:
 class Judge:
     """Verdicts under an edit. A value that the edit does not move keeps the verdict that it has."""
 
-    def __init__(self, source: Source, processor: Processor) -> None:
-        self.source, self.model, self.processor = source, source.model, processor
-        self._resized: dict[frozenset[tuple[str, int]], Model] = {frozenset(): source.model}
-        self._ports: dict[object, bool] = {}  # the source keeps alive the resources whose ids are in its keys
+    def __init__(self, editor: Editor, processor: Processor) -> None:
+        self._editor, self._processor = editor, processor
+        self._ports: dict[object, bool] = {}  # the editor keeps alive the resources whose ids are in its keys
+        self._naming = cache(self._naming_model)
 
-    def edited(self, edit: Edit) -> EditedModel:
-        return EditedModel(self.source, edit)
-
-    def naming_model(self, edited: EditedModel) -> Model:
-        """Sets of ports are matched to resources by many opcodes, so only new sizes are worth a new match."""
-        sizes = edited.edit.sizes
-        key = frozenset(sizes.items())
-        if key not in self._resized:
-            self._resized[key] = self.edited(Edit(sizes=sizes))
-        return self._resized[key]
+    def _naming_model(self, resources: frozenset[str]) -> Model:
+        """Sets of ports are matched to resources by many opcodes, so only new ones are worth a new match."""
+        return self._editor.edited(Edit(resources=resources)) if resources else self._editor.fit.model
 
     def differs(self, values: Values, edited: EditedModel) -> bool:
         return self.outcome(values, edited)[0]
@@ -129,7 +117,7 @@ class Judge:
         if after is before:
             return values.differs, model
         if check.key.is_port:
-            if after.demands == before.demands and edited.edit.sizes.keys().isdisjoint(after.resources):
+            if after.demands == before.demands and edited.resized.changed.isdisjoint(after.resources):
                 return values.differs, model
             return self._ports_differ(values, after, edited), model
         if check.key.mode == "latency":
@@ -149,34 +137,32 @@ class Judge:
         return verdict == "differs", model
 
     def _ports_differ(self, values: Values, after: Prediction, edited: EditedModel) -> bool:
-        seen, model = values.check.observation, self.naming_model(edited)
+        seen, model = values.check.observation, self._naming(edited.edit.resources)
         key = values.ports, id(after.resources), model
         if key not in self._ports:
-            naming = naming_of(seen.ports, model, self.processor)
+            naming = naming_of(seen.ports, model, self._processor)
             modelled = Modelled(after.pressure, after.demands, values.opcode.traits)
             said = with_ports(Assessment(), seen, modelled, model, naming, after.resources)
             self._ports[key] = said.verdict == "differs"
         return self._ports[key]
 
 
-def grouped(
-    checks: Iterable[Check], source: Source, processor: Processor, places: Mapping[str, str]
-) -> list[Values]:
+def grouped(checks: Iterable[Check], fit: Fit) -> list[Values]:
     """Of opcodes' checks. Those of which the model predicts nothing are left out."""
-    isa, model, shares = load_isa(processor.arch), source.model, per_million(processor.arch)
+    isa, model, definitions, places = fit.isa, fit.model, fit.definitions, fit.models.opcode_locations
 
     @cache
-    def fixed(name: str) -> tuple[Opcode, Prediction | None, float]:
+    def fixed(name: str) -> tuple[Opcode, Prediction | None, int]:
         opcode, rule = isa.opcode(name), model.rule(name)
         found = None if rule and isinstance(rule.tree, Variant) else model.predict(Instruction(opcode))
-        return opcode, found if isinstance(found, Prediction) else None, 1 + math.sqrt(shares.get(name, 0))
+        return opcode, found if isinstance(found, Prediction) else None, id(fit.moved.get(name))
 
     groups: dict[object, Values] = {}
     for check in checks:
         name, path, seen = check.key.subject, check.path, check.observation
         if name not in isa:
             continue
-        opcode, prediction, weight = fixed(name)
+        opcode, prediction, override = fixed(name)
         if prediction is None:
             text = (path and path.instruction) or next(iter(seen.instructions), "")
             found = model.predict(isa.parse_instruction(text) if text else example_instruction(opcode, isa))
@@ -184,7 +170,7 @@ def grouped(
                 continue
             prediction = found
         ends = _ends(opcode, path.source, path.destination) if path else (None, None, False)
-        key: tuple[object, ...] = id(prediction), check.key.mode, check.verdict, check.model, ends
+        key: tuple[object, ...] = id(prediction), override, check.key.mode, check.verdict, check.model, ends
         if ports := check.key.is_port and _alike(seen.ports):
             key += check.name, ports
         else:
@@ -194,8 +180,12 @@ def grouped(
             )
             key += (path.short_chain, path.kind, "load" in opcode.traits and places.get(name)) if path else ()
         if key not in groups:
-            groups[key] = Values(opcode, prediction, source.parts(prediction), *ends, ports)
-        groups[key].add(check, weight)
+            operands = definitions.operands(prediction.entry)
+            advances = tuple([definitions.old_reads[each] for each in operands.reads])
+            groups[key] = Values(opcode, prediction, operands, *ends, advances, ports)
+        groups[key].checks.append(check)
+    for each in groups.values():
+        each.find_lines(definitions)
     return list(groups.values())
 
 

@@ -82,10 +82,10 @@ class CycleFitter:
         starts = [old] if work.usage is None else [self._placed(work.usage, old), old]
         found = list(starts)
         if work.rate:
-            found += self._at_rate(work.rate, starts[0], work.usage is None)
+            found += self._at_rate(work.rate, uops, starts[0], work.usage is None)
             # A model may call one of the ports its divider.
             held = [(name, n) for name, n in old if n > 1 and self._layout.resources[name].units == 1]
-            found += self._at_rate(work.rate, tuple((dict(held[:1]) | dict(starts[0])).items()), False)
+            found += self._at_rate(work.rate, uops, tuple((dict(held[:1]) | dict(starts[0])).items()), False)
         return min(found, key=lambda cycles: self.cost(work, uops, cycles) // (10 * INEXACT))
 
     def _placed(self, usage: Usage, old: Cycles) -> Cycles:
@@ -110,7 +110,7 @@ class CycleFitter:
         order = [name for name, _ in old]
         return summed(sorted(new.items(), key=lambda pair: [*order, pair[0]].index(pair[0])))
 
-    def _at_rate(self, rate: Rate, cycles: Cycles, may_move: bool) -> Iterator[Cycles]:
+    def _at_rate(self, rate: Rate, uops: int, cycles: Cycles, may_move: bool) -> Iterator[Cycles]:
         layout, sizes = self._layout, {name: self._layout.resources[name].units for name, _ in cycles}
         most = {name: max(math.floor(rate.cycles * size * (1 + RELATIVE)), 1) for name, size in sizes.items()}
         cycles = tuple([(name, min(held, most[name])) for name, held in cycles])
@@ -123,10 +123,7 @@ class CycleFitter:
             )
             sizes = {name: layout.resources[name].units for name, _ in cycles}
             yield cycles
-        # What holds a unit for long is a divider or the like, if there is one, and else the narrowest pipe.
-        for name in sorted(
-            sizes, key=lambda name: (not layout.is_unknown(name), bool(layout.layer(name)), sizes[name])
-        ):
+        for name in self._holders(cycles, may_move):
             units = units_of(layout.resources[name])
             inside = sum(
                 [n for each, n in cycles if each != name and units_of(layout.resources[each]) <= units]
@@ -135,10 +132,28 @@ class CycleFitter:
             for held in sorted(
                 {max(math.floor(room), 1), max(math.ceil(room), 1)}, key=lambda n: abs(n - room)
             ):
-                yield tuple([(each, held if each == name else old) for each, old in cycles])
+                # Below a cycle, a rate that the measured ports do not explain is the front end's.
+                if rate.cycles >= 1 or not layout.is_measured or held <= max(uops, dict(cycles)[name]):
+                    yield tuple([(each, held if each == name else old) for each, old in cycles])
         # Such as 2 cycles on 3 units.
         for name, size in product(sizes if may_move else (), range(2, _MOST_SHARING + 1)):
             resized = layout.wider if size > sizes[name] else layout.narrower
             if size != sizes[name] and (other := resized(name, size)):
                 held = max(round(rate.cycles * size), 1)
                 yield summed([(other, held) if each == name else (each, old) for each, old in cycles])
+
+    def _holders(self, cycles: Cycles, may_move: bool) -> list[str]:
+        """What it may hold for long: a divider or the like, or else the narrowest pipe first."""
+        layout = self._layout
+        if dividers := [name for name, held in cycles if held > 1 and layout.resources[name].units == 1]:
+            return dividers
+        names = [name for name, _ in cycles]
+        pipes = [name for name in names if may_move or not layout.layer(name)] or names
+        return sorted(
+            pipes,
+            key=lambda name: (
+                not layout.is_unknown(name),
+                bool(layout.layer(name)),
+                layout.resources[name].units,
+            ),
+        )

@@ -1,7 +1,6 @@
 """A model as fitting sees it: named writes and reads with values, and the classes that list them."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import chain
@@ -16,6 +15,8 @@ from pyexegesis.model.types import ClassTree, SchedClass, Variant, leaves
 Cycles = tuple[tuple[str, int], ...]
 """By resource, each once."""
 NO_READ = "ReadDefault"
+# Models give it to classes of unlike opcodes, such as WriteSystem, where a few say nothing of the rest.
+_UNKNOWN_LATENCY = 100
 
 
 class Values(NamedTuple):
@@ -72,7 +73,8 @@ class Definitions:
         self.writes: dict[Line, Values] = {}
         self.reads: dict[str, int] = {NO_READ: 0}
         self.read_locations: dict[str, str] = {}
-        self.fixed: set[Line] = set()  # they have more than `Values` holds, such as AcquireAtCycles
+        self.fixed: set[Line] = set()  # such as those with AcquireAtCycles, which `Values` lacks
+        self.own: set[Line] = set()  # SchedWriteRes, and no writes of the target
         self.particular: set[str] = set()  # reads that are advanced only for some writes
         self._operands: dict[int, Operands] = {}
         self._line = cache(self._new_line)
@@ -126,6 +128,10 @@ class Definitions:
     def _new_line(self, write: Write) -> Line:
         line = Line(write.name, write.location, write.listed_at if tells_latency(write.name) else "")
         self.writes.setdefault(line, Values(write.latency, write.uops, summed(write.cycles)))
+        if write.is_override:
+            self.own.add(line)
+        elif write.latency == _UNKNOWN_LATENCY:
+            self.fixed.add(line)
         return line
 
     def _from_values(self, entry: SchedClass) -> Operands:
@@ -175,9 +181,9 @@ def can_be_replaced(tree: ClassTree) -> bool:
 
 def summed(cycles: Iterable[tuple[str, int]]) -> Cycles:
     """In the order of their first mention, and without those that come to nothing."""
-    total: Counter[str] = Counter()
+    total: dict[str, int] = {}
     for name, held in cycles:
-        total[name] += held
+        total[name] = total.get(name, 0) + held
     return tuple([(name, held) for name, held in total.items() if held > 0])
 
 

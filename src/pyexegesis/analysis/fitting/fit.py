@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.cycles import WIDEST, CycleFitter
@@ -17,11 +17,12 @@ from pyexegesis.analysis.fitting.definitions import (
 )
 from pyexegesis.analysis.fitting.facts import fit_facts
 from pyexegesis.analysis.fitting.groups import Group, grouped, measured_classes
+from pyexegesis.analysis.fitting.loads import Shift, followed, shifts_of
 from pyexegesis.analysis.fitting.overrides import Override, OverrideFitter
 from pyexegesis.analysis.fitting.ports import Layout
 from pyexegesis.analysis.fitting.references import dependents_of, fit_references
 from pyexegesis.analysis.fitting.usage import numbered, usage_of
-from pyexegesis.analysis.fitting.wanted import Ports, offset_in, wanted_of
+from pyexegesis.analysis.fitting.wanted import Case, Ports, Wanted, offset_in, wanted_of
 from pyexegesis.analysis.fitting.writes import WORTH_AN_EDIT, WriteFitter, fit_reads
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.arch.example import example_instruction
@@ -34,7 +35,7 @@ from pyexegesis.tables import load_isa
 
 
 class Freedom:
-    """What a fit may change: here all. A patch narrows it to what its source and its user allow."""
+    """What a fit may change: here all. A patch narrows it to what its source allows."""
 
     is_new = False  # a copy, so that a value becomes the nearest to the measured one even if it agrees
     most_overrides: int | None = None
@@ -48,12 +49,13 @@ class Freedom:
     def of_resource(self, resource: Resource) -> bool:
         return True
 
-    def of_fact(self, check: Check) -> bool:
-        return True
-
     def of_opcode(self, opcode: str, operands: Operands) -> bool:
         """Whether it may be given other operands than these."""
         return True
+
+    def case_of(self, opcode: str) -> Case | None:
+        """The variant that it should get."""
+        return None
 
     def own_list(self, opcode: str) -> tuple[str, ...]:
         """The writes and then the reads that it would have without an InstRW, if that is known."""
@@ -70,15 +72,17 @@ class Fit:
         self._freedom = freedom
         self.definitions = Definitions(self.model)
         self.measured = measured_classes(checks, self.model, self.isa)
-        self.core = fit_facts(checks, self.model, processor, freedom.of_fact)
+        self.core = fit_facts(checks, self.model, processor)
         self.layout = self._layout()
         self.cycles = CycleFitter(self.layout, self.core.issue_width)
-        self._default = cache(self._default_of)
+        self.whole = self  # of which a limited fit is a part
         self.groups: list[Group] = []
         self.voters: list[Group] = []  # for which the writes were fitted
         self.overrides: list[Override] = []
         self.waiting: set[str] = set()  # opcodes that an override would help, if there were room for it
-        self._moved: dict[str, Totals] = {}
+        self.moved: dict[str, Totals] = {}
+        self.shifts: dict[Line, Shift] = {}
+        self._wanted: dict[tuple[str, int], Wanted] = {}
         paths: defaultdict[str, list[Check]] = defaultdict(list)
         for (opcode, _), (_, own) in self.measured.items():
             paths[opcode] += [each for each in own if each.key.mode == "latency"]
@@ -87,12 +91,26 @@ class Fit:
         self._fit()
         # A reference may not have been free to change.
         if self._references != (reached := self._present_references()):
+            changed = {
+                name
+                for name in self._references.keys() | reached
+                if self._references.get(name) != reached.get(name)
+            }
+            for key, (_, own) in self.measured.items():
+                if key[0] in changed or any(
+                    each.path and changed.intersection(each.path.reference or ()) for each in own
+                ):
+                    del self._wanted[key]
             self._references = reached
             self._fit()
 
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """It holds its model's open file, so a copy of results has causes without it."""
+        return type(None), ()
+
     def totals(self, opcode: str, entry: SchedClass) -> Totals:
         """The fitted values of one of an opcode's classes."""
-        return self._moved.get(opcode) or self.definitions.totals(self.definitions.operands(entry)).sorted()
+        return self.moved.get(opcode) or self.definitions.totals(self.definitions.operands(entry)).sorted()
 
     def compared(self, check: Check) -> tuple[float, float | None, Bound]:
         """A latency's value, its short chain's and its bound, less what the fit gives to its reference."""
@@ -113,7 +131,7 @@ class Fit:
     def unfitted(self) -> set[str]:
         """The opcodes that the fitted values still leave with a finding."""
         totals = {
-            each: self._moved.get(each.opcodes[0]) or self.definitions.totals(each.operands)
+            each: self.moved.get(each.opcodes[0]) or self.definitions.totals(each.operands)
             for each in self.groups
         }
         return {
@@ -124,6 +142,7 @@ class Fit:
     def resources(self) -> dict[str, Resource]:
         lists = [each.cycles for each in self.definitions.writes.values()]
         lists += [each.totals.cycles for each in self.overrides]
+        lists += [each.variant[1].cycles for each in self.overrides if each.variant]
         return self.layout.finished({name for each in lists for name, _ in each})
 
     @cached_property
@@ -141,12 +160,16 @@ class Fit:
         definitions.writes, definitions.reads = dict(definitions.old_writes), dict(definitions.old_reads)
 
         def group_of(opcode: str, entry: SchedClass, checks: Sequence[Check]) -> Group:
-            ports, operands = usage_of(checks, self.layout), definitions.operands(entry)
-            wanted = wanted_of(self.isa.opcode(opcode), entry, checks, ports, self._references)
+            key, operands = (opcode, id(entry)), definitions.operands(entry)
+            if key not in self._wanted:
+                ports = usage_of(checks, self.layout)
+                self._wanted[key] = wanted_of(self.isa.opcode(opcode), entry, checks, ports, self._references)
+            wanted = self._wanted[key]
             is_movable = can_be_replaced(self.model.rules[opcode].tree) and freedom.of_opcode(
                 opcode, operands
             )
-            return Group(operands, wanted, is_movable, self._default(opcode) if operands.instrw else None)
+            default = self.default_of(opcode) if operands.instrw else None
+            return Group(operands, wanted, is_movable, default, freedom.case_of(opcode))
 
         self.groups = grouped(self.measured, self.isa, self._dependents, group_of)
         fit_reads(
@@ -154,17 +177,12 @@ class Fit:
             definitions,
             lambda name: freedom.of_read(name, definitions.read_locations.get(name, "")),
         )
-        writes = WriteFitter(definitions, self.cycles, 0 if freedom.is_new else WORTH_AN_EDIT)
+        shifts = shifts_of(self.groups, definitions)
+        writes = WriteFitter(definitions, self.cycles, shifts, 0 if freedom.is_new else WORTH_AN_EDIT)
         sizes = {place: len(opcodes) for place, opcodes in self.instrws.items()}
         self.overrides = []
-        # An opcode that gets an override has no more say in its class, which may then suit the rest better.
         for _ in range(2):
-            moved = {group: each.operands for each in self.overrides for group in each.groups}
-            voters = [
-                replace(group, operands=own)
-                for group in self.groups
-                if (own := moved.get(group, group.operands))
-            ]
+            voters = self._voters()
             definitions.writes = dict(definitions.old_writes)
             writes.fit(
                 voters,
@@ -174,9 +192,26 @@ class Fit:
             )
             overrides = OverrideFitter(self.groups, definitions, self.cycles)
             self.overrides = overrides.fit(sizes, freedom.most_overrides, freedom.is_new)
-        self.voters = voters
+        self.voters, self.shifts = voters, followed(shifts, voters, definitions)
         self.waiting = {opcode for group in overrides.waiting() for opcode in group.opcodes}
-        self._moved = {opcode: each.totals for each in self.overrides for opcode in each.opcodes}
+        self.moved = {opcode: each.totals for each in self.overrides for opcode in each.opcodes}
+
+    def _voters(self) -> list[Group]:
+        """An opcode that gets an override has no more say in its class, which may then suit the rest better.
+
+        It keeps a say in the uops and resources if it keeps those, or the class would go to its outliers.
+        """
+        voters = {group: group for group in self.groups}
+        for override in self.overrides:
+            for group in override.groups:
+                own = self.definitions.totals(group.operands).sorted()
+                if override.operands:
+                    voters[group] = replace(group, operands=override.operands)
+                elif (own.uops, own.cycles) != (override.totals.uops, override.totals.cycles):
+                    del voters[group]
+                elif own != override.totals:
+                    voters[group] = replace(group, wanted=group.wanted._replace(paths=()))
+        return list(voters.values())
 
     def _present_references(self) -> dict[str, int]:
         found = {
@@ -189,7 +224,7 @@ class Fit:
             if isinstance(each, Prediction) and each.latency >= 0
         }
 
-    def _default_of(self, opcode: str) -> Operands | None:
+    def default_of(self, opcode: str) -> Operands | None:
         return self._own_lists.get(self._freedom.own_list(opcode))
 
     @cached_property
@@ -218,7 +253,8 @@ class Fit:
                 if check.key.mode == "inverse_throughput" and cycles:
                     loads = {name: held / self.model.copies_of(name) for name, held in cycles}
                     for name, held in [each for each in cycles if loads[each[0]] == max(loads.values())]:
-                        rates[name][opcode] = check.value / held
+                        if held == 1:  # or else fewer cycles would do
+                            rates[name][opcode] = check.value
         if maps:
             # Narrow code has the most ports, and wide code keeps their numbers.
             layout.take_map(max(maps, key=lambda text: (text.count(" "), text.count(","))), self.isa, users)

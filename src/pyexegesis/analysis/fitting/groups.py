@@ -9,7 +9,7 @@ from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.cycles import CycleFitter
 from pyexegesis.analysis.fitting.definitions import Operands, Totals
 from pyexegesis.analysis.fitting.paths import paths_cost
-from pyexegesis.analysis.fitting.wanted import Wanted
+from pyexegesis.analysis.fitting.wanted import Case, Wanted
 from pyexegesis.analysis.ranking import per_million
 from pyexegesis.arch import load_arch
 from pyexegesis.arch.example import example_instruction
@@ -20,6 +20,8 @@ from pyexegesis.tables import InstructionSet
 
 Measured = Mapping[tuple[str, int], tuple[SchedClass, Sequence[Check]]]
 """By opcode and by the id of the class that its operands chose."""
+# Nine opcodes in ten are in no counted binary. One that is gets its override before several of those.
+_SEEN = 4
 
 
 @dataclass(eq=False)
@@ -28,8 +30,10 @@ class Group:
     wanted: Wanted
     is_movable: bool  # an InstRW may be added, changed or dropped for it
     default: Operands | None  # what it would have without its InstRW
+    case: Case | None = None
     opcodes: list[str] = field(default_factory=list)  # the most frequent first
     weight: float = 0.0
+    vote: float = 0.0  # its weight in fitting a class
 
     def cost(self, totals: Totals, cycles: CycleFitter) -> float:
         """For one opcode, in findings."""
@@ -82,7 +86,10 @@ def grouped(
         measured.items(), key=lambda item: (-frequency.get(item[0][0], 0), len(item[0][0]), item[0][0])
     ):
         new = group_of(opcode, entry, checks)
-        group = groups.setdefault((new.operands, new.wanted, new.is_movable, new.default), new)
+        group = groups.setdefault((new.operands, new.wanted, new.is_movable, new.default, new.case), new)
         group.opcodes.append(opcode)
-        group.weight += 1 + math.sqrt(frequency.get(opcode, 0)) + dependents[opcode]
+        root = math.sqrt(frequency.get(opcode, 0))
+        group.weight += 1 + _SEEN * root + dependents[opcode]
+        # That paths are measured from it earns it an override, and no say over the rest of its class.
+        group.vote += 1 + root + dependents[opcode] * (not group.is_movable)
     return list(groups.values())

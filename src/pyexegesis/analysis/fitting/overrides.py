@@ -10,6 +10,7 @@ from pyexegesis.analysis.fitting.cycles import CycleFitter
 from pyexegesis.analysis.fitting.definitions import Cycles, Definitions, Operands, Totals
 from pyexegesis.analysis.fitting.groups import Group
 from pyexegesis.analysis.fitting.paths import fit_paths, paths_cost
+from pyexegesis.analysis.fitting.wanted import Case, Work
 from pyexegesis.analysis.fitting.writes import WORTH_AN_EDIT
 
 _NEGLIGIBLE = 0.1  # of a finding
@@ -22,10 +23,16 @@ class Override(NamedTuple):
     totals: Totals
     groups: list[Group]  # the weightiest first
     operands: Operands | None = None  # if the model has them: an InstRW's, or the opcodes' own
+    variant: tuple[Case, Totals] | None = None
 
     @property
     def opcodes(self) -> list[str]:
         return [opcode for group in self.groups for opcode in group.opcodes]
+
+
+class _Cases(NamedTuple):
+    plain: Totals
+    variant: tuple[Case, Totals] | None
 
 
 class OverrideFitter:
@@ -34,6 +41,7 @@ class OverrideFitter:
         self._now = {group: definitions.totals(group.operands).sorted() for group in groups}
         self._listed: dict[Group, Operands | Totals] = {group: group.operands for group in groups}
         self._costs = {group: group.cost(self._now[group], cycles) for group in groups}
+        self._varied = {group for group in groups if group.case and group.is_movable}
         # What an edit to its class would make worse comes before what was wrong all along.
         self._before = {group: group.cost(definitions.old_totals(group.operands), cycles) for group in groups}
 
@@ -45,6 +53,8 @@ class OverrideFitter:
         movable = [group for group in self._groups if group.is_movable]
         self._return_to_classes(movable, tidies)
         self._join_relatives(movable)
+        if limit is not None and self._count(sizes, {}) > limit:
+            self._varied.clear()
         suited = self._candidates([group for group in movable if self._costs[group] > WORTH_AN_EDIT])
         candidates = list(suited)
         queue = [(-self._gain(suited[each]), at) for at, each in enumerate(candidates)]
@@ -190,19 +200,34 @@ class OverrideFitter:
         """Of the InstRWs that would be left."""
         counts: Counter[object] = Counter(sizes)
         for group, listed in {**self._listed, **changes}.items():
-            if listed is not group.operands:
+            if listed is not group.operands or group in self._varied:
                 counts[group.operands.instrw] -= len(group.opcodes)
-                counts[listed.instrw if isinstance(listed, Operands) else listed] += len(group.opcodes)
+                key = self._key(group, listed)
+                counts[key.instrw if isinstance(key, Operands) else key] += len(group.opcodes)
         return sum([size > 0 for key, size in counts.items() if key != ""])
+
+    def _key(self, group: Group, listed: Operands | Totals) -> Operands | _Cases:
+        """Equal for the groups of one InstRW."""
+        if group not in self._varied or not (case := group.case):
+            return listed if isinstance(listed, Operands) else _Cases(listed, None)
+        plain = self._totals(listed)
+        cycles = tuple([(name, held * max(case.turns, 1)) for name, held in plain.cycles])
+        slower = plain._replace(
+            latencies=tuple([each + case.delay for each in plain.latencies]),
+            cycles=self._cycles.fit(Work(rate=case.rate), plain.uops, cycles),
+        )
+        return _Cases(plain, (case, slower.sorted()))
 
     def _overrides(self) -> list[Override]:
         moved = defaultdict(list)
         for group in sorted(self._groups, key=lambda each: -each.weight):
-            if self._listed[group] != group.operands:
-                moved[self._listed[group]].append(group)
+            if self._listed[group] != group.operands or group in self._varied:
+                moved[self._key(group, self._listed[group])].append(group)
         return [
-            Override(self._totals(listed), groups, listed if isinstance(listed, Operands) else None)
-            for listed, groups in moved.items()
+            Override(self._totals(key), groups, key)
+            if isinstance(key, Operands)
+            else Override(key.plain, groups, None, key.variant)
+            for key, groups in moved.items()
         ]
 
 

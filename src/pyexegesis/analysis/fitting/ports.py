@@ -5,6 +5,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import copy as shallow_copy
 from itertools import count, product
 
 from pyexegesis.analysis.fitting.claims import Users, claims_of, number_of, shares, units_by_port
@@ -18,6 +19,8 @@ from pyexegesis.tables import InstructionSet
 
 # llvm-mca has a bit for each of 64 resources, and one may be needed to hold groups that overlap.
 _MOST_RESOURCES = 63
+# Of groups with the same units, one that is named for no kind of work suits any write.
+_GENERAL = re.compile("Misc|Any|All")
 
 
 class Layout:
@@ -123,6 +126,26 @@ class Layout:
             self._stand_for(name, ports, size)
         self.evidence[name] = opcodes
 
+    def with_only(self, names: Collection[str]) -> dict[str, Resource]:
+        """The model's own resources, but for these and the units that they need."""
+        old, units = self.model.resources, {unit for name in names for unit in self.resources[name].members}
+        kept = {
+            name: each if name in names or name not in old else old[name]
+            for name, each in self.resources.items()
+            if name in old or name in names or name in units
+        }
+        return {
+            name: each._replace(units=sum([kept[unit].units for unit in each.members]) or each.units)
+            for name, each in kept.items()
+        }
+
+    def limited(self, names: Collection[str], may_change: Callable[[Resource], bool]) -> "Layout":
+        old, layout = self.model.resources, shallow_copy(self)
+        names = [name for name in names if name not in old or may_change(old[name])]
+        layout.resources, layout._may_change = self.with_only(names), may_change
+        layout.renames = {}  # a new name would bury the edit among all the lines that list the group
+        return layout
+
     def finished(self, used: Collection[str]) -> dict[str, Resource]:
         """Without the new resources that nothing came to use, and with groups that hold all the others."""
         old = self.model.resources
@@ -171,7 +194,7 @@ class Layout:
             self.evidence.setdefault(parent, ())
         for child, part in self.resources.items():
             sets = [self.ports.get(child), self.ports.get(part.super_resource or "")]
-            if sets[0] and sets[1] and not sets[0] & sets[1] and self._may_change(part):
+            if self.is_measured and sets[0] and sets[1] and not sets[0] & sets[1] and self._may_change(part):
                 self.resources[child] = part._replace(super_resource=None)
         for other, group in self.resources.items():
             if name in group.members:
@@ -219,7 +242,7 @@ class Layout:
 
     def _with(self, ports: Ports) -> list[str]:
         names = [name for name in self._pipes() if self.ports[name] == ports]
-        return sorted(names, key=lambda name: -self._popularity[name])
+        return sorted(names, key=lambda name: (not _GENERAL.search(name), -self._popularity[name]))
 
     def _around(self, ports: Ports) -> str | None:
         around = [name for name in self._pipes() if ports < self.ports[name]]
@@ -249,6 +272,11 @@ class Layout:
     def _free(self, name: str) -> str:
         taken = {*self.resources, *self.renames.values()}
         return next(each for n in count(1) if (each := f"{name}_{n}" if n > 1 else name) not in taken)
+
+
+def shape_of(resource: Resource) -> object:
+    """Equal where a definition's text is: a group has as many units as its members."""
+    return {*resource.members} or resource.units, resource.super_resource
 
 
 def shared_start(names: Iterable[str]) -> str:

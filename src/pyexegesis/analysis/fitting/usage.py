@@ -1,6 +1,7 @@
 """The measured ports of an opcode, as uops on the sets of a layout."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.ports import Layout
@@ -37,7 +38,12 @@ def usage_of(checks: Sequence[Check], layout: Layout) -> tuple[Usage | None, Usa
 
 
 def numbered(usage: Mapping[str, float]) -> Usage:
-    return tuple([(ports_of(name), round(usage[name])) for name in sorted(usage)])
+    return _numbered(tuple(usage.items()))
+
+
+@lru_cache(maxsize=4096)
+def _numbered(usage: tuple[tuple[str, float], ...]) -> Usage:
+    return tuple([(ports_of(name), round(uops)) for name, uops in sorted(usage)])
 
 
 def _from_counts(counts: Mapping[Ports, float], sets: Sequence[Ports]) -> Usage:

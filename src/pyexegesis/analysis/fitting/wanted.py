@@ -78,6 +78,16 @@ class Work(NamedTuple):
     confined: Usage = ()  # the uops that cannot leave each set that was clearly measured
 
 
+class Case(NamedTuple):
+    """When an opcode is slower than its class says, which needs a variant."""
+
+    predicate: str  # as TableGen
+    evidence: str
+    rate: Rate | None = None
+    delay: int = 0  # added to its latencies
+    turns: int = 0  # by which its cycles on resources are multiplied, if they are
+
+
 class Wanted(NamedTuple):
     paths: tuple[Path, ...]
     work: Work

@@ -1,17 +1,21 @@
 """For each read and write, the values that suit the opcodes that list it best."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import TypeVar
 
 from pyexegesis.analysis.fitting.cycles import CycleFitter
 from pyexegesis.analysis.fitting.definitions import Definitions, Line, Values, less, summed
 from pyexegesis.analysis.fitting.groups import Group
+from pyexegesis.analysis.fitting.loads import Shift, register_forms
 from pyexegesis.analysis.fitting.paths import latency_on, paths_cost
 from pyexegesis.analysis.fitting.wanted import INEXACT, NONE
 
 _Value = TypeVar("_Value")
 WORTH_AN_EDIT = 0.5  # in findings
+_MUCH_WORSE = 2  # in findings: more than a rate that is off by a doubling
 _MOST_CHOICES = 12  # those of the weightiest opcodes; a class that has more is split anyway
 
 
@@ -58,17 +62,20 @@ def _best_advance(name: str, groups: Sequence[Group], definitions: Definitions) 
 
 
 class WriteFitter:
-    def __init__(self, definitions: Definitions, cycles: CycleFitter, threshold: float) -> None:
+    def __init__(
+        self, definitions: Definitions, cycles: CycleFitter, shifts: Mapping[Line, Shift], threshold: float
+    ) -> None:
         """A value is changed if that gains more than `threshold`."""
         self._definitions, self._cycles, self._threshold = definitions, cycles, threshold
+        self._shifts = shifts
 
     def fit(self, groups: Sequence[Group], may_change: Callable[[Line], bool]) -> None:
         definitions = self._definitions
         users: defaultdict[Line, list[Group]] = defaultdict(list)
-        for group in sorted(groups, key=lambda each: -each.weight):
+        for group in sorted(groups, key=lambda each: -each.vote):
             for line in dict.fromkeys(group.operands.lines):
                 users[line].append(group)
-        plain = self._register_forms()
+        plain = register_forms(definitions)
 
         def order(line: Line) -> tuple[bool, ...]:
             own = users[line]
@@ -76,7 +83,7 @@ class WriteFitter:
             return is_override, min([len(each.operands.lines) for each in own], default=1) > 1, line in plain
 
         for line in sorted(filter(may_change, definitions.old_writes), key=order):
-            old = self._expected(line, plain.get(line), users[line])
+            old = self._expected(line, plain.get(line))
             # One statement gives both forms, for as long as they differ only by the load.
             threshold = WORTH_AN_EDIT if line in plain else self._threshold
             # A write that others follow is judged by the classes that have it alone.
@@ -84,10 +91,14 @@ class WriteFitter:
             alone = [each for each in staying if len(each.operands.lines) == 1] or staying
             definitions.writes[line] = old
             new = old._replace(latency=self._latency(line, old, alone, threshold))
-            definitions.writes[line] = new = self._work(line, new, alone, threshold)
+            if old.uops or old.cycles or any(len(each.operands.lines) == 1 for each in alone):
+                new = self._work(line, new, alone, threshold)  # or else it is only a further result's latency
+            definitions.writes[line] = new
             if line in plain and not users[plain[line]] and may_change(plain[line]):
                 # Only the form with a load was measured, so the other follows it.
                 definitions.writes[plain[line]] = _following(definitions.writes[plain[line]], old, new)
+            elif line in plain and may_change(plain[line]) and new.latency != old.latency:
+                self._keep_together(plain[line], users[plain[line]], new.latency - old.latency)
 
     def _suits_its_class(self, group: Group) -> bool:
         """If so, it needs no InstRW, and has no say in the one that it has."""
@@ -97,34 +108,13 @@ class WriteFitter:
         costs = [group.cost(totals(each), self._cycles) for each in (group.default, group.operands)]
         return costs[0] < WORTH_AN_EDIT < costs[1]
 
-    def _register_forms(self) -> dict[Line, Line]:
-        """By the write with a folded load that the same statement defines."""
-        places = defaultdict(list)
-        for line in self._definitions.old_writes:
-            if line.location and not line.listed_at:
-                places[line.location].append(line)
-        pairs = [
-            sorted(lines, key=lambda line: len(line.name)) for lines in places.values() if len(lines) == 2
-        ]
-        return {folded: plain for plain, folded in pairs if folded.name.startswith(plain.name)}
-
-    def _expected(self, line: Line, plain: Line | None, users: Sequence[Group]) -> Values:
+    def _expected(self, line: Line, plain: Line | None) -> Values:
         """Unless measured, it follows its register form, and its inputs keep their latency."""
         definitions = self._definitions
         old = definitions.old_writes[line]
-        reads = [name for each in users[:1] if each.operands.lines[0] == line for name in each.operands.reads]
-        shift = max(
-            [definitions.reads[name] - definitions.old_reads[name] for name in reads], key=abs, default=0
-        )
-        if plain is None:
-            return old._replace(
-                latency=max(old.latency + shift * bool(users and users[0].wanted.addresses), 0)
-            )
-        return _following(
-            old._replace(latency=old.latency + shift),
-            definitions.old_writes[plain],
-            definitions.writes[plain],
-        )
+        if line in self._shifts:
+            old = old._replace(latency=max(old.latency + self._shifts[line].cycles, 0))
+        return _following(old, definitions.old_writes[plain], definitions.writes[plain]) if plain else old
 
     def _latency(self, line: Line, old: Values, users: Sequence[Group], threshold: float) -> int:
         totals, choices = self._definitions.totals, []
@@ -139,14 +129,19 @@ class WriteFitter:
                     choices += [
                         max(old.latency + best + advance - whole[0], 0) for best in path.cycles.choices
                     ]
+        return _best(old.latency, choices, partial(self._latency_cost, line, old, users), threshold)
 
-        def cost(latency: int) -> float:
-            trials = [(each, totals(each.operands, {line: old._replace(latency=latency)})) for each in users]
-            return sum(
-                [each.weight * paths_cost(each.wanted.paths, t.latencies, t.advances) for each, t in trials]
-            )
+    def _latency_cost(self, line: Line, old: Values, users: Sequence[Group], latency: int) -> float:
+        totals = self._definitions.totals
+        trials = [(each, totals(each.operands, {line: old._replace(latency=latency)})) for each in users]
+        return sum([each.vote * paths_cost(each.wanted.paths, t.latencies, t.advances) for each, t in trials])
 
-        return _best(old.latency, choices, cost, threshold)
+    def _keep_together(self, plain: Line, users: Sequence[Group], step: int) -> None:
+        """The register form follows the other's latency, if that suits it as well."""
+        own = self._definitions.writes[plain]
+        cost = partial(self._latency_cost, plain, own, users)
+        if own.latency + step >= 0 and cost(own.latency + step) < cost(own.latency) + WORTH_AN_EDIT:
+            self._definitions.writes[plain] = own._replace(latency=own.latency + step)
 
     def _work(self, line: Line, old: Values, users: Sequence[Group], threshold: float) -> Values:
         fitter, totals, choices = self._cycles, self._definitions.totals, []
@@ -163,9 +158,19 @@ class WriteFitter:
             )
             choices.append(Values(old.latency, max(old.uops + (uops - now.uops) // times, 0), cycles))
 
-        def cost(values: Values) -> float:
+        @cache
+        def costs(values: Values) -> list[float]:
             trials = [(each, totals(each.operands, {line: values})) for each in users]
-            return sum([each.weight * fitter.cost(each.wanted.work, t.uops, t.cycles) for each, t in trials])
+            return [fitter.cost(each.wanted.work, t.uops, t.cycles) for each, t in trials]
+
+        def cost(values: Values) -> float:
+            """However common an opcode is, it does not make most others of its class much worse."""
+            changes = list(zip(users, costs(old), costs(values), strict=True))
+            worse = sum([len(each.opcodes) for each, was, now in changes if now > was + _MUCH_WORSE])
+            is_sound = 2 * worse <= sum([len(each.opcodes) for each in users])
+            # Right for some is better than half right for all, which would leave all to need overrides.
+            total = sum([each.vote * min(now, now**0.25) for each, _, now in changes])
+            return total if is_sound else math.inf
 
         choices = list(dict.fromkeys(choices))[:_MOST_CHOICES]
         halves = [

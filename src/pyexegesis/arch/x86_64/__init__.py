@@ -88,6 +88,11 @@ class X86_64(Arch):
 
         return false_dependency_feature(opcode)
 
+    def locked_form(self, opcode: str) -> str | None:
+        from pyexegesis.arch.x86_64.locking import locked_form
+
+        return locked_form(opcode)
+
     def has_unlisted_operands(self, opcode: Opcode) -> bool:
         return "FPSW" in opcode.implicit_writes  # the x87 stack
 

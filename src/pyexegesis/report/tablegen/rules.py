@@ -49,18 +49,8 @@ class Rules:
             return [*lines, *syntax.instrw([*lists[0], *reads], opcodes)]
         name = self._names.free(f"Write{min(opcodes)}")
         conditions = [f"MCSchedPredicate<{text}>" if text else "NoSchedPred" for text, _ in cases]
-        choices = [
-            f"  SchedVar<{when}, {syntax.listed(writes)}>,"
-            for when, writes in zip(conditions, lists, strict=True)
-        ]
-        end = "]> { let Variadic = 1; }" if any(len(writes) > 1 for writes in lists) else "]>;"
-        return [
-            *lines,
-            f"def {name} : SchedWriteVariant<[",
-            *choices,
-            end,
-            *syntax.instrw([name, *reads], opcodes),
-        ]
+        variant = syntax.variant(name, list(zip(conditions, lists, strict=True)))
+        return [*lines, *variant, *syntax.instrw([name, *reads], opcodes)]
 
     def resources(self, resources: Iterable[Resource]) -> list[str]:
         """TableGen wants a resource defined before those that name it."""

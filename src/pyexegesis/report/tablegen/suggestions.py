@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from pyexegesis.analysis.causes import limited_fit
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.fitting.definitions import classes_of
 from pyexegesis.analysis.fitting.fit import Fit, Freedom
@@ -60,7 +61,10 @@ def _file_lines(review: Review, processor: Processor) -> Iterator[str]:
         is_itineraries = model.machine.has_itineraries and not model.machine.has_classes
         yield from [*comment(f"{title}: {'it has only itineraries' if is_itineraries else 'none'}."), ""]
         return
-    fit = Fit(processor, [check for check in review.checks if check.key.cpu == processor.id], Freedom())
+    fit = limited_fit([cause for cause in review.causes if cause.cpu == processor.id], Freedom())
+    fit = fit or Fit(
+        processor, [check for check in review.checks if check.key.cpu == processor.id], Freedom()
+    )
     yield from comment(
         f"{title}, the most important first. Append them to the model to try them. `pyexegesis model patch` "
         "puts the same values in the model's own lines, which is what reviewers want."
