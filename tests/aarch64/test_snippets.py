@@ -116,7 +116,7 @@ class ModelMeter:
     def rough_cycles(self, snippet, *sizes):
         return None
 
-    rough_added = rough_cycles
+    rough_added = brief_cycles = rough_cycles
 
     def sample(self, snippet, repeats, count, events=()):
         instructions = [line.instruction for line in snippet.lines]

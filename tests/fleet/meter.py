@@ -21,7 +21,7 @@ class Meter:
     def rough_cycles(self, snippet, *sizes):
         return None
 
-    rough_added = rough_cycles
+    rough_added = brief_cycles = rough_cycles
 
     def sample(self, snippet, repeats, count, events=()):
         if "stalls_at" in machine and snippet.asm[0].startswith(machine["stalls_at"]):

@@ -181,3 +181,16 @@ def test_a_short_body_s_pilot_outlasts_the_readings_that_hide_it():
 
     loop = Loop(0, 0, 0, 15, Snippet((), {}, None, is_straight=True))
     assert 500 <= WindowLoop(Core(), 10_000, is_timer=False).pilot(read, loop) < 1000
+
+
+@pytest.mark.parametrize("share", [1 / 3, 1])
+def test_a_brief_reading_is_calibrated_and_is_withheld_when_in_doubt(generator, share):
+    core = Core()
+    meter, snippet = ClockMeter(core, generator), generator.repeat(op("IMUL32rr", "EAX", "EAX", "EBX"))
+    assert meter.brief_cycles(snippet, 10, 2.5, share) == pytest.approx(3, rel=0.01)
+    # Its windows would be too short to read, or long enough to be pre-empted.
+    assert [meter.brief_cycles(snippet, 10, expected, share) for expected in (12, 0.2)] == [None, None]
+    core.throttled_runs = 1
+    assert meter.brief_cycles(snippet, 10, 3, share) is None
+    core.ticks_per_cycle = 0.95
+    assert meter.brief_cycles(snippet, 10, 3, 1) is None

@@ -61,7 +61,7 @@ class SimulatedCore:
     def rough_cycles(self, snippet, *sizes):
         return None
 
-    rough_added = rough_cycles
+    rough_added = brief_cycles = rough_cycles
 
     def sample(self, snippet, repeats, count, events=()):
         self.runs += 1

@@ -88,3 +88,25 @@ def test_an_even_mix_that_is_dealt_badly_does_not_hide_a_port():
     session = Session(resolve(design.cpu), Settings(hardware=hardware), 0)
     multiplies, shifts = [session.run(OpcodeTask(name, "uops")).port_usage for name in sets]
     assert len(ports_of(*multiplies) | ports_of(*shifts)) == 5
+
+
+@pytest.mark.parametrize(
+    ("brief", "uops"),
+    [([1.05, 0.95], 1), ([-0.3], 0), ([1.05, 1.4], 3), ([0.5], 3), ([2.0, 2.0], 3), ([-0.9], 3)],
+)
+def test_brief_readings_count_only_if_they_leave_no_doubt(brief, uops):
+    assert Trial(iter([3.0] * 16), 12, 30, iter(brief)).settle() == Confined(uops, True)
+
+
+def test_a_guess_that_padding_does_not_bear_out_is_not_the_count(monkeypatch):
+    monkeypatch.setattr(ReorderBuffer, "guess", lambda *_: Occupancy(2, 0.1, 16))
+    record = Machine(Design()).measure("ADD64rr")
+    assert (record.value, record.bound) == (1, "exact")
+
+
+def test_a_repeat_of_the_ports_alone_has_the_same_ports_and_no_count():
+    machine = Machine(Design())
+    first = machine.session.run(OpcodeTask("IMUL64rr", "uops"))
+    again = machine.session.run(OpcodeTask("IMUL64rr", "uops", known_uops=1))
+    assert (first.value, again.value, again.status) == (1, None, "ok")
+    assert again.port_usage == first.port_usage and again.ports.confined == first.ports.confined

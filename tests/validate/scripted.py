@@ -69,6 +69,7 @@ class ScriptedMeasurer(Measurer):
         if script is None:
             return record._replace(status="unstable", reason="a busy neighbour", value=9.0, bound="exact")
         if isinstance(script, Measurement):
+            details |= script.details
             return script._replace(opcode=task.opcode, mode=task.mode, cpu=cpu, seed=seed, details=details)
         if task.mode == "latency":
             by_name = script if isinstance(script, dict) else {"op1->op0": script}

@@ -8,10 +8,12 @@ from validate.scripted import ScriptedMeasurer, night, states
 from pyexegesis import host
 from pyexegesis.analysis.ranking import FREQUENCY_FORMAT_VERSION, frequency_path, per_million
 from pyexegesis.api.validate import Scope
+from pyexegesis.core.measurement import Measurement
 from pyexegesis.isa import ARCHES
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.measure.tasks import OpcodeTask
+from pyexegesis.measure.uops.counting import BOTH
 from pyexegesis.tables import load_isa
 
 ADD, SUB, IMUL = (("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "latency"))
@@ -130,3 +132,16 @@ def test_an_opcode_named_literally_must_be_measured(db):
     assert errors(Scope(["latency", "uops"], ["IMUL64rr"])) == (1, ["IMUL64rr (uops): not in the script"])
     assert errors(Scope((), ["ADD64rr"]))[0] == 3
     assert errors(Scope((), ["ADD64r?", "IMUL64rr"])) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("uops", "methods", "known"),
+    [(1, BOTH, 1), (1, BOTH[:1], 0), (3, BOTH, 0)],
+    ids=["sure", "one method", "differs"],
+)
+def test_a_repeat_of_the_ports_counts_the_uops_again_unless_they_are_sure(db, uops, methods, known):
+    details = {"uop_methods": methods}
+    record = Measurement(None, "uops", "", None, "ok", value=uops, bound="exact", ports={"Zn3ALU1": 4.0})
+    measurer = ScriptedMeasurer({("IMUL64rr", "uops"): record._replace(details=details)})
+    assert "IMUL64rr uops port:" in " ".join(states(measurer.night(db)))
+    assert [task.known_uops for task, seed in measurer.measured if seed] == [known]

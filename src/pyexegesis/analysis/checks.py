@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import repeat
+from sys import intern
 from typing import NamedTuple
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.tolerance import is_scattered, path_verdict, verdict_of
 from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import Bound, Verdict
-from pyexegesis.core.observation import Observation, ObservedPath, Repeat, main_path
+from pyexegesis.core.observation import Observation, ObservedPath, Ports, Repeat, main_path
 from pyexegesis.core.ports import renamed, renamed_path
 
 UNCONFIRMED = "a difference was not seen again in a fresh process"
@@ -162,7 +163,7 @@ class Result:
                     read and read.repeated_value
                 ]
                 if seen.ports and seen.status == "ok" and seen.ports.map == _map_of(self.observation):
-                    ports = seen.ports._replace(map="")  # the first reading's serves
+                    ports = _as_repeat(seen.ports, self.observation.ports)
                     reading = Repeat(seen.seed, None, seen.uncertainty or 0.0, _port_bound(seen), ports)
             elif read:
                 reading = Repeat(seen.seed, read.value, read.uncertainty, read.bound)
@@ -259,7 +260,7 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
         resource = max(said.resources, key=lambda name: _gravity(said.resources[name]))
         value, model, verdict = said.resources[resource]
         values = value, 0.0, "exact", model, verdict, _alone(value)
-        yield Check(Key(cpu, subject, mode, PORT), *values, 1, seen, said, PORT + resource)
+        yield Check(Key(cpu, subject, mode, PORT), *values, 1, seen, said, intern(PORT + resource))
     elif seen.ports and not seen.are_ports_sets:
         bound = _port_bound(seen)
         unjudged = {
@@ -278,6 +279,14 @@ def _gravity(resource: ExpectedPort) -> tuple[int, float]:
 
 def _map_of(seen: Observation) -> str:
     return seen.ports.map if seen.ports else ""
+
+
+def _as_repeat(again: Ports, first: Ports | None) -> Ports:
+    """The first reading's map serves, and so do its tables where they are equal, which saves memory."""
+    uops, kind, bound, sets, confined, _, cycles = again
+    if first and (uops, sets, confined) == (first.uops, first.sets, first.confined):
+        uops, sets, confined = first.uops, first.sets, first.confined
+    return Ports(uops, kind, bound, sets, confined, "", cycles)
 
 
 def _repeats_of(check: Check, repeats: Mapping[str, Sequence[Repeat]]) -> Sequence[Repeat] | None:

@@ -47,12 +47,14 @@ def validate(
     jobs: int = 1,
     seed: int = 0,
     timeout: float = TIMEOUT_SECONDS,
+    keep_snippets: bool = True,
     warn: Warn = warnings.warn,
     progress: Progress | None = None,
 ) -> Results:
     """Measure on this machine, confirm what differs, and set it against the baseline in `db`.
 
-    The options are the command's, and `.review.exit_code` of the result is its exit code.
+    The options are the command's, and `.review.exit_code` of the result is its exit code. Without
+    `keep_snippets`, only the history has opcodes' snippets and samples, which saves a sixth of the memory.
     """
     model = model_file(model, warn)
     scope = Scope.of(
@@ -73,4 +75,5 @@ def validate(
     with Executor(
         settings, cpu=cpu, arch=arch, model=model, core=core, jobs=jobs, wait_for_core=True, warn=warn
     ) as executor:
-        return run_validation(LocalMeasurer(executor), scope, policy, settings, model, warn, progress)
+        measurer = LocalMeasurer(executor)
+        return run_validation(measurer, scope, policy, settings, model, warn, progress, keep_snippets)

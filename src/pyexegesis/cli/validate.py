@@ -84,6 +84,10 @@ class Reports(NamedTuple):
     def take_from(cls, options: dict[str, Any]) -> Self:
         return cls._make(options.pop(name) for name in cls._fields)
 
+    @property
+    def show_snippets(self) -> bool:
+        return self.html is not None or self.junit is not None or self.output_format != "table"
+
     def write_files(self, results: "Results") -> None:
         from pyexegesis.api import report
 
@@ -124,7 +128,8 @@ def validate_command(**options: Any) -> None:
     from pyexegesis.api.validate import validate
 
     reports = Reports.take_from(options)
-    conclude(validate(**options, warn=warn, progress=with_progress), reports)
+    results = validate(**options, keep_snippets=reports.show_snippets, warn=warn, progress=with_progress)
+    conclude(results, reports)
 
 
 def conclude(results: "Results", reports: Reports) -> NoReturn:

@@ -58,6 +58,7 @@ class Fleet(Measurer):
     """With no `targets`, it validates each type of CPU that comes, and misses those that are `remembered`."""
 
     processors: Sequence[Processor] = ()
+    shares_values = True
 
     def __init__(
         self,

@@ -30,6 +30,9 @@ _STEADY_CLOCK_CYCLES = 1_000_000
 _THROTTLED_BELOW = 0.6
 _MOST_THROTTLED_RUNS = 40  # these outlast the throttling, so a rate that stays low is the core's own
 _FRESH_UNIT_CYCLES = _STEADY_CLOCK_CYCLES // 2  # from a unit to a run that it may still calibrate
+_COARSE_SHARE = (
+    0.5  # of a window: a reading this brief is to tell a twelfth from none, so a fresh unit will do
+)
 _CHECK_TOLERANCE = 0.02  # a little over the drift that is allowed
 _CHECK_TRIES = 200  # enough to outlast a neighbour's burst
 
@@ -73,6 +76,24 @@ class ClockMeter:
             return self._samples(run, repeats, is_fresh)
         except RejectedRun as error:
             return Samples((), rejected=str(error))
+
+    def brief_cycles(self, snippet: Snippet, repeats: int, expected: float, share: float) -> float | None:
+        windows, loop, watch = self._windows, self._runner.load(snippet, repeats), self._watch
+        age = (self._runner.now - self._unit_end) * windows.rate
+        needs_unit = share > _COARSE_SHARE or age > _FRESH_UNIT_CYCLES
+        run = windows.brief(
+            self._time, loop, expected * repeats, share, self._after if needs_unit else watch.windows
+        )
+        if run is None or self._doubt:
+            return None
+        trip, ticks = run
+        try:
+            rate = self._calibrate(self._unit, ticks[-1] - ticks[-2]) if needs_unit else windows.rate
+        except RejectedRun:
+            return None
+        if self._trusted_watch and not watch.looks_quiet(ticks[-4 if needs_unit else -1] * rate):
+            return None
+        return trip * rate / repeats
 
     def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
         loop = self._runner.load(snippet, repeats)

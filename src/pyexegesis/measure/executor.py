@@ -100,17 +100,23 @@ class Executor(ExitStack):
         if not self.settings.dry_run:
             refuse_unopenable(hardware.kernel(core), events)
 
-    def run(self, tasks: Sequence[Task], seed: int | None = None) -> Generator[Observation, None, None]:
+    def run(
+        self, tasks: Sequence[Task], seed: int | None = None, is_fresh: bool = False
+    ) -> Generator[Observation, None, None]:
         """Observations in order, from fresh processes. Another `seed` takes other registers."""
-        with self.workers(seed, len(tasks) or 1) as workers:
+        with self.workers(seed, len(tasks) or 1, is_fresh) as workers:
             yield from read_tasks(tasks, workers)
 
     @contextmanager
-    def workers(self, seed: int | None = None, most: int | None = None) -> Iterator[list[WorkerProcess]]:
+    def workers(
+        self, seed: int | None = None, most: int | None = None, is_fresh: bool = False
+    ) -> Iterator[list[WorkerProcess]]:
         """Fresh processes, which warm up once however many runs they serve."""
         settings = self.settings if seed is None else self.settings._replace(seed=seed)
         with ExitStack() as stops:
-            workers = [WorkerProcess(Session(self.processor, settings, core)) for core in self.cores[:most]]
+            workers = [
+                WorkerProcess(Session(self.processor, settings, core), is_fresh) for core in self.cores[:most]
+            ]
             for worker in workers:
                 stops.callback(worker.stop)
             yield workers

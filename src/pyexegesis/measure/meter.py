@@ -56,6 +56,10 @@ class Meter(Protocol):
     def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
         """Take up to `count` samples of a loop whose body is the snippet `repeats` times, or raise Failed."""
 
+    def brief_cycles(self, snippet: Snippet, repeats: int, expected: float, share: float) -> float | None:
+        """For an iteration of about `expected` cycles, from one calibrated run whose windows are a `share`
+        of a sample's. None if that run was disturbed."""
+
     def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
         """For an iteration, to a few percent, from one brief run. None if that run was disturbed."""
 

@@ -27,6 +27,8 @@ _AGREEMENT = 0.015  # a little over the drift that the clock meter allows
 _AGREEING_STEPS = 2.1  # of a coarse meter: each of a sample's two windows may be a step off
 # What is left is the instruction's own scatter, as in a random number generator or a fence.
 _WIDEST_STABLE_SPREAD = 0.10
+# A step of the timer is then a tenth of a part, and a window still has trips enough to reach its pace.
+_PARTS_IN_WINDOW, _LEAST_SHARE = 24, 1 / 3
 _LEAST_RELATIVE_UNCERTAINTY = 0.003  # a run's samples share one calibration, and so its error
 # A neighbour's bursts last milliseconds. One that outlasts these is not waited for again.
 _PATIENCE_SECONDS = 2.0
@@ -160,6 +162,15 @@ class Sampler:
         if spread > _WIDEST_STABLE_SPREAD or middle[0] <= 0:
             unstable = unstable or f"the middle half of {len(samples)} samples spans {spread:.0%}"
         return self._estimate(middle, samples, run, unstable, shared)
+
+    def brief_cycles(self, snippet: Snippet, instructions: int, expected: float, parts: int) -> float:
+        """For a reading that must tell one of so many `parts` from none, and that others will bear out.
+
+        An iteration takes about `expected` cycles. It is sampled in full if a brief run is disturbed.
+        """
+        share = 1.0 if parts > _PARTS_IN_WINDOW else max(parts / _PARTS_IN_WINDOW, _LEAST_SHARE)
+        cycles = self.meter.brief_cycles(snippet, repeats_in(snippet, instructions), expected, share)
+        return cycles or self.cycles(snippet, instructions).value
 
     def rough_cycles(self, snippet: Snippet, instructions: int) -> float | None:
         """Enough to settle a question whose answers lie far apart, in a third of the time. Never a value."""

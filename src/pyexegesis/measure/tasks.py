@@ -34,6 +34,7 @@ class OpcodeTask(NamedTuple):
     # For a second reading. An upper bound under a ceiling will do, and is quicker to get than a value.
     paths: Mapping[tuple[str, str], float] | None = None  # of a latency: only these ends, with their ceilings
     ceiling: float = 0.0  # of a throughput
+    known_uops: int = 0  # where only the ports are wanted
 
     @property
     def subject(self) -> str:
@@ -57,7 +58,7 @@ class OpcodeTask(NamedTuple):
         else:
             from pyexegesis.measure.uops.experiment import UopsExperiment
 
-            seen = session.experiment(UopsExperiment).measure(opcode, usages)
+            seen = session.experiment(UopsExperiment).measure(opcode, usages, self.known_uops)
         if usages[0].varies:
             paths = seen.paths and tuple(path._replace(status="unstable") for path in seen.paths)
             return seen._replace(status="unstable", reason=_VARIES, paths=paths)

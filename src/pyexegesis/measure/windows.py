@@ -28,6 +28,9 @@ _SWITCH_SECONDS = 20e-6
 _MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own threads even on an idle core
 _ROUGH_SHARE = 1 / 3  # of a window: a step of the timer is then about 1% of a rough one
 _ROUGH_AGREEMENT = 0.04
+_BRIEF_AGREEMENT = (
+    0.03  # of a whole window. The lesser counts, so this need only rule out an interrupt in both
+)
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
@@ -84,6 +87,26 @@ class WindowLoop(Struct, gc=False):
             else:
                 long += 2 * (long - short)
         raise RejectedRun("more iterations did not take longer")
+
+    def brief(
+        self, read: Read, loop: Loop, cycles: float, share: float, after: bytes
+    ) -> tuple[float, Sequence[float]] | None:
+        """The time of a trip that takes about `cycles`, and so needs no pilot; and the times of all windows.
+
+        Two samples take a `share` of a window each. None unless they agree, and are as long as was meant.
+        """
+        wanted, longest = share * self.window_cycles, _BRIEF_CYCLES + self.window_cycles
+        trips = int(wanted / cycles) + 1
+        if (2 + trips) * cycles > longest:
+            return None
+        # The short ones come last, since a loop takes more than their trips to settle in the uop cache.
+        short, long = window(loop.entry, 2), window(loop.entry, 2 + trips)
+        times = read(short + long * 2 + short * 2 + after)
+        _, first, second, third, fourth = times[:5]
+        least, rate = first if first < second else second, self.rate
+        extra = least - (third if third < fourth else fourth)
+        is_sound = abs(first - second) * share < _BRIEF_AGREEMENT * extra and least * rate < longest
+        return (extra / trips, times) if is_sound and 2 * extra * rate > wanted else None
 
     def rough_cycles(self, read: Read, loop: Loop, watch: SharingWatch | None) -> float | None:
         """For a trip, if two brief windows agree and no sibling thread ran beside them."""

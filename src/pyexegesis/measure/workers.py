@@ -83,8 +83,9 @@ def _finished(busy: Sequence["WorkerProcess"]) -> list["WorkerProcess"]:
 class WorkerProcess:
     """The parent never blocks on a pipe, since the child at its other end may stop at any moment."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, session: Session, is_fresh: bool = False) -> None:
+        """With `is_fresh` it is a new interpreter, which is slower to start, but has none of our memory."""
+        self.session, self._is_fresh = session, is_fresh
         self.batch: list[int] = []
         self._inherited: Sequence[Task] = ()
         self._child = Child()
@@ -100,7 +101,9 @@ class WorkerProcess:
 
     def start(self, tasks: Sequence[Task], batch: list[int]) -> None:
         if not self._child.pid:
-            is_fresh = not self.session.settings.dry_run and sandbox.needs_fresh_interpreter()
+            is_fresh = self._is_fresh or (
+                not self.session.settings.dry_run and sandbox.needs_fresh_interpreter()
+            )
             self._inherited = () if is_fresh else tasks
             try:
                 self._fork(is_fresh)

@@ -14,14 +14,16 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
 from pyexegesis.model.processor import Processor, host_id
 from pyexegesis.validate.history.runs import MachineInfo
-from pyexegesis.validate.sharing import Sharing
 
 Work = Mapping[str, Sequence[Task]]
 """Tasks by target ID."""
+_MOST_TASKS_OF_PROCESS = 12288  # what it makes for each stays in its memory
 
 
 class Measurer(Protocol):
     """This machine, or a cluster. The methods that have a default matter only for a cluster."""
+
+    shares_values: bool = False  # its records have been through `Sharing`
 
     @property
     def processors(self) -> Sequence[Processor]:
@@ -54,14 +56,20 @@ class LocalMeasurer(Measurer):
     machines: Sequence[MachineInfo] = ()
 
     def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+        self._executor, self._records_given = executor, 0
         self.processors = [executor.processor]
         self.machines = [this_machine(executor.processor, executor.cores)]
 
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
-        with closing(self._executor.run(work.get(processor.id, ()), seed)) as records:
-            yield from map(Sharing(), (judge(record, processor) for record in records))
+        tasks, step = work.get(processor.id, ()), _MOST_TASKS_OF_PROCESS * len(self._executor.cores)
+        for first in range(0, len(tasks), step):
+            # Once this process holds a sweep's results, a fork of it would soon have its own copy of them.
+            is_fresh = self._records_given >= _MOST_TASKS_OF_PROCESS
+            with closing(self._executor.run(tasks[first : first + step], seed, is_fresh)) as records:
+                for record in records:
+                    self._records_given += 1
+                    yield judge(record, processor)
 
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> MachineInfo:

@@ -10,10 +10,12 @@ from pyexegesis.core.keys import RecordKey, record_key
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import Task
 from pyexegesis.measure.tasks import OpcodeTask
+from pyexegesis.measure.uops.counting import BOTH
 from pyexegesis.validate.baseline import Baseline, what_moved
 from pyexegesis.validate.doubts import Noise, needs_repeat, noisy_machines, odd_ones_out, without_noisy
 from pyexegesis.validate.history.journal import Journal
 from pyexegesis.validate.measurer import Measurer
+from pyexegesis.validate.sharing import Sharing
 from pyexegesis.validate.two_speeds import with_both_speeds
 
 Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
@@ -39,6 +41,7 @@ class Rounds:
         journal: Journal,
         stored: Mapping[RecordKey, Result],
         progress: Progress | None,
+        keep_snippets: bool = True,
     ) -> None:
         self._measurer = measurer
         self._tasks = tasks
@@ -46,6 +49,7 @@ class Rounds:
         self._journal = journal
         self._progress = progress
         self._checked = dict(stored)
+        self._keep_snippets, self._shared = keep_snippets, Sharing()
         self.lost: set[RecordKey] = set()  # asked for, and never answered
 
     @property
@@ -63,10 +67,12 @@ class Rounds:
         for key, record in self._measure(unsettled, self._seed, "settling"):
             if record.observation.status == "ok":
                 self._keep(key, record)
-        records = list(self._checked.values())
-        for record, widened in zip(records, with_both_speeds(records), strict=True):
+        rates = {key: each for key, each in self._checked.items() if key.mode == "inverse_throughput"}
+        for (key, record), widened in zip(rates.items(), with_both_speeds([*rates.values()]), strict=True):
             if widened is not record:
-                self._keep(record_key(widened.observation), widened)
+                self._keep(key, widened)
+            if not self._keep_snippets and widened.observation.asm:
+                self._checked[key] = self._shared(widened, keep_snippets=False)
 
     def confirm(self, baseline: Baseline, fails_run: Callable[[Check], bool]) -> list[Noise]:
         """Returns the machines that are too noisy, on which no more time is spent."""
@@ -127,8 +133,11 @@ class Rounds:
         return record.status == "failed" and record.opcode is not None
 
     def _keep(self, key: RecordKey, record: Result) -> None:
-        self._checked[key] = record
         self._journal.add(record)
+        if not self._measurer.shares_values:
+            # A throughput may be stored again, with a second speed.
+            record = self._shared(record, self._keep_snippets or key.mode == "inverse_throughput")
+        self._checked[key] = record
 
     def _measure(
         self, tasks: Mapping[RecordKey, Task], seed: int, label: str
@@ -150,8 +159,14 @@ class Rounds:
 
 def _narrowed(task: Task, checks: Sequence[Check], baseline: Baseline) -> Task:
     """No more than it takes to settle these checks."""
-    if not isinstance(task, OpcodeTask) or task.mode == "uops":
+    if not isinstance(task, OpcodeTask):
         return task
+    if task.mode == "uops":
+        seen = checks[0].observation
+        # The count places the uops, so it is taken as known only if two methods gave it, and it has held.
+        is_sure = tuple(seen.uop_methods) == BOTH and seen.bound == "exact" and "" not in seen.repeats
+        is_known = is_sure and all(check.key.is_port for check in checks)
+        return task._replace(known_uops=round(seen.value or 0)) if is_known else task
     paths = {
         (check.path.source, check.path.destination): _ceiling(check, baseline)
         for check in checks

@@ -47,8 +47,9 @@ def run_validation(
     model: StrPath | None = None,
     warn: Warn = warnings.warn,
     progress: Progress | None = None,
+    keep_snippets: bool = True,
 ) -> Results:
-    """`settings` and `model` are those that the measurer was given."""
+    """`settings` and `model` are those that the measurer was given. `keep_snippets` is as for `validate`."""
     check_fail_on(policy.fail_on, ("new", "any", "never"))
     if policy.update_baseline and policy.fail_on == "new":
         policy = policy._replace(fail_on="never")  # what has just been made the baseline is not new
@@ -64,7 +65,7 @@ def run_validation(
             scope = interrupted_scope(list_runs(database))
         run = _RunInProgress(measurer, scope, policy, settings, model, accepted, database, warn)
         with run.start_or_resume() as journal:
-            review = run.conclude(*run.measure(progress))
+            review = run.conclude(*run.measure(progress, keep_snippets))
         return results_of_run(database, journal.run, review)
 
 
@@ -106,11 +107,11 @@ class _RunInProgress:
         self._journal.start(self._plan.digest, len(self._plan.tasks), self._settings.seed, self._options)
         self._journal.add_machines(self._measurer.machines)
 
-    def measure(self, progress: Progress | None) -> tuple[Rounds, Baseline, list[Noise]]:
+    def measure(self, progress: Progress | None, keep_snippets: bool) -> tuple[Rounds, Baseline, list[Noise]]:
         """Measures and confirms what the run lacks, again for as long as more machines come."""
-        measurer, journal = self._measurer, self._journal
+        measurer, journal, seed = self._measurer, self._journal, self._settings.seed
         while True:
-            rounds = Rounds(measurer, self._plan.tasks, self._settings.seed, journal, self._kept(), progress)
+            rounds = Rounds(measurer, self._plan.tasks, seed, journal, self._kept(), progress, keep_snippets)
             rounds.measure_all()
             baseline = load_baseline(
                 self._database, (each.checks[0].key for each in rounds.checked if each.checks)

@@ -1,6 +1,6 @@
 """Copies of one instruction among other instructions, with which they share no register and no memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import chain, cycle, islice
 from typing import NamedTuple
@@ -18,7 +18,10 @@ from pyexegesis.isa import Instruction, Line, Opcode
 # where loads alias stores.
 _LANE_BYTES = 0x3300
 # A sweep asks for the same blockers beside opcodes of one shape, but meets too many shapes to keep all.
-_CACHED_STREAMS = 8192
+_CACHED_STREAMS = 1024
+_Registers = Mapping[str, int]
+# By the identity of the parts, which are kept so that no others get their ids.
+_merged_registers: dict[tuple[int, int], tuple[_Registers, _Registers, _Registers]] = {}
 
 
 class Stream(NamedTuple):
@@ -42,6 +45,7 @@ class Mixer:
         self._probes = generator.target.uop_probes
         self._order = generator.context.order
         self.copies = lru_cache(_CACHED_STREAMS)(self._copies)
+        self._roots_and_bits = lru_cache(_CACHED_STREAMS)(self._registers_among)
         self.fillers = cache(self._fillers)
         self.slow_chain = cache(self._slow_chain)
 
@@ -52,15 +56,20 @@ class Mixer:
         for opcode in {each.opcode for each in instructions}:
             effects = load_arch(self.generator.isa.arch).effects(opcode)
             names.update(implicit_registers(effects.reads + effects.writes))
-        known = self.generator.isa.registers
-        registers = [known[name] for name in names if isinstance(name, str) and name in known]
-        lengths = [self._probes.vector_length(line.code) for line in lines]
+        taken, bits = self._roots_and_bits(frozenset(names))
         return Stream(
             snippet,
             [lines[first : first + size] for first in range(0, len(lines), size)],
-            frozenset(root for register in registers for root in self._order.roots(register.name)),
-            max([register.bits for register in registers] + lengths, default=0),
+            taken,
+            max([bits, *[self._probes.vector_length(line.code) for line in lines]]),
         )
+
+    def _registers_among(self, operands: frozenset[object]) -> tuple[frozenset[str], int]:
+        """Their roots, and the bits of the widest."""
+        known = self.generator.isa.registers
+        registers = [known[name] for name in operands if isinstance(name, str) and name in known]
+        roots = frozenset(root for register in registers for root in self._order.roots(register.name))
+        return roots, max([register.bits for register in registers], default=0)
 
     def _copies(self, opcode: Opcode, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
         """Up to `most` independent copies of an opcode that has no implicit register but the flags."""
@@ -111,27 +120,41 @@ class Mixer:
 
 def joined(lines: Iterable[Line], first: Stream, *others: Stream) -> Snippet:
     """These lines, with the state that all the streams need. The first decides a control register."""
-    snippets = [stream.snippet for stream in (*others, first)]
-    return first.snippet._replace(
-        lines=tuple(lines),
-        registers={name: value for snippet in snippets for name, value in snippet.registers.items()},
-        memory=tuple(memory for snippet in snippets for memory in snippet.memory),
-        references={line: code for snippet in snippets for line, code in snippet.references.items()},
-    )
+    own = first.snippet
+    registers, memory, references = own.registers, own.memory, own.references
+    for stream in reversed(others):
+        other = stream.snippet
+        registers, memory = _merged(other.registers, registers), other.memory + memory
+        if other.references:
+            references = {**other.references, **references}
+    return own._replace(lines=tuple(lines), registers=registers, memory=memory, references=references)
+
+
+def _merged(under: _Registers, over: _Registers) -> _Registers:
+    """The same object for the same parts, since the code that sets registers is kept by their identity."""
+    key = id(under), id(over)
+    if key not in _merged_registers:
+        if len(_merged_registers) >= _CACHED_STREAMS:
+            _merged_registers.clear()
+        _merged_registers[key] = {**under, **over}, under, over
+    return _merged_registers[key][0]
 
 
 def padded(subject: Stream, filler: Line, fillers: int) -> Snippet:
     """Each unit, followed by so many fillers."""
-    padding = (filler,) * fillers
-    return subject.snippet._replace(
-        lines=tuple(chain.from_iterable(unit + padding for unit in subject.units))
-    )
+    lines: list[Line] = []
+    for unit in subject.units:
+        lines += unit + (filler,) * fillers
+    return joined(lines, subject)
 
 
 def interleaved(subject: Stream, other: Stream, others: int) -> Snippet:
     """Each of the subject's units, followed by so many lines of the other stream."""
-    supply = cycle(other.snippet.lines)
-    lines = chain.from_iterable((*unit, *islice(supply, others)) for unit in subject.units)
+    supply = other.snippet.lines * (len(subject.units) * others // len(other.snippet.lines) + 1)
+    lines: list[Line] = []
+    for number, unit in enumerate(subject.units):
+        lines += unit
+        lines += supply[number * others : (number + 1) * others]
     return joined(lines, subject, other)
 
 

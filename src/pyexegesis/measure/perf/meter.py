@@ -120,6 +120,14 @@ class PerfMeter:
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
+    def brief_cycles(self, snippet: Snippet, repeats: int, expected: float, share: float) -> float | None:
+        with suppress(RejectedRun):
+            loop = self._runner.load(snippet, repeats)
+            run = self._windows.brief(self._read_cycles, loop, expected * repeats, share, self._nops)
+            if run and (not self._watch or self._watch.looks_quiet(run[1][-1])):
+                return run[0] / repeats
+        return None
+
     def rough_cycles(self, snippet: Snippet, repeats: int) -> float | None:
         with suppress(RejectedRun):
             loop = self._runner.load(snippet, repeats)

@@ -23,6 +23,7 @@ _FEW_BLOCKERS = 12  # among no more, that error is too small to hide a uop from 
 _BLOCKERS_FOR_ANOTHER_READING = 24  # each so many add a tenth of a uop to the error
 # Among more than the first, the error fills the tolerance below, and among more than the second, exceeds it.
 _MOST_BLOCKERS_FOR_CLEAR, _MOST_BLOCKERS = 64, 72
+_MOST_BLOCKERS_FOR_BRIEF = 20
 _MOST_BLOCKERS_COUNTED = 240  # a counter has no such error, but the mix must fit in the uop cache
 # Among fewer, a scheduler that picks ports early may leave one idle beside each copy.
 _WELL_PACKED_BLOCKERS = 30
@@ -31,6 +32,7 @@ FULL_RATE = 0.94  # of a set's size: a slower blocker has some other limit than 
 _RATE_RUNS, _SAME_RATE = 12, 0.99  # the runs that pack best agree this well, and there are a few in a dozen
 # In uops. A scheduler that picks ports early sends a few uops to a full one, so errors lean upwards.
 _BELOW, _ABOVE = 0.2, 0.3
+_BELOW_NONE = 0.5  # no count lies under 0, so only a slip of the timer need be ruled out there
 _ROUNDING_UP = 0.3  # for the same reason, a fraction counts as a uop only from 0.7
 # So many uops collide in ways that add fractions, and a few readings are then whole by chance.
 _MANY_UOPS = 4
@@ -85,9 +87,12 @@ class Confined(NamedTuple):
 class Trial:
     """The readings of one subject among one kind of blocker, taken as they are needed."""
 
-    def __init__(self, readings: Iterator[float], blockers: int, most: int) -> None:
-        self._first = list(islice(readings, 1 if most else 0))
-        self._readings = readings
+    def __init__(
+        self, readings: Iterator[float], blockers: int, most: int, brief: Iterator[float] | None = None
+    ) -> None:
+        """`brief` readings are quicker and coarser. They count only if they leave no doubt."""
+        self._first = list(islice(brief or readings, 1 if most else 0))
+        self._readings, self._brief = readings, brief
         self._blockers = blockers  # that add to a reading's error
         self._most = most
 
@@ -99,8 +104,10 @@ class Trial:
         """Given the uops that a subset is known to confine. None if the experiment cannot be made."""
         if not self._most:
             return Confined(0, True)
+        if self._brief and self._first and (plain := self._plainly(self._brief, inside)):
+            return plain
         readings: list[float] = []
-        for reading in chain(self._first, self._readings):
+        for reading in chain(() if self._brief else self._first, self._readings):
             insort(readings, reading)
             # A mix that packs badly reads high, and a slip of the timer low: the lower quartile is neither.
             quartile = readings[(len(readings) - 1) // 4]
@@ -115,6 +122,16 @@ class Trial:
         if not readings:
             return None
         return Confined(uops, is_clear and (not uops or self._blockers <= _MOST_BLOCKERS_FOR_CLEAR))
+
+    def _plainly(self, more: Iterator[float], inside: int) -> Confined | None:
+        """None unless the fewest readings that can do so all show no uop, one, or just those of a subset."""
+        uops = round(self._first[0])
+        if not 0 <= uops <= min(max(inside, 1), self._most):
+            return None
+        for reading in chain(self._first, islice(more, self._needed(uops == inside) - 1)):
+            if not (uops - _BELOW if uops else -_BELOW_NONE) < reading < uops + _ABOVE:
+                return None
+        return Confined(uops, True)
 
     def _may_pack_better(self, readings: Sequence[float], uops: int) -> bool:
         """Several uops can cost a whole one more in every short mix, or in all but one mix."""
@@ -140,7 +157,9 @@ class Blocking:
         least = _blockers_needed(pace, blocker)
         # A counter's error does not grow with the blockers, as a timer's does.
         blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least
-        return Trial(self._readings(subject, least, blocker), blockers, most)
+        is_brief = least <= _MOST_BLOCKERS_FOR_BRIEF and not blocker.counters
+        brief = self._readings(subject, least, blocker, is_brief=True) if is_brief else None
+        return Trial(self._readings(subject, least, blocker), blockers, most, brief)
 
     def is_held_up(self, subject: Stream, pace: Pace, blocker: Blocker) -> bool:
         """Whether the blockers wait while the subject runs, so that their times add."""
@@ -152,7 +171,9 @@ class Blocking:
         shorter, longer = sorted([pace.cycles, blockers / blocker.size])
         return cycles - longer > _LEAST_WAIT * shorter
 
-    def _readings(self, subject: Stream, least: int, blocker: Blocker) -> Iterator[float]:
+    def _readings(
+        self, subject: Stream, least: int, blocker: Blocker, is_brief: bool = False
+    ) -> Iterator[float]:
         opcode = self._mixer.generator.isa.opcode(blocker.opcode)
         if blocker.is_masked or (subject.snippet.keeps_flags and opcode.flags_written):
             return
@@ -171,6 +192,11 @@ class Blocking:
             if blocker.counters:
                 counted = self._sampler.count(mix, blocker.counters)
                 busy = sum(counted.median(counter) for counter in blocker.counters)
+            elif is_brief:
+                busy = (
+                    self._sampler.brief_cycles(mix, BODY, len(subject.units) * blockers / rate, blockers)
+                    * rate
+                )
             else:
                 busy = self._sampler.cycles(mix).value * rate
             return busy / len(subject.units) - blockers

@@ -12,7 +12,7 @@ from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
 from pyexegesis.measure.uops.padding import PaddedReading, Padding
 
 PADDING, REORDER_BUFFER = "padding", "reorder buffer"
-_BOTH = (REORDER_BUFFER, PADDING)
+BOTH = (REORDER_BUFFER, PADDING)
 # An instruction with more comes from microcode, round which dispatch slots go to waste.
 MOST_DECODED_UOPS = 4
 _NEAR = 0.3  # to a whole count, which leaves a gap between counts where a reading means neither
@@ -60,10 +60,10 @@ class TimedCounter:
     def count(self, subject: Stream, cycles: float) -> Count:
         """For a subject whose unit takes `cycles` on its own."""
         disturbances = self._sampler.disturbances
-        for _ in range(_TRIES):
-            count = self._count(subject, cycles)
+        for tries in range(_TRIES):
+            count = self._count(subject, cycles, may_guess=not tries)
             # A conflict between the methods, or between readings, must repeat to be believed.
-            is_conflict = count.methods == _BOTH or count.unstable
+            is_conflict = count.methods == BOTH or count.unstable
             if _is_confirmed(count) or not (self._recalibrated() or is_conflict):
                 break
         # The calibrations are made on demand, so any of them may be from the disturbed time.
@@ -87,16 +87,15 @@ class TimedCounter:
         self.calibrate()
         return True
 
-    def _count(self, subject: Stream, cycles: float) -> Count:
-        first = self._buffer.occupancy(subject, cycles)
+    def _count(self, subject: Stream, cycles: float, may_guess: bool = False) -> Count:
+        guess = self._buffer.guess(subject, cycles) if may_guess else None
+        readings = self._padded(subject, cycles, guess) if guess else []
+        first = guess if guess and _bears_out(readings, guess) else self._buffer.occupancy(subject, cycles)
         uops = round(first.uops) if first else len(subject.units[0])
-        readings: list[PaddedReading] = []
-        for reading in islice(self.padding.readings(subject, cycles, uops), _MOST_PADDINGS):
-            readings.append(reading)
-            if first and _is_whole(first) and _whole_reading(reading) == uops:
-                return Count(uops, abs(first.uops - uops), [first.uops, reading.uops], _BOTH)
-            if first and len(readings) > 1 and min(readings).uops > max(uops + _WASTED_SLOTS, 2 * uops):
-                break
+        if not guess or guess != first:
+            readings = self._padded(subject, cycles, first)
+        if first and _bears_out(readings, first):
+            return Count(uops, abs(first.uops - uops), [first.uops, readings[-1].uops], BOTH)
         padded, values = self._consensus(readings), [reading.uops for reading in readings]
         if first is None:
             return self._by_padding_alone(padded, values, cycles)
@@ -105,11 +104,22 @@ class TimedCounter:
         # Some cores put two uops in one entry, and on others another queue may fill before the buffer.
         if padded and (padded < uops or uops < padded <= min(2 * uops, MOST_DECODED_UOPS)):
             why = f"it takes {padded} dispatch slots, but the reorder buffer counts {uops}"
-            return Count(padded, 0, [first.uops, *values], _BOTH, why)
+            return Count(padded, 0, [first.uops, *values], BOTH, why)
         if (count := self._by_buffer_alone(subject, cycles, first)) is None:
             return self._by_padding_alone(padded, values, cycles)
         slots = min(values) if values else self.padding.slots(subject, cycles)
         return count._replace(wasted=max(slots - uops, 0))
+
+    def _padded(self, subject: Stream, cycles: float, first: Occupancy | None) -> list[PaddedReading]:
+        """Readings, until one bears the buffer's out or it is plain that none will."""
+        uops = round(first.uops) if first else len(subject.units[0])
+        readings: list[PaddedReading] = []
+        for reading in islice(self.padding.readings(subject, cycles, uops), _MOST_PADDINGS):
+            readings.append(reading)
+            is_wasteful = len(readings) > 1 and min(readings).uops > max(uops + _WASTED_SLOTS, 2 * uops)
+            if first and (is_wasteful or _bears_out(readings, first)):
+                break
+        return readings
 
     def _by_buffer_alone(self, subject: Stream, cycles: float, first: Occupancy) -> Count | None:
         found = {first.copies: first}
@@ -156,8 +166,12 @@ class TimedCounter:
         return Count(uops, 0, values or [slots], [PADDING], why)
 
 
+def _bears_out(readings: Sequence[PaddedReading], first: Occupancy) -> bool:
+    return bool(readings) and _is_whole(first) and _whole_reading(readings[-1]) == round(first.uops)
+
+
 def _is_confirmed(count: Count) -> bool:
-    return count.methods == _BOTH and not count.bounded
+    return count.methods == BOTH and not count.bounded
 
 
 def _is_whole(occupancy: Occupancy) -> bool:

@@ -32,10 +32,14 @@ class UopsExperiment:
         self.port_maps = PortMaps(session, self.mixer, self.timed)
         self._ports = PortFinder(self._sampler, self.mixer, self.port_maps)
 
-    def measure(self, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
+    def measure(self, opcode: Opcode, usages: Sequence[Usage], known_uops: int = 0) -> Observation:
+        """With `known_uops`, only the ports are wanted, and the observation may have no value."""
         built = self._build(opcode, usages)
         subject = opcode_subject(self._generator, self.mixer, built)
-        return self._observe(self._session.planned(built, "uops"), subject)
+        seen = self._observe(
+            self._session.planned(built, "uops"), subject, 0 if built.helpers else known_uops
+        )
+        return seen if seen.uop_methods else seen._replace(value=None)
 
     def measure_snippet(self, planned: Observation, snippet: Snippet) -> Observation:
         opcodes = [line.instruction.opcode for line in snippet.lines if line.instruction]
@@ -51,10 +55,10 @@ class UopsExperiment:
         plan = self._generator.copies(usage, Cut.NEEDED, FEW_COPIES // max(results, 1))
         return self._generator.build(plan, opcode)
 
-    def _observe(self, planned: Observation, subject: Subject) -> Observation:
+    def _observe(self, planned: Observation, subject: Subject, known_uops: int = 0) -> Observation:
         sampler = self._sampler
         disturbances = sampler.disturbances
-        totals = measure_totals(sampler, self.timed, subject)
+        totals = measure_totals(sampler, self.timed, subject, known_uops)
         if totals.uop_count.is_only_a_ceiling and len(subject.opcodes) > 1:
             totals = totals._replace(uop_count=self._sum_of_parts(subject) or totals.uop_count)
         count = totals.uop_count

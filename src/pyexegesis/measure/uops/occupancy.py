@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, joined
-from pyexegesis.isa import Line
+from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.sampling import Sampler
 
 # The longer chain gives slow instructions the time to finish in its shadow.
@@ -71,14 +71,9 @@ class ReorderBuffer:
 
     def occupancy(self, subject: Stream, cycles: float, share: float = 1.0) -> Occupancy | None:
         """For a subject whose unit takes `cycles` on its own. It uses a `share` of the most copies."""
-        edge, copies = None, 0
-        for links in _CHAIN_LINKS:
-            if copies < _FEW_COPIES and (longer := self._edge(links)):
-                edge, copies = longer, min(_MOST_COPIES, int(longer.full_cycles * _COPIES_SHARE / cycles))
+        edge, copies = self._edge_and_copies(cycles)
         copies = int(copies * share)
-        # A loop that rewinds a pointer or keeps the flags has uops of its own, which a difference removes.
-        snippet = subject.snippet
-        is_plain_loop = snippet.counter and not (snippet.rewound or snippet.keeps_flags)
+        is_plain_loop = _is_plain(subject.snippet)
         while edge and copies:
             few = 0 if is_plain_loop or copies < _FEW_COPIES else 1
             shift = self._shift(edge, subject, copies)
@@ -90,20 +85,35 @@ class ReorderBuffer:
             copies //= 2
         return None
 
+    def guess(self, subject: Stream, cycles: float) -> Occupancy | None:
+        """As `occupancy`, if a few brief runs show one uop or two. Another method must bear that out."""
+        edge, copies = self._edge_and_copies(cycles)
+        if not (edge and _is_plain(subject.snippet)):
+            return None
+        iteration, usual = (
+            self._iteration(edge.links, edge.kind, subject, copies),
+            edge.full_cycles - edge.drop,
+        )
+        if iteration is None:
+            return None
+        brief = self._sampler.brief_cycles
+        uops = _one_or_two(lambda fillers: brief(iteration(fillers), 1, usual, copies), edge, copies)
+        return Occupancy(uops, _EDGE_ERROR / copies, copies) if uops else None
+
+    def _edge_and_copies(self, cycles: float) -> tuple[Edge | None, int]:
+        edge, copies = None, 0
+        for links in _CHAIN_LINKS:
+            if copies < _FEW_COPIES and (longer := self._edge(links)):
+                edge, copies = longer, min(_MOST_COPIES, int(longer.full_cycles * _COPIES_SHARE / cycles))
+        return edge, copies
+
     def _shift(self, edge: Edge, subject: Stream, copies: int) -> float | None:
         """The entries that the copies take. None if they leave no edge to find."""
         timer = self._timer(edge.links, edge.kind, subject, copies)
         if timer is None:
             return None
-        # Most instructions have one uop or two, and for those a run on each side of the edge is enough.
-        for uops in (1, 2) if copies >= 2 * _FEW_COPIES else ():
-            lost = uops * copies * edge.fillers_per_uop
-            margin = copies * edge.fillers_per_uop // _COPIES_FOR_MARGIN
-            limit = timer(edge.beyond - lost) - edge.drop
-            if timer(edge.fillers - lost - margin) < limit:
-                if timer(edge.fillers - lost + margin + 1) >= limit:
-                    return uops * copies
-                break
+        if uops := _one_or_two(timer, edge, copies):
+            return uops * copies
         fitting = _fitting(timer, edge)
         return None if fitting is None else (edge.fillers - fitting) / edge.fillers_per_uop
 
@@ -127,14 +137,37 @@ class ReorderBuffer:
                     yield edge._replace(fillers_per_uop=round(ratio))
 
     def _timer(self, links: int, kind: int, subject: Stream, copies: int) -> Timer | None:
+        iteration = self._iteration(links, kind, subject, copies)
+        if iteration is None:
+            return None
+        return cache(lambda fillers: self._sampler.cycles(iteration(fillers), 1).value)
+
+    def _iteration(
+        self, links: int, kind: int, subject: Stream, copies: int
+    ) -> Callable[[int], Snippet] | None:
+        """Given its fillers."""
         chain = self._mixer.slow_chain(subject.taken, links)
         filler = chain and self._mixer.fillers(subject.taken | chain.taken, subject.snippet.keeps_flags)[kind]
         if not chain or not filler:
             return None
-        start: list[Line] = [*chain.snippet.lines, *subject.lines(copies)]
-        return cache(
-            lambda fillers: self._sampler.cycles(joined(start + [filler] * fillers, subject, chain), 1).value
-        )
+        start = (*chain.snippet.lines, *subject.lines(copies))
+        return lambda fillers: joined(start + (filler,) * fillers, subject, chain)
+
+
+def _is_plain(snippet: Snippet) -> bool:
+    """A loop that rewinds a pointer or keeps the flags has uops of its own, which a difference removes."""
+    return bool(snippet.counter) and not (snippet.rewound or snippet.keeps_flags)
+
+
+def _one_or_two(timer: Timer, edge: Edge, copies: int) -> int | None:
+    """Most instructions have so many uops, and for those a run on each side of the edge is enough."""
+    for uops in (1, 2) if copies >= 2 * _FEW_COPIES else ():
+        lost = uops * copies * edge.fillers_per_uop
+        margin = copies * edge.fillers_per_uop // _COPIES_FOR_MARGIN
+        limit = timer(edge.beyond - lost) - edge.drop
+        if timer(edge.fillers - lost - margin) < limit:
+            return uops if timer(edge.fillers - lost + margin + 1) >= limit else None
+    return None
 
 
 def steepest_edge(timer: Timer, links: int, kind: int = 0, most: float = math.inf) -> Edge | None:

@@ -1,5 +1,7 @@
 """The port sets of a subject, and what an observation must say about their limits."""
 
+from functools import lru_cache
+
 from pyexegesis.arch import Arch, load_arch
 from pyexegesis.code.generate.mixes import Mixer, Stream
 from pyexegesis.core.observation import Ports
@@ -8,7 +10,7 @@ from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.session import rounded
 from pyexegesis.measure.uops.blocking import Blocker, Blocking, Confined, Pace, Trial
 from pyexegesis.measure.uops.counting import MOST_DECODED_UOPS
-from pyexegesis.measure.uops.placement import Placement, Readings, UopLimits, narrowed
+from pyexegesis.measure.uops.placement import Placement, PortUsage, Readings, UopLimits, narrowed
 from pyexegesis.measure.uops.port_map import PortMap, PortMaps
 from pyexegesis.measure.uops.subject import Subject, Totals
 
@@ -60,10 +62,10 @@ class PortFinder:
         may_be_fence = totals.uop_count.is_only_a_ceiling or subject.has_side_effects
         if may_be_fence and len(tried) > 2 and all(each.uops for each in tried):
             return None, [_FENCE]
-        usage = Placement(port_map.blockers, readings, limits).usage()
+        usage = _placed(port_map.blockers, tuple(readings.items()), limits)
         if subject.branches and not usage.uops:
             return None, ["no port sets: a branch may have ports of its own, which no blocker fills"]
-        if not subject.helpers:
+        if self._maps.counted and not subject.helpers:
             counts = {ports: totals.issued[name] for name, ports in self._maps.counted.items()}
             usage = usage._replace(uops=narrowed(usage.uops, counts, totals.pace.cycles))
         # An empty mapping says that it uses no port, which takes a try of every set.
@@ -104,7 +106,7 @@ class PortFinder:
         return UopLimits(
             uops,
             accesses + uops * is_microcoded,
-            pace.least_cycles,
+            round(pace.least_cycles, 2),  # no finer than it is timed, so that most opcodes have the same
             subject.stays_in_vectors,
             subject.is_scalar,
             executed,
@@ -143,6 +145,13 @@ class PortFinder:
             for outer in blocker.inside if (readings[blocker.opcode] or _NONE_CONFINED).uops else ():
                 readings[outer] = None if readings[outer] == _NONE_CONFINED else readings[outer]
         return readings
+
+
+@lru_cache(maxsize=512)
+def _placed(
+    blockers: tuple[Blocker, ...], readings: tuple[tuple[str, Confined | None], ...], limits: UopLimits
+) -> PortUsage:
+    return Placement(blockers, dict(readings), limits).usage()
 
 
 def _without(whole: Confined | None, helpers: Confined | None) -> Confined | None:

@@ -83,8 +83,9 @@ class Totals(NamedTuple):
     helpers_pace: Pace | None = None
 
 
-def measure_totals(sampler: Sampler, timed: TimedCounter, subject: Subject) -> Totals:
-    totals = _of_stream(sampler, timed, subject.stream)
+def measure_totals(sampler: Sampler, timed: TimedCounter, subject: Subject, known_uops: int = 0) -> Totals:
+    """`known_uops`, unless 0, is a count of the whole unit that need not be timed again."""
+    totals = _of_stream(sampler, timed, subject.stream, known_uops)
     if subject.helpers:
         share = _of_stream(sampler, timed, subject.helpers)
         uops = len(subject.helpers.units[0]) if share.uop_count.bounded else share.uop_count.uops
@@ -105,18 +106,18 @@ def measure_totals(sampler: Sampler, timed: TimedCounter, subject: Subject) -> T
     return totals
 
 
-def _of_stream(sampler: Sampler, timed: TimedCounter, stream: Stream) -> Totals:
+def _of_stream(sampler: Sampler, timed: TimedCounter, stream: Stream, known_uops: int = 0) -> Totals:
     units, events = len(stream.units), sampler.meter.events
     body = len(stream.snippet.lines)
-    cycles = sampler.cycles(stream.snippet, body).value / units
-    if cycles * units < _SLOW_ITERATION_CYCLES:
+    alone = sampler.rough_cycles(stream.snippet, body) or sampler.cycles(stream.snippet, body).value
+    if alone < _SLOW_ITERATION_CYCLES:
         body = BODY
-        cycles = sampler.cycles(stream.snippet, body).value / units
+    cycles = sampler.cycles(stream.snippet, body).value / units
     counted = sampler.count(stream.snippet, events, body) if events else None
     if counted and UOPS in events:
         count = _from_counter([sample / units for sample in counted.events[UOPS]])
     else:
-        count = timed.count(stream, cycles)
+        count = Count(known_uops, 0, (), ()) if known_uops else timed.count(stream, cycles)
     issued = {name: counted.median(name) / units for name in events if counted and name != UOPS}
     pace = Pace(cycles, count.uops + count.wasted, cycles)
     return Totals(pace, count, issued, counted.validation if counted else {})

@@ -26,7 +26,7 @@ _COMMIT_SECONDS = 1.0
 # Where a commit is slow, as over NFS, there are fewer, so that they take a twentieth of the run.
 _WORK_FOR_COMMIT = 20
 _MOST_COMMIT_SECONDS = 10  # even there, no more work than this is at risk
-_MOST_WAITING = 2048  # records, which take several times their memory while they are written
+_MOST_WAITING = 1536  # records, which take several times their memory while they are written
 # Another run's commit takes less. Behind a longer reader, the records wait and measuring goes on.
 _BRIEF_WAIT = "PRAGMA busy_timeout = 250"
 _encoder = msgspec.json.Encoder(enc_hook=dict)
