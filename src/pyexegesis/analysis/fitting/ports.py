@@ -135,7 +135,9 @@ class Layout:
             if name in old or name in names or name in units
         }
         return {
-            name: each._replace(units=sum([kept[unit].units for unit in each.members]) or each.units)
+            name: each._replace(units=sum([kept[unit].units for unit in each.members]))
+            if any(unit in names for unit in each.members)
+            else each
             for name, each in kept.items()
         }
 
