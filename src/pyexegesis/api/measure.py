@@ -16,6 +16,7 @@ from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.session import Settings, Task
 from pyexegesis.measure.tasks import make_tasks, parse_modes
+from pyexegesis.tables import load_isa
 from pyexegesis.validate.measured import model_file
 
 if TYPE_CHECKING:
@@ -134,6 +135,10 @@ def measure(
         if events:
             executor.check_events(events)
         tasks, named = make_tasks(executor.processor, scope, warn, inputs, events)
+        # Judging needs them too, so they are read once, before the workers are forked.
+        read = load_isa(executor.processor.arch).opcode
+        for name in filter(None, [task.opcode for task in tasks]):
+            read(name)
     except BaseException:
         executor.close()
         raise

@@ -28,21 +28,30 @@ class Assembler:
         self._loop_end = lru_cache(maxsize=_CACHED_LOOP_ENDS)(harness.loop_end)
         # Found by the identity of the registers, which all the snippets of a plan share.
         self._setups: dict[int, tuple[Mapping[str, int], str | None, bytes]] = {}
+        self._latest: Snippet | None = None
         self._lines: tuple[Line, ...] = ()
         self._iteration = b""
 
     def assemble(self, snippet: Snippet, repeats: int) -> Program:
-        lines, registers, counter = snippet.lines, snippet.registers, snippet.counter
-        last, rewound = snippet.last, snippet.rewound
         # A snippet is timed in several loops in a row.
-        if lines is not self._lines:
-            self._lines, self._iteration = lines, b"".join(map(_code, lines))
+        if snippet is not self._latest:
+            self._prepare(snippet)
+        body, last = self._iteration * repeats, self._last
+        end = self._loop_end(len(body) + len(last), snippet.counter, snippet.keeps_flags, self._pointers)
+        return self._start, body, last + end
+
+    def _prepare(self, snippet: Snippet) -> None:
+        registers, counter, last, rewound = snippet.registers, snippet.counter, snippet.last, snippet.rewound
         known = self._setups.get(id(registers))
-        is_known = known and known[0] == registers and known[1] == counter
-        setup = known[2] if known and is_known else self._setup(registers, counter)
-        body, end = self._iteration * repeats, b"".join(map(_code, last)) if last else b""
-        pointers = tuple([(register, registers[register]) for register in rewound]) if rewound else ()
-        return setup, body, end + self._loop_end(len(body) + len(end), counter, snippet.keeps_flags, pointers)
+        if known and known[0] == registers and known[1] == counter:
+            self._start = known[2]
+        else:
+            self._start = self._setup(registers, counter)
+        if snippet.lines is not self._lines:
+            self._lines, self._iteration = snippet.lines, b"".join(map(_code, snippet.lines))
+        self._last = b"".join(map(_code, last)) if last else b""
+        self._pointers = tuple([(register, registers[register]) for register in rewound]) if rewound else ()
+        self._latest = snippet
 
     def _setup(self, registers: Mapping[str, int], counter: str | None) -> bytes:
         settings = sorted(map(self._set_register, registers.items()))

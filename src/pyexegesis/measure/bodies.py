@@ -6,9 +6,9 @@ the result is the lowest value that a second run confirms, and its uncertainty s
 the other runs lie.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import cycle
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.sampling import PREEMPTED, Estimate, Sampler
@@ -38,23 +38,25 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered
     runs: list[Estimate] = []
     pool: list[tuple[float, int]] = []
     lowest: Sequence[float] = ()
-    while len(runs) < most_runs:
+    size, least = len(snippet.lines), math.inf
+    while (number := len(runs)) < most_runs:
         # Each round's bodies are one repeat longer, so that they fall into other patterns.
-        rounds, turn = divmod(len(runs), len(bodies))
-        run = sampler.cycles(snippet, bodies[turn] + rounds * len(snippet.lines))
+        rounds, turn = divmod(number, len(bodies))
+        run = sampler.cycles(snippet, bodies[turn] + rounds * size)
         if run.unstable == PREEMPTED:
             return run
-        per_instruction = run.value / len(snippet.lines)
-        if not runs and per_instruction > _SLOW_CYCLES and not is_buffered:
+        per_instruction = run.value / size
+        if not number and per_instruction > _SLOW_CYCLES and not is_buffered:
             bodies, most_runs = _BODIES_WHEN_SLOW, _MOST_RUNS_WHEN_SLOW
-        number = len(runs)
         pool += [(sample, number) for sample in run.samples if sample > 0]
-        pool.sort()
         runs.append(run)
+        if run.value < least:
+            least = run.value
         if len(runs) < (2 if per_instruction > _FRONT_END_CYCLES else len(bodies)):
             continue
+        pool.sort()
         lowest = _lowest_confirmed(pool)
-        unbeaten = lowest and lowest[0] <= min(each.value for each in runs) * (1 + SAME)
+        unbeaten = lowest and lowest[0] <= least * (1 + SAME)
         is_final = unbeaten and (bodies is not _BODIES or run.unstable or is_whole(lowest[1] / copies))
         # One slow run among three says little, so scatter is judged on all the bodies.
         if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
@@ -74,10 +76,12 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered
 
 def _lowest_confirmed(pool: Sequence[tuple[float, int]]) -> Sequence[float]:
     """Of sorted samples and their runs: the least that agree, three or more from two runs or more."""
-    for first, (low, _) in enumerate(pool):
-        near = pool[first : bisect_right(pool, (low * (1 + SAME), len(pool)))]
-        if len(near) >= 3 and any(run != near[0][1] for _, run in near):
-            return [sample for sample, _ in near]
+    for first, (low, own) in enumerate(pool):
+        near = pool[first : bisect_right(pool, (low * (1 + SAME), math.inf))]
+        if len(near) >= 3:
+            for _, run in near:
+                if run != own:
+                    return [sample for sample, _ in near]
     return ()
 
 
@@ -86,7 +90,7 @@ def is_whole(cycles: float) -> bool:
 
     Another value may hide stalls that lift in a later run, so the search goes on. Only the runs can tell.
     """
-    ratio = max(cycles, 1 / cycles)
+    ratio = cycles if cycles > 1 else 1 / cycles
     return abs(ratio / round(ratio) - 1) <= SAME
 
 
@@ -95,9 +99,11 @@ def _excess(runs: Sequence[Estimate], bodies: Sequence[int], value: float) -> fl
 
     Bodies longer than any that reached it are left out: they have outgrown the uop cache.
     """
-    sized = list(zip(cycle(bodies), runs, strict=False))
-    longest = max(body for body, run in sized if min(run.samples) <= value * (1 + SAME))
-    values = sorted(run.value for body, run in sized if body <= longest)
+    longest, limit, count = 0, value * (1 + SAME), len(bodies)
+    for number, run in enumerate(runs):
+        if bodies[number % count] > longest and min(run.samples) <= limit:
+            longest = bodies[number % count]
+    values = sorted([run.value for number, run in enumerate(runs) if bodies[number % count] <= longest])
     return values[int(len(values) * _STEADY_SHARE)] - value
 
 

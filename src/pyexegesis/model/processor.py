@@ -49,9 +49,9 @@ class Processor:
 
     def missing(self, opcode: Opcode) -> str | None:
         """Why it cannot run the opcode."""
-        lacking = [" or ".join(choices) for choices in opcode.features if self.features.isdisjoint(choices)]
-        if not lacking:
+        if not any(map(self.features.isdisjoint, opcode.features)):
             return None
+        lacking = [" or ".join(choices) for choices in opcode.features if self.features.isdisjoint(choices)]
         owner = f"this host ({self.id})" if self.is_host else self.id
         return f"needs {' and '.join(lacking)}, which {owner} lacks"
 

@@ -80,7 +80,8 @@ class Generator:
         if missing := self.processor.missing(opcode):
             raise Unsupported(missing)
         # One object for all that are equal, so that the caches of plans need not compare them.
-        return [self._usages.setdefault(usage, usage) for usage in self.target.usages(opcode)]
+        usages = self.target.usages(opcode)
+        return [*map(self._usages.setdefault, usages, usages)]
 
     def build(self, plan: Plan, opcode: Opcode) -> Built:
         line, usage, helpers = self._liner(opcode), plan.usage, plan.helpers
