@@ -23,6 +23,15 @@ GENERAL_REGISTERS = (
 ADDRESS_REGISTERS = tuple(name for name in GENERAL_REGISTERS if name not in ("RBP", "R12", "R13"))
 # Six deep, which leaves room for an instruction and a helper to push.
 X87_STACK = tuple(f"ST{number}" for number in range(6))
+_REGISTERS = {
+    GENERAL: GENERAL_REGISTERS,
+    FLAGS: ("ZF",),
+    VECTOR: tuple(f"ZMM{number}" for number in range(32)),
+    MASK: tuple(f"K{number}" for number in range(1, 8)),
+    MMX: tuple(f"MM{number}" for number in range(8)),
+    TILE: tuple(f"TMM{number}" for number in range(8)),
+    X87: X87_STACK[1:],
+}
 _MMX_MOVES = {4: "MMX_MOVD64", 8: "MMX_MOVQ64"}  # by the bytes moved
 
 
@@ -50,12 +59,7 @@ class Helpers:
         ]
 
     def registers(self, file: str) -> tuple[str, ...]:
-        if file == VECTOR:
-            return tuple(f"ZMM{number}" for number in range(32 if self._dialect.encoding == "evex" else 16))
-        if file in (MMX, TILE):
-            return tuple(f"{'MM' if file == MMX else 'TMM'}{number}" for number in range(8))
-        masks = tuple(f"K{number}" for number in range(1, 8))
-        return {GENERAL: GENERAL_REGISTERS, FLAGS: ("ZF",), MASK: masks, X87: X87_STACK[1:]}[file]
+        return _REGISTERS[file][: 16 if file == VECTOR and self._dialect.encoding != "evex" else None]
 
     def settable(self, file: str, root: str) -> str:
         return self._whole(root) if file == VECTOR else root

@@ -17,6 +17,7 @@ from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, lev
 from pyexegesis.isa import Opcode, Operand, OperandValue
 
 _POINTER_LOADS = ("MOV64rm", "MOV32rm")
+_FIXED_REGISTERS: dict[str | None, str] = {"SEGMENT_REG": "ES", "RST": "ST1"}
 _NARROWEST_VECTOR_BITS = 128
 _shape = attrgetter(
     *[each.name for each in fields(Opcode) if each.name not in ("name", "mnemonic", "features")]
@@ -120,19 +121,16 @@ def _fixed_operands(opcode: Opcode, special: Special, condition: str) -> tuple[O
     given = iter(special.immediates)
 
     def fixed(index: int, operand: Operand) -> OperandValue:
-        match operand:
-            case Operand(role="pointer"):
-                return address_registers(opcode)[index]
-            case Operand(role="scale"):
-                return 1
-            case Operand(role="displacement"):
-                return 0 if any(op.role == "base" for op in operands) else layout.DATA
-            case Operand(kind="register", role=None):
-                return {"SEGMENT_REG": "ES", "RST": "ST1"}.get(operand.register_class or "")
-            case Operand(kind="register"):
-                return None
-            case Operand(type_name="COND_CODE"):
-                return CONDITION_ON[condition]
+        if operand.role == "pointer":
+            return address_registers(opcode)[index]
+        if operand.role == "scale":
+            return 1
+        if operand.role == "displacement":
+            return 0 if any(op.role == "base" for op in operands) else layout.DATA
+        if operand.kind == "register":
+            return None if operand.role else _FIXED_REGISTERS.get(operand.register_class)
+        if operand.type_name == "COND_CODE":
+            return CONDITION_ON[condition]
         return next(given, immediate(operand))
 
     return tuple([fixed(index, operand) for index, operand in enumerate(operands)])

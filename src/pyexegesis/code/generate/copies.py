@@ -1,6 +1,8 @@
 """Independent copies of an instruction, for its throughput."""
 
-from enum import Enum
+from collections.abc import Sequence
+from enum import StrEnum
+from functools import cache
 
 from pyexegesis.arch.target import MEMORY, Slot, Unsupported, Usage
 from pyexegesis.code.generate.draft import Context, Draft, Plan, is_carried, is_fixed
@@ -10,7 +12,7 @@ from pyexegesis.isa import Line
 _UNCHAINED_COPIES = 12
 
 
-class Cut(Enum):
+class Cut(StrEnum):
     """Which of the dependencies between copies are cut by helpers."""
 
     NEEDED = "those whose values must stay valid"
@@ -18,7 +20,8 @@ class Cut(Enum):
     ALL = "also each copy's own"
 
 
-def cut_slots(usage: Usage, cut: Cut) -> list[Slot]:
+@cache
+def cut_slots(usage: Usage, cut: Cut) -> Sequence[Slot]:
     carried = [slot for slot in usage.slots if is_carried(slot)]
     if cut is Cut.ALL:
         return carried
@@ -30,6 +33,7 @@ def cut_slots(usage: Usage, cut: Cut) -> list[Slot]:
     ]
 
 
+@cache
 def has_own_chains(usage: Usage) -> bool:
     """Whether each copy depends on its own earlier result."""
     return any(is_carried(slot) and (slot.file == MEMORY or not is_fixed(slot)) for slot in usage.slots)

@@ -1,7 +1,7 @@
 """Choosing registers that do not overlap, in an order that the seed fixes."""
 
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import cache
 from typing import NamedTuple
 
@@ -45,10 +45,14 @@ class Allocation:
     def __init__(self, order: RegisterOrder, reserved: Iterable[str]) -> None:
         self._order = order
         self._taken = {root for name in reserved for root in order.roots(name)}
+        self._untried: dict[Choices, Iterator[tuple[str, str]]] = {}
 
     def take(self, choices: Choices) -> str:
         taken, roots = self._taken, self._order.roots
-        for root, name in self._order.by_root(choices).items():
+        # What is taken stays taken, so a search goes on from where the last one ended.
+        if (untried := self._untried.get(choices)) is None:
+            untried = self._untried[choices] = iter(self._order.by_root(choices).items())
+        for root, name in untried:
             if root not in taken and taken.isdisjoint(roots(name)):
                 taken.update(roots(name))
                 return name
