@@ -145,3 +145,27 @@ def test_a_repeat_of_the_ports_counts_the_uops_again_unless_they_are_sure(db, uo
     measurer = ScriptedMeasurer({("IMUL64rr", "uops"): record._replace(details=details)})
     assert "IMUL64rr uops port:" in " ".join(states(measurer.night(db)))
     assert [task.known_uops for task, seed in measurer.measured if seed] == [known]
+
+
+def narrow_port():
+    """An addition on one port, where Zen 3's model has four."""
+    details = {"uop_methods": BOTH, "port_kind": "confined", "confined_uops": {"p0": 1, "p0123": 1}}
+    details["port_map"] = "p0:IMUL64rr p0123:XOR64rr"
+    return Measurement(
+        None, "uops", "", None, "ok", value=1, bound="exact", port_usage={"p0": 1}, details=details
+    )
+
+
+@pytest.mark.parametrize(
+    ("again", "fail_on", "is_repeated"), [(1, "new", False), (0.25, "new", True), (1, "any", True)]
+)
+def test_ports_that_explain_a_throughput_are_repeated_only_if_they_may_be_reported(
+    db, again, fail_on, is_repeated
+):
+    rate = ("ADD64rr", "inverse_throughput")
+    measurer = ScriptedMeasurer(
+        {rate: lambda seed: again if seed else 1, ("ADD64rr", "uops"): narrow_port(), **QUIET}
+    )
+    found = " ".join(states(measurer.night(db, fail_on=fail_on)))
+    assert any(task.mode == "uops" and seed for task, seed in measurer.measured) == is_repeated
+    assert ("port:" in found, "inverse_throughput" in found) == (again != 1, again == 1)

@@ -32,12 +32,12 @@ def test_a_run_that_keeps_no_snippets_stores_them_and_finds_the_same(tmp_path):
     whole = ScriptedMeasurer(hardware).night(tmp_path / "whole.db", scope)
     brief = run_validation(ScriptedMeasurer(hardware), scope, Policy(db), Settings(), keep_snippets=False)
     assert len(states(brief)) == len(MODES) and states(brief) == states(whole)
-    assert [(each.asm, each.samples) for each in brief.review.records] == [((), ())] * len(MODES)
+    assert [each.asm for each in brief.review.records] == [()] * len(MODES)
     assert load_results(db=db).review.records == load_results(db=tmp_path / "whole.db").review.records
 
 
 def test_a_long_round_goes_on_in_new_interpreters(monkeypatch):
-    monkeypatch.setattr(measurer, "_MOST_TASKS_OF_PROCESS", 2)
+    monkeypatch.setattr(measurer, "_MOST_SUBJECTS_OF_PROCESS", 2)
     started = []
     fork = WorkerProcess._fork
     monkeypatch.setattr(

@@ -6,10 +6,13 @@ import pytest
 from validate.scripted import ScriptedMeasurer, night, states
 
 from pyexegesis.api.compare import compare
-from pyexegesis.api.report import write_accepted
+from pyexegesis.api.report import load_results, write_accepted
 from pyexegesis.core.measurement import Measurement, Path
+from pyexegesis.core.scope import Scope
 from pyexegesis.formats.writing import write_records
+from pyexegesis.measure.session import Settings
 from pyexegesis.report.summary import summary_text
+from pyexegesis.validate.run import Policy, run_validation
 
 RATE = "inverse_throughput"
 # znver3's model has 1, 1 and 0.25 for these.
@@ -177,3 +180,13 @@ def test_a_lone_latency_is_no_alarm_if_another_path_of_its_opcode_scatters(tmp_p
 
     old, new = (saved(tmp_path, str(value), latencies(value)) for value in (3, 4))
     assert [each["change"] for each in compare(old, new).changes] == [change]
+
+
+def test_a_record_that_gets_a_second_speed_keeps_its_snippet_in_the_history(db):
+    hardware = {key: each._replace(asm=("one", "two")) for key, each in two_speeds(0.5, 8).items()}
+    scope = Scope(["inverse_throughput"], [name for name, _ in hardware])
+    run_validation(ScriptedMeasurer(hardware, ["znver4"]), scope, Policy(db), Settings(), keep_snippets=False)
+    records = load_results(db=db).review.records
+    assert any("related" in each.details for each in records)
+    assert {each.asm for each in records} == {("one", "two")}
+    assert sum(bool(each.samples) for each in records) == 8

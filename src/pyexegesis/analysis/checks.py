@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import repeat
 from sys import intern
-from typing import NamedTuple
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
 from pyexegesis.analysis.tolerance import is_scattered, path_verdict, verdict_of
@@ -14,13 +13,14 @@ from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, Ports, Repeat, main_path
 from pyexegesis.core.ports import renamed, renamed_path
+from pyexegesis.core.value import Value
 
 UNCONFIRMED = "a difference was not seen again in a fresh process"
 # Added to both sides of a ratio, so that 0 against 1 counts as a large error and not an infinite one.
 _SOFTENING = 0.25
 
 
-class Check(NamedTuple):
+class Check(Value, frozen=True):
     """One settled value. Its verdict is `differs` only if every reading differs on the same side."""
 
     key: Key
@@ -135,6 +135,10 @@ class Result:
             self._checks = tuple(checks)
         return self._checks
 
+    def forget_checks(self) -> None:
+        """To save memory. They are made again on demand."""
+        self._checks = None
+
     @property
     def repeats(self) -> Mapping[str, Sequence[Repeat]]:
         """The observation's, in which a port has the value that this model's grouping gives it."""
@@ -160,7 +164,7 @@ class Result:
             reading = Repeat(seen.seed)
             if check.key.is_port:
                 values[name] = [each.value for each in self.repeats.get(name, ())] + [
-                    read and read.repeated_value
+                    read.repeated_value if read else None
                 ]
                 if seen.ports and seen.status == "ok" and seen.ports.map == _map_of(self.observation):
                     ports = _as_repeat(seen.ports, self.observation.ports)

@@ -61,7 +61,7 @@ def _port_repeats(seen: Observation, processor: Processor, keys: Names) -> dict[
         ports = repeat.ports._replace(map=seen.ports.map)
         again = seen._replace(ports=ports, uncertainty=repeat.uncertainty, bound=repeat.bound, repeats={})
         check = judge(again, processor).first_readings().get(renamed_path(name, keys))
-        return check and check.repeated_value
+        return check.repeated_value if check else None
 
     ports = [name for name in seen.repeats if name.startswith(PORT)]
     return {name: [value(name, each) for each in seen.repeats[name]] for name in ports}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from math import ceil
 from typing import Any, Protocol
 
 from pyexegesis import host
@@ -17,7 +18,7 @@ from pyexegesis.validate.history.runs import MachineInfo
 
 Work = Mapping[str, Sequence[Task]]
 """Tasks by target ID."""
-_MOST_TASKS_OF_PROCESS = 12288  # what it makes for each stays in its memory
+_MOST_SUBJECTS_OF_PROCESS = 3072  # the tables and plans for each stay in its memory
 
 
 class Measurer(Protocol):
@@ -62,10 +63,12 @@ class LocalMeasurer(Measurer):
 
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
-        tasks, step = work.get(processor.id, ()), _MOST_TASKS_OF_PROCESS * len(self._executor.cores)
+        tasks, most = work.get(processor.id, ()), _MOST_SUBJECTS_OF_PROCESS * len(self._executor.cores)
+        turns = ceil(len({task.subject for task in tasks}) / most)
+        step = ceil(len(tasks) / turns) if tasks else 1
         for first in range(0, len(tasks), step):
             # Once this process holds a sweep's results, a fork of it would soon have its own copy of them.
-            is_fresh = self._records_given >= _MOST_TASKS_OF_PROCESS
+            is_fresh = self._records_given >= _MOST_SUBJECTS_OF_PROCESS
             with closing(self._executor.run(tasks[first : first + step], seed, is_fresh)) as records:
                 for record in records:
                     self._records_given += 1

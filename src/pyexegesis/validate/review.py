@@ -122,7 +122,9 @@ class Review:
                 record, check = measurement_of(result), next(iter(result.checks), None)
                 if check:
                     record = record._replace(value=check.value, bound=check.bound, verdict=check.verdict)
-                facts.append(ReviewedFact(Fact.of(record), check, check and self.standings.get(check.key)))
+                facts.append(
+                    ReviewedFact(Fact.of(record), check, self.standings.get(check.key) if check else None)
+                )
         return [each for each in facts if each.fact.is_noteworthy or each.standing]
 
     def findings_of(self, checks: Iterable[Check]) -> list[tuple[Check, Standing]]:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 
 from pyexegesis.analysis.checks import Check, Result, checks_of
+from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.changes import HARDWARE
-from pyexegesis.core.keys import RecordKey, record_key
+from pyexegesis.core.keys import Key, RecordKey, record_key
+from pyexegesis.core.observation import Observation
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import Task
 from pyexegesis.measure.tasks import OpcodeTask
@@ -24,6 +26,7 @@ Progress = Callable[[Iterable[Result], int, str], Iterable[Result]]
 _SAME_VALUE = 1.05
 # Chance does not make so many findings, so the run fails whatever more repeats would show.
 _MOST_FAILURES_IN_DOUBT = 2000
+_FEW_RECORDS = 4096
 
 
 class _Unconfirmed(Result):
@@ -49,7 +52,8 @@ class Rounds:
         self._journal = journal
         self._progress = progress
         self._checked = dict(stored)
-        self._keep_snippets, self._shared = keep_snippets, Sharing()
+        self._keep_snippets, self._shared = keep_snippets, Sharing(keep_snippets)
+        self._listings: dict[RecordKey, str] = {}  # the snippets of the records that may be stored again
         self.lost: set[RecordKey] = set()  # asked for, and never answered
 
     @property
@@ -70,43 +74,61 @@ class Rounds:
         rates = {key: each for key, each in self._checked.items() if key.mode == "inverse_throughput"}
         for (key, record), widened in zip(rates.items(), with_both_speeds([*rates.values()]), strict=True):
             if widened is not record:
-                self._keep(key, widened)
-            if not self._keep_snippets and widened.observation.asm:
-                self._checked[key] = self._shared(widened, keep_snippets=False)
+                asm = widened.observation.asm or tuple(self._listings.get(key, "").splitlines())
+                self._keep(key, Result(widened.observation._replace(asm=asm), widened.assessment))
+        self._listings.clear()
 
     def confirm(self, baseline: Baseline, fails_run: Callable[[Check], bool]) -> list[Noise]:
         """Returns the machines that are too noisy, on which no more time is spent."""
         noise = noisy_machines(self._checked.values())
-        keys, seed, in_doubt = self._first_doubts(noise, baseline, fails_run)
+        keys, seed, in_doubt, explained = self._first_doubts(noise, baseline, fails_run)
         while True:
             # Only the paths are kept, since a check would keep alive the result that a repeat replaces.
-            tasks, paths = {}, {}
+            tasks, paths, borne_out = {}, {}, []
             for key in keys:
                 if doubts := list(filter(in_doubt, self._checked[key].checks)):
+                    if len(doubts) == 1 and doubts[0].key in explained and self._has_rate_finding(key):
+                        borne_out.append(key)
+                        continue
                     tasks[key] = _narrowed(self._tasks[key], doubts, baseline)
-                    paths[key] = [check.key.path for check in doubts]
+                    paths[key] = self._shared.same(tuple([check.key.path for check in doubts]))
             if not tasks:
                 break
+            if len(tasks) > _FEW_RECORDS:
+                # Many would be made again in any case, and meanwhile the repeats can have their memory.
+                for result in self._checked.values():
+                    result.forget_checks()
             for key, again in self._measure(tasks, seed, "confirming"):
-                self._checked[key] = self._checked[key].with_repeat(again, paths.pop(key))
-                self._journal.add_repeats(self._checked[key])
+                repeated = self._checked[key] = self._checked[key].with_repeat(again, paths.pop(key))
+                if repeated.assessment.port_repeats:
+                    repeated.assessment = self._shared.assessment(repeated.assessment)
+                self._journal.add_repeats(repeated)
             for key in self.lost.intersection(tasks):
                 self._checked[key] = _Unconfirmed(
                     self._checked[key].observation, self._checked[key].assessment
                 )
-            keys = list(tasks)
+            keys = [*tasks, *borne_out]
             seed += 1
         noisy = {each.machine for each in noise}
         return noise + [each for each in noisy_machines(self._checked.values()) if each.machine not in noisy]
 
+    def _has_rate_finding(self, key: RecordKey) -> bool:
+        rate = self._checked[RecordKey(key.cpu, key.subject, "inverse_throughput")]
+        return any(check.verdict == "differs" for check in rate.checks)
+
     def _first_doubts(
         self, noise: Sequence[Noise], baseline: Baseline, fails_run: Callable[[Check], bool]
-    ) -> tuple[list[RecordKey], int, Callable[[Check], bool]]:
-        """The records that may be repeated, the next seed, and the test of whether a value needs a repeat."""
+    ) -> tuple[list[RecordKey], int, Callable[[Check], bool], set[Key]]:
+        """The records that may be repeated, the next seed, the test of whether a value needs a repeat, and
+        the port findings that need none for as long as the throughput findings that they explain hold."""
         trusted = [each for each in without_noisy(self._checked.values(), noise) if each.checks]
         checks = checks_of(trusted)
         odd = odd_ones_out(checks, baseline)
         failing = {check.key for check in checks if check.verdict == "differs" and fails_run(check)}
+        # They are not reported, and another experiment bears them out.
+        plain = {each.key for each in checks if each.key.is_port_usage and _has_sure_count(each.observation)}
+        explained = {port for port, _ in repeated_findings(checks) if port in plain and port not in baseline}
+        explained -= failing
         if len(failing) > _MOST_FAILURES_IN_DOUBT:
             failing.clear()
 
@@ -117,7 +139,8 @@ class Rounds:
 
         # A resumed run goes on from the last seed that it used.
         seed = self._seed + max([check.attempts for check in checks], default=1)
-        return [record_key(each.observation) for each in trusted], seed, in_doubt
+        kept = set(map(id, trusted))
+        return [key for key, each in self._checked.items() if id(each) in kept], seed, in_doubt, explained
 
     def reduce_worst(self) -> None:
         from pyexegesis.validate.reduction import reduce_worst
@@ -134,10 +157,9 @@ class Rounds:
 
     def _keep(self, key: RecordKey, record: Result) -> None:
         self._journal.add(record)
-        if not self._measurer.shares_values:
-            # A throughput may be stored again, with a second speed.
-            record = self._shared(record, self._keep_snippets or key.mode == "inverse_throughput")
-        self._checked[key] = record
+        if not self._keep_snippets and key.mode == "inverse_throughput" and record.observation.asm:
+            self._listings[key] = "\n".join(record.observation.asm)
+        self._checked[key] = record if self._measurer.shares_values else self._shared(record)
 
     def _measure(
         self, tasks: Mapping[RecordKey, Task], seed: int, label: str
@@ -157,15 +179,18 @@ class Rounds:
         self.lost.update(waiting)
 
 
+def _has_sure_count(seen: Observation) -> bool:
+    """Two methods gave its uops, and they have not been in doubt."""
+    return seen.uop_methods == BOTH and seen.bound == "exact" and "" not in seen.repeats
+
+
 def _narrowed(task: Task, checks: Sequence[Check], baseline: Baseline) -> Task:
     """No more than it takes to settle these checks."""
     if not isinstance(task, OpcodeTask):
         return task
     if task.mode == "uops":
         seen = checks[0].observation
-        # The count places the uops, so it is taken as known only if two methods gave it, and it has held.
-        is_sure = tuple(seen.uop_methods) == BOTH and seen.bound == "exact" and "" not in seen.repeats
-        is_known = is_sure and all(check.key.is_port for check in checks)
+        is_known = _has_sure_count(seen) and all(check.key.is_port for check in checks)
         return task._replace(known_uops=round(seen.value or 0)) if is_known else task
     paths = {
         (check.path.source, check.path.destination): _ceiling(check, baseline)

@@ -52,6 +52,9 @@ class Naming(NamedTuple):
     keys: Names  # of counters in the CPU's bundled model, so that findings outlive a model's edits
 
 
+_NO_NAMING = Naming({}, {}, {})
+
+
 class _Set(NamedTuple):
     name: str
     ports: frozenset[str]
@@ -118,7 +121,7 @@ def _score(
 
 def naming_of(ports: Ports | None, model: Model, processor: Processor) -> Naming:
     if ports is None:
-        return Naming({}, {}, {})
+        return _NO_NAMING
     counters = () if ports.kind == "confined" else tuple(ports.uops or ())
     unnumbered = () if ports.map else tuple(sorted({*(ports.by_set or ()), *(ports.confined or ())}))
     return _naming(ports.map, unnumbered, counters, model, processor)
