@@ -11,12 +11,14 @@ import subprocess
 import sys
 import termios
 
+import click
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from results.saved import measured
 from uops.test_ports import CLOCK, judged
 
+from pyexegesis.cli import main
 from pyexegesis.cli.exits import say
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.core.window import shown_on
@@ -141,3 +143,15 @@ def test_a_cpu_that_all_rows_have_makes_room_for_their_values():
     columns = [["skylake"] * 2, ["ADD64rr", "SUB64rr"], ["1 -> 2"] * 2]
     lines = fitted_table(["cpu", "opcode", "model"], columns, ["left"] * 3, 20).splitlines()
     assert (lines[0], lines[-1]) == ("cpu: skylake", "SUB64rr  1 -> 2")
+
+
+def test_every_help_fits_80_columns_and_cuts_no_summary():
+    def helps(command, context):
+        yield command.get_help(context)
+        for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+            inner = command.get_command(context, name)
+            yield from helps(inner, click.Context(inner, context, name))
+
+    lines = "\n".join(helps(main, click.Context(main, None, "pyexegesis", terminal_width=78))).splitlines()
+    assert len(lines) > 500
+    assert [line for line in lines if len(line) > 80 or re.search(r"[a-z]\.\.\.$", line)] == []

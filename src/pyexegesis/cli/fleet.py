@@ -64,7 +64,7 @@ def validate(wait: float | None, print_script: bool, **options: Any) -> None:
 
     \b
     pyexegesis fleet validate --local 0
-    pyexegesis fleet validate --ssh zen4a,zen4b,spr1 --cpu znver4,sapphirerapids --html report.html
+    pyexegesis fleet validate --ssh zen4a,zen4b,spr1 --cpu znver4,sapphirerapids
     """
     require_extra()
     from pyexegesis.core.scope import Scope
@@ -142,7 +142,8 @@ def worker(address: str, jobs: int, core: int | None, name: str | None, **tls: s
     """Lend physical cores to your own Dask scheduler at ADDRESS, until it goes.
 
     \b
-    pyexegesis fleet worker tls://head:8786 -j 0 --tls-ca-file ca.pem --tls-cert me.pem --tls-key me.key
+    pyexegesis fleet worker tls://head:8786 -j 0 --tls-ca-file ca.pem \\
+      --tls-cert me.pem --tls-key me.key
     """
     require_extra()
     from pyexegesis.fleet.access import FROM_ENVIRONMENT, FROM_STDIN, VARIABLE, Access, Credentials

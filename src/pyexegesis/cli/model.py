@@ -130,8 +130,8 @@ def patch_command(output_format: str, **options: Any) -> None:
     RESULTS are whatever `report` takes. Without them this machine is validated first.
 
     \b
-      pyexegesis model patch latest --llvm llvm-project --like znver4 -o znver5.patch
-      pyexegesis model patch results.jsonl --llvm llvm-project --top 10 -o fixes.patch
+    pyexegesis model patch latest --llvm llvm-project --like znver4 -o new.patch
+    pyexegesis model patch run.jsonl --llvm llvm-project --top 10 -o fixes.patch
     """
     from pyexegesis.api.patch import patch
     from pyexegesis.report.patch import patch_text

@@ -71,7 +71,9 @@ def _switch(name: str, text: str) -> Any:
 
 def _choice(name: str, text: str, choices: str) -> Any:
     """The first choice is the default."""
-    return _flag(name, text, type=click.Choice(choices.split()), default=choices.split()[0])
+    names = choices.split()
+    text = f"{text} One of {', '.join(names)}."
+    return _flag(name, text, type=click.Choice(names), default=names[0], metavar="NAME")
 
 
 def _refuse_branch_records(ctx: click.Context, option: click.Parameter, period: int | None) -> None:
