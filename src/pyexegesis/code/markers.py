@@ -38,12 +38,17 @@ def may_have_markers(image: bytes, arch: ArchName) -> bool:
 def may_write_markers(text: str) -> bool:
     """Of a text that has not been assembled. The markers that are code hold the numbers 111 and 222."""
     numbers = (rf"[$# ,](?:{number}|{number:#x})\b" for number in (111, 222))
-    return bool(re.search(_MARKS, text, re.IGNORECASE)) or all(re.search(each, text) for each in numbers)
+    return _has_marks(text) or all(re.search(each, text) for each in numbers)
+
+
+def _has_marks(text: str) -> bool:
+    """A pattern that ignores case is slow over a compiler's output."""
+    return any(map(text.upper().__contains__, _MARKS.split("|")))
 
 
 def with_marker_labels(source: Source, arch: ArchName) -> Source:
     """The text with a label in place of each marker that is a comment. They pair up as in llvm-mca."""
-    if not re.search(_MARKS, source.text, re.IGNORECASE):
+    if not _has_marks(source.text):
         return source
     begins: list[tuple[str, int, range]] = []  # name, line and place in the text
     ends: dict[int, tuple[int, range]] = {}  # by the number of the region

@@ -12,6 +12,8 @@ _ITERATIONS = 3  # the first may copy a counter, and the other two give the diff
 
 def stride_bytes(steps: Sequence[tuple[Line, Action]], abi: Abi) -> int | None:
     """The least by which an address moves. None if none moves by a constant."""
+    if not any(action.load_bytes or action.store_bytes for _, action in steps):
+        return None
     held: dict[int, _Value] = {}
     unknowns: dict[Hashable, int] = {}
 

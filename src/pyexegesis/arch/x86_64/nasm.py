@@ -23,7 +23,7 @@ _Replacement = str | Callable[[re.Match[str]], str]
 
 def from_nasm(text: str, register: str) -> str:
     """Comments start with `#` by now."""
-    is_nasm = re.search(SIGNS, text)
+    is_att = "%r" in text.replace("%rep", "") or "%e" in text.replace("%endrep", "")
     numbered = set(re.findall(r"\b(\d+):", text))
     rules: list[tuple[str, _Replacement]] = [
         (_HEX, lambda found: "0x" + found[1].replace("_", "")),
@@ -32,7 +32,7 @@ def from_nasm(text: str, register: str) -> str:
             lambda f: f[0] if f[1] in numbered else "0b" + f[1].replace("_", ""),
         ),
     ]
-    if is_nasm and "%r" not in text.replace("%rep", "") and "%e" not in text.replace("%endrep", ""):
+    if not is_att and re.search(SIGNS, text):
         data = "|".join(
             map(re.escape, re.findall(rf"(?im)^[ \t]*({_NAME}):?\s+(?:times|d[bwdq]|res[bwdq]|equ)\b", text))
         )

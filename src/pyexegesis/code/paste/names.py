@@ -10,6 +10,8 @@ from pyexegesis.isa import ArchName
 
 # A scope, a list of parameters, a template, an operator, or such as "vtable for".
 _SIGN = r"[\w>)\]]::[\w~<{(]|[A-Za-z_>]\((?![%,\d])|\w<\w|\boperator\b|\w (?:for|to) [A-Za-z_(]"
+# Every sign has one of these. Each is found many times as fast as a choice is.
+_HINTS = ("::", r"\((?![%,\d])", "<", "operator", " for ", " to ")
 _LABEL = r'(?m)^(?![ \t#;"]|/[/*])(?P<name>[^\n#;"]*(?:#\d+[^\n#;"]*)*):[ \t]*(?:(?:#|//).*)?$'
 _IN_DIRECTIVES = (
     r"^[ \t]*\.(?:quad|xword|long|word|globa?l|weak|hidden|local)[ \t]+(?P<name>[^\n]+?)(?:[-+]\d+)?{end}",
@@ -23,7 +25,7 @@ _END = r"[ \t]*(?:(?:#(?!\d)|//).*)?$"
 
 def with_plain_names(source: Source, arch: ArchName) -> Source:
     text = source.text
-    lines = re.findall(rf'(?m)^[^\n#;"]*?(?:{_SIGN}).*', text) if re.search(_SIGN, text) else []
+    lines = re.findall(rf'(?m)^[^\n#;"]*?(?:{_SIGN}).*', _lines_with_hints(text))
     if not lines:
         return source
     syntax, named = load_arch(arch).syntax(), "\n".join(lines)
@@ -54,6 +56,15 @@ def with_plain_names(source: Source, arch: ArchName) -> Source:
                 edits.append((range(start, position), symbol_for(name, copy)))
                 break
     return source.edited(edits)
+
+
+def _lines_with_hints(text: str) -> str:
+    ends = {
+        text.rfind("\n", 0, found.start()) + 1: found.end()
+        for hint in _HINTS
+        for found in re.finditer(f"{hint}.*", text)
+    }
+    return "\n".join([text[start : ends[start]] for start in sorted(ends)])
 
 
 def with_named_addresses(source: Source, arch: ArchName) -> Source:
