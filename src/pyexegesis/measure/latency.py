@@ -28,6 +28,7 @@ _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 3
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
 _MOST_DELAY_LOST = 0.2  # on a true chain, delays add all of their time but for noise
+_OUTRUNS = 0.9  # of the helpers' time, all of which a true chain takes, and a cycle more
 _RENAMED_BELOW = 0.15  # what is left is the loop, and the error in the helpers' costs
 # An output that comes this soon did not wait. A register may be renamed in no time, less the error in
 # the delays' cost, but flags take a cycle.
@@ -213,6 +214,8 @@ class LatencyExperiment:
             return None
         with suppress(Unsupported, Failed):
             delays = self._delays_to_outlast(chain, unchained)
+            if self._clearly_outruns(self._with_delays(chain, delays), opcode):
+                return None
             delayed = self._delayed(chain, opcode, delays)
             if delayed.latency.value < ELIMINATED_BELOW:
                 return None
@@ -226,6 +229,11 @@ class LatencyExperiment:
             timed = self._repeatable_latency(chain, opcode, 0.0)
             return timed if timed and timed.exact and timed.latency.value >= ELIMINATED_BELOW else None
         return None
+
+    def _clearly_outruns(self, chain: Chain, opcode: Opcode) -> bool:
+        """Whether a rough look shows a loop that is much quicker than the helpers on its chain."""
+        rough = self._sampler.rough_cycles(self._generator.build(chain.plan, opcode).snippet, _BODY)
+        return bool(rough and rough < _OUTRUNS * chain.plan.copies * self._links.chain_cost(chain).cycles)
 
     def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | None:
         """One loop is believed only if it gives whole cycles, and not for microcode, which can settle
