@@ -24,7 +24,7 @@ from pyexegesis.measure.hardware import Hardware
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel, Placement
 from pyexegesis.measure.perf.pmu import Pmu
 from pyexegesis.measure.perf.validation import INSTRUCTIONS
-from pyexegesis.measure.runner import Loop, Runner, Window
+from pyexegesis.measure.runner import Loop, Runner, Window, unpacked, window
 from pyexegesis.model.processor import resolve
 
 READ_COUNTER = re.compile(rb"\xb9(....)\x0f\x33", re.DOTALL)  # mov ecx, NUMBER; rdpmc
@@ -102,9 +102,9 @@ class RigRunner(Runner):
             self.write(_STUBS + place * _STUB_BYTES, code + _RETURN)
         generator = Generator(resolve())
         unit = self.load(generator.repeat(generator.target.one_cycle_chain), _UNIT_REPEATS, keep=True)
-        self._unit_windows = [(unit.entry, trips) for trips in _UNIT_TRIPS]
+        self._unit_windows = b"".join([window(unit.entry, trips) for trips in _UNIT_TRIPS])
         self._rates, self._calibrated = [], 0.0
-        self._first = super().run(self._unit_windows, Probe())[-1], time.monotonic()
+        self._first = super().count(self._unit_windows, Probe())[-1], time.monotonic()
         time.sleep(_CALIBRATION_SECONDS)
 
     def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
@@ -113,15 +113,15 @@ class RigRunner(Runner):
         self.write(_TRIP_INSTRUCTIONS, self._trip_instructions.to_bytes(8, "little"))
         return loop
 
-    def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
+    def count(self, windows: bytes, probe: Probe) -> list[int]:
         self._kernel.calls[probe.kind] += 1
         if probe.kind != "clock" and time.monotonic() > self._calibrated + _CALIBRATION_SECONDS:
             self._calibrate()
-        words = super().run(windows, probe)
-        return self._as_counted(words, windows, probe) if probe.kind == "read" else words
+        words = super().count(windows, probe)
+        return self._as_counted(words, unpacked(windows), probe) if probe.kind == "read" else words
 
     def _calibrate(self) -> None:
-        ticks, self._calibrated = super().run(self._unit_windows, Probe()), time.monotonic()
+        ticks, self._calibrated = super().count(self._unit_windows, Probe()), time.monotonic()
         self._ticks_a_nanosecond = (ticks[-1] - self._first[0]) / (self._calibrated - self._first[1]) / 1e9
         _, short, *longs = [end - start for start, end in zip(ticks[::2], ticks[1::2], strict=True)]
         cycles = (_UNIT_TRIPS[-1] - _UNIT_TRIPS[0]) * _UNIT_REPEATS
@@ -132,9 +132,9 @@ class RigRunner(Runner):
     def _as_counted(self, words: list[int], windows: Sequence[Window], probe: Probe) -> list[int]:
         """After a context switch the meter asks the kernel, whose events all count nanoseconds."""
         counters = self._kernel.groups[probe.descriptor].values()
-        for window, (_, trips) in enumerate(windows):
+        for number, (_, trips) in enumerate(windows):
             for place, counter in enumerate(counters):
-                before = 2 * window * probe.words + HEADER_WORDS + place
+                before = 2 * number * probe.words + HEADER_WORDS + place
                 nanoseconds = words[before + probe.words] - words[before]
                 counts = {
                     CYCLE_COUNTER: round(nanoseconds * self._ticks_a_nanosecond * self._rate),

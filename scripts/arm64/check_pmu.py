@@ -63,8 +63,8 @@ def check_meter() -> None:
     generator, runner = session.generator, session.runner
     opcode = generator.isa.opcode("LDPXpost")
     snippet = generator.build(generator.copies(generator.usages(opcode)[0], Cut.ALL), opcode).snippet
-    run, kinds = runner.run, set()
-    runner.run = lambda windows, probe: kinds.add(probe.kind) or run(windows, probe)
+    run, kinds = runner.count, set()
+    runner.count = lambda windows, probe: kinds.add(probe.kind) or run(windows, probe)
     for kind in ("read", "rdpmc"):
         allow_direct_reads(kind == "rdpmc")
         vars(session).pop("sampler", None)

@@ -38,8 +38,11 @@ def _loops(core: Core, is_shared: bool) -> Loops:
     return Loops(replace(core, **{name: getattr(core, name) // 2 for name in halved}) if is_shared else core)
 
 
-class TimedByReadings:
-    """`Runner.time` for a stand-in, which has no driver to do the subtraction."""
+class StandInRunner:
+    """For a stand-in that has only `run`, and no driver to take packed windows and subtract readings."""
+
+    def count(self, windows: bytes, probe: Probe) -> list[int]:
+        return self.run(unpacked(windows), probe)
 
     def time(self, windows: bytes) -> list[int]:
         readings = self.run(unpacked(windows), Probe())
@@ -47,7 +50,7 @@ class TimedByReadings:
         return list(map(sub, readings[1::2], readings[::2]))
 
 
-class SimulatedRunner(TimedByReadings):
+class SimulatedRunner(StandInRunner):
     unconfined_because = None
     placement = 0  # where code lies makes no difference here
 

@@ -11,7 +11,7 @@ from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.runner import Loop, Progress
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.model.processor import resolve
-from rehearsal.runner import TimedByReadings
+from rehearsal.runner import StandInRunner
 
 CORE_MEGAHERTZ = 3000
 CYCLES = {"NOP": 1 / 12, "ADDXrs": 1, "MADDWrrr": 2, "RBITXr": 1 / 6, "FNEGDr": 2, "FSQRTDr": 16}
@@ -19,7 +19,7 @@ CYCLES = {"NOP": 1 / 12, "ADDXrs": 1, "MADDWrrr": 2, "RBITXr": 1 / 6, "FNEGDr": 
 TIMERS = [(24, 1), (25, 1), (50, 1), (121.875, 1), (1000, 1), (1050, 1), (1000, 20), (1000, 32), (1000, 40)]
 
 
-class Core(TimedByReadings):
+class Core(StandInRunner):
     def __init__(self, megahertz, step):
         self.steps_per_cycle, self.step = megahertz / step / CORE_MEGAHERTZ, step
         self.loops, self.cycles, self.chance = [], 0, random.Random(0)

@@ -6,11 +6,12 @@ from itertools import count
 from pyexegesis.measure.perf.kernel import Placement
 from pyexegesis.measure.perf.pmu import Pmu
 from pyexegesis.measure.runner import Loop, Progress
+from rehearsal.runner import StandInRunner
 
 BITS = 48
 
 
-class FakePmu:
+class FakePmu(StandInRunner):
     """An event is its `config`. It counts `rates[config]` a repeat, and `loop_rates[config]` a trip."""
 
     pmu = Pmu("cpu", 4)

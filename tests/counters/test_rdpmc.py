@@ -94,8 +94,8 @@ def test_a_group_is_read_directly_until_the_thread_is_switched_out(rig):
             direct = group.count(session.runner, windows), dict(calls)
             if direct[1] == {"rdpmc": 1}:
                 break
-        run = session.runner.run
-        session.runner.run = lambda *arguments: time.sleep(0.002) or run(*arguments)
+        run = session.runner.count
+        session.runner.count = lambda *arguments: time.sleep(0.002) or run(*arguments)
         calls.clear()
         return direct, (group.count(session.runner, windows), dict(calls))
 

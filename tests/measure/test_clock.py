@@ -14,13 +14,13 @@ from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import WindowLoop
 from pyexegesis.model.processor import resolve
-from rehearsal.runner import TimedByReadings
+from rehearsal.runner import StandInRunner
 
 CYCLES = {"NOOP": 0.25, "ADD64rr": 1, "IMUL32rr": 3, "VMULPSZrr": 4}
 THROTTLED = {"NOOP": 1, "ADD64rr": 4, "IMUL32rr": 4, "VMULPSZrr": 4}
 
 
-class Core(TimedByReadings):
+class Core(StandInRunner):
     def __init__(self):
         self.loops, self.throttled_runs, self.ticks_per_cycle = [], 0, 1
 

@@ -124,9 +124,12 @@ class Runner:
         return loop
 
     def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
+        return self.count(b"".join(starmap(window, windows)), probe)
+
+    def count(self, windows: bytes, probe: Probe) -> list[int]:
         """For each window, the probe's words before it and then after it."""
-        self._call(self._drivers.get(probe) or self._add_driver(probe), b"".join(starmap(window, windows)))
-        return self._readings[: 2 * probe.words * len(windows)].tolist()
+        self._call(self._drivers.get(probe) or self._add_driver(probe), windows)
+        return self._readings[: 2 * probe.words * len(windows) // WINDOW_BYTES].tolist()
 
     def time(self, windows: bytes) -> list[int]:
         """The timer's ticks in each window."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import cycle
-from operator import mod, sub
+from functools import cache
+from itertools import islice
+from operator import sub
 
 from pyexegesis.arch.target import Probe
 from pyexegesis.counters.events import Encoding
 from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.perf.kernel import HEADER_WORDS, Kernel
 from pyexegesis.measure.perf.pmu import refusal
-from pyexegesis.measure.runner import Runner, unpacked
+from pyexegesis.measure.runner import Runner
 from pyexegesis.measure.windows import Counts
 
 NO_ENCODING = "no encoding is known; write it as a raw number such as r01c2, or install a libpfm4 that has it"
@@ -115,24 +116,23 @@ class Group:
         self._wraps = [1 << each.bits for each in placed]
         return bool(self._counters)
 
-    def count(self, runner: Runner, packed: bytes, first: int | None = None) -> Counts:
+    def count(self, runner: Runner, windows: bytes, first: int | None = None) -> Counts:
         """It may leave out all but the `first` so many events, as a hypervisor traps each reading."""
-        descriptors, windows = self._descriptors.values(), unpacked(packed)
+        descriptors = self._descriptors.values()
         if self._switch.leader != self._leader or self._kernel.generations(descriptors) != self._generations:
             self.reads_directly()
         if self._counters:
             counters = self._counters[:first]
-            words = runner.run(windows, Probe("rdpmc", len(counters), counters))
+            words = runner.count(windows, _rdpmc(counters))
             # If the kernel touched a counter meanwhile, only it knows the true count: ask it instead.
             if self._kernel.generations(descriptors) == self._generations:
-                steps, size = _steps(words, len(counters)), len(counters)
-                if min(steps) < 0:
-                    steps = list(map(mod, steps, cycle(self._wraps[:size])))
-                return {
-                    event: steps[at :: 2 * size]
-                    for at, event in zip(range(size), self._descriptors, strict=False)
-                }
-        words = runner.run(windows, Probe("read", HEADER_WORDS + len(descriptors), descriptor=self._leader))
+                counts: Counts = {}
+                size = len(counters)
+                for at, event in enumerate(islice(self._descriptors, size)):
+                    steps = [*map(sub, words[size + at :: 2 * size], words[at :: 2 * size])]
+                    counts[event] = steps if min(steps) >= 0 else [step % self._wraps[at] for step in steps]
+                return counts
+        words = runner.count(windows, Probe("read", HEADER_WORDS + len(descriptors), descriptor=self._leader))
         try:
             return self._from_reads(words)
         except RejectedRun:
@@ -147,6 +147,11 @@ class Group:
         if running != enabled:
             raise RejectedRun(MULTIPLEXED if any(running) else NEVER_SCHEDULED)
         return dict(zip(self._descriptors, counts, strict=True))
+
+
+@cache
+def _rdpmc(counters: tuple[int, ...]) -> Probe:
+    return Probe("rdpmc", len(counters), counters)
 
 
 def _steps(words: Sequence[int], size: int) -> list[int]:
