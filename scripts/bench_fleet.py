@@ -78,14 +78,16 @@ def scaling(modes, repeats):
 class TimedFleet(Fleet):
     """Keeps one copy of each record, and the main thread's time for getting them."""
 
-    seconds = 0.0
+    seconds = copying = 0.0
     first_round = None
 
     def measure(self, work, seed):
         start = time.thread_time()
         records = list(super().measure(work, seed))
         self.seconds += time.thread_time() - start
+        start = time.thread_time()
         self.first_round = self.first_round or pickle.dumps(records)
+        self.copying += time.thread_time() - start
         yield from records
 
 
@@ -99,7 +101,8 @@ def overhead(modes, seconds_a_record):
         fleet = TimedFleet(connection, [], RunConfig(settings), None, 60, print)
         process, thread = time.process_time(), time.thread_time()
         results = run_validation(fleet, Scope([modes]), Policy(Path(folder, "run.db")), settings)
-        process, thread = time.process_time() - process, time.thread_time() - thread
+        process = time.process_time() - process - fleet.copying
+        thread = time.thread_time() - thread - fleet.copying
         records = pickle.loads(fleet.first_round)
         with Database(Path(folder, "again.db"), create=True) as database:
             start = time.thread_time()

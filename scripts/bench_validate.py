@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import closing, nullcontext
 from pathlib import Path
 
-from bench_sweep import busy
+from bench_sweep import busy, peer_sweep
 from sweeps import PYEXEGESIS, TIMED_MODES, published, run_pinned
 
 from pyexegesis.api.report import load_results, write_tablegen
@@ -119,6 +119,21 @@ class Machine:
         return code
 
 
+def report_cost(machine, peer):
+    """A first night and a second as a plain `validate` runs them, beside the peer's throughput sweep."""
+    db, size = machine.folder / "cost.db", 0
+    _, theirs = peer_sweep(peer, "inverse_throughput", machine.core)
+    print(f"{peer}, throughput alone: {theirs.seconds:.1f} s")
+    for name in ("first", "second"):
+        ours = machine.run(name, "validate", "--db", db)
+        added, size = db.stat().st_size - size, db.stat().st_size
+        print(
+            f"  {ours.seconds / theirs.seconds:.2f} times the peer's; the history grew {added / 1e6:.1f} MB"
+        )
+    machine.run("report", "report", "--db", db)
+    machine.run("compare", "compare", "previous", "latest", "--db", db)
+
+
 def report_quiet(machine, runs):
     """On an unchanged machine, each of these must exit 0. The second of each kind has busy cores."""
     folder, passed = machine.folder, Counter()
@@ -172,9 +187,14 @@ def main():
     parser.add_argument("--nights", type=int, default=5, help="after the first; as many CI jobs and sweeps")
     parser.add_argument("--published", help="CSV of cpu,opcode,metric,value")
     parser.add_argument("--keep", metavar="FOLDER", help="an empty one, in which to leave every run's files")
+    parser.add_argument("--peer", default="llvm-exegesis-22")
+    parser.add_argument("--cost-only", action="store_true", help="two nights, beside the peer")
     options = parser.parse_args()
     with nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
         machine = Machine(options.core, folder)
+        report_cost(machine, options.peer)
+        if options.cost_only:
+            return
         db, accepted = Path(folder, "history.db"), Path(folder, "accepted.txt")
         measuring = machine.run("sweep0", "measure", *SWEEP, "--format=jsonl")
         first = machine.run("night0", "validate", *SWEEP, "--db", db, "--write-accepted", accepted)

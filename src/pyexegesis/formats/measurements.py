@@ -25,7 +25,6 @@ from pyexegesis.core.observation import (
 from pyexegesis.core.ports import SET_NAME, parse_map, renamed, renamed_path
 
 FOREIGN = "llvm-exegesis"  # the origin of a record that we did not measure
-_ALWAYS = ("seed", "value")  # a repeat's keys that are stored even when they are null
 _MODEL_NOTE = "model: "
 # Noise may take a value a little below zero, and no code that ends takes 1e12 cycles.
 _IN_RANGE = msgspec.Meta(gt=-1, lt=10**12)
@@ -229,16 +228,23 @@ def stored_repeats(result: Result) -> dict[str, list[dict[str, Any]]]:
 
 
 def _stored_repeat(repeat: Repeat) -> dict[str, Any]:
-    stored = {key: value for key, value in repeat._asdict().items() if value is not None or key in _ALWAYS}
-    if ports := repeat.ports:
-        stored["ports"] = {key: value for key, value in ports._asdict().items() if value not in (None, "")}
+    seed, value, uncertainty, bound, ports, reference_value, short_chain = repeat
+    stored: dict[str, Any] = {"seed": seed, "value": value, "uncertainty": uncertainty, "bound": bound}
+    if ports:
+        pairs = zip(Ports._fields, ports, strict=True)
+        stored["ports"] = {key: each for key, each in pairs if each is not None and each != ""}
+    if reference_value is not None:
+        stored["reference_value"] = reference_value
+    if short_chain is not None:
+        stored["short_chain"] = short_chain
     return stored
 
 
 def _observed_repeat(stored: _StoredRepeat) -> Repeat:
-    ports = Ports(*astuple(stored.ports)) if stored.ports else None
-    repeat = Repeat._make(astuple(stored))
-    return repeat._replace(value=None, ports=ports) if ports else repeat
+    fields = astuple(stored)
+    if stored.ports:
+        fields = stored.seed, None, *fields[2:4], _new(Ports, astuple(stored.ports)), *fields[5:]
+    return _new(Repeat, fields)
 
 
 def _port_keys(ports: Ports, said: Assessment) -> dict[str, str]:

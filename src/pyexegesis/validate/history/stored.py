@@ -7,6 +7,7 @@ from functools import cache
 from pyexegesis.analysis.checks import Result, checks_of
 from pyexegesis.core.changes import BaselineEntry, Standing
 from pyexegesis.core.keys import PORT, Key, RecordKey
+from pyexegesis.core.memo import Memo
 from pyexegesis.core.observation import subject_of
 from pyexegesis.errors import InputError
 from pyexegesis.formats.measurements import result_of
@@ -15,6 +16,7 @@ from pyexegesis.validate.history.batches import fetch_batches, texts_of
 from pyexegesis.validate.history.database import Database
 from pyexegesis.validate.history.runs import list_runs
 
+_new = tuple.__new__  # as `_make`, in a third of the time
 RECENT_RUNS = 30  # a month of nights; each has tens of thousands of findings to look through
 _VALUE = "SELECT value FROM records WHERE run = ? AND cpu = ? AND opcode = ? AND mode = ? AND status = 'ok'"
 
@@ -28,7 +30,7 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
         repeats = connection.execute("SELECT * FROM repeats WHERE run = ?", (run,)).fetchall()
         (count,) = connection.execute("SELECT count(*) FROM records WHERE run = ?", (run,)).fetchone()
     records = {}
-    later = {RecordKey(cpu, subject, mode): text for _, cpu, subject, mode, text in repeats}
+    later = {row[1:4]: row[4] for row in repeats}
     with database.parsing():
         for text in texts_of(batches):
             try:
@@ -38,7 +40,7 @@ def load_records(database: Database, run: int) -> dict[RecordKey, Result]:
                     subject = record.opcode or subject_of(record.asm, record.details.get("occurrence", 0))
                     key = RecordKey(record.cpu, subject, record.mode)
                     # Release 0.1.0 had one snippet a run, under no name.
-                    records[key] = result_of(record, later.get(key) or later.get(key._replace(subject="")))
+                    records[key] = result_of(record, later.get(key) or later.get((key.cpu, "", key.mode)))
             except NewerFormat as error:
                 raise InputError(f"{database.path}: run {run}: {error}") from error
         if len(records) != count:
@@ -50,7 +52,7 @@ def load_standings(database: Database, run: int, records: Iterable[Result]) -> d
     """Release 0.1.0 had a finding for each set of ports. That of the worst stands for them all."""
     query = "SELECT cpu, opcode, mode, path, state, moved, old_value, old_model FROM findings WHERE run = ?"
     with database.reading("findings") as connection:
-        stored = {Key._make(row[:4]): Standing._make(row[4:]) for row in connection.execute(query, (run,))}
+        stored = {_new(Key, row[:4]): _new(Standing, row[4:]) for row in connection.execute(query, (run,))}
     if not any(key.is_port and not key.is_port_usage for key in stored):
         return stored
     checks = checks_of(each for each in records if each.assessment.resources)
@@ -70,8 +72,9 @@ def load_baseline(database: Database, keys: Iterable[Key]) -> dict[Key, Baseline
     query = "SELECT * FROM baselines WHERE cpu = ? AND opcode = ?"
     with database.reading("baselines") as connection:
         connection.text_factory = cache(bytes.decode)  # a sweep's names, each made once
+        numbers = Memo[object, object](lambda value: value).__getitem__  # and its few thousand readings
         entries = {
-            Key._make(row[:4]): BaselineEntry._make(row[4:11])
+            _new(Key, row[:4]): _new(BaselineEntry, (*map(numbers, row[4:9]), row[9], row[10]))
             for subject in subjects
             for row in connection.execute(query, subject)
         }
