@@ -150,6 +150,12 @@ class Search:
             ]
             names = [check.key.subject for check in weightiest_first(c for each in left for c in each.checks)]
             overrides = {name: fit.moved[name] for name in names}
+            if edit.writes:  # no edit of one line is held up by new resources for its stray opcodes
+                overrides = {
+                    name: each
+                    for name, each in overrides.items()
+                    if new_resources(fit, [each.cycles]) <= edit.resources
+                }
             resources = new_resources(fit, {each.cycles for each in overrides.values()})
             edit = edit.plus(Edit(resources=resources, overrides=overrides))
         return alone if alone and edit == alone.edit else self._editor.edited(edit)

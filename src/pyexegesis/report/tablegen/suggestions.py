@@ -61,7 +61,12 @@ def _file_lines(review: Review, processor: Processor) -> Iterator[str]:
         is_itineraries = model.machine.has_itineraries and not model.machine.has_classes
         yield from [*comment(f"{title}: {'it has only itineraries' if is_itineraries else 'none'}."), ""]
         return
-    fit = limited_fit([cause for cause in review.causes if cause.cpu == processor.id], Freedom())
+    causes = [cause for cause in review.causes if cause.cpu == processor.id]
+    fit = (
+        limited_fit(causes, Freedom())
+        if review.is_narrowed
+        else next((each.fit for each in causes if each.fit), None)
+    )
     fit = fit or Fit(
         processor, [check for check in review.checks if check.key.cpu == processor.id], Freedom()
     )
