@@ -55,7 +55,10 @@ class Search:
         self._together = self._editor.edited(Edit().plus(*edits.values()))
         self._users: dict[Definition, list[Values]] = defaultdict(list)
         self._by_opcode: dict[str, list[Values]] = defaultdict(list)
+        self._by_reference: dict[tuple[str, ...], list[Values]] = defaultdict(list)
         for each in self._values:
+            if (path := each.check.path) and path.reference:
+                self._by_reference[path.reference].append(each)
             for definition in {self._lines[line] for line in each.operands.lines}:
                 self._users[definition].append(each)
             for name in {check.key.subject for check in each.checks}:
@@ -233,6 +236,8 @@ class Search:
         touched += [each for line in edit.writes for each in self._users[self._lines[line]]]
         if edit.reads or edited.resized.changed or edited.issue_width != self._fit.model.issue_width:
             touched += [each for each in self._values if _bears_on(edited, each)]
+        for names, dependents in self._by_reference.items():
+            touched += dependents if self._judge.moves_reference(names, edited) else []
         return dict.fromkeys(touched)
 
 

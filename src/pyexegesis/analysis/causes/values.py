@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 from pyexegesis.analysis.assessment import Assessment
 from pyexegesis.analysis.causes.edited import EditedModel, Editor
@@ -14,6 +14,7 @@ from pyexegesis.analysis.fitting.fit import Fit
 from pyexegesis.analysis.tolerance import path_verdict, verdict_of
 from pyexegesis.analysis.verdicts.counted import Modelled
 from pyexegesis.analysis.verdicts.cycles import judge_throughput
+from pyexegesis.analysis.verdicts.paths import latency_of, offset_of
 from pyexegesis.analysis.verdicts.port_names import naming_of
 from pyexegesis.analysis.verdicts.uops import with_ports
 from pyexegesis.arch.example import example_instruction
@@ -97,6 +98,7 @@ class Judge:
     def __init__(self, editor: Editor, processor: Processor) -> None:
         self._editor, self._processor = editor, processor
         self._ports: dict[object, bool] = {}  # the editor keeps alive the resources whose ids are in its keys
+        self._reference = cache(partial(latency_of, isa=editor.fit.isa))
         self._naming = cache(self._naming_model)
 
     def _naming_model(self, resources: frozenset[str]) -> Model:
@@ -114,7 +116,8 @@ class Judge:
         """Whether it differs, and the model's value."""
         check, before = values.check, values.prediction
         after, model = edited.edited(before, values.opcode.name), check.model or 0
-        if after is before:
+        offset = self._offset(check, edited)
+        if after is before and offset == check.offset:
             return values.differs, model
         if check.key.is_port:
             if after.demands == before.demands and edited.resized.changed.isdisjoint(after.resources):
@@ -126,15 +129,31 @@ class Judge:
             model += after.uops - before.uops
         else:
             model = judge_throughput(check.observation, after, edited).model or 0
-        if math.isclose(model, check.model or 0):
+        if math.isclose(model, check.model or 0) and offset == check.offset:
             return values.differs, model
         if path := check.path:
             verdict = path_verdict(
-                check.value, path.short_chain, check.offset, model, check.uncertainty, check.bound
+                check.value, path.short_chain, offset, model, check.uncertainty, check.bound
             )
         else:
             verdict = verdict_of(check.value, model, check.uncertainty, check.bound)
-        return verdict == "differs", model
+        # It is set against the value as it was compared before.
+        return verdict == "differs", model + (offset or 0) - (check.offset or 0)
+
+    def moves_reference(self, names: tuple[str, ...], edited: EditedModel) -> bool:
+        """Whether it changes the latency of these opcodes, from which some paths are measured."""
+        return self._reference(names, edited) != self._reference(names, self._editor.fit.model)
+
+    def _offset(self, check: Check, edited: EditedModel) -> float | None:
+        path = check.path
+        if (
+            check.offset is None
+            or not path
+            or not path.reference
+            or not self.moves_reference(path.reference, edited)
+        ):
+            return check.offset
+        return offset_of(path, self._reference(path.reference, edited))
 
     def _ports_differ(self, values: Values, after: Prediction, edited: EditedModel) -> bool:
         seen, model = values.check.observation, self._naming(edited.edit.resources)
@@ -178,7 +197,11 @@ def grouped(checks: Iterable[Check], fit: Fit) -> list[Values]:
                 _step(check.value - (check.offset or 0)),
                 check.bound == "exact" or check.offset is not None,
             )
-            key += (path.short_chain, path.kind, "load" in opcode.traits and places.get(name)) if path else ()
+            key += (
+                (path.short_chain, path.kind, path.reference, "load" in opcode.traits and places.get(name))
+                if path
+                else ()
+            )
         if key not in groups:
             operands = definitions.operands(prediction.entry)
             advances = tuple([definitions.old_reads[each] for each in operands.reads])

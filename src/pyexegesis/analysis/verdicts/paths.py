@@ -84,7 +84,7 @@ def _judge_path(
         latency = whole.latency
     if path.value is None:
         return Expected(float(latency))
-    offset = offset_of(path, _latency_of(path.reference, model, isa)) if path.reference else None
+    offset = offset_of(path, latency_of(path.reference, model, isa)) if path.reference else None
     verdict = path_verdict(path.value, path.short_chain, offset, latency, path.uncertainty, path.bound)
     compared = None if offset is None else round(path.value - offset, 4)
     said = Expected(float(latency), verdict, compared, _ONLY_A_BOUND if verdict == "inconclusive" else None)
@@ -126,7 +126,7 @@ def _may_be_the_reference(
 
     An edit that followed the difference would then take this opcode's own round trip further off.
     """
-    back = _latency_of(path.way_back, model, isa) if path.way_back else None
+    back = latency_of(path.way_back, model, isa) if path.way_back else None
     if back is None or path.value is None:
         return False
     # The value is the round trip less a cycle for each step back.
@@ -135,7 +135,7 @@ def _may_be_the_reference(
 
 
 @lru_cache(maxsize=1024)
-def _latency_of(opcodes: tuple[str, ...], model: Model, isa: InstructionSet) -> int | None:
+def latency_of(opcodes: tuple[str, ...], model: Model, isa: InstructionSet) -> int | None:
     total = 0
     for name in opcodes:
         prediction = model.predict(example_instruction(isa.opcode(name), isa))
