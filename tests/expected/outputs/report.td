@@ -10,27 +10,27 @@ def Zn4MeasuredAGU3 : ProcResource<1>;
 def Zn4MeasuredALU4 : ProcResource<1>;
 def Zn4MeasuredALU5 : ProcResource<1>;
 def Zn4MeasuredLoad : ProcResource<4> { let Super = Zn4MeasuredLSU; }
-def Zn4MeasuredAGU012 : ProcResGroup<[Zn4AGU0, Zn4AGU1, Zn4AGU2, Zn4MeasuredAGU3]>;
-def Zn4MeasuredALU0123 : ProcResGroup<[Zn4ALU0, Zn4ALU1, Zn4ALU2, Zn4ALU3, Zn4MeasuredALU4, Zn4MeasuredALU5]>;
+def Zn4MeasuredAGU0123 : ProcResGroup<[Zn4AGU0, Zn4AGU1, Zn4AGU2, Zn4MeasuredAGU3]>;
+def Zn4MeasuredALU012345 : ProcResGroup<[Zn4ALU0, Zn4ALU1, Zn4ALU2, Zn4ALU3, Zn4MeasuredALU4, Zn4MeasuredALU5]>;
 def Zn4MeasuredInt : ProcResGroup<[Zn4ALU0, Zn4AGU0, Zn4ALU1, Zn4AGU1, Zn4ALU2, Zn4AGU2, Zn4ALU3, Zn4BRU1, Zn4MeasuredAGU3, Zn4MeasuredALU4, Zn4MeasuredALU5]>;
 def Zn4MeasuredALU012 : ProcResGroup<[Zn4ALU0, Zn4ALU1, Zn4ALU2]>;
 
 // MOV64rm latency op3.index->op0: measured 4.00, model 5.00
 // MOV64rm latency op1.base->op0: measured 4.02, model 5.00
 // MOV64rm inverse_throughput: measured 0.25, model 0.33
-def Zn4MeasuredWrite_4c_1AGU012_1Load : SchedWriteRes<[Zn4MeasuredAGU012, Zn4MeasuredLoad]> { let Latency = 4; }
-def : InstRW<[Zn4MeasuredWrite_4c_1AGU012_1Load], (instrs MOV64rm)>;
+def Zn4MeasuredWrite_4c_1AGU0123_1Load : SchedWriteRes<[Zn4MeasuredAGU0123, Zn4MeasuredLoad]> { let Latency = 4; }
+def : InstRW<[Zn4MeasuredWrite_4c_1AGU0123_1Load], (instrs MOV64rm)>;
 
 // IMUL64rr inverse_throughput: measured 0.34, model 1.00
 def Zn4MeasuredWrite_3c_1ALU012 : SchedWriteRes<[Zn4MeasuredALU012]> { let Latency = 3; }
 def : InstRW<[Zn4MeasuredWrite_3c_1ALU012], (instrs IMUL64rr)>;
 
 // ADD64rm inverse_throughput: measured 0.25, model 0.33
-def Zn4MeasuredWrite_5c_1AGU012_1ALU0123_1Load : SchedWriteRes<[Zn4MeasuredAGU012, Zn4MeasuredALU0123, Zn4MeasuredLoad]> {
+def Zn4MeasuredWrite_5c_1AGU0123_1ALU012345_1Load : SchedWriteRes<[Zn4MeasuredAGU0123, Zn4MeasuredALU012345, Zn4MeasuredLoad]> {
   let Latency = 5;
 }
 def Zn4MeasuredReadAdvance4 : SchedReadAdvance<4>;
-def : InstRW<[Zn4MeasuredWrite_5c_1AGU012_1ALU0123_1Load, Zn4MeasuredReadAdvance4], (instrs
+def : InstRW<[Zn4MeasuredWrite_5c_1AGU0123_1ALU012345_1Load, Zn4MeasuredReadAdvance4], (instrs
     ADD64rm)>;
 
 // VPADDDYrr latency op1->op0: measured 2.01, model 1.00
@@ -39,7 +39,7 @@ def Zn4MeasuredWrite_2c_1FPVAdd0123 : SchedWriteRes<[Zn4FPVAdd0123]> { let Laten
 def : InstRW<[Zn4MeasuredWrite_2c_1FPVAdd0123], (instrs VPADDDYrr)>;
 
 // POPCNT64rr inverse_throughput: measured 0.17, model 0.25
-def Zn4MeasuredWrite_1c_1ALU0123 : SchedWriteRes<[Zn4MeasuredALU0123]> { let Latency = 1; }
-def : InstRW<[Zn4MeasuredWrite_1c_1ALU0123], (instrs POPCNT64rr)>;
+def Zn4MeasuredWrite_1c_1ALU012345 : SchedWriteRes<[Zn4MeasuredALU012345]> { let Latency = 1; }
+def : InstRW<[Zn4MeasuredWrite_1c_1ALU012345], (instrs POPCNT64rr)>;
 
 }
