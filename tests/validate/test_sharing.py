@@ -37,7 +37,7 @@ def test_a_run_that_keeps_no_snippets_stores_them_and_finds_the_same(tmp_path):
 
 
 def test_a_long_round_goes_on_in_new_interpreters(monkeypatch):
-    monkeypatch.setattr(measurer, "_MOST_SUBJECTS_OF_PROCESS", 2)
+    monkeypatch.setattr(measurer, "_MOST_SUBJECTS_OF_PROCESS", 1)
     started = []
     fork = WorkerProcess._fork
     monkeypatch.setattr(

@@ -21,7 +21,7 @@ from pyexegesis.measure import sandbox
 from pyexegesis.measure.session import Session, Task
 
 # A batch saves the cost of messages, but each worker needs several, so that all finish together.
-_MOST_IN_BATCH, _BATCHES_FOR_EACH = 48, 8
+_MOST_IN_BATCH, _BATCHES_FOR_EACH = 256, 8
 # Results wait in memory for the earlier ones, so no worker runs further ahead than this.
 _MOST_AHEAD = 4096
 # How often a silent child is looked at. One look counts for no longer than this, so that the time that
@@ -42,9 +42,11 @@ def run_tasks(
     done: dict[int, Observation] = {}
     crashed_once: set[int] = set()
     wanted = 0
+    # With no core of its own, the caller would break into a worker's samples and take its caches.
+    takes_turns = len(workers) == 1 and os.sched_getaffinity(0) == {workers[0].session.core}
     try:
         while wanted < len(tasks):
-            for worker in workers:
+            for worker in () if takes_turns and wanted in done else workers:
                 if batches and not worker.batch and batches[0][0] < wanted + _MOST_AHEAD:
                     worker.start(tasks, batches.popleft())
             while wanted in done:
