@@ -1,8 +1,7 @@
 """Instructions to bytes and text, and bytes back to instructions, exactly as LLVM does it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, reduce
-from operator import or_
+from functools import cache
 from typing import Any
 
 from pyexegesis.arch import load_arch
@@ -39,19 +38,9 @@ class Codec:
 
     def encode(self, instruction: Instruction) -> bytes:
         """The bytes that LLVM emits. A pcrel operand is the displacement that the disassembler gives."""
-        opcode, operands = instruction
-        word, (size, count, bit_maps, ties, _) = self._encodings.get(opcode) or self._load_encoding(opcode)
-        if len(operands) != count:
-            raise _refusal(instruction, f"it takes {count} operands")
-        for source, destination in ties:
-            if operands[source] != operands[destination]:
-                raise _refusal(instruction, f"operands {destination} and {source} must be the same register")
+        fixed, layout = self._encodings.get(instruction.opcode) or self._load_encoding(instruction.opcode)
         try:
-            for place, bits in bit_maps:
-                word |= bits[operands[place]]
-            return self._emit(word, size)
-        except KeyError:
-            raise _refusal(instruction, f"operand {place} cannot be {operands[place]}") from None
+            return self._emit(fixed | _operand_bits(instruction, layout), layout.size)
         except Unencodable as reason:
             raise _refusal(instruction, str(reason)) from None
 
@@ -73,22 +62,19 @@ class Codec:
             self.encode(Instruction(opcode, operands))  # it knows what is wrong
             raise
 
-    def liner(self, opcode: Opcode) -> Callable[[Operands], Line]:
+    def lines_of(self, opcode: Opcode) -> Callable[[Operands], Line]:
         """`encode` and `text` for a sweep, in which many opcodes of one layout get the same operands."""
-        fixed, layout, template, slots = self._row(opcode)
-        size, emit = self._store.layouts[layout].size, self._emit
-        known = self._operand_parts.setdefault((layout, slots), {})
+        fixed, layout_number, template, slots_number = self._row(opcode)
+        layout, slots = self._store.layouts[layout_number], self._store.slots[slots_number]
+        size, emit = layout.size, self._emit
+        known = self._operand_parts.setdefault((layout_number, slots_number), {})
 
         def line(operands: Operands) -> Line:
             instruction = _new(Instruction, (opcode, operands))
-            if (parts := known.get(operands)) is None:
-                self.encode(instruction)  # it checks them
-                bits = reduce(
-                    or_, [each[operands[at]] for at, each in self._store.layouts[layout].bit_maps], 0
-                )
-                texts = tuple([spelling[operands[at]] for at, spelling in self._store.slots[slots]])
-                parts = known[operands] = bits, texts
             try:
+                if (parts := known.get(operands)) is None:
+                    bits = _operand_bits(instruction, layout)
+                    parts = known[operands] = bits, tuple([spelling[operands[at]] for at, spelling in slots])
                 return _new(Line, (emit(fixed | parts[0], size), template % parts[1], instruction, (), 0))
             except Unencodable as reason:
                 raise _refusal(instruction, str(reason)) from None
@@ -117,6 +103,22 @@ class Codec:
             raise EncodingError(
                 f"{opcode.name} has no encoding on {self.arch}: LLVM replaces it before it emits code"
             ) from None
+
+
+def _operand_bits(instruction: Instruction, layout: Layout) -> int:
+    operands, (_, count, bit_maps, ties, _) = instruction.operands, layout
+    if len(operands) != count:
+        raise Unencodable(f"it takes {count} operands")
+    for source, destination in ties:
+        if operands[source] != operands[destination]:
+            raise Unencodable(f"operands {destination} and {source} must be the same register")
+    word = 0
+    try:
+        for place, bits in bit_maps:
+            word |= bits[operands[place]]
+    except KeyError:
+        raise Unencodable(f"operand {place} cannot be {operands[place]}") from None
+    return word
 
 
 def _refusal(instruction: Instruction, reason: str) -> EncodingError:

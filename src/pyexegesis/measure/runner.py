@@ -21,7 +21,7 @@ Window = tuple[int, int]
 """A loop's entry, and how many trips round it to make between two readings."""
 _WINDOW = struct.Struct("2Q")
 WINDOW_BYTES = _WINDOW.size
-# The window loop has its windows as the driver takes them, and joins them with + and *.
+# The meters keep their windows packed, as the driver takes them, and join them with + and *.
 window = _WINDOW.pack
 
 _LINE = 64  # bytes in a cache line
@@ -124,6 +124,7 @@ class Runner:
         return loop
 
     def run(self, windows: Sequence[Window], probe: Probe) -> list[int]:
+        """`count`, for windows that are not packed."""
         return self.count(b"".join(starmap(window, windows)), probe)
 
     def count(self, windows: bytes, probe: Probe) -> list[int]:

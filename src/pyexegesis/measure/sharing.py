@@ -32,12 +32,10 @@ class SharingWatch:
 
     def _set_trips(self, trips: int) -> None:
         self.trips = trips
-        self.windows = window(self._entry, _WARMING_TRIPS) + window(
-            self._entry, trips
-        )  # the first only warms it
-        self._limit = (
-            _NOPS * trips / self._nop_width * _SLOWDOWN_FROM_DOCUMENTED if self._nop_width else math.inf
-        )
+        # The first only warms the NOPs.
+        self.windows = window(self._entry, _WARMING_TRIPS) + window(self._entry, trips)
+        documented = _NOPS * trips / self._nop_width if self._nop_width else math.inf
+        self._limit = documented * _SLOWDOWN_FROM_DOCUMENTED
 
     def outlast(self, overhead_cycles: float) -> None:
         """Lengthen the window until what reading a meter adds to it does not matter."""

@@ -28,9 +28,8 @@ _SWITCH_SECONDS = 20e-6
 _MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own threads even on an idle core
 _ROUGH_SHARE = 1 / 3  # of a window: a step of the timer is then about 1% of a rough one
 _ROUGH_AGREEMENT = 0.04
-_BRIEF_AGREEMENT = (
-    0.03  # of a whole window. The lesser counts, so this need only rule out an interrupt in both
-)
+# Of a whole window. The lesser counts, so this need only rule out an interrupt in both.
+_BRIEF_AGREEMENT = 0.03
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""

@@ -61,7 +61,7 @@ class Generator:
         self.target = target_for(processor)
         self._codec = load_codec(processor.arch)
         self._usages: dict[Usage, Usage] = {}
-        self._liner = lru_cache(_OPCODES_IN_HAND)(self._codec.liner)
+        self._lines_of = lru_cache(_OPCODES_IN_HAND)(self._codec.lines_of)
         self.line = cache(self._line)
         order = register_order(self.isa.registers, seed).without(avoided)
         self.context = Context(self.target, order, cache(self._helper_line))
@@ -84,7 +84,7 @@ class Generator:
         return [*map(self._usages.setdefault, usages, usages)]
 
     def build(self, plan: Plan, opcode: Opcode) -> Built:
-        line, usage, helpers = self._liner(opcode), plan.usage, plan.helpers
+        line, usage, helpers = self._lines_of(opcode), plan.usage, plan.helpers
         if usage.wrapper or usage.has_no_text:
             lines = [each for step in plan.steps for each in self._special_lines(step, usage, opcode)]
             if usage.wrapper:
