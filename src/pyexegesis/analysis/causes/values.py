@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from pyexegesis.analysis.assessment import Assessment
 from pyexegesis.analysis.causes.edited import EditedModel, Editor
@@ -98,7 +98,7 @@ class Judge:
     def __init__(self, editor: Editor, processor: Processor) -> None:
         self._editor, self._processor = editor, processor
         self._ports: dict[object, bool] = {}  # the editor keeps alive the resources whose ids are in its keys
-        self._reference = cache(partial(latency_of, isa=editor.fit.isa))
+        self._reference = lru_cache(maxsize=2048)(partial(latency_of, isa=editor.fit.isa))
         self._naming = cache(self._naming_model)
 
     def _naming_model(self, resources: frozenset[str]) -> Model:
@@ -170,13 +170,14 @@ def grouped(checks: Iterable[Check], fit: Fit) -> list[Values]:
     """Of opcodes' checks. Those of which the model predicts nothing are left out."""
     isa, model, definitions, places = fit.isa, fit.model, fit.definitions, fit.models.opcode_locations
 
-    @cache
+    @lru_cache(maxsize=1)  # an opcode's checks come together
     def fixed(name: str) -> tuple[Opcode, Prediction | None, int]:
         opcode, rule = isa.opcode(name), model.rule(name)
         found = None if rule and isinstance(rule.tree, Variant) else model.predict(Instruction(opcode))
         return opcode, found if isinstance(found, Prediction) else None, id(fit.moved.get(name))
 
     groups: dict[object, Values] = {}
+    alike: dict[object, object] = {}
     for check in checks:
         name, path, seen = check.key.subject, check.path, check.observation
         if name not in isa:
@@ -191,6 +192,7 @@ def grouped(checks: Iterable[Check], fit: Fit) -> list[Values]:
         ends = _ends(opcode, path.source, path.destination) if path else (None, None, False)
         key: tuple[object, ...] = id(prediction), override, check.key.mode, check.verdict, check.model, ends
         if ports := check.key.is_port and _alike(seen.ports):
+            ports = alike.setdefault(ports, ports)
             key += check.name, ports
         else:
             key += (
@@ -226,7 +228,6 @@ def _alike(ports: Ports | None) -> object:
     return ports.map, _step(ports.cycles or 0) // 4, *rounded
 
 
-@cache
 def _ends(opcode: Opcode, source: str, destination: str) -> tuple[int | None, int | None, bool]:
     """A path's def index and use index, and whether it starts at an address."""
     try:

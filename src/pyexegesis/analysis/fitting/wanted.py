@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyexegesis.analysis.checks import Check
 from pyexegesis.analysis.tolerance import RELATIVE, path_verdict, verdict_of
@@ -116,12 +116,21 @@ def wanted_of(
         _path(opcode, entry, each, work.rate, references) for each in checks if each.key.mode == "latency"
     ]
     uses = opcode.operands[def_count(opcode) :]
-    return Wanted(
-        tuple(sorted(filter(None, paths))),
-        work,
-        frozenset([at for at, operand in enumerate(uses) if operand.role]),
-        opcode.traits & {"load", "store"},
+    wanted: Wanted = _shared(
+        Wanted(
+            _shared(tuple(sorted(filter(None, paths)))),
+            _shared(work),
+            _shared(frozenset([at for at, operand in enumerate(uses) if operand.role])),
+            _shared(opcode.traits & {"load", "store"}),
+        )
     )
+    return wanted
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _shared(value: Any) -> Any:
+    """The first that was equal to it, since a sweep's opcodes ask for the same again and again."""
+    return value
 
 
 def is_modelled(check: Check) -> bool:

@@ -138,11 +138,16 @@ def _may_be_the_reference(
 def latency_of(opcodes: tuple[str, ...], model: Model, isa: InstructionSet) -> int | None:
     total = 0
     for name in opcodes:
-        prediction = model.predict(example_instruction(isa.opcode(name), isa))
+        prediction = model.predict(_example(name, isa))
         if isinstance(prediction, NoPrediction) or prediction.latency < 0:
             return None
         total += prediction.latency
     return total
+
+
+@lru_cache(maxsize=1024)
+def _example(name: str, isa: InstructionSet) -> Instruction:
+    return example_instruction(isa.opcode(name), isa)
 
 
 def _is_as_slow(fast: ObservedPath, paths: Sequence[ObservedPath]) -> bool:
