@@ -46,7 +46,7 @@ class OpcodeTask(NamedTuple):
     def run(self, session: Session) -> Observation:
         opcode = session.generator.isa.opcode(self.opcode)
         usages = session.generator.usages(opcode)
-        if missing := session.host.missing(opcode):
+        if session.host is not session.processor and (missing := session.host.missing(opcode)):
             raise Unsupported(missing)
         if session.settings.dry_run:
             plan = plan_latency if self.mode == "latency" else plan_throughput

@@ -232,7 +232,9 @@ class WorkerProcess:
                 end.close()
             sandbox.isolate(self.session.core, parent)
             while True:
-                _reply(replies, [self._run(*each) for each in pickle.load(requests)])
+                batch = [self._run(*each) for each in pickle.load(requests)]
+                signal.setitimer(signal.ITIMER_PROF, 0)
+                _reply(replies, batch)
         except BaseException as error:
             if not isinstance(error, PyexegesisError):
                 import traceback
@@ -245,9 +247,7 @@ class WorkerProcess:
         self._current[0] = index
         # The kernel's time counts too: it emulates some instructions.
         signal.setitimer(signal.ITIMER_PROF, self.session.settings.timeout)
-        seen = self.session.run(task or self._inherited[index])
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        return seen
+        return self.session.run(task or self._inherited[index])
 
 
 def serve(parent: int, requests: int, replies: int, shared: int) -> None:

@@ -116,6 +116,7 @@ class Rows(Mapping[str, Any]):
         self._entries, self._name = entries, name
         self._first_keys: list[str] = entries[name]
         self._blocks: dict[int, dict[str, Any]] = {-1: {}}
+        self._latest = self._blocks[-1]
 
     def _block(self, number: int) -> dict[str, Any]:
         if number not in self._blocks:
@@ -123,7 +124,10 @@ class Rows(Mapping[str, Any]):
         return self._blocks[number]
 
     def __getitem__(self, key: str) -> Any:
-        return self._block(bisect_right(self._first_keys, key) - 1)[key]
+        # A sweep asks for neighbours.
+        if key not in (block := self._latest):
+            block = self._latest = self._block(bisect_right(self._first_keys, key) - 1)
+        return block[key]
 
     def release(self, key: str) -> None:
         """For a row that the caller has made something of, and keeps. It is None from now on."""

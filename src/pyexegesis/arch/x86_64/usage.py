@@ -49,7 +49,8 @@ def _vector_usage(opcode: Opcode, special: Special) -> Usage:
     """These are most opcodes, and their names matter only for their operands' values."""
     key = _shape(opcode), values_for(opcode.mnemonic, _NARROWEST_VECTOR_BITS, None).vector
     if (usage := _vector_usages.get(key)) is None:
-        usage = _vector_usages[key] = _usage(opcode, special)
+        usage = _usage(opcode, special)
+        usage = _vector_usages[key] = _vector_usages.setdefault(usage, usage)  # one object for equal ones
     return usage
 
 
