@@ -92,6 +92,14 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def release_memory() -> None:
+    """Give back what large tables have left free in the heap, which only glibc would keep."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 class Stopped(KeyboardInterrupt):
     """By the signal in `args`. It unwinds as Ctrl-C does, so that records are stored and workers end."""
 

@@ -9,6 +9,7 @@ from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.core.changes import HARDWARE
 from pyexegesis.core.keys import Key, RecordKey, record_key
 from pyexegesis.core.observation import Observation
+from pyexegesis.core.processes import release_memory
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import Task
 from pyexegesis.measure.tasks import OpcodeTask
@@ -98,6 +99,7 @@ class Rounds:
                 # Many would be made again in any case, and meanwhile the repeats can have their memory.
                 for result in self._checked.values():
                     result.forget_checks()
+                release_memory()
             for key, again in self._measure(tasks, seed, "confirming"):
                 repeated = self._checked[key] = self._checked[key].with_repeat(again, paths.pop(key))
                 if repeated.assessment.port_repeats:

@@ -11,7 +11,7 @@ from pyexegesis.core.changes import FailOn, check_fail_on, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.keys import RecordKey
 from pyexegesis.core.observation import Observation
-from pyexegesis.core.processes import collector_paused
+from pyexegesis.core.processes import collector_paused, release_memory
 from pyexegesis.core.scope import Scope, absolute
 from pyexegesis.errors import Warn
 from pyexegesis.measure.session import Settings
@@ -66,6 +66,8 @@ def run_validation(
         run = _RunInProgress(measurer, scope, policy, settings, model, accepted, database, warn)
         with run.start_or_resume() as journal:
             review = run.conclude(*run.measure(progress, keep_snippets))
+        del run  # with its plan
+        release_memory()
         return results_of_run(database, journal.run, review)
 
 
