@@ -284,14 +284,10 @@ def : InstRW<[C1WriteLEA], (instrs LEA64r)>;"""
     assert "let Latency = 2; let ReleaseAtCycles = [3];" in text
 
 
-@pytest.mark.parametrize(("cycles", "width"), [(2.0, 8), (2.4, 7)])
-def test_the_issue_width_is_what_the_front_end_sustains(patched, cycles, width):
-    dense = seen(
-        "dense_code_width", "parameter", 6.0, related={"cycles_for_16": cycles, "cycles_for_64": 16.0}
-    )
+def test_the_issue_width_is_the_dispatch_width_though_dense_code_is_slower(patched):
+    dense = seen("dense_code_width", "parameter", 6.0, related={"cycles_for_16": 2.4, "cycles_for_64": 16.0})
     made, text = patched([seen("dispatch_width", "parameter", 8.0), dense, *latency("ADD64rr", 1)])
-    assert f"let IssueWidth = {width};" in text
-    assert ["front end" in each["reason"] for each in made["left"]] == [True] * (width < 8)
+    assert "let IssueWidth = 8;" in text and not made["left"]
 
 
 def test_a_few_opcodes_do_not_decide_a_class_that_stands_for_unknown_costs(patched, tree):

@@ -38,13 +38,7 @@ def methods_text(cpu: str, checks: Iterable[Check]) -> str:
 def fact_text(parameter: Parameter) -> str:
     check = parameter.check
     value = f"{'at least ' * (check.bound == 'lower')}{round(check.value, 1):g}"
-    text = f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {value}."
-    if parameter.sustained:
-        text += (
-            f" But of instructions of 3 to 5 bytes, as in compiled code, the front end sustains "
-            f"{parameter.sustained:.1f} a cycle, and IssueWidth stands for that bottleneck."
-        )
-    return text
+    return f"{MARK} {_FACTS.get(check.key.subject, _BUFFER)}: {value}."
 
 
 def ports_text(opcodes: Sequence[str], size: int) -> str:

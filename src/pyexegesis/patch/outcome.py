@@ -95,8 +95,6 @@ def _left(fit: Fit, findings: Sequence[Check]) -> list[Left]:
 
 def _reason(fit: Fit, check: Check) -> str:
     opcode = check.key.subject
-    if opcode == "dispatch_width" and any(each.sustained for each in fit.core.parameters):
-        return "IssueWidth is what the front end sustains on compiled code, which is less"
     if check.observation.is_fact:
         return _OF_FACTS.get(
             check.key.mode, "a value of the core that was not chosen, or that the model has no field for"

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyexegesis.analysis.checks import Check
-from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.analysis.verdicts.machine import parameter_of
 from pyexegesis.analysis.verdicts.uops import kind_of_uops
 from pyexegesis.model.model import Model, def_count
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 
-# Instructions in a line of 64 bytes. Where lengths vary, those of compiled code average 3 to 5 bytes.
-_COMPILED_DENSITIES = range(13, 22)
 _FUNCTIONS = {"zero_idiom": "IsZeroIdiomFunction", "dependency_breaker": "IsDepBreakingFunction"}
 
 
@@ -20,11 +17,10 @@ class Parameter(NamedTuple):
     location: str  # of the definition
     field: str | int  # a field's name, or an argument's index
     check: Check
-    sustained: float | None = None  # a width that the front end allows compiled code, if that is the lower
 
     @property
     def value(self) -> int:
-        return round(self.sustained or self.check.value)
+        return round(self.check.value)
 
 
 class Idiom(NamedTuple):
@@ -53,8 +49,7 @@ def fit_facts(checks: Sequence[Check], model: Model, processor: Processor) -> Co
         # Unfused uops need more slots than the core has for fused ones.
         is_unfused = check.value < (check.model or 0) and kind_of_uops(model, isa) == "executed"
         if seen.mode == "parameter" and not (is_unfused and seen.subject.endswith("_width")):
-            sustained = _sustained(checks, check) if seen.subject == "dispatch_width" else None
-            found = [Parameter(*place, check, sustained) for place in _places(seen.subject, model, processor)]
+            found = [Parameter(*place, check) for place in _places(seen.subject, model, processor)]
             parameters += [each for each in found if each.value != check.model]
         elif seen.mode in _FUNCTIONS and seen.instructions:
             instruction = isa.parse_instruction(seen.instructions[0])
@@ -65,16 +60,6 @@ def fit_facts(checks: Sequence[Check], model: Model, processor: Processor) -> Co
                 operands = tuple(same[-2:]) if check.value else ()
                 idioms.append(Idiom(_FUNCTIONS[seen.mode], seen.subject, operands, check))
     return Core(parameters, idioms, model.issue_width)
-
-
-def _sustained(checks: Sequence[Check], dispatch: Check) -> float | None:
-    """By LLVM's MCSchedule.h, IssueWidth stands for any bottleneck before the schedulers."""
-    timed = next((each.observation.related for each in checks if each.key.subject == "dense_code_width"), {})
-    cycles = {
-        count: float(timed[key]) for count in _COMPILED_DENSITIES if (key := f"cycles_for_{count}") in timed
-    }
-    width = sum(cycles) / sum(cycles.values()) if cycles else dispatch.value
-    return width if verdict_of(width, dispatch.value) == "differs" and width < dispatch.value else None
 
 
 def _places(fact: str, model: Model, processor: Processor) -> list[tuple[str, str | int]]:
