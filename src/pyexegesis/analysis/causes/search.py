@@ -201,10 +201,7 @@ class Search:
             less_error += self._frequency[each] * (each.check.error * each.differs - error)
         keys = {each.check.key for each in edit.parameters} | {each.check.key for each in edit.idioms}
         written, others = ([each for each in facts if (each.key in keys) is side] for side in (True, False))
-        sustained = [each for each in edit.parameters if each.sustained]
-        steps = [f"{each.check.model:g} -> {each.value}, which the front end sustains" for each in sustained]
-        written = [] if sustained else written
-        steps += [*fact_steps(written, processor), *edit_steps(definition, edit, self._fit)]
+        steps = [*fact_steps(written, processor), *edit_steps(definition, edit, self._fit)]
         steps.append(override_step(list(edit.overrides), any(each in self._reads for each in members)))
         if definition.kind == "machine" and (by_hand := fact_steps(others, processor)):
             steps.append(f"by hand: {'; '.join(by_hand)}")
