@@ -42,6 +42,9 @@ class RunningMeter:
         chain = SLOW_CYCLES * sum(line.instruction.opcode.name in self._slow for line in snippet.lines[:32])
         return Samples([max(lines / WIDTH, chain / 2 if 1 < lines < BUFFER else chain)] * count)
 
+    def brief_cycles(self, snippet, repeats, expected, share):
+        return self.sample(snippet, repeats, 1).cycles[0]
+
 
 class Untimed(Hardware):
     def meter(self, runner, generator, core, source, tables):
