@@ -3,6 +3,7 @@
 import pytest
 
 from pyexegesis import host
+from pyexegesis.core.ports import ports_of
 
 pytestmark = pytest.mark.timing
 
@@ -45,3 +46,10 @@ def test_one_survey_serves_every_chosen_cpu(cli, tmp_path, monkeypatch):
     (native,), (chosen,) = (measured(cli, "--opcode", ADD, *cpu) for cpu in ([], ["--cpu", oldest]))
     assert [*(native["ports"] or {}).values()] == [*(chosen["ports"] or {}).values()]
     assert len(list(tmp_path.rglob("blockers/*"))) <= 1
+
+
+def test_a_vector_addition_has_as_many_ports_as_its_rate_needs(cli):
+    (record,) = measured(cli, "--opcode", {"x86_64": "PADDDrr", "aarch64": "ADDv4i32"}[host.ARCH])
+    [(ports, uops)] = record["port_usage"].items()
+    assert uops == 1
+    assert len(ports_of(ports)) * record["details"]["port_cycles"] > 0.9

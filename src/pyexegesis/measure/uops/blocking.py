@@ -8,7 +8,7 @@ from bisect import insort
 from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice
 from math import ceil
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, interleaved
@@ -29,6 +29,7 @@ _MOST_BLOCKERS_COUNTED = 240  # a counter has no such error, but the mix must fi
 _WELL_PACKED_BLOCKERS = 30
 _FEWEST_MIXES, _MOST_READINGS = 4, 16  # enough for a quartile, and for each mix to be read several times
 FULL_RATE = 0.94  # of a set's size: a slower blocker has some other limit than its ports
+SATURATED = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
 _RATE_RUNS, _SAME_RATE = 12, 0.99  # the runs that pack best agree this well, and there are a few in a dozen
 # In uops. A scheduler that picks ports early sends a few uops to a full one, so errors lean upwards.
 _BELOW, _ABOVE = 0.2, 0.3
@@ -57,6 +58,7 @@ class Blocker(NamedTuple):
     busy: tuple[str, ...] = ()  # all that see any of its uops
     is_scalar: bool = False  # it computes on general registers alone
     is_branch: bool = False
+    holds_others: bool = False  # uops that have more ports stay among its copies, and so seem confined
     # Once the ports are numbered:
     name: str = ""  # of its set
     companion: str = ""  # the set that its companions count
@@ -153,13 +155,19 @@ class Blocking:
 
     def trial(self, subject: Stream, pace: Pace, blocker: Blocker) -> Trial:
         # With more of its uops on these ports, it could not run as fast as it does.
-        most = int(pace.least_cycles * blocker.size + _ROUNDING_UP)
+        room = pace.least_cycles * blocker.size
+        most = int(min(room + _ROUNDING_UP, room / SATURATED))
         least = _blockers_needed(pace, blocker)
         # A counter's error does not grow with the blockers, as a timer's does.
         blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least
         is_brief = least <= _MOST_BLOCKERS_FOR_BRIEF and not blocker.counters
         brief = self._readings(subject, least, blocker, is_brief=True) if is_brief else None
         return Trial(self._readings(subject, least, blocker), blockers, most, brief)
+
+    def seems_confined(self, subject: Stream, pace: Pace, blocker: Blocker) -> bool:
+        """Whether most mixes read a uop, whatever the subject's own rate rules out."""
+        readings = self._readings(subject, _blockers_needed(pace, blocker), blocker)
+        return median_low([*islice(readings, _MOST_READINGS // 2)] or [0]) + _ROUNDING_UP >= 1
 
     def is_held_up(self, subject: Stream, pace: Pace, blocker: Blocker) -> bool:
         """Whether the blockers wait while the subject runs, so that their times add."""

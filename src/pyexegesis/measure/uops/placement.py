@@ -6,14 +6,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 from pyexegesis.core.ports import ports_of, set_name
-from pyexegesis.measure.uops.blocking import Blocker, Confined
+from pyexegesis.measure.uops.blocking import SATURATED, Blocker, Confined
 from pyexegesis.measure.uops.numbering import Ports
 from pyexegesis.model.pressure import least_cycles
 
 Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
 
-_FULL = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
 _IDLE = 0.05  # uops: less is what the loop or an interrupt leaves in a counter
 
 
@@ -27,6 +26,7 @@ class UopLimits(NamedTuple):
     is_scalar: bool  # it has no vector operand
     executed: int  # the uops that are sure to need a port, apart from those that access memory
     uops_in_slot: int  # the most into which the core may split one of `uops`
+    runs_in_halves: bool  # its vectors are twice as wide as the pipes
 
 
 class PortUsage(NamedTuple):
@@ -41,6 +41,7 @@ class Placement:
     def __init__(self, blockers: Sequence[Blocker], readings: Readings, limits: UopLimits) -> None:
         self._blockers, self._limits = blockers, limits
         self._readings = {each: reading for each in blockers if (reading := readings[each.opcode])}
+        self._readings = {each: kept for each in self._readings if (kept := self._without_collisions(each))}
         self._shares: Counter[Ports] = Counter()
         self._memory = Ports().union(*[each.ports for each in blockers if each.accesses_memory])
         self._scalar = Ports().union(*[each.ports for each in blockers if each.is_scalar])
@@ -80,6 +81,22 @@ class Placement:
     def _outer(self, blocker: Blocker) -> list[Confined]:
         return [reading for each, reading in self._readings.items() if each.opcode in blocker.inside]
 
+    def _without_collisions(self, blocker: Blocker) -> Confined | None:
+        """A scheduler that picks ports early sends some uops to a full one, though they have another."""
+        reading, limits = self._readings[blocker], self._limits
+        if not reading.uops or blocker.counters:
+            return reading
+        # Both halves of a uop go down the same pipe, so a set confines both or neither.
+        is_one_of_two = limits.runs_in_halves and limits.uops == reading.uops == 1
+        if is_one_of_two and any(each.uops > 1 for each in self._outer(blocker)):
+            return Confined(0, False)
+        # Then only the instruction's own rate can bear the reading out.
+        return (
+            None
+            if blocker.holds_others and reading.uops < SATURATED * limits.cycles * blocker.size
+            else reading
+        )
+
     def _is_contradicted(self, blocker: Blocker) -> bool:
         """It seems to confine more than a set round it clearly does."""
         reading = self._readings[blocker]
@@ -94,22 +111,23 @@ class Placement:
         two, or that a move between register files takes a port on each side.
         """
         limits, accesses = self._limits, self._inside(self._memory)
+        cycles = 2 if limits.runs_in_halves else 1  # for which a uop holds its port
         if blocker.accesses_memory:
-            return limits.accesses - accesses
+            return cycles * limits.accesses - accesses
         others = self._shares.total() - accesses
         if not self._readings[blocker].is_clear:
-            return limits.uops - others
+            return cycles * limits.uops - others
         is_first_scalar = (
             not limits.is_scalar and blocker.ports <= self._scalar and not self._inside(self._scalar)
         )
-        return max(limits.uops * limits.uops_in_slot - others, is_first_scalar)
+        return max(cycles * limits.uops * limits.uops_in_slot - others, is_first_scalar)
 
     def _place(self, blocker: Blocker, extra: int) -> None:
         if blocker.counters or (room := self._room(blocker)) > 0:
             # A uop may hold its port for several cycles.
             is_held = (
                 blocker.counters
-                or extra >= _FULL * self._limits.cycles * blocker.size
+                or extra >= SATURATED * self._limits.cycles * blocker.size
                 or any(each.uops == self._readings[blocker].uops for each in self._outer(blocker))
             )
             self._shares[blocker.ports] += extra if is_held else min(extra, room)
@@ -130,7 +148,7 @@ class Placement:
                 self._shares.update({one: -both, other: -both, shared: both})
 
     def _can_take(self, ports: Ports, uops: int) -> bool:
-        return bool(ports) and len(ports) * self._limits.cycles >= _FULL * uops
+        return bool(ports) and len(ports) * self._limits.cycles >= SATURATED * uops
 
     def _place_the_rest(self) -> None:
         """Time cannot show a set as wide as dispatch, nor a wide one beside a slow instruction.
@@ -152,10 +170,12 @@ def narrowed(usage: Mapping[str, float], counts: Mapping[Ports, float], cycles: 
 
     A scheduler need not use every port of a set while something else is the limit.
     """
-    if least_cycles(usage) >= _FULL * cycles:
+    if least_cycles(usage) >= SATURATED * cycles:
         return dict(usage)
     idle = Ports().union(*[ports for ports, count in counts.items() if count < _IDLE])
-    full = Ports().union(*[ports for ports, count in counts.items() if count >= _FULL * cycles * len(ports)])
+    full = Ports().union(
+        *[ports for ports, count in counts.items() if count >= SATURATED * cycles * len(ports)]
+    )
     result: Counter[str] = Counter()
     for name, uops in usage.items():
         used = ports_of(name) - idle

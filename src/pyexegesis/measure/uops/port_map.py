@@ -28,6 +28,7 @@ class PortMap(NamedTuple):
     text: str  # the sets, as a record keeps them
     is_confirmed: bool  # two undisturbed surveys found the same
     is_disturbed: bool
+    runs_in_halves: bool  # the code has the ports of narrower code, and holds each for two cycles
 
 
 class PortMaps:
@@ -75,9 +76,9 @@ class PortMaps:
             each._replace(members=tuple(dict.fromkeys([*each.members, *members.get(each.name, ())])))
             for each in port_sets(blockers)
         )
-        return PortMap(
-            blockers, sets, map_text(sets), is_confirmed, self._sampler.disturbances != disturbances
-        )
+        is_disturbed = self._sampler.disturbances != disturbances
+        runs_in_halves = narrow is not None and blockers == narrow.blockers
+        return PortMap(blockers, sets, map_text(sets), is_confirmed, is_disturbed, runs_in_halves)
 
     def _blockers(
         self, candidates: Sequence[Opcode], narrow: PortMap | None

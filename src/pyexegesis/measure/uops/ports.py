@@ -47,7 +47,7 @@ class PortFinder:
         if (fullest := subject.fullest) and pace.cycles < _LONGEST_CHAINED_CYCLES:
             cycles = self._sampler.cycles(fullest.snippet).value / fullest.plan.copies
             pace = pace._replace(least_cycles=min(cycles, pace.cycles))
-        limits = self._limits(subject, totals, pace)
+        limits = self._limits(subject, totals, pace, port_map)
         if self._is_fence(port_map, subject, pace):
             return None, [_FENCE]
         readings = self._read(port_map, subject.stream, pace, limits.accesses, subject.branches)
@@ -94,7 +94,7 @@ class PortFinder:
         kinds = {each.accesses_memory: each for each in reversed(port_map.blockers) if not each.is_branch}
         return all(self._blocking.is_held_up(subject.stream, pace, each) for each in kinds.values())
 
-    def _limits(self, subject: Subject, totals: Totals, pace: Pace) -> UopLimits:
+    def _limits(self, subject: Subject, totals: Totals, pace: Pace, port_map: PortMap) -> UopLimits:
         uops, generator = round(totals.uop_count.uops), self._mixer.generator
         accesses = sum(len(opcode.traits & {"load", "store"}) for opcode in subject.opcodes)
         # Microcode may access memory any number of times.
@@ -111,6 +111,7 @@ class PortFinder:
             subject.is_scalar,
             executed,
             generator.target.uop_probes.uops_in_slot,
+            port_map.runs_in_halves,
         )
 
     def _read(
@@ -131,6 +132,8 @@ class PortFinder:
         for blocker in reversed(blockers):
             if not branches and any(readings.get(outer) == _NONE_CONFINED for outer in blocker.inside):
                 readings[blocker.opcode] = _NONE_CONFINED
+            elif blocker.is_branch and blocker.holds_others and not branches:
+                readings[blocker.opcode] = None
             elif (trial := self._blocking.trial(stream, pace, blocker)).looks_idle:
                 readings[blocker.opcode] = trial.settle()
             else:

@@ -22,6 +22,8 @@ def solve(
     The widest vectors have their own survey. It keeps the numbers of the `narrow` one, in which `twins`
     gives the same operation on narrower registers.
     """
+    if _runs_in_halves(survey, narrow, twins):
+        return tuple(narrow)
     blockers = sorted(
         survey.blockers, key=lambda each: (each.accesses_memory, not each.is_scalar, -each.size)
     )
@@ -68,6 +70,18 @@ def port_sets(blockers: Sequence[Blocker]) -> tuple[PortSet, ...]:
     sets = {each.companion: PortSet(each.companion, each.members) for each in blockers if each.companion}
     sets |= {each.name: PortSet(each.name, each.members, each.is_masked) for each in blockers}
     return tuple(sorted(sets.values()))
+
+
+def _runs_in_halves(survey: Survey, narrow: Sequence[Blocker], twins: Mapping[str, str]) -> bool:
+    """Every wide operation has half its twin's rate: it has the same pipes, and holds one for two cycles."""
+    sizes = {opcode: each.size for each in narrow for opcode in each.members}
+    ratios = {
+        sizes[twins[opcode]] / each.size
+        for each in survey.blockers
+        for opcode in each.members
+        if opcode not in sizes and twins.get(opcode) in sizes and not each.accesses_memory
+    }
+    return ratios == {2}
 
 
 def _seen_by(counters: Sequence[str], counted: Mapping[str, Ports]) -> Ports:

@@ -66,13 +66,23 @@ class Surveyor:
                 blockers.append(candidate)
         blockers = [self._with_dispatch_rate(blocker, blockers) for blocker in blockers]
         blockers.sort(key=lambda blocker: blocker.size)
+        survey = self._related(blockers, usable)
+        if dropped := _with_two_ports(survey):
+            survey = self._related(
+                *([each for each in found if each.opcode not in dropped] for found in (blockers, usable))
+            )
+        return survey
+
+    def _related(self, blockers: Sequence[Blocker], usable: Sequence[Blocker]) -> Survey:
         blockers = [self._with_outer_sets(blocker, blockers, usable) for blocker in blockers]
+        blockers = [each._replace(holds_others=self._holds_others(each, blockers)) for each in blockers]
         apart = [
             (first, second)
             for first, second in combinations(blockers, 2)
             if second.opcode not in first.inside
         ]
-        return Survey(tuple(blockers), tuple(filter(None, [self._overlap(*pair) for pair in apart])))
+        overlaps = tuple(filter(None, [self._overlap(*pair) for pair in apart]))
+        return Survey(tuple(blockers), overlaps)
 
     def _as_blocker(self, opcode: Opcode) -> Blocker | None:
         """The rate of an instruction of one uop is the number of its ports."""
@@ -128,6 +138,18 @@ class Surveyor:
         larger = [other for other in larger if other.accesses_memory == blocker.accesses_memory]
         outer = [other for other in larger if all(self._occupies(each, other) for each in confined)]
         return blocker._replace(inside=tuple(other.opcode for other in outer))
+
+    def _holds_others(self, blocker: Blocker, blockers: Sequence[Blocker]) -> bool:
+        """The control experiment: the blocker of a set round it has another port, and should move there."""
+        for outer in () if blocker.counters else blockers:
+            subject = outer.opcode in blocker.inside and self._copies(
+                outer, frozenset(), _SUBJECT_COPIES, lane=0
+            )
+            if subject and self._blocking.seems_confined(
+                subject, Pace(1 / outer.size, 1, 1 / outer.size), blocker
+            ):
+                return True
+        return False
 
     def _with_counters(self, blocker: Blocker, copies: Stream) -> Blocker:
         """The counters that between them see its uop, if they see no port beyond its own."""
@@ -189,3 +211,15 @@ class Surveyor:
 
     def _copies(self, blocker: Blocker, taken: frozenset[str], most: int, lane: int = 1) -> Stream | None:
         return self._mixer.copies(self._mixer.generator.isa.opcode(blocker.opcode), taken, most, lane)
+
+
+def _with_two_ports(survey: Survey) -> set[str]:
+    """A candidate inside two sets with no port in common takes a port in each, and stands for neither.
+
+    A move between register files may leave through an ALU and arrive through a vector pipe.
+    """
+    # A branch may fuse with its neighbour, and so seem to share no port with it.
+    unfused = {each.opcode for each in survey.blockers if not each.is_branch}
+    apart = [{each.first, each.second} for each in survey.overlaps if not each.ports]
+    found = [each for each in survey.blockers if any(pair <= unfused & {*each.inside} for pair in apart)]
+    return {opcode for each in found for opcode in each.members}
