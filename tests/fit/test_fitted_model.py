@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from pyexegesis.analysis.explanation import explanation
 from pyexegesis.analysis.judge import judge
+from pyexegesis.analysis.measured.latencies import LatencyFitter
 from pyexegesis.api.predict import predict
 from pyexegesis.arch import load_arch
 from pyexegesis.code.listing import read_listing
 from pyexegesis.code.source import Source
-from pyexegesis.core.observation import Observation
+from pyexegesis.core.observation import Observation, ObservedPath
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.isa import Instruction
 from pyexegesis.model.addresses import Addresses
@@ -111,7 +112,14 @@ def test_a_load_that_moves_its_pointer_by_no_immediate_is_followed(neoverse):
 RENAMING = {"memory_renaming": 1, "reload_latency": 0, "predicted_reload_latency": 2}
 DEPENDENT = {"value": 8, "distance": 9, "far": 0, "later_link": 0}
 ASTRAY = {"value": 0, "alone": 8}
+COMMIT = {"store_commit_bytes": {"value": 32.0, "write_cycles": 4, "reloaded_alone": 1}}
 FACTS = [
+    ("mov %rax, (%rdi); mov %rax, 24(%rdi)", COMMIT, 2),
+    ("mov %rax, 24(%rdi); mov %rax, 32(%rdi)", COMMIT, 8),
+    ("mov %rax, (%rdi); mov %rax, (%rsi); mov %rax, 8(%rdi); mov %rax, 8(%rsi)", COMMIT, 16),
+    ("mov %rax, (%rdi); mov %rax, 8(%rdi); mov %rax, (%rsi); mov %rax, 8(%rsi)", COMMIT, 8),
+    ("mov %rax, (%rdi); add $16, %rdi", COMMIT, 2),
+    ("mov %rax, (%rdi); mov (%rdi), %rbx", COMMIT, 4),
     ("mov %eax, (%rdi); mov (%rdi), %rbx", {"blocked_load_cycles": 14}, 14),
     (
         "mov %eax, (%rdi); mov %eax, 8(%rdi); mov (%rdi), %rbx; mov 8(%rdi), %rcx",
@@ -205,7 +213,7 @@ def test_a_load_finds_the_last_store_that_overlaps_it(skylake, steps, offset, lo
         Instruction(X86.opcode("ADD64ri8"), ("RDI", "RDI", step)),
     ]
     operations = list(map(operations_of(load_models(None, skylake).model("skylake-avx512"), X86), code))
-    forwards, _ = Addresses(X86).follow(code, operations, [4] * 3)
+    forwards, *_ = Addresses(X86).follow(code, operations, [4] * 3, wants_stores=False)
     overlapping = [ago for ago in range(loads_first, 20) if abs(offset + ago * step) < 8]
     expected = [(ago, offset + ago * step == 0) for ago in overlapping[:1]]
     assert [(each.iterations, each.is_inside) for each in forwards] == expected
@@ -234,3 +242,11 @@ def test_only_a_model_that_has_the_measured_cycles_explains_them(skylake):
     assert "model's bottleneck" not in explained and "model fit" not in explained
     missed = table_of(12.0, load_models(None, skylake))
     assert "the measured model gives 4.00" in missed and "bottleneck" not in missed
+
+
+def test_a_renamed_store_adds_nothing_to_a_chain_though_its_loop_takes_a_cycle():
+    path = ObservedPath(source="op5", destination="memory", value=1.05, bound="upper", instruction="MOV64mr")
+    seen = Observation("MOV64mr", "latency", "znver4", "x86_64", None, "ok", paths=(path,))
+    fitter = LatencyFitter([seen], resolve("znver4").model, X86, load=4, forwarding=6)
+    fitted = fitter.fit(X86.opcode("MOV64mr"), {"memory": {"op5": 1}})
+    assert fitted.renames and fitted.latencies == {"memory": {"op5": 0}}

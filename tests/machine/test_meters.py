@@ -1,6 +1,7 @@
 """What the simulated pipelines lack, on meters that answer by rule."""
 
 import random
+import re
 
 import pytest
 from simulated_hardware import SimulatedHardware
@@ -55,3 +56,18 @@ def test_a_move_that_is_eliminated_only_at_times_is_neither_true_nor_false():
 
     seen = observe("MOV64rr", "eliminated_move", cycles)
     assert (seen.value, seen.status) == (None, "unstable") and "at some times" in seen.reason
+
+
+@pytest.mark.parametrize("cpu", ["znver3", "neoverse-v2"])
+@pytest.mark.parametrize("block", [32, 64, 4096])
+def test_stores_merge_within_their_block(cpu, block):
+    def cycles(snippet):
+        stores = [line.text for line in snippet.lines if "store" in line.instruction.opcode.traits]
+        blocks = {int(re.search(r"\d{3}", text)[0]) // block for text in stores}
+        return len(stores) / 2 * len(blocks)
+
+    seen = observe("store_commit_bytes", "parameter", cycles, cpu)
+    if block > 64:
+        assert seen.status == "unsupported"
+    else:
+        assert (seen.value, seen.related) == (block, {"write_cycles": 1, "reloaded_alone": 0})

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.isa import Instruction
 
+STORE_STEPS = (8, 16, 32, 64)  # bytes, from the next word to the next cache line
+
 
 class Shape(NamedTuple):
     """Operands that may cost more than an opcode's plain ones."""
@@ -36,6 +38,8 @@ class PipelineProbes(NamedTuple):
     multiply: Instruction
     load: Instruction
     store: Instruction
+    next_stores: Mapping[int, Instruction]  # each of STORE_STEPS past `store`, which starts a cache line
+    reload: Instruction  # of what `store` wrote
     vector_load: Instruction
     vector_store: Instruction
     three_inputs: str  # the opcode of one vector uop that reads three registers

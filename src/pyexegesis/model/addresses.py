@@ -4,9 +4,9 @@ Every unknown value is given an arbitrary large number, and sums of them are wor
 meet only if they do so whatever the inputs are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import gcd
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Split(NamedTuple):
     is_store: bool
 
 
-class _Access(NamedTuple):
+class Access(NamedTuple):
     position: int
     address: int  # in the last iteration
     step: int  # from one iteration to the next
@@ -58,8 +58,13 @@ class Addresses:
         self._sum = lru_cache(MOST_REMEMBERED)(self._result_sum)
 
     def follow(
-        self, instructions: Sequence[Instruction], operations: Sequence[Operation], sizes: Sequence[int]
-    ) -> tuple[list[Forward], list[Split]]:
+        self,
+        instructions: Sequence[Instruction],
+        operations: Sequence[Operation],
+        sizes: Sequence[int],
+        wants_stores: bool,
+    ) -> tuple[list[Forward], list[Split], list[Access]]:
+        """The stores come last, and may be left out unless they are wanted."""
         loads: dict[int, Address] = {}
         stores: dict[int, Address] = {}
         may_split = False
@@ -71,15 +76,15 @@ class Addresses:
                 stores[position] = address
                 may_split = may_split or _may_split(address)
         may_forward = 0 < len(loads) * len(stores) <= _MOST_PAIRS
-        if not (may_forward or may_split):
-            return [], []
+        if not (may_forward or may_split or (wants_stores and stores)):
+            return [], [], []
         ends = list(accumulate(sizes))
         for side in (loads, stores):
             for position in [position for position, each in side.items() if each.is_relative]:
                 side[position] = side[position]._replace(offset=side[position].offset + ends[position])
         loaded, stored = self._follow(instructions, operations, loads, stores)
         forwards = [found for load in loaded if (found := _latest(load, stored))] if may_forward else []
-        return forwards, _splits(loaded, stored) if may_split else []
+        return forwards, _splits(loaded, stored) if may_split else [], stored
 
     def _follow(
         self,
@@ -87,7 +92,7 @@ class Addresses:
         operations: Sequence[Operation],
         loads: dict[int, Address],
         stores: dict[int, Address],
-    ) -> tuple[list[_Access], list[_Access]]:
+    ) -> tuple[list[Access], list[Access]]:
         wanted = {name for side in (loads, stores) for each in side.values() for name, _ in each.terms}
         written = {
             place for each in operations for part in each.parts for w in part.writes for place in w.places
@@ -95,20 +100,20 @@ class Addresses:
         is_fixed = wanted.isdisjoint(written) and self._stack_pointer not in wanted
         values = _Values()
         memory: dict[int, int] = {}
-        loaded: dict[int, _Access] = {}
-        stored: dict[int, _Access] = {}
+        loaded: dict[int, Access] = {}
+        stored: dict[int, Access] = {}
         for _ in range(1 if is_fixed else _SETTLED):
             for position, operation in enumerate(operations):
                 data = 0
                 if operands := loads.get(position):
                     address = values.of(operands)
                     before = loaded[position].address if position in loaded else address
-                    loaded[position] = _Access(position, address, address - before, operands)
+                    loaded[position] = Access(position, address, address - before, operands)
                     data = memory.get(address, address)
                 if operands := stores.get(position):
                     address = values.of(operands)
                     before = stored[position].address if position in stored else address
-                    stored[position] = _Access(position, address, address - before, operands)
+                    stored[position] = Access(position, address, address - before, operands)
                 if not is_fixed:
                     result = self._run(instructions[position], operation, values, data)
                     if operands:
@@ -169,7 +174,7 @@ def _arbitrary(name: str) -> int:
     return hash(tuple(name.encode())) * LINE
 
 
-def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
+def _latest(load: Access, stores: Sequence[Access]) -> Forward | None:
     """From the last store before it that overlaps it."""
     best = None
     size = load.operands.size
@@ -195,7 +200,7 @@ def _latest(load: _Access, stores: Sequence[_Access]) -> Forward | None:
     return best
 
 
-def _splits(loads: Sequence[_Access], stores: Sequence[_Access]) -> list[Split]:
+def _splits(loads: Sequence[Access], stores: Sequence[Access]) -> list[Split]:
     # An access that must be aligned tells where its registers point.
     shifts = {
         tuple(each.operands.terms): each.address % each.operands.size
@@ -211,6 +216,22 @@ def _splits(loads: Sequence[_Access], stores: Sequence[_Access]) -> list[Split]:
                 if crossing := sum([place + operands.size > LINE for place in places]):
                     splits.append(Split(position, crossing / len(places), bool(is_store)))
     return splits
+
+
+def cache_writes(stores: Sequence[Access], block: int, alone: Container[int]) -> float:
+    """An iteration's, if stores in a row merge within an aligned block, but for those at these positions."""
+    first = stores[0]
+    writes = 0.0
+    for before, after in pairwise([*stores, first._replace(address=first.address + first.step)]):
+        if before.step != after.step or before.position in alone or after.position in alone:
+            writes += 1
+            continue
+        unit = gcd(before.step, block)
+        places = range(before.address % unit, block, unit)
+        writes += sum([not 0 <= place + after.address - before.address < block for place in places]) / len(
+            places
+        )
+    return writes
 
 
 def _may_split(address: Address) -> bool:

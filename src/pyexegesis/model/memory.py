@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from pyexegesis.isa import Instruction
-from pyexegesis.model.addresses import Addresses, Forward, Split
+from pyexegesis.model.addresses import Addresses, Forward, Split, cache_writes
 from pyexegesis.model.chains import Dependency
 from pyexegesis.model.fitted import LOCK, MEMORY, FittedModel
 from pyexegesis.model.operations import Operation
@@ -18,15 +18,22 @@ class Memory:
     def __init__(self, model: FittedModel, isa: InstructionSet) -> None:
         self._model, self._addresses = model, Addresses(isa)
         self._ports = model.ports_of("load") | model.ports_of("store")
+        self._commit = model.related("store_commit_bytes")
 
     def follow(
         self, instructions: Sequence[Instruction], operations: list[Operation], sizes: Sequence[int]
     ) -> tuple[list[Dependency], dict[str, float]]:
         """The links through memory, and cycles by name. It changes the operations that cross cache lines."""
-        forwards, splits = self._addresses.follow(instructions, operations, sizes)
+        forwards, splits, stored = self._addresses.follow(instructions, operations, sizes, bool(self._commit))
         for split in splits:
             operations[split.position] = self._crossing(operations[split.position], split)
         holds: dict[str, float] = {}
+        if stored and self._commit:
+            reloaded = {each.store for each in forwards if not operations[each.store].loads}
+            writes = cache_writes(
+                stored, round(self._commit["value"]), reloaded if self._commit["reloaded_alone"] else ()
+            )
+            holds["writes to the cache"] = writes * self._commit["write_cycles"]
         if any(LOCK in each.holds for each in operations):
             # It waits for the stores before it to leave their queue.
             stores = sum([each.stores and LOCK not in each.holds for each in operations])

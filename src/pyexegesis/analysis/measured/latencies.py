@@ -98,6 +98,8 @@ class LatencyFitter:
     ) -> float:
         """A path through memory is timed with a plain store before it, or a plain load after it."""
         if cycles < self._forwarding - 1:  # it was renamed
+            if path.destination == MEMORY and "load" not in opcode.traits:
+                return 0  # the trip is the core's `reload_latency`, and this loop ran at the rate of stores
             addresses = [each for end, each in known.items() if _is_address(end, opcode)]
             return max(min(addresses) - self._load, 0) if addresses and path.source == MEMORY else cycles
         if path.source == MEMORY:

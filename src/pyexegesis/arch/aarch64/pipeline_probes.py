@@ -4,7 +4,7 @@ from pyexegesis.arch import layout
 from pyexegesis.arch.aarch64.assembly import op
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.arch.pipeline import LINE
-from pyexegesis.arch.pipeline_probes import PipelineProbes, Shape
+from pyexegesis.arch.pipeline_probes import STORE_STEPS, PipelineProbes, Shape
 from pyexegesis.isa import Instruction
 
 _REGISTERS = {
@@ -40,6 +40,8 @@ def pipeline_probes() -> PipelineProbes:
         multiply=op("MADDXrrr", "X5", "X3", "X3", "XZR"),
         load=op("LDRXui", "X5", "X1", 0),
         store=op("STRXui", "X3", "X1", 2 * LINE // 8),
+        next_stores={step: op("STRXui", "X3", "X1", (2 * LINE + step) // 8) for step in STORE_STEPS},
+        reload=op("LDRXui", "X5", "X1", 2 * LINE // 8),
         vector_load=op("LDRQui", "Q0", "X1", LINE // 16),
         vector_store=op("STRQui", "Q1", "X1", 2 * LINE // 16),
         three_inputs="FMLAv4f32",

@@ -5,7 +5,7 @@ from itertools import pairwise
 from pyexegesis.arch import layout
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.arch.pipeline import LINE
-from pyexegesis.arch.pipeline_probes import PipelineProbes, Shape, StackProbes
+from pyexegesis.arch.pipeline_probes import STORE_STEPS, PipelineProbes, Shape, StackProbes
 from pyexegesis.arch.x86_64.assembly import IF_ZERO, absolute, at, op, part
 from pyexegesis.isa import Instruction
 
@@ -52,6 +52,8 @@ def pipeline_probes(features: frozenset[str]) -> PipelineProbes:
         multiply=op("IMUL64rri32", "RDX", "RBX", _FAR),
         load=op("MOV64rm", "RDX", *at("RDI", _FAR)),
         store=op("MOV64mr", *at("RDI", _FAR + 2 * LINE), "RBX"),
+        next_stores={step: op("MOV64mr", *at("RDI", _FAR + 2 * LINE + step), "RBX") for step in STORE_STEPS},
+        reload=op("MOV64rm", "RDX", *at("RDI", _FAR + 2 * LINE)),
         vector_load=op(vex + "MOVUPSrm", "XMM0", *at("RDI", _FAR + LINE)),
         vector_store=op(vex + "MOVUPSmr", *at("RDI", _FAR + 2 * LINE), "XMM1"),
         three_inputs="VFMADD231PSr",

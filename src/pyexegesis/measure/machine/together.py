@@ -27,6 +27,7 @@ _DENSITIES = (8, 10, 12, 13, 14, 15, 16, 17, 18, 20, 22, 24, 26, 28, 32, 40, 48,
 _LINKS = 11  # so many that the start of their chain hardly counts
 _WAITING = (24, 48, 96)  # links in a chain, from about the longest in compiled loops
 _CLEARLY_SLOWER = 1.15
+_UNMERGED = 1.5  # times a merged store's cycles: at least two merge, if any do
 _SIZE_UNCERTAINTY = 0.2  # of a scheduler's size: chains of twice the length give so much more
 _GROUP = 4  # of each kind of load in turn: any dispatch group then holds an uneven share of them
 _MOST_VECTOR_PORTS = 4  # of any core so far: moves that run no faster may be waiting for ports
@@ -47,6 +48,7 @@ def parameters(probes: PipelineProbes) -> dict[str, Callable[[CoreExperiment], R
         "third_input_share": third_input_share,
         "split_load_cycles": partial(split_cycles, split=probes.split_load, plain=probes.load),
         "split_store_cycles": partial(split_cycles, split=probes.split_store, plain=probes.store),
+        "store_commit_bytes": store_commit_bytes,
         "predicted_reload_latency": predicted_reload_latency,
         "update_forwarding": update_forwarding,
         "blocked_load_cycles": blocked_load_cycles,
@@ -195,6 +197,24 @@ def vector_load_port_share(core: CoreExperiment) -> Reading:
 def split_cycles(core: CoreExperiment, split: Instruction, plain: Instruction) -> Reading:
     """Of an access that crosses a cache line, as a multiple of another's."""
     return _reading(core, _cycles(core, split) / _cycles(core, plain), [split])
+
+
+def store_commit_bytes(core: CoreExperiment) -> Reading:
+    """A cache may take one write a cycle, into which stores in a row merge if they share an aligned block.
+
+    It notes the cycles of a write, and whether a store that a load reads from has one to itself.
+    """
+    probes = core.once(_probes)
+    plain = _cycles(core, probes.store)
+    apart = {step: _cycles(core, probes.store, other) / 2 for step, other in probes.next_stores.items()}
+    if (write := apart[LINE]) < plain * _UNMERGED:
+        raise Unsupported("stores to separate cache lines are as quick as those to one")
+    size = min(step for step, cycles in apart.items() if cycles > (plain + write) / 2)
+    is_alone = _cycles(core, probes.store, probes.reload) > write * (1 - 2 * WHOLE)
+    related = {"write_cycles": round(write, 2), "reloaded_alone": float(is_alone)}
+    return Reading(
+        size, lines=_snippet(core, [probes.store, probes.next_stores[size]]).lines, related=related
+    )
 
 
 def predicted_reload_latency(core: CoreExperiment) -> Reading:
