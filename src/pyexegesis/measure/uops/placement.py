@@ -98,9 +98,13 @@ class Placement:
         )
 
     def _is_contradicted(self, blocker: Blocker) -> bool:
-        """It seems to confine more than a set round it clearly does."""
+        """It seems to confine more than a set round it clearly does.
+
+        Among timed accesses even a clear reading may be a conflict in the cache.
+        """
         reading = self._readings[blocker]
-        return not reading.is_clear and any(
+        may_be_conflict = blocker.accesses_memory and not blocker.counters
+        return (may_be_conflict or not reading.is_clear) and any(
             each.is_clear and each.uops < reading.uops for each in self._outer(blocker)
         )
 
