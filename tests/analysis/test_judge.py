@@ -2,9 +2,11 @@ import pytest
 from judging import judge_record
 from results.saved import ADD, foreign, measured, snippet
 
+from pyexegesis.analysis.assessment import compared
 from pyexegesis.analysis.tolerance import verdict_of
 from pyexegesis.api.analyze import analyze
 from pyexegesis.core.measurement import Path
+from pyexegesis.core.observation import Observation
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.model import types
 from pyexegesis.model.predicates import Opaque
@@ -244,3 +246,13 @@ def test_a_result_that_merges_into_its_register_is_a_chain_too(analyzed, instruc
 def test_the_uop_count_of_a_snippet_that_branches_is_no_finding():
     record = snippet([ADD, "JCC_1 i_0x0 i_0x4"], 9.0, "uops")
     assert [check.verdict for check in result_of(judged(record)).checks] == ["inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("model", "verdict"), [(0.5, "differs"), (1, "differs"), (1.2, "agrees"), (2, "agrees")]
+)
+def test_loops_that_ran_slower_excuse_no_model_that_is_faster_than_the_best(model, verdict):
+    seen = Observation(
+        "VEXPANDPDZrr", "inverse_throughput", "znver4", "x86_64", None, "ok", value=1.33, uncertainty=0.33
+    )
+    assert compared(seen, model).verdict == verdict

@@ -240,3 +240,15 @@ def test_a_load_that_writes_its_address_back_has_the_latency_of_its_data(opcode)
     assert write_back.bound == "exact"
     assert (record.bound, record.model) == ("upper", 6)
     assert record.value == max(path.value for path in record.paths if path.destination == "op1")
+
+
+@pytest.mark.parametrize(("is_merged_late", "cycles"), [(False, 1), (True, 2)])
+def test_a_one_cycle_operation_that_issues_late_in_some_rings_takes_one_cycle(is_merged_late, cycles):
+    merge = "VPADDDZ128rrk"
+
+    def late(loop, ideal):
+        copies = loop.names[merge]
+        return 2 * ideal if copies == 3 or (is_merged_late and copies == 1) else ideal
+
+    record = latency(merge, late, cpu="skylake-avx512", paths={("op3", "op0"): 0.0})
+    assert summary(path(record, "op3")) == ("ok", "exact", cycles)

@@ -142,3 +142,14 @@ def test_unconfirmed_ports_are_on_the_edge_even_where_their_count_agrees(tmp_pat
     said = Assessment(1.0, "agrees", resources={"Zn3Load": ExpectedPort(1.0, 1.0, "inconclusive")})
     accepted_file.write_accepted([Result(seen, said)], tmp_path / "accepted.txt")
     assert "PREFETCHT1 uops port:Zn3Load" in (tmp_path / "accepted.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("mode", "bound", "name"), [("uops", "exact", "port:none"), ("inverse_throughput", "upper", "-")]
+)
+def test_what_another_day_may_measure_more_closely_is_listed(tmp_path, mode, bound, name):
+    seen = Observation("IDIV64m", mode, "znver3", "x86_64", None, "ok", value=3.0, bound=bound)
+    said = Assessment(3.0, "agrees") if bound == "exact" else Assessment(1.0, "inconclusive")
+    accepted_file.write_accepted([Result(seen, said._replace(model_id="llvm"))], tmp_path / "accepted.txt")
+    [line] = (tmp_path / "accepted.txt").read_text().splitlines()[2:]
+    assert line.startswith(f"znver3 IDIV64m {mode} {name} ")

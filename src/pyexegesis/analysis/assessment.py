@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from pyexegesis.analysis.tolerance import verdict_of
+from pyexegesis.analysis.tolerance import uncertainty_towards, verdict_of
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath
 
@@ -71,7 +71,10 @@ def compared(measured: Observation | ObservedPath, model: float) -> Assessment:
         return Assessment(model)
     if measured.status != "ok":
         return Assessment(model, "inconclusive")
-    return Assessment(model, verdict_of(measured.value, model, measured.uncertainty, measured.bound))
+    uncertainty = measured.uncertainty
+    if isinstance(measured, Observation):
+        uncertainty = uncertainty_towards(model, measured, measured.value, uncertainty)
+    return Assessment(model, verdict_of(measured.value, model, uncertainty, measured.bound))
 
 
 def inconclusive(reason: str) -> Assessment:

@@ -8,7 +8,7 @@ from itertools import repeat
 from sys import intern
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
-from pyexegesis.analysis.tolerance import is_scattered, path_verdict, verdict_of
+from pyexegesis.analysis.tolerance import is_scattered, path_verdict, uncertainty_towards, verdict_of
 from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, Ports, Repeat, main_path
@@ -53,7 +53,8 @@ class Check(Value, frozen=True):
         if offset is not None and self.path and reading.reference_value is not None:
             offset += reading.reference_value - (self.path.reference_value or 0)
         value, short_chain = reading.value, reading.short_chain
-        return path_verdict(value, short_chain, offset, self.model, reading.uncertainty, reading.bound)
+        uncertainty = uncertainty_towards(self.model, self.observation, value, reading.uncertainty)
+        return path_verdict(value, short_chain, offset, self.model, uncertainty, reading.bound)
 
     def as_compared(self) -> "Check":
         """With the value that was set against the model's."""

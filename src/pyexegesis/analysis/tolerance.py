@@ -1,6 +1,7 @@
 """When a measured value contradicts a model's."""
 
 from pyexegesis.core.measurement import Bound, Verdict
+from pyexegesis.core.observation import Observation
 
 ABSOLUTE = 0.05  # cycles or uops: a share of a value near zero would be finer than any meter
 RELATIVE = 0.10  # above the bias that a loop's own instructions add, and below most steps in a model's values
@@ -19,6 +20,15 @@ def verdict_of(
     if distance <= ABSOLUTE or distance <= RELATIVE * model or distance <= UNCERTAINTIES * (uncertainty or 0):
         return "agrees"
     return "inconclusive" if is_within_bound(model, value, bound) else "differs"
+
+
+def uncertainty_towards(model: float, seen: Observation, value: float, uncertainty: float | None) -> float:
+    """An opcode's throughput is its best loop's, so little of the others' scatter counts below it.
+
+    One that was given its form's two speeds may be at the slower.
+    """
+    is_best = seen.mode == "inverse_throughput" and seen.opcode and not seen.related
+    return min(uncertainty or 0, 2 * _SCATTERED * value) if is_best and model < value else uncertainty or 0
 
 
 def is_within_bound(model: float, value: float, bound: Bound | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, reduce
 
-from pyexegesis.arch.target import FLAGS, Unsupported, Usage
+from pyexegesis.arch.target import FLAGS, Slot, Unsupported, Usage
 from pyexegesis.code.generate.chains import Chain, broken_chain
 from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built, Chains, Generator
@@ -25,6 +25,8 @@ _BODY = 60
 _LONGER_BODY = 540
 # Loops of other lengths fall into other patterns of port contention, and microcode into other paces.
 _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 34), (48, 16)
+_LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
+_LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # each may be the quicker as often as not
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
 _MOST_DELAY_LOST = 0.2  # on a true chain, delays add all of their time but for noise
@@ -157,6 +159,7 @@ class LatencyExperiment:
         self._short_chains = ShortChains(session)
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
+        self._takes_one_cycle = cache(self._has_one_cycle_chain)
         self._with_delays = cache(self._chain_with_delays)
         self._delay_links: dict[tuple[Hashable, str, str], Link] = {}
 
@@ -167,6 +170,7 @@ class LatencyExperiment:
         chains = _chains(self._generator, usages)
         notes = [*chains.refusals]
         self._unchained.cache_clear()
+        self._takes_one_cycle.cache_clear()
         results: list[Timed] = []
         for chain in chains.found + chains.write_only:
             if only and chain.ends not in only:
@@ -201,11 +205,39 @@ class LatencyExperiment:
         if timed.is_trip and not self._is_throughput_bound(timed, opcode):
             timed = timed._replace(reference=self._links.reference(chain, opcode.name))
         if timed.exact or timed.reference:
+            timed = self._on_time(timed, opcode)
             shared = timed.reference.saving if timed.reference else 0
             saved = self._short_chains.saving(chain, timed.built.snippet, timed.whole, shared)
             if saved:
                 timed = timed._replace(short_chain=max(round(timed.latency.value - saved), 0))
         return _reported(timed)
+
+    def _on_time(self, timed: Timed, opcode: Opcode) -> Timed:
+        """On some pipes, a one-cycle operation waits a cycle for a read port for its third input.
+
+        Each loop keeps the pipes that it falls on, so others are tried. In a tight ring, two are bypassed.
+        """
+        chain, latency, reference = timed.chain, timed.latency, timed.reference
+        usage, output, plain = chain.plan.usage, chain.output, reference.value if reference else 1
+        if chain.source is output or not output.source or chain.through_memory or output.file == FLAGS:
+            return timed
+        is_late = (
+            plain + _LATE < latency.value + 2 * latency.uncertainty and latency.value < plain + 1 + _LATE
+        )
+        if not (is_late and self._takes_one_cycle(usage, output, opcode)):
+            return timed
+        with suppress(Unsupported, Failed):
+            tight = self._generator.chain(usage, chain.source, output, is_tight=True)
+            for body in _LATE_BODIES:
+                other = self._time(tight, opcode, body)
+                if round(_cycles(other) - plain) == 0 and not other.latency.unstable:
+                    return other._replace(reference=reference)
+        return timed
+
+    def _has_one_cycle_chain(self, usage: Usage, slot: Slot, opcode: Opcode) -> bool:
+        with suppress(Unsupported, Failed):
+            return round(_cycles(self._time(self._generator.chain(usage, slot, slot), opcode))) == 1
+        return False
 
     def _false_dependency(self, chain: Chain, opcode: Opcode) -> Timed | None:
         """None unless the output is seen to wait for its old value, which few do. So delays come first."""

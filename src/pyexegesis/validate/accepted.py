@@ -149,15 +149,17 @@ def _unsettled_keys(record: Observation) -> Iterator[Key]:
         yield from (Key(*name, path.name) for path in record.paths if path.status == "unstable")
     elif record.status == "unstable":
         yield Key(*name, "*" if record.mode == "uops" else "")
+    elif record.status == "ok" and record.mode == "uops" and record.opcode and not record.ports:
+        yield Key(*name, PORT + "none")
 
 
 def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
-    is_count = check.key.is_uop_count or check.observation.is_fact
-    if check.verdict == "inconclusive" and (check.key.is_port_usage or (is_count and check.bound != "exact")):
-        # Another process may confirm ports that this one found likely, or a count that it only bounded.
+    is_bounded = check.bound != "exact" and check.path is None
+    if check.verdict == "inconclusive" and (check.key.is_port_usage or is_bounded):
+        # Another process may confirm ports that this one found likely, or a value that it only bounded.
         return check.model is not None
     # A difference is doubted or not by what its opcode's other paths read.
     is_judged = check.verdict == "agrees" or check.attempts > 1 or check.is_vague or check.offset is not None

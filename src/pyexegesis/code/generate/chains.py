@@ -68,18 +68,28 @@ def broken_chain(context: Context, usage: Usage, output: Slot, delays: int) -> P
     return _linked(Draft(context, usage), slots, output, output, delays, is_broken=True).plan
 
 
-def chain(context: Context, usage: Usage, source: Slot, output: Slot, delays: int = 0) -> Chain:
-    """`delays` lengthens each link, to tell the instruction's latency from its throughput."""
+def chain(
+    context: Context, usage: Usage, source: Slot, output: Slot, delays: int = 0, is_tight: bool = False
+) -> Chain:
+    """`delays` lengthens each link, to tell the instruction's latency from its throughput.
+
+    A tight ring has two registers even where the output is also an input.
+    """
     slots = [slot for slot in usage.slots if not slot.optional or slot is source]
     chases_pointer = usage.loads_pointer and source.addresses and not source.optional
     if chases_pointer:
         usage = usage._replace(memory=layout.DATA.to_bytes(8, "little"))
     interchangeable = source.file == output.file and not is_fixed(source) and not is_fixed(output)
     is_ring = chases_pointer or (interchangeable and source is not output and not source.pinned)
-    return (_ring if is_ring else _linked)(Draft(context, usage), slots, source, output, delays)
+    draft = Draft(context, usage)
+    return (
+        _ring(draft, slots, source, output, delays, is_tight)
+        if is_ring
+        else _linked(draft, slots, source, output, delays)
+    )
 
 
-def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int) -> Chain:
+def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: int, is_tight: bool) -> Chain:
     """Each copy writes the next one's input, so no helper is on the chain.
 
     The two operands are never one register, which would be a zero idiom or a move to itself. Where
@@ -87,7 +97,7 @@ def _ring(draft: Draft, slots: list[Slot], source: Slot, output: Slot, delays: i
     """
     # A divider's tied input is set afresh, or the quotients would run to infinity.
     refreshed = is_carried(output) and (output.pinned or draft.usage.case is not None)
-    size = 3 if output.source and not refreshed else 2
+    size = 3 if output.source and not (refreshed or is_tight) else 2
     ring = [draft.allocation.take_alike(source.choices, output.choices) for _ in range(size)]
     for as_source, as_output in ring:
         draft.set(output.file, as_output, output.value)

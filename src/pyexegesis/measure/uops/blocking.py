@@ -156,7 +156,7 @@ class Blocking:
     def trial(self, subject: Stream, pace: Pace, blocker: Blocker) -> Trial:
         # With more of its uops on these ports, it could not run as fast as it does.
         room = pace.least_cycles * blocker.size
-        most = int(min(room + _ROUNDING_UP, room / SATURATED))
+        most = int(min(room + _ROUNDING_UP, room / FULL_RATE))
         least = _blockers_needed(pace, blocker)
         # A counter's error does not grow with the blockers, as a timer's does.
         blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least

@@ -86,6 +86,9 @@ class Placement:
         reading, limits = self._readings[blocker], self._limits
         if not reading.uops or blocker.counters:
             return reading
+        # Scalar loads are dealt to the ports of vector loads as to their others.
+        if limits.is_scalar and blocker.accesses_memory and blocker.stays_in_vectors and blocker.inside:
+            return None
         # Both halves of a uop go down the same pipe, so a set confines both or neither.
         is_one_of_two = limits.runs_in_halves and limits.uops == reading.uops == 1
         if is_one_of_two and any(each.uops > 1 for each in self._outer(blocker)):
