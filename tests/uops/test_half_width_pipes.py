@@ -88,10 +88,12 @@ def test_a_uop_that_was_dealt_to_a_full_pipe_is_not_confined_there(cycles, is_wi
     assert Placement(BLOCKERS, readings, limits).usage().uops == expected
 
 
-@pytest.mark.parametrize(("is_scalar", "among_vector_loads"), [(False, 2), (True, 1)])
-def test_a_load_is_not_confined_by_what_only_delays_vector_loads(is_scalar, among_vector_loads):
-    """A set confines no more than the one round it, and scalar loads have ports of their own."""
+@pytest.mark.parametrize(
+    ("kind", "is_scalar", "among_vector_loads"), [("load", False, 2), ("load", True, 1), ("store", False, 1)]
+)
+def test_an_access_is_not_confined_by_what_only_delays_vector_loads(kind, is_scalar, among_vector_loads):
+    """A set confines no more than the one round it, and other accesses have ports of their own."""
     blockers = [each._replace(accesses_memory=True) for each in (blocker("p01", "p012"), blocker("p012"))]
     readings = {"p01": Confined(among_vector_loads, True), "p012": Confined(1, True)}
-    limits = UopLimits(1, 1, 1, False, is_scalar, 0, 1, runs_in_halves=False)
+    limits = UopLimits(1, 1, 1, False, is_scalar, 0, 1, False, frozenset([kind]))
     assert Placement(blockers, readings, limits).usage().uops == {"p012": 1}

@@ -25,10 +25,12 @@ def verdict_of(
 def uncertainty_towards(model: float, seen: Observation, value: float, uncertainty: float | None) -> float:
     """An opcode's throughput is its best loop's, so little of the others' scatter counts below it.
 
-    One that was given its form's two speeds may be at the slower.
+    One that was given its form's two speeds may be at the slower, and reaches the faster too.
     """
-    is_best = seen.mode == "inverse_throughput" and seen.opcode and not seen.related
-    return min(uncertainty or 0, 2 * _SCATTERED * value) if is_best and model < value else uncertainty or 0
+    if seen.mode != "inverse_throughput" or not seen.opcode or model >= value:
+        return uncertainty or 0
+    best = min(float(seen.related.get("fast", value)), value)
+    return min(uncertainty or 0, (value - best) / UNCERTAINTIES + 2 * _SCATTERED * best)
 
 
 def is_within_bound(model: float, value: float, bound: Bound | None) -> bool:

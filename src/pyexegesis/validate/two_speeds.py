@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
+from pyexegesis.analysis.assessment import compared
 from pyexegesis.analysis.checks import Result
-from pyexegesis.analysis.tolerance import RELATIVE, is_scattered, verdict_of
+from pyexegesis.analysis.tolerance import RELATIVE, is_scattered
 from pyexegesis.arch import load_arch
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import ArchName
@@ -97,8 +98,8 @@ def _covering(result: Result, speeds: _Speeds) -> Result:
     uncertainty = round((speeds.slow - speeds.fast) / 2, 4)
     if seen.value is None or uncertainty <= (seen.uncertainty or 0):
         return result
-    if said.verdict == "differs" and said.model is not None:
-        said = said._replace(verdict=verdict_of(seen.value, said.model, uncertainty, seen.bound))
     note = f"opcodes of this form were seen to run at two speeds: {speeds.fast:.2f} and {speeds.slow:.2f}"
     seen = seen._replace(uncertainty=uncertainty, notes=(*seen.notes, note), related=speeds._asdict())
+    if said.verdict == "differs" and said.model is not None:
+        said = said._replace(verdict=compared(seen, said.model).verdict)
     return Result(seen, said)

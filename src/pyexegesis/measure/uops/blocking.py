@@ -58,6 +58,7 @@ class Blocker(NamedTuple):
     busy: tuple[str, ...] = ()  # all that see any of its uops
     is_scalar: bool = False  # it computes on general registers alone
     is_branch: bool = False
+    is_store: bool = False
     holds_others: bool = False  # uops that have more ports stay among its copies, and so seem confined
     # Once the ports are numbered:
     name: str = ""  # of its set

@@ -6,4 +6,4 @@ from pyexegesis.measure.uops.blocking import Blocker
 
 class SurveyCache(HostCache[tuple[Blocker, ...]]):
     folder, kind = "blockers", tuple[Blocker, ...]
-    format_version = 6
+    format_version = 7

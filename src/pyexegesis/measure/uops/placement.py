@@ -27,6 +27,7 @@ class UopLimits(NamedTuple):
     executed: int  # the uops that are sure to need a port, apart from those that access memory
     uops_in_slot: int  # the most into which the core may split one of `uops`
     runs_in_halves: bool  # its vectors are twice as wide as the pipes
+    kinds: frozenset[str] = frozenset()  # of its accesses: "load" and "store"
 
 
 class PortUsage(NamedTuple):
@@ -84,11 +85,10 @@ class Placement:
     def _without_collisions(self, blocker: Blocker) -> Confined | None:
         """A scheduler that picks ports early sends some uops to a full one, though they have another."""
         reading, limits = self._readings[blocker], self._limits
+        if self._is_of_other_accesses(blocker):
+            return None
         if not reading.uops or blocker.counters:
             return reading
-        # Scalar loads are dealt to the ports of vector loads as to their others.
-        if limits.is_scalar and blocker.accesses_memory and blocker.stays_in_vectors and blocker.inside:
-            return None
         # Both halves of a uop go down the same pipe, so a set confines both or neither.
         is_one_of_two = limits.runs_in_halves and limits.uops == reading.uops == 1
         if is_one_of_two and any(each.uops > 1 for each in self._outer(blocker)):
@@ -99,6 +99,14 @@ class Placement:
             if blocker.holds_others and reading.uops < SATURATED * limits.cycles * blocker.size
             else reading
         )
+
+    def _is_of_other_accesses(self, blocker: Blocker) -> bool:
+        """Accesses of every kind delay each other in the cache, so time shows only a kind's own subset."""
+        limits = self._limits
+        if not (limits.kinds and blocker.accesses_memory and blocker.inside) or blocker.counters:
+            return False
+        kind = "store" if blocker.is_store else "load"
+        return kind not in limits.kinds or (limits.is_scalar and blocker.stays_in_vectors)
 
     def _is_contradicted(self, blocker: Blocker) -> bool:
         """It seems to confine more than a set round it clearly does.

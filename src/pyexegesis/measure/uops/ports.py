@@ -18,6 +18,7 @@ from pyexegesis.measure.uops.subject import Subject, Totals
 _MOST_LINES = 16
 # A slower copy is not waiting for its own result, so more registers would not help.
 _LONGEST_CHAINED_CYCLES = 16
+_ACCESSES = frozenset(("load", "store"))
 _NONE_CONFINED = Confined(0, True)
 # A faster instruction drains no pipeline.
 _FASTEST_FENCE_CYCLES = 3
@@ -96,7 +97,7 @@ class PortFinder:
 
     def _limits(self, subject: Subject, totals: Totals, pace: Pace, port_map: PortMap) -> UopLimits:
         uops, generator = round(totals.uop_count.uops), self._mixer.generator
-        accesses = sum(len(opcode.traits & {"load", "store"}) for opcode in subject.opcodes)
+        accesses = sum(len(opcode.traits & _ACCESSES) for opcode in subject.opcodes)
         # Microcode may access memory any number of times.
         is_microcoded = uops > MOST_DECODED_UOPS * len(subject.opcodes)
         arch = load_arch(generator.isa.arch)
@@ -112,6 +113,7 @@ class PortFinder:
             executed,
             generator.target.uop_probes.uops_in_slot,
             port_map.runs_in_halves,
+            frozenset().union(*[opcode.traits & _ACCESSES for opcode in subject.opcodes]),
         )
 
     def _read(

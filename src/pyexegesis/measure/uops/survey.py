@@ -52,7 +52,7 @@ class Surveyor:
     def survey(self, candidates: Sequence[Opcode]) -> Survey:
         usable = list(filter(None, map(self._as_blocker, candidates)))
         # What makes a wide store slower than a narrow one is the path of its data, and not a port.
-        stores = [each for each in usable if "store" in self._mixer.generator.isa.opcode(each.opcode).traits]
+        stores = [each for each in usable if each.is_store]
         usable = [
             each for each in usable if each not in stores or each.size == max(other.size for other in stores)
         ]
@@ -105,6 +105,7 @@ class Surveyor:
             members=(opcode.name,),
             is_scalar=is_scalar(usages[0]) and opcode.traits.isdisjoint(("load", "store")),
             is_branch="branch" in opcode.traits,
+            is_store="store" in opcode.traits,
         )
         return self._with_counters(blocker, copies) if self._counted else blocker
 
