@@ -96,3 +96,9 @@ def test_loops_and_blocks_have_a_record_each(tmp_path):
     blocks = predict(blocks=["480fafc0", "06"], cpu=["skylake", "znver4"])
     assert [(each["name"], each["cycles"]) for each in blocks] == [("480fafc0", 3)] * 2 + [("06", None)] * 2
     assert "are no instruction" in prediction_table(blocks)
+
+
+@pytest.mark.parametrize("mark", ["LLVM_MCA_", "llvm-mca-", "OSACA_"])
+def test_a_marker_may_be_typed_with_underscores(mark):
+    (region,) = read_regions(Source(f"nop\n# {mark}BEGIN hot\nnop\n# {mark}END\nnop\n"), "x86_64")
+    assert (region.name, region.lines) == ("hot", range(2, 5))

@@ -1,6 +1,7 @@
 """The job script, and runs through stand-ins for Slurm's commands, which answer as Slurm 22.05's do."""
 
 import os
+import shlex
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ from fleet.rig import (
     start_command,
     until,
 )
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pyexegesis.errors import InputError
 from pyexegesis.fleet.access import VARIABLE, Access
@@ -169,3 +172,15 @@ def test_a_job_that_sbatch_refuses_cancels_those_before_it(slurm):
 def test_a_job_that_has_left_the_queue_is_not_waited_for(cli, slurm, tmp_path):
     (tmp_path / "hook").write_text("rm local/1")
     assert "no worker came" in cli("fleet", *COMMAND, expect=3).stderr
+
+
+WORDS = st.text(st.characters(min_codepoint=32, max_codepoint=126), min_size=1, max_size=30)
+
+
+@given(python=WORDS, options=WORDS)
+def test_what_a_user_types_stays_one_word_or_one_directive_of_the_script(python, options):
+    [script] = Slurm(kinds=[options], python=f"/{python}").scripts()
+    lines = [line for line in script.split("\n") if line]
+    [command] = [line for line in lines if not line.startswith("#")]
+    assert shlex.split(command)[:3] == ["exec", f"/{python}", "-P"]
+    assert f"#SBATCH {options}" in lines

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pyexegesis.code.elf import Elf
 
 MOST_REGIONS = 10_000  # they may overlap, so their code together can be this many times the text's
-_MARKS = "LLVM-MCA-|OSACA-"
+_MARKS = "LLVM-MCA-|LLVM_MCA_|OSACA-|OSACA_"
 _MARKER = re.compile(rf"(?:{_MARKS})(?:(?P<begin>BEGIN)|END)\b(?P<name>.*)", re.IGNORECASE | re.DOTALL)
 # A comment becomes a label, which carries it through the assembler. Compilers keep .Ltmp for such notes.
 _LABEL = ".Ltmp_marker"
