@@ -26,7 +26,7 @@ _LONGER_BODY = 540
 # Loops of other lengths fall into other patterns of port contention, and microcode into other paces.
 _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 34), (48, 16)
 _LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
-_LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # each may be the quicker as often as not
+_LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # for each copy, as all must fall well
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
 _MOST_DELAY_LOST = 0.2  # on a true chain, delays add all of their time but for noise
@@ -228,8 +228,8 @@ class LatencyExperiment:
             return timed
         with suppress(Unsupported, Failed):
             tight = self._generator.chain(usage, chain.source, output, is_tight=True)
-            for body in _LATE_BODIES:
-                other = self._time(tight, opcode, body)
+            for each, body in [(tight, _BODY), *[(chain, body) for body in _LATE_BODIES * chain.plan.copies]]:
+                other = self._time(each, opcode, body)
                 if round(_cycles(other) - plain) == 0 and not other.latency.unstable:
                     return other._replace(reference=reference)
         return timed
