@@ -67,7 +67,8 @@ def test_c9_a_move_is_eliminated_or_takes_a_cycle(measured):
 @pytest.mark.parametrize("opcode", ["DIV32r", "IDIV64r", "DIVSDrr", "SQRTSDr"])
 def test_c10_dividers_have_a_fast_and_a_slow_case(measured, opcode):
     record = measured("latency", opcode)
-    fast, slow = (max(path.value for path in record.paths if path.case == case) for case in ("fast", "slow"))
+    paths = [path for path in record.paths if path.kind != "false_dependency"]
+    fast, slow = (max(path.value for path in paths if path.case == case) for case in ("fast", "slow"))
     assert 5 < fast < 1.05 * slow
     assert record.value == slow
     assert any(int(value, 16) for name, value in record.initial_values.items() if name != "MXCSR")
