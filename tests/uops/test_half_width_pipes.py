@@ -82,7 +82,7 @@ BLOCKERS = (
     ],
 )
 def test_a_uop_that_was_dealt_to_a_full_pipe_is_not_confined_there(cycles, is_wide, read, expected):
-    """The readings are a real Zen 4's."""
+    """The readings are written after a real Zen 4's."""
     readings = {each.opcode: Confined(uops, True) for each, uops in zip(BLOCKERS, read, strict=True)}
     limits = UopLimits(1, 0, cycles, True, False, 1, 1, runs_in_halves=is_wide)
     assert Placement(BLOCKERS, readings, limits).usage().uops == expected

@@ -211,10 +211,9 @@ def _splits(loads: Sequence[Access], stores: Sequence[Access]) -> list[Split]:
     for is_store, side in enumerate((loads, stores)):
         for position, address, step, operands in side:
             if not (operands.is_relative or operands.is_aligned):
-                unit = gcd(step, LINE)
-                places = range((address - shifts.get(tuple(operands.terms), 0)) % unit, LINE, unit)
-                if crossing := sum([place + operands.size > LINE for place in places]):
-                    splits.append(Split(position, crossing / len(places), bool(is_store)))
+                start = address - shifts.get(tuple(operands.terms), 0)
+                if share := _share_apart(start, operands.size - 1, step, LINE):
+                    splits.append(Split(position, share, bool(is_store)))
     return splits
 
 
@@ -225,13 +224,16 @@ def cache_writes(stores: Sequence[Access], block: int, alone: Container[int]) ->
     for before, after in pairwise([*stores, first._replace(address=first.address + first.step)]):
         if before.step != after.step or before.position in alone or after.position in alone:
             writes += 1
-            continue
-        unit = gcd(before.step, block)
-        places = range(before.address % unit, block, unit)
-        writes += sum([not 0 <= place + after.address - before.address < block for place in places]) / len(
-            places
-        )
+        else:
+            writes += _share_apart(before.address, after.address - before.address, before.step, block)
     return writes
+
+
+def _share_apart(address: int, distance: int, step: int, block: int) -> float:
+    """Of the iterations in which a byte and the one so far from it lie in separate aligned blocks."""
+    unit = gcd(step, block)
+    places = range(address % unit, block, unit)
+    return sum([not 0 <= place + distance < block for place in places]) / len(places)
 
 
 def _may_split(address: Address) -> bool:

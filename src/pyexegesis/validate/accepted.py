@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
+from pyexegesis.analysis.assessment import NO_RESOURCE
 from pyexegesis.analysis.checks import Check, Result, checks_of
 from pyexegesis.core.files import MIB, StrPath, open_output, read_text
 from pyexegesis.core.keys import PORT, Key
@@ -150,7 +151,7 @@ def _unsettled_keys(record: Observation) -> Iterator[Key]:
     elif record.status == "unstable":
         yield Key(*name, "*" if record.mode == "uops" else "")
     elif record.status == "ok" and record.mode == "uops" and record.opcode and not record.ports:
-        yield Key(*name, PORT + "none")
+        yield Key(*name, PORT + NO_RESOURCE)
 
 
 def _may_differ(check: Check) -> bool:

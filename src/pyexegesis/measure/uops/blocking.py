@@ -29,7 +29,6 @@ _MOST_BLOCKERS_COUNTED = 240  # a counter has no such error, but the mix must fi
 _WELL_PACKED_BLOCKERS = 30
 _FEWEST_MIXES, _MOST_READINGS = 4, 16  # enough for a quartile, and for each mix to be read several times
 FULL_RATE = 0.94  # of a set's size: a slower blocker has some other limit than its ports
-SATURATED = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
 _RATE_RUNS, _SAME_RATE = 12, 0.99  # the runs that pack best agree this well, and there are a few in a dozen
 # In uops. A scheduler that picks ports early sends a few uops to a full one, so errors lean upwards.
 _BELOW, _ABOVE = 0.2, 0.3

@@ -6,13 +6,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 from pyexegesis.core.ports import ports_of, set_name
-from pyexegesis.measure.uops.blocking import SATURATED, Blocker, Confined
+from pyexegesis.measure.uops.blocking import Blocker, Confined
 from pyexegesis.measure.uops.numbering import Ports
 from pyexegesis.model.pressure import least_cycles
 
 Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
 
+_FULL = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
 _IDLE = 0.05  # uops: less is what the loop or an interrupt leaves in a counter
 
 
@@ -95,9 +96,7 @@ class Placement:
             return Confined(0, False)
         # Then only the instruction's own rate can bear the reading out.
         return (
-            None
-            if blocker.holds_others and reading.uops < SATURATED * limits.cycles * blocker.size
-            else reading
+            None if blocker.holds_others and reading.uops < _FULL * limits.cycles * blocker.size else reading
         )
 
     def _is_of_other_accesses(self, blocker: Blocker) -> bool:
@@ -142,7 +141,7 @@ class Placement:
             # A uop may hold its port for several cycles.
             is_held = (
                 blocker.counters
-                or extra >= SATURATED * self._limits.cycles * blocker.size
+                or extra >= _FULL * self._limits.cycles * blocker.size
                 or any(each.uops == self._readings[blocker].uops for each in self._outer(blocker))
             )
             self._shares[blocker.ports] += extra if is_held else min(extra, room)
@@ -163,7 +162,7 @@ class Placement:
                 self._shares.update({one: -both, other: -both, shared: both})
 
     def _can_take(self, ports: Ports, uops: int) -> bool:
-        return bool(ports) and len(ports) * self._limits.cycles >= SATURATED * uops
+        return bool(ports) and len(ports) * self._limits.cycles >= _FULL * uops
 
     def _place_the_rest(self) -> None:
         """Time cannot show a set as wide as dispatch, nor a wide one beside a slow instruction.
@@ -185,12 +184,10 @@ def narrowed(usage: Mapping[str, float], counts: Mapping[Ports, float], cycles: 
 
     A scheduler need not use every port of a set while something else is the limit.
     """
-    if least_cycles(usage) >= SATURATED * cycles:
+    if least_cycles(usage) >= _FULL * cycles:
         return dict(usage)
     idle = Ports().union(*[ports for ports, count in counts.items() if count < _IDLE])
-    full = Ports().union(
-        *[ports for ports, count in counts.items() if count >= SATURATED * cycles * len(ports)]
-    )
+    full = Ports().union(*[ports for ports, count in counts.items() if count >= _FULL * cycles * len(ports)])
     result: Counter[str] = Counter()
     for name, uops in usage.items():
         used = ports_of(name) - idle

@@ -68,9 +68,9 @@ class Surveyor:
         blockers.sort(key=lambda blocker: blocker.size)
         survey = self._related(blockers, usable)
         if dropped := _with_two_ports(survey):
-            survey = self._related(
-                *([each for each in found if each.opcode not in dropped] for found in (blockers, usable))
-            )
+            blockers = [each for each in blockers if each.opcode not in dropped]
+            usable = [each for each in usable if each.opcode not in dropped]
+            survey = self._related(blockers, usable)
         return survey
 
     def _related(self, blockers: Sequence[Blocker], usable: Sequence[Blocker]) -> Survey:
