@@ -33,7 +33,7 @@ class RunningMeter:
     def run(self, snippet):
         self._runner.run([(self._runner.load(snippet, 2).entry, TRIPS)], Probe())
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         # The searches try the same lines in hundreds of lengths.
         if (kind := (frozenset(snippet.lines), *snippet.registers.items())) not in self.programs:
             self.programs.add(kind)

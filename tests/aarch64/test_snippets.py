@@ -118,7 +118,7 @@ class ModelMeter:
 
     rough_added = brief_cycles = rough_cycles
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         instructions = [line.instruction for line in snippet.lines]
         model, isa = self._generator.processor.model, self._generator.isa
         return Samples([steady_state(model, instructions, isa).cycles] * count)

@@ -23,7 +23,7 @@ class Meter:
 
     rough_added = brief_cycles = rough_cycles
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         if "stalls_at" in machine and snippet.asm[0].startswith(machine["stalls_at"]):
             signal.pause()
         return Samples([len(snippet.lines) * machine.get("cycles", 1.0)] * count)
@@ -38,5 +38,5 @@ def meter_but_on_intel(generator):
 class ProcessMeter(Meter):
     """Its value tells which process measured."""
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         return Samples([len(snippet.lines) * os.getpid()] * count)

@@ -19,7 +19,7 @@ class RunningMeter:
     def __init__(self, runner):
         self._runner = runner
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         self._runner.run([(self._runner.load(snippet, repeats).entry, 3)], Probe())
         return Samples([100.0] * count)
 

@@ -18,7 +18,7 @@ class RuledMeter:
     def __init__(self, rule):
         self._rule = rule
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         return Samples([self._rule(snippet) for _ in range(count)])
 
 

@@ -34,7 +34,7 @@ class QuirkyCore(SimulatedCore):
         super().__init__(design)
         self._quirk, self._runs = quirk, Counter()
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         ideal = super().sample(snippet, repeats, count).cycles[0]
         shown = self._quirk(Loop(snippet, repeats, self._runs[snippet.lines]), ideal)
         self._runs[snippet.lines] += 1

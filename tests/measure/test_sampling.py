@@ -22,7 +22,7 @@ class Scripted:
     def __init__(self, answer):
         self.answer, self.runs = answer, 0
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         self.runs += 1
         return self.answer(repeats, count)
 

@@ -63,7 +63,7 @@ class SimulatedCore:
 
     rough_added = brief_cycles = rough_cycles
 
-    def sample(self, snippet, repeats, count, events=()):
+    def sample(self, snippet, repeats, count, events=(), expected=0):
         self.runs += 1
         cycles, counts = _run(self.design, tuple([line.instruction for line in snippet.lines]))
         cycles += 1 / (self.design.width * repeats)  # the loop's branch

@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
-from operator import attrgetter
 
 from pyexegesis.arch import layout
 from pyexegesis.arch.target import Harness
-from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.snippet import Snippet, code_of
 from pyexegesis.isa import Line
 
 _CONSTANT_ALIGNMENT = 64  # a cache line, so that no load of one is split
 _CACHED_LOOP_ENDS = 4096  # bounds the memory of a sweep, whose bodies have many sizes
 _CACHED_SETUPS = 2048  # likewise; opcodes that share a plan have neighbouring names
-_code = attrgetter("code")
 
 Program = tuple[bytes, bytes, bytes]
 """Position-independent code that sets the registers, repeats the body, and goes back to the driver."""
@@ -48,8 +46,8 @@ class Assembler:
         else:
             self._start = self._setup(registers, counter)
         if snippet.lines is not self._lines:
-            self._lines, self._iteration = snippet.lines, b"".join(map(_code, snippet.lines))
-        self._last = b"".join(map(_code, last)) if last else b""
+            self._lines, self._iteration = snippet.lines, code_of(snippet.lines)
+        self._last = code_of(last) if last else b""
         self._pointers = tuple([(register, registers[register]) for register in rewound]) if rewound else ()
         self._latest = snippet
 

@@ -1,9 +1,9 @@
 """Code to be repeated, with the state that it starts from."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pyexegesis.core.value import Value
 from pyexegesis.isa import Line
@@ -18,6 +18,22 @@ class Mapped(NamedTuple):
     address: int
     content: bytes
     name: str  # mappings of one name share their pages
+
+
+class Lines(tuple[Line, ...]):
+    """With their bytes, which for hundreds of lines take longer to gather than to run."""
+
+    code: bytes
+
+    @classmethod
+    def of(cls, lines: Iterable[Line], code: bytes) -> Self:
+        made = cls(lines)
+        made.code = code
+        return made
+
+
+def code_of(lines: Iterable[Line]) -> bytes:
+    return lines.code if type(lines) is Lines else b"".join([line.code for line in lines])
 
 
 class Snippet(Value, frozen=True):
@@ -51,7 +67,7 @@ class Snippet(Value, frozen=True):
 
     def linked(self, top: int, repeats: int) -> bytes:
         """The repeated code, to lie at `top`, with each copy naming the same addresses."""
-        code = bytearray(b"".join([line.code for line in self.lines]) * repeats)
+        code = bytearray(code_of(self.lines) * repeats)
         offset = 0
         for line in self.lines:
             if relocate := self.references.get(line):

@@ -64,15 +64,17 @@ class ClockMeter:
         self._doubt: str | None = None
         self._doubt = self._check_unit(generator.repeat(target.check_chain))
 
-    def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
+    def sample(
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = (), expected: float = 0.0
+    ) -> Samples:
         windows, loop = self._windows, self._runner.load(snippet, repeats)
-        trips = windows.pilot(self._time, loop)
+        trips, warming = windows.sized(self._time, loop, expected * repeats)
         # In a sweep, the unit after one run is also the unit before the next.
         is_fresh = (self._runner.now - self._unit_end) * windows.rate < _FRESH_UNIT_CYCLES
         self._unit_end = -math.inf
         try:
             before = self._watch.windows if is_fresh else self._before
-            run = windows.run(self._time, loop, trips, count, before, self._after)
+            run = windows.run(self._time, loop, trips, count, before + warming, self._after)
             return self._samples(run, repeats, is_fresh)
         except RejectedRun as error:
             return Samples((), rejected=str(error))

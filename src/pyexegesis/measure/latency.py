@@ -160,6 +160,7 @@ class LatencyExperiment:
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
         self._takes_one_cycle = cache(self._has_one_cycle_chain)
+        self._built: dict[Chain, Built] = {}  # for the opcode in hand
         self._with_delays = cache(self._chain_with_delays)
         self._delay_links: dict[tuple[Hashable, str, str], Link] = {}
 
@@ -171,6 +172,7 @@ class LatencyExperiment:
         notes = [*chains.refusals]
         self._unchained.cache_clear()
         self._takes_one_cycle.cache_clear()
+        self._built.clear()
         results: list[Timed] = []
         for chain in chains.found + chains.write_only:
             if only and chain.ends not in only:
@@ -274,7 +276,7 @@ class LatencyExperiment:
         if first is None or not first.exact or chain.plan.usage.case:
             return first
         cycles = first.latency.value
-        if abs(cycles - round(cycles)) <= _WHOLE * cycles and not self._is_microcoded(chain, opcode):
+        if abs(cycles - round(cycles)) <= _WHOLE * first.whole and not self._is_microcoded(chain, opcode):
             return first
         found = [first]
         for body in _REPEAT_BODIES:
@@ -328,7 +330,8 @@ class LatencyExperiment:
 
     def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed:
         plan = chain.plan
-        built = self._generator.build(plan, opcode)
+        if (built := self._built.get(chain)) is None:
+            built = self._built[chain] = self._generator.build(plan, opcode)
         if plan.keeps_flags or plan.rewound:
             body += _LONGER_BODY
         estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)

@@ -1,5 +1,6 @@
 """What the helpers on a chain take, and the same chain through plain instructions."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.short_chains import ShortChains
 
 QUICK_BODY = 120  # with no chain, or a quick one, the loop's branch needs more to hide behind
+_OTHER_BODIES = (60, 24, 200, 38, 94)
 ELIMINATED_BELOW = 0.7  # an executed instruction takes a cycle, so with less some copies were renamed
 _RUNS = 3  # a helper's cost is subtracted from many chains, so it is a median
 _WHOLE = 0.05  # wide, as a helper's loop is timed at one length only
@@ -55,6 +57,7 @@ class Links:
         self._generator, self._sampler = session.generator, session.sampler
         self._short_chains = short_chains
         self._costs: dict[Link, Cost] = {}
+        self._shared_costs: dict[Link, Cost] = {}  # which serve for as long as the core stays shared
         self._plain: dict[Trip, Reference | None] = {}
         self._chain_costs: dict[Chain, ChainCost] = {}
         self._trips = cache(lambda chain: trip_of(chain.plan.usage, chain.source, chain.output))
@@ -62,6 +65,8 @@ class Links:
     def cost(self, link: Link) -> Cost:
         if link in self._costs:
             return self._costs[link]
+        if self._sampler.is_shared and link in self._shared_costs:
+            return self._shared_costs[link]
         try:
             median = self._median(self._generator.timing_loop(link))
         except Failed:
@@ -69,6 +74,8 @@ class Links:
         cost = _link_cost(link, median.value)
         if _is_undisturbed(median):
             self._costs[link] = cost
+        elif median.shared:
+            self._shared_costs[link] = cost
         return cost
 
     def chain_cost(self, chain: Chain) -> ChainCost:
@@ -102,7 +109,7 @@ class Links:
         reference = None
         with suppress(Unsupported, Failed):
             plan, opcodes, links, is_quick = plain_trip(self._generator.context, trip)
-            median = self._median(snippet := self._generator.of_helpers(plan))
+            median = self._whole_trip(snippet := self._generator.of_helpers(plan))
             if not _is_undisturbed(median):
                 return None
             costs = [self.cost(link) for link in links]
@@ -120,13 +127,23 @@ class Links:
         self._plain[trip] = reference
         return reference
 
-    def _median(self, snippet: Snippet) -> Estimate:
-        runs = [self._sampler.cycles(snippet, QUICK_BODY, latency_bound=True) for _ in range(_RUNS)]
+    def _whole_trip(self, snippet: Snippet) -> Estimate:
+        """A fraction is contention, which a loop of another length may escape."""
+        first = self._median(snippet)
+        others = (self._median(snippet, body) for body in _OTHER_BODIES if _is_undisturbed(first))
+        return next(filter(_is_whole_trip, itertools.chain([first], others)), first)
+
+    def _median(self, snippet: Snippet, body: int = QUICK_BODY) -> Estimate:
+        runs = [self._sampler.cycles(snippet, body, latency_bound=True) for _ in range(_RUNS)]
         return sorted(runs, key=lambda run: run.value)[_RUNS // 2]
 
 
 def _is_undisturbed(estimate: Estimate) -> bool:
     return not estimate.shared and estimate.unstable != PREEMPTED
+
+
+def _is_whole_trip(estimate: Estimate) -> bool:
+    return _is_undisturbed(estimate) and abs(estimate.value - round(estimate.value)) < _WHOLE_TRIP_CYCLES / 2
 
 
 def _link_cost(link: Link, cycles: float) -> Cost:

@@ -53,8 +53,13 @@ class Meter(Protocol):
     def claims(self) -> Mapping[str, Claim]:
         """What each of those issue counters counts."""
 
-    def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
-        """Take up to `count` samples of a loop whose body is the snippet `repeats` times, or raise Failed."""
+    def sample(
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = (), expected: float = 0.0
+    ) -> Samples:
+        """Take up to `count` samples of a loop whose body is the snippet `repeats` times, or raise Failed.
+
+        The cycles `expected` of an iteration, unless 0, size the windows in place of a pilot run.
+        """
 
     def brief_cycles(self, snippet: Snippet, repeats: int, expected: float, share: float) -> float | None:
         """For an iteration of about `expected` cycles, from one calibrated run whose windows are a `share`

@@ -15,6 +15,8 @@ from pyexegesis.measure.meter import Failed, Meter, Samples
 BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
 _LEAST_BODY_STEP = 24  # bodies that differ by fewer instructions tend to contend alike
 _SAMPLES_IN_RUN = 3  # the fewest among which an outlier shows
+# Generated code is timed in other loops too, or must give whole cycles, so two that agree will do.
+_SAMPLES_OF_GENERATED = 2
 _MOST_SAMPLES = 36  # if no third of so many agree, the scatter is the code's own
 _EVENT_SAMPLES = 5  # their median survives two interrupts
 _MOST_EVENT_RUNS = 50  # enough to outlast another program's turn on the counters
@@ -108,21 +110,28 @@ class Sampler:
         self.disturbed_by = SHARED_CORE  # the latest one
         self.waits_until = math.inf  # by time.monotonic(), after which only a sibling's bursts are waited out
         self._shared_since: float | None = None
+        self._latest: Snippet | None = None  # that settled at once, as it may be timed in more loops
+        self._latest_cycles = 0.0
         self._patience = patience_seconds()
 
-    def cycles(self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False) -> Estimate:
-        """Cycles an iteration, in a loop of about `instructions`.
+    def cycles(
+        self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False, expected: float = 0.0
+    ) -> Estimate:
+        """Cycles an iteration, in a loop of about `instructions`. It is quicker if those are `expected`.
 
         A `latency_bound` loop may be little disturbed by another thread on the core. It waits less, and its
         caller decides whether to trust a `shared` estimate.
         """
         repeats, started = repeats_in(snippet, instructions), time.monotonic()
-        run = self.meter.sample(snippet, repeats, _SAMPLES_IN_RUN)
+        count = _SAMPLES_OF_GENERATED if snippet.is_straight else _SAMPLES_IN_RUN
+        if snippet is self._latest and snippet.is_straight:
+            expected = self._latest_cycles
+        run = self.meter.sample(snippet, repeats, count, (), expected)
         # Nearly always, the first run settles it.
-        if len(run.cycles) == _SAMPLES_IN_RUN and not run.doubt:
+        if len(run.cycles) == count and not run.doubt:
             ordered = sorted(run.cycles)
             if ordered[0] > 0 and ordered[-1] <= _agrees_up_to(ordered[0], run.resolution):
-                self._shared_since = None
+                self._shared_since, self._latest, self._latest_cycles = None, snippet, ordered[0]
                 return self._estimate(ordered, run.cycles, run, None, False)
         return self._settled(_Runs(self.meter, snippet, repeats, run), latency_bound, started)
 
@@ -203,6 +212,11 @@ class Sampler:
         spread = (agreeing[-1] - agreeing[0]) / 2
         uncertainty = max(spread, run.resolution, value * _LEAST_RELATIVE_UNCERTAINTY)
         return Estimate(value, uncertainty, samples, unstable, run.validation, shared)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether a sibling thread has been busy since the last sample that had the core alone."""
+        return self._shared_since is not None
 
     def stop_waiting(self) -> None:
         """For a busy sibling thread, until it has been seen to pause."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from pyexegesis.arch.target import Unsupported
 from pyexegesis.code.generate.generator import Built, Generator
-from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.snippet import Snippet, code_of
 from pyexegesis.codec import EncodingError
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
@@ -193,7 +193,7 @@ class Session:
         )
 
     def code_of(self, snippet: Snippet) -> bytes | None:
-        return b"".join([line.code for line in snippet.lines]) if self.settings.keep_code else None
+        return code_of(snippet.lines) if self.settings.keep_code else None
 
 
 def rounded(value: float) -> float:

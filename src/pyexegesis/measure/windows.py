@@ -52,10 +52,17 @@ class WindowLoop(Struct, gc=False):
     is_timer: bool  # a timer runs on while the thread is away, and counters do not
     rate: float = 1.0  # cycles in the meter's unit, as last known
 
+    def sized(self, read: Read, loop: Loop, cycles: float) -> tuple[int, bytes]:
+        """A window's trips, and what to run first, for a trip of about `cycles`, or 0 if that is unknown."""
+        if not cycles:
+            return self.pilot(read, loop), b""
+        # It takes a pilot's trips to settle in the uop cache.
+        return int(self.window_cycles / cycles) + 1, window(loop.entry, 4 + _pilot_trips(loop))
+
     def pilot(self, read: Read, loop: Loop, share: float = 1.0) -> int:
         """The trips that take about so much of a window."""
         entry, rate = loop.entry, self.rate
-        more = 2 + _PILOT_INSTRUCTIONS // loop.instructions if loop.snippet.is_straight else 2
+        more = _pilot_trips(loop)
         # The first only warms the caches.
         _, once, longer = read(window(entry, 2) + window(entry, 1) + window(entry, 1 + more))
         # An interrupt in the shorter must not make a slow trip look quick: it would then run for seconds.
@@ -150,6 +157,10 @@ class WindowLoop(Struct, gc=False):
         if self.is_timer and running:
             lost += max(after.seconds - before.seconds - running, 0)
         return lost >= max(_SWITCH_SECONDS, _MOST_LOST * running)
+
+
+def _pilot_trips(loop: Loop) -> int:
+    return 2 + _PILOT_INSTRUCTIONS // loop.instructions if loop.snippet.is_straight else 2
 
 
 def window_trips(extra_trips: int) -> tuple[int, int]:

@@ -7,6 +7,7 @@ sweep has many opcodes of one form, and catches some of them going from one spee
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from statistics import median
 from typing import NamedTuple
 
@@ -68,6 +69,7 @@ def _own_speeds(record: Observation) -> _Speeds | None:
     return _Speeds(fast, median(slower)) if slower else None
 
 
+@cache
 def _form(arch: ArchName, name: str) -> object:
     """The register files that it writes and its kinds of memory access, which decide what it waits for."""
     isa = load_isa(arch)

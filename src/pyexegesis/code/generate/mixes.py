@@ -11,7 +11,7 @@ from pyexegesis.arch.target import GENERAL, Unsupported
 from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator
-from pyexegesis.code.snippet import Memory, Snippet
+from pyexegesis.code.snippet import Lines, Memory, Snippet, code_of
 from pyexegesis.isa import Instruction, Line, Opcode
 
 # Each stream of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
@@ -31,6 +31,7 @@ class Stream(NamedTuple):
     units: Sequence[tuple[Line, ...]]
     taken: frozenset[str]  # the root registers that it uses
     bits: int  # in the widest register or vector that it works on
+    codes: Sequence[bytes]  # of the units
 
     def lines(self, units: int) -> list[Line]:
         """Those of so many units, going round as often as it takes."""
@@ -57,12 +58,9 @@ class Mixer:
             effects = load_arch(self.generator.isa.arch).effects(opcode)
             names.update(implicit_registers(effects.reads + effects.writes))
         taken, bits = self._roots_and_bits(frozenset(names))
-        return Stream(
-            snippet,
-            [lines[first : first + size] for first in range(0, len(lines), size)],
-            taken,
-            max([bits, *[self._probes.vector_length(line.code) for line in lines]]),
-        )
+        bits = max([bits, *[self._probes.vector_length(line.code) for line in lines]])
+        parts = [lines[first : first + size] for first in range(0, len(lines), size)]
+        return Stream(snippet, parts, taken, bits, [*map(code_of, parts)])
 
     def _registers_among(self, operands: frozenset[object]) -> tuple[frozenset[str], int]:
         """Their roots, and the bits of the widest."""
@@ -127,7 +125,8 @@ def joined(lines: Iterable[Line], first: Stream, *others: Stream) -> Snippet:
         registers, memory = _merged(other.registers, registers), other.memory + memory
         if other.references:
             references = {**other.references, **references}
-    return own._replace(lines=tuple(lines), registers=registers, memory=memory, references=references)
+    lines = lines if type(lines) is Lines else tuple(lines)
+    return own._replace(lines=lines, registers=registers, memory=memory, references=references)
 
 
 def _merged(under: _Registers, over: _Registers) -> _Registers:
@@ -142,20 +141,30 @@ def _merged(under: _Registers, over: _Registers) -> _Registers:
 
 def padded(subject: Stream, filler: Line, fillers: int) -> Snippet:
     """Each unit, followed by so many fillers."""
-    lines: list[Line] = []
-    for unit in subject.units:
-        lines += unit + (filler,) * fillers
-    return joined(lines, subject)
+    return joined(_alternating(subject, _portions((filler,), len(subject.units), fillers)), subject)
 
 
 def interleaved(subject: Stream, other: Stream, others: int) -> Snippet:
     """Each of the subject's units, followed by so many lines of the other stream."""
-    supply = other.snippet.lines * (len(subject.units) * others // len(other.snippet.lines) + 1)
+    portions = _portions(other.snippet.lines, len(subject.units), others)
+    return joined(_alternating(subject, portions), subject, other)
+
+
+@lru_cache(_CACHED_STREAMS)
+def _portions(lines: tuple[Line, ...], count: int, size: int) -> list[tuple[tuple[Line, ...], bytes]]:
+    """So many runs of these lines, each with its bytes, going round as often as it takes."""
+    supply = cycle(lines)
+    return [(part := tuple(islice(supply, size)), code_of(part)) for _ in range(count)]
+
+
+def _alternating(subject: Stream, portions: Sequence[tuple[tuple[Line, ...], bytes]]) -> Lines:
     lines: list[Line] = []
-    for number, unit in enumerate(subject.units):
+    codes: list[bytes] = []
+    for unit, own, (others, code) in zip(subject.units, subject.codes, portions, strict=True):
         lines += unit
-        lines += supply[number * others : (number + 1) * others]
-    return joined(lines, subject, other)
+        lines += others
+        codes += own, code
+    return Lines.of(lines, b"".join(codes))
 
 
 def mixed(shares: Sequence[tuple[Stream, int]]) -> Snippet:

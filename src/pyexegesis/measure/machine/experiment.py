@@ -46,8 +46,10 @@ class Reading(NamedTuple):
 class QuietSampler(Sampler):
     """It gives no estimate that another thread or process has spoilt, so none is built on one."""
 
-    def cycles(self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False) -> Estimate:
-        estimate = super().cycles(snippet, instructions, latency_bound)
+    def cycles(
+        self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False, expected: float = 0.0
+    ) -> Estimate:
+        estimate = super().cycles(snippet, instructions, latency_bound, expected)
         if cause := self.doubt or (estimate.unstable in DISTURBANCES and estimate.unstable):
             raise Unsettled(cause)
         return estimate

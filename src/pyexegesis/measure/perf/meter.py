@@ -114,9 +114,11 @@ class PerfMeter:
     def claims(self) -> Mapping[str, Claim]:
         return {name: claim for name, claim in self.planner.counters.claims.items() if name in self.events}
 
-    def sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = ()) -> Samples:
+    def sample(
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = (), expected: float = 0.0
+    ) -> Samples:
         try:
-            return self._sample(snippet, repeats, count, events)
+            return self._sample(snippet, repeats, count, events, expected)
         except RejectedRun as error:
             return Samples((), rejected=str(error))
 
@@ -142,7 +144,9 @@ class PerfMeter:
             return cycles and cycles / (many - few)
         return None
 
-    def _sample(self, snippet: Snippet, repeats: int, count: int, events: Sequence[str]) -> Samples:
+    def _sample(
+        self, snippet: Snippet, repeats: int, count: int, events: Sequence[str], expected: float
+    ) -> Samples:
         """Counts are for a whole sample until they are reported."""
         if snippet is not self._snippet:
             self._snippet, self._validator = snippet, Validator(snippet)
@@ -156,8 +160,9 @@ class PerfMeter:
             event_groups = [each for each in self._event_groups if needed & {*each.events}]
             costs = costs | self._costs_of_loop(snippet, needed, event_groups)
         loop = self._runner.load(snippet, repeats)
-        trips = self._windows.pilot(self._read_cycles, loop)
-        first = self._windows.run(self._read_first, loop, trips, count, self._nops, self._nops)
+        trips, warming = self._windows.sized(self._read_cycles, loop, expected * repeats)
+        before = self._nops + warming
+        first = self._windows.run(self._read_first, loop, trips, count, before, self._nops)
         trips = first.long - first.short
         iterations = trips * repeats
 
@@ -165,9 +170,7 @@ class PerfMeter:
             windows = sample_windows(loop, first.short, first.long, count)
             return _without_loop(differences(self._read(group, windows), count), costs, trips)
 
-        counts = _without_loop(
-            differences(self._counts, count, len(self._nops) // WINDOW_BYTES), costs, trips
-        )
+        counts = _without_loop(differences(self._counts, count, len(before) // WINDOW_BYTES), costs, trips)
         totals = _totals(self._first_validation, counts)
         faults = self._validator.faults(counts[CYCLES], totals, repeats, iterations)
         every = cycles = [each / iterations for each in counts[CYCLES]]

@@ -196,17 +196,14 @@ class Blocking:
         mixes = range(least, max(least + _FEWEST_MIXES * step, _WELL_PACKED_BLOCKERS), step)
 
         def read(blockers: int) -> float:
-            mix = interleaved(subject, copies, blockers)
+            mix, expected = interleaved(subject, copies, blockers), len(subject.units) * blockers / rate
             if blocker.counters:
                 counted = self._sampler.count(mix, blocker.counters)
                 busy = sum(counted.median(counter) for counter in blocker.counters)
             elif is_brief:
-                busy = (
-                    self._sampler.brief_cycles(mix, BODY, len(subject.units) * blockers / rate, blockers)
-                    * rate
-                )
+                busy = self._sampler.brief_cycles(mix, BODY, expected, blockers) * rate
             else:
-                busy = self._sampler.cycles(mix).value * rate
+                busy = self._sampler.cycles(mix, expected=expected).value * rate
             return busy / len(subject.units) - blockers
 
         first = {}

@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyexegesis.code.generate.mixes import Mixer, Stream, joined
-from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.snippet import Lines, Snippet, code_of
 from pyexegesis.measure.sampling import Sampler
 
 # The longer chain gives slow instructions the time to finish in its shadow.
@@ -151,7 +151,10 @@ class ReorderBuffer:
         if not chain or not filler:
             return None
         start = (*chain.snippet.lines, *subject.lines(copies))
-        return lambda fillers: joined(start + (filler,) * fillers, subject, chain)
+        code = code_of(start)
+        return lambda fillers: joined(
+            Lines.of(start + (filler,) * fillers, code + filler.code * fillers), subject, chain
+        )
 
 
 def _is_plain(snippet: Snippet) -> bool:

@@ -129,7 +129,7 @@ class Padding:
         """The slots that one uop takes with these fillers. None unless one uop and two read as such."""
         key = (filler.kind, fillers)
         if key not in self._baselines:
-            doubled = self._plain._replace(units=[tuple(self._plain.lines(2))])
+            doubled = self._mixer.stream(self._plain.snippet._replace(lines=tuple(self._plain.lines(2))))
             one = self._slots(self._plain, filler, fillers, _CALIBRATION_RUNS)
             two = self._slots(doubled, filler, fillers, _CALIBRATION_RUNS)
             error = max(abs(one - fillers - 1) - fillers * _LOOP_SHARE, abs(two - one - 1))

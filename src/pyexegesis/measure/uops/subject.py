@@ -112,7 +112,7 @@ def _of_stream(sampler: Sampler, timed: TimedCounter, stream: Stream, known_uops
     alone = sampler.rough_cycles(stream.snippet, body) or sampler.cycles(stream.snippet, body).value
     if alone < _SLOW_ITERATION_CYCLES:
         body = BODY
-    cycles = sampler.cycles(stream.snippet, body).value / units
+    cycles = sampler.cycles(stream.snippet, body, expected=alone).value / units
     counted = sampler.count(stream.snippet, events, body) if events else None
     if counted and UOPS in events:
         count = _from_counter([sample / units for sample in counted.events[UOPS]])
