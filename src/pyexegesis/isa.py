@@ -51,9 +51,9 @@ class Operand(NamedTuple):
     step_bytes: int = 1  # on a displacement: the bytes in a step of 1, or 0 if it counts whole vectors
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # frozen, it would take five times as long to make
 class Opcode:
-    """One per name and table, so opcodes compare and hash by identity."""
+    """One per name and table, which nothing changes, so opcodes compare and hash by identity."""
 
     name: str
     mnemonic: str

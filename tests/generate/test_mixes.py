@@ -7,7 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from pyexegesis.arch import load_arch
-from pyexegesis.code.generate.mixes import Mixer, interleaved, mixed
+from pyexegesis.code.generate.mixes import Mixer, interleaved, mixed, padded
+from pyexegesis.code.snippet import code_of
 
 
 def registers(stream, isa):
@@ -34,3 +35,5 @@ def test_a_mix_has_its_shares_and_neither_stream_feeds_the_other(snippets, cpu, 
     assert len(mixed([(one, counts[0]), (other, counts[1])]).lines) == sum(counts)
     added = Counter(interleaved(one, other, counts[1]).lines) - Counter(one.snippet.lines)
     assert added.total() == len(one.units) * counts[1] and {*added} <= {*other.snippet.lines}
+    for mix in (interleaved(one, other, counts[1]), padded(one, other.snippet.lines[0], counts[0])):
+        assert code_of(mix.lines) == b"".join(line.code for line in mix.lines)

@@ -159,3 +159,17 @@ def test_a_wait_that_is_no_number_of_seconds_is_refused(monkeypatch, text):
     monkeypatch.setenv("PYEXEGESIS_WAIT", text)
     with pytest.raises(InputError, match="PYEXEGESIS_WAIT"):
         measure("latency", opcodes="*", dry_run=True)
+
+
+def test_generated_code_settles_on_two_samples_and_its_next_loop_needs_no_pilot():
+    asked = []
+
+    class Meter:
+        def sample(self, snippet, repeats, count, events=(), expected=0):
+            asked.append((count, expected))
+            return Samples([3.0] * count)
+
+    sampler, generated = Sampler(Meter()), SNIPPET._replace(is_straight=True)
+    for snippet in (generated, generated, SNIPPET, SNIPPET):
+        assert sampler.cycles(snippet).value == 3
+    assert asked == [(2, 0), (2, 3), (3, 0), (3, 0)]

@@ -252,3 +252,24 @@ def test_a_one_cycle_operation_that_issues_late_in_some_rings_takes_one_cycle(is
 
     record = latency(merge, late, cpu="skylake-avx512", paths={("op3", "op0"): 0.0})
     assert summary(path(record, "op3")) == ("ok", "exact", cycles)
+
+
+def test_a_helper_is_not_timed_again_for_each_chain_while_the_core_stays_shared(impatient):
+    def shared(loop, ideal):
+        is_too_often = set(loop.names) == {"XOR64rr"} and loop.earlier > 10
+        return Failed("timed again") if is_too_often else Samples((), shared=[ideal] * 3)
+
+    tasks = [OpcodeTask("POPCNT64rm", "latency")] * 4
+    record = records(tasks, shared, POPCNT64rm=Cost(1, (PORT_1,), 8))[-1]
+    assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
+
+
+def test_a_plain_trip_with_contention_is_timed_in_other_loops():
+    def contended(loop, ideal):
+        return ideal + 0.3 * ("MOVDI2PDIrm" in loop.names and loop.length > 100)
+
+    steady, disturbed = (
+        path(latency("PMOVZXBQrm", quirk), "op1.base") for quirk in (lambda _, ideal: ideal, contended)
+    )
+    assert steady.reference and disturbed.reference_value == steady.reference_value
+    assert disturbed.uncertainty < 0.1

@@ -1,4 +1,5 @@
 import contextlib
+import json
 
 import pytest
 from hypothesis import given
@@ -153,3 +154,18 @@ def test_what_another_day_may_measure_more_closely_is_listed(tmp_path, mode, bou
     accepted_file.write_accepted([Result(seen, said._replace(model_id="llvm"))], tmp_path / "accepted.txt")
     [line] = (tmp_path / "accepted.txt").read_text().splitlines()[2:]
     assert line.startswith(f"znver3 IDIV64m {mode} {name} ")
+
+
+@pytest.mark.parametrize(("opcode", "lines"), [("IMUL64rr", 1), (None, 0)])
+def test_a_bound_is_listed_for_an_opcode_and_not_for_a_users_code(tmp_path, opcode, lines):
+    seen = Observation(opcode, "inverse_throughput", "znver3", "x86_64", None, "ok", value=3, bound="upper")
+    result = Result(seen._replace(asm=("nop",)), Assessment(1.0, "inconclusive", model_id="any"))
+    accepted_file.write_accepted([result], tmp_path / "a")
+    assert len((tmp_path / "a").read_text().splitlines()) == 2 + lines
+
+
+def test_a_scattered_throughput_is_a_finding_in_a_saved_file_too(tmp_path):
+    record = {"opcode": "IMUL64rr", "mode": "inverse_throughput", "cpu": "znver3", "status": "ok"}
+    record |= {"value": 2.7, "uncertainty": 0.7, "model": 1.0, "verdict": "differs", "model_id": "any"}
+    (tmp_path / "r.jsonl").write_text(json.dumps(record))
+    assert [check.verdict for check in load_results(tmp_path / "r.jsonl").review.checks] == ["differs"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from pyexegesis.analysis.tolerance import uncertainty_towards, verdict_of
+from pyexegesis.analysis.tolerance import reading_verdict, verdict_of
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath
 
@@ -71,10 +71,10 @@ def compared(measured: Observation | ObservedPath, model: float) -> Assessment:
         return Assessment(model)
     if measured.status != "ok":
         return Assessment(model, "inconclusive")
-    uncertainty = measured.uncertainty
+    reading = measured.value, model, measured.uncertainty, measured.bound
     if isinstance(measured, Observation):
-        uncertainty = uncertainty_towards(model, measured, measured.value, uncertainty)
-    return Assessment(model, verdict_of(measured.value, model, uncertainty, measured.bound))
+        return Assessment(model, reading_verdict(measured, *reading))
+    return Assessment(model, verdict_of(*reading))
 
 
 def inconclusive(reason: str) -> Assessment:

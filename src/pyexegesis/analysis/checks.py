@@ -8,7 +8,7 @@ from itertools import repeat
 from sys import intern
 
 from pyexegesis.analysis.assessment import Assessment, Expected, ExpectedPort
-from pyexegesis.analysis.tolerance import is_scattered, path_verdict, uncertainty_towards, verdict_of
+from pyexegesis.analysis.tolerance import is_scattered, path_verdict, reading_verdict, verdict_of
 from pyexegesis.core.keys import PORT, Key
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath, Ports, Repeat, main_path
@@ -49,12 +49,12 @@ class Check(Value, frozen=True):
     def verdict_on(self, reading: Repeat) -> Verdict:
         """For another reading of its value. It must have a model."""
         assert self.model is not None and reading.value is not None
-        offset = self.offset
-        if offset is not None and self.path and reading.reference_value is not None:
+        value, uncertainty, bound, offset = reading.value, reading.uncertainty, reading.bound, self.offset
+        if not self.path:
+            return reading_verdict(self.observation, value, self.model, uncertainty, bound)
+        if offset is not None and reading.reference_value is not None:
             offset += reading.reference_value - (self.path.reference_value or 0)
-        value, short_chain = reading.value, reading.short_chain
-        uncertainty = uncertainty_towards(self.model, self.observation, value, reading.uncertainty)
-        return path_verdict(value, short_chain, offset, self.model, uncertainty, reading.bound)
+        return path_verdict(value, reading.short_chain, offset, self.model, uncertainty, bound)
 
     def as_compared(self) -> "Check":
         """With the value that was set against the model's."""

@@ -22,15 +22,24 @@ def verdict_of(
     return "inconclusive" if is_within_bound(model, value, bound) else "differs"
 
 
-def uncertainty_towards(model: float, seen: Observation, value: float, uncertainty: float | None) -> float:
+def reading_verdict(
+    seen: Observation, value: float, model: float, uncertainty: float | None, bound: Bound | None
+) -> Verdict:
+    """On any reading of an observation's own value, as against one of its paths."""
+    if not seen.opcode:
+        return verdict_of(value, model, uncertainty, bound)
+    if seen.mode == "inverse_throughput" and model < value:
+        uncertainty = _uncertainty_below(seen, value, uncertainty or 0)
+    return path_verdict(value, None, None, model, uncertainty, bound)
+
+
+def _uncertainty_below(seen: Observation, value: float, uncertainty: float) -> float:
     """An opcode's throughput is its best loop's, so little of the others' scatter counts below it.
 
     One that was given its form's two speeds may be at the slower, and reaches the faster too.
     """
-    if seen.mode != "inverse_throughput" or not seen.opcode or model >= value:
-        return uncertainty or 0
     best = min(float(seen.related.get("fast", value)), value)
-    return min(uncertainty or 0, (value - best) / UNCERTAINTIES + 2 * _SCATTERED * best)
+    return min(uncertainty, (value - best) / UNCERTAINTIES + 2 * _SCATTERED * best)
 
 
 def is_within_bound(model: float, value: float, bound: Bound | None) -> bool:

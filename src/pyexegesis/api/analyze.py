@@ -11,7 +11,9 @@ from pyexegesis.core.defaults import CLUSTER_EPSILON, CLUSTER_MIN_POINTS
 from pyexegesis.core.files import StrPath
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.core.processes import collector_paused
+from pyexegesis.core.scope import listed
 from pyexegesis.errors import Warn
+from pyexegesis.formats.exegesis_yaml import Wanted
 from pyexegesis.formats.measurements import measurement_of, result_of
 from pyexegesis.formats.reading import read_file
 from pyexegesis.validate.measured import model_file
@@ -32,7 +34,7 @@ class Analyzed(NamedTuple):
 
 @collector_paused()
 def analyze(
-    paths: Iterable[StrPath],
+    paths: StrPath | Iterable[StrPath],
     *,
     cpu: str | None = None,
     arch: str | None = None,
@@ -49,7 +51,7 @@ def analyze(
     """
     model = model_file(model, warn)
     options = Clustering(clustering, epsilon, min_points)
-    saved = [result for path in paths for result in read_file(path, warn, add_asm=add_asm)]
+    saved = [result for path in listed(paths) for result in read_file(path, warn, Wanted(asm=add_asm))]
     results = rejudge(saved, warn, cpu, arch, model)
     groups = defaultdict(list)
     for index, result in enumerate(results):

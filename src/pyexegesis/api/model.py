@@ -8,6 +8,7 @@ from typing import Any
 from pyexegesis import host
 from pyexegesis.arch import arch_named
 from pyexegesis.core.files import StrPath, declare_output, protecting
+from pyexegesis.core.scope import listed
 from pyexegesis.errors import InputError, Warn, unknown_name
 from pyexegesis.formats.models import as_json, model_sets, read_tablegen
 from pyexegesis.isa import ARCHES
@@ -28,7 +29,7 @@ def import_model(
     output: StrPath,
     source: StrPath | None = None,
     *,
-    include_dirs: Iterable[StrPath] = (),
+    include_dirs: StrPath | Iterable[StrPath] = (),
     tblgen: StrPath | None = None,
     llvm_config: StrPath | None = None,
     target: str | None = None,
@@ -52,7 +53,7 @@ def import_model(
     if source is not None:
         if target is not None and target not in ARCHES:
             raise unknown_name("architecture", target, ARCHES, "TableGen of another target needs no --target")
-        data = read_tablegen(source, include_dirs, tblgen)
+        data = read_tablegen(source, listed(include_dirs), tblgen)
         data = data._replace(arch=target or data.arch)
     else:
         from pyexegesis.model.llvm.importer import import_llvm
@@ -129,7 +130,7 @@ def show_opcodes(
 def check_model(
     source: StrPath | None = None,
     *,
-    include_dirs: Iterable[StrPath] = (),
+    include_dirs: StrPath | Iterable[StrPath] = (),
     tblgen: StrPath | None = None,
     cpu: str | None = None,
     arch: str | None = None,
@@ -140,7 +141,7 @@ def check_model(
     problems: list[Problem] = []
     cpus: dict[str, CpuEntry] = {}
     if source is not None and not is_model_file(source):
-        data = read_tablegen(source, include_dirs, tblgen)
+        data = read_tablegen(source, listed(include_dirs), tblgen)
         problems, cpus = list(data.problems), dict(data.cpus)
     else:
         sets = model_sets(arch, source)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pyexegesis.core.changes import FailOn
 from pyexegesis.core.files import StrPath, open_output, protecting
 from pyexegesis.core.processes import collector_paused
+from pyexegesis.core.scope import listed
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.validate import accepted as accepted_file
 from pyexegesis.validate.history.database import Database
@@ -17,7 +18,7 @@ from pyexegesis.validate.review import Review
 
 @collector_paused()
 def load_results(
-    sources: Iterable[StrPath] = (),
+    sources: StrPath | Iterable[StrPath] = (),
     *,
     db: StrPath | None = None,
     cpu: str | None = None,
@@ -34,7 +35,7 @@ def load_results(
     `causes`, `classes` and `opcodes` keep only what they match. Each takes commas and globs.
     """
     model = model_file(model, warn)
-    sources = list(sources) or ["latest"]
+    sources = listed(sources) or ["latest"]
     allowed = accepted_file.read_accepted(accepted)
     parts = [load(source, db, warn) for source in sources]
     saved = parts[0]

@@ -1,9 +1,12 @@
 """What an instruction reads and writes. `Arch.effects` adds to LLVM's lists what they leave out."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from pyexegesis.isa import Opcode, OperandValue
+from pyexegesis.isa import Opcode, Operand, OperandValue
+
+_Registers = tuple[tuple[str, ...], tuple[str, ...]]  # those read, and those written
 
 
 class Place(NamedTuple):
@@ -67,18 +70,30 @@ def _names(places: Iterable[Place], operands: Sequence[OperandValue]) -> list[st
 
 def declared_effects(opcode: Opcode) -> Effects:
     """What the opcode's own fields say, which is all that is known of a target that has no `Arch`."""
-    defs, count = sum(operand.is_def for operand in opcode.operands), len(opcode.operands)
+    listed, hidden = (
+        (opcode.implicit_reads, opcode.implicit_writes),
+        (opcode.hidden_reads, opcode.hidden_writes),
+    )
+    reads, writes = _places(opcode.operands, listed, hidden)
+    return Effects(reads, writes, "load" in opcode.traits, "store" in opcode.traits)
+
+
+@lru_cache(maxsize=1024)  # opcodes of one shape have neighbouring names
+def _places(
+    operands: tuple[Operand, ...], listed: _Registers, hidden: _Registers
+) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
+    defs, count = sum(operand.is_def for operand in operands), len(operands)
     reads, writes = [], []
     # LLVM numbers results and inputs apart: the operands, immediates included, then the implicit ones.
-    for at, operand in enumerate(opcode.operands):
+    for at, operand in enumerate(operands):
         if operand.kind != "register":
             continue
         if operand.is_def or operand.overwritten:
             writes.append(Place(at, at if operand.is_def else None))
         if not operand.is_def or operand.merges:
             reads.append(Place(at, None if operand.is_def else at - defs))
-    reads += [Place(name, number) for number, name in enumerate(opcode.implicit_reads, count - defs)]
-    writes += [Place(name, number) for number, name in enumerate(opcode.implicit_writes, defs)]
-    reads += [Place(name, None) for name in opcode.hidden_reads]
-    writes += [Place(name, None) for name in opcode.hidden_writes]
-    return Effects(tuple(reads), tuple(writes), "load" in opcode.traits, "store" in opcode.traits)
+    reads += [Place(name, number) for number, name in enumerate(listed[0], count - defs)]
+    writes += [Place(name, number) for number, name in enumerate(listed[1], defs)]
+    reads += [Place(name, None) for name in hidden[0]]
+    writes += [Place(name, None) for name in hidden[1]]
+    return tuple(reads), tuple(writes)

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 from pyexegesis.analysis.assessment import Expected
 from pyexegesis.analysis.checks import Result
-from pyexegesis.analysis.tolerance import path_verdict
+from pyexegesis.analysis.tolerance import path_verdict, reading_verdict
 from pyexegesis.core.measurement import KINDS, Measurement, Path
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
 from pyexegesis.isa import ARCHES, ArchName, Opcode
@@ -82,11 +82,12 @@ def _current(measured: Observation | ObservedPath, saved: Expected) -> Expected:
         return saved
     if measured.value is None or saved.model is None:
         return saved._replace(verdict=None)
-    offset = None if saved.compared is None else measured.value - saved.compared
-    short_chain = getattr(measured, "short_chain", None)
-    verdict = path_verdict(
-        measured.value, short_chain, offset, saved.model, measured.uncertainty, measured.bound
-    )
+    value, rest = measured.value, (saved.model, measured.uncertainty, measured.bound)
+    if isinstance(measured, Observation):
+        verdict = reading_verdict(measured, value, *rest)
+    else:
+        offset = None if saved.compared is None else value - saved.compared
+        verdict = path_verdict(value, measured.short_chain, offset, *rest)
     return saved if verdict == saved.verdict else saved._replace(verdict=verdict)
 
 

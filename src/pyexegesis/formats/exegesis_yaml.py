@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Annotated, Any, TextIO, cast
+from typing import Annotated, Any, NamedTuple, TextIO, cast
 
 import msgspec
 
@@ -96,16 +96,23 @@ _readings_as_written = re.compile(_READING).findall
 _SPILLED_COUNTERS = re.compile(r"(validation_counters:) *\n((?:\s*+[\w-]+: *[-\d]+)++)\s*\}", re.I)
 
 
-def read_yaml(pieces: Iterable[str], keep_code: bool = False) -> Iterator[Entry]:
-    """With `keep_code`, `details["code"]` is the `assembled_snippet`, which is most of a file."""
+class Wanted(NamedTuple):
+    """The parts of a record that take long to read, and that no verdict needs."""
+
+    code: bool = False  # the `assembled_snippet`, as `details["code"]`; it is most of a file
+    asm: bool = True  # printed from the instructions, where a record has no text
+    initial_values: bool = True
+
+
+def read_yaml(pieces: Iterable[str], wanted: Wanted) -> Iterator[Entry]:
     line = 1
     for text in _whole_documents(pieces):
-        for part, lines in _parts(text, keep_code):
+        for part, lines in _parts(text, wanted):
             try:
                 if not isinstance(part, str):
-                    yield line, _measurement(part, keep_code)
+                    yield line, _measurement(part, wanted.code)
                 elif _holds_a_document(part):
-                    yield line, _measurement(_parse(part), keep_code)
+                    yield line, _measurement(_parse(part), wanted.code)
             except (ValueError, RecursionError) as error:
                 yield line, Damaged(str(error))
             line += lines
@@ -122,14 +129,14 @@ def _whole_documents(pieces: Iterable[str]) -> Iterator[str]:
     yield "".join(begun)
 
 
-def _parts(text: str, keep_code: bool) -> Iterator[tuple[_Document | str, int]]:
+def _parts(text: str, wanted: Wanted) -> Iterator[tuple[_Document | str, int]]:
     """Each document that is as it was written, and the text up to each other marker, with their lines."""
     start = 0
     while start < len(text):
         head = _up_to_the_code(text, start)
         # `find` passes over the code many times as fast as a pattern or `count` does.
         if head and text.startswith(_END, end := text.find("\n", head.end())):
-            document = _from_match(head, text[head.end() : end] if keep_code else "")
+            document = _from_match(head, text[head.end() : end] if wanted.code else "", wanted)
             yield document, text.count("\n", start, head.end()) + _END.count("\n")
             end += len(_END)
         else:
@@ -144,11 +151,13 @@ def _holds_a_document(part: str) -> bool:
     return re.search(content, part, re.IGNORECASE | re.MULTILINE) is not None
 
 
-def _from_match(match: re.Match[str], code: str) -> _Document:
+def _from_match(match: re.Match[str], code: str, wanted: Wanted) -> _Document:
     mode, instructions, config, initial_values, cpu, triple, readings, error, info = match.groups()
     return _Document(
         mode,
-        _YamlKey(_items(instructions), config.strip("'"), _items(initial_values)),
+        _YamlKey(
+            _items(instructions), config.strip("'"), _items(initial_values) if wanted.initial_values else []
+        ),
         cpu,
         [_Counted(value, total, key) for key, value, total in _readings_as_written(readings)],
         error.strip("'"),

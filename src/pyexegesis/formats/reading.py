@@ -11,7 +11,7 @@ from pyexegesis.core.files import MIB, StrPath, read_text_in_pieces
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.checking import checked
-from pyexegesis.formats.exegesis_yaml import read_yaml
+from pyexegesis.formats.exegesis_yaml import Wanted, read_yaml
 from pyexegesis.formats.measurements import result_of
 from pyexegesis.formats.records import Damaged, Entry, NewerFormat, read_csv, read_json
 from pyexegesis.tables import load_isa
@@ -31,22 +31,19 @@ class EmptyFile(InputError):
     """There is nothing in it but comments."""
 
 
-def read_file(path: StrPath, warn: Warn, keep_code: bool = False, add_asm: bool = True) -> list[Result]:
-    """The usable records of a JSON, JSON lines, CSV or llvm-exegesis file. The others get a warning.
-
-    `add_asm` prints the instructions of those that come with neither `asm` nor their code.
-    """
+def read_file(path: StrPath, warn: Warn, wanted: Wanted = Wanted()) -> list[Result]:  # noqa: B008
+    """The usable records of a JSON, JSON lines, CSV or llvm-exegesis file. The others get a warning."""
     results = []
     problems = []
     holds_records = False
-    for line, entry in _entries(path, keep_code):
+    for line, entry in _entries(path, wanted):
         if isinstance(entry, Damaged):
             problems.append((line, entry.reason))
             continue
         holds_records = True
         try:
             record = checked(entry)
-            results.append(result_of(_with_text(record) if add_asm and not keep_code else record))
+            results.append(result_of(_with_text(record) if wanted.asm else record))
         except (ValueError, InputError) as error:
             problems.append((line, str(error)))
     if problems and not holds_records:
@@ -86,7 +83,7 @@ def _head(pieces: Iterator[str]) -> tuple[str, int]:
     return "", 0
 
 
-def _entries(path: StrPath, keep_code: bool) -> Iterator[Entry]:
+def _entries(path: StrPath, wanted: Wanted) -> Iterator[Entry]:
     rest = read_text_in_pieces(path, MAX_FILE_BYTES)
     text, end = _head(rest)
     first = _FIRST_RECORD.search(text, 0, end)
@@ -99,7 +96,7 @@ def _entries(path: StrPath, keep_code: bool) -> Iterator[Entry]:
                 yield from read_csv(table._replace(body="".join([table.body, *rest])))
                 return
         if first:
-            yield from read_yaml(chain([text], rest), keep_code) if first["yaml"] else read_json(text, rest)
+            yield from read_yaml(chain([text], rest), wanted) if first["yaml"] else read_json(text, rest)
             return
     except NewerFormat as error:
         raise InputError(f"{path}: {error}") from error

@@ -20,6 +20,8 @@ from pyexegesis.model.types import (
     WriteLatency,
 )
 
+_Usage = tuple[Mapping[str, int], Mapping[str, float], Demands]  # as in a `Prediction`
+
 
 class Prediction(NamedTuple):
     """Instructions of one class share this value and its mappings."""
@@ -78,6 +80,7 @@ class Model:
         self._by_opcode: dict[Opcode, Prediction | NoPrediction] = {}
         # By id: the rules keep every class alive, and hashing one would walk all of its entries.
         self._by_class: dict[int, Prediction] = {}
+        self._usages: dict[object, _Usage] = {}
         self._spreads: dict[frozenset[tuple[frozenset[str], float]], dict[str, float]] = {}
 
     def rule(self, opcode_name: str) -> Rule | None:
@@ -125,10 +128,7 @@ class Model:
 
     def _from_class(self, entry: SchedClass) -> Prediction:
         if id(entry) not in self._by_class:
-            cycles = declared_cycles(entry, self.resources)
-            demands: Counter[frozenset[str]] = Counter()
-            for resource, held in cycles.items():
-                demands[self.units_of(resource)] += held
+            cycles, pressure, demands = self._usage(entry)
             self._by_class[id(entry)] = Prediction(
                 entry.name,
                 entry.uops,
@@ -137,11 +137,21 @@ class Model:
                 arithmetic.forwarding_delay(entry),
                 arithmetic.bypass_delay(entry),
                 cycles,
-                self.spread(demands),
+                pressure,
                 entry,
                 demands,
             )
         return self._by_class[id(entry)]
+
+    def _usage(self, entry: SchedClass) -> _Usage:
+        """Thousands of classes have a few hundred ways of using the resources."""
+        if (known := self._usages.get(key := (entry.uses, entry.declared))) is None:
+            cycles = declared_cycles(entry, self.resources)
+            demands: Counter[frozenset[str]] = Counter()
+            for resource, held in cycles.items():
+                demands[self.units_of(resource)] += held
+            known = self._usages[key] = cycles, self.spread(demands), demands
+        return known
 
     def _from_itinerary(self, itinerary: Itinerary, opcode: Opcode) -> Prediction:
         demands: Counter[frozenset[str]] = Counter()
@@ -189,19 +199,22 @@ class Model:
 
 # LLVM numbers results and inputs apart: the explicit operands, immediates included, then the implicit ones.
 def def_index(opcode: Opcode, end: str) -> int:
-    name = end.partition(".")[0]
-    if not name.startswith("op"):
-        return def_count(opcode) + opcode.implicit_writes.index(name)
-    index = int(name[2:])
-    tied_to = opcode.operands[index].tied_to
-    return range(def_count(opcode)).index(index if tied_to is None else tied_to)
+    if isinstance(place := _place_of(end), str):
+        return def_count(opcode) + opcode.implicit_writes.index(place)
+    tied_to = opcode.operands[place].tied_to
+    return range(def_count(opcode)).index(place if tied_to is None else tied_to)
 
 
 def use_index(opcode: Opcode, end: str) -> int:
-    name, defs = end.partition(".")[0], def_count(opcode)
-    if not name.startswith("op"):
-        return len(opcode.operands) - defs + opcode.implicit_reads.index(name)
-    index = int(name[2:])
-    if opcode.operands[index].is_def:
-        index = [operand.tied_to for operand in opcode.operands].index(index)
-    return index - defs
+    if isinstance(place := _place_of(end), str):
+        return len(opcode.operands) - def_count(opcode) + opcode.implicit_reads.index(place)
+    if opcode.operands[place].is_def:
+        place = [operand.tied_to for operand in opcode.operands].index(place)
+    return place - def_count(opcode)
+
+
+@lru_cache(maxsize=256)
+def _place_of(end: str) -> int | str:
+    """An operand's index, or an implicit register."""
+    name = end.partition(".")[0]
+    return int(name[2:]) if name.startswith("op") else name

@@ -1,6 +1,6 @@
 """llvm-exegesis's clusters CSV and inconsistencies HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from importlib.resources import files
 from typing import Any, TextIO
@@ -63,13 +63,15 @@ def write_inconsistencies(
     source = files(__package__).joinpath("exegesis_inconsistencies.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, finalize=_escaped, trim_blocks=True, lstrip_blocks=True)
     clustered = {index for cluster in found.clusters for index in cluster.members}
+    noise = {index: point for index, point in found.points.items() if index not in clustered}
+
+    def shown(members: Iterable[Observation]) -> list[tuple[str, str, str]]:
+        """For many at once, since a call from the template takes longer than these."""
+        return [(listings.in_lines(seen), _label(seen), seen.config) for seen in members]
+
     page = template.stream(
         classes=inconsistent_classes(results, found, epsilon, unstable),
-        noise=[
-            (results[index].observation, point)
-            for index, point in found.points.items()
-            if index not in clustered
-        ],
+        noise=[*zip(shown(results[index].observation for index in noise), noise.values(), strict=True)],
         keys=found.keys,
         cpu=processor.name,
         triple=triple,
@@ -77,8 +79,7 @@ def write_inconsistencies(
         zip=zip,
         min=min,
         max=max,
-        listing=listings.in_lines,
-        label=_label,
+        shown=shown,
         describe=lambda seen: _describe(seen, processor),
     )
     page.enable_buffering(_PIECES_A_WRITE)

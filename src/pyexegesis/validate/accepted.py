@@ -158,9 +158,9 @@ def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
-    is_bounded = check.bound != "exact" and check.path is None
+    is_bounded = check.bound != "exact" and check.path is None and bool(check.observation.opcode)
     if check.verdict == "inconclusive" and (check.key.is_port_usage or is_bounded):
-        # Another process may confirm ports that this one found likely, or a value that it only bounded.
+        # Another process may confirm ports that this one found likely, or an opcode's bounded value.
         return check.model is not None
     # A difference is doubted or not by what its opcode's other paths read.
     is_judged = check.verdict == "agrees" or check.attempts > 1 or check.is_vague or check.offset is not None

@@ -61,7 +61,7 @@ class EditedModel(Model):
         super().__init__(
             ModelData(resized.machine._replace(issue_width=width), fit.model.rules), fit.model.arch
         )
-        self._spreads = resized._spreads
+        self._spreads, self._usages = resized._spreads, resized._usages
         self._edited: dict[tuple[int, Totals | None], Prediction] = {}
 
     def predict(self, instruction: Instruction, cpp: Assumed = NOTHING) -> Prediction | NoPrediction:

@@ -11,7 +11,7 @@ from pyexegesis.analysis.checks import Check, error_of
 from pyexegesis.analysis.fitting.definitions import Definitions, Line, Operands
 from pyexegesis.analysis.fitting.edit import Edit
 from pyexegesis.analysis.fitting.fit import Fit
-from pyexegesis.analysis.tolerance import path_verdict, uncertainty_towards, verdict_of
+from pyexegesis.analysis.tolerance import path_verdict, reading_verdict
 from pyexegesis.analysis.verdicts.counted import Modelled
 from pyexegesis.analysis.verdicts.cycles import judge_throughput
 from pyexegesis.analysis.verdicts.paths import latency_of, offset_of
@@ -136,8 +136,7 @@ class Judge:
                 check.value, path.short_chain, offset, model, check.uncertainty, check.bound
             )
         else:
-            uncertainty = uncertainty_towards(model, check.observation, check.value, check.uncertainty)
-            verdict = verdict_of(check.value, model, uncertainty, check.bound)
+            verdict = reading_verdict(check.observation, check.value, model, check.uncertainty, check.bound)
         # It is set against the value as it was compared before.
         return verdict == "differs", model + (offset or 0) - (check.offset or 0)
 

@@ -13,6 +13,7 @@ from pyexegesis.core.files import declare_output, open_output
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.ports import renamed
 from pyexegesis.errors import InputError
+from pyexegesis.formats.exegesis_yaml import Wanted
 from pyexegesis.formats.reading import EmptyFile, read_file
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.report.exegesis_analysis import write_clusters, write_inconsistencies
@@ -34,7 +35,7 @@ def analyse(flags: SimpleNamespace) -> None:
         flags.analysis_clustering, flags.analysis_clustering_epsilon, flags.analysis_numpoints
     )
     try:
-        saved = read_file(flags.benchmarks_file, warn, keep_code=True)
+        saved = read_file(flags.benchmarks_file, warn, Wanted(code=True, asm=False, initial_values=False))
     except EmptyFile:
         saved = []
     saved = [each for each in saved if not each.observation.is_fact]
