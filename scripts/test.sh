@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Sets up what the tests need, on Debian or a derivative, and runs every check.
-# With arguments, it runs pytest with those instead.
+# Sets up what the tests need, on Debian or a derivative, and runs the checks.
+# With --all, the slow tests run too. With other arguments, it runs pytest with those instead.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -34,7 +34,10 @@ pip install -q -e '.[dev,fleet]'
 # The tests start the command a thousand times, and each start would compile it again.
 unset PYTHONDONTWRITEBYTECODE
 
-if (($#)); then
+chosen='not timing and not slow'
+if [[ $* == --all ]]; then
+    chosen='not timing'
+elif (($#)); then
     wait "$fetching"
     exec pytest "$@"
 fi
@@ -43,6 +46,7 @@ ruff format --check
 lint-imports
 mypy
 wait "$fetching"
-pytest -q -n auto --dist loadfile --no-loadscope-reorder -m 'not timing'
+# One more than the cores, since the fleet's tests mostly wait.
+pytest -q -n $(($(nproc) + 1)) --dist loadfile --no-loadscope-reorder -m "$chosen"
 # A neighbour's burst can spoil one timing, and be gone before it can be seen.
 pytest -q -m timing --reruns 2

@@ -12,6 +12,8 @@ from pyexegesis import host
 from pyexegesis.api.measure import measure
 from pyexegesis.measure.sampling import PATIENCE_VARIABLE, SHARED_CORE
 
+FORKING = ("assemble", "snippets", "stats", "loops", "fit", "expected", "measure")
+LONGEST = ("test_llvm_source.py", "test_emulated.py", "test_mca.py", "test_losses.py", "test_bundled.py")
 PROBE_SECONDS = 3  # for which one look at the sibling threads serves
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -23,8 +25,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that no core is left waiting for one at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_llvm_source.py", "test_emulated.py"))
+    """A fork takes time for each page of its parent, and a test process only grows. The longest files come
+    next, so that no core is left waiting for one at the end."""
+    items.sort(key=lambda item: (item.path.parent.name not in FORKING, item.path.name not in LONGEST))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -36,8 +39,7 @@ def pytest_runtest_call(item):
     was_shared = a_core_is_shared(time.monotonic() // PROBE_SECONDS)
     try:
         with pytest.MonkeyPatch.context() as patch:
-            if was_shared:
-                patch.setenv(PATIENCE_VARIABLE, "0.02")
+            patch.setenv(PATIENCE_VARIABLE, "0.02" if was_shared else "0.4")
             return (yield)
     except Exception:
         if was_shared or a_core_is_shared(time.monotonic()):

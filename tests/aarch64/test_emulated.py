@@ -31,6 +31,7 @@ def opcodes_in(output):
     return int(re.search(r"(\d+) opcodes, .* 0 faults", output)[1])
 
 
+@pytest.mark.slow
 def test_every_opcode_runs_and_keeps_its_addresses_and_divisors_valid():
     cpu = "max,pauth-impdef=on,sve-default-vector-length=16"
     assert opcodes_in(emulate("--cpu", cpu, "programs", "--short")) > 5000
@@ -46,11 +47,13 @@ def test_so_does_every_opcode_on_this_host():
     assert opcodes_in(succeeds("scripts/arm64/check_programs.py", "--short")) > 2000
 
 
+@pytest.mark.slow
 def test_the_installed_product_counts_exactly_on_an_emulated_pmu():
     output = emulate("pmu", "--short")
     assert "ok read, cycles" in output and "ok rdpmc, cycles" in output
 
 
+@pytest.mark.slow
 def test_what_needs_an_arm_host_passes_under_emulation():
     options = ("-q", "-p", "no:cacheprovider", "-m", "not timing", "tests/aarch64/test_on_arm.py")
     assert "skipped" not in emulate("python", "-m", "pytest", *options)

@@ -34,6 +34,7 @@ def run(program, cpu, code):
     return subprocess.run(command, input=code, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_an_edit_and_a_new_cpu_reach_llvm_mca_and_its_tests(tree, tmp_path):
     model, top = (tree / "llvm/lib/Target/X86" / name for name in ("X86ScheduleZnver4.td", "X86.td"))
     model.write_text(re.sub(r"(<WritePOPCNT, \[Zn4ALU0123\], )1", r"\g<1>9", model.read_text()))

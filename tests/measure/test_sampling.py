@@ -161,7 +161,8 @@ def test_a_wait_that_is_no_number_of_seconds_is_refused(monkeypatch, text):
         measure("latency", opcodes="*", dry_run=True)
 
 
-def test_generated_code_settles_on_two_samples_and_its_next_loop_needs_no_pilot():
+def test_a_sweep_settles_on_two_samples_and_a_second_loop_needs_no_pilot(monkeypatch):
+    monkeypatch.setattr(sampling, "_ESTIMATES_BEFORE_SWEEP", 1)
     asked = []
 
     class Meter:
@@ -172,4 +173,4 @@ def test_generated_code_settles_on_two_samples_and_its_next_loop_needs_no_pilot(
     sampler, generated = Sampler(Meter()), SNIPPET._replace(is_straight=True)
     for snippet in (generated, generated, SNIPPET, SNIPPET):
         assert sampler.cycles(snippet).value == 3
-    assert asked == [(2, 0), (2, 3), (3, 0), (3, 0)]
+    assert asked == [(3, 0), (2, 3), (3, 0), (3, 0)]

@@ -189,6 +189,7 @@ def test_check(cli, mini, tmp_path):
     assert check_model() == []
 
 
+@pytest.mark.slow
 def test_import_llvm_19(tmp_path):
     path = tmp_path / "19.model"
     assert import_model(path, llvm_config="llvm-config-19", target="x86_64")["model_id"].startswith(
@@ -202,6 +203,7 @@ def test_import_llvm_19(tmp_path):
     assert predict(opcodes="PINSRDrr", cpu="btver2", model=path)[0]["forwarding_delay"] == 6
 
 
+@pytest.mark.slow
 def test_import_another_target_with_itineraries(tmp_path):
     path = tmp_path / "power.model"
     import_model(path, llvm_config="llvm-config-22", target="powerpc64le")

@@ -146,6 +146,7 @@ def test_unedited_x86_is_the_bundled_model(x86):
     assert compare("bundled", x86)[:3] == ("models", [], False)
 
 
+@pytest.mark.slow
 def test_unedited_aarch64_is_the_bundled_model_but_for_what_only_the_code_generator_knows(aarch64):
     with warnings.catch_warnings(record=True, action="always") as caught:
         assert compare("bundled", aarch64)[:3] == ("models", [], False)
@@ -155,10 +156,12 @@ def test_unedited_aarch64_is_the_bundled_model_but_for_what_only_the_code_genera
     ]
 
 
+@pytest.mark.slow
 def test_unedited_models_have_no_problems(x86, aarch64):
     assert check_model(x86) == check_model(aarch64) == []
 
 
+@pytest.mark.slow
 def test_a_fault_is_found_at_its_line(edited_x86):
     (problem,) = check_model(edited_x86)
     file, line = problem["location"].split(":")
@@ -176,6 +179,7 @@ def test_a_fault_is_found_at_its_line(edited_x86):
         ("neoverse-v2", "ldr d0, [x1, x2, lsl #3]"),
     ],
 )
+@pytest.mark.slow
 def test_the_cpp_that_llvm_mca_runs_gives_its_figures(x86, aarch64, cpu, asm):
     model, triple = (x86, "x86_64") if cpu == "btver2" else (aarch64, "aarch64")
     command = ["llvm-mca-22", f"-mtriple={triple}", f"-mcpu={cpu}", "-instruction-tables"]
@@ -212,11 +216,13 @@ def test_a_write_is_shown_where_it_is_declared(llvm, x86):
         pytest.param("falkor", [], [], id="renamed and moved C++"),
     ],
 )
+@pytest.mark.slow
 def test_just_what_an_edit_changes_is_listed(changes, cpu, opcodes, modes):
     assert any(cpu in load_models(arch).cpus for arch in ARCHES)
     assert set(changes[cpu]) == {(opcode, mode) for opcode in opcodes for mode in modes}
 
 
+@pytest.mark.slow
 def test_models_that_were_not_edited_have_no_changes(changes, x86, aarch64):
     cpus = {**load_models(None, x86).cpus, **load_models(None, aarch64).cpus}
     edited = re.sub(r"AArch64|X86|Schedule|Sched|\.td", "", " ".join(e[0] for e in X86_EDITS + AARCH64_EDITS))
@@ -224,6 +230,7 @@ def test_models_that_were_not_edited_have_no_changes(changes, x86, aarch64):
     assert {name.removesuffix("Model") for name in models} <= set(edited.split())
 
 
+@pytest.mark.slow
 def test_a_changed_predicate_is_shown_with_operands_that_it_matters_to(changes):
     lea = changes["znver3"]["LEA64r", LATENCY]
     assert figures(lea) == (2, 1)
@@ -233,23 +240,27 @@ def test_a_changed_predicate_is_shown_with_operands_that_it_matters_to(changes):
     assert {opcode[:4] for opcode, _ in changes["neoverse-v3"]} == {"LDRH", "LDRQ"}
 
 
+@pytest.mark.slow
 def test_a_case_that_cpp_chooses_is_compared_too(changes):
     zero = changes["apple-a7"]["MOVZXi", LATENCY]
     assert (*figures(zero), zero["detail"]) == (0, 2, "with TII->isGPRZero(*MI)")
 
 
+@pytest.mark.slow
 def test_a_read_advance_changes_only_the_latency_of_loads(changes):
     assert {mode for _, mode in changes["silvermont"]} == {LATENCY}
     assert changes["silvermont"]["ADD64rm", LATENCY]["detail"] == "read advance of use 0: 3 -> 2"
     assert ("ADD64rr", LATENCY) not in changes["silvermont"]
 
 
+@pytest.mark.slow
 def test_an_issue_width_changes_only_throughputs(changes):
     assert figures(changes["btver2"]["issue_width", ""]) == (2, 3)
     assert {mode for _, mode in changes["btver2"]} == {"", THROUGHPUT}
     assert ("ADD64rr", THROUGHPUT) not in changes["btver2"]
 
 
+@pytest.mark.slow
 def test_more_units_change_the_throughputs_that_they_limited(changes, x86, edited_x86):
     old, new = predicted("bdver2", x86), predicted("bdver2", edited_x86)
     faster = {(name, THROUGHPUT) for name in old if old[name]["rthroughput"] != new[name]["rthroughput"]}
@@ -257,6 +268,7 @@ def test_more_units_change_the_throughputs_that_they_limited(changes, x86, edite
     assert set(changes["bdver2"]) == {("units of PdMul", ""), ("IMUL64rr", THROUGHPUT), *faster}
 
 
+@pytest.mark.slow
 def test_a_cpu_that_moves_gets_the_figures_of_its_new_model(changes, x86, edited_x86):
     old, new = predicted("knm", x86), predicted("knm", edited_x86)
     moved = {name for name in old if old[name]["uops"] and old[name]["latency"] != new[name]["latency"]}
@@ -264,6 +276,7 @@ def test_a_cpu_that_moves_gets_the_figures_of_its_new_model(changes, x86, edited
     assert ("ADD64rr", LATENCY) not in changes["knm"]
 
 
+@pytest.mark.slow
 def test_fewer_cycles_on_a_port_fix_a_measured_set(changes):
     assert changes["znver5"]["VFMADD231PSZr", UOPS]["change"] == "fixes"
     assert figures(changes["znver4"]["VFMADD231PSZr", THROUGHPUT]) == (1, 0.5)

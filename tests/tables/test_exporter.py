@@ -10,6 +10,7 @@ from pyexegesis.tables.exporter import Exporter
 from pyexegesis.tables.exporter.build import build_exporter, find_llvm
 
 
+@pytest.mark.slow
 def test_llvm_19_describes_an_opcode_alike():
     with Exporter("x86_64-unknown-linux-gnu", ["isa.cpp"], "llvm-config-19") as exporter:
         isa = describe(exporter)
