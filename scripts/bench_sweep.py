@@ -88,7 +88,7 @@ def seconds_in_snippets(mode, core):
 
     session.runner.time = timed_run
     for name in session.generator.isa.opcode_names:
-        session.run(OpcodeTask(name, mode))
+        session.run(OpcodeTask(name, mode, is_in_sweep=True))
     return total
 
 

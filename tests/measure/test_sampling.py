@@ -161,8 +161,7 @@ def test_a_wait_that_is_no_number_of_seconds_is_refused(monkeypatch, text):
         measure("latency", opcodes="*", dry_run=True)
 
 
-def test_a_sweep_settles_on_two_samples_and_a_second_loop_needs_no_pilot(monkeypatch):
-    monkeypatch.setattr(sampling, "_ESTIMATES_BEFORE_SWEEP", 1)
+def test_a_sweep_settles_on_two_samples_and_a_second_loop_needs_no_pilot():
     asked = []
 
     class Meter:
@@ -171,6 +170,7 @@ def test_a_sweep_settles_on_two_samples_and_a_second_loop_needs_no_pilot(monkeyp
             return Samples([3.0] * count)
 
     sampler, generated = Sampler(Meter()), SNIPPET._replace(is_straight=True)
-    for snippet in (generated, generated, SNIPPET, SNIPPET):
+    for number, snippet in enumerate((generated, generated, SNIPPET, SNIPPET)):
+        sampler.is_in_sweep = number == 1
         assert sampler.cycles(snippet).value == 3
     assert asked == [(3, 0), (2, 3), (3, 0), (3, 0)]

@@ -15,9 +15,8 @@ from pyexegesis.measure.meter import Failed, Meter, Samples
 BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
 _LEAST_BODY_STEP = 24  # bodies that differ by fewer instructions tend to contend alike
 _SAMPLES_IN_RUN = 3  # the fewest among which an outlier shows
-# Generated code is timed in other loops too, or must give whole cycles, so two that agree will do.
+# An opcode is timed in other loops too, or must give whole cycles, so two that agree will do.
 _SAMPLES_IN_SWEEP = 2
-_ESTIMATES_BEFORE_SWEEP = 1000  # a third sample for each of so many takes a few milliseconds in all
 _MOST_SAMPLES = 36  # if no third of so many agree, the scatter is the code's own
 _EVENT_SAMPLES = 5  # their median survives two interrupts
 _MOST_EVENT_RUNS = 50  # enough to outlast another program's turn on the counters
@@ -110,9 +109,10 @@ class Sampler:
         self.disturbances = 0
         self.disturbed_by = SHARED_CORE  # the latest one
         self.waits_until = math.inf  # by time.monotonic(), after which only a sibling's bursts are waited out
+        self.is_in_sweep = False
         self._shared_since: float | None = None
         self._latest: Snippet | None = None  # that settled at once, as it may be timed in more loops
-        self._latest_cycles, self._estimates = 0.0, 0
+        self._latest_cycles = 0.0
         self._patience = patience_seconds()
 
     def cycles(
@@ -124,9 +124,7 @@ class Sampler:
         caller decides whether to trust a `shared` estimate.
         """
         repeats, started = repeats_in(snippet, instructions), time.monotonic()
-        self._estimates += 1
-        is_sweep = snippet.is_straight and self._estimates > _ESTIMATES_BEFORE_SWEEP
-        count = _SAMPLES_IN_SWEEP if is_sweep else _SAMPLES_IN_RUN
+        count = _SAMPLES_IN_SWEEP if self.is_in_sweep else _SAMPLES_IN_RUN
         if snippet is self._latest and snippet.is_straight:
             expected = self._latest_cycles
         run = self.meter.sample(snippet, repeats, count, (), expected)

@@ -1,15 +1,16 @@
 """What to measure: a task for each opcode or snippet, in each mode."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from pyexegesis.arch.target import Unsupported
+from pyexegesis.arch.target import Unsupported, Usage
 from pyexegesis.code.selection import opcodes_in
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.scope import Scope
 from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
+from pyexegesis.isa import Opcode
 from pyexegesis.measure.latency import LatencyExperiment, plan_latency
 from pyexegesis.measure.session import Session, Task
 from pyexegesis.measure.throughput import ThroughputExperiment, plan_throughput
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _CYCLES: Mode = "inverse_throughput"  # of code that is given no mode
 _VARIES = "its time depends on its operands, and this is for `initial_values` alone; time others with --asm"
+_MOST_OPCODES_BEFORE_SWEEP = 1000  # for so many, a third sample of each loop takes some 30 ms
 _MODE_NAMES: dict[str, tuple[Mode, ...]] = {
     **{mode: (mode,) for mode in MODES},
     "throughput": ("inverse_throughput",),
@@ -35,6 +37,7 @@ class OpcodeTask(NamedTuple):
     paths: Mapping[tuple[str, str], float] | None = None  # of a latency: only these ends, with their ceilings
     ceiling: float = 0.0  # of a throughput
     known_uops: int = 0  # where only the ports are wanted
+    is_in_sweep: bool = False
 
     @property
     def subject(self) -> str:
@@ -51,18 +54,24 @@ class OpcodeTask(NamedTuple):
         if session.settings.dry_run:
             plan = plan_latency if self.mode == "latency" else plan_throughput
             return plan(session, opcode, usages)._replace(mode=self.mode)
-        if self.mode == "latency":
-            seen = session.experiment(LatencyExperiment).measure(opcode, usages, self.paths or {})
-        elif self.mode == "inverse_throughput":
-            seen = session.experiment(ThroughputExperiment).measure(opcode, usages, self.ceiling)
-        else:
-            from pyexegesis.measure.uops.experiment import UopsExperiment
-
-            seen = session.experiment(UopsExperiment).measure(opcode, usages, self.known_uops)
+        session.sampler.is_in_sweep = self.is_in_sweep
+        try:
+            seen = self._measure(session, opcode, usages)
+        finally:
+            session.sampler.is_in_sweep = False
         if usages[0].varies:
             paths = seen.paths and tuple(path._replace(status="unstable") for path in seen.paths)
             return seen._replace(status="unstable", reason=_VARIES, paths=paths)
         return seen
+
+    def _measure(self, session: Session, opcode: Opcode, usages: Sequence[Usage]) -> Observation:
+        if self.mode == "latency":
+            return session.experiment(LatencyExperiment).measure(opcode, usages, self.paths or {})
+        if self.mode == "inverse_throughput":
+            return session.experiment(ThroughputExperiment).measure(opcode, usages, self.ceiling)
+        from pyexegesis.measure.uops.experiment import UopsExperiment
+
+        return session.experiment(UopsExperiment).measure(opcode, usages, self.known_uops)
 
 
 class SourceTask(NamedTuple):
@@ -125,11 +134,15 @@ def make_tasks(
             parse_modes(scope.modes),
             opcodes_in(scope, load_isa(processor.arch), processor.arch, [processor]),
         )
-        return [OpcodeTask(name, mode) for name in selection.opcodes for mode in modes], selection.literal
+        is_sweep = len(selection.opcodes) > _MOST_OPCODES_BEFORE_SWEEP
+        tasks: list[Task] = [
+            OpcodeTask(name, mode, is_in_sweep=is_sweep) for name in selection.opcodes for mode in modes
+        ]
+        return tasks, selection.literal
 
     from pyexegesis.code.user.inputs import Inputs
     from pyexegesis.measure.pieces import code_tasks
 
     modes = parse_modes(scope.modes or _CYCLES)
-    tasks = code_tasks(processor, scope, modes, inputs or Inputs(), events, warn)
-    return list(tasks), frozenset(() if scope.is_corpus else (task.subject for task in tasks))
+    pieces = code_tasks(processor, scope, modes, inputs or Inputs(), events, warn)
+    return list(pieces), frozenset(() if scope.is_corpus else (task.subject for task in pieces))
