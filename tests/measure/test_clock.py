@@ -83,8 +83,29 @@ def test_a_run_that_lost_time_gives_no_samples(generator, seconds, running, swit
     assert (bool(samples.preempted), bool(samples.cycles)) == (is_preempted, not is_preempted)
 
 
+def is_steadily_quiet(watch, cycles, mean=None):
+    """`mean` is what a window takes over a long look."""
+    return watch.is_quiet(cycles, lambda windows: [(mean or cycles) * unpacked(windows)[0][1] / watch.trips])
+
+
+def test_a_sibling_that_only_pauses_is_still_there(generator):
+    watch = SharingWatch(Core(), generator.repeat(generator.target.nop), 4)
+    free = 510 * watch.trips / 4
+    looks = [
+        (free, 2 * free),
+        (free, free),
+        (free, 2 * free),
+        (2 * free, None),
+        (free, 2 * free),
+        (free, free),
+    ]
+    assert [is_steadily_quiet(watch, *each) for each in looks] == [False, True, True, False, False, True]
+    assert not is_steadily_quiet(watch, 2 * free) and not watch.looks_quiet(free)
+
+
 @pytest.mark.parametrize(
-    ("cpu", "width"), [("nehalem", 4), ("x86-64-v3", 4), ("sierraforest", 6), ("thunderx2t99", 4)]
+    ("cpu", "width"),
+    [("znver4", 11), ("nehalem", 4), ("x86-64-v3", 4), ("sierraforest", 6), ("thunderx2t99", 4)],
 )
 def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
     generator = Generator(resolve(cpu))
@@ -92,7 +113,7 @@ def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
     for share, is_quiet in ((1, True), (0.5, False)):
         watch = SharingWatch(Core(), nop, generator.target.nop_width)
         cycles = 510 * watch.trips / (width * share)
-        assert watch.is_quiet(cycles) == is_quiet
+        assert is_steadily_quiet(watch, cycles) == is_quiet
 
 
 def test_nops_that_a_long_window_left_cold_are_not_taken_for_a_sibling(generator):
@@ -117,11 +138,11 @@ def test_an_iteration_that_outlasts_a_steady_clock_has_the_drift_as_its_uncertai
 def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):
     watch = SharingWatch(Core(), generator.repeat(generator.target.nop), None)
     for cycles in (3000, 3000, 1500, 3000, 3000, 3000):
-        assert watch.is_quiet(cycles)
-    assert not watch.is_quiet(6000)
+        assert is_steadily_quiet(watch, cycles)
+    assert not is_steadily_quiet(watch, 6000)
     for _ in range(5):
-        watch.is_quiet(1500)
-    assert not watch.is_quiet(3000)
+        is_steadily_quiet(watch, 1500)
+    assert not is_steadily_quiet(watch, 3000)
 
 
 def test_an_interrupted_pilot_does_not_give_a_slow_loop_long_windows():

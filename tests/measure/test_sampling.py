@@ -174,3 +174,19 @@ def test_a_sweep_settles_on_two_samples_and_a_second_loop_needs_no_pilot():
         sampler.is_in_sweep = number == 1
         assert sampler.cycles(snippet).value == 3
     assert asked == [(3, 0), (2, 3), (3, 0), (3, 0)]
+
+
+@pytest.mark.parametrize(("quiet_seconds", "waits"), [(0.001, 0.02), (0.2, 2)])
+def test_a_moment_of_quiet_restores_only_a_little_patience(monkeypatch, quiet_seconds, waits):
+    now, pause = [0.0], (10, 10 + quiet_seconds)
+
+    def answer(_, count):
+        now[0] += 0.0005
+        return Samples([3.0] * count) if pause[0] < now[0] <= pause[1] else Samples((), shared=[6.0] * count)
+
+    monkeypatch.setattr(sampling.time, "monotonic", lambda: now[0])
+    sampler = Sampler(Scripted(answer))
+    while now[0] < pause[1]:
+        last = sampler.cycles(SNIPPET)
+    last = last if last.unstable else sampler.cycles(SNIPPET)
+    assert (last.unstable, now[0] - pause[1]) == (SHARED_CORE, pytest.approx(waits, abs=0.015))

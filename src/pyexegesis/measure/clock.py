@@ -118,13 +118,13 @@ class ClockMeter:
         iterations = (run.long - run.short) * repeats
         scale = rate / iterations
         cycles = [(each - overhead) * scale for each in longs]
-        is_quiet = self._watch.is_quiet((nops if nops > ticks[-4] else ticks[-4]) * rate)
         resolution = self._step_cycles / iterations
         if longs[0] * rate > _STEADY_CLOCK_CYCLES:
             resolution = max(resolution, _MOST_DRIFT * min(cycles))
         if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)
-        if is_quiet or not self._trusted_watch:
+        watch, slower = self._trusted_watch, nops if nops > ticks[-4] else ticks[-4]
+        if not watch or watch.is_quiet(slower * rate, self._time, rate):
             return Samples(cycles, resolution)
         return Samples((), resolution, shared=cycles)
 

@@ -37,6 +37,8 @@ _PATIENCE_SECONDS = 2.0
 _LATENCY_PATIENCE = 0.25  # its share of that, since most latencies hold beside a busy sibling
 PATIENCE_VARIABLE = "PYEXEGESIS_WAIT"
 _MOST_PATIENCE_SECONDS = 24 * 3600
+# A sibling that hardly ever pauses must not be waited for anew after each pause.
+_WAIT_FOR_QUIET = 20  # seconds of patience that a second of quiet restores
 _BURST_SECONDS = 0.05  # so long is waited even when time is up
 SHARED_CORE = "another hardware thread kept using this core; try --core, or a quieter machine"
 # Short runs soon fall between two pre-emptions. One that has not after so many tries or seconds is too long.
@@ -110,7 +112,8 @@ class Sampler:
         self.disturbed_by = SHARED_CORE  # the latest one
         self.waits_until = math.inf  # by time.monotonic(), after which only a sibling's bursts are waited out
         self.is_in_sweep = False
-        self._shared_since: float | None = None
+        self._shared_since: float | None = None  # earlier by what is still spent of the patience
+        self._quiet_since, self._waited = 0.0, 0.0  # since the last wait ended, and its seconds
         self._latest: Snippet | None = None  # that settled at once, as it may be timed in more loops
         self._latest_cycles = 0.0
         self._patience = patience_seconds()
@@ -132,7 +135,9 @@ class Sampler:
         if len(run.cycles) == count and not run.doubt:
             ordered = sorted(run.cycles)
             if ordered[0] > 0 and ordered[-1] <= _agrees_up_to(ordered[0], run.resolution):
-                self._shared_since, self._latest, self._latest_cycles = None, snippet, ordered[0]
+                self._latest, self._latest_cycles = snippet, ordered[0]
+                if self._shared_since is not None:
+                    self._end_wait(self._shared_since)
                 return self._estimate(ordered, run.cycles, run, None, False)
         return self._settled(_Runs(self.meter, snippet, repeats, run), latency_bound, started)
 
@@ -150,7 +155,8 @@ class Sampler:
             if run.doubt:
                 self.doubt = unstable = run.doubt
             if run.cycles:
-                self._shared_since = None
+                if self._shared_since is not None:
+                    self._end_wait(self._shared_since)
             elif run.shared and self._out_of(patience):
                 samples += run.shared
                 shared, unstable = True, unstable if latency_bound else SHARED_CORE
@@ -223,12 +229,17 @@ class Sampler:
         """For a busy sibling thread, until it has been seen to pause."""
         self._shared_since = -math.inf
 
+    def _end_wait(self, started: float) -> None:
+        self._shared_since, self._quiet_since = None, time.monotonic()
+        self._waited = self._quiet_since - started
+
     def _out_of(self, patience: float) -> bool:
         now = time.monotonic()
-        if self._shared_since is None:
-            self._shared_since = now
         if now > self.waits_until:
             patience = min(patience, _BURST_SECONDS)
+        if self._shared_since is None:
+            restored = _WAIT_FOR_QUIET * (now - self._quiet_since)
+            self._shared_since = now - max(min(self._waited, patience) - restored, 0)
         return now - self._shared_since > patience
 
 

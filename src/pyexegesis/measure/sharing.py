@@ -2,10 +2,12 @@
 
 A busy sibling takes up to half of the dispatch slots, and in a virtual machine it may belong to
 someone else. NOPs need nothing but those slots, so a short run of them beside each sample shows it.
+A sibling that waits for memory leaves them all for a moment, so once seen it must stay away for longer.
 """
 
 import math
 from bisect import insort
+from collections.abc import Callable, Sequence
 
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.runner import Runner, window
@@ -22,12 +24,14 @@ _SLOWDOWN_FROM_DOCUMENTED = 1.35
 _WINDOW_OVER_OVERHEAD = 20  # so that the overhead is well under _SLOWDOWN
 # One reading that is too good would condemn every later sample.
 _BEST_READINGS = 4
+_LONG_LOOK = 128  # windows in one: a tenth of a millisecond, which outlasts hundreds of cache misses
 
 
 class SharingWatch:
     def __init__(self, runner: Runner, nop: Snippet, nop_width: int | None) -> None:
         self._entry, self._nop_width = runner.load(nop, _NOPS, keep=True).entry, nop_width
         self._best = [math.inf] * _BEST_READINGS
+        self._may_be_busy = True  # until a long look has shown otherwise
         self._set_trips(_LEAST_TRIPS)
 
     def _set_trips(self, trips: int) -> None:
@@ -42,13 +46,22 @@ class SharingWatch:
         needed = _WINDOW_OVER_OVERHEAD * overhead_cycles * (self._nop_width or _WIDEST_NOPS) / _NOPS
         self._set_trips(max(self.trips, math.ceil(needed)))
 
-    def is_quiet(self, cycles: float) -> bool:
-        """Whether samples had the core alone, given the slower of the runs of NOPs on each side."""
+    def is_quiet(self, cycles: float, read: Callable[[bytes], Sequence[float]], rate: float = 1.0) -> bool:
+        """Whether samples had the core alone, given the slower of the runs of NOPs on each side.
+
+        `read` times windows, in units of `rate` cycles.
+        """
         if cycles < self._best[-1]:
             insort(self._best, cycles)
             self._best.pop()
-        return self.looks_quiet(cycles)
+        if self._may_be_busy and self._is_fast(cycles):
+            cycles = read(window(self._entry, self.trips * _LONG_LOOK))[0] * rate / _LONG_LOOK
+        self._may_be_busy = not self._is_fast(cycles)
+        return not self._may_be_busy
 
     def looks_quiet(self, cycles: float) -> bool:
         """Likewise for a reading that is not calibrated, and so must set no standard."""
+        return not self._may_be_busy and self._is_fast(cycles)
+
+    def _is_fast(self, cycles: float) -> bool:
         return cycles <= self._limit and cycles <= self._best[-1] * _SLOWDOWN

@@ -18,8 +18,9 @@ _NOP_WIDTHS = {
     4: "nehalem westmere bdver1 bdver2 bdver3 bdver4 sandybridge ivybridge haswell broadwell skylake "
     "skylake-avx512 cascadelake cooperlake cannonlake icelake-client icelake-server tigerlake rocketlake "
     "znver1 znver2",
-    5: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3 znver4",
+    5: "alderlake raptorlake meteorlake sapphirerapids emeraldrapids graniterapids znver3",
     8: "znver5",
+    12: "znver4",  # two fuse into each of its six slots
 }
 # A core that is not listed is at least as wide as the first that had its features.
 _NOP_WIDTHS_SINCE = {8: {"sse4a", "avx512vp2intersect"}, 5: {"avxvnni"}, 4: {"avx2"}}

@@ -177,7 +177,7 @@ class PerfMeter:
         if rejected := next(filter(None, faults), None):
             cycles = [each for each, fault in zip(every, faults, strict=True) if not fault]
         watch, nops = self._watch, max(first.times[1], first.times[-1])
-        is_shared = watch is not None and not first.preempted and not watch.is_quiet(nops)
+        is_shared = watch is not None and not first.preempted and not watch.is_quiet(nops, self._read_cycles)
         in_doubt = bool(rejected) or not (first.preempted or is_shared or _agree(cycles))
         if self._further_groups and self._doubts.wants_all(snippet, in_doubt):
             steady = self._steady_fault(counts, map(run, self._further_groups), totals, repeats, iterations)
