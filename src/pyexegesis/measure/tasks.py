@@ -9,6 +9,7 @@ from pyexegesis.code.selection import opcodes_in
 from pyexegesis.core.measurement import MODES, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.scope import Scope
+from pyexegesis.core.value import Value
 from pyexegesis.errors import InputError, MeasurementError, Warn, unknown_name
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.latency import LatencyExperiment, plan_latency
@@ -30,7 +31,7 @@ _MODE_NAMES: dict[str, tuple[Mode, ...]] = {
 }
 
 
-class OpcodeTask(NamedTuple):
+class OpcodeTask(Value, frozen=True):
     opcode: str
     mode: Mode
     # For a second reading. An upper bound under a ceiling will do, and is quicker to get than a value.

@@ -3,6 +3,7 @@
 import marshal
 from collections.abc import Mapping
 from functools import cache
+from sys import intern
 from typing import Any
 
 from pyexegesis.errors import InputError
@@ -92,5 +93,9 @@ class ValueReader:
         if encoded[0] == _SHARED:
             return self.item("shared", encoded[1])
         kind = _TYPES[encoded[0]]
-        fields = [self.decode(field) if type(field) is list else field for field in encoded[1:]]
+        # Each class names its resources again.
+        fields = [
+            self.decode(field) if type(field) is list else intern(field) if type(field) is str else field
+            for field in encoded[1:]
+        ]
         return kind(fields) if kind is tuple or kind is frozenset else kind(*fields)

@@ -14,8 +14,8 @@ _encode = msgspec.msgpack.Encoder(enc_hook=dict).encode
 _new = tuple.__new__
 _NO_VALUES = Observation._field_defaults["initial_values"]
 _Value = TypeVar("_Value")
-_SAMPLES, _ASM, _INITIAL_VALUES, _PATHS, _PORTS = map(
-    Observation._fields.index, ("samples", "asm", "initial_values", "paths", "ports")
+_SAMPLES, _ASM, _INITIAL_VALUES, _VALIDATION, _PATHS, _PORTS = map(
+    Observation._fields.index, ("samples", "asm", "initial_values", "validation", "paths", "ports")
 )
 _REPEATED = [*map(Observation._fields.index, ("opcode", "reason", "notes", "instructions", "uncertainty"))]
 _PATH_ASM, _PATH_SAMPLES, _SHORT_CHAIN = map(ObservedPath._fields.index, ("asm", "samples", "short_chain"))
@@ -53,6 +53,8 @@ class Sharing:
             has_samples = is_whole or seen.mode == "inverse_throughput"
             fields[_SAMPLES] = tuple(map(same, seen.samples)) if has_samples else ()
             fields[_INITIAL_VALUES] = self._container(seen.initial_values) if has_samples else _NO_VALUES
+        if not seen.validation:
+            fields[_VALIDATION] = _NO_VALUES
         if seen.paths:
             fields[_PATHS] = tuple([self._path(path, is_whole) for path in seen.paths])
         if seen.ports:
