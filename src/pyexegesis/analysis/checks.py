@@ -18,6 +18,7 @@ from pyexegesis.core.value import Value
 UNCONFIRMED = "a difference was not seen again in a fresh process"
 # Added to both sides of a ratio, so that 0 against 1 counts as a large error and not an infinite one.
 _SOFTENING = 0.25
+_new = tuple.__new__  # as `_make`, in a third of the time
 
 
 class Check(Value, frozen=True):
@@ -160,7 +161,10 @@ class Result:
         seen, said = again.observation, self.assessment
         repeats, values = dict(self.observation.repeats), dict(said.port_repeats)
         reread = again.first_readings()
-        for check in [each for each in self.checks if each.key.path in paths]:
+        # Repeats change no check's key or name, so those that they give need not be made.
+        for check in self._checks or _first_readings(self.observation, said):
+            if check.key.path not in paths:
+                continue
             name, read = check.repeat_name, reread.get(check.key.path)
             reading = Repeat(seen.seed)
             if check.key.is_port:
@@ -245,9 +249,10 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
                 name = path.name
                 if (other := named.get(name)) and other.path and not main_path((other.path, path)):
                     continue
-                values = path.value, path.uncertainty or 0.0, path.bound, model, verdict, _alone(path.value)
-                offset = None if compared is None else path.value - compared
-                named[name] = Check(Key(cpu, subject, mode, name), *values, 1, seen, said, name, path, offset)
+                key, value = _new(Key, (cpu, subject, mode, name)), path.value
+                values = value, path.uncertainty or 0.0, path.bound, model, verdict, _alone(value)
+                offset = None if compared is None else value - compared
+                named[name] = Check(key, *values, 1, seen, said, name, path, offset)
         yield from named.values()
         return
     uncertainty, bound = seen.uncertainty or 0.0, seen.bound or "exact"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from sys import intern
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pyexegesis.core.measurement import KINDS, Bound, Case, Mode, Path, PathKind, Relative, Source, Status
@@ -35,7 +35,12 @@ class ObservedPath(NamedTuple):
     @property
     def name(self) -> str:
         """A divider's slow case is the one that a model describes, so it has the plain name."""
-        return intern(f"{self.source}->{self.destination}" + ("(fast)" if self.case == "fast" else ""))
+        return _path_name(self.source, self.destination, self.case)
+
+
+@lru_cache(maxsize=4096)
+def _path_name(source: str, destination: str, case: Case | None) -> str:
+    return f"{source}->{destination}" + ("(fast)" if case == "fast" else "")
 
 
 class Ports(NamedTuple):

@@ -1,6 +1,7 @@
 """Resources and their groups: which of them a class asks for, and the ideal spread over the units."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 from pyexegesis.core.ports import DIGITS, ports_of
@@ -64,7 +65,12 @@ def spread(demands: Demands, capacity: Mapping[str, int]) -> dict[str, float]:
 
 def least_cycles(usage: Mapping[str, float]) -> float:
     """That uops need on their sets of numbered ports, as in {"p015": 2, "p5": 1}."""
-    demands = {ports_of(name): round(uops) for name, uops in usage.items()}
+    return _least_cycles(tuple(usage.items()))
+
+
+@lru_cache(maxsize=1024)
+def _least_cycles(usage: tuple[tuple[str, float], ...]) -> float:
+    demands = {ports_of(name): round(uops) for name, uops in usage}
     return max(spread(demands, dict.fromkeys(DIGITS, 1)).values(), default=0.0)
 
 

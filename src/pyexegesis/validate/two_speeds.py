@@ -44,16 +44,19 @@ def with_both_speeds(results: Sequence[Result]) -> list[Result]:
     for record in timed:
         if record.opcode and id(record) in seen:
             caught[record.cpu, _form(record.arch, record.opcode)].append(seen[id(record)])
+    by_value: dict[float | None, list[Observation]] = defaultdict(list)
+    for record in timed:
+        by_value[record.value].append(record)
     shared: dict[int, _Speeds] = {}
     for form, own in caught.items():
         for speeds, count in _common(own):
             # The form comes last, since it takes the longest to find.
             members = [
                 each
-                for each in timed
-                if (is_same_speed(each.value, speeds.fast) or is_same_speed(each.value, speeds.slow))
-                and each.opcode
-                and (each.cpu, _form(each.arch, each.opcode)) == form
+                for value, alike in by_value.items()
+                if is_same_speed(value, speeds.fast) or is_same_speed(value, speeds.slow)
+                for each in alike
+                if each.opcode and (each.cpu, _form(each.arch, each.opcode)) == form
             ]
             if count >= _LEAST_SHARE_OF_OPCODES * len(members):
                 shared |= dict.fromkeys(map(id, members), speeds)
