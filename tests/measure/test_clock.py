@@ -215,3 +215,36 @@ def test_a_brief_reading_is_calibrated_and_is_withheld_when_in_doubt(generator, 
     assert meter.brief_cycles(snippet, 10, 3, share) is None
     core.ticks_per_cycle = 0.95
     assert meter.brief_cycles(snippet, 10, 3, 1) is None
+
+
+def test_nops_that_seem_quick_beside_a_sibling_set_no_standard(generator):
+    watch = SharingWatch(Core(), generator.repeat(generator.target.nop), None)
+    assert all(is_steadily_quiet(watch, 3000) for _ in range(6)) and not is_steadily_quiet(watch, 6000)
+    assert not any(is_steadily_quiet(watch, 2400, mean=5000) for _ in range(6))
+    assert is_steadily_quiet(watch, 3000)
+
+
+@pytest.mark.parametrize("look", ["sample", "rough", "brief"])
+def test_a_short_window_that_an_interrupt_left_cold_shortens_no_reading(generator, look):
+    class Interrupted(Core):
+        is_due = False
+
+        def run(self, windows, probe):
+            readings, ours = super().run(windows, probe), len(self.loops) - 1
+            own = [at for at, (entry, _) in enumerate(windows) if entry == ours]
+            if self.is_due and len(own) > 3:
+                fewest = min(windows[at][1] for at in own)
+                *_, first, second = [at for at in own if windows[at][1] == fewest]
+                readings[2 * first + 1] += 300_000
+                readings[2 * second + 1] += 1200
+                self.is_due = False
+            return readings
+
+    sampler, snippet = Sampler(ClockMeter(core := Interrupted(), generator)), generator.target.check_chain
+    core.is_due, sampler.is_in_sweep, snippet = True, True, generator.repeat(snippet)
+    cycles = {
+        "sample": lambda: sampler.cycles(snippet, 60).value,
+        "rough": lambda: sampler.rough_cycles(snippet, 60) or 3,
+        "brief": lambda: sampler.brief_cycles(snippet, 60, 3, 24),
+    }[look]()
+    assert (cycles, core.is_due) == (pytest.approx(3, rel=0.01), False)

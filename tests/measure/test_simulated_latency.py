@@ -242,15 +242,19 @@ def test_a_load_that_writes_its_address_back_has_the_latency_of_its_data(opcode)
     assert record.value == max(path.value for path in record.paths if path.destination == "op1")
 
 
-@pytest.mark.parametrize(("is_merged_late", "cycles"), [(False, 1), (True, 2)])
-def test_a_one_cycle_operation_that_issues_late_in_some_rings_takes_one_cycle(is_merged_late, cycles):
+@pytest.mark.parametrize(
+    ("is_merged_late", "ceiling", "cycles"), [(False, 0, 1), (False, 2.1, 1), (True, 0, 2)]
+)
+def test_a_one_cycle_operation_that_issues_late_in_some_rings_takes_one_cycle(
+    is_merged_late, ceiling, cycles
+):
     merge = "VPADDDZ128rrk"
 
     def late(loop, ideal):
         copies = loop.names[merge]
         return 2 * ideal if copies == 3 or (is_merged_late and copies == 1) else ideal
 
-    record = latency(merge, late, cpu="skylake-avx512", paths={("op3", "op0"): 0.0})
+    record = latency(merge, late, cpu="skylake-avx512", paths={("op3", "op0"): ceiling})
     assert summary(path(record, "op3")) == ("ok", "exact", cycles)
 
 
@@ -273,3 +277,12 @@ def test_a_plain_trip_with_contention_is_timed_in_other_loops():
     )
     assert steady.reference and disturbed.reference_value == steady.reference_value
     assert disturbed.uncertainty < 0.1
+
+
+def test_a_fraction_of_a_loop_with_delays_is_no_finding_against_one_cycle():
+    def contended(loop, ideal):
+        copies, is_delayed = loop.names[ROTATE], len(loop.names) > 1
+        return ideal + 0.09 * copies if is_delayed else 1.4 * copies or ideal
+
+    record = latency(ROTATE, contended, RORX64ri=Cost(1, (PORT_1,), 1))
+    assert (record.value, record.verdict) == (pytest.approx(1.11, abs=0.01), "agrees")

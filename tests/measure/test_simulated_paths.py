@@ -162,8 +162,3 @@ def test_a_fast_case_that_is_no_quicker_is_judged_as_the_slow_one_is():
     record = latency("DIVPSrr", DIVPSrr=Cost(1, (PORT_0,), 30))
     verdicts = {each.case: each.verdict for each in record.paths if each.source == "op2"}
     assert verdicts == {"slow": "differs", "fast": "differs"}
-
-
-def test_a_difference_has_the_error_of_its_whole_chain():
-    verdicts = [path_verdict(value, None, 4, 1, 0.02, "upper") for value in (5.12, 5.3, 6)]
-    assert verdicts == ["agrees", "differs", "differs"]

@@ -62,7 +62,8 @@ class ScriptedMeasurer(Measurer):
         record = Measurement(
             task.opcode, task.mode, cpu, cpu, "ok", seed=seed, details=details, asm=("code",)
         )
-        key = (cpu, *task[:2]) if (cpu, *task[:2]) in self.hardware else task[:2]
+        key = task.opcode, task.mode
+        key = (cpu, *key) if (cpu, *key) in self.hardware else key
         if key not in self.hardware:
             return record._replace(status="unsupported", reason="not in the script")
         script = self.hardware[key](seed) if callable(self.hardware[key]) else self.hardware[key]

@@ -55,14 +55,12 @@ def path_verdict(
     bound: Bound | None,
 ) -> Verdict:
     """Less a known `offset`, a bound is a value. A model may have a long chain's latency or a short one's."""
-    error = _WHOLE * value
     if offset is not None:
-        # The error is that of timing the whole chain.
-        value, bound, error = value - offset, "exact", error + ABSOLUTE
+        value, bound = value - offset, "exact"
     if short_chain is not None and verdict_of(short_chain - (offset or 0), model) == "agrees":
         return "agrees"
     # Otherwise noise alone would decide between 11 cycles and a model's 10.
-    if abs(value - round(value)) < error and verdict_of(round(value), model) == "agrees":
+    if abs(value - round(value)) < _WHOLE * value and verdict_of(round(value), model) == "agrees":
         return "agrees"
     return verdict_of(value, model, uncertainty, bound)
 

@@ -83,8 +83,8 @@ def _reported(timed: Timed) -> Timed:
     value, least = latency.value, reference.uncertainty if reference else 0.0
     # Nearly every value is too near to whole cycles for either test.
     if (timed.exact or reference) and abs(short := round(value) - value) > _FRACTION_CYCLES:
-        if _is_fractional(timed):
-            least = max(least, abs(short))
+        # A fraction that is little beside a loop with helpers may be much beside a latency of one.
+        least = max(least, abs(short) if _is_fractional(timed) else abs(short) / 2)
         # Contention only adds, so a value that is clearly short of whole cycles may be a cycle less.
         if short > _WHOLE * timed.whole + _FRACTION_CYCLES:
             least = max(least, value % 1 / 2)
@@ -221,12 +221,10 @@ class LatencyExperiment:
         """
         chain, latency, reference = timed.chain, timed.latency, timed.reference
         usage, output, plain = chain.plan.usage, chain.output, reference.value if reference else 1
-        if chain.source is output or not output.source or chain.through_memory or output.file == FLAGS:
-            return timed
         is_late = (
             plain + _LATE < latency.value + 2 * latency.uncertainty and latency.value < plain + 1 + _LATE
         )
-        if not (is_late and self._takes_one_cycle(usage, output, opcode)):
+        if not (is_late and self._may_be_late(chain, opcode)):
             return timed
         with suppress(Unsupported, Failed):
             tight = self._generator.chain(usage, chain.source, output, is_tight=True)
@@ -235,6 +233,12 @@ class LatencyExperiment:
                 if round(_cycles(other) - plain) == 0 and not other.latency.unstable:
                     return other._replace(reference=reference)
         return timed
+
+    def _may_be_late(self, chain: Chain, opcode: Opcode) -> bool:
+        output = chain.output
+        if chain.source is output or not output.source or chain.through_memory or output.file == FLAGS:
+            return False
+        return self._takes_one_cycle(chain.plan.usage, output, opcode)
 
     def _has_one_cycle_chain(self, usage: Usage, slot: Slot, opcode: Opcode) -> bool:
         with suppress(Unsupported, Failed):
@@ -301,7 +305,8 @@ class LatencyExperiment:
     def _latency(self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0) -> Timed | None:
         """None if the output does not wait for the input."""
         timed = self._time(chain, opcode, body)
-        if ELIMINATED_BELOW < timed.latency.value < ceiling:
+        # If the first reading was a cycle late, one loop under its ceiling would only be late again.
+        if ELIMINATED_BELOW < timed.latency.value < ceiling and not self._may_be_late(chain, opcode):
             return timed._replace(exact=False, is_trip=False)
         is_fractional = _is_fractional(timed)
         for other_body in _OTHER_BODIES if is_fractional else ():

@@ -51,7 +51,8 @@ class SharingWatch:
 
         `read` times windows, in units of `rate` cycles.
         """
-        if cycles < self._best[-1]:
+        # Beside a sibling the clock's own chain is slowed too, and NOPs that get through seem too quick.
+        if cycles < self._best[-1] and not self._may_be_busy:
             insort(self._best, cycles)
             self._best.pop()
         if self._may_be_busy and self._is_fast(cycles):

@@ -83,8 +83,10 @@ class WindowLoop(Struct, gc=False):
             started = None if is_brief else self.runner.progress()
             times = read(before + sample_windows(loop, short, long, count) + after)
             preempted = started is not None and self._was_preempted(started)
-            longs, overhead = times[first : first + count], min(times[first - count : first])
-            least = min(longs) * self.rate
+            longs, shorts = times[first : first + count], times[first - count : first]
+            least, overhead = min(longs) * self.rate, min(shorts)
+            if count == 2 and not preempted and _is_cold(shorts[0], shorts[1], max(longs)):
+                raise RejectedRun("interrupts kept coming")
             if is_brief and least > _BRIEF_CYCLES:
                 is_brief = False
             # A pilot that was interrupted, or that woke a sleeping vector unit, makes the windows too short.
@@ -112,6 +114,7 @@ class WindowLoop(Struct, gc=False):
         least, rate = first if first < second else second, self.rate
         extra = least - (third if third < fourth else fourth)
         is_sound = abs(first - second) * share < _BRIEF_AGREEMENT * extra and least * rate < longest
+        is_sound = is_sound and not _is_cold(third, fourth, least)
         return (extra / trips, times) if is_sound and 2 * extra * rate > wanted else None
 
     def rough_cycles(self, read: Read, loop: Loop, watch: SharingWatch | None) -> float | None:
@@ -138,7 +141,7 @@ class WindowLoop(Struct, gc=False):
         times = read(windows + watch.windows if watch else windows)
         first, second, third, fourth = times[-6:-2] if watch else times[-4:]
         low = third if third < fourth else fourth
-        if abs(third - fourth) > _ROUGH_AGREEMENT * low:
+        if abs(third - fourth) > _ROUGH_AGREEMENT * low or _is_cold(first, second, low):
             return None
         if watch and not watch.looks_quiet(times[-1] * self.rate):
             return None
@@ -157,6 +160,12 @@ class WindowLoop(Struct, gc=False):
         if self.is_timer and running:
             lost += max(after.seconds - before.seconds - running, 0)
         return lost >= max(_SWITCH_SECONDS, _MOST_LOST * running)
+
+
+def _is_cold(first: float, second: float, long: float) -> bool:
+    """Whether an interrupt took the first of two short windows. The second then refills the caches, so even
+    the lesser is too long, and every sample that it is taken from agrees on too little."""
+    return first > long > second
 
 
 def _pilot_trips(loop: Loop) -> int:
