@@ -268,9 +268,9 @@ def test_a_helper_is_not_timed_again_for_each_chain_while_the_core_stays_shared(
     assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
 
 
-def test_a_plain_trip_with_contention_is_timed_in_other_loops():
+def test_a_quarter_of_a_cycle_in_a_plain_trip_is_contention():
     def contended(loop, ideal):
-        return ideal + 0.3 * ("MOVDI2PDIrm" in loop.names and loop.length > 100)
+        return ideal + 0.255 * ("MOVDI2PDIrm" in loop.names)
 
     steady, disturbed = (
         path(latency("PMOVZXBQrm", quirk), "op1.base") for quirk in (lambda _, ideal: ideal, contended)

@@ -1,6 +1,5 @@
 """What the helpers on a chain take, and the same chain through plain instructions."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,11 +17,11 @@ from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.short_chains import ShortChains
 
 QUICK_BODY = 120  # with no chain, or a quick one, the loop's branch needs more to hide behind
-_OTHER_BODIES = (60, 24, 200, 38, 94)
 ELIMINATED_BELOW = 0.7  # an executed instruction takes a cycle, so with less some copies were renamed
 _RUNS = 3  # a helper's cost is subtracted from many chains, so it is a median
 _WHOLE = 0.05  # wide, as a helper's loop is timed at one length only
-_WHOLE_TRIP_CYCLES = 0.25  # a trip is long, so a share of it would hide a fraction
+# A trip is long, so a share of it would hide a fraction. Contention often adds just a quarter or a third.
+_WHOLE_TRIP_CYCLES = (1 / 4 + 1 / 3) / 2
 
 
 class Cost(Value, frozen=True):
@@ -109,7 +108,7 @@ class Links:
         reference = None
         with suppress(Unsupported, Failed):
             plan, opcodes, links, is_quick = plain_trip(self._generator.context, trip)
-            median = self._whole_trip(snippet := self._generator.of_helpers(plan))
+            median = self._median(snippet := self._generator.of_helpers(plan))
             if not _is_undisturbed(median):
                 return None
             costs = [self.cost(link) for link in links]
@@ -127,23 +126,13 @@ class Links:
         self._plain[trip] = reference
         return reference
 
-    def _whole_trip(self, snippet: Snippet) -> Estimate:
-        """A fraction is contention, which a loop of another length may escape."""
-        first = self._median(snippet)
-        others = (self._median(snippet, body) for body in _OTHER_BODIES if _is_undisturbed(first))
-        return next(filter(_is_whole_trip, itertools.chain([first], others)), first)
-
-    def _median(self, snippet: Snippet, body: int = QUICK_BODY) -> Estimate:
-        runs = [self._sampler.cycles(snippet, body, latency_bound=True) for _ in range(_RUNS)]
+    def _median(self, snippet: Snippet) -> Estimate:
+        runs = [self._sampler.cycles(snippet, QUICK_BODY, latency_bound=True) for _ in range(_RUNS)]
         return sorted(runs, key=lambda run: run.value)[_RUNS // 2]
 
 
 def _is_undisturbed(estimate: Estimate) -> bool:
     return not estimate.shared and estimate.unstable != PREEMPTED
-
-
-def _is_whole_trip(estimate: Estimate) -> bool:
-    return _is_undisturbed(estimate) and abs(estimate.value - round(estimate.value)) < _WHOLE_TRIP_CYCLES / 2
 
 
 def _link_cost(link: Link, cycles: float) -> Cost:
