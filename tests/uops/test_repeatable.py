@@ -12,9 +12,10 @@ from pyexegesis.core.ports import ports_of
 from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.tasks import OpcodeTask
-from pyexegesis.measure.uops.blocking import Confined, Trial
+from pyexegesis.measure.uops.blocking import Blocker, Confined, Trial
 from pyexegesis.measure.uops.counting import TimedCounter
 from pyexegesis.measure.uops.occupancy import Occupancy, ReorderBuffer
+from pyexegesis.measure.uops.survey import Surveyor
 from pyexegesis.model.processor import resolve
 
 
@@ -110,3 +111,16 @@ def test_a_repeat_of_the_ports_alone_has_the_same_ports_and_no_count():
     again = machine.session.run(OpcodeTask("IMUL64rr", "uops", known_uops=1))
     assert (first.value, again.value, again.status) == (1, None, "ok")
     assert again.port_usage == first.port_usage and again.ports.confined == first.ports.confined
+
+
+def test_arithmetic_that_delays_loads_does_not_take_their_set_out_of_a_larger_one():
+    class Delayed(Surveyor):
+        def _occupies(self, candidate, blocker):
+            return candidate.accesses_memory or blocker is vector_load
+
+    vector_load, load, add = (
+        Blocker(name, size, 6, name != "add", False, (name,))
+        for name, size in (("vector load", 2), ("load", 3), ("add", 2))
+    )
+    blockers = [vector_load, add, load]
+    assert Delayed(None, None, None, {})._with_outer_sets(vector_load, blockers, blockers).inside == ("load",)

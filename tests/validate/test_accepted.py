@@ -169,3 +169,27 @@ def test_a_scattered_throughput_is_a_finding_in_a_saved_file_too(tmp_path):
     record |= {"value": 2.7, "uncertainty": 0.7, "model": 1.0, "verdict": "differs", "model_id": "any"}
     (tmp_path / "r.jsonl").write_text(json.dumps(record))
     assert [check.verdict for check in load_results(tmp_path / "r.jsonl").review.checks] == ["differs"]
+
+
+def test_a_bare_bound_is_listed_where_another_path_of_its_opcode_differs(tmp_path):
+    paths = ObservedPath("memory", "op0", 14.0, "upper"), ObservedPath("op1", "op0", 9.0)
+    seen = Observation("PHADDDrm", "latency", "znver3", "x86_64", None, "ok", value=9.0, paths=paths)
+    said = Assessment(paths=(Expected(11.0, "inconclusive"), Expected(3.0, "differs")))
+    accepted_file.write_accepted([Result(seen, said)], tmp_path / "accepted.txt")
+    assert "memory->op0" in (tmp_path / "accepted.txt").read_text()
+
+
+def test_a_value_within_one_process_s_bound_is_no_new_finding(tmp_path):
+    record = {
+        "opcode": "IMUL64rr",
+        "mode": "inverse_throughput",
+        "cpu": "znver3",
+        "model": 2.0,
+        "model_id": "any",
+    }
+    for name, value, bound, verdict in (("a", 93.0, "upper", "inconclusive"), ("b", 1.0, "exact", "differs")):
+        (tmp_path / name).write_text(
+            json.dumps(record | {"value": value, "bound": bound, "verdict": verdict})
+        )
+    [change] = compare(tmp_path / "a", tmp_path / "b", fail_on="new").changes
+    assert (change["change"], change["fails"]) == ("changed", False)

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from sys import intern
 
 from pyexegesis.analysis.assessment import NO_RESOURCE
 from pyexegesis.analysis.checks import Check, Result, checks_of
@@ -158,7 +159,9 @@ def _may_differ(check: Check) -> bool:
     """Whether it differs, or would if another day's run read it steadily at one end of its range."""
     if check.verdict == "differs":
         return True
-    is_bounded = check.bound != "exact" and check.path is None and bool(check.observation.opcode)
+    # A path is judged on the days when its plain trip settles. It may then share its opcode's other faults.
+    is_suspect = check.path is None or any(each.verdict == "differs" for each in check.assessment.paths)
+    is_bounded = check.bound != "exact" and is_suspect and bool(check.observation.opcode)
     if check.verdict == "inconclusive" and (check.key.is_port_usage or is_bounded):
         # Another process may confirm ports that this one found likely, or an opcode's bounded value.
         return check.model is not None
@@ -203,7 +206,7 @@ def _lines(path: StrPath) -> Iterator[tuple[str, Fields]]:
             raise InputError(
                 f"{path}:{number}: {problem}; a line is `CPU OPCODE MODE [PATH]`, and a comment starts with #"
             )
-        yield line, fields
+        yield line, tuple(map(intern, fields))  # a sweep's lines repeat their CPU, modes and paths
 
 
 def _problem(fields: Fields, patterns: int) -> str | None:

@@ -7,6 +7,7 @@ from pyexegesis.analysis.checks import Check, checks_of
 from pyexegesis.analysis.code_error import CodeChange, code_changes
 from pyexegesis.analysis.ranking import impact_of
 from pyexegesis.analysis.redundancy import repeated_findings
+from pyexegesis.analysis.tolerance import is_within_bound
 from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
 from pyexegesis.errors import InputError, MeasurementError, Warn
@@ -142,6 +143,8 @@ def _may_wander(check: Check, other: float) -> bool:
     """Whether one process alone read the value, and its record shows that another could read `other`."""
     if check.attempts > 1:
         return False
+    if check.offset is None and is_within_bound(other, check.value, check.bound):
+        return True
     # Microcode that has two speeds shows them on some of its paths in one process, and on others in the next.
     paths = check.observation.paths or ()
     if check.is_lone_and_scattered or any(

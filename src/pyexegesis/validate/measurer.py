@@ -18,7 +18,7 @@ from pyexegesis.validate.history.runs import MachineInfo
 
 Work = Mapping[str, Sequence[Task]]
 """Tasks by target ID."""
-_MOST_SUBJECTS_OF_PROCESS = 2300  # the tables and plans for each stay in its memory
+_MOST_SUBJECTS_OF_PROCESS = 2000  # the tables and plans for each stay in its memory
 
 
 class Measurer(Protocol):

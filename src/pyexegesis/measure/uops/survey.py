@@ -123,6 +123,9 @@ class Surveyor:
 
         The blocker alone would not tell, as it may use a second port for its result or its data.
         """
+        if blocker.accesses_memory and not blocker.is_store:
+            # In some processes, loads lose a cycle to arithmetic that has none of their ports.
+            candidates = [each for each in candidates if each.accesses_memory]
         confined = [
             candidate
             for candidate in candidates
