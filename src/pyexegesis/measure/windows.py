@@ -54,7 +54,7 @@ class WindowLoop(Struct, gc=False):
 
     def sized(self, read: Read, loop: Loop, cycles: float) -> tuple[int, bytes]:
         """A window's trips, and what to run first, for a trip of about `cycles`, or 0 if that is unknown."""
-        if not cycles:
+        if cycles < 1:  # no loop is so quick, though a reading that did not settle may be
             return self.pilot(read, loop), b""
         # It takes a pilot's trips to settle in the uop cache.
         return int(self.window_cycles / cycles) + 1, window(loop.entry, 4 + _pilot_trips(loop))
