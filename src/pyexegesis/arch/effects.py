@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from pyexegesis.isa import Opcode, Operand, OperandValue
 
-_Registers = tuple[tuple[str, ...], tuple[str, ...]]  # those read, and those written
-
 
 class Place(NamedTuple):
     """A register that an instruction reads, or one that it writes."""
@@ -70,17 +68,23 @@ def _names(places: Iterable[Place], operands: Sequence[OperandValue]) -> list[st
 
 def declared_effects(opcode: Opcode) -> Effects:
     """What the opcode's own fields say, which is all that is known of a target that has no `Arch`."""
-    listed, hidden = (
-        (opcode.implicit_reads, opcode.implicit_writes),
-        (opcode.hidden_reads, opcode.hidden_writes),
+    reads, writes = _places(
+        opcode.operands,
+        opcode.implicit_reads,
+        opcode.implicit_writes,
+        opcode.hidden_reads,
+        opcode.hidden_writes,
     )
-    reads, writes = _places(opcode.operands, listed, hidden)
     return Effects(reads, writes, "load" in opcode.traits, "store" in opcode.traits)
 
 
 @lru_cache(maxsize=1024)  # opcodes of one shape have neighbouring names
 def _places(
-    operands: tuple[Operand, ...], listed: _Registers, hidden: _Registers
+    operands: tuple[Operand, ...],
+    implicit_reads: tuple[str, ...],
+    implicit_writes: tuple[str, ...],
+    hidden_reads: tuple[str, ...],
+    hidden_writes: tuple[str, ...],
 ) -> tuple[tuple[Place, ...], tuple[Place, ...]]:
     defs, count = sum(operand.is_def for operand in operands), len(operands)
     reads, writes = [], []
@@ -92,8 +96,8 @@ def _places(
             writes.append(Place(at, at if operand.is_def else None))
         if not operand.is_def or operand.merges:
             reads.append(Place(at, None if operand.is_def else at - defs))
-    reads += [Place(name, number) for number, name in enumerate(listed[0], count - defs)]
-    writes += [Place(name, number) for number, name in enumerate(listed[1], defs)]
-    reads += [Place(name, None) for name in hidden[0]]
-    writes += [Place(name, None) for name in hidden[1]]
+    reads += [Place(name, number) for number, name in enumerate(implicit_reads, count - defs)]
+    writes += [Place(name, number) for number, name in enumerate(implicit_writes, defs)]
+    reads += [Place(name, None) for name in hidden_reads]
+    writes += [Place(name, None) for name in hidden_writes]
     return tuple(reads), tuple(writes)

@@ -4,7 +4,6 @@ import csv
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, zip_longest
-from time import monotonic
 from typing import Any, TextIO
 
 from pyexegesis.core.csv_table import escaped
@@ -18,7 +17,6 @@ Encoder = Callable[[Record], str]
 FORMATS = ("table", "json", "jsonl", "csv")
 # tabulate takes 40 microseconds a row, which is seconds for a sweep. No other library is much quicker.
 _MOST_TABULATED_ROWS = 500
-_FLUSH_SECONDS = 0.01
 _HEADING_PADDING = 2  # tabulate's
 _LONGEST_CLASS_NAME = 28  # in a table; LLVM joins the names of all of a class's opcodes into one
 
@@ -139,13 +137,9 @@ def sweep_encoder() -> Encoder:
 
 
 def _write_jsonl(texts: Iterable[str], stream: TextIO) -> None:
-    # A pipe's reader may be waiting for each line. A file's can wait for a moment's worth.
-    pause, due = _FLUSH_SECONDS if stream.seekable() else 0.0, 0.0
     for text in texts:
         stream.write(text + "\n")
-        if (now := monotonic()) >= due:
-            stream.flush()
-            due = now + pause
+        stream.flush()
 
 
 def _write_json(texts: Iterable[str], stream: TextIO) -> None:

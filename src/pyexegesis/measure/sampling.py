@@ -136,8 +136,7 @@ class Sampler:
             ordered = sorted(run.cycles)
             if ordered[0] > 0 and ordered[-1] <= _agrees_up_to(ordered[0], run.resolution):
                 self._latest, self._latest_cycles = snippet, ordered[0]
-                if self._shared_since is not None:
-                    self._end_wait(self._shared_since)
+                self._end_wait()
                 return self._estimate(ordered, run.cycles, run, None, False)
         return self._settled(_Runs(self.meter, snippet, repeats, run), latency_bound, started)
 
@@ -155,8 +154,7 @@ class Sampler:
             if run.doubt:
                 self.doubt = unstable = run.doubt
             if run.cycles:
-                if self._shared_since is not None:
-                    self._end_wait(self._shared_since)
+                self._end_wait()
             elif run.shared and self._out_of(patience):
                 samples += run.shared
                 shared, unstable = True, unstable if latency_bound else SHARED_CORE
@@ -229,9 +227,10 @@ class Sampler:
         """For a busy sibling thread, until it has been seen to pause."""
         self._shared_since = -math.inf
 
-    def _end_wait(self, started: float) -> None:
-        self._shared_since, self._quiet_since = None, time.monotonic()
-        self._waited = self._quiet_since - started
+    def _end_wait(self) -> None:
+        if self._shared_since is not None:
+            self._quiet_since = time.monotonic()
+            self._waited, self._shared_since = self._quiet_since - self._shared_since, None
 
     def _out_of(self, patience: float) -> bool:
         now = time.monotonic()

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pyexegesis.arch.target import Probe
 from pyexegesis.arch.user_code import TrialRun
-from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.snippet import Snippet, code_of
 from pyexegesis.codec import load_codec
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Line
@@ -17,7 +17,7 @@ _text_of = lru_cache(1 << 14)(str)  # compiled code repeats most of its instruct
 
 def describe_lines(session: Session, blank: Observation, lines: Sequence[Line]) -> Observation:
     instructions = tuple([_text_of(line.instruction) for line in lines if line.instruction])
-    code = b"".join([line.code for line in lines]) if session.settings.keep_code else None
+    code = code_of(lines) if session.settings.keep_code else None
     return blank._replace(instructions=instructions, code=code)
 
 
