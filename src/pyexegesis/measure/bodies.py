@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.measure.sampling import PREEMPTED, Estimate, Sampler
+from pyexegesis.measure.sampling import PREEMPTED, UNSETTLED, Estimate, Sampler
 
 SAME = 0.02  # runs in one pattern of contention differ by less
 DISTINCT = 2 * SAME  # the least difference between two values that may each be SAME off
@@ -24,14 +24,20 @@ _BODIES_WHEN_BUFFERED = (960, 1080, 1020, 1140)
 # Below this many cycles an instruction, the front end is near enough to its limit to show.
 _FRONT_END_CYCLES = 0.22
 _MOST_RUNS, _MOST_RUNS_WHEN_SLOW = 30, 8  # six rounds of the bodies, or two
-_MOST_RUNS_ALIKE = 10  # if two rounds show one pattern, more will show no other
+# If two rounds show one pattern, or so many runs its best, more runs seldom show a better one.
+_MOST_RUNS_ALIKE, _RUNS_AT_BEST = 10, 5
 _UNSTABLE_PENALTY = 10 * SAME  # so that any settled run near a value is preferred
 # More than this share of the runs must reach a value for it to be steady. The rest may be disturbed.
 _STEADY_SHARE = 2 / 3
 
 
-def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered: bool = False) -> Estimate:
-    """Cycles for an iteration, which holds `copies` of what is measured."""
+def best_cycles(
+    sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered: bool = False, rival: float = math.inf
+) -> Estimate:
+    """Cycles for an iteration, which holds `copies` of what is measured.
+
+    One round of bodies is enough if it stays above the cycles of a `rival`, which it was only to beat.
+    """
     bodies, most_runs = (
         (_BODIES_WHEN_BUFFERED, _MOST_RUNS_WHEN_SLOW) if is_buffered else (_BODIES, _MOST_RUNS)
     )
@@ -42,7 +48,8 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered
     while (number := len(runs)) < most_runs:
         # Each round's bodies are one repeat longer, so that they fall into other patterns.
         rounds, turn = divmod(number, len(bodies))
-        run = sampler.cycles(snippet, bodies[turn] + rounds * size)
+        # A run that is no quicker than an earlier one can only confirm that, which single samples do.
+        run = sampler.cycles(snippet, bodies[turn] + rounds * size, beaten=least * (1 - SAME))
         if run.unstable == PREEMPTED:
             return run
         per_instruction = run.value / size
@@ -50,25 +57,29 @@ def best_cycles(sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered
             bodies, most_runs = _BODIES_WHEN_SLOW, _MOST_RUNS_WHEN_SLOW
         pool += [(sample, number) for sample in run.samples if sample > 0]
         runs.append(run)
-        if run.value < least:
+        if run.value < least and run.unstable != UNSETTLED:
             least = run.value
         if len(runs) < (2 if per_instruction > _FRONT_END_CYCLES else len(bodies)):
             continue
         pool.sort()
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= least * (1 + SAME)
-        is_final = unbeaten and (bodies is not _BODIES or run.unstable or is_whole(lowest[1] / copies))
+        is_lost = run.unstable and run.unstable != UNSETTLED
+        is_final = unbeaten and (bodies is not _BODIES or is_lost or is_whole(lowest[1] / copies))
         # One slow run among three says little, so scatter is judged on all the bodies.
         if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
             break
-        if len(runs) >= _MOST_RUNS_ALIKE and pool[len(pool) * 3 // 4][0] < pool[0][0] * (1 + DISTINCT):
+        if unbeaten and len(runs) >= len(bodies) and pool[0][0] > rival:
+            break
+        if len(runs) >= _MOST_RUNS_ALIKE and _has_shown_all(pool, lowest):
             break
     if not lowest:
         return _scattered(sorted(runs, key=lambda each: each.value))
     value = sum(lowest) / len(lowest)
     # A run that mixed two states did not settle, but says nothing against the state that others confirm.
     nearest = min(
-        runs, key=lambda each: abs(each.value / value - 1) + bool(each.unstable) * _UNSTABLE_PENALTY
+        [each for each in runs if each.unstable != UNSETTLED],
+        key=lambda each: abs(each.value / value - 1) + bool(each.unstable) * _UNSTABLE_PENALTY,
     )
     uncertainty = max(nearest.uncertainty, (lowest[-1] - lowest[0]) / 2, _excess(runs, bodies, value) / 2)
     return nearest._replace(value=value, uncertainty=uncertainty, samples=[sample for sample, _ in pool])
@@ -83,6 +94,13 @@ def _lowest_confirmed(pool: Sequence[tuple[float, int]]) -> Sequence[float]:
                 if run != own:
                     return [sample for sample, _ in near]
     return ()
+
+
+def _has_shown_all(pool: Sequence[tuple[float, int]], lowest: Sequence[float]) -> bool:
+    limit = pool[0][0] * (1 + DISTINCT)
+    if pool[len(pool) * 3 // 4][0] < limit:
+        return True
+    return bool(lowest) and len({run for sample, run in pool if sample < limit}) >= _RUNS_AT_BEST
 
 
 def is_whole(cycles: float) -> bool:

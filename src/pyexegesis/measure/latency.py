@@ -72,9 +72,20 @@ def _doubted(timed: Timed, reason: str) -> Timed:
     return timed._replace(latency=timed.latency._replace(unstable=reason))
 
 
+def _is_whole(timed: Timed) -> bool:
+    cycles = timed.latency.value
+    return abs(cycles - round(cycles)) <= _WHOLE * timed.whole
+
+
 def _is_fractional(timed: Timed) -> bool:
     cycles = timed.latency.value
     return abs(cycles - round(cycles)) > _FRACTION_SHARE * timed.whole + _FRACTION_CYCLES
+
+
+def _has_drained(other: Timed, timed: Timed) -> bool:
+    """Whether another loop gave just the whole cycles of a fraction. The rest was contention."""
+    is_below = round(_cycles(other)) == math.floor(_cycles(timed))
+    return is_below and other.exact and _is_fractional(timed) and _is_whole(other)
 
 
 def _reported(timed: Timed) -> Timed:
@@ -160,7 +171,10 @@ class LatencyExperiment:
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
         self._takes_one_cycle = cache(self._has_one_cycle_chain)
-        self._built: dict[Chain, Built] = {}  # for the opcode in hand
+        # For the opcode in hand.
+        self._built: dict[Chain, Built] = {}
+        self._results: list[Timed] = []
+        self._contended: set[Chain] = set()  # no other body gave whole cycles
         self._with_delays = cache(self._chain_with_delays)
         self._delay_links: dict[tuple[Hashable, str, str], Link] = {}
 
@@ -173,7 +187,8 @@ class LatencyExperiment:
         self._unchained.cache_clear()
         self._takes_one_cycle.cache_clear()
         self._built.clear()
-        results: list[Timed] = []
+        self._contended.clear()
+        results = self._results = []
         for chain in chains.found + chains.write_only:
             if only and chain.ends not in only:
                 continue
@@ -224,7 +239,8 @@ class LatencyExperiment:
         is_late = (
             plain + _LATE < latency.value + 2 * latency.uncertainty and latency.value < plain + 1 + _LATE
         )
-        if not (is_late and self._may_be_late(chain, opcode)):
+        # What is loaded needs no read port, so no other loop is quicker from an address.
+        if not is_late or chain.source.addresses or not self._may_be_late(chain, opcode):
             return timed
         with suppress(Unsupported, Failed):
             tight = self._generator.chain(usage, chain.source, output, is_tight=True)
@@ -241,6 +257,9 @@ class LatencyExperiment:
         return self._takes_one_cycle(chain.plan.usage, output, opcode)
 
     def _has_one_cycle_chain(self, usage: Usage, slot: Slot, opcode: Opcode) -> bool:
+        for timed in self._results:
+            if timed.chain.source is timed.chain.output is slot:
+                return round(_cycles(timed)) == 1
         with suppress(Unsupported, Failed):
             return round(_cycles(self._time(self._generator.chain(usage, slot, slot), opcode))) == 1
         return False
@@ -279,13 +298,14 @@ class LatencyExperiment:
         first = self._latency(chain, opcode, _BODY, ceiling)
         if first is None or not first.exact or chain.plan.usage.case:
             return first
-        cycles = first.latency.value
-        if abs(cycles - round(cycles)) <= _WHOLE * first.whole and not self._is_microcoded(chain, opcode):
+        if _is_whole(first) and not self._is_microcoded(chain, opcode):
             return first
         found = [first]
         for body in _REPEAT_BODIES:
             with suppress(Failed):
                 found += filter(None, [self._latency(chain, opcode, body)])
+            if _has_drained(found[-1], first) and not self._is_microcoded(chain, opcode):
+                return found[-1]
         found.sort(key=_cycles)
         middle, fastest, high = found[(len(found) - 1) // 2], found[0], _cycles(found[-1])
         if self._is_microcoded(chain, opcode) and not _are_two_speeds(_cycles(fastest), high):
@@ -309,13 +329,8 @@ class LatencyExperiment:
         if ELIMINATED_BELOW < timed.latency.value < ceiling and not self._may_be_late(chain, opcode):
             return timed._replace(exact=False, is_trip=False)
         is_fractional = _is_fractional(timed)
-        for other_body in _OTHER_BODIES if is_fractional else ():
-            if timed.latency.value < ELIMINATED_BELOW or not _is_fractional(timed):
-                break
-            # The instruction's own uops contend for ports, in a pattern that the loop's length can break.
-            with suppress(Failed):
-                other = self._time(chain, opcode, other_body)
-                timed = min(timed, other, key=lambda each: (_is_fractional(each), each.latency.value))
+        if is_fractional and chain not in self._contended:
+            timed = self._least_contended(timed, opcode)
         if not timed.exact:
             # With nothing left over, the helpers made a loop of their own.
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
@@ -325,6 +340,18 @@ class LatencyExperiment:
             # Uops that no result waits for may still hold the chain's ports. Delays let them drain.
             longer = self._lengthened(chain, opcode, timed)
             return longer if longer and longer.exact and not _is_fractional(longer) else timed
+        return timed
+
+    def _least_contended(self, timed: Timed, opcode: Opcode) -> Timed:
+        """The instruction's own uops contend for ports, in a pattern that the loop's length can break."""
+        for body in _OTHER_BODIES:
+            if timed.latency.value < ELIMINATED_BELOW or not _is_fractional(timed):
+                return timed
+            with suppress(Failed):
+                other = self._time(timed.chain, opcode, body)
+                timed = min(timed, other, key=lambda each: (_is_fractional(each), each.latency.value))
+        if _is_fractional(timed):
+            self._contended.add(timed.chain)
         return timed
 
     def _is_throughput_bound(self, timed: Timed, opcode: Opcode) -> bool:
@@ -376,6 +403,8 @@ class LatencyExperiment:
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
         if second.latency.value < _CLEARLY_SHORTER * timed.latency.value - _MARGIN_CYCLES:
+            return second
+        if _has_drained(second, timed):
             return second
         # The first is the better value, since no helper can have added a bypass delay to it.
         return timed._replace(exact=timed.latency.value >= ELIMINATED_BELOW)

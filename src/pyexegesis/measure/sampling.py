@@ -47,6 +47,7 @@ _PREEMPTED_SECONDS = 0.5
 # Beside a body this slow, the loop's own few cycles are lost in the noise.
 AMPLE_BODY_CYCLES = 2000
 PREEMPTED = "another process kept taking this core during the samples; try --core, or a quieter machine"
+UNSETTLED = "its samples disagree"
 DISTURBANCES = (SHARED_CORE, PREEMPTED)
 
 
@@ -119,12 +120,18 @@ class Sampler:
         self._patience = patience_seconds()
 
     def cycles(
-        self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False, expected: float = 0.0
+        self,
+        snippet: Snippet,
+        instructions: int = BODY,
+        latency_bound: bool = False,
+        expected: float = 0.0,
+        beaten: float = math.inf,
     ) -> Estimate:
         """Cycles an iteration, in a loop of about `instructions`. It is quicker if those are `expected`.
 
         A `latency_bound` loop may be little disturbed by another thread on the core. It waits less, and its
-        caller decides whether to trust a `shared` estimate.
+        caller decides whether to trust a `shared` estimate. Samples that disagree are not settled if none is
+        under `beaten`: the least of them then stands, and is `unstable`.
         """
         repeats, started = repeats_in(snippet, instructions), time.monotonic()
         count = _SAMPLES_IN_SWEEP if self.is_in_sweep else _SAMPLES_IN_RUN
@@ -138,6 +145,9 @@ class Sampler:
                 self._latest, self._latest_cycles = snippet, ordered[0]
                 self._end_wait()
                 return self._estimate(ordered, run.cycles, run, None, False)
+            if ordered[0] >= beaten:
+                self._end_wait()
+                return self._estimate(ordered[:1], run.cycles, run, UNSETTLED, False)
         return self._settled(_Runs(self.meter, snippet, repeats, run), latency_bound, started)
 
     def _settled(self, runs: _Runs, latency_bound: bool, started: float) -> Estimate:

@@ -60,7 +60,7 @@ class ThroughputExperiment:
         cut, chained, is_short = Cut.NEEDED, False, False
         # An output that is only written has no chain, unless the core waits for it all the same.
         if plan.copies > 1 and (has_own_chains(usage) or not is_whole(best.value)):
-            halved = self._with_half(built)
+            halved = self._with_half(built, best.value)
             share = _LATENCY_BOUND_SHARE if is_whole(best.value) else _LATENCY_BOUND_SHARE_WITH_STALLS
             chained = halved > share * best.value * plan.copies
             # More chains can also be slower, as when they overflow the table that renames memory.
@@ -90,17 +90,17 @@ class ThroughputExperiment:
                 notes.append("includes the helpers that cut its dependencies")
         return self._session.observed(built, _MODE, best, "upper" if notes else "exact", notes)
 
-    def _per_copy(self, built: Built) -> Estimate:
+    def _per_copy(self, built: Built, rival: float = math.inf) -> Estimate:
         usage, copies = built.plan.usage, built.plan.copies
         is_buffered = usage.leaves_core and usage.no_latency is not None
-        return best_cycles(self._sampler, built.snippet, copies, is_buffered).per(copies)
+        return best_cycles(self._sampler, built.snippet, copies, is_buffered, rival * copies).per(copies)
 
     def _better(
         self, opcode: Opcode, usage: Usage, cut: Cut, best: Estimate, most: int | None = None
     ) -> tuple[Built, Estimate] | None:
         with suppress(Unsupported, Failed):
             built = self._generator.build(self._generator.copies(usage, cut, most), opcode)
-            if (estimate := self._per_copy(built)).value < best.value * (1 - DISTINCT):
+            if (estimate := self._per_copy(built, best.value)).value < best.value * (1 - DISTINCT):
                 return built, estimate
         return None
 
@@ -112,7 +112,7 @@ class ThroughputExperiment:
         with suppress(Unsupported, Failed):
             for apart in _COPIES_BETWEEN_CUTS:
                 built = self._generator.build(rarely_cut(self._generator.context, usage, apart), opcode)
-                estimate = self._per_copy(built)
+                estimate = self._per_copy(built, best.value)
                 if not estimate.unstable and estimate.value <= best.value * (
                     1 - (SAME if found else DISTINCT)
                 ):
@@ -121,17 +121,18 @@ class ThroughputExperiment:
                     break
         return found
 
-    def _with_half(self, built: Built) -> float:
-        """Cycles for an iteration of only the first half of the copies."""
+    def _with_half(self, built: Built, cycles: float) -> float:
+        """Cycles for an iteration of only the first half of the copies, each of which took `cycles`."""
         lines, copies = built.snippet.lines, built.plan.copies
         half = built.snippet._replace(lines=lines[: len(lines) // copies * (copies // 2)])
         with suppress(Failed):
-            return self._sampler.cycles(half, _QUICK_BODY).value
+            return self._sampler.cycles(half, _QUICK_BODY, expected=cycles * (copies // 2)).value
         return math.nan
 
     def _helpers_show(self, opcode: Opcode, built: Built, cut: Cut, best: Estimate) -> bool:
         """Whether twice the helpers take longer. If they do not, the first set was free too."""
         with suppress(Unsupported, Failed):
             plan = self._generator.copies(built.plan.usage, cut, built.plan.copies, 2)
-            return self._per_copy(self._generator.build(plan, opcode)).value > best.value * (1 + DISTINCT)
+            limit = best.value * (1 + DISTINCT)
+            return self._per_copy(self._generator.build(plan, opcode), limit).value > limit
         return True

@@ -14,7 +14,7 @@ from pyexegesis.core.measurement import Bound
 from pyexegesis.isa import Instruction, Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import BODY, DISTURBANCES, Estimate, Sampler
+from pyexegesis.measure.sampling import DISTURBANCES, Estimate, Sampler
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.uops.padding import FEW_COPIES, Padding
 
@@ -46,10 +46,8 @@ class Reading(NamedTuple):
 class QuietSampler(Sampler):
     """It gives no estimate that another thread or process has spoilt, so none is built on one."""
 
-    def cycles(
-        self, snippet: Snippet, instructions: int = BODY, latency_bound: bool = False, expected: float = 0.0
-    ) -> Estimate:
-        estimate = super().cycles(snippet, instructions, latency_bound, expected)
+    def cycles(self, *arguments: Any, **options: Any) -> Estimate:
+        estimate = super().cycles(*arguments, **options)
         if cause := self.doubt or (estimate.unstable in DISTURBANCES and estimate.unstable):
             raise Unsettled(cause)
         return estimate
