@@ -74,7 +74,7 @@ class FakePmu(StandInRunner):
     def _keep(self, snippet, repeats):
         """A loop of NOPs, four a cycle."""
         entry = 0x3000 + len(self._kept)
-        self._kept[entry] = repeats / 4
+        self._kept[entry] = len(snippet.lines) * repeats / 4
         return Loop(entry, entry, entry, repeats, snippet)
 
     def _rate(self, entry, config):

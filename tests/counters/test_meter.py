@@ -173,7 +173,7 @@ def test_samples_beside_a_busy_sibling_are_set_apart(alone, overhead):
     """The larger overhead is that of a hypervisor, which traps each rdpmc."""
     pmu = machine(rdpmc=True)
     pmu.overhead, pmu.nop_slowdown = overhead, 1 if alone else 2
-    meter = PerfMeter(pmu, Planner(pmu, TABLE), NOP, SharingWatch(pmu, NOP, 4))
+    meter = PerfMeter(pmu, Planner(pmu, TABLE), NOP, SharingWatch(pmu, NOP, MULTIPLY, 4))
     samples = meter.sample(snippet_of("IMUL64rr"), 10, 3)
     assert (samples.cycles if alone else samples.shared) == pytest.approx([3] * 3)
     assert not (samples.shared if alone else samples.cycles)

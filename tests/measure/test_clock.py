@@ -1,5 +1,6 @@
 """The clock meter on a simulated core, whose timer ticks once in a cycle at full speed."""
 
+from collections import Counter
 from itertools import pairwise
 
 import pytest
@@ -25,7 +26,7 @@ class Core(StandInRunner):
         self.loops, self.throttled_runs, self.ticks_per_cycle = [], 0, 1
 
     def load(self, snippet, repeats, keep=False):
-        self.loops.append((snippet.lines[0].instruction.opcode.name, repeats))
+        self.loops.append(Counter(line.instruction.opcode.name for line in snippet.lines * repeats))
         return Loop(len(self.loops) - 1, 0, 0, repeats, snippet)
 
     progress = Progress
@@ -35,9 +36,12 @@ class Core(StandInRunner):
         cycles = THROTTLED if self.throttled_runs >= 0 else CYCLES
         readings = []
         for entry, iterations in windows:
-            name, repeats = self.loops[entry]
-            readings += [0, round((60 + cycles[name] * repeats * iterations) * self.ticks_per_cycle)]
+            trip = self.cycles_of(dict(self.loops[entry]), cycles)
+            readings += [0, round((60 + trip * iterations) * self.ticks_per_cycle)]
         return readings
+
+    def cycles_of(self, counts, cycles):
+        return sum(cycles[name] * count for name, count in counts.items())
 
 
 @pytest.fixture(scope="module")
@@ -83,24 +87,28 @@ def test_a_run_that_lost_time_gives_no_samples(generator, seconds, running, swit
     assert (bool(samples.preempted), bool(samples.cycles)) == (is_preempted, not is_preempted)
 
 
-def is_steadily_quiet(watch, cycles, mean=None):
+def watch_of(generator, width):
+    target = generator.target
+    return SharingWatch(Core(), generator.repeat(target.nop), generator.repeat(target.check_chain), width)
+
+
+def is_steadily_quiet(watch, cycles, mean=None, nops_a_cycle=12):
     """`mean` is what a window takes over a long look."""
-    return watch.is_quiet(cycles, lambda windows: [(mean or cycles) * unpacked(windows)[0][1] / watch.trips])
+
+    def read(windows):
+        (_, nop_trips), (_, trips) = unpacked(windows)
+        return [510 * nop_trips / nops_a_cycle, (mean or cycles) * trips / watch.trips]
+
+    return watch.is_quiet(cycles, read)
 
 
 def test_a_sibling_that_only_pauses_is_still_there(generator):
-    watch = SharingWatch(Core(), generator.repeat(generator.target.nop), 4)
-    free = 510 * watch.trips / 4
-    looks = [
-        (free, 2 * free),
-        (free, free),
-        (free, 2 * free),
-        (2 * free, None),
-        (free, 2 * free),
-        (free, free),
-    ]
-    assert [is_steadily_quiet(watch, *each) for each in looks] == [False, True, True, False, False, True]
-    assert not is_steadily_quiet(watch, 2 * free) and not watch.looks_quiet(free)
+    watch = watch_of(generator, 4)
+    assert all(is_steadily_quiet(watch, 2000) for _ in range(6))
+    looks = [(4000, None), (2000, 4000), (2000, 2000), (2000, 4000), (4000, None), (2000, 4000), (2000, 2000)]
+    quiet = [is_steadily_quiet(watch, *each) for each in looks]
+    assert quiet == [False, False, True, True, False, False, True]
+    assert not is_steadily_quiet(watch, 4000) and not watch.looks_quiet(2000)
 
 
 @pytest.mark.parametrize(
@@ -109,11 +117,42 @@ def test_a_sibling_that_only_pauses_is_still_there(generator):
 )
 def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
     generator = Generator(resolve(cpu))
-    nop = generator.repeat(generator.target.nop)
-    for share, is_quiet in ((1, True), (0.5, False)):
-        watch = SharingWatch(Core(), nop, generator.target.nop_width)
-        cycles = 510 * watch.trips / (width * share)
-        assert is_steadily_quiet(watch, cycles) == is_quiet
+    watch = watch_of(generator, generator.target.nop_width)
+    assert not any(is_steadily_quiet(watch, 3000, nops_a_cycle=width / 2) for _ in range(6))
+    assert is_steadily_quiet(watch, 2000, nops_a_cycle=width) and not watch.looks_quiet(3000)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "width", "entries"),
+    [
+        ("skylake", 4, 224),
+        ("sapphirerapids", 6, 512),
+        ("znver3", 6, 256),
+        ("znver4", 12, 1264),
+        ("znver5", 8, 448),
+    ],
+)
+def test_a_sibling_that_only_holds_half_of_the_reorder_buffer_is_seen(cpu, width, entries):
+    """It dispatches next to nothing, so NOPs alone keep their pace. Zen 4 keeps four NOPs in an entry."""
+
+    class Partitioned(Core):
+        room = entries
+
+        def cycles_of(self, counts, cycles):
+            chain, nops = counts.pop("IMUL32rr", 0), counts.pop("NOOP", 0)
+            dispatched = max(nops / width, 3 * chain + max(chain + nops - self.room, 0) / width)
+            return dispatched + super().cycles_of(counts, cycles)
+
+    generator = Generator(resolve(cpu))
+    meter, snippet = (
+        ClockMeter(core := Partitioned(), generator),
+        generator.repeat(generator.target.check_chain),
+    )
+    assert all(meter.sample(snippet, 60, 3).cycles for _ in range(6))
+    core.room = entries // 2
+    assert all(meter.sample(snippet, 60, 3).shared for _ in range(6))
+    core.room = entries
+    assert meter.sample(snippet, 60, 3).cycles
 
 
 def test_nops_that_a_long_window_left_cold_are_not_taken_for_a_sibling(generator):
@@ -136,7 +175,7 @@ def test_an_iteration_that_outlasts_a_steady_clock_has_the_drift_as_its_uncertai
 
 
 def test_only_a_rate_of_nops_that_recurs_condemns_slower_ones(generator):
-    watch = SharingWatch(Core(), generator.repeat(generator.target.nop), None)
+    watch = watch_of(generator, None)
     for cycles in (3000, 3000, 1500, 3000, 3000, 3000):
         assert is_steadily_quiet(watch, cycles)
     assert not is_steadily_quiet(watch, 6000)
@@ -218,7 +257,7 @@ def test_a_brief_reading_is_calibrated_and_is_withheld_when_in_doubt(generator, 
 
 
 def test_nops_that_seem_quick_beside_a_sibling_set_no_standard(generator):
-    watch = SharingWatch(Core(), generator.repeat(generator.target.nop), None)
+    watch = watch_of(generator, None)
     assert all(is_steadily_quiet(watch, 3000) for _ in range(6)) and not is_steadily_quiet(watch, 6000)
     assert not any(is_steadily_quiet(watch, 2400, mean=5000) for _ in range(6))
     assert is_steadily_quiet(watch, 3000)

@@ -47,7 +47,8 @@ class ClockMeter:
         self._runner, self._time = runner, runner.time
         chain = generator.repeat(target.one_cycle_chain)
         unit = runner.load(chain, _UNIT_REPEATS, keep=True)
-        self._watch = SharingWatch(runner, generator.repeat(target.nop), target.nop_width)
+        check = generator.repeat(target.check_chain)
+        self._watch = SharingWatch(runner, generator.repeat(target.nop), check, target.nop_width)
         # Against a coarse timer the watch would see a neighbour where none can be.
         self._trusted_watch = self._watch if target.may_share_core or has_sibling else None
         ruler = runner.load(chain, _RULER_REPEATS, keep=True)
@@ -62,7 +63,7 @@ class ClockMeter:
         self._unit, self._unit_end = 0.0, -math.inf
         self._throttled_runs = 0
         self._doubt: str | None = None
-        self._doubt = self._check_unit(generator.repeat(target.check_chain))
+        self._doubt = self._check_unit(check)
 
     def sample(
         self, snippet: Snippet, repeats: int, count: int, events: Sequence[str] = (), expected: float = 0.0

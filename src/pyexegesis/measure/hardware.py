@@ -128,7 +128,7 @@ class Hardware:
         nop = generator.repeat(target.nop)
         may_share = target.may_share_core or self.has_sibling(core)
         if may_share and counts_hardware(planner.switch.kernel, planner.counters):
-            watch = SharingWatch(runner, nop, target.nop_width)
+            watch = SharingWatch(runner, nop, generator.repeat(target.check_chain), target.nop_width)
         return PerfMeter(runner, planner, nop, watch, self.validates_all)
 
     def counter_trials(
