@@ -148,6 +148,23 @@ def test_a_value_that_half_the_runs_reach_has_an_uncertainty_that_covers_the_oth
     assert (estimate.value, estimate.uncertainty) == pytest.approx((fast, 0.15 * fast))
 
 
+def test_a_run_that_is_no_quicker_is_not_settled_and_leaves_the_value_stable():
+    meter = Scripted(lambda _, count: Samples([1.0, 1.0, 1.0] if meter.runs == 1 else [1.2, 1.0, 1.1]))
+    estimate = best_cycles(Sampler(meter), SNIPPET)
+    assert (meter.runs, estimate.value, estimate.unstable) == (2, 1.0, None)
+
+
+def test_a_quicker_run_is_settled_before_it_counts():
+    meter = Scripted(lambda _, count: Samples([0.8, 1.0, 1.0] if meter.runs == 2 else [1.0] * count))
+    estimate = best_cycles(Sampler(meter), SNIPPET)
+    assert (meter.runs, estimate.value, estimate.unstable) == (3, 1.0, None)
+
+
+def test_a_loop_that_loses_to_its_rival_gets_one_round():
+    meter = repeating(0.7)
+    assert (best_cycles(Sampler(meter), SNIPPET, rival=0.5).value, meter.runs) == (pytest.approx(0.7), 5)
+
+
 def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():
     meter = Scripted(lambda repeats, count: Samples([1.6 if repeats > 400 else 1.0] * count))
     estimate = best_cycles(Sampler(meter), SNIPPET)

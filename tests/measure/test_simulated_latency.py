@@ -286,3 +286,15 @@ def test_a_fraction_of_a_loop_with_delays_is_no_finding_against_one_cycle():
 
     record = latency(ROTATE, contended, RORX64ri=Cost(1, (PORT_1,), 1))
     assert (record.value, record.verdict) == (pytest.approx(1.11, abs=0.01), "agrees")
+
+
+@pytest.mark.parametrize("contended_with_delays", [0, 1, 2])
+def test_a_fraction_that_delays_drain_gives_way_to_whole_cycles(contended_with_delays):
+    def contended(loop, ideal):
+        copies, is_delayed = loop.names[ROTATE], len(loop.names) > 1
+        if is_delayed:
+            return ideal + 0.23 * copies * (loop.earlier < contended_with_delays)
+        return 1.14 * copies or ideal
+
+    record = latency(ROTATE, contended, RORX64ri=Cost(1, (PORT_1,), 1))
+    assert (record.value, record.uncertainty) == pytest.approx((1, 0), abs=0.02)

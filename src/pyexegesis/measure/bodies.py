@@ -25,7 +25,7 @@ _BODIES_WHEN_BUFFERED = (960, 1080, 1020, 1140)
 _FRONT_END_CYCLES = 0.22
 _MOST_RUNS, _MOST_RUNS_WHEN_SLOW = 30, 8  # six rounds of the bodies, or two
 # If two rounds show one pattern, or so many runs its best, more runs seldom show a better one.
-_MOST_RUNS_ALIKE, _RUNS_AT_BEST = 10, 5
+_MOST_RUNS_ALIKE, _RUNS_AT_BEST = 10, 7
 _UNSTABLE_PENALTY = 10 * SAME  # so that any settled run near a value is preferred
 # More than this share of the runs must reach a value for it to be steady. The rest may be disturbed.
 _STEADY_SHARE = 2 / 3
