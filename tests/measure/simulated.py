@@ -22,7 +22,7 @@ class Loop:
 
     def __init__(self, snippet, repeats, earlier):
         self.snippet = snippet
-        self.names = Counter(line.instruction.opcode.name for line in snippet.lines + snippet.last)
+        self.names = Counter(line.instruction.opcode.name for line in (*snippet.lines, *snippet.last))
         self.length = repeats * len(snippet.lines)
         self.earlier = earlier  # runs of the same snippet
 
@@ -36,8 +36,8 @@ class QuirkyCore(SimulatedCore):
 
     def sample(self, snippet, repeats, count, events=(), expected=0):
         ideal = super().sample(snippet, repeats, count).cycles[0]
-        shown = self._quirk(Loop(snippet, repeats, self._runs[snippet.lines]), ideal)
-        self._runs[snippet.lines] += 1
+        shown = self._quirk(Loop(snippet, repeats, self._runs[tuple(snippet.lines)]), ideal)
+        self._runs[tuple(snippet.lines)] += 1
         if isinstance(shown, Failed):
             raise shown
         return shown if isinstance(shown, Samples) else Samples([shown] * count)

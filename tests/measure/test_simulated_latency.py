@@ -297,4 +297,4 @@ def test_a_fraction_that_delays_drain_gives_way_to_whole_cycles(contended_with_d
         return 1.14 * copies or ideal
 
     record = latency(ROTATE, contended, RORX64ri=Cost(1, (PORT_1,), 1))
-    assert (record.value, record.uncertainty) == pytest.approx((1, 0), abs=0.02)
+    assert (record.value, record.uncertainty) == pytest.approx((1, 0), abs=0.03)

@@ -99,6 +99,11 @@ def test_brief_readings_count_only_if_they_leave_no_doubt(brief, uops):
     assert Trial(iter([3.0] * 16), 12, 30, iter(brief)).settle() == Confined(uops, True)
 
 
+@pytest.mark.parametrize(("brief", "uops"), [([2.0, 2.05], 2), ([2.0, 1.0], 1), ([2.0, 2.5], 1)])
+def test_brief_readings_of_a_held_port_count_if_its_rate_bears_them_out(brief, uops):
+    assert Trial(iter([1.0] * 16), 6, 2, iter(brief), is_held=True).settle() == Confined(uops, True)
+
+
 def test_a_guess_that_padding_does_not_bear_out_is_not_the_count(monkeypatch):
     monkeypatch.setattr(ReorderBuffer, "guess", lambda *_: Occupancy(2, 0.1, 16))
     record = Machine(Design()).measure("ADD64rr")

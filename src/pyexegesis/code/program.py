@@ -1,6 +1,6 @@
 """A snippet as a loop that the driver can enter."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
 from pyexegesis.arch import layout
@@ -27,7 +27,7 @@ class Assembler:
         # Found by the identity of the registers, which all the snippets of a plan share.
         self._setups: dict[int, tuple[Mapping[str, int], str | None, bytes]] = {}
         self._latest: Snippet | None = None
-        self._lines: tuple[Line, ...] = ()
+        self._lines: Sequence[Line] = ()
         self._iteration = b""
 
     def assemble(self, snippet: Snippet, repeats: int) -> Program:

@@ -1,9 +1,9 @@
 """Code to be repeated, with the state that it starts from."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 from pyexegesis.core.value import Value
 from pyexegesis.isa import Line
@@ -20,16 +20,22 @@ class Mapped(NamedTuple):
     name: str  # mappings of one name share their pages
 
 
-class Lines(tuple[Line, ...]):
-    """With their bytes, which for hundreds of lines take longer to gather than to run."""
+class Lines(Sequence[Line]):
+    """Hundreds of lines take longer to gather than to run, so they are made only when asked for."""
 
-    code: bytes
+    __slots__ = ("_count", "_make", "code")
 
-    @classmethod
-    def of(cls, lines: Iterable[Line], code: bytes) -> Self:
-        made = cls(lines)
-        made.code = code
-        return made
+    def __init__(self, code: bytes, count: int, make: Callable[[], Iterable[Line]]) -> None:
+        self.code, self._count, self._make = code, count, make
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Line]:
+        return iter(self._make())
+
+    def __getitem__(self, at: Any) -> Any:
+        return tuple(self)[at]
 
 
 def code_of(lines: Iterable[Line]) -> bytes:
@@ -37,7 +43,7 @@ def code_of(lines: Iterable[Line]) -> bytes:
 
 
 class Snippet(Value, frozen=True):
-    lines: tuple[Line, ...]  # one iteration
+    lines: Sequence[Line]  # one iteration
     # Set before each timed window. Any register that the target can set: a general one takes all
     # its bits, and a vector one is loaded at the width named.
     registers: Mapping[str, int]

@@ -33,7 +33,7 @@ _LONG_LOOK = 32  # windows in one
 class SharingWatch:
     def __init__(self, runner: Runner, nop: Snippet, link: Snippet, nop_width: int | None) -> None:
         """`link` is a multiplication that waits for its own result."""
-        lines = (*link.lines * _LINKS, *nop.lines * (_NOPS_BEHIND_CHAIN * (nop_width or _WIDEST_NOPS)))
+        lines = [*link.lines] * _LINKS + [*nop.lines] * (_NOPS_BEHIND_CHAIN * (nop_width or _WIDEST_NOPS))
         self._entry = runner.load(nop._replace(lines=lines), 1, keep=True).entry
         self._nops = window(runner.load(nop, _NOPS, keep=True).entry, _NOP_TRIPS)
         self._limit = _NOPS * _NOP_TRIPS / nop_width * _SLOWDOWN_FROM_DOCUMENTED if nop_width else math.inf

@@ -101,7 +101,7 @@ def fenced_cycles(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
 
 
 def _trip(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
-    lines = snippet.lines * repeats
+    lines = tuple(snippet.lines) * repeats
     return sampler.cycles(snippet._replace(lines=lines), len(lines))
 
 

@@ -101,7 +101,7 @@ class WorkingSet:
             start = self._array(span)
             self._fill(start, span, registers[root], seed)
             registers[root] = start if stride > 0 else start + span
-        lines = snippet.lines * (iterations // trips)
+        lines = tuple(snippet.lines) * (iterations // trips)
         if trips > 1:
             counter = self._spare()
             count_down = self._tracer.rules.count_down(counter, sum(len(line.code) for line in lines))
@@ -140,7 +140,7 @@ class WorkingSet:
             pointing = self._tracer.setting(base, place)
             loads += [pointing, self._line(helpers.load(GENERAL, root, base, _WORD))]
             stores += [pointing, self._line(helpers.store(GENERAL, root, base, _WORD))]
-        snippet = self._snippet._replace(lines=(*loads, *self._snippet.lines * self._repeats, *stores))
+        snippet = self._snippet._replace(lines=(*loads, *tuple(self._snippet.lines) * self._repeats, *stores))
         warming = min(2 * nodes, _MOST_WARMING) // self._repeats + 1
         session.runner.run([(session.runner.load(snippet, 1).entry, warming)], Probe())
         note = f"it chases pointers through {nodes * len(offsets):,} cache lines, in a scattered order"

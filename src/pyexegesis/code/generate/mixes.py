@@ -1,8 +1,9 @@
 """Copies of one instruction among other instructions, with which they share no register and no memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
 from itertools import chain, cycle, islice
+from operator import add
 from typing import NamedTuple
 
 from pyexegesis.arch import layout, load_arch
@@ -12,6 +13,7 @@ from pyexegesis.code.generate.copies import Cut, copies
 from pyexegesis.code.generate.draft import Plan
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Lines, Memory, Snippet, code_of
+from pyexegesis.core.memo import Memo
 from pyexegesis.isa import Instruction, Line, Opcode
 
 # Each stream of a mix has its memory this far beyond the last one's: never a multiple of 4 KiB away,
@@ -28,10 +30,11 @@ class Stream(NamedTuple):
     """Code that may be cut between its units, such as the copies of an instruction with their helpers."""
 
     snippet: Snippet
-    units: Sequence[tuple[Line, ...]]
+    units: Sequence[Sequence[Line]]
     taken: frozenset[str]  # the root registers that it uses
     bits: int  # in the widest register or vector that it works on
     codes: Sequence[bytes]  # of the units
+    portions: Mapping[tuple[int, int], list[bytes]]  # of so many runs of so many lines, going round
 
     def lines(self, units: int) -> list[Line]:
         """Those of so many units, going round as often as it takes."""
@@ -60,7 +63,7 @@ class Mixer:
         taken, bits = self._roots_and_bits(frozenset(names))
         bits = max([bits, *[self._probes.vector_length(line.code) for line in lines]])
         parts = [lines[first : first + size] for first in range(0, len(lines), size)]
-        return Stream(snippet, parts, taken, bits, [*map(code_of, parts)])
+        return Stream(snippet, parts, taken, bits, [*map(code_of, parts)], Memo(partial(_portions, lines)))
 
     def _registers_among(self, operands: frozenset[object]) -> tuple[frozenset[str], int]:
         """Their roots, and the bits of the widest."""
@@ -141,30 +144,31 @@ def _merged(under: _Registers, over: _Registers) -> _Registers:
 
 def padded(subject: Stream, filler: Line, fillers: int) -> Snippet:
     """Each unit, followed by so many fillers."""
-    return joined(_alternating(subject, _portions((filler,), len(subject.units), fillers)), subject)
+    codes = [filler.code * fillers] * len(subject.units)
+    return joined(_alternating(subject, (filler,), fillers, codes), subject)
 
 
 def interleaved(subject: Stream, other: Stream, others: int) -> Snippet:
     """Each of the subject's units, followed by so many lines of the other stream."""
-    portions = _portions(other.snippet.lines, len(subject.units), others)
-    return joined(_alternating(subject, portions), subject, other)
+    codes = other.portions[len(subject.units), others]
+    return joined(_alternating(subject, other.snippet.lines, others, codes), subject, other)
 
 
-@lru_cache(_CACHED_STREAMS)
-def _portions(lines: tuple[Line, ...], count: int, size: int) -> list[tuple[tuple[Line, ...], bytes]]:
-    """So many runs of these lines, each with its bytes, going round as often as it takes."""
-    supply = cycle(lines)
-    return [(part := tuple(islice(supply, size)), code_of(part)) for _ in range(count)]
+def _portions(lines: Sequence[Line], shape: tuple[int, int]) -> list[bytes]:
+    supply, (count, size) = cycle([line.code for line in lines]), shape
+    return [b"".join(islice(supply, size)) for _ in range(count)]
 
 
-def _alternating(subject: Stream, portions: Sequence[tuple[tuple[Line, ...], bytes]]) -> Lines:
-    lines: list[Line] = []
-    codes: list[bytes] = []
-    for unit, own, (others, code) in zip(subject.units, subject.codes, portions, strict=True):
-        lines += unit
-        lines += others
-        codes += own, code
-    return Lines.of(lines, b"".join(codes))
+def _alternating(subject: Stream, others: Sequence[Line], size: int, codes: Sequence[bytes]) -> Lines:
+    """`codes` are the bytes of the `size` other lines after each unit."""
+
+    def lines() -> Iterator[Line]:
+        supply = cycle(others)
+        for unit in subject.units:
+            yield from chain(unit, islice(supply, size))
+
+    code = b"".join(map(add, subject.codes, codes))
+    return Lines(code, len(subject.snippet.lines) + size * len(codes), lines)
 
 
 def mixed(shares: Sequence[tuple[Stream, int]]) -> Snippet:

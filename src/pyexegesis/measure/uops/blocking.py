@@ -90,13 +90,21 @@ class Trial:
     """The readings of one subject among one kind of blocker, taken as they are needed."""
 
     def __init__(
-        self, readings: Iterator[float], blockers: int, most: int, brief: Iterator[float] | None = None
+        self,
+        readings: Iterator[float],
+        blockers: int,
+        most: int,
+        brief: Iterator[float] | None = None,
+        is_held: bool = False,
     ) -> None:
-        """`brief` readings are quicker and coarser. They count only if they leave no doubt."""
+        """`brief` readings are quicker and coarser. They count only if they leave no doubt.
+
+        `is_held` if the subject is one uop, whose rate is that of the `most` cycles on these ports.
+        """
         self._first = list(islice(brief or readings, 1 if most else 0))
         self._readings, self._brief = readings, brief
         self._blockers = blockers  # that add to a reading's error
-        self._most = most
+        self._most, self._is_held = most, is_held
 
     @property
     def looks_idle(self) -> bool:
@@ -126,9 +134,12 @@ class Trial:
         return Confined(uops, is_clear and (not uops or self._blockers <= _MOST_BLOCKERS_FOR_CLEAR))
 
     def _plainly(self, more: Iterator[float], inside: int) -> Confined | None:
-        """None unless the fewest readings that can do so all show no uop, one, or just those of a subset."""
+        """None unless the fewest readings that can do so all show what is plain.
+
+        That is no uop, one, just those of a subset, or as many cycles of one as its own rate shows.
+        """
         uops = round(self._first[0])
-        if not 0 <= uops <= min(max(inside, 1), self._most):
+        if not (0 <= uops <= min(max(inside, 1), self._most) or (self._is_held and uops == self._most)):
             return None
         for reading in chain(self._first, islice(more, self._needed(uops == inside) - 1)):
             if not (uops - _BELOW if uops else -_BELOW_NONE) < reading < uops + _ABOVE:
@@ -162,7 +173,8 @@ class Blocking:
         blockers = min(least, _FEW_BLOCKERS + 1) if blocker.counters else least
         is_brief = least <= _MOST_BLOCKERS_FOR_BRIEF and not blocker.counters
         brief = self._readings(subject, least, blocker, is_brief=True) if is_brief else None
-        return Trial(self._readings(subject, least, blocker), blockers, most, brief)
+        is_held = round(pace.slots) == 1 and abs(room - most) < _BELOW
+        return Trial(self._readings(subject, least, blocker), blockers, most, brief, is_held)
 
     def seems_confined(self, subject: Stream, pace: Pace, blocker: Blocker) -> bool:
         """Whether most mixes read a uop, whatever the subject's own rate rules out."""

@@ -152,8 +152,11 @@ class ReorderBuffer:
             return None
         start = (*chain.snippet.lines, *subject.lines(copies))
         code = code_of(start)
-        return lambda fillers: joined(
-            Lines.of(start + (filler,) * fillers, code + filler.code * fillers), subject, chain
+        empty = joined((), subject, chain)
+        return lambda fillers: empty._replace(
+            lines=Lines(
+                code + filler.code * fillers, len(start) + fillers, lambda: start + (filler,) * fillers
+            )
         )
 
 
