@@ -64,7 +64,7 @@ class LocalMeasurer(Measurer):
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
         tasks, most = work.get(processor.id, ()), _MOST_SUBJECTS_OF_PROCESS * len(self._executor.cores)
-        most *= 1 if self._records_given else 2  # in the first round this process is still small
+        most *= 1 if self._records_given else 4  # in the first round this process is still small
         turns = ceil(len({task.subject for task in tasks}) / most)
         step = ceil(len(tasks) / turns) if tasks else 1
         for first in range(0, len(tasks), step):
