@@ -92,12 +92,12 @@ def watch_of(generator, width):
     return SharingWatch(Core(), generator.repeat(target.nop), generator.repeat(target.check_chain), width)
 
 
-def is_steadily_quiet(watch, cycles, mean=None, nops_a_cycle=12):
+def is_steadily_quiet(watch, cycles, mean=None, nops_a_cycle=12, scatter=0):
     """`mean` is what a window takes over a long look."""
 
     def read(windows):
-        (_, nop_trips), (_, trips) = unpacked(windows)
-        return [510 * nop_trips / nops_a_cycle, (mean or cycles) * trips / watch.trips]
+        nops = [510 * trips / nops_a_cycle for _, trips in unpacked(windows)[::3]]
+        return [time for n, each in enumerate(nops) for time in (each * (1 + scatter * n), 0, mean or cycles)]
 
     return watch.is_quiet(cycles, read)
 
@@ -120,6 +120,12 @@ def test_a_sibling_that_is_busy_from_the_start_is_seen(cpu, width):
     watch = watch_of(generator, generator.target.nop_width)
     assert not any(is_steadily_quiet(watch, 3000, nops_a_cycle=width / 2) for _ in range(6))
     assert is_steadily_quiet(watch, 2000, nops_a_cycle=width) and not watch.looks_quiet(3000)
+
+
+def test_a_sibling_that_dispatches_little_from_the_start_sets_no_standard(generator):
+    watch = watch_of(generator, 12)
+    assert not any(is_steadily_quiet(watch, 2500, scatter=0.002) for _ in range(6))
+    assert is_steadily_quiet(watch, 2000) and not is_steadily_quiet(watch, 2500)
 
 
 @pytest.mark.parametrize(

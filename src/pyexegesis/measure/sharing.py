@@ -2,7 +2,7 @@
 
 A sibling that is awake has half of the reorder buffer, however little it dispatches. NOPs behind a slow chain
 need that room and nothing else, so a short run of them beside each sample shows it, against the best seen.
-NOPs alone, against the core's documented width, show a sibling that was busy from the start.
+One that was there from the start shows in NOPs alone: they miss the documented width, or keep no steady pace.
 """
 
 import math
@@ -16,7 +16,7 @@ _LINKS, _LINK_CYCLES = 32, 3
 # For each that the core dispatches in a cycle: about a whole buffer, and fewer than the chain has time for.
 _NOPS_BEHIND_CHAIN = 72
 _NOPS = 510  # with the loop's own two, whole dispatch groups of 4 or 8, and few enough for any uop cache
-_NOP_TRIPS = 4096  # a tenth of a millisecond, which outlasts hundreds of a sibling's cache misses
+_LEAST_NOP_TRIPS = 512  # a timer's step is then well under _STEADY
 # Some 2,000 cycles. With fewer, the scatter of the readings looks like a sibling.
 _LEAST_TRIPS = 18
 # Over a long window, interrupts push the NOPs out of the caches, and cold they look like a sibling.
@@ -27,7 +27,13 @@ _SLOWDOWN_FROM_DOCUMENTED = 1.35  # decoders may be narrower than dispatch
 _WINDOW_OVER_OVERHEAD = 20  # so that the overhead is well under _SLOWDOWN
 # One reading that is too good would condemn every later sample.
 _BEST_READINGS = 4
-_LONG_LOOK = 32  # windows in one
+# Runs in a long look, which outlasts hundreds of a sibling's cache misses. The slowest may hold interrupts.
+_LOOKS, _STEADY_LOOKS = 16, 12
+_STEADY = 1.01  # a core on its own repeats NOPs to the cycle
+
+
+Read = Callable[[bytes], Sequence[float]]
+"""Runs windows, and gives the time of each in the meter's own unit."""
 
 
 class SharingWatch:
@@ -35,8 +41,8 @@ class SharingWatch:
         """`link` is a multiplication that waits for its own result."""
         lines = [*link.lines] * _LINKS + [*nop.lines] * (_NOPS_BEHIND_CHAIN * (nop_width or _WIDEST_NOPS))
         self._entry = runner.load(nop._replace(lines=lines), 1, keep=True).entry
-        self._nops = window(runner.load(nop, _NOPS, keep=True).entry, _NOP_TRIPS)
-        self._limit = _NOPS * _NOP_TRIPS / nop_width * _SLOWDOWN_FROM_DOCUMENTED if nop_width else math.inf
+        self._nop_entry = runner.load(nop, _NOPS, keep=True).entry
+        self._slowest_nop_trip = _NOPS / nop_width * _SLOWDOWN_FROM_DOCUMENTED if nop_width else math.inf
         self._best = [math.inf] * _BEST_READINGS
         self._may_be_busy = True  # until a long look has shown otherwise
         self._set_trips(_LEAST_TRIPS)
@@ -51,7 +57,7 @@ class SharingWatch:
         needed = _WINDOW_OVER_OVERHEAD * overhead_cycles / (_LINKS * _LINK_CYCLES)
         self._set_trips(max(self.trips, math.ceil(needed)))
 
-    def is_quiet(self, cycles: float, read: Callable[[bytes], Sequence[float]], rate: float = 1.0) -> bool:
+    def is_quiet(self, cycles: float, read: Read, rate: float = 1.0) -> bool:
         """Whether samples had the core alone, given the slower of the watch's runs on each side.
 
         `read` times windows, in units of `rate` cycles.
@@ -60,16 +66,23 @@ class SharingWatch:
         if cycles > best[-1] * _SLOWDOWN:
             self._may_be_busy = True
         elif self._may_be_busy:
-            nops, long = read(self._nops + window(self._entry, self.trips * _LONG_LOOK))
-            slower = max(cycles, long * rate / _LONG_LOOK)
-            self._may_be_busy = nops * rate > self._limit or slower > best[-1] * _SLOWDOWN
-            if not self._may_be_busy and best[-1] == math.inf:
-                self._best = [slower] * _BEST_READINGS
+            self._may_be_busy = not self._stays_quiet(cycles, read, rate)
         # Beside a sibling the clock's own chain is slowed too, and NOPs that get through seem too quick.
         elif cycles < best[-1]:
             insort(best, cycles)
             best.pop()
         return not self._may_be_busy
+
+    def _stays_quiet(self, cycles: float, read: Read, rate: float) -> bool:
+        """The long look. The first that passes sets the standard."""
+        trips = max(_LEAST_NOP_TRIPS, 2 * self.trips)
+        times = read((window(self._nop_entry, trips) + self.windows) * _LOOKS)
+        nops, watched = sorted(times[::3])[:_STEADY_LOOKS], sorted(times[2::3])[_STEADY_LOOKS - 1] * rate
+        if nops[-1] > nops[1] * _STEADY or nops[-1] * rate > trips * self._slowest_nop_trip:
+            return False
+        if self._best[-1] == math.inf:
+            self._best = [watched] * _BEST_READINGS
+        return max(cycles, watched) <= self._best[-1] * _SLOWDOWN
 
     def looks_quiet(self, cycles: float) -> bool:
         """Likewise for a reading that is not calibrated, and so must set no standard."""

@@ -4,14 +4,14 @@ A window is some trips round a loop between two readings of a meter. Set-up and 
 short window and a long one, so their difference is the cost of the extra trips alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from pyexegesis.core.value import Value
 from pyexegesis.measure.meter import RejectedRun
 from pyexegesis.measure.runner import WINDOW_BYTES, Loop, Progress, Runner, window
-from pyexegesis.measure.sharing import SharingWatch
+from pyexegesis.measure.sharing import Read, SharingWatch
 
 CYCLES = "(cycles)"  # no event has such a name
 LEAST_WINDOW_CYCLES = 10_000  # a reading scatters by tens of cycles, well under 1% of this
@@ -33,8 +33,6 @@ _BRIEF_AGREEMENT = 0.03
 
 Counts = dict[str, Sequence[float]]
 """For each event, and for CYCLES, its count in each window or sample."""
-Read = Callable[[bytes], Sequence[float]]
-"""Runs windows, and gives the time of each in the meter's own unit."""
 
 
 class WindowTimes(Value, frozen=True):
