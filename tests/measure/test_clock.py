@@ -286,10 +286,12 @@ def test_a_short_window_that_an_interrupt_left_cold_shortens_no_reading(generato
             return readings
 
     sampler, snippet = Sampler(ClockMeter(core := Interrupted(), generator)), generator.target.check_chain
-    core.is_due, sampler.is_in_sweep, snippet = True, True, generator.repeat(snippet)
-    cycles = {
+    core.is_due, snippet = True, generator.repeat(snippet)
+    looks = {
         "sample": lambda: sampler.cycles(snippet, 60).value,
         "rough": lambda: sampler.rough_cycles(snippet, 60) or 3,
         "brief": lambda: sampler.brief_cycles(snippet, 60, 3, 24),
-    }[look]()
+    }
+    with sampler.in_sweep():
+        cycles = looks[look]()
     assert (cycles, core.is_due) == (pytest.approx(3, rel=0.01), False)

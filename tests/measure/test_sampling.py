@@ -188,8 +188,8 @@ def test_a_sweep_settles_on_two_samples_and_a_second_loop_needs_no_pilot():
 
     sampler, generated = Sampler(Meter()), SNIPPET._replace(is_straight=True)
     for number, snippet in enumerate((generated, generated, SNIPPET, SNIPPET)):
-        sampler.is_in_sweep = number == 1
-        assert sampler.cycles(snippet).value == 3
+        with sampler.in_sweep(), sampler.in_sweep(number == 1):
+            assert sampler.cycles(snippet).value == 3
     assert asked == [(3, 0), (2, 3), (3, 0), (3, 0)]
 
 

@@ -146,3 +146,11 @@ def test_a_move_that_no_machine_is_left_to_confirm_raises_no_alarm(db):
     measurer.measure = lambda work, seed: measure(work if seed < 2 else {}, seed)
     review = measurer.night(db).review
     assert (review.exit_code, review.standings) == (3, {})
+
+
+def test_a_report_on_opcodes_that_agree_fits_no_model(db, monkeypatch):
+    hardware = {("IMUL64rr", "latency"): 5, ("ADD64rr", "latency"): 1}
+    ScriptedMeasurer(hardware).night(db, Scope(["latency"], ["IMUL64rr", "ADD64rr"]))
+    assert load_results(db=db, opcodes="IMUL64rr").review.causes
+    monkeypatch.delattr("pyexegesis.analysis.causes.find_causes")
+    assert load_results(db=db, opcodes="ADD64rr").review.causes == []

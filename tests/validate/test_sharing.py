@@ -43,7 +43,7 @@ def test_a_long_round_goes_on_in_new_interpreters(monkeypatch):
     monkeypatch.setattr(
         WorkerProcess, "_fork", lambda self, fresh: (started.append(fresh), fork(self, fresh))
     )
-    names = ["ADD64rr", "SUB64rr", "XOR64rr"]
+    names = ["ADD64rr", "SUB64rr", "XOR64rr", "AND64rr", "OR64rr"]
     with Executor(Settings(dry_run=True), cpu="znver3") as executor:
         work = {"znver3": [OpcodeTask(name, "latency") for name in names]}
         found = [each.observation for each in measurer.LocalMeasurer(executor).measure(work, 7)]

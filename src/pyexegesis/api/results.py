@@ -8,9 +8,9 @@ from pyexegesis.core.measurement import Measurement
 from pyexegesis.core.processes import collector_paused
 from pyexegesis.core.scope import listed
 from pyexegesis.errors import Warn
-from pyexegesis.formats.exegesis_yaml import Wanted
 from pyexegesis.formats.measurements import measurement_of
 from pyexegesis.formats.reading import read_file
+from pyexegesis.formats.records import Wanted
 
 
 @collector_paused()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Annotated, Any, NamedTuple, TextIO, cast
+from typing import Annotated, Any, TextIO, cast
 
 import msgspec
 
@@ -15,7 +15,7 @@ from pyexegesis.core.memo import Memo
 from pyexegesis.core.observation import main_path
 from pyexegesis.errors import printable
 from pyexegesis.formats.measurements import FOREIGN, Amount
-from pyexegesis.formats.records import Damaged, Entry, amended
+from pyexegesis.formats.records import Damaged, Entry, Wanted, amended
 from pyexegesis.isa import ArchName
 from pyexegesis.tables import load_isa
 
@@ -96,23 +96,15 @@ _readings_as_written = re.compile(_READING).findall
 _SPILLED_COUNTERS = re.compile(r"(validation_counters:) *\n((?:\s*+[\w-]+: *[-\d]+)++)\s*\}", re.I)
 
 
-class Wanted(NamedTuple):
-    """The parts of a record that take long to read, and that no verdict needs."""
-
-    code: bool = False  # the `assembled_snippet`, as `details["code"]`; it is most of a file
-    asm: bool = True  # printed from the instructions, where a record has no text
-    initial_values: bool = True
-
-
 def read_yaml(pieces: Iterable[str], wanted: Wanted) -> Iterator[Entry]:
     line = 1
     for text in _whole_documents(pieces):
         for part, lines in _parts(text, wanted):
             try:
                 if not isinstance(part, str):
-                    yield line, _measurement(part, wanted.code)
+                    yield line, _measurement(part, wanted)
                 elif _holds_a_document(part):
-                    yield line, _measurement(_parse(part), wanted.code)
+                    yield line, _measurement(_parse(part), wanted)
             except (ValueError, RecursionError) as error:
                 yield line, Damaged(str(error))
             line += lines
@@ -213,7 +205,7 @@ def arch_of_triple(triple: str) -> str:
     return arch_named(triple.partition("-")[0])
 
 
-def _measurement(document: _Document, keep_code: bool) -> Measurement:
+def _measurement(document: _Document, wanted: Wanted) -> Measurement:
     mode, instructions = document.mode.lower(), tuple(document.key.instructions)
     if mode not in MODES:
         raise ValueError(f"unknown mode {mode[:40]!r}")
@@ -240,10 +232,11 @@ def _measurement(document: _Document, keep_code: bool) -> Measurement:
         raise ValueError(f"it has no measurement with the key {mode}")
 
     details: dict[str, Any] = {"triple": document.llvm_triple} | ({} if ours else {"origin": FOREIGN})
-    if keep_code:
+    if wanted.code:
         details["code"] = document.assembled_snippet
     if document.key.config:
         details["config"] = document.key.config
+    assignments = document.key.register_initial_values if wanted.initial_values else []
     measured = not document.error and bool(document.measurements)
     measurement = Measurement(
         opcode=None if is_snippet else instructions[0].partition(" ")[0],
@@ -256,7 +249,7 @@ def _measurement(document: _Document, keep_code: bool) -> Measurement:
         value=value,
         bound=None if value is None else "exact",
         ports=values if mode == "uops" and values else None,
-        initial_values=dict(map(_ASSIGNMENTS.__getitem__, document.key.register_initial_values)),
+        initial_values=dict(map(_ASSIGNMENTS.__getitem__, assignments)),
         validation=validation,
         arch=cast(ArchName, arch_of_triple(document.llvm_triple)),  # `checked` refuses the others
         instructions=instructions,

@@ -11,9 +11,9 @@ from pyexegesis.core.files import MIB, StrPath, read_text_in_pieces
 from pyexegesis.core.measurement import Measurement
 from pyexegesis.errors import InputError, Warn
 from pyexegesis.formats.checking import checked
-from pyexegesis.formats.exegesis_yaml import Wanted, read_yaml
+from pyexegesis.formats.exegesis_yaml import read_yaml
 from pyexegesis.formats.measurements import result_of
-from pyexegesis.formats.records import Damaged, Entry, NewerFormat, read_csv, read_json
+from pyexegesis.formats.records import Damaged, Entry, NewerFormat, Wanted, read_csv, read_json
 from pyexegesis.tables import load_isa
 
 MAX_FILE_BYTES = 1024 * MIB

@@ -25,6 +25,14 @@ Entry = tuple[int, Measurement | Damaged]
 """A record, with the line on which it starts."""
 
 
+class Wanted(NamedTuple):
+    """The parts of a record that take long to read, and that no verdict needs."""
+
+    code: bool = False  # the `assembled_snippet`, as `details["code"]`; it is most of a file
+    asm: bool = True  # printed from the instructions, where a record has no text
+    initial_values: bool = True
+
+
 class NewerFormat(Exception):
     """A record from a later version, whose keys may mean something else."""
 

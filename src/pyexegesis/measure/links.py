@@ -127,7 +127,8 @@ class Links:
         return reference
 
     def _median(self, snippet: Snippet) -> Estimate:
-        runs = [self._sampler.cycles(snippet, QUICK_BODY, latency_bound=True) for _ in range(_RUNS)]
+        with self._sampler.in_sweep(False):
+            runs = [self._sampler.cycles(snippet, QUICK_BODY, latency_bound=True) for _ in range(_RUNS)]
         return sorted(runs, key=lambda run: run.value)[_RUNS // 2]
 
 

@@ -78,10 +78,14 @@ class Review:
             check for check in self.checks if check.verdict != "differs" or check.key in self.standings
         )
 
+    @property
+    def has_differences(self) -> bool:
+        return any(check.verdict == "differs" for check, _ in self.findings)
+
     @cached_property
     def causes(self) -> list["Cause"]:
         """The findings by the definition to edit, the most important first."""
-        if not any(check.verdict == "differs" for check, _ in self.findings):
+        if not self.has_differences:
             return []
         from pyexegesis.analysis.causes import find_causes
 
@@ -108,9 +112,9 @@ class Review:
         standings = {check.key: self.standings[check.key] for check in checks_of(kept) if check.key in keys}
         review = Review(kept, standings, Accepted({}), self.fail_on, (), self.model)
         review.errors, review.is_narrowed = self.errors, True
-        review.causes = [
-            each for each in self.causes if any(check.key in standings for check in each.findings)
-        ]
+        # Fitting a whole model takes seconds, and only a finding has a cause.
+        whole = self.causes if review.has_differences else []
+        review.causes = [each for each in whole if any(check.key in standings for check in each.findings)]
         return review
 
     @cached_property

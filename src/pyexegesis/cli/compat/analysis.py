@@ -13,8 +13,8 @@ from pyexegesis.core.files import declare_output, open_output
 from pyexegesis.core.observation import Observation
 from pyexegesis.core.ports import renamed
 from pyexegesis.errors import InputError
-from pyexegesis.formats.exegesis_yaml import Wanted
 from pyexegesis.formats.reading import EmptyFile, read_file
+from pyexegesis.formats.records import Wanted
 from pyexegesis.model.processor import Processor, resolve
 from pyexegesis.report.exegesis_analysis import write_clusters, write_inconsistencies
 from pyexegesis.report.exegesis_listings import Listings

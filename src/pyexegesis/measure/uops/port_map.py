@@ -89,7 +89,7 @@ class PortMaps:
         by_mnemonic = {self._mixer.generator.isa.opcode(name).mnemonic: name for name in self._names(0)}
         twins = {each.name: by_mnemonic[each.mnemonic] for each in candidates if each.mnemonic in by_mnemonic}
         outlines = []
-        with _without_time_limit():
+        with _without_time_limit(), self._sampler.in_sweep(False):
             for _ in range(_MOST_SURVEYS):
                 # A survey confirms another only if it shares no calibration with it.
                 self._counter.calibrate()
