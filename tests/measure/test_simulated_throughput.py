@@ -1,9 +1,10 @@
 """Each decision of the throughput experiment, on a core whose true costs are known."""
 
 import pytest
-from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, throughput
+from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, records, throughput
 
 from pyexegesis.measure.meter import Failed, Samples
+from pyexegesis.measure.tasks import OpcodeTask
 
 SLOW_MOVE = Cost(1, (PORT_0,) * 8)
 
@@ -153,3 +154,19 @@ def test_a_second_reading_that_did_not_settle_is_taken_in_full():
 def test_a_fault_is_a_failed_record():
     record = throughput("IMUL64rr", lambda *_: Failed("illegal instruction"))
     assert (record.status, record.reason, record.value) == ("failed", "illegal instruction", None)
+
+
+def test_a_slow_speed_that_is_whole_cycles_does_not_end_the_search():
+    record = throughput("IMUL64rri8", lambda loop, ideal: ideal * (2 if loop.earlier < 4 else 1))
+    assert summary(record) == ("ok", "exact", 1)
+
+
+def test_a_sweep_searches_on_where_the_same_mnemonic_has_shown_two_speeds():
+    def two_speeds(loop, ideal):
+        is_slow = loop.earlier % 2 if "IMUL64rri8" in loop.names else loop.earlier < 4
+        return ideal * (2 if is_slow else 1)
+
+    tasks = [
+        OpcodeTask(name, "inverse_throughput", is_in_sweep=True) for name in ("IMUL64rri8", "IMUL64rri32")
+    ]
+    assert [summary(each) for each in records(tasks, two_speeds)] == [("ok", "exact", 1)] * 2

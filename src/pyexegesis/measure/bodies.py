@@ -32,11 +32,17 @@ _STEADY_SHARE = 2 / 3
 
 
 def best_cycles(
-    sampler: Sampler, snippet: Snippet, copies: int = 1, is_buffered: bool = False, rival: float = math.inf
+    sampler: Sampler,
+    snippet: Snippet,
+    copies: int = 1,
+    is_buffered: bool = False,
+    rival: float = math.inf,
+    is_thorough: bool = False,
 ) -> Estimate:
     """Cycles for an iteration, which holds `copies` of what is measured.
 
     One round of bodies is enough if it stays above the cycles of a `rival`, which it was only to beat.
+    If `is_thorough`, whole cycles get two rounds as well, since the slower of two speeds may be whole.
     """
     bodies, most_runs = (
         (_BODIES_WHEN_BUFFERED, _MOST_RUNS_WHEN_SLOW) if is_buffered else (_BODIES, _MOST_RUNS)
@@ -65,7 +71,10 @@ def best_cycles(
         lowest = _lowest_confirmed(pool)
         unbeaten = lowest and lowest[0] <= least * (1 + SAME)
         is_lost = run.unstable and run.unstable != UNSETTLED
-        is_final = unbeaten and (bodies is not _BODIES or is_lost or is_whole(lowest[1] / copies))
+        may_end = not is_thorough or len(runs) >= _MOST_RUNS_ALIKE
+        is_final = unbeaten and (
+            bodies is not _BODIES or is_lost or (may_end and is_whole(lowest[1] / copies))
+        )
         # One slow run among three says little, so scatter is judged on all the bodies.
         if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
             break

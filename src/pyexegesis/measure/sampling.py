@@ -112,7 +112,7 @@ class Sampler:
         self.disturbances = 0
         self.disturbed_by = SHARED_CORE  # the latest one
         self.waits_until = math.inf  # by time.monotonic(), after which only a sibling's bursts are waited out
-        self._count = _SAMPLES_IN_RUN
+        self.is_in_sweep = False
         self._shared_since: float | None = None  # earlier by what is still spent of the patience
         self._quiet_since, self._waited = 0.0, 0.0  # since the last wait ended, and its seconds
         self._latest: Snippet | None = None  # that settled at once, as it may be timed in more loops
@@ -122,11 +122,11 @@ class Sampler:
     @contextmanager
     def in_sweep(self, is_in_sweep: bool = True) -> Iterator[None]:
         """A sweep's values may rest on fewer samples. What later values are built on may not."""
-        before, self._count = self._count, _SAMPLES_IN_SWEEP if is_in_sweep else _SAMPLES_IN_RUN
+        before, self.is_in_sweep = self.is_in_sweep, is_in_sweep
         try:
             yield
         finally:
-            self._count = before
+            self.is_in_sweep = before
 
     def cycles(
         self,
@@ -143,7 +143,7 @@ class Sampler:
         under `beaten`: the least of them then stands, and is `unstable`.
         """
         repeats, started = repeats_in(snippet, instructions), time.monotonic()
-        count = self._count
+        count = _SAMPLES_IN_SWEEP if self.is_in_sweep else _SAMPLES_IN_RUN
         if snippet is self._latest and snippet.is_straight:
             expected = self._latest_cycles
         run = self.meter.sample(snippet, repeats, count, (), expected)

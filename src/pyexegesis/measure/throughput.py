@@ -22,6 +22,7 @@ _LATENCY_BOUND_SHARE = 0.93
 _LATENCY_BOUND_SHARE_WITH_STALLS = 0.85  # more chains meet on a port more often, and lose a little by it
 # If half of the copies each take this much longer, all of them have too little slack to keep the ports full.
 _SHORT_OF_CHAINS = 1.3
+_TWO_SPEEDS = 0.1  # an uncertainty of this share is half the way to a speed that is a fifth slower
 # Copies between two cuts. The more, the less the helpers show, but the more often a copy finds its port taken
 # and holds up the rest of its chain.
 _COPIES_BETWEEN_CUTS = (2, 3, 4, 8, 16, 32)
@@ -37,6 +38,7 @@ def plan_throughput(session: Session, opcode: Opcode, usages: Sequence[Usage]) -
 class ThroughputExperiment:
     def __init__(self, session: Session) -> None:
         self._session, self._generator, self._sampler = session, session.generator, session.sampler
+        self._scattered: set[str] = set()  # the mnemonics of opcodes whose loops ran at several speeds
 
     def measure(self, opcode: Opcode, usages: Sequence[Usage], ceiling: float) -> Observation:
         """No loop beats the throughput, so if there is a `ceiling`, one run under it will do as a bound."""
@@ -56,7 +58,10 @@ class ThroughputExperiment:
     def _measure_usage(self, opcode: Opcode, usage: Usage) -> Observation:
         plan = self._generator.copies(usage, Cut.NEEDED)
         built = self._generator.build(plan, opcode)
-        best = self._per_copy(built)
+        is_thorough = not self._sampler.is_in_sweep or opcode.mnemonic in self._scattered
+        best = self._per_copy(built, is_thorough=is_thorough)
+        if best.uncertainty > _TWO_SPEEDS * best.value:
+            self._scattered.add(opcode.mnemonic)
         cut, chained, is_short = Cut.NEEDED, False, False
         # An output that is only written has no chain, unless the core waits for it all the same.
         if plan.copies > 1 and (has_own_chains(usage) or not is_whole(best.value)):
@@ -90,10 +95,11 @@ class ThroughputExperiment:
                 notes.append("includes the helpers that cut its dependencies")
         return self._session.observed(built, _MODE, best, "upper" if notes else "exact", notes)
 
-    def _per_copy(self, built: Built, rival: float = math.inf) -> Estimate:
+    def _per_copy(self, built: Built, rival: float = math.inf, is_thorough: bool = False) -> Estimate:
         usage, copies = built.plan.usage, built.plan.copies
         is_buffered = usage.leaves_core and usage.no_latency is not None
-        return best_cycles(self._sampler, built.snippet, copies, is_buffered, rival * copies).per(copies)
+        best = best_cycles(self._sampler, built.snippet, copies, is_buffered, rival * copies, is_thorough)
+        return best.per(copies)
 
     def _better(
         self, opcode: Opcode, usage: Usage, cut: Cut, best: Estimate, most: int | None = None
