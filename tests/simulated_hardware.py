@@ -49,6 +49,9 @@ class SimulatedHardware(Hardware):
     def runner(self, harness):
         return IdleRunner()
 
+    def power_watch(self, runner, generator):
+        return None
+
     def kernel(self, core):
         return Kernel(None)
 

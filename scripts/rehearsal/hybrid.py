@@ -92,6 +92,9 @@ class HybridMachine(Hardware):
         self._kernel = self._new_kernel(self._current)
         return SimulatedRunner(core_at(self._current), harness, self._kernel, self._noise, 0)
 
+    def power_watch(self, *_: object) -> None:
+        return None
+
     def kernel(self, core: int) -> SimulatedKernel:
         return self._kernel or self._new_kernel(core)
 

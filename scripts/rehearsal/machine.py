@@ -43,6 +43,9 @@ class SimulatedMachine(Hardware):
         self._kernel = self._new_kernel()
         return SimulatedRunner(self.core, harness, self._kernel, self.noise, self.seed)
 
+    def power_watch(self, *_: object) -> None:
+        return None
+
     def kernel(self, core: int) -> SimulatedKernel:
         return self._kernel
 

@@ -170,3 +170,5 @@ class Target(NamedTuple):
     # The first is the usual one: for a divider, the slow case. Raises Unsupported if there is none.
     usages: Callable[[Opcode], Sequence[Usage]]
     helpers: Callable[[Any], Helpers]  # for a usage's dialect
+    # Where cores are rationed in current: an opcode that draws about the most, and its cycles at full pace.
+    most_power: tuple[str, float] | None = None

@@ -54,6 +54,8 @@ def best_cycles(
     while (number := len(runs)) < most_runs:
         # Each round's bodies are one repeat longer, so that they fall into other patterns.
         rounds, turn = divmod(number, len(bodies))
+        if rounds and not turn and sampler.power:
+            sampler.power.claim()
         # A run that is no quicker than an earlier one can only confirm that, which single samples do.
         run = sampler.cycles(snippet, bodies[turn] + rounds * size, beaten=least * (1 - SAME))
         if run.unstable == PREEMPTED:

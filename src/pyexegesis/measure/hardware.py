@@ -18,6 +18,7 @@ from pyexegesis.measure.clock import ClockMeter
 from pyexegesis.measure.meter import Failed, Meter
 from pyexegesis.measure.perf.kernel import Kernel
 from pyexegesis.measure.perf.pmu import FORBIDDEN, find_pmu, refusal
+from pyexegesis.measure.power import PowerWatch
 from pyexegesis.measure.runner import Runner
 from pyexegesis.measure.sharing import SharingWatch
 
@@ -55,6 +56,10 @@ class Hardware:
 
     def runner(self, harness: Harness) -> Runner:
         return Runner(harness)
+
+    def power_watch(self, runner: Runner, generator: Generator) -> PowerWatch | None:
+        most = generator.target.most_power
+        return most and PowerWatch(runner, generator, *most)
 
     def kernel(self, core: int) -> Kernel:
         return Kernel(find_pmu(core))

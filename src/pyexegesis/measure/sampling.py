@@ -11,6 +11,7 @@ from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.value import Value
 from pyexegesis.errors import InputError
 from pyexegesis.measure.meter import Failed, Meter, Samples
+from pyexegesis.measure.power import PowerWatch
 
 BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
 _LEAST_BODY_STEP = 24  # bodies that differ by fewer instructions tend to contend alike
@@ -105,8 +106,8 @@ def patience_seconds() -> float:
 
 
 class Sampler:
-    def __init__(self, meter: Meter) -> None:
-        self.meter = meter
+    def __init__(self, meter: Meter, power: PowerWatch | None = None) -> None:
+        self.meter, self.power = meter, power
         self.doubt: str | None = None  # why the meter cannot be trusted, once it has said so
         # Estimates during which something else would not leave the core. Whoever keeps a result compares it.
         self.disturbances = 0
@@ -142,6 +143,20 @@ class Sampler:
         caller decides whether to trust a `shared` estimate. Samples that disagree are not settled if none is
         under `beaten`: the least of them then stands, and is `unstable`.
         """
+        if latency_bound or not (power := self.power):
+            return self._cycles(snippet, instructions, latency_bound, expected, beaten)
+        if time.monotonic() > power.due:
+            power.claim()
+        estimate = self._cycles(snippet, instructions, latency_bound, expected, beaten)
+        if power.is_short:
+            # No loop loses more than the watch's.
+            lost = estimate.value * (1 - 1 / power.slowdown())
+            return estimate._replace(uncertainty=max(estimate.uncertainty, lost))
+        return estimate
+
+    def _cycles(
+        self, snippet: Snippet, instructions: int, latency_bound: bool, expected: float, beaten: float
+    ) -> Estimate:
         repeats, started = repeats_in(snippet, instructions), time.monotonic()
         count = _SAMPLES_IN_SWEEP if self.is_in_sweep else _SAMPLES_IN_RUN
         if snippet is self._latest and snippet.is_straight:
@@ -202,6 +217,8 @@ class Sampler:
         An iteration takes about `expected` cycles. It is sampled in full if a brief run is disturbed.
         """
         share = 1.0 if parts > _PARTS_IN_WINDOW else max(parts / _PARTS_IN_WINDOW, _LEAST_SHARE)
+        if self.power and time.monotonic() > self.power.due:
+            self.power.claim()
         cycles = self.meter.brief_cycles(snippet, repeats_in(snippet, instructions), expected, share)
         return cycles or self.cycles(snippet, instructions).value
 

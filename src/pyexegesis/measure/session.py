@@ -96,7 +96,8 @@ class Session:
     @cached_property
     def sampler(self) -> Sampler:
         hardware, source, tables = self.settings.hardware, self.settings.source, self.settings.catalogue
-        return Sampler(hardware.meter(self.runner, self.host_generator, self.core, source, tables))
+        meter = hardware.meter(self.runner, self.host_generator, self.core, source, tables)
+        return Sampler(meter, hardware.power_watch(self.runner, self.host_generator))
 
     @cached_property
     def _distortions(self) -> Distortions:

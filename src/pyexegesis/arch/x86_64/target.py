@@ -24,6 +24,8 @@ _NOP_WIDTHS = {
 }
 # A core that is not listed is at least as wide as the first that had its features.
 _NOP_WIDTHS_SINCE = {8: {"sse4a", "avx512vp2intersect"}, 5: {"avxvnni"}, 4: {"avx2"}}
+# Two FMAs and two loads of 256 bits a cycle. On Intel's cores such a loop would itself change the clock.
+_MOST_POWER, _SINCE_ZEN_2 = ("VFMADD231PSYm", 0.5), {"sse4a", "fma", "rdpid"}
 # The blockers. Those that do not read their destination come first: they need only one register for it.
 _SCALAR = "ANDN64rr CMP64rr IMUL64rri8 RORX64ri SHL64ri BT64rr CMOV64rr POPCNT64rr MOV64rm MOV64mr JCC_1"
 # Without AVX, each is used under its legacy name, which has no V.
@@ -64,6 +66,7 @@ def target(cpu: str, features: frozenset[str], encode: Encode) -> Target:
         ),
         usages=partial(usages, wrappers=BranchWrappers(encode)),
         helpers=cache(partial(Helpers, features)),
+        most_power=_MOST_POWER if features >= _SINCE_ZEN_2 else None,
     )
 
 

@@ -58,7 +58,7 @@ class CoreExperiment:
         self.session = session
         self.generator = session.host_generator
         self.probes = load_arch(session.host.arch).core_probes(session.host.name, session.host.features)
-        self.sampler = QuietSampler(session.sampler.meter)
+        self.sampler = QuietSampler(session.sampler.meter, session.sampler.power)
         self.mixer = Mixer(self.generator)
         self.plain = self.copies(self.generator.target.one_cycle_chain.opcode.name, most=FEW_COPIES)
         self.waits_until = math.inf  # for a busy sibling, in work that has no time limit of its own
