@@ -15,15 +15,15 @@ from pyexegesis.model.processor import resolve
 class RuledMeter:
     source, events, claims = "clock", (), {}
 
-    def __init__(self, rule):
-        self._rule = rule
+    def __init__(self, rule, takes_repeats=False):
+        self._rule = rule if takes_repeats else lambda snippet, _: rule(snippet)
 
     def sample(self, snippet, repeats, count, events=(), expected=0):
-        return Samples([self._rule(snippet) for _ in range(count)])
+        return Samples([self._rule(snippet, repeats) for _ in range(count)])
 
 
-def observe(name, kind, rule, cpu="znver3"):
-    hardware = SimulatedHardware(lambda _: RuledMeter(rule), cpu)
+def observe(name, kind, rule, cpu="znver3", takes_repeats=False):
+    hardware = SimulatedHardware(lambda _: RuledMeter(rule, takes_repeats), cpu)
     return Session(resolve(cpu), Settings(hardware=hardware), 0).run(FactTask(name, kind))
 
 
@@ -48,6 +48,13 @@ def renaming(snippet):
 def test_renamed_memory_is_told_from_forwarding():
     names = ("memory_renaming", "reload_latency", "store_forwarding")
     assert [observe(name, "parameter", renaming).value for name in names] == [1, 0, 7]
+
+
+def test_renaming_is_seen_where_the_predictor_holds_few_loads():
+    def small_predictor(snippet, repeats):
+        return renaming(snippet) + 7 * (len(snippet.lines) > 1 and repeats > 24)
+
+    assert observe("memory_renaming", "parameter", small_predictor, takes_repeats=True).value == 1
 
 
 def test_a_move_that_is_eliminated_only_at_times_is_neither_true_nor_false():

@@ -298,3 +298,17 @@ def test_a_fraction_that_delays_drain_gives_way_to_whole_cycles(contended_with_d
 
     record = latency(ROTATE, contended, RORX64ri=Cost(1, (PORT_1,), 1))
     assert (record.value, record.uncertainty) == pytest.approx((1, 0), abs=0.03)
+
+
+@pytest.mark.parametrize(("plain", "delayed", "cycles"), [(5, 12, 5), (6, 6, 5)], ids=["stalls", "drains"])
+def test_microcode_that_is_slower_behind_few_delays_than_many_still_waits(plain, delayed, cycles):
+    """Zen 3's `lock xadd` and `mul` of 16 bits."""
+
+    def uneven(loop, ideal):
+        copies, delays = loop.names[ROTATE], loop.names["NOT64r"]
+        if not copies:
+            return ideal
+        return delays + copies * (plain if not delays else delayed if delays < 12 * copies else cycles)
+
+    found = path(latency(ROTATE, uneven), "op1")
+    assert summary(found) == ("ok", "exact", cycles)

@@ -8,6 +8,7 @@ from measure.simulated import PORT_0, PORT_1, Cost, latency
 from pyexegesis.analysis.judge import judge
 from pyexegesis.analysis.tolerance import path_verdict
 from pyexegesis.formats.measurements import measurement_of, result_of
+from pyexegesis.measure.links import QUICK_BODY
 from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.processor import resolve
 from pyexegesis.report.wording import path_note
@@ -162,3 +163,15 @@ def test_a_fast_case_that_is_no_quicker_is_judged_as_the_slow_one_is():
     record = latency("DIVPSrr", DIVPSrr=Cost(1, (PORT_0,), 30))
     verdicts = {each.case: each.verdict for each in record.paths if each.source == "op2"}
     assert verdicts == {"slow": "differs", "fast": "differs"}
+
+
+def test_a_false_dependency_shows_though_its_delays_fill_the_ports_off_the_chain():
+    def crowded(loop, ideal):
+        """Zen 3's `cvtsi2sd`: with its output set afresh, the loop takes nearly the delays' time."""
+        copies, delays = loop.names["RORX64ri"], loop.names["NOT64r"]
+        if copies != 1 or loop.length == QUICK_BODY:
+            return ideal
+        return delays - 0.2 if loop.names["MOV64rr"] else delays + 4
+
+    kinds = {each.source: each.kind for each in latency("RORX64ri", crowded).paths}
+    assert kinds == {"op1": None, "op0": "false_dependency"}

@@ -42,6 +42,12 @@ def code_of(lines: Iterable[Line]) -> bytes:
     return lines.code if type(lines) is Lines else b"".join([line.code for line in lines])
 
 
+def may_reload(lines: Iterable[Line]) -> bool:
+    """Whether they both store and load."""
+    traits = {trait for line in lines if line.instruction for trait in line.instruction.opcode.traits}
+    return traits >= {"load", "store"}
+
+
 class Snippet(Value, frozen=True):
     lines: Sequence[Line]  # one iteration
     # Set before each timed window. Any register that the target can set: a general one takes all

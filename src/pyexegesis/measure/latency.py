@@ -15,7 +15,7 @@ from pyexegesis.core.value import Value
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.links import ELIMINATED_BELOW, QUICK_BODY, Links, Reference
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import SHARED_CORE, Estimate
+from pyexegesis.measure.sampling import RELOAD_BODY, SHARED_CORE, Estimate
 from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.short_chains import ShortChains
 
@@ -25,6 +25,7 @@ _BODY = 60
 _LONGER_BODY = 540
 # Loops of other lengths fall into other patterns of port contention, and microcode into other paces.
 _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 34), (48, 16)
+_RELOAD_BODIES = dict(zip(_OTHER_BODIES, (12, 20, 10, 18, 14), strict=True))  # in their place, through memory
 _LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
 _LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # for each copy, as all must fall well
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
@@ -278,10 +279,10 @@ class LatencyExperiment:
                 return None
             # A serialising instruction waits for the delays whatever register they are in.
             broken = broken_chain(self._generator.context, chain.plan.usage, chain.output, delays)
-            if (
-                self._time(delayed.chain._replace(plan=broken), opcode).latency.value
-                > _UNCHAINED_REGISTER_BELOW
-            ):
+            cut = _cycles(self._time(delayed.chain._replace(plan=broken), opcode))
+            # Off the chain, the delays may still fill the ports for nearly as long as they took.
+            is_saved = _cycles(delayed) - cut > (1 - _MOST_DELAY_LOST) * delays * self._delay(chain)
+            if cut > _UNCHAINED_REGISTER_BELOW and not is_saved:
                 return None
             timed = self._repeatable_latency(chain, opcode, 0.0)
             return timed if timed and timed.exact and timed.latency.value >= ELIMINATED_BELOW else None
@@ -366,6 +367,8 @@ class LatencyExperiment:
             built = self._built[chain] = self._generator.build(plan, opcode)
         if plan.keeps_flags or plan.rewound:
             body += _LONGER_BODY
+        elif chain.through_memory:
+            body = _RELOAD_BODIES.get(body, RELOAD_BODY)
         estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
         cost = self._links.chain_cost(chain)
         latency = estimate.per(plan.copies, cost.cycles)
@@ -398,8 +401,11 @@ class LatencyExperiment:
         if self._is_microcoded(chain, opcode):
             # Delays that only queue behind microcode add time too, but not all of theirs.
             third = self._delayed(chain, opcode, 2 * delays)
-            if third.latency.value < second.latency.value - _MOST_DELAY_LOST * delays * self._delay(chain):
+            lost = min(_cycles(timed), _cycles(second)) - _cycles(third)
+            if lost > _MOST_DELAY_LOST * delays * self._delay(chain):
                 return None
+            if _cycles(third) < _cycles(second) - _LATE and _is_whole(third):
+                second = third
         if second.latency.value < _RENAMED_BELOW:
             return second._replace(latency=second.latency._replace(value=0.0))
         if second.latency.value < _CLEARLY_SHORTER * timed.latency.value - _MARGIN_CYCLES:

@@ -12,7 +12,7 @@ from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import PathKind
 from pyexegesis.core.value import Value
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import PREEMPTED, Estimate
+from pyexegesis.measure.sampling import PREEMPTED, RELOAD_BODY, Estimate
 from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.short_chains import ShortChains
 
@@ -108,7 +108,8 @@ class Links:
         reference = None
         with suppress(Unsupported, Failed):
             plan, opcodes, links, is_quick = plain_trip(self._generator.context, trip)
-            median = self._median(snippet := self._generator.of_helpers(plan))
+            is_reload, snippet = MEMORY in (trip.start, trip.end), self._generator.of_helpers(plan)
+            median = self._median(snippet, RELOAD_BODY if is_reload else QUICK_BODY)
             if not _is_undisturbed(median):
                 return None
             costs = [self.cost(link) for link in links]
@@ -117,7 +118,7 @@ class Links:
                 fraction = abs(cycles - round(cycles))
                 if fraction < _WHOLE_TRIP_CYCLES:
                     cycles, fraction = round(cycles), 0.0
-                back = None if MEMORY in (trip.start, trip.end) else self._crossing(links)
+                back = None if is_reload else self._crossing(links)
                 saving = self._short_chains.plain_saving(trip, snippet, median.value)
                 if is_quick and saving and not trip.memory_bytes:
                     # Only a one-cycle operation has two paces, so its latency is not in doubt.
@@ -126,9 +127,9 @@ class Links:
         self._plain[trip] = reference
         return reference
 
-    def _median(self, snippet: Snippet) -> Estimate:
+    def _median(self, snippet: Snippet, body: int = QUICK_BODY) -> Estimate:
         with self._sampler.in_sweep(False):
-            runs = [self._sampler.cycles(snippet, QUICK_BODY, latency_bound=True) for _ in range(_RUNS)]
+            runs = [self._sampler.cycles(snippet, body, latency_bound=True) for _ in range(_RUNS)]
         return sorted(runs, key=lambda run: run.value)[_RUNS // 2]
 
 

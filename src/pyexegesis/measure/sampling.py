@@ -14,6 +14,8 @@ from pyexegesis.measure.meter import Failed, Meter, Samples
 from pyexegesis.measure.power import PowerWatch
 
 BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
+# For a chain through memory. The predictor that renames it may hold only two dozen loads, as Zen 3's does.
+RELOAD_BODY = 16
 _LEAST_BODY_STEP = 24  # bodies that differ by fewer instructions tend to contend alike
 _SAMPLES_IN_RUN = 3  # the fewest among which an outlier shows
 # An opcode is timed in other loops too, or must give whole cycles, so two that agree will do.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from pyexegesis.arch import layout
+from pyexegesis.code.snippet import may_reload
 from pyexegesis.code.user.inputs import Inputs
 from pyexegesis.code.user.snippet import UserSnippet
 from pyexegesis.code.user.state import IN_CACHE
@@ -16,7 +17,7 @@ from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.sampling import AMPLE_BODY_CYCLES, BODY, Estimate
 from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.user_lines import describe_lines, try_first
-from pyexegesis.measure.walks import walk_cycles
+from pyexegesis.measure.walks import walk_cycles, with_few_reloads
 
 if TYPE_CHECKING:
     from pyexegesis.measure.working_set import Arranged
@@ -112,7 +113,8 @@ class StraightCode(NamedTuple):
             return alone
         if snippet.rewound:
             return walk_cycles(session.sampler, snippet, session.host_generator.target.harness)
-        return best_cycles(session.sampler, snippet)
+        best = best_cycles(session.sampler, snippet)
+        return with_few_reloads(session.sampler, snippet, best) if may_reload(snippet.lines) else best
 
     def _prepare(self, session: Session) -> None:
         """Bring in the memory that it may reach, and see that it can run back to back."""

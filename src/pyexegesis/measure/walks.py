@@ -8,11 +8,11 @@ one stored, setting back cuts that chain, so that trips overlap.
 from contextlib import suppress
 
 from pyexegesis.arch.target import Harness
-from pyexegesis.code.snippet import Snippet
+from pyexegesis.code.snippet import Snippet, may_reload
 from pyexegesis.isa import Line
 from pyexegesis.measure.bodies import best_cycles
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import Estimate, Sampler
+from pyexegesis.measure.sampling import RELOAD_BODY, Estimate, Sampler, repeats_in
 
 # Eight lines of any stride fit in a cache of eight ways, and an iteration may have several.
 _FEW_REPEATS = (24, 12, 8, 4, 2)
@@ -33,8 +33,7 @@ def walk_cycles(sampler: Sampler, snippet: Snippet, harness: Harness) -> Estimat
     # With few repeats, a branch on an index may never be taken.
     has_branch = any(map(_skips_code, snippet.lines))
     best = best_cycles(sampler, snippet) if has_branch else _best_with_few_repeats(sampler, snippet)
-    traits = {trait for line in snippet.lines if line.instruction for trait in line.instruction.opcode.traits}
-    if not traits >= {"load", "store"}:
+    if not may_reload(snippet.lines):
         return best
     fence = Line(harness.loop_start(None), "fence")  # with no counter to load, that is all it is
     chains = []
@@ -70,6 +69,22 @@ def _best_with_few_repeats(sampler: Sampler, snippet: Snippet) -> Estimate:
     return best if fewest is None else without_loop(sampler, snippet, best, fewest)
 
 
+def with_few_reloads(sampler: Sampler, snippet: Snippet, found: Estimate) -> Estimate:
+    """What was `found` in long bodies, or a short one's cycles if memory is renamed only there.
+
+    A real loop has its loads once, so a predictor that the copies overflow would hold them.
+    """
+    few = sampler.cycles(snippet, RELOAD_BODY)
+    if few.unstable or few.value * _CLEAR_RATIO >= found.value:
+        return found
+    # The loop's branch may show in so short a body, and would show less with one more repeat.
+    more = sampler.cycles(snippet, RELOAD_BODY + len(snippet.lines))
+    gain = 0.0 if more.unstable else max(few.value - more.value, 0)
+    return few.per(1, gain)._replace(
+        uncertainty=max(few.uncertainty, gain * repeats_in(snippet, RELOAD_BODY))
+    )
+
+
 def without_loop(sampler: Sampler, snippet: Snippet, found: Estimate, repeats: int) -> Estimate:
     """What was `found` for an iteration in a body of few `repeats`, less the loop's share."""
     fewer = repeats // 2
@@ -98,6 +113,16 @@ def fenced_cycles(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
     if chain.value <= error:
         return long.per(repeats)._replace(unstable=_NO_LONGER)
     return chain._replace(uncertainty=error, unstable=unstable)
+
+
+def fenced_with_few_reloads(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:
+    """`fenced_cycles`, with fewer repeats if memory is renamed only then."""
+    found = fenced_cycles(sampler, snippet, repeats)
+    if repeats > RELOAD_BODY:
+        few = fenced_cycles(sampler, snippet, RELOAD_BODY)
+        if not few.unstable and (few.value + few.uncertainty) * _CLEAR_RATIO < found.value:
+            return few
+    return found
 
 
 def _trip(sampler: Sampler, snippet: Snippet, repeats: int) -> Estimate:

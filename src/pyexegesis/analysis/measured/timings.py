@@ -73,8 +73,13 @@ class TimingFitter:
         measured = self._latencies.fit(opcode, declared)
         is_whole = bool(measured or (seen and (seen.reason or "").startswith(_NO_LATENCY)))
         measured = measured or MeasuredLatencies(declared)
-        if MEMORY in declared and not is_vector(opcode, self._isa):
-            measured = measured._replace(renames=True)  # it is the load that decides
+        # It is the load that decides, and an update has been timed with its own.
+        if (
+            MEMORY in declared
+            and not is_vector(opcode, self._isa)
+            and not (is_whole and "load" in opcode.traits)
+        ):
+            measured = measured._replace(renames=True)
         return measured, is_whole
 
     def _holder(self, opcode: Opcode, ports: Mapping[str, int], said: Prediction) -> str:

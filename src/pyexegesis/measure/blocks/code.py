@@ -18,7 +18,7 @@ from pyexegesis.measure.bodies import SAME
 from pyexegesis.measure.sampling import BODY, Estimate, Sampler
 from pyexegesis.measure.session import Session
 from pyexegesis.measure.user_lines import describe_lines, try_first
-from pyexegesis.measure.walks import fenced_cycles, without_loop
+from pyexegesis.measure.walks import fenced_with_few_reloads, with_few_reloads, without_loop
 
 MAY_ALIAS = "a false store-to-load dependency cannot be ruled out"
 _PAGE = 1 << PAGE_BITS
@@ -86,16 +86,16 @@ class BlockCode(NamedTuple):
         sampler, snippet, repeats = session.sampler, setup.snippet, setup.repeats
         body = repeats * len(self.lines)
         if not setup.walks:
-            return _better_body(sampler, snippet, BODY)
+            return _best_body(sampler, snippet, BODY, overlaps)
         if repeats == 1:
             return sampler.cycles(snippet, body)
         # Setting a walk back cuts a chain that runs through the memory, and trips would then overlap.
         links = {each.load: [each.store] for each in overlaps if each.is_exact and each.is_later}
         if snippet.last or any(block.origins.drifts(load, links) for load in links):
             fence = session.experiment(Tracer).fence
-            return fenced_cycles(sampler, snippet._replace(last=snippet.last or (fence,)), repeats)
+            return fenced_with_few_reloads(sampler, snippet._replace(last=snippet.last or (fence,)), repeats)
         if body >= _AMPLE_BODY:
-            return _better_body(sampler, snippet, body)
+            return _best_body(sampler, snippet, body, overlaps)
         return without_loop(sampler, snippet, sampler.cycles(snippet, body), repeats)
 
     def _uops(self, session: Session, planned: Observation, setup: Setup) -> Observation:
@@ -142,6 +142,11 @@ def _across_pages(block: Block, setup: Setup) -> list[int]:
         if (access.loads or access.stores) and not access.is_unbounded
         if 2 * sum(at % _PAGE + access.size > _PAGE for at in trip[number :: len(accesses)]) > setup.repeats
     ]
+
+
+def _best_body(sampler: Sampler, snippet: Snippet, longest: int, overlaps: set[Overlap]) -> Estimate:
+    best = _better_body(sampler, snippet, longest)
+    return with_few_reloads(sampler, snippet, best) if overlaps else best
 
 
 def _better_body(sampler: Sampler, snippet: Snippet, longest: int) -> Estimate:

@@ -90,9 +90,9 @@ class CoreExperiment:
         memory = (Memory(layout.DATA, fragment.memory),) if fragment.memory else ()
         return Snippet(lines, fragment.registers, self.generator.target.counter, memory)
 
-    def latency(self, fragment: Fragment) -> Estimate:
+    def latency(self, fragment: Fragment, body: int = CHAIN_BODY) -> Estimate:
         """Of a chain. A busy sibling can add a whole cycle to one, so this too waits for a quiet core."""
-        estimate = self.sampler.cycles(self.snippet(fragment), CHAIN_BODY)
+        estimate = self.sampler.cycles(self.snippet(fragment), body)
         if estimate.unstable:
             raise Unsettled(estimate.unstable)
         return estimate

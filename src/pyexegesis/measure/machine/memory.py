@@ -2,17 +2,20 @@
 
 from pyexegesis.arch.core_probes import Fragment
 from pyexegesis.arch.target import Unsupported
-from pyexegesis.measure.machine.experiment import CoreExperiment, Reading, whole
+from pyexegesis.measure.machine.experiment import CHAIN_BODY, CoreExperiment, Reading, whole
 from pyexegesis.measure.machine.idioms import slots
+from pyexegesis.measure.sampling import RELOAD_BODY
 
 _FORWARDED = 2.5  # cycles: no store forwards in less, so a quicker load was renamed
 _FASTER_THAN_A_CHAIN = 0.75  # cycles a pop: each would take one if it waited for the stack pointer
 
 
-def trip(core: CoreExperiment, code: Fragment, beside: Fragment | None = None) -> Reading:
+def trip(
+    core: CoreExperiment, code: Fragment, beside: Fragment | None = None, body: int = CHAIN_BODY
+) -> Reading:
     """The latency of the code, less that of what stands `beside` it in the chain."""
     both = core.latency(
-        code._replace(instructions=[*code.instructions, *(beside.instructions if beside else ())])
+        code._replace(instructions=[*code.instructions, *(beside.instructions if beside else ())]), body
     )
     cycles = max(both.value - (core.latency(beside).value if beside else 0), 0)
     is_whole = whole(both.value) is not None
@@ -21,7 +24,7 @@ def trip(core: CoreExperiment, code: Fragment, beside: Fragment | None = None) -
 
 
 def reload_latency(core: CoreExperiment) -> Reading:
-    return _carried(core, core.probes.trips.reload)
+    return _carried(core, core.probes.trips.reload, RELOAD_BODY)
 
 
 def memory_renaming(core: CoreExperiment) -> Reading:
@@ -37,9 +40,9 @@ def store_forwarding(core: CoreExperiment) -> Reading:
     raise Unsupported("the core renames every store and load that was tried")
 
 
-def _carried(core: CoreExperiment, code: Fragment) -> Reading:
+def _carried(core: CoreExperiment, code: Fragment, body: int = CHAIN_BODY) -> Reading:
     """With a slow link, so that a trip of no cycles does not show its throughput."""
-    return trip(core, code, Fragment([core.probes.trips.slow], code.registers))
+    return trip(core, code, Fragment([core.probes.trips.slow], code.registers), body)
 
 
 def stack_engine(core: CoreExperiment) -> Reading:
