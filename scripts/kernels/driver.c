@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 enum { ROUNDS = 300, CALLS = 24, CHAIN = 16384, NOPS = 512, NOP_TRIPS = 64, STEPPED = 128, LONGEST = 4096 };
+enum { ROUNDS_BETWEEN_WARMINGS = 10 };
 
 static _Alignas(4096) char pool[3][32768 + 4096];
 #define A ((void *)pool[0])
@@ -85,6 +86,13 @@ static double calls(const struct kernel *kernel, size_t n, double *slowest_nops)
     return taken;
 }
 
+/* A core that is rationed in current grants its full pace only to code that has kept asking for 2 ms. */
+static void warm(const struct kernel *kernel) {
+    double start = now();
+    kernel->fill(kernel->most);
+    while (now() - start < 3e6 && now() >= start) call(kernel, kernel->most);
+}
+
 /* Steps through one call in a child, and adds `sign` for each instruction that runs. */
 static void count(const struct kernel *kernel, size_t n, int sign, int *counts) {
     kernel->fill(n);
@@ -121,6 +129,7 @@ int main(int argc, char **argv) {
             if (counts[offset] > counts[hottest]) hottest = offset;
         double iterations = kernel->most * 0.75 * counts[hottest] / (STEPPED / 2), rounds[ROUNDS][2];
         for (int i = 0; i < ROUNDS; i++) {
+            if (i % ROUNDS_BETWEEN_WARMINGS == 0) warm(kernel);
             double slowest_nops = 0, before = nanoseconds_a_cycle();
             double added = calls(kernel, kernel->most, &slowest_nops) - calls(kernel, kernel->most / 4, &slowest_nops);
             double after = nanoseconds_a_cycle(), cycle = (before + after) / 2;

@@ -70,6 +70,14 @@ def test_a_throughput_is_that_of_a_core_at_its_full_pace(on, generator, name):
     assert throughput(sampler, generator, name).value == pytest.approx(FULL_PACE[name], rel=0.01)
 
 
+def test_a_new_process_asks_even_if_its_first_look_is_quick(on, generator):
+    sampler = on(core := Rationed(grants_after=0))
+    sampler.power.claim()
+    first = core.asked
+    sampler.power.claim()
+    assert first > 1.8 * MILLISECOND > 100 * (core.asked - first)
+
+
 def test_the_scripted_core_misleads_a_sampler_that_does_not_ask(generator):
     sampler = Sampler(ClockMeter(Rationed(), generator))
     assert throughput(sampler, generator, "CMP32mi").value == pytest.approx(0.5, rel=0.01)

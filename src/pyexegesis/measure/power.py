@@ -18,7 +18,8 @@ _LOOK_TRIPS = 30  # a step of the timer is then about 1%
 _BURST_TRIPS = 1500  # between two looks, while waiting: some 50 µs
 _SLOWDOWN = 1.04  # more than a look's scatter
 _GRANT_SECONDS = 0.001  # for so long an allowance holds
-_LONGEST_WAIT_SECONDS = 5 * _GRANT_SECONDS  # a grant takes two
+_ASKING_SECONDS = 2 * _GRANT_SECONDS  # which hold one whole period, by which the next is granted
+_LONGEST_WAIT_SECONDS = 5 * _GRANT_SECONDS
 _LONGEST_PAUSE_SECONDS = 1.0  # after waits in vain, each twice the last
 
 
@@ -41,9 +42,11 @@ class PowerWatch:
     def claim(self) -> None:
         """Return once the core has its full pace, or has been refused it."""
         now, slowdown = monotonic(), self.slowdown()
-        if slowdown > 1 and now > self._paused_until:
+        # A new process follows a pause, so what it finds is about to be cut, however it looks.
+        at_least = now + _ASKING_SECONDS if self.due == -math.inf else -math.inf
+        if now < at_least or (slowdown > 1 and now > self._paused_until):
             deadline = now + _LONGEST_WAIT_SECONDS
-            while slowdown > 1 and now < deadline:
+            while now < at_least or (slowdown > 1 and now < deadline):
                 now, slowdown = monotonic(), self.slowdown(self._burst)
             if slowdown > 1:
                 self._paused_until = now + self._pause
