@@ -43,6 +43,8 @@ int main(void) {
             double loop = 1e18, unit = 1e18;
             for (int at = 0; at < 17 << 16; at += 64) ((volatile char *)memory)[at] = 0;
             _mm_setcsr(0x9fc0);
+            /* Milliseconds of it alone, for a core that is rationed in current. */
+            for (unsigned long long start = __rdtsc(); __rdtsc() - start < 10000000;) loops[n]();
             for (int turn = 0; turn < 400; turn++) loop = least(loops[n], loop), unit = least(chain, unit);
             printf("%d %f\n", n, loop / unit);
             return 0;
