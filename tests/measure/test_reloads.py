@@ -64,3 +64,15 @@ def test_a_measured_model_renames_only_the_updates_that_the_core_does(opcode, cy
     isa = load_isa(cpu.arch)
     fitter = TimingFitter(cpu.model, isa, LatencyFitter([seen], cpu.model, isa, 5, 6), 4)
     assert fitter.fit(isa.opcode(opcode), {"latency": seen}).renames == renames
+
+
+def test_a_load_that_is_replayed_only_in_a_tight_chain_is_not_the_latency():
+    def replayed(loop, ideal):
+        updates = loop.names["XADD8rm"]
+        return ideal + 7 * updates if updates > 1 and not loop.names["NOT64r"] else ideal
+
+    plain, found = (
+        {each.source: each.value for each in latency("XADD8rm", *quirk).paths if each.destination == "op0"}
+        for quirk in ([], [replayed])
+    )
+    assert found["op2.base"] == pytest.approx(plain["op2.base"], abs=0.1)

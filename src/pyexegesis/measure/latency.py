@@ -28,6 +28,7 @@ _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 3
 _RELOAD_BODIES = dict(zip(_OTHER_BODIES, (12, 20, 10, 18, 14), strict=True))  # in their place, through memory
 _LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
 _LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # for each copy, as all must fall well
+_TWO_LOADS = 8  # cycles, at the least
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
 _MOST_DELAY_LOST = 0.2  # on a true chain, delays add all of their time but for noise
@@ -81,6 +82,11 @@ def _is_whole(timed: Timed) -> bool:
 def _is_fractional(timed: Timed) -> bool:
     cycles = timed.latency.value
     return abs(cycles - round(cycles)) > _FRACTION_SHARE * timed.whole + _FRACTION_CYCLES
+
+
+def _may_be_replayed(timed: Timed, opcode: Opcode) -> bool:
+    """Whether each load may be meeting an earlier copy's store on its way to the cache, and start again."""
+    return timed.latency.value > _TWO_LOADS and timed.chain.source.addresses and "store" in opcode.traits
 
 
 def _has_drained(other: Timed, timed: Timed) -> bool:
@@ -337,7 +343,7 @@ class LatencyExperiment:
             return timed if chain.through_memory or timed.latency.value >= _RENAMED_BELOW else None
         if chain.is_false or self._is_throughput_bound(timed, opcode) or _cycles(timed) < ELIMINATED_BELOW:
             return self._lengthened(chain, opcode, timed)
-        if is_fractional and _is_fractional(timed):
+        if (is_fractional and _is_fractional(timed)) or _may_be_replayed(timed, opcode):
             # Uops that no result waits for may still hold the chain's ports. Delays let them drain.
             longer = self._lengthened(chain, opcode, timed)
             return longer if longer and longer.exact and not _is_fractional(longer) else timed
