@@ -280,7 +280,7 @@ class LatencyExperiment:
             delays = self._delays_to_outlast(chain, unchained)
             if self._clearly_outruns(self._with_delays(chain, delays), opcode):
                 return None
-            delayed = self._delayed(chain, opcode, delays)
+            delayed = self._delayed(chain, opcode, delays, unchained)
             if delayed.latency.value < ELIMINATED_BELOW:
                 return None
             # A serialising instruction waits for the delays whatever register they are in.
@@ -310,7 +310,7 @@ class LatencyExperiment:
         found = [first]
         for body in _REPEAT_BODIES:
             with suppress(Failed):
-                found += filter(None, [self._latency(chain, opcode, body)])
+                found += filter(None, [self._again(first, chain, opcode, body)])
             if _has_drained(found[-1], first) and not self._is_microcoded(chain, opcode):
                 return found[-1]
         found.sort(key=_cycles)
@@ -319,12 +319,20 @@ class LatencyExperiment:
             # Each loop settles by chance, so now and then all three take the slower pace.
             for body in _MICROCODE_BODIES:
                 with suppress(Failed):
-                    fastest = min(fastest, self._time(middle.chain, opcode, body), key=_cycles)
+                    fastest = min(fastest, self._time(middle.chain, opcode, body, middle.whole), key=_cycles)
         low = _cycles(fastest)
         if _are_two_speeds(low, high):
             middle = _doubted(fastest, f"different loops give {low:.1f} to {high:.1f} cycles")
         uncertainty = max(middle.latency.uncertainty, (high - low) / 2)
         return middle._replace(latency=middle.latency._replace(uncertainty=uncertainty))
+
+    def _again(self, first: Timed, chain: Chain, opcode: Opcode, body: int) -> Timed | None:
+        """In another loop. If that repeats the first's whole cycles, what delays showed holds for it too."""
+        if _is_whole(first) and _cycles(first) >= ELIMINATED_BELOW:
+            other = self._time(first.chain, opcode, body, first.whole)
+            if _is_whole(other) and round(_cycles(other)) == round(_cycles(first)):
+                return other
+        return self._latency(chain, opcode, body)
 
     def _is_microcoded(self, chain: Chain, opcode: Opcode) -> bool:
         return self._unchained(chain.plan.usage, opcode) > _MICROCODED_ABOVE
@@ -355,7 +363,7 @@ class LatencyExperiment:
             if timed.latency.value < ELIMINATED_BELOW or not _is_fractional(timed):
                 return timed
             with suppress(Failed):
-                other = self._time(timed.chain, opcode, body)
+                other = self._time(timed.chain, opcode, body, timed.whole)
                 timed = min(timed, other, key=lambda each: (_is_fractional(each), each.latency.value))
         if _is_fractional(timed):
             self._contended.add(timed.chain)
@@ -367,7 +375,8 @@ class LatencyExperiment:
         cycles = timed.latency.value if unchained > _MICROCODED_ABOVE else timed.whole
         return cycles < _NEAR_THROUGHPUT * unchained + _MARGIN_CYCLES
 
-    def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY) -> Timed:
+    def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY, expected: float = 0.0) -> Timed:
+        """The cycles `expected` of a copy with its helpers, if they are known, save a pilot run."""
         plan = chain.plan
         if (built := self._built.get(chain)) is None:
             built = self._built[chain] = self._generator.build(plan, opcode)
@@ -375,7 +384,7 @@ class LatencyExperiment:
             body += _LONGER_BODY
         elif chain.through_memory:
             body = _RELOAD_BODIES.get(body, RELOAD_BODY)
-        estimate = self._sampler.cycles(built.snippet, body, latency_bound=True)
+        estimate = self._sampler.cycles(built.snippet, body, True, expected * plan.copies)
         cost = self._links.chain_cost(chain)
         latency = estimate.per(plan.copies, cost.cycles)
         return Timed(chain, built, latency, estimate.value / plan.copies, cost.exact, cost.is_trip)
@@ -396,7 +405,7 @@ class LatencyExperiment:
             return timed._replace(exact=False)
         try:
             delays = self._delays_to_outlast(chain, timed.whole)
-            second = self._delayed(chain, opcode, delays)
+            second = self._delayed(chain, opcode, delays, timed.whole)
         except Unsupported:
             return timed._replace(exact=False)
         if not second.exact or second.latency.unstable:
@@ -406,7 +415,7 @@ class LatencyExperiment:
             return None
         if self._is_microcoded(chain, opcode):
             # Delays that only queue behind microcode add time too, but not all of theirs.
-            third = self._delayed(chain, opcode, 2 * delays)
+            third = self._delayed(chain, opcode, 2 * delays, timed.whole)
             lost = min(_cycles(timed), _cycles(second)) - _cycles(third)
             if lost > _MOST_DELAY_LOST * delays * self._delay(chain):
                 return None
@@ -432,8 +441,11 @@ class LatencyExperiment:
     def _delays_to_outlast(self, chain: Chain, cycles: float) -> int:
         return math.ceil((cycles + _DELAY_MARGIN_CYCLES) / max(self._delay(chain), 1))
 
-    def _delayed(self, chain: Chain, opcode: Opcode, delays: int) -> Timed:
-        return self._time(self._with_delays(chain, delays), opcode)
+    def _delayed(self, chain: Chain, opcode: Opcode, delays: int, plain: float) -> Timed:
+        """A copy takes about `plain` cycles without them."""
+        return self._time(
+            self._with_delays(chain, delays), opcode, _BODY, plain + delays * self._delay(chain)
+        )
 
     def _chain_with_delays(self, chain: Chain, delays: int) -> Chain:
         return self._generator.chain(chain.plan.usage, chain.source, chain.output, delays)
