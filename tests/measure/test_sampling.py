@@ -160,9 +160,10 @@ def test_a_quicker_run_is_settled_before_it_counts():
     assert (meter.runs, estimate.value, estimate.unstable) == (3, 1.0, None)
 
 
-def test_a_loop_that_loses_to_its_rival_gets_one_round():
-    meter = repeating(0.7)
-    assert (best_cycles(Sampler(meter), SNIPPET, rival=0.5).value, meter.runs) == (pytest.approx(0.7), 5)
+@pytest.mark.parametrize(("second", "runs"), [(0.7, 2), (0.8, 5)])
+def test_a_loop_that_loses_to_its_rival_gets_two_runs_if_they_agree_and_else_one_round(second, runs):
+    meter = repeating(*[0.7] * 3, *[second] * 3)
+    assert (best_cycles(Sampler(meter), SNIPPET, rival=0.5).value, meter.runs) == (pytest.approx(0.7), runs)
 
 
 def test_bodies_that_outgrow_the_uop_cache_are_no_scatter():

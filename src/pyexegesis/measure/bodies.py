@@ -41,7 +41,7 @@ def best_cycles(
 ) -> Estimate:
     """Cycles for an iteration, which holds `copies` of what is measured.
 
-    One round of bodies is enough if it stays above the cycles of a `rival`, which it was only to beat.
+    It ends as early as for whole cycles if it stays above those of a `rival`, which it was only to beat.
     If `is_thorough`, whole cycles get two rounds as well, since the slower of two speeds may be whole.
     """
     bodies, most_runs = (
@@ -75,12 +75,13 @@ def best_cycles(
         is_lost = run.unstable and run.unstable != UNSETTLED
         may_end = not is_thorough or len(runs) >= _MOST_RUNS_ALIKE
         is_final = unbeaten and (
-            bodies is not _BODIES or is_lost or (may_end and is_whole(lowest[1] / copies))
+            bodies is not _BODIES
+            or is_lost
+            or pool[0][0] > rival
+            or (may_end and is_whole(lowest[1] / copies))
         )
         # One slow run among three says little, so scatter is judged on all the bodies.
         if is_final and (len(runs) >= len(bodies) or _excess(runs, bodies, lowest[0]) < DISTINCT * lowest[0]):
-            break
-        if unbeaten and len(runs) >= len(bodies) and pool[0][0] > rival:
             break
         if len(runs) >= _MOST_RUNS_ALIKE and _has_shown_all(pool, lowest):
             break

@@ -106,7 +106,8 @@ class ThroughputExperiment:
     ) -> tuple[Built, Estimate] | None:
         with suppress(Unsupported, Failed):
             built = self._generator.build(self._generator.copies(usage, cut, most), opcode)
-            if (estimate := self._per_copy(built, best.value)).value < best.value * (1 - DISTINCT):
+            rival = best.value * (1 - DISTINCT)
+            if (estimate := self._per_copy(built, rival)).value < rival:
                 return built, estimate
         return None
 
@@ -118,10 +119,8 @@ class ThroughputExperiment:
         with suppress(Unsupported, Failed):
             for apart in _COPIES_BETWEEN_CUTS:
                 built = self._generator.build(rarely_cut(self._generator.context, usage, apart), opcode)
-                estimate = self._per_copy(built, best.value)
-                if not estimate.unstable and estimate.value <= best.value * (
-                    1 - (SAME if found else DISTINCT)
-                ):
+                estimate = self._per_copy(built, rival := best.value * (1 - (SAME if found else DISTINCT)))
+                if not estimate.unstable and estimate.value <= rival:
                     found, best, in_vain = (built, estimate), estimate, 0
                 elif (in_vain := in_vain + 1) == _MOST_TRIES_IN_VAIN:
                     break
