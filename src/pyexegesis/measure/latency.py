@@ -329,7 +329,7 @@ class LatencyExperiment:
     def _again(self, first: Timed, chain: Chain, opcode: Opcode, body: int) -> Timed | None:
         """In another loop. If that repeats the first's whole cycles, what delays showed holds for it too."""
         if _is_whole(first) and _cycles(first) >= ELIMINATED_BELOW:
-            other = self._time(first.chain, opcode, body, first.whole)
+            other = self._time(first.chain, opcode, body if first.chain is chain else _BODY, first.whole)
             if _is_whole(other) and round(_cycles(other)) == round(_cycles(first)):
                 return other
         return self._latency(chain, opcode, body)
