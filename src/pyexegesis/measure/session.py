@@ -10,7 +10,7 @@ from pyexegesis.code.snippet import Snippet, code_of
 from pyexegesis.codec import EncodingError
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.measurement import Bound, Mode
+from pyexegesis.core.measurement import Bound, Mode, Status
 from pyexegesis.core.observation import Observation, ObservedPath
 from pyexegesis.measure.distortions import Distortions
 from pyexegesis.measure.hardware import Hardware, SourceChoice
@@ -129,10 +129,12 @@ class Session:
         counts = counter.count(snippet, repeats_in(snippet, instructions), cycles)
         return {name: rounded(counts[name]) for name in names}
 
-    def blank(self, opcode: str | None, mode: Mode) -> Observation:
+    def blank(
+        self, opcode: str | None, mode: Mode, status: Status = "planned", reason: str | None = None
+    ) -> Observation:
         """An observation with no code and no value."""
         cpu, arch = self._cpu, self.processor.arch
-        return Observation(opcode, mode, cpu, arch, self._host_name, "planned", seed=self.settings.seed)
+        return Observation(opcode, mode, cpu, arch, self._host_name, status, reason, seed=self.settings.seed)
 
     def planned(self, built: Built, mode: Mode) -> Observation:
         """An observation with generated code and no value."""

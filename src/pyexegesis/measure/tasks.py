@@ -49,7 +49,11 @@ class OpcodeTask(Value, frozen=True):
 
     def run(self, session: Session) -> Observation:
         opcode = session.generator.isa.opcode(self.opcode)
-        usages = session.generator.usages(opcode)
+        try:
+            usages = session.generator.usages(opcode)
+        except Unsupported as error:
+            # Most of a sweep may end here, and `Session.run` would make the observation twice.
+            return session.blank(self.opcode, self.mode, "unsupported", str(error))
         if session.host is not session.processor and (missing := session.host.missing(opcode)):
             raise Unsupported(missing)
         if session.settings.dry_run:

@@ -39,6 +39,7 @@ class Processor:
         self.features = features
         self.is_host = is_host
         self._model_file = model_file
+        self._missing: dict[object, str | None] = {}  # by the features that an opcode needs
 
     def __repr__(self) -> str:
         return f"<Processor {self.id}>"
@@ -49,11 +50,11 @@ class Processor:
 
     def missing(self, opcode: Opcode) -> str | None:
         """Why it cannot run the opcode."""
-        if not any(map(self.features.isdisjoint, opcode.features)):
-            return None
-        lacking = [" or ".join(choices) for choices in opcode.features if self.features.isdisjoint(choices)]
-        owner = f"this host ({self.id})" if self.is_host else self.id
-        return f"needs {' and '.join(lacking)}, which {owner} lacks"
+        if (needed := opcode.features) not in self._missing:
+            lacking = " and ".join(" or ".join(each) for each in needed if self.features.isdisjoint(each))
+            owner = f"this host ({self.id})" if self.is_host else self.id
+            self._missing[needed] = f"needs {lacking}, which {owner} lacks" if lacking else None
+        return self._missing[needed]
 
     @property
     def tuning(self) -> frozenset[str]:

@@ -16,6 +16,8 @@ from pyexegesis.arch.x86_64.values import has_cases, immediate, values_for
 from pyexegesis.arch.x86_64.wrappers import TARGET_REGISTER, BranchWrappers, level_x87_stack
 from pyexegesis.isa import Opcode, Operand, OperandValue
 
+# A narrower store must merge with its word in the cache, and only neighbours share that cost.
+_WORD_BYTES = 4
 _POINTER_LOADS = ("MOV64rm", "MOV32rm")
 _FIXED_REGISTERS: dict[str | None, str] = {"SEGMENT_REG": "ES", "RST": "ST1"}
 _NARROWEST_VECTOR_BITS = 128
@@ -87,6 +89,8 @@ def _usage(opcode: Opcode, special: Special, case: Case | None = None, condition
     # Copies use neighbouring addresses: in other lines, the same offset would be the same cache bank.
     spreads = slots.accesses and max(size, len(special.memory)) <= CACHE_LINE_BYTES
     step = _step(size)
+    if 0 < size < _WORD_BYTES and memory and not memory[0].source:
+        step = size
     if TILE in slots.files and displacement is not None:
         # Each copy has a whole tile of its own. A page that was never written would be one for them all.
         step = TILE_ROWS * TILE_ROW_BYTES

@@ -17,6 +17,7 @@ from pyexegesis.isa import ArchName, Instruction, Line, Opcode
 from pyexegesis.model.processor import Processor
 from pyexegesis.tables import load_isa
 
+_PSEUDO = "a pseudo-instruction, which has no encoding"
 _OPCODES_IN_HAND = 64  # a task builds one, or a few blockers beside it
 
 
@@ -71,14 +72,17 @@ class Generator:
         self.copies = cache(partial(copies.copies, self.context))
 
     def usages(self, opcode: Opcode) -> Sequence[Usage]:
-        if "pseudo" in opcode.traits or not self._codec.can_encode(opcode):
-            raise Unsupported("a pseudo-instruction, which has no encoding")
+        if "pseudo" in opcode.traits:
+            raise Unsupported(_PSEUDO)
         if "not_64_bit" in opcode.traits:
             raise Unsupported("not valid in 64-bit mode")
         if "privileged" in opcode.traits:
             raise Unsupported("privileged, so user code cannot run it")
         if missing := self.processor.missing(opcode):
             raise Unsupported(missing)
+        # Last, so that the encodings of what the processor lacks are never read.
+        if not self._codec.can_encode(opcode):
+            raise Unsupported(_PSEUDO)
         # One object for all that are equal, so that the caches of plans need not compare them.
         usages = self.target.usages(opcode)
         return [*map(self._usages.setdefault, usages, usages)]
