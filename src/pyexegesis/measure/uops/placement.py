@@ -1,7 +1,7 @@
 """From the uops that each set of ports confines to the sets that an instruction uses."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ Readings = dict[str, Confined | None]
 """By blocker. None for a set that could not be tried."""
 
 _FULL = 0.9  # of a port's time: collisions keep even a saturated one a little under all of it
+_FEW_PORTS = 2
 _IDLE = 0.05  # uops: less is what the loop or an interrupt leaves in a counter
 
 
@@ -57,7 +58,7 @@ class Placement:
         if self._limits.stays_in_vectors:
             vector = {each.opcode for each in self._blockers if each.stays_in_vectors or each.counters}
             tried.sort(key=lambda each: vector.isdisjoint([each.opcode, *each.inside]))
-        for blocker in tried:
+        for blocker in self._in_turn(tried):
             if (extra := self._readings[blocker].uops - self._inside(blocker.ports)) > 0:
                 self._place(blocker, extra)
             elif self._readings[blocker].is_clear:
@@ -76,6 +77,20 @@ class Placement:
             unclear=tuple(each.name for each in used if each.name not in confined),
             delayed=tuple(each.name for each, extra in clear.items() if extra > 0 and each not in used),
         )
+
+    def _in_turn(self, blockers: Sequence[Blocker]) -> Iterator[Blocker]:
+        """A result from the vector unit takes a scalar port's bus, which also delays the sets round it.
+
+        So once one scalar set has a vector instruction's uop, the others wait for the vector sets.
+        """
+        later = []
+        for each in blockers:
+            is_second = each.is_scalar and not each.counters and self._inside(self._scalar)
+            if is_second and not self._limits.is_scalar:
+                later.append(each)
+            else:
+                yield each
+        yield from later
 
     def _inside(self, ports: Ports) -> int:
         return sum([count for each, count in self._shares.items() if each <= ports])
@@ -138,10 +153,12 @@ class Placement:
 
     def _place(self, blocker: Blocker, extra: int) -> None:
         if blocker.counters or (room := self._room(blocker)) > 0:
-            # A uop may hold its port for several cycles.
+            # A uop may hold its port for several cycles, but not one of the many for arithmetic or loads.
+            # An instruction that seems to fill those has only taken turns with the blockers.
+            is_plain = blocker.size > _FEW_PORTS and (blocker.is_scalar or blocker.accesses_memory)
             is_held = (
                 blocker.counters
-                or extra >= _FULL * self._limits.cycles * blocker.size
+                or (not is_plain and extra >= _FULL * self._limits.cycles * blocker.size)
                 or any(each.uops == self._readings[blocker].uops for each in self._outer(blocker))
             )
             self._shares[blocker.ports] += extra if is_held else min(extra, room)
