@@ -13,7 +13,9 @@ from pyexegesis.core.observation import Observation
 from pyexegesis.host.tuning import system_metadata
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Task
+from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.processor import Processor, host_id
+from pyexegesis.tables import load_isa
 from pyexegesis.validate.history.runs import MachineInfo
 
 Work = Mapping[str, Sequence[Task]]
@@ -64,8 +66,8 @@ class LocalMeasurer(Measurer):
     def measure(self, work: Work, seed: int) -> Generator[Result, None, None]:
         processor = self._executor.processor
         tasks, most = work.get(processor.id, ()), _MOST_SUBJECTS_OF_PROCESS * len(self._executor.cores)
-        most *= 1 if self._records_given else 4  # in the first round this process is still small
-        turns = ceil(len({task.subject for task in tasks}) / most)
+        most *= 1 if self._records_given else 3  # in the first round this process is still small
+        turns = ceil(len({task.subject for task in tasks if _may_run(task, processor)}) / most) or 1
         step = ceil(len(tasks) / turns) if tasks else 1
         for first in range(0, len(tasks), step):
             # Once this process holds a sweep's results, a fork of it would soon have its own copy of them.
@@ -74,6 +76,11 @@ class LocalMeasurer(Measurer):
                 for record in records:
                     self._records_given += 1
                     yield judge(record, processor)
+
+
+def _may_run(task: Task, processor: Processor) -> bool:
+    is_opcode = isinstance(task, OpcodeTask)
+    return not (is_opcode and processor.missing(load_isa(processor.arch).opcode(task.subject)))
 
 
 def this_machine(processor: Processor, cores: Sequence[int]) -> MachineInfo:
