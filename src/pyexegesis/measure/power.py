@@ -7,6 +7,7 @@ than nearly any other is timed now and then, and is kept running until it reache
 """
 
 import math
+from functools import cached_property
 from time import monotonic
 
 from pyexegesis.code.generate.copies import Cut
@@ -26,28 +27,20 @@ _LONGEST_PAUSE_SECONDS = 1.0  # after waits in vain, each twice the last
 class PowerWatch:
     def __init__(self, runner: Runner, generator: Generator, name: str, cycles: float) -> None:
         """Copies of the opcode of that `name` take `cycles` each."""
-        opcode = generator.isa.opcode(name)
-        busy = generator.build(generator.copies(generator.usages(opcode)[0], Cut.NEEDED), opcode).snippet
-        loop = runner.load(busy, round(_TRIP_CYCLES / cycles / len(busy.lines)), keep=True)
-        unit = runner.load(generator.repeat(generator.target.one_cycle_chain), _TRIP_CYCLES, keep=True)
-        self._time, self._full_pace = runner.time, loop.instructions * cycles / _TRIP_CYCLES
-        self._look = b"".join(
-            window(each.entry, 2) * 2 + window(each.entry, 2 + _LOOK_TRIPS) for each in (unit, loop)
-        )
-        self._burst = window(loop.entry, _BURST_TRIPS)
+        self._runner, self._generator, self._name, self._cycles = runner, generator, name, cycles
         self.due = -math.inf  # the next look, by `monotonic`
         self.is_short = False  # the full pace has been reached before, and now is not granted
         self._was_reached, self._paused_until, self._pause = False, -math.inf, _LONGEST_WAIT_SECONDS
 
     def claim(self) -> None:
         """Return once the core has its full pace, or has been refused it."""
-        now, slowdown = monotonic(), self.slowdown()
+        slowdown, now = self.slowdown(), monotonic()
         # A new process follows a pause, so what it finds is about to be cut, however it looks.
         at_least = now + _ASKING_SECONDS if self.due == -math.inf else -math.inf
         if now < at_least or (slowdown > 1 and now > self._paused_until):
             deadline = now + _LONGEST_WAIT_SECONDS
             while now < at_least or (slowdown > 1 and now < deadline):
-                now, slowdown = monotonic(), self.slowdown(self._burst)
+                now, slowdown = monotonic(), self.slowdown(_BURST_TRIPS)
             if slowdown > 1:
                 self._paused_until = now + self._pause
                 self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
@@ -55,8 +48,23 @@ class PowerWatch:
             self._was_reached, self._paused_until, self._pause = True, -math.inf, _LONGEST_WAIT_SECONDS
         self.is_short, self.due = slowdown > 1 and self._was_reached, now + _GRANT_SECONDS
 
-    def slowdown(self, before: bytes = b"") -> float:
+    def slowdown(self, after_trips: int = 0) -> float:
         """How many times too long the busy loop takes, or 1."""
-        _, unit_short, unit_long, _, short, long = self._time(before + self._look)[-6:]
-        ratio = (long - short) / max(unit_long - unit_short, 1) / self._full_pace
+        entry, look, full_pace = self._loops
+        windows = window(entry, after_trips) + look if after_trips else look
+        _, unit_short, unit_long, _, short, long = self._runner.time(windows)[-6:]
+        ratio = (long - short) / max(unit_long - unit_short, 1) / full_pace
         return ratio if ratio > _SLOWDOWN else 1.0
+
+    @cached_property
+    def _loops(self) -> tuple[int, bytes, float]:
+        """The busy loop's entry, the windows of a look, and its time against the unit's at full pace."""
+        generator, load = self._generator, self._runner.load
+        opcode = generator.isa.opcode(self._name)
+        busy = generator.build(generator.copies(generator.usages(opcode)[0], Cut.NEEDED), opcode).snippet
+        loop = load(busy, round(_TRIP_CYCLES / self._cycles / len(busy.lines)), keep=True)
+        unit = load(generator.repeat(generator.target.one_cycle_chain), _TRIP_CYCLES, keep=True)
+        look = b"".join(
+            window(each.entry, 2) * 2 + window(each.entry, 2 + _LOOK_TRIPS) for each in (unit, loop)
+        )
+        return loop.entry, look, loop.instructions * self._cycles / _TRIP_CYCLES
