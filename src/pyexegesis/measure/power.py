@@ -28,15 +28,19 @@ class PowerWatch:
     def __init__(self, runner: Runner, generator: Generator, name: str, cycles: float) -> None:
         """Copies of the opcode of that `name` take `cycles` each."""
         self._runner, self._generator, self._name, self._cycles = runner, generator, name, cycles
-        self.due = -math.inf  # the next look, by `monotonic`
+        self._due = -math.inf  # the next look, by `monotonic`
         self.is_short = False  # the full pace has been reached before, and now is not granted
         self._was_reached, self._paused_until, self._pause = False, -math.inf, _LONGEST_WAIT_SECONDS
+
+    def claim_if_due(self) -> None:
+        if monotonic() > self._due:
+            self.claim()
 
     def claim(self) -> None:
         """Return once the core has its full pace, or has been refused it."""
         slowdown, now = self.slowdown(), monotonic()
         # A new process follows a pause, so what it finds is about to be cut, however it looks.
-        at_least = now + _ASKING_SECONDS if self.due == -math.inf else -math.inf
+        at_least = now + _ASKING_SECONDS if self._due == -math.inf else -math.inf
         if now < at_least or (slowdown > 1 and now > self._paused_until):
             deadline = now + _LONGEST_WAIT_SECONDS
             while now < at_least or (slowdown > 1 and now < deadline):
@@ -46,7 +50,7 @@ class PowerWatch:
                 self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
         if slowdown == 1:
             self._was_reached, self._paused_until, self._pause = True, -math.inf, _LONGEST_WAIT_SECONDS
-        self.is_short, self.due = slowdown > 1 and self._was_reached, now + _GRANT_SECONDS
+        self.is_short, self._due = slowdown > 1 and self._was_reached, now + _GRANT_SECONDS
 
     def slowdown(self, after_trips: int = 0) -> float:
         """How many times too long the busy loop takes, or 1."""

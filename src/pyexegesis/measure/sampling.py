@@ -147,8 +147,7 @@ class Sampler:
         """
         if latency_bound or not (power := self.power):
             return self._cycles(snippet, instructions, latency_bound, expected, beaten)
-        if time.monotonic() > power.due:
-            power.claim()
+        power.claim_if_due()
         estimate = self._cycles(snippet, instructions, latency_bound, expected, beaten)
         if power.is_short:
             # No loop loses more than the watch's.
@@ -219,8 +218,8 @@ class Sampler:
         An iteration takes about `expected` cycles. It is sampled in full if a brief run is disturbed.
         """
         share = 1.0 if parts > _PARTS_IN_WINDOW else max(parts / _PARTS_IN_WINDOW, _LEAST_SHARE)
-        if self.power and time.monotonic() > self.power.due:
-            self.power.claim()
+        if self.power:
+            self.power.claim_if_due()
         cycles = self.meter.brief_cycles(snippet, repeats_in(snippet, instructions), expected, share)
         return cycles or self.cycles(snippet, instructions).value
 
