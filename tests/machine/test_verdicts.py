@@ -82,7 +82,7 @@ def test_a_set_of_ports_is_held_against_the_resource_of_its_opcodes():
     related = {"port_map": "p012345:ANDN64rr p012:IMUL64rri8"}
     seen = Observation("IMUL64rri8", "port_set", "znver4", "x86_64", None, "ok", value=3, name="p012")
     assessment = judge(seen._replace(related=related), resolve("znver4")).assessment
-    assert assessment[:3] == (1, "differs", ("Zn4ALU1",))
+    assert (assessment.model, assessment.verdict, assessment.notes) == (1, "differs", ("Zn4ALU1",))
 
 
 @pytest.mark.parametrize("cpu", ["znver4", "btver2"])

@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeVar
 from pyexegesis.analysis.tolerance import reading_verdict, verdict_of
 from pyexegesis.core.measurement import Bound, Verdict
 from pyexegesis.core.observation import Observation, ObservedPath
+from pyexegesis.core.value import NO_ITEMS, Value
 
 PORTS_DIFFER = "ports differ: "  # starts a note that says how
 NO_RESOURCE = "none"  # stands for the resources of a class that lists none
 
 
-class Expected(NamedTuple):
+class Expected(Value, frozen=True):
     """The model's value for a measured one, and the verdict on the two."""
 
     model: float | None = None
@@ -29,7 +30,7 @@ class ExpectedPort(NamedTuple):
 _Expected = TypeVar("_Expected", Expected, ExpectedPort)
 
 
-class Assessment(NamedTuple):
+class Assessment(Value, frozen=True):
     """Its verdicts are on the first reading. Ports are named as in the observation."""
 
     model: float | None = None
@@ -42,12 +43,12 @@ class Assessment(NamedTuple):
     bound: Bound | None = None  # set where the model shows that the value is only a bound
     paths: tuple[Expected, ...] = ()  # for each of the observation's, or for none
     uop_count: Expected | None = None  # without the ports
-    ports: Mapping[str, ExpectedPort] = {}  # by counter, where there are counters; else as `resources`
-    resources: Mapping[str, ExpectedPort] = {}  # those that an opcode's class lists
+    ports: Mapping[str, ExpectedPort] = NO_ITEMS  # by counter, where there are counters; else as `resources`
+    resources: Mapping[str, ExpectedPort] = NO_ITEMS  # those that an opcode's class lists
     # By `port:NAME`, a counter's value in each repeat. By `port:`, how far each was from the class's cycles.
-    port_repeats: Mapping[str, Sequence[float | None]] = {}
-    port_names: Mapping[str, str] = {}  # in this model
-    port_keys: Mapping[str, str] = {}  # of counters in the CPU's bundled model, which no edit changes
+    port_repeats: Mapping[str, Sequence[float | None]] = NO_ITEMS
+    port_names: Mapping[str, str] = NO_ITEMS  # in this model
+    port_keys: Mapping[str, str] = NO_ITEMS  # of counters in the CPU's bundled model, which no edit changes
 
     def doubted(self, reason: str) -> "Assessment":
         """The same, except that a difference does not count against the model."""

@@ -242,35 +242,26 @@ def _first_readings(seen: Observation, said: Assessment) -> Iterator[Check]:
     cpu, subject, mode = seen.cpu, seen.subject, seen.mode
     if seen.paths:
         named: dict[str, Check] = {}
-        for path, (model, verdict, compared, _) in zip(
-            seen.paths, said.paths or repeat(Expected()), strict=False
-        ):
+        for path, expected in zip(seen.paths, said.paths or repeat(Expected()), strict=False):
             if path.status == "ok" and path.value is not None:
                 name = path.name
                 if (other := named.get(name)) and other.path and not main_path((other.path, path)):
                     continue
                 key, value = _new(Key, (cpu, subject, mode, name)), path.value
-                values = value, path.uncertainty or 0.0, path.bound, model, verdict, _alone(value)
-                offset = None if compared is None else value - compared
-                named[name] = Check(key, *values, 1, seen, said, name, path, offset)
+                values = value, path.uncertainty or 0.0, path.bound, expected.model, expected.verdict
+                offset = None if expected.compared is None else value - expected.compared
+                named[name] = Check(key, *values, _alone(value), 1, seen, said, name, path, offset)
         yield from named.values()
         return
     uncertainty, bound = seen.uncertainty or 0.0, seen.bound or "exact"
     if seen.value is not None:
-        values = (
-            seen.value,
-            uncertainty,
-            bound,
-            said.model,
-            (said.uop_count or said).verdict,
-            _alone(seen.value),
-        )
-        yield Check(Key(cpu, subject, mode), *values, 1, seen, said, "")
+        values = seen.value, uncertainty, bound, said.model, (said.uop_count or said).verdict
+        yield Check(_new(Key, (cpu, subject, mode, "")), *values, _alone(seen.value), 1, seen, said, "")
     if said.resources:
         resource = max(said.resources, key=lambda name: _gravity(said.resources[name]))
         value, model, verdict = said.resources[resource]
-        values = value, 0.0, "exact", model, verdict, _alone(value)
-        yield Check(Key(cpu, subject, mode, PORT), *values, 1, seen, said, intern(PORT + resource))
+        key, name = _new(Key, (cpu, subject, mode, PORT)), intern(PORT + resource)
+        yield Check(key, value, 0.0, "exact", model, verdict, _alone(value), 1, seen, said, name)
     elif seen.ports and not seen.are_ports_sets:
         bound = _port_bound(seen)
         unjudged = {

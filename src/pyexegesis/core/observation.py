@@ -6,13 +6,14 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from pyexegesis.core.measurement import KINDS, Bound, Case, Mode, Path, PathKind, Relative, Source, Status
+from pyexegesis.core.value import NO_ITEMS, Value
 from pyexegesis.isa import ArchName
 
 UopKind = Literal["dispatched", "executed"]
 PortKind = Literal["counted", "confined"]
 
 
-class ObservedPath(NamedTuple):
+class ObservedPath(Value, frozen=True):
     """The latency from one input of an instruction to one output. Its ends are named as in `Path`."""
 
     source: str
@@ -63,7 +64,7 @@ class Ports(NamedTuple):
         return self.uops if self.kind == "confined" else self.sets
 
 
-class Repeat(NamedTuple):
+class Repeat(Value, frozen=True):
     """One value, read again in a fresh process."""
 
     seed: int | None
@@ -96,7 +97,7 @@ class Reduced(NamedTuple):
     uncertainty: float
 
 
-class Observation(NamedTuple):
+class Observation(Value, frozen=True):
     opcode: str | None  # None for a snippet
     mode: Mode
     cpu: str  # the canonical ID of the target that it was measured for
@@ -109,24 +110,24 @@ class Observation(NamedTuple):
     uncertainty: float | None = None
     bound: Bound | None = None
     samples: tuple[float, ...] = ()
-    validation: Mapping[str, float] = {}  # events that would spoil the value, such as cache misses
+    validation: Mapping[str, float] = NO_ITEMS  # events that would spoil the value, such as cache misses
     notes: tuple[str, ...] = ()
 
     # The code that ran.
     instructions: tuple[str, ...] = ()  # as `str(Instruction)`: one copy of an opcode, or all of a snippet
     asm: tuple[str, ...] = ()
     helpers: tuple[str, ...] = ()
-    initial_values: Mapping[str, str] = {}
+    initial_values: Mapping[str, str] = NO_ITEMS
     seed: int | None = None
     code: bytes | None = None  # only on request, since it is large
 
     # What only one mode has.
     paths: tuple[ObservedPath, ...] | None = None
-    cases: Mapping[Case, float] = {}  # a divider's inverse throughputs
+    cases: Mapping[Case, float] = NO_ITEMS  # a divider's inverse throughputs
     uop_kind: UopKind | None = None
     uop_methods: tuple[str, ...] = ()
     ports: Ports | None = None
-    port_counts: Mapping[str, str] = {}  # what each issue counter counts, as its table says
+    port_counts: Mapping[str, str] = NO_ITEMS  # what each issue counter counts, as its table says
 
     # What only a user's code has.
     name: str | None = None  # of a loop, marked region, block or variant
@@ -137,12 +138,12 @@ class Observation(NamedTuple):
     loop: LoopRun | None = None
 
     # Values that were found with a fact about the core, or the two speeds of a throughput.
-    related: Mapping[str, float | str] = {}
+    related: Mapping[str, float | str] = NO_ITEMS
 
     # What a validation adds.
     machine: str | None = None  # where a run has several
     reduced: Reduced | None = None  # the fewest instructions that still showed a model's error
-    repeats: Mapping[str, Sequence[Repeat]] = {}  # by a path's name, `port:NAME`, or "" for `value`
+    repeats: Mapping[str, Sequence[Repeat]] = NO_ITEMS  # by a path's name, `port:NAME`, or "" for `value`
 
     # What a file in llvm-exegesis's format adds.
     is_foreign: bool = False  # llvm-exegesis measured it, so helpers and hidden chains are in its value

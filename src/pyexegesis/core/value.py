@@ -1,8 +1,12 @@
 """A frozen value for the inner loops of a sweep."""
 
-from typing import TYPE_CHECKING, Self
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+# The default of a mapping that most values lack. With `{}`, each would get a dict of its own.
+NO_ITEMS: Any = field(default_factory=repeat(dict[Any, Any]()).__next__)
 
 
 class Value(Struct, frozen=True, gc=False):

@@ -1,8 +1,7 @@
 """A result as the public `Measurement`, which every file stores, and a stored one as a result."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
-from operator import itemgetter
+from collections.abc import Mapping
+from itertools import repeat
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -32,9 +31,9 @@ Amount = Annotated[float, _IN_RANGE]  # of cycles or uops
 _Uops = dict[str, Annotated[int, _IN_RANGE] | Amount]  # whole numbers are written back as they came
 PortUsage = dict[Annotated[str, msgspec.Meta(pattern=f"^{SET_NAME}$")], Annotated[int, _IN_RANGE] | Amount]
 _V = TypeVar("_V")
-_Record = TypeVar("_Record", Measurement, Observation)
 _new = tuple.__new__  # as `_make`, in a third of the time
 _EMPTY: Mapping[Any, Any] = {}  # shared, since a sweep would otherwise hold an empty one for each record
+_UNJUDGED = repeat(Expected())
 
 
 class _StoredPorts(msgspec.Struct, gc=False):
@@ -110,38 +109,29 @@ class _Details(msgspec.Struct, gc=False):
 def measurement_of(result: Result, is_final: bool = True) -> Measurement:
     """Final verdicts take the repeats into account."""
     seen, said = result.observation, result.final_assessment if is_final else result.assessment
-    paths = None
-    if seen.paths is not None:
-        # A Path is an ObservedPath with half of an Expected after its fourth field, and half at its end.
-        expected = said.paths or [Expected()] * len(seen.paths)
-        pairs = zip(seen.paths, expected, strict=True)
-        paths = tuple([_new(Path, p[:4] + e[:2] + p[4:] + e[2:]) for p, e in pairs])
-    return _converted(
-        seen,
-        Measurement,
-        bound=said.bound or seen.bound,
-        model=said.model,
-        verdict=said.verdict,
-        model_id=said.model_id,
-        paths=paths,
-        ports=seen.ports and _renamed(seen.ports.uops, said.port_names),
-        port_usage=seen.port_usage,
-        notes=_notes(seen, said),
-        details=_details(seen, said),
-    )
+    paths = None if seen.paths is None else tuple(map(_path_of, seen.paths, said.paths or _UNJUDGED))
+    ports, bound = seen.ports, said.bound or seen.bound
+    # By position, which is several times as quick over a sweep as by keyword.
+    fields = (
+        seen.opcode, seen.mode, seen.cpu, seen.host, seen.status, seen.reason, seen.source,
+        seen.value, seen.uncertainty, bound, said.model, said.verdict, paths,
+        ports and _renamed(ports.uops, said.port_names), seen.asm, seen.seed, seen.helpers,
+        seen.initial_values, seen.validation, said.model_id, seen.arch, seen.instructions, seen.samples,
+        _notes(seen, said), _details(seen, said), ports and seen.port_usage,
+        seen.name, seen.function, seen.events, seen.relative,
+    )  # fmt: skip
+    return _new(Measurement, fields)
 
 
-def _converted(source: Observation | Measurement, target: type[_Record], **given: object) -> _Record:
-    """A `target` with the given fields, and the others from the fields of `source` that have their names."""
-    types: tuple[type, type] = type(source), target
-    return _new(target, _picker(types, *given)((*given.values(), *source)))
+def _path_of(seen: ObservedPath, said: Expected) -> Path:
+    """It is an ObservedPath with half of an Expected after its fourth field, and half at its end."""
+    own = astuple(seen)
+    return _new(Path, (*own[:4], said.model, said.verdict, *own[4:], said.compared, said.reason))
 
 
-@cache
-def _picker(types: tuple[Any, Any], *given: str) -> Callable[[tuple[object, ...]], Any]:
-    """By position, which is several times as quick over a sweep as by keyword."""
-    source, target = types
-    return itemgetter(*map((*given, *source._fields).index, target._fields))
+def _observed_path(path: Path) -> ObservedPath:
+    own: tuple[Any, ...] = path[:4] + path[6:-2]
+    return ObservedPath(*own)
 
 
 def notes_of(result: Result) -> tuple[str, ...]:
@@ -227,8 +217,8 @@ def stored_repeats(result: Result) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _stored_repeat(repeat: Repeat) -> dict[str, Any]:
-    seed, value, uncertainty, bound, ports, reference_value, short_chain = repeat
+def _stored_repeat(again: Repeat) -> dict[str, Any]:
+    seed, value, uncertainty, bound, ports, reference_value, short_chain = astuple(again)
     stored: dict[str, Any] = {"seed": seed, "value": value, "uncertainty": uncertainty, "bound": bound}
     if ports:
         pairs = zip(Ports._fields, ports, strict=True)
@@ -244,7 +234,7 @@ def _observed_repeat(stored: _StoredRepeat) -> Repeat:
     fields = astuple(stored)
     if stored.ports:
         fields = stored.seed, None, *fields[2:4], _new(Ports, astuple(stored.ports)), *fields[5:]
-    return _new(Repeat, fields)
+    return Repeat(*fields)
 
 
 def _port_keys(ports: Ports, said: Assessment) -> dict[str, str]:
@@ -286,27 +276,44 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
     paths, repeated = record.paths, _EMPTY
     if details.repeats:
         repeated = {path: list(map(_observed_repeat, more)) for path, more in details.repeats.items()}
-    seen = _converted(
-        record,
-        Observation,
-        bound="exact" if is_concluded else record.bound,
-        notes=tuple(notes),
-        code=None if details.code is None else bytes.fromhex(details.code),
-        paths=None if paths is None else tuple([_new(ObservedPath, p[:4] + p[6:-2]) for p in paths]),
+    seen = Observation(
+        record.opcode,
+        record.mode,
+        record.cpu,
+        record.arch,
+        record.host,
+        record.status,
+        record.reason,
+        record.source,
+        record.value,
+        record.uncertainty,
+        "exact" if is_concluded else record.bound,
+        record.samples,
+        record.validation,
+        tuple(notes),
+        record.instructions,
+        record.asm,
+        record.helpers,
+        record.initial_values,
+        record.seed,
+        None if details.code is None else bytes.fromhex(details.code),
+        None if paths is None else tuple(map(_observed_path, paths)),
         cases=details.cases or _EMPTY,
         uop_kind=details.uop_kind,
         uop_methods=details.uop_methods,
-        ports=None,
-        port_counts=_EMPTY,
+        name=record.name,
+        function=record.function,
+        events=record.events,
+        relative=record.relative,
+        occurrence=details.occurrence,
+        loop=LoopRun(*astuple(details.loop)) if details.loop else None,
         related=details.related or _EMPTY,
         machine=details.machine,
+        reduced=Reduced(*astuple(details.reduced)) if details.reduced else None,
         repeats=repeated,
         is_foreign=is_foreign,
         triple=details.triple,
         config=details.config,
-        occurrence=details.occurrence,
-        loop=details.loop and LoopRun(*astuple(details.loop)),
-        reduced=details.reduced and Reduced(*astuple(details.reduced)),
     )
     said = Assessment(
         record.model,
@@ -317,7 +324,7 @@ def result_of(record: Measurement, repeats: str | None = None) -> Result:
         details.bottleneck,
         details.reduced_model,
         bound="upper" if is_concluded else None,
-        paths=tuple([_new(Expected, p[4:6] + p[-2:]) for p in paths]) if paths else (),
+        paths=tuple([Expected(p.model, p.verdict, p.compared, p.reason) for p in paths]) if paths else (),
         uop_count=Expected(record.model, details.count_verdict)
         if "count_verdict" in record.details
         else None,

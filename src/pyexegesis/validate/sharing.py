@@ -4,21 +4,16 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import astuple
 
 from pyexegesis.analysis.assessment import Assessment
 from pyexegesis.analysis.checks import Result
-from pyexegesis.core.observation import Observation, ObservedPath, Ports
+from pyexegesis.core.observation import ObservedPath, Ports
 
 _MOST_REMEMBERED = 8192  # of a kind; neighbours are the most alike, and the encodings take room too
 _encode = msgspec.msgpack.Encoder(enc_hook=dict).encode
-_new = tuple.__new__
-_NO_VALUES = Observation._field_defaults["initial_values"]
+_NO_VALUES: Mapping[str, Any] = {}
 _Value = TypeVar("_Value")
-_SAMPLES, _ASM, _INITIAL_VALUES, _VALIDATION, _PATHS, _PORTS = map(
-    Observation._fields.index, ("samples", "asm", "initial_values", "validation", "paths", "ports")
-)
-_REPEATED = [*map(Observation._fields.index, ("opcode", "reason", "notes", "instructions", "uncertainty"))]
-_PATH_ASM, _PATH_SAMPLES, _SHORT_CHAIN = map(ObservedPath._fields.index, ("asm", "samples", "short_chain"))
 
 
 class _Recent(dict[Any, Any]):
@@ -43,34 +38,33 @@ class Sharing:
 
     def __call__(self, result: Result) -> Result:
         seen, same = result.observation, self.same
-        fields: list[Any] = [*seen]
-        for at in _REPEATED:
-            fields[at] = same(seen[at])
         is_whole = self._keep_snippets or not seen.opcode
         if seen.asm:
-            fields[_ASM] = tuple(map(same, seen.asm)) if is_whole else ()
             # A throughput's may show a second speed.
             has_samples = is_whole or seen.mode == "inverse_throughput"
-            fields[_SAMPLES] = tuple(map(same, seen.samples)) if has_samples else ()
-            fields[_INITIAL_VALUES] = self._container(seen.initial_values) if has_samples else _NO_VALUES
-        if not seen.validation:
-            fields[_VALIDATION] = _NO_VALUES
-        if seen.paths:
-            fields[_PATHS] = tuple([self._path(path, is_whole) for path in seen.paths])
-        if seen.ports:
-            fields[_PORTS] = self._ports(seen.ports)
-        return Result(_new(Observation, fields), self.assessment(result.assessment))
+            seen = seen._replace(
+                asm=tuple(map(same, seen.asm)) if is_whole else (),
+                samples=tuple(map(same, seen.samples)) if has_samples else (),
+                initial_values=self._container(seen.initial_values) if has_samples else _NO_VALUES,
+                instructions=same(seen.instructions),
+                uncertainty=same(seen.uncertainty),
+                paths=seen.paths and tuple([self._path(path, is_whole) for path in seen.paths]),
+            )
+        seen = seen._replace(
+            opcode=same(seen.opcode),
+            reason=same(seen.reason),
+            notes=same(seen.notes),
+            validation=seen.validation or _NO_VALUES,
+            ports=seen.ports and self._ports(seen.ports),
+        )
+        return Result(seen, self.assessment(result.assessment))
 
     def _path(self, path: ObservedPath, is_whole: bool) -> ObservedPath:
-        fields: list[Any] = [*path]
-        if not is_whole:
-            fields[_PATH_ASM] = ()
-        fields[_PATH_SAMPLES] = fields[_SHORT_CHAIN] = ()
-        fields = [*map(self.same, fields)]
-        fields[_SHORT_CHAIN] = path.short_chain  # it is whole, and would stand for an equal float
-        if is_whole:
-            fields[_PATH_SAMPLES] = tuple(map(self.same, path.samples))
-        return _new(ObservedPath, fields)
+        same: Any = self.same
+        bare = path._replace(asm=path.asm if is_whole else (), samples=(), short_chain=None)
+        samples = tuple(map(same, path.samples)) if is_whole else ()
+        # The short chain's cycles are whole, and would stand for an equal float.
+        return ObservedPath(*map(same, astuple(bare)))._replace(samples=samples, short_chain=path.short_chain)
 
     def assessment(self, said: Assessment) -> Assessment:
         if not said.paths:

@@ -115,7 +115,7 @@ class Fit:
     def compared(self, check: Check) -> tuple[float, float | None, Bound]:
         """A latency's value, its short chain's and its bound, less what the fit gives to its reference."""
         offset = offset_in(check, self._references)
-        short = check.path and check.path.short_chain
+        short = check.path.short_chain if check.path else None
         return (
             check.value - (offset or 0),
             short and short - (offset or 0),

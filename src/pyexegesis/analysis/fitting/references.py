@@ -50,7 +50,7 @@ def _own_latency(checks: Sequence[Check], present: int, references: Mapping[str,
     if not exact:
         return present
     check, offset = max(exact, key=lambda pair: pair[0].value - pair[1])
-    short = check.path and check.path.short_chain
+    short = check.path.short_chain if check.path else None
     if path_verdict(check.value, short, offset, present, None, "exact") == "agrees":
         return present
     return max(round((short or check.value) - offset), 1)
