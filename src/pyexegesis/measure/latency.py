@@ -28,6 +28,7 @@ _OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 3
 _RELOAD_BODIES = dict(zip(_OTHER_BODIES, (12, 20, 10, 18, 14), strict=True))  # in their place, through memory
 _LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
 _LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # for each copy, as all must fall well
+_LEAST_WINDOW_SHARE = 0.85  # a pilot misses by as much
 _TWO_LOADS = 8  # cycles, at the least
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
@@ -178,7 +179,9 @@ class LatencyExperiment:
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
         self._takes_one_cycle = cache(self._has_one_cycle_chain)
+        self._latest: dict[Hashable, float] = {}  # the latency of the latest chain of each kind
         # For the opcode in hand.
+        self._may_guess = False
         self._built: dict[Chain, Built] = {}
         self._results: list[Timed] = []
         self._contended: set[Chain] = set()  # no other body gave whole cycles
@@ -195,6 +198,8 @@ class LatencyExperiment:
         self._takes_one_cycle.cache_clear()
         self._built.clear()
         self._contended.clear()
+        self._short_chains.start_opcode()
+        self._may_guess = self._sampler.is_in_sweep and not only
         results = self._results = []
         for chain in chains.found + chains.write_only:
             if only and chain.ends not in only:
@@ -339,7 +344,7 @@ class LatencyExperiment:
 
     def _latency(self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0) -> Timed | None:
         """None if the output does not wait for the input."""
-        timed = self._time(chain, opcode, body)
+        timed = (self._time_like_latest if self._may_guess else self._time)(chain, opcode, body)
         # If the first reading was a cycle late, one loop under its ceiling would only be late again.
         if ELIMINATED_BELOW < timed.latency.value < ceiling and not self._may_be_late(chain, opcode):
             return timed._replace(exact=False, is_trip=False)
@@ -388,6 +393,21 @@ class LatencyExperiment:
         cost = self._links.chain_cost(chain)
         latency = estimate.per(plan.copies, cost.cycles)
         return Timed(chain, built, latency, estimate.value / plan.copies, cost.exact, cost.is_trip)
+
+    def _time_like_latest(self, chain: Chain, opcode: Opcode, body: int) -> Timed:
+        """Neighbours in a sweep mostly take as long, so the latest chain of a kind stands in for a pilot."""
+        source = chain.source
+        kind = source.file, source.addresses, chain.output.file, source is chain.output
+        # Microcode may take a thousand times as long, and so would its windows.
+        if self._is_microcoded(chain, opcode):
+            return self._time(chain, opcode, body)
+        latest = self._latest.get(kind)
+        guess = 0.0 if latest is None else latest + self._links.chain_cost(chain).cycles
+        timed = self._time(chain, opcode, body, guess)
+        if timed.whole < _LEAST_WINDOW_SHARE * guess:
+            timed = self._time(chain, opcode, body, timed.whole)
+        self._latest[kind] = timed.latency.value
+        return timed
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""

@@ -75,7 +75,7 @@ class _Runs:
     def __init__(self, meter: Meter, snippet: Snippet, repeats: int, first: Samples) -> None:
         self._meter, self._snippet, self._repeats = meter, snippet, repeats
         self._count, self._deadline = _SAMPLES_IN_RUN, math.inf
-        self._taken = [first]
+        self._taken, self._expected = [first], 0.0
 
     def take(self) -> Samples:
         """A run that was not pre-empted, or else the last try."""
@@ -83,9 +83,11 @@ class _Runs:
             run = (
                 self._taken.pop()
                 if self._taken
-                else self._meter.sample(self._snippet, self._repeats, self._count)
+                else self._meter.sample(self._snippet, self._repeats, self._count, (), self._expected)
             )
             if not run.preempted:
+                # A run that was rejected may have been sized wrongly, so a pilot follows it.
+                self._expected = min(run.cycles or run.shared, default=0.0) * self._snippet.is_straight
                 break
             # In processor time, which stands still while the run is suspended.
             self._deadline = min(self._deadline, time.thread_time() + _PREEMPTED_SECONDS)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from statistics import median
 
-from pyexegesis.arch.target import FLAGS, MEMORY, Unsupported
+from pyexegesis.arch.target import FLAGS, GENERAL, MEMORY, Slot, Unsupported
 from pyexegesis.code.generate.chains import Chain
 from pyexegesis.code.generate.links import Link, Trip
 from pyexegesis.code.snippet import Snippet
@@ -34,17 +34,26 @@ class ShortChains:
         self._generator, self._sampler = session.generator, session.sampler
         self._is_affected: dict[tuple[Hashable, str], bool] = {}
         self._may_save = cache(self._passes_two_paces)
+        self._steady: set[tuple[Slot, str, int]] = set()  # the ways through one opcode that saved nothing
         self._fence = (self._generator.line(self._generator.target.fence),)
+
+    def start_opcode(self) -> None:
+        self._steady.clear()
 
     def saving(self, chain: Chain, snippet: Snippet, cycles: float, shared: int = 0) -> float:
         """By how much a link of a short chain is quicker than one of these `cycles`, or else zero.
 
         What it has `shared` with its plain trip is not the instruction's.
         """
+        if not self._may_save(chain) or (way := _way(chain, cycles)) in self._steady:
+            return 0.0
         try:
-            return self._saving(snippet, chain.plan.copies, cycles - shared) if self._may_save(chain) else 0.0
+            saving = self._saving(snippet, chain.plan.copies, cycles - shared)
         except Failed:
             return 0.0
+        if not saving and self._sampler.is_in_sweep:
+            self._steady.add(way)
+        return saving
 
     def _passes_two_paces(self, chain: Chain) -> bool:
         plan = chain.plan
@@ -93,6 +102,13 @@ class ShortChains:
             for n in (few, many)
         ]
         return _counted(cycles - (second - first) / more_links)
+
+
+def _way(chain: Chain, cycles: float) -> tuple[Slot, str, int]:
+    """Alike for paths through the same uops: from one access, or from one file in the same time."""
+    source = chain.source
+    is_access = source.file == MEMORY or (source.addresses and source.file == GENERAL)
+    return (chain.output, MEMORY, 0) if is_access else (chain.output, source.file, round(cycles))
 
 
 def _counted(saving: float) -> float:

@@ -29,6 +29,7 @@ _MOST_AHEAD = 4096
 _POLL_SECONDS = 0.1
 # However short the timeout, a child may wait this long for a disk, or to be continued after its parent.
 _LEAST_BLOCKED_SECONDS = 1.0
+_TIMER_SLACK_SECONDS = 0.004  # a tick of the kernel's timer, in which dozens of tasks may start
 _LENGTH = struct.Struct("Q")  # before each reply
 _PIPE_BYTES = 1 << 16  # what a pipe holds
 
@@ -232,6 +233,7 @@ class WorkerProcess:
                 end.close()
             sandbox.isolate(self.session.core, parent)
             while True:
+                self._timer_is_stale = 0.0
                 batch = [self._run(*each) for each in pickle.load(requests)]
                 signal.setitimer(signal.ITIMER_PROF, 0)
                 _reply(replies, batch)
@@ -245,8 +247,10 @@ class WorkerProcess:
 
     def _run(self, index: int, task: Task | None) -> Observation:
         self._current[0] = index
-        # The kernel's time counts too: it emulates some instructions.
-        signal.setitimer(signal.ITIMER_PROF, self.session.settings.timeout)
+        if (now := time.monotonic()) > self._timer_is_stale:
+            # The kernel's time counts too: it emulates some instructions.
+            signal.setitimer(signal.ITIMER_PROF, self.session.settings.timeout + _TIMER_SLACK_SECONDS)
+            self._timer_is_stale = now + _TIMER_SLACK_SECONDS
         return self.session.run(task or self._inherited[index])
 
 

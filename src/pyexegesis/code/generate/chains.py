@@ -133,12 +133,17 @@ def _linked(
         others += [slot for slot in slots if slot.file == FLAGS and slot.source]
     delay_output = output.file not in (FLAGS, MEMORY)
     links: list[Link] = []
-    for placement, number in _turns(draft, first, source) if takes_turns else [(first, 0)]:
-        draft.add_copy(placement, number)
+    for placement, numbers in _turns(draft, first, source) if takes_turns else [(first, range(1))]:
+        draft.add_copy(placement, numbers[0])
+        start = len(draft.steps)
         links = _delay(draft, output, placement, delays if delay_output else 0)
         links += Linker(draft, placement).close(output, source)
         links += _delay(draft, source, placement, 0 if delay_output else delays)
         draft.cut([*others, output] if is_broken else others, placement)
+        helpers = draft.steps[start:]
+        for number in numbers[1:]:
+            draft.add_copy(placement, number)
+            draft.steps += helpers
     if source.file == FLAGS and output.file != FLAGS:
         # The loop's own counting writes the flags, so an iteration must end where a register holds the chain.
         draft.steps.append(draft.steps.pop(0))
@@ -146,17 +151,17 @@ def _linked(
     return _chain(source, output, draft.finish(placement, keeps_flags), links)
 
 
-def _turns(draft: Draft, first: Placement, source: Slot) -> list[tuple[Placement, int]]:
-    """For each copy, its registers and the number of its displacement."""
+def _turns(draft: Draft, first: Placement, source: Slot) -> list[tuple[Placement, range]]:
+    """Registers, and the number of the displacement of each copy that has them."""
     base = next((slot for slot in first if slot.addresses and slot.value == layout.DATA), None)
     if not (source.optional and base and draft.usage.displacement):
-        return [(first, number) for number in range(_ADDRESSES)]
+        return [(first, range(_ADDRESSES))]
     # A displacement beside an index may cost a cycle, so each copy has a base of its own instead.
-    turns = [(first, 0)]
+    turns = [(first, range(1))]
     for number in range(1, _BASES):
         register = draft.allocation.take(base.choices)
         draft.set(base.file, register, base.value + number * draft.usage.displacement[1])
-        turns.append((first | {base: register}, 0))
+        turns.append((first | {base: register}, range(1)))
     return turns
 
 
@@ -166,5 +171,5 @@ def _delay(draft: Draft, slot: Slot, placement: Placement, times: int) -> list[L
     steps = delay_steps(draft, slot.file, draft.root(slot, placement))
     if not steps:
         raise Unsupported(f"no helper lengthens a chain through {slot.file}")
-    draft.add([*steps] * times)
+    draft.add(steps, times)
     return [Link("delay", draft.usage.dialect, slot.file, slot.file)] * times

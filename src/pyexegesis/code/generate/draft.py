@@ -96,8 +96,8 @@ class Draft:
         """A register that holds `value` throughout."""
         return self.spare(file, "keeper", value)
 
-    def add(self, instructions: Iterable[Instruction]) -> None:
-        self.steps += map(self.context.line, instructions)
+    def add(self, instructions: Iterable[Instruction], times: int = 1) -> None:
+        self.steps += [*map(self.context.line, instructions)] * times
 
     def add_copy(self, placement: Placement, number: int = 0) -> None:
         """The measured instruction. Each `number` has memory of its own."""
