@@ -224,10 +224,12 @@ def _measurement(document: _Document, wanted: Wanted) -> Measurement:
         if is_snippet:
             each = each * len(instructions) if total is None else float(total)
         values[reading.debug_string or reading.key] = each
-        validation |= {kind.lower(): float(count) for kind, count in reading.validation_counters.items()}
+        for kind, count in reading.validation_counters.items():
+            validation[kind.lower()] = float(count)
     msgspec.convert({"measurements": values}, _Values)
     count_key = UOP_COUNT_KEY.lower() if mode == "uops" else mode
-    value = next((values.pop(key) for key in values if key.lower() == count_key), None)
+    if (value := values.pop(count_key, None)) is None:
+        value = next((values.pop(key) for key in values if key.lower() == count_key), None)
     if mode != "uops" and value is None and values:
         raise ValueError(f"it has no measurement with the key {mode}")
 

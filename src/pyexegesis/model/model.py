@@ -20,7 +20,7 @@ from pyexegesis.model.types import (
     WriteLatency,
 )
 
-_Usage = tuple[Mapping[str, int], Mapping[str, float], Demands]  # as in a `Prediction`
+_Usage = tuple[Mapping[str, int], Mapping[str, float], Demands, float]  # as in a `Prediction`
 
 
 class Prediction(NamedTuple):
@@ -36,6 +36,7 @@ class Prediction(NamedTuple):
     pressure: Mapping[str, float]
     entry: SchedClass
     demands: Demands
+    busiest: float = 0.0  # the pressure on one copy of the unit that has the most
 
 
 class NoPrediction(NamedTuple):
@@ -93,6 +94,9 @@ class Model:
         """An itinerary's functional units are no resources, and there is one of each."""
         return max(self.resources[unit].units, 1) if unit in self.resources else 1
 
+    def busiest(self, pressure: Mapping[str, float]) -> float:
+        return max([cycles / self.copies_of(unit) for unit, cycles in pressure.items()], default=0.0)
+
     def spread(self, demands: Demands) -> dict[str, float]:
         key = frozenset(demands.items())
         if key not in self._spreads:
@@ -128,7 +132,7 @@ class Model:
 
     def _from_class(self, entry: SchedClass) -> Prediction:
         if id(entry) not in self._by_class:
-            cycles, pressure, demands = self._usage(entry)
+            cycles, pressure, demands, busiest = self._usage(entry)
             self._by_class[id(entry)] = Prediction(
                 entry.name,
                 entry.uops,
@@ -140,6 +144,7 @@ class Model:
                 pressure,
                 entry,
                 demands,
+                busiest,
             )
         return self._by_class[id(entry)]
 
@@ -150,7 +155,8 @@ class Model:
             demands: Counter[frozenset[str]] = Counter()
             for resource, held in cycles.items():
                 demands[self.units_of(resource)] += held
-            known = self._usages[key] = cycles, self.spread(demands), demands
+            pressure = self.spread(demands)
+            known = self._usages[key] = cycles, pressure, demands, self.busiest(pressure)
         return known
 
     def _from_itinerary(self, itinerary: Itinerary, opcode: Opcode) -> Prediction:
@@ -166,9 +172,10 @@ class Model:
             0,
             0,
             {"|".join(sorted(units)): cycles for units, cycles in demands.items()},
-            self.spread(demands),
+            pressure := self.spread(demands),
             arithmetic.itinerary_as_class(itinerary, def_count(opcode)),
             demands,
+            self.busiest(pressure),
         )
 
     def path_latency(

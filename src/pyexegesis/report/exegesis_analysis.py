@@ -25,6 +25,7 @@ def write_clusters(results: Sequence[Result], found: Clusters, listings: Listing
     stream.write(
         ",".join(map(_cell, ["cluster_id", "opcode_name", "config", "sched_class", *found.keys])) + "\n"
     )
+    listings.prepare(results[index].observation for index in found.points)
     for number, cluster in enumerate(found.clusters):
         for index in cluster.members:
             result = results[index]

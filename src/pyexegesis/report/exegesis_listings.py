@@ -3,6 +3,8 @@
 A sweep has millions of instructions. Most are set-up code that all records share, or copies of a body.
 """
 
+from collections.abc import Iterable
+
 from pyexegesis.codec import load_codec
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import ArchName
@@ -21,6 +23,11 @@ class Listings:
         self._codec = load_codec(arch)
         self._runs: dict[bytes, _Run] = {}
         self._listed: dict[int, tuple[Observation, list[_Run]]] = {}  # holding it keeps its id unique
+
+    def prepare(self, records: Iterable[Observation]) -> None:
+        """In a file's order, since neighbours share their tables and their set-up code."""
+        for seen in records:
+            self._runs_of(seen)
 
     def in_lines(self, seen: Observation) -> str:
         return "\n".join([run[1] for run in self._runs_of(seen)])

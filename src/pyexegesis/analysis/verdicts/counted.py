@@ -150,6 +150,5 @@ def _cells(counters: Mapping[str, Units], values: Mapping[str, float]) -> dict[U
 
 def _is_slower(seen: Observation, counters: Mapping[str, Units], modelled: Modelled, model: Model) -> bool:
     """Whether a port is busier than any unit need be. A scheduler then uses each port it can."""
-    ideal = max([load / model.copies_of(unit) for unit, load in modelled.pressure.items()], default=0.0)
     loads = [seen.port_uops[port] / sum(map(model.copies_of, units)) for port, units in counters.items()]
-    return _exceeds(seen, max(loads), ideal)
+    return _exceeds(seen, max(loads), model.busiest(modelled.pressure))

@@ -19,9 +19,8 @@ def judge_throughput(seen: Observation, prediction: Prediction, model: Model) ->
     resources, width = prediction.rthroughput, prediction.uops / model.issue_width
     notes: tuple[str, ...] = ()
     # LLVM's figure takes each resource alone, but its schedulers and llvm-mca give a unit to one at a time.
-    shared = max([cycles / model.copies_of(unit) for unit, cycles in prediction.pressure.items()], default=0)
-    if seen.value is not None and _is_the_limit(shared, resources, seen):
-        resources, notes = shared, ("its resources share units, which sets the limit",)
+    if seen.value is not None and _is_the_limit(prediction.busiest, resources, seen):
+        resources, notes = prediction.busiest, ("its resources share units, which sets the limit",)
     if _is_the_limit(width, resources, seen):
         note = f"{prediction.uops} uops at an issue width of {model.issue_width} set the limit"
         return compared(seen, width)._replace(notes=(note,), bottleneck="issue width")
