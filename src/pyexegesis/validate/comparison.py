@@ -10,6 +10,8 @@ from pyexegesis.analysis.redundancy import repeated_findings
 from pyexegesis.analysis.tolerance import is_within_bound
 from pyexegesis.core.changes import HARDWARE, STATES, BaselineEntry, FailOn, Moved, State, fails
 from pyexegesis.core.files import StrPath
+from pyexegesis.core.keys import PORT
+from pyexegesis.core.ports import usage_text
 from pyexegesis.errors import InputError, MeasurementError, Warn
 from pyexegesis.validate.accepted import Accepted
 from pyexegesis.validate.baseline import Baseline, entry_of, renewed, standing_of, what_moved
@@ -126,8 +128,8 @@ def _change_of_ports(old: Check, new: Check) -> _Change | None:
     before, after = old.observation.ports, new.observation.ports
     if not (before and after) or bool(before.map) != bool(after.map):
         return None
-    confined = (before.confined or {}) if before.map == after.map else {}
-    has_moved = any(confined.get(name, uops) != uops for name, uops in (after.confined or {}).items())
+    earlier = _confined_uops(old) if before.map == after.map else {}
+    has_moved = any(uops.isdisjoint(earlier.get(name, uops)) for name, uops in _confined_uops(new).items())
     entry = entry_of(old)._replace(model_id="another") if old.key.cpu != new.key.cpu else entry_of(old)
     standing = None if old.is_vague else standing_of(new, entry)
     if standing and standing.state in ("new", "worse", "fixed"):
@@ -137,6 +139,22 @@ def _change_of_ports(old: Check, new: Check) -> _Change | None:
         if has_moved and not (old.is_vague or new.is_vague)
         else None
     )
+
+
+def _confined_uops(check: Check) -> dict[str, set[float]]:
+    """For each set of the first reading, what any process found."""
+    seen = check.observation
+    repeats = [each.ports for each in seen.repeats.get(PORT, ())]
+    tables = [ports.confined or {} for ports in (seen.ports, *repeats) if ports]
+    return {name: {table[name] for table in tables if name in table} for name in tables[0]}
+
+
+def _ports_change(old: Check | None, new: Check | None) -> str | None:
+    """A check of ports has the value of one resource, which need not be where they differ."""
+    if not (old and new and new.key.is_port_usage):
+        return None
+    before, after = (usage_text(each.observation.port_usage or {}) or "no port" for each in (old, new))
+    return f"{before} -> {after}" if before != after else None
 
 
 def _may_wander(check: Check, other: float) -> bool:
@@ -169,5 +187,6 @@ def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, A
         "old_cpu": old and old.key.cpu,
         "sched_class": latest.sched_class,
         **code_keys(latest),
+        "detail": _ports_change(old, new),
         "fails": fails(fail_on, state, differs, has_changed) and not accepted.covers(latest),
     }
