@@ -139,7 +139,8 @@ def main():
     os.environ["PYTHONPATH"] = os.pathsep.join([tests, str(PACKAGE.parent)])
     sys.path.append(tests)
     given = options.overhead_only
-    overhead(options.mode, given / 1e6 if given else scaling(options.mode, options.repeats))
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+        overhead(options.mode, given / 1e6 if given else scaling(options.mode, options.repeats))
 
 
 if __name__ == "__main__":

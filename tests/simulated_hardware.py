@@ -39,7 +39,7 @@ class SimulatedHardware(Hardware):
 
     def describe(self, core):
         if self.cpu is None:
-            return super().describe(core)
+            return super().describe(core)._replace(brand=self.brand)
         cpu = resolve(self.cpu)
         return Host(cpu.arch, cpu.name, "Simulated-0-0", self.brand, None, cpu.features, frozenset())
 
