@@ -229,10 +229,10 @@ class Sampler:
         """Enough to settle a question whose answers lie far apart, in a third of the time. Never a value."""
         return self.meter.rough_cycles(snippet, repeats_in(snippet, instructions))
 
-    def least_cycles(self, snippet: Snippet, runs: int) -> float:
+    def least_cycles(self, snippet: Snippet, runs: int, expected: float = 0.0) -> float:
         """Over bodies of several lengths, which fall into different patterns of contention."""
         step = max(len(snippet.lines), _LEAST_BODY_STEP)
-        return min(self.cycles(snippet, BODY + run * step).value for run in range(runs))
+        return min(self.cycles(snippet, BODY + run * step, expected=expected).value for run in range(runs))
 
     def count(self, snippet: Snippet, events: Sequence[str], instructions: int = BODY) -> Samples:
         """A run that has all these events. They are one thread's, so a busy sibling is no reason to wait."""

@@ -114,7 +114,8 @@ class WorkerProcess:
                 raise MeasurementError(
                     f"cannot start a measuring process: {error.strerror}; see `ulimit -u` and `ulimit -n`"
                 ) from error
-        self.batch = batch
+        # One mode's code then stays in the caches, and in the branch predictor.
+        self.batch = batch = sorted(batch, key=lambda index: tasks[index].mode)
         self._current[0] = batch[0]
         request = [(index, None if tasks is self._inherited else tasks[index]) for index in batch]
         self.unsent, self._received = memoryview(pickle.dumps(request)), bytearray()

@@ -88,7 +88,8 @@ class Padding:
         """Those that go by in the time of one unit and the fillers after it."""
         line = self._mixer.fillers(subject.taken, subject.snippet.keeps_flags)[filler.kind]
         assert line
-        cycles = self._sampler.least_cycles(padded(subject, line, fillers), runs)
+        least = len(subject.units) * (fillers + 1) / filler.rate
+        cycles = self._sampler.least_cycles(padded(subject, line, fillers), runs, least)
         return cycles * filler.rate / len(subject.units)
 
     @cached_property
