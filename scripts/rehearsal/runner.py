@@ -12,7 +12,7 @@ from typing import NoReturn
 from pyexegesis.arch.target import Harness, Probe, Unsupported
 from pyexegesis.code.program import Assembler
 from pyexegesis.code.snippet import Snippet
-from pyexegesis.measure.runner import Loop, Progress, Window, unpacked
+from pyexegesis.measure.runner import MOST_LOOPS, Loop, Progress, Window, unpacked
 from rehearsal.core import Core
 from rehearsal.kernel import SimulatedKernel
 from rehearsal.loops import Loops
@@ -63,7 +63,7 @@ class SimulatedRunner(StandInRunner):
         self._entries = count(0x1000, 0x1000)
         self._loaded: dict[int, tuple[Snippet, int, bytes]] = {}
         self._paces: dict[tuple[int, bool], Pace] = {}
-        self._latest = 0, 0
+        self._latest = (0,) * MOST_LOOPS
         self._cycles = self._nanoseconds = 0.0
         self._gigahertz = core.gigahertz
         self._gaps = {
@@ -77,7 +77,7 @@ class SimulatedRunner(StandInRunner):
     def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
         entry = next(self._entries)
         if not keep:
-            oldest, self._latest = self._latest[0], (self._latest[1], entry)
+            oldest, self._latest = self._latest[0], (*self._latest[1:], entry)
             self._loaded.pop(oldest, None)
             self._paces.pop((oldest, False), None)
             self._paces.pop((oldest, True), None)

@@ -23,9 +23,10 @@ EVENTS = ["unhalted_core_cycles", "BRANCH-MISSES", "INSTRUCTIONS_RETIRED"]
 
 class Call(NamedTuple):
     function: object
+    mode: str = "latency"
 
     def run(self, session):
-        return session.blank(None, "latency")._replace(samples=self.function(session))
+        return session.blank(None, self.mode)._replace(samples=self.function(session))
 
 
 def in_worker(function, hardware):

@@ -10,6 +10,7 @@ from pyexegesis.arch.x86_64.assembly import op
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.meter import Failed
 from pyexegesis.measure.runner import Loop, Progress, unpacked
 from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.sharing import SharingWatch
@@ -295,3 +296,49 @@ def test_a_short_window_that_an_interrupt_left_cold_shortens_no_reading(generato
     with sampler.in_sweep():
         cycles = looks[look]()
     assert (cycles, core.is_due) == (pytest.approx(3, rel=0.01), False)
+
+
+def three_loops(generator, slowdown=1):
+    """Of 1, 3 and 4 cycles. The second is `slowdown` times slower than it is said to be."""
+    chains = generator.target.one_cycle_chain, generator.target.check_chain, op("VMULPSZrr", *["ZMM0"] * 3)
+    paces = zip(chains, (1, 3 / slowdown, 4), strict=True)
+    return [(generator.repeat(chain), 60, cycles) for chain, cycles in paces]
+
+
+def values_of_each(sampler, loops):
+    return [each and round(each.value, 2) for each in sampler.cycles_of_each(loops)]
+
+
+def test_loops_in_one_run_each_get_their_own_value(generator):
+    sampler = Sampler(ClockMeter(Core(), generator))
+    assert values_of_each(sampler, three_loops(generator)) == [1, 3, 4]
+    assert values_of_each(sampler, three_loops(generator, slowdown=3)) == [1, None, 4]
+
+
+def test_a_sibling_beside_one_loop_of_a_run_spoils_those_on_both_sides_of_it(generator):
+    class Shared(Core):
+        is_due = False
+
+        def run(self, windows, probe):
+            readings = super().run(windows, probe)
+            if self.is_due:
+                last = max(at for at, (entry, _) in enumerate(windows) if entry == len(self.loops) - 2)
+                readings[2 * (last + 2) + 1] *= 2
+                self.is_due = False
+            return readings
+
+    sampler = Sampler(ClockMeter(core := Shared(), generator))
+    core.is_due = True
+    assert values_of_each(sampler, three_loops(generator)) == [1, None, None]
+
+
+def test_long_windows_of_a_coarse_timer_share_a_run_unless_it_is_preempted(generator):
+    class Coarse(Core):
+        def run(self, windows, probe):
+            return [each // 160 * 160 for each in super().run(windows, probe)]
+
+    sampler = Sampler(ClockMeter(core := Coarse(), generator))
+    assert values_of_each(sampler, three_loops(generator)) == pytest.approx([1, 3, 4], rel=0.01)
+    core.progress = iter([Progress(), Progress(0.050, 0.025, 6)]).__next__
+    with pytest.raises(Failed, match="another process"):
+        sampler.cycles_of_each(three_loops(generator))

@@ -6,6 +6,7 @@ from measure.test_simulated_paths import full_scheduler
 from simulated_hardware import SimulatedHardware
 from uops.simulated_core import Design
 
+from pyexegesis.measure.sampling import Sampler
 from pyexegesis.measure.session import Session, Settings
 from pyexegesis.measure.tasks import OpcodeTask
 from pyexegesis.model.processor import resolve
@@ -61,3 +62,14 @@ def test_short_chains_are_those_of_a_single_opcode(opcode):
 def test_what_saved_nothing_for_one_opcode_is_timed_for_the_next():
     _, (steady, quick) = sweep(["PMULLWrr", "PADDDrr"], full_scheduler, PMULLWrr=Cost(1, (PORT_0,), 2))
     assert [[each.short_chain for each in seen.paths] for seen in (steady, quick)] == [[None, None], [1, 1]]
+
+
+def test_no_loop_of_a_run_follows_one_that_writes_memory(monkeypatch):
+    runs = []
+    monkeypatch.setattr(Sampler, "cycles_of_each", lambda _, loops: runs.append(loops) or [None] * len(loops))
+    sweep(["CMP64rm", "ADD64mr", "CMP32rm", "SUB64mr"])
+    stores = [
+        [any("store" in line.instruction.opcode.traits for line in snippet.lines) for snippet, *_ in loops]
+        for loops in runs
+    ]
+    assert stores and all(each[-1] and not any(each[:-1]) for each in stores)

@@ -10,8 +10,8 @@ from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.measurement import Source
 from pyexegesis.counters.events import Claim
-from pyexegesis.measure.meter import RejectedRun, Samples
-from pyexegesis.measure.runner import Runner, window
+from pyexegesis.measure.meter import Paced, RejectedRun, Samples
+from pyexegesis.measure.runner import WINDOW_BYTES, Runner, window
 from pyexegesis.measure.sharing import SharingWatch
 from pyexegesis.measure.windows import LEAST_WINDOW_CYCLES, WindowLoop, WindowTimes, sample_windows
 
@@ -56,7 +56,7 @@ class ClockMeter:
         window_cycles = max(LEAST_WINDOW_CYCLES, _STEPS_IN_WINDOW * self._step_cycles)
         unit_trips = int(window_cycles) // _UNIT_REPEATS
         self._unit_cycles = unit_trips * _UNIT_REPEATS
-        units = sample_windows(unit, 2, 2 + unit_trips, 1)
+        self._units = units = sample_windows(unit, 2, 2 + unit_trips, 1)
         self._before, self._after = units + self._watch.windows, self._watch.windows + units
         self._windows = WindowLoop(runner, window_cycles, True, cycles_per_tick)
         # In ticks: the time of the latest unit that agreed with another, and when it ended.
@@ -70,15 +70,29 @@ class ClockMeter:
     ) -> Samples:
         windows, loop = self._windows, self._runner.load(snippet, repeats)
         trips, warming = windows.sized(self._time, loop, expected * repeats)
-        # In a sweep, the unit after one run is also the unit before the next.
-        is_fresh = (self._runner.now - self._unit_end) * windows.rate < _FRESH_UNIT_CYCLES
-        self._unit_end = -math.inf
+        before = self._first_windows()
         try:
-            before = self._watch.windows if is_fresh else self._before
             run = windows.run(self._time, loop, trips, count, before + warming, self._after)
-            return self._samples(run, repeats, is_fresh)
+            if run.preempted:
+                # Subtracting a short window that was pre-empted could leave less than nothing.
+                scale = windows.rate / (run.long * repeats)
+                return Samples((), preempted=[each * scale for each in run.longs])
+            ticks = run.times
+            rate = self._rate_of(ticks, before)
         except RejectedRun as error:
             return Samples((), rejected=str(error))
+        return self._samples(run, repeats, rate, ticks[len(before) // WINDOW_BYTES - 1], ticks[-4])
+
+    def sample_each(self, loops: Sequence[Paced]) -> list[Samples]:
+        """Two samples of each between one pair of units, or RejectedRun. They share the last's `memory`."""
+        load, before = self._runner.load, self._first_windows()
+        loaded = [(load(snippet, repeats), cycles * repeats) for snippet, repeats, cycles in loops]
+        runs, ticks = self._windows.run_each(self._time, loaded, before, self._watch.windows, self._units)
+        rate = self._rate_of(ticks, before)
+        return [
+            self._samples(run, repeats, rate, run.times[0], run.times[-1]) if run else Samples(())
+            for run, (_, repeats, _) in zip(runs, loops, strict=True)
+        ]
 
     def brief_cycles(self, snippet: Snippet, repeats: int, expected: float, share: float) -> float | None:
         windows, loop, watch = self._windows, self._runner.load(snippet, repeats), self._watch
@@ -109,13 +123,19 @@ class ClockMeter:
         cycles = self._windows.rough_added(self._time, *loops, trips, self._trusted_watch)
         return cycles and cycles / (many - few)
 
-    def _samples(self, run: WindowTimes, repeats: int, is_fresh: bool) -> Samples:
-        ticks, longs, overhead = run.times, run.longs, run.overhead
-        if run.preempted:
-            # Subtracting a short window that was pre-empted could leave less than nothing.
-            return Samples((), preempted=[each * self._windows.rate / (run.long * repeats) for each in longs])
-        unit, nops = (self._unit, ticks[1]) if is_fresh else (ticks[2] - ticks[1], ticks[4])
-        rate = self._calibrate(unit, ticks[-1] - ticks[-2])
+    def _first_windows(self) -> bytes:
+        """In a sweep, the unit after one run is also the unit before the next."""
+        is_fresh = (self._runner.now - self._unit_end) * self._windows.rate < _FRESH_UNIT_CYCLES
+        self._unit_end = -math.inf
+        return self._watch.windows if is_fresh else self._before
+
+    def _rate_of(self, ticks: Sequence[float], before: bytes) -> float:
+        unit = ticks[2] - ticks[1] if before is self._before else self._unit
+        return self._calibrate(unit, ticks[-1] - ticks[-2])
+
+    def _samples(self, run: WindowTimes, repeats: int, rate: float, before: float, after: float) -> Samples:
+        """With the ticks of the watch on each side."""
+        longs, overhead = run.longs, run.overhead
         iterations = (run.long - run.short) * repeats
         scale = rate / iterations
         cycles = [(each - overhead) * scale for each in longs]
@@ -124,7 +144,7 @@ class ClockMeter:
             resolution = max(resolution, _MOST_DRIFT * min(cycles))
         if self._doubt:
             return Samples(cycles, resolution, doubt=self._doubt)
-        watch, slower = self._trusted_watch, nops if nops > ticks[-4] else ticks[-4]
+        watch, slower = self._trusted_watch, before if before > after else after
         if not watch or watch.is_quiet(slower * rate, self._time, rate):
             return Samples(cycles, resolution)
         return Samples((), resolution, shared=cycles)

@@ -11,24 +11,18 @@ from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Built, Chains, Generator
 from pyexegesis.code.generate.links import Link
 from pyexegesis.core.observation import Observation, ObservedPath, main_path
-from pyexegesis.core.value import Value
 from pyexegesis.isa import Opcode
-from pyexegesis.measure.links import ELIMINATED_BELOW, QUICK_BODY, Links, Reference
+from pyexegesis.measure.chain_timer import CHAIN_BODY, OTHER_BODIES, ChainTimer, Timed
+from pyexegesis.measure.links import ELIMINATED_BELOW, QUICK_BODY, Links
 from pyexegesis.measure.meter import Failed
-from pyexegesis.measure.sampling import RELOAD_BODY, SHARED_CORE, Estimate
+from pyexegesis.measure.sampling import SHARED_CORE
 from pyexegesis.measure.session import Session, rounded
 from pyexegesis.measure.short_chains import ShortChains
 
-# The loop's own instructions run beside the chain, so a short body will do.
-_BODY = 60
-# A loop that keeps the flags, or moves a pointer back, puts a few cycles on the chain.
-_LONGER_BODY = 540
-# Loops of other lengths fall into other patterns of port contention, and microcode into other paces.
-_OTHER_BODIES, _REPEAT_BODIES, _MICROCODE_BODIES = (24, 200, 38, 94, 14), (20, 34), (48, 16)
-_RELOAD_BODIES = dict(zip(_OTHER_BODIES, (12, 20, 10, 18, 14), strict=True))  # in their place, through memory
+# In loops of other lengths, microcode falls into other paces.
+_REPEAT_BODIES, _MICROCODE_BODIES = (20, 34), (48, 16)
 _LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
-_LATE_BODIES = (*_OTHER_BODIES, *_REPEAT_BODIES, _BODY)  # for each copy, as all must fall well
-_LEAST_WINDOW_SHARE = 0.85  # a pilot misses by as much
+_LATE_BODIES = (*OTHER_BODIES, *_REPEAT_BODIES, CHAIN_BODY)  # for each copy, as all must fall well
 _TWO_LOADS = 8  # cycles, at the least
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
@@ -50,17 +44,6 @@ _FRACTION_SHARE, _FRACTION_CYCLES = 0.02, 0.03
 _CLEARLY_SHORTER = 0.95
 # Loops that differ by this share, and by these cycles, run at two speeds. Contention explains less.
 _TWO_SPEEDS_SHARE, _TWO_SPEEDS_CYCLES = 0.2, 0.5
-
-
-class Timed(Value, frozen=True):
-    chain: Chain
-    built: Built
-    latency: Estimate
-    whole: float  # cycles a copy, with the helpers
-    exact: bool
-    is_trip: bool = False  # it is a bound only as it passes through memory or another register file
-    reference: Reference | None = None
-    short_chain: float | None = None
 
 
 def _cycles(timed: Timed) -> float:
@@ -179,10 +162,9 @@ class LatencyExperiment:
         self._links = Links(session, self._short_chains)
         self._unchained = cache(self._measure_unchained)
         self._takes_one_cycle = cache(self._has_one_cycle_chain)
-        self._latest: dict[Hashable, float] = {}  # the latency of the latest chain of each kind
+        self._timer = ChainTimer(session, self._links)
+        self._time = self._timer.time
         # For the opcode in hand.
-        self._may_guess = False
-        self._built: dict[Chain, Built] = {}
         self._results: list[Timed] = []
         self._contended: set[Chain] = set()  # no other body gave whole cycles
         self._with_delays = cache(self._chain_with_delays)
@@ -196,10 +178,13 @@ class LatencyExperiment:
         notes = [*chains.refusals]
         self._unchained.cache_clear()
         self._takes_one_cycle.cache_clear()
-        self._built.clear()
+        self._timer.start_opcode()
         self._contended.clear()
         self._short_chains.start_opcode()
-        self._may_guess = self._sampler.is_in_sweep and not only
+        is_whole_in_sweep = self._sampler.is_in_sweep and chains.found and not only
+        # Microcode may take a thousand times as long as its neighbours, and so would its windows.
+        if is_whole_in_sweep and not self._is_microcoded(chains.found[0], opcode):
+            self._timer.time_ahead(chains.found, opcode)
         results = self._results = []
         for chain in chains.found + chains.write_only:
             if only and chain.ends not in only:
@@ -256,7 +241,10 @@ class LatencyExperiment:
             return timed
         with suppress(Unsupported, Failed):
             tight = self._generator.chain(usage, chain.source, output, is_tight=True)
-            for each, body in [(tight, _BODY), *[(chain, body) for body in _LATE_BODIES * chain.plan.copies]]:
+            for each, body in [
+                (tight, CHAIN_BODY),
+                *[(chain, body) for body in _LATE_BODIES * chain.plan.copies],
+            ]:
                 other = self._time(each, opcode, body)
                 if round(_cycles(other) - plain) == 0 and not other.latency.unstable:
                     return other._replace(reference=reference)
@@ -301,13 +289,13 @@ class LatencyExperiment:
 
     def _clearly_outruns(self, chain: Chain, opcode: Opcode) -> bool:
         """Whether a rough look shows a loop that is much quicker than the helpers on its chain."""
-        rough = self._sampler.rough_cycles(self._generator.build(chain.plan, opcode).snippet, _BODY)
+        rough = self._sampler.rough_cycles(self._generator.build(chain.plan, opcode).snippet, CHAIN_BODY)
         return bool(rough and rough < _OUTRUNS * chain.plan.copies * self._links.chain_cost(chain).cycles)
 
     def _repeatable_latency(self, chain: Chain, opcode: Opcode, ceiling: float) -> Timed | None:
         """One loop is believed only if it gives whole cycles, and not for microcode, which can settle
         into another pace in another loop. Otherwise the median of three stands."""
-        first = self._latency(chain, opcode, _BODY, ceiling)
+        first = self._latency(chain, opcode, CHAIN_BODY, ceiling)
         if first is None or not first.exact or chain.plan.usage.case:
             return first
         if _is_whole(first) and not self._is_microcoded(chain, opcode):
@@ -334,7 +322,7 @@ class LatencyExperiment:
     def _again(self, first: Timed, chain: Chain, opcode: Opcode, body: int) -> Timed | None:
         """In another loop. If that repeats the first's whole cycles, what delays showed holds for it too."""
         if _is_whole(first) and _cycles(first) >= ELIMINATED_BELOW:
-            other = self._time(first.chain, opcode, body if first.chain is chain else _BODY, first.whole)
+            other = self._time(first.chain, opcode, body if first.chain is chain else CHAIN_BODY, first.whole)
             if _is_whole(other) and round(_cycles(other)) == round(_cycles(first)):
                 return other
         return self._latency(chain, opcode, body)
@@ -344,7 +332,7 @@ class LatencyExperiment:
 
     def _latency(self, chain: Chain, opcode: Opcode, body: int, ceiling: float = 0.0) -> Timed | None:
         """None if the output does not wait for the input."""
-        timed = (self._time_like_latest if self._may_guess else self._time)(chain, opcode, body)
+        timed = self._time(chain, opcode, body)
         # If the first reading was a cycle late, one loop under its ceiling would only be late again.
         if ELIMINATED_BELOW < timed.latency.value < ceiling and not self._may_be_late(chain, opcode):
             return timed._replace(exact=False, is_trip=False)
@@ -364,7 +352,7 @@ class LatencyExperiment:
 
     def _least_contended(self, timed: Timed, opcode: Opcode) -> Timed:
         """The instruction's own uops contend for ports, in a pattern that the loop's length can break."""
-        for body in _OTHER_BODIES:
+        for body in OTHER_BODIES:
             if timed.latency.value < ELIMINATED_BELOW or not _is_fractional(timed):
                 return timed
             with suppress(Failed):
@@ -379,35 +367,6 @@ class LatencyExperiment:
         # Helpers queue behind microcode, so there they add their time even to a loop that throughput limits.
         cycles = timed.latency.value if unchained > _MICROCODED_ABOVE else timed.whole
         return cycles < _NEAR_THROUGHPUT * unchained + _MARGIN_CYCLES
-
-    def _time(self, chain: Chain, opcode: Opcode, body: int = _BODY, expected: float = 0.0) -> Timed:
-        """The cycles `expected` of a copy with its helpers, if they are known, save a pilot run."""
-        plan = chain.plan
-        if (built := self._built.get(chain)) is None:
-            built = self._built[chain] = self._generator.build(plan, opcode)
-        if plan.keeps_flags or plan.rewound:
-            body += _LONGER_BODY
-        elif chain.through_memory:
-            body = _RELOAD_BODIES.get(body, RELOAD_BODY)
-        estimate = self._sampler.cycles(built.snippet, body, True, expected * plan.copies)
-        cost = self._links.chain_cost(chain)
-        latency = estimate.per(plan.copies, cost.cycles)
-        return Timed(chain, built, latency, estimate.value / plan.copies, cost.exact, cost.is_trip)
-
-    def _time_like_latest(self, chain: Chain, opcode: Opcode, body: int) -> Timed:
-        """Neighbours in a sweep mostly take as long, so the latest chain of a kind stands in for a pilot."""
-        source = chain.source
-        kind = source.file, source.addresses, chain.output.file, source is chain.output
-        # Microcode may take a thousand times as long, and so would its windows.
-        if self._is_microcoded(chain, opcode):
-            return self._time(chain, opcode, body)
-        latest = self._latest.get(kind)
-        guess = 0.0 if latest is None else latest + self._links.chain_cost(chain).cycles
-        timed = self._time(chain, opcode, body, guess)
-        if timed.whole < _LEAST_WINDOW_SHARE * guess:
-            timed = self._time(chain, opcode, body, timed.whole)
-        self._latest[kind] = timed.latency.value
-        return timed
 
     def _measure_unchained(self, usage: Usage, opcode: Opcode) -> float:
         """Cycles a copy with no chain at all. A chain that is no slower may be showing only this."""
@@ -464,7 +423,7 @@ class LatencyExperiment:
     def _delayed(self, chain: Chain, opcode: Opcode, delays: int, plain: float) -> Timed:
         """A copy takes about `plain` cycles without them."""
         return self._time(
-            self._with_delays(chain, delays), opcode, _BODY, plain + delays * self._delay(chain)
+            self._with_delays(chain, delays), opcode, CHAIN_BODY, plain + delays * self._delay(chain)
         )
 
     def _chain_with_delays(self, chain: Chain, delays: int) -> Chain:

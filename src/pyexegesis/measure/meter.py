@@ -9,6 +9,8 @@ from pyexegesis.core.value import Value
 from pyexegesis.counters.events import Claim
 
 UOPS = "uops"
+Paced = tuple[Snippet, int, float]
+"""A loop's snippet, its repeats, and about the cycles that an iteration takes."""
 
 
 class Failed(Exception):

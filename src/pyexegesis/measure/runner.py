@@ -24,6 +24,7 @@ WINDOW_BYTES = _WINDOW.size
 # The meters keep their windows packed, as the driver takes them, and join them with + and *.
 window = _WINDOW.pack
 
+MOST_LOOPS = 8
 _LINE = 64  # bytes in a cache line
 # Writing over code that is still in the instruction caches clears the pipeline, so new loops take
 # fresh addresses in a ring larger than those caches and smaller than the second-level one.
@@ -94,7 +95,10 @@ class Runner:
         self._user_memory = sandbox.UserMemory(harness.audit_arch, is_confined=not self.unconfined_because)
 
     def load(self, snippet: Snippet, repeats: int, keep: bool = False) -> Loop:
-        """A loop of the snippet `repeats` times. It outlasts the next load, or with `keep` lasts for good."""
+        """A loop of the snippet `repeats` times. It outlasts the next load, or with `keep` lasts for good.
+
+        Loops of some hundred instructions last while they are among the latest MOST_LOOPS.
+        """
         setup, body, tail = self._assembler.assemble(snippet, repeats)
         code = setup + body + tail
         constants = self._assembler.constants

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pyexegesis.code.snippet import Snippet
 from pyexegesis.core.value import Value
 from pyexegesis.errors import InputError
-from pyexegesis.measure.meter import Failed, Meter, Samples
+from pyexegesis.measure.clock import ClockMeter
+from pyexegesis.measure.meter import Failed, Meter, Paced, Samples
 from pyexegesis.measure.power import PowerWatch
 
 BODY = 480  # instructions: enough to hide the loop's branch, and few enough for every uop cache
@@ -166,16 +167,22 @@ class Sampler:
             expected = self._latest_cycles
         run = self.meter.sample(snippet, repeats, count, (), expected)
         # Nearly always, the first run settles it.
-        if len(run.cycles) == count and not run.doubt:
-            ordered = sorted(run.cycles)
-            if ordered[0] > 0 and ordered[-1] <= _agrees_up_to(ordered[0], run.resolution):
-                self._latest, self._latest_cycles = snippet, ordered[0]
-                self._end_wait()
-                return self._estimate(ordered, run.cycles, run, None, False)
-            if ordered[0] >= beaten:
-                self._end_wait()
-                return self._estimate(ordered[:1], run.cycles, run, UNSETTLED, False)
+        if estimate := self._at_once(run, count):
+            self._latest, self._latest_cycles = snippet, estimate.value
+            return estimate
+        if len(run.cycles) == count and not run.doubt and min(run.cycles) >= beaten:
+            self._end_wait()
+            return self._estimate([min(run.cycles)], run.cycles, run, UNSETTLED, False)
         return self._settled(_Runs(self.meter, snippet, repeats, run), latency_bound, started)
+
+    def _at_once(self, run: Samples, count: int) -> Estimate | None:
+        if len(run.cycles) != count or run.doubt:
+            return None
+        ordered = sorted(run.cycles)
+        if ordered[0] <= 0 or ordered[-1] > _agrees_up_to(ordered[0], run.resolution):
+            return None
+        self._end_wait()
+        return self._estimate(ordered, run.cycles, run, None, False)
 
     def _settled(self, runs: _Runs, latency_bound: bool, started: float) -> Estimate:
         patience = self._patience * (_LATENCY_PATIENCE if latency_bound else 1)
@@ -213,6 +220,18 @@ class Sampler:
         if spread > _WIDEST_STABLE_SPREAD or middle[0] <= 0:
             unstable = unstable or f"the middle half of {len(samples)} samples spans {spread:.0%}"
         return self._estimate(middle, samples, run, unstable, shared)
+
+    def cycles_of_each(self, loops: Sequence[Paced]) -> list[Estimate | None]:
+        """A sweep's first run of several latency-bound loops. None for each that it does not settle.
+
+        Raises Failed if one faults, or the whole run is spoilt.
+        """
+        meter = self.meter
+        if isinstance(meter, ClockMeter):  # no other has a calibration to share
+            runs = meter.sample_each(loops)
+        else:
+            runs = [meter.sample(each, repeats, _SAMPLES_IN_SWEEP, (), pace) for each, repeats, pace in loops]
+        return [self._at_once(run, _SAMPLES_IN_SWEEP) for run in runs]
 
     def brief_cycles(self, snippet: Snippet, instructions: int, expected: float, parts: int) -> float:
         """For a reading that must tell one of so many `parts` from none, and that others will bear out.

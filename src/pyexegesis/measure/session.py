@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from pyexegesis.arch.target import Unsupported
+from pyexegesis.code.generate.draft import initial_values
 from pyexegesis.code.generate.generator import Built, Generator
 from pyexegesis.code.snippet import Snippet, code_of
 from pyexegesis.codec import EncodingError
@@ -138,11 +139,11 @@ class Session:
 
     def planned(self, built: Built, mode: Mode) -> Observation:
         """An observation with generated code and no value."""
-        return self.blank(built.instruction.opcode.name, mode)._replace(
+        return self.blank(built.opcode.name, mode)._replace(
             instructions=(built.text,),
             asm=built.snippet.asm,
             helpers=built.helpers,
-            initial_values=built.plan.initial_values,
+            initial_values=initial_values(built.plan),
             code=self.code_of(built.snippet),
         )
 
@@ -172,7 +173,7 @@ class Session:
     ) -> Observation:
         """What `measured` makes of `planned`, in one step, since a sweep makes so many."""
         return Observation(
-            built.instruction.opcode.name,
+            built.opcode.name,
             mode,
             self._cpu,
             self.processor.arch,
@@ -189,7 +190,7 @@ class Session:
             (built.text,),
             built.snippet.asm,
             built.helpers,
-            built.plan.initial_values,
+            initial_values(built.plan),
             self.settings.seed,
             self.code_of(built.snippet),
             paths,

@@ -59,8 +59,11 @@ class OpcodeTask(Value, frozen=True):
         if session.settings.dry_run:
             plan = plan_latency if self.mode == "latency" else plan_throughput
             return plan(session, opcode, usages)._replace(mode=self.mode)
-        with session.sampler.in_sweep(self.is_in_sweep):
+        session.sampler.is_in_sweep = self.is_in_sweep
+        try:
             seen = self._measure(session, opcode, usages)
+        finally:
+            session.sampler.is_in_sweep = False
         if usages[0].varies:
             paths = seen.paths and tuple(path._replace(status="unstable") for path in seen.paths)
             return seen._replace(status="unstable", reason=_VARIES, paths=paths)

@@ -26,6 +26,7 @@ _BRIEF_CYCLES = 20_000
 # What a switch costs beyond the time away: the interrupt, and refilling caches and predictors.
 _SWITCH_SECONDS = 20e-6
 _MOST_LOST = 0.02  # of a long run, which meets a few of the kernel's own threads even on an idle core
+_MOST_OVERRUN = 1.75  # of a window among several: in longer ones, the clock rate could move and return unseen
 _ROUGH_SHARE = 1 / 3  # of a window: a step of the timer is then about 1% of a rough one
 _ROUGH_AGREEMENT = 0.04
 # Of a whole window. The lesser counts, so this need only rule out an interrupt in both.
@@ -93,6 +94,34 @@ class WindowLoop(Struct, gc=False):
             else:
                 long += 2 * (long - short)
         raise RejectedRun("more iterations did not take longer")
+
+    def run_each(
+        self, read: Read, loops: Sequence[tuple[Loop, float]], before: bytes, between: bytes, after: bytes
+    ) -> tuple[list[WindowTimes | None], Sequence[float]]:
+        """Two samples of each loop, whose trip takes about those cycles, in one run; and all windows' times.
+
+        A loop's `times` run from the window before its own to the last of those `between` it and the next.
+        One that is far slower than that has none.
+        """
+        windows, sizes = [before], []
+        for loop, cycles in loops:
+            trips, warming = self.sized(read, loop, max(cycles, 1))
+            sizes.append(size := window_trips(trips))
+            windows += warming, sample_windows(loop, *size, 2), between
+        longest = _MOST_OVERRUN * self.window_cycles
+        started = None if longest < _BRIEF_CYCLES else self.runner.progress()
+        times = read(b"".join([*windows, after]))
+        if started and self._was_preempted(started):
+            raise RejectedRun("another process had the core")
+        runs: list[WindowTimes | None] = []
+        start, step = len(before) // WINDOW_BYTES, sum(map(len, windows[1:4])) // WINDOW_BYTES
+        for short, long in sizes:
+            own = times[start - 1 : (start := start + step)]
+            first, second, third, fourth = own[3:7]
+            overhead, slower = first if first < second else second, third if third > fourth else fourth
+            is_sound = slower * self.rate < longest and not _is_cold(first, second, slower)
+            runs.append(WindowTimes(short, long, own, (third, fourth), overhead, False) if is_sound else None)
+        return runs, times
 
     def brief(
         self, read: Read, loop: Loop, cycles: float, share: float, after: bytes

@@ -21,14 +21,15 @@ class Chain(Value, frozen=True, eq=False):
     ends: tuple[str, str]
     through_memory: bool
     is_false: bool  # it runs through an output that is no input
+    kind: tuple[str, bool, str, bool]  # alike for chains between the same sorts of place
 
 
 def _chain(source: Slot, output: Slot, plan: Plan, links: list[Link]) -> Chain:
     destination = output.destination or ""
     ends = source.source or destination, destination
-    return Chain(
-        source, output, plan, tuple(links), ends, MEMORY in (source.file, output.file), not source.source
-    )
+    through_memory = MEMORY in (source.file, output.file)
+    kind = source.file, source.addresses, output.file, source is output
+    return Chain(source, output, plan, tuple(links), ends, through_memory, not source.source, kind)
 
 
 def slot_pairs(usage: Usage) -> list[tuple[Slot, Slot]]:

@@ -1,6 +1,7 @@
 """A snippet being built, and the finished plan that serves every opcode of one shape."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from pyexegesis.arch import layout
@@ -13,9 +14,12 @@ from pyexegesis.isa import Instruction, Line, OperandValue, operand_text
 Operands = tuple[OperandValue, ...]
 Placement = dict[Slot, str]
 """The register of each slot in one copy of the instruction."""
+_CACHED_PLANS = 1024  # opcodes that share one have neighbouring names
 
 
-class Plan(Value, frozen=True):
+class Plan(Value, frozen=True, eq=False):
+    """A generator makes each once, so they compare and hash by identity."""
+
     usage: Usage
     steps: tuple[Line | Operands, ...]  # a helper, or the operands of a copy of the measured opcode
     copies: int
@@ -24,9 +28,18 @@ class Plan(Value, frozen=True):
     keeps_flags: bool
     rewound: tuple[str, ...]
     helpers: tuple[str, ...]
-    initial_values: Mapping[str, str]
     operands: Operands  # of the first copy
     operand_text: str  # as they follow the name in `str(Instruction)`
+
+
+@lru_cache(maxsize=_CACHED_PLANS)
+def initial_values(plan: Plan) -> Mapping[str, str]:
+    """As a record has them. Most plans are never a record's own."""
+    described = {register: hex(value) for register, value in plan.registers.items()}
+    for address, content in plan.memory:
+        shown = content[: min(plan.usage.memory_bytes or 8, 64)]
+        described[f"[{address:#x}]"] = hex(int.from_bytes(shown, "little"))
+    return described
 
 
 class Context(NamedTuple):
@@ -63,12 +76,13 @@ class Draft:
         """A register for each slot, the choosiest first, with its value where that is read."""
         placement = {}
         for slot in sorted(slots, key=lambda slot: len(slot.choices)):
+            choices = slot.choices
             if slot.file in (FLAGS, MEMORY):
-                placement[slot] = slot.choices[0] if slot.choices else ""
+                placement[slot] = choices[0] if choices else ""
                 continue
-            placement[slot] = slot.choices[0] if is_fixed(slot) else self.allocation.take(slot.choices)
+            register = placement[slot] = self.allocation.take(choices) if len(choices) > 1 else choices[0]
             if slot.source or slot.merges:
-                self.set(slot.file, placement[slot], slot.value + number * slot.step)
+                self.set(slot.file, register, slot.value + number * slot.step)
         return placement
 
     def set(self, file: str, register: str, value: int) -> None:
@@ -148,10 +162,6 @@ class Draft:
     def finish(self, placement: Placement, keeps_flags: bool = False) -> Plan:
         memory = (Memory(layout.DATA, self.usage.memory),) if self.usage.memory else ()
         helpers = self.helper_opcodes()
-        described = {register: hex(value) for register, value in self._values.items()}
-        for address, content in memory:
-            shown = content[: min(self.usage.memory_bytes or 8, 64)]
-            described[f"[{address:#x}]"] = hex(int.from_bytes(shown, "little"))
         first = next((step for step in self.steps if not isinstance(step, Line)), ())
         return Plan(
             self.usage,
@@ -160,9 +170,8 @@ class Draft:
             self._values,
             memory,
             keeps_flags,
-            tuple(self.root(slot, placement) for slot in placement if slot.walks),
+            tuple([self.root(slot, placement) for slot in placement if slot.walks]),
             tuple(dict.fromkeys(helpers)),
-            described,
             first,
             operand_text(first),
         )

@@ -26,13 +26,18 @@ class Built(Value, frozen=True):
 
     snippet: Snippet
     plan: Plan
-    instruction: Instruction  # the first copy
+    opcode: Opcode
     helpers: tuple[str, ...]
+
+    @property
+    def instruction(self) -> Instruction:
+        """The first copy."""
+        return Instruction(self.opcode, self.plan.operands)
 
     @property
     def text(self) -> str:
         """`str(instruction)`, of which the plan has all but the name."""
-        return self.instruction.opcode.name + self.plan.operand_text
+        return self.opcode.name + self.plan.operand_text
 
 
 class Chains(Value, frozen=True):
@@ -88,15 +93,16 @@ class Generator:
         return [*map(self._usages.setdefault, usages, usages)]
 
     def build(self, plan: Plan, opcode: Opcode) -> Built:
-        line, usage, helpers = self._lines_of(opcode), plan.usage, plan.helpers
+        usage, helpers = plan.usage, plan.helpers
         if usage.wrapper or usage.has_no_text:
             lines = [each for step in plan.steps for each in self._special_lines(step, usage, opcode)]
             if usage.wrapper:
                 names = [each.instruction.opcode.name for each in lines if each.instruction]
                 helpers = tuple(name for name in dict.fromkeys(names) if name != opcode.name)
         else:
+            line = self._lines_of(opcode)
             lines = [step if isinstance(step, Line) else line(step) for step in plan.steps]
-        return Built(self._snippet(plan, lines), plan, Instruction(opcode, plan.operands), helpers)
+        return Built(self._snippet(plan, lines), plan, opcode, helpers)
 
     def _special_lines(self, step: Line | Operands, usage: Usage, opcode: Opcode) -> list[Line]:
         if isinstance(step, Line):

@@ -42,7 +42,7 @@ class Subject(NamedTuple):
 
 
 def opcode_subject(generator: Generator, mixer: Mixer, built: Built) -> Subject:
-    plan, opcode = built.plan, built.instruction.opcode
+    plan, opcode = built.plan, built.opcode
     cutting = tuple(step for step in plan.steps if isinstance(step, Line))
     most = generator.copies(plan.usage, Cut.NEEDED) if has_own_chains(plan.usage) else None
     try:
