@@ -14,6 +14,7 @@ from pyexegesis.arch.values import float_bits, just_below_one, slow_division
 from pyexegesis.arch.x86_64.exceptions import special_case
 from pyexegesis.arch.x86_64.usage import _usage
 from pyexegesis.arch.x86_64.values import has_cases
+from pyexegesis.code.generate.copies import Cut
 from pyexegesis.code.generate.generator import Generator
 from pyexegesis.code.program import Assembler
 from pyexegesis.codec import load_codec
@@ -201,3 +202,11 @@ def test_vector_opcodes_share_a_usage_only_if_each_would_get_it_alone():
                 assert generator.usages(opcode) == [_usage(opcode, special)], opcode.name
                 shared += 1
     assert shared > 4000
+
+
+@pytest.mark.parametrize(("name", "step"), [("MOV8mr", 1), ("MOV16mi", 2), ("MOV32mr", 8), ("ADD8mr", 8)])
+def test_narrow_stores_lie_side_by_side_unless_they_load_too(snippets, name, step):
+    """Only neighbours share the cost of merging with their word in the cache."""
+    [built] = snippets("znver3").copies(name, Cut.NEEDED)
+    displacements = [line.instruction.operands[3] for line in built.snippet.lines]
+    assert len(displacements) > 4 and displacements == [step * at for at in range(len(displacements))]
