@@ -206,7 +206,8 @@ class LatencyExperiment:
             wanted = [at for at, timed in enumerate(results) if not timed.chain.output.addresses]
         at = wanted[main_path([paths[at] for at in wanted]) or 0] if wanted else main_path(paths) or 0
         main = results[at]
-        return self._session.observed(main.built, "latency", main.latency, paths[at].bound, notes, paths)
+        planned = self._session.planned(main.built, "latency")._replace(paths=paths)
+        return self._session.measured(planned, main.latency, paths[at].bound, notes)
 
     def _finished(self, timed: Timed, opcode: Opcode) -> Timed:
         chain = timed.chain

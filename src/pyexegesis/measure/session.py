@@ -11,8 +11,8 @@ from pyexegesis.code.snippet import Snippet, code_of
 from pyexegesis.codec import EncodingError
 from pyexegesis.core.defaults import TIMEOUT_SECONDS
 from pyexegesis.core.files import StrPath
-from pyexegesis.core.measurement import Bound, Mode, Status
-from pyexegesis.core.observation import Observation, ObservedPath
+from pyexegesis.core.measurement import Bound, Mode
+from pyexegesis.core.observation import Observation
 from pyexegesis.measure.distortions import Distortions
 from pyexegesis.measure.hardware import Hardware, SourceChoice
 from pyexegesis.measure.meter import Failed
@@ -130,12 +130,10 @@ class Session:
         counts = counter.count(snippet, repeats_in(snippet, instructions), cycles)
         return {name: rounded(counts[name]) for name in names}
 
-    def blank(
-        self, opcode: str | None, mode: Mode, status: Status = "planned", reason: str | None = None
-    ) -> Observation:
+    def blank(self, opcode: str | None, mode: Mode) -> Observation:
         """An observation with no code and no value."""
         cpu, arch = self._cpu, self.processor.arch
-        return Observation(opcode, mode, cpu, arch, self._host_name, status, reason, seed=self.settings.seed)
+        return Observation(opcode, mode, cpu, arch, self._host_name, "planned", seed=self.settings.seed)
 
     def planned(self, built: Built, mode: Mode) -> Observation:
         """An observation with generated code and no value."""
@@ -160,40 +158,6 @@ class Session:
             samples=tuple(map(rounded, estimate.samples)),
             validation=estimate.validation,
             notes=(*planned.notes, *notes),
-        )
-
-    def observed(
-        self,
-        built: Built,
-        mode: Mode,
-        estimate: Estimate,
-        bound: Bound,
-        notes: Sequence[str] = (),
-        paths: tuple[ObservedPath, ...] | None = None,
-    ) -> Observation:
-        """What `measured` makes of `planned`, in one step, since a sweep makes so many."""
-        return Observation(
-            built.opcode.name,
-            mode,
-            self._cpu,
-            self.processor.arch,
-            self._host_name,
-            "unstable" if estimate.unstable else "ok",
-            estimate.unstable,
-            self.sampler.meter.source,
-            rounded(estimate.value),
-            rounded(estimate.uncertainty),
-            bound,
-            tuple(map(rounded, estimate.samples)),
-            estimate.validation,
-            tuple(notes),
-            (built.text,),
-            built.snippet.asm,
-            built.helpers,
-            initial_values(built.plan),
-            self.settings.seed,
-            self.code_of(built.snippet),
-            paths,
         )
 
     def code_of(self, snippet: Snippet) -> bytes | None:

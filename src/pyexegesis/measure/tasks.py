@@ -49,21 +49,14 @@ class OpcodeTask(Value, frozen=True):
 
     def run(self, session: Session) -> Observation:
         opcode = session.generator.isa.opcode(self.opcode)
-        try:
-            usages = session.generator.usages(opcode)
-        except Unsupported as error:
-            # Most of a sweep may end here, and `Session.run` would make the observation twice.
-            return session.blank(self.opcode, self.mode, "unsupported", str(error))
+        usages = session.generator.usages(opcode)
         if session.host is not session.processor and (missing := session.host.missing(opcode)):
             raise Unsupported(missing)
         if session.settings.dry_run:
             plan = plan_latency if self.mode == "latency" else plan_throughput
             return plan(session, opcode, usages)._replace(mode=self.mode)
-        session.sampler.is_in_sweep = self.is_in_sweep
-        try:
+        with session.sampler.in_sweep(self.is_in_sweep):
             seen = self._measure(session, opcode, usages)
-        finally:
-            session.sampler.is_in_sweep = False
         if usages[0].varies:
             paths = seen.paths and tuple(path._replace(status="unstable") for path in seen.paths)
             return seen._replace(status="unstable", reason=_VARIES, paths=paths)

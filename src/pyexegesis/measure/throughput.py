@@ -7,7 +7,7 @@ from contextlib import suppress
 from pyexegesis.arch.target import Unsupported, Usage
 from pyexegesis.code.generate.copies import Cut, cut_slots, has_own_chains, rarely_cut
 from pyexegesis.code.generate.generator import Built
-from pyexegesis.core.measurement import Mode
+from pyexegesis.core.measurement import Bound, Mode
 from pyexegesis.core.observation import Observation
 from pyexegesis.isa import Opcode
 from pyexegesis.measure.bodies import DISTINCT, SAME, best_cycles, is_whole
@@ -47,7 +47,7 @@ class ThroughputExperiment:
                 built = self._generator.build(self._generator.copies(usages[0], Cut.NEEDED), opcode)
                 run = self._sampler.cycles(built.snippet, _QUICK_BODY).per(built.plan.copies)
                 if not run.unstable and run.value <= ceiling:
-                    return self._session.observed(built, _MODE, run, "upper")
+                    return self._observed(built, run, "upper")
         found = [
             (usage.case, self._measure_usage(opcode, usage)) for usage in usages if usage.only_source is None
         ]
@@ -93,7 +93,10 @@ class ThroughputExperiment:
             if closer or (built.plan.helpers and self._helpers_show(opcode, built, cut, best)):
                 built, best = closer or (built, best)
                 notes.append("includes the helpers that cut its dependencies")
-        return self._session.observed(built, _MODE, best, "upper" if notes else "exact", notes)
+        return self._observed(built, best, "upper" if notes else "exact", notes)
+
+    def _observed(self, built: Built, best: Estimate, bound: Bound, notes: Sequence[str] = ()) -> Observation:
+        return self._session.measured(self._session.planned(built, _MODE), best, bound, notes)
 
     def _per_copy(self, built: Built, rival: float = math.inf, is_thorough: bool = False) -> Estimate:
         usage, copies = built.plan.usage, built.plan.copies
