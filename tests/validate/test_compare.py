@@ -41,6 +41,13 @@ def test_two_files(saved, old, new, expected):
     assert outcome(saved("old.csv", {IMUL: old}), saved("new.json", {IMUL: new})) == expected
 
 
+@pytest.mark.parametrize(("count", "fails"), [(1, False), (9, True)])
+def test_a_uop_count_within_the_other_sides_bound_fails_nothing(saved, count, fails):
+    uops = ("IMUL64rr", "uops")
+    bound, exact = saved("bound.jsonl", {uops: ("upper", 4)}), saved("exact.jsonl", {uops: count})
+    assert [compare(*pair).fails for pair in ((bound, exact), (exact, bound))] == [fails, fails]
+
+
 def test_what_fails_can_be_chosen(saved):
     old, new = saved("old.jsonl", {IMUL: 6, ADD: 1}), saved("new.jsonl", {IMUL: 5, RATE: 1})
     fails = {choice: compare(old, new, fail_on=choice).fails for choice in ("change", "new", "any", "never")}

@@ -13,7 +13,7 @@ from pyexegesis.isa import ARCHES
 from pyexegesis.measure.executor import Executor
 from pyexegesis.measure.session import Settings
 from pyexegesis.measure.tasks import OpcodeTask
-from pyexegesis.measure.uops.counting import BOTH
+from pyexegesis.measure.uops.counting import BOTH, PADDING
 from pyexegesis.tables import load_isa
 
 ADD, SUB, IMUL = (("ADD64rr", "latency"), ("SUB64rr", "latency"), ("IMUL64rr", "latency"))
@@ -85,6 +85,14 @@ def test_a_ceiling_gives_a_bound_if_it_holds_and_else_the_value(mode):
 def test_an_unstable_record_gets_a_second_try(db):
     readings = iter([None, 3])
     assert night(db, {IMUL: lambda seed: next(readings)}).review.records[0].verdict == "agrees"
+
+
+@pytest.mark.parametrize(("methods", "kept"), [(BOTH, (1, "exact")), ([PADDING], (2, "upper"))])
+def test_a_uop_count_on_which_two_methods_differ_gets_a_second_try(db, methods, kept):
+    bound = Measurement("", "uops", "", "", "ok", value=2, bound="upper", details={"uop_methods": methods})
+    readings = iter([bound, 1])
+    (record,) = night(db, {("ADD64rr", "uops"): lambda seed: next(readings)}).review.records
+    assert (record.value, record.bound) == kept
 
 
 @pytest.mark.parametrize(

@@ -175,14 +175,23 @@ def _may_wander(check: Check, other: float) -> bool:
     return all(any(is_same_speed(sample, value) for sample in samples) for value in (check.value, other))
 
 
+def _may_be_equal(old: Check, new: Check) -> bool:
+    """Two bounds show no change. Noise alone can turn a uop count into a bound, but not a loop's cycles."""
+    if "exact" not in (old.bound, new.bound):
+        return True
+    return new.key.mode == "uops" and (
+        is_within_bound(new.value, old.value, old.bound) or is_within_bound(old.value, new.value, new.bound)
+    )
+
+
 def _record(change: _Change, fail_on: FailOn, accepted: Accepted) -> dict[str, Any]:
     state, moved, old, new, latest = change
     record: dict[str, Any] = latest.model_key.as_record() | {"change": state, "moved": moved}
     for field in ("value", "bound", "model", "verdict"):
         record |= {f"old_{field}": getattr(old, field, None), f"new_{field}": getattr(new, field, None)}
     differs = record["new_verdict"] == "differs"
-    # An edit to the model that does no harm is no change in the results, and two bounds do not show one.
-    has_changed = moved in HARDWARE and "exact" in (record["old_bound"], record["new_bound"])
+    # An edit to the model that does no harm is no change in the results.
+    has_changed = bool(moved in HARDWARE and old and new and not _may_be_equal(old, new))
     return record | {
         "old_cpu": old and old.key.cpu,
         "sched_class": latest.sched_class,

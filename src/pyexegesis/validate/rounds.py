@@ -155,7 +155,10 @@ class Rounds:
         record = self._checked[key].observation
         if record.status == "unstable":
             return record.bound != "upper" or record.reason == SHARED_CORE
-        return record.status == "failed" and record.opcode is not None
+        if record.status == "failed":
+            return record.opcode is not None
+        # A sibling thread takes dispatch slots, so padding then counts more than the reorder buffer.
+        return record.uop_methods == BOTH and record.bound == "upper"
 
     def _keep(self, key: RecordKey, record: Result) -> None:
         self._journal.add(record)
