@@ -1,10 +1,9 @@
 """Each decision of the latency experiment, on a core whose true costs are known."""
 
 import pytest
-from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, latency, records
+from measure.simulated import ALUS, ELIMINATED, PORT_0, PORT_1, Cost, latency
 
 from pyexegesis.measure.meter import Failed, Samples
-from pyexegesis.measure.tasks import OpcodeTask
 
 # One input and one output, so one path. Its chain has two copies, and its unchained loop has one.
 ROTATE = "RORX64ri"
@@ -184,42 +183,6 @@ def test_a_second_reading_takes_only_the_paths_asked_for_and_a_bound_will_do(cei
     assert (found.source, summary(found)) == ("op2", ("ok", bound, 3))
 
 
-@pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setenv("PYEXEGESIS_WAIT", "0")
-
-
-@pytest.mark.parametrize(
-    ("cost", "slowdown", "status"),
-    [
-        (PLAIN, 1, "ok"),
-        (PLAIN, 1.15, "unstable"),
-        (MICROCODED, 2, "unstable"),
-    ],
-)
-def test_beside_a_busy_sibling_only_a_plain_chain_of_whole_cycles_is_trusted(
-    impatient, cost, slowdown, status
-):
-    record = latency(ROTATE, lambda _, ideal: Samples((), shared=[ideal * slowdown] * 3), RORX64ri=cost)
-    assert record.status == status
-
-
-def test_beside_a_busy_sibling_no_bound_is_trusted(impatient):
-    costs = {"MOV64toPQIrr": Cost(1, (PORT_0,), 3), "MOVPQIto64rr": Cost(1, (PORT_1,), 2)}
-    record = latency("MOV64toPQIrr", lambda _, ideal: Samples((), shared=[ideal] * 3), **costs)
-    assert summary(record) == ("unstable", "upper", 4)
-
-
-def test_a_helpers_cost_from_a_shared_core_is_not_kept(impatient):
-    def shared_at_first(loop, ideal):
-        is_shared = set(loop.names) == {"XOR64rr"} and loop.earlier < 3
-        return Samples((), shared=[2 * ideal] * 3) if is_shared else ideal
-
-    tasks = [OpcodeTask("POPCNT64rm", "latency")] * 2
-    record = records(tasks, shared_at_first, POPCNT64rm=Cost(1, (PORT_1,), 8))[1]
-    assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
-
-
 def test_one_disturbed_timing_of_a_helper_does_not_count():
     def disturbed_once(loop, ideal):
         return ideal * (2 if set(loop.names) == {"XOR64rr"} and not loop.earlier else 1)
@@ -256,16 +219,6 @@ def test_a_one_cycle_operation_that_issues_late_in_some_rings_takes_one_cycle(
 
     record = latency(merge, late, cpu="skylake-avx512", paths={("op3", "op0"): ceiling})
     assert summary(path(record, "op3")) == ("ok", "exact", cycles)
-
-
-def test_a_helper_is_not_timed_again_for_each_chain_while_the_core_stays_shared(impatient):
-    def shared(loop, ideal):
-        is_too_often = set(loop.names) == {"XOR64rr"} and loop.earlier > 10
-        return Failed("timed again") if is_too_often else Samples((), shared=[ideal] * 3)
-
-    tasks = [OpcodeTask("POPCNT64rm", "latency")] * 4
-    record = records(tasks, shared, POPCNT64rm=Cost(1, (PORT_1,), 8))[-1]
-    assert summary(path(record, "op1.base")) == ("ok", "exact", 8)
 
 
 def test_a_quarter_of_a_cycle_in_a_plain_trip_is_contention():

@@ -193,7 +193,7 @@ def main_path(paths: Sequence[ObservedPath | Path], value: float | None = None) 
     """The index of the path that stands for a latency: the longest exact one, else the longest bound.
 
     Where an observation's `value` is given, a path that has it comes first: measuring may have had
-    reason to choose another. A false dependency comes last.
+    reason to choose another. A false dependency comes last, and an unstable path after its equals.
     """
     best, highest = None, None
     for index, path in enumerate(paths):
@@ -203,6 +203,8 @@ def main_path(paths: Sequence[ObservedPath | Path], value: float | None = None) 
                 cycles == value,
                 path.bound == "exact",
                 path.case != "fast",
+                round(cycles),
+                path.status == "ok",
                 cycles,
             )
             if highest is None or rank > highest:

@@ -41,10 +41,12 @@ class ChainTimer:
         # For the opcode in hand.
         self._built: dict[Chain, Built] = {}
         self._ahead: dict[Chain, Timed] = {}
+        self.least_shared: dict[tuple[str, str], float] = {}  # each path's least sample beside a sibling
 
     def start_opcode(self) -> None:
         self._built.clear()
         self._ahead.clear()
+        self.least_shared.clear()
 
     def time(self, chain: Chain, opcode: Opcode, body: int = CHAIN_BODY, expected: float = 0.0) -> Timed:
         """The cycles `expected` of a copy with its helpers, if they are known, save a pilot run."""
@@ -54,6 +56,9 @@ class ChainTimer:
             built, body = self._loop(chain, opcode, body)
             estimate = self._sampler.cycles(built.snippet, body, True, expected * chain.plan.copies)
             timed = _timed(chain, built, estimate, self._links.chain_cost(chain))
+            if estimate.shared:
+                least = min(timed.latency.samples)
+                self.least_shared[chain.ends] = min(least, self.least_shared.get(chain.ends, least))
         if is_first:
             self._latest[chain.kind] = timed.latency.value
         return timed

@@ -23,6 +23,7 @@ from pyexegesis.measure.short_chains import ShortChains
 _REPEAT_BODIES, _MICROCODE_BODIES = (20, 34), (48, 16)
 _LATE = 0.5  # cycles, from which a value is nearer to being one late than to being on time
 _LATE_BODIES = (*OTHER_BODIES, *_REPEAT_BODIES, CHAIN_BODY)  # for each copy, as all must fall well
+_PLAIN_RING = 2  # copies; it takes more only where the output is an input too
 _TWO_LOADS = 8  # cycles, at the least
 _LONGEST_DELAY_CYCLES = 400  # to outlast more, the delays would outgrow the reorder buffer
 _DELAY_MARGIN_CYCLES = 2  # by which delays outlast the loop that they lengthen
@@ -211,21 +212,35 @@ class LatencyExperiment:
 
     def _finished(self, timed: Timed, opcode: Opcode) -> Timed:
         chain = timed.chain
-        # A sibling thread leaves a plain chain its whole cycles. It takes turns with microcode, and
-        # moves a trip through another register file or through memory by a cycle or two either way.
-        if timed.latency.shared and (
-            not timed.exact or _is_fractional(timed) or self._is_microcoded(chain, opcode)
-        ):
+        if timed.latency.shared and not self._holds_beside_sibling(timed, opcode):
             return _reported(_doubted(timed, SHARED_CORE))
         if timed.is_trip and not self._is_throughput_bound(timed, opcode):
             timed = timed._replace(reference=self._links.reference(chain, opcode.name))
         if timed.exact or timed.reference:
             timed = self._on_time(timed, opcode)
             shared = timed.reference.saving if timed.reference else 0
-            saved = self._short_chains.saving(chain, timed.built.snippet, timed.whole, shared)
+            saved, is_sure = self._short_chains.saving(chain, timed.built.snippet, timed.whole, shared)
+            # A sibling may hide a saving, or feign one. Only two cycles that become one are to be expected.
+            is_expected = bool(saved) == (round(_cycles(timed)) == 2)
+            if not (is_sure or (is_expected and self._holds_beside_sibling(timed, opcode))):
+                return _reported(_doubted(timed, SHARED_CORE))
             if saved:
                 timed = timed._replace(short_chain=max(round(timed.latency.value - saved), 0))
         return _reported(timed)
+
+    def _holds_beside_sibling(self, timed: Timed, opcode: Opcode) -> bool:
+        """A sibling thread takes turns with microcode, and moves a trip by a cycle or two either way.
+
+        It can also hold up a load, a helper or a third input by whole cycles, in every sample alike.
+        """
+        chain, cycles = timed.chain, round(_cycles(timed))
+        if not timed.exact or _is_fractional(timed) or self._is_microcoded(chain, opcode):
+            return False
+        if cycles <= 1 and round(timed.whole) <= 1 + len(chain.links):
+            return True  # nothing on the chain could be quicker
+        is_plain = not chain.links and not chain.source.addresses and chain.plan.copies <= _PLAIN_RING
+        least = self._timer.least_shared.get(chain.ends, cycles)
+        return is_plain and cycles - least <= 2 * (_FRACTION_SHARE * cycles + _FRACTION_CYCLES)
 
     def _on_time(self, timed: Timed, opcode: Opcode) -> Timed:
         """On some pipes, a one-cycle operation waits a cycle for a read port for its third input.

@@ -120,6 +120,8 @@ class Links:
                     cycles, fraction = round(cycles), 0.0
                 back = None if is_reload else self._crossing(links)
                 saving = self._short_chains.plain_saving(trip, snippet, median.value)
+                if saving is None:
+                    return None
                 if is_quick and saving and not trip.memory_bytes:
                     # Only a one-cycle operation has two paces, so its latency is not in doubt.
                     cycles, saving, back = cycles - saving, 0, None
