@@ -30,20 +30,20 @@ def impatient(monkeypatch):
 def test_beside_a_busy_sibling_only_a_plain_chain_of_whole_cycles_is_trusted(
     impatient, cost, slowdown, status
 ):
-    record = latency(ROTATE, lambda _, ideal: Samples((), shared=[ideal * slowdown] * 3), RORX64ri=cost)
+    record = latency(ROTATE, lambda _, ideal: beside(ideal * slowdown), RORX64ri=cost)
     assert record.status == status
 
 
 def test_beside_a_busy_sibling_no_bound_is_trusted(impatient):
     costs = {"MOV64toPQIrr": Cost(1, (PORT_0,), 3), "MOVPQIto64rr": Cost(1, (PORT_1,), 2)}
-    record = latency("MOV64toPQIrr", lambda _, ideal: Samples((), shared=[ideal] * 3), **costs)
+    record = latency("MOV64toPQIrr", lambda _, ideal: beside(ideal), **costs)
     assert summary(record) == ("unstable", "upper", 4)
 
 
 def test_a_helpers_cost_from_a_shared_core_is_not_kept(impatient):
     def shared_at_first(loop, ideal):
         is_shared = set(loop.names) == {"XOR64rr"} and loop.earlier < 3
-        return Samples((), shared=[2 * ideal] * 3) if is_shared else ideal
+        return beside(2 * ideal) if is_shared else ideal
 
     tasks = [OpcodeTask("POPCNT64rm", "latency")] * 2
     record = records(tasks, shared_at_first, POPCNT64rm=Cost(1, (PORT_1,), 8))[1]
@@ -53,7 +53,7 @@ def test_a_helpers_cost_from_a_shared_core_is_not_kept(impatient):
 def test_a_helper_is_not_timed_again_for_each_chain_while_the_core_stays_shared(impatient):
     def shared(loop, ideal):
         is_too_often = set(loop.names) == {"XOR64rr"} and loop.earlier > 10
-        return Failed("timed again") if is_too_often else Samples((), shared=[ideal] * 3)
+        return Failed("timed again") if is_too_often else beside(ideal)
 
     tasks = [OpcodeTask("POPCNT64rm", "latency")] * 4
     record = records(tasks, shared, POPCNT64rm=Cost(1, (PORT_1,), 8))[-1]

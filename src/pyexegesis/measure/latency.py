@@ -64,9 +64,13 @@ def _is_whole(timed: Timed) -> bool:
     return abs(cycles - round(cycles)) <= _WHOLE * timed.whole
 
 
+def _noise(loop_cycles: float) -> float:
+    return _FRACTION_SHARE * loop_cycles + _FRACTION_CYCLES
+
+
 def _is_fractional(timed: Timed) -> bool:
     cycles = timed.latency.value
-    return abs(cycles - round(cycles)) > _FRACTION_SHARE * timed.whole + _FRACTION_CYCLES
+    return abs(cycles - round(cycles)) > _noise(timed.whole)
 
 
 def _may_be_replayed(timed: Timed, opcode: Opcode) -> bool:
@@ -240,7 +244,7 @@ class LatencyExperiment:
             return True  # nothing on the chain could be quicker
         is_plain = not chain.links and not chain.source.addresses and chain.plan.copies <= _PLAIN_RING
         least = self._timer.least_shared.get(chain.ends, cycles)
-        return is_plain and cycles - least <= 2 * (_FRACTION_SHARE * cycles + _FRACTION_CYCLES)
+        return is_plain and cycles - least <= 2 * _noise(cycles)
 
     def _on_time(self, timed: Timed, opcode: Opcode) -> Timed:
         """On some pipes, a one-cycle operation waits a cycle for a read port for its third input.

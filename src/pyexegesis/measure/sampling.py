@@ -38,7 +38,7 @@ _PARTS_IN_WINDOW, _LEAST_SHARE = 24, 1 / 3
 _LEAST_RELATIVE_UNCERTAINTY = 0.003  # a run's samples share one calibration, and so its error
 # A neighbour's bursts last milliseconds. One that outlasts these is not waited for again.
 _PATIENCE_SECONDS = 2.0
-_LATENCY_PATIENCE = 0.25  # its share of that, since most latencies hold beside a busy sibling
+_LATENCY_PATIENCE = 0.25  # its share of that, since the plainest latencies hold beside a busy sibling
 PATIENCE_VARIABLE = "PYEXEGESIS_WAIT"
 _MOST_PATIENCE_SECONDS = 24 * 3600
 # A sibling that hardly ever pauses must not be waited for anew after each pause.
